@@ -1,0 +1,1 @@
+"""The layer between AI agents and laboratory hardware."""

@@ -1,0 +1,1 @@
+"""One generic driver per protocol."""

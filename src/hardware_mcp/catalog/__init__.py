@@ -1,0 +1,1 @@
+"""Loads, cross-checks and snapshots a lab folder."""

@@ -1,0 +1,1 @@
+"""The SDK, and the ways to reach a daemon."""

@@ -1,0 +1,113 @@
+"""What a driver is, and what the daemon gives it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Protocol, runtime_checkable
+
+from hardware_mcp.model.clock import Clock
+from hardware_mcp.model.protocol import TypeFiles
+
+Value = bool | int | float | str | None
+Args = Mapping[str, Any]
+
+
+class LinkError(Exception):
+    """The instrument could not be reached or understood.
+
+    `sent` says whether the failed exchange may have reached it. `lost` says that the link is gone: the
+    daemon then closes the driver, and opens a new one until that works.
+    """
+
+    def __init__(self, message: str, *, sent: bool = True, lost: bool = False) -> None:
+        super().__init__(message)
+        self.sent = sent
+        self.lost = lost
+
+
+@dataclass(frozen=True)
+class Result:
+    """An action has physically finished. For a `set` the daemon reads the value back itself."""
+
+    data: Mapping[str, Any] = field(default_factory=dict)
+    confirmed_by: Literal["readback", "signal", "acknowledgement"] = "signal"
+
+
+class Reporter(Protocol):
+    """How a driver tells the daemon what it was not asked. Call it on the event loop."""
+
+    def readings(self, values: Mapping[str, Value]) -> None: ...
+
+    def alarm(self, code: str, message: str, *, fault: bool = True) -> None:
+        """A fault makes the device FAILED until an operator resets it. A warning is only shown."""
+
+    def clear(self, code: str) -> None:
+        """Withdraw a warning."""
+
+    def lost(self, reason: str) -> None:
+        """The link has gone."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a driver is made from."""
+
+    name: str
+    serial: str | None
+    files: TypeFiles
+    connection: Any
+    """An instance of the driver's `DriverInfo.connection`."""
+    lab: Path
+    """For `Secret.reveal` and relative paths."""
+    clock: Clock
+    """For physical time. A link's own timeouts are real time."""
+    report: Reporter
+
+
+class Context(Protocol):
+    """What one running action may use."""
+
+    @property
+    def clock(self) -> Clock: ...
+
+    @property
+    def remaining_s(self) -> float:
+        """Time to the deadline, which the daemon enforces."""
+
+    def progress(self, fraction: float | None = None, message: str = "") -> None: ...
+
+    def checkpoint(self) -> None:
+        """Raise if a halt was asked for. An action that cannot be interrupted calls it between commands."""
+
+    async def until(self, condition: str, *, stable_s: float = 0) -> None:
+        """Read until a CEL condition over the properties and `args` holds, and has for `stable_s`."""
+
+
+class Driver(Protocol):
+    """One connection to one instrument. After `close` the daemon makes a new one."""
+
+    async def open(self) -> None:
+        """Connect and check the unit's identity. Never moves anything."""
+
+    async def read(self, names: Sequence[str]) -> Mapping[str, Value]:
+        """Ask the instrument, also while `act` runs. None, or a missing name, is no reading."""
+
+    async def act(self, name: str, args: Args, ctx: Context) -> Result:
+        """Do an action, or set the property `name` to `args["value"]`. Never repeat a write.
+
+        Raise `Refused` only if nothing was sent, and `DeviceFault` if the instrument said that it failed.
+        Any other exception means that the outcome is unknown. To interrupt it the daemon cancels this
+        call, which must then write nothing more, and calls `halt`.
+        """
+
+    async def halt(self) -> None:
+        """Stop all motion, ahead of any queue. Return once at rest, or raise. Repeatable."""
+
+    async def close(self) -> None: ...
+
+
+@runtime_checkable
+class FeedsWatchdog(Protocol):
+    """For a type whose safety.yaml has a `watchdog`."""
+
+    async def feed(self) -> None: ...

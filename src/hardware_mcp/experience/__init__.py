@@ -1,0 +1,1 @@
+"""Lessons that stay with an instrument: entries, proposals, search and analysis."""

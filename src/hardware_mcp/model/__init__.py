@@ -1,0 +1,1 @@
+"""Schemas of files and records, values and units, errors and the clock."""

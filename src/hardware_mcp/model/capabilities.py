@@ -1,0 +1,84 @@
+"""capabilities.yaml: what a type of instrument can tell and do."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from hardware_mcp.model.schema import File, Millis, Name, Scalar, Section
+
+Category = Literal["operate", "flash", "shell", "admin"]
+
+
+class ValueSpec(Section):
+    """The kind of a property or parameter."""
+
+    type: Literal["number", "integer", "boolean", "string"]
+    unit: str | None = None
+    resolution: float | None = Field(default=None, gt=0)
+    """A number is rounded to the nearest multiple of this before limits judge it."""
+    enum: list[Scalar] | None = None
+    """The only values that it can take."""
+    max_length: int = Field(default=256, gt=0)
+    """Of a string, in characters."""
+    description: str = ""
+
+    @property
+    def numeric(self) -> bool:
+        return self.type in ("number", "integer")
+
+
+class Parameter(ValueSpec):
+    default: Scalar | None = None
+    optional: bool = False
+    """It may be left out although it has no default; the driver then does not get it."""
+
+
+class Precondition(Section):
+    require: str
+    """A CEL condition over the device's properties and `args.<parameter>`."""
+    hint: str = ""
+
+
+class Write(Section):
+    """What an action and the setting of a property have in common."""
+
+    description: str = ""
+    preconditions: list[Precondition] = []
+    side_effects: str | None = None
+    category: Category = "operate"
+    require_operator: bool = False
+    duration_ms: int | None = Field(default=None, ge=0)
+    """How long it usually takes."""
+    timeout_ms: Millis | None = None
+    """Its deadline. The default is three times `duration_ms`, and at least ten seconds."""
+    reversible: bool | None = None
+    """The default is true for a property and false for an action."""
+
+
+class Property(ValueSpec, Write):
+    access: Literal["get", "get_set"]
+    poll_ms: int | None = Field(default=None, ge=10)
+    """Sample it continuously and keep the series."""
+    tolerance: float | None = Field(default=None, ge=0)
+    """How far the read-back of a `set` may differ. The default is half of `resolution`."""
+    settle_ms: Millis | None = None
+    """For a value that travels: a `set` ends once the read-back has agreed for this long."""
+    initial: Scalar | None = None
+    """Its first value on a twin that is derived from this file."""
+
+
+class ActionSpec(Write):
+    parameters: dict[Name, Parameter] = {}
+    effects: dict[Name, Scalar] = {}
+    """Property values that hold afterwards. The text `args.<parameter>` stands for that argument."""
+    proof: str | None = None
+    """A CEL condition that shows that the action was done, should its reply be lost."""
+    concurrent: bool = False
+    """It may run beside another action."""
+    interruptible: bool = True
+    """False where a halt in mid-action would do harm: a stop then latches and lets it finish."""
+
+
+class CapabilitiesFile(File):
+    properties: dict[Name, Property] = {}
+    actions: dict[Name, ActionSpec] = {}

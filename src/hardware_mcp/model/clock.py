@@ -1,0 +1,35 @@
+"""Time. Durations come from `monotonic`, which a simulation may speed up; `now` only stamps."""
+
+import asyncio
+import time
+from datetime import UTC, datetime
+
+# I/O and scheduling do not speed up with a simulation, so a fast clock adds this much to a deadline.
+_SLACK_S = 3.0
+
+
+class Clock:
+    """Runs `speed` times as fast as real time. Processes on one machine with the same speed agree."""
+
+    def __init__(self, speed: float = 1.0) -> None:
+        self.speed = speed
+
+    def now(self) -> datetime:
+        return datetime.now(UTC)
+
+    def stamp(self) -> str:
+        """`now` as it stands in records: ISO 8601 in UTC, so that text order is time order."""
+        return self.now().isoformat(timespec="milliseconds")
+
+    def monotonic(self) -> float:
+        return time.monotonic() * self.speed
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds / self.speed)
+
+    def real_limit_s(self, seconds: float) -> float:
+        """The real time to allow for something that must end within `seconds` on this clock."""
+        return seconds / self.speed + min(seconds, _SLACK_S) * (1 - 1 / self.speed)
+
+    def timeout(self, seconds: float) -> asyncio.Timeout:
+        return asyncio.timeout(self.real_limit_s(seconds))

@@ -1,0 +1,102 @@
+"""CEL conditions over readings and arguments."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from cel_expr_python import cel
+
+from hardware_mcp.model.capabilities import ValueSpec
+from hardware_mcp.model.errors import suggest
+
+MAX_LENGTH = 2000
+_STRING = r"\"(?:\\.|[^\"\\])*\"|'(?:\\.|[^'\\])*'"
+_TYPES = {"boolean": cel.Type.BOOL, "string": cel.Type.STRING}
+_SAMPLES = {"number": 1.0, "integer": 1, "boolean": True, "string": "1"}
+
+
+@dataclass(frozen=True)
+class Condition:
+    text: str
+    names: frozenset[str]
+    """What it reads: `property`, `args.parameter` and `device.property`."""
+    _variables: Mapping[str, str] = field(repr=False, compare=False)
+    _program: cel.Expression = field(repr=False, compare=False)
+
+    def evaluate(self, values: Mapping[str, Any]) -> bool | None:
+        """True or false, or None after an error or if any value is missing or not finite."""
+        data = {variable: values.get(name) for name, variable in self._variables.items()}
+        if any(
+            each is None or (isinstance(each, float) and not math.isfinite(each)) for each in data.values()
+        ):
+            return None
+        try:
+            result = self._program.eval(data=data)
+        except (RuntimeError, TypeError, ValueError, OverflowError):
+            return None
+        # An error comes back as a truthy value, so only a real boolean is believed.
+        return bool(result.value()) if result.type() == cel.Type.BOOL else None
+
+    def holds(self, values: Mapping[str, Any]) -> bool:
+        return self.evaluate(values) is True
+
+
+def compile_condition(text: str, scope: Mapping[str, ValueSpec]) -> Condition:
+    """Compile `text` over the names in `scope`, or raise ValueError with what is wrong.
+
+    A device's name is no CEL identifier if it has a hyphen or Chinese in it, so each `device.property` is
+    swapped for one that is. It may be written in any letter case, and with `_` for `-`.
+    """
+    if len(text) > MAX_LENGTH:
+        raise ValueError(f"A condition has at most {MAX_LENGTH} characters.")
+    source, variables = text, {}
+    for index, name in enumerate(sorted(scope, key=len, reverse=True)):
+        owner, _, last = name.rpartition(".")
+        if last not in source:
+            continue
+        foreign = owner not in ("", "args")
+        variable = f"device{index}__{last}" if foreign else name
+        spelling = f"(?i:{'[-_]'.join(map(re.escape, owner.split('-')))})" if foreign else owner
+        source, found = _replace(source, spelling, last, variable)
+        if found:
+            variables[name] = variable
+    # Numbers are dynamic so that `t < 60` and `t < 60.0` both compile.
+    types = {variable: _TYPES.get(scope[name].type, cel.Type.DYN) for name, variable in variables.items()}
+    try:
+        program = cel.NewEnv(variables=types).compile(source)
+    except RuntimeError as error:
+        raise ValueError(_explain(str(error), scope)) from None
+    _try_out(program, {variable: _SAMPLES[scope[name].type] for name, variable in variables.items()})
+    return Condition(text, frozenset(variables), variables, program)
+
+
+def _replace(source: str, owner: str, last: str, variable: str) -> tuple[str, bool]:
+    """Replace one name wherever it stands outside a string."""
+    pattern = (rf"{owner}\." if owner else "") + last
+    found = False
+
+    def swap(match: re.Match[str]) -> str:
+        nonlocal found
+        found |= match[1] is not None
+        return match[0] if match[1] is None else variable
+
+    return re.sub(rf"{_STRING}|(?<![\w.])({pattern})(?!\w)", swap, source), found
+
+
+def _try_out(program: cel.Expression, sample: dict[str, Any]) -> None:
+    """Mixed arithmetic only fails when it runs, and `&&` or `||` can hide it: run with both truth values."""
+    for truth in (True, False):
+        result = program.eval(data={k: truth if isinstance(v, bool) else v for k, v in sample.items()})
+        if result.type() == cel.Type.ERROR:
+            if "overload" in str(result.value()):
+                raise ValueError("It mixes kinds of value. In arithmetic on a number, write 1.0 and not 1.")
+        elif result.type() != cel.Type.BOOL:
+            raise ValueError("It is not true or false. Compare it with something.")
+
+
+def _explain(error: str, scope: Mapping[str, ValueSpec]) -> str:
+    if unknown := re.search(r"undeclared reference to '([^']*)'", error):
+        return f"The name {unknown[1]} is not known here. {suggest(unknown[1], scope)}"
+    return "It is not valid CEL: " + re.sub(r"^.*?<input>:\d+:\d+: ", "", error.splitlines()[0])

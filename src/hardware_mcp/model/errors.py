@@ -1,0 +1,91 @@
+"""The three ways in which a request can go wrong. Standard library only: every client imports this."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
+
+Json = dict[str, Any]
+Origin = Literal["request", "software", "link", "device", "experiment"]
+
+_ORIGINS: dict[str, Origin] = {
+    "device_offline": "link",
+    "device_fault": "device",
+    "not_confirmed": "device",
+    "timeout": "device",
+    "needs_attention": "device",
+    "precondition_failed": "device",
+    "interlock_open": "device",
+    "unavailable": "software",
+}
+
+
+class LabError(Exception):
+    """An error in the contract's form. In the SDK, `record` is the whole answer that carried it."""
+
+    def __init__(self, code: str, message: str, *, hint: str, origin: Origin | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.hint = hint
+        self.origin: Origin = origin or _ORIGINS.get(code, "request")
+        self.record: Json = {}
+
+    def to_json(self) -> Json:
+        return {"code": self.code, "origin": self.origin, "message": self.message, "hint": self.hint}
+
+
+class Refused(LabError):
+    """Nothing was sent to the instrument."""
+
+    def answer(self) -> Json:
+        return self.record or {"status": "refused", "error": self.to_json()}
+
+
+class DeviceFault(LabError):
+    """The command was sent and is known not to have succeeded.
+
+    `device_codes` are the instrument's own error codes; the record carries them in its `result`.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        hint: str = "Check the instrument before you try again.",
+        code: str = "device_fault",
+        origin: Origin | None = None,
+        device_codes: Sequence[str] = (),
+    ) -> None:
+        super().__init__(code, message, hint=hint, origin=origin)
+        self.device_codes = tuple(device_codes)
+
+
+class OutcomeUnknown(LabError):
+    """The command may have been sent, and nobody knows what it did."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        hint: str = "Do not repeat it. An operator inspects the instrument and runs `hwmcp resolve`.",
+        code: str = "not_confirmed",
+        origin: Origin | None = "link",
+    ) -> None:
+        super().__init__(code, message, hint=hint, origin=origin)
+
+
+def quoted(value: object, limit: int = 80) -> str:
+    """A value from outside as it may stand in a message: escaped, on one line and short."""
+    text = repr(value)
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def suggest(given: str, valid: Iterable[str]) -> str:
+    """A hint that names the nearest valid name and the first few of the rest."""
+    from difflib import get_close_matches
+
+    names = sorted(valid)
+    if not names:
+        return "There are none."
+    listed = ", ".join(names[:20]) + (", …" if len(names) > 20 else "")
+    nearest = get_close_matches(given[:128], names, n=1)
+    return (f"Did you mean {nearest[0]}? " if nearest else "") + f"Valid: {listed}."

@@ -1,0 +1,51 @@
+"""lab.yaml: settings of the whole lab."""
+
+from pydantic import Field
+
+from hardware_mcp.model.schema import File, Section
+from hardware_mcp.model.secrets import Secret
+
+
+class Access(Section):
+    require_tokens: bool = False
+    """Refuse local callers that present no token."""
+    requests_per_s: int = Field(default=1000, gt=0)
+    """Per caller, with bursts of ten seconds' worth. A stop is never counted."""
+    approval_ttl_s: float = Field(default=900, gt=0)
+
+
+class Tls(Section):
+    certificate: str
+    key: str
+
+
+class Http(Section):
+    host: str = "127.0.0.1"
+    """Any address but loopback needs `tls` or `behind_tls_proxy`."""
+    port: int = Field(default=0, ge=0, le=65535)
+    """0 picks a free port, and takes the same one again at the next start if it can."""
+    tls: Tls | None = None
+    behind_tls_proxy: bool = False
+    allowed_hosts: list[str] = []
+    """Names, beside loopback's, that a request's Host and Origin may carry."""
+
+
+class Notifications(Section):
+    urls: list[Secret | str] = []
+    """Apprise URLs. One that holds a password or key is given as a `secret_ref`."""
+    repeat_s: float = Field(default=900, gt=0)
+    """What still waits for a person is announced again after this long."""
+    long_lease_s: float = Field(default=4 * 3600, gt=0)
+
+
+class Simulation(Section):
+    speed: float = Field(default=1, ge=1)
+    """How fast simulated time runs. Above 1 only in a lab with no real device."""
+
+
+class LabFile(File):
+    name: str | None = None
+    access: Access = Field(default_factory=Access)
+    http: Http = Field(default_factory=Http)
+    notifications: Notifications = Field(default_factory=Notifications)
+    simulation: Simulation = Field(default_factory=Simulation)

@@ -1,0 +1,35 @@
+"""Where things are in a lab folder. Standard library only: every client imports this."""
+
+from pathlib import Path
+
+TYPES = "HardwareType"
+INSTANCES = "HardwareInstance"
+SETTINGS = "lab.yaml"
+STATE = ".hwmcp"
+TWIN_SUFFIX = "@sim"
+
+
+def state_dir(lab: Path) -> Path:
+    return lab / STATE
+
+
+def journal_file(lab: Path) -> Path:
+    return lab / STATE / "journal.sqlite"
+
+
+def tokens_file(lab: Path) -> Path:
+    """`init` writes this last, so it marks a lab that has been initialised."""
+    return lab / STATE / "tokens.json"
+
+
+def daemon_file(lab: Path) -> Path:
+    """A running daemon's `pid`, `url`, local `port` and `secret`."""
+    return lab / STATE / "daemon.json"
+
+
+def daemon_lock(lab: Path) -> Path:
+    return lab / STATE / "daemon.lock"
+
+
+def daemon_log(lab: Path) -> Path:
+    return lab / STATE / "daemon.log"

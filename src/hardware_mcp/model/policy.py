@@ -1,0 +1,139 @@
+"""A lab's files after loading and cross-checking: everything that the pipeline enforces."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from hardware_mcp.model.capabilities import ActionSpec, Parameter, Property
+from hardware_mcp.model.cards import InstanceCard, TypeCard
+from hardware_mcp.model.conditions import Condition
+from hardware_mcp.model.lab import LabFile
+from hardware_mcp.model.protocol import Connection, DriverInfo, TypeFiles
+from hardware_mcp.model.safety import InterlockSpec, Limit
+
+
+@dataclass(frozen=True)
+class Check:
+    """A compiled precondition."""
+
+    require: Condition
+    hint: str
+
+
+@dataclass(frozen=True)
+class Action:
+    """An action, or the setting of a property, whose one parameter is `value`."""
+
+    name: str
+    spec: ActionSpec | Property
+    preconditions: tuple[Check, ...] = ()
+    proof: Condition | None = None
+
+    @property
+    def is_set(self) -> bool:
+        return isinstance(self.spec, Property)
+
+    @cached_property
+    def parameters(self) -> Mapping[str, Parameter]:
+        if isinstance(self.spec, ActionSpec):
+            return self.spec.parameters
+        shared = Parameter.model_fields.keys() & Property.model_fields.keys()
+        return {"value": Parameter(**{key: getattr(self.spec, key) for key in shared})}
+
+    @property
+    def timeout_s(self) -> float:
+        return (self.spec.timeout_ms or max(10_000, 3 * (self.spec.duration_ms or 0))) / 1000
+
+    @property
+    def reversible(self) -> bool:
+        return self.is_set if self.spec.reversible is None else self.spec.reversible
+
+    @property
+    def concurrent(self) -> bool:
+        return isinstance(self.spec, ActionSpec) and self.spec.concurrent
+
+    @property
+    def interruptible(self) -> bool:
+        return not isinstance(self.spec, ActionSpec) or self.spec.interruptible
+
+    def limit_key(self, parameter: str) -> str:
+        """How safety.yaml names one of its parameters."""
+        return self.name if self.is_set else f"{self.name}.{parameter}"
+
+
+@dataclass(frozen=True)
+class Interlock:
+    spec: InterlockSpec
+    require: Condition
+    hazard: Condition | None = None
+    """The compiled `while` of a standing interlock."""
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return self.require.names | (self.hazard.names if self.hazard else frozenset())
+
+    @cached_property
+    def other_devices(self) -> frozenset[str]:
+        return frozenset(name.rpartition(".")[0] for name in self.names) - {"", "args"}
+
+
+@dataclass(frozen=True)
+class HardwareType:
+    name: str
+    card: TypeCard
+    files: TypeFiles
+    """When applied, `files.folder` is the applied copy, and that is where the type's code is loaded from."""
+    driver: DriverInfo
+    actions: Mapping[str, Action]
+    """The actions and the settable properties."""
+    interlocks: tuple[Interlock, ...]
+    source: Path
+    """The folder that people edit (or the shipped one), where know-how and references are read."""
+    shipped: bool = False
+
+    @property
+    def properties(self) -> Mapping[str, Property]:
+        return self.files.capabilities.properties
+
+    @cached_property
+    def remote_stop(self) -> bool:
+        return self.files.safety.e_stop.remote and self.driver.can_halt(self.files)
+
+    @cached_property
+    def link_timeout_s(self) -> float:
+        return self.driver.timeout_s(self.files)
+
+
+@dataclass(frozen=True)
+class DevicePolicy:
+    name: str
+    type: HardwareType
+    card: InstanceCard
+    connection: Connection
+    hard_limits: Mapping[str, Limit]
+    """The type's, tightened by the instance's. So are the soft limits."""
+    soft_limits: Mapping[str, Limit]
+    interlocks: tuple[Interlock, ...]
+    """The type's, then the instance's."""
+    digest: str
+    """The hash of everything that judges or drives this device, and of nothing else."""
+    source: Path
+    """The instance folder that people edit, where notes and experience are read and logs are written."""
+
+    @property
+    def simulated(self) -> bool:
+        return bool(self.connection.simulated)
+
+
+@dataclass(frozen=True)
+class LabPolicy:
+    root: Path
+    settings: LabFile
+    devices: Mapping[str, DevicePolicy]
+    """By name, as the folder spells it."""
+    digest: str
+
+    @property
+    def name(self) -> str:
+        return self.settings.name or self.root.name

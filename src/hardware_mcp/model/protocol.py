@@ -1,0 +1,87 @@
+"""protocol.yaml and connection.yaml, and what a driver tells the catalog about itself."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from hardware_mcp.model.capabilities import CapabilitiesFile
+from hardware_mcp.model.safety import SafetyFile
+from hardware_mcp.model.schema import File, Section
+
+Via = Literal["mcp", "cli", "sdk"]
+DRIVERS_GROUP = "hardware_mcp.drivers"
+
+
+class Discovery(Section):
+    """The question that identifies a unit. `{serial}` in the answer is compared with the instance's."""
+
+    send: str
+    expect: str
+
+
+class ProtocolFile(File):
+    """Beside these keys stands one section, named like the driver, with that driver's options."""
+
+    driver: str
+    transport: dict[str, Any] = {}
+    """Defaults for every instance's connection.yaml."""
+    bindings: list[Via] = ["mcp", "cli", "sdk"]
+    discovery: Discovery | None = None
+
+
+class Connection(File):
+    """connection.yaml, laid over the type's `transport`. Each driver adds its own keys."""
+
+    simulated: bool | Literal["external"] = False
+    """True: the daemon starts the type's simulator. `external`: the address is somebody else's simulator."""
+    startup_ms: int = Field(default=0, ge=0)
+    """How long a unit that restarts when its port is opened stays deaf. It is opened at first use only."""
+
+    def endpoint(self) -> str | None:
+        """What only one process may hold open, such as `tcp:host:port`. None if there is no such thing."""
+        return None
+
+    def mistakes(self) -> Iterable[tuple[str, str]]:
+        """The key and the message for each thing that is missing before a real unit can be reached."""
+        return ()
+
+
+@dataclass(frozen=True)
+class TypeFiles:
+    """The parsed files of one HardwareType folder."""
+
+    folder: Path
+    protocol: ProtocolFile
+    options: Any
+    """The driver's section of protocol.yaml, as an instance of its `DriverInfo.options`."""
+    capabilities: CapabilitiesFile
+    safety: SafetyFile
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """A place where a type's driver and its other files disagree."""
+
+    file: str
+    keys: tuple[str | int, ...]
+    message: str
+
+
+@dataclass(frozen=True)
+class DriverInfo:
+    """What an entry point in `hardware_mcp.drivers` names. Loading it imports no heavy library."""
+
+    options: type[Section]
+    connection: type[Connection]
+    create: Callable[[Any], Any]
+    """Takes a `Setup` and gives a `Driver`, not yet opened."""
+    check: Callable[[TypeFiles], Iterable[Mismatch]]
+    """Never runs a type's own code."""
+    can_halt: Callable[[TypeFiles], bool] = lambda files: True
+    timeout_s: Callable[[TypeFiles], float] = lambda files: 2.0
+    """The longest that the instrument takes to give one reading."""
+    extra: str | None = None
+    """The extra of this package that the driver needs."""

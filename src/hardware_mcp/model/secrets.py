@@ -1,0 +1,66 @@
+"""Secrets: how a file refers to one, and how they are kept out of everything that leaves the daemon."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from pydantic import Field
+
+from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.schema import Section
+
+T = TypeVar("T")
+
+TOKEN_PREFIX = "hwmcp_"
+_TOKEN = re.compile(TOKEN_PREFIX + r"[\w-]{40,}")
+_MASK = "[secret]"
+_revealed: set[str] = set()
+
+
+class Secret(Section):
+    secret_ref: str = Field(pattern=r"^(env:.+|file:.+|keyring:.+/.+)$")
+    """`env:NAME`, `file:PATH` or `keyring:SERVICE/USER`. A relative path starts at the lab folder."""
+
+    def reveal(self, lab: Path) -> str:
+        """The secret itself. From now on `scrub` removes it."""
+        try:
+            value = self._look_up(lab)
+        except Exception as error:
+            raise self._missing(type(error).__name__) from None
+        if not value:
+            raise self._missing("it is not set")
+        _revealed.add(value)
+        return value
+
+    def _look_up(self, lab: Path) -> str | None:
+        store, _, place = self.secret_ref.partition(":")
+        if store == "env":
+            return os.environ.get(place)
+        if store == "file":
+            return (lab / Path(place).expanduser()).read_text(encoding="utf-8-sig").strip()
+        import keyring
+
+        service, _, user = place.rpartition("/")
+        return keyring.get_password(service, user)
+
+    def _missing(self, why: str) -> Refused:
+        return Refused(
+            "unavailable",
+            f"The secret {self.secret_ref} cannot be read: {why}.",
+            hint="Provide it to the user that runs the daemon, then restart the daemon.",
+        )
+
+
+def scrub(value: T) -> T:
+    """The same text or JSON value with every token and every revealed secret masked."""
+    item: Any = value
+    if isinstance(item, str):
+        for secret in sorted(_revealed, key=len, reverse=True):
+            item = item.replace(secret, _MASK)
+        return cast(T, _TOKEN.sub(_MASK, item))
+    if isinstance(item, dict):
+        return cast(T, {scrub(key): scrub(each) for key, each in item.items()})
+    if isinstance(item, list | tuple):
+        return cast(T, [scrub(each) for each in item])
+    return value

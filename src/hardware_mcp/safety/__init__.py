@@ -1,0 +1,1 @@
+"""Pure decisions: a policy, a request and readings give a refusal or nothing. No I/O."""

@@ -1,0 +1,1 @@
+"""The daemon: wiring, authentication, the HTTP API and MCP."""

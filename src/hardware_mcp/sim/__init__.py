@@ -1,0 +1,1 @@
+"""Simulators, twins and standard cases."""

@@ -1,0 +1,1 @@
+"""The HardwareType folders that ship with the package."""
