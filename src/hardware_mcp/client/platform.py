@@ -1,0 +1,103 @@
+"""Everything that differs between Windows and POSIX. Standard library only, imported when used."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import subprocess
+    from collections.abc import Mapping, Sequence
+
+
+def spawn_detached(
+    argv: Sequence[str], log: Path, *, cwd: Path | None = None, env: Mapping[str, str] | None = None
+) -> subprocess.Popen[bytes]:
+    """Start a process that outlives this one and its terminal, with its output appended to `log`.
+
+    A thread reaps it, so the caller may drop the result. `returncode` is set once it has ended.
+    """
+    import subprocess
+    import threading
+
+    def spawn(flags: int) -> subprocess.Popen[bytes]:
+        with log.open("ab") as output:
+            return subprocess.Popen(
+                argv,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                cwd=cwd,
+                env=env,
+                start_new_session=True,
+                creationflags=flags,
+            )
+
+    if sys.platform == "win32":
+        detached = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+        try:
+            # MCP clients put their servers in a job, and kill the whole job when they exit.
+            process = spawn(detached | subprocess.CREATE_BREAKAWAY_FROM_JOB)
+        except PermissionError:
+            process = spawn(detached)
+    else:
+        process = spawn(0)
+    threading.Thread(target=process.wait, name="hwmcp-reaper", daemon=True).start()
+    return process
+
+
+def private_dir(path: Path) -> None:
+    """Make a folder that only this user can enter. An existing one keeps the access that it was given."""
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replace a file atomically and durably with one that only this user can read.
+
+    On Windows the file takes the access rules of its folder.
+    """
+    import tempfile
+
+    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=path.name, suffix=".tmp")
+    temporary = Path(name)
+    try:
+        with os.fdopen(descriptor, "w", encoding="utf-8", newline="\n") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        _replace(temporary, path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _replace(source: Path, target: Path) -> None:
+    if sys.platform == "win32":
+        import contextlib
+        import time
+
+        # Windows refuses to replace a file while a reader has it open.
+        for _ in range(50):
+            with contextlib.suppress(PermissionError):
+                source.replace(target)
+                return
+            time.sleep(0.02)
+        source.replace(target)
+    else:
+        source.replace(target)
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def user_name() -> str:
+    """The OS user, who is the default agent. A container may run under an id that has no name."""
+    import getpass
+
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError, ImportError):
+        return "local-user"
