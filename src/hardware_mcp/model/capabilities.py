@@ -20,6 +20,8 @@ class ValueSpec(Section):
     """The only values that it can take."""
     max_length: int = Field(default=256, gt=0)
     """Of a string, in characters."""
+    measured_by: str | None = None
+    """For a target: the property, or `result.<key>`, that says what was really reached, in the same unit."""
     description: str = ""
 
     @property

@@ -1,0 +1,56 @@
+"""One row of the journal, and the hash that chains it to the row before."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from hardware_mcp.model.errors import Json
+
+COLUMNS = "seq, at, kind, device, agent, action_id, number, data, facts"
+GENESIS = "0" * 64
+READ = "read"
+ACTION_FINISHED = "action_finished"
+
+Facts = dict[str, dict[str, Json | None]]
+"""Changes to durable state: kind, then key, then the new value or None to forget it."""
+
+
+@dataclass(frozen=True)
+class Event:
+    at: str
+    kind: str
+    device: str | None = None
+    agent: str | None = None
+    action_id: str | None = None
+    data: Json = field(default_factory=dict)
+    number: int | None = None
+    """Set if `data` is an action's record. All the events of one request have the same number."""
+    seq: int = 0
+    """The journal's order, given when it is written."""
+
+    def to_json(self) -> Json:
+        return {
+            key: getattr(self, key) for key in ("seq", "at", "kind", "device", "agent", "action_id", "data")
+        }
+
+    @classmethod
+    def from_row(cls, row: tuple[Any, ...]) -> "Event":
+        seq, at, kind, device, agent, action_id, number, data = row[:8]
+        return cls(at, kind, device, agent, action_id, json.loads(data), number, seq)
+
+
+def encode(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"), allow_nan=False)
+
+
+def chain(previous: str, row: tuple[Any, ...]) -> str:
+    """The hash of a row with `COLUMNS`, which covers every row before it."""
+    return hashlib.sha256((previous + json.dumps(row, default=repr)).encode()).hexdigest()
+
+
+def index_row(event: Event) -> tuple[Any, ...]:
+    """The row of `actions` that points at this, the latest event of a request."""
+    record = event.data
+    keys = (event.action_id, event.device, event.agent, record["action"], record["status"])
+    return (event.number, *keys, record["requested_at"], event.seq)

@@ -1,0 +1,110 @@
+"""The journal as the daemon holds it open."""
+
+import asyncio
+import itertools
+import logging
+import sqlite3
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from hardware_mcp.journal.database import connect, prepare, unusable
+from hardware_mcp.journal.events import READ, Event, Facts, encode
+from hardware_mcp.journal.reader import Reader
+from hardware_mcp.journal.writer import Entry, Writer
+from hardware_mcp.model.clock import Clock
+from hardware_mcp.model.errors import Json
+from hardware_mcp.model.layout import journal_file
+
+_log = logging.getLogger(__name__)
+
+
+def create(lab: Path) -> None:
+    with closing(connect(journal_file(lab), "rwc")) as db:
+        prepare(db)
+
+
+class Journal:
+    """A journal that cannot be opened reads as empty and refuses every commit, so that a stop still works."""
+
+    def __init__(self, lab: Path, clock: Clock) -> None:
+        self.lab = lab
+        self.damage: str | None = None
+        self._clock = clock
+        self._loop = asyncio.get_running_loop()
+        self._subscribers: list[Callable[[Event], None]] = []
+        self._writer: Writer | None = None
+        try:
+            self.read = self._open()
+        except (sqlite3.Error, OSError, ValueError) as error:
+            _log.error("The journal cannot be opened: %s", error)
+            self.damage = str(error)
+            self.read = Reader(sqlite3.connect(":memory:", isolation_level=None))
+            prepare(self.read.db)
+        (last,) = self.read.db.execute("SELECT coalesce(max(number), 0) FROM actions").fetchone()
+        self._numbers = itertools.count(last + 1)
+
+    def _open(self) -> Reader:
+        with ExitStack() as on_failure:
+            db = on_failure.enter_context(closing(connect(journal_file(self.lab))))
+            if db.execute("PRAGMA user_version").fetchone() == (0,):
+                raise sqlite3.DatabaseError("its file is empty")
+            prepare(db)
+            reader = Reader(on_failure.enter_context(closing(connect(journal_file(self.lab), "ro"))))
+            # What a start reads must be readable now, or the daemon could not start at all.
+            for status in ("awaiting_approval", "running", "unknown"):
+                list(reader.actions(status=status, twins=True))
+            db.execute("SELECT (SELECT sum(length(value)) FROM facts), (SELECT max(number) FROM actions)")
+            self._writer = Writer(self.lab, db, self._written)
+            on_failure.pop_all()
+        self._writer.start()
+        return reader
+
+    def next_number(self) -> int:
+        return next(self._numbers)
+
+    def event(
+        self, kind: str, device: str | None = None, agent: str | None = None, /, **data: object
+    ) -> Event:
+        return Event(self._clock.stamp(), kind, device, agent, data=data)
+
+    def note(self, event: Event, facts: Facts | None = None) -> None:
+        """Write what has happened within a moment, or as soon as the disk allows."""
+        if self._writer:
+            self._writer.add(Entry(event, encode(event.data), facts, None, happened=True))
+
+    async def commit(self, event: Event, facts: Facts | None = None, *, happened: bool = False) -> None:
+        """Return once it is on the disk, or raise `Refused`. What has `happened` is then still written later."""
+        if self._writer is None:
+            raise unusable(self.damage or "it is closed")
+        done: Future[None] = Future()
+        done.set_running_or_notify_cancel()
+        self._writer.add(Entry(event, encode(event.data), facts, done, happened))
+        await asyncio.wrap_future(done)
+
+    def sample(self, device: str, name: str, reading: Json) -> None:
+        if self._writer:
+            self._writer.add_sample((device, name, reading["at"], encode(reading["value"])))
+
+    def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]:
+        """Call back on the loop with each event, reads apart, once it is committed. Gives the way to end that."""
+        self._subscribers.append(callback)
+        return lambda: self._subscribers.remove(callback)
+
+    async def close(self) -> None:
+        writer, self._writer = self._writer, None
+        self.read.db.close()
+        if writer:
+            await asyncio.to_thread(writer.close)
+
+    def _written(self, events: list[Event]) -> None:
+        if news := [event for event in events if event.kind != READ]:
+            self._loop.call_soon_threadsafe(self._publish, news)
+
+    def _publish(self, events: list[Event]) -> None:
+        for event, callback in itertools.product(events, self._subscribers):
+            try:
+                callback(event)
+            except Exception:
+                _log.exception("A subscriber failed on %s", event.kind)

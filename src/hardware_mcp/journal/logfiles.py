@@ -1,0 +1,96 @@
+"""Each instance's `log/` and `log/errors/`. They are copies: the journal can always write them again."""
+
+import contextlib
+import json
+import logging
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+
+from hardware_mcp.journal.events import ACTION_FINISHED, READ, Event
+from hardware_mcp.journal.reader import Reader, reading
+from hardware_mcp.model.layout import INSTANCES
+
+_LOGGED = (ACTION_FINISHED, READ)
+_FINE = ("succeeded", "accepted")
+_log = logging.getLogger(__name__)
+
+
+class LogFiles:
+    """Follows the journal, and remembers in it how far the files are known to be complete."""
+
+    def __init__(self, lab: Path, db: sqlite3.Connection) -> None:
+        self._lab, self._db = lab, db
+        (self._written_to,) = db.execute("SELECT written_to FROM log_files").fetchone()
+        self._behind = False
+        reader = Reader(db)
+        try:
+            # A crash may have cut these off or left them out, so their files are written afresh.
+            missed = reader.events(after=self._written_to, kinds=_LOGGED, reads=True)
+            days = {(event.device, event.at[:10]) for event in missed}
+            for device in {device for device, _ in days}:
+                events = reader.events(device=device, kinds=_LOGGED, reads=True)
+                _rewrite(lab, (event for event in events if (device, event.at[:10]) in days))
+            self._written_to = reader.last_seq()
+        except OSError as error:
+            self._fall_behind(error)
+
+    def append(self, events: list[Event]) -> None:
+        try:
+            _write(self._lab, [event for event in events if event.kind in _LOGGED], None)
+        except OSError as error:
+            self._fall_behind(error)
+        if events and not self._behind:
+            self._written_to = events[-1].seq
+
+    def mark(self) -> None:
+        self._db.execute("UPDATE log_files SET written_to = ?", [self._written_to])
+
+    def close(self) -> None:
+        with contextlib.suppress(sqlite3.Error):
+            self.mark()
+
+    def _fall_behind(self, error: OSError) -> None:
+        if not self._behind:
+            _log.error("A log file cannot be written, and will be completed at the next start: %s", error)
+        self._behind = True
+
+
+def rebuild(lab: Path) -> int:
+    """Write every log file again. Gives the number of files."""
+    with reading(lab) as reader:
+        return _rewrite(lab, reader.events(kinds=_LOGGED, reads=True))
+
+
+def _rewrite(lab: Path, events: Iterable[Event]) -> int:
+    begun: set[Path] = set()
+    rest = iter(events)
+    while batch := list(islice(rest, 1000)):
+        _write(lab, batch, begun)
+    return len(begun)
+
+
+def _write(lab: Path, events: list[Event], begun: set[Path] | None) -> None:
+    """Append the events' lines. With `begun`, a file that is not yet in it is emptied first."""
+    lines: dict[tuple[str, str, str], list[str]] = defaultdict(list)
+    for event in events:
+        line = json.dumps({**event.data, "seq": event.seq}, ensure_ascii=False)
+        # Some editors, and Python's `splitlines`, break a line at these.
+        line = line.replace("\u2028", "\\u2028").replace("\u2029", "\\u2029").replace("\x85", "\\u0085")
+        for folder in ("log",) if event.data["status"] in _FINE else ("log", "log/errors"):
+            lines[event.device or "", folder, event.at[:10]].append(line + "\n")
+    for (device, folder, day), texts in lines.items():
+        # Twins, and requests for a device that does not exist, have no folder.
+        if not device or not (lab / INSTANCES / device).is_dir():
+            continue
+        file = lab / INSTANCES / device / folder / f"{day}.jsonl"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        fresh = begun is not None and file not in begun
+        with file.open(
+            "w" if fresh else "a", encoding="utf-8", errors="backslashreplace", newline="\n"
+        ) as out:
+            out.writelines(texts)
+        if begun is not None:
+            begun.add(file)

@@ -1,0 +1,140 @@
+"""The one thread that writes the journal. Whatever is waiting goes into one transaction."""
+
+import logging
+import sqlite3
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from hardware_mcp.journal.database import unusable
+from hardware_mcp.journal.events import COLUMNS, GENESIS, Event, Facts, chain, encode, index_row
+from hardware_mcp.journal.logfiles import LogFiles
+from hardware_mcp.model.layout import journal_file
+
+SERIES_RETENTION = timedelta(days=30)
+MAX_BACKLOG = 100_000
+_GATHER_S = 0.05
+_RETRY_S = 1.0
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class Entry:
+    event: Event
+    data: str
+    facts: Facts | None
+    done: Future[None] | None
+    """Somebody waits for it."""
+    happened: bool
+    """It is true whether or not it can be written, so it is kept and tried again."""
+
+
+class Writer(threading.Thread):
+    def __init__(self, lab: Path, db: sqlite3.Connection, publish: Callable[[list[Event]], None]) -> None:
+        super().__init__(name="journal", daemon=True)
+        self.db = db
+        self._file = journal_file(lab)
+        self._inode = self._file.stat().st_ino
+        self._publish = publish
+        self._logs = LogFiles(lab, db)
+        last = db.execute("SELECT seq, hash FROM events ORDER BY seq DESC LIMIT 1").fetchone()
+        self._head: tuple[int, str] = last or (0, GENESIS)
+        self._entries: list[Entry] = []
+        self._samples: list[tuple[str, str, str, str]] = []
+        self._wake = threading.Condition()
+        self._urgent = self._closing = False
+
+    def add(self, entry: Entry) -> None:
+        with self._wake:
+            if entry.done or entry.facts or len(self._entries) < MAX_BACKLOG:
+                self._entries.append(entry)
+            self._urgent |= entry.done is not None
+            if entry.done or len(self._entries) == 1:
+                self._wake.notify()
+
+    def add_sample(self, sample: tuple[str, str, str, str]) -> None:
+        with self._wake:
+            self._samples.append(sample)
+            if len(self._samples) == 1:
+                self._wake.notify()
+
+    def close(self) -> None:
+        with self._wake:
+            self._urgent = self._closing = True
+            self._wake.notify()
+        self.join()
+
+    def run(self) -> None:
+        gather_s, closing = _GATHER_S, False
+        while not closing:
+            with self._wake:
+                self._wake.wait_for(lambda: self._entries or self._samples or self._closing)
+                self._wake.wait_for(lambda: self._urgent, gather_s)
+                entries, samples, closing = self._entries, self._samples, self._closing
+                self._entries, self._samples, self._urgent = [], [], False
+            try:
+                events = self._transact(entries, samples)
+            except (sqlite3.Error, OSError) as error:
+                if gather_s != _RETRY_S:
+                    _log.error("The journal cannot be written: %s", error)
+                gather_s = _RETRY_S
+                self._fail(entries, error)
+                continue
+            gather_s = _GATHER_S
+            self._logs.append(events)
+            self._publish(events)
+            for entry in entries:
+                if entry.done:
+                    entry.done.set_result(None)
+        self._logs.close()
+        self.db.close()
+
+    def _fail(self, entries: list[Entry], error: Exception) -> None:
+        with self._wake:
+            self._entries[:0] = [replace(entry, done=None) for entry in entries if entry.happened]
+        for entry in entries:
+            if entry.done:
+                entry.done.set_exception(unusable(error))
+
+    def _transact(self, entries: list[Entry], samples: list[tuple[str, str, str, str]]) -> list[Event]:
+        # SQLite would go on writing to a file that nobody can ever open again.
+        if self._file.stat().st_ino != self._inode:
+            raise OSError("its file was replaced")
+        (seq, digest), events = self._head, []
+        self.db.execute("BEGIN IMMEDIATE")
+        with self.db:
+            for entry in entries:
+                seq += 1
+                events.append(event := replace(entry.event, seq=seq))
+                digest = self._insert(event, entry, digest)
+            if samples:
+                self._insert_samples(samples)
+            self._logs.mark()
+        self._head = seq, digest
+        return events
+
+    def _insert(self, event: Event, entry: Entry, previous: str) -> str:
+        keys = (event.seq, event.at, event.kind, event.device, event.agent, event.action_id, event.number)
+        row = (*keys, entry.data, encode(entry.facts) if entry.facts else None)
+        digest = chain(previous, row)
+        self.db.execute(f"INSERT INTO events ({COLUMNS}, hash) VALUES (?,?,?,?,?,?,?,?,?,?)", (*row, digest))
+        if event.number is not None:
+            self.db.execute("REPLACE INTO actions VALUES (?,?,?,?,?,?,?,?)", index_row(event))
+        for kind, changes in (entry.facts or {}).items():
+            for key, value in changes.items():
+                if value is None:
+                    self.db.execute("DELETE FROM facts WHERE kind = ? AND key = ?", (kind, key))
+                else:
+                    self.db.execute("REPLACE INTO facts VALUES (?,?,?)", (kind, key, encode(value)))
+        return digest
+
+    def _insert_samples(self, samples: list[tuple[str, str, str, str]]) -> None:
+        """Each new sample may push two expired ones out, so pruning never takes a long turn of its own."""
+        self.db.executemany("INSERT INTO series (device, property, at, value) VALUES (?,?,?,?)", samples)
+        self.db.execute(
+            "DELETE FROM series WHERE id IN (SELECT id FROM series ORDER BY id LIMIT ?) AND at < ?",
+            (2 * len(samples), (datetime.now(UTC) - SERIES_RETENTION).isoformat()),
+        )
