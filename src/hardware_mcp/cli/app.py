@@ -1,0 +1,159 @@
+"""Finds the command that was typed, runs it, and turns whatever comes of it into output and an exit code."""
+
+import argparse
+import contextlib
+import io
+import os
+import re
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from hardware_mcp.cli.command import REGISTERED, Call, Command, Outcome, UsageError, exit_code
+from hardware_mcp.model.errors import LabError, Refused, quoted, suggest
+
+# A command's first word, and its module in `cli/commands`. A module is imported only when it is called.
+COMMANDS = {
+    **dict.fromkeys(["init", "check", "apply", "audit"], "folder"),
+    **dict.fromkeys(["serve", "status", "shutdown"], "daemon"),
+    "doctor": "doctor",
+    "demo": "demo",
+    "mcp": "mcp",
+    "connect": "connect",
+    **dict.fromkeys(["discover", "describe", "get", "history", "watch"], "reading"),
+    **dict.fromkeys(["set", "invoke", "wait", "cancel", "stop"], "acting"),
+    **dict.fromkeys(["acquire", "release"], "leases"),
+    **dict.fromkeys(["approvals", "approve", "deny", "reset", "resolve"], "operating"),
+    "token": "tokens",
+    "type": "types",
+    **dict.fromkeys(["experience", "search", "export", "trace"], "experience"),
+}
+_HELP = ("-h", "--help")
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, command: Command) -> None:
+        super().__init__(
+            prog=f"hwmcp {command.name}",
+            description=command.run.__doc__,
+            allow_abbrev=False,
+            # Asking for the terminal's width would import shutil on every run.
+            formatter_class=lambda prog: argparse.HelpFormatter(prog, width=100),
+        )
+        # `-5degC` is a value. Before Python 3.14 only a bare number is one.
+        self._negative_number_matcher = re.compile(r"-\.?\d")
+        for names, options in command.arguments:
+            self.add_argument(*names, **options)
+        self.add_argument(
+            "--lab", metavar="DIR", help="the lab's folder or URL (HWMCP_LAB, else the nearest)"
+        )
+        self.add_argument("--agent", metavar="NAME", help="who is calling (HWMCP_AGENT, else the OS user)")
+        self.add_argument("--json", action="store_true", help="print one JSON object on one line")
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(message, hint=f"See `{self.prog} --help`.")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    call = Call(json="--json" in _split(words)[0], stdout=sys.stdout)
+    try:
+        with contextlib.closing(call):
+            return _run(call, words)
+    except BrokenPipeError:
+        # The reader has gone, as after `| head`. Python would fail again as it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except LabError as error:
+        return _fail(call, error, 2 if isinstance(error, UsageError) else None)
+    except KeyboardInterrupt:
+        return _fail(call, LabError("interrupted", "Interrupted.", hint=call.if_interrupted), 130)
+    except OSError as error:
+        hint = "`hwmcp doctor` explains missing permissions."
+        return _fail(call, LabError("unavailable", str(error), hint=hint), 1)
+    except Exception as error:
+        if os.environ.get("HWMCP_DEBUG"):
+            raise
+        hint = "This is a fault in hwmcp. HWMCP_DEBUG=1 shows where; `hwmcp history` shows what was done."
+        return _fail(call, LabError("internal", repr(error), hint=hint, origin="software"), 1)
+
+
+def _run(call: Call, words: list[str]) -> int:
+    found = _find(words)
+    # With --json, what a library prints must not land beside the one object.
+    with contextlib.redirect_stdout(sys.stderr if call.json else sys.stdout):
+        outcome = found if isinstance(found, Outcome) else _perform(call, found, words)
+    if outcome.data is not None:
+        call.emit(outcome.data, outcome.show)
+    return outcome.code
+
+
+def _perform(call: Call, command: Command, words: list[str]) -> Outcome:
+    parser = _Parser(command)
+    own = words[len(command.name.split()) :]
+    if any(word in _HELP for word in _split(own)[0]):
+        return _text("help", parser.format_help())
+    if command.runs_program:
+        own, call.program = _split(own)
+    call.args = parser.parse_args(own) if "--" in own else parser.parse_intermixed_args(own)
+    return command.run(call)
+
+
+def _find(words: list[str]) -> Command | Outcome:
+    """The command that the words name, or the help that they ask for."""
+    first, second = [*words, "", ""][:2]
+    if first == "--version":
+        from importlib.metadata import version
+
+        return _text("version", version("hardware-mcp"))
+    if first in (*_HELP, "help"):
+        return _overview(list(COMMANDS))
+    if not first or first.startswith("-"):
+        raise UsageError("A command comes first, and its options after it.", hint="See `hwmcp --help`.")
+    if first not in COMMANDS:
+        nearest = suggest(first, COMMANDS).partition("Valid:")[0]
+        raise UsageError(f"There is no command {quoted(first)}.", hint=nearest + "See `hwmcp --help`.")
+    group = _load(first)
+    if found := group.get(f"{first} {second}") or group.get(first):
+        return found
+    if second in _HELP:
+        return _overview([first])
+    hint = suggest(second, [name.partition(" ")[2] for name in group])
+    raise UsageError(f"`hwmcp {first}` needs one of its commands.", hint=hint)
+
+
+def _load(first: str) -> dict[str, Command]:
+    import_module(f"hardware_mcp.cli.commands.{COMMANDS[first]}")
+    return {name: each for name, each in REGISTERED.items() if name.partition(" ")[0] == first}
+
+
+def _overview(firsts: list[str]) -> Outcome:
+    lines = ["usage: hwmcp COMMAND [--lab DIR] [--agent NAME] [--json] ...", ""]
+    for first in firsts:
+        for name, each in _load(first).items():
+            lines.append(f"  {name:<20}{(each.run.__doc__ or '').strip().partition(chr(10))[0]}")
+    return _text("help", "\n".join([*lines, "", "`hwmcp COMMAND --help` lists a command's options."]))
+
+
+def _text(key: str, text: str) -> Outcome:
+    return Outcome({key: text}, lambda _: print(text.rstrip()))
+
+
+def _split(words: list[str]) -> tuple[list[str], list[str]]:
+    at = words.index("--") if "--" in words else len(words)
+    return words[:at], words[at + 1 :]
+
+
+def _fail(call: Call, error: LabError, code: int | None) -> int:
+    answer = error.answer() if isinstance(error, Refused) else error.record
+    answer = answer or {"status": "failed", "error": error.to_json()}
+    if call.json and not call.speaks_protocol:
+        call.emit(answer)
+    else:
+        from hardware_mcp.cli import display
+
+        display.problem(answer)
+    return code or exit_code(answer) or 1

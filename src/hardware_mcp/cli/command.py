@@ -1,0 +1,199 @@
+"""What a command module is written with.
+
+    @command("type new", argument("name"), argument("--driver", default="line"))
+    def new(call: Call) -> Outcome:
+        \"""The first line is the command's help.\"""
+        return Outcome({"made": call.args.name}, show=lambda data: display.say("Made", data["made"]))
+
+Raise `Refused` for a refusal. Import what is heavy inside the function: `hwmcp --help` loads every module.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+from hardware_mcp.client import folder
+from hardware_mcp.model.errors import Json, Refused, quoted
+
+if TYPE_CHECKING:
+    from hardware_mcp.client.lab import Lab
+
+Argument = tuple[tuple[str, ...], dict[str, Any]]
+Show = Callable[[Json], object]
+
+_EXIT = {"failed": 1, "cancelled": 1, "unknown": 1, "refused": 3, "running": 4, "awaiting_approval": 4}
+
+
+class UsageError(Refused):
+    """The command line itself is wrong: exit 2."""
+
+    def __init__(self, message: str, *, hint: str) -> None:
+        super().__init__("invalid_argument", message, hint=hint)
+
+
+class Outcome:
+    """`data` is what --json prints (None: all is printed already), and `show` prints it for a person."""
+
+    def __init__(self, data: Json | None, show: Show | None = None, code: int = 0) -> None:
+        self.data = data
+        self.show = show
+        self.code = code
+
+
+class Call:
+    """One run of a command."""
+
+    def __init__(self, *, json: bool, stdout: TextIO) -> None:
+        self.json = json
+        self.stdout = stdout
+        self.args = argparse.Namespace()
+        self.program: list[str] = []
+        """What follows `--`, for a command that `runs_program`."""
+        self.if_interrupted = "Whatever had been started goes on; `hwmcp history` shows it."
+        self.speaks_protocol = False
+        """Standard output is not for results, so errors go to standard error even with --json."""
+        self.token = os.environ.get("HWMCP_TOKEN", "").strip() or None
+        self._lab: Lab | None = None
+
+    @property
+    def root(self) -> Path:
+        """The lab's folder. Refused if there is none."""
+        return folder.find(self.args.lab)
+
+    @property
+    def root_if_any(self) -> Path | None:
+        """The lab's folder, or None if none was named and none is near."""
+        return self.root if folder.named(self.args.lab) else folder.nearest()
+
+    @property
+    def lab(self) -> Lab:
+        """The SDK's connection, which starts the daemon if none runs."""
+        if self._lab is None:
+            from hardware_mcp.client.lab import Lab
+            from hardware_mcp.client.link import link_to
+
+            self._lab = Lab(link_to(self.args.lab, self.args.agent, self.token, via="cli"))
+        return self._lab
+
+    def ask(self, operation: str, /, **params: object) -> Json:
+        """One operation of the daemon. Parameters that are None are left out; a refusal is raised."""
+        return self.lab.call(operation, **params)
+
+    def ask_as_operator(self, operation: str, /, **params: object) -> Json:
+        self.need_token()
+        return self.ask(operation, **params)
+
+    def need_token(self) -> None:
+        """Without a token, ask for one at a terminal, and otherwise refuse."""
+        if self.token is None and self.at_terminal:
+            import getpass
+
+            self.close()
+            try:
+                self.token = getpass.getpass("Operator token: ").strip() or None
+            except EOFError:
+                self.token = None
+        if self.token is None:
+            raise Refused(
+                "not_permitted",
+                "Only an operator may do this, and no token was presented.",
+                hint="Put an operator's token in HWMCP_TOKEN, or run the command at a terminal.",
+            )
+
+    @property
+    def at_terminal(self) -> bool:
+        from hardware_mcp.client.platform import is_terminal
+
+        return is_terminal(sys.stdin)
+
+    def confirm(self, question: str) -> bool:
+        print(question, "[y/N] ", end="", file=sys.stderr, flush=True)
+        return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+    def emit(self, data: Json, show: Show | None = None) -> None:
+        """Print a result now. Only a command that goes on afterwards calls this itself."""
+        if self.json:
+            line = json.dumps(data, ensure_ascii=False)
+            # JSON lets these stand raw, but some readers end a line at them.
+            for separator in "\x85\u2028\u2029":
+                line = line.replace(separator, f"\\u{ord(separator):04x}")
+            self.stdout.flush()
+            self.stdout.buffer.write(line.encode("utf-8", "backslashreplace") + b"\n")
+        else:
+            from hardware_mcp.cli import display
+
+            (show or display.fields)(data)
+        self.stdout.flush()
+
+    def close(self) -> None:
+        if self._lab is not None:
+            self._lab.close()
+            self._lab = None
+
+
+Run = Callable[[Call], Outcome]
+
+
+class Command:
+    def __init__(self, name: str, run: Run, arguments: tuple[Argument, ...], runs_program: bool) -> None:
+        self.name = name
+        self.run = run
+        self.arguments = arguments
+        self.runs_program = runs_program
+
+
+REGISTERED: dict[str, Command] = {}
+
+
+def command(name: str, *arguments: Argument, runs_program: bool = False) -> Callable[[Run], Run]:
+    """Declares a command of one or two words. Each also takes --lab, --agent and --json."""
+
+    def register(run: Run) -> Run:
+        REGISTERED[name] = Command(name, run, arguments, runs_program)
+        return run
+
+    return register
+
+
+def argument(*names: str, **options: Any) -> Argument:
+    """The arguments of argparse's `add_argument`."""
+    return names, options
+
+
+def exit_code(record: Json) -> int:
+    return _EXIT.get(record.get("status", ""), 0)
+
+
+def seconds(text: str) -> float:
+    """An argument type: a finite number that is not negative."""
+    value = float(text)
+    if not 0 <= value < float("inf"):
+        raise ValueError(text)
+    return value
+
+
+def pairs(words: Iterable[str]) -> dict[str, str]:
+    """`name=value` words. The values stay text: the daemon converts them by their declared type."""
+    found: dict[str, str] = {}
+    for word in words:
+        name, equals, value = word.partition("=")
+        if not (name and equals):
+            raise UsageError(
+                f"{quoted(word)} is not of the form name=value.",
+                hint='Quote a value that has a space in it: volume_ul="0.1 mL".',
+            )
+        if name in found:
+            raise Refused("invalid_argument", f"{quoted(name)} is given twice.", hint="Give it once.")
+        found[name] = value
+    return found
+
+
+def listed(words: Iterable[str] | None) -> list[str] | None:
+    """The items of a repeatable option whose values are separated by commas. None if it was not given."""
+    return None if words is None else [item.strip() for word in words for item in word.split(",")]

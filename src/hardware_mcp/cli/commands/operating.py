@@ -1,0 +1,68 @@
+"""What only an operator does: approve, deny, reset and resolve."""
+
+from hardware_mcp.cli import display
+from hardware_mcp.cli.command import Call, Outcome, argument, command
+from hardware_mcp.model.errors import Json
+
+_ID = argument("id", metavar="ID", help="an action_id from `hwmcp approvals`")
+
+
+@command("approvals")
+def approvals(call: Call) -> Outcome:
+    """List the requests that wait for an operator."""
+    return Outcome(call.ask("approvals"), _show_approvals)
+
+
+def _show_approvals(data: Json) -> None:
+    if not data["approvals"]:
+        display.say("Nothing waits for approval.")
+    for each in data["approvals"]:
+        units = each.get("units") or {}
+        values = {
+            name: f"{display.plain(v)} {units.get(name) or ''}".strip() for name, v in each["args"].items()
+        }
+        display.say(display.one_line(each["action_id"]), style="bold")
+        lines = {
+            "request": f"{each['device']} {each['action']} {display.plain(values)}",
+            "asked by": each["agent"],
+            "its reason": each.get("reason") or "none given",
+            "needs approval": each.get("why"),
+            "can be undone": "yes" if each.get("reversible") else "NO",
+            "side effects": each.get("side_effects"),
+            "limits": each.get("limits"),
+            "expires": display.local_time(each.get("expires_at")),
+        }
+        display.fields({f"  {name}": value for name, value in lines.items()})
+
+
+@command("approve", _ID)
+def approve(call: Call) -> Outcome:
+    """Let a waiting request go ahead, once (operator)."""
+    answer = call.ask_as_operator("approve", id=call.args.id)
+    return Outcome(answer, lambda _: display.say("Approved", call.args.id))
+
+
+@command("deny", _ID, argument("--reason", help="for the agent and the log"))
+def deny(call: Call) -> Outcome:
+    """Turn a waiting request down (operator)."""
+    answer = call.ask_as_operator("deny", id=call.args.id, reason=call.args.reason)
+    return Outcome(answer, lambda _: display.say("Denied", call.args.id))
+
+
+@command("reset", argument("device", metavar="DEV", nargs="?", help="none: the whole lab"))
+def reset(call: Call) -> Outcome:
+    """Clear a stop or an alarm; nothing restarts (operator)."""
+    return Outcome(call.ask_as_operator("reset", device=call.args.device))
+
+
+@command(
+    "resolve",
+    argument("id", metavar="ID", help="the action_id"),
+    argument("--outcome", required=True, choices=["done", "not-done", "partial"]),
+    argument("--note", help="what you saw"),
+)
+def resolve(call: Call) -> Outcome:
+    """Say what an action with an unknown outcome did (operator)."""
+    args = call.args
+    record = call.ask_as_operator("resolve", action_id=args.id, outcome=args.outcome, note=args.note)
+    return Outcome(record, lambda _: display.say("Resolved", args.id, "as", args.outcome))
