@@ -1,0 +1,30 @@
+"""The daemon as a process: `python -m hardware_mcp.server --lab DIR [--port N]`."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.server.daemon import run
+
+
+def _print(message: Json) -> None:
+    print(json.dumps(message), flush=True)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m hardware_mcp.server", allow_abbrev=False)
+    parser.add_argument("--lab", type=Path, required=True)
+    parser.add_argument("--port", type=int)
+    options = parser.parse_args()
+    try:
+        run(options.lab, options.port, _print)
+    except Refused as refusal:
+        _print(refusal.answer())
+        return 3
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,127 @@
+"""The daemon's life: one per lab, from taking the lock to a clean end."""
+
+import asyncio
+import contextlib
+import json
+import logging
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import filelock
+
+from hardware_mcp.client.platform import write_private
+from hardware_mcp.model import layout
+from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.server import logs
+
+log = logging.getLogger(__name__)
+
+# A client that asks whether a daemon runs may hold the lock for an instant.
+_LOCK_WAIT_S = 0.3
+_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
+
+
+def run(lab: Path, port: int | None, announce: Callable[[Json], None]) -> None:
+    """Serve the lab until a signal or `shutdown`. With no `port`, lab.yaml decides."""
+    lab = lab.resolve()
+    try:
+        with _locked(lab), logs.to_stderr():
+            asyncio.run(_serve(lab, port, announce))
+    except OSError as error:
+        raise Refused(
+            "unavailable",
+            f"The daemon cannot run: {error}.",
+            hint=f"Check the free space in {layout.state_dir(lab)}, and that this user may write there.",
+        ) from error
+
+
+@contextlib.contextmanager
+def _locked(lab: Path) -> Iterator[None]:
+    if not layout.tokens_file(lab).exists():
+        raise Refused("not_found", f"{lab} is not an initialised lab.", hint="Run `hwmcp init` there first.")
+    try:
+        held = filelock.FileLock(layout.daemon_lock(lab)).acquire(timeout=_LOCK_WAIT_S)
+    except filelock.Timeout:
+        raise Refused(
+            "already_running",
+            f"A daemon already serves {lab}.",
+            hint="`hwmcp status` shows it and `hwmcp shutdown` ends it.",
+            origin="software",
+        ) from None
+    with held:
+        # What a killed daemon left would send clients, with their tokens, to a port that is no longer ours.
+        layout.daemon_file(lab).unlink(missing_ok=True)
+        yield
+
+
+async def _serve(lab: Path, port: int | None, announce: Callable[[Json], None]) -> None:
+    # These take a second to import, which a daemon that loses the race for the lock need not spend.
+    from hardware_mcp.server.listeners import listening
+    from hardware_mcp.server.notifications import announcing
+    from hardware_mcp.server.service import Service
+    from hardware_mcp.server.wiring import open_service
+
+    opened: asyncio.Future[Service] = asyncio.get_running_loop().create_future()
+
+    async def hold_open() -> None:
+        async with open_service(lab) as service, announcing(service):
+            opened.set_result(service)
+            await service.closing.wait()
+
+    # The service has a task of its own so that it can end first: the listeners must still be there
+    # to tell callers what became of the work that it halted.
+    with _signalled() as signalled:
+        holder = asyncio.create_task(hold_open())
+        await asyncio.wait([holder, opened], return_when=asyncio.FIRST_COMPLETED)
+        if not opened.done():
+            return holder.result()
+        service = opened.result()
+        signalled.add_done_callback(lambda _: service.closing.set())
+        trimming = asyncio.create_task(logs.keep_short(layout.daemon_log(lab)))
+        try:
+            async with listening(service, port) as address:
+                with _published(lab, address):
+                    log.info("Serving %s at %s.", lab, address["url"])
+                    announce({"running": True, "url": address["url"], "pid": os.getpid()})
+                    await asyncio.wait([holder])
+        finally:
+            trimming.cancel()
+            service.closing.set()
+            await holder
+    log.info("The daemon has ended.")
+    return None
+
+
+@contextlib.contextmanager
+def _published(lab: Path, address: Json) -> Iterator[None]:
+    file = layout.daemon_file(lab)
+    write_private(file, json.dumps({"pid": os.getpid(), "lab": str(lab), **address}))
+    try:
+        yield
+    finally:
+        # Windows refuses while a client reads it. Clients cope with a stale file, as after a crash.
+        with contextlib.suppress(OSError):
+            file.unlink()
+
+
+@contextlib.contextmanager
+def _signalled() -> Iterator[asyncio.Future[None]]:
+    """Done at the first signal. Later ones change nothing: making the lab safe is not to be cut short."""
+    loop = asyncio.get_running_loop()
+    signalled: asyncio.Future[None] = loop.create_future()
+
+    def note() -> None:
+        if not signalled.done():
+            signalled.set_result(None)
+
+    with contextlib.ExitStack() as handlers:
+        if threading.current_thread() is threading.main_thread():
+            for number in (getattr(signal, name) for name in _SIGNALS if hasattr(signal, name)):
+                under_nohup = number.name == "SIGHUP" and signal.getsignal(number) is signal.SIG_IGN
+                if not under_nohup:
+                    before = signal.signal(number, lambda *_: loop.call_soon_threadsafe(note))
+                    handlers.callback(signal.signal, number, before)
+        yield signalled

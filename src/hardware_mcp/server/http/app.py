@@ -1,0 +1,79 @@
+"""The routes."""
+
+from functools import partial
+
+import mcp_types as types
+from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
+from mcp.server.auth.provider import AccessToken
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from hardware_mcp.model.errors import Refused, quoted
+from hardware_mcp.server.http import api
+from hardware_mcp.server.http.guard import KnownHostsOnly, Rejected, identify, read_body, respond
+from hardware_mcp.server.mcp.stream import protocol_error
+from hardware_mcp.server.messages import decode, id_of
+from hardware_mcp.server.service import Service
+
+
+def application(service: Service, sessions: StreamableHTTPSessionManager) -> ASGIApp:
+    app = Starlette(
+        routes=[
+            Route("/api/{operation}", partial(api.call, service), methods=["POST"]),
+            Route("/openapi.json", partial(api.describe, service)),
+            Route("/mcp", _Mcp(service, sessions)),
+        ],
+        exception_handlers={Rejected: _rejected, HTTPException: _no_route, ClientDisconnect: _gone},
+    )
+    return KnownHostsOnly(app, service)
+
+
+class _Mcp:
+    def __init__(self, service: Service, sessions: StreamableHTTPSessionManager) -> None:
+        self._service = service
+        self._sessions = sessions
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        caller = request.state.caller = identify(self._service, request, "mcp")
+        # The SDK lets only the user that opened a session use it.
+        scope["user"] = AuthenticatedUser(
+            AccessToken(token="", client_id=caller.name, subject=caller.token_id, scopes=[])
+        )
+        body = await read_body(request)
+        if request.method == "POST":
+            try:
+                decode(body)
+            except Refused as refusal:
+                error = protocol_error(id_of(body), types.PARSE_ERROR, refusal)
+                return await respond(400, error)(scope, receive, send)
+        unread: list[Message] = [{"type": "http.request", "body": body}]
+
+        async def receive_again() -> Message:
+            return unread.pop() if unread else await receive()
+
+        return await self._sessions.handle_request(scope, receive_again, send)
+
+
+async def _rejected(request: Request, error: Exception) -> Response:
+    assert isinstance(error, Rejected)
+    return error.response
+
+
+async def _no_route(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    refusal = Refused(
+        "not_found",
+        f"There is no {request.method} {quoted(request.scope['path'])}.",
+        hint="Use POST /api/OPERATION, GET /openapi.json, or MCP at /mcp.",
+    )
+    return respond(error.status_code, refusal.answer(), dict(error.headers or {}))
+
+
+async def _gone(request: Request, error: Exception) -> Response:
+    return Response(status_code=400)

@@ -1,0 +1,1 @@
+"""The lab as an MCP server."""

@@ -1,0 +1,90 @@
+"""Requests and answers as JSON. A request is read strictly, so that it can mean only one thing."""
+
+import json
+import re
+from typing import Any
+
+import pydantic_core
+
+from hardware_mcp.model.errors import Json, Refused, quoted
+
+MAX_REQUEST_BYTES = 1024 * 1024
+MAX_DEPTH = 32
+
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+_ID = rb'"id"\s*:\s*(-?\d{1,18}|"[\w .:-]{0,128}")\s*'
+_ID_FIRST = re.compile(rb'\s*\{\s*(?:"\w+"\s*:\s*"[^"\\]*"\s*,\s*){0,2}' + _ID + rb"[,}]")
+_ID_LAST = re.compile(rb"[,{]\s*" + _ID + rb'(?:,\s*"\w+"\s*:\s*"[^"\\]*"\s*){0,2}\}\s*\Z')
+
+
+def malformed(problem: str, hint: str = "Send one JSON object in UTF-8.") -> Refused:
+    return Refused("invalid_argument", f"The request {problem}.", hint=hint)
+
+
+def too_large() -> Refused:
+    return malformed(f"is larger than {MAX_REQUEST_BYTES} bytes", "Send less in one request.")
+
+
+def _too_deep() -> Refused:
+    return malformed(f"is nested more than {MAX_DEPTH} deep", "Send the arguments as plain values.")
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
+    found: Json = {}
+    for key, value in pairs:
+        if key in found:
+            raise malformed(f"has the key {quoted(key)} twice", "Give each key once.")
+        found[key] = value
+    return found
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
+
+
+def decode(raw: bytes) -> Json:
+    """Raises Refused unless `raw` is one JSON object within the limits."""
+    if len(raw) > MAX_REQUEST_BYTES:
+        raise too_large()
+    try:
+        message = _DECODER.decode(raw.decode("utf-8-sig"))
+        if not isinstance(message, dict):
+            raise malformed("is not a JSON object")
+        if raw.count(b"{") + raw.count(b"[") > MAX_DEPTH:
+            _check_depth(message)
+        if _SURROGATE.search(raw):
+            json.dumps(message, ensure_ascii=False).encode()
+    except RecursionError:
+        raise _too_deep() from None
+    except UnicodeError:
+        raise malformed("holds text that is not valid UTF-8") from None
+    except json.JSONDecodeError as error:
+        raise malformed(f"is not JSON: {error}") from None
+    except ValueError:
+        raise malformed("holds a number with too many digits") from None
+    return message
+
+
+def _check_depth(message: Json) -> None:
+    level: list[Json | list[Any]] = [message]
+    for _ in range(MAX_DEPTH):
+        members = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [item for each in members for item in each if isinstance(item, dict | list)]
+    if level:
+        raise _too_deep()
+
+
+def id_of(raw: bytes) -> int | str | None:
+    """The id of a request that could not be read, where it stands at either end, so its sender need not wait."""
+    found = _ID_FIRST.match(raw[:512]) or _ID_LAST.search(raw[-512:])
+    if found is None:
+        return None
+    return found[1][1:-1].decode() if found[1].startswith(b'"') else int(found[1])
+
+
+def encode(answer: object) -> bytes:
+    """Compact UTF-8 on one line."""
+    try:
+        return pydantic_core.to_json(answer, inf_nan_mode="null")
+    except pydantic_core.PydanticSerializationError:
+        # Half a surrogate pair, from a file name or a driver, must not cost the caller its answer.
+        return json.dumps(answer, ensure_ascii=False, default=str).encode(errors="replace")

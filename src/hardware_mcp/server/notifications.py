@@ -1,0 +1,201 @@
+"""Tells people, through Apprise, what waits for them."""
+
+import asyncio
+import contextlib
+import logging
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from hardware_mcp.journal.events import Event
+from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.layout import TWIN_SUFFIX
+from hardware_mcp.model.secrets import Secret, scrub
+from hardware_mcp.server.service import Service
+
+log = logging.getLogger(__name__)
+
+QUIET_S = 0.25
+"""A burst is over, and becomes one message, when nothing has happened for this long."""
+_LONGEST_BURST_S = 2.0
+# A lease grows long with no event.
+_LOOK_EVERY_S = 5.0
+_MAX_LINES = 20
+_MAX_LINE_CHARS = 500
+_MAX_BACKLOG = 20
+
+_WAKING = frozenset(
+    {"approval_requested", "stop", "stop_report", "reset", "alarm", "interlock_tripped", "device_lost"}
+    | {"policy_applied"}
+)
+# These are announced even if they are over before the message goes out.
+_PASSING = {
+    "stop": ("stop", "was stopped"),
+    "alarm": ("alarm", "raised an alarm"),
+    "interlock_tripped": ("interlock", "tripped an interlock"),
+    "device_lost": ("device_lost", "was lost while in use"),
+}
+
+
+@contextlib.asynccontextmanager
+async def announcing(service: Service) -> AsyncIterator[None]:
+    announcer = _Announcer(service)
+    unsubscribe = service.subscribe(announcer.note)
+    task = asyncio.create_task(announcer.run())
+    try:
+        yield
+    finally:
+        unsubscribe()
+        task.cancel()
+
+
+class _Announcer:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._woken = asyncio.Event()
+        self._channels: dict[str, _Channel] = {}
+        self._announced: dict[object, float] = {}
+        """When each thing that still waits was last announced."""
+        self._passing: dict[tuple[str, str], str] = {}
+        self._passed: dict[str, float] = {}
+        """When each line about something that passed was sent, so that a flapping sensor is no flood."""
+
+    def note(self, event: Event) -> None:
+        if _is_twin(event.device) or not self._service.policy.settings.notifications.urls:
+            return
+        if event.kind in _PASSING and event.device and event.data.get("in_use", True):
+            kind, words = _PASSING[event.kind]
+            detail = event.data.get("message") or event.data.get("reason")
+            self._passing[kind, event.device] = f"{event.device} {words}" + (f": {detail}" if detail else ".")
+        if event.kind in _WAKING or event.data.get("status") == "unknown":
+            self._woken.set()
+
+    async def run(self) -> None:
+        while True:
+            try:
+                self._announce()
+            except Exception:
+                log.exception("What waits for a person could not be announced.")
+            repeat_s = self._service.policy.settings.notifications.repeat_s
+            if await self._woken_within(min(_LOOK_EVERY_S, repeat_s)):
+                ends = time.monotonic() + _LONGEST_BURST_S
+                while await self._woken_within(QUIET_S) and time.monotonic() < ends:
+                    pass
+
+    async def _woken_within(self, seconds: float) -> bool:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._woken.wait()
+        woken = self._woken.is_set()
+        self._woken.clear()
+        return woken
+
+    def _announce(self) -> None:
+        policy = self._service.policy
+        settings = policy.settings.notifications
+        urls = {repr(url): (place, url) for place, url in enumerate(settings.urls, 1)}
+        if urls.keys() - self._channels.keys():
+            # Whoever is behind a new channel has not heard what waits.
+            self._announced.clear()
+        self._channels = {key: self._channels.get(key) or _Channel(policy.root, *urls[key]) for key in urls}
+        if urls and (due := self._due(settings.repeat_s)):
+            title, body = _message(policy.name, due)
+            for channel in self._channels.values():
+                channel.send(title, body)
+
+    def _due(self, repeat_s: float) -> list[tuple[str, str]]:
+        """The kind and the line of all that is new, or has waited for `repeat_s` since it was announced."""
+        now = time.monotonic()
+        passing, self._passing = self._passing, {}
+        before, self._announced = self._announced, {}
+        due = []
+        for each in self._service.unattended():
+            if _is_twin(each.device):
+                continue
+            passing.pop((each.kind, each.device or ""), None)
+            last = before.get(each.key)
+            if last is None or now - last >= repeat_s:
+                due.append((each.kind, each.message if last is None else f"Still waiting: {each.message}"))
+                last = now
+            self._announced[each.key] = last
+        self._passed = {line: at for line, at in self._passed.items() if now - at < repeat_s}
+        for (kind, _), line in passing.items():
+            if line not in self._passed:
+                self._passed[line] = now
+                due.append((kind, line))
+        return due
+
+
+def _is_twin(device: str | None) -> bool:
+    return device is not None and device.endswith(TWIN_SUFFIX)
+
+
+def _message(lab: str, due: list[tuple[str, str]]) -> tuple[str, str]:
+    counts = Counter(kind for kind, _ in due)
+    summary = ", ".join(kind.replace("_", " ") + (f" ({n})" if n > 1 else "") for kind, n in counts.items())
+    # The rarer kinds go first, so that a hundred stops do not push out the one unknown outcome.
+    lines = [_one_line(line) for _, line in sorted(due, key=lambda each: counts[each[0]])[:_MAX_LINES]]
+    if len(due) > _MAX_LINES:
+        lines.append(f"And {len(due) - _MAX_LINES} more. `hwmcp discover` shows every device's state.")
+    return _one_line(f"{lab} needs a person: {summary}"), "\n".join(lines)
+
+
+def _one_line(text: str) -> str:
+    """An agent's words cannot pass for a line of their own."""
+    line = " ".join("".join(each if each.isprintable() else " " for each in scrub(text)).split())
+    return line if len(line) <= _MAX_LINE_CHARS else line[: _MAX_LINE_CHARS - 1] + "…"
+
+
+class _Channel:
+    """One Apprise URL. It sends from a thread of its own, which nothing ever waits for."""
+
+    def __init__(self, lab: Path, place: int, url: Secret | str) -> None:
+        self._lab = lab
+        self._place = place
+        self._url = url
+        self._backlog: deque[tuple[str, str]] = deque(maxlen=_MAX_BACKLOG)
+        self._lock = threading.Lock()
+        self._sending = False
+
+    def send(self, title: str, body: str) -> None:
+        with self._lock:
+            self._backlog.append((title, body))
+            if not self._sending:
+                threading.Thread(target=self._work, name="hwmcp-notify", daemon=True).start()
+                self._sending = True
+
+    def _work(self) -> None:
+        while True:
+            with self._lock:
+                if not self._backlog:
+                    self._sending = False
+                    return
+                title, body = self._backlog.popleft()
+            try:
+                problem = self._deliver(title, body)
+            except Refused as refusal:
+                problem = refusal.message
+            except Exception as error:
+                problem = f"It raised {type(error).__name__}."
+            if problem:
+                log.warning("Notification URL number %d in lab.yaml failed. %s", self._place, problem)
+
+    def _deliver(self, title: str, body: str) -> str | None:
+        import apprise
+
+        # Their lines quote parts of the URL, which `scrub` would not know for a secret.
+        for name in ("apprise", "urllib3"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)
+        sender = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False, interpret_emojis=False))
+        if not sender.add(self._url.reveal(self._lab) if isinstance(self._url, Secret) else self._url):
+            return "Apprise does not understand it."
+        sent = sender.notify(
+            body,
+            title,
+            notify_type=apprise.NotifyType.WARNING,
+            body_format=apprise.NotifyFormat.TEXT,
+            interpret_escapes=False,
+        )
+        return None if sent else "The service did not take the message."
