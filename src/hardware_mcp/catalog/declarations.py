@@ -1,0 +1,111 @@
+"""Cross-checks a type's capabilities and safe states, and compiles its actions."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from hardware_mcp.catalog.limits import check_value
+from hardware_mcp.catalog.mistakes import Mistake
+from hardware_mcp.catalog.nodes import Node
+from hardware_mcp.catalog.vocabulary import Vocabulary, alike, arguments
+from hardware_mcp.model.capabilities import ActionSpec, ValueSpec
+from hardware_mcp.model.policy import Action, Check
+from hardware_mcp.model.safety import Limit, SafetyFile
+
+OPTIONS = ("action_id", "reason", "dry_run", "wait_s")
+
+
+def check_capabilities(names: Vocabulary, hard: Mapping[str, Limit], node: Node) -> Iterator[Mistake]:
+    for name, spec in names.properties.items():
+        place = node.at("properties", name)
+        yield from _check_kind(name, spec, place)
+        if name == "args":
+            yield place.mistake("name_clash", "In conditions, args means the arguments. Rename the property.")
+        if spec.initial is not None:
+            yield from check_value(name, spec, spec.initial, place.at("initial"))
+    for name, action in names.actions.items():
+        place = node.at("actions", name)
+        if name in names.properties:
+            yield place.mistake("name_clash", f"{name} is both a property and an action. Rename one.")
+        yield from _check_parameters(name, action, hard, place.at("parameters"))
+        yield from _check_effects(names.writes[name], action, names, hard, place.at("effects"))
+
+
+def _check_kind(name: str, spec: ValueSpec, node: Node) -> Iterator[Mistake]:
+    if spec.resolution is not None and not spec.numeric:
+        yield node.at("resolution").mistake("invalid_value", f"{name} is no number, so it has no resolution.")
+    elif spec.type == "integer" and spec.resolution is not None and spec.resolution % 1:
+        yield node.at("resolution").mistake("invalid_value", f"The resolution of {name} must be whole.")
+    if spec.enum == []:
+        yield node.at("enum").mistake("invalid_value", f"The enum of {name} is empty.")
+    free = spec.model_copy(update={"enum": None})
+    for index, value in enumerate(spec.enum or ()):
+        yield from check_value(name, free, value, node.at("enum", index))
+
+
+def _check_parameters(
+    action: str, spec: ActionSpec, hard: Mapping[str, Limit], node: Node
+) -> Iterator[Mistake]:
+    for name, parameter in spec.parameters.items():
+        key = f"{action}.{name}"
+        if name in OPTIONS:
+            yield node.at(name).mistake(
+                "name_clash", f"{name} is an option of every call. Rename the parameter."
+            )
+        yield from _check_kind(key, parameter, node.at(name))
+        if parameter.default is not None:
+            yield from check_value(key, parameter, parameter.default, node.at(name, "default"), hard.get(key))
+
+
+def _check_effects(
+    write: Action, spec: ActionSpec, names: Vocabulary, hard: Mapping[str, Limit], node: Node
+) -> Iterator[Mistake]:
+    args = arguments([write])
+    for name, value in spec.effects.items():
+        place = node.at(name)
+        if name not in names.properties:
+            yield from names.unknown(name, "a property", names.properties, place)
+        elif not (isinstance(value, str) and value.startswith("args.")):
+            yield from check_value(name, names.properties[name], value, place, hard.get(name))
+        elif value not in args:
+            yield from names.unknown(value, f"an argument of {write.name}", args, place)
+        elif not alike(args[value], names.properties[name]):
+            yield place.mistake("invalid_value", f"{value} and {name} differ in type or unit.")
+
+
+def check_safe_states(
+    safety: SafetyFile, names: Vocabulary, hard: Mapping[str, Limit], node: Node
+) -> Iterator[Mistake]:
+    for values, place in (
+        (safety.e_stop.safe_state, node.at("e_stop", "safe_state")),
+        (safety.lease_end.set, node.at("lease_end", "set")),
+    ):
+        for name, value in values.items():
+            if name in names.settable:
+                yield from check_value(name, names.settable[name], value, place.at(name), hard.get(name))
+            else:
+                yield from names.unknown(name, "a settable property", names.settable, place.at(name))
+    action, place = safety.lease_end.invoke, node.at("lease_end", "invoke")
+    if action in names.actions:
+        parameters = names.actions[action].parameters
+        if needed := [k for k, v in parameters.items() if v.default is None and not v.optional]:
+            yield place.mistake(
+                "invalid_value", f"{action} needs {needed[0]}, which a lease's end cannot give."
+            )
+    elif action is not None:
+        yield from names.unknown(action, "an action", names.actions, place)
+
+
+def compile_actions(names: Vocabulary, node: Node, mistakes: list[Mistake]) -> dict[str, Action]:
+    actions = {}
+    for name, write in names.writes.items():
+        place, args = node.at("properties" if write.is_set else "actions", name), arguments([write])
+        checks = []
+        for index, each in enumerate(write.spec.preconditions):
+            if require := names.compile(
+                each.require, args, place.at("preconditions", index, "require"), mistakes
+            ):
+                checks.append(Check(require, each.hint))
+        text = write.spec.proof if isinstance(write.spec, ActionSpec) else None
+        proof = None if text is None else names.compile(text, args, place.at("proof"), mistakes)
+        actions[name] = replace(write, preconditions=tuple(checks), proof=proof)
+    return actions

@@ -1,0 +1,118 @@
+"""Loads a whole lab, from its folder or from an applied copy."""
+
+import ipaddress
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from hardware_mcp.catalog import contents, folders, instances, type_folder
+from hardware_mcp.catalog.folders import Folder
+from hardware_mcp.catalog.instances import Instance
+from hardware_mcp.catalog.mistakes import InvalidLab, Mistake
+from hardware_mcp.catalog.nodes import Node
+from hardware_mcp.catalog.plain_secrets import check_notification
+from hardware_mcp.catalog.type_folder import LoadedType
+from hardware_mcp.catalog.validation import validate
+from hardware_mcp.model import layout
+from hardware_mcp.model.cards import InstanceCard
+from hardware_mcp.model.errors import quoted, suggest
+from hardware_mcp.model.lab import LabFile
+from hardware_mcp.model.policy import LabPolicy
+
+_INSTANCE_FILES = ("instance.md", "connection.yaml", "relations.yaml", "experience.md")
+
+
+@dataclass(frozen=True)
+class LoadedLab:
+    policy: LabPolicy
+    manifest: bytes
+    """The settings, the instances and the hashes of their types. Its own hash is the policy's digest."""
+    types: Mapping[str, LoadedType]
+
+
+def load(root: Path) -> LoadedLab:
+    """The files as they stand. Raises InvalidLab."""
+    if not root.is_dir():
+        raise InvalidLab([Mistake(".", 1, "missing_file", f"There is no folder {root}.")])
+    mistakes: list[Mistake] = []
+    try:
+        top = Folder(root, "", (layout.SETTINGS, layout.TYPES, layout.INSTANCES), mistakes)
+        for name in (layout.TYPES, layout.INSTANCES):
+            Folder(root / name, name, (), mistakes).refuse_other_yaml("Each entry here is a folder.")
+        own = folders.subfolders(root / layout.TYPES)
+        types = {name: type_folder.load(path, mistakes) for name, path in own.items()}
+        units = [_instance(path, mistakes) for path in folders.subfolders(root / layout.INSTANCES).values()]
+        available = None if layout.TYPES in top.misnamed.values() else folders.type_folders(root)
+    except OSError as error:
+        raise InvalidLab([*mistakes, Mistake(".", 1, "unreadable", f"{error}.")]) from None
+    return assemble(root, top.read(layout.SETTINGS, required=False), units, types, available, mistakes)
+
+
+def _instance(path: Path, mistakes: list[Mistake]) -> Instance:
+    folder = Folder(path, f"{layout.INSTANCES}/{path.name}", _INSTANCE_FILES, mistakes)
+    folder.refuse_other_yaml("A unit's limits and interlocks belong in instance.md.")
+    return Instance(path.name, folder.read("instance.md"), folder.read("connection.yaml", required=False))
+
+
+def assemble(
+    root: Path,
+    settings_node: Node | None,
+    units: list[Instance],
+    types: dict[str, LoadedType],
+    available: Mapping[str, Path] | None,
+    mistakes: list[Mistake],
+) -> LoadedLab:
+    """`types` are loaded already; those in `available` are loaded when an instance names them."""
+    mistakes += instances.check_names([each.name for each in units])
+    for unit in units:
+        if unit.card_node and (card := validate(InstanceCard, unit.card_node, mistakes)):
+            if card.type not in types and available is not None:
+                if card.type in available:
+                    types[card.type] = type_folder.load(available[card.type], mistakes)
+                else:
+                    message = f"There is no type {quoted(card.type)}. {suggest(card.type, available)}"
+                    mistakes.append(unit.card_node.at("type").mistake("unknown_type", message))
+            unit.card, unit.type = card, types.get(card.type)
+        instances.read_connection(unit, mistakes)
+    neighbours = instances.Neighbours(units, mistakes)
+    devices = [instances.device_policy(each, neighbours, root, mistakes) for each in units]
+    settings = validate(LabFile, settings_node, mistakes) if settings_node else None
+    if settings and settings_node:
+        mistakes += _check_settings(settings, settings_node, units)
+    if mistakes:
+        raise InvalidLab(mistakes)
+    assert settings and settings_node
+    used = {each.card.type: each.type for each in units if each.card and each.type}
+    manifest = contents.encode(
+        {
+            "format": 1,
+            "settings": settings_node.data(),
+            "types": {name: each.digest for name, each in used.items()},
+            "devices": {each.name: each.data() for each in units},
+        }
+    )
+    policy = LabPolicy(
+        root, settings, {each.name: each for each in devices if each}, contents.digest(manifest)
+    )
+    return LoadedLab(policy, manifest, used)
+
+
+def _check_settings(settings: LabFile, node: Node, units: list[Instance]) -> Iterator[Mistake]:
+    http = settings.http
+    if not (_is_loopback(http.host) or http.tls or http.behind_tls_proxy) and node.intact("http"):
+        message = "Off loopback, tokens would cross the network in the clear. Set tls or behind_tls_proxy."
+        yield node.at("http", "host").mistake("insecure_http", message)
+    real = next((each.name for each in units if each.real), None)
+    if settings.simulation.speed > 1 and real:
+        message = f"Time cannot run faster in a lab with a real device, and {real} is one."
+        yield node.at("simulation", "speed").mistake("invalid_value", message)
+    if settings.notifications.urls:
+        for _, url in node.at("notifications", "urls").children():
+            yield from check_notification(url)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"

@@ -1,0 +1,128 @@
+"""Turns what a caller sent into the value that would reach the wire, or refuses it."""
+
+import math
+import re
+import sys
+from fractions import Fraction
+
+from hardware_mcp.model import units
+from hardware_mcp.model.capabilities import ValueSpec
+from hardware_mcp.model.errors import Refused, quoted, suggest
+from hardware_mcp.model.schema import Scalar
+
+MAX_INTEGER = 2**53
+"""Beyond this, JSON readers and limits no longer tell neighbouring integers apart."""
+MAX_NUMBER_TEXT = 100
+_MAX_NUMBER = int(sys.float_info.max) // 4
+# Not NFKC, which would read 10² as 102.
+_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {ord("−"): ord("-")}
+_QUANTITY = re.compile(r"([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?)(.*)", re.DOTALL)
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_TRUTH = dict.fromkeys(("true", "on", "yes", "1", "是"), True) | dict.fromkeys(
+    ("false", "off", "no", "0", "否"), False
+)
+
+
+def convert(name: str, spec: ValueSpec, raw: object) -> Scalar:
+    """The value of the declared kind and unit that `raw` clearly means. Nothing is clipped or guessed."""
+    try:
+        if spec.type == "boolean":
+            return _listed(spec, _boolean(raw))
+        return _listed(spec, _number(spec, raw) if spec.numeric else _string(spec, raw))
+    except ValueError as cause:
+        message = f"{name} cannot be {_shown(raw)}: {cause}."
+        raise Refused("invalid_argument", message, hint=_hint(spec, raw)) from None
+
+
+def _boolean(raw: object) -> bool:
+    value = _TRUTH.get(raw.translate(_NARROW).strip().lower()) if isinstance(raw, str) else raw
+    if not isinstance(value, bool):
+        raise ValueError("it is neither true nor false")
+    return value
+
+
+def _string(spec: ValueSpec, raw: object) -> str:
+    if spec.enum and type(raw) is int and abs(raw) <= MAX_INTEGER:
+        raw = str(raw)
+    if not isinstance(raw, str):
+        raise ValueError("it is not text")
+    if len(raw) > spec.max_length:
+        raise ValueError(f"it has {len(raw)} characters, and at most {spec.max_length} are allowed")
+    if unsafe := _UNSAFE.search(raw):
+        raise ValueError(f"it holds a line break or control character (U+{ord(unsafe[0]):04X})")
+    return raw
+
+
+def _number(spec: ValueSpec, raw: object) -> int | float:
+    if isinstance(raw, str):
+        number = _parse(raw, spec.unit)
+    elif isinstance(raw, bool) or not isinstance(raw, int | float):
+        raise ValueError("it is not a number")
+    elif isinstance(raw, int):
+        number = Fraction(raw)
+    elif math.isfinite(raw):
+        number = Fraction(str(raw))
+    else:
+        raise ValueError("it is not finite")
+    if spec.resolution is not None:
+        step = Fraction(str(spec.resolution))
+        steps = math.floor(abs(number) / step + Fraction(1, 2))
+        number = step * (steps if number > 0 else -steps)
+    if abs(number) > (MAX_INTEGER if spec.type == "integer" or isinstance(raw, int) else _MAX_NUMBER):
+        raise ValueError("it is too large")
+    if spec.type == "number":
+        # Adding zero turns -0.0, which an instrument would be sent as "-0", into 0.0.
+        return float(number) + 0.0
+    if number.denominator != 1:
+        raise ValueError("it is not a whole number" + (f" of {spec.unit}" if spec.unit else ""))
+    return int(number)
+
+
+def _parse(text: str, declared: str | None) -> Fraction:
+    if len(text) > MAX_NUMBER_TEXT:
+        raise ValueError(f"a number with its unit has at most {MAX_NUMBER_TEXT} characters")
+    match = _QUANTITY.fullmatch(text.translate(_NARROW).strip())
+    if match is None:
+        raise ValueError("it does not start with a finite number in digits")
+    number, rest = Fraction(match[1]), match[2]
+    if re.match(r",\s*\d", rest):
+        raise ValueError("a comma is ambiguous; use a point for decimals and do not group digits")
+    if re.match(r"[\s_'’.]+\d", rest):
+        raise ValueError("separated digits are ambiguous; write one number and do not group its digits")
+    if not rest:
+        return number
+    if not declared:
+        raise ValueError(f"it takes a plain number, without {quoted(rest.strip())}")
+    return units.convert(number, rest.strip(), declared)
+
+
+def _listed(spec: ValueSpec, value: Scalar) -> Scalar:
+    if spec.enum is None or value in spec.enum:
+        return value
+    if isinstance(value, str):
+        folded = value.strip().casefold()
+        alike = {each for each in spec.enum if isinstance(each, str) and each.casefold() == folded}
+        if len(alike) == 1:
+            return alike.pop()
+        if alike:
+            raise ValueError(f"only letter case tells {' from '.join(sorted(alike))}")
+    raise ValueError("it is not one of " + ", ".join(map(str, spec.enum)))
+
+
+def _shown(raw: object) -> str:
+    if isinstance(raw, int) and raw.bit_length() > 256:
+        return "an integer of over 75 digits"
+    if raw is None or isinstance(raw, bool):
+        return "null" if raw is None else str(raw).lower()
+    return quoted(raw) if isinstance(raw, int | float | str) else f"a {type(raw).__name__}"
+
+
+def _hint(spec: ValueSpec, raw: object) -> str:
+    if spec.enum is not None:
+        return suggest(raw if isinstance(raw, str) else "", map(str, spec.enum))
+    if spec.type == "boolean":
+        return "Give true or false."
+    if spec.type == "string":
+        return f"Give one line of text, of at most {spec.max_length} characters."
+    kind = "a whole number" if spec.type == "integer" else "a number"
+    return f'Give {kind} in {spec.unit}, or text such as "12 {spec.unit}".' if spec.unit else f"Give {kind}."
