@@ -1,6 +1,8 @@
 """The public interface for those who write a driver."""
 
+from hardware_mcp.driver.instrument import Instrument
 from hardware_mcp.driver.interface import Args, Context, Driver, LinkError, Result, Setup, Value
+from hardware_mcp.driver.link import Link
 from hardware_mcp.model.errors import DeviceFault, OutcomeUnknown, Refused
 
 __all__ = [
@@ -8,6 +10,8 @@ __all__ = [
     "Context",
     "DeviceFault",
     "Driver",
+    "Instrument",
+    "Link",
     "LinkError",
     "OutcomeUnknown",
     "Refused",

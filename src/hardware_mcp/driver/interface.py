@@ -7,6 +7,7 @@ from typing import Any, Literal, Protocol, runtime_checkable
 
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.protocol import TypeFiles
+from hardware_mcp.model.secrets import Secret
 
 Value = bool | int | float | str | None
 Args = Mapping[str, Any]
@@ -62,6 +63,14 @@ class Setup:
     clock: Clock
     """For physical time. A link's own timeouts are real time."""
     report: Reporter
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The free-form `settings` of connection.yaml, with each secret revealed."""
+        given = getattr(self.connection, "settings", {})
+        return {
+            key: each.reveal(self.lab) if isinstance(each, Secret) else each for key, each in given.items()
+        }
 
 
 class Context(Protocol):

@@ -1,0 +1,211 @@
+"""The driver that a `line` section describes."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from hardware_mcp.bridges.line.check import scope
+from hardware_mcp.bridges.line.options import Action, Command, LineOptions, Setter, ValueMap
+from hardware_mcp.bridges.line.values import Template, reading
+from hardware_mcp.driver import Args, Context, DeviceFault, Link, LinkError, Refused, Result, Setup, Value
+from hardware_mcp.driver.link import Unexpected
+from hardware_mcp.driver.pattern import Pattern
+from hardware_mcp.model.conditions import Condition, compile_condition
+from hardware_mcp.model.errors import quoted
+
+_POLL_S = 0.02
+
+
+class LineDriver:
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
+        self._capabilities = setup.files.capabilities
+        options: LineOptions = setup.files.options
+        self._options = options
+        self._errors = [Pattern(text) for text in options.errors]
+        self._meanings = {str(code): meaning for code, meaning in options.error_codes.items()}
+        self._queries = {
+            name: (Template(query.send).fill({}, {}), Pattern(query.expect), _seconds(query.timeout_ms))
+            for name, query in options.get.items()
+        }
+        self._alarms = [(alarm, self._condition(alarm.when)) for alarm in options.alarms]
+        self._raised: set[str] = set()
+        self._unfinished: dict[str, Args] = {}
+        unsolicited = [Pattern(text) for text in options.unsolicited]
+        self._link = Link(
+            setup,
+            terminator=options.terminator,
+            reply_terminator=options.reply_end,
+            timeout_s=options.timeout_ms / 1000,
+            gap_s=options.gap_ms / 1000,
+            encoding=options.encoding,
+            unsolicited=lambda line: any(each.match(line) is not None for each in unsolicited),
+        )
+
+    async def open(self) -> None:
+        await self._link.open()
+
+    async def close(self) -> None:
+        await self._link.close()
+
+    async def read(self, names: Sequence[str]) -> Mapping[str, Value]:
+        replies: dict[str, str | None] = {}
+        values: dict[str, Value] = {}
+        silence = None
+        for name in names:
+            command, _, timeout_s = self._queries[name]
+            if command not in replies:
+                replies[command] = None
+                try:
+                    accept = partial(self._answers, name)
+                    replies[command] = await self._link.query(command, accept=accept, timeout_s=timeout_s)
+                except Unexpected:
+                    pass
+                except LinkError as error:
+                    if error.lost:
+                        raise
+                    silence = error
+            reply = replies[command]
+            values[name] = None if reply is None or self._fault(reply) else self._value(name, reply)
+        if silence and not any(replies.values()):
+            raise silence
+        self._judge_alarms(values)
+        return values
+
+    async def act(self, name: str, args: Args, ctx: Context) -> Result:
+        write: Setter | Action = self._options.set.get(name) or self._options.actions[name]
+        maps = {"value": write.map} if isinstance(write, Setter) else write.maps
+        command = Template(write.send).fill(args, maps, self._options.reserved)
+        earlier = name in self._unfinished
+        self._unfinished[name] = args
+        try:
+            data = await self._send(command, write, maps, _seconds(write.timeout_ms))
+        except (LinkError, Refused, DeviceFault) as error:
+            if isinstance(error, LinkError) and error.sent:
+                raise
+            if not earlier:
+                self._unfinished.pop(name, None)
+            if isinstance(error, LinkError):
+                hint = "Check the instrument's power and cable, then try again."
+                raise Refused("device_offline", str(error), hint=hint) from None
+            raise
+        if write.until:
+            await ctx.until(write.until, stable_s=write.stable_ms / 1000)
+        self._unfinished.pop(name, None)
+        return Result(data, "signal" if write.until else "acknowledgement")
+
+    async def halt(self) -> None:
+        halt = self._options.halt
+        if halt is None:
+            raise DeviceFault("This instrument cannot be stopped over its link.", hint="Stop it by hand.")
+        command = Template(halt.send).fill({}, {})
+        unfinished = dict(self._unfinished)
+        accept = None if halt.expect is None else partial(self._acknowledges, Pattern(halt.expect), {})
+        reply = await self._link.halt(command, accept=accept, gap_s=_seconds(halt.gap_ms))
+        if reply is not None and (fault := self._fault(reply)):
+            raise fault
+        if halt.until:
+            await self._wait_for(self._condition(halt.until), {})
+        for name, args in unfinished.items():
+            if not halt.until and (busy := self._busy_signal(name)):
+                await self._wait_for(busy, args)
+            self._unfinished.pop(name, None)
+
+    async def feed(self) -> None:
+        if feed := self._options.feed:
+            await self._send(Template(feed.send).fill({}, {}), feed, {}, None)
+
+    async def _send(
+        self, command: str, spec: Command, maps: dict[str, ValueMap], timeout_s: float | None
+    ) -> dict[str, Value]:
+        """Write once, and give the fields of the reply."""
+        gap_s = _seconds(spec.gap_ms)
+        if spec.expect is None:
+            lines = await self._link.tell(command, listen=bool(self._errors), gap_s=gap_s)
+            for fault in filter(None, map(self._fault, lines)):
+                raise fault
+            for line in filter(None, lines):
+                raise Unexpected(f"The instrument answered {quoted(command)} with {quoted(line)}.")
+            return {}
+        expect = Pattern(spec.expect)
+        accept = partial(self._acknowledges, expect, maps)
+        reply = await self._link.ask(command, accept=accept, timeout_s=timeout_s, gap_s=gap_s)
+        if error := self._fault(reply):
+            raise error
+        return _fields(expect, maps, reply) or {}
+
+    def _acknowledges(self, expect: Pattern, maps: dict[str, ValueMap], line: str) -> bool:
+        if not line:
+            return not expect.text
+        return _fields(expect, maps, line) is not None or self._fault(line) is not None
+
+    def _answers(self, name: str, line: str) -> bool:
+        """Whether a line is the reply to a property's query, though perhaps one without a reading."""
+        expect = self._queries[name][1]
+        fields = expect.match(line) if line else None
+        if fields is not None and (
+            expect.has_fixed_text
+            or self._value(name, line) is not None
+            or fields["value"] in map(str, self._options.get[name].map)
+        ):
+            return True
+        return self._fault(line) is not None
+
+    def _value(self, name: str, line: str) -> Value:
+        expect = self._queries[name][1]
+        if (fields := expect.match(line)) is None:
+            return None
+        declared = self._capabilities.properties[name].type
+        return reading(fields["value"], expect.kinds["value"], declared, self._options.get[name].map)
+
+    def _fault(self, line: str) -> DeviceFault | None:
+        for pattern in self._errors:
+            if (fields := pattern.match(line)) is None:
+                continue
+            code = fields.get("code", line)
+            # A pattern such as "{code}" fits any line, so there only the listed codes are errors.
+            if pattern.has_fixed_text or code in self._meanings:
+                message = f"The instrument answered {quoted(line)}. {self._meanings.get(code, '')}"
+                return DeviceFault(message.strip(), device_codes=[code[:80]])
+        return None
+
+    def _judge_alarms(self, values: Mapping[str, Value]) -> None:
+        for alarm, when in self._alarms:
+            active = when.evaluate(values)
+            # A fault is reported for as long as it stands, so that a reset cannot hide it.
+            if active and (alarm.fault or alarm.code not in self._raised):
+                self._raised.add(alarm.code)
+                self._setup.report.alarm(alarm.code, alarm.message, fault=alarm.fault)
+            elif active is False and alarm.code in self._raised:
+                self._raised.remove(alarm.code)
+                if not alarm.fault:
+                    self._setup.report.clear(alarm.code)
+
+    def _busy_signal(self, name: str) -> Condition | None:
+        """An `until` that reads what the action brings about will never hold after a halt."""
+        until = (self._options.set.get(name) or self._options.actions[name]).until
+        if until is None:
+            return None
+        condition = self._condition(until, name)
+        action = self._capabilities.actions.get(name)
+        return None if condition.names & set(action.effects if action else [name]) else condition
+
+    def _condition(self, text: str, write: str | None = None) -> Condition:
+        return compile_condition(text, scope(self._capabilities, write))
+
+    async def _wait_for(self, condition: Condition, args: Args) -> None:
+        """The daemon sets the deadline."""
+        known = {f"args.{name}": value for name, value in args.items()}
+        names = sorted(condition.names & self._queries.keys())
+        while not condition.holds({**known, **await self.read(names)}):
+            await self._setup.clock.sleep(_POLL_S)
+
+
+def _fields(expect: Pattern, maps: dict[str, ValueMap], line: str) -> dict[str, Value] | None:
+    if (texts := expect.match(line)) is None:
+        return None
+    values = {name: reading(text, expect.kinds[name], None, maps.get(name)) for name, text in texts.items()}
+    return None if None in values.values() else values
+
+
+def _seconds(millis: int | None) -> float | None:
+    return None if millis is None else millis / 1000

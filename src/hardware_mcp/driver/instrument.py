@@ -1,0 +1,41 @@
+"""A base class for a driver.py, which then needs one method for each capability."""
+
+from collections.abc import Mapping, Sequence
+
+from hardware_mcp.driver.interface import Args, Context, Result, Setup, Value
+from hardware_mcp.model.errors import DeviceFault
+
+
+class Instrument:
+    """Calls `get_<property>()`, `set_<property>(ctx, value)` and `do_<action>(ctx, **args)`.
+
+    A `do_` method returns once the action has physically finished, with nothing, a dict or a `Result`.
+    """
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+
+    async def open(self) -> None:
+        pass
+
+    async def read(self, names: Sequence[str]) -> Mapping[str, Value]:
+        values: dict[str, Value] = {}
+        for name in names:
+            try:
+                values[name] = await getattr(self, f"get_{name}")()
+            except (DeviceFault, ValueError):
+                values[name] = None
+        return values
+
+    async def act(self, name: str, args: Args, ctx: Context) -> Result:
+        if name in self.setup.files.capabilities.properties:
+            done = await getattr(self, f"set_{name}")(ctx, args["value"])
+        else:
+            done = await getattr(self, f"do_{name}")(ctx, **args)
+        return done if isinstance(done, Result) else Result(done or {})
+
+    async def halt(self) -> None:
+        raise DeviceFault("This instrument cannot be stopped over its link.", hint="Stop it by hand.")
+
+    async def close(self) -> None:
+        pass

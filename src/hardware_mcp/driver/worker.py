@@ -1,0 +1,208 @@
+"""The daemon's side of a worker process, in which a blocking driver can hang, crash or print."""
+
+import asyncio
+import contextlib
+import itertools
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from hardware_mcp.driver.interface import Args, Context, LinkError, Result, Setup, Value
+from hardware_mcp.model.errors import DeviceFault, Json, OutcomeUnknown, Refused
+
+MAX_MESSAGE_BYTES = 16 * 1024 * 1024
+OPEN_TIMEOUT_S = 120.0
+CLOSE_TIMEOUT_S = 2.0
+MAX_SILENCES = 3
+_PROGRAM = Path(__file__).with_name("worker_process.py")
+
+
+def missing_module(module: str | None, extra: str | None) -> str:
+    if extra:
+        return f"The module {module} is missing: install hardware-mcp with its extra [{extra}]."
+    return f"The module {module} is missing: install it in the Python that runs this driver."
+
+
+class WorkerDriver:
+    """Runs the class `name` of `file` in a process of its own. It gets `options` as `setup.options`."""
+
+    def __init__(
+        self, setup: Setup, file: Path, name: str, *, extra: str | None = None, options: Json | None = None
+    ) -> None:
+        self._setup, self._file, self._name, self._extra = setup, file, name, extra
+        self._options = options or {}
+        self._timeout_s = getattr(setup.files.options, "timeout_ms", 2000) / 1000
+        self._process: asyncio.subprocess.Process | None = None
+        self._reader: asyncio.Task[None] | None = None
+        self._numbers = itertools.count()
+        self._calls: dict[int, asyncio.Queue[Json]] = {}
+        self._gone: str | None = "The worker has not started."
+        self._opened = False
+        self._overdue: set[int] = set()
+
+    async def open(self) -> None:
+        setup = self._setup
+        python = getattr(setup.connection, "interpreter", None) or sys.executable
+        if Path(python).name != python:
+            python = str(setup.lab / Path(python).expanduser())
+        start = {
+            "file": str(self._file),
+            "class": self._name,
+            "name": setup.name,
+            "serial": setup.serial,
+            "lab": str(setup.lab),
+            "speed": setup.clock.speed,
+            "settings": setup.settings,
+            "connection": setup.connection.model_dump(mode="json", exclude={"settings"}),
+            "options": self._options,
+            "properties": list(setup.files.capabilities.properties),
+        }
+        try:
+            pipe = asyncio.subprocess.PIPE
+            self._process = await asyncio.create_subprocess_exec(
+                python, "-B", str(_PROGRAM), stdin=pipe, stdout=pipe, limit=MAX_MESSAGE_BYTES
+            )
+            self._gone = None
+            self._reader = asyncio.create_task(self._listen(self._process))
+            async with asyncio.timeout(OPEN_TIMEOUT_S):
+                await self._call("open", start)
+        except BaseException as error:
+            await self.close()
+            if isinstance(error, Exception):
+                why = str(error) or f"It did not open within {OPEN_TIMEOUT_S:g} s."
+                raise LinkError(
+                    f"The driver did not start under {python}. {why}", sent=False, lost=True
+                ) from None
+            raise
+        self._opened = True
+
+    async def read(self, names: Sequence[str]) -> Mapping[str, Value]:
+        number = next(self._numbers)
+        try:
+            async with asyncio.timeout(self._timeout_s * max(1, len(names))):
+                values: dict[str, Value] = await self._call("read", {"names": list(names)}, number=number)
+                return values
+        except TimeoutError:
+            self._overdue.add(number)
+            message = "The driver gave no reading in time."
+            # Some libraries answer nothing while they move, and ending the process would not stop that.
+            if len(self._overdue) >= MAX_SILENCES and not self._acting:
+                self._drop("The driver hangs.")
+            raise LinkError(message, lost=self._gone is not None) from None
+
+    _acting = 0
+
+    async def act(self, name: str, args: Args, ctx: Context) -> Result:
+        self._acting += 1
+        try:
+            done = await self._call("act", {"name": name, "args": dict(args), "left_s": ctx.remaining_s}, ctx)
+        except LinkError as error:
+            if error.sent:
+                raise
+            raise Refused(
+                "device_offline", str(error), hint="Check the instrument, then try again."
+            ) from None
+        finally:
+            self._acting -= 1
+        return Result(done["data"], done["confirmed_by"])
+
+    async def halt(self) -> None:
+        await self._call("halt", {})
+
+    async def feed(self) -> None:
+        async with asyncio.timeout(self._timeout_s):
+            await self._call("feed", {})
+
+    async def close(self) -> None:
+        process, opened, self._opened = self._process, self._opened, False
+        if process is None or self._reader is None:
+            return
+        try:
+            if opened:
+                with contextlib.suppress(Exception):
+                    async with asyncio.timeout(CLOSE_TIMEOUT_S):
+                        await self._call("close", {})
+        finally:
+            self._drop("The driver was closed.")
+            await asyncio.wait([self._reader], timeout=CLOSE_TIMEOUT_S)
+
+    async def _call(
+        self, method: str, params: Json, ctx: Context | None = None, number: int | None = None
+    ) -> Any:
+        if self._gone:
+            raise LinkError(self._gone, sent=False, lost=True)
+        number = next(self._numbers) if number is None else number
+        inbox = self._calls[number] = asyncio.Queue()
+        try:
+            self._send({"id": number, "call": method, **params})
+            while "ask" in (message := await inbox.get()):
+                assert ctx is not None
+                await self._serve(number, message, ctx)
+        except BaseException:
+            self._send({"id": number, "call": "abandon"})
+            raise
+        finally:
+            del self._calls[number]
+        if "error" in message:
+            raise self._error(message["error"])
+        return message["result"]
+
+    async def _serve(self, number: int, message: Json, ctx: Context) -> None:
+        """What the action asks of its context. An error here ends the action on both sides."""
+        if message["ask"] == "progress":
+            ctx.progress(message["fraction"], message["message"])
+            return
+        if message["ask"] == "until":
+            await ctx.until(message["condition"], stable_s=message["stable_s"])
+        else:
+            ctx.checkpoint()
+        self._send({"id": number, "call": "resume"})
+
+    def _send(self, message: Json) -> None:
+        if not self._gone and self._process and self._process.stdin:
+            self._process.stdin.write(json.dumps(message, default=str).encode() + b"\n")
+
+    async def _listen(self, process: asyncio.subprocess.Process) -> None:
+        assert process.stdout is not None
+        reason = "The driver's process ended. The daemon's log has its last words."
+        try:
+            async for line in process.stdout:
+                # Whatever a launcher printed before the worker took the pipe over is not a message.
+                if line.startswith(b'{"'):
+                    self._deliver(json.loads(line))
+        except (ValueError, LookupError, TypeError):
+            reason = "The driver's process sent a message that is too large or damaged."
+        finally:
+            self._drop(reason)
+        await process.stdout.read()
+        await process.wait()
+
+    def _deliver(self, message: Json) -> None:
+        if "report" in message:
+            getattr(self._setup.report, message["report"])(*message["args"], **message["named"])
+        elif inbox := self._calls.get(message["id"]):
+            inbox.put_nowait(message)
+        if "result" in message:
+            self._overdue.clear()
+
+    def _drop(self, reason: str) -> None:
+        if self._gone:
+            return
+        self._gone = reason
+        if self._process and self._process.stdin:
+            self._process.stdin.close()
+            with contextlib.suppress(ProcessLookupError):
+                self._process.kill()
+        for inbox in self._calls.values():
+            inbox.put_nowait({"error": {"kind": "LinkError", "args": [reason], "named": {"lost": True}}})
+        if self._opened:
+            self._setup.report.lost(reason)
+
+    def _error(self, error: Json) -> Exception:
+        if error["kind"] == "missing":
+            return LinkError(missing_module(error["args"][0], self._extra), lost=True)
+        kinds = {each.__name__: each for each in (Refused, DeviceFault, OutcomeUnknown, LinkError)}
+        made: Exception = kinds.get(error["kind"], RuntimeError)(*error["args"], **error["named"])
+        return made
