@@ -1,0 +1,1 @@
+"""Lessons: list, analyze, confirm, reject, promote and search."""

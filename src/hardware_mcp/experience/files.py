@@ -1,0 +1,175 @@
+"""Where lessons are kept. Entries are only ever appended, so no write can undo a person's edit."""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from hardware_mcp.experience.entries import Entry, render
+from hardware_mcp.experience.parsing import Document, parse
+from hardware_mcp.experience.words import folded
+from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.layout import INSTANCES, TYPES
+from hardware_mcp.model.policy import DevicePolicy, HardwareType
+
+FILE = "experience.md"
+SHIPPED_TYPES = "TypeExperience"
+"""The lab's folder for what it has learnt about types that ship with the package."""
+MAX_FILE_BYTES = 32 * 2**20
+_NOT_UTF8 = "It is not UTF-8 text. Save it as UTF-8."
+
+
+@dataclass(frozen=True)
+class Lesson:
+    entry: Entry
+    file: Path
+
+
+def stamp(file: Path) -> str:
+    """Changes when the file does. Empty if there is none."""
+    try:
+        status = file.stat()
+    except OSError:
+        return ""
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def text_of(file: Path) -> str:
+    """Raises OSError or ValueError, with a reason for a person."""
+    if file.stat().st_size > MAX_FILE_BYTES:
+        raise ValueError(f"It is larger than {MAX_FILE_BYTES // 2**20} MiB.")
+    text = file.read_text(encoding="utf-8-sig", errors="replace")
+    if "\0" in text:
+        raise ValueError(_NOT_UTF8)
+    return text
+
+
+def read(file: Path) -> Document:
+    try:
+        text = text_of(file)
+    except FileNotFoundError:
+        return Document()
+    except (OSError, ValueError) as error:
+        return Document(warnings=[(1, "unreadable", str(error))])
+    document = parse(text)
+    if (at := text.find("\ufffd")) >= 0:
+        document.warnings.insert(0, (text.count("\n", 0, at) + 1, "unreadable", _NOT_UTF8))
+    return document
+
+
+def warnings(lab: Path) -> list[Json]:
+    """Half-written entries and unreadable files, as `{file, line, code, message}`."""
+    return [
+        {"file": shown(lab, file), "line": line, "code": code, "message": message}
+        for folder in (TYPES, SHIPPED_TYPES, INSTANCES)
+        for file in sorted(lab.glob(f"{folder}/*/{FILE}"))
+        for line, code, message in read(file).warnings
+    ]
+
+
+def shown(lab: Path, file: Path) -> str:
+    return (file.relative_to(lab) if file.is_relative_to(lab) else file).as_posix()
+
+
+def append(file: Path, entry: Entry) -> None:
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with file.open("a+b") as out:
+            out.seek(0)
+            before = out.read().decode("utf-8")
+            text = ("\n" if before.endswith("\n") else "\n\n") if before else "# Experience\n\n"
+            text += render(entry)
+            out.write(text.replace("\n", "\r\n" if "\r\n" in before else "\n").encode("utf-8"))
+            out.flush()
+            os.fsync(out.fileno())
+    except UnicodeDecodeError:
+        raise Refused("unavailable", f"{file} is not UTF-8 text.", hint="Save it as UTF-8.") from None
+    except OSError as error:
+        raise Refused("unavailable", f"{file} cannot be written: {error}", hint="Try again.") from None
+
+
+class Shelf:
+    """A lab's lessons as they stand now. A file is parsed again only when it has changed."""
+
+    def __init__(self, lab: Path) -> None:
+        self.lab = lab
+        self._documents: dict[Path, tuple[str, Document]] = {}
+        self._lessons: dict[tuple[Path, ...], tuple[list[str], list[Lesson]]] = {}
+
+    def type_folder(self, type_: HardwareType) -> Path:
+        """Where the lab writes about a type."""
+        return self.lab / SHIPPED_TYPES / type_.name if type_.shipped else type_.source
+
+    def type_files(self, type_: HardwareType) -> tuple[Path, ...]:
+        return type_.source / FILE, self.lab / SHIPPED_TYPES / type_.name / FILE
+
+    def files(self, device: DevicePolicy) -> tuple[Path, ...]:
+        return *self.type_files(device.type), device.source / FILE
+
+    def document(self, file: Path) -> Document:
+        now, known = stamp(file), self._documents.get(file)
+        if known is None or known[0] != now:
+            known = self._documents[file] = now, read(file)
+        return known[1]
+
+    def lessons(self, files: tuple[Path, ...]) -> list[Lesson]:
+        """Those in force, oldest first."""
+        now, known = list(map(stamp, files)), self._lessons.get(files)
+        if known is None or known[0] != now:
+            every = [Lesson(entry, file) for file in files for entry in self.document(file).entries]
+            known = self._lessons[files] = now, list(_in_force(reversed(every)))[::-1]
+        return known[1]
+
+    def version(self, type_: HardwareType) -> str:
+        cards = {type_.source / "type.md", self.type_folder(type_) / "type.md"}
+        return max(filter(None, map(_version_in, cards)), key=_figures, default=type_.card.version)
+
+    def raise_version(self, type_: HardwareType) -> str:
+        raised, count = re.subn(r"\d+(?=\D*$)", lambda last: str(int(last[0]) + 1), self.version(type_))
+        raised += "" if count else ".1"
+        file = self.type_folder(type_) / "type.md"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        draft = file.with_name(".type.md.new")
+        while True:
+            before = stamp(file)
+            text = file.read_bytes().decode("utf-8") if before else "---\n---\n"
+            draft.write_bytes(_with_version(text, raised).encode("utf-8"))
+            if stamp(file) == before:
+                draft.replace(file)
+                return raised
+
+
+def _in_force(newest_first: Iterable[Lesson]) -> Iterable[Lesson]:
+    ended: set[str] = set()
+    seen: set[tuple[str, ...]] = set()
+    for lesson in newest_first:
+        entry = lesson.entry
+        # A promoted lesson also stands in the file of the unit that it came from.
+        content = (entry.key, entry.phenomenon, entry.conclusion, entry.recommendation)
+        if not (entry.retires or entry.key in ended or content in seen):
+            yield lesson
+        seen.add(content)
+        ended.update(folded(title) for title in (entry.replaces, entry.retires) if title)
+
+
+# Only within the frontmatter, and only the value, so that every other byte stays as it was typed.
+_VERSION = re.compile(r"""\A\W*?---.*\n(?:(?!---).*\n)*?["']?version["']?[ \t]*:[ \t]*["']?([^\s"'#]+)""")
+
+
+def _version_in(card: Path) -> str | None:
+    try:
+        found = _VERSION.match(text_of(card))
+    except (OSError, ValueError):
+        return None
+    return found[1] if found else None
+
+
+def _with_version(text: str, version: str) -> str:
+    if found := _VERSION.match(text):
+        return text[: found.start(1)] + version + text[found.end(1) :]
+    return re.sub(r"---[ \t]*(\r?\n)", lambda top: f'{top[0]}version: "{version}"{top[1]}', text, count=1)
+
+
+def _figures(version: str) -> list[int]:
+    return [int(figure) for figure in re.findall(r"\d{1,18}", version)]
