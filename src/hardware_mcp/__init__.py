@@ -1,1 +1,23 @@
 """The layer between AI agents and laboratory hardware."""
+
+# Every command imports this package, so it imports nothing until a name is used; not even `typing`.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from hardware_mcp.client.asynchronous import AsyncLab
+    from hardware_mcp.client.lab import Lab
+    from hardware_mcp.model.errors import DeviceFault, LabError, OutcomeUnknown, Refused
+
+__all__ = ["AsyncLab", "DeviceFault", "Lab", "LabError", "OutcomeUnknown", "Refused"]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from importlib import import_module
+
+        home = {"Lab": "client.lab", "AsyncLab": "client.asynchronous"}.get(name, "model.errors")
+        return getattr(import_module(f"{__name__}.{home}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -59,7 +59,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    call = Call(json="--json" in _split(words)[0], stdout=sys.stdout)
+    # Only protocol messages may reach the output of `hwmcp mcp`.
+    call = Call(json="--json" in _split(words)[0] and words[0] != "mcp", stdout=sys.stdout)
     try:
         with contextlib.closing(call):
             return _run(call, words)
@@ -150,7 +151,7 @@ def _split(words: list[str]) -> tuple[list[str], list[str]]:
 def _fail(call: Call, error: LabError, code: int | None) -> int:
     answer = error.answer() if isinstance(error, Refused) else error.record
     answer = answer or {"status": "failed", "error": error.to_json()}
-    if call.json and not call.speaks_protocol:
+    if call.json:
         call.emit(answer)
     else:
         from hardware_mcp.cli import display

@@ -12,17 +12,17 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
-from hardware_mcp.client import folder
+from hardware_mcp.client import folder, local
 from hardware_mcp.model.errors import Json, Refused, quoted
 
 if TYPE_CHECKING:
     from hardware_mcp.client.lab import Lab
+    from hardware_mcp.client.link import Link
 
 Argument = tuple[tuple[str, ...], dict[str, Any]]
 Show = Callable[[Json], object]
@@ -56,10 +56,8 @@ class Call:
         self.program: list[str] = []
         """What follows `--`, for a command that `runs_program`."""
         self.if_interrupted = "Whatever had been started goes on; `hwmcp history` shows it."
-        self.speaks_protocol = False
-        """Standard output is not for results, so errors go to standard error even with --json."""
-        self.token = os.environ.get("HWMCP_TOKEN", "").strip() or None
-        self._lab: Lab | None = None
+        self.token = local.presented_token()
+        self._link: Link | None = None
 
     @property
     def root(self) -> Path:
@@ -72,18 +70,23 @@ class Call:
         return self.root if folder.named(self.args.lab) else folder.nearest()
 
     @property
-    def lab(self) -> Lab:
-        """The SDK's connection, which starts the daemon if none runs."""
-        if self._lab is None:
-            from hardware_mcp.client.lab import Lab
+    def link(self) -> Link:
+        """The SDK's way to the daemon, which starts it if none runs."""
+        if self._link is None:
             from hardware_mcp.client.link import link_to
 
-            self._lab = Lab(link_to(self.args.lab, self.args.agent, self.token, via="cli"))
-        return self._lab
+            self._link = link_to(self.args.lab, self.args.agent, self.token, via="cli")
+        return self._link
+
+    @property
+    def lab(self) -> Lab:
+        from hardware_mcp.client.lab import Lab
+
+        return Lab(self.link)
 
     def ask(self, operation: str, /, **params: object) -> Json:
         """One operation of the daemon. Parameters that are None are left out; a refusal is raised."""
-        return self.lab.call(operation, **params)
+        return self.link.call(operation, params)
 
     def ask_as_operator(self, operation: str, /, **params: object) -> Json:
         self.need_token()
@@ -132,9 +135,9 @@ class Call:
         self.stdout.flush()
 
     def close(self) -> None:
-        if self._lab is not None:
-            self._lab.close()
-            self._lab = None
+        if self._link is not None:
+            self._link.close()
+            self._link = None
 
 
 Run = Callable[[Call], Outcome]

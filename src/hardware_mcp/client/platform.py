@@ -125,6 +125,24 @@ def is_alive(pid: int) -> bool:
         return True
 
 
+def has_ended(pid: int) -> bool:
+    """Also true of a process that only waits for its parent to reap it, which may be never."""
+    if not is_alive(pid):
+        return True
+    if sys.platform == "win32":
+        return False
+    if sys.platform == "linux":
+        try:
+            return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"Z")
+        except OSError:
+            return False
+    else:
+        import subprocess
+
+        state = subprocess.run(["/bin/ps", "-o", "stat=", "-p", str(pid)], capture_output=True, check=False)
+        return state.stdout.strip().startswith(b"Z")
+
+
 def is_terminal(stream: TextIO | None) -> bool:
     """Whether a person can type into it. On Windows `isatty` is true of NUL too."""
     if stream is None or not stream.isatty():

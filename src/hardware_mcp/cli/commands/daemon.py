@@ -1,0 +1,78 @@
+"""Commands about the daemon: serve, status and shutdown."""
+
+import contextlib
+from pathlib import Path
+
+from hardware_mcp.cli import display
+from hardware_mcp.cli.command import Call, Outcome, argument, command
+from hardware_mcp.client import folder, local
+from hardware_mcp.model.errors import Json, Refused
+
+
+def port(text: str) -> int:
+    if not 0 <= int(text) <= 65535:
+        raise ValueError(text)
+    return int(text)
+
+
+@command("serve", argument("--port", type=port, metavar="N", help="for HTTP; 0 picks a free one"))
+def serve(call: Call) -> Outcome:
+    """Run the lab's daemon in the foreground."""
+    root = call.root
+    from hardware_mcp.server import daemon
+
+    daemon.run(root, call.args.port, lambda listening: call.emit(listening, _show_status))
+    return Outcome(None)
+
+
+@command("status")
+def status(call: Call) -> Outcome:
+    """Say whether the lab's daemon runs, and where. Starts nothing."""
+    if url := _url(call):
+        try:
+            call.link.call("ping", {})
+        except Refused as error:
+            if error.code != "unavailable":
+                raise
+            return Outcome({"running": False, "url": None, "pid": None}, _show_status)
+        return Outcome({"running": True, "url": url, "pid": None}, _show_status)
+    return Outcome(status_of(call.root), _show_status)
+
+
+def status_of(root: Path) -> Json:
+    daemon = local.running(root)
+    # After a crash, the process id may belong to something else.
+    if daemon:
+        with contextlib.suppress(OSError):
+            local.Lines(daemon["port"]).close()
+            return {"running": True, "url": daemon["url"], "pid": daemon["pid"]}
+    return {"running": False, "url": None, "pid": None}
+
+
+def _url(call: Call) -> str | None:
+    name = folder.named(call.args.lab)
+    return name if name and folder.is_url(name) else None
+
+
+def _show_status(data: Json) -> None:
+    if data["url"]:
+        display.say("The daemon runs at", data["url"], data["pid"] and f"as process {data['pid']}")
+    else:
+        display.say("The daemon is not running.")
+
+
+@command("shutdown", argument("--force", action="store_true", help="halt running work"))
+def shutdown(call: Call) -> Outcome:
+    """End the daemon, once it has made the lab safe (operator)."""
+    from hardware_mcp.client.starting import wait_until_gone
+
+    call.need_token()
+    before = {"running": True, "pid": None} if _url(call) else status_of(call.root)
+    answer: Json = {}
+    if before["running"]:
+        answer = call.link.call("shutdown", {"force": call.args.force}, start=False)
+        call.close()
+    if before["pid"]:
+        wait_until_gone(call.root, before["pid"])
+    words = "The daemon is ending." if _url(call) else "The daemon is not running."
+    return Outcome({**answer, "running": False}, lambda _: display.say(words))

@@ -1,0 +1,97 @@
+"""Commands about the lab's files: init, check, apply and audit."""
+
+from pathlib import Path
+
+from hardware_mcp.cli import display
+from hardware_mcp.cli.command import Call, Outcome, argument, command
+from hardware_mcp.client import folder
+from hardware_mcp.model.errors import Json, Refused
+
+
+@command("init")
+def init(call: Call) -> Outcome:
+    """Make a lab, apply what is there and print the first operator token."""
+    from hardware_mcp.server.wiring import initialise
+
+    if folder.named(call.args.lab):
+        root = folder.find(call.args.lab, must_exist=False)
+    else:
+        root = folder.nearest() or Path.cwd().resolve()
+    root.mkdir(parents=True, exist_ok=True)
+    return Outcome({"operator_token": initialise(root), "lab": str(root)}, _show_init)
+
+
+def _show_init(data: Json) -> None:
+    display.say("The lab in", data["lab"], "is ready. Its operator token is shown only this once:")
+    display.say(data["operator_token"], style="bold")
+    display.say("Keep it where no agent can read it. Operator commands ask for it, or read HWMCP_TOKEN.")
+
+
+@command("check")
+def check(call: Call) -> Outcome:
+    """Report every mistake in the lab's files, with file and line."""
+    from hardware_mcp import catalog
+
+    errors = [mistake.to_json() for mistake in catalog.check(call.root)]
+    return Outcome({"valid": not errors, "errors": errors}, _show_check, 1 if errors else 0)
+
+
+def _show_check(data: Json) -> None:
+    for each in data["errors"]:
+        display.say(f"{each['file']}:{each['line']}:", each["message"], f"[{each['code']}]")
+    display.say("The lab's files are valid." if data["valid"] else f"Mistakes: {len(data['errors'])}.")
+
+
+@command("apply", argument("--yes", action="store_true", help="do not ask"))
+def apply(call: Call) -> Outcome:
+    """Show how the files differ from what is enforced, and enforce them (operator)."""
+    preview = call.ask_as_operator("apply")
+    changes = preview["changes"]
+    if not (call.json and call.args.yes):
+        _show_changes(changes, stderr=call.json)
+    if changes and not call.args.yes and not (call.at_terminal and call.confirm("Apply this?")):
+        declined = Refused(
+            "not_permitted", "Nothing was applied.", hint="Confirm at a terminal, or add --yes."
+        )
+        declined.record = {**declined.answer(), "changes": changes}
+        raise declined
+    # By digest: an edit made since the preview is not applied unseen.
+    answer = call.ask("apply", digest=preview["digest"])
+    return Outcome(answer, lambda _: display.say("Applied." if changes else "Nothing has changed."))
+
+
+def _show_changes(changes: list[Json], *, stderr: bool) -> None:
+    for loosens, title in ((True, "LOOSENED"), (False, "Changed")):
+        rows = [
+            [display.one_line(each[key]) for key in ("device", "what", "before", "after")]
+            for each in changes
+            if each["loosens"] == loosens
+        ]
+        display.table(["Device", "What", "Before", "After"], rows, title=title, stderr=stderr)
+
+
+@command("audit verify", argument("--head", help="a head noted earlier, to find a tail that was cut off"))
+def verify(call: Call) -> Outcome:
+    """Check the journal's hash chain."""
+    from hardware_mcp.journal import audit
+
+    report = audit.verify(call.root, call.args.head)
+    return Outcome(report, _show_audit, 0 if report["valid"] else 1)
+
+
+def _show_audit(report: Json) -> None:
+    display.table(["Row", "Fault"], [[each["seq"], each["message"]] for each in report["errors"]])
+    if report["valid"]:
+        display.say(f"The journal's {report['rows']} rows are intact. Note this head somewhere else:")
+        display.say(report["head"])
+    else:
+        display.say("The journal has been altered or damaged.", style="red")
+
+
+@command("audit rebuild-logs")
+def rebuild_logs(call: Call) -> Outcome:
+    """Write every device's log folder again from the journal."""
+    from hardware_mcp.journal import logfiles
+
+    logfiles.rebuild(call.root)
+    return Outcome({"rebuilt": True}, lambda _: display.say("The logs have been written again."))

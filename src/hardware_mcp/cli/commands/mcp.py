@@ -1,0 +1,28 @@
+"""`hwmcp mcp`."""
+
+import os
+import sys
+
+from hardware_mcp.cli.command import Call, Outcome, argument, command, listed
+from hardware_mcp.client import local
+from hardware_mcp.client.pipe import Pipe
+
+NARROWING = (
+    argument("--read-only", action="store_true", help="offer only the tools that change nothing"),
+    argument("--allow", metavar="CATEGORY,...", action="append", help="only these categories of action"),
+)
+
+
+@command("mcp", *NARROWING)
+def mcp(call: Call) -> Outcome:
+    """Be an MCP server on standard input and output."""
+    agent = local.named_agent(call.args.agent)
+    caller = {
+        "token": call.token,
+        # The daemon knows a made-up name by this form.
+        "agent": f"mcp-{os.urandom(6).hex()}" if agent is None else agent,
+        "read_only": call.args.read_only,
+        "allow": listed(call.args.allow),
+    }
+    Pipe(call.root, caller, call.stdout.buffer).run(sys.stdin.buffer)
+    return Outcome(None)

@@ -1,0 +1,200 @@
+"""`hwmcp mcp`: a pipe between stdio and the MCP server in the daemon, which outlasts a restart of it."""
+
+import contextlib
+import json
+import threading
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from hardware_mcp.client import local
+from hardware_mcp.model.errors import Json, LabError
+
+_DRAIN_S = 3.0
+_REATTACH_S = 0.25
+_LISTEN = "subscriptions/listen"
+_REPLAY = "hwmcp-replay-"
+_PARSE_ERROR, _INVALID_REQUEST, _INTERNAL_ERROR = -32700, -32600, -32603
+_LOST = (
+    "The lab's daemon was lost during this call, which may have been carried out. "
+    "Repeat it with the same action_id, never with a new one."
+)
+
+
+class Pipe:
+    def __init__(self, root: Path, caller: Json, output: BinaryIO) -> None:
+        self._root = root
+        self._caller = {**caller, "protocol": "mcp", "via": "mcp"}
+        self._output = output
+        self._writing = threading.Lock()
+        self._ended = threading.Event()
+        self._attaching = threading.Lock()
+        """Held to change the connection or to send on it. Delivering an answer never needs it."""
+        self._lines: local.Lines | None = None
+        self._settled = threading.Condition()
+        """Guards the two below."""
+        self._asked: dict[object, Json] = {}
+        self._session: dict[str, Json] = {}
+        """What a new daemon has to be told again, in order."""
+        self._relistening: set[object] = set()
+
+    def run(self, requests: BinaryIO) -> None:
+        """Until `requests` ends. Raises Refused if the caller is not accepted at the start."""
+        with self._attaching:
+            self._attach(start=True)
+        try:
+            while not self._ended.is_set() and (line := requests.readline(local.MAX_REQUEST_BYTES)):
+                if len(line) == local.MAX_REQUEST_BYTES and not line.endswith(b"\n"):
+                    self._refuse_long(line, requests)
+                elif line := line.removeprefix(b"\xef\xbb\xbf").strip():
+                    self._take(line)
+            with self._settled:
+                self._settled.wait_for(lambda: self._ended.is_set() or not self._in_flight(), _DRAIN_S)
+        finally:
+            with self._writing:
+                self._ended.set()
+            if lines := self._lines:
+                local.hang_up(lines.socket)
+
+    def _take(self, line: bytes) -> None:
+        try:
+            message = json.loads(line.decode())
+        except (ValueError, RecursionError):
+            return self._fail(None, _PARSE_ERROR, "A line is not JSON in UTF-8.")
+        if not isinstance(message, dict) or not isinstance(message.get("id"), str | int | None):
+            return self._fail(
+                None, _INVALID_REQUEST, "A message is one object, whose id is text or a number."
+            )
+        is_request = "method" in message and message.get("id") is not None
+        with self._attaching:
+            if self._lines is None and is_request and not self._attach_for(message):
+                return None
+            self._note(message, is_request)
+            if self._lines is not None:
+                # If this fails, the delivering thread finds the connection closed and answers.
+                with contextlib.suppress(OSError):
+                    self._lines.socket.sendall(line + b"\n")
+        return None
+
+    def _attach_for(self, request: Json) -> bool:
+        """False if the request has been answered here instead."""
+        if request["method"] == "ping":
+            # A client's heartbeat is no reason to undo an operator's shutdown.
+            self._write(_line({"jsonrpc": "2.0", "id": request["id"], "result": {}}))
+            return False
+        try:
+            self._attach(start=True)
+        except LabError as error:
+            self._fail(request["id"], _INTERNAL_ERROR, f"{error.message} {error.hint}")
+            return False
+        return True
+
+    def _note(self, message: Json, is_request: bool) -> None:
+        with self._settled:
+            if is_request:
+                self._asked[message["id"]] = message
+            elif message.get("method") == "notifications/initialized":
+                self._session["initialized"] = message
+            elif message.get("method") == "notifications/cancelled":
+                self._asked.pop(_param(message, "requestId"), None)
+
+    def _attach(self, *, start: bool) -> None:
+        lines = self._lines = local.dial(self._root, self._caller, start=start)
+        with self._settled:
+            told = sorted(self._session.items(), key=lambda item: item[0] != "initialize")
+            again = [{**each, "id": _REPLAY + key} if "id" in each else each for key, each in told]
+            # All that is still open are listening requests, whose answer is a stream.
+            again += self._asked.values()
+            self._relistening = set(self._asked)
+        threading.Thread(target=self._deliver, args=(lines,), daemon=True).start()
+        with contextlib.suppress(OSError):
+            lines.socket.sendall(b"".join(map(_line, again)))
+
+    def _deliver(self, lines: local.Lines) -> None:
+        with contextlib.suppress(OSError, ValueError):
+            while True:
+                self._pass_on(lines.read())
+        local.hang_up(lines.socket)
+        with self._attaching, self._settled:
+            lines.close()
+            self._lines = None
+            for key in self._in_flight():
+                del self._asked[key]
+                self._fail(key, _INTERNAL_ERROR, _LOST)
+            self._settled.notify_all()
+        self._reattach()
+
+    def _pass_on(self, line: bytes) -> None:
+        message = json.loads(line)
+        key = message.get("id")
+        if message.get("method") == "notifications/subscriptions/acknowledged":
+            key = message["params"].get("_meta", {}).get("io.modelcontextprotocol/subscriptionId")
+            if key not in self._relistening:
+                self._write(line)
+        elif "method" in message:
+            self._write(line)
+        elif not str(key).startswith(_REPLAY):
+            with self._settled:
+                request = self._asked.pop(key, None)
+                self._write(line)
+                if request and "result" in message:
+                    self._remember(request)
+                self._settled.notify_all()
+
+    def _remember(self, request: Json) -> None:
+        method = request["method"]
+        if method in ("initialize", "logging/setLevel"):
+            self._session[method] = request
+        elif method == "resources/subscribe":
+            self._session[f"uri {_param(request, 'uri')}"] = request
+        elif method == "resources/unsubscribe":
+            self._session.pop(f"uri {_param(request, 'uri')}", None)
+
+    def _reattach(self) -> None:
+        """A lease lasts only while its holder is attached. Only a request starts a daemon, though."""
+        while not self._ended.wait(_REATTACH_S):
+            with self._attaching:
+                try:
+                    if self._lines is None:
+                        self._attach(start=False)
+                    return
+                except LabError as error:
+                    if error.code != "unavailable":
+                        return
+
+    def _in_flight(self) -> list[object]:
+        return [key for key, request in self._asked.items() if request["method"] != _LISTEN]
+
+    def _refuse_long(self, line: bytes, requests: BinaryIO) -> None:
+        import re
+
+        head, tail = line[:400], line[-400:]
+        while line and not line.endswith(b"\n"):
+            line = requests.readline(local.MAX_REQUEST_BYTES)
+            tail = (tail + line)[-400:]
+        # Clients write the id before the parameters or last of all. Without it they would wait in vain.
+        named = rb'"id"\s*:\s*(0|-?[1-9]\d*|"[\w.:-]*")\s*'
+        found = re.match(rb"\s*\{[^{\[]*?" + named + b",", head) or re.search(named + rb"\}\s*$", tail)
+        key = json.loads(found[1]) if found else None
+        self._fail(key, _INVALID_REQUEST, "The request is larger than 1 MiB. Nothing was done.")
+
+    def _fail(self, key: object, code: int, message: str) -> None:
+        self._write(_line({"jsonrpc": "2.0", "id": key, "error": {"code": code, "message": message}}))
+
+    def _write(self, line: bytes) -> None:
+        with self._writing:
+            if not self._ended.is_set():
+                try:
+                    self._output.write(line)
+                    self._output.flush()
+                except OSError:
+                    self._ended.set()
+
+
+def _line(message: Json) -> bytes:
+    return json.dumps(message).encode() + b"\n"
+
+
+def _param(message: Json, name: str) -> Any:
+    params = message.get("params")
+    value = params.get(name) if isinstance(params, dict) else None
+    return value if isinstance(value, str | int) else None

@@ -1,0 +1,64 @@
+"""The daemon's answers, and the exceptions that carry them."""
+
+import json
+from typing import Any, TypeVar
+
+from hardware_mcp.model.errors import DeviceFault, Json, LabError, OutcomeUnknown, Refused
+
+E = TypeVar("E", bound=LabError)
+
+
+class Record(dict[str, Any]):
+    """A JSON object whose keys are also attributes: `record["status"]` or `record.status`."""
+
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(f"{name!r} is not among {', '.join(self)}") from None
+
+
+def parse(text: bytes) -> Record:
+    """Raises ValueError unless it is a JSON object."""
+    found = json.loads(text, object_hook=Record)
+    if not isinstance(found, Record):
+        raise ValueError("not a JSON object")
+    return found
+
+
+def carrying(error: E, status: str, **known: object) -> E:
+    """Gives an error that arose on this side a record like the daemon's."""
+    error.record = Record(known, status=status, error=Record(error.to_json()))
+    return error
+
+
+def refusal(code: str, message: str, *, hint: str) -> Refused:
+    return carrying(Refused(code, message, hint=hint), "refused")
+
+
+def error_of(record: Json) -> LabError | None:
+    """What the SDK raises for a record, if anything."""
+    status = record.get("status")
+    if status not in ("refused", "failed", "cancelled", "unknown"):
+        return None
+    said = record.get("error") or {}
+    code, message = said.get("code", status), said.get("message", f"The action is {status}.")
+    hint, origin = said.get("hint") or "", said.get("origin")
+    error: LabError
+    if status == "refused":
+        error = Refused(code, message, hint=hint, origin=origin)
+    elif status == "unknown":
+        error = OutcomeUnknown(message, code=code, hint=hint, origin=origin)
+    else:
+        codes = (record.get("result") or {}).get("device_codes", ())
+        error = DeviceFault(message, code=code, hint=hint, origin=origin, device_codes=codes)
+    error.record = record
+    return error
+
+
+def unless_refused(answer: Record) -> Record:
+    if answer.get("status") == "refused" and (error := error_of(answer)):
+        raise error
+    return answer

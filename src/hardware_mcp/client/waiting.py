@@ -1,0 +1,96 @@
+"""Waiting for as long as the caller likes, out of the daemon's bounded waits. Nothing is ever sent again."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from hardware_mcp.client.link import Link, out_of_sight, pause
+from hardware_mcp.client.record import Record, refusal
+from hardware_mcp.model.errors import Refused, quoted
+
+UNSETTLED = ("running", "awaiting_approval")
+_STEP_S = 50.0
+# A condition's `stable_s` has to pass within one call.
+_CONDITION_STEP_S = 3600.0
+_RETRY_S = 0.25
+
+
+class Deadline:
+    def __init__(self, wait_s: float | None) -> None:
+        if wait_s is not None and not (isinstance(wait_s, int | float) and wait_s >= 0):
+            raise refusal("invalid_argument", f"wait_s is {quoted(wait_s)}.", hint="Give 0 or more seconds.")
+        self._at = math.inf if wait_s is None else time.monotonic() + wait_s
+
+    @property
+    def passed(self) -> bool:
+        return time.monotonic() >= self._at
+
+    def step(self, most_s: float) -> float:
+        return max(0.0, min(most_s, self._at - time.monotonic()))
+
+
+def new_action_id() -> str:
+    return os.urandom(8).hex()
+
+
+def for_action(
+    link: Link,
+    operation: str,
+    params: Mapping[str, Any],
+    wait_s: float | None,
+    *,
+    pending: tuple[str, ...] = UNSETTLED,
+    report: Callable[[Record], None] | None = None,
+) -> Record:
+    """Calls `set`, `invoke` or `wait`, and goes on waiting while the record's status is among `pending`."""
+    deadline = Deadline(wait_s)
+    step_s = _RETRY_S if report else _STEP_S
+    first_s = 0 if operation == "wait" else deadline.step(step_s)
+    record = link.call(operation, {**params, "wait_s": first_s})
+    replayed = record.get("replayed")
+    while record["status"] in pending and not deadline.passed:
+        if report:
+            report(record)
+        record = _look_again(link, record, deadline.step(step_s))
+    if replayed:
+        record["replayed"] = True
+    return record
+
+
+def _look_again(link: Link, record: Record, wait_s: float) -> Record:
+    try:
+        # An operator may just have shut the daemon down; waiting is no reason to start it again.
+        return link.call("wait", {"action_id": record["action_id"], "wait_s": wait_s}, start=False)
+    except Refused as error:
+        if error.record.get("device"):
+            raise  # The action's own record: its approval was denied, or it was refused at dispatch.
+        if error.code == "rate_limited":
+            pause(_RETRY_S)
+            return record
+        message = f"The action cannot be followed: {error.message}"
+        known = {name: record.get(name) for name in ("device", "action", "args", "agent")}
+        raise out_of_sight(message, record["action_id"], **known) from None
+
+
+def for_news(link: Link, params: Mapping[str, Any], wait_s: float | None, *, start: bool = True) -> Record:
+    """Waits until a condition is met, or there are events after a cursor."""
+    deadline = Deadline(wait_s)
+    step_s = _STEP_S if params.get("until") is None else _CONDITION_STEP_S
+    while True:
+        answer = link.call("wait", {**params, "wait_s": deadline.step(step_s)}, start=start)
+        if answer.get("met") or answer.get("events") or deadline.passed:
+            return answer
+        params, start = {**params, "cursor": answer.get("cursor")}, False
+
+
+def for_events(link: Link, cursor: int, device: str | None) -> Record:
+    """The next events. A cursor outlives a restart, so this waits for a daemon that has gone."""
+    while True:
+        try:
+            return for_news(link, {"cursor": cursor, "device": device}, None, start=False)
+        except Refused as error:
+            if error.code not in ("unavailable", "rate_limited"):
+                raise
+        pause(_RETRY_S)
