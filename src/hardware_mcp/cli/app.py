@@ -27,7 +27,8 @@ COMMANDS = {
     **dict.fromkeys(["approvals", "approve", "deny", "reset", "resolve"], "operating"),
     "token": "tokens",
     "type": "types",
-    **dict.fromkeys(["experience", "search", "export", "trace"], "experience"),
+    **dict.fromkeys(["experience", "search"], "experience"),
+    **dict.fromkeys(["export", "trace"], "timeline"),
 }
 _HELP = ("-h", "--help")
 

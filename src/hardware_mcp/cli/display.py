@@ -106,6 +106,28 @@ def fields(data: Json) -> None:
             say(f"{name}:", one_line(value))
 
 
+def outline(data: Json) -> None:
+    """Nested data, indented. What is empty is left out."""
+    if lines := list(_outlined(data, "")):
+        say("\n".join(lines))
+
+
+def _outlined(data: Json, indent: str) -> Iterator[str]:
+    for name, value in data.items():
+        if value in (None, [], {}, ""):
+            continue
+        if isinstance(value, list) and all(isinstance(each, dict) for each in value):
+            yield f"{indent}{name}:"
+            for each in value:
+                for index, line in enumerate(_outlined(each, indent + "    ")):
+                    yield line if index else f"{indent}  - {line.lstrip()}"
+        elif isinstance(value, dict) and any(isinstance(each, dict | list) for each in value.values()):
+            yield f"{indent}{name}:"
+            yield from _outlined(value, indent + "  ")
+        else:
+            yield f"{indent}{name}: " + plain(value).strip().replace("\n", f"\n{indent}    ")
+
+
 def problem(answer: Json) -> None:
     """A refusal or a failure, on standard error."""
     error = answer["error"]

@@ -154,3 +154,22 @@ def is_terminal(stream: TextIO | None) -> bool:
         handle = ctypes.c_void_p(msvcrt.get_osfhandle(stream.fileno()))
         return bool(ctypes.windll.kernel32.GetConsoleMode(handle, ctypes.byref(ctypes.c_ulong())))
     return True
+
+
+def serial_port_trouble(port: str) -> tuple[str, str] | None:
+    """What keeps this user from a serial port, and what to do about it. The port is not opened."""
+    missing = f"There is no serial port {port}.", "Plug the unit in, or correct `port` in connection.yaml."
+    if sys.platform == "win32":
+        import ctypes
+
+        target = ctypes.create_unicode_buffer(1024)
+        return None if ctypes.windll.kernel32.QueryDosDeviceW(port, target, len(target)) else missing
+    if not Path(port).exists():
+        return missing
+    if os.access(port, os.R_OK | os.W_OK):
+        return None
+    try:
+        group = Path(port).group()
+    except KeyError:
+        group = str(Path(port).stat().st_gid)
+    return f"This user may not use {port}.", f"Add the daemon's user to the group {group}, and log in again."

@@ -31,12 +31,16 @@ def _show_init(data: Json) -> None:
 def check(call: Call) -> Outcome:
     """Report every mistake in the lab's files, with file and line."""
     from hardware_mcp import catalog
+    from hardware_mcp.experience import files
 
     errors = [mistake.to_json() for mistake in catalog.check(call.root)]
-    return Outcome({"valid": not errors, "errors": errors}, _show_check, 1 if errors else 0)
+    report = {"valid": not errors, "errors": errors, "warnings": files.warnings(call.root)}
+    return Outcome(report, _show_check, 1 if errors else 0)
 
 
 def _show_check(data: Json) -> None:
+    for each in data["warnings"]:
+        display.say(f"{each['file']}:{each['line']}: warning:", each["message"])
     for each in data["errors"]:
         display.say(f"{each['file']}:{each['line']}:", each["message"], f"[{each['code']}]")
     display.say("The lab's files are valid." if data["valid"] else f"Mistakes: {len(data['errors'])}.")

@@ -1,0 +1,129 @@
+"""Commands that make hardware do something, or stop doing it."""
+
+import contextlib
+
+from hardware_mcp.cli import display, records
+from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command, exit_code, pairs, seconds
+from hardware_mcp.client import waiting
+from hardware_mcp.model.errors import Json, Refused
+
+_DEVICE = argument("device", metavar="DEV")
+_WAIT = argument("--wait-s", type=seconds, metavar="S", help="return after this long (default: at the end)")
+_OPTIONS = (
+    argument(
+        "--action-id", metavar="ID", help="repeating a command with the same id does not repeat the act"
+    ),
+    argument("--reason", help="for the operator and the log"),
+    argument("--dry-run", action="store_true", help="only say whether it would be let through"),
+    _WAIT,
+)
+
+
+@command("set", _DEVICE, argument("name", metavar="NAME"), argument("value", metavar="VALUE"), *_OPTIONS)
+def set_(call: Call) -> Outcome:
+    """Set a property, and wait until the read-back agrees."""
+    return _act(call, "set", {"name": call.args.name, "value": call.args.value})
+
+
+@command(
+    "invoke",
+    _DEVICE,
+    argument("action", metavar="ACTION"),
+    argument("args", metavar="K=V", nargs="*", default=[]),
+    *_OPTIONS,
+)
+def invoke(call: Call) -> Outcome:
+    """Carry an action out, and wait until it has physically ended."""
+    return _act(call, "invoke", {"action": call.args.action, "args": pairs(call.args.args)})
+
+
+def _act(call: Call, operation: str, params: Json) -> Outcome:
+    args = call.args
+    action_id = waiting.new_action_id() if args.action_id is None else args.action_id
+    params |= {"device": args.device, "action_id": action_id, "reason": args.reason, "dry_run": args.dry_run}
+    return _follow(call, operation, params, ("running",) if args.wait_s is None else waiting.UNSETTLED)
+
+
+def _follow(call: Call, operation: str, params: Json, pending: tuple[str, ...]) -> Outcome:
+    typed = records.typed(params["action_id"])
+    call.if_interrupted = (
+        f"The action goes on: `hwmcp cancel {typed}` halts it, `hwmcp wait {typed}` follows it."
+    )
+    with contextlib.ExitStack() as screen:
+        update = None
+
+        def report(record: Json) -> None:
+            nonlocal update
+            update = update or screen.enter_context(
+                display.progress(f"{record['device']} {record['action']}")
+            )
+            progress = record.get("progress") or {}
+            update(progress.get("fraction"), progress.get("message") or record["status"].replace("_", " "))
+
+        record = waiting.for_action(
+            call.link,
+            operation,
+            params,
+            call.args.wait_s,
+            pending=pending,
+            report=None if call.json else report,
+        )
+    return Outcome(record, records.show_record, exit_code(record))
+
+
+@command(
+    "wait",
+    argument("id", metavar="ID", nargs="?", help="an action_id"),
+    argument("--device", metavar="DEV"),
+    argument("--until", metavar="CONDITION", help="with --device, such as 'temperature_c > 36.5'"),
+    argument("--stable-s", type=seconds, metavar="S", help="how long the condition has to hold"),
+    argument("--cursor", type=int, metavar="N", help="wait for events after this one"),
+    _WAIT,
+)
+def wait(call: Call) -> Outcome:
+    """Wait for an action to end, for a condition, or for events."""
+    args = call.args
+    if [args.id, args.until, args.cursor].count(None) != 2:
+        raise UsageError("Give one of ID, --until and --cursor.", hint="See `hwmcp wait --help`.")
+    params = {"device": args.device, "until": args.until, "stable_s": args.stable_s, "cursor": args.cursor}
+    if args.id is not None:
+        return _follow(call, "wait", {**params, "action_id": args.id}, waiting.UNSETTLED)
+    answer = waiting.for_news(call.link, params, args.wait_s)
+    if args.until is None:
+        return Outcome(answer, records.show_events)
+    return Outcome(answer, records.show_readings, 0 if answer["met"] else 4)
+
+
+@command("cancel", argument("id", metavar="ID", help="an action_id"))
+def cancel(call: Call) -> Outcome:
+    """Halt an action of your own; nothing latches."""
+    record = call.ask("cancel", action_id=call.args.id)
+    return Outcome(record, records.show_record, exit_code(record))
+
+
+@command(
+    "stop",
+    argument("device", metavar="DEV", nargs="?", help="none: the whole lab"),
+    argument("--reason", help="for the operator and the log"),
+)
+def stop(call: Call) -> Outcome:
+    """The emergency stop. It latches until an operator resets it."""
+    try:
+        report = call.ask("stop", device=call.args.device, reason=call.args.reason)
+    except Refused:
+        if not call.json:
+            display.say("NOTHING WAS STOPPED. Use the instrument's own stop.", style="bold red", stderr=True)
+        raise
+    return Outcome(report, _show_stop, 0 if report["confirmed"] else 1)
+
+
+def _show_stop(report: Json) -> None:
+    rows = [
+        [each["device"], each["latched"], "yes" if each["confirmed"] else "NO", each.get("message")]
+        for each in report["devices"]
+    ]
+    display.table(["Device", "Latched", "Confirmed", "Note"], rows)
+    if report["confirmed"]:
+        display.say("Stopped. An operator clears it with `hwmcp reset`.")
+    else:
+        display.say("NOT CONFIRMED. Go to the instrument and use its own stop.", style="bold red")

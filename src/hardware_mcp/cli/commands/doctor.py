@@ -1,0 +1,137 @@
+"""Why a lab does not work: its files, permissions, extras, ports and daemon. Opens no instrument."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hardware_mcp.cli import display
+from hardware_mcp.cli.command import Call, Outcome, command
+from hardware_mcp.cli.commands.daemon import status_of
+from hardware_mcp.client import platform
+from hardware_mcp.model import layout
+from hardware_mcp.model.errors import Json, LabError, Refused
+
+if TYPE_CHECKING:
+    from hardware_mcp.model.policy import DevicePolicy, LabPolicy
+
+_STATE_HINTS = {
+    "OFFLINE": "Check its power, its cable and connection.yaml. `hwmcp get {name}` tries it and says why.",
+    "STOPPED": "An operator clears the stop with `hwmcp reset {name}`.",
+    "FAILED": "Deal with its alarm; then an operator runs `hwmcp reset {name}`.",
+    "PAUSED": "`hwmcp history {name} --status unknown` shows what an operator has to resolve.",
+}
+
+
+@command("doctor")
+def doctor(call: Call) -> Outcome:
+    """Explain a missing port, permission, extra or daemon. Opens no instrument."""
+    root = call.root
+    checks: list[Json] = []
+    for name, examine in (("permission", _permissions), ("files", _files), ("daemon", _daemon)):
+        try:
+            checks.extend(examine(call, root))
+        except LabError as error:
+            checks.append(_found(name, "problem", error.message, error.hint))
+        except OSError as error:
+            checks.append(_found(name, "problem", str(error), "Run it as the daemon's user."))
+    healthy = all(each["status"] != "problem" for each in checks)
+    return Outcome({"healthy": healthy, "checks": checks}, _show)
+
+
+def _found(check: str, status: str, message: str, hint: str | None = None, device: str | None = None) -> Json:
+    return {"check": check, "status": status, "device": device, "message": message, "hint": hint}
+
+
+def _show(data: Json) -> None:
+    keys = "status", "check", "device", "message", "hint"
+    display.table(
+        ["", "Check", "Device", "Found", "What to do"], [[c[k] for k in keys] for c in data["checks"]]
+    )
+
+
+def _permissions(call: Call, root: Path) -> Iterator[Json]:
+    state = layout.state_dir(root)
+    if state.exists() and not os.access(state, os.R_OK | os.W_OK | os.X_OK):
+        hint = "If the daemon runs as another user, give its URL as the lab and a token in HWMCP_TOKEN."
+        yield _found("permission", "problem", f"This user may not use {state}.", hint)
+    elif not layout.tokens_file(root).exists():
+        yield _found("init", "problem", "The lab has not been initialised.", "Run `hwmcp init`.")
+    else:
+        yield _found("permission", "ok", f"This user may use {state}.")
+
+
+def _files(call: Call, root: Path) -> Iterator[Json]:
+    from hardware_mcp import catalog
+    from hardware_mcp.catalog import applied
+
+    mistakes = catalog.check(root)
+    for each in mistakes:
+        yield _found("files", "problem", f"{each.file}:{each.line}: {each.message}", "Correct the file.")
+    written = None if mistakes else catalog.load_lab(root)
+    if written:
+        yield _found("files", "ok", "The lab's files are valid.")
+        yield from _devices(written)
+    if layout.tokens_file(root).exists():
+        enforced = applied.load_applied(root)
+        if written is None:
+            yield from _devices(enforced)
+        elif written.digest != enforced.digest:
+            hint = "An operator reviews them with `hwmcp apply`."
+            yield _found("policy", "problem", "The files have edits that are not applied.", hint)
+        else:
+            yield _found("policy", "ok", "The files are what is enforced.")
+
+
+def _devices(policy: LabPolicy) -> Iterator[Json]:
+    for extra in sorted({extra for each in policy.devices.values() if (extra := each.type.driver.extra)}):
+        if missing := missing_from(extra):
+            hint = f"Install hardware-mcp again with the extra [{extra}]."
+            yield _found("extra", "problem", f"The extra {extra} lacks {', '.join(missing)}.", hint)
+    for device in policy.devices.values():
+        yield from _port(device)
+
+
+def missing_from(extra: str) -> list[str]:
+    """The distributions that an extra of this package names and that are not installed."""
+    from importlib import metadata
+
+    missing = []
+    for requirement in metadata.requires("hardware-mcp") or ():
+        if found := re.fullmatch(rf"([\w.-]+)[^;]*;\s*extra == ['\"]{re.escape(extra)}['\"]", requirement):
+            try:
+                metadata.version(found[1])
+            except metadata.PackageNotFoundError:
+                missing.append(found[1])
+    return missing
+
+
+def _port(device: DevicePolicy) -> Iterator[Json]:
+    kind, _, port = (device.connection.endpoint() or "").partition(":")
+    if kind == "serial" and device.connection.simulated is not True and device.card.status != "maintenance":
+        if trouble := platform.serial_port_trouble(port):
+            yield _found("port", "problem", *trouble, device=device.name)
+        else:
+            yield _found("port", "ok", f"This user may use {port}.", device=device.name)
+
+
+def _daemon(call: Call, root: Path) -> Iterator[Json]:
+    status = status_of(root)
+    if not status["running"]:
+        hint = f"The first command that needs it starts it. If that fails, see {layout.daemon_log(root)}."
+        yield _found("daemon", "note", "The daemon is not running.", hint)
+        return
+    yield _found("daemon", "ok", f"The daemon runs at {status['url']}.")
+    try:
+        devices = call.lab.discover()["devices"]
+    except Refused as error:
+        yield _found("access", "problem", error.message, error.hint)
+        return
+    for each in devices:
+        if hint := _STATE_HINTS.get(each["state"], ""):
+            yield _found(
+                "state", "problem", f"It is {each['state']}.", hint.format(name=each["name"]), each["name"]
+            )

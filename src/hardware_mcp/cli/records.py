@@ -1,0 +1,71 @@
+"""Records, readings and events, as people read them."""
+
+from hardware_mcp.cli import display
+from hardware_mcp.cli.display import one_line
+from hardware_mcp.model.errors import Json
+
+
+def request(record: Json) -> str:
+    args = record.get("args") or {}
+    values = f"= {one_line(args['value'])}" if list(args) == ["value"] else one_line(args)
+    return one_line(f"{record.get('action') or ''} {values}".strip())
+
+
+def typed(action_id: str) -> str:
+    """An id as it can be pasted after a command."""
+    import shlex
+
+    return shlex.quote(one_line(action_id))
+
+
+def show_record(record: Json) -> None:
+    status = record["status"]
+    notes = {
+        "confirmed by " + str(record.get("confirmed_by")): record.get("confirmed_by"),
+        "a dry run: nothing was sent": status == "accepted",
+        "done earlier: nothing was sent now": record.get("replayed"),
+        "simulated": record.get("simulated"),
+    }
+    said = "; ".join(note for note, holds in notes.items() if holds)
+    display.say(status, one_line(record.get("device")), request(record), said and f"({said})")
+    display.fields({key: record.get(key) for key in ("action_id", "result", "state", "alarms", "progress")})
+    if record.get("error"):
+        display.problem(record)
+    display.outline({"experience": record.get("experience")})
+    if status == "awaiting_approval":
+        display.say(f"An operator can run `hwmcp approve {typed(record['action_id'])}`.")
+    if status in ("running", "awaiting_approval"):
+        display.say(f"`hwmcp wait {typed(record['action_id'])}` follows it.")
+
+
+def show_readings(data: Json) -> None:
+    display.say(data["device"], data["state"])
+    rows = [
+        [
+            name,
+            "no reading" if each["value"] is None else each["value"],
+            each["unit"],
+            display.local_time(each["at"]),
+        ]
+        for name, each in data["readings"].items()
+    ]
+    display.table(["Property", "Value", "Unit", "At"], rows)
+    display.fields({"alarms": data.get("alarms"), "met": data.get("met")})
+
+
+def show_event(event: Json) -> None:
+    data = event.get("data") or {}
+    if event["kind"] == "state_changed":
+        detail = f"{data.get('from')} -> {data.get('to')}"
+    elif "status" in data and "action" in data:
+        detail = f"{request(data)}: {data['status']} {(data.get('error') or {}).get('message', '')}"
+    else:
+        detail = one_line(data)
+    parts = event.get("device"), event["kind"], event.get("agent") and f"by {event['agent']}", detail
+    display.say(display.local_time(event["at"]), *map(one_line, parts))
+
+
+def show_events(data: Json) -> None:
+    for event in data["events"]:
+        show_event(event)
+    display.say("cursor:", data["cursor"])
