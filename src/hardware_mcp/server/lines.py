@@ -1,4 +1,4 @@
-"""One connection to the local socket: lines in, lines out, and a bound on what it can make the daemon hold."""
+"""One connection to the local socket: lines in and out, and a bound on what it makes the daemon hold."""
 
 import asyncio
 from collections.abc import Coroutine

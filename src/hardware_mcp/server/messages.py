@@ -74,7 +74,7 @@ def _check_depth(message: Json) -> None:
 
 
 def id_of(raw: bytes) -> int | str | None:
-    """The id of a request that could not be read, where it stands at either end, so its sender need not wait."""
+    """The id of an unreadable request, if it stands at either end, so that its sender gets an answer."""
     found = _ID_FIRST.match(raw[:512]) or _ID_LAST.search(raw[-512:])
     if found is None:
         return None

@@ -1,7 +1,7 @@
 """What every HTTP request must pass: its Host, its Origin, its token and its size."""
 
 import ipaddress
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -83,7 +83,8 @@ def identify(service: Service, request: Request, via: Via) -> Caller:
                 "HTTP needs a token.",
                 hint="Send `Authorization: Bearer TOKEN`. An operator makes one with `hwmcp token create`.",
             )
-        return service.identify(Credentials(via=via, token=token.strip()))
+        agent = unquote(request.headers.get("x-hwmcp-agent", "")) or None
+        return service.identify(Credentials(via=via, token=token.strip(), agent=agent))
     except Refused as refusal:
         raise Rejected(401, refusal, {"WWW-Authenticate": "Bearer"}) from None
 

@@ -97,7 +97,7 @@ def _config(app: ASGIApp, lab: Path, settings: Http, grace_s: float) -> uvicorn.
     except OSError as error:
         raise Refused(
             "unavailable",
-            f"The TLS certificate {config.ssl_certfile} and key {config.ssl_keyfile} cannot be used: {error}.",
+            f"TLS cannot use {config.ssl_certfile} with the key {config.ssl_keyfile}: {error}.",
             hint="http.tls in lab.yaml names two PEM files. A relative path starts at the lab folder.",
         ) from None
     return config
