@@ -1,1 +1,8 @@
-"""Simulators, twins and standard cases."""
+"""The public interface for those who write a simulator, or question one in a test."""
+
+from hardware_mcp.model.clock import Clock
+from hardware_mcp.sim.control import RemoteSimulator
+from hardware_mcp.sim.lines import LineSimulator
+from hardware_mcp.sim.simulator import Simulator, fault
+
+__all__ = ["Clock", "LineSimulator", "RemoteSimulator", "Simulator", "fault"]

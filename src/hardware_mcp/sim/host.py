@@ -1,0 +1,80 @@
+"""Starting and ending the process that serves a lab's `simulated: true` devices.
+
+It is detached, so that the instruments outlive a killed daemon, as real ones would.
+"""
+
+import asyncio
+import hashlib
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from hardware_mcp.client import platform
+from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.policy import DevicePolicy, LabPolicy
+from hardware_mcp.model.protocol import Connection
+from hardware_mcp.sim.control import TIMEOUT_S, NotRunning, address_file, ask
+from hardware_mcp.sim.loading import SOURCE, connection_to, settings_of, why_derived
+
+
+async def connection_for(lab_policy: LabPolicy, device: DevicePolicy) -> Connection | None:
+    """The way to the device's simulator, or None if it needs a derived twin. Raises Refused.
+
+    Ask again before each reconnection: a process that had to be started anew has other ports.
+    """
+    if why_derived(device.type):
+        return None
+    return connection_to(device.type, await asyncio.to_thread(_address, lab_policy, device.name))
+
+
+async def stop(lab: Path) -> None:
+    """End the lab's simulators, if they run."""
+    with suppress(NotRunning):
+        await asyncio.to_thread(ask, lab, "end")
+
+
+def _address(policy: LabPolicy, device: str) -> Json:
+    lab = policy.root
+    with FileLock(address_file(lab).with_suffix(".lock")):
+        try:
+            current = ask(lab, "serves", policy=policy.digest)
+        except NotRunning:
+            _start(lab)
+            current = False
+        if not current:
+            served = [
+                each
+                for each in policy.devices.values()
+                if each.connection.simulated is True and not why_derived(each.type)
+            ]
+            folders = {each.name: str(each.type.files.folder.resolve()) for each in served}
+            recipes = {each.name: _recipe(policy, each) for each in served}
+            ask(lab, "serve", policy=policy.digest, folders=folders, recipes=recipes)
+        return dict(ask(lab, "address", device=device))
+
+
+def _recipe(policy: LabPolicy, device: DevicePolicy) -> Json:
+    """All that makes a simulator what it is. A changed limit is not in it, and so resets nothing."""
+    return {
+        "code": hashlib.sha256((device.type.files.folder / SOURCE).read_bytes()).hexdigest(),
+        "serial": device.card.serial,
+        "speed": policy.settings.simulation.speed,
+        "settings": dict(settings_of(device)),
+    }
+
+
+def _start(lab: Path) -> None:
+    file = address_file(lab)
+    file.unlink(missing_ok=True)
+    log = file.with_suffix(".log")
+    argv = [sys.executable, "-P", "-m", "hardware_mcp.sim.process", str(lab.resolve())]
+    process = platform.spawn_detached(argv, log, cwd=Path(lab.resolve().anchor))
+    deadline = time.monotonic() + TIMEOUT_S
+    while not file.exists():
+        if process.returncode is not None or time.monotonic() > deadline:
+            process.kill()
+            raise Refused("unavailable", "The lab's simulators did not start.", hint=f"Read {log}.")
+        time.sleep(0.02)

@@ -1,0 +1,151 @@
+"""A simulator that speaks lines of text on a loopback port."""
+
+import asyncio
+import re
+import socket
+from abc import abstractmethod
+from collections.abc import Mapping
+from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from hardware_mcp.model.clock import Clock
+from hardware_mcp.sim.simulator import Simulator, fault
+
+LOOPBACK = "127.0.0.1"
+MAX_LINE = 65_536
+NOISE = "\x15#?\x7f~"
+
+
+@dataclass(frozen=True)
+class _Mishap:
+    """What becomes of the reply to the next command that starts with `to`."""
+
+    to: str = ""
+    delay_s: float = 0
+    silent: bool = False
+    instead: str | None = None
+    hang_up: bool = False
+
+
+# Tasks inherit it, so a lost reply takes along what the command would have said later.
+_silenced: ContextVar[bool] = ContextVar("silenced", default=False)
+
+
+class LineSimulator(Simulator):
+    """Takes lines that end in CR, LF or both, one at a time, and passes each to `handle`."""
+
+    terminator: ClassVar[str] = "\r\n"
+
+    def __init__(self, name: str, serial: str | None, clock: Clock) -> None:
+        super().__init__(name, serial, clock)
+        self._server: asyncio.Server | None = None
+        self._peers: set[asyncio.StreamWriter] = set()
+        self._mishaps: list[_Mishap] = []
+        self._plugged = True
+
+    @abstractmethod
+    def handle(self, line: str) -> str | None:
+        """Carry out one command and give its reply, if any. More lines go out through `send`."""
+
+    def send(self, line: str, *, end: str | None = None) -> None:
+        """Say something to whoever is connected."""
+        if not _silenced.get():
+            self._write(line + (self.terminator if end is None else end))
+
+    async def start(self) -> Mapping[str, Any]:
+        listener = socket.create_server((LOOPBACK, 0))
+        self._server = await asyncio.start_server(self._accept, sock=listener)
+        return {"kind": "tcp", "host": LOOPBACK, "port": listener.getsockname()[1]}
+
+    async def stop(self) -> None:
+        self.unplug()
+        if self._server:
+            self._server.close()
+        await super().stop()
+        if self._server:
+            await self._server.wait_closed()
+
+    @fault
+    def drop_reply(self, to: str = "") -> None:
+        """Carry out the next command that starts with `to`, and say nothing about it."""
+        self._mishaps.append(_Mishap(to, silent=True))
+
+    @fault
+    def delay_reply(self, delay_s: float, to: str = "") -> None:
+        """Stall before that command, in real time, since that is what a link's timeouts run on."""
+        self._mishaps.append(_Mishap(to, delay_s=delay_s))
+
+    @fault
+    def garble_reply(self, to: str = "", text: str = NOISE) -> None:
+        """Carry out that command and say `text` in place of its reply."""
+        self._mishaps.append(_Mishap(to, silent=True, instead=text))
+
+    @fault
+    def disconnect(self, after: str | None = None) -> None:
+        """Drop the connection: now, or unanswered after carrying out a command that starts with `after`."""
+        if after is not None:
+            self._mishaps.append(_Mishap(after, silent=True, hang_up=True))
+            return
+        for peer in self._peers:
+            peer.transport.abort()
+
+    @fault
+    def unplug(self) -> None:
+        """Drop the connection, and every new one until `plug_in`."""
+        self._plugged = False
+        self.disconnect()
+
+    @fault
+    def plug_in(self) -> None:
+        self._plugged = True
+
+    @fault
+    def say(self, text: str) -> None:
+        """Send a line that nobody asked for."""
+        self.send(text)
+
+    def _write(self, text: str) -> None:
+        for peer in self._peers:
+            if not peer.is_closing():
+                peer.write(text.encode())
+
+    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        if not self._plugged:
+            writer.transport.abort()
+            return
+        writer.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._peers.add(writer)
+        self.spawn(self._serve(reader, writer))
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        rest = b""
+        try:
+            with suppress(OSError):
+                while len(rest) <= MAX_LINE and (data := await reader.read(MAX_LINE)):
+                    *lines, rest = re.split(rb"[\r\n]", rest + data)
+                    for line in filter(None, lines):
+                        await self._take(line.decode(errors="replace"))
+                    await writer.drain()
+        finally:
+            self._peers.discard(writer)
+            writer.close()
+
+    async def _take(self, line: str) -> None:
+        self.received.append(line)
+        mishap = next((each for each in self._mishaps if line.startswith(each.to)), None)
+        if mishap:
+            self._mishaps.remove(mishap)
+            await asyncio.sleep(mishap.delay_s)
+        mishap = mishap or _Mishap()
+        token = _silenced.set(mishap.silent)
+        try:
+            if (reply := self.handle(line)) is not None:
+                self.send(reply)
+        finally:
+            _silenced.reset(token)
+        if mishap.instead is not None:
+            self.send(mishap.instead)
+        if mishap.hang_up:
+            self.disconnect()

@@ -1,0 +1,143 @@
+"""The process that serves a lab's simulators: `python -m hardware_mcp.sim.process LAB`."""
+
+import asyncio
+import json
+import os
+import secrets
+import sys
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_json
+
+from hardware_mcp.client.platform import write_private
+from hardware_mcp.model.clock import Clock
+from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.sim.control import TIMEOUT_S, address_file
+from hardware_mcp.sim.loading import make_simulator
+from hardware_mcp.sim.simulator import Simulator
+
+MAX_REQUEST = 4 * 1024 * 1024
+_WATCH_S = 0.5
+
+
+@dataclass(frozen=True)
+class _Served:
+    recipe: Json
+    simulator: Simulator
+    address: Json
+
+
+class _Bench:
+    """The simulators. Each public method is an operation of the control channel."""
+
+    def __init__(self) -> None:
+        self._policy: str | None = None
+        self._served: dict[str, _Served] = {}
+        self._broken: dict[str, Refused] = {}
+
+    async def serves(self, policy: str) -> bool:
+        return policy == self._policy
+
+    async def serve(self, policy: str | None, folders: dict[str, str], recipes: dict[str, Json]) -> None:
+        """Serve these devices and no others. One whose recipe has not changed keeps its state and port."""
+        for name in [name for name, each in self._served.items() if each.recipe != recipes.get(name)]:
+            await self._served.pop(name).simulator.stop()
+        self._broken.clear()
+        for name in recipes.keys() - self._served.keys():
+            recipe = recipes[name]
+            try:
+                simulator = make_simulator(
+                    Path(folders[name]), name, recipe["serial"], Clock(recipe["speed"]), recipe["settings"]
+                )
+                self._served[name] = _Served(recipe, simulator, dict(await simulator.start()))
+            except Exception as error:
+                self._broken[name] = _as_refusal(error)
+        self._policy = policy
+
+    async def address(self, device: str) -> Json:
+        return self._find(device).address
+
+    async def received(self, device: str) -> list[str]:
+        return list(self._find(device).simulator.received)
+
+    async def state(self, device: str) -> Json:
+        return self._find(device).simulator.state
+
+    async def change(self, device: str, state: Json) -> None:
+        self._find(device).simulator.change(**state)
+
+    async def inject(self, device: str, name: str, options: Json) -> None:
+        self._find(device).simulator.inject(name, **options)
+
+    def _find(self, device: str) -> _Served:
+        if device in self._broken:
+            raise self._broken[device].with_traceback(None)
+        for name, served in self._served.items():
+            if name.casefold() == device.casefold():
+                return served
+        message = f"No simulator serves {quoted(device)}."
+        raise Refused("not_found", message, hint=suggest(device, self._served))
+
+
+def _as_refusal(error: Exception) -> Refused:
+    if isinstance(error, Refused):
+        return error
+    message = f"The simulator failed: {type(error).__name__}: {error}"
+    return Refused("unavailable", message, hint="Correct the type's simulation/simulator.py.")
+
+
+class _Host:
+    def __init__(self, lab: Path) -> None:
+        self._file = address_file(lab)
+        self._secret = secrets.token_urlsafe(32)
+        self._bench = _Bench()
+        self._turn = asyncio.Lock()
+        self._ending = asyncio.Event()
+
+    async def run(self) -> None:
+        server = await asyncio.start_server(self._answer, "127.0.0.1", 0, limit=MAX_REQUEST)
+        address = {"pid": os.getpid(), "port": server.sockets[0].getsockname()[1], "secret": self._secret}
+        write_private(self._file, json.dumps(address))
+        while not self._ending.is_set() and self._wanted():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._ending.wait(), _WATCH_S)
+        server.close()
+        await self._bench.serve(None, {}, {})
+
+    def _wanted(self) -> bool:
+        """False once the lab folder is deleted or moved, or another process has taken over."""
+        try:
+            return self._secret.encode() in self._file.read_bytes()
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        except OSError:
+            return True
+
+    async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with closing(writer), suppress(OSError, ValueError, KeyError, TypeError):
+            request = json.loads(await asyncio.wait_for(reader.readline(), TIMEOUT_S))
+            if not secrets.compare_digest(request["secret"], self._secret):
+                return
+            answer: Json
+            try:
+                async with self._turn:
+                    answer = {"result": await self._carry_out(request["operation"], request["params"])}
+            except Exception as error:
+                answer = {"refused": _as_refusal(error).to_json()}
+            writer.write(to_json(answer, fallback=repr) + b"\n")
+            await writer.drain()
+
+    async def _carry_out(self, operation: str, params: Json) -> Any:
+        if operation != "end":
+            return await getattr(self._bench, operation)(**params)
+        await self._bench.serve(None, {}, {})
+        self._file.unlink(missing_ok=True)
+        self._ending.set()
+        return None
+
+
+if __name__ == "__main__":
+    asyncio.run(_Host(Path(sys.argv[1])).run())
