@@ -19,6 +19,8 @@ from hardware_mcp import Lab
 from hardware_mcp.cli import main
 from hardware_mcp.client import local, platform
 from hardware_mcp.model import layout
+from tests.support.doser import Doser
+from tests.support.labs import make_lab
 
 HWMCP = [sys.executable, "-m", "hardware_mcp"]
 
@@ -129,3 +131,31 @@ class Daemon:
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
         self._processes.append(subprocess.Popen([*HWMCP, *map(str, words)], env=env, **pipes))
         return self._processes[-1]
+
+
+@contextlib.contextmanager
+def served_dosers(root, *, start=True):
+    """A daemon with `doser-01` and `doser-02`, whose instruments are its `first` and `second`."""
+    with Doser() as first, Doser() as second:
+        make_lab(root, {"doser-01": first.port, "doser-02": second.port})
+        with Daemon(root, start=start) as daemon:
+            daemon.first, daemon.second = first, second
+            yield daemon
+
+
+def fresh(daemon):
+    """Puts a shared `served_dosers` back to rest: primed, not stopped, nothing received."""
+    for doser in (daemon.first, daemon.second):
+        doser.faults.clear()
+        doser.hold = doser.dosing = False
+        doser.primed = doser.lid_closed = True
+        doser.temperature_c = 25.0
+
+    def ready():
+        daemon.run("reset", token=daemon.token)
+        return {each["state"] for each in daemon.run("discover")[1]["devices"]} == {"READY"}
+
+    until(ready)
+    daemon.first.received.clear()
+    daemon.second.received.clear()
+    return daemon

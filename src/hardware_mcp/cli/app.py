@@ -18,7 +18,6 @@ COMMANDS = {
     **dict.fromkeys(["init", "check", "apply", "audit"], "folder"),
     **dict.fromkeys(["serve", "status", "shutdown"], "daemon"),
     "doctor": "doctor",
-    "demo": "demo",
     "mcp": "mcp",
     "connect": "connect",
     **dict.fromkeys(["discover", "describe", "get", "history", "watch"], "reading"),

@@ -63,7 +63,7 @@ class Lab:
         """What a device can do and what is known about it; with none, the lab."""
         return self.call("describe", device=device)
 
-    def history(self, device: str | None = None, **filters: object) -> Record:
+    def history(self, /, device: str | None = None, **filters: object) -> Record:
         """A page of `actions`, newest first, or with `property=` of its `series`."""
         return self.call("history", device=device, **filters)
 
@@ -205,7 +205,7 @@ class Device:
         params = {"device": self.name, "until": until, "stable_s": stable_s}
         return waiting.for_news(self._link(), params, wait_s)
 
-    def history(self, **filters: object) -> Record:
+    def history(self, /, **filters: object) -> Record:
         return self._link().call("history", {**filters, "device": self.name})
 
     def stop(self, *, reason: str | None = None) -> Record:

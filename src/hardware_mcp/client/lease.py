@@ -25,7 +25,8 @@ class Holding:
         on_loss: Callable[[LabError], None] | None = None,
     ) -> None:
         self._ttl_s = TTL_S if ttl_s is None else ttl_s
-        self.link = link.named(f"{link.agent[:40]}-{os.urandom(4).hex()}")
+        # Under a token the daemon keeps only the suffix.
+        self.link = link.named(f"{link.agent.partition('#')[0][:40]}#{os.urandom(4).hex()}")
         try:
             self.record = self.link.call("acquire", {**request, "ttl_s": self._ttl_s})
         except BaseException:

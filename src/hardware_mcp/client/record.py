@@ -40,7 +40,7 @@ def refusal(code: str, message: str, *, hint: str) -> Refused:
 
 def error_of(record: Json) -> LabError | None:
     """What the SDK raises for a record, if anything."""
-    status = record.get("status")
+    status = record.get("status", "")
     if status not in ("refused", "failed", "cancelled", "unknown"):
         return None
     said = record.get("error") or {}

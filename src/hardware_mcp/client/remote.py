@@ -68,7 +68,8 @@ def dialler(url: str, token: str | None) -> Callable[[str, bool], HttpChannel]:
 
     def dial(agent: str, start: bool) -> HttpChannel:
         try:
-            return HttpChannel(kind(host, port, timeout=_CONNECT_TIMEOUT_S), prefix, headers)
+            named = {**headers, "X-HWMCP-Agent": quote(agent, safe="")}
+            return HttpChannel(kind(host, port, timeout=_CONNECT_TIMEOUT_S), prefix, named)
         except (OSError, ValueError, http.client.InvalidURL) as error:
             hint = "Check the URL, and that `hwmcp serve` runs there."
             raise refusal("unavailable", f"{host}:{port} cannot be reached: {error}.", hint=hint) from None
