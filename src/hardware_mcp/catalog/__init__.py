@@ -1,6 +1,6 @@
 """Loads, cross-checks and snapshots a lab folder."""
 
-from hardware_mcp.catalog import applied, notes
+from hardware_mcp.catalog import applied, difference, notes
 from hardware_mcp.catalog.applied import activate, load_applied, stage
 from hardware_mcp.catalog.loading import check, device_for, list_types, load_lab, load_type
 from hardware_mcp.catalog.mistakes import InvalidLab, Mistake
@@ -12,6 +12,7 @@ __all__ = [
     "applied",
     "check",
     "device_for",
+    "difference",
     "list_types",
     "load_applied",
     "load_lab",

@@ -114,7 +114,8 @@ def _load(root: Path, digest: str) -> LabPolicy:
         for name, data in manifest["devices"].items()
     ]
     settings = from_data(manifest["settings"], layout.SETTINGS)
-    return replace(lab_folder.assemble(root, settings, units, types, {}, mistakes).policy, digest=digest)
+    lab = lab_folder.assemble(root, settings, units, types, {}, mistakes, applied=True)
+    return replace(lab.policy, digest=digest)
 
 
 def _load_type(root: Path, name: str, digest: str, mistakes: list[Mistake]) -> LoadedType:

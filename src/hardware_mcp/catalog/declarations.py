@@ -18,6 +18,7 @@ def check_capabilities(names: Vocabulary, hard: Mapping[str, Limit], node: Node)
     for name, spec in names.properties.items():
         place = node.at("properties", name)
         yield from _check_kind(name, spec, place)
+        yield from _check_measured(spec, names, place)
         if name == "args":
             yield place.mistake("name_clash", "In conditions, args means the arguments. Rename the property.")
         if spec.initial is not None:
@@ -27,6 +28,8 @@ def check_capabilities(names: Vocabulary, hard: Mapping[str, Limit], node: Node)
         if name in names.properties:
             yield place.mistake("name_clash", f"{name} is both a property and an action. Rename one.")
         yield from _check_parameters(name, action, hard, place.at("parameters"))
+        for key, parameter in action.parameters.items():
+            yield from _check_measured(parameter, names, place.at("parameters", key))
         yield from _check_effects(names.writes[name], action, names, hard, place.at("effects"))
 
 
@@ -40,6 +43,17 @@ def _check_kind(name: str, spec: ValueSpec, node: Node) -> Iterator[Mistake]:
     free = spec.model_copy(update={"enum": None})
     for index, value in enumerate(spec.enum or ()):
         yield from check_value(name, free, value, node.at("enum", index))
+
+
+def _check_measured(spec: ValueSpec, names: Vocabulary, node: Node) -> Iterator[Mistake]:
+    name, place = spec.measured_by, node.at("measured_by")
+    if name is None or name.startswith("result."):
+        return
+    numbers = {key: each for key, each in names.properties.items() if each.numeric}
+    if name not in numbers:
+        yield from names.unknown(name, "a numeric property or result.<key>", numbers, place)
+    elif not alike(spec, numbers[name]):
+        yield place.mistake("invalid_value", f"{name} differs in type or unit from what it measures.")
 
 
 def _check_parameters(

@@ -41,7 +41,8 @@ class Instance:
         return self.connection is not None and not self.connection.simulated
 
     def data(self) -> Json:
-        assert self.card_node and self.connection_node
+        assert self.card_node
+        assert self.connection_node
         return {"card": self.card_node.data(), "connection": self.connection_node.data()}
 
 

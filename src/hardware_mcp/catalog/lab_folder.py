@@ -1,6 +1,7 @@
 """Loads a whole lab, from its folder or from an applied copy."""
 
 import ipaddress
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,6 +62,8 @@ def assemble(
     types: dict[str, LoadedType],
     available: Mapping[str, Path] | None,
     mistakes: list[Mistake],
+    *,
+    applied: bool = False,
 ) -> LoadedLab:
     """`types` are loaded already; those in `available` are loaded when an instance names them."""
     mistakes += instances.check_names([each.name for each in units])
@@ -79,9 +82,9 @@ def assemble(
     settings = validate(LabFile, settings_node, mistakes) if settings_node else None
     if settings and settings_node:
         mistakes += _check_settings(settings, settings_node, units)
-    if mistakes:
+        mistakes += () if applied else _check_tls(root, settings, settings_node)
+    if mistakes or not (settings and settings_node):
         raise InvalidLab(mistakes)
-    assert settings and settings_node
     used = {each.card.type: each.type for each in units if each.card and each.type}
     manifest = contents.encode(
         {
@@ -109,6 +112,13 @@ def _check_settings(settings: LabFile, node: Node, units: list[Instance]) -> Ite
     if settings.notifications.urls:
         for _, url in node.at("notifications", "urls").children():
             yield from check_notification(url)
+
+
+def _check_tls(root: Path, settings: LabFile, node: Node) -> Iterator[Mistake]:
+    """Once applied, a missing file would keep the daemon from starting."""
+    for key, name in settings.http.tls.model_dump().items() if settings.http.tls else ():
+        if not os.path.isfile(root / os.path.expanduser(name)):  # noqa: PTH111, PTH113 - these never raise
+            yield node.at("http", "tls", key).mistake("missing_file", f"http.tls.{key} names no file.")
 
 
 def _is_loopback(host: str) -> bool:

@@ -75,8 +75,7 @@ def load(path: Path, mistakes: list[Mistake]) -> LoadedType:
         code = contents.code_files(path)
     except OSError as error:
         mistakes.append(Mistake(label, 1, "unreadable", f"This folder cannot be read: {error}."))
-    if len(mistakes) == before:
-        assert card and files and wiring.driver
+    if len(mistakes) == before and card and files and wiring.driver:
         shipped = path.parent == SHIPPED
         loaded.whole = HardwareType(path.name, card, files, wiring.driver, actions, interlocks, path, shipped)
         loaded.files = code | _settings(nodes)

@@ -1,4 +1,4 @@
-"""Validates nodes against a model. What is wrong is reported and dropped, so that the rest is still checked."""
+"""Validates nodes against a model. What is wrong is reported and dropped, and the rest is checked."""
 
 from collections import defaultdict
 from collections.abc import Iterator

@@ -37,7 +37,7 @@ class Vocabulary:
         }
 
     def doubts(self, text: str) -> bool:
-        return self._blind or not self._doubtful.isdisjoint(re.findall(r"\w+", text) + [text])
+        return self._blind or not self._doubtful.isdisjoint([text, *re.findall(r"\w+", text)])
 
     def unknown(self, name: str, what: str, valid: Iterable[str], node: Node) -> list[Mistake]:
         if self.doubts(name):
