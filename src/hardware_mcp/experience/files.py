@@ -17,7 +17,7 @@ FILE = "experience.md"
 SHIPPED_TYPES = "TypeExperience"
 """The lab's folder for what it has learnt about types that ship with the package."""
 MAX_FILE_BYTES = 32 * 2**20
-_NOT_UTF8 = "It is not UTF-8 text. Save it as UTF-8."
+NOT_UTF8 = "It is not UTF-8 text. Save it as UTF-8."
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def text_of(file: Path) -> str:
         raise ValueError(f"It is larger than {MAX_FILE_BYTES // 2**20} MiB.")
     text = file.read_text(encoding="utf-8-sig", errors="replace")
     if "\0" in text:
-        raise ValueError(_NOT_UTF8)
+        raise ValueError(NOT_UTF8)
     return text
 
 
@@ -54,7 +54,7 @@ def read(file: Path) -> Document:
         return Document(warnings=[(1, "unreadable", str(error))])
     document = parse(text)
     if (at := text.find("\ufffd")) >= 0:
-        document.warnings.insert(0, (text.count("\n", 0, at) + 1, "unreadable", _NOT_UTF8))
+        document.warnings.insert(0, (text.count("\n", 0, at) + 1, "unreadable", NOT_UTF8))
     return document
 
 

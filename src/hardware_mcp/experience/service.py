@@ -1,22 +1,139 @@
-"""The experience loop as the daemon holds it."""
+"""The experience loop as the daemon holds it. Whatever may take long runs off the event loop."""
 
-from typing import Any
+import asyncio
+import sqlite3
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Protocol
 
-from hardware_mcp.experience import advice
+from hardware_mcp.experience import advice, promotion
+from hardware_mcp.experience.analysis.scan import analyse
+from hardware_mcp.experience.entries import Entry
 from hardware_mcp.experience.files import Shelf
-from hardware_mcp.model.errors import Json
-from hardware_mcp.model.policy import DevicePolicy
+from hardware_mcp.experience.proposals import Proposals
+from hardware_mcp.experience.search import Index
+from hardware_mcp.experience.sources import sources
+from hardware_mcp.journal.database import unusable
+from hardware_mcp.journal.journal import Journal
+from hardware_mcp.journal.reader import reading
+from hardware_mcp.model import access
+from hardware_mcp.model.access import Caller
+from hardware_mcp.model.errors import Json, Refused, quoted
+from hardware_mcp.model.policy import DevicePolicy, LabPolicy
+
+MAX_FINDINGS = 25
+
+
+class Kernel(Protocol):
+    @property
+    def policy(self) -> LabPolicy: ...
+    @property
+    def journal(self) -> Journal: ...
+    def visible(self, caller: Caller, name: str, /) -> DevicePolicy: ...
+    def visible_policies(self, caller: Caller, /) -> Iterable[DevicePolicy]: ...
 
 
 class Experience:
-    def __init__(self, kernel: Any) -> None:
-        self.shelf = Shelf(kernel.policy.root)
-
-    def describe(self, policy: DevicePolicy, query: str | None = None) -> Json:
-        return advice.describe(self.shelf, policy, query)
-
-    def explaining(self, policy: DevicePolicy, record: Json) -> list[Json]:
-        return advice.explaining(self.shelf, policy, record)
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self._shelf = Shelf(kernel.policy.root)
+        self._proposals = Proposals(kernel.journal, self._shelf)
+        self._index = Index(kernel.policy.root, self._go_on)
+        # One thread each: PDFium is not thread-safe, and a search should not wait for a long analysis.
+        self._searching = ThreadPoolExecutor(1, "search")
+        self._analysing = ThreadPoolExecutor(1, "analysis")
+        self._closing = False
 
     async def close(self) -> None:
-        pass
+        self._closing = True
+        for threads in (self._searching, self._analysing):
+            await asyncio.to_thread(threads.shutdown)
+        self._index.close()
+
+    def describe(self, policy: DevicePolicy, query: str | None = None) -> Json:
+        return advice.describe(self._shelf, policy, query)
+
+    def explaining(self, policy: DevicePolicy, record: Json) -> list[Json]:
+        return advice.explaining(self._shelf, policy, record)
+
+    async def propose(self, caller: Caller, device: str, entry: Entry, action_ids: Sequence[str]) -> Json:
+        return await self._proposals.propose(caller, self._kernel.visible(caller, device), entry, action_ids)
+
+    def pending(self, caller: Caller, device: str | None) -> Json:
+        """An operator sees every proposal, and anyone else only their own."""
+        name = device and self._kernel.visible(caller, device).name
+        return {
+            "proposals": [
+                each
+                for each in self._proposals.pending()
+                if name in (None, each["device"])
+                and (caller.is_at_least("operator") or access.same_agent(each["proposed_by"], caller.name))
+            ]
+        }
+
+    async def confirm(self, caller: Caller, proposal_id: str, edits: Mapping[str, str]) -> Json:
+        name = self._proposals.find(proposal_id)["device"]
+        device = self._kernel.policy.devices.get(name)
+        if device is None or not device.source.is_dir():
+            raise Refused(
+                "not_found", f"The lab no longer has the device {name}.", hint="Reject the proposal."
+            )
+        return await self._proposals.confirm(caller, device, proposal_id, edits)
+
+    async def reject(self, caller: Caller, proposal_id: str, reason: str | None) -> Json:
+        return await self._proposals.reject(caller, proposal_id, reason)
+
+    async def offers(self, caller: Caller) -> list[promotion.Offer]:
+        return await asyncio.to_thread(list, promotion.offers(self._shelf, self._devices(caller, None)))
+
+    async def promote(self, caller: Caller, offer_id: str) -> Json:
+        journal = self._kernel.journal
+        async with self._proposals.lock:
+            offer = next((each for each in await self.offers(caller) if each.id == offer_id), None)
+            if offer is None:
+                raise Refused(
+                    "not_found",
+                    f"No lesson is on offer as {quoted(offer_id)}. Its text may have changed.",
+                    hint="`hwmcp experience promote` shows what is on offer.",
+                )
+            data = {"id": offer_id, "type": offer.type.name, "title": offer.entry.title}
+            event = journal.event(
+                "experience_promoted", None, caller.name, **data, devices=list(offer.lessons)
+            )
+            recorded = f"Promoted from {', '.join(offer.lessons)} by {caller.name} on {event.at[:10]}."
+            event.data["version"] = await asyncio.to_thread(promotion.promote, self._shelf, offer, recorded)
+            await journal.commit(event, happened=True)
+        return event.data
+
+    async def search(self, caller: Caller, query: str, device: str | None, limit: int) -> Json:
+        covered = sources(self._shelf, self._devices(caller, device))
+        found = await asyncio.wrap_future(
+            self._searching.submit(lambda: self._index.search(query, list(covered), limit))
+        )
+        return found | {"experience_notice": advice.NOTICE}
+
+    async def analyze(self, caller: Caller, device: str | None, since: str) -> Json:
+        devices = self._devices(caller, device)
+        return await asyncio.wrap_future(self._analysing.submit(self._analyze, devices, since))
+
+    def _analyze(self, devices: Sequence[DevicePolicy], since: str) -> Json:
+        policy, count, findings = self._kernel.policy, 0, []
+        speed = policy.settings.simulation.speed
+        for device in devices:
+            try:
+                with reading(policy.root) as reader:
+                    actions, found = analyse(reader, device, since=since, speed=speed, go_on=self._go_on)
+            except sqlite3.Error as error:
+                raise unusable(error) from None
+            titles = {lesson.entry.key for lesson in self._shelf.lessons(self._shelf.files(device))}
+            findings += [each | {"known": Entry(each["proposal"]["title"]).key in titles} for each in found]
+            count += actions
+        findings.sort(key=lambda each: each["known"])
+        return {"findings": findings[:MAX_FINDINGS], "total": len(findings), "actions": count}
+
+    def _devices(self, caller: Caller, name: str | None) -> list[DevicePolicy]:
+        return [self._kernel.visible(caller, name)] if name else list(self._kernel.visible_policies(caller))
+
+    def _go_on(self) -> None:
+        if self._closing:
+            raise Refused("unavailable", "The daemon is shutting down.", hint="Repeat the request.")

@@ -1,0 +1,1 @@
+"""Finds patterns in a device's log, by counting and without a language model."""

@@ -1,0 +1,159 @@
+"""One pass over a device's log, which feeds every kind of analysis."""
+
+import heapq
+import json
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from datetime import datetime
+
+from hardware_mcp.experience.analysis import gaps
+from hardware_mcp.experience.analysis.failures import Failures
+from hardware_mcp.experience.analysis.finding import Finding, Trace, said
+from hardware_mcp.experience.analysis.slowing import Slowing
+from hardware_mcp.experience.analysis.stats import is_number
+from hardware_mcp.experience.analysis.targets import Hold, pairs
+from hardware_mcp.journal.events import ACTION_FINISHED, READ, Event
+from hardware_mcp.journal.reader import Reader
+from hardware_mcp.model.errors import Json
+from hardware_mcp.model.policy import DevicePolicy, HardwareType
+
+_SAMPLE = "sample"
+_BREAKS = ("interlock_tripped", "device_lost", "alarm")
+_IDLE_STATES = ("STOPPED", "OFFLINE", "FAILED", "PAUSED")
+
+
+def analyse(
+    reader: Reader,
+    device: DevicePolicy,
+    *,
+    since: str = "",
+    speed: float = 1.0,
+    go_on: Callable[[], None] = lambda: None,
+) -> tuple[int, list[Json]]:
+    """The number of actions read, and the findings. A twin has another name, so its log is never read."""
+    scan = _Scan(device.type, speed)
+    followed = {name for hold in scan.holds for name in (*hold.inputs, hold.pair.measured)}
+    series = [_samples(reader, device.name, name) for name in sorted(followed)]
+    events = reader.events(device=device.name, reads=True)
+    for event in heapq.merge(events, *series, key=lambda event: event.at):
+        go_on()
+        if event.at >= since:
+            scan.add(event)
+    return scan.actions, [finding.to_json(device.name) for finding in scan.findings()]
+
+
+def _samples(reader: Reader, device: str, name: str) -> Iterator[Event]:
+    query = "SELECT at, value FROM series WHERE device = ? AND property = ? ORDER BY id"
+    with closing(reader.db.execute(query, (device, name))) as rows:
+        for at, value in rows:
+            yield Event(at, _SAMPLE, data={"readings": {name: {"value": json.loads(value), "at": at}}})
+
+
+def _seconds(stamp: str) -> float:
+    return datetime.fromisoformat(stamp).timestamp()
+
+
+class _Scan:
+    def __init__(self, type_: HardwareType, speed: float) -> None:
+        self.actions = 0
+        self._type = type_
+        self._failures = Failures()
+        self._slowing = Slowing(speed)
+        self._pairs = list(pairs(type_))
+        self.holds = [
+            Hold(type_, pair, speed)
+            for pair in self._pairs
+            if type_.actions[pair.action].is_set and pair.measured in type_.properties
+        ]
+        self._held = {hold.pair.action: hold for hold in self.holds}
+        self._selectors = {
+            name
+            for name, each in type_.properties.items()
+            if each.access == "get_set"
+            and (each.enum or (each.type in ("integer", "string") and not each.unit))
+        } - self._held.keys()
+        self._settings: Json = {}
+        self._before: dict[int | None, Json] = {}
+
+    def add(self, event: Event) -> None:
+        at_s, record = _seconds(event.at), event.data
+        if event.kind == ACTION_FINISHED:
+            self._finished(event, at_s)
+        elif event.kind in (READ, _SAMPLE, "action_dispatched"):
+            values = self._observe(record, at_s)
+            if event.number is not None and event.kind != READ:
+                self._before[event.number] = values
+        elif event.kind == "reset":
+            self._failures.step("an operator's reset")
+        elif self._interrupts(event):
+            for hold in self.holds:
+                hold.interrupt(at_s)
+
+    def findings(self) -> Iterator[Finding]:
+        yield from self._failures.findings()
+        for hold in self.holds:
+            hold.finish()
+        for pair in self._pairs:
+            yield from gaps.findings(pair)
+        yield from self._slowing.findings()
+
+    def _interrupts(self, event: Event) -> bool:
+        if event.kind == "lease_ended":
+            return bool(self._type.files.safety.lease_end.set)
+        return event.kind in _BREAKS or (
+            event.kind == "state_changed" and event.data.get("to") in _IDLE_STATES
+        )
+
+    def _observe(self, record: Json, at_s: float) -> Json:
+        readings = record.get("readings") or {}
+        values = {
+            name: each["value"] for name, each in readings.items() if each and each["value"] is not None
+        }
+        for hold in self.holds:
+            for name in hold.inputs & values.keys():
+                hold.learn(name, values[name], at_s, None)
+            if is_number(value := values.get(hold.pair.measured)):
+                at = readings[hold.pair.measured]["at"]
+                hold.measure(value, _seconds(at), at)
+        return values
+
+    def _finished(self, event: Event, at_s: float) -> None:
+        record, before = event.data, self._before.pop(event.number, None)
+        action = self._type.actions.get(record["action"])
+        if action is None or not isinstance(record.get("args"), dict):
+            return
+        if "settled_by" in (record.get("result") or {}):
+            return  # It was counted when it ended as unknown.
+        self.actions += 1
+        trace = Trace(event.at, event.action_id)
+        args = {name: value for name, value in record["args"].items() if name in action.parameters}
+        done = record["status"] == "succeeded"
+        if done and action.is_set:
+            self._set(action.name, args.get("value"), at_s, trace)
+        after = self._observe(record, at_s)
+        # A refusal sends nothing, so its own readings are those that came before it.
+        before = after if record["status"] == "refused" else before or {}
+        self._failures.add(record, trace, at_s, {**self._settings, **before, **args})
+        if not done:
+            return
+        value = args.get("value") if action.is_set else None
+        choice = f" = {said(value)}" if isinstance(value, bool | str) else ""
+        self._failures.step(f"set {action.name}{choice}" if action.is_set else action.name, action.name)
+        self._slowing.add(action.name, trace, record.get("duration_s"), args)
+        if hold := self._held.get(action.name):
+            hold.add_outcome(record, trace)
+            return
+        for pair in self._pairs:
+            if pair.action == action.name:
+                chosen = {name: each for name, each in args.items() if not isinstance(each, float)}
+                chosen.pop(pair.parameter, None)
+                pair.add_outcome(record, trace, self._settings | chosen)
+
+    def _set(self, name: str, value: object, at_s: float, trace: Trace) -> None:
+        if name in self._selectors and self._settings.get(name) != value:
+            self._settings = self._settings | {name: value}
+            for hold in self.holds:
+                hold.choose(self._settings, at_s)
+        for hold in self.holds:
+            if name in hold.inputs:
+                hold.learn(name, value, at_s, trace.action_id)

@@ -1,0 +1,100 @@
+"""Each action with all that surrounded it, one at a time, as JSON lines or CSV."""
+
+import csv
+import json
+from collections.abc import Generator, Iterable
+from typing import TextIO
+
+from hardware_mcp.journal.events import Event
+from hardware_mcp.journal.reader import Reader
+from hardware_mcp.model.errors import Json
+
+MAX_EVENTS = 1000
+_REQUEST = ("action", "args", "agent", "reason", "run_id", "step", "requested_at", "policy_hash")
+_OUTCOME = ("status", "confirmed_by", "result", "error", "finished_at", "duration_s")
+_COLUMNS = (
+    *("action_id", "device", "simulated", "state_before", *_REQUEST, "events", "readings_before"),
+    *("readings_after", "state_after", "alarms", *_OUTCOME),
+)
+
+
+def actions(
+    reader: Reader,
+    *,
+    device: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
+    twins: bool = False,
+) -> Generator[Json, None, None]:
+    for number, record in reader.actions(
+        device=device, since=since, until=until, twins=twins, oldest_first=True
+    ):
+        own = list(reader.events(number=number))
+        sent = next((event.data for event in own if event.kind == "action_dispatched"), record)
+        yield {
+            "action_id": record["action_id"],
+            "device": record["device"],
+            "simulated": record.get("simulated", False),
+            "state_before": sent.get("state"),
+            "request": {key: record.get(key) for key in _REQUEST},
+            "events": [_brief(event) for event in _during(reader, own)],
+            "readings": {"before": sent.get("readings", {}), "after": record.get("readings", {})},
+            "state_after": record.get("state"),
+            "alarms": record.get("alarms", []),
+            "outcome": {key: record.get(key) for key in _OUTCOME},
+        }
+
+
+def _during(reader: Reader, own: list[Event]) -> list[Event]:
+    """Its own events, and the device's others between the first and the last."""
+    if own[-1].seq - own[0].seq < len(own):
+        return own
+    rows = reader.db.execute(
+        "SELECT seq, at, kind, device, agent, action_id, number, data FROM events INDEXED BY events_by_device"
+        " WHERE device = ? AND seq > ? AND seq < ? AND number IS NULL AND kind != 'read'"
+        " ORDER BY seq LIMIT ?",
+        (own[0].device, own[0].seq, own[-1].seq, MAX_EVENTS),
+    )
+    return sorted([*own, *map(Event.from_row, rows)], key=lambda event: event.seq)
+
+
+def _brief(event: Event) -> Json:
+    data = event.data if event.number is None else {"status": event.data.get("status")}
+    return {"seq": event.seq, "at": event.at, "kind": event.kind, "agent": event.agent, "data": data}
+
+
+def write_lines(rows: Iterable[Json], out: TextIO) -> int:
+    count = 0
+    for row in rows:
+        line = json.dumps(row, ensure_ascii=False)
+        # JSON lets these stand raw, but some readers end a line at them.
+        for separator in "\x85\u2028\u2029":
+            line = line.replace(separator, f"\\u{ord(separator):04x}")
+        out.write(line + "\n")
+        count += 1
+    return count
+
+
+def write_csv(rows: Iterable[Json], out: TextIO) -> int:
+    # Without the byte order mark, Excel misreads Chinese and µ. Where a locale splits cells at semicolons,
+    # quoting every text keeps what follows one from starting a cell of its own.
+    out.write("\ufeff")
+    table, count = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC), 0
+    table.writerow(_COLUMNS)
+    for row in rows:
+        readings = {f"readings_{when}": each for when, each in row["readings"].items()}
+        flat = row | row["request"] | row["outcome"] | readings
+        table.writerow(_cell(flat[column]) for column in _COLUMNS)
+        count += 1
+    return count
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, dict | list | bool):
+        return json.dumps(value, ensure_ascii=False)
+    # A spreadsheet would run such text as a formula.
+    if isinstance(value, str) and (
+        value.lstrip().startswith(tuple("=+-@＝＋－＠")) or value.startswith(("\t", "\r"))
+    ):
+        return "'" + value
+    return value

@@ -1,0 +1,79 @@
+"""Lessons that several units of a type have in common."""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from hardware_mcp.experience import files, likeness
+from hardware_mcp.experience.entries import PARTS, Entry
+from hardware_mcp.experience.files import Shelf
+from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.policy import DevicePolicy, HardwareType
+
+ID_PREFIX = "t-"
+
+
+@dataclass(frozen=True)
+class Offer:
+    type: HardwareType
+    lessons: dict[str, Entry]
+    """By device."""
+
+    @property
+    def entry(self) -> Entry:
+        """The first unit's wording, with every unit's source."""
+        sources = "\n".join(f"{device}: {entry.source}" for device, entry in self.lessons.items())
+        concerns = next((entry.concerns for entry in self.lessons.values() if entry.concerns), "")
+        first = next(iter(self.lessons.values()))
+        return replace(first, source=sources, concerns=concerns, replaces="", recorded="")
+
+    @property
+    def id(self) -> str:
+        """It covers the text, so an operator never promotes anything but what was shown."""
+        content = json.dumps([self.type.name, self.entry.to_json(), self.entry.concerns])
+        return ID_PREFIX + hashlib.sha256(content.encode()).hexdigest()[:8]
+
+    def to_json(self) -> Json:
+        titles = {device: entry.title for device, entry in self.lessons.items()}
+        return {
+            "id": self.id,
+            "type": self.type.name,
+            "devices": list(titles),
+            "titles": titles,
+        } | self.entry.to_json()
+
+
+def offers(shelf: Shelf, devices: Iterable[DevicePolicy]) -> Iterator[Offer]:
+    units: dict[str, list[DevicePolicy]] = defaultdict(list)
+    for device in sorted(devices, key=lambda device: device.name):
+        units[device.type.name].append(device)
+    for same in units.values():
+        type_ = same[0].type
+        # What the type has retired is not offered again either.
+        known = [entry for file in shelf.type_files(type_) for entry in shelf.document(file).entries]
+        own = [
+            (device.name, lesson.entry)
+            for device in same
+            for lesson in shelf.lessons((device.source / files.FILE,))
+            if all(getattr(lesson.entry, part) for part in ("title", *PARTS))
+        ]
+        for group in likeness.groups([*known, *(entry for _, entry in own)]):
+            if group[0] >= len(known):
+                lessons = dict(own[place - len(known)] for place in group)
+                if len(lessons) > 1:
+                    yield Offer(type_, lessons)
+
+
+def promote(shelf: Shelf, offer: Offer, recorded: str) -> str:
+    """Gives the type's new version."""
+    files.append(shelf.type_folder(offer.type) / files.FILE, replace(offer.entry, recorded=recorded))
+    try:
+        return shelf.raise_version(offer.type)
+    except (OSError, ValueError) as error:
+        raise Refused(
+            "unavailable",
+            f"The lesson was promoted, but the type's version could not be raised: {error}",
+            hint="Raise `version` in type.md by hand.",
+        ) from None

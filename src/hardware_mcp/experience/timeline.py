@@ -1,0 +1,46 @@
+"""A device's events in the order in which they happened, each in a few words."""
+
+from collections.abc import Generator
+
+from hardware_mcp.journal.events import ACTION_FINISHED, READ, Event
+from hardware_mcp.journal.reader import Reader
+from hardware_mcp.model.errors import Json
+
+
+def timeline(
+    reader: Reader, device: str, *, since: str | None, until: str | None, reads: bool
+) -> Generator[Json, None, None]:
+    for event in reader.events(device=device, reads=reads):
+        if (since is None or event.at >= since) and (until is None or event.at < until):
+            keys = ("seq", "at", "kind", "agent", "action_id")
+            yield {key: getattr(event, key) for key in keys} | {"text": _in_words(event)}
+
+
+def _in_words(event: Event) -> str:
+    data = event.data
+    if event.kind == "state_changed":
+        return f"{data['from']} -> {data['to']}"
+    if event.kind == READ:
+        return f"read {_readings(data)}"
+    if event.number is None:
+        return f"{event.kind.replace('_', ' ')} {_listed(data)}".strip()
+    request = f"{data['action']} {_listed(data['args'])}".strip()
+    if event.kind != ACTION_FINISHED:
+        doing = "sent" if event.kind == "action_dispatched" else event.kind.replace("_", " ")
+        return f"{doing}: {request}" + (f" ({data['reason']})" if data.get("reason") else "")
+    status = "dry run accepted" if data["status"] == "accepted" else data["status"]
+    took = f" in {data['duration_s']:.3g} s" if data.get("duration_s") else ""
+    error = data.get("error") and f"{data['error']['code']}: {data['error']['message']}"
+    details = (error, _listed(data.get("result") or {}), _readings(data))
+    return "; ".join([f"{status}{took}: {request}", *filter(None, details)])
+
+
+def _listed(values: Json) -> str:
+    return ", ".join(f"{name}={value}" for name, value in values.items() if value is not None)
+
+
+def _readings(record: Json) -> str:
+    readings = record.get("readings") or {}
+    return _listed(
+        {name: f"{each['value']} {each.get('unit') or ''}".strip() for name, each in readings.items()}
+    )
