@@ -1,9 +1,33 @@
 """A base class for a driver.py, which then needs one method for each capability."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextvars import ContextVar
 
-from hardware_mcp.driver.interface import Args, Context, Result, Setup, Value
-from hardware_mcp.model.errors import DeviceFault
+from hardware_mcp.driver.interface import Args, Context, LinkError, Result, Setup, Value
+from hardware_mcp.model.errors import DeviceFault, Refused
+
+COMMANDS: ContextVar[set[bytes]] = ContextVar("commands")
+"""What the running action has written to any link, apart from queries."""
+
+
+def offline(reason: str) -> Refused:
+    return Refused("device_offline", reason, hint="Check the instrument's power and cable, then try again.")
+
+
+@contextlib.contextmanager
+def refusing_if_unsent() -> Iterator[None]:
+    """A link that fails before an action's first command has changed nothing."""
+    commands: set[bytes] = set()
+    token = COMMANDS.set(commands)
+    try:
+        yield
+    except LinkError as error:
+        if error.sent or commands:
+            raise
+        raise offline(str(error)) from None
+    finally:
+        COMMANDS.reset(token)
 
 
 class Instrument:
@@ -28,10 +52,11 @@ class Instrument:
         return values
 
     async def act(self, name: str, args: Args, ctx: Context) -> Result:
-        if name in self.setup.files.capabilities.properties:
-            done = await getattr(self, f"set_{name}")(ctx, args["value"])
-        else:
-            done = await getattr(self, f"do_{name}")(ctx, **args)
+        with refusing_if_unsent():
+            if name in self.setup.files.capabilities.properties:
+                done = await getattr(self, f"set_{name}")(ctx, args["value"])
+            else:
+                done = await getattr(self, f"do_{name}")(ctx, **args)
         return done if isinstance(done, Result) else Result(done or {})
 
     async def halt(self) -> None:

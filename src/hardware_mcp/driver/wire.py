@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Callable
+from functools import cached_property
 from typing import cast
 
 from hardware_mcp.driver.framing import Framer
@@ -25,8 +26,7 @@ class Wire(asyncio.Protocol):
         """While false, lines are dropped, and `strays` is set."""
         self.strays = False
         self.gone: str | None = None
-        self.loop = asyncio.get_running_loop()
-        self.heard_at = self.loop.time()
+        self.heard_at = 0.0
         self.closed = asyncio.Event()
         self._encoding = encoding
         self._unsolicited = unsolicited
@@ -35,6 +35,10 @@ class Wire(asyncio.Protocol):
         self._burst_at = self.heard_at
         self._burst_lines = self._burst_bytes = 0
         self.transport: asyncio.Transport | None = None
+
+    @cached_property
+    def loop(self) -> asyncio.AbstractEventLoop:
+        return asyncio.get_running_loop()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
@@ -81,6 +85,7 @@ class Wire(asyncio.Protocol):
         if self.gone or self.transport is None:
             raise LinkError(self.gone or "The link is not open.", sent=False, lost=True)
         self._burst_lines = self._burst_bytes = 0
+        self.listening = True
         try:
             self.transport.write(data)
         except OSError as error:

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from hardware_mcp.driver.instrument import offline
 from hardware_mcp.driver.interface import Args, Context, LinkError, Result, Setup, Value
 from hardware_mcp.model.errors import DeviceFault, Json, OutcomeUnknown, Refused
 
@@ -40,7 +41,7 @@ class WorkerDriver:
         self._calls: dict[int, asyncio.Queue[Json]] = {}
         self._gone: str | None = "The worker has not started."
         self._opened = False
-        self._overdue: set[int] = set()
+        self._silences = self._acting = 0
 
     async def open(self) -> None:
         setup = self._setup
@@ -79,31 +80,24 @@ class WorkerDriver:
         self._opened = True
 
     async def read(self, names: Sequence[str]) -> Mapping[str, Value]:
-        number = next(self._numbers)
         try:
             async with asyncio.timeout(self._timeout_s * max(1, len(names))):
-                values: dict[str, Value] = await self._call("read", {"names": list(names)}, number=number)
+                values: dict[str, Value] = await self._call("read", {"names": list(names)})
                 return values
         except TimeoutError:
-            self._overdue.add(number)
+            self._silences += 1
             message = "The driver gave no reading in time."
             # Some libraries answer nothing while they move, and ending the process would not stop that.
-            if len(self._overdue) >= MAX_SILENCES and not self._acting:
+            if self._silences >= MAX_SILENCES and not self._acting:
                 self._drop("The driver hangs.")
             raise LinkError(message, lost=self._gone is not None) from None
 
-    _acting = 0
-
     async def act(self, name: str, args: Args, ctx: Context) -> Result:
+        if self._gone:
+            raise offline(self._gone)
         self._acting += 1
         try:
             done = await self._call("act", {"name": name, "args": dict(args), "left_s": ctx.remaining_s}, ctx)
-        except LinkError as error:
-            if error.sent:
-                raise
-            raise Refused(
-                "device_offline", str(error), hint="Check the instrument, then try again."
-            ) from None
         finally:
             self._acting -= 1
         return Result(done["data"], done["confirmed_by"])
@@ -128,12 +122,10 @@ class WorkerDriver:
             self._drop("The driver was closed.")
             await asyncio.wait([self._reader], timeout=CLOSE_TIMEOUT_S)
 
-    async def _call(
-        self, method: str, params: Json, ctx: Context | None = None, number: int | None = None
-    ) -> Any:
+    async def _call(self, method: str, params: Json, ctx: Context | None = None) -> Any:
         if self._gone:
             raise LinkError(self._gone, sent=False, lost=True)
-        number = next(self._numbers) if number is None else number
+        number = next(self._numbers)
         inbox = self._calls[number] = asyncio.Queue()
         try:
             self._send({"id": number, "call": method, **params})
@@ -185,7 +177,7 @@ class WorkerDriver:
         elif inbox := self._calls.get(message["id"]):
             inbox.put_nowait(message)
         if "result" in message:
-            self._overdue.clear()
+            self._silences = 0
 
     def _drop(self, reason: str) -> None:
         if self._gone:

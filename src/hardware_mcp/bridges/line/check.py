@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
+from fractions import Fraction
 
 from hardware_mcp.bridges.line.options import Command, LineOptions, ValueMap, Write
 from hardware_mcp.bridges.line.values import Template, wire_text
@@ -167,7 +168,7 @@ def _alteration(declared: ValueSpec, spec: str, mapping: ValueMap | None) -> str
     digits = int(spec[:-1].partition(".")[2] or 6) if spec[-1] == "f" else 0
     step = Decimal(1).scaleb(-digits)
     resolution = declared.resolution or (1 if declared.type == "integer" else None)
-    if resolution is None or Decimal(str(resolution)).scaleb(digits).normalize().as_tuple().exponent < 0:  # type: ignore[operator]
+    if resolution is None or (Fraction(str(resolution)) * 10**digits).denominator != 1:
         return (
             f"The format {spec} would round a value after the limits have judged it. "
             f"Declare a `resolution` of {step:f} or a multiple in capabilities.yaml, or send more digits."

@@ -7,8 +7,9 @@ from hardware_mcp.bridges.line.check import scope
 from hardware_mcp.bridges.line.options import Action, Command, LineOptions, Setter, ValueMap
 from hardware_mcp.bridges.line.values import Template, reading
 from hardware_mcp.driver import Args, Context, DeviceFault, Link, LinkError, Refused, Result, Setup, Value
-from hardware_mcp.driver.link import Unexpected
+from hardware_mcp.driver.instrument import offline
 from hardware_mcp.driver.pattern import Pattern
+from hardware_mcp.driver.step import Unexpected
 from hardware_mcp.model.conditions import Condition, compile_condition
 from hardware_mcp.model.errors import quoted
 
@@ -85,8 +86,7 @@ class LineDriver:
             if not earlier:
                 self._unfinished.pop(name, None)
             if isinstance(error, LinkError):
-                hint = "Check the instrument's power and cable, then try again."
-                raise Refused("device_offline", str(error), hint=hint) from None
+                raise offline(str(error)) from None
             raise
         if write.until:
             await ctx.until(write.until, stable_s=write.stable_ms / 1000)

@@ -49,7 +49,7 @@ def wire_text(value: bool | int | float | str, spec: str, mapping: ValueMap | No
         return next(map(str, same), None)
     if isinstance(value, str):
         return None if spec else value
-    if not math.isfinite(value):
+    if not abs(value) < 1e300:  # Also NaN, and whole numbers that no float can hold.
         return None
     kind = spec[-1:].lower()
     value += 0  # True becomes 1, and -0.0 becomes 0.0.
@@ -58,6 +58,8 @@ def wire_text(value: bool | int | float | str, spec: str, mapping: ValueMap | No
     else:
         text = format(value, spec) if spec else format(Decimal(str(value)), "f")
     meant = number(text, kind if kind in ("d", "x") else "f")
+    if isinstance(value, int):
+        return text if (meant if kind in ("d", "x") else Decimal(text)) == value else None
     # Binary arithmetic leaves a residue in the last digits: 3 × 0.1 is still 0.3.
     return text if meant is not None and math.isclose(meant, value, rel_tol=1e-15) else None
 
