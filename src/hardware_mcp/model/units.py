@@ -81,11 +81,14 @@ def convert(number: Fraction, given: str, declared: str) -> Fraction:
         return number
     difference = target.startswith("delta_")
     targets = _meanings(target.removeprefix("delta_"), difference)
-    if not targets:
+    # A short declared symbol counts as spelt: Nm is not nm, and H is not an hour.
+    if not targets or (len(target) < 3 and target not in _spellings()[0]):
         raise ValueError(f"only {declared} is understood here, not {quoted(given)}")
     wanted = targets[0]
     if wanted in _SCALES and source in _BARE:
         raise ValueError(f"{source} alone is ambiguous; write {_BARE[source]} or °{source.upper()}")
+    if source == "度" and wanted in ("degF", "kelvin"):
+        raise ValueError("度 alone is ambiguous; write 摄氏度 or 华氏度")
     known = _meanings(source.removeprefix("delta_") if difference else source, difference)
     if not known:
         raise ValueError(f"{quoted(given)} is not a known unit")
@@ -94,6 +97,8 @@ def convert(number: Fraction, given: str, declared: str) -> Fraction:
     registry = _registry()
     kind = registry.get_dimensionality(wanted)
     fitting = [each for each in known if registry.get_dimensionality(each) == kind]
+    # A temperature on a scale is no quotient of temperature differences.
+    fitting = [each for each in fitting if not ({each, wanted} & {*_SCALES} and "/" in each + wanted)]
     if not fitting:
         raise ValueError(f"{quoted(given)} does not measure the same thing as {declared}")
     if len(fitting) > 1:
@@ -147,7 +152,7 @@ def _spellings() -> tuple[dict[str, list[str]], dict[str, list[str]]]:
                 for names in (exact[spelling], folded[spelling.lower()]):
                     if english + unit not in names:
                         names.append(english + unit)
-    return exact, folded
+    return dict(exact), dict(folded)
 
 
 @cache
