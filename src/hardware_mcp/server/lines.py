@@ -26,16 +26,18 @@ class Lines:
         self._reader = reader
         self._writer = writer
         self.calls: set[asyncio.Task[None]] = set()
-        self.unanswered: set[int | str] = set()
-        """The ids of the requests that the MCP SDK is working on."""
+        self.unanswered: dict[int | str, object] = {}
+        """The id and method of each request that the MCP SDK is working on."""
 
     @property
     def in_flight(self) -> int:
         return len(self.calls) + len(self.unanswered)
 
     @property
-    def unsent(self) -> bool:
-        return self._writer.transport.get_write_buffer_size() > 0
+    def owes_answers(self) -> bool:
+        """A stream of notifications is never answered: the pipe takes it up again with the next daemon."""
+        asked = any(method != "subscriptions/listen" for method in self.unanswered.values())
+        return asked or bool(self.calls) or self._writer.transport.get_write_buffer_size() > 0
 
     async def read(self) -> bytes | None:
         """The next line that is not blank, or None at the end. An overlong one loses its middle."""

@@ -23,7 +23,4 @@ async def listening(service: Service, port: int | None = None) -> AsyncIterator[
         serving_http(service, endpoint, port, GRACE_S) as url,
         serving_locally(service, endpoint, secret, GRACE_S) as local_port,
     ):
-        try:
-            yield {"url": url, "port": local_port, "secret": secret}
-        finally:
-            endpoint.close()
+        yield {"url": url, "port": local_port, "secret": secret}

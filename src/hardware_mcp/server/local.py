@@ -86,7 +86,7 @@ async def serving_locally(
         server.close()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(grace_s):
-                while any(lines.in_flight or lines.unsent for lines in connections.values()):
+                while any(lines.owes_answers for lines in connections.values()):
                     await asyncio.sleep(0.01)
         for lines in connections.values():
             lines.abort()

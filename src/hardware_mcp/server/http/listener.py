@@ -40,6 +40,7 @@ async def serving_http(
                 # The SDK's task group would wrap it in an ExceptionGroup.
                 failure = error
             finally:
+                endpoint.end_http_streams()
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(grace_s):
                         while app.in_flight:

@@ -64,7 +64,7 @@ class Endpoint:
         self.tools = Tools(service)
         self._service = service
         self._resources = Resources(service)
-        self._watches: set[Watch] = set()
+        self._http_watches: set[Watch] = set()
         self._sessions: dict[Hashable, Watch] = {}
         self.server: Server[Any] = _Server(
             "hardware-mcp",
@@ -86,9 +86,8 @@ class Endpoint:
             "notifications/initialized", types.NotificationParams, self._notify_session
         )
 
-    def close(self) -> None:
-        """Ends the streams of notifications, which would otherwise count as answers in flight."""
-        for watch in self._watches:
+    def end_http_streams(self) -> None:
+        for watch in self._http_watches:
             watch.close()
 
     async def _list_tools(self, ctx: Context, _: object) -> types.ListToolsResult:
@@ -118,13 +117,14 @@ class Endpoint:
         return await self._resources.read(_peer(ctx).caller, params.uri)
 
     @contextlib.contextmanager
-    def _watching(self, caller: Caller, *, list_changes: bool) -> Iterator[Watch]:
-        watch = Watch(self._service, caller, list_changes=list_changes)
-        self._watches.add(watch)
+    def _watching(self, ctx: Context, *, list_changes: bool) -> Iterator[Watch]:
+        watch = Watch(self._service, _peer(ctx).caller, list_changes=list_changes)
+        if ctx.request is not None:
+            self._http_watches.add(watch)
         try:
             yield watch
         finally:
-            self._watches.remove(watch)
+            self._http_watches.discard(watch)
             watch.close()
 
     async def _notify_session(self, ctx: Context, _: object) -> None:
@@ -136,7 +136,7 @@ class Endpoint:
         async def send(event: ServerEvent) -> None:
             await ctx.session.send_notification(event_to_notification(event, {}))
 
-        with self._watching(peer.caller, list_changes=True) as self._sessions[peer.session]:
+        with self._watching(ctx, list_changes=True) as self._sessions[peer.session]:
             try:
                 await self._sessions[peer.session].forward(send)
             finally:
@@ -170,7 +170,7 @@ class Endpoint:
         async def send(event: ServerEvent) -> None:
             await ctx.session.send_notification(event_to_notification(event, meta), ctx.request_id)
 
-        with self._watching(caller, list_changes=bool(asked.resources_list_changed)) as watch:
+        with self._watching(ctx, list_changes=bool(asked.resources_list_changed)) as watch:
             for uri in uris:
                 await asyncio.sleep(0)
                 with contextlib.suppress(MCPError):

@@ -21,7 +21,7 @@ _PARTS = {
 }
 _URI = re.compile(rf"mhs://([^/?#]+)/({'|'.join(_PARTS)})")
 # What `describe` gives beside the capabilities. It changes without an apply.
-_LIVE = ("state", "available_actions", "alarms", "lease", "running", "experience")
+_LIVE = ("state", "available_actions", "alarms", "obstacle", "holder")
 
 
 class Address(NamedTuple):
@@ -90,7 +90,7 @@ class Resources:
         """Raises unless the resource exists and the caller may read it. The instrument is not asked."""
         where = address(uri)
         if where.device is not None:
-            await self._ask(caller, uri, "describe", {"device": where.device})
+            await self._ask(caller, uri, "history", {"device": where.device, "limit": 1})
         return where
 
     async def _content(self, caller: Caller, uri: str) -> Json:
@@ -100,9 +100,10 @@ class Resources:
         if part == "state":
             return await self._state(caller, uri, device)
         described = await self._ask(caller, uri, "describe", {"device": device})
+        lessons = {key: value for key, value in described.items() if key.startswith("experience")}
         if part == "experience":
-            return {"device": described["name"], "experience": described["experience"]}
-        return {key: value for key, value in described.items() if key not in _LIVE}
+            return {"device": described["device"], **lessons}
+        return {key: value for key, value in described.items() if key not in (*_LIVE, *lessons)}
 
     async def _devices(self, caller: Caller) -> Json:
         found = await self._ask(caller, DEVICES, "discover", {})
@@ -121,10 +122,10 @@ class Resources:
         # A device that gives no readings still has a state, and that is when it matters most.
         described = await self._ask(caller, uri, "describe", {"device": device})
         return {
-            "device": described["name"],
+            "device": described["device"],
             "state": described["state"],
             "readings": {},
-            "alarms": described.get("alarms", []),
+            "alarms": described["alarms"],
             "error": answer["error"],
         }
 

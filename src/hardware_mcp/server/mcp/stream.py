@@ -91,7 +91,7 @@ class _Stream:
         async def cancelled() -> None:
             self._settled(request_id)
 
-        self._lines.unanswered.add(request_id)
+        self._lines.unanswered[request_id] = message["method"]
         return SessionMessage(request, ServerMessageMetadata(on_request_unanswered=cancelled))
 
     def _pass_on(self, message: Json) -> SessionMessage | None:
@@ -123,7 +123,7 @@ class _Stream:
         self._settled(message["id"])
 
     def _settled(self, request_id: int | str) -> None:
-        self._lines.unanswered.discard(request_id)
+        self._lines.unanswered.pop(request_id, None)
         if self._trial and self._trial[0] == request_id:
             self._trial = None
 
