@@ -43,7 +43,8 @@ line:
     heater: {{send: "{{value}}_1", expect: null, map: {{START: true, STOP: false}}}}
     label: {{send: 'D "{{value}}"', expect: OK}}
   actions:
-    move: {{send: "MOVE {{speed}}", expect: OK, until: "!busy", stable_ms: 50, maps: {{speed: {{1: slow, 2: fast}}}}}}
+    move: {{send: "MOVE {{speed}}", expect: OK, until: "!busy", stable_ms: 50,
+      maps: {{speed: {{1: slow, 2: fast}}}}}}
     home: {{send: HOME, expect: OK, until: "x_um == 0.0"}}
     weigh: {{send: S, expect: "S S {{mass_g:f}} g"}}
   alarms:
@@ -138,6 +139,17 @@ async def test_a_halt_waits_for_a_busy_signal_but_not_for_an_effect(driver, peer
     await cancel(action)
     await driver.halt()
     assert peer.received[2:] == ["STOP", *polls]
+
+
+@pytest.mark.parametrize(("later", "polls"), [(False, 1), (True, 0)])
+async def test_an_open_outcome_counts_for_a_halt_until_another_action_has_run(driver, peer, later, polls):
+    peer.script["MOVE 2"] = "what?"
+    with pytest.raises(LinkError):
+        await driver.act("move", {"speed": "fast"}, Ctx())
+    if later:
+        await driver.act("home", {}, Ctx())
+    await driver.halt()
+    assert peer.received.count("BUSY?") == polls
 
 
 async def test_a_halt_that_is_answered_with_an_error_is_not_confirmed(driver, peer):

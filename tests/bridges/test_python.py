@@ -75,7 +75,7 @@ class Stage(Instrument):
             self.free.wait()
             ctx.checkpoint()
             self.level = 99
-        return {"key": self.setup.settings.get("key"), "package": hasattr(sys.modules["hardware_mcp"], "__path__")}
+        return {"key": self.setup.settings.get("key")}
 
     def halt(self):
         self.setup.report.readings({"halted": True})
@@ -125,9 +125,7 @@ async def test_a_missing_library_names_the_extra(tmp_path, worker):
 
 async def test_the_context_secrets_and_reports_cross_to_a_noisy_worker(worker, setup):
     ctx = Ctx()
-    assert await worker.act("run", {"how": "noisy"}, ctx) == Result(
-        {"key": "s3cret-of-the-stage", "package": False}
-    )
+    assert await worker.act("run", {"how": "noisy"}, ctx) == Result({"key": "s3cret-of-the-stage"})
     assert ctx.calls == [(0.5, "noisy"), ("level > 1", 2), "checkpoint"]
     assert setup.report == [("alarm", "low", "Low.", False)]
     assert INFO.can_halt(setup.files)

@@ -90,7 +90,7 @@ class LineDriver:
             raise
         if write.until:
             await ctx.until(write.until, stable_s=write.stable_ms / 1000)
-        self._unfinished.pop(name, None)
+        self._forget(name)
         return Result(data, "signal" if write.until else "acknowledgement")
 
     async def halt(self) -> None:
@@ -132,6 +132,12 @@ class LineDriver:
         if error := self._fault(reply):
             raise error
         return _fields(expect, maps, reply) or {}
+
+    def _forget(self, finished: str) -> None:
+        """Once an action has run to its end, none that it could not run beside is still open."""
+        alone = {name for name, spec in self._capabilities.actions.items() if not spec.concurrent}
+        for name in alone if finished in alone else [finished]:
+            self._unfinished.pop(name, None)
 
     def _acknowledges(self, expect: Pattern, maps: dict[str, ValueMap], line: str) -> bool:
         if not line:
