@@ -81,7 +81,7 @@ def test_a_stop_that_is_not_confirmed_exits_1(daemon):
     ("words", "expected"),
     [
         ("discover", "doser-02"),
-        ("describe", "doser"),
+        ("describe", "liquid_dispenser"),
         ("describe doser-01", "Invoke prime first."),
         ("get doser-01 temperature_c", "degC"),
         ("invoke doser-01 prime", "succeeded"),
@@ -115,11 +115,11 @@ def test_a_token_is_made_narrowed_and_revoked(daemon):
 
 def test_apply_shows_what_is_loosened_first_and_needs_a_yes(daemon):
     safety = daemon.root / "HardwareType" / "Doser" / "safety.yaml"
-    edit(safety, "{min: 1, max: 5000}", "{min: 2, max: 6000}")
-    large = "invoke", "doser-01", "dispense", "volume_ul=5500", "--dry-run"
+    edit(safety, "{min: 5, max: 80}", "{min: 6, max: 95}")
+    large = "set", "doser-01", "setpoint_c", "90", "--dry-run"
     code, out, _ = daemon.text("apply", token=daemon.token)
     assert code == 3
-    assert out.index("LOOSENED") < out.index("6000") < out.index("Changed")
+    assert out.index("LOOSENED") < out.index("95") < out.index("Changed")
     assert daemon.run(*large)[0] == 3
     assert daemon.run("apply", "--yes", token=daemon.token)[0] == 0
     until(lambda: daemon.run(*large)[0] == 0)

@@ -30,6 +30,7 @@ def root(tmp_path):
         ["set", "d", "x", "5", "degC"],
         ["wait"],
         ["acquire"],
+        ["acquire", "d", "--match", "class=x"],
         ["serve", "--port", "70000"],
     ],
     ids=" ".join,

@@ -36,10 +36,10 @@ def until(condition, timeout_s=40):
 
 def hwmcp_text(*words, token=None):
     """Runs a command in this process, with no terminal. Gives the exit code, stdout and stderr."""
-    out, err = (io.TextIOWrapper(io.BytesIO(), encoding="utf-8") for _ in range(2))
+    empty, out, err = (io.TextIOWrapper(io.BytesIO(), encoding="utf-8") for _ in range(3))
     with (
         mock.patch.dict(os.environ, {"HWMCP_TOKEN": token or "", "HWMCP_DEBUG": "1"}),
-        mock.patch.multiple(sys, stdin=io.StringIO(), stdout=out, stderr=err),
+        mock.patch.multiple(sys, stdin=empty, stdout=out, stderr=err),
     ):
         code = main([str(word) for word in words])
     return code, *(stream.detach().getvalue().decode() for stream in (out, err))

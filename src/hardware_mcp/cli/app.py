@@ -98,6 +98,8 @@ def _perform(call: Call, command: Command, words: list[str]) -> Outcome:
     if any(word in _HELP for word in _split(own)[0]):
         return _text("help", parser.format_help())
     if command.runs_program:
+        if own[-1:] == ["--"] and own.count("--") == 1:
+            parser.error("a command has to follow --")
         own, call.program = _split(own)
     call.args = parser.parse_args(own) if "--" in own else parser.parse_intermixed_args(own)
     return command.run(call)

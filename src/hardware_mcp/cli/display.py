@@ -33,10 +33,14 @@ def plain(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, dict):
-        return ", ".join(f"{key}={plain(each)}" for key, each in value.items() if each is not None)
+        return ", ".join(f"{key}={_nested(each)}" for key, each in value.items() if each is not None)
     if isinstance(value, list | tuple):
-        return ", ".join(map(plain, value))
+        return ", ".join(map(_nested, value))
     return re.sub(_UNSAFE, lambda found: ascii(found[0])[1:-1], str(value).replace("\r\n", "\n"))
+
+
+def _nested(value: object) -> str:
+    return f"({plain(value)})" if isinstance(value, dict | list) else plain(value)
 
 
 def one_line(value: object) -> str:
@@ -106,10 +110,10 @@ def fields(data: Json) -> None:
             say(f"{name}:", one_line(value))
 
 
-def outline(data: Json) -> None:
+def outline(data: Json, *, stderr: bool = False) -> None:
     """Nested data, indented. What is empty is left out."""
     if lines := list(_outlined(data, "")):
-        say("\n".join(lines))
+        say("\n".join(lines), stderr=stderr)
 
 
 def _outlined(data: Json, indent: str) -> Iterator[str]:
@@ -136,6 +140,11 @@ def problem(answer: Json) -> None:
         say(f"{each['file']}:{each['line']}:", each["message"], stderr=True)
     if error.get("hint"):
         say(error["hint"], stderr=True)
+    lessons(answer)
+
+
+def lessons(record: Json) -> None:
+    outline({key: record.get(key) for key in ("experience", "experience_notice")}, stderr=True)
 
 
 @contextlib.contextmanager

@@ -31,7 +31,8 @@ def show_record(record: Json) -> None:
     display.fields({key: record.get(key) for key in ("action_id", "result", "state", "alarms", "progress")})
     if record.get("error"):
         display.problem(record)
-    display.outline({"experience": record.get("experience")})
+    else:
+        display.lessons(record)
     if status == "awaiting_approval":
         display.say(f"An operator can run `hwmcp approve {typed(record['action_id'])}`.")
     if status in ("running", "awaiting_approval"):

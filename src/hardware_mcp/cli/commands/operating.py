@@ -52,7 +52,12 @@ def deny(call: Call) -> Outcome:
 @command("reset", argument("device", metavar="DEV", nargs="?", help="none: the whole lab"))
 def reset(call: Call) -> Outcome:
     """Clear a stop or an alarm; nothing restarts (operator)."""
-    return Outcome(call.ask_as_operator("reset", device=call.args.device))
+    return Outcome(call.ask_as_operator("reset", device=call.args.device), _show_reset)
+
+
+def _show_reset(data: Json) -> None:
+    rows = [[each["device"], each["state"]] for each in data["devices"]]
+    display.table(["Device", "State"], rows, empty="There was nothing to reset.")
 
 
 @command(
