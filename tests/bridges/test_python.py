@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -203,3 +204,19 @@ def test_check_finds_disagreements_without_running_the_driver(tmp_path, old, new
     (found,) = INFO.check(make(tmp_path, "raise SystemExit\n" + IN_DAEMON.replace(old, new)).files)
     assert found.keys == keys
     assert words in found.message
+
+
+async def test_the_reference_s_example_drives_a_pump(tmp_path):
+    page = (Path(__file__).parents[2] / "docs/reference/drivers.md").read_text(encoding="utf-8")
+    capabilities = """
+    properties: {running: {access: get, type: boolean}}
+    actions: {dispense: {parameters: {volume_ul: {type: number}}}}
+    """
+    async with Peer({"RUN?": "1", "DOSE 5.0": "OK", "STOP": "OK"}, b"\r") as peer:
+        setup = make(tmp_path, page.split("```python")[1].split("```")[0], "{}", peer.address(), capabilities)
+        assert list(INFO.check(setup.files)) == []
+        async with opened(INFO.create(setup)) as pump:
+            await pump.act("dispense", {"volume_ul": 5.0}, Ctx())
+            assert await pump.read(["running"]) == {"running": True}
+            await pump.halt()
+    assert peer.received == ["DOSE 5.0", "RUN?", "STOP"]

@@ -1,4 +1,4 @@
-"""The Julabo type against lewis, a simulator that was written elsewhere. It is GPL, so only ever a process."""
+"""The Julabo type against lewis, a simulator written elsewhere. It is GPL, so only ever a process."""
 
 import socket
 import subprocess

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextvars import ContextVar
 
 from hardware_mcp.driver.interface import Args, Context, LinkError, Result, Setup, Value
+from hardware_mcp.driver.step import Unexpected
 from hardware_mcp.model.errors import DeviceFault, Refused
 
 COMMANDS: ContextVar[set[bytes]] = ContextVar("commands")
@@ -47,7 +48,7 @@ class Instrument:
         for name in names:
             try:
                 values[name] = await getattr(self, f"get_{name}")()
-            except (DeviceFault, ValueError):
+            except (DeviceFault, Unexpected, ValueError):
                 values[name] = None
         return values
 

@@ -16,7 +16,7 @@ import time
 import traceback
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
-from typing import Any, Callable  # noqa: UP035
+from typing import Any, Callable
 
 LAST_HALT_S = 2.0
 

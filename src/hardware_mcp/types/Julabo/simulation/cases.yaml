@@ -27,4 +27,5 @@ cases:
   - name: A stop ends the circulation
     steps:
       - {set: circulating, value: true}
-      - {operator: stop, expect: {state: STOPPED, simulator: {circulating: false}}}
+      - {operator: stop, expect: {simulator: {circulating: false}}}
+      - {get: [circulating], expect: {state: STOPPED, readings: {circulating: false}}}
