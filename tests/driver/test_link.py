@@ -70,7 +70,7 @@ async def test_an_old_marker_does_not_end_a_later_resynchronisation(link, peer):
     peer.release(2)  # The first answer and one marker. The other marker is still on its way.
     with pytest.raises(LinkError):
         await second
-    third = asyncio.create_task(link.query("B?"))
+    third = asyncio.create_task(link.ask("B?"))
     await peer.got("ID?", 4)
     peer.release(1)
     await until(lambda: len(peer.received) > 6)
