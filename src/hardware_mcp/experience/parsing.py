@@ -11,6 +11,7 @@ _HEADING = re.compile(r" {0,3}#{1,6}+(?:\s++|(?=[^\x00-\x7f]))(.+)")
 _BOLD = re.compile(r"(?:\*\*|__)([^*]+)(?:\*\*|__)$")
 _RULE = re.compile(r"\s*+([-=*_])\1{2,}+$")
 _FENCE = re.compile(r"\s*+(```|~~~)[^`]*$")
+_ENDS = ("-->", "```", "~~~")
 _FILE_TITLES = ("experience", "经验")
 
 
@@ -57,7 +58,9 @@ def _is_part(line: _Line) -> bool:
 def _classified(lines: list[str]) -> Iterator[_Line]:
     """Comments are left out, and code is only text. One that is never closed hides nothing."""
     lines = [line.rstrip() for line in lines]
-    last = {end: max((at for at, line in enumerate(lines) if end in line), default=0) for end in _ENDS}
+    last = {
+        end: max((at for at, line in enumerate(lines) if _closes(end, line)), default=-1) for end in _ENDS
+    }
     until = ""
     for at, raw in enumerate(lines):
         fence = _FENCE.match(raw)
@@ -69,7 +72,7 @@ def _classified(lines: list[str]) -> Iterator[_Line]:
             if after.strip():
                 yield _classify(at + 1, after, "")
         elif until:
-            until = "" if until in raw else until
+            until = "" if _closes(until, raw) else until
             yield _Line(at + 1, raw)
         elif fence and last[fence[1]] > at:
             until = fence[1]
@@ -78,13 +81,16 @@ def _classified(lines: list[str]) -> Iterator[_Line]:
             yield _classify(at + 1, raw, lines[at + 1] if at + 1 < len(lines) else "")
 
 
-_ENDS = ("-->", "```", "~~~")
+def _closes(end: str, line: str) -> bool:
+    return end in line if end == "-->" else line.lstrip().startswith(end)
 
 
 def _classify(number: int, raw: str, following: str) -> _Line:
     if found := LABEL.match(raw):
         part = label_of(found)
-        return _Line(number, raw, "heading" if part == "title" else part, found["text"])
+        whole_line_bold = found["open"] and raw.count(found["open"]) == 2
+        text = found["text"].removesuffix(found["open"]) if whole_line_bold else found["text"]
+        return _Line(number, raw, "heading" if part == "title" else part, text)
     if _RULE.match(raw):
         return _Line(number, raw, "rule")
     if found := _HEADING.match(raw):

@@ -12,14 +12,14 @@ from hardware_mcp.experience.files import Shelf
 from hardware_mcp.experience.likeness import alike
 from hardware_mcp.experience.words import folded
 from hardware_mcp.journal.journal import Journal
-from hardware_mcp.model import access
-from hardware_mcp.model.access import Caller
+from hardware_mcp.model.access import Caller, same_agent
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
 from hardware_mcp.model.policy import DevicePolicy
 from hardware_mcp.model.secrets import scrub
 
 MAX_TITLE = 200
 MAX_PART = 2000
+MAX_CITED = 50
 MAX_PENDING = 20
 MAX_PENDING_IN_LAB = 500
 _FACT = "proposal"
@@ -54,7 +54,7 @@ class Proposals:
         async with self.lock:
             known = await asyncio.to_thread(self._known, device, entry)
             pending = self.pending()
-            own = [each for each in pending if access.same_agent(each["proposed_by"], caller.name)]
+            own = [each for each in pending if same_agent(each["proposed_by"], caller.name)]
             content = {"device": device.name, **_fields(entry), "action_ids": list(action_ids)}
             # A client may repeat a call after reconnecting.
             proposal = next((each for each in own if content.items() <= each.items()), None)
@@ -122,6 +122,8 @@ class Proposals:
         return [each for each in known if alike(entry, each)]
 
     def _require_actions(self, action_ids: Sequence[str]) -> None:
+        if len(action_ids) > MAX_CITED:
+            raise _invalid(f"{len(action_ids)} actions are cited, and {MAX_CITED} may be.", "Cite fewer.")
         if missing := [each for each in action_ids if self._journal.read.record(each) is None]:
             raise Refused(
                 "not_found",

@@ -1,13 +1,15 @@
 """The search index: a cache under .hwmcp/ that is made again whenever it is missing or damaged."""
 
 import json
+import math
 import sqlite3
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
-from hardware_mcp.experience.sources import Source
+from hardware_mcp.experience.sources import PASSAGE_CHARS, Source
 from hardware_mcp.experience.words import runs, spaced, words
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.layout import state_dir
@@ -122,27 +124,37 @@ def _phrase(*parts: str) -> str:
 
 
 def _ranked(db: sqlite3.Connection, query: str, sources: str) -> list[int]:
-    """Passages with the exact words, then with all of them, then with some. Within each, by BM25."""
-
-    def ask(match: str) -> dict[int, float]:
-        return dict(
-            db.execute(
-                "SELECT words.rowid, -bm25(words, 3, 1) FROM words CROSS JOIN passages ON id = words.rowid"
-                " WHERE words MATCH ? AND +source IN (SELECT value FROM json_each(?))"
-                " ORDER BY words.rowid LIMIT ?",
-                (match, sources, _CANDIDATES),
-            )
-        )
-
+    """Passages with the exact words, then with all of them, then with some."""
     typed = runs(query)[: 4 * _MAX_WORDS]
     terms = [_phrase(word) for word in (words(query) or typed)[:_MAX_WORDS]]
     if not terms:
         return []
+    ask = partial(_scores, db, sources)
     every, exact = " AND ".join(terms), _phrase(*typed)
-    tiers = [ask(exact) | ask(f"title: {exact}")]
+    tiers = [ask(exact, title=True)]
     if every != exact:
         some: Counter[int] = Counter()
         for term in terms:
-            some.update(ask(term))
-        tiers += [ask(every) | ask(f"title: ({every})"), dict(some)]
+            found = ask(term)
+            rarity = math.log1p(_CANDIDATES / max(1, len(found)))
+            some.update({passage: rarity * score for passage, score in found.items()})
+        tiers += [ask(every, title=True), dict(some)]
     return list(dict.fromkeys(each for tier in tiers for each in sorted(tier, key=lambda key: -tier[key])))
+
+
+def _scores(db: sqlite3.Connection, sources: str, match: str, title: bool = False) -> dict[int, float]:
+    """By how often the words stand in a passage. FTS5's own `bm25` would count them in the whole index."""
+    rows = db.execute(
+        "SELECT words.rowid, length(highlight(words, 0, '*', '')) - length(title),"
+        " length(highlight(words, 1, '*', '')) - length(text), length(text)"
+        " FROM words CROSS JOIN passages ON id = words.rowid"
+        " WHERE words MATCH ? AND +source IN (SELECT value FROM json_each(?)) ORDER BY words.rowid LIMIT ?",
+        (match, sources, _CANDIDATES),
+    )
+    scores = {}
+    for passage, in_title, in_text, length in rows:
+        hits = 3 * in_title + in_text
+        scores[passage] = hits / (hits + 0.5 + length / PASSAGE_CHARS)
+    if title and len(scores) == _CANDIDATES:
+        return _scores(db, sources, f"title: ({match})") | scores
+    return scores

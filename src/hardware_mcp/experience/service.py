@@ -2,9 +2,8 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Protocol
 
 from hardware_mcp.experience import advice, promotion
 from hardware_mcp.experience.analysis.scan import analyse
@@ -14,23 +13,13 @@ from hardware_mcp.experience.proposals import Proposals
 from hardware_mcp.experience.search import Index
 from hardware_mcp.experience.sources import sources
 from hardware_mcp.journal.database import unusable
-from hardware_mcp.journal.journal import Journal
 from hardware_mcp.journal.reader import reading
-from hardware_mcp.model import access
-from hardware_mcp.model.access import Caller
+from hardware_mcp.kernel.kernel import Kernel
+from hardware_mcp.model.access import Caller, same_agent
 from hardware_mcp.model.errors import Json, Refused, quoted
-from hardware_mcp.model.policy import DevicePolicy, LabPolicy
+from hardware_mcp.model.policy import DevicePolicy
 
 MAX_FINDINGS = 25
-
-
-class Kernel(Protocol):
-    @property
-    def policy(self) -> LabPolicy: ...
-    @property
-    def journal(self) -> Journal: ...
-    def visible(self, caller: Caller, name: str, /) -> DevicePolicy: ...
-    def visible_policies(self, caller: Caller, /) -> Iterable[DevicePolicy]: ...
 
 
 class Experience:
@@ -67,7 +56,7 @@ class Experience:
                 each
                 for each in self._proposals.pending()
                 if name in (None, each["device"])
-                and (caller.is_at_least("operator") or access.same_agent(each["proposed_by"], caller.name))
+                and (caller.is_at_least("operator") or same_agent(each["proposed_by"], caller.name))
             ]
         }
 
@@ -114,6 +103,7 @@ class Experience:
 
     async def analyze(self, caller: Caller, device: str | None, since: str) -> Json:
         devices = self._devices(caller, device)
+        await self._kernel.journal.settled()
         return await asyncio.wrap_future(self._analysing.submit(self._analyze, devices, since))
 
     def _analyze(self, devices: Sequence[DevicePolicy], since: str) -> Json:
@@ -132,7 +122,7 @@ class Experience:
         return {"findings": findings[:MAX_FINDINGS], "total": len(findings), "actions": count}
 
     def _devices(self, caller: Caller, name: str | None) -> list[DevicePolicy]:
-        return [self._kernel.visible(caller, name)] if name else list(self._kernel.visible_policies(caller))
+        return [self._kernel.visible(caller, name)] if name else self._kernel.visible_policies(caller)
 
     def _go_on(self) -> None:
         if self._closing:

@@ -21,7 +21,7 @@ def folded(text: str) -> str:
 
 
 def spaced(text: str) -> str:
-    return _CHARACTER.sub(r" \g<0> ", folded(text))
+    return _CHARACTER.sub(r" \g<0> ", folded(text).replace("\0", " "))
 
 
 def runs(text: str) -> list[str]:

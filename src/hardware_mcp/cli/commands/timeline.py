@@ -6,6 +6,7 @@ import contextlib
 import io
 import json
 from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
@@ -32,7 +33,7 @@ _PERIOD = (
 )
 def export(call: Call) -> Outcome:
     """Write one line per action: state before, request, events, readings, state after and outcome."""
-    from hardware_mcp.experience import export, period
+    from hardware_mcp.experience import export
 
     args = call.args
     as_csv = (
@@ -41,7 +42,7 @@ def export(call: Call) -> Outcome:
     if as_csv and call.json and not args.output:
         raise UsageError("CSV and --json cannot share standard output.", hint="Add --output FILE.")
     write = export.write_csv if as_csv else export.write_lines
-    since, until = period.stamp(args.since), period.stamp(args.until)
+    since, until = _stamp(args.since), _stamp(args.until)
     with _journal(call) as reader:
         device = args.device and _device(call, reader)
         rows = export.actions(reader, device=device, since=since, until=until, twins=bool(device))
@@ -63,10 +64,9 @@ def export(call: Call) -> Outcome:
 )
 def trace(call: Call) -> Outcome:
     """Replay a device's timeline, oldest first."""
-    from hardware_mcp.experience import period
     from hardware_mcp.experience.timeline import timeline
 
-    since, until = period.stamp(call.args.since), period.stamp(call.args.until)
+    since, until = _stamp(call.args.since), _stamp(call.args.until)
     with _journal(call) as reader:
         rows = timeline(reader, _device(call, reader), since=since, until=until, reads=call.args.reads)
         with contextlib.closing(rows):
@@ -109,6 +109,17 @@ def _device(call: Call, reader: Reader) -> str:
     if given.isprintable() and list(reader.events(device=given, limit=1)):
         return str(given)
     raise Refused("not_found", f"There is no device {quoted(given)}.", hint=suggest(given, folders))
+
+
+def _stamp(text: str | None) -> str | None:
+    """In the journal's spelling. A time with no zone is local time."""
+    if text is None:
+        return None
+    try:
+        return datetime.fromisoformat(text).astimezone(UTC).isoformat(timespec="milliseconds")
+    except (ValueError, OverflowError, OSError):
+        hint = "Write it as 2026-03-31 or 2026-03-31T14:00."
+        raise UsageError(f"{quoted(text)} is not a date.", hint=hint) from None
 
 
 def _new_file(file: Path) -> TextIO:

@@ -13,9 +13,10 @@ from hardware_mcp.model.capabilities import ValueSpec
 from hardware_mcp.model.errors import Json
 from hardware_mcp.model.policy import HardwareType
 
-_SETTLED_S = 1800.0
-"""After this long at one target, a device has had its chance to get there."""
-_SWITCH_WORDS = {"on", "enabled", "enable", "running", "active"}
+_STRETCH_S = 1800.0
+"""A long hold is judged in stretches of this length."""
+_Reading = tuple[float, float, str]
+"""Seconds, value and stamp."""
 
 
 @dataclass(frozen=True)
@@ -91,15 +92,17 @@ def _switches(type_: HardwareType, pair: Pair) -> dict[str, object]:
     found: dict[str, object] = {
         name: False
         for name, each in type_.properties.items()
-        if each.type == "boolean"
-        and each.access == "get_set"
-        and _SWITCH_WORDS & set(name.lower().split("_"))
+        if each.type == "boolean" and each.access == "get_set"
     }
     safe = type_.files.safety.e_stop.safe_state
     found |= {name: value for name, value in safe.items() if isinstance(value, bool | str)}
     about = {word[:4] for word in stems(f"{pair.action} {pair.measured} {pair.spec.description}")}
     own = {name: off for name, off in found.items() if about & {word[:4] for word in stems(name)}}
-    return own or found
+    return own or {name: off for name, off in found.items() if name in safe} or found
+
+
+def _middle(seen: list[_Reading]) -> tuple[float, float]:
+    return median(each[0] for each in seen), median(each[1] for each in seen)
 
 
 class Hold:
@@ -115,12 +118,14 @@ class Hold:
         self._action_id: str | None = None
         self._settings: Mapping[str, object] = {}
         self._since_s = self._window_s = 0.0
+        self._settled = False
+        self._stretch_end: tuple[float, float] | None = None
         self._start: float | None = None
         self._last = (float("-inf"), 0.0)
         self._at_once = replace(pair, points=Sample(2000))
         self._arrived_at_once: Counter[bool] = Counter()
         self._last_target = math.nan
-        self._seen: Sample[tuple[float, float, str]] = Sample(200)
+        self._seen: Sample[_Reading] = Sample(200)
 
     def learn(self, name: str, value: object, at_s: float, action_id: str | None) -> None:
         if self._known.get(name) != value:
@@ -143,11 +148,10 @@ class Hold:
         if at_s <= self._last[0]:
             return
         self._last = at_s, value
-        if (at_s - self._window_s) * self._speed > _SETTLED_S:
-            # The first stretch of a long hold is its approach. Each later one is a point, so drift shows.
-            if self._window_s > self._since_s:
-                self._close()
-            self._seen, self._window_s = Sample(200), at_s
+        if (at_s - self._window_s) * self._speed > _STRETCH_S:
+            # Each stretch of a long hold is a point of its own, so that drift shows.
+            self._close()
+            self._window_s = at_s
         self._seen.add((at_s, value, at))
 
     def add_outcome(self, record: Json, trace: Trace) -> None:
@@ -173,7 +177,11 @@ class Hold:
         self._seen = Sample(200)
         if target is None or not seen:
             return None
-        steady = seen if self._window_s > self._since_s else self._plateau(seen, target)
+        if self._window_s > self._since_s:
+            steady = seen if self._settled or self._has_stopped(seen, target) else []
+        else:
+            steady = self._plateau(seen, target)
+        self._settled, self._stretch_end = bool(steady), _middle(seen[-max(1, len(seen) // 4) :])
         if not steady:
             return None
         level = median(value for _, value, _ in steady)
@@ -188,6 +196,14 @@ class Hold:
         if (at_s - self._last[0]) * self._speed < 2:
             self._start = self._last[1]
         self._since_s = self._window_s = at_s
+        self._settled, self._stretch_end = False, None
+
+    def _has_stopped(self, seen: list[_Reading], target: float) -> bool:
+        if self._stretch_end is None:
+            return False
+        (then_s, before), (now_s, level) = self._stretch_end, _middle(seen)
+        moving = abs(level - before) / (now_s - then_s) * (now_s - self._since_s)
+        return moving <= max(abs(level - target) / 2, self.pair.allowed(target))
 
     def _target(self) -> float | None:
         target = self._known.get(self.pair.action)
@@ -198,7 +214,7 @@ class Hold:
         start = first if self._start is None else self._start
         return abs(level - target) <= max(abs(start - target) / 2, self.pair.allowed(target))
 
-    def _plateau(self, seen: list[tuple[float, float, str]], target: float) -> list[tuple[float, float, str]]:
+    def _plateau(self, seen: list[_Reading], target: float) -> list[_Reading]:
         """The readings of the hold's second half, if the value had arrived and stopped moving."""
         elapsed_s = seen[-1][0] - self._since_s
         tail = [each for each in seen if each[0] >= self._since_s + elapsed_s / 2]
@@ -206,7 +222,8 @@ class Hold:
             return []
         times, values = [each[0] - self._since_s for each in tail], [each[1] for each in tail]
         level = median(values)
-        if elapsed_s * self._speed < _SETTLED_S / 3 and not self._approached(seen[0][1], level, target):
+        approached = self._approached(seen[0][1], level, target)
+        if not approached and elapsed_s * self._speed < _STRETCH_S / 3:
             return []
         try:
             slope, base = linear_regression(times, values)
@@ -214,4 +231,6 @@ class Hold:
             return []
         noise = pstdev([value - base - slope * time for time, value in zip(times, values, strict=True)])
         moving = abs(slope) * elapsed_s
-        return tail if moving <= max(abs(level - target) / 2, self.pair.allowed(target), 4 * noise) else []
+        # Far from the target, the start of a slow approach looks flat too, so it must be flatter there.
+        still = abs(level - target) / (2 if approached else 20)
+        return tail if moving <= max(still, self.pair.allowed(target), 4 * noise) else []

@@ -1,30 +1,27 @@
 """The operations of the experience loop."""
 
-from typing import Annotated
-
 from pydantic import Field
 
-from hardware_mcp.experience import Experience, period
+from hardware_mcp.experience import Experience
 from hardware_mcp.experience.entries import Entry
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json
 from hardware_mcp.server.operation import Operation, Request, Tool
-
-Names = Annotated[list[str], Field(max_length=20)]
+from hardware_mcp.server.operations.arguments import Count, Label, Labels, Moment, Reason
 
 
 class ProposeExperience(Request):
     """Propose a lesson about a device. Other agents get it once an operator confirms it."""
 
-    device: str
+    device: Label
     title: str
     phenomenon: str
     investigation: str
     conclusion: str
     recommendation: str
     source: str
-    action_ids: Names = []
-    concerns: Names = []
+    action_ids: Labels = []
+    concerns: Labels = []
     """Actions and error codes it explains."""
     replaces: str = ""
     """Title of an entry it updates."""
@@ -35,9 +32,9 @@ class ProposeExperience(Request):
 class Search(Request):
     """Search experience, notes and manuals in plain English or Chinese. Gives passages with file and page."""
 
-    query: str = Field(max_length=1000)
-    device: str | None = None
-    limit: int = Field(default=5, ge=1, le=20)
+    query: Reason
+    device: Label | None = None
+    limit: Count = Field(default=5, ge=1, le=20)
 
 
 class Analyze(Request):
@@ -45,21 +42,21 @@ class Analyze(Request):
 
     Each finding's `proposal` is a draft for propose_experience."""
 
-    device: str | None = None
-    since: str | None = None
+    device: Label | None = None
+    since: Moment | None = None
     """ISO date or time."""
 
 
 class ListProposals(Request):
     """The proposals that wait for an operator. Anyone else sees only their own."""
 
-    device: str | None = None
+    device: Label | None = None
 
 
 class Confirm(Request):
     """Make a proposal an entry. A part that is given replaces the proposed one."""
 
-    id: str
+    id: Label
     title: str | None = None
     phenomenon: str | None = None
     investigation: str | None = None
@@ -73,8 +70,8 @@ class Confirm(Request):
 class Reject(Request):
     """Turn a proposal down."""
 
-    id: str
-    reason: str | None = Field(default=None, max_length=2000)
+    id: Label
+    reason: Reason | None = None
 
 
 class ListOffers(Request):
@@ -84,7 +81,7 @@ class ListOffers(Request):
 class Promote(Request):
     """Give a lesson that is on offer to the type, and raise the type's version."""
 
-    id: str
+    id: Label
 
 
 def operations(experience: Experience) -> list[Operation]:
@@ -97,7 +94,7 @@ def operations(experience: Experience) -> list[Operation]:
         return await experience.search(caller, asked.query, asked.device, asked.limit)
 
     async def analyze(caller: Caller, asked: Analyze) -> Json:
-        return await experience.analyze(caller, asked.device, period.stamp(asked.since) or "")
+        return await experience.analyze(caller, asked.device, asked.since or "")
 
     async def pending(caller: Caller, asked: ListProposals) -> Json:
         return experience.pending(caller, asked.device)
