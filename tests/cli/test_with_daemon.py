@@ -115,7 +115,8 @@ def test_a_token_is_made_narrowed_and_revoked(daemon):
 
 def test_apply_shows_what_is_loosened_first_and_needs_a_yes(daemon):
     safety = daemon.root / "HardwareType" / "Doser" / "safety.yaml"
-    edit(safety, "{min: 5, max: 80}", "{min: 6, max: 95}")
+    edit(safety, "{min: 1, max: 5000}", "{min: 2, max: 5000}")
+    edit(safety, "{min: 5, max: 80}", "{min: 5, max: 95}")
     large = "set", "doser-01", "setpoint_c", "90", "--dry-run"
     code, out, _ = daemon.text("apply", token=daemon.token)
     assert code == 3

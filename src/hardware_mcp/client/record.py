@@ -43,7 +43,7 @@ def error_of(record: Json) -> LabError | None:
     status = record.get("status", "")
     if status not in ("refused", "failed", "cancelled", "unknown"):
         return None
-    said = record.get("error") or {}
+    said: Json = record.get("error") or {}
     code, message = said.get("code", status), said.get("message", f"The action is {status}.")
     hint, origin = said.get("hint") or "", said.get("origin")
     error: LabError
