@@ -101,9 +101,9 @@ class _Announcer:
             self._announced.clear()
         self._channels = {key: self._channels.get(key) or _Channel(policy.root, *urls[key]) for key in urls}
         if urls and (due := self._due(settings.repeat_s)):
-            title, body = _message(policy.name, due)
+            message = _message(policy.name, due)
             for channel in self._channels.values():
-                channel.send(title, body)
+                channel.send(message)
 
     def _due(self, repeat_s: float) -> list[tuple[str, str]]:
         """The kind and the line of all that is new, or has waited for `repeat_s` since it was announced."""
@@ -155,13 +155,16 @@ class _Channel:
         self._lab = lab
         self._place = place
         self._url = url
-        self._backlog: deque[tuple[str, str]] = deque(maxlen=_MAX_BACKLOG)
+        self._backlog: deque[tuple[str, str] | None] = deque(maxlen=_MAX_BACKLOG)
         self._lock = threading.Lock()
         self._sending = False
+        # Apprise takes seconds to load, and a wrong URL is better found now than at the first alarm.
+        self.send(None)
 
-    def send(self, title: str, body: str) -> None:
+    def send(self, message: tuple[str, str] | None) -> None:
+        """A title and a body. None only checks the URL."""
         with self._lock:
-            self._backlog.append((title, body))
+            self._backlog.append(message)
             if not self._sending:
                 threading.Thread(target=self._work, name="hwmcp-notify", daemon=True).start()
                 self._sending = True
@@ -172,9 +175,9 @@ class _Channel:
                 if not self._backlog:
                     self._sending = False
                     return
-                title, body = self._backlog.popleft()
+                message = self._backlog.popleft()
             try:
-                problem = self._deliver(title, body)
+                problem = self._deliver(message)
             except Refused as refusal:
                 problem = refusal.message
             except Exception as error:
@@ -182,7 +185,7 @@ class _Channel:
             if problem:
                 log.warning("Notification URL number %d in lab.yaml failed. %s", self._place, problem)
 
-    def _deliver(self, title: str, body: str) -> str | None:
+    def _deliver(self, message: tuple[str, str] | None) -> str | None:
         import apprise
 
         # Their lines quote parts of the URL, which `scrub` would not know for a secret.
@@ -191,9 +194,11 @@ class _Channel:
         sender = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False, interpret_emojis=False))
         if not sender.add(self._url.reveal(self._lab) if isinstance(self._url, Secret) else self._url):
             return "Apprise does not understand it."
+        if message is None:
+            return None
         sent = sender.notify(
-            body,
-            title,
+            title=message[0],
+            body=message[1],
             notify_type=apprise.NotifyType.WARNING,
             body_format=apprise.NotifyFormat.TEXT,
             interpret_escapes=False,
