@@ -123,6 +123,8 @@ def call_ms(calls, count):
 def measure(options, scratch, lab, device):
     env = {key: value for key, value in os.environ.items() if not key.startswith(("OPENMHP_", "HWMCP_"))}
     env["OPENMHP_HOME"] = str(scratch / "peer-home")
+    # Both start from compiled code, as after an install, however each was installed.
+    env |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(scratch / "compiled")}
     commands = {
         "ours": [HWMCP, "mcp", "--lab", lab, "--agent", "speed"],
         "peer": [install_peer(options.peer_venv or scratch / "peer"), PEER_DEVICE],

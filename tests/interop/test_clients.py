@@ -1,4 +1,4 @@
-"""Clients that other people wrote list the tools, read the resources and peel a plate on a simulated XPeel."""
+"""Other people's clients list the tools, read the resources and peel a plate on a simulated XPeel."""
 
 import asyncio
 import contextlib

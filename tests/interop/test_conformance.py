@@ -1,4 +1,4 @@
-"""The official conformance suite. Much of it calls tools and resources that only its own sample server has."""
+"""The official conformance suite. Much of it needs the tools and resources of its own sample server."""
 
 import json
 import re
@@ -19,7 +19,7 @@ SCENARIOS_THAT_DO_NOT_APPLY = {
     "resources-read-*": "They read test:// URIs. test_clients.py reads the real ones.",
     "resources-templates-read": "It reads a test:// URI.",
     "resources-*subscribe": "They name a test:// URI. test_clients.py subscribes to a real one.",
-    "server-sse-polling": "It needs the sample's test_reconnection. Here a call is repeated by its action_id.",
+    "server-sse-polling": "It needs a sample tool. Here a lost call is repeated by its action_id.",
     "http-custom-header-server-validation": "No tool has an argument that travels in a header.",
 }
 CHECKS_THAT_DO_NOT_APPLY = {

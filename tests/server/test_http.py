@@ -71,6 +71,12 @@ async def test_an_allowed_host_counts_once_it_is_applied(served):
         assert (await client.post("/api/ping", headers=each)).status_code == 200
 
 
+async def test_callers_that_share_a_token_can_add_to_its_name_but_not_change_it(served):
+    client = await served.http(await served.token("ci"))
+    for asked, given in [("operator", "ci"), ("operator%23%E7%94%B2", "ci#甲")]:
+        assert (await client.post("/api/ping", headers={"X-HWMCP-Agent": asked})).json()["agent"] == given
+
+
 async def test_the_status_follows_the_answer(served, doser):
     client = await served.http(await served.token("robot"))
 

@@ -9,6 +9,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import filelock
 
@@ -75,7 +76,8 @@ async def _serve(lab: Path, port: int | None, announce: Callable[[Json], None]) 
     # to tell callers what became of the work that it halted.
     with _signalled() as signalled:
         holder = asyncio.create_task(hold_open())
-        await asyncio.wait([holder, opened], return_when=asyncio.FIRST_COMPLETED)
+        either: list[asyncio.Future[Any]] = [holder, opened]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if not opened.done():
             return holder.result()
         service = opened.result()

@@ -161,5 +161,5 @@ def _plain_call(message: Json) -> tuple[str, Json, object] | None:
         case {"jsonrpc": "2.0", "method": "tools/call", "params": {"name": str(name), **rest}}:
             arguments, meta = rest.pop("arguments", {}), rest.pop("_meta", {})
             if not rest and type(arguments) is type(meta) is dict and "progressToken" not in meta:
-                return name, arguments, meta  # type: ignore[return-value]
+                return name, arguments, meta
     return None
