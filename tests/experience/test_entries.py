@@ -30,7 +30,7 @@ LAYOUTS = [
 
 
 @pytest.mark.parametrize(
-    "heading", ["# {}", "###### {} ##", "## **{}**", "**{}**", "{}", "{}\n===", "标题：{}"]
+    "heading", ["# {}", "##{}", "###### {} ##", "## **{}**", "**{}**", "{}", "{}\n===", "标题：{}"]
 )
 def test_entries_are_read_however_they_are_typed(heading):
     for layout in LAYOUTS:

@@ -113,6 +113,9 @@ class Shelf:
             known = self._documents[file] = now, read(file)
         return known[1]
 
+    def is_current(self, files: tuple[Path, ...]) -> bool:
+        return files in self._lessons and self._lessons[files][0] == list(map(stamp, files))
+
     def lessons(self, files: tuple[Path, ...]) -> list[Lesson]:
         """Those in force, oldest first."""
         now, known = list(map(stamp, files)), self._lessons.get(files)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from hardware_mcp.experience.entries import LABEL, PARTS, Entry, label_of, unescaped
 from hardware_mcp.model.errors import quoted
 
-_HEADING = re.compile(r" {0,3}#{1,6}+(?:\s++|(?=[^\x00-\x7f]))(.+)")
+_HEADING = re.compile(r" {0,3}#{1,6}+(?:\s++|(?<=##)|(?=[^\x00-\x7f]))(.+)")
 _BOLD = re.compile(r"(?:\*\*|__)([^*]+)(?:\*\*|__)$")
 _RULE = re.compile(r"\s*+([-=*_])\1{2,}+$")
 _FENCE = re.compile(r"\s*+(```|~~~)[^`]*$")

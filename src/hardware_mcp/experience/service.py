@@ -39,6 +39,11 @@ class Experience:
             await asyncio.to_thread(threads.shutdown)
         self._index.close()
 
+    async def prepare(self, policy: DevicePolicy) -> None:
+        """Await this before `describe` or `explaining`, and a long file is not parsed on the event loop."""
+        if not self._shelf.is_current(self._shelf.files(policy)):
+            await asyncio.to_thread(advice.prepare, self._shelf, policy)
+
     def describe(self, policy: DevicePolicy, query: str | None = None) -> Json:
         return advice.describe(self._shelf, policy, query)
 

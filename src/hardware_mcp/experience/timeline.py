@@ -1,17 +1,23 @@
 """A device's events in the order in which they happened, each in a few words."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 
 from hardware_mcp.journal.events import ACTION_FINISHED, READ, Event
 from hardware_mcp.journal.reader import Reader
 from hardware_mcp.model.errors import Json
 
 
+def events_since(reader: Reader, device: str, since: str, *, reads: bool) -> Iterator[Event]:
+    """What is older is skipped without being decoded."""
+    first = reader.db.execute("SELECT seq FROM events WHERE at >= ? ORDER BY seq LIMIT 1", [since]).fetchone()
+    return reader.events(after=first[0] - 1 if first else reader.last_seq(), device=device, reads=reads)
+
+
 def timeline(
     reader: Reader, device: str, *, since: str | None, until: str | None, reads: bool
 ) -> Generator[Json, None, None]:
-    for event in reader.events(device=device, reads=reads):
-        if (since is None or event.at >= since) and (until is None or event.at < until):
+    for event in events_since(reader, device, since or "", reads=reads):
+        if until is None or event.at < until:
             keys = ("seq", "at", "kind", "agent", "action_id")
             yield {key: getattr(event, key) for key in keys} | {"text": _in_words(event)}
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
-from statistics import fmean, median
+from statistics import fmean, median, quantiles
 
 from hardware_mcp.experience.analysis.finding import Finding, said
 from hardware_mcp.experience.analysis.stats import rounded, tamed, z_of_mean, z_of_trend
@@ -132,6 +132,10 @@ def _gap(pair: Pair, part: _Part, rest: bool = False) -> Finding:
     side, where = "below" if gap < 0 else "above", " elsewhere" if rest else part.words
     amount = f"{abs(gap):g} {unit}".strip()
     readings = sum(point.readings for point in points)
+    spread = ""
+    if len(points) > 3:
+        low, _, high = quantiles(point.gap for point in points)
+        spread = f" Half of the gaps were between {low:+.3g} and {high:+.3g}."
     return Finding(
         "gap",
         pair.action,
@@ -140,10 +144,7 @@ def _gap(pair: Pair, part: _Part, rest: bool = False) -> Finding:
         [point.trace for point in points],
         title=f"{pair.measured} stays {side} {pair.name}{where}",
         phenomenon=f"{pair.measured} is about {amount} {side} {pair.name}{where} (target: {target:g}).",
-        investigation=(
-            f"Compared {readings} steady readings with their targets. The gap ran from "
-            f"{min(point.gap for point in points):+.3g} to {max(point.gap for point in points):+.3g} {unit}."
-        ),
+        investigation=f"Compared {readings} steady readings with their targets.{spread}",
         conclusion="The gap is systematic" + (f", and confined to work{part.words}." if part.where else "."),
         recommendation=(
             f"Check {pair.measured} rather than trusting the target. Until the cause is found or the unit is "

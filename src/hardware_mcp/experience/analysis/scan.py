@@ -12,6 +12,7 @@ from hardware_mcp.experience.analysis.finding import Finding, Trace, said
 from hardware_mcp.experience.analysis.slowing import Slowing
 from hardware_mcp.experience.analysis.stats import is_number
 from hardware_mcp.experience.analysis.targets import Hold, pairs
+from hardware_mcp.experience.timeline import events_since
 from hardware_mcp.journal.events import ACTION_FINISHED, READ, Event
 from hardware_mcp.journal.reader import Reader
 from hardware_mcp.model.errors import Json
@@ -33,18 +34,17 @@ def analyse(
     """The number of actions read, and the findings. A twin has another name, so its log is never read."""
     scan = _Scan(device.type, speed)
     followed = {name for hold in scan.holds for name in (*hold.inputs, hold.pair.measured)}
-    series = [_samples(reader, device.name, name) for name in sorted(followed)]
-    events = reader.events(device=device.name, reads=True)
+    series = [_samples(reader, device.name, name, since) for name in sorted(followed)]
+    events = events_since(reader, device.name, since, reads=True)
     for event in heapq.merge(events, *series, key=lambda event: event.at):
         go_on()
-        if event.at >= since:
-            scan.add(event)
+        scan.add(event)
     return scan.actions, [finding.to_json(device.name) for finding in scan.findings()]
 
 
-def _samples(reader: Reader, device: str, name: str) -> Iterator[Event]:
-    query = "SELECT at, value FROM series WHERE device = ? AND property = ? ORDER BY id"
-    with closing(reader.db.execute(query, (device, name))) as rows:
+def _samples(reader: Reader, device: str, name: str, since: str) -> Iterator[Event]:
+    query = "SELECT at, value FROM series WHERE device = ? AND property = ? AND at >= ? ORDER BY id"
+    with closing(reader.db.execute(query, (device, name, since))) as rows:
         for at, value in rows:
             yield Event(at, _SAMPLE, data={"readings": {name: {"value": json.loads(value), "at": at}}})
 
