@@ -10,7 +10,7 @@ from tests.support.labs import edit
 pytestmark = pytest.mark.anyio
 
 CONTRACT_TOOLS, CONTRACT_BYTES = 20, 14_000
-SMALLEST_TOOL_BYTES = 500
+BYTES_PER_FUTURE_TOOL = 700
 
 
 async def listed(client):
@@ -46,7 +46,7 @@ async def test_schemas_are_flat_and_typed(served, revision):
 async def test_the_list_leaves_room_for_all_the_tools_of_the_contract(served):
     offered = list((await listed(await served.mcp())).values())
     assert len(offered) <= CONTRACT_TOOLS
-    room = (CONTRACT_TOOLS - len(offered)) * SMALLEST_TOOL_BYTES
+    room = (CONTRACT_TOOLS - len(offered)) * BYTES_PER_FUTURE_TOOL
     assert len(json.dumps(offered).encode()) + room <= CONTRACT_BYTES
 
 
