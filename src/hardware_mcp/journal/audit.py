@@ -15,7 +15,7 @@ _Finding = tuple[int | None, str]
 
 
 def verify(lab: Path, head: str | None = None) -> Json:
-    """`head` is what an earlier verification gave. Without it, a tail that was cut off cleanly is not seen."""
+    """`head` is what an earlier verification gave. Without it, a neatly cut tail is not seen."""
     rows, last = 0, None
     try:
         with reading(lab) as reader:

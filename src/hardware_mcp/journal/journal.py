@@ -25,6 +25,21 @@ def create(lab: Path) -> None:
         prepare(db)
 
 
+def append(lab: Path, event: Event) -> None:
+    """Write one event while no daemon runs."""
+    done: Future[None] = Future()
+    try:
+        with closing(connect(journal_file(lab))) as db:
+            prepare(db)
+            writer = Writer(lab, db, lambda events: None)
+            writer.add(Entry(event, encode(event.data), None, done, happened=False))
+            writer.start()
+            writer.close()
+    except sqlite3.Error as error:
+        raise unusable(error) from None
+    done.result()
+
+
 class Journal:
     """A journal that cannot be opened reads as empty and refuses every commit, so that a stop still works."""
 
@@ -75,7 +90,7 @@ class Journal:
             self._writer.add(Entry(event, encode(event.data), facts, None, happened=True))
 
     async def commit(self, event: Event, facts: Facts | None = None, *, happened: bool = False) -> None:
-        """Return once it is on the disk, or raise `Refused`. What has `happened` is then still written later."""
+        """Return once it is on the disk, or raise `Refused`. What has `happened` is then written later."""
         if self._writer is None:
             raise unusable(self.damage or "it is closed")
         done: Future[None] = Future()
@@ -83,12 +98,18 @@ class Journal:
         self._writer.add(Entry(event, encode(event.data), facts, done, happened))
         await asyncio.wrap_future(done)
 
+    async def settled(self) -> bool:
+        """Wait until all that has been noted is written. False if it cannot be, for now."""
+        if self._writer is None:
+            return False
+        return await asyncio.wrap_future(self._writer.flush())
+
     def sample(self, device: str, name: str, reading: Json) -> None:
         if self._writer:
             self._writer.add_sample((device, name, reading["at"], encode(reading["value"])))
 
     def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]:
-        """Call back on the loop with each event, reads apart, once it is committed. Gives the way to end that."""
+        """Call back on the loop with each committed event, reads apart. Gives the way to unsubscribe."""
         self._subscribers.append(callback)
         return lambda: self._subscribers.remove(callback)
 

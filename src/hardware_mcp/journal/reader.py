@@ -58,7 +58,7 @@ class Reader:
                 "a.requested_at >= ?": since,
                 "a.requested_at < ?": until,
                 "a.number < ?": before,
-                "a.device NOT LIKE ?": None if twins else "%" + TWIN_SUFFIX,
+                "coalesce(a.device, '') NOT LIKE ?": None if twins else "%" + TWIN_SUFFIX,
             }
         )
         query = f"{_RECORDS} {where} ORDER BY a.number {'ASC' if oldest_first else 'DESC'} LIMIT ?"

@@ -44,6 +44,7 @@ class Writer(threading.Thread):
         self._head: tuple[int, str] = last or (0, GENESIS)
         self._entries: list[Entry] = []
         self._samples: list[tuple[str, str, str, str]] = []
+        self._flushes: list[Future[bool]] = []
         self._wake = threading.Condition()
         self._urgent = self._closing = False
 
@@ -54,6 +55,15 @@ class Writer(threading.Thread):
             self._urgent |= entry.done is not None
             if entry.done or len(self._entries) == 1:
                 self._wake.notify()
+
+    def flush(self) -> Future[bool]:
+        done: Future[bool] = Future()
+        done.set_running_or_notify_cancel()
+        with self._wake:
+            self._flushes.append(done)
+            self._urgent = True
+            self._wake.notify()
+        return done
 
     def add_sample(self, sample: tuple[str, str, str, str]) -> None:
         with self._wake:
@@ -68,29 +78,41 @@ class Writer(threading.Thread):
         self.join()
 
     def run(self) -> None:
-        gather_s, closing = _GATHER_S, False
+        healthy, closing = True, False
         while not closing:
             with self._wake:
-                self._wake.wait_for(lambda: self._entries or self._samples or self._closing)
-                self._wake.wait_for(lambda: self._urgent, gather_s)
-                entries, samples, closing = self._entries, self._samples, self._closing
-                self._entries, self._samples, self._urgent = [], [], False
-            try:
-                events = self._transact(entries, samples)
-            except (sqlite3.Error, OSError) as error:
-                if gather_s != _RETRY_S:
-                    _log.error("The journal cannot be written: %s", error)
-                gather_s = _RETRY_S
-                self._fail(entries, error)
-                continue
-            gather_s = _GATHER_S
-            self._logs.append(events)
-            self._publish(events)
-            for entry in entries:
-                if entry.done:
-                    entry.done.set_result(None)
+                self._wake.wait_for(lambda: self._entries or self._samples or self._urgent)
+                self._wake.wait_for(lambda: self._urgent, _GATHER_S if healthy else _RETRY_S)
+                entries, samples, flushes, closing = (
+                    self._entries,
+                    self._samples,
+                    self._flushes,
+                    self._closing,
+                )
+                self._entries, self._samples, self._flushes, self._urgent = [], [], [], False
+            if entries or samples:
+                healthy = self._write(entries, samples, healthy)
+            for flush in flushes:
+                flush.set_result(healthy)
         self._logs.close()
         self.db.close()
+
+    def _write(
+        self, entries: list[Entry], samples: list[tuple[str, str, str, str]], was_healthy: bool
+    ) -> bool:
+        try:
+            events = self._transact(entries, samples)
+        except (sqlite3.Error, OSError) as error:
+            if was_healthy:
+                _log.error("The journal cannot be written: %s", error)
+            self._fail(entries, error)
+            return False
+        self._logs.append(events)
+        self._publish(events)
+        for entry in entries:
+            if entry.done:
+                entry.done.set_result(None)
+        return True
 
     def _fail(self, entries: list[Entry], error: Exception) -> None:
         with self._wake:

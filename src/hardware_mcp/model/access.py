@@ -1,18 +1,20 @@
 """Who is calling, and what they have been granted."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Literal
 
 from pydantic import Field
 
 from hardware_mcp.model.capabilities import Category
+from hardware_mcp.model.errors import Json
 from hardware_mcp.model.protocol import Via
 from hardware_mcp.model.schema import Section
 
 Role = Literal["viewer", "agent", "operator"]
 _RANK = {"viewer": 0, "agent": 1, "operator": 2}
 _TIME = r"([01]\d|2[0-3]):[0-5]\d"
-UNNAMED_PREFIX = "mcp-"
+_UNNAMED = re.compile(r"mcp-[0-9a-f]{12}")
 
 
 class Grant(Section):
@@ -34,9 +36,7 @@ class Credentials:
     """It knew the secret in `.hwmcp/`."""
     token: str | None = field(default=None, repr=False)
     agent: str | None = None
-    """The name asked for. A token's own name wins."""
-    unnamed: bool = False
-    """`agent` was made up, starting with `mcp-`, for an `hwmcp mcp` that was given no name."""
+    """The name asked for. A token's own name wins, but keeps any `#suffix` of this one."""
     read_only: bool = False
     allow: tuple[str, ...] | None = None
 
@@ -50,9 +50,32 @@ class Caller:
     allow: frozenset[str] | None = None
     """The categories to which the caller narrowed itself."""
     token_id: str | None = None
-    unnamed: bool = False
     stdio: bool = False
     """Its leases end with its last `hwmcp mcp` process."""
 
+    def to_json(self) -> Json:
+        """All but its grants, which are looked up afresh whenever they matter."""
+        allow = None if self.allow is None else sorted(self.allow)
+        return {
+            "name": self.name,
+            "role": self.role,
+            "via": self.via,
+            "allow": allow,
+            "token_id": self.token_id,
+        }
+
+    @classmethod
+    def from_json(cls, data: Json) -> "Caller":
+        return cls(**data | {"allow": None if data["allow"] is None else frozenset(data["allow"])})
+
     def is_at_least(self, role: Role) -> bool:
         return _RANK[self.role] >= _RANK[role]
+
+
+DAEMON = Caller("hwmcp", "operator", "sdk")
+"""The daemon itself, when it carries out what the applied policy says."""
+
+
+def same_agent(one: str, other: str) -> bool:
+    """For repeating an `action_id`, all the names that `hwmcp mcp` makes up count as one agent."""
+    return one == other or bool(_UNNAMED.fullmatch(one) and _UNNAMED.fullmatch(other))

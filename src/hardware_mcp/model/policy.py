@@ -1,7 +1,7 @@
 """A lab's files after loading and cross-checking: everything that the pipeline enforces."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -29,6 +29,8 @@ class Action:
     spec: ActionSpec | Property
     preconditions: tuple[Check, ...] = ()
     proof: Condition | None = None
+    conditions: dict[str, Condition] = field(default_factory=dict, compare=False, repr=False)
+    """Those that its driver has waited for, compiled."""
 
     @property
     def is_set(self) -> bool:

@@ -37,6 +37,8 @@ class Connection(File):
 
     simulated: bool | Literal["external"] = False
     """True: the daemon starts the type's simulator. `external`: the address is somebody else's simulator."""
+    simulator: dict[str, Any] = {}
+    """The state that this device's simulator and twins start with."""
     startup_ms: int = Field(default=0, ge=0)
     """How long a unit that restarts when its port is opened stays deaf. It is opened at first use only."""
 

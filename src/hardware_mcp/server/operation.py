@@ -35,3 +35,5 @@ class Operation:
     role: Role
     """The least role that may call it."""
     tool: Tool | None = None
+    checks_role: bool = False
+    """`run` refuses a lesser role itself, so that the refusal is a record in the device's log."""

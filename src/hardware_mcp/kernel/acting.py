@@ -1,0 +1,132 @@
+"""Calling a driver's `act`, and knowing when what it did is physically true."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from dataclasses import replace
+
+from hardware_mcp.driver.interface import Driver, LinkError, Result
+from hardware_mcp.kernel.device import Device
+from hardware_mcp.kernel.devices import values_of
+from hardware_mcp.kernel.job import Job
+from hardware_mcp.model.capabilities import Property, ValueSpec
+from hardware_mcp.model.clock import Clock
+from hardware_mcp.model.conditions import Condition, compile_condition
+from hardware_mcp.model.errors import DeviceFault, Json, OutcomeUnknown, Refused, quoted
+from hardware_mcp.model.policy import Action
+from hardware_mcp.safety.gates import agrees
+
+_FIRST_POLL_S, _LONGEST_POLL_S = 0.005, 0.05
+_READ_BACKS = 3
+
+
+class Halted(Exception):
+    """An action that cannot be interrupted has come to a checkpoint after a halt was asked for."""
+
+
+class Act:
+    """One write to a device, and the `Context` that its driver sees."""
+
+    def __init__(self, device: Device, driver: Driver, action: Action, args: Json, job: Job | None) -> None:
+        self.consulted: set[str] = set()
+        """The properties that told whether it was done."""
+        self._device, self._driver, self._action, self._args, self._job = device, driver, action, args, job
+        self._deadline = device.clock.monotonic() + action.timeout_s
+
+    async def perform(self) -> Result:
+        self.checkpoint()
+        try:
+            result = await self._driver.act(self._action.name, dict(self._args), self)
+        except LinkError as error:
+            self._device.connection.failed(self._driver, error)
+            raise
+        except SystemExit as error:
+            raise RuntimeError("it tried to exit") from error
+        if isinstance(spec := self._action.spec, Property):
+            await self._read_back(spec)
+            return replace(result, confirmed_by="readback")
+        return result
+
+    @property
+    def clock(self) -> Clock:
+        return self._device.clock
+
+    @property
+    def remaining_s(self) -> float:
+        return max(0.0, self._deadline - self.clock.monotonic())
+
+    def progress(self, fraction: float | None = None, message: str = "") -> None:
+        if self._job:
+            known = fraction is not None and 0 <= fraction <= 1
+            self._job.progress = {"fraction": fraction if known else None, "message": message[:200]}
+
+    def checkpoint(self) -> None:
+        if self._job and self._job.interruption:
+            raise Halted
+
+    async def until(self, condition: str, *, stable_s: float = 0) -> None:
+        compiled = _compiled(condition, self._device.policy.type.properties, self._action)
+        args = {f"args.{name}": value for name, value in self._args.items()}
+        names = [name for name in compiled.names if not name.startswith("args.")]
+        await self._watch(names, lambda values: compiled.holds(values | args), stable_s)
+
+    async def _read_back(self, spec: Property) -> None:
+        name, wanted = self._action.name, self._args["value"]
+        if spec.settle_ms:
+            await self._watch(
+                [name], lambda values: agrees(spec, wanted, values[name]), spec.settle_ms / 1000
+            )
+            return
+        # Some instruments acknowledge a value a moment before they report it.
+        for attempt in range(_READ_BACKS):
+            if attempt:
+                await asyncio.sleep(_LONGEST_POLL_S * attempt)
+            if agrees(spec, wanted, read := (await self._read([name]))[name]):
+                return
+        if read is None:
+            raise OutcomeUnknown(f"{name} was sent, but could not be read back.")
+        raise DeviceFault(
+            f"{name} was set to {quoted(wanted)}, but the instrument reports {quoted(read)}.",
+            hint="It ignored or changed the value. Check its own limits, and its remote mode.",
+            code="not_confirmed",
+        )
+
+    async def _watch(self, names: Collection[str], holds: Callable[[Json], bool], stable_s: float) -> None:
+        await poll(self.clock, lambda: self._read(names), holds, stable_s)
+
+    async def _read(self, names: Collection[str]) -> Json:
+        """An instrument that has been reconnected may have restarted, so it confirms nothing."""
+        self.consulted.update(names)
+        connection, values = self._device.connection, dict.fromkeys(names)
+        try:
+            if connection.driver is self._driver:
+                values = values_of(await connection.read(names))
+        except Refused:
+            pass
+        if connection.driver is not self._driver:
+            raise OutcomeUnknown(
+                f"The link was lost in mid-action. {connection.problem}", code="device_offline"
+            )
+        return values
+
+
+async def poll(
+    clock: Clock, read: Callable[[], Awaitable[Json]], holds: Callable[[Json], bool], stable_s: float
+) -> None:
+    """Read until the values have satisfied `holds` for `stable_s`. The caller sets the deadline."""
+    pause_s, since = _FIRST_POLL_S, None
+    while True:
+        if not holds(await read()):
+            since = None
+        elif clock.monotonic() - (since := since or clock.monotonic()) >= stable_s:
+            return
+        await asyncio.sleep(pause_s)
+        pause_s = min(1.5 * pause_s, _LONGEST_POLL_S)
+
+
+def _compiled(text: str, properties: Mapping[str, ValueSpec], action: Action) -> Condition:
+    if text not in action.conditions:
+        scope = {**properties, **{f"args.{name}": spec for name, spec in action.parameters.items()}}
+        if len(action.conditions) > 100:
+            action.conditions.clear()
+        action.conditions[text] = compile_condition(text, scope)
+    return action.conditions[text]

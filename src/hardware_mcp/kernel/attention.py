@@ -1,0 +1,65 @@
+"""Everything that waits for a person."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from hardware_mcp.kernel.device import Device
+from hardware_mcp.kernel.kernel import Kernel
+from hardware_mcp.model.errors import quoted
+
+
+class Unattended(NamedTuple):
+    key: str
+    """The same for as long as it is the same matter."""
+    kind: str
+    device: str
+    message: str
+
+
+def unattended(kernel: Kernel) -> list[Unattended]:
+    matters = [(device, matter) for device in kernel.devices for matter in _of_device(kernel, device)]
+    for action_id, pending in kernel.approvals.pending.items():
+        shown = pending.shown
+        message = (
+            f"{shown['agent']} asks for {shown['action']} {quoted(shown['args'], 300)} on {shown['device']}. "
+            f"{' '.join(shown['why'])} Reason given: {shown['reason'] or 'none'}. "
+            f"It {'can' if shown['reversible'] else 'cannot'} be undone. Approve or deny {action_id!r}."
+        )
+        matters.append((pending.device, ("approval", str(pending.job.number), message)))
+    return [
+        Unattended(f"{kind}/{d.name}/{key}", kind, d.name, message) for d, (kind, key, message) in matters
+    ]
+
+
+def _of_device(kernel: Kernel, device: Device) -> Iterator[tuple[str, str, str]]:
+    name = device.name
+    if latch := device.latch:
+        doubt = (
+            ""
+            if latch["confirmed"] or not (device.securing and device.securing.done())
+            else " NOT CONFIRMED."
+        )
+        yield (
+            "stop",
+            latch["at"] + doubt,
+            f"{latch['by']} stopped {name}: {latch['reason'] or 'no reason given'}.{doubt}",
+        )
+    for action_id, job in device.unknown.items():
+        yield (
+            "unknown",
+            action_id,
+            f"Nobody knows whether {job.record['action']} on {name} was done. Resolve {action_id!r}.",
+        )
+    for alarm in device.faults:
+        yield "alarm", alarm["code"], f"{name} raised the alarm {alarm['code']}: {alarm['message']}"
+    for interlock, message in device.trips.items():
+        yield "interlock", interlock, message
+    if device.lost_in_use:
+        yield "device_lost", "", f"{name} was lost while in use. {device.connection.problem}"
+    lease = kernel.leases.held.get(device)
+    if lease and kernel.clock.monotonic() - lease.since >= kernel.policy.settings.notifications.long_lease_s:
+        yield (
+            "long_lease",
+            lease.shown["id"],
+            f"{lease.agent} has held {name} since {lease.shown['acquired_at']}.",
+        )

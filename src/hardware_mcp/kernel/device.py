@@ -1,0 +1,166 @@
+"""One device's live state: its latch, its alarms, what runs on it and what is unknown about it."""
+
+import asyncio
+from collections.abc import Callable
+
+from hardware_mcp.journal.events import Facts
+from hardware_mcp.journal.journal import Journal
+from hardware_mcp.kernel.connection import Connection, Source
+from hardware_mcp.kernel.job import Job, Outcome
+from hardware_mcp.kernel.tasks import Tasks
+from hardware_mcp.model.clock import Clock
+from hardware_mcp.model.errors import Json, OutcomeUnknown, Refused
+from hardware_mcp.model.layout import TWIN_SUFFIX
+from hardware_mcp.model.policy import DevicePolicy
+
+MAX_ALARMS = 50
+_LAST_WORD_S = 0.25
+
+
+class Device:
+    def __init__(
+        self,
+        policy: DevicePolicy,
+        source: Source,
+        journal: Journal,
+        on_connect: Callable[["Device"], None],
+        twin_of: str | None = None,
+    ) -> None:
+        self.policy = policy
+        self.twin_of = twin_of
+        """The agent whose private twin this is."""
+        self.name = policy.name + (TWIN_SUFFIX if twin_of else "")
+        self.connection = Connection(policy, source, self)
+        self.latch: Json | None = None
+        self.alarms: dict[str, Json] = {}
+        self.jobs: set[Job] = set()
+        """They hold its lock."""
+        self.readers: set[Job] = set()
+        """Other devices' jobs whose interlocks read it."""
+        self.unknown: dict[str, Job] = {}
+        self.chores: set[str] = set()
+        """What the daemon itself is doing to it, such as making it safe."""
+        self.trips: dict[str, str] = {}
+        """Interlocks that tripped and have not closed again, with the message."""
+        self.lost_in_use = False
+        self.halting: asyncio.Task[str | None] | None = None
+        self.securing: asyncio.Task[str | None] | None = None
+        self.monitors = Tasks()
+        self.state = "OFFLINE"
+        self._journal = journal
+        self._on_connect = on_connect
+
+    @property
+    def clock(self) -> Clock:
+        return self.connection.source.clock
+
+    @property
+    def simulated(self) -> bool:
+        return self.twin_of is not None or self.policy.simulated
+
+    @property
+    def faults(self) -> list[Json]:
+        return [alarm for alarm in self.alarms.values() if alarm["fault"]]
+
+    def status(self) -> Json:
+        return {"state": self.state, "alarms": list(self.alarms.values())}
+
+    def facts(self, kind: str, value: Json | None) -> Facts | None:
+        """A change to what outlives a restart. Nothing of a twin does."""
+        return None if self.twin_of else {kind: {self.name: value}}
+
+    def note(self, kind: str, facts: Facts | None = None, /, **data: object) -> None:
+        self._journal.note(self._journal.event(kind, self.name, self.twin_of, **data), facts)
+
+    def refresh(self) -> None:
+        """Work the state out again after anything that it rests on has changed."""
+        state = self._derive_state()
+        for step in ("FINISHED", state) if (self.state, state) == ("EXECUTING", "READY") else (state,):
+            if step != self.state:
+                self.note("state_changed", **{"from": self.state, "to": step})
+                self.state = step
+
+    def _derive_state(self) -> str:
+        if self.latch:
+            return "STOPPED"
+        if self.unknown:
+            return "PAUSED"
+        if self.faults:
+            return "FAILED"
+        if any(job.work for job in self.jobs):
+            return "EXECUTING"
+        return "READY" if self.connection.driver else "OFFLINE"
+
+    def require_usable(self) -> None:
+        if self.latch:
+            why = f": {self.latch['reason']}" if self.latch["reason"] else "."
+            raise Refused(
+                "stopped",
+                f"{self.name} was stopped by {self.latch['by']} at {self.latch['at']}{why}",
+                hint="Release the twin to get a new one."
+                if self.twin_of
+                else f"An operator checks it and runs `hwmcp reset {self.name}`.",
+            )
+        for action_id, job in self.unknown.items():
+            raise Refused(
+                "needs_attention",
+                f"Nobody knows whether {job.record['action']} ({action_id}) was done on {self.name}.",
+                hint="Do not repeat it. An operator inspects the instrument and runs `hwmcp resolve`.",
+            )
+        for alarm in self.faults:
+            raise Refused(
+                "needs_attention",
+                f"{self.name} has raised the alarm {alarm['code']}: {alarm['message']}",
+                hint=f"An operator removes the cause and runs `hwmcp reset {self.name}`.",
+            )
+
+    def busy(self, *, concurrent: bool = False, only_reading: bool = False) -> Refused | None:
+        """Why its lock cannot be taken now, if so."""
+        others = [] if concurrent else [job for job in self.jobs if not job.concurrent]
+        others += [] if concurrent or only_reading else self.readers
+        if not others and not self.chores:
+            return None
+        if not others:
+            return Refused(
+                "device_busy", f"{self.name} is {min(self.chores)}.", hint="Try again in a moment."
+            )
+        record = others[0].record
+        why = (
+            "is running" if others[0] in self.jobs else f"is read by an interlock of {record['device']}, for"
+        )
+        return Refused(
+            "device_busy",
+            f"{self.name} {why} {record['action']} of {record['agent']}.",
+            hint=f"Call wait with the action_id {record['action_id']!r}, then try again.",
+        )
+
+    def on_connected(self) -> None:
+        self.lost_in_use = False
+        self.refresh()
+        self._on_connect(self)
+
+    def on_lost(self, reason: str) -> None:
+        running = [job for job in self.jobs if job.work and not job.work.done()]
+        self.lost_in_use = bool(running)
+        self.note("device_lost", in_use=self.lost_in_use, message=reason)
+        error = OutcomeUnknown(f"The link was lost in mid-action. {reason}", code="device_offline")
+        for job in running:
+            # The driver may know better, such as that nothing had been sent yet, so it speaks first.
+            asyncio.get_running_loop().call_later(_LAST_WORD_S, job.wake, Outcome("unknown", error))
+        self.refresh()
+
+    def on_alarm(self, code: str, message: str, fault: bool) -> None:
+        known = self.alarms.get(code)
+        if (known and known["fault"] >= fault) or (
+            len(self.alarms) >= MAX_ALARMS and (self.faults or not fault)
+        ):
+            return
+        alarm = {"code": code, "message": message, "fault": fault, "at": self.clock.stamp()}
+        self.alarms[code] = alarm
+        self.note("alarm", self.facts("faults", {"alarms": self.faults}) if fault else None, **alarm)
+        self.refresh()
+
+    def on_cleared(self, code: str) -> None:
+        if code in self.alarms and not self.alarms[code]["fault"]:
+            del self.alarms[code]
+            self.note("alarm_cleared", code=code)

@@ -1,0 +1,122 @@
+"""One request to set or invoke, from its arrival to its final record."""
+
+import asyncio
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+from hardware_mcp.model.access import Caller
+from hardware_mcp.model.errors import Json, LabError, quoted
+from hardware_mcp.model.policy import Action
+from hardware_mcp.model.secrets import scrub
+
+UNSETTLED = ("awaiting_approval", "running", "unknown")
+
+
+@dataclass(frozen=True)
+class Command:
+    """What a caller asked for, as it was given."""
+
+    device: str
+    name: str
+    args: Mapping[str, Any]
+    action_id: str
+    is_set: bool = False
+    reason: str | None = None
+    dry_run: bool = False
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: str
+    error: LabError | None = None
+    confirmed_by: str | None = None
+    result: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Job:
+    number: int
+    caller: Caller
+    record: Json
+    action: Action | None = None
+    """None until the request has been understood, or if the policy no longer has it."""
+    work: asyncio.Task[Any] | None = None
+    """The driver's call. Once it is set, something may have been sent."""
+    interruption: Outcome | None = None
+    """How it ends if the halt that was asked for is confirmed."""
+    halt: asyncio.Task[str | None] | None = None
+    woken: asyncio.Event = field(default_factory=asyncio.Event)
+    """Its work has ended or has been given up."""
+    progress: Json | None = None
+    judged: asyncio.Event = field(default_factory=asyncio.Event)
+    """It has been refused, dispatched or handed to a person."""
+    answered: asyncio.Event = field(default_factory=asyncio.Event)
+    """It has ended, or waits for a person."""
+    ended: asyncio.Event = field(default_factory=asyncio.Event)
+
+    @property
+    def action_id(self) -> str:
+        return str(self.record["action_id"])
+
+    @property
+    def args(self) -> Json:
+        return dict(self.record["args"])
+
+    @property
+    def concurrent(self) -> bool:
+        return self.action is not None and self.action.concurrent
+
+    def wake(self, outcome: Outcome) -> None:
+        """End the wait for its work, with this outcome and no halt."""
+        if not self.woken.is_set():
+            self.interruption = outcome
+            self.woken.set()
+
+    def snapshot(self) -> Json:
+        running = self.record["status"] == "running"
+        return {**self.record, "progress": self.progress} if running else dict(self.record)
+
+
+def new_record(command: Command, caller: Caller, now: str) -> Json:
+    return {
+        "action_id": command.action_id,
+        "device": command.device,
+        "action": command.name,
+        "args": plain(command.args, room=20),
+        "agent": caller.name,
+        "via": caller.via,
+        "reason": scrub(command.reason),
+        "run_id": None,
+        "step": None,
+        "simulated": False,
+        "status": "running",
+        "confirmed_by": None,
+        "replayed": False,
+        "halted": False,
+        "result": {},
+        "state": None,
+        "readings": {},
+        "alarms": [],
+        "error": None,
+        "approved_by": None,
+        "policy_hash": None,
+        "requested_at": now,
+        "finished_at": None,
+        "duration_s": None,
+    }
+
+
+def plain(value: Any, room: int = 2000, depth: int = 6) -> Any:
+    """Anything from a caller or a driver as JSON without secrets, `room` items wide at the most."""
+    if isinstance(value, Mapping) and depth:
+        return {plain(str(k), room): plain(v, room, depth - 1) for k, v in islice(value.items(), room)}
+    if isinstance(value, list | tuple) and depth:
+        return [plain(each, room, depth - 1) for each in value[:room]]
+    if isinstance(value, str):
+        return scrub(value)[: 20 * room].encode(errors="backslashreplace").decode()
+    if value is None or (isinstance(value, int) and abs(value) < 2**63):
+        return value
+    return value if isinstance(value, float) and math.isfinite(value) else scrub(quoted(value))

@@ -1,0 +1,220 @@
+"""The one path of every `set` and `invoke`."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from hardware_mcp.journal.journal import Journal
+from hardware_mcp.kernel.approvals import Approvals, Pending, forget
+from hardware_mcp.kernel.device import Device
+from hardware_mcp.kernel.devices import Devices, values_of
+from hardware_mcp.kernel.execution import execute
+from hardware_mcp.kernel.job import Command, Job, Outcome, new_record
+from hardware_mcp.kernel.leases import Leases
+from hardware_mcp.kernel.records import Records, until_set
+from hardware_mcp.kernel.tasks import Tasks
+from hardware_mcp.kernel.unknowns import Unknowns
+from hardware_mcp.model.access import Caller
+from hardware_mcp.model.clock import Clock
+from hardware_mcp.model.errors import Json, OutcomeUnknown, Refused
+from hardware_mcp.model.policy import Action
+from hardware_mcp.safety import request
+from hardware_mcp.safety.gates import Gates, gates_for
+from hardware_mcp.safety.permission import require_permission
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class Pipeline:
+    devices: Devices
+    records: Records
+    approvals: Approvals
+    leases: Leases
+    unknowns: Unknowns
+    journal: Journal
+    clock: Clock
+    tasks: Tasks
+    vouch: Callable[[Caller], Caller]
+    """The caller with the grants that it has now. Refuses one whose token has been revoked."""
+    after_work: Callable[[Device], None]
+    closing: bool = False
+
+    async def submit(self, caller: Caller, command: Command, wait_s: float | None) -> Json:
+        """Gives the record when the action ends, when it needs a person, or after `wait_s`."""
+        # A request that is still being judged has not used its id up yet.
+        while (earlier := self.records.live.get(command.action_id)) and not earlier.judged.is_set():
+            await earlier.judged.wait()
+        job = Job(self.journal.next_number(), caller, new_record(command, caller, self.clock.stamp()))
+        device, refusal = self._understand(job, command)
+        try:
+            if first := self.records.used(command.action_id):
+                self.records.require_repeat(first, job.record, understood=refusal is None)
+                if earlier:
+                    await until_set(earlier.answered, wait_s)
+                return (earlier.snapshot() if earlier else first) | {"replayed": True}
+        except Refused as conflict:
+            refusal = conflict
+        if refusal or device is None or job.action is None:
+            self.tasks.start(self.records.finish(job, device, Outcome("refused", refusal)))
+        else:
+            self.records.live[job.action_id] = job
+            self.tasks.start(self._see_through(device, job, job.action, command.dry_run))
+        await job.judged.wait()
+        await until_set(job.answered, wait_s)
+        return job.snapshot()
+
+    def resume(self, pending: Pending, action: Action) -> None:
+        """Go on waiting for an approval that was asked for before a restart."""
+        self.records.live[pending.job.action_id] = pending.job
+        self.tasks.start(self._see_through(pending.device, pending.job, action, False, pending))
+
+    def _understand(self, job: Job, command: Command) -> tuple[Device | None, Refused | None]:
+        device = None
+        try:
+            device = self.devices.find(job.caller.name, command.device)
+            job.record |= {
+                "device": device.name,
+                "simulated": device.simulated,
+                "policy_hash": device.policy.digest,
+            }
+            job.action = request.find_action(device.policy, command.name, is_set=command.is_set)
+            job.record["args"] = request.convert_args(job.action, command.args)
+        except Refused as refusal:
+            return device, refusal
+        return device, None
+
+    async def _see_through(
+        self, device: Device, job: Job, action: Action, dry_run: bool, pending: Pending | None = None
+    ) -> None:
+        try:
+            gates = gates_for(device.policy, action, job.args, self.devices.standing_on(device))
+            self._admit(device, job, gates)
+            why = request.approval_reasons(device.policy, action, job.args)
+            why = [] if job.caller.is_at_least("operator") else why
+            if dry_run:
+                self.require_free(device, gates)
+                await self._require_open(device, job, gates)
+                outcome = Outcome("accepted", result={"needs_approval": why} if why else {})
+            else:
+                if why and device.twin_of is None:
+                    pending = pending or await self._ask(device, job, gates, why)
+                    await self._await_verdict(pending)
+                    self._admit(device, job, gates)
+                outcome = await self._dispatch(device, job, gates)
+        except Refused as refusal:
+            outcome = Outcome("refused", refusal)
+        except Exception as error:
+            _log.exception("The pipeline failed")
+            outcome = _after_own_failure(job, error)
+        if outcome.status == "unknown":
+            self.unknowns.pause(device, job)
+        device.refresh()
+        if job.work:
+            self.after_work(device)
+        if pending:
+            self.approvals.pending.pop(job.action_id, None)
+        await self.records.finish(job, device, outcome, forget(job) if pending else None)
+
+    def _admit(self, device: Device, job: Job, gates: Gates) -> None:
+        """Everything that needs no reading. It is asked again whenever time has passed."""
+        if self.closing:
+            raise Refused("unavailable", "The daemon is shutting down.", hint="Repeat the request.")
+        if job.record["policy_hash"] != device.policy.digest:
+            raise Refused(
+                "not_permitted", "The policy changed while it waited.", hint="Make the request again."
+            )
+        require_permission(
+            self.vouch(job.caller), device.policy, gates.action.spec.category, self.clock.now()
+        )
+        request.require_hard_limits(device.policy, gates.action, gates.args)
+        device.require_usable()
+        self.leases.require_access(job.caller, device)
+        if job.interruption and (cause := job.interruption.error):
+            raise Refused(cause.code, f"{cause.message} Nothing was sent.", hint=cause.hint)
+
+    async def _ask(self, device: Device, job: Job, gates: Gates, why: list[str]) -> Pending:
+        # Nobody should be called to approve what would be refused anyway. A busy device may yet get there.
+        if not device.busy():
+            await self._require_open(device, job, gates)
+            self._admit(device, job, gates)
+        ttl_s = self.devices.policy.settings.access.approval_ttl_s
+        return await self.approvals.ask(device, job, gates.action, why, ttl_s)
+
+    async def _await_verdict(self, pending: Pending) -> None:
+        job = pending.job
+        if not pending.verdict.done():
+            job.judged.set()
+            job.answered.set()
+        verdict = await pending.verdict
+        if isinstance(verdict, Refused):
+            raise verdict
+        job.answered.clear()
+        job.record |= {"status": "running", "result": {}, "approved_by": verdict}
+
+    async def _dispatch(self, device: Device, job: Job, gates: Gates) -> Outcome:
+        with self._locks(device, job, gates):
+            await self._require_open(device, job, gates)
+            driver = await device.connection.ready()
+            self._admit(device, job, gates)
+            job.record |= device.status()
+            await self.journal.commit(
+                self.records.event("action_dispatched", job.number, job.record, device.name)
+            )
+            # A stop may have come while the disk was busy. From here to the driver's call nothing else runs.
+            self._admit(device, job, gates)
+            if device.connection.driver is not driver:
+                raise Refused("device_offline", f"The link to {device.name} was lost.", hint="Try again.")
+            for guard in gates.guards:
+                device.trips.pop(guard.spec.name, None)
+            job.record["state"] = "EXECUTING"
+            job.judged.set()
+            outcome = await execute(self.devices, device, driver, job, gates)
+            if outcome.status == "unknown":
+                return await self.unknowns.prove(device, job) or outcome
+            return outcome
+
+    def require_free(self, device: Device, gates: Gates) -> list[Device]:
+        read = [self.devices.beside(device, name) for name in gates.shared_locks()]
+        for busy in (
+            device.busy(concurrent=gates.action.concurrent),
+            *(d.busy(only_reading=True) for d in read),
+        ):
+            if busy:
+                raise busy
+        return read
+
+    @contextmanager
+    def _locks(self, device: Device, job: Job, gates: Gates) -> Iterator[None]:
+        """All at once or not at all, so that no two jobs can wait for each other."""
+        holders = [device.jobs, *(other.readers for other in self.require_free(device, gates))]
+        for each in holders:
+            each.add(job)
+        try:
+            yield
+        finally:
+            for each in holders:
+                each.discard(job)
+
+    async def _require_open(self, device: Device, job: Job, gates: Gates) -> None:
+        inputs, own = gates.inputs(), device.policy.name
+        await device.connection.ready()
+        # Other devices may be slow, so the device's own readings are taken last.
+        names = inputs.pop(own, ())
+        values = await self.devices.read(device, inputs)
+        try:
+            job.record["readings"] = await device.connection.read(names)
+        except Refused:
+            # A sensor that is silent on a link that is still up counts as open, not as offline.
+            if device.connection.driver is None:
+                raise
+            job.record["readings"] = {}
+        gates.require_open({**values, own: values_of(job.record["readings"])})
+
+
+def _after_own_failure(job: Job, error: Exception) -> Outcome:
+    message = f"The daemon failed with {type(error).__name__}."
+    if job.work:
+        return Outcome("unknown", OutcomeUnknown(message, origin="software"))
+    return Outcome("refused", Refused("unavailable", message, hint="See .hwmcp/daemon.log, and report it."))

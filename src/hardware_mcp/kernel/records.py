@@ -1,0 +1,104 @@
+"""The jobs that are under way, and their records' way into the journal."""
+
+import asyncio
+import contextlib
+import sqlite3
+from datetime import datetime, timedelta
+
+from hardware_mcp.journal.database import unusable
+from hardware_mcp.journal.events import ACTION_FINISHED, Event, Facts
+from hardware_mcp.journal.journal import Journal
+from hardware_mcp.kernel.device import Device
+from hardware_mcp.kernel.job import UNSETTLED, Job, Outcome, plain
+from hardware_mcp.model.access import same_agent
+from hardware_mcp.model.clock import Clock
+from hardware_mcp.model.errors import Json, Refused, quoted
+
+REPLAY_WINDOW = timedelta(minutes=15)
+
+
+class Records:
+    def __init__(self, journal: Journal, clock: Clock) -> None:
+        self.live: dict[str, Job] = {}
+        """By action_id: every job whose final record is not yet on the disk."""
+        self._journal, self._clock = journal, clock
+
+    def latest(self, action_id: str) -> Json | None:
+        if job := self.live.get(action_id):
+            return job.snapshot()
+        try:
+            return self._journal.read.record(action_id)
+        except (sqlite3.Error, ValueError) as error:
+            raise unusable(error) from None
+
+    def find(self, action_id: str) -> Json:
+        if record := self.latest(action_id):
+            return record
+        raise Refused(
+            "not_found",
+            f"No action has the id {quoted(action_id)}.",
+            hint="A request that never arrived was never sent. `history` lists those that did.",
+        )
+
+    def used(self, action_id: str) -> Json | None:
+        """The record of the request that used this id up."""
+        record = self.latest(action_id)
+        return record if record and record["status"] not in ("refused", "accepted") else None
+
+    def require_repeat(self, first: Json, again: Json, understood: bool) -> None:
+        """Refuse unless `again` repeats `first`, and soon enough not to be mistaken for new work."""
+        same = understood and all(first[key] == again[key] for key in ("device", "action", "args"))
+        recent = first["status"] in UNSETTLED or (
+            self._clock.now() - datetime.fromisoformat(first["finished_at"]) <= REPLAY_WINDOW
+        )
+        if not (same and recent and same_agent(first["agent"], again["agent"])):
+            raise Refused(
+                "action_id_conflict",
+                f"The id {first['action_id']!r} was used by {first['agent']} at {first['requested_at']} for "
+                f"{first['action']} {quoted(first['args'], 200)} on {first['device']}: {first['status']}.",
+                hint="This request was not carried out. If it is new work, give it a new action_id.",
+            )
+
+    async def wait(self, action_id: str, wait_s: float) -> Json:
+        job = self.live.get(action_id)
+        if job is None:
+            return self.find(action_id)
+        await until_set(job.ended, wait_s)
+        return job.snapshot()
+
+    def event(self, kind: str, number: int, record: Json, device: str | None) -> Event:
+        at = self._clock.stamp()
+        return Event(at, kind, device, record["agent"], record["action_id"], dict(record), number)
+
+    def ended(self, job: Job, device: Device | None, outcome: Outcome) -> Json:
+        """The job's record as it is once it has ended so."""
+        return job.record | {
+            "status": outcome.status,
+            "confirmed_by": outcome.confirmed_by,
+            "result": plain(outcome.result),
+            "error": outcome.error and plain(outcome.error.to_json()),
+            "finished_at": self._clock.stamp(),
+            **(device.status() if device else {}),
+        }
+
+    async def finish(
+        self, job: Job, device: Device | None, outcome: Outcome, facts: Facts | None = None
+    ) -> None:
+        record = self.ended(job, device, outcome)
+        event = self.event(ACTION_FINISHED, job.number, record, device.name if device else None)
+        written = False
+        with contextlib.suppress(Refused):
+            await self._journal.commit(event, facts, happened=True)
+            written = True
+        job.record = record
+        # An id that was used up must stay so, also while the disk cannot say it.
+        if (written or job.work is None) and self.live.get(job.action_id) is job:
+            del self.live[job.action_id]
+        for signal in (job.judged, job.answered, job.ended):
+            signal.set()
+
+
+async def until_set(event: asyncio.Event, wait_s: float | None) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(wait_s):
+            await event.wait()

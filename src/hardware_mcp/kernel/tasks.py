@@ -1,0 +1,52 @@
+"""Background work that belongs to the daemon and not to whoever asked for it."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+_log = logging.getLogger(__name__)
+
+
+class Tasks:
+    def __init__(self) -> None:
+        self._running: set[asyncio.Task[Any]] = set()
+
+    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = asyncio.create_task(work)
+        self._running.add(task)
+        task.add_done_callback(self._ended)
+        return task
+
+    def cancel(self) -> None:
+        for task in self._running:
+            task.cancel()
+
+    async def close(self) -> None:
+        self.cancel()
+        if self._running:
+            await asyncio.wait(self._running, timeout=5)
+
+    def _ended(self, task: asyncio.Task[Any]) -> None:
+        self._running.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            _log.error("Background work failed", exc_info=error)
+
+
+async def within(seconds: float, work: Coroutine[Any, Any, T]) -> T:
+    """Like `asyncio.timeout`, but it also returns on time from a driver that ignores being cancelled."""
+    task = asyncio.create_task(work)
+    try:
+        done, _ = await asyncio.wait([task], timeout=seconds)
+    finally:
+        abandon(task)
+    if not done:
+        raise TimeoutError
+    return task.result()
+
+
+def abandon(task: asyncio.Task[Any]) -> None:
+    """Cancel a task, and do not care how it ends."""
+    task.cancel()
+    task.add_done_callback(lambda ended: ended.cancelled() or ended.exception())

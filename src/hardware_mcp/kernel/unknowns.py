@@ -1,0 +1,99 @@
+"""Actions whose outcome nobody knows. Each pauses its device until its proof or an operator settles it."""
+
+import asyncio
+import contextlib
+
+from hardware_mcp.journal.journal import Journal
+from hardware_mcp.kernel import interlocks
+from hardware_mcp.kernel.acting import poll
+from hardware_mcp.kernel.device import Device
+from hardware_mcp.kernel.devices import Devices
+from hardware_mcp.kernel.job import Job, Outcome
+from hardware_mcp.kernel.records import Records
+from hardware_mcp.model.access import Caller
+from hardware_mcp.model.capabilities import Property
+from hardware_mcp.model.errors import DeviceFault, Json, Refused
+from hardware_mcp.model.secrets import scrub
+from hardware_mcp.safety.gates import agrees, gates_for, inputs_of, seen_by
+
+_LONGEST_PROOF_S = 5.0
+
+
+class Unknowns:
+    def __init__(self, devices: Devices, records: Records, journal: Journal) -> None:
+        self._devices, self._records, self._journal = devices, records, journal
+        self._guards: dict[Job, list[asyncio.Task[None]]] = {}
+
+    def pause(self, device: Device, job: Job) -> None:
+        """The action may still be running, so its interlocks stay watched."""
+        device.unknown[job.action_id] = job
+        guards = gates_for(device.policy, job.action, job.args, ()).guards if job.action else ()
+        self._guards[job] = [
+            device.monitors.start(interlocks.guard(self._devices, device, each, job.args)) for each in guards
+        ]
+
+    async def prove(self, device: Device, job: Job) -> Outcome | None:
+        """Success, if the instrument shows it. A proof that does not hold shows nothing either way."""
+        action, args, own = job.action, job.args, device.policy.name
+        if action is None or job.record["halted"] or not (action.is_set or action.proof):
+            return None
+        spec, proof = action.spec, action.proof
+        inputs = inputs_of([(own, proof.names if proof else [action.name])])
+
+        def holds(values: Json) -> bool:
+            if isinstance(spec, Property):
+                return agrees(spec, args["value"], values[own].get(action.name))
+            return proof is not None and proof.holds(seen_by(own, proof, values, args))
+
+        async def read() -> Json:
+            return dict(await self._devices.read(device, inputs))
+
+        stable_s = (spec.settle_ms or 0) / 1000 if isinstance(spec, Property) else 0
+        usual_s = min((spec.duration_ms or 0) / 1000 + stable_s, _LONGEST_PROOF_S)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(usual_s + device.policy.type.link_timeout_s):
+                await poll(device.clock, read, holds, stable_s)
+            job.record["readings"] = device.connection.last_known(inputs.get(own, ()))
+            confirmed_by = "readback" if action.is_set else "signal"
+            return Outcome("succeeded", confirmed_by=confirmed_by, result={"settled_by": "proof"})
+        return None
+
+    async def reconcile(self, device: Device) -> None:
+        for job in list(device.unknown.values()):
+            await job.ended.wait()
+            outcome = await self.prove(device, job)
+            if outcome and device.unknown.get(job.action_id) is job and not device.latch:
+                await self._settle(device, job, outcome)
+
+    async def resolve(self, caller: Caller, action_id: str, outcome: str, note: str | None) -> Json:
+        record = self._records.find(action_id)
+        device = self._devices.get(record["device"])
+        job = device.unknown.get(action_id) if device else None
+        if device is None or job is None or record["status"] != "unknown":
+            raise Refused(
+                "invalid_argument",
+                f"The action {action_id!r} is {record['status']}, and no device waits for its outcome.",
+                hint="`hwmcp describe DEVICE` names what a paused device waits for.",
+            )
+        found = {"settled_by": caller.name, "outcome": outcome, "note": scrub(note)}
+        await self._journal.commit(
+            self._journal.event("resolved", device.name, caller.name, id=action_id, **found)
+        )
+        if device.unknown.get(action_id) is job:
+            error = DeviceFault(
+                f"{caller.name} inspected the instrument and found: {outcome}.",
+                hint="Read the instrument's state, and use a new action_id for whatever remains to be done.",
+                code="not_confirmed",
+            )
+            done = Outcome("succeeded", confirmed_by="operator", result=found)
+            await self._settle(
+                device, job, done if outcome == "done" else Outcome("failed", error, result=found)
+            )
+        return job.snapshot()
+
+    async def _settle(self, device: Device, job: Job, outcome: Outcome) -> None:
+        del device.unknown[job.action_id]
+        for guard in self._guards.pop(job, ()):
+            guard.cancel()
+        device.refresh()
+        await self._records.finish(job, device, outcome)

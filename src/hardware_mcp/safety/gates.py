@@ -1,0 +1,151 @@
+"""Whether readings allow an action: preconditions, interlocks and standing interlocks."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from hardware_mcp.model.capabilities import ActionSpec, Property
+from hardware_mcp.model.conditions import Condition
+from hardware_mcp.model.errors import Json, Refused, quoted
+from hardware_mcp.model.policy import Action, DevicePolicy, Interlock
+
+Values = Mapping[str, Mapping[str, Any]]
+"""Readings by device, then by property."""
+
+
+@dataclass(frozen=True)
+class Gates:
+    """Everything that readings must satisfy before one request may start."""
+
+    device: DevicePolicy
+    action: Action
+    args: Json
+    guards: tuple[Interlock, ...]
+    """Also watched while it runs."""
+    standing: tuple[tuple[str, Interlock], ...]
+    """Each with the device that it belongs to."""
+
+    def inputs(self) -> dict[str, set[str]]:
+        own = self.device.name
+        return inputs_of(
+            [(own, check.require.names) for check in self.action.preconditions]
+            + [(own, guard.require.names) for guard in self.guards]
+            + [(owner, interlock.names) for owner, interlock in self.standing]
+        )
+
+    def shared_locks(self) -> set[str]:
+        """The other devices that must hold still while it runs."""
+        own = self.device.name
+        interlocks = [*self.guards, *(interlock for owner, interlock in self.standing if owner == own)]
+        return {name for interlock in interlocks for name in interlock.other_devices} - {own}
+
+    def without_args(self) -> "Gates":
+        """Only those conditions that can be judged before the arguments are known."""
+
+        def blind(condition: Condition) -> bool:
+            return not any(name.startswith("args.") for name in condition.names)
+
+        checks = tuple(check for check in self.action.preconditions if blind(check.require))
+        guards = tuple(guard for guard in self.guards if blind(guard.require))
+        return replace(self, action=replace(self.action, preconditions=checks), guards=guards)
+
+    def require_open(self, values: Values) -> None:
+        own = self.device.name
+        for check in self.action.preconditions:
+            if not check.require.holds(seen := seen_by(own, check.require, values, self.args)):
+                raise Refused(
+                    "precondition_failed",
+                    f"{self.action.name} requires {_account(check.require, seen)}.",
+                    hint=check.hint or "Make that true, then try again.",
+                )
+        for guard in self.guards:
+            if breach := guard_breach(own, guard, values, self.args):
+                raise breach
+        after = {**values, own: {**values.get(own, {}), **effects(self.action, self.args)}}
+        for owner, interlock in self.standing:
+            if breach := standing_breach(owner, interlock, after):
+                breach.message = f"With {self.action.name} done: {breach.message}"
+                raise breach
+
+
+def gates_for(
+    device: DevicePolicy, action: Action, args: Json, standing: Iterable[tuple[str, Interlock]]
+) -> Gates:
+    """`standing` are the standing interlocks that belong to the device or name it."""
+    guards = tuple(each for each in device.interlocks if action.name in each.spec.guards)
+    safe_state = device.type.files.safety.e_stop.safe_state
+    if action.is_set and action.name in safe_state and safe_state[action.name] == args.get("value"):
+        # An open interlock of its own must never keep the laser from being switched off.
+        return Gates(device, action, args, (), tuple(each for each in standing if each[0] != device.name))
+    return Gates(device, action, args, guards, tuple(standing))
+
+
+def guard_breach(owner: str, interlock: Interlock, values: Values, args: Json) -> Refused | None:
+    seen = seen_by(owner, interlock.require, values, args)
+    if interlock.require.holds(seen):
+        return None
+    return Refused(
+        "interlock_open",
+        f"The interlock {interlock.spec.name} of {owner} requires {_account(interlock.require, seen)}.",
+        hint=interlock.spec.hint or "Restore that condition, then try again.",
+    )
+
+
+def hazard_stands(owner: str, interlock: Interlock, values: Values) -> bool:
+    """A hazard that cannot be read is taken to be there."""
+    hazard = interlock.hazard
+    return hazard is not None and hazard.evaluate(seen_by(owner, hazard, values, {})) is not False
+
+
+def standing_breach(owner: str, interlock: Interlock, values: Values) -> Refused | None:
+    return guard_breach(owner, interlock, values, {}) if hazard_stands(owner, interlock, values) else None
+
+
+def effects(action: Action, args: Json) -> Json:
+    """The property values that hold once the action is done."""
+    if not isinstance(action.spec, ActionSpec):
+        return {action.name: args.get("value")}
+    return {
+        name: args.get(value.removeprefix("args.")) if str(value).startswith("args.") else value  # type: ignore[union-attr]
+        for name, value in action.spec.effects.items()
+    }
+
+
+def agrees(spec: Property, wanted: Any, read: Any) -> bool:
+    """Whether a read-back confirms a `set`."""
+    if read is None or not spec.numeric:
+        return bool(read == wanted)
+    tolerance = (spec.resolution or 0) / 2 if spec.tolerance is None else spec.tolerance
+    return bool(abs(read - wanted) <= tolerance + 1e-9 * abs(wanted))
+
+
+def inputs_of(needs: Iterable[tuple[str, Iterable[str]]]) -> dict[str, set[str]]:
+    """Sort the names in conditions, each given with its owner, into the properties to read per device."""
+    inputs: dict[str, set[str]] = {}
+    for owner, names in needs:
+        for device, _, name in (each.rpartition(".") for each in names):
+            if device != "args":
+                inputs.setdefault(device or owner, set()).add(name)
+    return inputs
+
+
+def seen_by(owner: str, condition: Condition, values: Values, args: Json) -> Json:
+    """The values under the names by which a condition of `owner` knows them."""
+    seen = {}
+    for full_name in condition.names:
+        device, _, name = full_name.rpartition(".")
+        seen[full_name] = (args if device == "args" else values.get(device or owner, {})).get(name)
+    return seen
+
+
+def _account(condition: Condition, seen: Json) -> str:
+    def show(value: object) -> str:
+        return (
+            "no reading"
+            if value is None
+            else str(value).lower()
+            if isinstance(value, bool)
+            else quoted(value)
+        )
+
+    return f"`{condition.text}`, but " + ", ".join(f"{name} = {show(seen[name])}" for name in sorted(seen))

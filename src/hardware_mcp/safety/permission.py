@@ -1,0 +1,76 @@
+"""Whether a caller may do something to a device."""
+
+from datetime import datetime
+
+from hardware_mcp.model.access import DAEMON, Caller, Grant
+from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.policy import DevicePolicy
+
+
+def require_binding(caller: Caller, device: DevicePolicy) -> None:
+    bindings = device.type.files.protocol.bindings
+    if caller.via not in bindings and caller is not DAEMON:
+        raise Refused(
+            "not_permitted",
+            f"{device.name} cannot be used through {caller.via}.",
+            hint=f"Its type allows: {', '.join(bindings) or 'nothing'}.",
+        )
+
+
+def require_operating_role(caller: Caller) -> None:
+    if not caller.is_at_least("agent"):
+        raise Refused(
+            "not_permitted", f"{caller.name} may only read.", hint="Connect as an agent to operate."
+        )
+
+
+def require_permission(caller: Caller, device: DevicePolicy, category: str | None, now: datetime) -> None:
+    """Refuse unless the caller may use `category` on the device now. None asks for any category."""
+    require_binding(caller, device)
+    require_operating_role(caller)
+    if caller is DAEMON:
+        return
+    what = f"the category {category}" if category else "any category"
+    wanted = {category} if category else {each for grant in caller.grants for each in grant.categories}
+    if caller.allow is not None and not (wanted := wanted & caller.allow):
+        raise Refused(
+            "not_permitted",
+            f"This connection's --allow leaves out {what}.",
+            hint="Ask the person who set up this connection.",
+        )
+    grants = [grant for grant in caller.grants if wanted & set(grant.categories) and _covers(grant, device)]
+    if not grants:
+        raise Refused(
+            "not_permitted",
+            f"{caller.name} has not been granted {what} on {device.name}.",
+            hint="An operator can grant it with `hwmcp token create` or `hwmcp token grant`.",
+        )
+    time = now.astimezone().strftime("%H:%M")
+    if not any(_within(grant.hours, time) for grant in grants):
+        hours = ", ".join(str(grant.hours) for grant in grants)
+        raise Refused(
+            "not_permitted",
+            f"It is {time}, and {caller.name} may operate {device.name} only at {hours}.",
+            hint="Wait for those hours. A stop is accepted at any time.",
+        )
+
+
+def may_stop(caller: Caller, device: DevicePolicy) -> bool:
+    """Whoever may ever operate a device may stop it, whatever the way in or the hour."""
+    return caller.is_at_least("agent") and any(_covers(grant, device) for grant in caller.grants)
+
+
+def has_tags(device: DevicePolicy, tags: dict[str, str]) -> bool:
+    return tags.items() <= device.card.tags.items()
+
+
+def _covers(grant: Grant, device: DevicePolicy) -> bool:
+    named = grant.devices is None or device.name.casefold() in map(str.casefold, grant.devices)
+    return named and has_tags(device, grant.tags)
+
+
+def _within(hours: str | None, time: str) -> bool:
+    if hours is None:
+        return True
+    start, end = hours.split("-")
+    return start <= time < end if start <= end else time >= start or time < end

@@ -1,0 +1,88 @@
+"""Whether a request is well formed and within limits, whatever state the device is in."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.policy import Action, DevicePolicy
+from hardware_mcp.model.safety import Limit
+from hardware_mcp.model.values import convert
+
+
+def find_action(device: DevicePolicy, name: str, *, is_set: bool) -> Action:
+    actions = device.type.actions
+    action = actions.get(name)
+    if action is not None and action.is_set == is_set:
+        return action
+    kind = "settable property" if is_set else "action"
+    hint = suggest(name, (each.name for each in actions.values() if each.is_set == is_set))
+    if is_set and name in device.type.properties:
+        raise Refused("invalid_argument", f"{name} of {device.name} can only be read.", hint=hint)
+    if action is not None:
+        hint = f"Use {'invoke' if is_set else 'set'} for {name}."
+    raise Refused("not_found", f"{device.name} has no {kind} {quoted(name)}.", hint=hint)
+
+
+def convert_args(action: Action, given: Mapping[str, Any]) -> Json:
+    """The arguments in their declared types and units, rounded as they would reach the wire."""
+    for name in given:
+        if name not in action.parameters:
+            raise Refused(
+                "invalid_argument",
+                f"{action.name} has no parameter {quoted(name)}.",
+                hint=suggest(name, action.parameters),
+            )
+    args = {}
+    for name, spec in action.parameters.items():
+        if name in given or spec.default is not None:
+            args[name] = convert(action.name if action.is_set else name, spec, given.get(name, spec.default))
+        elif not spec.optional:
+            raise Refused(
+                "invalid_argument",
+                f"{action.name} needs {name}.",
+                hint=f"Give {name}: {spec.type}{f' in {spec.unit}' if spec.unit else ''}. {spec.description}",
+            )
+    return args
+
+
+def require_hard_limits(device: DevicePolicy, action: Action, args: Json) -> None:
+    for breach in _breaches(device.hard_limits, "hard", action, args):
+        raise Refused(
+            "limit_exceeded",
+            breach,
+            hint="Choose a value within the limit. Hard limits bind everyone, and no approval lifts them.",
+        )
+
+
+def approval_reasons(device: DevicePolicy, action: Action, args: Json) -> list[str]:
+    """Why a person must approve it. Empty if nobody need."""
+    always = [f"{action.name} always needs an operator."] if action.spec.require_operator else []
+    return always + list(_breaches(device.soft_limits, "soft", action, args))
+
+
+def _breaches(limits: Mapping[str, Limit], kind: str, action: Action, args: Json) -> Iterator[str]:
+    for name, value in args.items():
+        limit = limits.get(key := action.limit_key(name))
+        if limit is not None and not _admits(limit, value):
+            unit = f" {unit_name}" if (unit_name := action.parameters[name].unit) else ""
+            yield f"{key} = {_show(value)}{unit} is outside its {kind} limit: {_range(limit)}{unit}."
+
+
+def _admits(limit: Limit, value: Any) -> bool:
+    return (
+        (limit.allowed is None or value in limit.allowed)
+        and (limit.min is None or value >= limit.min)
+        and (limit.max is None or value <= limit.max)
+    )
+
+
+def _range(limit: Limit) -> str:
+    if limit.allowed is not None:
+        return "one of " + ", ".join(_show(each) for each in limit.allowed if _admits(limit, each))
+    if limit.min is not None and limit.max is not None:
+        return f"{_show(limit.min)} to {_show(limit.max)}"
+    return f"at most {_show(limit.max)}" if limit.min is None else f"at least {_show(limit.min)}"
+
+
+def _show(value: object) -> str:
+    return quoted(value).removesuffix(".0")

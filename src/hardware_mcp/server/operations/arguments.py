@@ -1,0 +1,56 @@
+"""Kinds of argument that several operations take. Some clients send every value as text."""
+
+import json
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from hardware_mcp.model.access import Caller
+
+DEFAULT_WAIT_S, MAX_MCP_WAIT_S, MAX_WAIT_S = 20.0, 50.0, 86_400.0
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(result := dict(pairs)) < len(pairs):
+        raise ValueError("a key is given twice")
+    return result
+
+
+def _from_json(*starts: str) -> Callable[[Any], Any]:
+    def parse(value: Any) -> Any:
+        if isinstance(value, str) and value.lstrip().startswith(starts):
+            try:
+                return json.loads(value, object_pairs_hook=_unique)
+            except (json.JSONDecodeError, RecursionError):
+                return value
+        return value
+
+    return parse
+
+
+def _one_or_many(value: Any) -> Any:
+    value = _from_json("[")(value)
+    return [value] if isinstance(value, str) else value
+
+
+def _moment(text: str) -> str:
+    """In the journal's spelling. A time with no zone is the daemon's local time."""
+    return datetime.fromisoformat(text).astimezone(UTC).isoformat(timespec="milliseconds")
+
+
+_NUMBER = BeforeValidator(_from_json(*"-0123456789"))
+Flag = Annotated[bool, BeforeValidator(_from_json("true", "false"))]
+Seconds = Annotated[float, Field(ge=0), _NUMBER]
+Count = Annotated[int, Field(ge=0, lt=2**63), _NUMBER]
+Label = Annotated[str, Field(min_length=1, max_length=128)]
+Reason = Annotated[str, Field(max_length=2000)]
+Moment = Annotated[str, AfterValidator(_moment)]
+Labels = Annotated[list[Label], Field(max_length=1000), BeforeValidator(_one_or_many)]
+Object = Annotated[dict[str, Any], BeforeValidator(_from_json("{"))]
+
+
+def patience(caller: Caller, wait_s: float) -> float:
+    """MCP clients give up after about a minute, so their waits are capped below that."""
+    return min(wait_s, MAX_MCP_WAIT_S if caller.via == "mcp" else MAX_WAIT_S)

@@ -1,0 +1,157 @@
+"""Finding out what there is and what has happened: discover, describe, get and history."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from hardware_mcp.experience import Experience
+from hardware_mcp.kernel import description
+from hardware_mcp.kernel.kernel import Kernel
+from hardware_mcp.model.access import Caller
+from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.layout import TWIN_SUFFIX
+from hardware_mcp.model.policy import DevicePolicy
+from hardware_mcp.server.operation import Operation, Request, Tool
+from hardware_mcp.server.operations.arguments import Count, Label, Labels, Moment, Reason, Seconds
+
+DEVICES_PAGE = 100
+Status = Literal[
+    "succeeded", "accepted", "failed", "cancelled", "unknown", "refused", "running", "awaiting_approval"
+]
+
+
+class Discover(Request):
+    """List the lab's devices. Start here."""
+
+    query: Reason | None = None
+    """Words to find in a name, type, class, vendor, location, tag or action."""
+    page: Count = Field(default=1, ge=1)
+
+
+class Describe(Request):
+    """A device's know-how, properties, actions, limits, state, and the lessons of earlier users.
+    Read it before you operate. NAME@sim is your private simulated twin. With no device: the lab."""
+
+    device: Label | None = None
+    query: Reason | None = None
+    """What you mean to do; lessons about it come first."""
+
+
+class Get(Request):
+    """Read properties from the instrument: all, unless names are given."""
+
+    device: Label
+    names: Labels | None = None
+    max_age_ms: Seconds = 0
+    """Accept a cached reading this old."""
+
+
+class History(Request):
+    """Past actions, newest first; or, with device and property, that property's sampled series."""
+
+    device: Label | None = None
+    action: Label | None = None
+    agent: Label | None = None
+    status: Status | None = None
+    property: Label | None = None
+    since: Moment | None = None
+    """ISO 8601, like until."""
+    until: Moment | None = None
+    limit: Count = Field(default=20, ge=1, le=1000)
+    before: Count | None = None
+    """next_before of the previous page."""
+
+    @model_validator(mode="after")
+    def _series_or_actions(self) -> Self:
+        if self.property and (self.device is None or self.action or self.agent or self.status):
+            raise ValueError("property needs device, and goes with no action, agent or status")
+        return self
+
+
+def operations(kernel: Kernel, lessons: Experience) -> list[Operation]:
+    async def discover(caller: Caller, request: Discover) -> Json:
+        words = (request.query or "").casefold().split()
+        found = [each for each in kernel.visible_policies(caller) if not words or _mentions(each, words)]
+        end = request.page * DEVICES_PAGE
+        return {
+            "devices": [
+                description.summary(kernel, kernel.devices.real(each.name))
+                for each in found[end - DEVICES_PAGE : end]
+            ],
+            "total": len(found),
+            "next_page": request.page + 1 if end < len(found) else None,
+            "cursor": kernel.journal.read.last_seq(),
+        }
+
+    async def describe(caller: Caller, request: Describe) -> Json:
+        if request.device is None or request.device.casefold() == "lab":
+            policies = kernel.visible_policies(caller)
+            return {
+                "lab": kernel.policy.name,
+                "agent": caller.name,
+                "role": caller.role,
+                "device_count": len(policies),
+                "classes": sorted({each.type.card.class_ for each in policies}),
+                "policy_hash": kernel.policy.digest,
+            }
+        device = kernel.device(caller, request.device)
+        return await description.describe(kernel, caller, device) | lessons.describe(
+            device.policy, request.query
+        )
+
+    async def get(caller: Caller, request: Get) -> Json:
+        device = kernel.device(caller, request.device)
+        return await kernel.reading.get(caller, device, request.names, request.max_age_ms / 1000)
+
+    async def history(caller: Caller, request: History) -> Json:
+        await kernel.journal.settled()
+        return _series(kernel, caller, request) if request.property else _actions(kernel, caller, request)
+
+    looks = Tool(read_only=True)
+    return [
+        Operation("discover", Discover, discover, "viewer", looks),
+        Operation("describe", Describe, describe, "viewer", looks),
+        Operation("get", Get, get, "viewer", looks),
+        Operation("history", History, history, "viewer", looks),
+    ]
+
+
+def _mentions(device: DevicePolicy, words: list[str]) -> bool:
+    kind, card = device.type, device.card
+    tags = (f"{key}={value}" for key, value in card.tags.items())
+    parts = (device.name, kind.name, kind.card.name, kind.card.class_, kind.card.vendor, card.location)
+    text = " ".join((*parts, card.serial or "", *tags, *kind.actions, *kind.properties)).casefold()
+    return all(word in text for word in words)
+
+
+def _actions(kernel: Kernel, caller: Caller, request: History) -> Json:
+    filters = request.model_dump(include={"action", "agent", "status", "since", "until", "before"})
+    if request.device is not None:
+        filters["device"] = kernel.visible(caller, request.device).name
+        if request.device.casefold().endswith(TWIN_SUFFIX):
+            filters |= {"device": filters["device"] + TWIN_SUFFIX, "agent": caller.name, "twins": True}
+    rows = list(kernel.journal.read.actions(limit=request.limit + 1, **filters))
+    return _page("actions", rows, request.limit)
+
+
+def _series(kernel: Kernel, caller: Caller, request: History) -> Json:
+    device, name = kernel.device(caller, request.device or ""), request.property or ""
+    sampled = {name: spec for name, spec in device.policy.type.properties.items() if spec.poll_ms}
+    if name not in sampled:
+        message = f"{device.name} keeps no series of {quoted(name)}; only a property with poll_ms has one."
+        raise Refused("not_found", message, hint=suggest(name, sampled))
+    filters = request.model_dump(include={"since", "until", "before"})
+    rows = list(kernel.journal.read.series(device.name, name, limit=request.limit + 1, **filters))
+    return {
+        "device": device.name,
+        "property": name,
+        "unit": sampled[name].unit,
+        **_page("series", rows, request.limit),
+    }
+
+
+def _page(key: str, rows: list[tuple[int, Json]], limit: int) -> Json:
+    return {
+        key: [item for _, item in rows[:limit]],
+        "next_before": rows[limit - 1][0] if len(rows) > limit else None,
+    }

@@ -1,0 +1,120 @@
+"""The one door to the lab: every way in identifies its caller here, and calls operations here."""
+
+import asyncio
+import logging
+import sqlite3
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+
+from pydantic import ValidationError
+
+from hardware_mcp.journal.database import unusable
+from hardware_mcp.journal.events import Event
+from hardware_mcp.kernel.attention import Unattended, unattended
+from hardware_mcp.kernel.job import plain
+from hardware_mcp.kernel.kernel import Kernel
+from hardware_mcp.model.access import Caller, Credentials
+from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.policy import LabPolicy
+from hardware_mcp.model.secrets import scrub
+from hardware_mcp.server.auth import Tokens
+from hardware_mcp.server.operation import Operation, Request
+from hardware_mcp.server.throttle import Throttle
+
+_log = logging.getLogger(__name__)
+
+
+class Service:
+    def __init__(
+        self, kernel: Kernel, tokens: Tokens, operations: Iterable[Operation], closing: asyncio.Event
+    ) -> None:
+        self.kernel = kernel
+        self.operations = {operation.name: operation for operation in operations}
+        self.closing = closing
+        self._tokens = tokens
+        self._throttle = Throttle()
+
+    @property
+    def policy(self) -> LabPolicy:
+        return self.kernel.policy
+
+    def identify(self, credentials: Credentials) -> Caller:
+        return self._tokens.identify(credentials, require_token=self.policy.settings.access.require_tokens)
+
+    def offered(self, caller: Caller) -> list[Operation]:
+        return [operation for operation in self.operations.values() if caller.is_at_least(operation.role)]
+
+    def attached(self, caller: Caller) -> AbstractContextManager[None]:
+        return self.kernel.leases.attached(caller.name)
+
+    def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]:
+        return self.kernel.journal.subscribe(callback)
+
+    def unattended(self) -> list[Unattended]:
+        return unattended(self.kernel)
+
+    async def call(self, caller: Caller, name: str, params: Json) -> Json:
+        try:
+            if name == "stop":
+                return await self._call(caller, name, params)
+            with self._throttle.admit(caller.name, self.policy.settings.access.requests_per_s):
+                return await self._call(caller, name, params)
+        except Refused as refusal:
+            return scrub(refusal.answer())
+        except sqlite3.Error as error:
+            return unusable(error).answer()
+        except Exception as error:
+            _log.exception("The operation %s failed", quoted(name))
+            message = f"The daemon failed with {type(error).__name__}."
+            return Refused("unavailable", message, hint="See .hwmcp/daemon.log, and report it.").answer()
+
+    async def _call(self, caller: Caller, name: str, params: Json) -> Json:
+        operation = self.operations.get(name)
+        if operation is None:
+            names = (each.name for each in self.offered(caller))
+            raise Refused("not_found", f"There is no operation {quoted(name)}.", hint=suggest(name, names))
+        try:
+            caller = self.kernel.pipeline.vouch(caller)
+            if not (operation.checks_role or caller.is_at_least(operation.role)):
+                raise Refused(
+                    "not_permitted",
+                    f"{name} needs the role {operation.role}; here {caller.name} has the role {caller.role}.",
+                    hint="Ask an operator. An operator's token counts as such only outside MCP.",
+                )
+            return await operation.run(caller, _parse(operation, params))
+        except Refused as refusal:
+            if operation.role != "viewer":
+                self._audit(caller, name, params, refusal)
+            raise
+
+    def _audit(self, caller: Caller, name: str, params: Json, refusal: Refused) -> None:
+        given = plain(params, room=20)
+        device = self.kernel.devices.get(str(given.get("device")))
+        journal, error = self.kernel.journal, plain(refusal.to_json())
+        journal.note(
+            journal.event(
+                "refused", device and device.name, caller.name, operation=name, params=given, error=error
+            )
+        )
+
+
+def _parse(operation: Operation, params: Json) -> Request:
+    try:
+        return operation.request.model_validate(params)
+    except ValidationError as invalid:
+        fields = operation.request.model_fields
+        errors = sorted(
+            invalid.errors(include_url=False), key=lambda error: error["type"] != "extra_forbidden"
+        )
+        error = errors[0]
+        place = str(error["loc"][0]) if error["loc"] else ""
+        if error["type"] == "extra_forbidden":
+            message, hint = f"{operation.name} has no argument {quoted(place)}.", suggest(place, fields)
+        else:
+            said = error["msg"].removeprefix("Value error, ").rstrip(".")
+            given = "" if error["type"] == "missing" or not place else f", but it is {quoted(error['input'])}"
+            message = f"{place or operation.name}: {said}{given}."
+            hint = (
+                fields[place].description if place in fields else None
+            ) or f"It takes: {', '.join(fields)}."
+        raise Refused("invalid_argument", message, hint=hint) from None

@@ -1,0 +1,62 @@
+"""Gives the kernel its drivers: to the instrument, to the lab's simulator of it, or to a twin."""
+
+import contextlib
+import logging
+from collections.abc import AsyncIterator
+
+from hardware_mcp.driver.endpoint import claim
+from hardware_mcp.driver.interface import Driver, Reporter, Setup
+from hardware_mcp.kernel.tasks import within
+from hardware_mcp.model.clock import Clock
+from hardware_mcp.model.policy import DevicePolicy, LabPolicy
+from hardware_mcp.sim import host
+from hardware_mcp.sim.twin import Twin, start_twin
+
+_OPEN_S, _CLOSE_S = 120.0, 5.0
+_log = logging.getLogger(__name__)
+
+
+class DriverSource:
+    def __init__(self, lab: LabPolicy, device: DevicePolicy, as_twin: bool) -> None:
+        self.clock = Clock(lab.settings.simulation.speed if device.simulated else 1)
+        self._lab, self._device, self._as_twin = lab, device, as_twin
+        self._twin: Twin | None = None
+
+    @property
+    def derived(self) -> bool:
+        return self._twin is not None and self._twin.derived
+
+    @contextlib.asynccontextmanager
+    async def session(self, report: Reporter) -> AsyncIterator[Driver]:
+        device, connection = self._device, None if self._as_twin else self._device.connection
+        if connection and connection.simulated is True:
+            connection = await host.connection_for(self._lab, device)
+        endpoint = connection.endpoint() if connection else None
+        with claim(endpoint) if endpoint else contextlib.nullcontext():
+            if connection:
+                setup = Setup(
+                    device.name,
+                    device.card.serial,
+                    device.type.files,
+                    connection,
+                    self._lab.root,
+                    self.clock,
+                    report,
+                )
+                driver: Driver = device.type.driver.create(setup)
+            else:
+                self._twin = self._twin or await start_twin(device, self._lab.root)
+                driver, self.clock = self._twin.driver(report), self._twin.clock
+            try:
+                await within(_OPEN_S + device.connection.startup_ms / 1000, driver.open())
+                yield driver
+            finally:
+                try:
+                    await within(_CLOSE_S, driver.close())
+                except Exception as error:
+                    _log.warning("The driver of %s did not close: %r", device.name, error)
+
+    async def close(self) -> None:
+        twin, self._twin = self._twin, None
+        if twin:
+            await twin.close()

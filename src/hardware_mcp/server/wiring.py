@@ -1,0 +1,118 @@
+"""Makes a lab's stored state, and builds the running service from it."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from pathlib import Path
+
+import filelock
+
+from hardware_mcp.catalog import applied, load_lab, schemas
+from hardware_mcp.client.platform import private_dir
+from hardware_mcp.experience import Experience
+from hardware_mcp.journal import journal as journals
+from hardware_mcp.journal.events import Event
+from hardware_mcp.journal.journal import Journal
+from hardware_mcp.kernel.devices import Sources
+from hardware_mcp.kernel.kernel import Kernel
+from hardware_mcp.model import layout
+from hardware_mcp.model.access import Caller, Grant
+from hardware_mcp.model.clock import Clock
+from hardware_mcp.model.errors import Refused
+from hardware_mcp.server.auth import Tokens
+from hardware_mcp.server.operations import actions, administration, experience, leases, looking, oversight
+from hardware_mcp.server.service import Service
+from hardware_mcp.server.sources import DriverSource
+from hardware_mcp.sim import host
+
+FIRST_OPERATOR = "operator"
+
+
+def initialise(root: Path) -> str:
+    """Make the missing folders, apply what is there, and give the first operator's token."""
+    _require_new(root)
+    for folder in (layout.TYPES, layout.INSTANCES):
+        (root / folder).mkdir(parents=True, exist_ok=True)
+    load_lab(root)
+    private_dir(layout.state_dir(root))
+    with _daemon_stopped(root):
+        _require_new(root)
+        (layout.state_dir(root) / ".gitignore").write_text("*\n", encoding="utf-8")
+        schemas.write(layout.state_dir(root) / "schemas")
+        applied.activate(policy := applied.stage(root))
+        journals.create(root)
+        return _issue_operator_token(root, Tokens(root, []), "lab_initialised", digest=policy.digest)
+
+
+def recover(root: Path) -> str:
+    """Replace the first operator's token."""
+    if not layout.journal_file(root).exists():
+        Tokens.load(root)
+    with _daemon_stopped(root):
+        try:
+            others = [token for token in Tokens.load(root).all() if token.name != FIRST_OPERATOR]
+        except Refused:
+            others = []
+        return _issue_operator_token(root, Tokens(root, others), "token_recovered")
+
+
+@asynccontextmanager
+async def open_service(
+    root: Path, clock: Clock | None = None, sources: Sources = DriverSource
+) -> AsyncIterator[Service]:
+    clock, closing = clock or Clock(), asyncio.Event()
+    tokens = Tokens.load(root)
+    policy = applied.load_applied(root)
+
+    def vouch(caller: Caller) -> Caller:
+        return tokens.vouch(caller, require_token=kernel.policy.settings.access.require_tokens)
+
+    async with AsyncExitStack() as stack:
+        journal = Journal(root, clock)
+        stack.push_async_callback(journal.close)
+        journal.note(journal.event("daemon_started", pid=os.getpid(), digest=policy.digest))
+        stack.callback(lambda: journal.note(journal.event("daemon_stopped")))
+        stack.push_async_callback(host.stop, root)
+        kernel = Kernel(policy, journal, clock, sources, vouch)
+        lessons = Experience(kernel)
+        stack.push_async_callback(lessons.close)
+        stack.push_async_callback(kernel.close)
+        await kernel.start()
+        operations = [
+            *looking.operations(kernel, lessons),
+            *actions.operations(kernel, lessons),
+            *leases.operations(kernel),
+            *experience.operations(lessons),
+            *oversight.operations(kernel),
+            *administration.operations(kernel, tokens, closing),
+        ]
+        yield Service(kernel, tokens, operations, closing)
+
+
+def _require_new(root: Path) -> None:
+    if layout.tokens_file(root).exists():
+        raise Refused(
+            "not_permitted",
+            f"{root} has been initialised already.",
+            hint="`hwmcp apply` activates changes, and `hwmcp token recover` replaces a lost operator token.",
+        )
+
+
+@contextmanager
+def _daemon_stopped(root: Path) -> Iterator[None]:
+    try:
+        with filelock.FileLock(layout.daemon_lock(root), timeout=0):
+            yield
+    except filelock.Timeout:
+        raise Refused(
+            "not_permitted", "The lab's daemon is running.", hint="End its process first."
+        ) from None
+
+
+def _issue_operator_token(root: Path, tokens: Tokens, kind: str, **data: object) -> str:
+    clock = Clock()
+    secret, token = tokens.mint(FIRST_OPERATOR, "operator", Grant(), clock.stamp())
+    journals.append(root, Event(clock.stamp(), kind, data={**data, "token": token.shown()}))
+    tokens.save(token.name, token)
+    return secret
