@@ -40,11 +40,11 @@ def refusal(code: str, message: str, *, hint: str) -> Refused:
 
 def error_of(record: Json) -> LabError | None:
     """What the SDK raises for a record, if anything."""
-    status = record.get("status", "")
+    status: str = record.get("status", "")
     if status not in ("refused", "failed", "cancelled", "unknown"):
         return None
     said: Json = record.get("error") or {}
-    code, message = said.get("code", status), said.get("message", f"The action is {status}.")
+    code, message = str(said.get("code", status)), said.get("message", f"The action is {status}.")
     hint, origin = said.get("hint") or "", said.get("origin")
     error: LabError
     if status == "refused":
