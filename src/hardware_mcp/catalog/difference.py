@@ -93,7 +93,7 @@ def _device(old: DevicePolicy, new: DevicePolicy) -> Iterator[Change]:
         if name in one and name in other:
             yield from _fields(("interlock", name), one[name], other[name])
         else:
-            shown = [each and _interlock(each) for each in (one.get(name), other.get(name))]
+            shown = [_interlock(each) if each else None for each in (one.get(name), other.get(name))]
             yield Change(None, f"interlock.{name}", shown[0], shown[1], name in one)
     merged = ("limits", "soft_limits", "interlocks")
     yield from _fields((), _dump(old.card, *merged), _dump(new.card, *merged))

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError, events
+from ruamel.yaml import YAML, events
+from ruamel.yaml.error import YAMLError
 
 from hardware_mcp.catalog.mistakes import InvalidLab, Mistake
 from hardware_mcp.catalog.nodes import Node

@@ -61,13 +61,13 @@ def validate(
 def _by_place(root: Node, errors: list[ErrorDetails]) -> dict[Keys, list[ErrorDetails]]:
     faults: dict[Keys, list[ErrorDetails]] = defaultdict(list)
     for error in errors:
-        node, keys = root, []
+        node, path = root, []
         # A location also names the branches of unions, which are not in the file.
         for key in error["loc"]:
             if (child := node.child(key)) is not None:
                 node = child
-                keys.append(key)
-        faults[tuple(keys)].append(error)
+                path.append(key)
+        faults[tuple(path)].append(error)
     # Where one branch of a union got further, the others' complaints about the kind are noise.
     entered = {keys[:end] for keys in faults for end in range(len(keys))}
     entered |= {keys for keys, found in faults.items() if any(each["type"] == "missing" for each in found)}
