@@ -42,6 +42,8 @@ class Act:
         except SystemExit as error:
             raise RuntimeError("it tried to exit") from error
         if isinstance(spec := self._action.spec, Property):
+            if spec.remembered:
+                return replace(result, confirmed_by="acknowledgement")
             await self._read_back(spec)
             return replace(result, confirmed_by="readback")
         return result

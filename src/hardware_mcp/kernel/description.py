@@ -45,7 +45,7 @@ async def describe(kernel: Kernel, caller: Caller, device: Device) -> Json:
         "notes": _prose(body(policy.source / "instance.md")),
         "properties": {
             name: {"access": spec.access, **_value(policy, name, spec), **actions.get(name, {})}
-            | ({"poll_ms": spec.poll_ms} if spec.poll_ms else {})
+            | spec.model_dump(include={"poll_ms", "remembered"}, exclude_defaults=True)
             for name, spec in kind.properties.items()
         },
         "actions": {name: actions[name] for name in kind.files.capabilities.actions},

@@ -38,6 +38,8 @@ class Unknowns:
         if action is None or job.record["halted"] or not (action.is_set or action.proof):
             return None
         spec, proof = action.spec, action.proof
+        if isinstance(spec, Property) and spec.remembered:
+            return None
         inputs = inputs_of([(own, proof.names if proof else [action.name])])
 
         def holds(values: Json) -> bool:

@@ -65,6 +65,8 @@ class Property(ValueSpec, Write):
     """How far the read-back of a `set` may differ. The default is half of `resolution`."""
     settle_ms: Millis | None = None
     """For a value that travels: a `set` ends once the read-back has agreed for this long."""
+    remembered: bool = False
+    """The instrument cannot be asked for it. The driver gives what it last set, or no reading."""
     initial: Scalar | None = None
     """Its first value on a twin that is derived from this file."""
 
