@@ -19,6 +19,8 @@ class DerivedSimulator(Simulator):
         super().__init__(device.name, device.card.serial, clock)
         self._actions = device.type.actions
         self._values = initial_values(device)
+        # The settings may be meant for a simulator whose extra is missing.
+        self._values |= {k: v for k, v in device.connection.simulator.items() if k in self._values}
 
     async def start(self) -> Mapping[str, Any]:
         return {}

@@ -17,7 +17,7 @@ from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.policy import DevicePolicy, LabPolicy
 from hardware_mcp.model.protocol import Connection
 from hardware_mcp.sim.control import TIMEOUT_S, NotRunning, address_file, ask
-from hardware_mcp.sim.loading import SOURCE, connection_to, settings_of, why_derived
+from hardware_mcp.sim.loading import SOURCE, connection_to, why_derived
 
 
 async def connection_for(lab_policy: LabPolicy, device: DevicePolicy) -> Connection | None:
@@ -62,7 +62,7 @@ def _recipe(policy: LabPolicy, device: DevicePolicy) -> Json:
         "code": hashlib.sha256((device.type.files.folder / SOURCE).read_bytes()).hexdigest(),
         "serial": device.card.serial,
         "speed": policy.settings.simulation.speed,
-        "settings": dict(settings_of(device)),
+        "settings": device.connection.simulator,
     }
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Refused
-from hardware_mcp.model.policy import DevicePolicy, HardwareType
+from hardware_mcp.model.policy import HardwareType
 from hardware_mcp.model.protocol import Connection
 from hardware_mcp.sim.simulator import Simulator
 
@@ -22,8 +22,9 @@ def why_derived(kind: HardwareType) -> str | None:
     """Why the type's own simulator cannot be used, or None if it can."""
     if not (kind.files.folder / SOURCE).is_file():
         return f"it has no {SOURCE.as_posix()}"
-    if kind.driver.extra and not _installed(kind.driver.extra):
-        return f"the extra {kind.driver.extra} is not installed"
+    extra = kind.driver.extra or getattr(kind.files.options, "extra", None)
+    if extra and not _installed(extra):
+        return f"the extra {extra} is not installed"
     return None
 
 
@@ -35,10 +36,6 @@ def _installed(extra: str) -> bool:
             except metadata.PackageNotFoundError:
                 return False
     return True
-
-
-def settings_of(device: DevicePolicy) -> Mapping[str, Any]:
-    return getattr(device.connection, "simulator", {})
 
 
 def make_simulator(

@@ -9,7 +9,7 @@ from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.policy import DevicePolicy
 from hardware_mcp.model.protocol import Connection
 from hardware_mcp.sim.derived import DerivedSimulator
-from hardware_mcp.sim.loading import connection_to, make_simulator, settings_of, why_derived
+from hardware_mcp.sim.loading import connection_to, make_simulator, why_derived
 from hardware_mcp.sim.simulator import Simulator
 
 SPEED = 100
@@ -57,7 +57,9 @@ async def start_twin(policy: DevicePolicy, lab: Path) -> Twin:
         twin = Twin(policy, lab, DerivedSimulator(policy, clock), None)
     else:
         folder = policy.type.files.folder
-        simulator = make_simulator(folder, policy.name, policy.card.serial, clock, settings_of(policy))
+        simulator = make_simulator(
+            folder, policy.name, policy.card.serial, clock, policy.connection.simulator
+        )
         twin = Twin(policy, lab, simulator, connection_to(policy.type, await simulator.start()))
     running.add(twin)
     return twin

@@ -1,0 +1,1 @@
+"""Making, adding and testing HardwareType folders."""

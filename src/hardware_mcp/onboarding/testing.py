@@ -1,0 +1,132 @@
+"""`type test`: a type's checks and cases, through the real pipeline, in a lab that is made for them."""
+
+import asyncio
+import json
+import shutil
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Protocol
+
+from hardware_mcp import catalog
+from hardware_mcp.model import layout
+from hardware_mcp.model.access import Caller, Credentials
+from hardware_mcp.model.clock import Clock
+from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.policy import HardwareType
+from hardware_mcp.model.protocol import Via
+from hardware_mcp.onboarding import cases, generic
+from hardware_mcp.onboarding.unit import Unit
+from hardware_mcp.sim import twin
+from hardware_mcp.sim.loading import SOURCE, make_simulator, why_derived
+from hardware_mcp.sim.simulator import Simulator
+
+SERIAL = "SIM001"
+CASE_LIMIT_S = 120
+_AT_ONCE = 4
+Check = Callable[[Unit], Awaitable[list[str]]]
+
+
+class Service(Protocol):
+    def identify(self, credentials: Credentials, /) -> Caller: ...
+
+    async def call(self, caller: Caller, name: str, params: Json, /) -> Json: ...
+
+
+class Wiring(Protocol):
+    """The way to open a lab, which lies in a layer above this one."""
+
+    def initialise(self, root: Path, /) -> str: ...
+
+    def open_service(self, root: Path, /) -> AbstractAsyncContextManager[Service]: ...
+
+
+async def run(name: str | Path, lab: Path | None, wiring: Wiring) -> Json:
+    """The report on one type. Raises Refused only if there is no such type."""
+    report: Json = {"type": str(name), "passed": False, "derived": False, "note": None}
+    try:
+        kind = catalog.load_type(name, lab)
+        own = cases.load(kind.source)
+    except catalog.InvalidLab as error:
+        return report | {"cases": [_verdict("It loads", [str(each) for each in error.mistakes])]}
+    report["type"] = kind.name
+    if reason := why_derived(kind):
+        note = f"Tested on a twin derived from its capabilities, since {reason}. Its driver did not run."
+        if (kind.source / SOURCE).is_file():
+            note, own = f"{note} Nor did its own cases.", []
+        report |= {"derived": True, "note": note}
+    checks: list[tuple[str, Check]] = [(title, partial(each, kind)) for title, each in generic.CHECKS.items()]
+    checks += [(case.name, partial(_steps, case)) for case in own]
+    turns = asyncio.Semaphore(_AT_ONCE)
+    try:
+        async with open_units(kind, len(checks), wiring) as units:
+            verdicts = await asyncio.gather(
+                *(_judge(*check, unit, turns) for check, unit in zip(checks, units, strict=True))
+            )
+    except Refused as error:
+        verdicts = [_verdict("It opens", [f"{error.message} {error.hint}"])]
+    verdicts = [_verdict("It loads", []), *verdicts]
+    return report | {"passed": all(each["passed"] for each in verdicts), "cases": verdicts}
+
+
+def _verdict(name: str, problems: list[str]) -> Json:
+    return {"name": name, "passed": not problems, "problems": problems}
+
+
+async def _judge(name: str, check: Check, unit: Unit, turns: asyncio.Semaphore) -> Json:
+    try:
+        async with turns, asyncio.timeout(CASE_LIMIT_S):
+            return _verdict(name, await check(unit))
+    except TimeoutError:
+        return _verdict(name, [f"it did not end within {CASE_LIMIT_S} s"])
+    except Exception as error:  # A simulator's fault is the type's own code.
+        return _verdict(name, [f"{type(error).__name__}: {error}"])
+
+
+async def _steps(case: cases.Case, unit: Unit) -> list[str]:
+    for number, step in enumerate(case.steps, 1):
+        if problems := await unit.check(step):
+            return [f"step {number} ({step.verbs[0]}): {each}" for each in problems]
+    return []
+
+
+@asynccontextmanager
+async def open_units(kind: HardwareType, count: int, wiring: Wiring) -> AsyncIterator[list[Unit]]:
+    """Fresh units of a type, opened, each with a simulator of its own in this process."""
+    async with AsyncExitStack() as stack:
+        root = Path(stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True))).resolve()
+        skipped = shutil.ignore_patterns("references", ".*", "__pycache__")
+        folder = shutil.copytree(kind.source, root / layout.TYPES / kind.name, ignore=skipped)
+        _write(root / layout.SETTINGS, {"simulation": {"speed": twin.SPEED}})
+        names = [f"unit-{number}" for number in range(1, count + 1)]
+        simulators: dict[str, Simulator] = {}
+        for name in names:
+            connection: Json = {"simulated": True}
+            if not why_derived(kind):
+                simulators[name] = make_simulator(folder, name, SERIAL, Clock(twin.SPEED), {})
+                stack.push_async_callback(simulators[name].stop)
+                connection = {"startup_ms": 0, **await simulators[name].start(), "simulated": "external"}
+            home = root / layout.INSTANCES / name
+            _write(home / "instance.md", {"type": kind.name, "serial": SERIAL}, "---\n{}\n---\n")
+            _write(home / "connection.yaml", connection)
+
+        token = await asyncio.to_thread(wiring.initialise, root)
+        service = await stack.enter_async_context(wiring.open_service(root))
+        ways: tuple[Via, ...] = ("sdk", "cli", "mcp")
+        way = next((each for each in ways if each in kind.files.protocol.bindings), "sdk")
+        ask, ask_as_operator = (
+            partial(service.call, service.identify(Credentials(via, local=True, token=token)))
+            for via in (way, ways[0])
+        )
+        answers = await asyncio.gather(*(ask("get", {"device": name}) for name in names))
+        if error := next((each["error"] for each in answers if each.get("error")), None):
+            raise Refused(error["code"], error["message"], hint="")
+        simulators |= {each.policy.name: each.simulator for each in twin.running if each.lab == root}
+        yield [Unit(name, simulators[name], ask, ask_as_operator) for name in names]
+
+
+def _write(file: Path, data: Any, form: str = "{}") -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(form.format(json.dumps(data)), encoding="utf-8")

@@ -1,0 +1,110 @@
+"""One simulated unit in a test lab: doing a step through the pipeline, and judging what came of it."""
+
+import math
+import uuid
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from hardware_mcp.model.errors import Json, Refused, quoted
+from hardware_mcp.onboarding.cases import Expect, Step
+from hardware_mcp.sim.simulator import Simulator
+
+Ask = Callable[[str, Json], Awaitable[Json]]
+WAIT_S = 20
+
+
+@dataclass(frozen=True)
+class Unit:
+    name: str
+    simulator: Simulator
+    ask: Ask
+    """By a way in that the type's `bindings` allow."""
+    ask_as_operator: Ask
+
+    async def call(self, operation: str, **params: Any) -> Json:
+        return await self.ask(operation, {"device": self.name, **params})
+
+    async def act(self, operation: str, **params: Any) -> Json:
+        """A `set` or an `invoke`, approved if need be, and followed to its end."""
+        action_id = uuid.uuid4().hex
+        record = await self.call(operation, action_id=action_id, **params)
+        while record.get("status") in ("running", "awaiting_approval"):
+            if record["status"] == "awaiting_approval":
+                answer = await self.ask_as_operator("approve", {"id": action_id})
+                if answer.get("status") == "refused":
+                    return answer
+            record = await self.ask("wait", {"action_id": action_id})
+        return record
+
+    async def check(self, step: Step) -> list[str]:
+        """Do the step, and give each way in which the outcome differs from what it expects."""
+        self.simulator.received.clear()
+        try:
+            answer = await self._do(step)
+        except Refused as error:
+            return [f"{error.message} {error.hint}"]
+        if answer.get("met") is False:
+            return [f"{quoted(step.until)} did not come true"]
+        return [*_in_answer(step.expect, answer), *_in_simulator(step.expect, self.simulator)]
+
+    async def _do(self, step: Step) -> Json:
+        if step.set is not None:
+            return await self.act("set", name=step.set, value=step.value)
+        if step.invoke is not None:
+            return await self.act("invoke", action=step.invoke, args=step.args)
+        if step.get is not None:
+            return await self.call("get", names=step.get)
+        if step.until is not None:
+            return await self.call("wait", until=step.until, wait_s=WAIT_S)
+        if step.operator is not None:
+            return await self.ask_as_operator(step.operator, {"device": self.name})
+        if step.fault is not None:
+            self.simulator.inject(step.fault, **step.args)
+        self.simulator.change(**step.change or {})
+        return {}
+
+
+def _in_answer(expect: Expect, answer: Json) -> Iterator[str]:
+    status, error = answer.get("status", "succeeded"), answer.get("error") or {}
+    why = f" ({error['code']}: {error['message']})" if error else ""
+    wanted = expect.status or (None if expect.error else "succeeded")
+    if wanted and status != wanted:
+        yield f"the status is {status}{why}, not {wanted}"
+    elif expect.error and error.get("code") != expect.error:
+        yield f"the status is {status}{why}, not the error {expect.error}"
+    readings = {name: each["value"] for name, each in (answer.get("readings") or {}).items()}
+    yield from _differences("result", expect.result, answer.get("result") or {})
+    yield from _differences("reading", expect.readings, readings)
+    if expect.state and answer.get("state") != expect.state:
+        yield f"the state is {answer.get('state')}, not {expect.state}"
+    alarms = sorted(each["code"] for each in answer.get("alarms") or ())
+    if expect.alarms is not None and alarms != sorted(expect.alarms):
+        yield f"the alarms are {alarms}, not {expect.alarms}"
+
+
+def _in_simulator(expect: Expect, simulator: Simulator) -> Iterator[str]:
+    received = list(simulator.received)
+    for line in dict.fromkeys(expect.received):
+        if (count := received.count(line)) != (wanted := expect.received.count(line)):
+            heard = quoted(list(dict.fromkeys(received)), 200)
+            yield f"{quoted(line)} was received {count} times, not {wanted}; it received {heard}"
+    for line in dict.fromkeys(received):
+        if line.startswith(tuple(expect.not_received)):
+            yield f"{quoted(line)} was received"
+    yield from _differences("simulator's", expect.simulator, simulator.state)
+
+
+def _differences(what: str, wanted: Mapping[str, Any], actual: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in wanted.items():
+        if name not in actual:
+            yield f"the {what} {name} is missing"
+        elif not _same(value, actual[name]):
+            yield f"the {what} {name} is {quoted(actual[name])}, not {quoted(value)}"
+
+
+def _same(wanted: Any, actual: Any) -> bool:
+    if {type(wanted), type(actual)} <= {int, float}:
+        return math.isclose(wanted, actual)
+    actual = list(actual) if isinstance(actual, tuple) else actual
+    return type(wanted) is type(actual) and wanted == actual

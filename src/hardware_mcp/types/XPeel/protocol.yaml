@@ -1,0 +1,3 @@
+driver: python
+transport: {kind: serial, baud: 9600}
+discovery: {send: "*version", expect: "*{major}.{minor}"}
