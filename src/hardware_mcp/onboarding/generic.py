@@ -1,6 +1,8 @@
 """What every type must do, whatever its own cases say. Each check gives its problems."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from hardware_mcp.model.capabilities import Parameter
@@ -14,6 +16,13 @@ async def _reads(kind: HardwareType, unit: Unit) -> list[str]:
     problems = []
     for name in kind.properties:
         answer = await unit.call("get", names=[name])
+        if name in kind.actions and not answer.get("error") and answer["readings"][name]["value"] is None:
+            # Some instruments cannot be asked for a setting, which is then known only once it has been set.
+            value = kind.files.safety.e_stop.safe_state.get(
+                name, _valid_args(kind, kind.actions[name])["value"]
+            )
+            await unit.act("set", name=name, value=value)
+            answer = await unit.call("get", names=[name])
         if answer.get("error"):
             problems.append(f"{name}: {answer['error']['message']}")
         elif answer["readings"][name]["value"] is None:
@@ -40,9 +49,21 @@ async def _limits(kind: HardwareType, unit: Unit) -> list[str]:
                     problems.append(
                         f"{key} = {value} ended as {code or record['status']}, not limit_exceeded"
                     )
-                if sent := set(unit.simulator.received) - queries:
+                if sent := await _unexplained(kind, unit, queries):
                     problems.append(f"{key} = {value} sent {quoted(sorted(sent))}")
     return problems
+
+
+async def _unexplained(kind: HardwareType, unit: Unit, queries: set[str]) -> set[str]:
+    """The lines received, but for queries and for a watchdog's feed, which comes again unasked."""
+    sent = set(unit.simulator.received) - queries
+    unit.simulator.received.clear()
+    if watchdog := kind.files.safety.watchdog:
+        with suppress(TimeoutError):
+            async with unit.simulator.clock.timeout(3 + 3 * watchdog.period_ms / 1000):
+                while sent := sent - set(unit.simulator.received):
+                    await asyncio.sleep(0.01)
+    return sent
 
 
 def _beyond(spec: Parameter, limit: Limit) -> Iterator[Any]:

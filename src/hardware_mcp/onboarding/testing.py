@@ -115,11 +115,9 @@ async def open_units(kind: HardwareType, count: int, wiring: Wiring) -> AsyncIte
         token = await asyncio.to_thread(wiring.initialise, root)
         service = await stack.enter_async_context(wiring.open_service(root))
         ways: tuple[Via, ...] = ("sdk", "cli", "mcp")
-        way = next((each for each in ways if each in kind.files.protocol.bindings), "sdk")
-        ask, ask_as_operator = (
-            partial(service.call, service.identify(Credentials(via, local=True, token=token)))
-            for via in (way, ways[0])
-        )
+        way = next((each for each in ways if each in kind.files.protocol.bindings), ways[0])
+        ask = partial(service.call, service.identify(Credentials(way, local=True, token=token)))
+        ask_as_operator = partial(service.call, service.identify(Credentials("cli", local=True, token=token)))
         answers = await asyncio.gather(*(ask("get", {"device": name}) for name in names))
         if error := next((each["error"] for each in answers if each.get("error")), None):
             raise Refused(error["code"], error["message"], hint="")

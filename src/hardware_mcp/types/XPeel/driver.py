@@ -207,7 +207,9 @@ class XPeel(Instrument):
             self._command = command
             try:
                 while True:
-                    wait_s = motion and motion.clock.real_limit_s(motion.remaining_s if moving else ACK_S)
+                    wait_s = None
+                    if motion:
+                        wait_s = motion.clock.real_limit_s(motion.remaining_s if moving else ACK_S)
                     line = await answer.line(wait_s)
                     if line in NOTICES:
                         cause = "restarted" if line == "*poweron" else "was used at its front panel"
@@ -231,7 +233,12 @@ class XPeel(Instrument):
         if not self._acting:
             async with self._turn:
                 if not self._panel_in_use:
-                    lines, _ = await self._exchange(command)
+                    try:
+                        lines, _ = await self._exchange(command)
+                    except LinkError as error:
+                        if error.lost or not self._panel_in_use:
+                            raise
+                        return None
                     self._answers[command] = next((each for each in lines if each.startswith(prefix)), "")
                     return self._answers[command]
         return self._answers.get(command) if lasting else None

@@ -1,0 +1,14 @@
+import pytest
+
+from hardware_mcp.catalog.folders import type_folders
+from hardware_mcp.onboarding import testing
+from hardware_mcp.server import wiring
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.mark.parametrize("name", type_folders(None))
+async def test_a_shipped_type_passes_its_standard_cases(name):
+    report = await testing.run(name, None, wiring)
+    assert [each for each in report["cases"] if not each["passed"]] == []
+    assert report["passed"]
