@@ -19,6 +19,8 @@ def check_capabilities(names: Vocabulary, hard: Mapping[str, Limit], node: Node)
         place = node.at("properties", name)
         yield from _check_kind(name, spec, place)
         yield from _check_measured(spec, names, place)
+        if spec.type == "file":
+            yield place.at("type").mistake("invalid_value", "Only an action's parameter can be a file.")
         if name == "args":
             yield place.mistake("name_clash", "In conditions, args means the arguments. Rename the property.")
         if spec.initial is not None:
@@ -66,7 +68,9 @@ def _check_parameters(
                 "name_clash", f"{name} is an option of every call. Rename the parameter."
             )
         yield from _check_kind(key, parameter, node.at(name))
-        if parameter.default is not None:
+        if parameter.type == "file" and parameter.default is not None:
+            yield node.at(name, "default").mistake("invalid_value", f"{key} is a file, so it has no default.")
+        elif parameter.default is not None:
             yield from check_value(key, parameter, parameter.default, node.at(name, "default"), hard.get(key))
 
 

@@ -33,9 +33,9 @@ _TIGHTENS: dict[str, Callable[[Any, Any], bool]] = {
     "preconditions": lambda old, new: set(new) >= set(old),
     "urls": lambda old, new: all(each in new for each in old),
     "enum": lambda old, new: new is not None and (old is None or set(new) <= set(old)),
-    "allowed_hosts": lambda old, new: set(new) <= set(old),
+    **dict.fromkeys(("allowed_hosts", "folders"), lambda old, new: set(new) <= set(old)),
     **dict.fromkeys(
-        ("period_ms", "max_length", "approval_ttl_s", "requests_per_s", "repeat_s"),
+        ("period_ms", "max_length", "approval_ttl_s", "requests_per_s", "repeat_s", "max_mb"),
         lambda old, new: new < old,
     ),
 }

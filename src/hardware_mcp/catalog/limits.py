@@ -12,12 +12,13 @@ from hardware_mcp.model.safety import Limit
 from hardware_mcp.model.schema import Scalar
 from hardware_mcp.model.values import convert
 
-_KINDS = {"number": (int, float), "integer": (int,), "boolean": (bool,), "string": (str,)}
+_KINDS = {"number": (int, float), "integer": (int,), "boolean": (bool,), "string": (str,), "file": (str,)}
 _WANTED = {
     "number": "a plain number",
     "integer": "a whole number",
     "boolean": "true or false",
     "string": "text (put it in quotes)",
+    "file": "an artifact's id",
 }
 
 

@@ -25,6 +25,7 @@ COMMANDS = {
     **dict.fromkeys(["acquire", "release"], "leases"),
     **dict.fromkeys(["approvals", "approve", "deny", "reset", "resolve"], "operating"),
     "token": "tokens",
+    "artifact": "artifacts",
     "type": "types",
     **dict.fromkeys(["experience", "search"], "experience"),
     **dict.fromkeys(["export", "trace"], "timeline"),

@@ -129,6 +129,8 @@ class AsyncLab(_Wrapper[Lab]):
     history = _awaitable(Lab.history)
     wait = _awaitable(Lab.wait)
     call = _awaitable(Lab.call)
+    put_artifact = _awaitable(Lab.put_artifact)
+    get_artifact = _awaitable(Lab.get_artifact)
     cancel = _awaitable(Lab.cancel, _to_the_end)
     stop = _awaitable(Lab.stop, _to_the_end)
     close = _awaitable(Lab.close, _to_the_end)

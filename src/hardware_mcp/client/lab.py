@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, Self
 
-from hardware_mcp.client import waiting
+from hardware_mcp.client import artifacts, waiting
 from hardware_mcp.client.folder import Where
 from hardware_mcp.client.lease import Holding
 from hardware_mcp.client.link import Link, link_to
@@ -124,6 +126,18 @@ class Lab:
         holding = Holding(self._link, {**request, "take_over": take_over or None}, ttl_s)
         self._holdings.append(holding)
         return Lease(holding, self._holdings.remove)
+
+    def put_artifact(
+        self, file: str | os.PathLike[str], *, name: str | None = None, media_type: str | None = None
+    ) -> Record:
+        """Stores a file. The `id` in the answer is what an action's file argument takes."""
+        return artifacts.put(self._link, Path(file), name, media_type)
+
+    def get_artifact(
+        self, artifact_id: str, to: str | os.PathLike[str] = ".", *, overwrite: bool = False
+    ) -> Record:
+        """Saves an artifact as the file `to`, or under its name in that folder. The answer has its `path`."""
+        return artifacts.get(self._link, artifact_id, Path(to), overwrite)
 
     def call(self, operation: str, /, **params: Any) -> Record:
         """Any operation of the daemon, once. Parameters that are None are left out; a refusal is raised."""

@@ -15,6 +15,7 @@ from hardware_mcp.client.record import Record, carrying, parse, refusal, unless_
 from hardware_mcp.model.errors import LabError, OutcomeUnknown
 
 _READS = {"ping", "discover", "describe", "get", "history", "approvals", "search", "token_list", "wait"}
+_READS |= {"view", "artifact_read"}
 _SLACK_S = 120
 _MAX_IDLE = 4
 

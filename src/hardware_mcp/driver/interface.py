@@ -91,6 +91,23 @@ class Context(Protocol):
     async def until(self, condition: str, *, stable_s: float = 0) -> None:
         """Read until a CEL condition over the properties and `args` holds, and has for `stable_s`."""
 
+    @property
+    def folder(self) -> Path:
+        """For large files on their way to `store`. It is removed when the action ends."""
+
+    async def store(
+        self,
+        name: str,
+        content: bytes | str | Path,
+        *,
+        media_type: str | None = None,
+        preview: bytes | Path | None = None,
+    ) -> str:
+        """Keep an artifact of this action, and give its id. A file in `folder` is moved, any other copied.
+
+        `preview` is a small image that `view` shows in its place.
+        """
+
 
 class Driver(Protocol):
     """One connection to one instrument. After `close` the daemon makes a new one."""

@@ -97,7 +97,9 @@ class WorkerDriver:
             raise offline(self._gone)
         self._acting += 1
         try:
-            done = await self._call("act", {"name": name, "args": dict(args), "left_s": ctx.remaining_s}, ctx)
+            files = [key for key, each in args.items() if isinstance(each, Path)]
+            params = {"name": name, "args": dict(args), "files": files, "left_s": ctx.remaining_s}
+            done = await self._call("act", params, ctx)
         finally:
             self._acting -= 1
         return Result(done["data"], done["confirmed_by"])
@@ -146,11 +148,17 @@ class WorkerDriver:
         if message["ask"] == "progress":
             ctx.progress(message["fraction"], message["message"])
             return
-        if message["ask"] == "until":
+        answer = None
+        if message["ask"] == "folder":
+            answer = str(ctx.folder)
+        elif message["ask"] == "store":
+            file, preview = Path(message["file"]), message["preview"] and Path(message["preview"])
+            answer = await ctx.store(message["name"], file, media_type=message["media_type"], preview=preview)
+        elif message["ask"] == "until":
             await ctx.until(message["condition"], stable_s=message["stable_s"])
         else:
             ctx.checkpoint()
-        self._send({"id": number, "call": "resume"})
+        self._send({"id": number, "call": "resume", "answer": answer})
 
     def _send(self, message: Json) -> None:
         if not self._gone and self._process and self._process.stdin:

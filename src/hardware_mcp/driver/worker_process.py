@@ -61,7 +61,8 @@ class Context:
     def __init__(self, worker: Worker, number: int, left_s: float) -> None:
         self._worker, self._number = worker, number
         self._deadline = time.monotonic() * worker.speed + left_s
-        self.resumed: queue.Queue[None] = queue.Queue()
+        self.resumed: queue.Queue[Any] = queue.Queue()
+        self._folder: Path | None = None
         self.halted = threading.Event()
         self.ended = threading.Event()
 
@@ -82,16 +83,35 @@ class Context:
         if self.halted.wait(seconds / self._worker.speed):
             raise Halted
 
+    @property
+    def folder(self) -> Path:
+        self._folder = self._folder or Path(self._ask({"ask": "folder"}))
+        return self._folder
+
+    def store(self, name: str, content: Any, *, media_type: str | None = None, preview: Any = None) -> str:
+        """Only paths cross the pipe."""
+        files = {"file": self._as_file(content), "preview": preview and self._as_file(preview)}
+        return str(self._ask({"ask": "store", "name": name, "media_type": media_type, **files}))
+
+    def _as_file(self, content: Any) -> str:
+        if isinstance(content, Path):
+            return str(content.absolute())
+        file = self.folder / os.urandom(8).hex()
+        file.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
+        return str(file)
+
     def interrupt(self) -> None:
         self.halted.set()
         self.resumed.put(None)
 
-    def _ask(self, message: dict[str, Any]) -> None:
+    def _ask(self, message: dict[str, Any]) -> Any:
+        answer = None
         if not self.halted.is_set():
             self._worker.send({"id": self._number, **message})
-            self.resumed.get()
+            answer = self.resumed.get()
         if self.halted.is_set():
             raise Halted
+        return answer
 
 
 class Worker:
@@ -142,7 +162,7 @@ class Worker:
             if call == "abandon":
                 self._wanted.discard(number)
             if action:
-                action.interrupt() if call == "abandon" else action.resumed.put(None)
+                action.interrupt() if call == "abandon" else action.resumed.put(message["answer"])
             return
         self._wanted.add(number)
         beside_another = call == "act" and bool(self._actions)
@@ -200,6 +220,7 @@ class Worker:
 
     def _act(self, message: dict[str, Any]) -> dict[str, Any]:
         name, args, ctx = message["name"], message["args"], self._actions[message["id"]]
+        args.update({key: Path(args[key]) for key in message["files"]})
         try:
             ctx.sleep(0)
             if hasattr(self._driver, "act"):

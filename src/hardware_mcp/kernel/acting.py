@@ -3,10 +3,12 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import replace
+from pathlib import Path
 
 from hardware_mcp.driver.interface import Driver, LinkError, Result
 from hardware_mcp.kernel.device import Device
 from hardware_mcp.kernel.devices import values_of
+from hardware_mcp.kernel.files import Files
 from hardware_mcp.kernel.job import Job
 from hardware_mcp.model.capabilities import Property, ValueSpec
 from hardware_mcp.model.clock import Clock
@@ -34,13 +36,21 @@ class Act:
 
     async def perform(self) -> Result:
         self.checkpoint()
+        files = self._job.files if self._job else None
         try:
-            result = await self._driver.act(self._action.name, dict(self._args), self)
+            result = await self._driver.act(
+                self._action.name, self._args | (files.given if files else {}), self
+            )
         except LinkError as error:
             self._device.connection.failed(self._driver, error)
             raise
         except SystemExit as error:
             raise RuntimeError("it tried to exit") from error
+        finally:
+            if files:
+                files.close()
+        if files:
+            result = replace(result, data=await files.bounded(result.data))
         if isinstance(spec := self._action.spec, Property):
             if spec.remembered:
                 return replace(result, confirmed_by="acknowledgement")
@@ -70,6 +80,25 @@ class Act:
         args = {f"args.{name}": value for name, value in self._args.items()}
         names = [name for name in compiled.names if not name.startswith("args.")]
         await self._watch(names, lambda values: compiled.holds(values | args), stable_s)
+
+    @property
+    def folder(self) -> Path:
+        return self._files().folder
+
+    async def store(
+        self,
+        name: str,
+        content: bytes | str | Path,
+        *,
+        media_type: str | None = None,
+        preview: bytes | Path | None = None,
+    ) -> str:
+        return await self._files().store(name, content, media_type, preview)
+
+    def _files(self) -> Files:
+        if self._job is None or self._job.files is None:
+            raise RuntimeError("a write of the safe state cannot store an artifact")
+        return self._job.files
 
     async def _read_back(self, spec: Property) -> None:
         name, wanted = self._action.name, self._args["value"]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
+from hardware_mcp.kernel.files import Files
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, LabError, quoted
 from hardware_mcp.model.policy import Action
@@ -43,6 +44,7 @@ class Job:
     record: Json
     action: Action | None = None
     """None until the request has been understood, or if the policy no longer has it."""
+    files: Files | None = None
     work: asyncio.Task[Any] | None = None
     """The driver's call. Once it is set, something may have been sent."""
     interruption: Outcome | None = None

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from hardware_mcp.journal.artifacts import Artifacts
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel import applying, monitors
 from hardware_mcp.kernel.approvals import Approvals
@@ -52,6 +53,7 @@ class Kernel:
         self.unknowns = unknowns = Unknowns(devices, records, journal)
         self.stopping = Stopping(devices, approvals, records, journal, tasks)
         self.reading = Reading(journal)
+        self.artifacts = Artifacts(journal, lambda: self.policy.settings.artifacts.max_mb * 10**6)
         self.pipeline = Pipeline(
             devices,
             records,
@@ -59,6 +61,7 @@ class Kernel:
             leases,
             unknowns,
             journal,
+            self.artifacts,
             clock,
             tasks,
             vouch,

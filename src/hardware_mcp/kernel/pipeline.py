@@ -2,10 +2,12 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 
+from hardware_mcp.journal.artifacts import Artifacts
 from hardware_mcp.journal.journal import Journal
+from hardware_mcp.kernel import files
 from hardware_mcp.kernel.approvals import Approvals, Pending, forget
 from hardware_mcp.kernel.device import Device
 from hardware_mcp.kernel.devices import Devices, values_of
@@ -34,6 +36,7 @@ class Pipeline:
     leases: Leases
     unknowns: Unknowns
     journal: Journal
+    artifacts: Artifacts
     clock: Clock
     tasks: Tasks
     vouch: Callable[[Caller], Caller]
@@ -43,11 +46,13 @@ class Pipeline:
 
     async def submit(self, caller: Caller, command: Command, wait_s: float | None) -> Json:
         """Gives the record when the action ends, when it needs a person, or after `wait_s`."""
+        command, bad_file = await self._with_files(caller, command)
         # A request that is still being judged has not used its id up yet.
         while (earlier := self.records.live.get(command.action_id)) and not earlier.judged.is_set():
             await earlier.judged.wait()
         job = Job(self.journal.next_number(), caller, new_record(command, caller, self.clock.stamp()))
         device, refusal = self._understand(job, command)
+        refusal = refusal or bad_file
         try:
             if first := self.records.used(command.action_id):
                 self.records.require_repeat(first, job.record, understood=refusal is None)
@@ -69,6 +74,25 @@ class Pipeline:
         """Go on waiting for an approval that was asked for before a restart."""
         self.records.live[pending.job.action_id] = pending.job
         self.tasks.start(self._see_through(pending.device, pending.job, action, False, pending))
+
+    async def _with_files(self, caller: Caller, command: Command) -> tuple[Command, Refused | None]:
+        """With each `file` argument as an artifact's id, which binds all that follows to those bytes."""
+        args, names = dict(command.args), []
+        with suppress(Refused):  # `_understand` refuses the same.
+            policy = self.devices.real(command.device).policy
+            action = request.find_action(policy, command.name, is_set=command.is_set)
+            names = [
+                name for name in files.file_parameters(action) if name in request.convert_args(action, args)
+            ]
+        try:
+            for name in names:
+                require_permission(self.vouch(caller), policy, action.spec.category, self.clock.now())
+                args[name] = await files.take(
+                    self.artifacts, self.devices.policy, args[name], caller.name, command.action_id
+                )
+        except Refused as refusal:
+            return command, refusal
+        return replace(command, args=args), None
 
     def _understand(self, job: Job, command: Command) -> tuple[Device | None, Refused | None]:
         device = None
@@ -154,6 +178,8 @@ class Pipeline:
         job.record |= {"status": "running", "result": {}, "approved_by": verdict}
 
     async def _dispatch(self, device: Device, job: Job, gates: Gates) -> Outcome:
+        job.files = files.Files(self.artifacts, job.record)
+        await job.files.verify(gates.action)
         with self._locks(device, job, gates):
             await self._require_open(device, job, gates)
             driver = await device.connection.ready()

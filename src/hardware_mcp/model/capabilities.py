@@ -12,7 +12,8 @@ Category = Literal["operate", "flash", "shell", "admin"]
 class ValueSpec(Section):
     """The kind of a property or parameter."""
 
-    type: Literal["number", "integer", "boolean", "string"]
+    type: Literal["number", "integer", "boolean", "string", "file"]
+    """Only a parameter can be a `file`: an artifact's id, or a path in a folder that lab.yaml allows."""
     unit: str | None = None
     resolution: float | None = Field(default=None, gt=0)
     """A number is rounded to the nearest multiple of this before limits judge it."""

@@ -13,8 +13,8 @@ from hardware_mcp.model.errors import suggest
 
 MAX_LENGTH = 2000
 _STRING = r"\"(?:\\.|[^\"\\])*\"|'(?:\\.|[^'\\])*'"
-_TYPES = {"boolean": cel.Type.BOOL, "string": cel.Type.STRING}
-_SAMPLES = {"number": 1.0, "integer": 1, "boolean": True, "string": "1"}
+_TYPES = {"boolean": cel.Type.BOOL, "string": cel.Type.STRING, "file": cel.Type.STRING}
+_SAMPLES = {"number": 1.0, "integer": 1, "boolean": True, "string": "1", "file": "1"}
 
 
 @dataclass(frozen=True)

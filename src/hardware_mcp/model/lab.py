@@ -38,6 +38,13 @@ class Notifications(Section):
     long_lease_s: float = Field(default=4 * 3600, gt=0)
 
 
+class Artifacts(Section):
+    max_mb: int = Field(default=8000, gt=0)
+    """The size of the largest artifact, in millions of bytes."""
+    folders: list[str] = []
+    """A `file` argument may be a path inside these. Agents can then read every file in them."""
+
+
 class Simulation(Section):
     speed: float = Field(default=1, ge=1)
     """How fast simulated time runs. Above 1 only in a lab with no real device."""
@@ -48,4 +55,5 @@ class LabFile(File):
     access: Access = Field(default_factory=Access)
     http: Http = Field(default_factory=Http)
     notifications: Notifications = Field(default_factory=Notifications)
+    artifacts: Artifacts = Field(default_factory=Artifacts)
     simulation: Simulation = Field(default_factory=Simulation)

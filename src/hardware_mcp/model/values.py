@@ -122,6 +122,8 @@ def _hint(spec: ValueSpec, raw: object) -> str:
         return suggest(raw if isinstance(raw, str) else "", map(str, spec.enum))
     if spec.type == "boolean":
         return "Give true or false."
+    if spec.type == "file":
+        return "Give an artifact's id, or a path in an allowed folder."
     if spec.type == "string":
         return f"Give one line of text, of at most {spec.max_length} characters."
     kind = "a whole number" if spec.type == "integer" else "a number"

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
+from hardware_mcp.model import layout
 from hardware_mcp.model.capabilities import Parameter
 from hardware_mcp.model.errors import quoted
 from hardware_mcp.model.policy import Action, HardwareType
@@ -86,6 +87,7 @@ def _valid_args(kind: HardwareType, action: Action) -> dict[str, Any]:
             limit = kind.files.safety.hard_limits.get(action.limit_key(name), Limit())
             number = next((each for each in (limit.min, limit.max) if each is not None), 0)
             plain = {"number": number, "integer": round(number), "boolean": False, "string": "1"}
+            plain["file"] = f"{layout.TYPES}/{kind.name}/type.md"
             args[name] = (limit.allowed or spec.enum or [plain[spec.type]])[0]
     return args
 

@@ -99,7 +99,8 @@ async def open_units(kind: HardwareType, count: int, wiring: Wiring) -> AsyncIte
         root = Path(stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True))).resolve()
         skipped = shutil.ignore_patterns("references", ".*", "__pycache__")
         folder = shutil.copytree(kind.source, root / layout.TYPES / kind.name, ignore=skipped)
-        _write(root / layout.SETTINGS, {"simulation": {"speed": twin.SPEED}})
+        settings = {"simulation": {"speed": twin.SPEED}, "artifacts": {"folders": [layout.TYPES]}}
+        _write(root / layout.SETTINGS, settings)
         names = [f"unit-{number}" for number in range(1, count + 1)]
         simulators: dict[str, Simulator] = {}
         for name in names:

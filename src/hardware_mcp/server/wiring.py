@@ -21,7 +21,15 @@ from hardware_mcp.model.access import Caller, Grant
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.server.auth import Tokens
-from hardware_mcp.server.operations import actions, administration, experience, leases, looking, oversight
+from hardware_mcp.server.operations import (
+    actions,
+    administration,
+    artifacts,
+    experience,
+    leases,
+    looking,
+    oversight,
+)
 from hardware_mcp.server.service import Service
 from hardware_mcp.server.sources import DriverSource
 from hardware_mcp.sim import host
@@ -83,6 +91,7 @@ async def open_service(
             *looking.operations(kernel, lessons),
             *actions.operations(kernel, lessons),
             *leases.operations(kernel),
+            *artifacts.operations(kernel.artifacts),
             *experience.operations(lessons),
             *oversight.operations(kernel),
             *administration.operations(kernel, tokens, closing),

@@ -93,4 +93,8 @@ def _candidates(spec: ValueSpec | None, text: str) -> list[Any]:
         "integer": [int(each) for each in numbers],
         "string": [match[1] for match in re.findall(r"([\"'])(.*?)\1", text)] + ["?"],
     }
-    return kinds[spec.type] if spec else [each for option in kinds.values() for each in option]
+    return (
+        kinds.get(spec.type, kinds["string"])
+        if spec
+        else [each for option in kinds.values() for each in option]
+    )

@@ -16,7 +16,7 @@ from hardware_mcp.model.protocol import Mismatch, TypeFiles
 
 Keys = tuple[str | int, ...]
 Found = Iterator[tuple[Keys, str]]
-_KINDS = {"number": (int, float), "integer": (int,), "boolean": (bool,), "string": (str,)}
+_KINDS = {"number": (int, float), "integer": (int,), "boolean": (bool,), "string": (str,), "file": ()}
 
 
 def parameters(capabilities: CapabilitiesFile, write: str | None) -> Mapping[str, ValueSpec]:
@@ -152,6 +152,8 @@ def _command(
 
 def _alteration(declared: ValueSpec, spec: str, mapping: ValueMap | None) -> str | None:
     """Why the wire would not carry the value that the limits judged."""
+    if declared.type == "file":
+        return "A file does not fit in a line. Use `driver: python`."
     if isinstance(declared, Parameter) and declared.optional and declared.default is None:
         return "A command cannot leave a field out. Give the parameter a default."
     if spec and (mapping or declared.type == "string"):

@@ -14,7 +14,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hardware_mcp.model.errors import Refused, quoted
-from hardware_mcp.server.http import api
+from hardware_mcp.server.http import api, artifacts
 from hardware_mcp.server.http.guard import KnownHostsOnly, Rejected, identify, read_body, respond
 from hardware_mcp.server.mcp.stream import protocol_error
 from hardware_mcp.server.messages import decode, id_of
@@ -25,6 +25,8 @@ def application(service: Service, sessions: StreamableHTTPSessionManager) -> ASG
     app = Starlette(
         routes=[
             Route("/api/{operation}", partial(api.call, service), methods=["POST"]),
+            Route("/artifacts", partial(artifacts.put, service), methods=["POST"]),
+            Route("/artifacts/{id}", partial(artifacts.get, service)),
             Route("/openapi.json", partial(api.describe, service)),
             Route("/mcp", _Mcp(service, sessions)),
         ],

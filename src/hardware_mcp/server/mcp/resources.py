@@ -20,6 +20,7 @@ _PARTS = {
     "experience": "Confirmed lessons from earlier use.",
 }
 _URI = re.compile(rf"mhs://([^/?#]+)/({'|'.join(_PARTS)})")
+_FRAME = re.compile("mhs://([^/?#]+)/frames/([^/?#]+)")
 # What `describe` gives beside the capabilities. It changes without an apply.
 _LIVE = ("state", "available_actions", "alarms", "obstacle", "holder")
 
@@ -54,6 +55,14 @@ def templates() -> types.ListResourceTemplatesResult:
             )
             for part, text in _PARTS.items()
         ]
+        + [
+            types.ResourceTemplate(
+                uri_template="mhs://{device}/frames/{frame_id}",
+                name="frame",
+                description="A small preview of an image that the device took.",
+                mime_type="image/jpeg",
+            )
+        ]
     )
 
 
@@ -81,6 +90,8 @@ class Resources:
         )
 
     async def read(self, caller: Caller, uri: str) -> types.ReadResourceResult:
+        if found := _FRAME.fullmatch(uri):
+            return types.ReadResourceResult(contents=[await self._frame(caller, uri, *found.groups())])
         text = encode(await self._content(caller, uri)).decode()
         return types.ReadResourceResult(
             contents=[types.TextResourceContents(uri=uri, mime_type=_JSON, text=text)]
@@ -104,6 +115,19 @@ class Resources:
         if part == "experience":
             return {"device": described["device"], **lessons}
         return {key: value for key, value in described.items() if key not in (*_LIVE, *lessons)}
+
+    async def _frame(
+        self, caller: Caller, uri: str, device: str, frame_id: str
+    ) -> types.BlobResourceContents:
+        await self._ask(caller, uri, "history", {"device": unquote(device), "limit": 1})
+        shown = await self._ask(caller, uri, "view", {"id": frame_id})
+        if "image" not in shown or unquote(device).casefold() not in map(str.casefold, shown["devices"]):
+            message = f"That artifact is no image from {quoted(unquote(device))}."
+            raise _error(
+                Refused("not_found", message, hint="The tool `view` shows any artifact.").answer(), uri
+            )
+        image = shown["image"]
+        return types.BlobResourceContents(uri=uri, mime_type=image["media_type"], blob=image["data"])
 
     async def _devices(self, caller: Caller) -> Json:
         found = await self._ask(caller, DEVICES, "discover", {})

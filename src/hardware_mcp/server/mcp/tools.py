@@ -32,8 +32,12 @@ def definition(operation: Operation, tool: Tool) -> Json:
 
 def as_result(answer: Json) -> Json:
     """There is no `structuredContent`: some clients would show the model both, and others drop the text."""
+    pictures = []
+    if image := answer.get("image"):
+        pictures = [{"type": "image", "mimeType": image["media_type"], "data": image["data"]}]
+        answer = answer | {"image": {key: value for key, value in image.items() if key != "data"}}
     return {
-        "content": [{"type": "text", "text": encode(answer).decode()}],
+        "content": [{"type": "text", "text": encode(answer).decode()}, *pictures],
         "isError": answer.get("status") in _ERRORS,
     }
 

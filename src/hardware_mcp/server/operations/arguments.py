@@ -44,6 +44,7 @@ _NUMBER = BeforeValidator(_from_json(*"-0123456789"))
 Flag = Annotated[bool, BeforeValidator(_from_json("true", "false"))]
 Seconds = Annotated[float, Field(ge=0), _NUMBER]
 Count = Annotated[int, Field(ge=0, lt=2**63), _NUMBER]
+Offset = Annotated[int, _NUMBER]
 Label = Annotated[str, Field(min_length=1, max_length=128)]
 Reason = Annotated[str, Field(max_length=2000)]
 Moment = Annotated[str, AfterValidator(_moment)]

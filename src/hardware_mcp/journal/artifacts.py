@@ -1,0 +1,173 @@
+"""The artifact store: files kept by the hash of their content, and what the journal knows of each."""
+
+import asyncio
+import hashlib
+import json
+import mimetypes
+import os
+import re
+import shutil
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import BinaryIO
+
+from hardware_mcp.journal.events import Event
+from hardware_mcp.journal.journal import Journal
+from hardware_mcp.model.errors import Json, Refused, quoted
+from hardware_mcp.model.layout import state_dir
+
+ID = re.compile("[0-9a-f]{64}")
+MEDIA_TYPE = "^[a-zA-Z0-9_.+-]{1,60}/[a-zA-Z0-9_.+-]{1,100}$"
+MAX_NAME_BYTES = 100
+RESERVE_BYTES = 256 * 10**6
+"""Room that artifacts leave on the disk, since no action starts once the journal cannot be written."""
+_CHUNK_BYTES = 256 * 1024
+_UNFIT = re.compile(r'[<>:"|?*]|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))', re.IGNORECASE)
+
+
+class Artifacts:
+    """An artifact is the one file in `.hwmcp/artifacts/<ab>/<id>/`, under the name that it first had.
+
+    The methods that are not async block, and run in a thread.
+    """
+
+    def __init__(self, journal: Journal, max_bytes: Callable[[], int]) -> None:
+        self._journal, self._max_bytes = journal, max_bytes
+        self._root = state_dir(journal.lab).absolute() / "artifacts"
+        shutil.rmtree(self._root / "incoming", ignore_errors=True)
+
+    def new_folder(self) -> Path:
+        """For files that are still being written. The next start removes what is left."""
+        folder = self._root / "incoming" / uuid.uuid4().hex
+        with disk_errors():
+            folder.mkdir(parents=True)
+        return folder
+
+    def require_room(self, size: int) -> None:
+        if size > (limit := self._max_bytes()):
+            raise Refused(
+                "limit_exceeded",
+                f"An artifact has at most {limit:,} bytes, and this one has {size:,} or more.",
+                hint="Split it, or ask an operator to raise artifacts.max_mb in lab.yaml.",
+            )
+        if shutil.disk_usage(self._journal.lab).free < RESERVE_BYTES:
+            raise Refused("unavailable", "The lab's disk is nearly full.", hint="Free some disk space.")
+
+    def add(self, name: str, content: bytes | BinaryIO | Path) -> Json:
+        """Gives the `id`, `name` and `size`. A Path is moved in, and must be below a `new_folder`."""
+        file = self.new_folder() / file_name(name)
+        try:
+            with disk_errors():
+                self._fill(file, content)
+                with file.open("r+b") as written:
+                    digest = hashlib.file_digest(written, "sha256").hexdigest()
+                    self.require_room(size := written.tell())
+                    os.fsync(written.fileno())
+                self._publish(file, digest)
+        finally:
+            shutil.rmtree(file.parent, ignore_errors=True)
+        return {"id": digest, "name": file.name, "size": size}
+
+    def _fill(self, file: Path, content: bytes | BinaryIO | Path) -> None:
+        if isinstance(content, Path):
+            content.replace(file)
+        elif isinstance(content, bytes):
+            self.require_room(len(content))
+            file.write_bytes(content)
+        else:
+            self.require_room(os.fstat(content.fileno()).st_size)
+            with file.open("wb") as copy:
+                while chunk := content.read(_CHUNK_BYTES):
+                    self.require_room(copy.tell() + len(chunk))
+                    copy.write(chunk)
+
+    def _publish(self, file: Path, digest: str) -> None:
+        home = self._home(digest)
+        home.parent.mkdir(exist_ok=True)
+        try:
+            file.parent.rename(home)
+        except OSError:
+            # It is there already. Storing it again mends a copy that was damaged or deleted.
+            file.replace(next(home.iterdir(), home / file.name))
+
+    def _home(self, artifact_id: str) -> Path:
+        return self._root / artifact_id[:2] / artifact_id
+
+    def path(self, artifact_id: str) -> Path:
+        with suppress(OSError, StopIteration):
+            if ID.fullmatch(artifact_id):
+                return next(self._home(artifact_id).iterdir())
+        raise Refused(
+            "not_found",
+            f"No artifact has the id {quoted(artifact_id)}.",
+            hint="An id has 64 hex digits. Records list theirs in `artifacts`; `hwmcp artifact put` adds one.",
+        )
+
+    def verified(self, artifact_id: str) -> Path:
+        with disk_errors(), (path := self.path(artifact_id)).open("rb") as file:
+            if hashlib.file_digest(file, "sha256").hexdigest() == artifact_id:
+                return path
+        raise Refused("unavailable", f"The artifact {artifact_id} has been altered.", hint="Put it again.")
+
+    async def enter(
+        self,
+        added: Json,
+        agent: str,
+        *,
+        media_type: str | None = None,
+        preview: str | None = None,
+        device: str | None = None,
+        action_id: str | None = None,
+    ) -> Json:
+        """Write into the journal who stored what `add` gave. Gives that with its `media_type`."""
+        entry = added | {"media_type": media_type or _media_type(added["name"])}
+        fact = {"media_type": entry["media_type"], "preview": None, "devices": []} | self._fact(added["id"])
+        fact["preview"] = fact["preview"] or preview
+        fact["devices"] = sorted({*fact["devices"], device} - {None})
+        event = Event(self._journal.event("").at, "artifact_stored", device, agent, action_id, entry)
+        await self._journal.commit(event, {"artifact": {added["id"]: fact}}, happened=True)
+        return entry
+
+    async def about(self, artifact_id: str) -> Json:
+        """Its `id`, `name`, `size` and `media_type`, its `preview`'s id, and the `devices` that gave it."""
+        path = await asyncio.to_thread(self.path, artifact_id := artifact_id.strip().lower())
+        known = {"media_type": _media_type(path.name), "preview": None, "devices": []}
+        found = {"id": artifact_id, "name": path.name, "size": path.stat().st_size}
+        return found | known | self._fact(artifact_id)
+
+    def _fact(self, artifact_id: str) -> Json:
+        query = "SELECT value FROM facts WHERE kind = 'artifact' AND key = ?"
+        row = self._journal.read.db.execute(query, [artifact_id]).fetchone()
+        return dict(json.loads(row[0])) if row else {}
+
+
+@contextmanager
+def disk_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        message = f"The artifact cannot be read or stored: {error.strerror or error}."
+        raise Refused("unavailable", message, hint="Check the file, and the lab's disk.") from None
+
+
+def file_name(name: str) -> str:
+    """The last part of `name`, as every file system takes it and no terminal minds it."""
+    name = "".join(each if each.isprintable() else "_" for each in re.split(r"[/\\]", name)[-1])
+    name = name.encode()[-MAX_NAME_BYTES:].decode(errors="ignore").strip(". ")
+    return _UNFIT.sub("_", name) or "file"
+
+
+@cache
+def _known_types() -> mimetypes.MimeTypes:
+    """Python's own table, since the machine's differs from one to the next."""
+    known = mimetypes.MimeTypes()
+    known.add_type("text/plain", ".log")
+    return known
+
+
+def _media_type(name: str) -> str:
+    found, compression = _known_types().guess_type(name)
+    return found if found and not compression else "application/octet-stream"
