@@ -110,6 +110,7 @@ def _load(root: Path, digest: str) -> LabPolicy:
             name,
             from_data(data["card"], f"{layout.INSTANCES}/{name}/instance.md"),
             from_data(data["connection"], f"{layout.INSTANCES}/{name}/connection.yaml"),
+            from_data(data.get("relations", {}), f"{layout.INSTANCES}/{name}/relations.yaml"),
         )
         for name, data in manifest["devices"].items()
     ]

@@ -19,7 +19,7 @@ _SHOWN_LINES = 12
 _PROSE = {"description", "side_effects", "hint", "note", "location", "vendor", "class", "name"}
 _HARMLESS = _PROSE | {"poll_ms", "initial", "measured_by", "long_lease_s"}
 # Below these, keys are names that the user chose, and mean nothing here.
-_FREE_FORM = {"tags", "effects", "safe_state", "set", "connection", "protocol"}
+_FREE_FORM = {"tags", "effects", "safe_state", "set", "connection", "protocol", "relations"}
 _TIGHTENS: dict[str, Callable[[Any, Any], bool]] = {
     "require_operator": lambda old, new: new is True,
     "require_tokens": lambda old, new: new is True,
@@ -98,6 +98,7 @@ def _device(old: DevicePolicy, new: DevicePolicy) -> Iterator[Change]:
     merged = ("limits", "soft_limits", "interlocks")
     yield from _fields((), _dump(old.card, *merged), _dump(new.card, *merged))
     yield from _fields(("connection",), _dump(old.connection), _dump(new.connection))
+    yield from _fields(("relations",), _dump(old.relations), _dump(new.relations))
 
 
 def _interlock(spec: Json) -> str:

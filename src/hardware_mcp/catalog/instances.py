@@ -12,6 +12,7 @@ from hardware_mcp.catalog.interlocks import compile_interlocks
 from hardware_mcp.catalog.mistakes import Mistake
 from hardware_mcp.catalog.nodes import Node
 from hardware_mcp.catalog.plain_secrets import drop_secrets
+from hardware_mcp.catalog.relations import read_relations
 from hardware_mcp.catalog.type_folder import LoadedType
 from hardware_mcp.catalog.validation import validate
 from hardware_mcp.model import layout
@@ -21,6 +22,7 @@ from hardware_mcp.model.conditions import MAX_LENGTH
 from hardware_mcp.model.errors import Json
 from hardware_mcp.model.policy import DevicePolicy
 from hardware_mcp.model.protocol import Connection
+from hardware_mcp.model.relations import RelationsFile
 from hardware_mcp.model.safety import Limit
 
 RESERVED = ("lab", "args")
@@ -31,6 +33,7 @@ class Instance:
     name: str
     card_node: Node | None
     connection_node: Node | None
+    relations_node: Node | None = None
     card: InstanceCard | None = None
     type: LoadedType | None = None
     connection: Connection | None = None
@@ -43,7 +46,9 @@ class Instance:
     def data(self) -> Json:
         assert self.card_node
         assert self.connection_node
-        return {"card": self.card_node.data(), "connection": self.connection_node.data()}
+        data = {"card": self.card_node.data(), "connection": self.connection_node.data()}
+        relations = self.relations_node and self.relations_node.data()
+        return data | ({"relations": relations} if relations else {})
 
 
 def check_names(names: list[str]) -> Iterator[Mistake]:
@@ -125,6 +130,7 @@ def device_policy(
     instance: Instance, neighbours: Neighbours, root: Path, mistakes: list[Mistake]
 ) -> DevicePolicy | None:
     card, node, loaded = instance.card, instance.card_node, instance.type
+    relations = read_relations(instance.relations_node, mistakes) if instance.relations_node else None
     if card is None or node is None or loaded is None:
         return None
     if instance.real and loaded.card and loaded.card.verified == "draft":
@@ -156,6 +162,7 @@ def device_policy(
         interlocks=loaded.whole.interlocks + own,
         digest=contents.digest(contents.encode([instance.name, loaded.digest, data])),
         source=root / layout.INSTANCES / instance.name,
+        relations=relations or RelationsFile(),
     )
 
 

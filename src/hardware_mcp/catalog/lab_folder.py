@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from hardware_mcp.catalog import contents, folders, instances, type_folder
+from hardware_mcp.catalog import contents, folders, instances, relations, type_folder
 from hardware_mcp.catalog.folders import Folder
 from hardware_mcp.catalog.instances import Instance
 from hardware_mcp.catalog.mistakes import InvalidLab, Mistake
@@ -52,7 +52,8 @@ def load(root: Path) -> LoadedLab:
 def _instance(path: Path, mistakes: list[Mistake]) -> Instance:
     folder = Folder(path, f"{layout.INSTANCES}/{path.name}", _INSTANCE_FILES, mistakes)
     folder.refuse_other_yaml("A unit's limits and interlocks belong in instance.md.")
-    return Instance(path.name, folder.read("instance.md"), folder.read("connection.yaml", required=False))
+    optional = (folder.read(name, required=False) for name in ("connection.yaml", "relations.yaml"))
+    return Instance(path.name, folder.read("instance.md"), next(optional), next(optional))
 
 
 def assemble(
@@ -82,6 +83,7 @@ def assemble(
     settings = validate(LabFile, settings_node, mistakes) if settings_node else None
     if settings and settings_node:
         mistakes += _check_settings(settings, settings_node, units)
+        mistakes += relations.check_storage(settings, [each.name for each in units], settings_node)
         mistakes += () if applied else _check_tls(root, settings, settings_node)
     if mistakes or not (settings and settings_node):
         raise InvalidLab(mistakes)
@@ -97,6 +99,8 @@ def assemble(
     policy = LabPolicy(
         root, settings, {each.name: each for each in devices if each}, contents.digest(manifest)
     )
+    if wrong := list(relations.check_reaches(policy, {each.name: each.relations_node for each in units})):
+        raise InvalidLab(wrong)
     return LoadedLab(policy, manifest, used)
 
 

@@ -15,6 +15,7 @@ from hardware_mcp.model.cards import InstanceCard, TypeCard
 from hardware_mcp.model.errors import Json
 from hardware_mcp.model.lab import LabFile
 from hardware_mcp.model.protocol import Connection, DriverInfo, ProtocolFile
+from hardware_mcp.model.relations import RelationsFile
 from hardware_mcp.model.safety import SafetyFile
 
 _FILES: dict[str, type[BaseModel]] = {
@@ -23,6 +24,7 @@ _FILES: dict[str, type[BaseModel]] = {
     "capabilities": CapabilitiesFile,
     "safety": SafetyFile,
     "instance": InstanceCard,
+    "relations": RelationsFile,
 }
 
 

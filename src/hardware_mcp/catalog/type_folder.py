@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hardware_mcp.catalog import contents, declarations, drivers, limits
+from hardware_mcp.catalog.classes import check_class
 from hardware_mcp.catalog.folders import SHIPPED, Folder
+from hardware_mcp.catalog.handling import check_handling
 from hardware_mcp.catalog.interlocks import compile_interlocks
 from hardware_mcp.catalog.mistakes import Mistake
 from hardware_mcp.catalog.nodes import Node
@@ -71,6 +73,8 @@ def load(path: Path, mistakes: list[Mistake]) -> LoadedType:
     if capabilities_node:
         mistakes += declarations.check_capabilities(names, loaded.hard_limits, capabilities_node)
         actions = declarations.compile_actions(names, capabilities_node, mistakes)
+        mistakes += check_class(card.class_, names, capabilities_node) if card else ()
+        mistakes += check_handling(capabilities, names, capabilities_node) if capabilities else ()
     try:
         code = contents.code_files(path)
     except OSError as error:

@@ -79,7 +79,8 @@ async def leave_safe(pipeline: Pipeline, device: Device, why: Refused) -> None:
 
 def _reopens(old: DevicePolicy, new: DevicePolicy) -> bool:
     def driven_by(policy: DevicePolicy) -> object:
-        return policy.type.files.folder, policy.connection, policy.card.serial, policy.card.status
+        card = policy.card
+        return policy.type.files.folder, policy.connection, policy.relations, card.serial, card.status
 
     return driven_by(old) != driven_by(new)
 

@@ -4,6 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
+from hardware_mcp.model.handling import Step
+from hardware_mcp.model.labware import Consumable, SlotName, SlotSpec
 from hardware_mcp.model.schema import File, Millis, Name, Scalar, Section
 
 Category = Literal["operate", "flash", "shell", "admin"]
@@ -76,6 +78,8 @@ class ActionSpec(Write):
     parameters: dict[Name, Parameter] = {}
     effects: dict[Name, Scalar] = {}
     """Property values that hold afterwards. The text `args.<parameter>` stands for that argument."""
+    inventory: list[Step] = []
+    """What it needs of labware and stock, and what it changes, in order."""
     proof: str | None = None
     """A CEL condition that shows that the action was done, should its reply be lost."""
     concurrent: bool = False
@@ -87,3 +91,6 @@ class ActionSpec(Write):
 class CapabilitiesFile(File):
     properties: dict[Name, Property] = {}
     actions: dict[Name, ActionSpec] = {}
+    slots: dict[SlotName, SlotSpec] = {}
+    """Places for labware. In a lab they are named `device/slot`."""
+    consumables: dict[Name, Consumable] = {}

@@ -43,7 +43,8 @@ class Refused(LabError):
 class DeviceFault(LabError):
     """The command was sent and is known not to have succeeded.
 
-    `device_codes` are the instrument's own error codes; the record carries them in its `result`.
+    `device_codes` are the instrument's own error codes; the record carries them in its `result`. `partial` says
+    that liquid or labware had moved by then, which makes that part of the inventory uncertain.
     """
 
     def __init__(
@@ -54,9 +55,11 @@ class DeviceFault(LabError):
         code: str = "device_fault",
         origin: Origin | None = None,
         device_codes: Sequence[str] = (),
+        partial: bool = False,
     ) -> None:
         super().__init__(code, message, hint=hint, origin=origin)
         self.device_codes = tuple(device_codes)
+        self.partial = partial
 
 
 class OutcomeUnknown(LabError):

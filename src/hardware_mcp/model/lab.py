@@ -2,7 +2,8 @@
 
 from pydantic import Field
 
-from hardware_mcp.model.schema import File, Section
+from hardware_mcp.model.labware import Kind, SlotName, Storage
+from hardware_mcp.model.schema import File, Name, Section
 from hardware_mcp.model.secrets import Secret
 
 
@@ -57,3 +58,6 @@ class LabFile(File):
     notifications: Notifications = Field(default_factory=Notifications)
     artifacts: Artifacts = Field(default_factory=Artifacts)
     simulation: Simulation = Field(default_factory=Simulation)
+    storage: dict[SlotName, Storage] = {}
+    labware: dict[Name, Kind] = {}
+    """Kinds of labware, beside those that ship."""

@@ -8,8 +8,11 @@ from pathlib import Path
 from hardware_mcp.model.capabilities import ActionSpec, Parameter, Property
 from hardware_mcp.model.cards import InstanceCard, TypeCard
 from hardware_mcp.model.conditions import Condition
+from hardware_mcp.model.handling import Step
 from hardware_mcp.model.lab import LabFile
+from hardware_mcp.model.labware import Kind, Slot, shipped_kinds
 from hardware_mcp.model.protocol import Connection, DriverInfo, TypeFiles
+from hardware_mcp.model.relations import RelationsFile
 from hardware_mcp.model.safety import InterlockSpec, Limit
 
 
@@ -58,6 +61,10 @@ class Action:
     @property
     def interruptible(self) -> bool:
         return not isinstance(self.spec, ActionSpec) or self.spec.interruptible
+
+    @property
+    def handling(self) -> list[Step]:
+        return self.spec.inventory if isinstance(self.spec, ActionSpec) else []
 
     def limit_key(self, parameter: str) -> str:
         """How safety.yaml names one of its parameters."""
@@ -122,6 +129,7 @@ class DevicePolicy:
     """The hash of everything that judges or drives this device, and of nothing else."""
     source: Path
     """The instance folder that people edit, where notes and experience are read and logs are written."""
+    relations: RelationsFile = field(default_factory=RelationsFile)
 
     @property
     def simulated(self) -> bool:
@@ -139,3 +147,20 @@ class LabPolicy:
     @property
     def name(self) -> str:
         return self.settings.name or self.root.name
+
+    @cached_property
+    def kinds(self) -> Mapping[str, Kind]:
+        return shipped_kinds() | self.settings.labware
+
+    @cached_property
+    def slots(self) -> Mapping[str, Slot]:
+        """By casefolded name."""
+        slots = [
+            Slot(f"{device.name}/{name}", device.name, tuple(spec.accepts))
+            for device in self.devices.values()
+            for name, spec in device.type.files.capabilities.slots.items()
+        ]
+        for owner, storage in self.settings.storage.items():
+            names = range(1, storage.slots + 1) if isinstance(storage.slots, int) else storage.slots
+            slots += (Slot(f"{owner}/{name}", None, tuple(storage.accepts)) for name in names)
+        return {slot.name.casefold(): slot for slot in slots}

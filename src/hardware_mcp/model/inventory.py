@@ -1,0 +1,137 @@
+"""The books: what the lab believes about its labware. Every record is immutable and has a key of its own."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from decimal import Decimal
+from typing import Any, Literal
+
+from hardware_mcp.model.errors import Json
+
+TIP = "tip"
+"""`device/tip` is what a pipette carries."""
+
+Section = Literal["labware", "slot", "well", "tip", "stock"]
+Key = tuple[Section, str]
+"""The name in it is casefolded: `p1`, `hotel/1`, `p1:A1`, `pipettor-01/tip`, `xpeel-01/tape`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Labware:
+    barcode: str
+    kind: str
+    slot: str | None = None
+    lid: bool = False
+    seal: str | None = None
+    """The seal's type."""
+    tips_taken: int = 0
+    """One bit for each of `Kind.wells`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Occupant:
+    barcode: str
+
+
+@dataclass(frozen=True, slots=True)
+class Content:
+    """One share of a mixture. It is for information: limits judge the well's exact volume."""
+
+    substance: str | None
+    lot: str | None = None
+    volume_ul: float = 0
+    mass_mg: float = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Well:
+    volume_ul: Decimal = Decimal(0)
+    contents: tuple[Content, ...] = ()
+    sample: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Tip:
+    kind: str
+    load: Well = Well()
+    sources: tuple[str, ...] = ()
+    """The wells that its load came from, as `barcode:well`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Stock:
+    count: int
+
+
+Record = Labware | Occupant | Well | Tip | Stock
+Writes = Mapping[Key, Record | None]
+"""None forgets a record."""
+
+
+class Books:
+    """Reading and applying cost the same in a lab of any size. Only `copy` grows with it."""
+
+    def __init__(self) -> None:
+        self.doubts: dict[Key, str] = {}
+        """What is uncertain, with the id of the action that made it so."""
+        self._records: dict[Section, dict[str, Any]] = {section: {} for section in _KINDS}
+
+    @property
+    def kept(self) -> bool:
+        return bool(self._records["labware"])
+
+    def get(self, key: Key) -> Any:
+        return self._records[key[0]].get(key[1])
+
+    def all(self, section: Section) -> Iterator[tuple[str, Any]]:
+        return iter(self._records[section].items())
+
+    def apply(self, writes: Writes) -> None:
+        for (section, name), record in writes.items():
+            if record is None:
+                self._records[section].pop(name, None)
+            else:
+                self._records[section][name] = record
+
+    def copy(self) -> "Books":
+        books = Books()
+        books.doubts = dict(self.doubts)
+        books._records = {section: dict(records) for section, records in self._records.items()}
+        return books
+
+
+def key(section: Section, name: str) -> Key:
+    return section, name.casefold()
+
+
+def well_key(barcode: str, well: str) -> Key:
+    return "well", f"{barcode.casefold()}:{well}"
+
+
+def stored(record: Record | None) -> Json | None:
+    """As the journal keeps it. A volume is text, so that it stays exact."""
+
+    def exact(items: list[tuple[str, Any]]) -> Json:
+        return {name: str(value) if isinstance(value, Decimal) else value for name, value in items}
+
+    return None if record is None else asdict(record, dict_factory=exact)
+
+
+def restored(section: Section, data: Json | None) -> Record | None:
+    return None if data is None else _KINDS[section](**data)
+
+
+def _well(volume_ul: str, contents: list[Json], sample: str | None) -> Well:
+    return Well(Decimal(volume_ul), tuple(Content(**each) for each in contents), sample)
+
+
+def _tip(kind: str, load: Json, sources: list[str]) -> Tip:
+    return Tip(kind, _well(**load), tuple(sources))
+
+
+_KINDS: dict[Section, Any] = {
+    "labware": Labware,
+    "slot": Occupant,
+    "well": _well,
+    "tip": _tip,
+    "stock": Stock,
+}
