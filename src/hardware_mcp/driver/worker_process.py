@@ -220,7 +220,7 @@ class Worker:
 
     def _act(self, message: dict[str, Any]) -> dict[str, Any]:
         name, args, ctx = message["name"], message["args"], self._actions[message["id"]]
-        args.update({key: Path(args[key]) for key in message["files"]})
+        args.update({key: Path(args[key]) for key in message.get("files", ())})
         try:
             ctx.sleep(0)
             if hasattr(self._driver, "act"):

@@ -103,7 +103,7 @@ class Artifacts:
         raise Refused(
             "not_found",
             f"No artifact has the id {quoted(artifact_id)}.",
-            hint="An id has 64 hex digits. Records list theirs in `artifacts`; `hwmcp artifact put` adds one.",
+            hint="An id has 64 hex digits. Records list theirs, and `hwmcp artifact put` adds one.",
         )
 
     def verified(self, artifact_id: str) -> Path:
