@@ -53,7 +53,9 @@ class Act:
             result = replace(result, data=await files.bounded(result.data))
         if isinstance(spec := self._action.spec, Property):
             if spec.remembered:
-                return replace(result, confirmed_by="acknowledgement")
+                # Some instruments can be asked at times, such as only while they are on.
+                asked = result.confirmed_by == "readback"
+                return result if asked else replace(result, confirmed_by="acknowledgement")
             await self._read_back(spec)
             return replace(result, confirmed_by="readback")
         return result
