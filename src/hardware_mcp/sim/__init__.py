@@ -2,7 +2,19 @@
 
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.sim.control import RemoteSimulator
+from hardware_mcp.sim.labware import Contents, Labware, Tip
 from hardware_mcp.sim.lines import LineSimulator
 from hardware_mcp.sim.simulator import Simulator, fault
+from hardware_mcp.sim.world import World
 
-__all__ = ["Clock", "LineSimulator", "RemoteSimulator", "Simulator", "fault"]
+__all__ = [
+    "Clock",
+    "Contents",
+    "Labware",
+    "LineSimulator",
+    "RemoteSimulator",
+    "Simulator",
+    "Tip",
+    "World",
+    "fault",
+]

@@ -57,6 +57,11 @@ class RemoteSimulator:
     def state(self) -> Json:
         return dict(ask(self._lab, "state", device=self._device))
 
+    @property
+    def world(self) -> Json:
+        """The world that the lab's simulators share, as `World.to_json` gives it."""
+        return dict(ask(self._lab, "world"))
+
     def change(self, /, **state: Any) -> None:
         ask(self._lab, "change", device=self._device, state=state)
 

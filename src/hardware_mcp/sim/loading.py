@@ -14,6 +14,7 @@ from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.policy import HardwareType
 from hardware_mcp.model.protocol import Connection
 from hardware_mcp.sim.simulator import Simulator
+from hardware_mcp.sim.world import World
 
 SOURCE = Path("simulation", "simulator.py")
 
@@ -39,7 +40,12 @@ def _installed(extra: str) -> bool:
 
 
 def make_simulator(
-    folder: Path, name: str, serial: str | None, clock: Clock, settings: Mapping[str, Any]
+    folder: Path,
+    name: str,
+    serial: str | None,
+    clock: Clock,
+    settings: Mapping[str, Any],
+    world: World | None = None,
 ) -> Simulator:
     """Run the simulator.py of the type in `folder`, and make its simulator, not yet started."""
     try:
@@ -50,6 +56,7 @@ def make_simulator(
             f"The simulator of {name} cannot be made: {type(error).__name__}: {error}",
             hint=f"Correct the type's {SOURCE.as_posix()}.",
         ) from error
+    simulator.world = world or simulator.world
     simulator.change(**settings)
     return simulator
 

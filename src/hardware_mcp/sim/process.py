@@ -18,6 +18,7 @@ from hardware_mcp.model.errors import Json, Refused, quoted, suggest
 from hardware_mcp.sim.control import TIMEOUT_S, address_file
 from hardware_mcp.sim.loading import make_simulator
 from hardware_mcp.sim.simulator import Simulator
+from hardware_mcp.sim.world import World
 
 MAX_REQUEST = 4 * 1024 * 1024
 _WATCH_S = 0.5
@@ -37,6 +38,7 @@ class _Bench:
         self._policy: str | None = None
         self._served: dict[str, _Served] = {}
         self._broken: dict[str, Refused] = {}
+        self._world = World(Clock())
 
     async def serves(self, policy: str) -> bool:
         return policy == self._policy
@@ -48,9 +50,15 @@ class _Bench:
         self._broken.clear()
         for name in recipes.keys() - self._served.keys():
             recipe = recipes[name]
+            self._world.retime(Clock(recipe["speed"]))
             try:
                 simulator = make_simulator(
-                    Path(folders[name]), name, recipe["serial"], Clock(recipe["speed"]), recipe["settings"]
+                    Path(folders[name]),
+                    name,
+                    recipe["serial"],
+                    Clock(recipe["speed"]),
+                    recipe["settings"],
+                    self._world,
                 )
                 self._served[name] = _Served(recipe, simulator, dict(await simulator.start()))
             except Exception as error:
@@ -71,6 +79,12 @@ class _Bench:
 
     async def inject(self, device: str, name: str, options: Json) -> None:
         self._find(device).simulator.inject(name, **options)
+
+    async def world(self) -> Json:
+        return self._world.to_json()
+
+    async def arrange(self, **visit: Any) -> None:
+        self._world.arrange(**visit)
 
     def _find(self, device: str) -> _Served:
         if device in self._broken:

@@ -12,6 +12,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError, validate_call
 
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.sim.world import World
 
 MAX_RECEIVED = 10_000
 _STRICT = ConfigDict(strict=True)
@@ -32,6 +33,8 @@ class Simulator(ABC):
         self.name = name
         self.serial = serial
         self.clock = clock
+        self.world = World(clock)
+        """Its own, until it is put into a shared one, which happens before `start`."""
         self.received: deque[str] = deque(maxlen=MAX_RECEIVED)
         self._tasks: set[asyncio.Task[None]] = set()
         self._kinds = {
