@@ -76,6 +76,11 @@ class Journal:
         self._writer.start()
         return reader
 
+    def require_whole(self) -> None:
+        """For questions to which "nothing" would be a wrong answer."""
+        if self.damage:
+            raise unusable(self.damage)
+
     def next_number(self) -> int:
         return next(self._numbers)
 

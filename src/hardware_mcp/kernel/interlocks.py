@@ -12,6 +12,7 @@ from hardware_mcp.model.policy import DevicePolicy, Interlock, LabPolicy
 from hardware_mcp.safety.gates import Values, guard_breach, hazard_stands, inputs_of, standing_breach
 
 _SHORTEST_PERIOD_S = 0.02
+_CLOSING_PERIOD_S = 0.5
 _RETRY_S = 2.0
 
 
@@ -27,7 +28,9 @@ class _Sampler:
     def __init__(self, devices: Devices, device: Device, interlock: Interlock, period_s: float) -> None:
         self._devices, self._device, self._period_s = devices, device, period_s
         self._inputs = inputs_of([(device.policy.name, interlock.names)])
-        self._stale_s = stale_after_s(devices.policy, device.policy, interlock)
+        self._patience_s = (
+            stale_after_s(devices.policy, device.policy, interlock) - interlock.spec.period_ms / 1000
+        )
         self._asked = time.monotonic()
 
     async def next(self) -> Values:
@@ -36,7 +39,7 @@ class _Sampler:
 
     async def now(self) -> Values:
         self._asked = time.monotonic()
-        return await self._devices.read(self._device, self._inputs, self._stale_s - self._period_s)
+        return await self._devices.read(self._device, self._inputs, self._patience_s)
 
 
 async def guard(devices: Devices, device: Device, interlock: Interlock, args: Json) -> None:
@@ -47,7 +50,17 @@ async def guard(devices: Devices, device: Device, interlock: Interlock, args: Js
     while not (breach := guard_breach(device.policy.name, interlock, await sampler.next(), args)):
         pass
     halt(device, Outcome("failed", breach))
+    if interlock.spec.name not in device.trips:
+        device.monitors.start(_await_closing(devices, device, interlock, args))
     _tripped(device, interlock, breach, halt=True)
+
+
+async def _await_closing(devices: Devices, device: Device, interlock: Interlock, args: Json) -> None:
+    """A tripped guard needs a person only for as long as it is open."""
+    sampler, name = _Sampler(devices, device, interlock, _CLOSING_PERIOD_S), interlock.spec.name
+    while name in device.trips:
+        if not guard_breach(device.policy.name, interlock, await sampler.next(), args):
+            device.trips.pop(name, None)
 
 
 async def stand(devices: Devices, device: Device, interlock: Interlock) -> None:

@@ -85,8 +85,8 @@ class Job:
 def new_record(command: Command, caller: Caller, now: str) -> Json:
     return {
         "action_id": command.action_id,
-        "device": command.device,
-        "action": command.name,
+        "device": scrub(command.device),
+        "action": scrub(command.name),
         "args": plain(command.args, room=20),
         "agent": caller.name,
         "via": caller.via,

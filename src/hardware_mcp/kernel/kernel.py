@@ -68,6 +68,7 @@ class Kernel:
             self.stopping.complete,
         )
         leases.hand_over = partial(hand_over, self.pipeline)
+        self.closed = False
         self._applying = asyncio.Lock()
 
     @property
@@ -126,6 +127,7 @@ class Kernel:
             *(applying.leave_safe(self.pipeline, device, why) for device in self.devices),
             *(until_set(job.ended, _LAST_WORK_S) for _, job in work),
         )
+        self.closed = True
         await self.tasks.close()
         await self.devices.close()
 

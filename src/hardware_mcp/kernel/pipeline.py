@@ -192,8 +192,6 @@ class Pipeline:
             self._admit(device, job, gates)
             if device.connection.driver is not driver:
                 raise Refused("device_offline", f"The link to {device.name} was lost.", hint="Try again.")
-            for guard in gates.guards:
-                device.trips.pop(guard.spec.name, None)
             job.record["state"] = "EXECUTING"
             job.judged.set()
             outcome = await execute(self.devices, device, driver, job, gates)

@@ -27,6 +27,7 @@ class Records:
         if job := self.live.get(action_id):
             return job.snapshot()
         try:
+            self._journal.require_whole()
             return self._journal.read.record(action_id)
         except (sqlite3.Error, ValueError) as error:
             raise unusable(error) from None

@@ -82,6 +82,7 @@ class Stopping:
         facts: Facts = {kind: dict.fromkeys(names) for kind in ("stop", "faults")}
         event = self._journal.event("reset", asked[0].name if name else None, caller.name, devices=names)
         await self._journal.commit(event, facts)
+        await self._record()
         # A stop that came while this was being written stands.
         for device in (device for device, latch in latches.items() if device.latch is latch):
             device.latch, device.lost_in_use = None, False

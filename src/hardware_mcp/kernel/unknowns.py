@@ -98,4 +98,7 @@ class Unknowns:
         for guard in self._guards.pop(job, ()):
             guard.cancel()
         device.refresh()
+        # Until the new record is on the disk, whoever asks for it waits.
+        job.ended.clear()
+        self._records.live[job.action_id] = job
         await self._records.finish(job, device, outcome)

@@ -13,7 +13,7 @@ from hardware_mcp.model.schema import Section
 T = TypeVar("T")
 
 TOKEN_PREFIX = "hwmcp_"
-_TOKEN = re.compile(TOKEN_PREFIX + r"[\w-]{40,}")
+_TOKEN = re.compile(TOKEN_PREFIX + r"[\w-]{20,}")
 _MASK = "[secret]"
 _revealed: set[str] = set()
 

@@ -55,6 +55,8 @@ class Service:
 
     async def call(self, caller: Caller, name: str, params: Json) -> Json:
         try:
+            if self.kernel.closed:
+                raise Refused("unavailable", "The daemon has shut down.", hint="Repeat the request.")
             if name == "stop":
                 return await self._call(caller, name, params)
             with self._throttle.admit(caller.name, self.policy.settings.access.requests_per_s):

@@ -15,6 +15,7 @@ from hardware_mcp.kernel.records import until_set
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.layout import TWIN_SUFFIX
+from hardware_mcp.model.secrets import scrub
 from hardware_mcp.server.operation import Operation, Request, Tool
 from hardware_mcp.server.operations.arguments import (
     DEFAULT_WAIT_S,
@@ -100,19 +101,24 @@ class Stop(Request):
 
 
 def operations(kernel: Kernel, lessons: Experience) -> list[Operation]:
-    def advised(caller: Caller, record: Json) -> Json:
+    async def advised(caller: Caller, record: Json) -> Json:
         """With the lessons that explain a dry run, a refusal or a failure."""
         if record["status"] in ("accepted", "refused", "failed", "unknown"):
             with contextlib.suppress(Refused):
-                if entries := lessons.explaining(kernel.visible(caller, record["device"]), record):
+                await lessons.prepare(policy := kernel.visible(caller, record["device"]))
+                if entries := lessons.explaining(policy, record):
                     return record | {"experience": entries, "experience_notice": NOTICE}
         return record
 
     async def submit(caller: Caller, request: _Write, name: str, args: Json, is_set: bool) -> Json:
+        if scrub(request.action_id) != request.action_id:
+            raise Refused(
+                "invalid_argument", "The action_id holds a secret.", hint="It is logged: choose another."
+            )
         command = Command(
             request.device, name, args, request.action_id, is_set, request.reason, request.dry_run
         )
-        return advised(
+        return await advised(
             caller, await kernel.pipeline.submit(caller, command, patience(caller, request.wait_s))
         )
 
@@ -125,7 +131,7 @@ def operations(kernel: Kernel, lessons: Experience) -> list[Operation]:
     async def wait(caller: Caller, request: Wait) -> Json:
         wait_s = patience(caller, request.wait_s)
         if request.action_id is not None:
-            return advised(caller, await kernel.records.wait(request.action_id, wait_s))
+            return await advised(caller, await kernel.records.wait(request.action_id, wait_s))
         device = None if request.device is None else kernel.device(caller, request.device)
         if device and request.until is not None:
             return await kernel.reading.until(caller, device, request.until, request.stable_s, wait_s)

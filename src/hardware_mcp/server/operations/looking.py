@@ -95,6 +95,7 @@ def operations(kernel: Kernel, lessons: Experience) -> list[Operation]:
                 "policy_hash": kernel.policy.digest,
             }
         device = kernel.device(caller, request.device)
+        await lessons.prepare(device.policy)
         return await description.describe(kernel, caller, device) | lessons.describe(
             device.policy, request.query
         )
@@ -104,6 +105,7 @@ def operations(kernel: Kernel, lessons: Experience) -> list[Operation]:
         return await kernel.reading.get(caller, device, request.names, request.max_age_ms / 1000)
 
     async def history(caller: Caller, request: History) -> Json:
+        kernel.journal.require_whole()
         await kernel.journal.settled()
         return _series(kernel, caller, request) if request.property else _actions(kernel, caller, request)
 

@@ -1,0 +1,74 @@
+import pytest
+
+from tests.support.bench import code, eventually
+from tests.support.labs import edit
+
+pytestmark = pytest.mark.anyio
+D = "doser-01"
+DOSE = {"volume_ul": 50}
+
+
+@pytest.fixture
+def lab(lab):
+    edit(lab / "HardwareType/Doser/protocol.yaml", "timeout_ms: 1000", "timeout_ms: 400")
+    return lab
+
+
+@pytest.mark.parametrize(
+    ("found", "status"), [("done", "succeeded"), ("not-done", "failed"), ("partial", "failed")]
+)
+async def test_a_lost_reply_pauses_the_device_until_an_operator_resolves_it(bench, doser, found, status):
+    doser.primed = True
+    doser.lose_reply("DOSE")
+    record = await bench.agent.invoke(D, "dispense", DOSE, action_id="a")
+    assert (record["status"], record["state"]) == ("unknown", "PAUSED")
+    await bench.operator("reset")
+    bench.advance(86_400)
+    await bench.restart()
+    assert (await bench.agent.invoke(D, "dispense", DOSE, action_id="a"))["replayed"]
+    assert code(await bench.agent.invoke(D, "dispense", DOSE)) == ("refused", "needs_attention")
+    assert code(await bench.agent("resolve", action_id="a", outcome="done")) == ("refused", "not_permitted")
+
+    record = await bench.operator("resolve", action_id="a", outcome=found)
+    assert (record["status"], record["state"], record["result"]["outcome"]) == (status, "READY", found)
+    assert (await bench.operator("resolve", action_id="a", outcome="done"))["status"] == "refused"
+    await bench.restart()
+    assert (await bench.state(), doser.writes) == ("READY", ["DOSE 50.0"])
+
+
+async def test_a_proof_or_a_read_back_settles_a_lost_reply(bench, doser):
+    doser.lose_reply("PRIME")
+    doser.lose_reply("SP")
+    assert code(await bench.agent.invoke(D, "prime")) == "succeeded"
+    assert code(await bench.agent.set(D, "setpoint_c", 30)) == "succeeded"
+    assert doser.writes == ["PRIME", "SP 30.0"]
+
+
+async def test_a_proof_that_does_not_hold_settles_nothing_until_it_does(bench, doser):
+    doser.faults["PRIME"] = lambda line, carry_out: None
+    assert (await bench.agent.invoke(D, "prime", action_id="a"))["status"] == "unknown"
+    doser.primed = True
+    await bench.restart()
+    await eventually(lambda: bench.kernel.devices.real(D).state == "READY")
+    assert code(await bench.agent("wait", action_id="a")) == "succeeded"
+    assert doser.writes == ["PRIME"]
+
+
+async def test_an_instrument_that_restarts_in_mid_action_confirms_nothing(bench, doser):
+    doser.primed = doser.hold = True
+    await bench.agent.invoke(D, "dispense", DOSE, action_id="a", wait_s=0)
+    await eventually(lambda: "BUSY?" in doser.received)
+    doser.power_off()
+    doser.finish()
+    doser.power_on()
+    assert (await bench.agent("wait", action_id="a"))["status"] == "unknown"
+    assert (await bench.events("device_lost"))[0].data["in_use"]
+
+
+async def test_the_interlocks_of_an_unknown_action_stay_watched(bench, doser):
+    doser.primed = doser.hold = True
+    doser.lose_reply("DOSE")
+    await bench.agent.invoke(D, "dispense", DOSE)
+    assert doser.dosing
+    doser.lid_closed = False
+    await eventually(lambda: not doser.dosing)
