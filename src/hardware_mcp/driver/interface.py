@@ -91,6 +91,9 @@ class Context(Protocol):
     async def until(self, condition: str, *, stable_s: float = 0) -> None:
         """Read until a CEL condition over the properties and `args` holds, and has for `stable_s`."""
 
+    def bounds(self, key: str) -> tuple[float, float]:
+        """What this unit's hard and soft limits leave of `action.parameter`, for a driver that searches."""
+
     @property
     def folder(self) -> Path:
         """For large files on their way to `store`. It is removed when the action ends."""

@@ -148,9 +148,11 @@ class WorkerDriver:
         if message["ask"] == "progress":
             ctx.progress(message["fraction"], message["message"])
             return
-        answer = None
+        answer: object = None
         if message["ask"] == "folder":
             answer = str(ctx.folder)
+        elif message["ask"] == "bounds":
+            answer = ctx.bounds(message["key"])
         elif message["ask"] == "store":
             file, preview = Path(message["file"]), message["preview"] and Path(message["preview"])
             answer = await ctx.store(message["name"], file, media_type=message["media_type"], preview=preview)

@@ -83,6 +83,9 @@ class Context:
         if self.halted.wait(seconds / self._worker.speed):
             raise Halted
 
+    def bounds(self, key: str) -> tuple[float, ...]:
+        return tuple(self._ask({"ask": "bounds", "key": key}))
+
     @property
     def folder(self) -> Path:
         self._folder = self._folder or Path(self._ask({"ask": "folder"}))

@@ -124,7 +124,7 @@ class Artifacts:
     ) -> Json:
         """Write into the journal who stored what `add` gave. Gives that with its `media_type`."""
         entry = added | {"media_type": media_type or _media_type(added["name"])}
-        fact = {"media_type": entry["media_type"], "preview": None, "devices": []} | self._fact(added["id"])
+        fact: Json = {"media_type": entry["media_type"], "preview": None, "devices": []} | self._fact(added["id"])
         fact["preview"] = fact["preview"] or preview
         fact["devices"] = sorted({*fact["devices"], device} - {None})
         event = Event(self._journal.event("").at, "artifact_stored", device, agent, action_id, entry)
@@ -134,7 +134,7 @@ class Artifacts:
     async def about(self, artifact_id: str) -> Json:
         """Its `id`, `name`, `size` and `media_type`, its `preview`'s id, and the `devices` that gave it."""
         path = await asyncio.to_thread(self.path, artifact_id := artifact_id.strip().lower())
-        known = {"media_type": _media_type(path.name), "preview": None, "devices": []}
+        known: Json = {"media_type": _media_type(path.name), "preview": None, "devices": []}
         found = {"id": artifact_id, "name": path.name, "size": path.stat().st_size}
         return found | known | self._fact(artifact_id)
 

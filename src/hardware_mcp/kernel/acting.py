@@ -1,6 +1,7 @@
 """Calling a driver's `act`, and knowing when what it did is physically true."""
 
 import asyncio
+import math
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -82,6 +83,14 @@ class Act:
         args = {f"args.{name}": value for name, value in self._args.items()}
         names = [name for name in compiled.names if not name.startswith("args.")]
         await self._watch(names, lambda values: compiled.holds(values | args), stable_s)
+
+    def bounds(self, key: str) -> tuple[float, float]:
+        policy = self._device.policy
+        limits = [policy.hard_limits[key], *filter(None, [policy.soft_limits.get(key)])]
+        return (
+            max((each.min for each in limits if each.min is not None), default=-math.inf),
+            min((each.max for each in limits if each.max is not None), default=math.inf),
+        )
 
     @property
     def folder(self) -> Path:
