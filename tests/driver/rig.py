@@ -104,6 +104,10 @@ class Ctx:
     def progress(self, fraction=None, message=""):
         self.calls.append((fraction, message))
 
+    @property
+    def inventory(self):
+        return {}
+
     def checkpoint(self):
         self.calls.append("checkpoint")
 

@@ -63,6 +63,8 @@ class Setup:
     clock: Clock
     """For physical time. A link's own timeouts are real time."""
     report: Reporter
+    relations: Mapping[str, Any] = field(default_factory=dict)
+    """A robot's relations.yaml, with its defaults filled in."""
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -82,6 +84,10 @@ class Context(Protocol):
     @property
     def remaining_s(self) -> float:
         """Time to the deadline, which the daemon enforces."""
+
+    @property
+    def inventory(self) -> Mapping[str, Any]:
+        """What is in the device's `slots` and on its `tip`, and the action's `steps` with names resolved."""
 
     def progress(self, fraction: float | None = None, message: str = "") -> None: ...
 

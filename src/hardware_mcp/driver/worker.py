@@ -58,6 +58,7 @@ class WorkerDriver:
             "settings": setup.settings,
             "connection": setup.connection.model_dump(mode="json", exclude={"settings"}),
             "options": self._options,
+            "relations": dict(setup.relations),
             "properties": list(setup.files.capabilities.properties),
         }
         try:
@@ -99,7 +100,7 @@ class WorkerDriver:
         try:
             files = [key for key, each in args.items() if isinstance(each, Path)]
             params = {"name": name, "args": dict(args), "files": files, "left_s": ctx.remaining_s}
-            done = await self._call("act", params, ctx)
+            done = await self._call("act", params | {"inventory": dict(ctx.inventory)}, ctx)
         finally:
             self._acting -= 1
         return Result(done["data"], done["confirmed_by"])

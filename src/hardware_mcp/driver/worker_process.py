@@ -63,6 +63,7 @@ class Context:
         self._deadline = time.monotonic() * worker.speed + left_s
         self.resumed: queue.Queue[Any] = queue.Queue()
         self._folder: Path | None = None
+        self.inventory: dict[str, Any] = {}
         self.halted = threading.Event()
         self.ended = threading.Event()
 
@@ -198,7 +199,7 @@ class Worker:
         exec(compile(file.read_bytes(), str(file), "exec", dont_inherit=True), vars(module))
         reports = {name: self._reporter(name) for name in ("readings", "alarm", "clear", "lost")}
         setup = SimpleNamespace(
-            **{key: start[key] for key in ("name", "serial", "settings", "options")},
+            **{key: start[key] for key in ("name", "serial", "settings", "options", "relations")},
             connection=SimpleNamespace(**start["connection"]),
             lab=Path(start["lab"]),
             report=SimpleNamespace(**reports),
@@ -223,6 +224,7 @@ class Worker:
 
     def _act(self, message: dict[str, Any]) -> dict[str, Any]:
         name, args, ctx = message["name"], message["args"], self._actions[message["id"]]
+        ctx.inventory = message["inventory"]
         args.update({key: Path(args[key]) for key in message.get("files", ())})
         try:
             ctx.sleep(0)

@@ -91,6 +91,14 @@ class Reader:
         rows = self.db.execute("SELECT key, value FROM facts WHERE kind = ?", [kind])
         return {key: json.loads(value) for key, value in rows}
 
+    def fact_before(self, kind: str, start: str, end: str) -> tuple[str, Json] | None:
+        """The fact with the last key from `start` on and before `end`."""
+        query = (
+            "SELECT key, value FROM facts WHERE kind = ? AND key >= ? AND key < ? ORDER BY key DESC LIMIT 1"
+        )
+        row = self.db.execute(query, [kind, start, end]).fetchone()
+        return (row[0], json.loads(row[1])) if row else None
+
     def series(
         self,
         device: str,

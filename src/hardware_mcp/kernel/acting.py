@@ -69,6 +69,10 @@ class Act:
     def remaining_s(self) -> float:
         return max(0.0, self._deadline - self.clock.monotonic())
 
+    @property
+    def inventory(self) -> Json:
+        return self._job.inventory if self._job else {}
+
     def progress(self, fraction: float | None = None, message: str = "") -> None:
         if self._job:
             known = fraction is not None and 0 <= fraction <= 1

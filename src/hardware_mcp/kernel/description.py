@@ -52,7 +52,8 @@ async def describe(kernel: Kernel, caller: Caller, device: Device) -> Json:
         "interlocks": [_interlock(kernel.policy, policy, each) for each in policy.interlocks],
         "stop": _stop(policy),
         "lease": policy.card.lease,
-        "relations": {},
+        "slots": [f"{policy.name}/{name}" for name in kind.files.capabilities.slots],
+        "relations": policy.relations.plain(),
         "alarms": list(device.alarms.values()),
         "obstacle": (obstacle := _obstacle(kernel, caller, device)) and obstacle.to_json(),
         "available_actions": available,
@@ -86,7 +87,7 @@ def _write(kernel: Kernel, caller: Caller, policy: DevicePolicy, action: Action)
         },
         "timeout_ms": round(action.timeout_s * 1000),
         "can_be_halted": action.interruptible and policy.type.remote_stop,
-        **spec.model_dump(include={"effects", "concurrent"}, exclude_defaults=True),
+        **spec.model_dump(include={"effects", "inventory", "concurrent"}, exclude_defaults=True),
     }
 
 

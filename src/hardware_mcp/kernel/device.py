@@ -36,7 +36,7 @@ class Device:
         self.jobs: set[Job] = set()
         """They hold its lock."""
         self.readers: set[Job] = set()
-        """Other devices' jobs whose interlocks read it."""
+        """Other devices' jobs whose interlocks read it, or that reach into its slots."""
         self.unknown: dict[str, Job] = {}
         self.chores: set[str] = set()
         """What the daemon itself is doing to it, such as making it safe."""
@@ -125,9 +125,7 @@ class Device:
                 "device_busy", f"{self.name} is {min(self.chores)}.", hint="Try again in a moment."
             )
         record = others[0].record
-        why = (
-            "is running" if others[0] in self.jobs else f"is read by an interlock of {record['device']}, for"
-        )
+        why = "is running" if others[0] in self.jobs else f"is held still by {record['device']}, for"
         return Refused(
             "device_busy",
             f"{self.name} {why} {record['action']} of {record['agent']}.",

@@ -45,6 +45,8 @@ class Job:
     action: Action | None = None
     """None until the request has been understood, or if the policy no longer has it."""
     files: Files | None = None
+    inventory: Json = field(default_factory=dict)
+    """What its driver is told of the labware."""
     work: asyncio.Task[Any] | None = None
     """The driver's call. Once it is set, something may have been sent."""
     interruption: Outcome | None = None

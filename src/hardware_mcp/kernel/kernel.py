@@ -13,6 +13,7 @@ from hardware_mcp.kernel.device import Device
 from hardware_mcp.kernel.devices import Devices, Sources
 from hardware_mcp.kernel.execution import interrupt
 from hardware_mcp.kernel.handover import hand_over
+from hardware_mcp.kernel.inventory import Inventory
 from hardware_mcp.kernel.job import Job, Outcome
 from hardware_mcp.kernel.leases import Leases
 from hardware_mcp.kernel.pipeline import Pipeline
@@ -47,9 +48,10 @@ class Kernel:
         self.journal, self.clock = journal, clock
         self.tasks = tasks = Tasks()
         self.devices = devices = Devices(policy, sources, journal, tasks, self._on_connect, self._monitor)
-        self.records = records = Records(journal, clock)
-        self.approvals = approvals = Approvals(journal, records, clock)
         self.leases = leases = Leases(journal, clock, tasks)
+        self.inventory = Inventory(devices, leases, journal)
+        self.records = records = Records(journal, clock, self.inventory)
+        self.approvals = approvals = Approvals(journal, records, clock)
         self.unknowns = unknowns = Unknowns(devices, records, journal)
         self.stopping = Stopping(devices, approvals, records, journal, tasks)
         self.reading = Reading(journal)
@@ -60,6 +62,7 @@ class Kernel:
             approvals,
             leases,
             unknowns,
+            self.inventory,
             journal,
             self.artifacts,
             clock,

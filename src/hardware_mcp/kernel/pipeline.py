@@ -12,6 +12,7 @@ from hardware_mcp.kernel.approvals import Approvals, Pending, forget
 from hardware_mcp.kernel.device import Device
 from hardware_mcp.kernel.devices import Devices, values_of
 from hardware_mcp.kernel.execution import execute
+from hardware_mcp.kernel.inventory import Inventory
 from hardware_mcp.kernel.job import Command, Job, Outcome, new_record
 from hardware_mcp.kernel.leases import Leases
 from hardware_mcp.kernel.records import Records, until_set
@@ -35,6 +36,7 @@ class Pipeline:
     approvals: Approvals
     leases: Leases
     unknowns: Unknowns
+    inventory: Inventory
     journal: Journal
     artifacts: Artifacts
     clock: Clock
@@ -114,6 +116,7 @@ class Pipeline:
     ) -> None:
         try:
             gates = gates_for(device.policy, action, job.args, self.devices.standing_on(device))
+            self.inventory.require_known(device, job)
             self._admit(device, job, gates)
             why = request.approval_reasons(device.policy, action, job.args)
             why = [] if job.caller.is_at_least("operator") else why
@@ -185,9 +188,8 @@ class Pipeline:
             driver = await device.connection.ready()
             self._admit(device, job, gates)
             job.record |= device.status()
-            await self.journal.commit(
-                self.records.event("action_dispatched", job.number, job.record, device.name)
-            )
+            dispatched = self.records.event("action_dispatched", job.number, job.record, device.name)
+            await self.journal.commit(dispatched, self.inventory.claim(device, job))
             # A stop may have come while the disk was busy. From here to the driver's call nothing else runs.
             self._admit(device, job, gates)
             if device.connection.driver is not driver:
@@ -224,6 +226,7 @@ class Pipeline:
     async def _require_open(self, device: Device, job: Job, gates: Gates) -> None:
         inputs, own = gates.inputs(), device.policy.name
         await device.connection.ready()
+        self.inventory.judge(device, job)
         # Other devices may be slow, so the device's own readings are taken last.
         names = inputs.pop(own, ())
         values = await self.devices.read(device, inputs)

@@ -9,6 +9,7 @@ from hardware_mcp.journal.database import unusable
 from hardware_mcp.journal.events import ACTION_FINISHED, Event, Facts
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel.device import Device
+from hardware_mcp.kernel.inventory import Inventory
 from hardware_mcp.kernel.job import UNSETTLED, Job, Outcome, plain
 from hardware_mcp.model.access import same_agent
 from hardware_mcp.model.clock import Clock
@@ -18,10 +19,10 @@ REPLAY_WINDOW = timedelta(minutes=15)
 
 
 class Records:
-    def __init__(self, journal: Journal, clock: Clock) -> None:
+    def __init__(self, journal: Journal, clock: Clock, inventory: Inventory) -> None:
         self.live: dict[str, Job] = {}
         """By action_id: every job whose final record is not yet on the disk."""
-        self._journal, self._clock = journal, clock
+        self._journal, self._clock, self._inventory = journal, clock, inventory
 
     def latest(self, action_id: str) -> Json | None:
         if job := self.live.get(action_id):
@@ -87,6 +88,7 @@ class Records:
     ) -> None:
         record = self.ended(job, device, outcome)
         event = self.event(ACTION_FINISHED, job.number, record, device.name if device else None)
+        facts = (facts or {}) | self._inventory.settle(job, device, outcome)
         written = False
         with contextlib.suppress(Refused):
             await self._journal.commit(event, facts, happened=True)

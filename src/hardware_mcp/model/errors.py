@@ -43,8 +43,8 @@ class Refused(LabError):
 class DeviceFault(LabError):
     """The command was sent and is known not to have succeeded.
 
-    `device_codes` are the instrument's own error codes; the record carries them in its `result`. `partial` says
-    that liquid or labware had moved by then, which makes that part of the inventory uncertain.
+    `device_codes` are the instrument's own error codes; the record carries them in its `result`.
+    `partial` says that liquid or labware had moved by then, so that the inventory is uncertain there.
     """
 
     def __init__(

@@ -1,5 +1,6 @@
 """relations.yaml: the slots that a robot reaches, and where they are."""
 
+from hardware_mcp.model.errors import Json
 from hardware_mcp.model.schema import File, Name, Section
 
 BASE, TOOL = "base", "tool"
@@ -28,3 +29,6 @@ class RelationsFile(File):
     """The origin of each further frame, as a pose in another."""
     reaches: dict[str, Reach] = {}
     """By slot, such as `hotel/1` or `reader-01/tray`."""
+
+    def plain(self) -> Json:
+        return self.model_dump(exclude={"format"}) if self.frames or self.reaches else {}

@@ -42,6 +42,7 @@ class DriverSource:
                     self._lab.root,
                     self.clock,
                     report,
+                    device.relations.plain(),
                 )
                 driver: Driver = device.type.driver.create(setup)
             else:

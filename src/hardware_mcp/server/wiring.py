@@ -26,6 +26,7 @@ from hardware_mcp.server.operations import (
     administration,
     artifacts,
     experience,
+    inventory,
     leases,
     looking,
     oversight,
@@ -93,6 +94,7 @@ async def open_service(
             *leases.operations(kernel),
             *artifacts.operations(kernel.artifacts),
             *experience.operations(lessons),
+            *inventory.operations(kernel),
             *oversight.operations(kernel),
             *administration.operations(kernel, tokens, closing),
         ]

@@ -36,7 +36,14 @@ class Twin:
             return self.simulator
         device = self.policy
         setup = Setup(
-            device.name, device.card.serial, device.type.files, self.connection, self.lab, self.clock, report
+            device.name,
+            device.card.serial,
+            device.type.files,
+            self.connection,
+            self.lab,
+            self.clock,
+            report,
+            device.relations.plain(),
         )
         driver: Driver = device.type.driver.create(setup)
         return driver

@@ -1,0 +1,230 @@
+"""The books in the daemon: what running actions have locked, and how each outcome is entered."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from hardware_mcp.journal.events import Facts
+from hardware_mcp.journal.journal import Journal
+from hardware_mcp.kernel.device import Device
+from hardware_mcp.kernel.devices import Devices
+from hardware_mcp.kernel.inventory_history import History
+from hardware_mcp.kernel.inventory_views import for_driver
+from hardware_mcp.kernel.job import Job, Outcome
+from hardware_mcp.kernel.leases import Leases
+from hardware_mcp.model.access import Caller
+from hardware_mcp.model.errors import DeviceFault, Json, Refused
+from hardware_mcp.model.inventory import Books, Key, Writes, restored, stored
+from hardware_mcp.safety.inventory import evaluate
+from hardware_mcp.safety.inventory_draft import Change
+from hardware_mcp.safety.inventory_edits import Edit
+
+RECORDS, DOUBTS, CLAIMS = "inventory", "inventory_doubt", "inventory_claim"
+"""Kinds of fact in the journal."""
+
+
+@dataclass
+class Ledger:
+    """The lab's books, or the copy on which one caller's twins rehearse."""
+
+    books: Books
+    held: dict[Key, str] = field(default_factory=dict)
+
+
+@dataclass
+class Claim:
+    """A dispatched action's change, until it is known whether that happened."""
+
+    ledger: Ledger
+    action_id: str
+    change: Change
+    ends: list[Device] = field(default_factory=list)
+
+
+class Inventory:
+    def __init__(self, devices: Devices, leases: Leases, journal: Journal) -> None:
+        self.history = History(journal)
+        self.books = Books()
+        self._devices, self._leases, self._journal = devices, leases, journal
+        self._real = Ledger(self.books)
+        self._rehearsals: WeakKeyDictionary[Device, Ledger] = WeakKeyDictionary()
+        self._editing = asyncio.Lock()
+        self.books.apply(_writes(journal.read.facts(RECORDS)))
+        self.books.doubts = {
+            _key(name): each["action_id"] for name, each in journal.read.facts(DOUBTS).items()
+        }
+        self._claims = {
+            int(number): Claim(self._real, each["action_id"], Change(_writes(each["writes"]), each["steps"]))
+            for number, each in journal.read.facts(CLAIMS).items()
+        }
+
+    def ledger(self, twins_of: str | None) -> Ledger:
+        """A caller's copy is made when a twin first needs it, and lasts as long as any of its twins."""
+        if twins_of is None:
+            return self._real
+        twins = [each for each in self._devices.with_twins() if each.twin_of == twins_of]
+        ledger = next(filter(None, map(self._rehearsals.get, twins)), None) or Ledger(self.books.copy())
+        self._rehearsals.update(dict.fromkeys(twins, ledger))
+        return ledger
+
+    def require_known(self, device: Device, job: Job) -> None:
+        """A name that is wrong is refused ahead of all that may pass with time."""
+        try:
+            if job.action and job.action.handling:
+                books = self.ledger(device.twin_of).books
+                evaluate(books, self._devices.policy, device.policy, job.action, job.args)
+        except Refused as refusal:
+            if refusal.code != "precondition_failed":
+                raise
+
+    def judge(self, device: Device, job: Job) -> Claim | None:
+        """What the job would lock and change now. Raises Refused."""
+        if not (job.action and job.action.handling):
+            return None
+        ledger = self.ledger(device.twin_of)
+        change = evaluate(
+            ledger.books, self._devices.policy, device.policy, job.action, job.args, held=ledger.held
+        )
+        ends = [self._devices.beside(device, name) for name in sorted(change.devices)]
+        for end in ends:
+            end.require_usable()
+            self._leases.require_access(job.caller, end)
+        for end in ends:
+            # Interlocks may go on reading it, but a second robot must not reach into it.
+            others = [claim for claim in self._claims.values() if end in claim.ends]
+            if busy := end.busy(only_reading=not others):
+                raise busy
+        return Claim(ledger, job.action_id, change, ends)
+
+    def claim(self, device: Device, job: Job) -> Facts | None:
+        """Lock all at once, or nothing. The facts let a restart know what the action was about to change."""
+        claim = self.judge(device, job)
+        if claim or device.policy.type.files.capabilities.slots:
+            books, steps = self.ledger(device.twin_of).books, claim.change.steps if claim else []
+            job.inventory = for_driver(books, self._devices.policy, device.policy, steps)
+        if claim is None or not claim.change.touched:
+            return None
+        self._claims[job.number] = claim
+        claim.ledger.held |= dict.fromkeys(claim.change.touched, job.action_id)
+        for end in claim.ends:
+            end.readers.add(job)
+        fact = {
+            "action_id": job.action_id,
+            "writes": _stored(claim.change.writes),
+            "steps": claim.change.steps,
+        }
+        return None if device.twin_of else {CLAIMS: {str(job.number): fact}}
+
+    def settle(self, job: Job, device: Device | None, outcome: Outcome) -> Facts:
+        """Enter how the job ended, and unlock. The facts belong in the transaction of its final record."""
+        verdict = outcome.result.get("outcome") if outcome.status == "failed" else None
+        claim = self._claims.get(job.number)
+        if claim is None and verdict != "not-done":
+            return {}
+        # With no claim left, a person has corrected part of what it touched.
+        claim = claim or Claim(self.ledger(device and device.twin_of), job.action_id, Change())
+        self._unlock(claim, job)
+        books, change, status = claim.ledger.books, claim.change, outcome.status
+        if status == "succeeded" and device:
+            try:
+                change = self._actual(claim, device, job, outcome)
+            except Refused:
+                status = "unbookable"
+        doubted = {each for each, since in books.doubts.items() if since == job.action_id}
+        facts: Facts = {}
+        if status == "succeeded":
+            facts = _enter(books, change.writes, doubted, None)
+        elif status in ("unknown", "unbookable") or verdict == "partial" or _part_of_the_way(job, outcome):
+            facts, status = _enter(books, {}, change.writes, job.action_id), "uncertain"
+        elif verdict == "not-done":
+            facts, status = _enter(books, {}, doubted, None), "not-done"
+        if outcome.status != "unknown" or claim.ledger is not self._real:
+            self._claims.pop(job.number, None)
+            facts[CLAIMS] = {str(job.number): None}
+        if claim.ledger is not self._real:
+            return {}
+        about = {name: job.record[name] for name in ("device", "action", "action_id", "agent")}
+        steps = change.steps if RECORDS in facts else []
+        return facts | self.history.entries(steps, about | {"status": status})
+
+    async def edit(self, caller: Caller, what: str, work: Callable[[Edit], None]) -> Change:
+        """A person's change. It counts once it is on the disk, and is locked until then."""
+        return await asyncio.shield(self._edit(caller, what, work))
+
+    async def _edit(self, caller: Caller, what: str, work: Callable[[Edit], None]) -> Change:
+        async with self._editing:
+            work(edit := Edit(self.books, self._devices.policy, self._real.held))
+            change = edit.change
+            keys = change.touched | change.settled
+            # What a person has corrected, `resolve` must not write over.
+            overruled = {self.books.doubts.get(each) for each in (*change.writes, *change.settled)}
+            stale = [n for n, claim in self._claims.items() if claim.action_id in overruled]
+            facts = _facts(change.writes, change.settled & self.books.doubts.keys(), None)
+            facts[CLAIMS] = dict.fromkeys(map(str, stale))
+            facts |= self.history.entries(change.steps, {"agent": caller.name, "status": "succeeded"})
+            event = self._journal.event("inventory_edited", None, caller.name, what=what)
+            self._real.held |= dict.fromkeys(keys, "inventory edit")
+            claims = {number: self._claims.pop(number) for number in stale}
+            try:
+                await self._journal.commit(event, facts)
+                _enter(self.books, change.writes, change.settled, None)
+            except Refused:
+                self._claims |= claims
+                raise
+            finally:
+                for each in keys:
+                    self._real.held.pop(each, None)
+            return change
+
+    def _actual(self, claim: Claim, device: Device, job: Job, outcome: Outcome) -> Change:
+        if job.action and "settled_by" not in outcome.result and any(s.actual for s in job.action.handling):
+            lab, books = self._devices.policy, claim.ledger.books
+            return evaluate(books, lab, device.policy, job.action, job.args, result=outcome.result)
+        return claim.change
+
+    @staticmethod
+    def _unlock(claim: Claim, job: Job) -> None:
+        for each in claim.change.touched:
+            del claim.ledger.held[each]
+        for end in claim.ends:
+            end.readers.discard(job)
+        claim.change.touched, claim.ends = set(), []
+
+
+def _part_of_the_way(job: Job, outcome: Outcome) -> bool:
+    if outcome.status == "refused" or job.work is None or "settled_by" in outcome.result:
+        return False
+    partial = isinstance(outcome.error, DeviceFault) and outcome.error.partial
+    return partial or outcome.status == "cancelled" or outcome is job.interruption or job.record["halted"]
+
+
+def _enter(books: Books, writes: Writes, keys: Iterable[Key], doubt: str | None) -> Facts:
+    """Apply the writes, and make the keys uncertain since the action `doubt`, or certain."""
+    books.apply(writes)
+    for each in keys:
+        if doubt is None:
+            books.doubts.pop(each, None)
+        else:
+            books.doubts[each] = doubt
+    return _facts(writes, keys, doubt)
+
+
+def _facts(writes: Writes, keys: Iterable[Key], doubt: str | None) -> Facts:
+    fact = None if doubt is None else {"action_id": doubt}
+    return {RECORDS: _stored(writes), DOUBTS: {" ".join(each): fact for each in keys}}
+
+
+def _stored(writes: Writes) -> dict[str, Json | None]:
+    return {" ".join(each): stored(record) for each, record in writes.items()}
+
+
+def _writes(facts: Json) -> dict[Key, Any]:
+    return {(each := _key(name)): restored(each[0], data) for name, data in facts.items()}
+
+
+def _key(name: str) -> Key:
+    section: Any
+    section, _, rest = name.partition(" ")
+    return section, rest

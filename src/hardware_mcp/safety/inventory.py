@@ -1,0 +1,288 @@
+"""Whether the books allow an action, and what it changes in them. Dispatch, dry runs and plans all ask here."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+from decimal import Decimal
+from types import MappingProxyType
+from typing import Any
+
+from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.handling import Step
+from hardware_mcp.model.inventory import TIP, Books, Key, Labware, Stock, Tip, Well, key
+from hardware_mcp.model.labware import ROWS, Slot, well_name
+from hardware_mcp.model.layout import TWIN_SUFFIX
+from hardware_mcp.model.policy import Action, DevicePolicy, LabPolicy
+from hardware_mcp.safety.inventory_draft import Change, Draft, ul, unmet
+from hardware_mcp.safety.inventory_liquids import SLACK_UL, exact, portion, poured, split
+
+_NOTHING: Mapping[Any, Any] = MappingProxyType({})
+_HARMLESS = {"need", "unseal", "seal", "add", "use"}
+"""A person who loads an instrument by hand sees to these, so they need no books."""
+
+
+def evaluate(
+    books: Books,
+    lab: LabPolicy,
+    device: DevicePolicy,
+    action: Action,
+    args: Json,
+    *,
+    held: Mapping[Key, str] = _NOTHING,
+    result: Mapping[str, Any] = _NOTHING,
+) -> Change:
+    """Raises Refused, and changes nothing itself. `result` has the actual amounts, once there are any."""
+    steps = action.handling
+    if not books.kept and all(step.do in _HARMLESS for step in steps):
+        steps = [step for step in steps if step.do == "use"]
+    handling = _Handling(books, lab, held, device)
+    for declared in steps:
+        step = declared.model_copy(update=_bound(declared, args, result))
+        left_out = (declared.at and step.at is None and step.do != "take_tip") or (
+            declared.to and step.to is None
+        )
+        if (
+            not left_out
+            and (declared.when is None or step.when)
+            and (told := getattr(handling, step.do)(step))
+        ):
+            handling.change.steps.append({"do": step.do, **told})
+    return handling.change
+
+
+def _bound(step: Step, args: Json, result: Mapping[str, Any]) -> Json:
+    bound = {
+        name: args.get(value.removeprefix("args."))
+        for name, value in vars(step).items()
+        if isinstance(value, str) and value.startswith("args.")
+    }
+    if step.actual and (name := step.actual.removeprefix("result.")) in result:
+        bound["volume_ul" if step.mass_mg is None else "mass_mg"] = result[name]
+    return bound
+
+
+def _amount(value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= sys.float_info.max:
+        raise Refused("invalid_argument", f"An amount cannot be {quoted(value)}.", hint="Give 0 or more.")
+    return value
+
+
+class _Handling(Draft):
+    """One method for each verb. It gives what is told of the step."""
+
+    def __init__(self, books: Books, lab: LabPolicy, held: Mapping[Key, str], device: DevicePolicy) -> None:
+        super().__init__(books, lab, held)
+        self._device = device
+        self._tip_key = key("tip", f"{device.name}/{TIP}")
+
+    def read(self, key: Key) -> Any:
+        record = super().read(key)
+        if key in self.books.doubts:
+            raise unmet(
+                f"{self.named(key)} is uncertain since the action {self.books.doubts[key]!r}.",
+                "An operator looks at it, and then resolves that action or corrects `hwmcp inventory`.",
+            )
+        return record
+
+    def need(self, step: Step) -> Json | None:
+        slot = self._reach(step.at)
+        if step.empty:
+            if other := self.occupant(slot):
+                raise unmet(f"{slot.name} is occupied by {other.barcode}.", "Move it away first.")
+            return None
+        labware = self._in(slot)
+        if step.open:
+            _require_open(labware)
+        elif step.open is False and not (labware.lid or labware.seal or self.kind(labware).max_pressure_bar):
+            raise unmet(f"{labware.barcode} is open.", "Seal it, or put its lid on.")
+        if step.seal_type:
+            _require_seal(labware, step.seal_type)
+        if step.well is None:
+            return _told(labware)
+        well = well_name(self.kind(labware), step.well, labware.barcode)
+        sample = self.well(labware, well).sample
+        return _told(labware) | {"well": well, "samples": [sample] if sample else []}
+
+    def move(self, step: Step) -> Json:
+        source, target = self._reach(step.at), self._reach(step.to)
+        labware = self._in(source)
+        self.require_room(target, labware)
+        if step.via and (via := self._reach(step.via)) not in (source, target):
+            self.require_room(via, labware)
+            self.write(key("slot", via.name), None)
+        self.place(labware, target)
+        return _told(labware) | {"to": target.name}
+
+    def unseal(self, step: Step) -> Json:
+        labware = self._in(self._reach(step.at))
+        _require_seal(labware, step.seal_type)
+        _require_open(self.update(labware, seal=None))
+        return _told(labware) | {"seal_type": labware.seal}
+
+    def seal(self, step: Step) -> Json:
+        _require_open(labware := self._in(self._reach(step.at)))
+        return _told(labware) | {"seal_type": self.update(labware, seal=step.seal_type or "sealed").seal}
+
+    def take_tip(self, step: Step) -> Json:
+        rack = self._in(self._reach(step.at)) if step.at else self._next_rack()
+        kind = self.kind(rack)
+        if kind.form != "tip_rack":
+            raise unmet(f"{rack.barcode} is a {kind.form}, not a rack of tips.", "Name a rack of tips.")
+        index = self._next_tip(rack) if step.well is None else kind.wells().index(well_name(kind, step.well))
+        if self.read(self._tip_key):
+            raise unmet(f"{self._device.name} already carries a tip.", "Drop it first.")
+        _require_open(rack)
+        if index is None or rack.tips_taken >> index & 1:
+            where = "left" if index is None else f"in {step.well}"
+            raise unmet(f"{rack.barcode} has no tip {where}.", "Take another, or have a full rack loaded.")
+        self.update(rack, tips_taken=rack.tips_taken | 1 << index)
+        self.write(self._tip_key, Tip(rack.kind))
+        return _told(rack) | {"well": f"{ROWS[index % kind.rows]}{index // kind.rows + 1}"}
+
+    def drop_tip(self, step: Step) -> Json:
+        load = self._tip().load
+        if load.volume_ul and step.empty is not False:
+            raise unmet(f"The tip still holds {ul(load.volume_ul)}.", "Dispense that first.")
+        self.write(self._tip_key, None)
+        return {"volume_ul": float(load.volume_ul), "samples": [load.sample] if load.sample else []}
+
+    def aspirate(self, step: Step) -> Json:
+        labware, well = self._open_well(step.at, step.well)
+        tip, volume = self._tip(), exact(_amount(step.volume_ul))
+        capacity = self.kind(Labware("The tip", tip.kind)).capacity_ul
+        if tip.load.volume_ul + volume > exact(capacity) + SLACK_UL:
+            raise unmet(
+                f"The tip holds {ul(tip.load.volume_ul)} of at most {ul(capacity)}, so {ul(volume)} do not fit.",
+                "Use a larger tip, or several smaller volumes.",
+            )
+        drawn = self._draw(labware, well, volume)
+        sources = tuple(dict.fromkeys((*tip.sources, f"{labware.barcode}:{well}")))
+        self.write(self._tip_key, Tip(tip.kind, poured(tip.load, drawn), sources))
+        samples = [drawn.sample] if drawn.sample else []
+        return _told(labware) | {"well": well, "volume_ul": float(volume), "samples": samples}
+
+    def dispense(self, step: Step) -> Json:
+        labware, well = self._open_well(step.at, step.well)
+        tip, volume = self._tip(), exact(_amount(step.volume_ul))
+        _require_volume("The tip", tip.load, volume)
+        given, left = split(tip.load, volume)
+        self.write(self._tip_key, replace(tip, load=left) if left.volume_ul else Tip(tip.kind))
+        told = {"well": well, "volume_ul": float(volume), "sources": list(tip.sources)}
+        return _told(labware) | told | self.pour(labware, well, given)
+
+    def transfer(self, step: Step) -> Json:
+        source, source_well = self._open_well(step.at, step.well)
+        target, well = self._open_well(step.to, step.to_well)
+        drawn = self._draw(source, source_well, volume := exact(_amount(step.volume_ul)))
+        told = {"well": well, "volume_ul": float(volume), "sources": [f"{source.barcode}:{source_well}"]}
+        return _told(target) | told | self.pour(target, well, drawn)
+
+    def add(self, step: Step) -> Json:
+        labware, well = self._open_well(step.at, step.well)
+        unit = "volume_ul" if step.mass_mg is None else "mass_mg"
+        amount = {unit: _amount(getattr(step, unit))}
+        told = {"well": well, "substance": step.substance, "lot": step.lot, **amount}
+        return _told(labware) | told | self.pour(labware, well, portion(step.substance, step.lot, **amount))
+
+    def use(self, step: Step) -> None:
+        name = f"{self._device.name}/{step.consumable}"
+        stock, count = self.read(key("stock", name)), int(_amount(1 if step.count is None else step.count))
+        if stock and stock.count < count:
+            hint = "An operator refills it, and gives the count to `hwmcp inventory stock`."
+            raise unmet(f"{name} has {stock.count} left, and this takes {count}.", hint)
+        if stock:
+            self.write(key("stock", name), Stock(stock.count - count))
+
+    def _own_slots(self) -> list[Slot]:
+        return [
+            self.slot(f"{self._device.name}/{name}") for name in self._device.type.files.capabilities.slots
+        ]
+
+    def _reach(self, given: str | None) -> Slot:
+        """The slot that a name stands for: one of the device's own, any by its full name, or a barcode's."""
+        device, slots = self._device, self.lab.slots
+        name = (given or "").strip().casefold().replace(TWIN_SUFFIX + "/", "/")
+        slot = slots.get(f"{device.name.casefold()}/{name}") or slots.get(name)
+        if slot and (slot.device == device.name or slot.name in device.relations.reaches):
+            self.change.devices |= {slot.device or device.name} - {device.name}
+            return slot
+        if slot is None and self.peek(key("labware", name)):
+            labware = self.labware(name)
+            if (labware.slot or "").casefold() not in slots:
+                raise unmet(f"{labware.barcode} is in no slot.", "A person puts it in one, and books that.")
+            return self._reach(labware.slot)
+        valid = [*(each.name for each in self._own_slots()), *device.relations.reaches]
+        if slot:
+            raise unmet(
+                f"{device.name} does not reach {slot.name}.", f"It reaches only these. {suggest('', valid)}"
+            )
+        if "/" in name:
+            raise Refused(
+                "invalid_argument", f"The lab has no slot {quoted(given)}.", hint=suggest(name, valid)
+            )
+        hint = f"Slots: {suggest(name, valid)} Labware: {suggest(given or '', self.barcodes())}"
+        raise Refused("not_found", f"{quoted(given)} is neither a slot nor a barcode.", hint=hint)
+
+    def _in(self, slot: Slot) -> Labware:
+        if labware := self.occupant(slot):
+            return labware
+        raise unmet(f"{slot.name} is empty.", "Move labware there. A person books it with `hwmcp inventory`.")
+
+    def _open_well(self, at: str | None, well: str | None) -> tuple[Labware, str]:
+        labware = self._in(self._reach(at))
+        well = well_name(self.kind(labware), well, labware.barcode)
+        _require_open(labware)
+        return labware, well
+
+    def _draw(self, labware: Labware, well: str, volume: Decimal) -> Well:
+        _require_volume(f"{labware.barcode}:{well}", content := self.well(labware, well), volume)
+        drawn, left = split(content, volume)
+        self.set_well(labware, well, left)
+        return drawn
+
+    def _tip(self) -> Tip:
+        tip: Tip | None = self.read(self._tip_key)
+        if tip is None:
+            raise unmet(f"{self._device.name} carries no tip.", "Pick one up first.")
+        return tip
+
+    def _next_tip(self, rack: Labware) -> int | None:
+        kind = self.kind(rack)
+        index = (~rack.tips_taken & rack.tips_taken + 1).bit_length() - 1
+        return index if kind.form == "tip_rack" and index < kind.rows * kind.columns else None
+
+    def _next_rack(self) -> Labware:
+        for slot in self._own_slots():
+            occupant = self.peek(key("slot", slot.name))
+            rack = occupant and self.peek(key("labware", occupant.barcode))
+            if rack and not (rack.lid or rack.seal) and self._next_tip(rack) is not None:
+                return self._in(slot)
+        raise unmet(f"{self._device.name} has no open rack with a tip left.", "Have a full rack loaded.")
+
+
+def _told(labware: Labware) -> Json:
+    return {"slot": labware.slot, "labware": labware.barcode, "kind": labware.kind}
+
+
+def _require_open(labware: Labware) -> None:
+    if labware.seal:
+        raise unmet(f"{labware.barcode} is sealed ({labware.seal}).", "Peel it first.")
+    if labware.lid:
+        raise unmet(f"{labware.barcode} has its lid on.", "Have the lid taken off first.")
+
+
+def _require_seal(labware: Labware, seal_type: str | None) -> None:
+    if labware.seal is None:
+        raise unmet(f"{labware.barcode} has no seal.", "If it has one, an operator corrects the inventory.")
+    if seal_type and labware.seal.casefold() != seal_type.casefold():
+        raise unmet(
+            f"The seal of {labware.barcode} is {labware.seal}, not {seal_type}.",
+            f"Ask for the seal type {labware.seal}.",
+        )
+
+
+def _require_volume(name: str, well: Well, volume: Decimal) -> None:
+    if volume > well.volume_ul + SLACK_UL:
+        raise unmet(
+            f"{name} holds {ul(well.volume_ul)}, less than {ul(volume)}.", "Take less, or fill it first."
+        )

@@ -1,0 +1,195 @@
+"""What a person tells the books. It is taken as true, if it is possible and no action is at work on it."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from hardware_mcp.model.errors import Refused, quoted, suggest
+from hardware_mcp.model.inventory import TIP, Key, Labware, Stock, Tip, Well, key, well_key
+from hardware_mcp.model.labware import well_name
+from hardware_mcp.safety.inventory_draft import Draft
+from hardware_mcp.safety.inventory_liquids import portion
+
+_BARCODE = re.compile(r"[^/:]{1,64}")
+
+
+@dataclass(frozen=True)
+class Filling:
+    """One thing that a well holds. Several for one well make a mixture."""
+
+    well: str | None = None
+    volume_ul: float = 0
+    mass_mg: float = 0
+    substance: str | None = None
+    lot: str | None = None
+    sample: str | None = None
+    origin: str = ""
+    """Where it was written, for messages."""
+
+
+class Edit(Draft):
+    def add(
+        self, barcode: str, kind: str, slot: str | None, lid: bool = False, seal: str | None = None
+    ) -> None:
+        barcode = barcode.strip()
+        if not (_BARCODE.fullmatch(barcode) and barcode.isprintable()):
+            hint = "Use 1 to 64 visible characters, without / or :."
+            raise Refused("invalid_argument", f"{quoted(barcode)} cannot be a barcode.", hint=hint)
+        if old := self.read(key("labware", barcode)):
+            hint = "Use another barcode, or correct or remove that labware."
+            raise Refused("invalid_argument", f"The lab has {old.barcode} already.", hint=hint)
+        labware = Labware(barcode, self.kind_named(kind), lid=lid, seal=seal)
+        self.place(labware, self.slot(slot) if slot else None)
+        self._settle_slot(slot)
+        self._tell("register", self.labware(barcode), lid=lid, seal_type=seal)
+
+    def kind_named(self, name: str) -> str:
+        for kind in self.lab.kinds:
+            if kind.casefold() == name.strip().casefold():
+                return kind
+        hint = suggest(name, self.lab.kinds)
+        raise Refused("invalid_argument", f"There is no kind of labware {quoted(name)}.", hint=hint)
+
+    def move(self, barcode: str, slot: str | None) -> None:
+        labware, target = self.labware(barcode), self.slot(slot) if slot else None
+        self._settle_place(labware)
+        self.place(labware, target)
+        self._settle_slot(slot)
+        self._tell("move", labware, to=target and target.name)
+
+    def remove(self, barcode: str) -> None:
+        labware = self.labware(barcode)
+        self._settle_place(labware)
+        self.place(labware, None)
+        prefix = well_key(labware.barcode, "")[1]
+        for name, well in self.books.all("well"):
+            if name.startswith(prefix):
+                self.write(("well", name), None)
+                if well.sample:
+                    self._tell("remove", labware, well=name.removeprefix(prefix), samples=[well.sample])
+        self.write(key("labware", labware.barcode), None)
+        self.change.settled |= {key("labware", labware.barcode), *self._doubts_in(labware)}
+        self._tell("remove", labware)
+
+    def correct(self, barcode: str, facts: Mapping[str, bool | int | str | None]) -> None:
+        """`facts` has any of `lid`, `seal` and `tips_left`. The tips that are left are the last ones."""
+        labware, changes = self.labware(barcode), dict(facts)
+        if (left := changes.pop("tips_left", None)) is not None:
+            kind = self.kind(labware)
+            room = kind.rows * kind.columns if kind.form == "tip_rack" else 0
+            if int(left) > room:
+                message = f"{labware.barcode} has room for {room} tips, not {left}."
+                raise Refused("invalid_argument", message, hint="Count them again.")
+            changes["tips_taken"] = (1 << room - int(left)) - 1
+        self.update(labware, **changes)
+        if not self._lost(labware):
+            self.change.settled.add(key("labware", labware.barcode))
+        self._tell("correct", labware, **facts)
+
+    def fill(self, barcode: str, fillings: Iterable[Filling], *, whole: bool = False) -> None:
+        """Replace what the named wells hold. With `whole`, all the others are empty."""
+        labware = self.labware(barcode)
+        kind, emptied = self.kind(labware), set[str]()
+        for each in fillings:
+            try:
+                well = well_name(kind, each.well, labware.barcode)
+                self._fill(labware, well, each, fresh=well not in emptied, keep=not whole)
+            except Refused as refusal:
+                refusal.message = each.origin + refusal.message
+                raise
+            emptied.add(well)
+        for well in kind.wells() if whole else ():
+            name = well_key(labware.barcode, well)
+            if well not in emptied and (self.peek(name) or name in self.books.doubts):
+                self._fill(labware, well, Filling(), fresh=True, keep=False)
+
+    def _fill(self, labware: Labware, well: str, filling: Filling, *, fresh: bool, keep: bool) -> None:
+        before = self.well(labware, well)
+        added = portion(filling.substance, filling.lot, filling.volume_ul, filling.mass_mg)
+        sample = filling.sample
+        # A corrected volume is still that of the same mixture.
+        same = (
+            fresh and keep and filling.volume_ul and not (filling.substance or filling.lot or filling.mass_mg)
+        )
+        if same:
+            sample = sample or before.sample
+            added = _rescaled(before, added)
+        if fresh:
+            self.set_well(labware, well, Well())
+        elif sample and before.sample not in (None, sample):
+            message = f"{well} is named both {quoted(before.sample)} and {quoted(sample)}."
+            raise Refused("invalid_argument", message, hint="A well holds one sample.")
+        told = self.pour(labware, well, replace(added, sample=sample)) | ({"first": False} if same else {})
+        self.change.settled.add(well_key(labware.barcode, well))
+        given = {name: getattr(filling, name) for name in ("volume_ul", "mass_mg", "substance", "lot")}
+        self._tell("fill", labware, well=well, **given, **told)
+
+    def stock(self, name: str, count: int | None) -> None:
+        """A consumable's count, or None to stop counting. For a pipette, 0 is no tip and 1 an empty one."""
+        valid = {
+            f"{device.name}/{each}".casefold(): each
+            for device in self.lab.devices.values()
+            for each in device.type.files.capabilities.consumables
+        }
+        tips = (each for each in (*self.books.doubts, *(("tip", n) for n, _ in self.books.all("tip"))))
+        valid |= {text: TIP for section, text in tips if section == "tip"}
+        if (name := name.strip().casefold()) not in valid:
+            raise Refused("not_found", f"There is no stock {quoted(name)}.", hint=suggest(name, valid))
+        changed: Key = ("tip" if valid[name] == TIP else "stock", name)
+        if valid[name] != TIP:
+            self.write(changed, None if count is None else Stock(count))
+        elif not count or (count == 1 and self.peek(changed)):
+            self.write(changed, Tip(self.peek(changed).kind) if count else None)
+        else:
+            message = "A tip can be booked off the pipette, or as empty, but not onto it."
+            raise Refused("invalid_argument", message, hint="Take it off by hand, and give 0.")
+        self.change.settled.add(changed)
+
+    def confirm(self, name: str | None) -> None:
+        """The books are right about what is uncertain: all, an action's, a labware's, or one thing."""
+        doubts, wanted = self.books.doubts, (name or "").strip().casefold()
+        found = {
+            each for each, action in doubts.items() if name in (None, action) or wanted == each[1].casefold()
+        }
+        if labware := self.peek(key("labware", wanted)):
+            found |= self._doubts_in(labware)
+            self._settle_place(labware)
+        if name and not found:
+            hint = suggest(name, map(self.named, doubts))
+            raise Refused("not_found", f"Nothing named {quoted(name)} is uncertain.", hint=hint)
+        self.change.settled |= found
+        for section, text in sorted(found):
+            barcode, _, well = text.partition(":")
+            if section in ("labware", "well") and (labware := self.peek(("labware", barcode))):
+                self._tell("confirm", labware, **({"well": well} if well else {}))
+
+    def _doubts_in(self, labware: Labware) -> set[Key]:
+        prefix = well_key(labware.barcode, "")[1]
+        return {each for each in self.books.doubts if each[0] == "well" and each[1].startswith(prefix)}
+
+    def _lost(self, labware: Labware) -> str | None:
+        """The action that left its place in doubt, and not merely its seal or its tips."""
+        action = self.books.doubts.get(key("labware", labware.barcode))
+        return action if action == self.books.doubts.get(key("slot", labware.slot or "")) else None
+
+    def _settle_place(self, labware: Labware) -> None:
+        """Once it is found, the slots where it might have been are certain again too."""
+        if action := self._lost(labware):
+            doubts = [each for each, since in self.books.doubts.items() if since == action]
+            alone = sum(each[0] == "labware" for each in doubts) == 1
+            self.change.settled |= {each for each in doubts if alone and each[0] == "slot"}
+            self.change.settled.add(key("labware", labware.barcode))
+
+    def _settle_slot(self, slot: str | None) -> None:
+        self.change.settled |= {key("slot", slot.strip())} if slot else set()
+
+    def _tell(self, verb: str, labware: Labware, **told: object) -> None:
+        self.change.steps.append({"do": verb, "slot": labware.slot, "labware": labware.barcode, **told})
+
+
+def _rescaled(before: Well, added: Well) -> Well:
+    if not before.volume_ul:
+        return replace(added, contents=before.contents + added.contents)
+    part = float(added.volume_ul / before.volume_ul)
+    scaled = (replace(c, volume_ul=c.volume_ul * part, mass_mg=c.mass_mg * part) for c in before.contents)
+    return replace(added, contents=tuple(scaled))
