@@ -82,6 +82,8 @@ class ActionSpec(Write):
     """What it needs of labware and stock, and what it changes, in order."""
     proof: str | None = None
     """A CEL condition that shows that the action was done, should its reply be lost."""
+    retry_on: list[str] = []
+    """Device codes of faults that come before anything has moved. After one, a run may try once more."""
     concurrent: bool = False
     """It may run beside another action."""
     interruptible: bool = True

@@ -29,12 +29,18 @@ _UM = Value("number", "um")
 _VOLUME = {"volume_ul": Value("number", "uL")}
 _THERMOSTAT = {"setpoint_c": Value("number", "degC", settable=True), "temperature_c": Value("number", "degC")}
 _ENDS = {"source": _TEXT, "destination": _TEXT}
+_WELL_TO_WELL = {**_ENDS, "source_well": _TEXT, "destination_well": _TEXT, **_VOLUME}
+_MG = Value("number", "mg")
 
 CLASSES = {
     "balance": Contract(
         {"weight_g": Value("number", "g")},
         {"tare": {}, "zero": {}, "weigh": {}},
         optional=("tare", "zero", "weigh"),
+    ),
+    "centrifuge": Contract(
+        {"max_imbalance_g": Value("number", "g")},
+        {"spin": {"speed_rpm": Value("number", "rpm"), "duration_s": Value("number", "s")}},
     ),
     "circulator": Contract({**_THERMOSTAT, "circulating": _SWITCH}, optional=("circulating",)),
     "heater": Contract(
@@ -46,13 +52,14 @@ CLASSES = {
         },
         optional=("speed_rpm", "mixing_on"),
     ),
+    "hplc": Contract(actions={"inject": {"source": _TEXT, "source_well": _TEXT, **_VOLUME}}),
     "laser": Contract(
         {"power_mw": Value("number", "mW")}, {"run_sequence": {"sequence": _TEXT}}, optional=("run_sequence",)
     ),
     "liquid_dispenser": Contract(actions={"dispense": _VOLUME}),
     "liquid_handler": Contract(
         actions={
-            "transfer": {**_ENDS, "source_well": _TEXT, "destination_well": _TEXT, **_VOLUME},
+            "transfer": _WELL_TO_WELL,
             "aspirate": _VOLUME,
             "dispense": _VOLUME,
             "mix": _VOLUME,
@@ -73,4 +80,10 @@ CLASSES = {
     "plate_reader": Contract(actions={"read_absorbance": {"wavelength_nm": Value("number", "nm")}}),
     "protocol_robot": Contract(actions={"run_protocol": {}}),
     "robot_arm": Contract(actions={"transfer": _ENDS}),
+    "sampler": Contract(actions={"sample": _WELL_TO_WELL}),
+    "solid_doser": Contract(
+        {"stock_mg": _MG},
+        {"dose": {"destination": _TEXT, "destination_well": _TEXT, "substance": _TEXT, "mass_mg": _MG}},
+        optional=("stock_mg",),
+    ),
 }

@@ -1,0 +1,1 @@
+"""Plans: what an experiment is, checked whole and compiled to primitive steps."""
