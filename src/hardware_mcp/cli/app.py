@@ -24,6 +24,7 @@ COMMANDS = {
     **dict.fromkeys(["set", "invoke", "wait", "cancel", "stop"], "acting"),
     **dict.fromkeys(["acquire", "release"], "leases"),
     **dict.fromkeys(["approvals", "approve", "deny", "reset", "resolve"], "operating"),
+    "inventory": "inventory",
     "token": "tokens",
     "artifact": "artifacts",
     "type": "types",

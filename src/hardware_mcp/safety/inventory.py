@@ -1,4 +1,4 @@
-"""Whether the books allow an action, and what it changes in them. Dispatch, dry runs and plans all ask here."""
+"""Whether the books allow an action, and what it changes. Dispatch, dry runs and plans all ask here."""
 
 import sys
 from collections.abc import Mapping
@@ -152,7 +152,7 @@ class _Handling(Draft):
         capacity = self.kind(Labware("The tip", tip.kind)).capacity_ul
         if tip.load.volume_ul + volume > exact(capacity) + SLACK_UL:
             raise unmet(
-                f"The tip holds {ul(tip.load.volume_ul)} of at most {ul(capacity)}, so {ul(volume)} do not fit.",
+                f"The tip holds {ul(tip.load.volume_ul)} of at most {ul(capacity)}, not {ul(volume)} more.",
                 "Use a larger tip, or several smaller volumes.",
             )
         drawn = self._draw(labware, well, volume)

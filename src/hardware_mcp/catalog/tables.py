@@ -1,0 +1,250 @@
+"""Reads a table as people save it: CSV with any common separator, or xlsx."""
+
+import csv
+import io
+import re
+import unicodedata
+import warnings
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from hardware_mcp.model.capabilities import ValueSpec
+from hardware_mcp.model.errors import Refused, quoted, suggest
+from hardware_mcp.model.values import convert
+
+MAX_BYTES = 10 * 10**6
+"""Of the file, and a fifth of what a workbook may unpack to."""
+MAX_ROWS, MAX_COLUMNS = 100_000, 256
+_HEADER_WITHIN = 50
+_NUMBER = re.compile(r"([-+]?\d[\d.,]*)(.*)", re.DOTALL)
+_GROUPS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_HEADING = re.compile(r"(.*?) ?(?:[(\[](.*)[)\]]|(?:/|, ?| in | |_)(.*))")
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    cells: list[str]
+    """Stripped, and without the empty ones at the end."""
+
+    def cell(self, index: int) -> str:
+        return self.cells[index] if 0 <= index < len(self.cells) else ""
+
+    def refusal(self, message: str, hint: str) -> Refused:
+        return Refused("invalid_argument", f"Line {self.line}: {message}", hint=hint)
+
+
+@dataclass(frozen=True)
+class Column:
+    index: int
+    unit: str | None
+
+
+@dataclass(frozen=True)
+class Table:
+    """Empty rows are left out."""
+
+    title: list[Row]
+    header: Row
+    rows: list[Row]
+
+    def columns(self, spellings: Mapping[str, Iterable[str]]) -> dict[str, Column]:
+        """Where each known column is. Refuses one that stands twice, and a row wider than the header."""
+        found: dict[str, Column] = {}
+        for index, text in enumerate(self.header.cells):
+            if known := heading(text, spellings):
+                if known[0] in found:
+                    first = self.header.cells[found[known[0]].index]
+                    message = f"Both {quoted(first)} and {quoted(text)} give the {known[0]}."
+                    raise self.header.refusal(message, "Rename or remove one of them.")
+                found[known[0]] = Column(index, known[1])
+        for row in self.rows:
+            if len(row.cells) > len(self.header.cells):
+                hint = "Give every column a heading, and put quotes round a value that holds the separator."
+                raise row.refusal("It has more cells than the header.", hint)
+        return found
+
+    def number(
+        self, row: Row, text: str, name: str, unit: str | None, written_in: str | None = None
+    ) -> float:
+        """In `unit`. A cell's own unit counts before `written_in`, that of its column."""
+        text = unicodedata.normalize("NFKC", text) if "，" in text else text
+        if match := _NUMBER.fullmatch(text):
+            digits = self._with_point(row, match[1])
+            text = f"{digits} {written_in}" if written_in and not match[2].strip("eE+-0123456789") else digits
+            text = text.replace(digits, digits + match[2], 1)
+        try:
+            return float(convert(name, ValueSpec(type="number", unit=unit), text))
+        except Refused as refusal:
+            raise row.refusal(refusal.message, refusal.hint) from None
+
+    def _with_point(self, row: Row, digits: str) -> str:
+        if _GROUPS_OR_DECIMALS.fullmatch(digits) and (
+            self._marks != {","} if "," in digits else "," in self._marks
+        ):
+            message = f"In {digits}, the mark may group thousands or start the decimals."
+            raise row.refusal(
+                message, "Save the numbers without grouping, and with one kind of decimal mark."
+            )
+        for group, point in (",.", ".,"):
+            if re.fullmatch(rf"[-+]?\d{{1,3}}(\{group}\d{{3}})+\{point}\d+", digits):
+                digits = digits.replace(group, "")
+        return digits.replace(",", ".") if digits.count(",") == 1 else digits
+
+    @cached_property
+    def _marks(self) -> set[str]:
+        """The decimal marks that the table uses beyond doubt."""
+        found = (
+            re.fullmatch(r"([-+]?\d+([.,])\d+) ?\D{0,4}", cell) for row in self.rows for cell in row.cells
+        )
+        return {each[2] for each in found if each and not _GROUPS_OR_DECIMALS.fullmatch(each[1])}
+
+
+def heading(text: str, spellings: Mapping[str, Iterable[str]]) -> tuple[str, str | None] | None:
+    """Which column a heading names, and its unit: `Volume (mL)`, `volume_ul`, `体积/μL`.
+
+    Spellings are in lower case and have no spaces. One that ends in `*` may have a unit after it.
+    """
+    text = " ".join(unicodedata.normalize("NFKC", text[:100]).split()).rstrip(":*")
+    readings: list[tuple[str, str | None]] = [(text, None)]
+    for start in range(len(text) - 1, 0, -1):
+        if (match := _HEADING.fullmatch(text[start:])) and not match[1]:
+            readings.append((text[:start] + "*", (match[2] or match[3] or "").strip() or None))
+    for name, unit in readings:
+        folded = re.sub(r"[\s_.-]", "", name).casefold()
+        for column, known in spellings.items():
+            if folded in known or f"{folded}*" in known:
+                return column, unit
+    return None
+
+
+def read_table(
+    path: Path,
+    is_header: Callable[[list[str]], bool],
+    wanted: str,
+    *,
+    sheet: str | None = None,
+    encoding: str | None = None,
+) -> Table:
+    """The rows under the first that `is_header`, which also tells the separator. `wanted` describes it."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise Refused(
+            "not_found", f"{path} cannot be read: {error.strerror}.", hint="Check the path."
+        ) from None
+    if len(content) > MAX_BYTES:
+        raise _refusal(f"{path.name} is larger than 10 MB.", "Split it.")
+    if content.startswith(b"\xd0\xcf\x11\xe0"):
+        raise _refusal(f"{path.name} is an xls workbook, or has a password.", "Save it as plain xlsx or CSV.")
+    if content.startswith(b"PK\x03\x04"):
+        sheets = _sheets(content, sheet)
+        tables = {name: table for name, rows in sheets.items() if (table := _table(rows, is_header))}
+        if len(tables) > 1:
+            raise _refusal(f"{path.name} has a table on several sheets.", f"Name one. {suggest('', tables)}")
+        found = next(iter(tables.values()), None)
+    else:
+        text = _text(content, path.name, encoding or "utf-8")
+        found = next(filter(None, (_table(_csv(text, each), is_header) for each in "\t;,")), None)
+    if found is None:
+        raise _refusal(
+            f"{path.name} has no header in its first {_HEADER_WITHIN} rows.", f"It needs {wanted}."
+        )
+    return found
+
+
+def _table(lines: Iterable[tuple[int, list[str]]], is_header: Callable[[list[str]], bool]) -> Table | None:
+    rows: list[Row] = []
+    start = None
+    for line, cells in lines:
+        cells = [cell.strip().strip("\ufeff\u200b") for cell in cells]
+        while cells and not cells[-1]:
+            cells.pop()
+        if line > MAX_ROWS or len(cells) > MAX_COLUMNS:
+            raise _refusal(f"A table has at most {MAX_ROWS} rows and {MAX_COLUMNS} columns.", "Split it.")
+        if cells:
+            start = len(rows) if start is None and is_header(cells) else start
+            rows.append(Row(line, cells))
+        if start is None and len(rows) >= _HEADER_WITHIN:
+            break
+    return None if start is None else Table(rows[:start], rows[start], rows[start + 1 :])
+
+
+def _text(content: bytes, name: str, encoding: str) -> str:
+    try:
+        return content.decode(encoding).removeprefix("\ufeff")
+    except (UnicodeError, LookupError):
+        hint = "Save it as CSV UTF-8 or xlsx, or name its encoding, such as gbk, cp1252 or utf-16."
+        raise _refusal(f"{name} is not text in the encoding {encoding}.", hint) from None
+
+
+def _csv(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    try:
+        for cells in reader:
+            yield reader.line_num, cells
+    except csv.Error as error:
+        raise _refusal(f"Line {reader.line_num}: {error}.", "Look for a quote that is not closed.") from None
+
+
+def _sheets(content: bytes, only: str | None) -> dict[str, list[tuple[int, list[str]]]]:
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            if sum(each.file_size for each in archive.infolist()) > 5 * MAX_BYTES:
+                raise _refusal("The workbook unpacks to more than 50 MB.", "Save the one sheet as CSV.")
+        values, formulas = (_cells(content, only, data_only) for data_only in (True, False))
+    except Refused:
+        raise
+    except Exception as error:  # A damaged workbook fails in as many ways as it has parts.
+        raise _refusal(
+            f"It is no readable xlsx workbook: {quoted(error)}.", "Save it again, or as CSV."
+        ) from None
+    for name, rows in values.items():
+        for line, (row, written) in enumerate(zip(rows, formulas[name], strict=True), 1):
+            if any(value is None and formula for value, formula in zip(row, written, strict=True)):
+                message = f"Line {line} of the sheet {name} has a formula that was never calculated."
+                raise _refusal(message, "Open the workbook in a spreadsheet program, and save it.")
+    return {
+        name: [(n, list(map(_shown, row))) for n, row in enumerate(rows, 1)] for name, rows in values.items()
+    }
+
+
+def _cells(content: bytes, only: str | None, data_only: bool) -> dict[str, list[list[object]]]:
+    import openpyxl
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # About styles and extensions, which are not read.
+        with closing(
+            openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=data_only)
+        ) as book:
+            sheets = [s for s in book.worksheets if (s.title == only if only else s.sheet_state == "visible")]
+            if only and not sheets:
+                raise _refusal(f"The workbook has no sheet {quoted(only)}.", suggest(only, book.sheetnames))
+            found: dict[str, list[list[object]]] = {}
+            for each in sheets:
+                each.reset_dimensions()  # type: ignore[attr-defined]
+                rows = each.iter_rows(max_row=MAX_ROWS + 1)
+                # A formula that gave empty text has no value either, but it has a type.
+                found[each.title] = [
+                    [
+                        "" if c.value is None and c.data_type == "str" else c.value
+                        for c in row[: MAX_COLUMNS + 1]
+                    ]
+                    for row in rows
+                ]
+            return found
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.15g}"
+    return "" if value is None else str(value).removesuffix(" 00:00:00")
+
+
+def _refusal(message: str, hint: str) -> Refused:
+    return Refused("invalid_argument", message, hint=hint)

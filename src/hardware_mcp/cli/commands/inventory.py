@@ -1,0 +1,247 @@
+"""Labware, samples and stock: look at the books, load them and correct them."""
+
+from pathlib import Path
+
+from hardware_mcp.cli import display
+from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command
+from hardware_mcp.model.errors import Json
+
+_BARCODE = argument("barcode", metavar="BARCODE")
+_SUBJECT = (
+    argument("labware", metavar="BARCODE|SLOT", nargs="?"),
+    argument("well", metavar="WELL", nargs="?"),
+    argument("--sample", metavar="NAME"),
+)
+_SEAL = argument("--seal", metavar="TYPE", help="the seal's type, or none")
+_VOLUME = argument("--volume", metavar="AMOUNT", help='in uL, or with a unit: "2 mL"')
+_CONTENT = (
+    argument("--well", metavar="WELL", action="append", help="repeatable; labware with one well needs none"),
+    _VOLUME,
+    argument("--mass", metavar="AMOUNT", help="of a solid, in mg or with a unit"),
+    *(argument(f"--{name}", metavar="NAME") for name in ("substance", "lot", "sample")),
+)
+
+
+def _every_page(call: Call, **params: object) -> Json:
+    answer = call.ask("inventory", **params)
+    while page := answer.pop("next_page", None):
+        more = call.ask("inventory", **params, page=page)
+        answer = {key: answer[key] + each if isinstance(each, list) else each for key, each in more.items()}
+    return answer
+
+
+@command("inventory list")
+def list_(call: Call) -> Outcome:
+    """List labware, free slots, stock and what is uncertain."""
+    return Outcome(_every_page(call), _show_list)
+
+
+def _show_list(data: Json) -> None:
+    keys = ("barcode", "kind", "slot", "lid", "seal", "tips_left", "uncertain")
+    rows = ([None if each.get(key) is False else each.get(key) for key in keys] for each in data["labware"])
+    empty = "No labware yet. See `hwmcp inventory add` and `hwmcp inventory load`."
+    display.table([key.replace("_", " ") for key in keys], rows, empty=empty)
+    stock = {
+        each["name"]: "not counted" if each["count"] is None else each["count"] for each in data["stock"]
+    }
+    tips = {each["name"]: f"{each['kind']} holding {each['volume_ul']:g} uL" for each in data["tips"]}
+    display.fields({"free slots": data["free_slots"], **stock, **tips})
+    display.table(
+        ("name", "what", "since"), (list(each.values()) for each in data["uncertain"]), title="Uncertain"
+    )
+
+
+@command("inventory show", *_SUBJECT)
+def show(call: Call) -> Outcome:
+    """Show what labware holds, or where a sample is."""
+    return Outcome(_every_page(call, **_subject(call)), _show_wells)
+
+
+def _subject(call: Call) -> Json:
+    args = call.args
+    if not (args.labware or args.sample):
+        raise UsageError("Name a barcode or a slot, or give --sample.", hint="See `hwmcp inventory list`.")
+    return {"labware": args.labware, "well": args.well, "sample": args.sample}
+
+
+def _show_wells(data: Json) -> None:
+    if data.get("barcode", "") is None:
+        display.say(data["slot"], "is empty.")
+    display.fields(
+        {key: data.get(key) for key in ("barcode", "kind", "slot", "lid", "seal", "tips_left", "uncertain")}
+    )
+    rows = (
+        (
+            *(each.get(key) for key in ("labware", "slot", "well", "sample")),
+            f"{each['volume_ul']:.12g}",
+            [_content(content) for content in each["contents"]],
+            each.get("uncertain"),
+        )
+        for each in data.get("wells", ())
+    )
+    empty = "It is in no well now. `hwmcp inventory history` has its past." if "sample" in data else ""
+    display.table(
+        ("labware", "slot", "well", "sample", "uL", "contents", "uncertain since"), rows, empty=empty
+    )
+
+
+def _content(told: Json) -> str:
+    amounts = [
+        f"{told[key]:g} {unit}" for key, unit in (("volume_ul", "uL"), ("mass_mg", "mg")) if told.get(key)
+    ]
+    lot = told.get("lot") and f"(lot {told['lot']})"
+    return " ".join(filter(None, (*amounts, told.get("substance"), lot)))
+
+
+@command("inventory history", *_SUBJECT, argument("--page", type=int, help="50 entries each"))
+def history(call: Call) -> Outcome:
+    """Show the past of labware, a well or a sample, newest first, back to its sources."""
+    return Outcome(call.ask("inventory", **_subject(call), history=True, page=call.args.page), _show_history)
+
+
+def _show_history(data: Json) -> None:
+    rows = (
+        (
+            display.local_time(each["at"]),
+            each["action"] if each["do"] == "need" else each["do"],
+            ":".join(each[key] for key in ("labware", "well") if key in each),
+            _content(each) or each.get("seal_type"),
+            each.get("sources") or (each.get("slot") if each["do"] == "move" else None),
+            each.get("to") or (each.get("slot") if each["do"] == "register" else None),
+            *(each.get(key) for key in ("samples", "device", "agent", "status")),
+        )
+        for each in data.get("history", ())
+    )
+    columns = ("time", "what", "where", "detail", "from", "to", "sample", "device", "by", "status")
+    display.table(columns, rows, empty="Nothing has happened to it.")
+    if data.get("next_page"):
+        display.say(f"There is more: --page {data['next_page']}")
+
+
+def _amount(name: str, unit: str, text: str | None) -> float | None:
+    from hardware_mcp.model.capabilities import ValueSpec
+    from hardware_mcp.model.values import convert
+
+    return None if text is None else float(convert(name, ValueSpec(type="number", unit=unit), text))
+
+
+def _wells(call: Call) -> list[Json]:
+    args = call.args
+    content = {
+        "volume_ul": _amount("--volume", "uL", args.volume),
+        "mass_mg": _amount("--mass", "mg", args.mass),
+    }
+    if content == {"volume_ul": None, "mass_mg": None}:
+        if args.well or args.substance or args.lot or args.sample:
+            raise UsageError(
+                "A well's content needs --volume or --mass.", hint="An empty well has --volume 0."
+            )
+        return []
+    content |= {name: getattr(args, name) for name in ("substance", "lot", "sample")}
+    return [
+        {"well": well} | {k: v for k, v in content.items() if v is not None} for well in args.well or [None]
+    ]
+
+
+def _edited(call: Call, what: str, said: str, /, **params: object) -> Outcome:
+    def show(data: Json) -> None:
+        display.say(said, data["labware"], f"(wells: {data['wells']})" if data["wells"] else "")
+        if data["still_uncertain"]:
+            display.say(f"Still uncertain: {data['still_uncertain']}. See `hwmcp inventory list`.")
+        display.fields({"Columns that were not read": data.get("ignored_columns")})
+
+    return Outcome(call.ask_as_operator(f"inventory_{what}", **params), show)
+
+
+@command(
+    "inventory add",
+    _BARCODE,
+    argument("kind", metavar="KIND", help="such as plate_96 or tips_300"),
+    argument("slot", metavar="SLOT", nargs="?", help="such as hotel/1"),
+    argument("--lid", action="store_true", help="it has a lid on"),
+    _SEAL,
+    *_CONTENT,
+)
+def add(call: Call) -> Outcome:
+    """Put labware on the books (operator)."""
+    params = {name: getattr(call.args, name) for name in ("barcode", "kind", "slot", "lid", "seal")}
+    return _edited(call, "add", "Added", **params, wells=_wells(call))
+
+
+@command(
+    "inventory load",
+    argument("file", metavar="FILE", type=Path, help="CSV or xlsx: a list of wells, or a grid"),
+    *(argument(f"--{name}", help="if the file does not say") for name in ("barcode", "kind", "slot")),
+    _SEAL,
+    argument("--volume", metavar="AMOUNT", help="of each used well for which the file has none"),
+    argument("--sheet", metavar="NAME"),
+    argument("--encoding", metavar="NAME", help="of a CSV file that is not UTF-8, such as gbk"),
+    argument("--replace", action="store_true", help="replace the contents of labware that has some"),
+)
+def load(call: Call) -> Outcome:
+    """Load a plate map, whole or not at all (operator)."""
+    from hardware_mcp.catalog.plate_maps import read_plate_map
+
+    args = call.args
+    given = {name: getattr(args, name) for name in ("barcode", "kind", "slot", "seal")}
+    given["volume_ul"] = _amount("--volume", "uL", args.volume)
+    given = {name: value for name, value in given.items() if value is not None}
+    read = read_plate_map(args.file, given, sheet=args.sheet, encoding=args.encoding)
+    outcome = _edited(call, "load", "Loaded", rows=read.rows, replace=args.replace)
+    return Outcome((outcome.data or {}) | {"ignored_columns": read.ignored}, outcome.show)
+
+
+@command(
+    "inventory move", _BARCODE, argument("slot", metavar="SLOT", nargs="?", help="none: out of all slots")
+)
+def move(call: Call) -> Outcome:
+    """Say where labware is. Nothing is moved (operator)."""
+    return _edited(call, "move", "Booked the place of", barcode=call.args.barcode, slot=call.args.slot)
+
+
+@command("inventory remove", _BARCODE)
+def remove(call: Call) -> Outcome:
+    """Take labware off the books. Its history stays (operator)."""
+    return _edited(call, "remove", "Removed", barcode=call.args.barcode)
+
+
+@command(
+    "inventory set",
+    _BARCODE,
+    argument("--lid", choices=("on", "off")),
+    _SEAL,
+    argument("--tips-left", type=int, metavar="N", help="the last N, counted column by column"),
+    *_CONTENT,
+)
+def set_(call: Call) -> Outcome:
+    """Correct a lid, a seal, tips or what wells hold (operator)."""
+    args = call.args
+    params = {"lid": args.lid and args.lid == "on", "seal": args.seal, "tips_left": args.tips_left}
+    return _edited(call, "set", "Corrected", barcode=args.barcode, **params, wells=_wells(call))
+
+
+@command(
+    "inventory stock",
+    argument("name", metavar="DEV/NAME", help="a consumable, or DEV/tip: 0 is no tip, 1 an empty one"),
+    argument("count", metavar="COUNT", help="`none` stops the counting"),
+)
+def stock(call: Call) -> Outcome:
+    """Say how much of a consumable is left (operator)."""
+    count = None if call.args.count.lower() == "none" else call.args.count
+    return _edited(call, "stock", f"Booked {call.args.name}", name=call.args.name, count=count)
+
+
+@command(
+    "inventory confirm",
+    argument(
+        "name", metavar="NAME", nargs="?", help="a barcode, BARCODE:WELL, a slot, a stock or an action's id"
+    ),
+    argument("--all", action="store_true"),
+)
+def confirm(call: Call) -> Outcome:
+    """Say that the books are right about what is uncertain (operator)."""
+    if bool(call.args.name) == call.args.all:
+        raise UsageError(
+            "Give either a name or --all.", hint="`hwmcp inventory list` shows what is uncertain."
+        )
+    return _edited(call, "confirm", "Confirmed", name=call.args.name)
