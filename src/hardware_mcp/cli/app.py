@@ -15,6 +15,7 @@ from hardware_mcp.model.errors import LabError, Refused, quoted, suggest
 
 # A command's first word, and its module in `cli/commands`. A module is imported only when it is called.
 COMMANDS = {
+    "demo": "demo",
     **dict.fromkeys(["init", "check", "apply", "audit"], "folder"),
     **dict.fromkeys(["serve", "status", "shutdown"], "daemon"),
     "doctor": "doctor",

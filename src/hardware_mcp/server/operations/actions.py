@@ -2,9 +2,10 @@
 
 import asyncio
 import contextlib
+from functools import partial
 from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from hardware_mcp.experience import Experience
 from hardware_mcp.experience.advice import NOTICE
@@ -40,6 +41,13 @@ class _Write(Request):
     """Only check; send nothing."""
     wait_s: Seconds = DEFAULT_WAIT_S
 
+    @field_validator("action_id")
+    @classmethod
+    def _no_secret(cls, action_id: str) -> str:
+        if scrub(action_id) != action_id:
+            raise ValueError("it is logged, so it cannot hold a secret")
+        return action_id
+
 
 class Set(_Write):
     """Set a property. Succeeds once the instrument reads the value back."""
@@ -50,7 +58,7 @@ class Set(_Write):
 
 
 class Invoke(_Write):
-    """Run an action. Succeeds once physically finished. On running or awaiting_approval, call wait.
+    """Run an action. Succeeds once physically finished. If running or awaiting_approval, call wait.
     Never retry an unknown outcome."""
 
     action: Label
@@ -100,27 +108,25 @@ class Stop(Request):
     reason: Reason | None = None
 
 
+async def _advised(kernel: Kernel, lessons: Experience, caller: Caller, record: Json) -> Json:
+    """With the lessons that explain a dry run, a refusal or a failure."""
+    if record["status"] in ("accepted", "refused", "failed", "unknown"):
+        with contextlib.suppress(Refused):
+            await lessons.prepare(policy := kernel.visible(caller, record["device"]))
+            if entries := lessons.explaining(policy, record):
+                return record | {"experience": entries, "experience_notice": NOTICE}
+    return record
+
+
 def operations(kernel: Kernel, lessons: Experience) -> list[Operation]:
-    async def advised(caller: Caller, record: Json) -> Json:
-        """With the lessons that explain a dry run, a refusal or a failure."""
-        if record["status"] in ("accepted", "refused", "failed", "unknown"):
-            with contextlib.suppress(Refused):
-                await lessons.prepare(policy := kernel.visible(caller, record["device"]))
-                if entries := lessons.explaining(policy, record):
-                    return record | {"experience": entries, "experience_notice": NOTICE}
-        return record
+    advised = partial(_advised, kernel, lessons)
 
     async def submit(caller: Caller, request: _Write, name: str, args: Json, is_set: bool) -> Json:
-        if scrub(request.action_id) != request.action_id:
-            raise Refused(
-                "invalid_argument", "The action_id holds a secret.", hint="It is logged: choose another."
-            )
         command = Command(
             request.device, name, args, request.action_id, is_set, request.reason, request.dry_run
         )
-        return await advised(
-            caller, await kernel.pipeline.submit(caller, command, patience(caller, request.wait_s))
-        )
+        record = await kernel.pipeline.submit(caller, command, patience(caller, request.wait_s))
+        return await advised(caller, record)
 
     async def set_(caller: Caller, request: Set) -> Json:
         return await submit(caller, request, request.name, {"value": request.value}, True)

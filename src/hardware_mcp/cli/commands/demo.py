@@ -1,0 +1,48 @@
+"""The first five minutes."""
+
+from pathlib import Path
+
+from hardware_mcp.cli import display
+from hardware_mcp.cli.command import Call, Outcome, argument, command
+from hardware_mcp.cli.commands import connect
+from hardware_mcp.model.errors import Json
+
+
+@command(
+    "demo",
+    argument("--dir", type=Path, help="where to make the lab (default: a temporary folder)"),
+    argument("--keep", action="store_true", help="leave the lab running; with --json, skip the tour"),
+)
+def demo(call: Call) -> Outcome:
+    """Make a lab of simulators, and watch an MCP client use it. Needs no model, key or hardware."""
+    from hardware_mcp.demo.running import demo_lab, tour
+
+    keep, lines = call.args.keep, []
+
+    def tell(kind: str, text: str) -> None:
+        lines.append({"kind": kind, "text": text})
+        if not call.json:
+            _print(kind, text)
+
+    tell("heading", "Starting a lab of simulated instruments")
+    with demo_lab(call.args.dir, keep=keep) as lab:
+        if not (keep and call.json):
+            tour(lab, tell)
+    if keep:
+        return Outcome(
+            {"lab": str(lab.root), "url": lab.url, "operator_token": lab.operator_token}, _show_kept
+        )
+    ending = "\nThat was all simulated. `hwmcp demo --keep` leaves the lab running for your own agent."
+    return Outcome({"tour": lines}, lambda _: display.say(ending))
+
+
+def _print(kind: str, text: str) -> None:
+    start, style = {"heading": ("\n", "bold"), "call": ("  > ", "cyan"), "answer": ("    ", "")}[kind]
+    display.say(start + text, style=style)
+
+
+def _show_kept(kept: Json) -> None:
+    display.say(f"\nThe lab in {kept['lab']} is running at {kept['url']}.", style="bold")
+    display.say(f"The operator's token, shown this once: {kept['operator_token']}")
+    display.say(f'To end it: hwmcp shutdown --lab "{kept["lab"]}"\n')
+    connect.show(connect.configuration("generic", Path(kept["lab"])))

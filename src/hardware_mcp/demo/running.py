@@ -1,0 +1,77 @@
+"""Makes the demo lab, runs its daemon, and takes the walks through it."""
+
+import asyncio
+import contextlib
+import shutil
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from hardware_mcp.client import local
+from hardware_mcp.client.lab import Lab
+from hardware_mcp.client.starting import wait_until_gone
+from hardware_mcp.demo import first_steps, lesson
+from hardware_mcp.demo.client import Tell, connect
+from hardware_mcp.model.errors import LabError, Refused
+from hardware_mcp.server.wiring import initialise
+
+TEMPLATE = Path(__file__).parent / "lab"
+
+
+@dataclass
+class DemoLab:
+    root: Path
+    operator_token: str
+    operator: Lab
+    url: str
+
+
+@contextlib.contextmanager
+def demo_lab(folder: Path | None, *, keep: bool) -> Iterator[DemoLab]:
+    """Unless it is kept, its daemon ends with the block. A folder that the user named is never deleted."""
+    if folder and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise Refused(
+            "invalid_argument", f"{folder} is not an empty folder.", hint="Name a new one with --dir."
+        )
+    with contextlib.ExitStack() as tidy:
+        root = (folder or Path(tempfile.mkdtemp(prefix="hwmcp-demo-"))).resolve()
+        if folder is None:
+            tidy.callback(shutil.rmtree, root, ignore_errors=True)
+        _copy(TEMPLATE, root)
+        token = initialise(root)
+        with Lab.connect(root, token=token) as operator:
+            daemon = local.running(root) or {}
+            tidy.callback(_shut_down, root, token, daemon["pid"])
+            yield DemoLab(root, token, operator, daemon["url"])
+        if keep:
+            tidy.pop_all()
+
+
+def tour(lab: DemoLab, tell: Tell) -> None:
+    async def walks() -> LabError | None:
+        async with connect(lab.root, "demo-agent", tell) as agent:
+            try:
+                await first_steps.walk(agent)
+                await lesson.walk(agent, lab.operator, lab.root)
+            except LabError as error:
+                # The MCP client's task group would wrap it in an exception group.
+                return error
+        return None
+
+    if error := asyncio.run(walks()):
+        raise error
+
+
+def _copy(source: Path, target: Path) -> None:
+    """Contents only: an installed package may be read-only, and the lab must not be."""
+    for file in (each for each in source.rglob("*") if each.is_file()):
+        copy = target / file.relative_to(source)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
+
+
+def _shut_down(root: Path, token: str, pid: int) -> None:
+    with Lab.connect(root, token=token) as operator:
+        operator.call("shutdown", force=True)
+    wait_until_gone(root, pid)
