@@ -184,7 +184,7 @@ def _altered(why: str) -> Refused:
     return Refused(
         "unavailable",
         f"The applied policy cannot be trusted: {why}.",
-        hint="Restore .hwmcp/policy from a backup, or have an operator apply the lab's files again.",
+        hint="Restore .hwmcp/policy from a backup, or have an operator run `hwmcp apply --offline`.",
     )
 
 

@@ -1,7 +1,7 @@
 """A base class for a driver.py, which then needs one method for each capability."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 
 from hardware_mcp.driver.interface import Args, Context, LinkError, Result, Setup, Value
@@ -10,6 +10,14 @@ from hardware_mcp.model.errors import DeviceFault, Refused
 
 COMMANDS: ContextVar[set[bytes]] = ContextVar("commands")
 """What the running action has written to any link, apart from queries."""
+BEFORE_COMMAND: ContextVar[Callable[[], None]] = ContextVar("before_command", default=lambda: None)
+"""Set by the daemon for a running action. It raises if that action's next command must stay unsent."""
+
+
+def about_to_command(data: bytes) -> None:
+    """A link calls this once it has done all its waiting, directly before it writes."""
+    BEFORE_COMMAND.get()()
+    COMMANDS.get(set()).add(data)
 
 
 def offline(reason: str) -> Refused:

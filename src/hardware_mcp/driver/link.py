@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 
 from hardware_mcp.driver.address import connect
 from hardware_mcp.driver.framing import Framer, frame
-from hardware_mcp.driver.instrument import COMMANDS
+from hardware_mcp.driver.instrument import about_to_command
 from hardware_mcp.driver.interface import LinkError, Setup
 from hardware_mcp.driver.pattern import Pattern
 from hardware_mcp.driver.step import Overtaken, Step, Test, Unexpected
@@ -121,7 +121,7 @@ class Link:
         data = self._frame(command)
         await self._take_turn()
         try:
-            COMMANDS.get(set()).add(data)
+            about_to_command(data)
             self._step.write(data, gap_s)
             return await self._step.hear_out() if listen or self._question else []
         finally:
@@ -135,7 +135,7 @@ class Link:
         await self._take_turn()
         self._streaming = True
         try:
-            COMMANDS.get(set()).add(data)
+            about_to_command(data)
             self._step.write(data, None)
             self._step.markers_out += marks
             yield Answer(self._step, command, self._timeout_s, marks)
@@ -211,7 +211,7 @@ class Link:
         await self._take_turn()
         try:
             if not query:
-                COMMANDS.get(set()).add(data)
+                about_to_command(data)
             reply = await self._exchange(command, data, accept, timeout_s, gap_s, marks)
             if step.unanswered:
                 # An instrument that was only slow gives the late reply first, and this one's behind it.

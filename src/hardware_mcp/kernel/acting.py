@@ -6,16 +6,19 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from hardware_mcp.driver.instrument import BEFORE_COMMAND
 from hardware_mcp.driver.interface import Driver, LinkError, Result
 from hardware_mcp.kernel.device import Device
 from hardware_mcp.kernel.devices import values_of
 from hardware_mcp.kernel.files import Files
 from hardware_mcp.kernel.job import Job
+from hardware_mcp.kernel.tasks import contained
 from hardware_mcp.model.capabilities import Property, ValueSpec
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.conditions import Condition, compile_condition
 from hardware_mcp.model.errors import DeviceFault, Json, OutcomeUnknown, Refused, quoted
 from hardware_mcp.model.policy import Action
+from hardware_mcp.model.secrets import scrub
 from hardware_mcp.safety.gates import agrees
 
 _FIRST_POLL_S, _LONGEST_POLL_S = 0.005, 0.05
@@ -34,19 +37,18 @@ class Act:
         """The properties that told whether it was done."""
         self._device, self._driver, self._action, self._args, self._job = device, driver, action, args, job
         self._deadline = device.clock.monotonic() + action.timeout_s
+        self._at_checkpoint = False
 
     async def perform(self) -> Result:
         self.checkpoint()
+        BEFORE_COMMAND.set(self._before_command)
         files = self._job.files if self._job else None
         try:
-            result = await self._driver.act(
-                self._action.name, self._args | (files.given if files else {}), self
-            )
+            args = self._args | (files.given if files else {})
+            result = await contained(self._driver.act(self._action.name, args, self))
         except LinkError as error:
             self._device.connection.failed(self._driver, error)
             raise
-        except SystemExit as error:
-            raise RuntimeError("it tried to exit") from error
         finally:
             if files:
                 files.close()
@@ -76,11 +78,18 @@ class Act:
     def progress(self, fraction: float | None = None, message: str = "") -> None:
         if self._job:
             known = fraction is not None and 0 <= fraction <= 1
-            self._job.progress = {"fraction": fraction if known else None, "message": message[:200]}
+            self._job.progress = {"fraction": fraction if known else None, "message": scrub(message)[:200]}
 
     def checkpoint(self) -> None:
         if self._job and self._job.interruption:
             raise Halted
+        self._at_checkpoint = True
+
+    def _before_command(self) -> None:
+        """A checkpoint lasts until the next command, which may have had to wait for its link."""
+        if self._at_checkpoint:
+            self.checkpoint()
+            self._at_checkpoint = False
 
     async def until(self, condition: str, *, stable_s: float = 0) -> None:
         compiled = _compiled(condition, self._device.policy.type.properties, self._action)
@@ -143,11 +152,14 @@ class Act:
         """An instrument that has been reconnected may have restarted, so it confirms nothing."""
         self.consulted.update(names)
         connection, values = self._device.connection, dict.fromkeys(names)
+        reading = BEFORE_COMMAND.set(lambda: None)
         try:
             if connection.driver is self._driver:
                 values = values_of(await connection.read(names))
         except Refused:
             pass
+        finally:
+            BEFORE_COMMAND.reset(reading)
         if connection.driver is not self._driver:
             raise OutcomeUnknown(
                 f"The link was lost in mid-action. {connection.problem}", code="device_offline"

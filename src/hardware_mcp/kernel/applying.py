@@ -56,6 +56,10 @@ async def apply(
             )
             await devices.remove(device)
         devices.adopt(new)
+        # What is in no device's digest, such as its location, changes without disturbing it.
+        for device in devices.with_twins():
+            if (same := new.devices.get(device.policy.name)) and same.digest == device.policy.digest:
+                device.policy = same
         added = [devices.add(policy) for policy in new.devices.values() if devices.get(policy.name) is None]
         for device, policy in changed.items():
             if policy:

@@ -10,6 +10,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any, NamedTuple, Protocol
 
 from hardware_mcp.driver.interface import Driver, LinkError, Reporter, Value
+from hardware_mcp.kernel.tasks import contained
 from hardware_mcp.model.capabilities import Property
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json, LabError, Refused
@@ -134,7 +135,7 @@ class Connection:
         driver = await self.ready()
         try:
             async with asyncio.timeout(self._policy.type.link_timeout_s * (len(names) + 3)):
-                values = await driver.read(names)
+                values = await contained(driver.read(names))
             return self.keep({name: values.get(name) for name in names})
         except Exception as error:
             self.failed(driver, error)
@@ -162,7 +163,7 @@ class Connection:
                         self._listener.on_connected()
                     self._end_try()
                     await lost.wait()
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 self.problem = explain(error)
                 self._end_try()
             finally:

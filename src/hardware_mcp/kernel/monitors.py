@@ -10,6 +10,7 @@ from hardware_mcp.kernel import interlocks
 from hardware_mcp.kernel.connection import explain
 from hardware_mcp.kernel.device import Device
 from hardware_mcp.kernel.devices import Devices
+from hardware_mcp.kernel.tasks import contained
 from hardware_mcp.model.errors import Refused
 
 # A fast simulation samples faster in real time, but no faster than this.
@@ -56,7 +57,7 @@ async def _feed(device: Device, period_s: float) -> None:
             fed, due = driver, device.clock.monotonic() + period_s
             try:
                 async with asyncio.timeout(3 * device.policy.type.link_timeout_s):
-                    await driver.feed()
+                    await contained(driver.feed())
                 device.on_cleared("watchdog")
             except Exception as error:
                 device.connection.failed(driver, error)

@@ -68,7 +68,7 @@ class Reading:
         self, caller: Caller, device: Device, names: list[str], max_age_s: float = 0
     ) -> dict[str, Json]:
         """A caller has one place in the queue for a link, so its flood of reads delays only its own."""
-        turn = self._turns.setdefault((device, caller.name), asyncio.Lock())
+        turn = self._turns.setdefault((device, caller.name.partition("#")[0]), asyncio.Lock())
         async with turn:
             return await device.connection.read(names, max_age_s)
 

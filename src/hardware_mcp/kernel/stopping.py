@@ -15,7 +15,7 @@ from hardware_mcp.kernel.records import Records, until_set
 from hardware_mcp.kernel.tasks import Tasks
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused
-from hardware_mcp.model.layout import state_dir
+from hardware_mcp.model.layout import LAB, state_dir
 from hardware_mcp.model.secrets import scrub
 from hardware_mcp.safety.permission import may_stop
 
@@ -79,14 +79,17 @@ class Stopping:
         asked = list(self._devices) if name is None else [self._devices.find(caller.name, name)]
         latches = {device: device.latch for device in asked if device.latch or device.faults or device.trips}
         names = [device.name for device in latches]
+        seen = {device: dict(device.alarms) for device in latches}
         facts: Facts = {kind: dict.fromkeys(names) for kind in ("stop", "faults")}
         event = self._journal.event("reset", asked[0].name if name else None, caller.name, devices=names)
         await self._journal.commit(event, facts)
         await self._record()
-        # A stop that came while this was being written stands.
+        # A stop or an alarm that came while this was being written stands.
         for device in (device for device, latch in latches.items() if device.latch is latch):
             device.latch, device.lost_in_use = None, False
-            device.alarms.clear()
+            device.alarms = {
+                code: each for code, each in device.alarms.items() if seen[device].get(code) != each
+            }
             device.trips.clear()
             device.refresh()
         return {
@@ -104,14 +107,15 @@ class Stopping:
         job = self._records.live.get(action_id)
         if job is None or job.ended.is_set():
             return record
-        device = self._devices.find(job.caller.name, record["device"])
         why = Refused(
             "stopped", f"{caller.name} cancelled it.", hint="Read the device's state before you go on."
         )
-        interrupt(device, job, Outcome("cancelled", why))
         self._approvals.withdraw(lambda pending: pending.job is job, why)
-        if job.work and not job.woken.is_set() and (obstacle := why_unstoppable(device, job)):
-            return job.snapshot() | {"result": {"not_cancelled": obstacle}}
+        if record["device"] != LAB:
+            device = self._devices.find(job.caller.name, record["device"])
+            interrupt(device, job, Outcome("cancelled", why))
+            if job.work and not job.woken.is_set() and (obstacle := why_unstoppable(device, job)):
+                return job.snapshot() | {"result": {"not_cancelled": obstacle}}
         await until_set(job.ended, _CANCEL_WAIT_S)
         return job.snapshot()
 
@@ -124,10 +128,16 @@ class Stopping:
         self._journal.note(event, {"stop": {each.name: each.latch for each in devices if not each.twin_of}})
         for device in devices:
             device.refresh()
+        # A request that is still being judged must not go out after a quick reset.
+        stopped = {(device.name, device.twin_of) for device in devices}
+        for job in self._records.live.values():
+            name = job.record["device"]
+            if not job.work and stopped & {(name, None), (name, job.caller.name)}:
+                job.interruption = job.interruption or Outcome("cancelled", _stopped(by, name))
 
     def _secure(self, device: Device) -> Report:
         latch = device.latch or {}
-        why = Refused("stopped", f"{latch['by']} stopped {device.name}.", hint="An operator must reset it.")
+        why = _stopped(latch["by"], device.name)
         secured = make_safe(device, Outcome("cancelled", why))
         self._approvals.withdraw(lambda pending: pending.device is device, why)
 
@@ -151,6 +161,10 @@ class Stopping:
         with contextlib.suppress(OSError):
             self._unrecorded.unlink(missing_ok=True) if recorded else self._unrecorded.touch()
         return recorded
+
+
+def _stopped(by: str, name: str) -> Refused:
+    return Refused("stopped", f"{by} stopped {name}.", hint="An operator must reset it.")
 
 
 def _line(device: Device, problem: str | None) -> Json:

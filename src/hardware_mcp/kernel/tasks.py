@@ -34,9 +34,18 @@ class Tasks:
             _log.error("Background work failed", exc_info=error)
 
 
+async def contained(work: Coroutine[Any, Any, T]) -> T:
+    """A driver's `sys.exit` would end the event loop, and every other device with it."""
+    try:
+        return await work
+    except SystemExit as error:
+        raise RuntimeError("it tried to exit") from error
+
+
 async def within(seconds: float, work: Coroutine[Any, Any, T]) -> T:
     """Like `asyncio.timeout`, but it also returns on time from a driver that ignores being cancelled."""
-    task = asyncio.create_task(work)
+    task = asyncio.create_task(contained(work))
+    task.add_done_callback(lambda _: work.close())  # It may be cancelled before it has begun.
     try:
         done, _ = await asyncio.wait([task], timeout=seconds)
     finally:

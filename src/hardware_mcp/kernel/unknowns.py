@@ -27,8 +27,11 @@ class Unknowns:
     def pause(self, device: Device, job: Job) -> None:
         """The action may still be running, so its interlocks stay watched."""
         device.unknown[job.action_id] = job
+        self._guards[job] = self._watch(device, job)
+
+    def _watch(self, device: Device, job: Job) -> list[asyncio.Task[None]]:
         guards = gates_for(device.policy, job.action, job.args, ()).guards if job.action else ()
-        self._guards[job] = [
+        return [
             device.monitors.start(interlocks.guard(self._devices, device, each, job.args)) for each in guards
         ]
 
@@ -52,9 +55,16 @@ class Unknowns:
 
         stable_s = (spec.settle_ms or 0) / 1000 if isinstance(spec, Property) else 0
         usual_s = min((spec.duration_ms or 0) / 1000 + stable_s, _LONGEST_PROOF_S)
-        with contextlib.suppress(TimeoutError):
+        halting = device.halting
+        with contextlib.suppress(TimeoutError), contextlib.ExitStack() as watching:
+            for guard in () if job in self._guards else self._watch(device, job):
+                watching.callback(guard.cancel)
             async with asyncio.timeout(usual_s + device.policy.type.link_timeout_s):
                 await poll(device.clock, read, holds, stable_s)
+            # A halt can make a proof such as "it is at rest" true.
+            if device.halting is not halting:
+                job.record["halted"] = True
+                return None
             job.record["readings"] = device.connection.last_known(inputs.get(own, ()))
             confirmed_by = "readback" if action.is_set else "signal"
             return Outcome("succeeded", confirmed_by=confirmed_by, result={"settled_by": "proof"})

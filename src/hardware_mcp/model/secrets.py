@@ -52,6 +52,10 @@ class Secret(Section):
         )
 
 
+def holds_token(text: str) -> bool:
+    return _TOKEN.search(text) is not None
+
+
 def scrub(value: T) -> T:
     """The same text or JSON value with every token and every revealed secret masked."""
     item: Any = value

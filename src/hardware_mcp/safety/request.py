@@ -6,6 +6,7 @@ from typing import Any
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
 from hardware_mcp.model.policy import Action, DevicePolicy
 from hardware_mcp.model.safety import Limit
+from hardware_mcp.model.secrets import holds_token
 from hardware_mcp.model.values import convert
 
 
@@ -36,6 +37,8 @@ def convert_args(action: Action, given: Mapping[str, Any]) -> Json:
     for name, spec in action.parameters.items():
         if name in given or spec.default is not None:
             args[name] = convert(action.name if action.is_set else name, spec, given.get(name, spec.default))
+            if holds_token(str(args[name])):
+                raise Refused("invalid_argument", f"{name} holds a token.", hint="Arguments are logged.")
         elif not spec.optional:
             raise Refused(
                 "invalid_argument",

@@ -9,6 +9,7 @@ from pathlib import Path
 import filelock
 
 from hardware_mcp.catalog import applied, load_lab, schemas
+from hardware_mcp.catalog.difference import compare
 from hardware_mcp.client.platform import private_dir
 from hardware_mcp.experience import Experience
 from hardware_mcp.journal import journal as journals
@@ -17,9 +18,9 @@ from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel.devices import Sources
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model import layout
-from hardware_mcp.model.access import Caller, Grant
+from hardware_mcp.model.access import Caller, Credentials, Grant
 from hardware_mcp.model.clock import Clock
-from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.server.auth import Tokens
 from hardware_mcp.server.operations import (
     actions,
@@ -64,6 +65,30 @@ def recover(root: Path) -> str:
         except Refused:
             others = []
         return _issue_operator_token(root, Tokens(root, others), "token_recovered")
+
+
+def apply_offline(root: Path, token: str | None, digest: str | None = None) -> Json:
+    """The operation `apply`, for a daemon that its applied policy keeps from starting."""
+    caller = Tokens.load(root).identify(Credentials(via="cli", token=token), require_token=True)
+    if not caller.is_at_least("operator"):
+        raise Refused("not_permitted", f"{caller.name} is no operator.", hint="Ask an operator.")
+    with _daemon_stopped(root):
+        # Before staging, which repairs the copy. What cannot be trusted is compared with nothing.
+        try:
+            old = applied.load_applied(root)
+        except Refused:
+            old = None
+        staged = applied.stage(root)
+        changes = [change.to_json() for change in compare(old, staged)]
+        if digest not in (None, staged.digest):
+            raise Refused(
+                "not_permitted", "The files have changed since they were shown.", hint="Apply again."
+            )
+        if digest:
+            data = {"digest": digest, "changes": changes, "offline": True}
+            journals.append(root, Event(Clock().stamp(), "policy_applied", agent=caller.name, data=data))
+            applied.activate(staged)
+    return {"applied": digest is not None, "digest": staged.digest, "changes": changes}
 
 
 @asynccontextmanager

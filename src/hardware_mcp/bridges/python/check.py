@@ -15,6 +15,7 @@ MAX_BYTES = 1024 * 1024
 Method = ast.FunctionDef | ast.AsyncFunctionDef
 _PROTOCOL = ("open", "read", "act", "halt", "close")
 _PREFIXES = ("get_", "set_", "do_")
+_BLOCKING = frozenset({"time.sleep", "input", "os.system", "subprocess.run", "subprocess.check_output"})
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,11 @@ def _shape(found: DriverClass, files: TypeFiles) -> Iterator[str]:
                 "a plain def, since it runs in a worker" if worker else "an async def, or set python.worker"
             )
             yield f"{name} (line {method.lineno}) must be {rule}."
+        for call in _blocking_calls(method) if isinstance(method, ast.AsyncFunctionDef) else ():
+            yield (
+                f"{ast.unparse(call.func)} (line {call.lineno}) would block every device, and the stop. "
+                "Await ctx.clock.sleep or asyncio.to_thread, or set python.worker."
+            )
     if found.partly_hidden:
         return
     if not worker and "Instrument" not in found.bases:
@@ -99,6 +105,14 @@ def _shape(found: DriverClass, files: TypeFiles) -> Iterator[str]:
                 yield f"{found.name} has no {name}. Add it, or derive the class from Instrument."
     if files.safety.watchdog and "feed" not in found.methods:
         yield f"safety.yaml has a watchdog, so {found.name} needs a feed method."
+
+
+def _blocking_calls(node: ast.AST) -> Iterator[ast.Call]:
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.Call) and ast.unparse(child.func) in _BLOCKING:
+            yield child
+        if not isinstance(child, ast.FunctionDef | ast.Lambda):  # These may be meant for a thread.
+            yield from _blocking_calls(child)
 
 
 def _capabilities(found: DriverClass, files: TypeFiles) -> Iterator[Mismatch]:

@@ -46,10 +46,23 @@ def _show_check(data: Json) -> None:
     display.say("The lab's files are valid." if data["valid"] else f"Mistakes: {len(data['errors'])}.")
 
 
-@command("apply", argument("--yes", action="store_true", help="do not ask"))
+@command(
+    "apply",
+    argument("--yes", action="store_true", help="do not ask"),
+    argument("--offline", action="store_true", help="without the daemon, if it cannot start"),
+)
 def apply(call: Call) -> Outcome:
     """Show how the files differ from what is enforced, and enforce them (operator)."""
-    preview = call.ask_as_operator("apply")
+    call.need_token()
+
+    def ask(digest: str | None) -> Json:
+        if not call.args.offline:
+            return call.ask("apply", digest=digest)
+        from hardware_mcp.server.wiring import apply_offline
+
+        return apply_offline(call.root, call.token, digest)
+
+    preview = ask(None)
     changes = preview["changes"]
     if not (call.json and call.args.yes):
         _show_changes(changes, stderr=call.json)
@@ -60,7 +73,7 @@ def apply(call: Call) -> Outcome:
         declined.record = {**declined.answer(), "changes": changes}
         raise declined
     # By digest: an edit made since the preview is not applied unseen.
-    answer = call.ask("apply", digest=preview["digest"])
+    answer = ask(preview["digest"])
     return Outcome(answer, lambda _: display.say("Applied." if changes else "Nothing has changed."))
 
 

@@ -99,7 +99,8 @@ def _config(app: ASGIApp, lab: Path, settings: Http, grace_s: float) -> uvicorn.
         raise Refused(
             "unavailable",
             f"TLS cannot use {config.ssl_certfile} with the key {config.ssl_keyfile}: {error}.",
-            hint="http.tls in lab.yaml names two PEM files. A relative path starts at the lab folder.",
+            hint="http.tls in lab.yaml names two PEM files, from the lab folder. Put them back, or "
+            "correct it and run `hwmcp apply --offline`.",
         ) from None
     return config
 

@@ -10,7 +10,7 @@ from pydantic import Field, field_validator, model_validator
 from hardware_mcp.experience import Experience
 from hardware_mcp.experience.advice import NOTICE
 from hardware_mcp.journal.events import Event
-from hardware_mcp.kernel.job import Command
+from hardware_mcp.kernel.job import Command, plain
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.kernel.records import until_set
 from hardware_mcp.model.access import Caller
@@ -74,7 +74,7 @@ class Wait(Request):
     """From discover or the last wait. With device: only its events."""
     device: Label | None = None
     until: str | None = Field(default=None, max_length=2000)
-    """CEL over the device's properties, such as "temperature_c > 36.5". The answer says whether it was met."""
+    """CEL over the device's properties, such as "temperature_c > 36.5". The answer says if it was met."""
     stable_s: Seconds = 0
     wait_s: Seconds = DEFAULT_WAIT_S
 
@@ -105,7 +105,7 @@ class Stop(Request):
     """Emergency stop of one device or, with none, the whole lab. It latches until an operator resets it."""
 
     device: Label | None = None
-    reason: Reason | None = None
+    reason: str | None = None
 
 
 async def _advised(kernel: Kernel, lessons: Experience, caller: Caller, record: Json) -> Json:
@@ -147,7 +147,7 @@ def operations(kernel: Kernel, lessons: Experience) -> list[Operation]:
         return await kernel.stopping.cancel(caller, request.action_id)
 
     async def stop(caller: Caller, request: Stop) -> Json:
-        return await kernel.stopping.stop(caller, request.device, request.reason)
+        return await kernel.stopping.stop(caller, request.device, plain(request.reason, room=100))
 
     acts = Tool(destructive=True)
     return [

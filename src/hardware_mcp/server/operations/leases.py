@@ -55,6 +55,13 @@ def operations(kernel: Kernel) -> list[Operation]:
         leases = await kernel.leases.acquire(
             wish, patience(caller, request.wait_s), take_over=request.take_over
         )
+        try:
+            kernel.pipeline.vouch(caller)
+        except Refused:
+            # Its token was revoked while it queued.
+            held = [lease for lease in leases if kernel.leases.held.get(lease.device) is lease]
+            kernel.leases.end(held, "its token was revoked")
+            raise
         names = [lease.device.name for lease in leases]
         return {
             "agent": caller.name,
