@@ -129,6 +129,7 @@ def read_table(
     *,
     sheet: str | None = None,
     encoding: str | None = None,
+    separators: str = "\t;,",
 ) -> Table:
     """The rows under the first that `is_header`, which also tells the separator. `wanted` describes it."""
     try:
@@ -150,7 +151,7 @@ def read_table(
         found = next(iter(tables.values()), None)
     else:
         text = _text(content, path.name, encoding or "utf-8")
-        found = next(filter(None, (_table(_csv(text, each), is_header) for each in "\t;,")), None)
+        found = next(filter(None, (_table(_csv(text, each), is_header) for each in separators)), None)
     if found is None:
         raise _refusal(
             f"{path.name} has no header in its first {_HEADER_WITHIN} rows.", f"It needs {wanted}."
