@@ -1,71 +1,47 @@
 """Every place where a `line` section and capabilities.yaml disagree."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from fractions import Fraction
 
 from hardware_mcp.bridges.line.options import Command, LineOptions, ValueMap, Write
 from hardware_mcp.bridges.line.values import Template, wire_text
+from hardware_mcp.bridges.mapping.check import (
+    Found,
+    Keys,
+    arguments,
+    condition,
+    mismatches,
+    parameters,
+    scope,
+)
 from hardware_mcp.driver.framing import frame
 from hardware_mcp.driver.pattern import Pattern
-from hardware_mcp.model.capabilities import CapabilitiesFile, Parameter, ValueSpec
+from hardware_mcp.model.capabilities import Parameter, ValueSpec
 from hardware_mcp.model.conditions import compile_condition
-from hardware_mcp.model.errors import Refused, quoted, suggest
+from hardware_mcp.model.errors import Refused, quoted
 from hardware_mcp.model.protocol import Mismatch, TypeFiles
 
-Keys = tuple[str | int, ...]
-Found = Iterator[tuple[Keys, str]]
 _KINDS = {"number": (int, float), "integer": (int,), "boolean": (bool,), "string": (str,), "file": ()}
-
-
-def parameters(capabilities: CapabilitiesFile, write: str | None) -> Mapping[str, ValueSpec]:
-    if write in capabilities.actions:
-        return capabilities.actions[write].parameters
-    return {"value": capabilities.properties[write]} if write in capabilities.properties else {}
-
-
-def scope(capabilities: CapabilitiesFile, write: str | None = None) -> dict[str, ValueSpec]:
-    """The names that a condition may read."""
-    args = {f"args.{name}": spec for name, spec in parameters(capabilities, write).items()}
-    return {**capabilities.properties, **args}
 
 
 def check(files: TypeFiles) -> Iterator[Mismatch]:
     options: LineOptions = files.options
-    for part in (_coverage, _replies, _queries, _writes, _others):
-        for keys, message in part(options, files):
-            yield Mismatch("protocol.yaml", ("line", *keys), message)
+    yield from mismatches(files, _replies, _queries, _writes, _others)
     if discovery := files.protocol.discovery:
-        found = [*_framed(("send",), discovery.send, options), *_pattern(("expect",), discovery.expect)]
+        found = [*_framed(("send",), discovery.send, options), *pattern(("expect",), discovery.expect)]
         for keys, message in found:
             yield Mismatch("protocol.yaml", ("discovery", *keys), message)
 
 
-def _coverage(options: LineOptions, files: TypeFiles) -> Found:
-    properties = files.capabilities.properties
-    settable = [name for name, spec in properties.items() if spec.access == "get_set"]
-    sections: list[tuple[str, Iterable[str], Iterable[str], str]] = [
-        ("get", options.get, properties, "property"),
-        ("set", options.set, settable, "settable property"),
-        ("actions", options.actions, files.capabilities.actions, "action"),
-    ]
-    for key, given, declared, what in sections:
-        for name in declared:
-            if name not in given:
-                yield (key,), f"The {what} {name} has no command under line.{key}."
-        for name in given:
-            if name not in declared:
-                yield (key, name), f"capabilities.yaml has no {what} {name}. {suggest(name, declared)}"
-
-
 def _replies(options: LineOptions, files: TypeFiles) -> Found:
     for index, text in enumerate(options.errors):
-        yield from _pattern(("error",) if isinstance(options.error, str) else ("error", index), text)
+        yield from pattern(("error",) if isinstance(options.error, str) else ("error", index), text)
     if options.error_codes and not options.errors:
         yield ("error_codes",), "These need an `error` pattern, such as 'ERR {code}'."
     for index, text in enumerate(options.unsolicited):
-        yield from (wrong := list(_pattern(("unsolicited", index), text)))
+        yield from (wrong := list(pattern(("unsolicited", index), text)))
         if not wrong and not Pattern(text).has_fixed_text:
             yield ("unsolicited", index), "This would pass over every reply. Give it some fixed text."
     for key in ("terminator", "reply_terminator"):
@@ -79,7 +55,7 @@ def _queries(options: LineOptions, files: TypeFiles) -> Found:
     for name, query in options.get.items():
         keys = ("get", name)
         yield from _command((*keys, "send"), query.send, {}, {}, options)
-        yield from (wrong := list(_pattern((*keys, "expect"), query.expect)))
+        yield from (wrong := list(pattern((*keys, "expect"), query.expect)))
         if not wrong and "value" not in Pattern(query.expect).kinds:
             yield (*keys, "expect"), "It needs {value} where the reading stands."
         if spec := files.capabilities.properties.get(name):
@@ -109,16 +85,10 @@ def _others(options: LineOptions, files: TypeFiles) -> Found:
     for key, command in commands.items():
         if command:
             yield from _command((key, "send"), command.send, {}, {}, options)
-            yield from _pattern((key, "expect"), command.expect)
-    if options.halt:
-        yield from _condition(("halt", "until"), options.halt.until, scope(files.capabilities))
-    if files.safety.watchdog and not options.feed:
-        yield (), "safety.yaml has a watchdog, so this needs a `feed` command."
-    if options.feed and not files.safety.watchdog:
-        yield ("feed",), "It is never sent, since safety.yaml has no watchdog."
+            yield from pattern((key, "expect"), command.expect)
     for index, alarm in enumerate(options.alarms):
         keys, names = ("alarms", index, "when"), scope(files.capabilities)
-        yield from (wrong := list(_condition(keys, alarm.when, names)))
+        yield from (wrong := list(condition(keys, alarm.when, names)))
         if not wrong and len(compile_condition(alarm.when, names).names) != 1:
             yield keys, "An alarm reads exactly one property."
 
@@ -126,10 +96,7 @@ def _others(options: LineOptions, files: TypeFiles) -> Found:
 def _write(keys: Keys, name: str, write: Write, maps: dict[str, ValueMap], files: TypeFiles) -> Found:
     declared = parameters(files.capabilities, name)
     yield from _command((*keys, "send"), write.send, declared, maps, files.options)
-    yield from _pattern((*keys, "expect"), write.expect)
-    yield from _condition((*keys, "until"), write.until, scope(files.capabilities, name))
-    if write.stable_ms and not write.until:
-        yield (*keys, "stable_ms"), "It needs an `until`."
+    yield from pattern((*keys, "expect"), write.expect)
 
 
 def _command(
@@ -141,16 +108,13 @@ def _command(
         yield keys, str(error)
         return
     yield from _framed(keys, re.sub(r"\{\w+(:[^{}]*)?\}", "0", text), options)
-    for name in sorted(declared.keys() - {name for name, _ in fields}):
-        yield keys, f"It leaves out {{{name}}}, so that value would never reach the instrument."
+    yield from arguments(keys, [name for name, _ in fields], declared)
     for name, spec in fields:
-        if name not in declared:
-            yield keys, f"There is no parameter {name} here. {suggest(name, declared)}"
-        elif problem := _alteration(declared[name], spec, maps.get(name)):
+        if name in declared and (problem := alteration(declared[name], spec, maps.get(name))):
             yield keys, f"{name}: {problem}"
 
 
-def _alteration(declared: ValueSpec, spec: str, mapping: ValueMap | None) -> str | None:
+def alteration(declared: ValueSpec, spec: str, mapping: ValueMap | None) -> str | None:
     """Why the wire would not carry the value that the limits judged."""
     if declared.type == "file":
         return "A file does not fit in a line. Use `driver: python`."
@@ -195,16 +159,8 @@ def _framed(keys: Keys, text: str, options: LineOptions) -> Found:
         yield keys, error.message
 
 
-def _pattern(keys: Keys, text: str | None) -> Found:
+def pattern(keys: Keys, text: str | None) -> Found:
     try:
         Pattern(text or "")
-    except ValueError as error:
-        yield keys, str(error)
-
-
-def _condition(keys: Keys, text: str | None, names: Mapping[str, ValueSpec]) -> Found:
-    try:
-        if text is not None:
-            compile_condition(text, names)
     except ValueError as error:
         yield keys, str(error)

@@ -3,23 +3,18 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from hardware_mcp.bridges.line.check import scope
-from hardware_mcp.bridges.line.options import Action, Command, LineOptions, Setter, ValueMap
+from hardware_mcp.bridges.line.options import Action, Command, Halt, LineOptions, Setter, ValueMap
 from hardware_mcp.bridges.line.values import Template, reading
-from hardware_mcp.driver import Args, Context, DeviceFault, Link, LinkError, Refused, Result, Setup, Value
-from hardware_mcp.driver.instrument import offline
+from hardware_mcp.bridges.mapping.driver import MappedDriver
+from hardware_mcp.driver import Args, Context, DeviceFault, Link, LinkError, Result, Setup, Value
 from hardware_mcp.driver.pattern import Pattern
 from hardware_mcp.driver.step import Unexpected
-from hardware_mcp.model.conditions import Condition, compile_condition
 from hardware_mcp.model.errors import quoted
 
-_POLL_S = 0.02
 
-
-class LineDriver:
+class LineDriver(MappedDriver):
     def __init__(self, setup: Setup) -> None:
-        self._setup = setup
-        self._capabilities = setup.files.capabilities
+        super().__init__(setup)
         options: LineOptions = setup.files.options
         self._options = options
         self._errors = [Pattern(text) for text in options.errors]
@@ -28,9 +23,8 @@ class LineDriver:
             name: (Template(query.send).fill({}, {}), Pattern(query.expect), _seconds(query.timeout_ms))
             for name, query in options.get.items()
         }
-        self._alarms = [(alarm, self._condition(alarm.when)) for alarm in options.alarms]
+        self._alarms = [(alarm, self.condition(alarm.when)) for alarm in options.alarms]
         self._raised: set[str] = set()
-        self._unfinished: dict[str, Args] = {}
         unsolicited = [Pattern(text) for text in options.unsolicited]
         self._link = Link(
             setup,
@@ -72,43 +66,18 @@ class LineDriver:
         self._judge_alarms(values)
         return values
 
-    async def act(self, name: str, args: Args, ctx: Context) -> Result:
+    async def write(self, name: str, args: Args, ctx: Context) -> Result:
         write: Setter | Action = self._options.set.get(name) or self._options.actions[name]
         maps = {"value": write.map} if isinstance(write, Setter) else write.maps
         command = Template(write.send).fill(args, maps, self._options.reserved)
-        earlier = name in self._unfinished
-        self._unfinished[name] = args
-        try:
-            data = await self._send(command, write, maps, _seconds(write.timeout_ms))
-        except (LinkError, Refused, DeviceFault) as error:
-            if isinstance(error, LinkError) and error.sent:
-                raise
-            if not earlier:
-                self._unfinished.pop(name, None)
-            if isinstance(error, LinkError):
-                raise offline(str(error)) from None
-            raise
-        if write.until:
-            await ctx.until(write.until, stable_s=write.stable_ms / 1000)
-        self._forget(name)
-        return Result(data, "signal" if write.until else "acknowledgement")
+        return Result(await self._send(command, write, maps, _seconds(write.timeout_ms)), "acknowledgement")
 
-    async def halt(self) -> None:
-        halt = self._options.halt
-        if halt is None:
-            raise DeviceFault("This instrument cannot be stopped over its link.", hint="Stop it by hand.")
+    async def write_halt(self, halt: Halt) -> None:
         command = Template(halt.send).fill({}, {})
-        unfinished = dict(self._unfinished)
         accept = None if halt.expect is None else partial(self._acknowledges, Pattern(halt.expect), {})
         reply = await self._link.halt(command, accept=accept, gap_s=_seconds(halt.gap_ms))
         if reply is not None and (fault := self._fault(reply)):
             raise fault
-        if halt.until:
-            await self._wait_for(self._condition(halt.until), {})
-        for name, args in unfinished.items():
-            if not halt.until and (busy := self._busy_signal(name)):
-                await self._wait_for(busy, args)
-            self._unfinished.pop(name, None)
 
     async def feed(self) -> None:
         if feed := self._options.feed:
@@ -133,12 +102,6 @@ class LineDriver:
             raise error
         return _fields(expect, maps, reply) or {}
 
-    def _forget(self, finished: str) -> None:
-        """Once an action has run to its end, none that it could not run beside is still open."""
-        alone = {name for name, spec in self._capabilities.actions.items() if not spec.concurrent}
-        for name in alone if finished in alone else [finished]:
-            self._unfinished.pop(name, None)
-
     def _acknowledges(self, expect: Pattern, maps: dict[str, ValueMap], line: str) -> bool:
         if not line:
             return not expect.text
@@ -160,7 +123,7 @@ class LineDriver:
         expect = self._queries[name][1]
         if (fields := expect.match(line)) is None:
             return None
-        declared = self._capabilities.properties[name].type
+        declared = self.capabilities.properties[name].type
         return reading(fields["value"], expect.kinds["value"], declared, self._options.get[name].map)
 
     def _fault(self, line: str) -> DeviceFault | None:
@@ -180,30 +143,11 @@ class LineDriver:
             # A fault is reported for as long as it stands, so that a reset cannot hide it.
             if active and (alarm.fault or alarm.code not in self._raised):
                 self._raised.add(alarm.code)
-                self._setup.report.alarm(alarm.code, alarm.message, fault=alarm.fault)
+                self.setup.report.alarm(alarm.code, alarm.message, fault=alarm.fault)
             elif active is False and alarm.code in self._raised:
                 self._raised.remove(alarm.code)
                 if not alarm.fault:
-                    self._setup.report.clear(alarm.code)
-
-    def _busy_signal(self, name: str) -> Condition | None:
-        """An `until` that reads what the action brings about will never hold after a halt."""
-        until = (self._options.set.get(name) or self._options.actions[name]).until
-        if until is None:
-            return None
-        condition = self._condition(until, name)
-        action = self._capabilities.actions.get(name)
-        return None if condition.names & set(action.effects if action else [name]) else condition
-
-    def _condition(self, text: str, write: str | None = None) -> Condition:
-        return compile_condition(text, scope(self._capabilities, write))
-
-    async def _wait_for(self, condition: Condition, args: Args) -> None:
-        """The daemon sets the deadline."""
-        known = {f"args.{name}": value for name, value in args.items()}
-        names = sorted(condition.names & self._queries.keys())
-        while not condition.holds({**known, **await self.read(names)}):
-            await self._setup.clock.sleep(_POLL_S)
+                    self.setup.report.clear(alarm.code)
 
 
 def _fields(expect: Pattern, maps: dict[str, ValueMap], line: str) -> dict[str, Value] | None:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from hardware_mcp.bridges.mapping.options import Ends
 from hardware_mcp.model.schema import Millis, Name, Scalar, Section
 
 ValueMap = dict[str | int, Scalar | None]
@@ -26,18 +27,13 @@ class Command(Section):
     """How long the instrument needs after this command."""
 
 
-class Halt(Command):
-    until: str | None = None
-    """A CEL condition that shows that the instrument is at rest."""
+class Halt(Command, Ends):
+    pass
 
 
-class Write(Command):
+class Write(Command, Ends):
     timeout_ms: Millis | None = None
     """How long its reply may take."""
-    until: str | None = None
-    """A CEL condition that shows that it has physically finished."""
-    stable_ms: int = Field(default=0, ge=0)
-    """How long `until` must go on holding."""
 
 
 class Setter(Write):

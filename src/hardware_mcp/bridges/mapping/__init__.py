@@ -1,0 +1,1 @@
+"""What the bridges share whose section of protocol.yaml maps `get`, `set`, `actions` and `halt`."""

@@ -1,0 +1,54 @@
+"""The keys that mean the same in every such section."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from pydantic import Field
+
+from hardware_mcp.model.schema import Section
+
+ARGS = "args."
+
+
+class Ends(Section):
+    """How a write is known to be over."""
+
+    until: str | None = None
+    """A CEL condition that shows that it has physically finished or, after a halt, come to rest."""
+    stable_ms: int = Field(default=0, ge=0)
+    """How long `until` must go on holding."""
+
+
+class Mapped(Protocol):
+    @property
+    def get(self) -> Mapping[str, Any]: ...
+
+    @property
+    def set(self) -> Mapping[str, Ends]: ...
+
+    @property
+    def actions(self) -> Mapping[str, Ends]: ...
+
+    @property
+    def halt(self) -> Ends | None: ...
+
+
+def parameter(value: object) -> str | None:
+    """The parameter for which a value in a mapping stands, if it is written `args.<parameter>`."""
+    return value.removeprefix(ARGS) if isinstance(value, str) and value.startswith(ARGS) else None
+
+
+def filled(value: Any, args: Mapping[str, Any]) -> Any:
+    """A mapping's value with the arguments put in. A key whose argument was not given is left out."""
+    if isinstance(value, dict):
+        given = {key: each for key, each in value.items() if parameter(each) in (None, *args)}
+        return {key: filled(each, args) for key, each in given.items()}
+    if isinstance(value, list):
+        return [filled(each, args) for each in value]
+    return value if (name := parameter(value)) is None else args[name]
+
+
+def parameters_in(value: Any) -> set[str]:
+    if isinstance(value, dict | list):
+        return set().union(*map(parameters_in, value.values() if isinstance(value, dict) else value))
+    return set() if (name := parameter(value)) is None else {name}

@@ -1,0 +1,184 @@
+"""The driver that an `mcp` section describes."""
+
+import asyncio
+import contextlib
+import json
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from hardware_mcp.bridges.mapping.driver import MappedDriver
+from hardware_mcp.bridges.mapping.fields import pick
+from hardware_mcp.bridges.mapping.options import filled
+from hardware_mcp.bridges.mcp.options import Call, Halt, McpConnection, McpOptions, Query, Switch
+from hardware_mcp.driver import Args, Context, DeviceFault, LinkError, Result, Setup, Value
+from hardware_mcp.model.errors import quoted
+
+if TYPE_CHECKING:
+    from mcp import Client
+
+_MAX_TOOL_PAGES = 100
+
+
+class McpDriver(MappedDriver):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self._options: McpOptions = setup.files.options
+        self._client: Client | None = None
+        self._closing = asyncio.Event()
+        self._keeper: asyncio.Task[None] | None = None
+
+    async def open(self) -> None:
+        opened: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._keeper = asyncio.create_task(self._keep(opened))
+        await asyncio.shield(opened)
+        if (query := self._options.serial) and self.setup.serial is not None:
+            found = pick(await self._query(query), query.field)
+            if str(found) != self.setup.serial:
+                message = f"The server gives the serial number {quoted(found)}, not {self.setup.serial}."
+                raise LinkError(message, sent=False, lost=True)
+
+    async def close(self) -> None:
+        self._closing.set()
+        if self._keeper:
+            if self._client is None:
+                self._keeper.cancel()
+            await asyncio.wait([self._keeper])
+
+    async def read(self, names: Sequence[str]) -> Mapping[str, Value]:
+        answers: dict[str, Any] = {}
+        values = {}
+        for name in names:
+            query = self._options.get[name]
+            if (key := repr((query.tool, query.arguments))) not in answers:
+                answers[key] = await self._query(query)
+            values[name] = pick(answers[key], query.field)
+        return values
+
+    async def write(self, name: str, args: Args, ctx: Context) -> Result:
+        write = self._options.set.get(name) or self._options.actions[name]
+        call = (
+            (write.when_true if args["value"] else write.when_false) if isinstance(write, Switch) else write
+        )
+        ctx.checkpoint()
+        answer = await self._call(call, args, ctx)
+        data = answer if isinstance(answer, dict) else {} if answer is None else {"answer": answer}
+        return Result(data, "signal" if not isinstance(write, Switch) and write.waits else "acknowledgement")
+
+    async def write_halt(self, halt: Halt) -> None:
+        await self._call(halt, {})
+
+    async def _query(self, query: Query) -> Any:
+        try:
+            async with asyncio.timeout(self._options.timeout_ms / 1000):
+                return await self._call(query, {})
+        except DeviceFault:
+            return None
+        except TimeoutError:
+            raise LinkError("The server did not answer in time.") from None
+
+    async def _call(self, call: Call, args: Args, ctx: Context | None = None) -> Any:
+        from mcp import MCPError
+        from mcp.types import CONNECTION_CLOSED, INVALID_PARAMS, METHOD_NOT_FOUND, CallToolResult, TextContent
+
+        async def progress(done: float, total: float | None, message: str | None) -> None:
+            if ctx:
+                ctx.progress(done / total if total else None, message or "")
+
+        if self._client is None:
+            raise LinkError("The server is not connected.", sent=False, lost=True)
+        try:
+            # The session sends a call once. The client above it would call again if the server asked for input.
+            result: CallToolResult = await self._client.session.call_tool(
+                call.tool, filled(call.arguments, args), progress_callback=progress if ctx else None
+            )
+        except MCPError as error:
+            if error.code in (INVALID_PARAMS, METHOD_NOT_FOUND):
+                raise DeviceFault(f"The server rejected {call.tool}: {error.message}") from None
+            raise LinkError(
+                f"{call.tool} got no result: {error.message}", lost=error.code == CONNECTION_CLOSED
+            ) from None
+        text = "\n".join(block.text for block in result.content if isinstance(block, TextContent))
+        if result.is_error:
+            raise DeviceFault(f"{call.tool} failed: {text[:500]}")
+        if result.structured_content is not None:
+            return result.structured_content
+        try:
+            return json.loads(text)
+        except (ValueError, RecursionError):
+            return text or None
+
+    async def _keep(self, opened: asyncio.Future[None]) -> None:
+        """The SDK's client must be entered and left by one task."""
+        try:
+            async with self._connected() as client:
+                if missing := await self._missing(client):
+                    opened.set_exception(
+                        LinkError(f"The server has no {', '.join(missing)}.", sent=False, lost=True)
+                    )
+                    return
+                self._client = client
+                opened.set_result(None)
+                await self._closing.wait()
+        except Exception as error:
+            cause: BaseException = error
+            while isinstance(cause, BaseExceptionGroup):
+                cause = cause.exceptions[0]
+            reason = f"The server cannot be reached: {str(cause) or type(cause).__name__}"
+            if opened.done():
+                self.setup.report.lost(reason)
+            else:
+                opened.set_exception(LinkError(reason, sent=False, lost=True))
+        finally:
+            self._client = None
+
+    @contextlib.asynccontextmanager
+    async def _connected(self) -> AsyncIterator["Client"]:
+        import httpx2
+        from mcp import Client, StdioServerParameters
+        from mcp.client.streamable_http import streamable_http_client
+
+        where: McpConnection = self.setup.connection
+        lab = self.setup.lab
+        if where.url is None:
+            program, *arguments = where.command_line(lab)
+            server = StdioServerParameters(command=program, args=arguments, env=where.variables(lab), cwd=lab)
+            async with Client(server) as client:
+                yield client
+            return
+        headers = {"Authorization": f"Bearer {where.token.reveal(lab)}"} if where.token else {}
+        async with (
+            httpx2.AsyncClient(
+                headers=headers, timeout=httpx2.Timeout(10, read=None), trust_env=False
+            ) as http,
+            Client(streamable_http_client(where.url, http_client=http)) as client,
+        ):
+            yield client
+
+    async def _missing(self, client: "Client") -> list[str]:
+        """A server may ignore an argument that it does not know, and act without it."""
+        schemas: dict[str, Any] = {}
+        cursor = None
+        for _ in range(_MAX_TOOL_PAGES):
+            page = await client.list_tools(cursor=cursor)
+            schemas |= {tool.name: tool.input_schema for tool in page.tools}
+            if (cursor := page.next_cursor) is None:
+                break
+        missing = []
+        for name, call in self._calls():
+            if call.tool not in schemas:
+                missing.append(f"tool {call.tool} (for {name})")
+            elif (known := schemas[call.tool].get("properties")) is not None:
+                missing += [
+                    f"argument {key} of {call.tool} (for {name})"
+                    for key in call.arguments
+                    if key not in known
+                ]
+        return missing
+
+    def _calls(self) -> Iterator[tuple[str, Call]]:
+        options = self._options
+        singles = {"the halt": options.halt, "the serial number": options.serial}
+        for section in (options.get, options.set, options.actions, singles):
+            for name, each in section.items():
+                calls = (each.when_true, each.when_false) if isinstance(each, Switch) else (each,)
+                yield from ((name, call) for call in calls if call)
