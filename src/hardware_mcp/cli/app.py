@@ -31,6 +31,7 @@ COMMANDS = {
     "type": "types",
     **dict.fromkeys(["experience", "search"], "experience"),
     **dict.fromkeys(["export", "trace"], "timeline"),
+    **dict.fromkeys(["suggest", "peaks"], "suggest"),
 }
 _HELP = ("-h", "--help")
 

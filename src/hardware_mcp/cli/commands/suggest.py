@@ -1,0 +1,170 @@
+"""Analysis of files, with no lab or daemon: the next experiments, and exported chromatograms."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hardware_mcp.cli import display
+from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command
+from hardware_mcp.model.errors import Json, Refused
+
+if TYPE_CHECKING:
+    from hardware_mcp.experiments.analysis.chromatogram import Features
+
+_ENCODING = argument("--encoding", help="of a CSV that is not UTF-8, such as gbk, cp1252 or utf-16")
+
+
+@command(
+    "suggest",
+    argument(
+        "--candidates", type=Path, required=True, metavar="FILE", help="a row for each possible experiment"
+    ),
+    argument("--results", type=Path, metavar="FILE", help="the rows tried so far, with their outcome"),
+    argument("--maximize", metavar="COLUMN"),
+    argument("--minimize", metavar="COLUMN"),
+    argument("--batch", type=int, default=5, metavar="N", help="how many to suggest (5)"),
+    argument("--seed", type=int, default=0, metavar="S", help="the same seed gives the same answer (0)"),
+    _ENCODING,
+)
+def suggest(call: Call) -> Outcome:
+    """Choose the next experiments from a table of candidates."""
+    args = call.args
+    if bool(args.maximize) == bool(args.minimize):
+        raise UsageError("Give either --maximize or --minimize.", hint="It names a column of the results.")
+    from hardware_mcp.experiments.optimiser import batches
+    from hardware_mcp.experiments.optimiser.tables import read_study
+
+    study = read_study(args.candidates, args.results, args.maximize or args.minimize, encoding=args.encoding)
+    chosen = batches.suggest(
+        study.candidates,
+        study.results,
+        maximize=bool(args.maximize),
+        batch=args.batch,
+        seed=args.seed,
+        pending=study.pending,
+    )
+    row_of = {id(point): row for point, row in zip(study.candidates, study.rows, strict=True)}
+    short = [f"Only {len(chosen)} of the candidates are untried."] if len(chosen) < args.batch else []
+    data = {
+        "suggestions": [row_of[id(each.point)] for each in chosen],
+        "predictions": [
+            {"expected": _short(c.expected), "uncertainty": _short(c.uncertainty)} for c in chosen
+        ],
+        "warnings": study.warnings + short,
+    }
+    return Outcome(data, _show_suggestions)
+
+
+def _short(value: float | None) -> float | None:
+    return None if value is None else float(f"{value:.4g}")
+
+
+def _show_suggestions(data: Json) -> None:
+    pairs = zip(data["suggestions"], data["predictions"], strict=True)
+    rows = [[*row.values(), _estimate(each["expected"], each["uncertainty"])] for row, each in pairs]
+    display.table([*next(iter(data["suggestions"]), ()), "expected"], rows)
+    for warning in data["warnings"]:
+        display.say("note", warning, stderr=True)
+
+
+def _estimate(value: float | None, uncertainty: float) -> str:
+    from hardware_mcp.experiments.analysis.curves import Estimate
+
+    return "" if value is None else str(Estimate(value, uncertainty))
+
+
+def positive(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise ValueError(text)
+    return float(text)
+
+
+def standard(text: str) -> tuple[Path, float]:
+    file, _, concentration = text.rpartition("=")
+    return Path(file), positive(concentration)
+
+
+@command(
+    "peaks",
+    argument("files", nargs="*", type=Path, metavar="FILE", help="CSV, xlsx or AIA/ANDI netCDF"),
+    argument(
+        "--standard",
+        type=standard,
+        action="append",
+        default=[],
+        metavar="FILE=CONCENTRATION",
+        help="calibrate with this; repeat it for each standard",
+    ),
+    argument("--unit", default="", help="of the standards' concentrations"),
+    argument("--at", type=positive, metavar="MIN", help="the retention time (the standards' largest peak)"),
+    argument("--window", type=positive, metavar="MIN", help="how far from it a peak may be (3%%)"),
+    argument("--signal", metavar="COLUMN", help="which of several signals to read"),
+    argument("--time-unit", choices=["min", "s", "ms"], help="for a file that does not say"),
+    argument("--sheet", help="which sheet of a workbook"),
+    _ENCODING,
+)
+def peaks(call: Call) -> Outcome:
+    """Integrate exported chromatograms, and give concentrations from standards."""
+    args = call.args
+    if not (args.files or args.standard):
+        raise UsageError("Name at least one file.", hint="See `hwmcp peaks --help`.")
+    if (args.at or args.window) and not args.standard:
+        raise UsageError("--at and --window choose the peak to calibrate.", hint="Add a --standard.")
+    from hardware_mcp.experiments.analysis.calibration import Standard, calibrate
+
+    found = {path: _integrated(call, path) for path in [*(path for path, _ in args.standard), *args.files]}
+    files = [{"file": str(path), "unit": unit, **asdict(each)} for path, (unit, each) in found.items()]
+    if not args.standard:
+        return Outcome({"chromatograms": files}, _show_peaks)
+    if len(units := {unit for unit, _ in found.values() if unit}) > 1:
+        message = f"The signals are in different units: {', '.join(sorted(units))}."
+        raise Refused("invalid_argument", message, hint="Export them all alike.")
+    strongest = found[max(args.standard, key=lambda each: each[1])[0]][1].peaks
+    at = args.at or (max(strongest, key=lambda peak: peak.area).retention_min if strongest else 0)
+    line = calibrate(
+        [Standard(c, found[path][1].peak_at(at, args.window)) for path, c in args.standard], args.unit
+    )
+    for file, (_, each) in zip(files, found.values(), strict=True):
+        file["concentration"] = asdict(line.concentration(each.peak_at(line.retention_min, args.window)))
+    return Outcome({"chromatograms": files, "calibration": {"id": line.id, **asdict(line)}}, _show_peaks)
+
+
+def _integrated(call: Call, path: Path) -> tuple[str | None, Features]:
+    from hardware_mcp.experiments.analysis.chromatogram import features
+    from hardware_mcp.experiments.analysis.exports import read_chromatogram
+
+    options = {name: getattr(call.args, name) for name in ("signal", "time_unit", "sheet", "encoding")}
+    try:
+        trace = read_chromatogram(path, **options)
+    except Refused as refusal:
+        where = "" if path.name in refusal.message else f"{path.name}: "
+        raise Refused(refusal.code, where + refusal.message, hint=refusal.hint) from None
+    return trace.unit, features(trace)
+
+
+def _show_peaks(data: Json) -> None:
+    for each in data["chromatograms"]:
+        rows = [
+            [
+                f"{peak['retention_min']:.3f}",
+                _estimate(peak["area"], peak["area_uncertainty"]),
+                f"{peak['height']:.4g}",
+                f"{peak['purity']:.1%}",
+                peak["flags"],
+            ]
+            for peak in each["peaks"]
+        ]
+        columns = ["time (min)", f"area ({each['unit'] or 'signal'}·min)", "height", "purity", "flags"]
+        display.table(columns, rows, title=each["file"], empty=f"\n{each['file']}: no peaks.")
+    if line := data.get("calibration"):
+        fit = f"R² {line['r_squared']:.5f}" if line["r_squared"] is not None else "through zero"
+        rows = [
+            [each["file"], _estimate(found["value"], found["uncertainty"]), found["flags"]]
+            for each in data["chromatograms"]
+            for found in [each["concentration"]]
+        ]
+        title = f"At {line['retention_min']:.3f} min, by {line['id']} ({fit})"
+        display.table(["file", f"concentration {line['unit']}".strip(), "flags"], rows, title=title)

@@ -1,0 +1,1 @@
+"""From raw signals to features and conclusions, as pure functions. Its modules import NumPy and SciPy."""

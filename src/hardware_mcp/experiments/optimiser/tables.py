@@ -1,0 +1,206 @@
+"""Candidates and results as people keep them: two tables whose rows have to be matched."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from hardware_mcp.catalog.tables import Row, Table, read_table
+from hardware_mcp.experiments.optimiser.space import Point, Result
+from hardware_mcp.model.errors import Refused, quoted, suggest
+
+_NUMBER = re.compile(r"[-+−]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
+_WHOLE = re.compile(r"[-+]?\d{1,15}")
+_FAILED = re.compile(
+    r"fail(ed|ure)?|error|n[./]?a\.?|nan|n\.?d\.?|none|null|[-–—]+|#[a-z/0]+[!?]?|失败|未检出"
+)
+_PENDING = re.compile(r"|pending|running|tbd|待测|进行中")
+_LABEL = re.compile(r"|#|id|entry|index|no\.?|nr\.?|row|run|exp(eriment)?|unnamed:0|序号|编号")
+_REMARK = re.compile(r"notes?|comments?|remarks?|备注")
+
+
+@dataclass(frozen=True)
+class Study:
+    """`rows` are the candidates as they are to be shown, and `candidates` their factors alone."""
+
+    rows: list[Point]
+    candidates: list[Point]
+    results: list[Result]
+    pending: list[Point]
+    warnings: list[str]
+
+
+def read_study(
+    candidates: Path, results: Path | None, objective: str, *, encoding: str | None = None
+) -> Study:
+    table = _read_candidates(candidates, encoding)
+    columns = {
+        key: _Column(table, index)
+        for key, index in _headings(table, candidates).items()
+        if key != _key(objective) and any(row.cell(index) for row in table.rows)
+    }
+    factors = {key: each for key, each in columns.items() if not _REMARK.fullmatch(key)}
+    for key, column in list(factors.items()):
+        others = [each.values for each in factors.values() if each is not column]
+        if others and column.is_label(key) and len(set(zip(*others, strict=True))) > 1:
+            del factors[key]
+    if not factors:
+        raise _refusal(candidates, "It has no conditions.", "Give a row of headings and a row for each.")
+    for column in factors.values():
+        column.require_whole(candidates)
+    study = Study(_points(columns.values()), _points(factors.values()), [], [], [])
+    if results is not None:
+        _add_results(study, results, factors, objective, encoding)
+    return study
+
+
+def _key(text: str) -> str:
+    return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", text)).casefold()
+
+
+def _refusal(path: Path, message: str, hint: str) -> Refused:
+    return Refused("invalid_argument", f"{path.name}: {message}", hint=hint)
+
+
+def _points(columns: Iterable["_Column"]) -> list[Point]:
+    values = {each.name: each.values for each in columns}
+    return [dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True)]
+
+
+def _number(table: Table, row: Row, text: str, name: str) -> float:
+    return int(text) if _WHOLE.fullmatch(text) else table.number(row, text, name, None)
+
+
+class _Column:
+    """Numbers if every cell is one, and otherwise categories."""
+
+    def __init__(self, table: Table, index: int) -> None:
+        self.name = table.header.cell(index)
+        self._first = {row.cell(index): row for row in reversed(table.rows)}
+        # 007 is a name.
+        self._numbers = [t for t in self._first if _NUMBER.fullmatch(t) and not re.fullmatch(r"0\d+", t)]
+        self.numeric = len(self._numbers) == len(self._first)
+        value_of: dict[str, float | str] = {
+            text: _number(table, row, text, self.name) if self.numeric else text
+            for text, row in self._first.items()
+        }
+        self.values = [value_of[row.cell(index)] for row in table.rows]
+        self.levels = set(self.values)
+        # SMILES differ by letter case alone, so another case counts only where it is unambiguous.
+        counts = Counter(map(_key, self._first))
+        self._spellings = {_key(text): text for text in self._first if counts[_key(text)] == 1}
+
+    def is_label(self, key: str) -> bool:
+        """Whether it only names the rows."""
+        if len(self.levels) < len(self.values):
+            return False
+        return bool(_LABEL.fullmatch(key) or re.search(r"(?i:[ _]id)$|[a-z]I[Dd]$", self.name))
+
+    def require_whole(self, path: Path) -> None:
+        if "" in self._first and len(self._numbers) == len(self._first) - 1:
+            message = f"Line {self._first[''].line} has no {quoted(self.name)}."
+            raise _refusal(path, message, "Fill it in, or remove the row.")
+
+    def match(self, table: Table, row: Row, text: str) -> float | str:
+        if self.numeric:
+            return _number(table, row, text, self.name)
+        if text in self.levels:
+            return text
+        if _NUMBER.fullmatch(text):
+            value = _number(table, row, text, self.name)
+            text = next((t for t in self._numbers if t.replace(",", ".") == f"{value:.15g}"), text)
+        return self._spellings.get(_key(text), text)
+
+
+def _read_candidates(path: Path, encoding: str | None) -> Table:
+    """No heading is known beforehand, so the header is the first row that is as wide as most rows."""
+    wanted = "a heading for each factor"
+    readings = []
+    for separator in "\t;,":
+        table = read_table(path, bool, wanted, encoding=encoding, separators=separator)
+        rows = [table.header, *table.rows]
+        width = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
+        filled = sorted(sum(map(bool, row.cells)) for row in rows)[len(rows) // 2]
+        start = next(
+            (
+                at
+                for at, row in enumerate(rows)
+                if len(row.cells) >= width and sum(map(bool, row.cells)) >= filled - 1
+            ),
+            0,
+        )
+        readings.append(Table(rows[:start], rows[start], rows[start + 1 :]))
+        if width > 1 and not all(_NUMBER.fullmatch(cell) for cell in rows[start].cells):
+            return readings[-1]
+    if all(_NUMBER.fullmatch(cell) for cell in readings[-1].header.cells):
+        raise _refusal(path, "It starts with numbers, not with headings.", f"It needs {wanted}.")
+    return readings[0]
+
+
+def _headings(table: Table, path: Path) -> dict[str, int]:
+    found: dict[str, int] = {}
+    for index, text in enumerate(table.header.cells):
+        if text and found.setdefault(_key(text), index) != index:
+            raise _refusal(path, f"Two columns are called {quoted(text)}.", "Rename or remove one of them.")
+    for row in table.rows:
+        if len(row.cells) > len(table.header.cells):
+            hint = "Give every column a heading, and put quotes round a value that holds the separator."
+            raise _refusal(path, f"Line {row.line} has more cells than the header.", hint)
+    return found
+
+
+def _read_results(path: Path, keys: Sequence[str], objective: str, encoding: str | None) -> Table | None:
+    def is_header(cells: list[str]) -> bool:
+        return len({*keys, _key(objective)}.intersection(map(_key, cells))) >= min(2, len(keys))
+
+    if path.is_file() and path.stat().st_size < 100 and not path.read_bytes().strip(b"\xef\xbb\xbf\r\n\t ,;"):
+        return None
+    wanted = f"a column {quoted(objective)} and those of the candidates"
+    return read_table(path, is_header, wanted, encoding=encoding)
+
+
+def _add_results(
+    study: Study, path: Path, factors: dict[str, _Column], objective: str, encoding: str | None
+) -> None:
+    table = _read_results(path, list(factors), objective, encoding)
+    if table is None:
+        return
+    places = _headings(table, path)
+    needed = {key: each.name for key, each in factors.items() if len(each.levels) > 1}
+    for key, name in {_key(objective): objective, **needed}.items():
+        if key not in places:
+            hint = f"The results need every column in which the candidates differ. {suggest(name, table.header.cells)}"
+            raise _refusal(path, f"It has no column {quoted(name)}.", hint)
+    listed = {tuple(point.values()) for point in study.candidates}
+    lines: dict[str, list[int]] = {"failed": [], "pending": [], "foreign": []}
+    for row in table.rows:
+        try:
+            point = {
+                each.name: each.match(table, row, row.cell(places[key])) if key in places else each.values[0]
+                for key, each in factors.items()
+            }
+            text = row.cell(places[_key(objective)])
+            if _PENDING.fullmatch(text.casefold()):
+                study.pending.append(point)
+                lines["pending"].append(row.line)
+            elif _FAILED.fullmatch(text.casefold()):
+                study.results.append(Result(point, None))
+                lines["failed"].append(row.line)
+            else:
+                study.results.append(Result(point, _number(table, row, text.rstrip("%％ "), objective)))
+        except Refused as refusal:
+            hint = f"{refusal.hint} Write `failed` for a run that gave no {quoted(objective)}."
+            raise _refusal(path, refusal.message, hint) from None
+        if tuple(point.values()) not in listed:
+            lines["foreign"].append(row.line)
+    meanings = {
+        "failed": "counted as failed, not as zero",
+        "pending": "without a value, so counted as still running",
+        "foreign": "not among the candidates, but learnt from; check the spelling",
+    }
+    for kind, found in lines.items():
+        if found:
+            some = ", ".join(map(str, found[:10])) + (", …" if len(found) > 10 else "")
+            study.warnings.append(f"{path.name}, line {some}: {meanings[kind]}.")
