@@ -1,0 +1,452 @@
+"""Any Micro-Manager configuration, through pymmcore-plus. It runs in a worker."""
+
+import io
+import math
+import os
+import runpy
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+
+from hardware_mcp.driver import DeviceFault, OutcomeUnknown, Refused, Result
+
+DEFAULTS: dict[str, Any] = {
+    "config": None,
+    "adapters": None,
+    "objective_group": "Objective",
+    "channel_group": None,
+    "home_axes": ["xy"],
+    "tolerance_xy_um": 1.0,
+    "tolerance_z_um": 0.25,
+    "settle_ms": 100,
+    "autofocus_range_um": 50,
+    "live_focus_score": False,
+    "enclosure": None,
+    "lasers": {},
+}
+STALLED_S = 5.0
+HALT_S = 10.0
+LEAST_CONFIDENCE = 0.3
+PREVIEW_SIDE = 512
+Position = tuple[float, ...]
+
+
+def binned(image: Any, factor: int) -> Any:
+    rows, columns = (max(1, side // factor) for side in image.shape[:2])
+    blocks = image[: rows * factor, : columns * factor]
+    shape = (rows, blocks.shape[0] // rows, columns, blocks.shape[1] // columns, *image.shape[2:])
+    return blocks.reshape(shape).mean(axis=(1, 3), dtype=np.float32)
+
+
+def sharpness(frame: Any) -> float:
+    """Edges that neighbouring lines agree on, which noise does not. Coarse scales see a far-off focus."""
+    top, left = (max(0, side // 2 - 512) for side in frame.shape[:2])
+    image = np.atleast_3d(frame[top : top + 1024, left : left + 1024]).mean(axis=2, dtype=np.float32)
+    energy = 0.0
+    for scale in (binned(image, factor) for factor in (1, 4, 16) if min(image.shape) >= 4 * factor):
+        for edges in (np.diff(scale), np.diff(scale.T)):
+            chance = 6 * float(np.mean(edges**2)) / math.sqrt(edges.size)
+            energy += max(0.0, float(np.mean(edges[1:] * edges[:-1])) - chance)
+    return round(100 * math.sqrt(energy) / (abs(float(image.mean())) or 1), 4)
+
+
+def preview(frame: Any) -> bytes:
+    small = binned(frame, math.ceil(max(frame.shape[:2]) / PREVIEW_SIDE))
+    low, high = np.percentile(small, (1, 99.95))
+    levels = np.clip((small - low) / (high - low or 1), 0, 1) * 255
+    tifffile.imwrite(file := io.BytesIO(), levels.astype(np.uint8))
+    return file.getvalue()
+
+
+def lacking(what: str) -> Refused:
+    hint = "See this unit's Micro-Manager configuration, and the settings in its connection.yaml."
+    return Refused("precondition_failed", f"This microscope has no {what}.", hint=hint)
+
+
+class Axis:
+    """The stage or the focus drive. Some report idle while they travel, so the position decides."""
+
+    def __init__(self, core: Any, name: str, settings: dict[str, Any]) -> None:
+        self.core, self.name = core, name
+        self.label = core.getXYStageDevice() if name == "xy" else core.getFocusDevice()
+        self.tolerance_um, self.settle_s = settings[f"tolerance_{name}_um"], settings["settle_ms"] / 1000
+        self.finished = True
+
+    def position(self) -> Position:
+        if not self.label:
+            return ()
+        at = self.core.getXYPosition(self.label) if self.name == "xy" else [self.core.getPosition(self.label)]
+        return tuple(round(each, 3) + 0.0 for each in at)
+
+    def move(self, ctx: Any, target: Position) -> Position:
+        if not self.label:
+            raise lacking("XY stage" if self.name == "xy" else "focus drive")
+        ctx.checkpoint()
+        self.finished = False
+        (self.core.setXYPosition if self.name == "xy" else self.core.setPosition)(self.label, *target)
+        return self.arrive(ctx, target)
+
+    def home(self, ctx: Any) -> None:
+        ctx.checkpoint()
+        self.finished = False
+        self.core.home(self.label)
+        self.arrive(ctx, None)
+
+    def arrive(self, ctx: Any, target: Position | None) -> Position:
+        def pause() -> float:
+            ctx.sleep(0.01)
+            time.sleep(0.001)
+            return -float(ctx.remaining_s)
+
+        at = self.rest(pause, target)
+        self.finished = True
+        return at
+
+    def rest(self, pause: Callable[[], float], target: Position | None = None) -> Position:
+        """Where it has stood still for the settling time. `pause` waits a moment and tells the time."""
+        anchor, since = self.position(), pause()
+        while True:
+            now, at = pause(), self.position()
+            if not at:
+                return at
+            if self.core.deviceBusy(self.label) or math.dist(at, anchor) > self.tolerance_um / 2:
+                anchor, since = at, pause()
+            elif now - since >= self.settle_s and math.dist(at, target or at) <= self.tolerance_um:
+                return at
+            elif now - since >= STALLED_S + self.settle_s:
+                message = f"{self.label} came to rest at {list(at)} um, and not at {list(target or ())}."
+                raise DeviceFault(
+                    message, hint="Look for an obstacle or an end switch.", code="not_confirmed"
+                )
+
+
+class Microscope:
+    def __init__(self, setup: Any) -> None:
+        self.setup, self.settings = setup, DEFAULTS | setup.settings
+        self.homed = False
+        self.turned = True
+        self.scored: tuple[object, float] | None = None
+        self.acting = threading.Lock()
+
+    def open(self) -> None:
+        for key in self.settings.keys() - DEFAULTS.keys():
+            nearest = get_close_matches(key, DEFAULTS, 1, 0)[0]
+            raise ValueError(f"connection.yaml has no setting {key}. Did you mean {nearest}?")
+        # Its own log would otherwise grow to 800 MB in the user's folder.
+        os.environ.setdefault("PYMM_LOG_FILE", "0")
+        self.core = core = self._load()
+        self.xy, self.z = Axis(core, "xy", self.settings), Axis(core, "z", self.settings)
+        self.channels = self.settings["channel_group"] or core.getChannelGroup()
+        self.objectives = self.settings["objective_group"]
+        if not core.isGroupDefined(self.objectives):
+            for turret in core.guessObjectiveDevices()[:1]:
+                for label in core.getStateLabels(turret):
+                    core.defineConfig(self.objectives, label, turret, "Label", label)
+        self.lasers = {int(line): laser for line, laser in self.settings["lasers"].items()}
+        self.shutters = list(dict.fromkeys(laser["shutter"] for laser in self.lasers.values()))
+        # A worker that crashed may have left one open.
+        self._darken(self.shutters)
+
+    def _load(self) -> Any:
+        if self.setup.connection.simulated and not self.settings["config"]:
+            devices = runpy.run_path(str(Path(__file__).with_name("simulation") / "devices.py"))
+            return devices["connect"](
+                self.setup.connection.host, self.setup.connection.port, self.setup.report.lost
+            )
+        from pymmcore_plus import CMMCorePlus
+
+        config, adapters = (
+            self.settings[key] and self.setup.lab / Path(self.settings[key]).expanduser()
+            for key in ("config", "adapters")
+        )
+        if not (config and config.is_file()):
+            raise ValueError(f"settings.config in connection.yaml must name a .cfg file, and is {config}.")
+        core = CMMCorePlus(mm_path=adapters and str(adapters))
+        core.loadSystemConfiguration(config)
+        return core
+
+    def close(self) -> None:
+        self._darken(self.shutters)
+        self.core.unloadAllDevices()
+
+    def read(self, names: Sequence[str]) -> dict[str, Any]:
+        values = {}
+        for name in names:
+            with suppress(RuntimeError, IndexError, Refused):
+                values[name] = getattr(self, f"get_{name}")()
+        return values
+
+    def get_x_um(self) -> float:
+        return self.xy.position()[0]
+
+    def get_y_um(self) -> float:
+        return self.xy.position()[1]
+
+    def get_z_um(self) -> float:
+        return self.z.position()[0]
+
+    def get_homed(self) -> bool:
+        return self.homed
+
+    def get_settled(self) -> bool:
+        return self.xy.finished and self.z.finished and self.turned
+
+    def get_objective(self) -> str | None:
+        return self._preset(self.objectives)
+
+    def get_channel(self) -> str | None:
+        return self._preset(self.channels)
+
+    def get_exposure_ms(self) -> float:
+        return float(self.core.getExposure())
+
+    def get_enclosure_closed(self) -> bool | None:
+        switch = self.settings["enclosure"]
+        return switch and self.core.getProperty(switch["device"], switch["property"]) == str(switch["closed"])
+
+    def get_laser_on(self) -> bool:
+        return any(self.core.getShutterOpen(each) for each in self.shutters)
+
+    def get_focus_score(self) -> float | None:
+        """A reading lights the sample only where the unit's settings allow that."""
+        if self.scored and self.scored[0] == self._field():
+            return self.scored[1]
+        if self.settings["live_focus_score"] and self.acting.acquire(blocking=False):
+            try:
+                return self._snap()[1] if self.core.getShutterDevice() not in self.shutters else None
+            finally:
+                self.acting.release()
+        return None
+
+    def act(self, name: str, args: dict[str, Any], ctx: Any) -> Any:
+        method = getattr(self, f"do_{name}", None) or getattr(self, f"set_{name}")
+        with self.acting:
+            ctx.checkpoint()
+            try:
+                return method(ctx, **args)
+            except RuntimeError as error:
+                # Micro-Manager raises the same for a lost reply as for a refusal, so make sure of rest.
+                self.halt()
+                hint = "Check the instrument before you try again."
+                if not (self.xy.finished and self.z.finished):
+                    self.homed, hint = False, "Its position is in doubt. Invoke home, then move again."
+                raise DeviceFault(f"Micro-Manager reports: {error}", hint=hint) from None
+
+    def set_exposure_ms(self, ctx: Any, value: float) -> None:
+        self.core.setExposure(value)
+
+    def set_channel(self, ctx: Any, value: str) -> None:
+        self._select(self.channels, self._offered(self.channels, value, "channel", fold=False))
+
+    def do_home(self, ctx: Any) -> None:
+        self.homed = False
+        for axis in (self.z, self.xy):
+            if axis.label and axis.name in self.settings["home_axes"]:
+                axis.home(ctx)
+            else:
+                axis.arrive(ctx, None)
+        self.homed = True
+
+    def do_move_stage_absolute(self, ctx: Any, x_um: float, y_um: float) -> Result:
+        x_um, y_um = self.xy.move(ctx, (x_um, y_um))
+        return Result({"x_um": x_um, "y_um": y_um}, "readback")
+
+    def do_move_z(self, ctx: Any, z_um: float) -> Result:
+        return Result({"z_um": self.z.move(ctx, (z_um,))[0]}, "readback")
+
+    def do_switch_objective(self, ctx: Any, objective: str) -> Result:
+        preset = self._offered(self.objectives, objective, "objective", fold=True)
+        self.turned = False
+        self._select(self.objectives, preset)
+        if (found := self.get_objective()) != preset:
+            raise DeviceFault(f"The turret reports {found}, and not {preset}.", code="not_confirmed")
+        self.turned = True
+        return Result({"objective": preset}, "readback")
+
+    def do_autofocus(self, ctx: Any, range_um: float | None = None) -> Result:
+        if not self.z.label:
+            raise lacking("focus drive")
+        self._require_light_allowed()
+        start, reach = self.get_z_um(), range_um or self.settings["autofocus_range_um"]
+        lowest, highest = ctx.bounds("move_z.z_um")
+        if not lowest <= start <= highest:
+            message = f"The focus drive is at {start} um, and a search stays within {lowest} to {highest}."
+            raise Refused("precondition_failed", message, hint="Invoke move_z first.")
+        low, high = max(lowest, start - reach), min(highest, start + reach)
+        scores = self._search(ctx, low, high)
+        best = max(scores, key=lambda z: scores[z])
+        confidence = round(1 - min(scores.values()) / scores[best], 3) if scores[best] else 0.0
+        if confidence < LEAST_CONFIDENCE:
+            problem, hint = "The field is blank, or too dim", "Move to the sample, or raise exposure_ms."
+        elif best in (min(scores), max(scores)):
+            problem, hint = f"It is sharpest at the end, {best:g} um", "Search on from there."
+        else:
+            (z_um,) = self.z.move(ctx, (best,))
+            return Result(
+                {"z_um": z_um, "confidence": confidence, "focus_score": self._snap()[1]}, "readback"
+            )
+        self.z.move(ctx, (start,))
+        message = f"No focus was found from {low:g} to {high:g} um. {problem}."
+        raise DeviceFault(message, hint=hint, origin="experiment")
+
+    def _search(self, ctx: Any, low: float, high: float) -> dict[float, float]:
+        """A sweep of the whole range, then ever finer ones around its best plane."""
+        scores: dict[float, float] = {}
+        step, planes = (high - low) / 10, np.linspace(low, high, 11).tolist()
+        while True:
+            for z in (each for each in planes if low <= each <= high):
+                ctx.progress(None, f"Frame {len(scores) + 1}, at {z:.1f} um")
+                self.z.move(ctx, (z,))
+                scores[z] = self._snap()[1]
+            best = max(scores, key=lambda z: scores[z])
+            if step <= 2 * self.z.tolerance_um or not scores[best]:
+                return scores
+            step /= 3
+            planes = [best + step * each for each in (-2, -1, 1, 2)]
+
+    def do_acquire_image(self, ctx: Any) -> dict[str, Any]:
+        self._require_light_allowed()
+        for axis in (self.xy, self.z):
+            axis.arrive(ctx, None)
+        known = self.read(["x_um", "y_um", "z_um", "objective", "channel", "exposure_ms"])
+        known["pixel_um"] = self.core.getPixelSizeUm() or None
+        frame, score = self._snap()
+        file = ctx.folder / "frame.ome.tif"
+        tifffile.imwrite(file, frame, ome=True, metadata=ome_metadata(frame, known))
+        name = f"{self.setup.name}-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}.ome.tif"
+        frame_id = ctx.store(name, file, media_type="image/tiff", preview=preview(frame))
+        full = 2 ** self.core.getImageBitDepth() - 1
+        return {
+            "frame_id": frame_id,
+            "width": frame.shape[1],
+            "height": frame.shape[0],
+            **known,
+            "focus_score": score,
+            "lowest": frame.min(),
+            "highest": frame.max(),
+            "saturated_fraction": round(np.count_nonzero(frame >= full) / frame.size, 6),
+        }
+
+    def do_run_laser_exposure(
+        self, ctx: Any, wavelength_nm: int, power_mw: float, duration_ms: float
+    ) -> Result:
+        if (laser := self.lasers.get(wavelength_nm)) is None:
+            raise lacking(f"laser of {wavelength_nm} nm")
+        core, shutter, power = self.core, laser["shutter"], (laser["device"], laser["property"])
+        per_mw, before = laser.get("units_per_mw", 1), core.getProperty(*power)
+        try:
+            core.setProperty(*power, power_mw * per_mw)
+            core.waitForDevice(laser["device"])
+            # Never more than was approved, beyond the rounding of the device's own text.
+            if (
+                not 0.95 * power_mw
+                <= (set_mw := float(core.getProperty(*power)) / per_mw)
+                <= power_mw + 0.005
+            ):
+                message = f"The laser took {set_mw:g} mW for {power_mw:g}, so its shutter was not opened."
+                raise DeviceFault(message, hint="Choose a power that it can give.", code="not_confirmed")
+            open_ms = self._expose(ctx, shutter, duration_ms)
+        finally:
+            with suppress(RuntimeError):
+                if not core.getShutterOpen(shutter):
+                    core.setProperty(*power, before)
+        return Result({"wavelength_nm": wavelength_nm, "power_mw": set_mw, "open_ms": open_ms}, "readback")
+
+    def _expose(self, ctx: Any, shutter: str, duration_ms: float) -> int:
+        ctx.checkpoint()
+        try:
+            try:
+                self.core.setShutterOpen(shutter, True)
+                began = ctx.remaining_s
+                if not self.core.getShutterOpen(shutter):
+                    self.core.waitForDevice(shutter)
+                    if not self.core.getShutterOpen(shutter):
+                        raise RuntimeError(f"{shutter} does not report that it is open")
+                ctx.sleep(max(0, duration_ms / 1000 - (began - ctx.remaining_s)))
+            finally:
+                self._darken([shutter])
+        except RuntimeError as error:
+            raise OutcomeUnknown(f"Nobody knows how much light the sample got: {error}") from None
+        return int(1000 * (began - ctx.remaining_s))
+
+    def halt(self) -> None:
+        deadline = time.monotonic() + HALT_S
+
+        def pause() -> float:
+            time.sleep(0.01)
+            if time.monotonic() > deadline:
+                raise OutcomeUnknown("The stage or the focus drive is still moving.", origin="device")
+            return time.monotonic()
+
+        try:
+            self._darken([*self.shutters, *filter(None, [self.core.getShutterDevice()])])
+        finally:
+            for axis in (each for each in (self.z, self.xy) if each.label):
+                # Many adapters have no stop. Their position then shows when they have come to rest.
+                with suppress(RuntimeError):
+                    self.core.stop(axis.label)
+        for axis in (self.z, self.xy):
+            axis.rest(pause)
+
+    def _darken(self, shutters: list[str]) -> None:
+        """One shutter that fails does not keep the others open."""
+        for shutter in shutters:
+            with suppress(RuntimeError):
+                self.core.setShutterOpen(shutter, False)
+        for shutter in shutters:
+            self.core.waitForDevice(shutter)
+            if self.core.getShutterOpen(shutter):
+                raise RuntimeError(f"{shutter} is still open.")
+
+    def _require_light_allowed(self) -> None:
+        if self.core.getShutterDevice() in self.shutters and not self.get_enclosure_closed():
+            message = "This channel uses a laser, and the enclosure is not closed."
+            raise Refused("interlock_open", message, hint="Close it, or set another channel.")
+
+    def _snap(self) -> tuple[Any, float]:
+        field, frame = self._field(), self.core.snap()
+        self.scored = field, (score := sharpness(frame))
+        return frame, score
+
+    def _field(self) -> object:
+        return self.read(["x_um", "y_um", "z_um", "objective", "channel", "exposure_ms"])
+
+    def _preset(self, group: str) -> str | None:
+        return (
+            (self.core.getCurrentConfig(group) or None) if group and self.core.isGroupDefined(group) else None
+        )
+
+    def _offered(self, group: str, name: str, what: str, *, fold: bool) -> str:
+        presets: list[str] = list(self.core.getAvailableConfigs(group)) if group else []
+        alike = [each for each in presets if fold and each.casefold() == name.casefold()]
+        if name in presets or len(alike) == 1:
+            return name if name in presets else alike[0]
+        hint = f"Valid: {', '.join(presets) or 'none'}."
+        raise Refused("invalid_argument", f"This microscope has no {what} {name!r}.", hint=hint)
+
+    def _select(self, group: str, preset: str) -> None:
+        self.core.setConfig(group, preset)
+        # Not waitForConfig, which hides a timeout.
+        for device in {setting[0] for setting in self.core.getConfigData(group, preset)} - {"Core"}:
+            self.core.waitForDevice(device)
+
+
+def ome_metadata(frame: Any, known: dict[str, Any]) -> dict[str, Any]:
+    plane = {"ExposureTime": known["exposure_ms"], "ExposureTimeUnit": "ms"}
+    for axis in (each for each in "XYZ" if f"{each.lower()}_um" in known):
+        plane |= {f"Position{axis}": known[f"{axis.lower()}_um"], f"Position{axis}Unit": "µm"}
+    optional = {
+        "PhysicalSizeX": known["pixel_um"],
+        "PhysicalSizeY": known["pixel_um"],
+        "Channel": known.get("channel") and {"Name": [known["channel"]]},
+        "Description": known.get("objective") and f"Objective: {known['objective']}",
+    }
+    axes = "YXS" if frame.ndim == 3 else "YX"
+    return {"axes": axes, "Plane": [plane]} | {key: value for key, value in optional.items() if value}
