@@ -27,6 +27,9 @@ def check_handling(capabilities: CapabilitiesFile, names: Vocabulary, node: Node
             seen.add(name.casefold())
     if node.intact("slots") and node.intact("consumables"):
         for name, action in names.actions.items():
+            for each in action.each_well:
+                if problem := _argument_problem("well", f"args.{each}", action):
+                    yield node.at("actions", name, "each_well").mistake("invalid_handling", problem)
             for index, step in enumerate(action.inventory):
                 for key, value in step:
                     if value is not None and (problem := _problem(key, value, step, action, capabilities)):

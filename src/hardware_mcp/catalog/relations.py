@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from hardware_mcp.catalog.mistakes import Mistake
 from hardware_mcp.catalog.nodes import Node
+from hardware_mcp.catalog.poses import check_taught
 from hardware_mcp.catalog.validation import validate
 from hardware_mcp.model.errors import quoted, suggest
 from hardware_mcp.model.lab import LabFile
@@ -66,6 +67,8 @@ def check_storage(settings: LabFile, devices: list[str], node: Node) -> Iterator
 def check_reaches(policy: LabPolicy, nodes: Mapping[str, Node | None]) -> Iterator[Mistake]:
     """Only a lab with no other mistake knows all its slots."""
     for device in policy.devices.values():
+        if device.relations.reaches and (file := nodes[device.name]):
+            yield from check_taught(device, file)
         for name in device.relations.reaches:
             slot, node = policy.slots.get(name.casefold()), nodes[device.name]
             assert node

@@ -12,6 +12,7 @@ from hardware_mcp.catalog.interlocks import compile_interlocks
 from hardware_mcp.catalog.mistakes import Mistake
 from hardware_mcp.catalog.nodes import Node
 from hardware_mcp.catalog.plain_secrets import drop_secrets
+from hardware_mcp.catalog.poses import check_poses
 from hardware_mcp.catalog.validation import validate
 from hardware_mcp.catalog.vocabulary import Vocabulary
 from hardware_mcp.model import layout
@@ -75,6 +76,7 @@ def load(path: Path, mistakes: list[Mistake]) -> LoadedType:
         actions = declarations.compile_actions(names, capabilities_node, mistakes)
         mistakes += check_class(card.class_, names, capabilities_node) if card else ()
         mistakes += check_handling(capabilities, names, capabilities_node) if capabilities else ()
+        mistakes += check_poses(capabilities, names, capabilities_node) if capabilities else ()
     try:
         code = contents.code_files(path)
     except OSError as error:

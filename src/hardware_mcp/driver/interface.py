@@ -64,7 +64,7 @@ class Setup:
     """For physical time. A link's own timeouts are real time."""
     report: Reporter
     relations: Mapping[str, Any] = field(default_factory=dict)
-    """A robot's relations.yaml, with its defaults filled in."""
+    """A robot's relations.yaml, with every slot's pose and approach in the frame `base`."""
 
     @property
     def settings(self) -> dict[str, Any]:

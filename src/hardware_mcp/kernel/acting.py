@@ -20,6 +20,7 @@ from hardware_mcp.model.errors import DeviceFault, Json, OutcomeUnknown, Refused
 from hardware_mcp.model.policy import Action
 from hardware_mcp.model.secrets import scrub
 from hardware_mcp.safety.gates import agrees
+from hardware_mcp.safety.poses import args_in_base
 
 _FIRST_POLL_S, _LONGEST_POLL_S = 0.005, 0.05
 _READ_BACKS = 3
@@ -44,7 +45,10 @@ class Act:
         BEFORE_COMMAND.set(self._before_command)
         files = self._job.files if self._job else None
         try:
-            args = self._args | (files.given if files else {})
+            # From the readings by which the pose was judged.
+            readings = values_of(self._job.record["readings"]) if self._job else {}
+            args = args_in_base(self._device.policy, self._action, self._args, readings)
+            args = args | (files.given if files else {})
             result = await contained(self._driver.act(self._action.name, args, self))
         except LinkError as error:
             self._device.connection.failed(self._driver, error)

@@ -14,8 +14,8 @@ from hardware_mcp.model.policy import DevicePolicy, Interlock, LabPolicy
 from hardware_mcp.safety.gates import Values
 
 MAX_TWINS = 64
-Sources = Callable[[LabPolicy, DevicePolicy, bool], Source]
-"""Gives the source of a device or, if the last argument is true, of a new twin of it."""
+Sources = Callable[[LabPolicy, DevicePolicy, str | None], Source]
+"""Gives the source of a device or, if the last argument names an agent, of its new twin."""
 
 
 class Devices:
@@ -51,7 +51,7 @@ class Devices:
                     self._standing.setdefault(name, []).append((owner.name, interlock))
 
     def add(self, policy: DevicePolicy, twin_of: str | None = None) -> Device:
-        source = self.sources(self.policy, policy, twin_of is not None)
+        source = self.sources(self.policy, policy, twin_of)
         device = Device(policy, source, self._journal, self._on_connect, twin_of)
         if twin_of is None:
             self._real[policy.name.casefold()] = device

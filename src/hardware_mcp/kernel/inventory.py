@@ -1,7 +1,7 @@
 """The books in the daemon: what running actions have locked, and how each outcome is entered."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -51,6 +51,8 @@ class Inventory:
         self._real = Ledger(self.books)
         self._rehearsals: WeakKeyDictionary[Device, Ledger] = WeakKeyDictionary()
         self._editing = asyncio.Lock()
+        self.after_edit: Callable[[set[Key]], Awaitable[None]] | None = None
+        """Told what a person has changed or vouched for, before any action can use it."""
         self.books.apply(_writes(journal.read.facts(RECORDS)))
         self.books.doubts = {
             _key(name): each["action_id"] for name, each in journal.read.facts(DOUBTS).items()
@@ -98,6 +100,20 @@ class Inventory:
                 raise busy
         return Claim(ledger, job.action_id, change, ends)
 
+    async def require_reachable(self, claim: Claim | None) -> None:
+        """Ask the devices at its ends whether a robot can get at those slots now."""
+        if claim is None:
+            return
+        slots = {step.get(end) for step in claim.change.steps for end in ("slot", "to")}
+        for end in claim.ends:
+            for name, spec in end.policy.type.files.capabilities.slots.items():
+                if (needed := spec.reachable_if) and (slot := f"{end.policy.name}/{name}") in slots:
+                    readings = await end.connection.read([needed])
+                    if readings[needed]["value"] is not True:
+                        message = f"{slot} can be reached only while {needed} is true."
+                        hint = f"See in the description of {end.name} which action brings that about."
+                        raise Refused("precondition_failed", message, hint=hint)
+
     def claim(self, device: Device, job: Job) -> Facts | None:
         """Lock all at once, or nothing. The facts let a restart know what the action was about to change."""
         claim = self.judge(device, job)
@@ -127,6 +143,8 @@ class Inventory:
         claim = claim or Claim(self.ledger(device and device.twin_of), job.action_id, Change())
         self._unlock(claim, job)
         books, change, status = claim.ledger.books, claim.change, outcome.status
+        if _done(outcome):
+            status = "succeeded"
         if status == "succeeded" and device:
             try:
                 change = self._actual(claim, device, job, outcome)
@@ -173,12 +191,19 @@ class Inventory:
             except Refused:
                 self._claims |= claims
                 raise
+            else:
+                if self.after_edit:
+                    await self.after_edit({*change.writes, *change.settled})
             finally:
                 for each in keys:
                     self._real.held.pop(each, None)
             return change
 
     def _actual(self, claim: Claim, device: Device, job: Job, outcome: Outcome) -> Change:
+        if job.action and (done := _done(outcome)):
+            return evaluate(
+                claim.ledger.books, self._devices.policy, device.policy, job.action, job.args, done=done
+            )
         if job.action and "settled_by" not in outcome.result and any(s.actual for s in job.action.handling):
             lab, books = self._devices.policy, claim.ledger.books
             return evaluate(books, lab, device.policy, job.action, job.args, result=outcome.result)
@@ -191,6 +216,11 @@ class Inventory:
         for end in claim.ends:
             end.readers.discard(job)
         claim.change.touched, claim.ends = set(), []
+
+
+def _done(outcome: Outcome) -> frozenset[int]:
+    """The steps that a failed action is known to have completed."""
+    return outcome.error.done if isinstance(outcome.error, DeviceFault) else frozenset()
 
 
 def _part_of_the_way(job: Job, outcome: Outcome) -> bool:

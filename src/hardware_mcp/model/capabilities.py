@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from hardware_mcp.model.handling import Step
-from hardware_mcp.model.labware import Consumable, SlotName, SlotSpec
+from hardware_mcp.model.labware import Consumable, DeviceSlot, SlotName
 from hardware_mcp.model.schema import File, Millis, Name, Scalar, Section
 
 Category = Literal["operate", "flash", "shell", "admin"]
@@ -80,6 +80,10 @@ class ActionSpec(Write):
     """Property values that hold afterwards. The text `args.<parameter>` stands for that argument."""
     inventory: list[Step] = []
     """What it needs of labware and stock, and what it changes, in order."""
+    each_well: list[Name] = []
+    """Parameters that may name several wells. The `inventory` steps are repeated for each."""
+    pose: bool = False
+    """`frame`, `x_mm`, `y_mm`, `z_mm` and any angles are a pose. Limits and the driver get it in `base`."""
     proof: str | None = None
     """A CEL condition that shows that the action was done, should its reply be lost."""
     retry_on: list[str] = []
@@ -93,6 +97,6 @@ class ActionSpec(Write):
 class CapabilitiesFile(File):
     properties: dict[Name, Property] = {}
     actions: dict[Name, ActionSpec] = {}
-    slots: dict[SlotName, SlotSpec] = {}
+    slots: dict[SlotName, DeviceSlot] = {}
     """Places for labware. In a lab they are named `device/slot`."""
     consumables: dict[Name, Consumable] = {}

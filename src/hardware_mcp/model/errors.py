@@ -45,6 +45,7 @@ class DeviceFault(LabError):
 
     `device_codes` are the instrument's own error codes; the record carries them in its `result`.
     `partial` says that liquid or labware had moved by then, so that the inventory is uncertain there.
+    `done` says exactly what had happened instead: those of `ctx.inventory["steps"]`, by index, and no others.
     """
 
     def __init__(
@@ -56,10 +57,12 @@ class DeviceFault(LabError):
         origin: Origin | None = None,
         device_codes: Sequence[str] = (),
         partial: bool = False,
+        done: Sequence[int] = (),
     ) -> None:
         super().__init__(code, message, hint=hint, origin=origin)
         self.device_codes = tuple(device_codes)
         self.partial = partial
+        self.done = frozenset(done)
 
 
 class OutcomeUnknown(LabError):

@@ -46,6 +46,11 @@ class SlotSpec(Section):
     description: str = ""
 
 
+class DeviceSlot(SlotSpec):
+    reachable_if: str | None = None
+    """A boolean property that must be true before a robot reaches in, such as that a tray is out."""
+
+
 class Storage(SlotSpec):
     """Slots that belong to no instrument, such as a plate hotel's."""
 

@@ -4,6 +4,7 @@ from hardware_mcp.model.errors import Json
 from hardware_mcp.model.schema import File, Name, Section
 
 BASE, TOOL = "base", "tool"
+AXES = ("x_mm", "y_mm", "z_mm", "yaw_deg", "pitch_deg", "roll_deg")
 
 
 class Pose(Section):

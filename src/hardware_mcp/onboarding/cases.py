@@ -34,6 +34,10 @@ class Expect(Section):
     """No line received during the step starts with one of these."""
     simulator: dict[str, Any] = {}
     """The simulator's own state."""
+    labware: dict[str, dict[str, Any]] = {}
+    """In the world, by barcode: `slot`, `lid`, `seal`, `tips_left`, or a well's name with its volume."""
+    accidents: list[str] = []
+    """The kinds of all accidents in the world during the step."""
 
 
 class Step(Section):
@@ -60,20 +64,26 @@ class Step(Section):
 
 class Case(Section):
     name: str
+    labware: list[dict[str, Any]] = []
+    """What the inventory and the world start with, as for `inventory_add`."""
     steps: list[Step] = Field(min_length=1)
 
 
 class CasesFile(File):
     cases: list[Case] = Field(max_length=MAX_CASES)
+    storage: dict[str, Any] = {}
+    """As in lab.yaml."""
+    relations: dict[str, Any] = {}
+    """The unit's relations.yaml."""
 
 
-def load(folder: Path) -> list[Case]:
+def load(folder: Path) -> CasesFile:
     """The cases of the type in `folder`, if it has any. Raises InvalidLab."""
     label = f"{layout.TYPES}/{folder.name}/{SOURCE}"
     if (folder / SOURCE).with_suffix(".yml").exists():
         raise InvalidLab([Mistake(label, 1, "misnamed_file", "cases.yml is not read. Name it cases.yaml.")])
     if not (folder / SOURCE).exists():
-        return []
+        return CasesFile(cases=[])
     mistakes: list[Mistake] = []
     node = read(folder / SOURCE, label, mistakes)
     file = validate(CasesFile, node, mistakes) if node else None
@@ -85,7 +95,7 @@ def load(folder: Path) -> list[Case]:
                 mistakes.append(node.at("cases", case_index, "steps", step_index).mistake("invalid", problem))
     if mistakes:
         raise InvalidLab(mistakes)
-    return file.cases
+    return file
 
 
 def _problem(step: Step) -> str | None:

@@ -9,8 +9,10 @@ from hardware_mcp.model import layout
 from hardware_mcp.model.capabilities import Parameter
 from hardware_mcp.model.errors import quoted
 from hardware_mcp.model.policy import Action, HardwareType
+from hardware_mcp.model.relations import BASE
 from hardware_mcp.model.safety import Limit
 from hardware_mcp.onboarding.unit import Unit
+from hardware_mcp.safety.poses import axes_of
 
 
 async def _reads(kind: HardwareType, unit: Unit) -> list[str]:
@@ -89,6 +91,9 @@ def _valid_args(kind: HardwareType, action: Action) -> dict[str, Any]:
             plain = {"number": number, "integer": round(number), "boolean": False, "string": "1"}
             plain["file"] = f"{layout.TYPES}/{kind.name}/type.md"
             args[name] = (limit.allowed or spec.enum or [plain[spec.type]])[0]
+    places = {str(each).removeprefix("args.") for step in action.handling for each in (step.at, step.to)}
+    args |= dict.fromkeys(places & args.keys(), next(iter(kind.files.capabilities.slots), "1"))
+    args |= {"frame": BASE} if axes_of(action) else {}
     return args
 
 

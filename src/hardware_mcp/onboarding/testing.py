@@ -15,13 +15,14 @@ from hardware_mcp.model import layout
 from hardware_mcp.model.access import Caller, Credentials
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json, Refused
-from hardware_mcp.model.policy import HardwareType
+from hardware_mcp.model.policy import HardwareType, LabPolicy
 from hardware_mcp.model.protocol import Via
 from hardware_mcp.onboarding import cases, generic
 from hardware_mcp.onboarding.unit import Unit
 from hardware_mcp.sim import twin
 from hardware_mcp.sim.loading import SOURCE, make_simulator, why_derived
 from hardware_mcp.sim.simulator import Simulator
+from hardware_mcp.sim.world import reaches_of
 
 SERIAL = "SIM001"
 CASE_LIMIT_S = 120
@@ -30,6 +31,9 @@ Check = Callable[[Unit], Awaitable[list[str]]]
 
 
 class Service(Protocol):
+    @property
+    def policy(self) -> LabPolicy: ...
+
     def identify(self, credentials: Credentials, /) -> Caller: ...
 
     async def call(self, caller: Caller, name: str, params: Json, /) -> Json: ...
@@ -48,23 +52,27 @@ async def run(name: str | Path, lab: Path | None, wiring: Wiring) -> Json:
     report: Json = {"type": str(name), "passed": False, "derived": False, "note": None}
     try:
         kind = catalog.load_type(name, lab)
-        own = cases.load(kind.source)
+        file = cases.load(kind.source)
     except catalog.InvalidLab as error:
         return report | {"cases": [_verdict("It loads", [str(each) for each in error.mistakes])]}
-    report["type"] = kind.name
+    report["type"], own = kind.name, file.cases
     if reason := why_derived(kind):
         note = f"Tested on a twin derived from its capabilities, since {reason}. Its driver did not run."
         if (kind.source / SOURCE).is_file():
             note, own = f"{note} Nor did its own cases.", []
         report |= {"derived": True, "note": note}
     checks: list[tuple[str, Check]] = [(title, partial(each, kind)) for title, each in generic.CHECKS.items()]
-    checks += [(case.name, partial(_steps, case)) for case in own]
+    checks += [(case.name, partial(_steps, case)) for case in own if not case.labware]
     turns = asyncio.Semaphore(_AT_ONCE)
     try:
-        async with open_units(kind, len(checks), wiring) as units:
+        async with open_units(kind, len(checks), wiring, file) as units:
             verdicts = await asyncio.gather(
                 *(_judge(*check, unit, turns) for check, unit in zip(checks, units, strict=True))
             )
+        # Labware on the books changes what every unit in the lab may do, so such a case has a lab to itself.
+        for case in (each for each in own if each.labware):
+            async with open_units(kind, 1, wiring, file) as (unit,):
+                verdicts.append(await _judge(case.name, partial(_steps, case), unit, turns))
     except Refused as error:
         verdicts = [_verdict("It opens", [f"{error.message} {error.hint}"])]
     verdicts = [_verdict("It loads", []), *verdicts]
@@ -86,6 +94,8 @@ async def _judge(name: str, check: Check, unit: Unit, turns: asyncio.Semaphore) 
 
 
 async def _steps(case: cases.Case, unit: Unit) -> list[str]:
+    for labware in case.labware:
+        await unit.load(labware)
     for number, step in enumerate(case.steps, 1):
         if problems := await unit.check(step):
             return [f"step {number} ({step.verbs[0]}): {each}" for each in problems]
@@ -93,14 +103,16 @@ async def _steps(case: cases.Case, unit: Unit) -> list[str]:
 
 
 @asynccontextmanager
-async def open_units(kind: HardwareType, count: int, wiring: Wiring) -> AsyncIterator[list[Unit]]:
+async def open_units(
+    kind: HardwareType, count: int, wiring: Wiring, file: cases.CasesFile | None = None
+) -> AsyncIterator[list[Unit]]:
     """Fresh units of a type, opened, each with a simulator of its own in this process."""
     async with AsyncExitStack() as stack:
         root = Path(stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True))).resolve()
         skipped = shutil.ignore_patterns("references", ".*", "__pycache__")
         folder = shutil.copytree(kind.source, root / layout.TYPES / kind.name, ignore=skipped)
         settings = {"simulation": {"speed": twin.SPEED}, "artifacts": {"folders": [layout.TYPES]}}
-        _write(root / layout.SETTINGS, settings)
+        _write(root / layout.SETTINGS, settings | {"storage": file.storage if file else {}})
         names = [f"unit-{number}" for number in range(1, count + 1)]
         simulators: dict[str, Simulator] = {}
         for name in names:
@@ -112,9 +124,13 @@ async def open_units(kind: HardwareType, count: int, wiring: Wiring) -> AsyncIte
             home = root / layout.INSTANCES / name
             _write(home / "instance.md", {"type": kind.name, "serial": SERIAL}, "---\n{}\n---\n")
             _write(home / "connection.yaml", connection)
+            if file and file.relations:
+                _write(home / "relations.yaml", file.relations)
 
         token = await asyncio.to_thread(wiring.initialise, root)
         service = await stack.enter_async_context(wiring.open_service(root))
+        for simulator in simulators.values():
+            simulator.world.reaches = reaches_of(service.policy.devices.values())
         ways: tuple[Via, ...] = ("sdk", "cli", "mcp")
         way = next((each for each in ways if each in kind.files.protocol.bindings), ways[0])
         ask = partial(service.call, service.identify(Credentials(way, local=True, token=token)))

@@ -9,6 +9,7 @@ from typing import Any
 from hardware_mcp.model.errors import Json, Refused, quoted
 from hardware_mcp.onboarding.cases import Expect, Step
 from hardware_mcp.sim.simulator import Simulator
+from hardware_mcp.sim.world import World
 
 Ask = Callable[[str, Json], Awaitable[Json]]
 WAIT_S = 20
@@ -37,16 +38,29 @@ class Unit:
             record = await self.ask("wait", {"action_id": action_id})
         return record
 
+    async def load(self, labware: Json) -> None:
+        """Put it on the books and into the world. A slot without a `/` is the unit's own."""
+        if (slot := labware.get("slot")) and "/" not in slot:
+            labware = labware | {"slot": f"{self.name}/{slot}"}
+        if error := (await self.ask_as_operator("inventory_add", labware)).get("error"):
+            raise Refused(error["code"], f"{error['message']} {error['hint']}", hint="")
+        self.simulator.world.put(**labware)
+
     async def check(self, step: Step) -> list[str]:
         """Do the step, and give each way in which the outcome differs from what it expects."""
         self.simulator.received.clear()
+        self.simulator.world.accidents.clear()
         try:
             answer = await self._do(step)
         except Refused as error:
             return [f"{error.message} {error.hint}"]
         if answer.get("met") is False:
             return [f"{quoted(step.until)} did not come true"]
-        return [*_in_answer(step.expect, answer), *_in_simulator(step.expect, self.simulator)]
+        return [
+            *_in_answer(step.expect, answer),
+            *_in_simulator(step.expect, self.simulator),
+            *_in_world(step.expect, self.simulator.world),
+        ]
 
     async def _do(self, step: Step) -> Json:
         if step.set is not None:
@@ -93,6 +107,18 @@ def _in_simulator(expect: Expect, simulator: Simulator) -> Iterator[str]:
         if line.startswith(tuple(expect.not_received)):
             yield f"{quoted(line)} was received"
     yield from _differences("simulator's", expect.simulator, simulator.state)
+
+
+def _in_world(expect: Expect, world: World) -> Iterator[str]:
+    if [each.kind for each in world.accidents] != expect.accidents:
+        happened = [f"{each.kind}: {each.message}" for each in world.accidents]
+        yield f"the accidents are {happened}, not {expect.accidents}"
+    for barcode, wanted in expect.labware.items():
+        actual: Json = {}
+        if labware := world.labware.get(barcode):
+            actual = labware.to_json() | dict.fromkeys(labware.kind.wells(), 0)
+            actual |= {name: well["volume_ul"] for name, well in actual["wells"].items()}
+        yield from _differences(f"world's {barcode}", wanted, actual)
 
 
 def _differences(what: str, wanted: Mapping[str, Any], actual: Mapping[str, Any]) -> Iterator[str]:

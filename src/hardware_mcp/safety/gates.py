@@ -8,6 +8,8 @@ from hardware_mcp.model.capabilities import ActionSpec, Property
 from hardware_mcp.model.conditions import Condition
 from hardware_mcp.model.errors import Json, Refused, quoted
 from hardware_mcp.model.policy import Action, DevicePolicy, Interlock
+from hardware_mcp.safety import poses
+from hardware_mcp.safety.request import require_hard_limits
 
 Values = Mapping[str, Mapping[str, Any]]
 """Readings by device, then by property."""
@@ -25,11 +27,16 @@ class Gates:
     standing: tuple[tuple[str, Interlock], ...]
     """Each with the device that it belongs to."""
 
+    @property
+    def _follows_tool(self) -> bool:
+        return "frame" in self.args and poses.follows_tool(self.device, self.action, self.args)
+
     def inputs(self) -> dict[str, set[str]]:
         own = self.device.name
         return inputs_of(
             [(own, check.require.names) for check in self.action.preconditions]
             + [(own, guard.require.names) for guard in self.guards]
+            + [(own, poses.axes_of(self.action) if self._follows_tool else [])]
             + [(owner, interlock.names) for owner, interlock in self.standing]
         )
 
@@ -51,6 +58,8 @@ class Gates:
 
     def require_open(self, values: Values) -> None:
         own = self.device.name
+        if self._follows_tool:
+            require_hard_limits(self.device, self.action, self.args, dict(values.get(own, {})))
         for check in self.action.preconditions:
             if not check.require.holds(seen := seen_by(own, check.require, values, self.args)):
                 raise Refused(

@@ -1,12 +1,14 @@
 """Whether the books allow an action, and what it changes. Dispatch, dry runs and plans all ask here."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from decimal import Decimal
+from itertools import count, product
 from types import MappingProxyType
 from typing import Any
 
+from hardware_mcp.model.capabilities import ActionSpec
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
 from hardware_mcp.model.handling import Step
 from hardware_mcp.model.inventory import TIP, Books, Key, Labware, Stock, Tip, Well, key
@@ -15,6 +17,7 @@ from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.model.policy import Action, DevicePolicy, LabPolicy
 from hardware_mcp.safety.inventory_draft import Change, Draft, ul, unmet
 from hardware_mcp.safety.inventory_liquids import SLACK_UL, exact, portion, poured, split
+from hardware_mcp.safety.wells import rounds
 
 _NOTHING: Mapping[Any, Any] = MappingProxyType({})
 _HARMLESS = {"need", "unseal", "seal", "add", "use"}
@@ -30,22 +33,27 @@ def evaluate(
     *,
     held: Mapping[Key, str] = _NOTHING,
     result: Mapping[str, Any] = _NOTHING,
+    done: Collection[int] | None = None,
 ) -> Change:
-    """Raises Refused, and changes nothing itself. `result` has the actual amounts, once there are any."""
+    """Raises Refused, and changes nothing itself. `result` has the actual amounts, once there are any.
+
+    With `done`, only those of the change's steps count.
+    """
     steps = action.handling
     if not books.kept and all(step.do in _HARMLESS for step in steps):
         steps = [step for step in steps if step.do == "use"]
     handling = _Handling(books, lab, held, device)
-    for declared in steps:
-        step = declared.model_copy(update=_bound(declared, args, result))
+    each_well = action.spec.each_well if isinstance(action.spec, ActionSpec) else []
+    numbers = count()
+    for given, declared in product(rounds(each_well, args), steps):
+        step = declared.model_copy(update=_bound(declared, given, result))
         left_out = (declared.at and step.at is None and step.do != "take_tip") or (
             declared.to and step.to is None
         )
-        if (
-            not left_out
-            and (declared.when is None or step.when)
-            and (told := getattr(handling, step.do)(step))
-        ):
+        if left_out or (declared.when is not None and not step.when):
+            continue
+        untold = step.do == "use" or (step.do == "need" and step.empty)
+        if (done is None or untold or next(numbers) in done) and (told := getattr(handling, step.do)(step)):
             handling.change.steps.append({"do": step.do, **told})
     return handling.change
 

@@ -8,6 +8,7 @@ from hardware_mcp.model.policy import Action, DevicePolicy
 from hardware_mcp.model.safety import Limit
 from hardware_mcp.model.secrets import holds_token
 from hardware_mcp.model.values import convert
+from hardware_mcp.safety import poses
 
 
 def find_action(device: DevicePolicy, name: str, *, is_set: bool) -> Action:
@@ -48,8 +49,11 @@ def convert_args(action: Action, given: Mapping[str, Any]) -> Json:
     return args
 
 
-def require_hard_limits(device: DevicePolicy, action: Action, args: Json) -> None:
-    for breach in _breaches(device.hard_limits, "hard", action, args):
+def require_hard_limits(
+    device: DevicePolicy, action: Action, args: Json, readings: Json | None = None
+) -> None:
+    """A pose that moves with the tool is judged only once there are `readings`."""
+    for breach in _judged(device, "hard", action, args, readings):
         raise Refused(
             "limit_exceeded",
             breach,
@@ -60,7 +64,21 @@ def require_hard_limits(device: DevicePolicy, action: Action, args: Json) -> Non
 def approval_reasons(device: DevicePolicy, action: Action, args: Json) -> list[str]:
     """Why a person must approve it. Empty if nobody need."""
     always = [f"{action.name} always needs an operator."] if action.spec.require_operator else []
-    return always + list(_breaches(device.soft_limits, "soft", action, args))
+    limited = any(action.limit_key(axis) in device.soft_limits for axis in poses.axes_of(action))
+    if limited and poses.follows_tool(device, action, args):
+        always.append("Its frame moves with the tool, so it may end outside a soft limit.")
+    return always + list(_judged(device, "soft", action, args, None))
+
+
+def _judged(
+    device: DevicePolicy, kind: str, action: Action, args: Json, readings: Json | None
+) -> Iterator[str]:
+    limits, axes = device.hard_limits if kind == "hard" else device.soft_limits, poses.axes_of(action)
+    yield from _breaches(limits, kind, action, {name: args[name] for name in args if name not in axes})
+    if axes and (readings is not None or not poses.follows_tool(device, action, args)):
+        pose = poses.args_in_base(device, action, args, readings or {})
+        for breach in _breaches(limits, kind, action, {axis: pose[axis] for axis in axes}):
+            yield f"In the frame base, {breach}"
 
 
 def _breaches(limits: Mapping[str, Limit], kind: str, action: Action, args: Json) -> Iterator[str]:

@@ -9,6 +9,8 @@ from hardware_mcp.driver.interface import Driver, Reporter, Setup
 from hardware_mcp.kernel.tasks import within
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.policy import DevicePolicy, LabPolicy
+from hardware_mcp.safety.poses import slots_in_base
+from hardware_mcp.server.person import Person
 from hardware_mcp.sim import host
 from hardware_mcp.sim.twin import Twin, start_twin
 
@@ -17,9 +19,9 @@ _log = logging.getLogger(__name__)
 
 
 class DriverSource:
-    def __init__(self, lab: LabPolicy, device: DevicePolicy, as_twin: bool) -> None:
+    def __init__(self, person: Person, lab: LabPolicy, device: DevicePolicy, twin_of: str | None) -> None:
         self.clock = Clock(lab.settings.simulation.speed if device.simulated else 1)
-        self._lab, self._device, self._as_twin = lab, device, as_twin
+        self._person, self._lab, self._device, self._twin_of = person, lab, device, twin_of
         self._twin: Twin | None = None
 
     @property
@@ -28,9 +30,11 @@ class DriverSource:
 
     @contextlib.asynccontextmanager
     async def session(self, report: Reporter) -> AsyncIterator[Driver]:
-        device, connection = self._device, None if self._as_twin else self._device.connection
+        device, connection = self._device, None if self._twin_of else self._device.connection
         if connection and connection.simulated is True:
             connection = await host.connection_for(self._lab, device)
+            if connection:
+                await self._person.set_up()
         endpoint = connection.endpoint() if connection else None
         with claim(endpoint) if endpoint else contextlib.nullcontext():
             if connection:
@@ -42,11 +46,12 @@ class DriverSource:
                     self._lab.root,
                     self.clock,
                     report,
-                    device.relations.plain(),
+                    slots_in_base(device.relations).plain(),
                 )
                 driver: Driver = device.type.driver.create(setup)
             else:
-                self._twin = self._twin or await start_twin(device, self._lab.root)
+                world = self._person.rehearsal(self._twin_of) if self._twin_of else None
+                self._twin = self._twin or await start_twin(device, self._lab.root, world)
                 driver, self.clock = self._twin.driver(report), self._twin.clock
             try:
                 await within(_OPEN_S + device.connection.startup_ms / 1000, driver.open())

@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from functools import partial
 from pathlib import Path
 
 import filelock
@@ -32,6 +33,7 @@ from hardware_mcp.server.operations import (
     looking,
     oversight,
 )
+from hardware_mcp.server.person import Person
 from hardware_mcp.server.service import Service
 from hardware_mcp.server.sources import DriverSource
 from hardware_mcp.sim import host
@@ -93,7 +95,7 @@ def apply_offline(root: Path, token: str | None, digest: str | None = None) -> J
 
 @asynccontextmanager
 async def open_service(
-    root: Path, clock: Clock | None = None, sources: Sources = DriverSource
+    root: Path, clock: Clock | None = None, sources: Sources | None = None
 ) -> AsyncIterator[Service]:
     clock, closing = clock or Clock(), asyncio.Event()
     tokens = Tokens.load(root)
@@ -108,7 +110,9 @@ async def open_service(
         journal.note(journal.event("daemon_started", pid=os.getpid(), digest=policy.digest))
         stack.callback(lambda: journal.note(journal.event("daemon_stopped")))
         stack.push_async_callback(host.stop, root)
-        kernel = Kernel(policy, journal, clock, sources, vouch)
+        person = Person(lambda: kernel.policy, lambda agent: kernel.inventory.ledger(agent).books)
+        kernel: Kernel = Kernel(policy, journal, clock, sources or partial(DriverSource, person), vouch)
+        kernel.inventory.after_edit = person.follow
         lessons = Experience(kernel)
         stack.push_async_callback(lessons.close)
         stack.push_async_callback(kernel.close)

@@ -39,6 +39,7 @@ class _Bench:
         self._served: dict[str, _Served] = {}
         self._broken: dict[str, Refused] = {}
         self._world = World(Clock())
+        self._is_set_up = False
 
     async def serves(self, policy: str) -> bool:
         return policy == self._policy
@@ -82,6 +83,12 @@ class _Bench:
 
     async def world(self) -> Json:
         return self._world.to_json()
+
+    async def is_set_up(self) -> bool:
+        return self._is_set_up
+
+    async def set_up(self, reaches: Json) -> None:
+        self._world.reaches, self._is_set_up = reaches, True
 
     async def arrange(self, **visit: Any) -> None:
         self._world.arrange(**visit)

@@ -8,9 +8,11 @@ from hardware_mcp.driver.interface import Driver, Reporter, Setup
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.policy import DevicePolicy
 from hardware_mcp.model.protocol import Connection
+from hardware_mcp.safety.poses import slots_in_base
 from hardware_mcp.sim.derived import DerivedSimulator
 from hardware_mcp.sim.loading import connection_to, make_simulator, why_derived
 from hardware_mcp.sim.simulator import Simulator
+from hardware_mcp.sim.world import World
 
 SPEED = 100
 
@@ -43,7 +45,7 @@ class Twin:
             self.lab,
             self.clock,
             report,
-            device.relations.plain(),
+            slots_in_base(device.relations).plain(),
         )
         driver: Driver = device.type.driver.create(setup)
         return driver
@@ -57,7 +59,7 @@ running: WeakSet[Twin] = WeakSet()
 """The twins of this process. The standard cases find here the derived ones that the kernel has started."""
 
 
-async def start_twin(policy: DevicePolicy, lab: Path) -> Twin:
+async def start_twin(policy: DevicePolicy, lab: Path, world: World | None = None) -> Twin:
     """Raises Refused if the type's simulator is broken."""
     clock = Clock(SPEED)
     if why_derived(policy.type):
@@ -65,7 +67,7 @@ async def start_twin(policy: DevicePolicy, lab: Path) -> Twin:
     else:
         folder = policy.type.files.folder
         simulator = make_simulator(
-            folder, policy.name, policy.card.serial, clock, policy.connection.simulator
+            folder, policy.name, policy.card.serial, clock, policy.connection.simulator, world
         )
         twin = Twin(policy, lab, simulator, connection_to(policy.type, await simulator.start()))
     running.add(twin)

@@ -12,6 +12,8 @@ from typing import Any
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json
 from hardware_mcp.model.labware import Kind, shipped_kinds
+from hardware_mcp.model.policy import DevicePolicy
+from hardware_mcp.safety.poses import slots_in_base
 from hardware_mcp.sim.labware import ROOM_C, TRACE_UL, Contents, Labware, Tip
 
 MAX_ACCIDENTS = 1000
@@ -33,9 +35,11 @@ class World:
         self.tips: dict[str, Tip] = {}
         """By the device that wears one."""
         self.stock: dict[str, int] = {}
-        """The consumables that a person has loaded, such as `peeler-01/tape`."""
+        """The consumables that a person has loaded, such as `peeler-01/tape`, by casefolded name."""
         self.reaches: dict[str, Mapping[str, Sequence[float]]] = {}
         """For each robot, where the slots are: x, y and z in its base frame."""
+        self.shut: set[str] = set()
+        """Slots that a robot cannot get at now, such as a tray that is in."""
         self.accidents: deque[Accident] = deque(maxlen=MAX_ACCIDENTS)
         self._clock, self._then = clock, clock.monotonic()
         self._heated: dict[str, float] = {}
@@ -98,7 +102,7 @@ class World:
         Each of `wells` has `well`, `substance`, `volume_ul` and `mass_mg`. Those named are emptied first.
         """
         self._pass_time()
-        if kind is not None:
+        if kind is not None and barcode not in self.labware:
             made = shipped_kinds()[kind] if isinstance(kind, str) else Kind(**kind)
             tips = set(made.wells() if made.form == "tip_rack" else ())
             self.labware[barcode] = Labware(barcode, made, tips=tips)
@@ -112,26 +116,26 @@ class World:
             well = labware.well(row.get("well"))
             well.liquids_ul, well.solids_mg = {}, {}
         for row in wells:
-            name = row.get("substance") or "unknown"
-            liquid, solid = ({name: row[key]} if row.get(key) else {} for key in ("volume_ul", "mass_mg"))
-            labware.well(row.get("well")).add(Contents(liquid, solid))
+            labware.well(row.get("well")).add(_contents([row]))
         return labware
 
     def arrange(
         self,
         put: Iterable[Json] = (),
         remove: Iterable[str] = (),
-        stock: Mapping[str, int] | None = None,
-        bare: Iterable[str] = (),
+        stock: Mapping[str, int | None] | None = None,
+        tips: Mapping[str, Json | None] | None = None,
     ) -> None:
-        """All that a person does in one visit. The devices in `bare` have their tips taken off."""
-        for barcode in remove:
-            self.labware.pop(barcode, None)
+        """All that a person does in one visit. None takes a count away, or a tip off."""
+        gone = {each.casefold() for each in remove}
+        self.labware = {name: each for name, each in self.labware.items() if name.casefold() not in gone}
         for each in put:
             self.put(**each)
-        self.stock |= stock or {}
-        for device in bare:
+        self.stock = {name: n for name, n in {**self.stock, **(stock or {})}.items() if n is not None}
+        for device, tip in (tips or {}).items():
             self.tips.pop(device, None)
+            if tip:
+                self.tips[device] = Tip(tip["capacity_ul"], _contents(tip["rows"]))
 
     def retime(self, clock: Clock) -> None:
         self._pass_time()
@@ -160,3 +164,24 @@ class World:
         seconds, self._then = now - self._then, now
         for each in self.labware.values():
             each.follow(self._heated.get((each.slot or "").casefold(), ROOM_C), seconds)
+
+
+def reaches_of(devices: Iterable[DevicePolicy]) -> Json:
+    """The slots stand where the robots were taught that they do."""
+    return {
+        device.name: {
+            slot: [reach.pose.x_mm, reach.pose.y_mm, reach.pose.z_mm]
+            for slot, reach in slots_in_base(device.relations).reaches.items()
+        }
+        for device in devices
+        if device.relations.reaches
+    }
+
+
+def _contents(rows: Iterable[Mapping[str, Any]]) -> Contents:
+    contents = Contents()
+    for row in rows:
+        name = row.get("substance") or "unknown"
+        liquid, solid = ({name: row[key]} if row.get(key) else {} for key in ("volume_ul", "mass_mg"))
+        contents.add(Contents(liquid, solid))
+    return contents

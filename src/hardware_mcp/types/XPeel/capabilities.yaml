@@ -30,6 +30,12 @@ properties:
     preconditions: *free
     side_effects: A wrong threshold makes every peel look failed, or every peel look done.
 
+slots:
+  nest: {accepts: [plate], description: "The conveyor, where it is extended."}
+
+consumables:
+  tape: {description: Peels left on the supply roll.}
+
 actions:
   peel:
     description: Take the seal off the plate on the conveyor. Fails if the sensor still sees a seal.
@@ -54,6 +60,9 @@ actions:
         optional: true
         description: Overrides the preset's time for the tape to stick.
     preconditions: *free
+    inventory:
+      - {do: unseal, at: nest, seal_type: args.seal_type}
+      - {do: use, consumable: tape}
     side_effects: The wells are open to the air afterwards. Uses up one length of tape.
     duration_ms: 20000
     timeout_ms: 90000

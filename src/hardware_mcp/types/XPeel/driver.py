@@ -41,6 +41,7 @@ CODES = {
 }
 WARNINGS = frozenset({"20", "21"})
 NOT_FROM_RESET = frozenset({"04", "05", "06", "08"})
+NOT_BEGUN = frozenset({"05", "06"})
 NOTICES = ("*poweron", "*manual", "*xpeel", "*setup")
 PANEL_S = 90
 """No `*ready` is known to follow `*setup`, so a notice holds for at most as long as the longest cycle."""
@@ -62,7 +63,9 @@ def raise_for(codes: Iterable[str]) -> None:
     if codes := sorted(codes):
         causes = "; ".join(f"{describe(code)[0]} ({code})" for code in codes)
         hint = " ".join(dict.fromkeys(describe(code)[1] for code in codes))
-        raise DeviceFault(f"The XPeel reports that {causes}.", hint=hint, device_codes=codes)
+        # A peel that got under way has used tape, and the sensor can be wrong about the seal.
+        partial = not NOT_BEGUN.issuperset(codes)
+        raise DeviceFault(f"The XPeel reports that {causes}.", hint=hint, device_codes=codes, partial=partial)
 
 
 class XPeel(Instrument):

@@ -124,3 +124,11 @@ cases:
         expect: {status: unknown, received: ["*xpeel:41"]}
       - invoke: peel
         expect: {status: refused, error: needs_attention, not_received: ["*xpeel"]}
+
+  - name: With an inventory, the preset must be that of the plate's seal
+    labware:
+      - {barcode: P1, kind: plate_96, slot: nest, seal: heat_seal_foil}
+    steps:
+      - {invoke: peel, expect: &refused {error: precondition_failed, not_received: ["*xpeel"]}}
+      - {invoke: peel, args: {seal_type: heat_seal_foil}, expect: {labware: {P1: {seal: null}}}}
+      - {invoke: peel, args: {seal_type: heat_seal_foil}, expect: *refused}

@@ -4,7 +4,7 @@ import asyncio
 import re
 from typing import Literal
 
-from hardware_mcp.sim import LineSimulator, fault
+from hardware_mcp.sim import Labware, LineSimulator, fault
 
 MOVES = ("*movein", "*moveout", "*moveup", "*movedown", "*movespool")
 SEALED_READING, BARE_READING = 720, 180
@@ -13,6 +13,7 @@ SEALED_READING, BARE_READING = 720, 180
 class XPeelSimulator(LineSimulator):
     plate: bool = True
     sealed: bool = True
+    """These two follow the world, if that has any labware."""
     needs_adhere_s: float = 2.5
     """The seal stays on if the tape is given less time than this."""
     peels: int = 0
@@ -68,6 +69,7 @@ class XPeelSimulator(LineSimulator):
             self.send(self._ready())
 
     def handle(self, line: str) -> str | None:
+        self._look()
         if self.moving:
             return "*error:09" if self.when_busy == "error" else None
         if line in (*MOVES, "*reset", "*restart", "*sealcheck") or re.fullmatch(r"\*xpeel:[1-9][1-4]", line):
@@ -88,6 +90,17 @@ class XPeelSimulator(LineSimulator):
         elif line != "*stat":
             self.codes = [*self.codes, 5][-3:]
         return self._ready()
+
+    def _look(self) -> Labware | None:
+        plate = self.world.at(f"{self.name}/nest")
+        if self.world.labware:
+            self.plate, self.sealed = plate is not None, bool(plate and plate.seal)
+        self.supply = self.world.stock.get(self._tape, self.supply)
+        return plate
+
+    @property
+    def _tape(self) -> str:
+        return f"{self.name}/tape".casefold()
 
     def _data(self, line: str) -> None:
         if self.queries_ack:
@@ -138,6 +151,7 @@ class XPeelSimulator(LineSimulator):
         self.send(self._ready())
 
     def _outcome(self, command: str, adhere_s: float) -> list[int]:
+        plate = self._look()
         if command == "*reset" and self.reset_keeps_codes:
             return self.codes
         if not adhere_s and command != "*sealcheck":
@@ -149,5 +163,12 @@ class XPeelSimulator(LineSimulator):
         if self.supply <= 0:
             return [7]
         self.peels, self.supply, self.takeup = self.peels + 1, self.supply - 1, max(0, self.takeup - 1)
-        self.sealed &= adhere_s < self.needs_adhere_s
+        if self._tape in self.world.stock:
+            self.world.stock[self._tape] = self.supply
+        if plate and plate.lid:
+            self.world.accident("closed", self.name, f"The tape met the lid of {plate.barcode}.")
+        elif adhere_s >= self.needs_adhere_s:
+            self.sealed = False
+            if plate:
+                plate.seal = None
         return [4] * self._sees_seal() + [20] * (self.supply < 30) + [21] * (self.takeup < 30)

@@ -1,0 +1,38 @@
+"""Several wells in one argument, such as `A1,B2` or `A1:H2`, and how those of two arguments pair up."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from hardware_mcp.model.errors import Json, Refused, quoted
+from hardware_mcp.model.labware import ROWS, position
+
+MAX_WELLS = 384
+
+
+def rounds(names: Sequence[str], args: Json) -> list[Json]:
+    """The arguments once for each well in those `names`. A single well goes with each of the others."""
+    wells = {name: _listed(name, args[name]) for name in names if name in args}
+    count = max(map(len, wells.values()), default=1)
+    if any(len(each) not in (1, count) for each in wells.values()):
+        counts = " and ".join(f"{len(each)} in {name}" for name, each in wells.items())
+        hint = "Give as many of each, or a single well in one."
+        raise Refused("invalid_argument", f"The wells do not pair up: {counts}.", hint=hint)
+    return [args | {name: each[index % len(each)] for name, each in wells.items()} for index in range(count)]
+
+
+def _listed(name: str, text: str) -> list[str]:
+    wells: list[str] = []
+    for item in re.split(r"[,;、]", unicodedata.normalize("NFKC", text)):
+        first, *rest = (position(each) for each in re.split(r"[:-]", item, maxsplit=1))
+        if not rest:
+            wells.append(item.strip())
+        elif first and (last := rest[0]) and first[0] <= last[0] and first[1] <= last[1]:
+            rows, columns = ROWS[first[0] : last[0] + 1], range(first[1], last[1] + 1)
+            wells += (f"{row}{column + 1}" for column in columns for row in rows)
+        else:
+            hint = "A block goes from its top left well to its bottom right one, such as A1:H2."
+            raise Refused("invalid_argument", f"{quoted(item)} in {name} is no block of wells.", hint=hint)
+        if len(wells) > MAX_WELLS:
+            raise Refused("invalid_argument", f"{name} has more than {MAX_WELLS} wells.", hint="Split it up.")
+    return wells

@@ -1,0 +1,113 @@
+"""The simulated person, who does in the simulators' world what an operator says was done at the bench.
+
+What actions enter in the books never comes this way: there, the world must get to the same place by itself.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from weakref import WeakKeyDictionary
+
+from hardware_mcp.model.clock import Clock
+from hardware_mcp.model.errors import Json
+from hardware_mcp.model.inventory import TIP, Books, Key, Labware, Well
+from hardware_mcp.model.policy import LabPolicy
+from hardware_mcp.sim import control, twin
+from hardware_mcp.sim.world import World, reaches_of
+
+_AT_ONCE = 10
+"""Pieces of labware in one message to the simulators."""
+
+
+class Person:
+    def __init__(self, lab: Callable[[], LabPolicy], books: Callable[[str | None], Books]) -> None:
+        """`books` gives the lab's, or those of an agent's twins."""
+        self._lab, self._books = lab, books
+        self._rehearsals: WeakKeyDictionary[Books, World] = WeakKeyDictionary()
+        self._turn = asyncio.Lock()
+
+    async def set_up(self) -> None:
+        """Fill a new world from the books. One that has outlived a daemon is left as it is."""
+        async with self._turn:
+            if not await self._ask("is_set_up"):
+                await self._arrange(_everything(self._books(None)))
+            await self._ask("set_up", reaches=reaches_of(self._lab().devices.values()))
+
+    async def follow(self, keys: Collection[Key]) -> None:
+        """Make these things so, as the books now have them."""
+        if any(each.connection.simulated is True for each in self._lab().devices.values()):
+            async with self._turn:
+                # A world that does not run yet gets all of it when it starts.
+                with suppress(control.NotRunning):
+                    if await self._ask("is_set_up"):
+                        await self._arrange(keys)
+
+    def rehearsal(self, agent: str) -> World:
+        """The world of an agent's twins, which lasts as long as their copy of the books."""
+        books, lab = self._books(agent), self._lab()
+        if books not in self._rehearsals:
+            self._rehearsals[books] = World(Clock(twin.SPEED))
+            for visit in _visits(books, lab, _everything(books)):
+                self._rehearsals[books].arrange(**visit)
+        self._rehearsals[books].reaches = reaches_of(lab.devices.values())
+        return self._rehearsals[books]
+
+    async def _arrange(self, keys: Collection[Key]) -> None:
+        for visit in list(_visits(self._books(None), self._lab(), keys)):
+            await self._ask("arrange", **visit)
+
+    async def _ask(self, operation: str, **params: object) -> object:
+        return await asyncio.to_thread(control.ask, self._lab().root, operation, **params)
+
+
+def _everything(books: Books) -> list[Key]:
+    return [
+        *(("labware", name) for name, _ in books.all("labware")),
+        *(("well", name) for name, _ in books.all("well")),
+        *(("tip", name) for name, _ in books.all("tip")),
+        *(("stock", name) for name, _ in books.all("stock")),
+    ]
+
+
+def _visits(books: Books, lab: LabPolicy, keys: Collection[Key]) -> Iterator[Json]:
+    """Arguments for `World.arrange`."""
+    put: dict[str, Json] = defaultdict(lambda: {"wells": []})
+    rest: Json = {"remove": [], "stock": {}, "tips": {}}
+    devices = {f"{name}/{TIP}".casefold(): name for name in lab.devices}
+    for section, name in keys:
+        record = books.get((section, name))
+        barcode, _, well = name.partition(":")
+        labware = books.get(("labware", barcode))
+        if section == "stock":
+            rest["stock"][name] = record and record.count
+        elif section == "tip" and name in devices:
+            kind = record and lab.kinds.get(record.kind)
+            rest["tips"][devices[name]] = kind and {
+                "capacity_ul": kind.capacity_ul,
+                "rows": _rows(record.load),
+            }
+        elif section == "labware" and labware is None:
+            rest["remove"].append(name)
+        elif section in ("labware", "well") and labware and labware.kind in lab.kinds:
+            put[labware.barcode]["kind"] = lab.kinds[labware.kind].model_dump()
+            if section == "well":
+                put[labware.barcode]["wells"] += ({"well": well, **row} for row in _rows(record or Well()))
+            else:
+                put[labware.barcode] |= _outside(labware, lab)
+    yield rest
+    pieces = [{"barcode": barcode, **each} for barcode, each in put.items()]
+    for start in range(0, len(pieces), _AT_ONCE):
+        yield {"put": pieces[start : start + _AT_ONCE]}
+
+
+def _outside(labware: Labware, lab: LabPolicy) -> Json:
+    kind = lab.kinds[labware.kind]
+    spots = kind.wells() if kind.form == "tip_rack" else []
+    tips = [well for index, well in enumerate(spots) if not labware.tips_taken >> index & 1]
+    return {"slot": labware.slot, "lid": labware.lid, "seal": labware.seal, "tips": tips}
+
+
+def _rows(well: Well) -> list[Json]:
+    rows = [{"substance": c.substance, "volume_ul": c.volume_ul, "mass_mg": c.mass_mg} for c in well.contents]
+    return rows or [{}]

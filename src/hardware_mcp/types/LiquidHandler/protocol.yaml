@@ -1,0 +1,2 @@
+driver: python
+python: {worker: true, extra: pylabrobot}

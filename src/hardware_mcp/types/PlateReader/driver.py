@@ -1,0 +1,176 @@
+"""A plate reader through PyLabRobot."""
+
+import asyncio
+import json
+import math
+import socket
+from collections.abc import Coroutine
+from pkgutil import resolve_name
+from typing import Any
+
+from pylabrobot import plate_reading
+from pylabrobot.plate_reading.backend import PlateReaderBackend
+
+from hardware_mcp.driver import DeviceFault, LinkError, OutcomeUnknown, Refused
+
+SETTINGS = ("backend", "options", "labware", "kind")
+PLATES = {
+    "plate_6": "cor_cos_6_wellplate_16800uL_Fb",
+    "plate_24": "cor_cos_24_wellplate_3470uL_Fb",
+    "plate_96": "cor_96_wellplate_360uL_Fb",
+    "plate_384": "biorad_384_wellplate_50uL_Vb",
+}
+"""The wells of these lie on the standard grids. A deep-well plate would hit the optics of most readers."""
+REPLY_S = 40
+Json = dict[str, Any]
+
+
+class SimulatorBackend(PlateReaderBackend):
+    """Speaks to simulation/simulator.py."""
+
+    def __init__(self, host: str, port: int) -> None:
+        self._socket = socket.create_connection((host, port), REPLY_S)
+        self._lines = self._socket.makefile("r", encoding="ascii")
+
+    def _ask(self, *words: object) -> Any:
+        try:
+            self._socket.sendall(" ".join(map(str, words)).encode() + b"\n")
+            verdict, data = json.loads(self._lines.readline())
+        except (OSError, ValueError):
+            raise LinkError(f"The simulator did not confirm {words[0]}.", lost=True) from None
+        if verdict != "ok":
+            raise RuntimeError(data)
+        return data
+
+    def _read(self, plate: Any, *words: object) -> list[Json]:
+        return [{"data": self._ask(*words, plate.num_items_y, plate.num_items_x)}]
+
+    async def setup(self) -> None:
+        """It is connected already."""
+
+    async def stop(self) -> None:
+        self._socket.close()
+
+    async def open(self) -> None:
+        self._ask("open")
+
+    async def close(self, plate: Any) -> None:
+        self._ask("close")
+
+    async def read_absorbance(self, plate: Any, wells: Any, wavelength: int) -> list[Json]:
+        return self._read(plate, "absorbance", wavelength)
+
+    async def read_fluorescence(
+        self,
+        plate: Any,
+        wells: Any,
+        excitation_wavelength: int,
+        emission_wavelength: int,
+        focal_height: float,
+    ) -> list[Json]:
+        return self._read(plate, "fluorescence", excitation_wavelength, emission_wavelength)
+
+    async def read_luminescence(self, plate: Any, wells: Any, focal_height: float) -> list[Json]:
+        raise NotImplementedError("The simulator reads no luminescence.")
+
+
+def _named(package: str, name: object, setting: str) -> Any:
+    try:
+        return resolve_name(f"pylabrobot.{package}.{name}")
+    except (AttributeError, ValueError):
+        raise ValueError(f"settings.{setting} is {name!r}, which is not in pylabrobot.{package}.") from None
+
+
+class PlateReader:
+    def __init__(self, setup: Any) -> None:
+        settings, where = setup.settings, setup.connection
+        if unknown := sorted(settings.keys() - set(SETTINGS)):
+            raise ValueError(f"There is no setting {unknown[0]}. Valid: {', '.join(SETTINGS)}.")
+        if where.simulated and "backend" not in settings:
+            backend = SimulatorBackend(where.host, where.port)
+        else:
+            backend = _named("plate_reading", settings.get("backend"), "backend")(
+                **settings.get("options", {})
+            )
+        self._plates = {
+            kind: _named("resources", name, "labware")
+            for kind, name in (PLATES | settings.get("labware", {})).items()
+        }
+        self._unbooked = {"kind": settings.get("kind", "plate_96"), "barcode": None}
+        self._reader: Any = plate_reading.PlateReader("reader", 0, 0, 0, backend)
+        self._loop = asyncio.new_event_loop()
+        self._tray_out = False
+
+    def close(self) -> None:
+        if self._reader.setup_finished:
+            self._loop.run_until_complete(self._reader.stop())
+
+    def get_tray_out(self) -> bool:
+        return self._tray_out
+
+    def get_backend(self) -> str:
+        return type(self._reader.backend).__name__
+
+    def do_open_tray(self, ctx: Any) -> None:
+        self._begin(ctx)
+        self._run("move the tray out", self._reader.open())
+        self._tray_out = True
+
+    def do_close_tray(self, ctx: Any) -> None:
+        self._draw_in(ctx, ctx.inventory["slots"]["tray"])
+
+    def do_read_absorbance(self, ctx: Any, wavelength_nm: int) -> Json:
+        return self._read(ctx, "read_absorbance", wavelength_nm)
+
+    def do_read_fluorescence(
+        self, ctx: Any, excitation_nm: int, emission_nm: int, focal_height_mm: float
+    ) -> Json:
+        return self._read(ctx, "read_fluorescence", excitation_nm, emission_nm, focal_height_mm)
+
+    def _read(self, ctx: Any, method: str, *settings: float) -> Json:
+        labware = ctx.inventory["slots"]["tray"] or self._unbooked
+        self._draw_in(ctx, labware)
+        ctx.checkpoint()
+        ctx.progress(message="Reading")
+        rows = self._run("read", getattr(self._reader, method)(*settings, use_new_return_type=True))[0][
+            "data"
+        ]
+        values = {}
+        for well in self._reader.get_plate().get_all_items():
+            value = rows[well.get_row()][well.get_column()]
+            values[well.get_identifier()] = value if value is not None and math.isfinite(value) else None
+        try:
+            self.do_open_tray(ctx)
+        except DeviceFault as fault:
+            # The reading is good, and must not be lost with the tray.
+            return {"labware": labware["barcode"], "values": values, "warnings": [str(fault)]}
+        return {"labware": labware["barcode"], "values": values}
+
+    def _draw_in(self, ctx: Any, labware: Json | None) -> None:
+        if labware and labware["kind"] not in self._plates:
+            hint = "If it fits, name its PyLabRobot definition under settings.labware in connection.yaml."
+            raise Refused("precondition_failed", f"The reader does not know a {labware['kind']}.", hint=hint)
+        for old in list(self._reader.children):
+            self._reader.unassign_child_resource(old)
+        if labware:
+            self._reader.assign_child_resource(self._plates[labware["kind"]]("plate"))
+        self._begin(ctx)
+        self._run("draw the tray in", self._reader.close())
+
+    def _begin(self, ctx: Any) -> None:
+        """PyLabRobot's setup moves most readers, so it waits for the first action."""
+        ctx.checkpoint()
+        self._tray_out = False
+        if not self._reader.setup_finished:
+            self._run("start", self._reader.setup())
+            ctx.checkpoint()
+
+    def _run(self, what: str, work: Coroutine[Any, Any, Any]) -> Any:
+        try:
+            return self._loop.run_until_complete(work)
+        except LinkError:
+            raise
+        except OSError as error:
+            raise OutcomeUnknown(f"The link failed as the reader tried to {what}: {error!r}"[:500]) from error
+        except Exception as error:
+            raise DeviceFault(f"The reader failed to {what}: {error!r}"[:500]) from error
