@@ -22,12 +22,17 @@ MAX_PENDING_PER_AGENT = 20
 @dataclass
 class Pending:
     job: Job
-    device: Device
+    device: Device | None
+    """None for an action on the lab itself."""
     shown: Json
     """What the person sees."""
     expires: float
     verdict: asyncio.Future[Refused | str]
     """The refusal, or who approved."""
+
+    @property
+    def device_name(self) -> str | None:
+        return self.device.name if self.device else None
 
 
 class Approvals:
@@ -35,7 +40,7 @@ class Approvals:
         self.pending: dict[str, Pending] = {}
         self._journal, self._records, self._clock = journal, records, clock
 
-    async def ask(self, device: Device, job: Job, action: Action, why: list[str], ttl_s: float) -> Pending:
+    def require_room(self, job: Job) -> None:
         if (
             sum(each.job.caller.name == job.caller.name for each in self.pending.values())
             >= MAX_PENDING_PER_AGENT
@@ -45,6 +50,9 @@ class Approvals:
                 f"{job.caller.name} already has {MAX_PENDING_PER_AGENT} requests that wait for a person.",
                 hint="Wait for those, or cancel some.",
             )
+
+    async def ask(self, device: Device, job: Job, action: Action, why: list[str], ttl_s: float) -> Pending:
+        self.require_room(job)
         limits = {name: device.policy.hard_limits.get(action.limit_key(name)) for name in job.args}
         shown = {
             **{key: job.record[key] for key in ("action_id", "device", "action", "args", "agent", "reason")},
@@ -65,7 +73,7 @@ class Approvals:
             self._decide(pending, error)
         return pending
 
-    def restore(self, device: Device, job: Job, shown: Json, ttl_s: float) -> Pending:
+    def restore(self, device: Device | None, job: Job, shown: Json, ttl_s: float) -> Pending:
         left_s = (datetime.fromisoformat(shown["expires_at"]) - self._clock.now()).total_seconds() + 1
         expires = self._clock.monotonic() + min(left_s, ttl_s)
         pending = Pending(job, device, shown, expires, asyncio.get_running_loop().create_future())
@@ -74,7 +82,7 @@ class Approvals:
 
     async def approve(self, caller: Caller, action_id: str) -> None:
         pending = self._take(action_id)
-        event = self._journal.event("approval_granted", pending.device.name, caller.name, id=action_id)
+        event = self._journal.event("approval_granted", pending.device_name, caller.name, id=action_id)
         # It is no longer pending, so a stop in this moment finds it through the checks at dispatch.
         verdict: Refused | str = caller.name
         try:
@@ -88,7 +96,7 @@ class Approvals:
     async def deny(self, caller: Caller, action_id: str, reason: str | None) -> None:
         pending, reason = self._take(action_id), scrub(reason)
         event = self._journal.event(
-            "approval_denied", pending.device.name, caller.name, id=action_id, reason=reason
+            "approval_denied", pending.device_name, caller.name, id=action_id, reason=reason
         )
         self._journal.note(event)
         message = f"{caller.name} denied it" + (f": {reason}" if reason else ".")

@@ -17,7 +17,7 @@ class Unattended(NamedTuple):
 
 
 def unattended(kernel: Kernel) -> list[Unattended]:
-    matters = [(device, matter) for device in kernel.devices for matter in _of_device(kernel, device)]
+    matters = [(device.name, matter) for device in kernel.devices for matter in _of_device(kernel, device)]
     for action_id, pending in kernel.approvals.pending.items():
         shown = pending.shown
         message = (
@@ -25,10 +25,8 @@ def unattended(kernel: Kernel) -> list[Unattended]:
             f"{' '.join(shown['why'])} Reason given: {shown['reason'] or 'none'}. "
             f"It {'can' if shown['reversible'] else 'cannot'} be undone. Approve or deny {action_id!r}."
         )
-        matters.append((pending.device, ("approval", str(pending.job.number), message)))
-    return [
-        Unattended(f"{kind}/{d.name}/{key}", kind, d.name, message) for d, (kind, key, message) in matters
-    ]
+        matters.append((shown["device"], ("approval", str(pending.job.number), message)))
+    return [Unattended(f"{kind}/{name}/{key}", kind, name, message) for name, (kind, key, message) in matters]
 
 
 def _of_device(kernel: Kernel, device: Device) -> Iterator[tuple[str, str, str]]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -17,6 +17,22 @@ UNSETTLED = ("awaiting_approval", "running", "unknown")
 
 
 @dataclass(frozen=True)
+class RunStep:
+    """Makes a command a step of a run. Its caller is then the run, which holds leases under its own name."""
+
+    run_id: str
+    number: int
+    agent: str
+    """Who started the run."""
+    admit: Callable[[], None]
+    """Raises `Refused` while the run is held. It is asked up to the moment of sending."""
+    approved_by: str | None = None
+    approved: Sequence[str] = ()
+    """The reasons for an approval that the operator was shown, under the device's policy `policy_hash`."""
+    policy_hash: str | None = None
+
+
+@dataclass(frozen=True)
 class Command:
     """What a caller asked for, as it was given."""
 
@@ -27,6 +43,7 @@ class Command:
     is_set: bool = False
     reason: str | None = None
     dry_run: bool = False
+    run: RunStep | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +61,7 @@ class Job:
     record: Json
     action: Action | None = None
     """None until the request has been understood, or if the policy no longer has it."""
+    run: RunStep | None = None
     files: Files | None = None
     inventory: Json = field(default_factory=dict)
     """What its driver is told of the labware."""
@@ -90,11 +108,11 @@ def new_record(command: Command, caller: Caller, now: str) -> Json:
         "device": scrub(command.device),
         "action": scrub(command.name),
         "args": plain(command.args, room=20),
-        "agent": caller.name,
+        "agent": command.run.agent if command.run else caller.name,
         "via": caller.via,
         "reason": scrub(command.reason),
-        "run_id": None,
-        "step": None,
+        "run_id": command.run and command.run.run_id,
+        "step": command.run and command.run.number,
         "simulated": False,
         "status": "running",
         "confirmed_by": None,

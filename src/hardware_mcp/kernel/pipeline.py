@@ -13,7 +13,7 @@ from hardware_mcp.kernel.device import Device
 from hardware_mcp.kernel.devices import Devices, values_of
 from hardware_mcp.kernel.execution import execute
 from hardware_mcp.kernel.inventory import Inventory
-from hardware_mcp.kernel.job import Command, Job, Outcome, new_record
+from hardware_mcp.kernel.job import Command, Job, Outcome, RunStep, new_record
 from hardware_mcp.kernel.leases import Leases
 from hardware_mcp.kernel.records import Records, until_set
 from hardware_mcp.kernel.tasks import Tasks
@@ -48,7 +48,7 @@ class Pipeline:
 
     async def submit(self, caller: Caller, command: Command, wait_s: float | None) -> Json:
         """Gives the record when the action ends, when it needs a person, or after `wait_s`."""
-        command, bad_file = await self._with_files(caller, command)
+        command, bad_file = await self.with_files(caller, command)
         # A request that is still being judged has not used its id up yet.
         while (earlier := self.records.live.get(command.action_id)) and not earlier.judged.is_set():
             await earlier.judged.wait()
@@ -72,12 +72,27 @@ class Pipeline:
         await until_set(job.answered, wait_s)
         return job.snapshot()
 
-    def resume(self, pending: Pending, action: Action) -> None:
+    async def obstacle(self, caller: Caller, command: Command) -> Refused | None:
+        """What in the devices' state would refuse the command now. Unlike a dry run, it leaves no record."""
+        job = Job(0, caller, new_record(command, caller, self.clock.stamp()))
+        device, refusal = self._understand(job, command)
+        if refusal or device is None or job.action is None:
+            return refusal
+        try:
+            gates = gates_for(device.policy, job.action, job.args, self.devices.standing_on(device))
+            device.require_usable()
+            self.require_free(device, gates)
+            await self._require_open(device, job, gates)
+        except Refused as obstacle:
+            return obstacle
+        return None
+
+    def resume(self, pending: Pending, device: Device, action: Action) -> None:
         """Go on waiting for an approval that was asked for before a restart."""
         self.records.live[pending.job.action_id] = pending.job
-        self.tasks.start(self._see_through(pending.device, pending.job, action, False, pending))
+        self.tasks.start(self._see_through(device, pending.job, action, False, pending))
 
-    async def _with_files(self, caller: Caller, command: Command) -> tuple[Command, Refused | None]:
+    async def with_files(self, caller: Caller, command: Command) -> tuple[Command, Refused | None]:
         """With each `file` argument as an artifact's id, which binds all that follows to those bytes."""
         args, names = dict(command.args), []
         with suppress(Refused):  # `_understand` refuses the same.
@@ -97,7 +112,7 @@ class Pipeline:
         return replace(command, args=args), None
 
     def _understand(self, job: Job, command: Command) -> tuple[Device | None, Refused | None]:
-        device = None
+        device, job.run = None, command.run
         try:
             device = self.devices.find(job.caller.name, command.device)
             job.record |= {
@@ -125,7 +140,9 @@ class Pipeline:
                 await self._require_open(device, job, gates)
                 outcome = Outcome("accepted", result={"needs_approval": why} if why else {})
             else:
-                if why and device.twin_of is None:
+                if why and device.twin_of is None and job.run:
+                    job.record["approved_by"] = _approver(job.run, why, device)
+                elif why and device.twin_of is None:
                     pending = pending or await self._ask(device, job, gates, why)
                     await self._await_verdict(pending)
                     self._admit(device, job, gates)
@@ -160,6 +177,8 @@ class Pipeline:
         self.leases.require_access(job.caller, device)
         if job.interruption and (cause := job.interruption.error):
             raise Refused(cause.code, f"{cause.message} Nothing was sent.", hint=cause.hint)
+        if job.run:
+            job.run.admit()
 
     async def _ask(self, device: Device, job: Job, gates: Gates, why: list[str]) -> Pending:
         # Nobody should be called to approve what would be refused anyway. A busy device may yet get there.
@@ -238,6 +257,16 @@ class Pipeline:
                 raise
             job.record["readings"] = {}
         gates.require_open({**values, own: values_of(job.record["readings"])})
+
+
+def _approver(step: RunStep, why: list[str], device: Device) -> str:
+    if step.approved_by and set(why) <= set(step.approved) and step.policy_hash == device.policy.digest:
+        return step.approved_by
+    raise Refused(
+        "not_permitted",
+        f"The run's approval does not cover this under the policy in force: {' '.join(why)}",
+        hint="Replace the remaining steps, so that an operator approves them.",
+    )
 
 
 def _after_own_failure(job: Job, error: Exception) -> Outcome:

@@ -49,9 +49,11 @@ class Records:
 
     def require_repeat(self, first: Json, again: Json, understood: bool) -> None:
         """Refuse unless `again` repeats `first`, and soon enough not to be mistaken for new work."""
-        same = understood and all(first[key] == again[key] for key in ("device", "action", "args"))
-        recent = first["status"] in UNSETTLED or (
-            self._clock.now() - datetime.fromisoformat(first["finished_at"]) <= REPLAY_WINDOW
+        same = understood and all(first[key] == again[key] for key in ("device", "action", "args", "run_id"))
+        recent = (
+            first["status"] in UNSETTLED
+            or first["run_id"] is not None
+            or (self._clock.now() - datetime.fromisoformat(first["finished_at"]) <= REPLAY_WINDOW)
         )
         if not (same and recent and same_agent(first["agent"], again["agent"])):
             raise Refused(

@@ -35,7 +35,7 @@ async def recover(pipeline: Pipeline, only: Device | None = None) -> None:
         if found and job.action and (fact := asked.get(job.action_id)):
             job.caller = Caller.from_json(fact["caller"])
             ttl_s = pipeline.devices.policy.settings.access.approval_ttl_s
-            pipeline.resume(pipeline.approvals.restore(found, job, fact["shown"], ttl_s), job.action)
+            pipeline.resume(pipeline.approvals.restore(found, job, fact["shown"], ttl_s), found, job.action)
         else:
             refusal = Refused("unavailable", "The daemon ended before it was sent.", hint="Ask again.")
             endings.append(records.finish(job, found, Outcome("refused", refusal), forget(job)))

@@ -51,12 +51,20 @@ class Simulation(Section):
     """How fast simulated time runs. Above 1 only in a lab with no real device."""
 
 
+class Runs(Section):
+    max_outage_s: float = Field(default=60, ge=0)
+    """After the daemon has been away for longer, a run stays paused until somebody resumes it."""
+    stall_s: float = Field(default=60, gt=0)
+    """A run that has been kept from a step for this long is announced as stalled."""
+
+
 class LabFile(File):
     name: str | None = None
     access: Access = Field(default_factory=Access)
     http: Http = Field(default_factory=Http)
     notifications: Notifications = Field(default_factory=Notifications)
     artifacts: Artifacts = Field(default_factory=Artifacts)
+    runs: Runs = Field(default_factory=Runs)
     simulation: Simulation = Field(default_factory=Simulation)
     storage: dict[SlotName, Storage] = {}
     labware: dict[Name, Kind] = {}

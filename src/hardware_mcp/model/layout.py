@@ -7,6 +7,8 @@ INSTANCES = "HardwareInstance"
 SETTINGS = "lab.yaml"
 STATE = ".hwmcp"
 TWIN_SUFFIX = "@sim"
+LAB = "lab"
+"""The name on which work that belongs to no instrument is invoked."""
 
 
 def state_dir(lab: Path) -> Path:
