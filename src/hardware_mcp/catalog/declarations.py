@@ -86,6 +86,8 @@ def _check_effects(
             yield from check_value(name, names.properties[name], value, place, hard.get(name))
         elif value not in args:
             yield from names.unknown(value, f"an argument of {write.name}", args, place)
+        elif (args[value].type, names.properties[name].type) == ("file", "string"):
+            continue  # The property takes the file's id.
         elif not alike(args[value], names.properties[name]):
             yield place.mistake("invalid_value", f"{value} and {name} differ in type or unit.")
 
