@@ -32,6 +32,7 @@ async def test_every_listed_resource_can_be_read(served, revision):
     client = await served.mcp(revision)
     uris = [each["uri"] for each in (await client.rpc("resources/list"))["result"]["resources"]]
     templates = (await client.rpc("resources/templates/list"))["result"]["resourceTemplates"]
+    assert templates.pop()["uriTemplate"] == "mhs://{device}/frames/{frame_id}"
     assert uris == ["mhs://devices", *(each["uriTemplate"].format(device="doser-01") for each in templates)]
     devices, capabilities, state, experience = [await client.resource(uri) for uri in uris]
     described = await client.tool("describe", device="doser-01")
