@@ -202,6 +202,8 @@ class Pipeline:
     async def _dispatch(self, device: Device, job: Job, gates: Gates) -> Outcome:
         job.files = files.Files(self.artifacts, job.record)
         await job.files.verify(gates.action)
+        # While it waited, another device may have gained a standing interlock that names this one.
+        gates = gates_for(gates.device, gates.action, gates.args, self.devices.standing_on(device))
         with self._locks(device, job, gates):
             await self._require_open(device, job, gates)
             driver = await device.connection.ready()

@@ -17,6 +17,7 @@ from hardware_mcp.model.secrets import scrub
 from hardware_mcp.safety.gates import agrees, gates_for, inputs_of, seen_by
 
 _LONGEST_PROOF_S = 5.0
+_HALTS = ("halt", "stop_report", "interlock_tripped")
 
 
 class Unknowns:
@@ -62,13 +63,22 @@ class Unknowns:
             async with asyncio.timeout(usual_s + device.policy.type.link_timeout_s):
                 await poll(device.clock, read, holds, stable_s)
             # A halt can make a proof such as "it is at rest" true.
-            if device.halting is not halting:
+            if device.halting is not halting or (proof and await self._halted_since(device, job)):
                 job.record["halted"] = True
                 return None
             job.record["readings"] = device.connection.last_known(inputs.get(own, ()))
             confirmed_by = "readback" if action.is_set else "signal"
             return Outcome("succeeded", confirmed_by=confirmed_by, result={"settled_by": "proof"})
         return None
+
+    async def _halted_since(self, device: Device, job: Job) -> bool:
+        """Whether the journal has a halt after its dispatch, perhaps by an earlier daemon."""
+        await self._journal.settled()
+        read = self._journal.read
+        return device.policy.type.remote_stop and any(
+            list(read.events(after=dispatch.seq, device=device.name, kinds=_HALTS, limit=1))
+            for dispatch in list(read.events(number=job.number, kinds=["action_dispatched"]))
+        )
 
     async def reconcile(self, device: Device) -> None:
         for job in list(device.unknown.values()):
