@@ -91,7 +91,7 @@ actions:
       - {require: homed, hint: Invoke home first.}
     side_effects: Lights the sample for about 30 frames.
     duration_ms: 6000
-    timeout_ms: 600000
+    timeout_ms: 1800000
 
   acquire_image:
     description: Take one frame and keep it as OME-TIFF. The tool view shows the frame_id that it gives.
@@ -99,7 +99,7 @@ actions:
       - {require: settled, hint: A move did not finish. Repeat it first.}
     side_effects: Lights the sample for one exposure.
     duration_ms: 200
-    timeout_ms: 60000
+    timeout_ms: 300000
 
   run_laser_exposure:
     description: Light the present field with one laser line.

@@ -208,8 +208,9 @@ class Microscope:
         return float(self.core.getExposure())
 
     def get_enclosure_closed(self) -> bool | None:
-        switch = self.settings["enclosure"]
-        return switch and self.core.getProperty(switch["device"], switch["property"]) == str(switch["closed"])
+        if not (switch := self.settings["enclosure"]):
+            return None
+        return str(self.core.getProperty(switch["device"], switch["property"])) == str(switch["closed"])
 
     def get_laser_on(self) -> bool:
         return any(self.core.getShutterOpen(each) for each in self.shutters)

@@ -54,11 +54,14 @@ def draw(scene: dict[str, Any]) -> Any:
 
         def profiles(cells: Any, centre_um: float) -> Any:
             at = (cells * BEAD_SPACING_UM - centre_um) / pixel_um + SIDE / 2
+            away = (np.arange(SIDE, dtype=np.float32) - at[:, None].astype(np.float32)) / blur
             # Cut off, since arithmetic on the tiniest floats is slow.
-            return np.exp(-0.5 * np.minimum(((np.arange(SIDE) - at[:, None]) / blur) ** 2, 40))
+            return np.exp(-0.5 * np.minimum(away * away, 40))
 
         peaks = 400 * BRIGHTNESS[scene["channel"]] * (0.2 + glow**3) * (sharp / blur) ** 2
-        light += (profiles(row + dy, scene["y_um"]).T * peaks) @ profiles(column + dx, scene["x_um"])
+        light += (profiles(row + dy, scene["y_um"]).T * peaks.astype(np.float32)) @ profiles(
+            column + dx, scene["x_um"]
+        )
     photons = light * scene["exposure_ms"]
     noise = np.random.default_rng(scene["frames"]).standard_normal(photons.shape, np.float32)
     return np.clip(100 + photons + noise * np.sqrt(photons + 4), 0, 65535)
@@ -139,8 +142,8 @@ class Laser(Part, unicore.ShutterDevice):
     def initialize(self) -> None:
         self.register_property(
             "Power",
-            getter=lambda laser: laser.ask("GET? power_mw")[laser.part],
-            setter=lambda laser, power_mw: laser.ask(f"POWER {laser.part} {power_mw}"),
+            getter=lambda _: self.ask("GET? power_mw")[self.part],
+            setter=lambda _, power_mw: self.ask(f"POWER {self.part} {power_mw}"),
             property_type=float,
         )
 
@@ -153,7 +156,7 @@ class Laser(Part, unicore.ShutterDevice):
 
 class Enclosure(Part, unicore.GenericDevice):
     def initialize(self) -> None:
-        self.register_property("Closed", getter=lambda switch: str(int(switch.ask("GET? enclosure_closed"))))
+        self.register_property("Closed", getter=lambda _: str(int(self.ask("GET? enclosure_closed"))))
 
 
 class Core(unicore.UniMMCore):
