@@ -26,6 +26,7 @@ COMMANDS = {
     **dict.fromkeys(["acquire", "release"], "leases"),
     **dict.fromkeys(["approvals", "approve", "deny", "reset", "resolve"], "operating"),
     "inventory": "inventory",
+    "teach": "teach",
     "token": "tokens",
     "artifact": "artifacts",
     "type": "types",

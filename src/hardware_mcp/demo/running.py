@@ -11,7 +11,7 @@ from pathlib import Path
 from hardware_mcp.client import local
 from hardware_mcp.client.lab import Lab
 from hardware_mcp.client.starting import wait_until_gone
-from hardware_mcp.demo import first_steps, lesson
+from hardware_mcp.demo import first_steps, lesson, workcell
 from hardware_mcp.demo.client import Tell, connect
 from hardware_mcp.model.errors import LabError, Refused
 from hardware_mcp.server.wiring import initialise
@@ -43,6 +43,7 @@ def demo_lab(folder: Path | None, *, keep: bool) -> Iterator[DemoLab]:
         with Lab.connect(root, token=token) as operator:
             daemon = local.running(root) or {}
             tidy.callback(_shut_down, root, token, daemon["pid"])
+            workcell.stock(operator)
             yield DemoLab(root, token, operator, daemon["url"])
         if keep:
             tidy.pop_all()
@@ -53,6 +54,7 @@ def tour(lab: DemoLab, tell: Tell) -> None:
         async with connect(lab.root, "demo-agent", tell) as agent:
             try:
                 await first_steps.walk(agent)
+                await workcell.walk(agent)
                 await lesson.walk(agent, lab.operator, lab.root)
             except LabError as error:
                 # The MCP client's task group would wrap it in an exception group.

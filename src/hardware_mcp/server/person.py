@@ -109,5 +109,7 @@ def _outside(labware: Labware, lab: LabPolicy) -> Json:
 
 
 def _rows(well: Well) -> list[Json]:
-    rows = [{"substance": c.substance, "volume_ul": c.volume_ul, "mass_mg": c.mass_mg} for c in well.contents]
+    rows: list[Json] = [
+        {"substance": c.substance, "volume_ul": c.volume_ul, "mass_mg": c.mass_mg} for c in well.contents
+    ]
     return rows or [{}]

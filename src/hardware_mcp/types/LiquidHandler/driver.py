@@ -23,13 +23,13 @@ class Declined(Exception):
     """The simulator did nothing, and says why."""
 
 
-class SimulatorBackend(LiquidHandlerBackend):
+class SimulatorBackend(LiquidHandlerBackend):  # type: ignore[misc]
     """Speaks to simulation/simulator.py. A resource on the deck is named after its slot."""
 
     num_channels = 1
 
     def __init__(self, host: str, port: int) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self._socket = socket.create_connection((host, port), REPLY_S)
         self._lines = self._socket.makefile("r", encoding="ascii")
 
@@ -90,7 +90,7 @@ class Deck:
         self.resource: Any
         if self._plain:
             self.resource = resources.Deck(1400, 200, 200)
-            trash = resources.Trash("trash", 100, 100, 100)  # type: ignore[no-untyped-call]
+            trash = resources.Trash("trash", 100, 100, 100)
             self.resource.assign_child_resource(trash, resources.Coordinate(0, 100, 0))
         else:
             self.resource = _named("resources", settings.get("deck"), "deck")()

@@ -25,7 +25,7 @@ REPLY_S = 40
 Json = dict[str, Any]
 
 
-class SimulatorBackend(PlateReaderBackend):
+class SimulatorBackend(PlateReaderBackend):  # type: ignore[misc]
     """Speaks to simulation/simulator.py."""
 
     def __init__(self, host: str, port: int) -> None:

@@ -1,0 +1,4 @@
+name: demo
+simulation: {speed: 100}
+storage:
+  hotel: {slots: 8, accepts: [plate], description: "A plate hotel, with shelf 1 at the bottom."}
