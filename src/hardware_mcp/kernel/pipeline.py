@@ -247,7 +247,7 @@ class Pipeline:
     async def _require_open(self, device: Device, job: Job, gates: Gates) -> None:
         inputs, own = gates.inputs(), device.policy.name
         await device.connection.ready()
-        self.inventory.judge(device, job)
+        await self.inventory.require_reachable(self.inventory.judge(device, job))
         # Other devices may be slow, so the device's own readings are taken last.
         names = inputs.pop(own, ())
         values = await self.devices.read(device, inputs)
