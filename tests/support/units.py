@@ -1,7 +1,11 @@
 """A lab of one unit, served against a simulator in the test's own process."""
 
 import json
+import os
 from contextlib import asynccontextmanager
+from pathlib import Path
+
+import pytest
 
 from hardware_mcp import catalog
 from hardware_mcp.sim import Clock, LineSimulator
@@ -46,3 +50,11 @@ async def serving(root, kind, simulator, speed=100, settings=None, **card):
             yield bench
     finally:
         await simulator.stop()
+
+
+def vendor_python(home):
+    """The interpreter that has `opentrons`, and an environment that keeps its settings in `home`."""
+    python = Path(__file__).parents[1] / "interop" / ".venv-opentrons" / "bin" / "python"
+    if not python.exists():
+        pytest.skip("The opentrons package is missing. Run tests/interop/install-opentrons.sh.")
+    return python, {**os.environ, "OT_API_CONFIG_DIR": str(home)}

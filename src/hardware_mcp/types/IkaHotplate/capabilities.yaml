@@ -51,3 +51,6 @@ properties:
     side_effects: Stirs, and can splash from an open vessel.
     preconditions:
       - {require: "!args.value || speed_rpm > 0", hint: Set speed_rpm first.}
+
+slots:
+  top: {description: 'The plate, or the block that stands on it.'}

@@ -1,6 +1,5 @@
 """An IKA hotplate on the wire. Its time constants are guesses."""
 
-import asyncio
 import math
 import time
 from collections.abc import Mapping
@@ -31,7 +30,7 @@ class IkaHotplate(LineSimulator):
 
     async def start(self) -> Mapping[str, Any]:
         self._moved_at = self.clock.monotonic()
-        self.spawn(self._live())
+        self.spawn(self.world.heat(f"{self.name}/top", self._block_c))
         return await super().start()
 
     @fault
@@ -68,10 +67,9 @@ class IkaHotplate(LineSimulator):
                 return f"{value} "
         return None
 
-    async def _live(self) -> None:
-        while True:
-            await asyncio.sleep(0.1)
-            self._move()
+    def _block_c(self) -> float:
+        self._move()
+        return self.temperature_c
 
     def _move(self) -> None:
         now = self.clock.monotonic()

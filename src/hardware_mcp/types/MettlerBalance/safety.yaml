@@ -1,0 +1,3 @@
+e_stop:
+  remote: false
+  note: Nothing on it moves. Its cancel command is never sent, since that would also clear the tare.

@@ -1,0 +1,253 @@
+"""An Opentrons robot over its HTTP API."""
+
+import asyncio
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import httpx2
+
+from hardware_mcp.driver import Context, DeviceFault, Instrument, LinkError, Refused, Result, Setup, Value
+
+Json = dict[str, Any]
+ENDED = ("succeeded", "failed", "stopped")
+MAX_BYTES = 16 * 1024 * 1024
+REQUEST_S, WRITE_S = 10, 300
+"""An OT-2 reads the whole file before it answers an upload or makes a run."""
+MAX_FAILURES = 5
+"""Requests in a row that may fail before the link counts as lost. A run outlasts a hiccup of the Wi-Fi."""
+
+
+def details(errors: list[Json]) -> str:
+    return " ".join(str(each.get("detail") or each.get("title")) for each in errors)[:2000]
+
+
+def needs(analysis: Json) -> Json:
+    """Slots are where things stand at the start. The analysis's own lists give where they end up."""
+    loads = [(each["commandType"], each["params"]) for each in analysis["commands"]]
+    places = {
+        each["id"]: each.get("model") or each["loadName"]
+        for each in analysis["labware"] + analysis["modules"]
+    }
+
+    def place(location: Json | str) -> str:
+        name = location if isinstance(location, str) else next(iter(location.values()))
+        return str(places.get(name, name))
+
+    return {
+        "commands": len(loads),
+        "pipettes": [{"name": each["pipetteName"], "mount": each["mount"]} for each in analysis["pipettes"]],
+        "modules": [{"name": each["model"], "at": place(each["location"])} for each in analysis["modules"]],
+        "labware": [
+            {"name": params["loadName"], "at": place(params["location"])}
+            for kind, params in loads
+            if kind == "loadLabware"
+        ],
+    }
+
+
+class Opentrons(Instrument):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        where = setup.connection
+        self._http = httpx2.AsyncClient(
+            base_url=httpx2.URL(scheme="http", host=where.host, port=int(where.port)),
+            headers={"Opentrons-Version": "3"},
+            # A write on a connection that the robot has just closed would have an unknown outcome.
+            limits=httpx2.Limits(max_keepalive_connections=0),
+            trust_env=False,
+        )
+        self._failures = 0
+        self._analyzed = ""
+        self._own_run: str | None = None
+        self._began_s = 0.0
+        self._ended_s: float | None = None
+
+    async def open(self) -> None:
+        health = await self._get("/health")
+        if "robot_model" not in health:
+            raise LinkError("This is no Opentrons robot.", sent=False, lost=True)
+        serial, wanted = health.get("robot_serial"), self.setup.serial
+        if serial and wanted and serial != wanted:
+            message = f"This is the robot {serial!r}, and instance.md names {wanted!r}."
+            raise LinkError(message, sent=False, lost=True)
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def read(self, names: Sequence[str]) -> Mapping[str, Value]:
+        values: dict[str, Value] = {"analyzed_protocol": self._analyzed}
+        if "door_blocks" in names:
+            door = (await self._get("/robot/door/status"))["data"]
+            values["door_blocks"] = door["status"] != "closed" and door["doorRequiredClosedForProtocol"]
+        if set(names) - values.keys():
+            values |= await self._standing(await self._current_run())
+        return values
+
+    async def do_analyze_protocol(self, ctx: Context, protocol: Path) -> Json:
+        self._analyzed = ""
+        _, analysis = await self._analyze(ctx, protocol)
+        self._analyzed = protocol.parent.name
+        return needs(analysis) | {
+            "analysis": await ctx.store("analysis.json", json.dumps(analysis, indent=1))
+        }
+
+    async def do_run_protocol(self, ctx: Context, protocol: Path) -> Json:
+        # The robot drops old protocols, so the approved bytes go again. It knows a repeat by its hash.
+        protocol_id, analysis = await self._analyze(ctx, protocol)
+        run_id = (await self._post("/runs", json={"data": {"protocolId": protocol_id}}))["id"]
+        self._own_run, self._began_s, self._ended_s = run_id, ctx.clock.monotonic(), None
+        await self._order(run_id, "play")
+        now = await self._follow(ctx, run_id, len(analysis["commands"]))
+        if now["run_status"] != "succeeded":
+            why = now["run_errors"] or "Somebody stopped it at the robot or in the Opentrons App."
+            raise DeviceFault(
+                f"The run ended as {now['run_status']} at command {now['current_command']}. {why}",
+                hint="Earlier commands were carried out. Have a person look at the deck before any new run.",
+                partial=True,
+            )
+        return {"robot_run_id": run_id, "commands": now["done"], "elapsed_s": now["elapsed_s"]}
+
+    async def do_pause(self, ctx: Context) -> Result:
+        return await self._steer("pause")
+
+    async def do_resume(self, ctx: Context) -> Result:
+        return await self._steer("play")
+
+    async def halt(self) -> None:
+        run = await self._current_run()
+        # A run of ours that is still idle may have its `play` on the way.
+        if run is None or (run["status"] == "idle" and run["id"] != self._own_run):
+            return
+        if run["status"] not in (*ENDED, "stop-requested"):
+            try:
+                await self._order(run["id"], "stop")
+            except DeviceFault:
+                run = (await self._get(f"/runs/{run['id']}"))["data"]
+                if run["status"] not in (*ENDED, "stop-requested", "finishing"):
+                    raise
+        while run["status"] not in ENDED:
+            await asyncio.sleep(0.05)
+            run = (await self._get(f"/runs/{run['id']}"))["data"]
+        self._elapsed_s(run)
+
+    async def _analyze(self, ctx: Context, protocol: Path) -> tuple[str, Json]:
+        if protocol.stat().st_size > MAX_BYTES:
+            raise Refused(
+                "limit_exceeded", "A protocol has at most 16 MiB.", hint="Give the protocol file itself."
+            )
+        content = protocol.read_bytes()
+        name = re.sub(r"[^\w-]", "_", protocol.stem) + (
+            ".json" if re.match(rb"[^\w#'\"]*\{", content) else ".py"
+        )
+        ctx.progress(None, "The robot is analysing the protocol.")
+        made = await self._post("/protocols", files={"files": (name, content)})
+        path = f"/protocols/{made['id']}/analyses/{made['analysisSummaries'][-1]['id']}"
+        while (analysis := (await self._watch(path))["data"])["status"] != "completed":
+            await self._pause_between_polls()
+        if analysis["result"] != "ok":
+            why = details(analysis["errors"]) or f"Its result is {analysis['result']}."
+            raise DeviceFault(
+                f"The robot's analysis failed. {why}", hint="Correct the protocol. Nothing moved."
+            )
+        return made["id"], analysis
+
+    async def _follow(self, ctx: Context, run_id: str, total: int) -> Json:
+        try:
+            while True:
+                now = await self._standing((await self._watch(f"/runs/{run_id}"))["data"])
+                status = now["run_status"]
+                if status in ENDED:
+                    return now
+                told = f"{status}: {now['current_command']} of {total}, {now['elapsed_s']:.0f} s."
+                ctx.progress(min(1, now["done"] / max(1, total)), f"{told} {now['run_errors']}".strip())
+                if status.startswith(("awaiting-recovery", "blocked")):
+                    message = f"The run is {status}, and waits for a person. {now['run_errors']}"
+                    self.setup.report.alarm("run_held", message.strip(), fault=False)
+                else:
+                    self.setup.report.clear("run_held")
+                await self._pause_between_polls()
+        finally:
+            self.setup.report.clear("run_held")
+
+    async def _steer(self, order: str) -> Result:
+        if (run := await self._current_run()) is None:
+            raise Refused("precondition_failed", "The run is over.", hint="Read run_status.")
+        await self._order(run["id"], order)
+        return Result(confirmed_by="acknowledgement")
+
+    async def _standing(self, run: Json | None) -> Json:
+        if run is None:
+            return {"run_status": "none", "current_command": "", "elapsed_s": 0, "run_errors": ""}
+        # With no cursor, the page is the command that runs or that ran last.
+        page = await self._watch(f"/runs/{run['id']}/commands?pageLength=1")
+        errors, current, done = run["errors"], "", 0
+        for command in page["data"]:
+            done = page["meta"]["cursor"] + (command["status"] == "succeeded")
+            current = f"{page['meta']['cursor'] + 1} {command['commandType']}"
+            if message := (command.get("params") or {}).get("message"):
+                current += f" ({message})"
+            if run["status"].startswith("awaiting-recovery") and command.get("error"):
+                errors = [command["error"]]
+        return {
+            "run_status": run["status"],
+            "current_command": current,
+            "elapsed_s": self._elapsed_s(run),
+            "run_errors": details(errors),
+            "done": done,
+        }
+
+    def _elapsed_s(self, run: Json) -> float | None:
+        """The robot's own timestamps are left alone, since its clock is often wrong."""
+        if run["id"] != self._own_run:
+            return None
+        now_s = self.setup.clock.monotonic()
+        if run["status"] in ENDED and self._ended_s is None:
+            self._ended_s = now_s
+        return round((self._ended_s or now_s) - self._began_s, 1)
+
+    async def _current_run(self) -> Json | None:
+        return next((run for run in (await self._get("/runs?pageLength=1"))["data"] if run["current"]), None)
+
+    async def _order(self, run_id: str, order: str) -> None:
+        await self._post(f"/runs/{run_id}/actions", json={"data": {"actionType": order}})
+
+    async def _pause_between_polls(self) -> None:
+        await asyncio.sleep(max(1 / self.setup.clock.speed, 0.05))
+
+    async def _watch(self, path: str) -> Json:
+        """A question that is put again until the link counts as lost."""
+        while True:
+            try:
+                return await self._get(path)
+            except LinkError as error:
+                if error.lost:
+                    raise
+            await self._pause_between_polls()
+
+    async def _get(self, path: str) -> Json:
+        return await self._request("GET", path, timeout=REQUEST_S)
+
+    async def _post(self, path: str, **body: Any) -> Json:
+        return dict((await self._request("POST", path, timeout=WRITE_S, **body))["data"])
+
+    async def _request(self, method: str, path: str, **options: Any) -> Json:
+        try:
+            response = await self._http.request(method, path, **options)
+            answer = dict(response.json())
+        except (httpx2.HTTPError, ValueError, TypeError) as error:
+            raise self._failure(f"{method} {path} failed: {str(error) or 'no answer in time'}.") from None
+        if response.is_success:
+            self._failures = 0
+            return answer
+        message = f"The robot answered {response.status_code}. {details(answer.get('errors', []))}"
+        # Only a write that the robot turned down is known to have done nothing.
+        if method == "POST" and response.is_client_error:
+            raise DeviceFault(message, hint="The robot did not carry it out.")
+        raise self._failure(message)
+
+    def _failure(self, message: str) -> LinkError:
+        self._failures += 1
+        return LinkError(message, lost=self._failures >= MAX_FAILURES)

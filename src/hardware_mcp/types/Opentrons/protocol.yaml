@@ -1,0 +1,5 @@
+driver: python
+transport: {kind: tcp, port: 31950}
+
+python:
+  timeout_ms: 10000
