@@ -131,6 +131,14 @@ async def open_units(
         service = await stack.enter_async_context(wiring.open_service(root))
         for simulator in simulators.values():
             simulator.world.reaches = reaches_of(service.policy.devices.values())
+        grant = {
+            "name": "operator",
+            "categories": sorted({each.spec.category for each in kind.actions.values()}),
+        }
+        if grant["categories"]:
+            await service.call(
+                service.identify(Credentials("cli", local=True, token=token)), "token_grant", grant
+            )
         ways: tuple[Via, ...] = ("sdk", "cli", "mcp")
         way = next((each for each in ways if each in kind.files.protocol.bindings), ways[0])
         ask = partial(service.call, service.identify(Credentials(way, local=True, token=token)))
