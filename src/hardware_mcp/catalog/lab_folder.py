@@ -16,6 +16,7 @@ from hardware_mcp.catalog.type_folder import LoadedType
 from hardware_mcp.catalog.validation import validate
 from hardware_mcp.model import layout
 from hardware_mcp.model.cards import InstanceCard
+from hardware_mcp.model.conditions import compile_condition
 from hardware_mcp.model.errors import quoted, suggest
 from hardware_mcp.model.lab import LabFile
 from hardware_mcp.model.policy import LabPolicy
@@ -101,7 +102,17 @@ def assemble(
     )
     if wrong := list(relations.check_reaches(policy, {each.name: each.relations_node for each in units})):
         raise InvalidLab(wrong)
+    if wrong := list(_check_rules(policy, settings_node)):
+        raise InvalidLab(wrong)
     return LoadedLab(policy, manifest, used)
+
+
+def _check_rules(policy: LabPolicy, node: Node) -> Iterator[Mistake]:
+    for index, rule in enumerate(policy.settings.rules):
+        try:
+            compile_condition(rule.require, policy.rule_scope)
+        except ValueError as error:
+            yield node.at("rules", index, "require").mistake("invalid_condition", str(error))
 
 
 def _check_settings(settings: LabFile, node: Node, units: list[Instance]) -> Iterator[Mistake]:

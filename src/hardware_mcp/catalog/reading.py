@@ -43,6 +43,11 @@ def read(path: Path, file: str, mistakes: list[Mistake]) -> Node | None:
         return None
 
 
+def from_text(text: str, file: str, mistakes: list[Mistake]) -> Node:
+    """Raises InvalidLab if it cannot be read at all."""
+    return _Builder(file, 0, mistakes).document(text)
+
+
 def from_data(data: Any, file: str) -> Node:
     if isinstance(data, dict):
         data = {key: from_data(each, file) for key, each in data.items()}

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from hardware_mcp.model.labware import Kind, SlotName, Storage
+from hardware_mcp.model.rules import Rule
 from hardware_mcp.model.schema import File, Name, Section
 from hardware_mcp.model.secrets import Secret
 
@@ -69,3 +70,5 @@ class LabFile(File):
     storage: dict[SlotName, Storage] = {}
     labware: dict[Name, Kind] = {}
     """Kinds of labware, beside those that ship."""
+    rules: list[Rule] = []
+    """The lab's own rules for plans."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from hardware_mcp.model.capabilities import ActionSpec, Parameter, Property
+from hardware_mcp.model.capabilities import ActionSpec, Parameter, Property, ValueSpec
 from hardware_mcp.model.cards import InstanceCard, TypeCard
 from hardware_mcp.model.conditions import Condition
 from hardware_mcp.model.handling import Step
@@ -13,6 +13,7 @@ from hardware_mcp.model.lab import LabFile
 from hardware_mcp.model.labware import Kind, Slot, shipped_kinds
 from hardware_mcp.model.protocol import Connection, DriverInfo, TypeFiles
 from hardware_mcp.model.relations import RelationsFile
+from hardware_mcp.model.rules import scope
 from hardware_mcp.model.safety import InterlockSpec, Limit
 
 
@@ -147,6 +148,11 @@ class LabPolicy:
     @property
     def name(self) -> str:
         return self.settings.name or self.root.name
+
+    @cached_property
+    def rule_scope(self) -> Mapping[str, ValueSpec]:
+        types = {device.type.name: device.type for device in self.devices.values()}
+        return scope(action.parameters for each in types.values() for action in each.actions.values())
 
     @cached_property
     def kinds(self) -> Mapping[str, Kind]:
