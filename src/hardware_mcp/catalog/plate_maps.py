@@ -117,15 +117,10 @@ def _grids(table: Table) -> Iterator[tuple[Row, Json]]:
     for start, end in zip(starts, [*starts[1:], len(rows)], strict=True):
         header, numbers = rows[start], _numbers(rows[start].cells)
         body = rows[start + 1 : end]
-        # The last line before another grid may be that one's title.
-        if (
-            end < len(rows)
-            and body
-            and not any(cell.upper() in ROWS for cell in body[-1].cells[: max(1, min(numbers))])
-        ):
+        if end < len(rows) and body and _is_title(body[-1]):
             body.pop()
         cells = [cell for row in body for cell in _grid_row(row, numbers)]
-        labels = [*header.cells, *(rows[start - 1].cells if start else ())]
+        labels = [*header.cells, *(rows[start - 1].cells if start and _is_title(rows[start - 1]) else ())]
         name, unit = _meaning(header, labels, [text for _, _, text in cells])
         for row, well, text in cells:
             values = wells.setdefault(well, (row, {"well": well}))[1]
@@ -135,6 +130,10 @@ def _grids(table: Table) -> Iterator[tuple[Row, Json]]:
                 )
             values |= _value(table, row, name, text, unit)
     yield from wells.values()
+
+
+def _is_title(row: Row) -> bool:
+    return next(filter(None, row.cells)).upper() not in ROWS
 
 
 def _grid_row(row: Row, numbers: dict[int, int]) -> Iterator[tuple[Row, str, str]]:

@@ -140,7 +140,7 @@ class Inventory:
         if claim is None and verdict != "not-done":
             return {}
         # With no claim left, a person has corrected part of what it touched.
-        claim = claim or Claim(self.ledger(device and device.twin_of), job.action_id, Change())
+        claim = claim or Claim(self.ledger(device.twin_of if device else None), job.action_id, Change())
         self._unlock(claim, job)
         books, change, status = claim.ledger.books, claim.change, outcome.status
         if _done(outcome):

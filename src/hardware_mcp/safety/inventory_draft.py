@@ -123,7 +123,7 @@ class Draft:
             raise unmet(
                 f"{labware.barcode}:{well} holds {ul(before.volume_ul)} of at most {ul(kind.capacity_ul)}, "
                 f"so {ul(added.volume_ul)} more would overfill it.",
-                f"There is room for {ul(max(0, exact(kind.capacity_ul) - before.volume_ul))}.",
+                f"There is room for {ul(max(Decimal(0), exact(kind.capacity_ul) - before.volume_ul))}.",
             )
         named = None if kind.form == "waste" else after.sample
         self.set_well(labware, well, replace(after, sample=named))

@@ -1,0 +1,65 @@
+import openpyxl
+import pytest
+
+from hardware_mcp.catalog.plate_maps import read_plate_map
+from hardware_mcp.model.errors import Refused
+
+WANTED = [("A1", "S1", 12.5), ("B2", "样品", 200.0)]
+
+
+def read(path, text=None, **options):
+    if text is not None:
+        path.write_bytes(text.encode() if isinstance(text, str) else text)
+    rows = read_plate_map(path, {"barcode": "P1"}, **options).rows
+    return [(row["well"], row.get("sample"), row.get("volume_ul")) for row in rows]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "well,sample,volume_ul\nA1,S1,12.5\nB2,样品,200",
+        "\ufeffPlate 1, Monday\r\n\r\nWell;Sample ID;Volume (µL);\r\na01;S1;12,5;\r\n;;;\r\nB02;样品;200\r\n",
+        "孔位\t样品名称\t体积（毫升）\nA1\tS1\t0,0125\nＢ２\t样品\t200 uL",
+        'Row,Column,Sample,Volume/mL,Note\nA,1,S1,1.25e-2,"a; b"\nB,2,样品,0.2mL,',
+        "Layout\n,1,2\nA,S1,\nB,-,样品\n\nVolume [uL]\n,1,2\nA,12.5\nB,,200",
+        "Sample;1;2\nA;S1\nB;;样品\n;1;2\nA;12,5 uL\nB;;0,2 mL",
+    ],
+)
+def test_a_map_reads_the_same_however_it_was_saved(tmp_path, text):
+    assert read(tmp_path / "map.csv", text) == WANTED
+
+
+def test_a_workbook_reads_the_same_and_a_formula_without_a_value_is_named(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["Title"], [], ["Well", "Sample", "Volume"], *WANTED):
+        book.active.append(row)
+    book.create_sheet("Notes").append(["no table"])
+    book.save(path := tmp_path / "map.xlsx")
+    assert read(path) == WANTED
+    book.active.append(["C3", "S3", "=1+1"])
+    book.save(path)
+    with pytest.raises(Refused, match=r"Line 6.*formula"):
+        read(path)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("well;volume\nA1;1,250", "Line 2: In 1,250"),
+        ("well;volume\nA1;1,5\nA2;1.250", "Line 3: In 1.250"),
+        ("well,volume\nA1,1,5", "more cells"),
+        ("well,volume\nA1,5\na01,6", "line 2 too"),
+        ("well,volume\nTotal,5", "no well"),
+        ("well,volume\nA1,-5", "negative"),
+        ("well,volume (mg)\nA1,5", "same thing"),
+        ("well,volume,vol\nA1,5,6", "Both"),
+        ("well,plate,volume\nA1,P2,5", "'P1' was asked for"),
+        (",1,2\nA,5,6", "may be volumes"),
+        ("孔位,体积\nA1,5".encode("gbk"), "encoding"),
+        (b"PK\x03\x04junk", "no readable xlsx"),
+        ("", "no header"),
+    ],
+)
+def test_a_map_that_is_unclear_names_the_cause(tmp_path, text, cause):
+    with pytest.raises(Refused, match=cause):
+        read(tmp_path / "map.csv", text)
