@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from hardware_mcp.journal.events import Facts
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel.device import Device
-from hardware_mcp.kernel.job import Job
+from hardware_mcp.kernel.job import Job, RunStep
 from hardware_mcp.kernel.records import Records
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.clock import Clock
@@ -135,3 +135,13 @@ def forget(job: Job) -> Facts:
 
 def _fact(job: Job, value: Json | None) -> Facts:
     return {"approval": {job.action_id: value}}
+
+
+def run_approver(step: RunStep, why: list[str], device: Device) -> str:
+    if step.approved_by and set(why) <= set(step.approved) and step.policy_hash == device.policy.digest:
+        return step.approved_by
+    raise Refused(
+        "not_permitted",
+        f"The run's approval does not cover this under the policy in force: {' '.join(why)}",
+        hint="Replace the remaining steps, so that an operator approves them.",
+    )

@@ -105,3 +105,10 @@ async def _take_readings(
     if names and connection.driver and outcome.status != "unknown":
         with contextlib.suppress(Refused):
             job.record["readings"] |= await connection.read(names)
+
+
+def after_own_failure(job: Job, error: Exception) -> Outcome:
+    message = f"The daemon failed with {type(error).__name__}."
+    if job.work:
+        return Outcome("unknown", OutcomeUnknown(message, origin="software"))
+    return Outcome("refused", Refused("unavailable", message, hint="See .hwmcp/daemon.log, and report it."))

@@ -8,19 +8,19 @@ from dataclasses import dataclass, replace
 from hardware_mcp.journal.artifacts import Artifacts
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel import files
-from hardware_mcp.kernel.approvals import Approvals, Pending, forget
+from hardware_mcp.kernel.approvals import Approvals, Pending, forget, run_approver
 from hardware_mcp.kernel.device import Device
 from hardware_mcp.kernel.devices import Devices, values_of
-from hardware_mcp.kernel.execution import execute
+from hardware_mcp.kernel.execution import after_own_failure, execute
 from hardware_mcp.kernel.inventory import Inventory
-from hardware_mcp.kernel.job import Command, Job, Outcome, RunStep, new_record
+from hardware_mcp.kernel.job import Command, Job, Outcome, new_record
 from hardware_mcp.kernel.leases import Leases
 from hardware_mcp.kernel.records import Records, until_set
 from hardware_mcp.kernel.tasks import Tasks
 from hardware_mcp.kernel.unknowns import Unknowns
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.clock import Clock
-from hardware_mcp.model.errors import Json, OutcomeUnknown, Refused
+from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.policy import Action
 from hardware_mcp.safety import request
 from hardware_mcp.safety.gates import Gates, gates_for
@@ -141,7 +141,7 @@ class Pipeline:
                 outcome = Outcome("accepted", result={"needs_approval": why} if why else {})
             else:
                 if why and device.twin_of is None and job.run:
-                    job.record["approved_by"] = _approver(job.run, why, device)
+                    job.record["approved_by"] = run_approver(job.run, why, device)
                 elif why and device.twin_of is None:
                     pending = pending or await self._ask(device, job, gates, why)
                     await self._await_verdict(pending)
@@ -151,7 +151,7 @@ class Pipeline:
             outcome = Outcome("refused", refusal)
         except Exception as error:
             _log.exception("The pipeline failed")
-            outcome = _after_own_failure(job, error)
+            outcome = after_own_failure(job, error)
         if outcome.status == "unknown":
             self.unknowns.pause(device, job)
         device.refresh()
@@ -259,20 +259,3 @@ class Pipeline:
                 raise
             job.record["readings"] = {}
         gates.require_open({**values, own: values_of(job.record["readings"])})
-
-
-def _approver(step: RunStep, why: list[str], device: Device) -> str:
-    if step.approved_by and set(why) <= set(step.approved) and step.policy_hash == device.policy.digest:
-        return step.approved_by
-    raise Refused(
-        "not_permitted",
-        f"The run's approval does not cover this under the policy in force: {' '.join(why)}",
-        hint="Replace the remaining steps, so that an operator approves them.",
-    )
-
-
-def _after_own_failure(job: Job, error: Exception) -> Outcome:
-    message = f"The daemon failed with {type(error).__name__}."
-    if job.work:
-        return Outcome("unknown", OutcomeUnknown(message, origin="software"))
-    return Outcome("refused", Refused("unavailable", message, hint="See .hwmcp/daemon.log, and report it."))
