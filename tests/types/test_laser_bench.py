@@ -40,3 +40,11 @@ async def test_the_units_limit_binds_an_operator_and_a_hand_on_the_knob(bench, l
     assert code(await bench.agent.set(UNIT, "emission_on", True)) == "succeeded"
     laser.change(power_mw=50.0)
     await eventually(lambda: not laser.emission_on)
+
+
+async def test_the_controllers_watchdog_ends_a_beam_that_the_daemon_cannot_reach(bench, laser):
+    assert code(await bench.agent.set(UNIT, "emission_on", True)) == "succeeded"
+    await eventually(lambda: laser.watchdog_s == 10)
+    laser.inject("unplug")
+    laser.change(watchdog_s=0.1)
+    await eventually(lambda: not laser.emission_on)
