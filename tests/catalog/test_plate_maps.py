@@ -22,7 +22,7 @@ def read(path, text=None, **options):
         "孔位\t样品名称\t体积（毫升）\nA1\tS1\t0,0125\nＢ２\t样品\t200 uL",
         'Row,Column,Sample,Volume/mL,Note\nA,1,S1,1.25e-2,"a; b"\nB,2,样品,0.2mL,',
         "Layout\n,1,2\nA,S1,\nB,-,样品\n\nVolume [uL]\n,1,2\nA,12.5\nB,,200",
-        "Sample;1;2\nA;S1\nB;;样品\n;1;2\nA;12,5 uL\nB;;0,2 mL",
+        "Sample;1.0;2.0\nA;S1\nB;;样品\n;1;2\nA;12,5 uL\nB;;0,2 mL",
     ],
 )
 def test_a_map_reads_the_same_however_it_was_saved(tmp_path, text):
@@ -50,6 +50,7 @@ def test_a_workbook_reads_the_same_and_a_formula_without_a_value_is_named(tmp_pa
         ("well,volume\nA1,1,5", "more cells"),
         ("well,volume\nA1,5\na01,6", "line 2 too"),
         ("well,volume\nTotal,5", "no well"),
+        ("well,volume\nA1,n/a", "n/a"),
         ("well,volume\nA1,-5", "negative"),
         ("well,volume (mg)\nA1,5", "same thing"),
         ("well,volume,vol\nA1,5,6", "Both"),

@@ -29,7 +29,8 @@ _HEADINGS = {
 _SPELLINGS = {column: set(spellings.split()) for column, spellings in _HEADINGS.items()}
 _UNITS = {"volume_ul": "uL", "mass_mg": "mg"}
 _IN_WELLS = ("sample", "substance", "lot", *_UNITS)
-_NOTHING = {"", "-", "–", "—", "/", "empty", "n/a", "空"}
+_NOTHING = {"", "-", "–", "—", "/", "empty", "空"}
+_COLUMN = re.compile(r"(\d{1,2})(?:[.,]0+)?")
 _VOLUME = re.compile(r"[\d.,]+ ?([nuµμm]?l|[微毫]?升)", re.IGNORECASE)
 _WANTED = "a row of headings such as well, sample and volume, or the column numbers 1, 2, 3… of a grid"
 
@@ -86,14 +87,16 @@ def _is_list(cells: list[str]) -> bool:
 
 def _numbers(cells: list[str]) -> dict[int, int]:
     """A grid's column numbers, by their place in the row."""
-    return {index: int(cell) for index, cell in enumerate(cells) if re.fullmatch(r"\d{1,2}", cell)}
+    return {index: int(found[1]) for index, cell in enumerate(cells) if (found := _COLUMN.fullmatch(cell))}
 
 
 def _is_grid(cells: list[str]) -> bool:
     numbers = list(_numbers(cells).values())
     words = [cell for cell in cells if cell][: -len(numbers)]
-    counted = len(numbers) > 1 and numbers == list(range(1, len(numbers) + 1)) and cells[-1].isdigit()
-    return counted and len(words) <= 1 and not (words and words[0].upper() in ROWS)
+    counted = (
+        len(numbers) > 1 and numbers == list(range(1, len(numbers) + 1)) and _COLUMN.fullmatch(cells[-1])
+    )
+    return bool(counted) and len(words) <= 1 and not (words and words[0].upper() in ROWS)
 
 
 def _list(table: Table) -> Iterator[tuple[Row, Json]]:
