@@ -45,9 +45,7 @@ def main():
     for count in (15, 30, 50):
         best = [max(run[:count]) for run in runs]
         error, top = stdev(best) / len(best) ** 0.5, fmean(each >= 99 for each in best)
-        print(
-            f"after {count}: {fmean(best):.2f} ± {error:.2f} (standard error); {top:.0%} of runs at 99 or more"
-        )
+        print(f"after {count}: {fmean(best):.2f} ± {error:.2f} (s.e.); {top:.0%} of runs at 99 or more")
 
 
 if __name__ == "__main__":

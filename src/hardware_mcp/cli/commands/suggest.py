@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +13,7 @@ from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, comman
 from hardware_mcp.model.errors import Json, Refused
 
 if TYPE_CHECKING:
-    from hardware_mcp.experiments.analysis.chromatogram import Features
+    from hardware_mcp.experiments.analysis.chromatogram import Chromatogram
 
 _ENCODING = argument("--encoding", help="of a CSV that is not UTF-8, such as gbk, cp1252 or utf-16")
 
@@ -34,6 +35,8 @@ def suggest(call: Call) -> Outcome:
     args = call.args
     if bool(args.maximize) == bool(args.minimize):
         raise UsageError("Give either --maximize or --minimize.", hint="It names a column of the results.")
+    # On matrices this small, further threads only get in each other's way.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from hardware_mcp.experiments.optimiser import batches
     from hardware_mcp.experiments.optimiser.tables import read_study
 
@@ -101,6 +104,7 @@ def standard(text: str) -> tuple[Path, float]:
     argument("--unit", default="", help="of the standards' concentrations"),
     argument("--at", type=positive, metavar="MIN", help="the retention time (the standards' largest peak)"),
     argument("--window", type=positive, metavar="MIN", help="how far from it a peak may be (3%%)"),
+    argument("--blank", type=Path, metavar="FILE", help="subtract this run from all others"),
     argument("--signal", metavar="COLUMN", help="which of several signals to read"),
     argument("--time-unit", choices=["min", "s", "ms"], help="for a file that does not say"),
     argument("--sheet", help="which sheet of a workbook"),
@@ -114,35 +118,37 @@ def peaks(call: Call) -> Outcome:
     if (args.at or args.window) and not args.standard:
         raise UsageError("--at and --window choose the peak to calibrate.", hint="Add a --standard.")
     from hardware_mcp.experiments.analysis.calibration import Standard, calibrate
+    from hardware_mcp.experiments.analysis.chromatogram import features
 
-    found = {path: _integrated(call, path) for path in [*(path for path, _ in args.standard), *args.files]}
-    files = [{"file": str(path), "unit": unit, **asdict(each)} for path, (unit, each) in found.items()]
-    if not args.standard:
-        return Outcome({"chromatograms": files}, _show_peaks)
-    if len(units := {unit for unit, _ in found.values() if unit}) > 1:
+    traces = {path: _read(call, path) for path in [*(path for path, _ in args.standard), *args.files]}
+    blank = _read(call, args.blank) if args.blank else None
+    units = {trace.unit for trace in [*traces.values(), blank] if trace and trace.unit}
+    if len(units) > 1 and (blank or args.standard):
         message = f"The signals are in different units: {', '.join(sorted(units))}."
         raise Refused("invalid_argument", message, hint="Export them all alike.")
-    strongest = found[max(args.standard, key=lambda each: each[1])[0]][1].peaks
+    found = {path: features(trace.minus(blank) if blank else trace) for path, trace in traces.items()}
+    files = [{"file": str(path), "unit": traces[path].unit, **asdict(each)} for path, each in found.items()]
+    if not args.standard:
+        return Outcome({"chromatograms": files}, _show_peaks)
+    strongest = found[max(args.standard, key=lambda each: each[1])[0]].peaks
     at = args.at or (max(strongest, key=lambda peak: peak.area).retention_min if strongest else 0)
     line = calibrate(
-        [Standard(c, found[path][1].peak_at(at, args.window)) for path, c in args.standard], args.unit
+        [Standard(c, found[path].peak_at(at, args.window)) for path, c in args.standard], args.unit
     )
-    for file, (_, each) in zip(files, found.values(), strict=True):
+    for file, each in zip(files, found.values(), strict=True):
         file["concentration"] = asdict(line.concentration(each.peak_at(line.retention_min, args.window)))
     return Outcome({"chromatograms": files, "calibration": {"id": line.id, **asdict(line)}}, _show_peaks)
 
 
-def _integrated(call: Call, path: Path) -> tuple[str | None, Features]:
-    from hardware_mcp.experiments.analysis.chromatogram import features
+def _read(call: Call, path: Path) -> Chromatogram:
     from hardware_mcp.experiments.analysis.exports import read_chromatogram
 
     options = {name: getattr(call.args, name) for name in ("signal", "time_unit", "sheet", "encoding")}
     try:
-        trace = read_chromatogram(path, **options)
+        return read_chromatogram(path, **options)
     except Refused as refusal:
         where = "" if path.name in refusal.message else f"{path.name}: "
         raise Refused(refusal.code, where + refusal.message, hint=refusal.hint) from None
-    return trace.unit, features(trace)
 
 
 def _show_peaks(data: Json) -> None:

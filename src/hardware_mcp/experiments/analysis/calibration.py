@@ -99,7 +99,7 @@ class Calibration:
 
 
 def calibrate(standards: Sequence[Standard], unit: str) -> Calibration:
-    """A straight line, weighted by each area's variance. With fewer than three levels it goes through zero."""
+    """A straight line, weighted by each area's variance. Below three levels it goes through zero."""
     if not standards:
         raise _refusal("There are no standards.", "Measure at least one.")
     peaks = [_peak_of(each) for each in standards]

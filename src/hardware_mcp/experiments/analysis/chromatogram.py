@@ -43,6 +43,15 @@ class Chromatogram:
         if len(back := np.flatnonzero(np.diff(self.time_min) <= 0)):
             raise _unusable(f"Its time does not advance after {self.time_min[back[0]]:g} min.")
 
+    def minus(self, blank: "Chromatogram") -> "Chromatogram":
+        """Without what a blank run shows too."""
+        if np.abs(self.time_min[[0, -1]] - blank.time_min[[0, -1]]).max() > 0.02 * np.ptp(self.time_min):
+            message = "The blank does not cover the same times."
+            raise Refused("invalid_argument", message, hint="Run it with the same method.")
+        under = np.interp(self.time_min, blank.time_min, blank.signal)
+        limit = self.limit and self.limit - float(under.max())
+        return Chromatogram(self.time_min, self.signal - under, self.unit, limit)
+
 
 def _unusable(why: str) -> Refused:
     return Refused("invalid_argument", f"This is no usable chromatogram. {why}", hint="Export it again.")
@@ -104,7 +113,7 @@ class _Apex:
 def features(trace: Chromatogram) -> Features:
     """Peaks in order of time. What is wider at half height than a tenth of the run is baseline."""
     noise = _noise(trace.signal)
-    apexes = _apexes(trace, noise)
+    apexes = _apexes(trace.signal, noise)
     broadest = np.zeros(len(trace.signal))
     for apex in sorted(apexes, key=lambda apex: apex.block):
         broadest[max(apex.start, 0) : apex.end] = apex.block
@@ -115,6 +124,10 @@ def features(trace: Chromatogram) -> Features:
         under = slice(*np.searchsorted(rest.time_min, [peak.start_min, peak.end_min]))
         rest.signal[under] = np.interp(rest.time_min[under], [peak.start_min, peak.end_min], peak.baseline)
     peaks += _peaks(rest, noise, [each for each in apexes if broadest[each.top] < 4 * each.block])
+    # A solvent gradient makes humps, which are far wider than what the column gives.
+    run, sharp = np.ptp(trace.time_min), max(peaks, key=lambda peak: peak.height, default=None)
+    widest = min(run / 10, max(run / 30, 10 * sharp.width_min)) if sharp else 0
+    peaks = [peak for peak in peaks if peak.width_min <= widest]
     total = sum(peak.area for peak in peaks)
     peaks.sort(key=lambda peak: peak.retention_min)
     return Features(noise, tuple(replace(peak, purity=peak.area / total) for peak in peaks))
@@ -150,11 +163,10 @@ def _noise(signal: Floats) -> float:
     return float(max(np.median(scatter), rounding, np.ptp(signal) * 1e-6, 1e-30))
 
 
-def _apexes(trace: Chromatogram, noise: float) -> list[_Apex]:
-    time, signal = trace.time_min, trace.signal
+def _apexes(signal: Floats, noise: float) -> list[_Apex]:
     widest = max(len(signal) // 10, 5)
     smooth = uniform_filter1d(signal, 3, mode="nearest")
-    flat = smooth - grey_opening(smooth, 4 * widest + 1, mode="nearest")
+    flat = smooth - grey_opening(smooth, (4 * widest + 1,), mode="nearest")
     # Of two equal tops each would count as the whole peak, and a rounded signal has many.
     flat += np.linspace(0, noise * 1e-3, len(flat))
     least = _LEAST_HEIGHT * noise
@@ -164,19 +176,18 @@ def _apexes(trace: Chromatogram, noise: float) -> list[_Apex]:
         # The highest point of a flat or noisy top may lie anywhere on it.
         _Apex(int(np.clip(top, (3 * left + right) / 4, (left + 3 * right) / 4) + 0.5), left, right, height)
         for top, left, right, height in shapes
-        if time[int(right)] - time[int(left)] <= np.ptp(time[[0, -1]]) / 10
     ]
 
 
 def _foot(signal: Floats, noise: float, apex: _Apex, at: int, fence: int, way: int) -> int:
-    """Follows a tail outwards for as long as it is curved: a drifting baseline is straight."""
+    """Follows a tail outwards for as long as its curvature dies away, which that of a baseline does not."""
     step = way * apex.block
     least = max(6 * noise / math.sqrt(apex.block), 2e-4 * apex.height)
     for _ in range(8):
-        if (fence - (at + 3 * step)) * way < 0:
+        if (fence - (at + 4 * step)) * way < 0:
             break
-        near, middle, far = signal[at : at + 3 * step : way].reshape(3, -1).mean(axis=1)
-        if near - 2 * middle + far < least or near < middle:
+        near, far = np.diff(signal[at : at + 4 * step : way].reshape(4, -1).mean(axis=1), 2)
+        if near < max(least, 1.5 * far):
             break
         at += step
     return at

@@ -55,6 +55,8 @@ def _is_point(cells: list[str]) -> bool:
 
 def _from_table(found: Table, signal: str | None, time_unit: str | None) -> Chromatogram:
     table = Table(found.title, found.header, [found.header, *found.rows])
+    if found.title and len(last := found.title[-1].cells) > 1 and _NUMBER.fullmatch(last[0]):
+        raise found.title[-1].refusal(f"{quoted(last[1])} is not a number.", "Correct or remove the row.")
     width = max(len(row.cells) for row in table.rows[:5])
     # Names, and perhaps a row of units below them.
     above = [row for row in table.title[-2:] if len(row.cells) == width]
@@ -63,7 +65,7 @@ def _from_table(found: Table, signal: str | None, time_unit: str | None) -> Chro
     names = {
         index: " ".join(row.cell(index) for row in above).strip()
         for index in range(width)
-        if any(row.cell(index) for row in table.rows[:5])
+        if any(_NUMBER.fullmatch(row.cell(index)) for row in table.rows[:5])
     }
     time = next((index for index, name in names.items() if _TIME.search(_folded(name))), min(names))
     scale = _minutes(names.pop(time), time_unit)

@@ -88,7 +88,7 @@ def suggest_within(
     chance = np.random.default_rng([seed, len(results)])
     # A little past both ends, so that the bounds themselves are tried.
     shares = chance.uniform(-0.03, 1.03, (_POOL, len(space))).clip(0, 1)
-    points = [
+    points: list[Point] = [
         {name: _option(each, share) for (name, each), share in zip(space.items(), row, strict=True)}
         for row in shares.tolist()
     ]
@@ -200,7 +200,7 @@ class _Model:
         forecast = self._success.at(rows)
         spread = np.sqrt(forecast.variance + self._success.kernel.noise)
         # Counted thrice: where runs fail the objective stays unknown, and so looks promising for ever.
-        return 3 * log_ndtr((forecast.mean - self._halfway) / spread)
+        return np.asarray(3 * log_ndtr((forecast.mean - self._halfway) / spread))
 
     def promise(self, rows: Floats) -> Floats:
         forecast = self.objective.at(rows)
@@ -235,7 +235,8 @@ def _shortlist(table: _Table, model: _Model) -> Indices:
         return remaining
     parts = np.array_split(remaining, len(remaining) // _POOL + 1)
     ranked = np.argsort(-np.concatenate([model.promise(table.rows[part]) for part in parts]), kind="stable")
-    return remaining[np.sort([*ranked[: _POOL // 2], *np.sort(ranked[_POOL // 2 :])[: _POOL // 2]])]
+    best, rest = ranked[: _POOL // 2], np.sort(ranked[_POOL // 2 :])
+    return remaining.take(np.sort(np.concatenate([best, rest[: _POOL // 2]])))
 
 
 def _log_improvement(gain: Floats, variance: Floats) -> Floats:

@@ -85,4 +85,4 @@ def _scaled(name: str, values: Floats) -> Floats:
     # Levels such as 0.01, 0.1, 1 and 10 were chosen on a logarithmic scale, and act on one.
     if levels[0] > 0 and levels[-1] >= 20 * levels[0] and np.median(levels) < levels[-1] / 4:
         values = np.log(values)
-    return (values - values.min()) / (np.ptp(values) or 1.0)
+    return (values - float(values.min())) / (float(np.ptp(values)) or 1.0)

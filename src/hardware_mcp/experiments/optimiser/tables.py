@@ -6,18 +6,20 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median_high
 
 from hardware_mcp.catalog.tables import Row, Table, read_table
 from hardware_mcp.experiments.optimiser.space import Point, Result
 from hardware_mcp.model.errors import Refused, quoted, suggest
 
-_NUMBER = re.compile(r"[-+−]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+−]?(\d([\d.,．]|[\s'’](?=\d{3}))*|[.,]\d+)([eE][-+]?\d+)?")
 _WHOLE = re.compile(r"[-+]?\d{1,15}")
 _FAILED = re.compile(
     r"fail(ed|ure)?|error|n[./]?a\.?|nan|n\.?d\.?|none|null|[-–—]+|#[a-z/0]+[!?]?|失败|未检出"
 )
 _PENDING = re.compile(r"|pending|running|tbd|待测|进行中")
 _LABEL = re.compile(r"|#|id|entry|index|no\.?|nr\.?|row|run|exp(eriment)?|unnamed:0|序号|编号")
+_SUMMARY = re.compile(r"(grand)?total|sum|mean|average|合计|总计|平均值?")
 _REMARK = re.compile(r"notes?|comments?|remarks?|备注")
 
 
@@ -36,11 +38,15 @@ def read_study(
     candidates: Path, results: Path | None, objective: str, *, encoding: str | None = None
 ) -> Study:
     table = _read_candidates(candidates, encoding)
-    columns = {
-        key: _Column(table, index)
-        for key, index in _headings(table, candidates).items()
-        if key != _key(objective) and any(row.cell(index) for row in table.rows)
-    }
+    places = _headings(table, candidates)
+    try:
+        columns = {
+            key: _Column(table, index)
+            for key, index in places.items()
+            if key != _key(objective) and any(row.cell(index) for row in table.rows)
+        }
+    except Refused as refusal:
+        raise _refusal(candidates, refusal.message, refusal.hint) from None
     factors = {key: each for key, each in columns.items() if not _REMARK.fullmatch(key)}
     for key, column in list(factors.items()):
         others = [each.values for each in factors.values() if each is not column]
@@ -49,8 +55,13 @@ def read_study(
     if not factors:
         raise _refusal(candidates, "It has no conditions.", "Give a row of headings and a row for each.")
     for column in factors.values():
-        column.require_whole(candidates)
-    study = Study(_points(columns.values()), _points(factors.values()), [], [], [])
+        column.refuse_slip(candidates)
+    warnings = [
+        f"{candidates.name}: {quoted(each.twins)} count as different values of {quoted(each.name)}."
+        for each in factors.values()
+        if each.twins
+    ]
+    study = Study(_points(columns.values()), _points(factors.values()), [], [], warnings)
     if results is not None:
         _add_results(study, results, factors, objective, encoding)
     return study
@@ -70,6 +81,8 @@ def _points(columns: Iterable["_Column"]) -> list[Point]:
 
 
 def _number(table: Table, row: Row, text: str, name: str) -> float:
+    if _NUMBER.fullmatch(text):
+        text = re.sub(r"[\s'’]", "", unicodedata.normalize("NFKC", text))
     return int(text) if _WHOLE.fullmatch(text) else table.number(row, text, name, None)
 
 
@@ -91,6 +104,7 @@ class _Column:
         # SMILES differ by letter case alone, so another case counts only where it is unambiguous.
         counts = Counter(map(_key, self._first))
         self._spellings = {_key(text): text for text in self._first if counts[_key(text)] == 1}
+        self.twins = [] if self.numeric else sorted(t for t in self._first if counts[_key(t)] > 1)
 
     def is_label(self, key: str) -> bool:
         """Whether it only names the rows."""
@@ -98,10 +112,16 @@ class _Column:
             return False
         return bool(_LABEL.fullmatch(key) or re.search(r"(?i:[ _]id)$|[a-z]I[Dd]$", self.name))
 
-    def require_whole(self, path: Path) -> None:
-        if "" in self._first and len(self._numbers) == len(self._first) - 1:
-            message = f"Line {self._first[''].line} has no {quoted(self.name)}."
-            raise _refusal(path, message, "Fill it in, or remove the row.")
+    def refuse_slip(self, path: Path) -> None:
+        """A gap or a typing slip would silently turn a column of numbers into categories."""
+        odd = self._first.keys() - set(self._numbers)
+        if len(odd) != 1 or not self._numbers:
+            return
+        (text,) = odd
+        if not text or (self.values.count(text) == 1 and len(self.values) > max(len(self.levels), 5)):
+            what = f"{quoted(text)} among the numbers of" if text else "no"
+            message = f"Line {self._first[text].line} has {what} {quoted(self.name)}."
+            raise _refusal(path, message, "Put a number there, or remove the row.")
 
     def match(self, table: Table, row: Row, text: str) -> float | str:
         if self.numeric:
@@ -117,26 +137,43 @@ class _Column:
 def _read_candidates(path: Path, encoding: str | None) -> Table:
     """No heading is known beforehand, so the header is the first row that is as wide as most rows."""
     wanted = "a heading for each factor"
-    readings = []
-    for separator in "\t;,":
-        table = read_table(path, bool, wanted, encoding=encoding, separators=separator)
-        rows = [table.header, *table.rows]
-        width = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
-        filled = sorted(sum(map(bool, row.cells)) for row in rows)[len(rows) // 2]
-        start = next(
-            (
-                at
-                for at, row in enumerate(rows)
-                if len(row.cells) >= width and sum(map(bool, row.cells)) >= filled - 1
-            ),
-            0,
-        )
-        readings.append(Table(rows[:start], rows[start], rows[start + 1 :]))
-        if width > 1 and not all(_NUMBER.fullmatch(cell) for cell in rows[start].cells):
-            return readings[-1]
-    if all(_NUMBER.fullmatch(cell) for cell in readings[-1].header.cells):
-        raise _refusal(path, "It starts with numbers, not with headings.", f"It needs {wanted}.")
-    return readings[0]
+    tables = (
+        _below_title(read_table(path, bool, wanted, encoding=encoding, separators=each)) for each in "\t;,"
+    )
+    first = table = next(tables)
+    while len(table.header.cells) == 1 or _only_numbers(table.header):
+        if (table := next(tables, first)) is first:
+            break
+    repeated = (
+        any(text and row.cell(index) == text for row in table.rows[:1000])
+        for index, text in enumerate(table.header.cells)
+    )
+    if _only_numbers(table.header) or any(repeated):
+        message = f"Line {table.header.line} should hold the headings, but holds values."
+        raise _refusal(path, message, f"It needs {wanted}, once.")
+    return table
+
+
+def _below_title(table: Table) -> Table:
+    rows = [table.header, *table.rows]
+    width = median_high(len(row.cells) for row in rows)
+    filled = median_high(sum(map(bool, row.cells)) for row in rows)
+    # One heading may be empty: that of the row numbers.
+    fitting = (len(row.cells) >= width and sum(map(bool, row.cells)) >= filled - 1 for row in rows)
+    start = next((index for index, fits in enumerate(fitting) if fits), 0)
+    return _without_summary(Table(rows[:start], rows[start], rows[start + 1 :]))
+
+
+def _without_summary(table: Table) -> Table:
+    """A last row of totals is no experiment. A level of that name would stand in other rows too."""
+    starts = [_key(next(filter(None, row.cells))).rstrip(":") for row in table.rows]
+    if starts and _SUMMARY.fullmatch(starts[-1]) and starts.count(starts[-1]) == 1:
+        return Table(table.title, table.header, table.rows[:-1])
+    return table
+
+
+def _only_numbers(row: Row) -> bool:
+    return all(_NUMBER.fullmatch(cell) for cell in row.cells)
 
 
 def _headings(table: Table, path: Path) -> dict[str, int]:
@@ -153,12 +190,12 @@ def _headings(table: Table, path: Path) -> dict[str, int]:
 
 def _read_results(path: Path, keys: Sequence[str], objective: str, encoding: str | None) -> Table | None:
     def is_header(cells: list[str]) -> bool:
-        return len({*keys, _key(objective)}.intersection(map(_key, cells))) >= min(2, len(keys))
+        return len({*keys, _key(objective)}.intersection(map(_key, cells))) >= 2
 
     if path.is_file() and path.stat().st_size < 100 and not path.read_bytes().strip(b"\xef\xbb\xbf\r\n\t ,;"):
         return None
     wanted = f"a column {quoted(objective)} and those of the candidates"
-    return read_table(path, is_header, wanted, encoding=encoding)
+    return _without_summary(read_table(path, is_header, wanted, encoding=encoding))
 
 
 def _add_results(
@@ -171,8 +208,7 @@ def _add_results(
     needed = {key: each.name for key, each in factors.items() if len(each.levels) > 1}
     for key, name in {_key(objective): objective, **needed}.items():
         if key not in places:
-            hint = f"The results need every column in which the candidates differ. {suggest(name, table.header.cells)}"
-            raise _refusal(path, f"It has no column {quoted(name)}.", hint)
+            raise _refusal(path, f"It has no column {quoted(name)}.", suggest(name, table.header.cells))
     listed = {tuple(point.values()) for point in study.candidates}
     lines: dict[str, list[int]] = {"failed": [], "pending": [], "foreign": []}
     for row in table.rows:
