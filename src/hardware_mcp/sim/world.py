@@ -101,6 +101,8 @@ class World:
 
         Each of `wells` has `well`, `substance`, `volume_ul` and `mass_mg`. Those named are emptied first.
         """
+        if unknown := state.keys() - {"slot", "lid", "seal", "tips"}:
+            raise TypeError(f"Labware has no {min(unknown)}.")
         self._pass_time()
         if kind is not None and barcode not in self.labware:
             made = shipped_kinds()[kind] if isinstance(kind, str) else Kind(**kind)

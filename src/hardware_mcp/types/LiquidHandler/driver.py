@@ -264,14 +264,17 @@ class LiquidHandler:
         if cause != "clogged":
             message = f"The robot could not {step['do']} at {where}: {cause}."
             return DeviceFault(message, device_codes=[cause], partial=True)
-        done, hint = list(range(min(index, booked))), "Discard the tip, and take another."
-        if steps[0]["do"] == "take_tip":
+        done, hint = list(range(index % booked)), "Discard the tip, and take another."
+        if steps[0]["do"] == "take_tip" and step["do"] == "aspirate":
             ctx.checkpoint()
             self._do(steps[index + 2])
             done.append(index + 2)
             hint = "The tip was thrown away. The wells before this one are done; transfer the rest again."
         return DeviceFault(
-            f"The tip is clogged. Nothing left {where}.", hint=hint, device_codes=[cause], done=done
+            f"The tip is clogged, and did not {step['do']} at {where}.",
+            hint=hint,
+            device_codes=[cause],
+            done=done,
         )
 
 

@@ -18,7 +18,7 @@ class LiquidHandlerSimulator(LineSimulator):
 
     @fault
     def clog(self, after: int = 0) -> None:
-        """After so many more aspirations the tip clogs, and draws nothing until it is replaced."""
+        """After so many more strokes the tip clogs, and lets nothing through until it is replaced."""
         self._clog_after = after
 
     def handle(self, line: str) -> str | None:
@@ -45,8 +45,10 @@ class LiquidHandlerSimulator(LineSimulator):
                 return "no_tip"
             case ["drop"]:
                 del self.world.tips[self.name]
+            case ["aspirate" | "dispense", *_] if self._clogs():
+                return "clogged"
             case ["aspirate", slot, well, volume] if tip:
-                return self._aspirate(tip, f"{self.name}/{slot}", well, float(volume))
+                self._aspirate(tip, f"{self.name}/{slot}", well, float(volume))
             case ["dispense", slot, well, volume] if tip:
                 self.strokes += 1
                 self.world.pour(f"{self.name}/{slot}", well, tip.contents.take(float(volume)), self.name)
@@ -63,14 +65,14 @@ class LiquidHandlerSimulator(LineSimulator):
         self.world.tips[self.name], self._clogged = Tip(rack.kind.capacity_ul), False
         return None
 
-    def _aspirate(self, tip: Tip, slot: str, well: str, volume_ul: float) -> str | None:
+    def _clogs(self) -> bool:
         self._clogged |= self._clog_after == 0
         self._clog_after = self._clog_after - 1 if self._clog_after else None
-        if self._clogged:
-            return "clogged"
+        return self._clogged
+
+    def _aspirate(self, tip: Tip, slot: str, well: str, volume_ul: float) -> None:
         self.strokes += 1
         tip.contents.add(self.world.draw(slot, well, volume_ul, self.name))
         if (excess := tip.contents.volume_ul - tip.capacity_ul) > 1e-6:
             tip.contents.take(excess)
             self.world.accident("overflow", self.name, f"{excess:g} uL went past the tip into the pipette.")
-        return None

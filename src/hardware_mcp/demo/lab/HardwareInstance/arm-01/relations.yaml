@@ -39,3 +39,6 @@ reaches:
   scope-01/stage:
     pose: {frame: base, x_mm: 300, y_mm: -480, z_mm: 160, yaw_deg: -90}
     approach: {frame: tool, z_mm: 80}
+  shaker-01/nest:
+    pose: {frame: base, x_mm: 560, y_mm: 160, z_mm: 110, yaw_deg: 20}
+    approach: {frame: tool, z_mm: 80}
