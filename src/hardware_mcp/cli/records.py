@@ -28,7 +28,8 @@ def show_record(record: Json) -> None:
     }
     said = "; ".join(note for note, holds in notes.items() if holds)
     display.say(status, one_line(record.get("device")), request(record), said and f"({said})")
-    display.fields({key: record.get(key) for key in ("action_id", "result", "state", "alarms", "progress")})
+    shown = ("action_id", "result", "artifacts", "state", "alarms", "progress")
+    display.fields({key: record.get(key) for key in shown})
     if record.get("error"):
         display.problem(record)
     else:
