@@ -27,6 +27,7 @@ COMMANDS = {
     **dict.fromkeys(["approvals", "approve", "deny", "reset", "resolve"], "operating"),
     "inventory": "inventory",
     "teach": "teach",
+    "run": "runs",
     "token": "tokens",
     "artifact": "artifacts",
     "type": "types",

@@ -2,8 +2,9 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 
 from hardware_mcp.experience import advice, promotion
 from hardware_mcp.experience.analysis.scan import analyse
@@ -11,7 +12,7 @@ from hardware_mcp.experience.entries import Entry
 from hardware_mcp.experience.files import Shelf
 from hardware_mcp.experience.proposals import Proposals
 from hardware_mcp.experience.search import Index
-from hardware_mcp.experience.sources import sources
+from hardware_mcp.experience.sources import Source, sources
 from hardware_mcp.journal.database import unusable
 from hardware_mcp.journal.reader import reading
 from hardware_mcp.kernel.kernel import Kernel
@@ -24,6 +25,8 @@ MAX_FINDINGS = 25
 
 class Experience:
     def __init__(self, kernel: Kernel) -> None:
+        self.more_sources: list[Callable[[], Iterable[Source]]] = []
+        """What else a search of the whole lab covers."""
         self._kernel = kernel
         self._shelf = Shelf(kernel.policy.root)
         self._proposals = Proposals(kernel.journal, self._shelf)
@@ -100,7 +103,8 @@ class Experience:
         return event.data
 
     async def search(self, caller: Caller, query: str, device: str | None, limit: int) -> Json:
-        covered = sources(self._shelf, self._devices(caller, device))
+        more = () if device else (each() for each in self.more_sources)
+        covered = chain(sources(self._shelf, self._devices(caller, device)), *more)
         found = await asyncio.wrap_future(
             self._searching.submit(lambda: self._index.search(query, list(covered), limit))
         )

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 
 from pydantic import ValidationError
 
+from hardware_mcp.experiments.runs.service import Runs
 from hardware_mcp.journal.database import unusable
 from hardware_mcp.journal.events import Event
 from hardware_mcp.kernel.attention import Unattended, unattended
@@ -26,9 +27,14 @@ _log = logging.getLogger(__name__)
 
 class Service:
     def __init__(
-        self, kernel: Kernel, tokens: Tokens, operations: Iterable[Operation], closing: asyncio.Event
+        self,
+        kernel: Kernel,
+        runs: Runs,
+        tokens: Tokens,
+        operations: Iterable[Operation],
+        closing: asyncio.Event,
     ) -> None:
-        self.kernel = kernel
+        self.kernel, self.runs = kernel, runs
         self.operations = {operation.name: operation for operation in operations}
         self.closing = closing
         self._tokens = tokens
@@ -51,7 +57,7 @@ class Service:
         return self.kernel.journal.subscribe(callback)
 
     def unattended(self) -> list[Unattended]:
-        return unattended(self.kernel)
+        return [*unattended(self.kernel), *self.runs.unattended()]
 
     async def call(self, caller: Caller, name: str, params: Json) -> Json:
         try:

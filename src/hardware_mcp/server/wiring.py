@@ -13,6 +13,9 @@ from hardware_mcp.catalog import applied, load_lab, schemas
 from hardware_mcp.catalog.difference import compare
 from hardware_mcp.client.platform import private_dir
 from hardware_mcp.experience import Experience
+from hardware_mcp.experiments.procedures import Procedures
+from hardware_mcp.experiments.runs.local import LocalLab
+from hardware_mcp.experiments.runs.service import Runs
 from hardware_mcp.journal import journal as journals
 from hardware_mcp.journal.events import Event
 from hardware_mcp.journal.journal import Journal
@@ -34,6 +37,7 @@ from hardware_mcp.server.operations import (
     oversight,
 )
 from hardware_mcp.server.person import Person
+from hardware_mcp.server.operations.runs import with_runs
 from hardware_mcp.server.service import Service
 from hardware_mcp.server.sources import DriverSource
 from hardware_mcp.sim import host
@@ -117,6 +121,10 @@ async def open_service(
         stack.push_async_callback(lessons.close)
         stack.push_async_callback(kernel.close)
         await kernel.start()
+        runs = Runs(LocalLab(kernel))
+        stack.push_async_callback(runs.close)
+        procedures = Procedures(root, runs)
+        lessons.more_sources.append(procedures.sources)
         operations = [
             *looking.operations(kernel, lessons),
             *actions.operations(kernel, lessons),
@@ -127,7 +135,7 @@ async def open_service(
             *oversight.operations(kernel),
             *administration.operations(kernel, tokens, closing),
         ]
-        yield Service(kernel, tokens, operations, closing)
+        yield Service(kernel, runs, tokens, with_runs(operations, kernel, runs, procedures), closing)
 
 
 def _require_new(root: Path) -> None:

@@ -4,7 +4,7 @@ from hardware_mcp.cli import display
 from hardware_mcp.cli.command import Call, Outcome, argument, command
 from hardware_mcp.model.errors import Json
 
-_ID = argument("id", metavar="ID", help="an action_id from `hwmcp approvals`")
+_ID = argument("id", metavar="ID", help="an action_id or run_id from `hwmcp approvals`")
 
 
 @command("approvals")
@@ -21,7 +21,7 @@ def _show_approvals(data: Json) -> None:
         values = {
             name: f"{display.plain(v)} {units.get(name) or ''}".strip() for name, v in each["args"].items()
         }
-        display.say(display.one_line(each["action_id"]), style="bold")
+        display.say(display.one_line(each["action_id"] or each["run_id"]), style="bold")
         lines = {
             "request": f"{each['device']} {each['action']} {display.plain(values)}",
             "asked by": each["agent"],
@@ -33,6 +33,26 @@ def _show_approvals(data: Json) -> None:
             "expires": display.local_time(each.get("expires_at")),
         }
         display.fields({f"  {name}": value for name, value in lines.items()})
+        if "steps" in each:
+            _show_plan(each)
+
+
+def _show_plan(run: Json) -> None:
+    rows = [
+        [
+            step["number"],
+            display.one_line(step["summary"]),
+            step.get("retry_on"),
+            step.get("on_failure"),
+            step.get("alternatives"),
+        ]
+        for step in run["steps"]
+    ]
+    display.table(["Step", "What", "One retry on", "On failure", "Other devices"], rows)
+    warnings = [warning["message"] for warning in run["warnings"]]
+    display.fields(
+        {"  takes": f"{run['duration_s']:g} s", "  uses": run["consumption"], "  warnings": warnings}
+    )
 
 
 @command("approve", _ID)

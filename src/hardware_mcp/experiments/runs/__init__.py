@@ -1,0 +1,1 @@
+"""Runs: compiled plans seen through, step by step, across crashes."""

@@ -1,0 +1,179 @@
+"""Sees one run through: approval, leases, the check at the start, its steps side by side, and its end."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+
+from hardware_mcp.experiments.plans.compiled import CompiledPlan
+from hardware_mcp.experiments.runs import sending, stepping
+from hardware_mcp.experiments.runs.run import Run
+from hardware_mcp.experiments.runs.state import PASSED
+from hardware_mcp.model.errors import Refused
+
+_RECHECK_S = 1.0
+_log = logging.getLogger(__name__)
+
+
+class Conductor:
+    def __init__(self, run: Run, observers: Sequence[stepping.Observer]) -> None:
+        self._run, self._state, self._observers = run, run.state, observers
+        self._tasks: dict[int, asyncio.Task[None]] = {}
+        self._revision = 0
+        self._unmet: dict[int, set[int]] = {}
+        self._followers: dict[int, list[int]] = {}
+        self._ready: set[int] = set()
+
+    async def conduct(self) -> None:
+        run, state = self._run, self._state
+        try:
+            await run.lab.release(
+                run.caller, lambda name: not run.twins and state.plan.leases.get(name) != "run"
+            )
+            while not state.ending:
+                if state.started_at:
+                    self._schedule()
+                elif state.parts and 0 not in self._tasks:
+                    self._start(0)
+                if not state.ending:
+                    await run.changed()
+            await self._finish()
+        finally:
+            for task in self._tasks.values():
+                task.cancel()
+            await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+
+    def _start(self, number: int) -> None:
+        """Step 0 is the beginning of the run."""
+        run = self._run
+
+        async def guarded() -> None:
+            try:
+                await (
+                    stepping.carry_out(run, self._state.steps[number], self._observers)
+                    if number
+                    else self._begin()
+                )
+            except Exception as error:
+                _log.exception("Step %d of the run %s failed in the daemon", number, run.run_id)
+                message = (
+                    error.message if isinstance(error, Refused) else f"It failed with {type(error).__name__}."
+                )
+                run.pause(
+                    "software", f"Step {number}: {message}", "See .hwmcp/daemon.log, then resume or cancel."
+                )
+                await run.until(lambda: not self._state.holds)
+
+        def ended(_: object) -> None:
+            del self._tasks[number]
+            run.wake()
+
+        self._tasks[number] = task = asyncio.create_task(guarded())
+        task.add_done_callback(ended)
+
+    async def _begin(self) -> None:
+        """The lab may have changed while the run waited for an operator and for its devices."""
+        run, state = self._run, self._state
+        while not state.started_at and not state.ending:
+            await run.until(lambda: not state.holds and not state.proposal)
+            try:
+                await sending.lease(run, "start")
+                fresh = await self._checked_again()
+            except Refused as refusal:
+                if not sending.in_the_way(run, "check", refusal.code, refusal.message):
+                    refusal.message = (
+                        f"The check at the start failed, and nothing was sent. {refusal.message}"
+                    )
+                    run.conclude("failed", refusal)
+                await asyncio.sleep(_RECHECK_S)
+                continue
+            run.clear("check")
+            if not state.holds:
+                run.record("began", **({} if fresh == state.plan else {"plan": fresh.to_json()}))
+
+    async def _checked_again(self) -> CompiledPlan:
+        """The same commands, with waits and allowances that start from the readings of this moment."""
+        run, approved = self._run, self._state.plan
+        if run.twins:
+            return approved
+        fresh = (await run.lab.check(run.caller, self._state.source, False, None, ())).plan
+        if fresh.policy_hash != approved.policy_hash or _commands(fresh) != _commands(approved):
+            what = "policy" if fresh.policy_hash != approved.policy_hash else "lab"
+            raise Refused(
+                "not_permitted",
+                f"The {what} has changed, so this is no longer the plan that was approved.",
+                hint="Start it again with a new run_id.",
+            )
+        return fresh
+
+    def _schedule(self) -> None:
+        run, state = self._run, self._state
+        if self._revision != state.revision:
+            self._sort()
+        for number in [each for each in self._ready if state.status_of(each) in PASSED]:
+            self._ready.remove(number)
+            for follower in self._followers.pop(number, ()):
+                self._unmet[follower].discard(number)
+                if not self._unmet[follower]:
+                    self._ready.add(follower)
+        for number in sorted(self._ready - self._tasks.keys()):
+            if state.status_of(number) in ("pending", "running"):
+                self._start(number)
+            elif not state.holds:
+                # The daemon ended between recording how the step went and what follows from that.
+                run.update(number, status="pending")
+                self._start(number)
+        if not (self._ready or self._tasks or state.holds or state.proposal):
+            run.conclude("succeeded")
+
+    def _sort(self) -> None:
+        state = self._state
+        self._revision, self._followers = state.revision, {}
+        left = {number for number in state.steps if state.status_of(number) not in PASSED}
+        self._unmet = {number: left.intersection(state.steps[number].after) for number in left}
+        for number, unmet in self._unmet.items():
+            for earlier in unmet:
+                self._followers.setdefault(earlier, []).append(number)
+        self._ready = {number for number, unmet in self._unmet.items() if not unmet}
+        for number, task in self._tasks.items():
+            if number and number not in self._ready and state.status_of(number) != "succeeded":
+                task.cancel()
+
+    async def _finish(self) -> None:
+        run, state = self._run, self._state
+        assert state.ending
+        flying = [each["action_id"] for each in run.flying.values()] if state.ending["halt"] else []
+        for number, task in self._tasks.items():
+            if number not in run.flying:
+                task.cancel()
+        await asyncio.gather(*(run.lab.halt(state.starter, each) for each in flying))
+        await run.until(lambda: not run.flying)
+        for task in self._tasks.values():
+            task.cancel()
+        await run.until(lambda: not self._tasks)
+        self._sort()
+        for step in (state.steps[number] for number in sorted(self._ready)):
+            if state.status_of(step.number) == "running":
+                run.update(step.number, status="cancelled", finished_at=run.lab.clock.stamp())
+            elif state.status_of(step.number) == "pending" and (
+                record := await stepping.sent_before(run, step)
+            ):
+                await stepping.enter(run, step, record)
+        await run.lab.release(run.caller, lambda name: not run.twins)
+        still_on = await run.lab.still_on(run.caller, self._switched_on()) if state.started_at else []
+        run.hindrances.clear()
+        run.record("ended", still_on=still_on)
+
+    def _switched_on(self) -> dict[str, set[str]]:
+        found: dict[str, set[str]] = {}
+        for step in self._state.steps.values():
+            if step.device:
+                names = found.setdefault(sending.device_of(self._run, step), set())
+                if step.kind == "set" and step.args["value"] is True and self._state.progress[step.number]:
+                    names.add(step.name or "")
+        return found
+
+
+def _commands(plan: CompiledPlan) -> list[object]:
+    """What an operator's approval is about. A hold's length may follow the temperature at the start."""
+    free = {"summary", "timeout_s", "duration_s"}
+    return [plan.leases, plan.vials, *(step.model_dump(exclude=free) for step in plan.steps)]

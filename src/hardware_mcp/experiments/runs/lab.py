@@ -1,0 +1,86 @@
+"""All that a run needs of a lab. It is the only way in which a run reaches a device."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from hardware_mcp.experiments.plans.compiled import CompiledPlan
+from hardware_mcp.journal.events import Event
+from hardware_mcp.kernel.job import Command
+from hardware_mcp.model.access import Caller
+from hardware_mcp.model.clock import Clock
+from hardware_mcp.model.conditions import Condition
+from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.policy import LabPolicy
+
+
+@dataclass(frozen=True)
+class Checked:
+    plan: CompiledPlan
+    report: Json
+    """What the check says of it, for the operator."""
+    digests: dict[str, str]
+    """The policy of each device that it may use."""
+
+
+class Lab(Protocol):
+    @property
+    def clock(self) -> Clock:
+        """People's time."""
+
+    @property
+    def policy(self) -> LabPolicy: ...
+
+    async def check(
+        self,
+        caller: Caller,
+        plan: Json | str,
+        twins: bool,
+        earlier: CompiledPlan | None,
+        done: Collection[int],
+    ) -> Checked:
+        """Raises `Refused` unless the plan is valid."""
+
+    async def perform(self, caller: Caller, command: Command) -> Json:
+        """The final record of a request through the pipeline."""
+
+    async def outcome(self, action_id: str) -> Json | None:
+        """The final record of the request that used the id up, if any did."""
+
+    async def obstacle(self, caller: Caller, command: Command) -> Refused | None: ...
+
+    async def halt(self, caller: Caller, action_id: str) -> None: ...
+
+    async def read(self, caller: Caller, device: str, names: Collection[str] | None) -> dict[str, Json]: ...
+
+    def condition(self, device: str, text: str) -> Condition: ...
+
+    def speed(self, caller: Caller, device: str | None, twins: bool) -> float:
+        """How fast physical time runs there."""
+
+    def require_not_stopped(self, caller: Caller, devices: Iterable[str]) -> None: ...
+
+    async def still_on(self, caller: Caller, switched_on: Mapping[str, Collection[str]]) -> list[Json]:
+        """Whatever of these devices is not in its safe state, or is among those properties and true."""
+
+    async def lease(self, caller: Caller, devices: Collection[str], queued: Callable[[str], None]) -> None:
+        """Return once the caller holds them all. `queued` is told who is in the way."""
+
+    async def renew(self, caller: Caller) -> None: ...
+
+    async def release(self, caller: Caller, which: Callable[[str], bool]) -> None: ...
+
+    def briefs(self) -> dict[str, Json]:
+        """The latest `brief` of every run."""
+
+    async def enter(self, kind: str, agent: str, brief: Json, data: Json) -> None:
+        """Put an event of a run into the audit trail, or raise `Refused`."""
+
+    def note(self, kind: str, agent: str, brief: Json, data: Json) -> None:
+        """The same for what has happened whether or not it can be written now."""
+
+    def cursor(self) -> int: ...
+
+    def events(self, after: int, kinds: Collection[str]) -> Iterable[Event]: ...
+
+    def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]: ...

@@ -1,0 +1,165 @@
+"""The daemon's own lab, as a run sees it."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Collection, Iterable, Mapping
+
+from hardware_mcp.experiments.plans.checking import check
+from hardware_mcp.experiments.plans.compiled import CompiledPlan
+from hardware_mcp.experiments.runs.lab import Checked
+from hardware_mcp.journal.events import Event, Facts
+from hardware_mcp.kernel.job import Command
+from hardware_mcp.kernel.kernel import Kernel
+from hardware_mcp.kernel.leases import Wish
+from hardware_mcp.model.access import Caller
+from hardware_mcp.model.conditions import Condition, compile_condition
+from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.layout import LAB, TWIN_SUFFIX
+from hardware_mcp.model.policy import LabPolicy
+from hardware_mcp.safety.permission import require_permission
+from hardware_mcp.sim.twin import SPEED
+
+LEASE_S = 86_400.0
+"""Long, so that a device stays the run's through an outage of the daemon."""
+_FOR_EVER_S = 1e9
+_QUEUE_NEWS_S = 0.25
+
+
+class LocalLab:
+    def __init__(self, kernel: Kernel) -> None:
+        self.clock = kernel.clock
+        self._kernel, self._journal = kernel, kernel.journal
+
+    @property
+    def policy(self) -> LabPolicy:
+        return self._kernel.policy
+
+    async def check(
+        self,
+        caller: Caller,
+        plan: Json | str,
+        twins: bool,
+        earlier: CompiledPlan | None,
+        done: Collection[int],
+    ) -> Checked:
+        caller = self._kernel.pipeline.vouch(caller)
+        report = await check(self._kernel, caller, plan, twins=twins, earlier=earlier, done=done)
+        if report.plan is None:
+            raise report.refusal()
+        names = {*report.plan.leases, *(name for step in report.plan.steps for name in step.alternatives)}
+        digests = {name: self._kernel.devices.real(name).policy.digest for name in names}
+        return Checked(report.plan, report.to_json(), digests)
+
+    async def perform(self, caller: Caller, command: Command) -> Json:
+        return await self._kernel.pipeline.submit(caller, command, None)
+
+    async def outcome(self, action_id: str) -> Json | None:
+        if action_id in self._kernel.records.live:
+            await self._kernel.records.wait(action_id, _FOR_EVER_S)
+        return self._kernel.records.used(action_id)
+
+    async def obstacle(self, caller: Caller, command: Command) -> Refused | None:
+        return await self._kernel.pipeline.obstacle(caller, command)
+
+    async def halt(self, caller: Caller, action_id: str) -> None:
+        with contextlib.suppress(Refused):
+            await self._kernel.stopping.cancel(caller, action_id)
+
+    async def read(self, caller: Caller, device: str, names: Collection[str] | None) -> dict[str, Json]:
+        found = self._kernel.device(caller, device)
+        wanted = found.policy.type.properties if names is None else names
+        return await self._kernel.reading.read(caller, found, sorted(wanted))
+
+    def condition(self, device: str, text: str) -> Condition:
+        try:
+            return compile_condition(text, self._kernel.devices.real(device).policy.type.properties)
+        except ValueError as error:
+            raise Refused("invalid_argument", str(error), hint="Replace the remaining steps.") from None
+
+    def speed(self, caller: Caller, device: str | None, twins: bool) -> float:
+        if twins:
+            return SPEED
+        found = self._kernel.devices.get(device) if device else None
+        return found.clock.speed if found else self.policy.settings.simulation.speed
+
+    def require_not_stopped(self, caller: Caller, devices: Iterable[str]) -> None:
+        for name in devices:
+            if self._kernel.devices.get(name.removesuffix(TWIN_SUFFIX)):
+                device = self._kernel.devices.find(caller.name, name)
+                if device.latch:
+                    device.require_usable()
+
+    async def still_on(self, caller: Caller, switched_on: Mapping[str, Collection[str]]) -> list[Json]:
+        async def of(name: str) -> list[Json]:
+            if (device := self._kernel.devices.get(name.removesuffix(TWIN_SUFFIX))) is None:
+                return []
+            safe = dict.fromkeys(switched_on[name], False) | device.policy.type.files.safety.e_stop.safe_state
+            values = dict.fromkeys(safe)
+            with contextlib.suppress(Refused):
+                readings = await self.read(caller, name, safe) if safe else {}
+                values = {key: reading["value"] for key, reading in readings.items()}
+            return [
+                {"device": name, "name": key, "value": value, "safe": safe[key]}
+                for key, value in values.items()
+                if value != safe[key]
+            ]
+
+        return [each for found in await asyncio.gather(*map(of, switched_on)) for each in found]
+
+    async def lease(self, caller: Caller, devices: Collection[str], queued: Callable[[str], None]) -> None:
+        leases, wanted = self._kernel.leases, list(map(self._kernel.devices.real, devices))
+
+        def holder(name: str) -> str | None:
+            lease = leases.held.get(self._kernel.devices.real(name))
+            return lease and lease.agent
+
+        if all(holder(name) == caller.name for name in devices):
+            return
+        for device in wanted:
+            require_permission(self._kernel.pipeline.vouch(caller), device.policy, None, self.clock.now())
+        acquiring = asyncio.create_task(
+            leases.acquire(Wish(caller, wanted, False, LEASE_S, None), _FOR_EVER_S)
+        )
+        try:
+            while not (await asyncio.wait([acquiring], timeout=_QUEUE_NEWS_S))[0]:
+                taken = [name for name in devices if holder(name) not in (None, caller.name)]
+                queued(" ".join(f"{holder(name)} holds {name}." for name in taken))
+        finally:
+            acquiring.cancel()
+            await asyncio.wait([acquiring])
+        acquiring.result()
+
+    async def renew(self, caller: Caller) -> None:
+        leases, soon = self._kernel.leases, self.clock.monotonic() + LEASE_S / 2
+        if due := [d for d, each in leases.held.items() if each.agent == caller.name and each.expires < soon]:
+            with contextlib.suppress(Refused):
+                await leases.acquire(Wish(caller, due, False, LEASE_S, None), 0)
+
+    async def release(self, caller: Caller, which: Callable[[str], bool]) -> None:
+        leases = self._kernel.leases
+        if own := [d for d, each in leases.held.items() if each.agent == caller.name and which(d.name)]:
+            await leases.release(caller, own)
+
+    def briefs(self) -> dict[str, Json]:
+        return self._journal.read.facts("run")
+
+    async def enter(self, kind: str, agent: str, brief: Json, data: Json) -> None:
+        await self._journal.commit(*self._entry(kind, agent, brief, data))
+
+    def note(self, kind: str, agent: str, brief: Json, data: Json) -> None:
+        self._journal.note(*self._entry(kind, agent, brief, data))
+
+    def _entry(self, kind: str, agent: str, brief: Json, data: Json) -> tuple[Event, Facts]:
+        # An event of a twin is shown to its owner alone.
+        device = LAB + TWIN_SUFFIX if brief["rehearsal"] else None
+        data = {"run_id": brief["run_id"], "status": brief["status"], **data}
+        return Event(self.clock.stamp(), kind, device, agent, data=data), {"run": {brief["run_id"]: brief}}
+
+    def cursor(self) -> int:
+        return self._journal.read.last_seq()
+
+    def events(self, after: int, kinds: Collection[str]) -> Iterable[Event]:
+        return list(self._journal.read.events(after=after, kinds=list(kinds)))
+
+    def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]:
+        return self._journal.subscribe(callback)

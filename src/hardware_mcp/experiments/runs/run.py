@@ -1,0 +1,179 @@
+"""A run in the daemon's memory: its entries on their way to the disk, and whatever holds it."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from hardware_mcp.experiments.runs.lab import Lab
+from hardware_mcp.experiments.runs.state import RunState
+from hardware_mcp.kernel.records import until_set
+from hardware_mcp.model.errors import Json, LabError, Refused
+from hardware_mcp.model.secrets import scrub
+
+HOLDER_MARK = "#run-"
+_ANNOUNCED = {
+    "began": "run_started",
+    "held": "run_paused",
+    "resumed": "run_resumed",
+    "flagged": "run_flagged",
+    "added": "run_extended",
+    "withdrawn": "run_replacement_withdrawn",
+}
+
+
+@dataclass
+class Hindrance:
+    """Something in the way that needs no `resume`: it is over when its cause is."""
+
+    reason: str
+    message: str
+    step: int | None
+    holds_all: bool
+    since: str
+    since_t: float
+    stalled: bool = False
+
+
+class Run:
+    def __init__(self, lab: Lab, entries: list[Json]) -> None:
+        self.lab = lab
+        self.state = state = RunState(entries)
+        self.run_id = state.run_id
+        self.twins = state.plan.twins
+        # Under a name of its own, its leases keep its starter and the starter's other runs out too.
+        name = state.starter.name + ("" if self.twins else HOLDER_MARK + self.run_id)
+        self.caller = replace(state.starter, name=name)
+        self.hindrances: dict[object, Hindrance] = {}
+        self.flying: dict[int, Json] = {}
+        """The steps whose action is in the pipeline."""
+        self.unsaved: list[Json] = []
+        self._changed = asyncio.Event()
+        away_s = (lab.clock.now() - datetime.fromisoformat(state.last["at"])).total_seconds()
+        self._origin = lab.clock.monotonic() - float(state.last["t"]) - max(away_s, 0)
+
+    @property
+    def t(self) -> float:
+        return self.lab.clock.monotonic() - self._origin
+
+    def t_at(self, stamp: str | None) -> float:
+        """For a moment before a restart, of which only the wall clock can tell."""
+        return self.t - (
+            (self.lab.clock.now() - datetime.fromisoformat(stamp)).total_seconds() if stamp else 0
+        )
+
+    @property
+    def held(self) -> bool:
+        return bool(self.state.holds) or any(each.holds_all for each in self.hindrances.values())
+
+    @property
+    def status(self) -> str:
+        state = self.state
+        if state.end and state.ending:
+            return str(state.ending["status"])
+        if state.proposal:
+            return "awaiting_approval"
+        return "paused" if self.held and not state.ending else "running"
+
+    def brief(self) -> Json:
+        state = self.state
+        return {
+            "run_id": self.run_id,
+            "experiment_id": state.first["plan"]["experiment_id"],
+            "agent": state.starter.name,
+            "status": self.status,
+            "rehearsal": self.twins,
+            "requested_at": state.first["at"],
+            "finished_at": state.end and state.end["at"],
+        }
+
+    def devices(self) -> set[str]:
+        state = self.state
+        return {*state.plan.leases, *(state.proposal.plan.leases if state.proposal else ())}
+
+    def record(self, kind: str, /, **data: object) -> None:
+        """It counts at once. No action starts until it is on the disk."""
+        if self.state.end:
+            return
+        entry = {"kind": kind, "at": self.lab.clock.stamp(), "t": round(self.t, 4), **data}
+        self.state.apply(entry)
+        self.unsaved.append(entry)
+        if kind in _ANNOUNCED:
+            self.announce(
+                _ANNOUNCED[kind], **{k: v for k, v in data.items() if k not in ("plan", "cursor", "key")}
+            )
+        self.wake()
+
+    def announce(self, kind: str, /, **data: object) -> None:
+        self.lab.note(kind, self.state.starter.name, self.brief(), data)
+
+    def update(self, number: int, **changes: object) -> None:
+        self.record("step", step=number, changes=changes)
+
+    def flag(self, flag: str, number: int, message: str) -> None:
+        if not any((each["flag"], each["step"]) == (flag, number) for each in self.state.flags[-20:]):
+            vial = self.state.steps[number].vial
+            vials = [vial] if vial else list(self.state.vials)
+            self.record("flagged", flag={"flag": flag, "step": number, "vials": vials, "message": message})
+
+    def pause(self, reason: str, message: str, hint: str, *, key: str | None = None, **more: object) -> None:
+        """Hold it until somebody resumes it."""
+        if not self.state.ending and (key or reason) not in self.state.holds:
+            hold = {"reason": reason, "message": scrub(message), "hint": hint, **more}
+            self.record("held", key=key or reason, hold=hold)
+
+    def conclude(self, status: str, error: LabError | Json | None = None, *, halt: bool = False) -> None:
+        if not self.state.ending:
+            shown = error.to_json() if isinstance(error, LabError) else error
+            self.record("ending", status=status, error=scrub(shown), halt=halt)
+
+    def hinder(self, key: object, reason: str, message: str, *, holds_all: bool) -> Hindrance:
+        known = self.hindrances.get(key)
+        if known is None or known.reason != reason:
+            step = key if isinstance(key, int) else None
+            known = Hindrance(reason, message, step, holds_all, self.lab.clock.stamp(), self.t)
+            self.hindrances[key] = known
+            if holds_all:
+                self.announce("run_paused", hold={"reason": reason, "message": message, "step": step})
+            self.wake()
+        known.message = message
+        return known
+
+    def clear(self, key: object) -> None:
+        if gone := self.hindrances.pop(key, None):
+            if gone.holds_all and not self.held and not self.state.ending:
+                self.announce("run_resumed", by=None)
+            self.wake()
+
+    def admit(self) -> None:
+        if self.held or self.state.ending or self.state.proposal:
+            raise Refused(
+                "run_held", f"The run {self.run_id} is held.", hint="It goes on by itself or on resume."
+            )
+
+    def saved(self, count: int) -> None:
+        del self.unsaved[: max(0, count - (self.state.count - len(self.unsaved)))]
+        if not self.unsaved:
+            self.clear("storage")
+        self.wake()
+
+    async def recorded(self, wait_s: float | None) -> bool:
+        """Wait until all that has happened so far is on the disk."""
+        count = self.state.count
+        return await self.until(lambda: self.state.count - len(self.unsaved) >= count, wait_s)
+
+    def wake(self) -> None:
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    async def changed(self, wait_s: float | None = None) -> None:
+        await until_set(self._changed, wait_s)
+
+    async def until(self, condition: Callable[[], object], wait_s: float | None = None) -> bool:
+        try:
+            async with asyncio.timeout(wait_s):
+                while not condition():
+                    await self._changed.wait()
+        except TimeoutError:
+            return False
+        return True

@@ -1,0 +1,269 @@
+"""The lab's runs: starting them, finding them, and picking them up after a restart."""
+
+import asyncio
+import logging
+from collections.abc import Iterator
+
+from hardware_mcp.experiments.runs import control, views
+from hardware_mcp.experiments.runs.conducting import Conductor
+from hardware_mcp.experiments.runs.keeping import Keeper
+from hardware_mcp.experiments.runs.lab import Lab
+from hardware_mcp.experiments.runs.run import HOLDER_MARK, Run
+from hardware_mcp.experiments.runs.state import ENDED
+from hardware_mcp.experiments.runs.stepping import Observer
+from hardware_mcp.journal.events import Event
+from hardware_mcp.kernel.attention import Unattended
+from hardware_mcp.kernel.records import REPLAY_WINDOW
+from hardware_mcp.kernel.tasks import Tasks
+from hardware_mcp.model.access import Caller, same_agent
+from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.layout import LAB
+
+MAX_UNFINISHED = 100
+_TICK_S, _STORAGE_RETRY_S, _LAST_SAVE_S = 0.25, 2.0, 2.0
+_LOST = "is not in .hwmcp/runs.sqlite: it was never stored, or that file was replaced."
+_SEE_HISTORY = "`history` shows what it did. Start the rest with a new run_id."
+_log = logging.getLogger(__name__)
+
+
+class Runs:
+    def __init__(self, lab: Lab) -> None:
+        self.observers: list[Observer] = []
+        self._lab = lab
+        self._keeper = Keeper(lab.policy.root, self._revive)
+        self.live = self._keeper.live
+        self._briefs = lab.briefs()
+        self._tasks = Tasks()
+        self._starting = asyncio.Lock()
+        self._last_read: Run | None = None
+        self._unsubscribe = lab.subscribe(self._on_event)
+        self._ticking: asyncio.Task[None] | None = None
+        self._away_s = self._keeper.away_s(lab.clock.now())
+        self._made_at = lab.clock.monotonic()
+        self._recovery = self._tasks.start(self._recover())
+
+    async def close(self) -> None:
+        """Runs stay unfinished. The kernel halts what is under way, and the next daemon finds that."""
+        self._unsubscribe()
+        await self._tasks.close()
+        await asyncio.gather(*(run.recorded(_LAST_SAVE_S) for run in self.live.values()))
+        await self._keeper.close()
+
+    async def start(
+        self,
+        caller: Caller,
+        run_id: str,
+        source: Json | str,
+        *,
+        rehearse: bool = False,
+        reason: str | None = None,
+    ) -> tuple[Run, bool]:
+        """The run, and whether this repeats the request that made it. A caller who leaves takes nothing back."""
+        starting = asyncio.create_task(self._start(caller, run_id, source, rehearse, reason))
+        starting.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
+        return await asyncio.shield(starting)
+
+    async def find(self, caller: Caller, run_id: str) -> Run:
+        """A run that has ended is read from the disk. A rehearsal is its owner's alone."""
+        if run_id not in self.live:
+            await asyncio.shield(self._recovery)
+        brief = self._briefs.get(run_id)
+        if brief is None or not _visible(caller, brief):
+            known = (each["run_id"] for each in self.listed(caller)[:200])
+            raise Refused("not_found", f"There is no run {quoted(run_id)}.", hint=suggest(run_id, known))
+        if run := self.live.get(run_id):
+            return run
+        if brief["status"] not in ENDED:
+            await self._pick_up(run_id)
+            return await self.find(caller, run_id)
+        if self._last_read is None or self._last_read.run_id != run_id:
+            entries = await self._keeper.entries(run_id)
+            if entries is None:
+                raise Refused("not_found", f"The run {run_id!r} {_LOST}", hint=_SEE_HISTORY)
+            self._last_read = Run(self._lab, entries)
+        return self._last_read
+
+    def knows(self, run_id: str) -> bool:
+        return run_id in self._briefs
+
+    def listed(self, caller: Caller) -> list[Json]:
+        """Newest first."""
+        briefs = self._briefs | {run_id: run.brief() for run_id, run in self.live.items()}
+        found = [brief for brief in briefs.values() if _visible(caller, brief)]
+        return sorted(found, key=lambda brief: brief["requested_at"], reverse=True)
+
+    async def proposals(self) -> dict[str, Run]:
+        """The runs that wait for an operator's approval."""
+        await asyncio.shield(self._recovery)
+        for run in self.live.values():
+            control.expire(run)
+        return {run_id: run for run_id, run in self.live.items() if run.state.proposal}
+
+    def part_of(self, caller: Caller, device: str) -> list[Json]:
+        """Runs that have begun come first."""
+        runs = sorted(self.live.values(), key=lambda run: not run.state.started_at)
+        parts = (views.part_of(run, device) for run in runs if _visible(caller, run.brief()))
+        return [part for part in parts if part]
+
+    def unattended(self) -> Iterator[Unattended]:
+        for run in (run for run in self.live.values() if not run.twins):
+            name = f"The run {run.run_id!r} ({run.state.plan.experiment_id})"
+            if part := run.state.proposal:
+                message = f"{name} of {part.entry['by']} waits with {len(part.plan.steps)} steps. Approve or deny it."
+                yield Unattended(f"approval/run/{run.run_id}/{part.entry['at']}", "approval", LAB, message)
+            for key, hold in run.state.holds.items():
+                if hold["reason"] != "pause":
+                    message = f"{name} is paused. {hold['message']}"
+                    yield Unattended(f"run/{run.run_id}/{key}/{hold['since']}", "run_paused", LAB, message)
+            for each in (each for each in run.hindrances.values() if each.stalled):
+                message = f"{name} has stalled. {each.message}"
+                yield Unattended(f"run/{run.run_id}/{each.step}/{each.since}", "run_stalled", LAB, message)
+        for run_id, brief in self._briefs.items():
+            if brief["status"] not in ENDED and run_id not in self.live and self._recovery.done():
+                message = f"The run {run_id!r} cannot be read from .hwmcp/runs.sqlite, and stands still."
+                yield Unattended(f"run/{run_id}/storage", "run_stalled", LAB, message)
+
+    async def _start(
+        self, caller: Caller, run_id: str, source: Json | str, rehearse: bool, reason: str | None
+    ) -> tuple[Run, bool]:
+        await self._recovery
+        if run_id not in self._briefs:
+            checked = await self._lab.check(caller, source, rehearse, None, ())
+        async with self._starting:
+            if run_id in self._briefs:
+                return await self._repeated(caller, run_id, source, rehearse), True
+            if len(self.live) >= MAX_UNFINISHED:
+                message = f"The lab has {MAX_UNFINISHED} unfinished runs already."
+                raise Refused("not_permitted", message, hint="Wait for those, or cancel some.")
+            made = {"kind": "made", "at": self._lab.clock.stamp(), "t": 0, "run_id": run_id}
+            made |= {"starter": caller.to_json(), "rehearse": rehearse, "cursor": self._lab.cursor()}
+            made |= control.proposal(self._lab, caller, source, checked, reason)
+            await self._keeper.open()
+            run = Run(self._lab, [made])
+            # The journal's brief comes first: it is what makes the next daemon look for the run.
+            await self._lab.enter(
+                "run_requested", caller.name, run.brief(), {"plan_hash": checked.plan.digest()}
+            )
+            self._briefs[run_id], self.live[run_id] = run.brief(), run
+            try:
+                await self._keeper.begin(made)
+            except Refused:
+                del self.live[run_id]
+                raise
+            self._conduct(run)
+            self._catch_up(run)
+            if run.state.proposal:
+                control.offer(run, caller)
+            return run, False
+
+    async def _repeated(self, caller: Caller, run_id: str, source: Json | str, rehearse: bool) -> Run:
+        brief = self._briefs[run_id]
+        if same_agent(brief["agent"], caller.name):
+            run = await self.find(caller, run_id)
+            recent = not run.state.end or run.t - run.state.end["t"] <= REPLAY_WINDOW.total_seconds()
+            if recent and (run.state.source, run.state.first["rehearse"]) == (source, rehearse):
+                return run
+        raise Refused(
+            "action_id_conflict",
+            f"The id {run_id!r} was used by {brief['agent']} at {brief['requested_at']} for "
+            f"{brief['experiment_id']}.",
+            hint="No run was started. If this is new work, give it a new run_id.",
+        )
+
+    async def _recover(self) -> None:
+        for run_id in [run_id for run_id, brief in self._briefs.items() if brief["status"] not in ENDED]:
+            try:
+                await self._pick_up(run_id)
+            except Refused as refusal:
+                _log.error("The run %s cannot be picked up: %s", run_id, refusal.message)
+
+    async def _pick_up(self, run_id: str) -> None:
+        if entries := await self._keeper.entries(run_id):
+            self._revive(entries)
+            return
+        self._briefs[run_id] |= {"status": "failed", "finished_at": self._lab.clock.stamp()}
+        brief, error = self._briefs[run_id], Refused("unavailable", f"The run {_LOST}", hint=_SEE_HISTORY)
+        self._lab.note("run_finished", brief["agent"], brief, {"error": error.to_json()})
+        holder = Caller(f"{brief['agent']}{HOLDER_MARK}{run_id}", "agent", "sdk")
+        await self._lab.release(holder, lambda name: True)
+
+    def _revive(self, entries: list[Json]) -> Run:
+        if run := self.live.get(entries[0]["run_id"]):
+            return run
+        run = Run(self._lab, entries)
+        known = self._briefs.setdefault(run.run_id, run.brief() | {"status": "failed"})
+        self.live[run.run_id] = run
+        if run.twins or known["status"] in ENDED:
+            message = "The daemon restarted, and its twins with it." if run.twins else "It had been given up."
+            run.conclude("failed", Refused("unavailable", message, hint="Start it again with a new run_id."))
+        elif run.state.parts:
+            self._pause_after_outage(run)
+        self._catch_up(run)
+        self._conduct(run)
+        return run
+
+    def _pause_after_outage(self, run: Run) -> None:
+        away_s = None if self._away_s is None else self._away_s + self._lab.clock.monotonic() - self._made_at
+        if away_s is None or away_s > self._lab.policy.settings.runs.max_outage_s:
+            span = "an unknown time" if away_s is None else f"{away_s:.0f} s"
+            run.pause("outage", f"The daemon was away for {span}.", "Check the samples, then resume it.")
+
+    def _catch_up(self, run: Run) -> None:
+        for event in self._lab.events(run.state.cursor, control.DISTURBANCES):
+            control.disturb(run, event)
+
+    def _on_event(self, event: Event) -> None:
+        if event.kind in control.DISTURBANCES:
+            for run in self.live.values():
+                control.disturb(run, event)
+
+    def _conduct(self, run: Run) -> None:
+        async def to_its_end() -> None:
+            if not run.state.end:
+                await Conductor(run, self.observers).conduct()
+            await run.recorded(None)
+            self._briefs[run.run_id], self._last_read = run.brief(), self.live.pop(run.run_id)
+            summary = views.summary(run)
+            run.announce("run_finished", **{key: summary[key] for key in ("error", "still_on", "flag_count")})
+
+        self._tasks.start(to_its_end())
+        if self._ticking is None or self._ticking.done():
+            self._ticking = self._tasks.start(self._keep_time())
+
+    async def _keep_time(self) -> None:
+        retrying: asyncio.Task[None] | None = None
+        while self.live:
+            settings = self._lab.policy.settings.runs
+            # Until a pause for an outage is on the disk, the next daemon must find that outage too.
+            if self._recovery.done() and not any(
+                "outage" in _unsaved_holds(run) for run in self.live.values()
+            ):
+                self._keeper.beat(self._lab.clock.now())
+            for run in list(self.live.values()):
+                control.expire(run)
+                _announce_stalls(run, settings.stall_s)
+                await self._lab.renew(run.caller)
+            if retrying is None or retrying.done():
+                retrying = self._tasks.start(self._store_again())
+            await asyncio.sleep(_TICK_S)
+
+    async def _store_again(self) -> None:
+        await self._keeper.try_again()
+        await asyncio.sleep(_STORAGE_RETRY_S)
+
+
+def _unsaved_holds(run: Run) -> set[str]:
+    return {entry["key"] for entry in run.unsaved if entry["kind"] == "held"}
+
+
+def _announce_stalls(run: Run, stall_s: float) -> None:
+    if run.unsaved and run.t - run.unsaved[0]["t"] >= stall_s and "storage" not in run.hindrances:
+        run.hinder("storage", "storage", "Its progress is not being stored.", holds_all=True)
+    for each in run.hindrances.values():
+        if each.reason != "queued" and not each.stalled and run.t - each.since_t >= stall_s:
+            each.stalled = True
+            run.announce("run_stalled", reason=each.reason, message=each.message, step=each.step)
+
+
+def _visible(caller: Caller, brief: Json) -> bool:
+    return not brief["rehearsal"] or same_agent(caller.name, brief["agent"])
