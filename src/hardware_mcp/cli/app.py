@@ -28,6 +28,7 @@ COMMANDS = {
     "inventory": "inventory",
     "teach": "teach",
     "run": "runs",
+    "plan": "plans",
     "token": "tokens",
     "artifact": "artifacts",
     "type": "types",

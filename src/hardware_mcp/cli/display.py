@@ -137,7 +137,8 @@ def problem(answer: Json) -> None:
     error = answer["error"]
     say(f"{answer['status']} ({error['code']}):", error["message"], style="red", stderr=True)
     for each in answer.get("errors", ()):
-        say(f"{each['file']}:{each['line']}:", each["message"], stderr=True)
+        place = f"{each['file']}:{each['line']}:" if "file" in each else f"step {each['step'] or '-'}:"
+        say(place, each["message"], stderr=True)
     if error.get("hint"):
         say(error["hint"], stderr=True)
     lessons(answer)

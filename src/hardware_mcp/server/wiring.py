@@ -35,6 +35,7 @@ from hardware_mcp.server.operations import (
     leases,
     looking,
     oversight,
+    plans,
 )
 from hardware_mcp.server.person import Person
 from hardware_mcp.server.operations.runs import with_runs
@@ -132,6 +133,7 @@ async def open_service(
             *artifacts.operations(kernel.artifacts),
             *experience.operations(lessons),
             *inventory.operations(kernel),
+            *plans.operations(kernel),
             *oversight.operations(kernel),
             *administration.operations(kernel, tokens, closing),
         ]

@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from hardware_mcp.experience import Experience
+from hardware_mcp.experiments.plans import schema
 from hardware_mcp.kernel import description
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.access import Caller
@@ -93,6 +94,9 @@ def operations(kernel: Kernel, lessons: Experience) -> list[Operation]:
                 "device_count": len(policies),
                 "classes": sorted({each.type.card.class_ for each in policies}),
                 "policy_hash": kernel.policy.digest,
+                "operations": schema.operations({each.type.card.class_ for each in policies}),
+                "plan_rules": [rule.model_dump() for rule in kernel.policy.settings.rules],
+                "plan_schema": schema.plan_schema(),
             }
         device = kernel.device(caller, request.device)
         await lessons.prepare(device.policy)

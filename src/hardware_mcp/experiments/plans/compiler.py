@@ -1,0 +1,136 @@
+"""Compiles a whole plan against a forecast of the lab. It does no I/O, and moves nothing."""
+
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Literal
+
+from hardware_mcp.experiments.plans.builder import Builder, GivenUp, Heated
+from hardware_mcp.experiments.plans.compiled import SAMPLE_READY, CompiledPlan
+from hardware_mcp.experiments.plans.language import Operation
+from hardware_mcp.experiments.plans.reading import Entry
+from hardware_mcp.experiments.plans.steps import plain, plates, thermal, vials
+from hardware_mcp.model.errors import Refused
+
+_COMPILE: dict[str, Callable[[Builder, Any], None]] = {
+    "set": plain.set_,
+    "invoke": plain.invoke,
+    "wait": plain.wait,
+    "prepare_vials": vials.prepare_vials,
+    "add_compound": vials.add_compound,
+    "heat_equilibrate": thermal.heat_equilibrate,
+    "shake": thermal.shake,
+    "centrifuge": plates.centrifuge,
+    "sample": vials.sample,
+    "inject": vials.inject,
+    "transfer": plates.transfer,
+    "move_plate": plates.move_plate,
+    "peel": plates.peel,
+    "read_plate": plates.read_plate,
+    "image": plates.image,
+}
+
+
+def compile_plan(plan: Builder, earlier: CompiledPlan | None, done: Collection[int]) -> None:
+    """Fills in the builder's report."""
+    report, heading = plan.report, plan.outline.plan.heading
+    shared = set()
+    for name in heading.shared:
+        try:
+            shared.add(plan.lab.device(name).name)
+        except Refused as refusal:
+            report.error(None, refusal.code, refusal.message, refusal.hint)
+    if earlier:
+        _take_over(plan, earlier, done)
+    try:
+        _compile_steps(plan)
+    except GivenUp:
+        return
+    _warn_of_unmeasured(plan)
+    report.consumption = plan.consumption.to_json()
+    leases: dict[str, Literal["run", "step"]] = {
+        plan.name(each): "step" if name in shared or each.type.card.class_ == "robot_arm" else "run"
+        for name, each in plan.leased.items()
+    }
+    if not report.errors:
+        report.plan = CompiledPlan(
+            experiment_id=heading.experiment_id,
+            objective=heading.objective,
+            policy_hash=plan.lab.lab.digest,
+            twins=plan.twins,
+            vials=plan.bench.vials or [],
+            leases=leases,
+            steps=report.steps,
+            duration_s=report.duration_s,
+        )
+
+
+def _compile_steps(plan: Builder) -> None:
+    outline = plan.outline
+    ends: dict[int, set[int]] = {}
+    for entry in outline.once:
+        ends[entry.number] = _compile(plan, entry, ends, set())
+    last_round: set[int] = set()
+    for plan.sweep_c in outline.temperatures if outline.repeated else ():
+        for entry in outline.repeated:
+            # A step that follows nothing in its own round still follows the whole round before.
+            inside = any(number >= outline.repeated[0].number for number in outline.after[entry.number])
+            ends[entry.number] = _compile(plan, entry, ends, set() if inside else last_round)
+        last_round = _last(plan, {number for entry in outline.repeated for number in ends[entry.number]})
+    plan.follows, plan.condition = _last(plan, {number for each in ends.values() for number in each}), {}
+    for name, (switch, entry) in plan.bench.switched_on.items():
+        plan.entry = replace(entry, step=None)
+        plan.begin()
+        if plan.lab.readings(device := plan.lab.device(name)).get(switch):
+            plan.set(device, switch, False)
+
+
+def _compile(plan: Builder, entry: Entry, ends: dict[int, set[int]], also: set[int]) -> set[int]:
+    """Gives the compiled steps with which it ends."""
+    plan.entry, step = entry, entry.step
+    plan.follows = also.union(*(ends.get(number, ()) for number in plan.outline.after[entry.number]))
+    if step is None:
+        return plan.follows
+    try:
+        if not (isinstance(step, Operation) and step.per_vial):
+            plan.begin()
+        if isinstance(step, Operation) and entry.name != "heat_equilibrate":
+            plain.require_settled(plan)
+        with suppress(vials.Consequence):
+            _COMPILE[entry.name](plan, step)
+    except Refused as refusal:
+        plan.refuse(refusal)
+    return plan.follows
+
+
+def _last(plan: Builder, numbers: set[int]) -> set[int]:
+    """Those that none of the others directly follows."""
+    steps = plan.report.steps
+    return numbers.difference(*(steps[number - steps[0].number].after for number in numbers))
+
+
+def _take_over(plan: Builder, earlier: CompiledPlan, done: Collection[int]) -> None:
+    """The steps that replace a run's remaining ones work on its vials, unless they prepare their own."""
+    if not earlier.vials or plan.outline.prepared_at:
+        return
+    plan.bench.vials, rack = list(earlier.vials), earlier.vials[0].place.labware
+    plan.lab.vials |= {(each.place.labware, each.place.well): each for each in earlier.vials}
+    for step in (each for each in earlier.steps if each.number in done):
+        if step.vial and step.aliquot and step.name == "sample":
+            plan.bench.aliquots[step.vial] = step.aliquot
+        elif step.vial and step.name == "inject":
+            plan.bench.measured.add(step.vial)
+        elif step.state == SAMPLE_READY and step.key and step.device:
+            with suppress(Refused):
+                plan.bench.heated[rack] = Heated(plan.lab.device(step.device), step.key)
+                plan.condition = step.condition
+
+
+def _warn_of_unmeasured(plan: Builder) -> None:
+    if plan.bench.vials == []:
+        return
+    unmeasured = [each.name for each in plan.outline.vials if each.id not in plan.bench.measured]
+    for name in dict.fromkeys(unmeasured):
+        message = f"The sample {name} is never measured."
+        hint = "Add sample and inject, read_plate or image."
+        plan.report.warn(plan.outline.prepared_at, "not_measured", message, hint)

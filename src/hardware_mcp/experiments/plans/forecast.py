@@ -1,0 +1,153 @@
+"""The lab as it will be after the steps so far, judged by the pipeline's own rules."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial
+
+from hardware_mcp.experiments.plans.compiled import Vial
+from hardware_mcp.model.access import Caller
+from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.inventory import Books, Labware, Well, key, well_key
+from hardware_mcp.model.labware import Kind, Slot
+from hardware_mcp.model.layout import TWIN_SUFFIX
+from hardware_mcp.model.policy import Action, DevicePolicy, Interlock, LabPolicy
+from hardware_mcp.safety import gates, inventory, request
+from hardware_mcp.safety.doors import doors, require_door
+from hardware_mcp.safety.inventory_draft import Change, Draft
+from hardware_mcp.safety.permission import require_permission
+
+
+@dataclass
+class Verdict:
+    device: DevicePolicy
+    action: Action
+    args: Json
+    refusals: list[Refused] = field(default_factory=list)
+    change: Change = field(default_factory=Change)
+    reads: Collection[str] = ()
+    """The devices whose readings were judged."""
+
+
+@dataclass
+class Forecast:
+    lab: LabPolicy
+    caller: Caller
+    now: datetime
+    books: Books
+    values: dict[str, Json]
+    """By device, for those that could be read."""
+    troubles: Mapping[str, Refused]
+    """Why a device would refuse whatever it is asked."""
+    standing: Mapping[str, list[tuple[str, Interlock]]]
+    find_artifact: Callable[[str], object]
+    """Refuses an id that is not in the store."""
+    vials: dict[tuple[str, str], Vial] = field(default_factory=dict)
+    """The plan's, by barcode and well."""
+
+    def __post_init__(self) -> None:
+        self._named = {name.casefold(): each for name, each in self.lab.devices.items()}
+        self._classes: dict[str, list[DevicePolicy]] = {}
+        for each in self.lab.devices.values():
+            self._classes.setdefault(each.type.card.class_, []).append(each)
+
+    def device(self, name: str) -> DevicePolicy:
+        if device := self._named.get(name.casefold().removesuffix(TWIN_SUFFIX)):
+            return device
+        hint = suggest(name, self.lab.devices)
+        raise Refused("not_found", f"The lab has no device {quoted(name)}.", hint=hint)
+
+    def of_class(self, *classes: str) -> list[DevicePolicy]:
+        return [device for each in classes for device in self._classes.get(each, ())]
+
+    def usable(self, device: DevicePolicy) -> bool:
+        permitted = not _refusal(lambda: require_permission(self.caller, device, "operate", self.now))
+        return permitted and device.name not in self.troubles
+
+    def judge(self, device: DevicePolicy, name: str, given: Json, *, is_set: bool) -> Verdict:
+        """Every reason to refuse, in the pipeline's order. Raises Refused if the request has no meaning."""
+        action = request.find_action(device, name, is_set=is_set)
+        verdict = Verdict(device, action, args := request.convert_args(action, given))
+        for parameter, value in args.items():
+            # Never a path: that file could change after the plan is approved.
+            if action.parameters[parameter].type == "file":
+                self.find_artifact(value)
+        books = None
+        try:
+            verdict.change = inventory.evaluate(self.books, self.lab, device, action, args)
+        except Refused as refusal:
+            if (books := refusal).code != "precondition_failed":
+                raise
+        needed = gates.gates_for(device, action, args, self.standing.get(device.name, ()))
+        verdict.reads = needed.inputs()
+        ends = (self.troubles.get(end) for end in sorted(verdict.change.devices))
+        found = [
+            _refusal(lambda: require_permission(self.caller, device, action.spec.category, self.now)),
+            _refusal(lambda: request.require_hard_limits(device, action, args)),
+            self.troubles.get(device.name),
+            *(each for each in ends if each and each.code != "device_offline"),
+            books,
+            _refusal(lambda: needed.require_open(self.values)) if device.name in self.values else None,
+            *(
+                _refusal(partial(require_door, slot, door, self.values[end].get(door)))
+                for end in sorted(verdict.change.devices & self.values.keys())
+                for slot, door in doors(verdict.change, self.device(end)).items()
+            ),
+        ]
+        verdict.refusals = [each for each in found if each]
+        return verdict
+
+    def apply(self, verdict: Verdict) -> None:
+        """Also after a refusal, so that one mistake is not blamed on every later step."""
+        self.books.apply(verdict.change.writes)
+        self.readings(verdict.device).update(gates.effects(verdict.action, verdict.args))
+
+    def readings(self, device: DevicePolicy) -> Json:
+        return self.values.get(device.name, {})
+
+    def labware(self, barcode: str) -> Labware:
+        return self._draft().labware(barcode)
+
+    def kind(self, barcode: str) -> Kind:
+        return self._draft().kind(self.labware(barcode))
+
+    def slot(self, name: str) -> Slot:
+        return self._draft().slot(name)
+
+    def own_slots(self, device: DevicePolicy) -> list[Slot]:
+        return [self.slot(f"{device.name}/{name}") for name in device.type.files.capabilities.slots]
+
+    def places(self, device: DevicePolicy) -> list[Slot]:
+        """Where it can work on labware."""
+        return self.own_slots(device) + [self.slot(name) for name in device.relations.reaches]
+
+    def occupant(self, slot: Slot) -> Labware | None:
+        return self._draft().occupant(slot)
+
+    def held_by(self, device: DevicePolicy) -> list[str]:
+        return [each.barcode for each in map(self.occupant, self.places(device)) if each]
+
+    def reaches(self, device: DevicePolicy, slot: str | None) -> bool:
+        known = self.lab.slots.get((slot or "").casefold())
+        return known is not None and (known.device == device.name or known.name in device.relations.reaches)
+
+    def well(self, barcode: str, well: str) -> Well | None:
+        found: Well | None = self.books.get(well_key(barcode, well))
+        return found
+
+    def filled(self, barcode: str) -> Iterator[tuple[str, Well]]:
+        return ((name, well) for name in self.kind(barcode).wells() if (well := self.well(barcode, name)))
+
+    def certain(self, barcode: str, well: str) -> bool:
+        return self.books.doubts.keys().isdisjoint((well_key(barcode, well), key("labware", barcode)))
+
+    def _draft(self) -> Draft:
+        return Draft(self.books, self.lab, {})
+
+
+def _refusal(rule: Callable[[], None]) -> Refused | None:
+    try:
+        rule()
+    except Refused as refusal:
+        return refusal
+    return None

@@ -1,0 +1,179 @@
+"""Chooses devices, and adds what an operation needs first: moves, peels, homing and open doors."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+from hardware_mcp.experiments.plans.builder import Builder
+from hardware_mcp.experiments.plans.compiled import Step
+from hardware_mcp.experiments.plans.forecast import Verdict
+from hardware_mcp.experiments.plans.language import Operation
+from hardware_mcp.model.capabilities import ActionSpec
+from hardware_mcp.model.errors import Json, Refused, suggest
+from hardware_mcp.model.labware import Slot
+from hardware_mcp.model.policy import Action, DevicePolicy
+from hardware_mcp.safety.gates import effects
+from hardware_mcp.safety.inventory_draft import unmet
+
+_FIXTURES = ("tip_rack", "waste")
+"""Never moved away to make room."""
+_START_UP = ("home", "initialise", "initialize")
+
+
+def choose(
+    plan: Builder,
+    step: Operation,
+    labware: Collection[str],
+    fits: Callable[[DevicePolicy], bool] | None = None,
+) -> DevicePolicy:
+    if step.device is None:
+        return best(plan, step.classes, labware, fits)
+    device = plan.lab.device(step.device)
+    if device.type.card.class_ not in step.classes:
+        hint = suggest("", (each.name for each in plan.lab.of_class(*step.classes)))
+        raise Refused("invalid_argument", f"{device.name} is no {step.classes[0]}.", hint=hint)
+    return device
+
+
+def best(
+    plan: Builder,
+    classes: Sequence[str],
+    labware: Collection[str],
+    fits: Callable[[DevicePolicy], bool] | None = None,
+) -> DevicePolicy:
+    """Of those that can do it, the one that needs the fewest moves."""
+    lab = plan.lab
+
+    def rank(device: DevicePolicy) -> tuple[bool, bool, bool, int]:
+        away = [each for each in labware if not lab.reaches(device, lab.labware(each).slot)]
+        stranded = any(not any(_arm(plan, each, slot) for slot in lab.places(device)) for each in away)
+        return stranded, not lab.usable(device), fits is not None and not fits(device), len(away)
+
+    if not (devices := lab.of_class(*classes)):
+        message = f"The lab has no device of the class {' or '.join(classes)}."
+        raise Refused("not_found", message, hint="`describe` with no device lists what the lab can do.")
+    return min(devices, key=rank) if len(devices) > 1 else devices[0]
+
+
+def within(device: DevicePolicy, limit_key: str, value: float) -> bool:
+    limit = device.hard_limits.get(limit_key)
+    return limit is None or not (
+        (limit.min is not None and value < limit.min) or (limit.max is not None and value > limit.max)
+    )
+
+
+def invoke(plan: Builder, device: DevicePolicy, name: str, args: Json, *, main: bool, **more: Any) -> Step:
+    """For an operation. With `main`, the plan step's own `args` are added."""
+    step = plan.entry.step
+    if main and isinstance(step, Operation):
+        for key in step.args.keys() & args.keys():
+            raise Refused("invalid_argument", f"args cannot hold {key}.", hint="The operation fills it in.")
+        args = args | step.args
+    verdict = plan.lab.judge(device, name, args, is_set=False)
+    while remedy := _remedy(plan, verdict):
+        plan.act(remedy, main=False)
+        verdict = plan.lab.judge(device, name, args, is_set=False)
+    return plan.act(verdict, main=main, **more)
+
+
+def ready(plan: Builder, device: DevicePolicy, action: str, labware: Sequence[str]) -> None:
+    """Labware is peeled only now, and only if the action needs it open."""
+    known = device.type.actions.get(action)
+    wet = ("aspirate", "dispense", "transfer", "add")
+    if known and any(each.open or each.do in wet for each in known.handling):
+        for barcode in labware:
+            if plan.lab.labware(barcode).seal:
+                peel(plan, best(plan, ("plate_peeler",), [barcode]), barcode, main=False)
+    for barcode in labware:
+        bring(plan, barcode, device, keep=labware)
+
+
+def peel(plan: Builder, peeler: DevicePolicy, barcode: str, *, main: bool) -> None:
+    bring(plan, barcode, peeler)
+    seal, takes = plan.lab.labware(barcode).seal, peeler.type.actions["peel"].parameters
+    invoke(plan, peeler, "peel", {"seal_type": seal} if seal and "seal_type" in takes else {}, main=main)
+
+
+def bring(plan: Builder, barcode: str, device: DevicePolicy, keep: Collection[str] = ()) -> None:
+    if not plan.lab.reaches(device, plan.lab.labware(barcode).slot):
+        move(plan, barcode, plan.lab.places(device), device.name, keep)
+
+
+def move(
+    plan: Builder,
+    barcode: str,
+    slots: Sequence[Slot],
+    goal: str,
+    keep: Collection[str] = (),
+    *,
+    arms: Sequence[DevicePolicy] = (),
+    main: bool = False,
+) -> None:
+    """Into the first of `slots` that will do. If all are taken, one is cleared of what is not in `keep`."""
+    lab, start = plan.lab, plan.lab.labware(barcode).slot
+    form = lab.kind(barcode).form
+    fitting = [each for each in slots if not each.accepts or form in each.accepts]
+    if not fitting:
+        raise unmet(f"{goal} has no slot that takes a {form}, such as {barcode}.", "Use other labware.")
+    routes = [(slot, arm) for slot in fitting if (arm := _arm(plan, barcode, slot, arms))]
+    if not routes:
+        hint = "A person puts it there and books that, or an operator teaches an arm both slots."
+        raise unmet(f"No arm reaches both {barcode}, in {start or 'no slot'}, and {goal}.", hint)
+    free = next((route for route in routes if not lab.occupant(route[0])), None)
+    slot, arm = free or _cleared(plan, routes, keep, goal)
+    plan.bench.homes.setdefault(barcode, start or "")
+    invoke(plan, arm, "transfer", {"source": barcode, "destination": slot.name}, main=main)
+
+
+def _cleared(
+    plan: Builder, routes: list[tuple[Slot, DevicePolicy]], keep: Collection[str], goal: str
+) -> tuple[Slot, DevicePolicy]:
+    lab, homes = plan.lab, plan.bench.homes
+    storage = [each for each in lab.lab.slots.values() if each.device is None and not lab.occupant(each)]
+    taken = [(each.barcode, route) for route in routes if (each := lab.occupant(route[0]))]
+    for barcode, route in sorted(taken, key=lambda each: each[0] not in homes):
+        form = lab.kind(barcode).form
+        fitting = [
+            each
+            for each in storage
+            if (not each.accepts or form in each.accepts) and _arm(plan, barcode, each)
+        ]
+        if fitting and barcode not in keep and form not in _FIXTURES:
+            move(plan, barcode, sorted(fitting, key=lambda each: each.name != homes.get(barcode)), "storage")
+            return route
+    held = ", ".join(barcode for barcode, _ in taken)
+    raise unmet(
+        f"{goal} is occupied by {held}, which cannot be put away.", "Free a slot there, or in storage."
+    )
+
+
+def _arm(plan: Builder, barcode: str, to: Slot, arms: Sequence[DevicePolicy] = ()) -> DevicePolicy | None:
+    lab, start = plan.lab, plan.lab.labware(barcode).slot
+    able = [
+        each
+        for each in arms or lab.of_class("robot_arm")
+        if lab.reaches(each, start) and lab.reaches(each, to.name)
+    ]
+    return min(able, key=lambda each: not lab.usable(each), default=None)
+
+
+def _remedy(plan: Builder, verdict: Verdict) -> Verdict | None:
+    """An action such as `home` or `open_tray` whose declared effects take away one of the refusals."""
+    lab = plan.lab
+    if not any(each.code == "precondition_failed" for each in verdict.refusals):
+        return None
+    for device in map(lab.device, (verdict.device.name, *sorted(verdict.change.devices))):
+        before = lab.values.get(device.name)
+        for action in filter(_prepares, device.type.actions.values()) if before is not None else ():
+            remedy = lab.judge(device, action.name, {}, is_set=False)
+            lab.values[device.name] = lab.readings(device) | effects(action, remedy.args)
+            again = lab.judge(verdict.device, verdict.action.name, verdict.args, is_set=False)
+            lab.values[device.name] = before or {}
+            if not remedy.refusals and len(again.refusals) < len(verdict.refusals):
+                return remedy
+    return None
+
+
+def _prepares(action: Action) -> bool:
+    spec = action.spec
+    harmless = isinstance(spec, ActionSpec) and bool(spec.effects) and not (spec.parameters or spec.inventory)
+    return harmless and (action.reversible or action.name in _START_UP)
