@@ -17,6 +17,7 @@ from hardware_mcp.kernel.leases import Leases
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import DeviceFault, Json, Refused
 from hardware_mcp.model.inventory import Books, Key, Writes, restored, stored
+from hardware_mcp.safety.doors import doors, require_door
 from hardware_mcp.safety.inventory import evaluate
 from hardware_mcp.safety.inventory_draft import Change
 from hardware_mcp.safety.inventory_edits import Edit
@@ -104,15 +105,9 @@ class Inventory:
         """Ask the devices at its ends whether a robot can get at those slots now."""
         if claim is None:
             return
-        slots = {step.get(end) for step in claim.change.steps for end in ("slot", "to")}
         for end in claim.ends:
-            for name, spec in end.policy.type.files.capabilities.slots.items():
-                if (needed := spec.reachable_if) and (slot := f"{end.policy.name}/{name}") in slots:
-                    readings = await end.connection.read([needed])
-                    if readings[needed]["value"] is not True:
-                        message = f"{slot} can be reached only while {needed} is true."
-                        hint = f"See in the description of {end.name} which action brings that about."
-                        raise Refused("precondition_failed", message, hint=hint)
+            for slot, needed in doors(claim.change, end.policy).items():
+                require_door(slot, needed, (await end.connection.read([needed]))[needed]["value"])
 
     def claim(self, device: Device, job: Job) -> Facts | None:
         """Lock all at once, or nothing. The facts let a restart know what the action was about to change."""

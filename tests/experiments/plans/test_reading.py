@@ -1,0 +1,181 @@
+"""Plans as people write them, rightly and wrongly."""
+
+import json
+from importlib.resources import files
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from jsonschema import Draft202012Validator
+
+from hardware_mcp.catalog import reading
+from hardware_mcp.experiments.plans.language import STEPS
+from hardware_mcp.experiments.plans.schema import plan_schema
+from tests.support.planning import found, invoke, plan, setting
+
+pytestmark = pytest.mark.anyio
+PREPARE = {"step": "prepare_vials", "solvents": ["water"], "volume_ul": 200}
+HEAT = {"step": "heat_equilibrate", "temperature_c": 30}
+PAUSE = {"step": "wait", "duration_s": 1}
+
+
+async def test_every_mistake_is_reported_with_its_step(check):
+    report = await check(
+        {"step": "stir"},
+        {"step": "wait", "duration_s": 5, "durtion": 3},
+        setting("heater-9", "setpoint_c", 30),
+        setting("heater", "setpoint_c", 500),
+        invoke("heater", "explode"),
+        setting("heater", "setpoint_c", "3 mL"),
+        "just words",
+        PAUSE | {"after": ["nobody"]},
+        PREPARE | {"replicates": -1},
+    )
+    assert not report["valid"]
+    assert found(report) == [
+        (1, "not_found"),
+        (2, "invalid_argument"),
+        (3, "not_found"),
+        (4, "limit_exceeded"),
+        (5, "not_found"),
+        (6, "invalid_argument"),
+        (7, "invalid_argument"),
+        (8, "not_found"),
+        (9, "invalid_argument"),
+    ]
+    assert all(each["message"] and each["hint"] for each in report["errors"])
+    assert "duration_s" in report["errors"][1]["message"]
+
+
+@pytest.mark.parametrize(
+    "heading", [{"replicates": -2}, {"samples": [{"solvent": "water", "replicates": 0}]}]
+)
+async def test_bad_replicates_are_listed_under_the_step_that_prepares(check, heading):
+    assert found(await check(PAUSE, PREPARE, **heading)) == [(2, "invalid_argument")]
+
+
+async def test_a_cycle_names_its_steps(check):
+    report = await check(PAUSE, PAUSE | {"after": "last"}, PAUSE, PAUSE | {"id": "last"})
+    assert found(report) == [(2, "invalid_argument")]
+    assert "2, 3, 4" in report["errors"][0]["message"]
+
+
+@pytest.mark.parametrize(
+    "heading",
+    [
+        {"temperatures": {"from": 20, "to": 60, "step": 1e-9}},
+        {"temperatures": {"from": 20, "to": 60, "step": 0.01}, "replicates": 20_000},
+        {"temperatures": list(range(100)), "replicates": 1000},
+    ],
+)
+async def test_a_huge_sweep_is_refused_before_it_is_expanded(check, heading):
+    report = await check(PREPARE, HEAT, {"step": "sample"}, **heading)
+    assert report["errors"][0]["step"] == 2
+    assert "20000" in report["errors"][0]["message"]
+    assert report["step_count"] < 20
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"temperature_c": "104 degF", "duration_s": "20 分钟"},
+        {"temperature": 40, "duration": "20 min"},
+        {"temperature_f": 104, "duration_min": 20},
+        {"temperature": "40℃", "duration_min": "20"},
+    ],
+)
+async def test_a_quantity_takes_its_unit_from_its_text_or_its_key(check, keys):
+    report = await check({"step": "Heat Equilibrate", **keys})
+    assert [each["summary"] for each in report["steps"]][-2] == "Hold 40 °C for 1200 s"
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [{"duration": 20}, {"duration_s": "1,5 h"}, {"duration_s": -1}, {"duration_s": 1, "duration_min": 1}],
+)
+async def test_an_ambiguous_quantity_is_not_guessed(check, keys):
+    assert found(await check(HEAT | keys)) == [(1, "invalid_argument")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeffexperiment_id: 007\r\n\r\noperation_sequence:\r\n- step: wait\r\n  duration_s: 1e1 # ten\r\n",
+        json.dumps(plan({"step": "wait", "duration_s": 10, "x-note": "free"}), indent="\t"),
+    ],
+)
+async def test_a_plan_may_come_as_yaml_or_json_text(bench, text):
+    assert (await bench.agent("check_plan", plan=text))["duration_s"] == 10
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "operation_sequence"),
+        ("[1, 2]", "experiment_id"),
+        ("experiment_id: a\noperation_sequence:\n\t- step: wait", "Line 3"),
+        ('{"experiment_id": "a", "experiment_id": "b"}', "already stands"),
+        ("[" * 100_000, "nested"),
+    ],
+    ids=["empty", "list", "tab", "twice", "deep"],
+)
+async def test_text_that_is_no_plan_names_the_cause(bench, text, cause):
+    report = await bench.agent("check_plan", plan=text)
+    assert not report["valid"]
+    assert cause in report["errors"][0]["message"]
+
+
+async def test_any_mixture_of_keys_and_values_gets_a_report(bench):
+    words = [
+        "heater",
+        "P1",
+        "STOCK",
+        "A1",
+        "water",
+        "hotel",
+        "a",
+        "a.b > 1",
+        "setpoint_c",
+        "true",
+        "",
+        "\ud800",
+    ]
+    value = st.sampled_from(
+        [*words, 0, 1, 2, -1, 40, 1e308, 10**30, None, True, [], {}, [1], ["a"], {"a": 1}]
+    )
+    step = st.one_of(
+        st.dictionaries(st.sampled_from(list(model.model_fields)), value, max_size=4).map(
+            lambda keys, name=name: keys | {"step": name}
+        )
+        for name, model in STEPS.items()
+    )
+    heading = st.dictionaries(st.sampled_from(["samples", "temperatures", "shared", "replicates"]), value)
+    plans = []
+
+    @settings(max_examples=60, derandomize=True, database=None, deadline=None)
+    @given(st.lists(step, max_size=6), heading)
+    def collect(steps, keys):
+        plans.append(plan(*steps, **keys))
+
+    collect()
+    for each in plans:
+        report = await bench.agent("check_plan", plan=each)
+        assert report.get("valid") == (not report.get("errors")), (each, report)
+
+
+async def test_describe_gives_the_published_schema_and_what_the_lab_can_do(bench):
+    lab = await bench.agent("describe")
+    published = Path(__file__).parents[3] / "schemas" / "plan.schema.json"
+    assert lab["plan_schema"] == json.loads(published.read_bytes()), "Run: hwmcp plan schema > that file"
+    assert len(lab["operations"]) == 12
+    assert all(each["available"] for each in lab["operations"])
+
+
+def test_the_schema_takes_the_demo_plan_and_no_unknown_key():
+    Draft202012Validator.check_schema(plan_schema())
+    validator = Draft202012Validator(plan_schema())
+    text = (files("hardware_mcp.demo") / "plans" / "solubility.yaml").read_text(encoding="utf-8")
+    validator.validate(reading.from_text(text, "", []).data())
+    validator.validate(plan(PAUSE | {"id": "a", "x-note": 1}))
+    assert not validator.is_valid(plan(PAUSE | {"solvents": []}))
