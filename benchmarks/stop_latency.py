@@ -1,6 +1,6 @@
 """How long a stop takes to reach a healthy device in a lab of 100, idle and under load.
 
-    python benchmarks/stop_latency.py [--stops 500] [--dose-ms 100]
+    python benchmarks/stop_latency.py [--seconds 30] [--dose-ms 100]
 
 The time runs from sending `stop` on the local socket to the arrival of STOP at a simulated doser. Under load,
 one worker's driver hangs and 20 agents each dose and read their own device without a pause. With --dose-ms 0
@@ -88,18 +88,20 @@ def beside(processes, target, *args):
         process.join()
 
 
-def stops(operator, doser, count, chance):
-    for _ in range(count):
+def stops(operator, doser, seconds, chance):
+    """A device that is stopped already is halted again by the same path, so one reset a turn is enough."""
+    operator("reset", device="healthy")
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
         time.sleep(chance.uniform(0, 0.005))
         seen, sent = len(doser.received), time.monotonic()
         assert operator("stop", device="healthy")["confirmed"]
         yield 1000 * (doser.times[doser.received.index("STOP", seen)] - sent)
-        operator("reset", device="healthy")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--stops", type=int, default=500)
+    parser.add_argument("--seconds", type=float, default=30)
     parser.add_argument("--dose-ms", type=float, default=100)
     options = parser.parse_args()
     processes, chance = multiprocessing.get_context("spawn"), random.Random(1)
@@ -116,20 +118,21 @@ def main():
         stack.enter_context(beside(processes, agents, root, busy, doses))
         for turn in range(TURNS):
             time.sleep(0.3 + options.dose_ms / 1000)
-            times["idle"] += stops(operator, doser, options.stops // TURNS, chance)
+            times["idle"] += stops(operator, doser, options.seconds / TURNS / 2, chance)
             if not turn:
                 hang = {"action": "work", "args": {"text": str(root / "begun")}, "action_id": "hang"}
                 assert operator("invoke", device="unruly", **hang, wait_s=0)["status"] == "running"
             busy.set()
             began, before = time.monotonic(), doses.value
             while doses.value < before + AGENTS:
+                assert time.monotonic() < began + 30, "the agents are not at work"
                 time.sleep(0.01)
-            times["loaded"] += stops(operator, doser, options.stops // TURNS, chance)
+            times["loaded"] += stops(operator, doser, options.seconds / TURNS / 2, chance)
             busy.clear()
             loaded_s += time.monotonic() - began
-    p99 = {name: statistics.quantiles(each, n=100)[98] for name, each in times.items()}
+    p99 = {name: statistics.quantiles(each, n=100, method="inclusive")[98] for name, each in times.items()}
     for name, each in times.items():
-        print(f"{name}: median {statistics.median(each):.2f} ms, 99th percentile {p99[name]:.2f} ms")
+        print(f"{name}: {len(each)} stops, median {statistics.median(each):.2f} ms, p99 {p99[name]:.2f} ms")
     ratio = p99["loaded"] / p99["idle"]
     print(f"{doses.value / loaded_s:.0f} doses a second under load; ratio {ratio:.1f} (limit {LIMIT:g})")
     return int(ratio > LIMIT)

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from hardware_mcp.driver.link import Link
 from hardware_mcp.driver.step import Step
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel.files import Files
@@ -53,6 +54,16 @@ async def test_a_request_from_before_a_stop_is_not_sent_after_the_reset(lab, dos
         go.set()
         assert code(await dose) == ("refused", "stopped")
     assert doser.writes == ["STOP", "HEAT 0"]
+
+
+async def test_a_stop_is_written_before_work_that_was_ready_first(lab, doser, monkeypatch):
+    order, halt = [], Link.halt
+    monkeypatch.setattr(Link, "halt", lambda *args, **options: order.append("halt") or halt(*args, **options))
+    async with Bench(lab) as bench:
+        await bench.agent.get(D, "primed")
+        asyncio.get_running_loop().call_soon(order.append, "other work")
+        await bench.agent("stop")
+    assert order == ["halt", "other work"]
 
 
 async def test_a_stop_is_not_refused_for_its_reason(lab, doser):

@@ -86,7 +86,7 @@ async def _attempt(device: Device, step: Callable[[Driver], Coroutine[Any, Any, 
             raise
 
     try:
-        await within(device.policy.type.files.safety.e_stop.timeout_ms / 1000, on_driver())
+        await within(device.policy.type.files.safety.e_stop.timeout_ms / 1000, on_driver(), urgent=True)
     except Exception as error:
         return explain(error)
     return None

@@ -12,7 +12,7 @@ from hardware_mcp.kernel.execution import interrupt
 from hardware_mcp.kernel.halting import Report, make_safe, why_unstoppable
 from hardware_mcp.kernel.job import Outcome
 from hardware_mcp.kernel.records import Records, until_set
-from hardware_mcp.kernel.tasks import Tasks
+from hardware_mcp.kernel.tasks import Tasks, ahead
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.layout import LAB, state_dir
@@ -51,7 +51,8 @@ class Stopping:
                 hint="Tell an operator at once.",
             )
         self._latch(allowed, caller.name, scrub(reason), asked[0].name if name else None)
-        reports = [self._secure(device) for device in allowed]
+        with ahead():
+            reports = [self._secure(device) for device in allowed]
         recording = self._tasks.start(self._record())
         # The stop belongs to the daemon: a caller who leaves now takes nothing back.
         await asyncio.wait([*reports, recording])

@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine
+from collections import deque
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -34,6 +36,20 @@ class Tasks:
             _log.error("Background work failed", exc_info=error)
 
 
+@contextmanager
+def ahead(urgent: bool = True) -> Iterator[None]:
+    """What the block starts or wakes runs, in its order, before all other work. The block must not await.
+
+    A stop passes through several tasks, and each would otherwise wait for a whole turn of a busy loop.
+    asyncio has no priorities, so this reorders its private queue, on a loop that has one.
+    """
+    ready = getattr(asyncio.get_running_loop(), "_ready", deque())
+    waiting = len(ready)
+    yield
+    if urgent:
+        ready.rotate(len(ready) - waiting)
+
+
 async def contained(work: Coroutine[Any, Any, T]) -> T:
     """A driver's `sys.exit` would end the event loop, and every other device with it."""
     try:
@@ -42,9 +58,10 @@ async def contained(work: Coroutine[Any, Any, T]) -> T:
         raise RuntimeError("it tried to exit") from error
 
 
-async def within(seconds: float, work: Coroutine[Any, Any, T]) -> T:
+async def within(seconds: float, work: Coroutine[Any, Any, T], *, urgent: bool = False) -> T:
     """Like `asyncio.timeout`, but it also returns on time from a driver that ignores being cancelled."""
-    task = asyncio.create_task(contained(work))
+    with ahead(urgent):
+        task = asyncio.create_task(contained(work))
     task.add_done_callback(lambda _: work.close())  # It may be cancelled before it has begun.
     try:
         done, _ = await asyncio.wait([task], timeout=seconds)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import json
 import logging
 import os
@@ -86,6 +87,7 @@ async def _serve(lab: Path, port: int | None, announce: Callable[[Json], None]) 
         try:
             async with listening(service, port) as address:
                 with _published(lab, address):
+                    gc.freeze()  # Or each full collection would hold a stop up while it scans the libraries.
                     log.info("Serving %s at %s.", lab, address["url"])
                     announce({"running": True, "url": address["url"], "pid": os.getpid()})
                     await asyncio.wait([holder])

@@ -10,6 +10,7 @@ import mcp_types as types
 from mcp.shared.message import ServerMessageMetadata, SessionMessage
 from pydantic import ValidationError
 
+from hardware_mcp.kernel.tasks import ahead
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.server.lines import Lines, check_room
@@ -83,7 +84,8 @@ class _Stream:
             name, arguments, meta = call
             if self._precedent and self._precedent.meta == meta:
                 answer = self._answer(request_id, name, arguments, self._precedent.envelope)
-                self._direct[request_id] = self._lines.start(answer)
+                with ahead(name == "stop"):
+                    self._direct[request_id] = self._lines.start(answer)
                 return None
             self._trial = (request_id, meta)
         request = _parsed(message)
