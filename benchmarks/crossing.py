@@ -14,7 +14,7 @@ from tests.support.workcell import SMALL, cross, open_workcell
 
 async def main(transfers):
     with tempfile.TemporaryDirectory() as folder:
-        async with open_workcell(Path(folder).resolve(), 1000, SMALL) as cell:
+        async with open_workcell(Path(folder).resolve(), units=SMALL) as cell:
             began = time.monotonic()
             async with asyncio.timeout(60 + 5 * transfers):
                 ends = await cross(cell, transfers)

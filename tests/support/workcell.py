@@ -19,7 +19,7 @@ SMALL = (workcell.ARM, workcell.PEELER)
 UNITS = (*SMALL, workcell.PIPETTOR, workcell.READER, workcell.SCOPE)
 
 
-def make_workcell(root, speed=500, units=UNITS):
+def make_workcell(root, speed=300, units=UNITS):
     for unit in units:
         shutil.copytree(TEMPLATE / "HardwareInstance" / unit, root / "HardwareInstance" / unit)
     file, yaml = root / "HardwareInstance" / workcell.ARM / "relations.yaml", YAML(typ="safe")
@@ -95,7 +95,7 @@ class Workcell(Bench):
 
 
 @asynccontextmanager
-async def open_workcell(root, speed=500, units=UNITS):
+async def open_workcell(root, speed=300, units=UNITS):
     async with Workcell(make_workcell(root, speed, units)) as cell:
         await cell.must(workcell.ARM, "home")
         yield cell

@@ -17,6 +17,11 @@ STAR = {
     "slots": {"deck1": [300, 100, 190], "deck2": [450, 100, 135]},
     "labware": {"plate_96": "cor_96_wellplate_360uL_Fb", "tips_300": "hamilton_96_tiprack_300uL"},
 }
+OT_DECK = STAR | {
+    "backend": "LiquidHandlerChatterboxBackend",
+    "deck": "OTDeck",
+    "slots": {"deck1": 1, "deck2": 5},
+}
 
 
 async def test_pylabrobot_carries_a_plate_with_our_simulated_arm():
@@ -57,7 +62,7 @@ async def test_pylabrobot_carries_a_plate_with_our_simulated_arm():
     ("settings", "printed"),
     [
         (
-            {"backend": "LiquidHandlerChatterboxBackend"},
+            OT_DECK,
             ["Aspirating:", "deck1_well_A1", "deck1_well_C2", "12.5"],
         ),
         # The firmware's commands to take a tip, aspirate 12.5 uL, dispense, and discard the tip.
@@ -69,8 +74,11 @@ async def test_the_liquid_handler_drives_a_chatterbox_whose_prints_stay_off_stdo
     tmp_path, capfd, monkeypatch, settings, printed
 ):
     monkeypatch.setenv("PYTHONUNBUFFERED", "1")
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "pylabrobot.ini").write_text("[logging]\nlevel = IO\nlog_dir = logs\n", encoding="utf-8")
+    # The STAR's chatterbox logs its commands at a level that no configuration file can select.
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    (tmp_path / "sitecustomize.py").write_text(
+        "import pylabrobot\npylabrobot.verbose(True, 5)", encoding="utf-8"
+    )
     async with Bench(
         write_lab(tmp_path, "LiquidHandler", {"simulated": "external", "settings": settings})
     ) as bench:
@@ -85,11 +93,9 @@ async def test_the_liquid_handler_drives_a_chatterbox_whose_prints_stay_off_stdo
         args = {"source": "P1", "source_well": "A1", "destination_well": "B2:C2", "volume_ul": 12.5}
         record = await bench.agent.invoke(UNIT, "transfer", args | {"destination": "P1"}, wait_s=50)
         assert (record["error"], record["result"]) == (None, {"wells": ["B2", "C2"]})
-        if "deck" in settings:
-            record = await bench.agent.invoke(UNIT, "transfer", args | {"destination": "P2"})
-            assert code(record) == ("refused", "precondition_failed"), "Its geometry must not be guessed."
+        record = await bench.agent.invoke(UNIT, "transfer", args | {"destination": "P2"})
+        assert code(record) == ("refused", "precondition_failed"), "Its geometry must not be guessed."
     out, log = capfd.readouterr()
-    log += "".join(file.read_text(encoding="utf-8") for file in tmp_path.glob("logs/*"))
     assert out == ""
     assert [each for each in printed if each not in log] == []
 

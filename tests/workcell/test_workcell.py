@@ -87,6 +87,7 @@ async def test_the_comparison_notices_a_plate_that_was_moved_behind_the_books(ce
         ("miss_grip", {}, "failed", "hotel/1"),
         ("drop_labware", {}, "failed", None),
         ("collide", {}, "failed", f"{ARM}/gripper"),
+        ("stall", {}, "failed", f"{ARM}/gripper"),
         ("disconnect", {"after": "GraspPlate"}, "unknown", f"{ARM}/gripper"),
         ("garble_reply", {"to": "GraspPlate"}, "unknown", f"{ARM}/gripper"),
     ],

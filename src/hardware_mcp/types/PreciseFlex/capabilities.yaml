@@ -39,7 +39,8 @@ actions:
     preconditions: [*ready, *empty]
     inventory:
       - {do: move, at: args.source, to: args.destination, via: gripper}
-    <<: &carrying {duration_ms: 15000, timeout_ms: 300000, reversible: true}
+    # The deadlines allow for a speed of 1%. The driver notices a stall much sooner.
+    <<: &carrying {duration_ms: 15000, timeout_ms: 1800000, reversible: true}
   pick:
     description: Take labware from a slot, and keep it in the gripper.
     parameters: {source: *labware}
@@ -72,7 +73,7 @@ actions:
     preconditions: [*ready]
     side_effects: Nothing looks for obstacles on the way.
     duration_ms: 3000
-    timeout_ms: 120000
+    timeout_ms: 600000
     reversible: true
   free_mode:
     description: Let a person move the arm by hand, to teach a slot, or end that.

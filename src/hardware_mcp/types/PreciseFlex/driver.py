@@ -14,6 +14,8 @@ LIFT_MM = 5.0
 ARRIVED = 0.5
 """In millimetres and degrees."""
 POLL_S = 0.1
+STALLED = 30
+"""Polls in a row at one place."""
 NOT_ATTACHED = "-1009"
 
 
@@ -193,17 +195,17 @@ class PreciseFlex(Instrument):
         """It polls, because the controller would not read a halt during `waitForEom`."""
         for place in places:
             await self._command("moveC 1 {:.3f} {:.3f} {:.3f} {:.3f} 90 180".format(*place))
-            last = None
-            while True:
+            still, last = 0, None
+            while not (still and last and last.near(place)):
                 await ctx.clock.sleep(POLL_S)
                 here = await self._where()
-                if last and here.near(last, 0.02):
-                    if not await self.get_powered():
-                        hint = "It hit something, or its stop was pressed. Clear the way, then invoke home."
-                        raise DeviceFault("The arm lost its motor power in mid-move.", hint=hint)
-                    if here.near(place):
-                        break
-                last = here
+                still, last = still + 1 if last and here.near(last, 0.02) else 0, here
+                if still and not await self.get_powered():
+                    hint = "It hit something, or its stop was pressed. Clear the way, then invoke home."
+                    raise DeviceFault("The arm lost its motor power in mid-move.", hint=hint)
+                if still == STALLED:
+                    await self._command("halt")
+                    raise DeviceFault(f"The arm stopped at {tuple(here)}, short of {tuple(place)}.")
 
     @asynccontextmanager
     async def _in_control(self) -> AsyncIterator[None]:

@@ -5,6 +5,7 @@ The replies' forms are from public drivers. The timings, and which error a mista
 
 import asyncio
 import math
+import random
 from collections.abc import Sequence
 
 from hardware_mcp.sim import Labware, LineSimulator, fault
@@ -29,7 +30,7 @@ class PreciseFlexSimulator(LineSimulator):
     places: dict[str, list[float]] = {}
     """Where slots really are. One that is not listed is where relations.yaml says."""
     held: bool = False
-    """While true, a move with labware gets only halfway."""
+    """While true, a move with labware wanders about halfway and never arrives."""
 
     _move: tuple[Sequence[float], Sequence[float], float, float] | None = None
     _mishap: str | None = None
@@ -40,6 +41,11 @@ class PreciseFlexSimulator(LineSimulator):
     def collide(self) -> None:
         """The next move with labware ends halfway, with the motors off."""
         self._mishap = "collide"
+
+    @fault
+    def stall(self) -> None:
+        """The next move with labware ends halfway, with no sign of that."""
+        self._mishap = "stall"
 
     @fault
     def drop_labware(self) -> None:
@@ -153,10 +159,10 @@ class PreciseFlexSimulator(LineSimulator):
         if self._move:
             start, target, began, duration_s = self._move
             done = min(1.0, (self.clock.monotonic() - began) / duration_s)
-            if load and done >= 0.5 and (self.held or self._mishap == "collide"):
-                done = 0.5
-                if not self.held:
-                    self._move, self._mishap, self.powered = None, None, False
+            if load and done >= 0.5 and self.held:
+                done = random.uniform(0.2, 0.8)
+            elif load and done >= 0.5 and self._mishap in ("collide", "stall"):
+                done, self.powered, self._move, self._mishap = 0.5, self._mishap == "stall", None, None
             self.pose = [a + (b - a) * done for a, b in zip(start, target, strict=True)]
             self._move = None if done == 1 else self._move
 
