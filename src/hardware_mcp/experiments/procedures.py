@@ -30,8 +30,8 @@ _PARAMETERS = {
     "name": "Letters, digits, - and _. It replaces a procedure of that name.",
     "description": "What it is for. `search` finds it by these words.",
     "run_id": "A run that succeeded as it was planned.",
-    "parameters": 'Optional: each name with its place, or places, in the plan. Lists count from 1: {"volume_ul": '
-    '"operation_sequence.3.args.volume_ul"}. The value there is its default.',
+    "parameters": "Optional: each name with its place, or places, in the plan. Lists count from 1: "
+    '{"volume_ul": "operation_sequence.3.args.volume_ul"}. The value there is its default.',
 }
 
 
@@ -201,7 +201,7 @@ def _filled(node: Any, values: Json) -> Any:
 def _load(file: Path) -> ProcedureFile:
     mistakes: list[Mistake] = []
     node = reading.read(file, f"{FOLDER}/{file.name}", mistakes)
-    procedure = node and validate(ProcedureFile, node, mistakes)
+    procedure = validate(ProcedureFile, node, mistakes) if node else None
     if procedure is None or mistakes:
         first = mistakes[0]
         raise Refused(

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from hardware_mcp.kernel.device import Device
+from hardware_mcp.kernel.job import HOLDER_MARK
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.errors import quoted
 
@@ -55,7 +56,11 @@ def _of_device(kernel: Kernel, device: Device) -> Iterator[tuple[str, str, str]]
     if device.lost_in_use:
         yield "device_lost", "", f"{name} was lost while in use. {device.connection.problem}"
     lease = kernel.leases.held.get(device)
-    if lease and kernel.clock.monotonic() - lease.since >= kernel.policy.settings.notifications.long_lease_s:
+    if (
+        lease
+        and HOLDER_MARK not in lease.agent
+        and kernel.clock.monotonic() - lease.since >= kernel.policy.settings.notifications.long_lease_s
+    ):
         yield (
             "long_lease",
             lease.shown["id"],

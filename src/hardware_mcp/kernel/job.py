@@ -14,6 +14,8 @@ from hardware_mcp.model.policy import Action
 from hardware_mcp.model.secrets import scrub
 
 UNSETTLED = ("awaiting_approval", "running", "unknown")
+HOLDER_MARK = "#run-"
+"""A run holds leases under its starter's name, then this, then its id."""
 
 
 @dataclass(frozen=True)

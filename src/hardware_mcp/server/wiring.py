@@ -37,8 +37,8 @@ from hardware_mcp.server.operations import (
     oversight,
     plans,
 )
-from hardware_mcp.server.person import Person
 from hardware_mcp.server.operations.runs import with_runs
+from hardware_mcp.server.person import Person
 from hardware_mcp.server.service import Service
 from hardware_mcp.server.sources import DriverSource
 from hardware_mcp.sim import host

@@ -138,7 +138,7 @@ def _show(run: Json) -> None:
             *(display.local_time(step.get(key))[11:] for key in ("commanded_at", "finished_at")),
             step.get("state") or _actual(step.get("key")),
         ]
-        for step in run.get("steps", run["current"])
+        for step in run["steps" if "steps" in run else "current"]
     ]
     display.table(["Step", "Status", "What", "Commanded", "Finished", "Reached"], rows)
     for line in _remarks(run, run_id):

@@ -5,7 +5,8 @@ import logging
 from collections.abc import Sequence
 
 from hardware_mcp.experiments.plans.compiled import CompiledPlan
-from hardware_mcp.experiments.runs import sending, stepping
+from hardware_mcp.experiments.runs import control, sending, stepping
+from hardware_mcp.experiments.runs.lab import Checked
 from hardware_mcp.experiments.runs.run import Run
 from hardware_mcp.experiments.runs.state import PASSED
 from hardware_mcp.model.errors import Refused
@@ -77,33 +78,27 @@ class Conductor:
             await run.until(lambda: not state.holds and not state.proposal)
             try:
                 await sending.lease(run, "start")
-                fresh = await self._checked_again()
+                fresh = None if run.twins else await run.lab.check(run.caller, state.source, False, None, ())
             except Refused as refusal:
                 if not sending.in_the_way(run, "check", refusal.code, refusal.message):
-                    refusal.message = (
-                        f"The check at the start failed, and nothing was sent. {refusal.message}"
-                    )
+                    refusal.message = f"Nothing was sent: the check at the start failed. {refusal.message}"
                     run.conclude("failed", refusal)
                 await asyncio.sleep(_RECHECK_S)
                 continue
             run.clear("check")
-            if not state.holds:
-                run.record("began", **({} if fresh == state.plan else {"plan": fresh.to_json()}))
+            if not (state.holds or state.ending):
+                self._begin_with(fresh)
 
-    async def _checked_again(self) -> CompiledPlan:
-        """The same commands, with waits and allowances that start from the readings of this moment."""
-        run, approved = self._run, self._state.plan
-        if run.twins:
-            return approved
-        fresh = (await run.lab.check(run.caller, self._state.source, False, None, ())).plan
-        if fresh.policy_hash != approved.policy_hash or _commands(fresh) != _commands(approved):
-            what = "policy" if fresh.policy_hash != approved.policy_hash else "lab"
-            raise Refused(
-                "not_permitted",
-                f"The {what} has changed, so this is no longer the plan that was approved.",
-                hint="Start it again with a new run_id.",
-            )
-        return fresh
+    def _begin_with(self, fresh: Checked | None) -> None:
+        run, state = self._run, self._state
+        if fresh is None or fresh.plan == state.plan:
+            run.record("began")
+        elif _approved_in(fresh.plan) == _approved_in(state.plan):
+            run.record("began", plan=fresh.plan.to_json())
+        else:
+            reason = "The lab has changed since it was approved, and so have its steps."
+            run.record("recompiled", **control.proposal(run.lab, state.starter, state.source, fresh, reason))
+            control.offer(run, state.starter)
 
     def _schedule(self) -> None:
         run, state = self._run, self._state
@@ -117,10 +112,6 @@ class Conductor:
                     self._ready.add(follower)
         for number in sorted(self._ready - self._tasks.keys()):
             if state.status_of(number) in ("pending", "running"):
-                self._start(number)
-            elif not state.holds:
-                # The daemon ended between recording how the step went and what follows from that.
-                run.update(number, status="pending")
                 self._start(number)
         if not (self._ready or self._tasks or state.holds or state.proposal):
             run.conclude("succeeded")
@@ -140,12 +131,9 @@ class Conductor:
 
     async def _finish(self) -> None:
         run, state = self._run, self._state
-        assert state.ending
-        flying = [each["action_id"] for each in run.flying.values()] if state.ending["halt"] else []
         for number, task in self._tasks.items():
             if number not in run.flying:
                 task.cancel()
-        await asyncio.gather(*(run.lab.halt(state.starter, each) for each in flying))
         await run.until(lambda: not run.flying)
         for task in self._tasks.values():
             task.cancel()
@@ -173,7 +161,8 @@ class Conductor:
         return found
 
 
-def _commands(plan: CompiledPlan) -> list[object]:
-    """What an operator's approval is about. A hold's length may follow the temperature at the start."""
-    free = {"summary", "timeout_s", "duration_s"}
-    return [plan.leases, plan.vials, *(step.model_dump(exclude=free) for step in plan.steps)]
+def _approved_in(plan: CompiledPlan) -> list[object]:
+    """What an operator's approval is about. Waits and allowances follow the readings at the start."""
+    fixed = {"kind", "device", "name", "args", "approvals", "retry_on", "alternatives", "on_failure"}
+    commands = [step.model_dump(include=fixed) for step in plan.steps if stepping.sends(step)]
+    return [plan.policy_hash, plan.leases, plan.vials, commands]

@@ -1,5 +1,6 @@
 """What people, agents and events do to a run from outside."""
 
+import asyncio
 import json
 from collections.abc import Collection, Sequence
 from datetime import timedelta
@@ -34,6 +35,7 @@ def proposal(lab: Lab, caller: Caller, source: Json | str, checked: Checked, rea
     expires = lab.clock.now() + timedelta(seconds=lab.policy.settings.access.approval_ttl_s)
     return {
         "by": caller.name,
+        "cursor": lab.cursor(),
         "reason": scrub(reason),
         "source": json.dumps(source),
         "plan": checked.plan.to_json(),
@@ -94,9 +96,11 @@ def pause(run: Run, caller: Caller, reason: str | None) -> None:
     run.pause("pause", message, hint, key="operator's pause" if operator else None, by=caller.name)
 
 
-def cancel(run: Run, caller: Caller, reason: str | None) -> None:
+async def cancel(run: Run, caller: Caller, reason: str | None) -> None:
     message = f"{caller.name} cancelled it" + (f": {reason}" if reason else ".")
-    run.conclude("cancelled", Refused("stopped", message, hint="See what is still on."), halt=True)
+    run.conclude("cancelled", Refused("stopped", message, hint="See what is still on."))
+    halts = (run.lab.halt(run.state.starter, each["action_id"]) for each in run.flying.values())
+    await asyncio.shield(asyncio.gather(*halts))
 
 
 async def resume(run: Run, caller: Caller, choice: Choice | None) -> None:
@@ -109,7 +113,8 @@ async def resume(run: Run, caller: Caller, choice: Choice | None) -> None:
             "not_permitted", f"Only an operator {what}.", hint="Ask one, or replace the remaining steps."
         )
     holds = dict(state.holds)
-    verdicts = {n: await _verdict(run, n, choice) for n in (each.get("step") for each in holds.values()) if n}
+    open_steps = [each["step"] for each in holds.values() if "step" in each]
+    verdicts = {n: await _verdict(run, n, choice) for n in open_steps if state.status_of(n) not in PASSED}
     run.lab.require_not_stopped(run.caller, run.devices())
     if state.holds != holds:
         raise Refused("needs_attention", "Something else has just happened to it.", hint="Look, then resume.")
@@ -171,8 +176,10 @@ async def replace(run: Run, caller: Caller, source: Json | str, reason: str | No
     for number in state.steps:
         if state.status_of(number) == "unknown" and (await _settled(run, number))["status"] == "succeeded":
             done.append(number)
-    # The steps will be sent with the starter's grants.
-    checked = await run.lab.check(run.caller, source, run.twins, state.so_far(), done)
+    # The steps will be sent with the starter's grants, which may be less than an operator's.
+    checked = await run.lab.check(
+        run.caller if operator or run.twins else caller, source, run.twins, state.so_far(), done
+    )
     if state.count != count:
         raise Refused(
             "device_busy", "The run changed while the steps were checked.", hint="Look, then try again."

@@ -108,7 +108,7 @@ class Keeper:
         return None if self._closed else list(run.unsaved)
 
     def saved(self, run_id: str, count: int) -> None:
-        self._on_loop(lambda: run_id in self.live and self.live[run_id].saved(count))
+        self._on_loop(lambda: self.live[run_id].saved(count) if run_id in self.live else None)
 
     def unsaved(self, run_id: str, error: Exception) -> None:
         def note() -> None:

@@ -111,7 +111,7 @@ class LocalLab:
 
         def holder(name: str) -> str | None:
             lease = leases.held.get(self._kernel.devices.real(name))
-            return lease and lease.agent
+            return lease.agent if lease else None
 
         if all(holder(name) == caller.name for name in devices):
             return

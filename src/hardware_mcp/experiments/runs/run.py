@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from hardware_mcp.experiments.runs.lab import Lab
-from hardware_mcp.experiments.runs.state import RunState
+from hardware_mcp.experiments.runs.state import PASSED, RunState
+from hardware_mcp.kernel.job import HOLDER_MARK
 from hardware_mcp.kernel.records import until_set
 from hardware_mcp.model.errors import Json, LabError, Refused
 from hardware_mcp.model.secrets import scrub
 
-HOLDER_MARK = "#run-"
 _ANNOUNCED = {
     "began": "run_started",
     "held": "run_paused",
@@ -122,10 +122,10 @@ class Run:
             hold = {"reason": reason, "message": scrub(message), "hint": hint, **more}
             self.record("held", key=key or reason, hold=hold)
 
-    def conclude(self, status: str, error: LabError | Json | None = None, *, halt: bool = False) -> None:
+    def conclude(self, status: str, error: LabError | Json | None = None) -> None:
         if not self.state.ending:
             shown = error.to_json() if isinstance(error, LabError) else error
-            self.record("ending", status=status, error=scrub(shown), halt=halt)
+            self.record("ending", status=status, error=scrub(shown))
 
     def hinder(self, key: object, reason: str, message: str, *, holds_all: bool) -> Hindrance:
         known = self.hindrances.get(key)
@@ -145,11 +145,17 @@ class Run:
                 self.announce("run_resumed", by=None)
             self.wake()
 
-    def admit(self) -> None:
-        if self.held or self.state.ending or self.state.proposal:
-            raise Refused(
-                "run_held", f"The run {self.run_id} is held.", hint="It goes on by itself or on resume."
-            )
+    def admits(self, number: int) -> bool:
+        """Whether the step may send its action now."""
+        state = self.state
+        return not (self.held or state.ending or state.proposal) and (
+            state.status_of(number) == "pending"
+            and all(state.status_of(earlier) in PASSED for earlier in state.steps[number].after)
+        )
+
+    def admit(self, number: int) -> None:
+        if not self.admits(number):
+            raise Refused("run_held", f"The run {self.run_id} is held.", hint="See what holds it.")
 
     def saved(self, count: int) -> None:
         del self.unsaved[: max(0, count - (self.state.count - len(self.unsaved)))]

@@ -1,10 +1,11 @@
 """Steps that send something: each attempt is one request through the pipeline, under a fixed id."""
 
 import asyncio
+from functools import partial
 
 from hardware_mcp.experiments.plans.compiled import Step
-from hardware_mcp.experiments.runs.run import HOLDER_MARK, Run
-from hardware_mcp.kernel.job import Command, RunStep
+from hardware_mcp.experiments.runs.run import Run
+from hardware_mcp.kernel.job import HOLDER_MARK, Command, RunStep
 from hardware_mcp.model.errors import Json, Refused
 
 PROBE_S = 0.25
@@ -82,7 +83,7 @@ async def _await_turn(run: Run, step: Step, command: Command, look: bool) -> Jso
             look = found is not None and in_the_way(run, step.number, found.code, found.message)
             if not look:
                 run.clear(step.number)
-        if not (look or run.held or run.unsaved or run.state.proposal):
+        if not (look or run.unsaved) and run.admits(step.number):
             return None
         await run.changed(PROBE_S)
 
@@ -100,7 +101,7 @@ async def _attempt(run: Run, step: Step, command: Command) -> Json:
     shared = not run.twins and run.state.plan.leases.get(command.device) != "run"
     try:
         await lease(run, step.number, command.device)
-        run.admit()
+        run.admit(step.number)
         run.flying[step.number] = {"action_id": command.action_id, "commanded_at": run.lab.clock.stamp()}
         began_t = run.t
         return await run.lab.perform(run.caller, command) | {"began_t": began_t}
@@ -114,6 +115,7 @@ async def _attempt(run: Run, step: Step, command: Command) -> Json:
         if shared and not interrupted:
             await run.lab.release(run.caller, lambda name: name == command.device)
         run.flying.pop(step.number, None)
+        run.wake()
 
 
 def _command(run: Run, step: Step) -> Command:
@@ -123,10 +125,10 @@ def _command(run: Run, step: Step) -> Command:
         run.run_id,
         step.number,
         state.starter.name,
-        run.admit,
-        part and part.approved_by,
+        partial(run.admit, step.number),
+        part.approved_by if part else None,
         step.approvals,
-        part and part.entry["digests"].get(device),
+        part.entry["digests"].get(device) if part else None,
     )
     name, id_ = step.name or "", action_id(run, step.number)
     return Command(device, name, step.args, id_, step.kind == "set", step.summary, run=of_run)

@@ -8,11 +8,12 @@ from hardware_mcp.experiments.runs import control, views
 from hardware_mcp.experiments.runs.conducting import Conductor
 from hardware_mcp.experiments.runs.keeping import Keeper
 from hardware_mcp.experiments.runs.lab import Lab
-from hardware_mcp.experiments.runs.run import HOLDER_MARK, Run
+from hardware_mcp.experiments.runs.run import Run
 from hardware_mcp.experiments.runs.state import ENDED
 from hardware_mcp.experiments.runs.stepping import Observer
 from hardware_mcp.journal.events import Event
 from hardware_mcp.kernel.attention import Unattended
+from hardware_mcp.kernel.job import HOLDER_MARK
 from hardware_mcp.kernel.records import REPLAY_WINDOW
 from hardware_mcp.kernel.tasks import Tasks
 from hardware_mcp.model.access import Caller, same_agent
@@ -58,7 +59,7 @@ class Runs:
         rehearse: bool = False,
         reason: str | None = None,
     ) -> tuple[Run, bool]:
-        """The run, and whether this repeats the request that made it. A caller who leaves takes nothing back."""
+        """The run, and whether this repeats an earlier request. A caller who leaves takes nothing back."""
         starting = asyncio.create_task(self._start(caller, run_id, source, rehearse, reason))
         starting.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
         return await asyncio.shield(starting)
@@ -109,7 +110,7 @@ class Runs:
         for run in (run for run in self.live.values() if not run.twins):
             name = f"The run {run.run_id!r} ({run.state.plan.experiment_id})"
             if part := run.state.proposal:
-                message = f"{name} of {part.entry['by']} waits with {len(part.plan.steps)} steps. Approve or deny it."
+                message = f"{name} of {part.entry['by']} waits to be approved or denied."
                 yield Unattended(f"approval/run/{run.run_id}/{part.entry['at']}", "approval", LAB, message)
             for key, hold in run.state.holds.items():
                 if hold["reason"] != "pause":
@@ -136,7 +137,7 @@ class Runs:
                 message = f"The lab has {MAX_UNFINISHED} unfinished runs already."
                 raise Refused("not_permitted", message, hint="Wait for those, or cancel some.")
             made = {"kind": "made", "at": self._lab.clock.stamp(), "t": 0, "run_id": run_id}
-            made |= {"starter": caller.to_json(), "rehearse": rehearse, "cursor": self._lab.cursor()}
+            made |= {"starter": caller.to_json(), "rehearse": rehearse}
             made |= control.proposal(self._lab, caller, source, checked, reason)
             await self._keeper.open()
             run = Run(self._lab, [made])
@@ -171,7 +172,8 @@ class Runs:
         )
 
     async def _recover(self) -> None:
-        for run_id in [run_id for run_id, brief in self._briefs.items() if brief["status"] not in ENDED]:
+        unfinished = [run_id for run_id, brief in self._briefs.items() if brief["status"] not in ENDED]
+        for run_id in sorted(unfinished, key=lambda run_id: self._briefs[run_id]["requested_at"]):
             try:
                 await self._pick_up(run_id)
             except Refused as refusal:

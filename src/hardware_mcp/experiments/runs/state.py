@@ -75,14 +75,20 @@ class RunState:
         return str(self.progress[number].get("status", "pending"))
 
     def _on_made(self, entry: Json) -> None:
-        self.first, self.run_id, self.cursor = entry, str(entry["run_id"]), entry["cursor"]
+        self.first, self.run_id = entry, str(entry["run_id"])
         self.starter = Caller.from_json(entry["starter"])
-        self._on_proposed(entry)
-        assert self.proposal
-        self._take(self.proposal.plan)
+        self._on_recompiled(entry)
+
+    def _on_recompiled(self, entry: Json) -> None:
+        """Before its first step, the run starts over with this plan."""
+        self.parts.clear()
+        self.proposal = Part(CompiledPlan.model_validate(entry["plan"]), entry)
+        self.cursor = entry["cursor"]
+        self._take(self.proposal.plan, alone=True)
 
     def _on_proposed(self, entry: Json) -> None:
         self.proposal = Part(CompiledPlan.model_validate(entry["plan"]), entry, lifts=set(self.holds))
+        self.cursor = entry["cursor"]
 
     def _on_withdrawn(self, entry: Json) -> None:
         self.proposal = None
@@ -103,7 +109,8 @@ class RunState:
     def _on_began(self, entry: Json) -> None:
         self.started_at = entry["at"]
         if "plan" in entry:
-            self._take(CompiledPlan.model_validate(entry["plan"]))
+            self._take(CompiledPlan.model_validate(entry["plan"]), alone=True)
+            self.part_of = dict.fromkeys(self.steps, self.parts[0])
 
     def _on_added(self, entry: Json) -> None:
         steps = [Step.model_validate(each) for each in entry["steps"]]
@@ -139,7 +146,9 @@ class RunState:
     def _on_ended(self, entry: Json) -> None:
         self.end = entry
 
-    def _take(self, plan: CompiledPlan) -> None:
+    def _take(self, plan: CompiledPlan, *, alone: bool = False) -> None:
+        if alone:
+            self.steps, self.progress, self.vials, self.part_of = {}, {}, {}, {}
         self.plan = plan
         self.vials |= {vial.id: vial for vial in plan.vials}
         self._add(plan.steps)

@@ -10,7 +10,7 @@ from hardware_mcp.experiments.runs.watching import watch
 from hardware_mcp.model.errors import DeviceFault, Json, Refused, quoted
 
 Observer = Callable[[Run, Step, Json], Awaitable[None]]
-"""Gets a step that succeeded, with what is about to be recorded of it, before any step that follows it starts.
+"""Gets a step that succeeded, with what is about to be recorded of it, before any that follows it starts.
 
 After a crash it may get the same step again."""
 
@@ -45,7 +45,7 @@ async def sent_before(run: Run, step: Step) -> Json | None:
 
 async def enter(run: Run, step: Step, record: Json, observers: Sequence[Observer] = ()) -> None:
     progress = run.state.progress[step.number]
-    changes = {
+    changes: Json = {
         key: record[key] for key in ("action_id", "result", "readings", "artifacts", "error") if key in record
     }
     changes |= {
@@ -82,7 +82,7 @@ def again(run: Run, number: int, **changes: object) -> None:
     attempt = {key: progress.get(key) for key in kept} | {
         "device": progress.get("device", run.state.steps[number].device)
     }
-    cleared = dict.fromkeys((*kept, "began_t", "ended_t", "result", "readings", "artifacts"))
+    cleared = dict.fromkeys((*kept, "began_t", "ended_t", "result", "readings", "artifacts", "resolved"))
     attempts = [*progress.get("attempts", ()), attempt]
     run.update(number, **cleared | {"status": "pending", "attempts": attempts} | changes)
 
@@ -161,7 +161,9 @@ def _flag_lateness(run: Run, step: Step, began_t: float) -> None:
         return (0 if ended_t is None else (began_t - ended_t) * speed), speed
 
     if step.delay and (late_s := since_end(step.delay.after)[0]) > step.delay.longest_s:
-        message = f"It began {late_s:.1f} s after step {step.delay.after}; at most {step.delay.longest_s:g} s may pass."
+        message = (
+            f"It began {late_s:.1f} s after step {step.delay.after}; the limit is {step.delay.longest_s:g} s."
+        )
         run.flag("delay_missed", step.number, message)
     for hold in (state.steps[number] for number in step.after if state.status_of(number) == "succeeded"):
         if hold.kind == "hold" and hold.state != SAMPLE_READY:

@@ -5,7 +5,7 @@ those entries. After a crash DBOS replays them and the step in flight runs again
 every action has a fixed id. There being one kind of step, no release can change the order that DBOS expects.
 
 Only DBOS's blocking interface is used, in threads of its own. Its async one replaces the event loop's
-executor, and a database that hangs must not hold up anything that a stop needs. Importing this module is slow.
+executor, and a database that hangs must not hold up anything that a stop needs.
 """
 
 import sqlite3

@@ -15,7 +15,7 @@ _SLACK_S = 3.0
 
 
 async def watch(run: Run, step: Step) -> Json:
-    """An outcome in the form of an action's record. Time goes on while the run is paused, as it does for a sample."""
+    """In the form of an action's record. Time goes on while the run is paused, as it does for a sample."""
     progress = run.state.progress[step.number]
     if progress.get("status") != "running":
         run.update(step.number, status="running", commanded_at=run.lab.clock.stamp(), began_t=run.t)
@@ -75,7 +75,7 @@ class _Watcher:
     async def _look(self, wanted: Condition | None, maintain: Condition | None) -> bool:
         """Read what both need, or with nothing wanted all. False if the device cannot tell."""
         run, step = self.run, self.step
-        names = wanted and wanted.names | (maintain.names if maintain else frozenset())
+        names = wanted.names.union(maintain.names if maintain else ()) if wanted else None
         try:
             self.readings = await run.lab.read(run.caller, step.device or "", names)
             kept = maintain.evaluate(values_of(self.readings)) if maintain else True
@@ -87,7 +87,7 @@ class _Watcher:
         if kept is False:
             raise DeviceFault(
                 f"{step.device} has lost its setting: `{step.maintain}` must hold, but {self._account()}.",
-                hint="It may have restarted or been stopped. Replace the remaining steps, and set it again there.",
+                hint="It may have restarted or been stopped. New steps can set it again.",
                 code="not_confirmed",
             )
         if problem:

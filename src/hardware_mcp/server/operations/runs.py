@@ -161,7 +161,7 @@ class _Runs:
         elif request.plan is not None:
             await control.replace(run, caller, request.plan, request.reason)
         else:
-            control.cancel(run, caller, request.reason)
+            await control.cancel(run, caller, request.reason)
             await run.until(lambda: run.state.end, _CANCEL_WAIT_S)
         return await _answer(run)
 
