@@ -1,6 +1,6 @@
 """How long a stop takes to reach a healthy device in a lab of 100, idle and under load.
 
-    python benchmarks/stop_latency.py [--seconds 30] [--dose-ms 100]
+    python benchmarks/stop_latency.py [--seconds 24] [--dose-ms 100]
 
 The time runs from sending `stop` on the local socket to the arrival of STOP at a simulated doser. Under load,
 one worker's driver hangs and 20 agents each dose and read their own device without a pause. With --dose-ms 0
@@ -101,7 +101,7 @@ def stops(operator, doser, seconds, chance):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seconds", type=float, default=30)
+    parser.add_argument("--seconds", type=float, default=24)
     parser.add_argument("--dose-ms", type=float, default=100)
     options = parser.parse_args()
     processes, chance = multiprocessing.get_context("spawn"), random.Random(1)

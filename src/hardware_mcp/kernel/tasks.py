@@ -43,7 +43,7 @@ def ahead(urgent: bool = True) -> Iterator[None]:
     A stop passes through several tasks, and each would otherwise wait for a whole turn of a busy loop.
     asyncio has no priorities, so this reorders its private queue, on a loop that has one.
     """
-    ready = getattr(asyncio.get_running_loop(), "_ready", deque())
+    ready: deque[object] = getattr(asyncio.get_running_loop(), "_ready", deque())
     waiting = len(ready)
     yield
     if urgent:
