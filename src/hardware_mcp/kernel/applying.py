@@ -93,7 +93,7 @@ def _renew(pipeline: Pipeline, device: Device, policy: DevicePolicy, reopen: boo
     device.policy = policy
     if reopen:
         device.connection = Connection(
-            policy, pipeline.devices.sources(pipeline.devices.policy, policy, False), device
+            policy, pipeline.devices.sources(pipeline.devices.policy, policy, None), device
         )
     device.trips.clear()
     device.refresh()
