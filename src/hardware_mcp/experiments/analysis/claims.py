@@ -124,7 +124,7 @@ def _shapes(name: str, curve: Curve) -> Iterator[_Finding]:
     bend = curve.combined([low, at, high], [before, -before - after, after])
     line = Curve(curve.points, False, 1)
     bent = (
-        Curve(curve.points, False, max(curve.degree, 1 if curve.corner else 2), curve.corner)
+        Curve(curve.points, False, max(curve.degree, 2 if curve.corner is None else 1), curve.corner)
         if freedom > 1
         else line
     )

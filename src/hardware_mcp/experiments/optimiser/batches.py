@@ -20,7 +20,8 @@ MOST_IN_BATCH = 1536
 MOST_RESULTS = 5000
 _FEWEST_FOR_MODEL = 5
 _POOL = 4000
-_MARGIN = 0.0
+_MARGINS = (0.0, 0.0, 0.3, 0.7, 1.5)
+"""By how many standard deviations each choice in turn has to beat the best: a batch refines, then explores."""
 
 
 @dataclass(frozen=True)
@@ -219,7 +220,8 @@ def _most_promising(table: _Table, model: _Model, allowed: Callable[[int], bool]
             for each in fresh:
                 forecast.assume_measured(each)
                 best = max(best, forecast.mean[each])
-            score = _log_improvement(forecast.mean - best, forecast.variance) + weight
+            margin = _MARGINS[len(assumed) % len(_MARGINS)]
+            score = _log_improvement(forecast.mean - best - margin, forecast.variance) + weight
             choice = int(np.argmax(score.round(6)))
             weight[choice], fresh = -np.inf, []
             if allowed(index := int(pool[choice])):
@@ -242,7 +244,7 @@ def _shortlist(table: _Table, model: _Model) -> Indices:
 def _log_improvement(gain: Floats, variance: Floats) -> Floats:
     """The logarithm of the expected improvement, which still ranks where the improvement underflows."""
     spread = np.sqrt(variance)
-    z = np.minimum((gain - _MARGIN) / spread, 25)
+    z = np.minimum(gain / spread, 25)
     tail = 1 + z * math.sqrt(math.pi / 2) * erfcx(-z / math.sqrt(2))
     result: Floats = np.log(spread) - z**2 / 2 + np.log(np.maximum(tail, 1e-300))
     return result

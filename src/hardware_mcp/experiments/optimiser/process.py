@@ -16,9 +16,10 @@ Mask = NDArray[np.bool_]
 
 # Log-normal priors as (median, spread), for values of unit variance. A few dozen results cannot fix a
 # length per factor, and without priors the fit declares factors irrelevant and never varies them again.
-_NUMBER_LENGTH = (0.6, 0.7)
-_CATEGORY_LENGTH = (0.7, 0.5)
-_VARIANCE = (1.5, 0.7)
+# Long lengths with a large variance say that effects mostly add up, and that much has not been seen yet.
+_NUMBER_LENGTH = (0.9, 0.6)
+_CATEGORY_LENGTH = (1.2, 0.25)
+_VARIANCE = (10.0, 0.2)
 _NOISE = (0.01, 1.5)
 _MOST_FOR_FITTING = 150
 _JITTER = 1e-6
