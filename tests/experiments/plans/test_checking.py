@@ -123,6 +123,14 @@ async def test_it_starts_from_the_lab_as_it_is_and_avoids_a_stopped_device(tmp_p
     assert {each["device"] for each in report["steps"][2:]} == {"heater2"}
 
 
+async def test_a_missing_class_is_found_even_if_no_vials_could_be_prepared(tmp_path):
+    devices = {name: kind for name, kind in DEVICES.items() if kind != "solid_doser" and name != "arm"}
+    steps = plan({"step": "prepare_vials", "solvents": "water", "replicates": 25}, {"step": "add_compound"})
+    async with planning_bench(tmp_path, devices=devices) as bench:
+        report = await bench.agent("check_plan", plan=steps)
+    assert found(report) == [(1, "precondition_failed"), (2, "not_found")]
+
+
 async def test_a_tool_result_is_one_page(bench):
     steps = plan(*[setting("heater", "speed_rpm", 9999)] * 90)
     agent = bench.caller("agent-b", via="mcp")

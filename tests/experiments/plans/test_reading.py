@@ -102,6 +102,7 @@ async def test_an_ambiguous_quantity_is_not_guessed(check, keys):
     "text",
     [
         "\ufeffexperiment_id: 007\r\n\r\noperation_sequence:\r\n- step: wait\r\n  duration_s: 1e1 # ten\r\n",
+        "```yaml\nexperiment_id: a\noperation_sequence: [{step: wait, duration_s: 10}]\n```\n",
         json.dumps(plan({"step": "wait", "duration_s": 10, "x-note": "free"}), indent="\t"),
     ],
 )

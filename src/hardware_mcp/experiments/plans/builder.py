@@ -22,7 +22,7 @@ from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.model.policy import DevicePolicy
 from hardware_mcp.safety.request import approval_reasons
 
-_YIELD_S = 0.0005
+_YIELD_S = 0.001
 
 
 class GivenUp(Exception):

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from hardware_mcp.experiments.plans.builder import Builder, GivenUp, Heated
 from hardware_mcp.experiments.plans.compiled import SAMPLE_READY, CompiledPlan
 from hardware_mcp.experiments.plans.language import Operation
 from hardware_mcp.experiments.plans.reading import Entry
-from hardware_mcp.experiments.plans.steps import plain, plates, thermal, vials
+from hardware_mcp.experiments.plans.steps import logistics, plain, plates, thermal, vials
 from hardware_mcp.model.errors import Refused
 
 _COMPILE: dict[str, Callable[[Builder, Any], None]] = {
@@ -96,8 +96,11 @@ def _compile(plan: Builder, entry: Entry, ends: dict[int, set[int]], also: set[i
             plan.begin()
         if isinstance(step, Operation) and entry.name != "heat_equilibrate":
             plain.require_settled(plan)
-        with suppress(vials.Consequence):
+        try:
             _COMPILE[entry.name](plan, step)
+        except vials.Consequence:
+            # With no vials, it can still be said whether the lab has a device for it.
+            logistics.choose(plan, cast(Operation, step), [])
     except Refused as refusal:
         plan.refuse(refusal)
     return plan.follows

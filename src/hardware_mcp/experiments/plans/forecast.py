@@ -15,7 +15,7 @@ from hardware_mcp.model.policy import Action, DevicePolicy, Interlock, LabPolicy
 from hardware_mcp.safety import gates, inventory, request
 from hardware_mcp.safety.doors import doors, require_door
 from hardware_mcp.safety.inventory_draft import Change, Draft
-from hardware_mcp.safety.permission import require_permission
+from hardware_mcp.safety.permission import require_binding, require_permission
 
 
 @dataclass
@@ -68,6 +68,7 @@ class Forecast:
         """Every reason to refuse, in the pipeline's order. Raises Refused if the request has no meaning."""
         action = request.find_action(device, name, is_set=is_set)
         verdict = Verdict(device, action, args := request.convert_args(action, given))
+        require_binding(self.caller, device)
         for parameter, value in args.items():
             # Never a path: that file could change after the plan is approved.
             if action.parameters[parameter].type == "file":

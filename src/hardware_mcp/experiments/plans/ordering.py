@@ -4,6 +4,7 @@ import heapq
 from collections import Counter
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
+from itertools import islice
 
 from hardware_mcp.experiments.plans.language import (
     MAX_STEPS,
@@ -74,7 +75,7 @@ class Outline:
     def number(self, reference: str | int) -> int:
         number = self.ids.get(reference) if isinstance(reference, str) else reference
         if number is None or not 1 <= number <= len(self.plan.entries):
-            hint = f"Give a step's number or id. Ids: {suggest(str(reference), list(self.ids)[:200])}"
+            hint = f"Give a step's number or id. Ids: {suggest(str(reference), islice(self.ids, 200))}"
             raise Refused("not_found", f"The plan has no step {quoted(reference)}.", hint=hint)
         return number
 
@@ -125,7 +126,7 @@ class Outline:
         for each in {id(each): each for each in given if each}.values():
             merged.update(points := _points(each))
             alike &= points == first
-            self._require_within(len(merged) * len(given))
+            self._require_within(max(len(merged), len(points)) * len(given))
         if first and self.heating is None:
             message = "The plan has temperatures, but no heat_equilibrate to repeat."
             self._report.error(None, "invalid_argument", message, "Add that step, or remove them.")

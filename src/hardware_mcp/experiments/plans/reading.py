@@ -73,7 +73,10 @@ def _root(source: object, report: Report) -> Node | None:
     mistakes: list[Mistake] = []
     try:
         if isinstance(source, str):
-            source = _json(text := source.removeprefix("\ufeff"))
+            text = source.removeprefix("\ufeff")
+            if text.lstrip().startswith("```"):  # As it is copied from a chat.
+                text = re.sub(r"(?m)^```\w*[ \t]*\r?$", "", text)
+            source = _json(text)
             root = reading.from_text(text, "", mistakes) if source is None else reading.from_data(source, "")
         else:
             root = reading.from_data(source, "")

@@ -68,11 +68,16 @@ def invoke(plan: Builder, device: DevicePolicy, name: str, args: Json, *, main: 
         for key in step.args.keys() & args.keys():
             raise Refused("invalid_argument", f"args cannot hold {key}.", hint="The operation fills it in.")
         args = args | step.args
+    return plan.act(enable(plan, device, name, args), main=main, **more)
+
+
+def enable(plan: Builder, device: DevicePolicy, name: str, args: Json) -> Verdict:
+    """Adds what must come first, such as homing, and judges the request after that."""
     verdict = plan.lab.judge(device, name, args, is_set=False)
     while remedy := _remedy(plan, verdict):
         plan.act(remedy, main=False)
         verdict = plan.lab.judge(device, name, args, is_set=False)
-    return plan.act(verdict, main=main, **more)
+    return verdict
 
 
 def ready(plan: Builder, device: DevicePolicy, action: str, labware: Sequence[str]) -> None:

@@ -69,6 +69,8 @@ def image(plan: Builder, step: Image) -> None:
     device = logistics.choose(plan, step, [barcode] if barcode else [])
     if barcode:
         _measure(plan, barcode)
+        # A stage is homed before the plate is on it.
+        logistics.enable(plan, device, "autofocus" if step.autofocus else "acquire_image", {})
         logistics.ready(plan, device, "acquire_image", [barcode])
     if step.autofocus:
         logistics.invoke(plan, device, "autofocus", {}, main=False)
