@@ -233,3 +233,17 @@ async def test_added_steps_go_first_and_have_no_approval(bench, doser):
     await bench.operator("run_resume", run_id="r", failed_step="skip")
     assert code(await outcome(bench)) == "succeeded"
     assert doser.writes == ["PRIME", "DOSE 1.0", "DOSE 7.0", "DOSE 2.0"]
+
+
+async def test_a_plan_goes_back_to_the_operator_if_it_changed_while_it_queued(bench, doser):
+    await bench.caller("other")("acquire", devices=["doser-01"])
+    await begin(bench, put("setpoint_c", 60))
+    assert "other holds" in (await shown(bench, lambda run: run["waiting"]))["waiting"][0]["message"]
+    edit(bench.root / "HardwareType" / "Doser" / "safety.yaml", "max: 65", "max: 55")
+    await bench.apply()
+    await bench.caller("other")("release", devices=["doser-01"])
+    await shown(bench, lambda run: run["status"] == "awaiting_approval")
+    assert "soft limit" in (await bench.operator("approvals"))["approvals"][0]["why"][0]
+    assert doser.writes == []
+    await bench.operator("approve", id="r")
+    assert (code(await outcome(bench)), doser.writes) == ("succeeded", ["SP 60.0"])

@@ -149,6 +149,9 @@ class LocalLab:
     def note(self, kind: str, agent: str, brief: Json, data: Json) -> None:
         self._journal.note(*self._entry(kind, agent, brief, data))
 
+    def forget(self, run_id: str) -> None:
+        self._journal.note(self._journal.event("run_dropped", run_id=run_id), {"run": {run_id: None}})
+
     def _entry(self, kind: str, agent: str, brief: Json, data: Json) -> tuple[Event, Facts]:
         # An event of a twin is shown to its owner alone.
         device = LAB + TWIN_SUFFIX if brief["rehearsal"] else None

@@ -22,7 +22,7 @@ from hardware_mcp.model.layout import LAB
 
 MAX_UNFINISHED = 100
 _TICK_S, _STORAGE_RETRY_S, _LAST_SAVE_S = 0.25, 2.0, 2.0
-_LOST = "is not in .hwmcp/runs.sqlite: it was never stored, or that file was replaced."
+_LOST = "is not in .hwmcp/runs.sqlite: that file was replaced."
 _SEE_HISTORY = "`history` shows what it did. Start the rest with a new run_id."
 _log = logging.getLogger(__name__)
 
@@ -142,14 +142,14 @@ class Runs:
             await self._keeper.open()
             run = Run(self._lab, [made])
             # The journal's brief comes first: it is what makes the next daemon look for the run.
-            await self._lab.enter(
-                "run_requested", caller.name, run.brief(), {"plan_hash": checked.plan.digest()}
-            )
+            brief = run.brief() | {"stored": False}
+            await self._lab.enter("run_requested", caller.name, brief, {"plan_hash": checked.plan.digest()})
             self._briefs[run_id], self.live[run_id] = run.brief(), run
             try:
                 await self._keeper.begin(made)
             except Refused:
                 del self.live[run_id]
+                self._forget(run_id)
                 raise
             self._conduct(run)
             self._catch_up(run)
@@ -183,11 +183,19 @@ class Runs:
         if entries := await self._keeper.entries(run_id):
             self._revive(entries)
             return
+        if not self._briefs[run_id].get("stored", True):
+            self._forget(run_id)
+            return
         self._briefs[run_id] |= {"status": "failed", "finished_at": self._lab.clock.stamp()}
         brief, error = self._briefs[run_id], Refused("unavailable", f"The run {_LOST}", hint=_SEE_HISTORY)
         self._lab.note("run_finished", brief["agent"], brief, {"error": error.to_json()})
         holder = Caller(f"{brief['agent']}{HOLDER_MARK}{run_id}", "agent", "sdk")
         await self._lab.release(holder, lambda name: True)
+
+    def _forget(self, run_id: str) -> None:
+        """It was never stored, so nothing of it was sent, and a repeated request may start it."""
+        del self._briefs[run_id]
+        self._lab.forget(run_id)
 
     def _revive(self, entries: list[Json]) -> Run:
         if run := self.live.get(entries[0]["run_id"]):

@@ -20,6 +20,8 @@ from hardware_mcp.model.errors import Json
 
 # DBOS recovers only its own version's workflows, so this is the workflow's shape and never the package's.
 APPLICATION_VERSION = "runs-1"
+# A recovered workflow waits here for up to a second unless the queue is woken.
+_RECOVERY_QUEUE = "_dbos_internal_queue"
 
 
 class Host(Protocol):
@@ -107,6 +109,7 @@ def begin(first: Json) -> None:
 def try_again(run_id: str) -> None:
     """Take up a workflow that could not write."""
     DBOS.resume_workflow(run_id)
+    DBOS.wake_queue(_RECOVERY_QUEUE)
 
 
 def entries(run_id: str) -> list[Json] | None:
@@ -114,4 +117,5 @@ def entries(run_id: str) -> list[Json] | None:
     if status is None or status.input is None:
         return None
     steps = DBOS.list_workflow_steps(run_id)
+    DBOS.wake_queue(_RECOVERY_QUEUE)
     return [status.input["args"][0], *(entry for step in steps for entry in step["output"] or ())]
