@@ -21,7 +21,7 @@ MOST_RESULTS = 5000
 _FEWEST_FOR_MODEL = 5
 _POOL = 4000
 _MARGINS = (0.0, 0.0, 0.3, 0.7, 1.5)
-"""By how many standard deviations each choice in turn has to beat the best: a batch refines, then explores."""
+"""By how many standard deviations each choice in turn must beat the best: first refine, then explore."""
 
 
 @dataclass(frozen=True)
@@ -191,6 +191,10 @@ class _Model:
         self.best = float(self.objective.at(rows[good]).mean.max())
         self._success: Process | None = None
         if not good.all():
+            # A failed run counts as having given what was expected, or its conditions would stay
+            # unknown, and so look promising for ever.
+            filled = np.where(good, values, self.objective.at(rows).mean)
+            self.objective = Process(self.objective.kernel, rows, filled, noise)
             outcomes = rows, (good - good.mean()) / good.std(), np.full(len(rows), 0.05)
             self._success = Process(fit_kernel(*outcomes, table.categorical), *outcomes)
             self._halfway = (0.5 - good.mean()) / good.std()
@@ -200,8 +204,10 @@ class _Model:
             return np.zeros(len(rows))
         forecast = self._success.at(rows)
         spread = np.sqrt(forecast.variance + self._success.kernel.noise)
-        # Counted thrice: where runs fail the objective stays unknown, and so looks promising for ever.
-        return np.asarray(3 * log_ndtr((forecast.mean - self._halfway) / spread))
+        # Once little is left to gain, improvements differ by more than any probability could outweigh.
+        # So what is likely to fail, and more so than the average run, comes after all else.
+        doomed = forecast.mean < min(self._halfway, 0)
+        return np.asarray(3 * log_ndtr((forecast.mean - self._halfway) / spread) - 1e6 * doomed)
 
     def promise(self, rows: Floats) -> Floats:
         forecast = self.objective.at(rows)
