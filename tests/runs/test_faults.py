@@ -78,7 +78,7 @@ async def test_nothing_moves_until_every_hold_is_gone(bench, doser, second, firs
     assert (run["status"], doser.writes) == ("succeeded", ["DOSE 1.0"])
     assert [(each["flag"], each["step"]) for each in run["flags"]] == [
         ("delay_missed", 2),
-        ("hold_overran", 2),
+        ("hold_overran", 1),
     ]
 
 

@@ -47,6 +47,9 @@ class DerivedSimulator(Simulator):
                 self._values[key] = args.get(value.removeprefix("args."), self._values[key])
             else:
                 self._values[key] = value
+        # A target is reached at once, or a rehearsal would wait for it in vain.
+        if not isinstance(spec, ActionSpec) and spec.measured_by and spec.measured_by in self._values:
+            self._values[spec.measured_by] = args["value"]
         return Result({"derived": True})
 
     async def open(self) -> None:

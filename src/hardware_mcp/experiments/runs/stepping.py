@@ -173,4 +173,4 @@ def _flag_lateness(run: Run, step: Step, began_t: float) -> None:
                 message = (
                     f"The hold of step {hold.number} lasted {lasted_s:.0f} s, not {hold.duration_s:g} s."
                 )
-                run.flag("hold_overran", step.number, message)
+                run.flag("hold_overran", hold.number, message)
