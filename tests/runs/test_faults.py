@@ -251,3 +251,19 @@ async def test_the_remaining_steps_are_replaced_like_a_new_plan(bench, doser):
     run = await outcome(bench)
     assert (run["status"], run["step_counts"]) == ("succeeded", {"succeeded": 4, "replaced": 1})
     assert doser.writes == ["PRIME", "SP 70.0", "DOSE 9.0"]
+
+
+@pytest.mark.parametrize("how", ["stop", "shutdown"])
+async def test_a_dose_that_was_halted_is_repeated_only_if_an_operator_says_so(bench, doser, how):
+    doser.primed = doser.hold = True
+    await begin(bench, dose(1, on_failure="other_device"), dose(2))
+    await eventually(lambda: doser.dosing)
+    await (bench.agent("stop") if how == "stop" else bench.restart())
+    await bench.operator("reset")
+    doser.hold = False
+    assert "failure" in reasons(await outcome(bench))
+    assert code(await control(bench, "resume")) == ("refused", "needs_attention")
+    assert doser.writes[:2] == ["DOSE 1.0", "STOP"]
+    await bench.operator("run_resume", run_id="r", failed_step="repeat")
+    assert code(await outcome(bench)) == "succeeded"
+    assert [line for line in doser.writes if "DOSE" in line] == ["DOSE 1.0", "DOSE 1.0", "DOSE 2.0"]

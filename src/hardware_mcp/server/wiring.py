@@ -120,10 +120,12 @@ async def open_service(
         kernel.inventory.after_edit = person.follow
         lessons = Experience(kernel)
         stack.push_async_callback(lessons.close)
+        after_kernel = await stack.enter_async_context(AsyncExitStack())
         stack.push_async_callback(kernel.close)
         await kernel.start()
         runs = Runs(LocalLab(kernel))
-        stack.push_async_callback(runs.close)
+        after_kernel.push_async_callback(runs.close)
+        stack.push_async_callback(runs.stand_still)
         procedures = Procedures(root, runs)
         lessons.more_sources.append(procedures.sources)
         operations = [

@@ -27,9 +27,9 @@ class Conductor:
     async def conduct(self) -> None:
         run, state = self._run, self._state
         try:
-            await run.lab.release(
-                run.caller, lambda name: not run.twins and state.plan.leases.get(name) != "run"
-            )
+            # A crash may have left it a device that it had for one step.
+            kept = {name for part in state.parts for name, span in part.plan.leases.items() if span == "run"}
+            await run.lab.release(run.caller, lambda name: not run.twins and name not in kept)
             while not state.ending:
                 if state.started_at:
                     self._schedule()

@@ -14,6 +14,7 @@ from hardware_mcp.experiments.runs.run import Run
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.layout import state_dir
 
+_CLOSE_S = 20.0
 _log = logging.getLogger(__name__)
 
 
@@ -66,8 +67,9 @@ class Keeper:
         self._closed = True
         for run in self.live.values():
             run.wake()
-        await self._loop.run_in_executor(self._thread, lambda: self._store and self._store.close())
-        self._thread.shutdown()
+        closing = self._loop.run_in_executor(self._thread, lambda: self._store and self._store.close())
+        await asyncio.wait([closing], timeout=_CLOSE_S)
+        self._thread.shutdown(wait=False)
 
     async def _call(self, function: str | None, *args: object) -> object:
         """A function of `store`, which is imported and launched at the first call."""

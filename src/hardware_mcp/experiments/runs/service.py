@@ -21,7 +21,7 @@ from hardware_mcp.model.errors import Json, Refused, quoted, suggest
 from hardware_mcp.model.layout import LAB
 
 MAX_UNFINISHED = 100
-_TICK_S, _STORAGE_RETRY_S, _LAST_SAVE_S = 0.25, 2.0, 2.0
+_TICK_S, _STORAGE_RETRY_S, _LAST_SAVE_S, _RECOVERY_S = 0.25, 2.0, 2.0, 20.0
 _LOST = "is not in .hwmcp/runs.sqlite: that file was replaced."
 _SEE_HISTORY = "`history` shows what it did. Start the rest with a new run_id."
 _log = logging.getLogger(__name__)
@@ -43,10 +43,13 @@ class Runs:
         self._made_at = lab.clock.monotonic()
         self._recovery = self._tasks.start(self._recover())
 
-    async def close(self) -> None:
+    async def stand_still(self) -> None:
         """Runs stay unfinished. The kernel halts what is under way, and the next daemon finds that."""
         self._unsubscribe()
         await self._tasks.close()
+
+    async def close(self) -> None:
+        """After the kernel has closed: a database that hangs must not keep it from making things safe."""
         await asyncio.gather(*(run.recorded(_LAST_SAVE_S) for run in self.live.values()))
         await self._keeper.close()
 
@@ -95,7 +98,7 @@ class Runs:
 
     async def proposals(self) -> dict[str, Run]:
         """The runs that wait for an operator's approval."""
-        await asyncio.shield(self._recovery)
+        await asyncio.wait([self._recovery], timeout=_RECOVERY_S)
         for run in self.live.values():
             control.expire(run)
         return {run_id: run for run_id, run in self.live.items() if run.state.proposal}
