@@ -1,6 +1,6 @@
 """How the plan check scales, and what it costs a stop. Run it as `python -m benchmarks.plan_check`.
 
-The lab is simulated, in this process. Times are the best of five, in processor time.
+The lab is simulated, in this process. Times are medians of seven turns, in processor time.
 """
 
 import asyncio
@@ -32,14 +32,11 @@ def sweep(count: int) -> Json:
     return plan(prepare, heat, look, replicates=2, temperatures=[30 + n % 40 for n in range(count // 8)])
 
 
-async def best_s(bench: Any, source: Json) -> tuple[float, int]:
-    times = []
-    for _ in range(5):
-        began = time.process_time()
-        report = await bench.agent("check_plan", plan=source)
-        times.append(time.process_time() - began)
-        assert report["valid"], report["errors"][:3]
-    return min(times), report["step_count"]
+async def timed(bench: Any, source: Json) -> float:
+    began = time.process_time()
+    report = await bench.agent("check_plan", plan=source)
+    assert report["valid"], report["errors"][:3]
+    return time.process_time() - began
 
 
 async def stop_ms(bench: Any, going_on: Callable[[], bool]) -> float:
@@ -58,9 +55,9 @@ async def main() -> bool:
     with tempfile.TemporaryDirectory() as folder:
         async with planning_bench(Path(folder)) as bench:
             for make in (plain, sweep):
-                (small_s, few), (large_s, many) = [await best_s(bench, make(n)) for n in (SMALL, LARGE)]
+                turns = [[await timed(bench, make(n)) for n in (SMALL, LARGE)] for _ in range(7)]
+                small_s, large_s = map(statistics.median, zip(*turns, strict=True))
                 figures[make.__name__] = {
-                    "steps": [few, many],
                     "seconds": [round(small_s, 3), round(large_s, 3)],
                     "ratio": round(large_s / small_s, 1),
                 }

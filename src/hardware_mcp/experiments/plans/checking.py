@@ -1,6 +1,7 @@
 """Checks a plan against the running lab: fresh readings here, and the work itself in a thread."""
 
 import asyncio
+import gc
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
@@ -55,7 +56,17 @@ async def check(
 
 
 async def off_the_loop(work: Callable[[], T]) -> T:
-    return await asyncio.get_running_loop().run_in_executor(_THREAD, work)
+    def without_collector() -> T:
+        # A long plan sets off full collections, each of which holds up the loop and finds next to nothing.
+        enabled = gc.isenabled()
+        gc.disable()
+        try:
+            return work()
+        finally:
+            if enabled:
+                gc.enable()
+
+    return await asyncio.get_running_loop().run_in_executor(_THREAD, without_collector)
 
 
 def _outline(source: object, report: Report) -> Outline | None:
