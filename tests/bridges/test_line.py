@@ -216,7 +216,7 @@ def test_only_a_plain_finite_number_is_a_reading(text):
         ("{value:.1f}", "{value:d}", "set x_um send", "would round"),
         (", resolution: 0.1", "", "set x_um send", "would round"),
         ("resolution: 0.1", "resolution: 0.25", "set x_um send", "would round"),
-        ("X {value:.1f}", "X", "set x_um send", "leaves out {value}"),
+        ("X {value:.1f}", "X", "set x_um send", "leaves out value"),
         ("send: HOME", "send: 'HOME {axis}'", "actions home send", "no parameter axis"),
         ("send: HOME", 'send: "HOME\\nGO"', "actions home send", "line break"),
         (", 2: fast", "", "actions move send", "'fast' cannot be written"),

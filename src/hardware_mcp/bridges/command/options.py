@@ -28,7 +28,7 @@ class Write(Ends):
     maps: dict[Name, ValueMap] = {}
     """For a parameter or a field of the output: text to value."""
     waits: bool = True
-    """False if the program ends before the instrument does. Without `until` that is only an acknowledgement."""
+    """False if the program ends before the instrument does. Its end is then only an acknowledgement."""
 
 
 class Halt(Ends):

@@ -80,16 +80,16 @@ class McpDriver(MappedDriver):
         from mcp import MCPError
         from mcp.types import CONNECTION_CLOSED, INVALID_PARAMS, METHOD_NOT_FOUND, CallToolResult, TextContent
 
-        async def progress(done: float, total: float | None, message: str | None) -> None:
+        async def show(progress: float, total: float | None, message: str | None) -> None:
             if ctx:
-                ctx.progress(done / total if total else None, message or "")
+                ctx.progress(progress / total if total else None, message or "")
 
         if self._client is None:
             raise LinkError("The server is not connected.", sent=False, lost=True)
         try:
-            # The session sends a call once. The client above it would call again if the server asked for input.
+            # The session sends a call once. The client would call again if the server asked for input.
             result: CallToolResult = await self._client.session.call_tool(
-                call.tool, filled(call.arguments, args), progress_callback=progress if ctx else None
+                call.tool, filled(call.arguments, args), progress_callback=show if ctx else None
             )
         except MCPError as error:
             if error.code in (INVALID_PARAMS, METHOD_NOT_FOUND):

@@ -117,7 +117,7 @@ class Bus(asyncio.Protocol):
             self._silences[unit] = self._silences.get(unit, 0) + 1
             if self._where.is_rtu:
                 owed = self._owed.setdefault(unit, set())
-                # After so long a silence the oldest replies are given up, which leaves a function to ask with.
+                # After so long a silence old replies are given up, which leaves a function to ask with.
                 self._owed[unit] = {function} | (owed if len(owed) < MAX_SILENCES else set())
             reply.set_result(None)
 

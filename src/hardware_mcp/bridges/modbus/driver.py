@@ -119,7 +119,8 @@ class ModbusDriver(MappedDriver):
     def _request(self, point: Point, value: Value) -> bytes:
         data = encode(point, value, self._options)
         if data is None:
-            message = f"{quoted(value)} does not fit {point.table} {point.address} ({point.type}, in steps of {point.scale:g})."
+            shape = f"{point.type}, in steps of {point.scale:g}"
+            message = f"{quoted(value)} does not fit {point.table} {point.address} ({shape})."
             raise Refused("invalid_argument", message, hint="Give a value that it can hold exactly.")
         if self._options.write_multiple or len(data) > 2:
             return (
@@ -145,7 +146,7 @@ class ModbusDriver(MappedDriver):
         reply = await self._bus.ask(
             unit, request, timeout_s, urgent=urgent, before=ctx.checkpoint if ctx else None
         )
-        if len(reply) < 2 or reply[0] & 0x80 and reply[1] == _GATEWAY_SILENT:
+        if len(reply) < 2 or (reply[0] & 0x80 and reply[1] == _GATEWAY_SILENT):
             raise LinkError(f"Unit {unit} gave no usable answer.")
         if reply[0] & 0x80 and reply[1] != _ACCEPTED:
             meaning = _EXCEPTIONS.get(reply[1], "the specification has no such code")

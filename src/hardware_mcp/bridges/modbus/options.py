@@ -32,7 +32,7 @@ class Point(Section):
     byte_order: Order | None = None
     word_order: Order | None = None
     readable: bool = True
-    """False for one that can only be written, or that reading would change. It is not probed on connection."""
+    """False if it can only be written, or reading would change it: it is not probed on connection."""
 
     @property
     def is_bit(self) -> bool:

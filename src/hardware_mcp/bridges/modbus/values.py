@@ -8,8 +8,14 @@ from hardware_mcp.bridges.modbus.options import ModbusOptions, Point
 from hardware_mcp.driver import Value
 
 _CODES = {
-    **{"uint16": "H", "int16": "h", "uint32": "I", "int32": "i", "uint64": "Q", "int64": "q"},
-    **{"float32": "f", "float64": "d"},
+    "uint16": "H",
+    "int16": "h",
+    "uint32": "I",
+    "int32": "i",
+    "uint64": "Q",
+    "int64": "q",
+    "float32": "f",
+    "float64": "d",
 }
 
 
