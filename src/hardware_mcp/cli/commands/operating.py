@@ -41,6 +41,7 @@ def _show_plan(run: Json) -> None:
     rows = [
         [
             step["number"],
+            step.get("device"),
             display.one_line(step["summary"]),
             step.get("retry_on"),
             step.get("on_failure"),
@@ -48,7 +49,7 @@ def _show_plan(run: Json) -> None:
         ]
         for step in run["steps"]
     ]
-    display.table(["Step", "What", "One retry on", "On failure", "Other devices"], rows)
+    display.table(["Step", "Device", "What", "One retry on", "On failure", "Other devices"], rows)
     warnings = [warning["message"] for warning in run["warnings"]]
     display.fields(
         {"  takes": f"{run['duration_s']:g} s", "  uses": run["consumption"], "  warnings": warnings}

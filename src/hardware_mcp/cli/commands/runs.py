@@ -134,13 +134,13 @@ def _show(run: Json) -> None:
     display.say(heading, f"{progress['done']} of {progress['total']} steps", style="bold")
     rows = [
         [
-            *(step[key] for key in ("step", "status", "summary")),
+            *(step[key] for key in ("step", "status", "device", "summary")),
             *(display.local_time(step.get(key))[11:] for key in ("commanded_at", "finished_at")),
             step.get("state") or _actual(step.get("key")),
         ]
         for step in run["steps" if "steps" in run else "current"]
     ]
-    display.table(["Step", "Status", "What", "Commanded", "Finished", "Reached"], rows)
+    display.table(["Step", "Status", "Device", "What", "Commanded", "Finished", "Reached"], rows)
     for line in _remarks(run, run_id):
         display.say(display.one_line(line))
 

@@ -12,7 +12,7 @@ from hardware_mcp.experiments.runs.lab import Checked, Lab
 from hardware_mcp.experiments.runs.run import Run
 from hardware_mcp.experiments.runs.state import PASSED
 from hardware_mcp.journal.events import Event
-from hardware_mcp.model.access import Caller, same_agent
+from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.secrets import scrub
 
@@ -22,7 +22,7 @@ _SHOWN = ("warnings", "approvals", "retries", "duration_s", "consumption")
 
 
 def require_control(caller: Caller, agent: str) -> None:
-    if not (same_agent(caller.name, agent) or caller.is_at_least("operator")):
+    if not (caller.name == agent or caller.is_at_least("operator")):
         raise Refused(
             "not_permitted",
             f"The run is {agent}'s, not {caller.name}'s.",

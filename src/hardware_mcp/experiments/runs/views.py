@@ -11,6 +11,7 @@ from hardware_mcp.model.errors import Json
 
 STEPS_PAGE = 50
 _LISTED = 20
+_APPROVED = {"number", "summary", "device", "name", "args", "retry_on", "alternatives", "on_failure"}
 _OF_STEP = ("kind", "summary", "plan_step", "operation", "device", "name", "args", "vial", "condition")
 _OF_PROGRESS = (
     "device",
@@ -107,12 +108,7 @@ def approval(run: Run) -> Json:
         "reversible": False,
         "expires_at": entry["expires_at"],
         "plan_hash": plan.digest(),
-        "steps": [
-            step.model_dump(
-                include={"number", "summary", "retry_on", "alternatives", "on_failure"}, exclude_defaults=True
-            )
-            for step in plan.steps
-        ],
+        "steps": [step.model_dump(include=_APPROVED, exclude_defaults=True) for step in plan.steps],
         **{key: entry["report"][key] for key in ("warnings", "duration_s", "consumption")},
     }
 

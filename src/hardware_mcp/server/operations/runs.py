@@ -96,10 +96,11 @@ class Wait(actions.Wait):
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
-        if self.run_id is None:
-            actions.Wait.model_validate(self.model_dump(exclude={"run_id"}))
-        elif self.model_dump(exclude={"run_id", "wait_s"}, exclude_defaults=True):
-            raise ValueError("run_id goes with wait_s alone")
+        others = self.model_dump(exclude={"run_id", "wait_s"}, exclude_defaults=True)
+        if bool(others) == (self.run_id is not None):
+            raise ValueError("give action_id, or run_id, or cursor, or device with until (and stable_s)")
+        if others:
+            actions.Wait.model_validate(others)
         return self
 
 
