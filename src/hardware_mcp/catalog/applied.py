@@ -126,8 +126,8 @@ def _load_type(root: Path, name: str, digest: str, mistakes: list[Mistake]) -> L
     loaded = type_folder.load(folder, mistakes)
     if loaded.whole:
         source = root / layout.TYPES / name
-        shipped = not source.is_dir() and (folders.SHIPPED / name).is_dir()
-        source = folders.SHIPPED / name if shipped else source
+        shipped = not source.is_dir() and name in folders.installed_types()
+        source = folders.installed_types()[name] if shipped else source
         card = loaded.whole.card
         # The version counts the know-how too, so like the know-how it is read as it stands.
         if (live := read(source / "type.md", "", [])) and (version := live.at("version").text):

@@ -3,6 +3,9 @@
 import os
 from collections.abc import Iterable
 from difflib import get_close_matches
+from functools import cache
+from importlib.metadata import entry_points
+from importlib.util import find_spec
 from pathlib import Path
 
 from hardware_mcp.catalog.mistakes import Mistake
@@ -11,6 +14,7 @@ from hardware_mcp.catalog.reading import read
 from hardware_mcp.model import layout
 
 SHIPPED = Path(__file__).parents[1] / "types"
+TYPES_GROUP = "hardware_mcp.types"
 YAML_SUFFIXES = (".yaml", ".yml")
 _SUFFIXES = {"yaml": ("yaml", "yml", "json"), "md": ("md", "markdown"), "py": ("py",), "": ("",)}
 
@@ -24,9 +28,17 @@ def subfolders(folder: Path) -> dict[str, Path]:
     return {name: folder / name for name in _names(folder) if (folder / name).is_dir()}
 
 
+@cache
+def installed_types() -> dict[str, Path]:
+    """Those that ship with this package, and with others that name a package of type folders."""
+    specs = (find_spec(each.module) for each in entry_points(group=TYPES_GROUP))
+    places = [Path(place) for spec in specs if spec for place in spec.submodule_search_locations or ()]
+    found = {name: each for place in (*places, SHIPPED) for name, each in subfolders(place).items()}
+    return {name: each for name, each in found.items() if (each / "type.md").is_file()}
+
+
 def type_folders(lab: Path | None) -> dict[str, Path]:
-    shipped = {name: each for name, each in subfolders(SHIPPED).items() if (each / "type.md").is_file()}
-    return shipped | (subfolders(lab / layout.TYPES) if lab else {})
+    return installed_types() | (subfolders(lab / layout.TYPES) if lab else {})
 
 
 def _names(folder: Path) -> list[str]:

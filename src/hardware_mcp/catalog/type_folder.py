@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hardware_mcp.catalog import contents, declarations, drivers, limits
 from hardware_mcp.catalog.classes import check_class
-from hardware_mcp.catalog.folders import SHIPPED, Folder
+from hardware_mcp.catalog.folders import Folder, installed_types
 from hardware_mcp.catalog.handling import check_handling
 from hardware_mcp.catalog.interlocks import compile_interlocks
 from hardware_mcp.catalog.mistakes import Mistake
@@ -82,7 +82,7 @@ def load(path: Path, mistakes: list[Mistake]) -> LoadedType:
     except OSError as error:
         mistakes.append(Mistake(label, 1, "unreadable", f"This folder cannot be read: {error}."))
     if len(mistakes) == before and card and files and wiring.driver:
-        shipped = path.parent == SHIPPED
+        shipped = installed_types().get(path.name) == path
         loaded.whole = HardwareType(path.name, card, files, wiring.driver, actions, interlocks, path, shipped)
         loaded.files = code | _settings(nodes)
         loaded.digest = contents.tree_digest(loaded.files)

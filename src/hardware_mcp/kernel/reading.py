@@ -4,9 +4,9 @@ import asyncio
 import contextlib
 from weakref import WeakValueDictionary
 
+from hardware_mcp.driver.polling import poll
 from hardware_mcp.journal.events import READ, Event
 from hardware_mcp.journal.journal import Journal
-from hardware_mcp.kernel.acting import poll
 from hardware_mcp.kernel.device import Device
 from hardware_mcp.kernel.devices import values_of
 from hardware_mcp.kernel.job import Command, new_record

@@ -3,9 +3,9 @@
 import asyncio
 import contextlib
 
+from hardware_mcp.driver.polling import poll
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel import interlocks
-from hardware_mcp.kernel.acting import poll
 from hardware_mcp.kernel.device import Device
 from hardware_mcp.kernel.devices import Devices
 from hardware_mcp.kernel.job import Job, Outcome

@@ -1,6 +1,7 @@
 """The public interface for those who write a simulator, or question one in a test."""
 
 from hardware_mcp.model.clock import Clock
+from hardware_mcp.sim.conformance import conformance
 from hardware_mcp.sim.control import RemoteSimulator
 from hardware_mcp.sim.labware import Contents, Labware, Tip
 from hardware_mcp.sim.lines import LineSimulator

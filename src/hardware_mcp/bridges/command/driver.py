@@ -118,7 +118,7 @@ class CommandDriver(MappedDriver):
         if output.code:
             meaning = self._options.exit_codes.get(output.code, "")
             message = f"The program ended with code {output.code}. {meaning} {said}"
-            raise DeviceFault(" ".join(message.split()), device_codes=[str(output.code)])
+            raise DeviceFault(" ".join(message.split()), device_codes=[str(output.code)], partial=True)
 
     async def _run(self, words: list[str]) -> Output:
         try:

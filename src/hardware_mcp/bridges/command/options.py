@@ -3,7 +3,7 @@
 from typing import Literal
 
 from hardware_mcp.bridges.line.options import ValueMap
-from hardware_mcp.bridges.mapping.options import Ends
+from hardware_mcp.bridges.mapping.options import Ends, WholeKey
 from hardware_mcp.bridges.mapping.program import ProgramConnection
 from hardware_mcp.model.schema import Millis, Name, Section
 
@@ -40,7 +40,7 @@ class CommandOptions(Section):
     timeout_ms: Millis = 5000
     """For a reading. A write has its action's deadline."""
     encoding: Literal["utf-8", "latin-1", "gbk", "shift_jis", "utf-16"] = "utf-8"
-    exit_codes: dict[int, str] = {}
+    exit_codes: dict[WholeKey, str] = {}
     """What each code other than 0 means."""
     unreachable_codes: list[int] = []
     """The exit codes by which it says that it did not reach the instrument at all."""

@@ -1,13 +1,15 @@
 """The keys that mean the same in every such section."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Annotated, Any, Protocol
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from hardware_mcp.model.schema import Section
 
 ARGS = "args."
+WholeKey = Annotated[int, BeforeValidator(lambda key: int(key, 0) if isinstance(key, str) else key)]
+"""A mapping's key that is a whole number, decimal or 0x-hexadecimal. The catalog gives every key as text."""
 
 
 class Ends(Section):

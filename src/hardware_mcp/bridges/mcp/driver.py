@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from hardware_mcp.bridges.mapping.driver import MappedDriver
 from hardware_mcp.bridges.mapping.fields import pick
 from hardware_mcp.bridges.mapping.options import filled
-from hardware_mcp.bridges.mcp.options import Call, Halt, McpConnection, McpOptions, Query, Switch
+from hardware_mcp.bridges.mcp.options import Call, Halt, McpConnection, McpOptions, Query, Switch, Write
 from hardware_mcp.driver import Args, Context, DeviceFault, LinkError, Result, Setup, Value
 from hardware_mcp.model.errors import quoted
 
@@ -61,8 +61,11 @@ class McpDriver(MappedDriver):
         )
         ctx.checkpoint()
         answer = await self._call(call, args, ctx)
+        if isinstance(write, Write) and write.require and pick(answer, write.require) is not True:
+            message = f"{call.tool} returned, but not with {write.require}: {quoted(answer, 300)}"
+            raise DeviceFault(message, code="not_confirmed", partial=True)
         data = answer if isinstance(answer, dict) else {} if answer is None else {"answer": answer}
-        return Result(data, "signal" if not isinstance(write, Switch) and write.waits else "acknowledgement")
+        return Result(data, "signal" if isinstance(write, Write) and write.waits else "acknowledgement")
 
     async def write_halt(self, halt: Halt) -> None:
         await self._call(halt, {})
@@ -99,7 +102,7 @@ class McpDriver(MappedDriver):
             ) from None
         text = "\n".join(block.text for block in result.content if isinstance(block, TextContent))
         if result.is_error:
-            raise DeviceFault(f"{call.tool} failed: {text[:500]}")
+            raise DeviceFault(f"{call.tool} failed: {text[:500]}", partial=True)
         if result.structured_content is not None:
             return result.structured_content
         try:

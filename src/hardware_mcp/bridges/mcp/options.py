@@ -24,6 +24,8 @@ class Query(Call):
 class Write(Call, Ends):
     waits: bool = False
     """True if the tool returns only once the instrument has physically finished."""
+    require: str | None = None
+    """A field of the result that must be true, for a tool that reports failure there."""
 
 
 class Switch(Ends):

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from hardware_mcp.bridges.mapping.options import Ends
+from hardware_mcp.bridges.mapping.options import Ends, WholeKey
 from hardware_mcp.driver.address import LinkConnection
 from hardware_mcp.model.schema import Millis, Name, Scalar, Section
 
@@ -27,7 +27,7 @@ class Point(Section):
     offset: float = 0
     bit: int | None = Field(default=None, ge=0, le=63)
     """Read one bit, counted from the least significant."""
-    map: dict[int, Scalar | None] = {}
+    map: dict[WholeKey, Scalar | None] = {}
     """What a register's content means. Null is no reading, as for a broken sensor's 32767."""
     byte_order: Order | None = None
     word_order: Order | None = None
