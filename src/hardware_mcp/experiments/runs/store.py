@@ -85,6 +85,8 @@ def launch(file: Path, host: Host) -> None:
                 "serializer": DBOSPortableJSONSerializer(),
                 "enable_otlp": False,
                 "log_level": "ERROR",
+                # Closing waits for one of these.
+                "notification_listener_polling_interval_sec": 0.1,
             }
         )
         DBOS.launch()
