@@ -11,7 +11,7 @@ from hardware_mcp.catalog.folders import Folder
 from hardware_mcp.catalog.instances import Instance
 from hardware_mcp.catalog.mistakes import InvalidLab, Mistake
 from hardware_mcp.catalog.nodes import Node
-from hardware_mcp.catalog.plain_secrets import check_notification
+from hardware_mcp.catalog.plain_secrets import check_notification, drop_secrets
 from hardware_mcp.catalog.type_folder import LoadedType
 from hardware_mcp.catalog.validation import validate
 from hardware_mcp.model import layout
@@ -81,6 +81,8 @@ def assemble(
         instances.read_connection(unit, mistakes)
     neighbours = instances.Neighbours(units, mistakes)
     devices = [instances.device_policy(each, neighbours, root, mistakes) for each in units]
+    if settings_node and isinstance(settings_node.value, dict) and "model" in settings_node.value:
+        drop_secrets(settings_node.at("model"), mistakes)
     settings = validate(LabFile, settings_node, mistakes) if settings_node else None
     if settings and settings_node:
         mistakes += _check_settings(settings, settings_node, units)

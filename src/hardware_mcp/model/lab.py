@@ -59,12 +59,29 @@ class Runs(Section):
     """A run that has been kept from a step for this long is announced as stalled."""
 
 
+class ModelSettings(Section):
+    name: str = Field(min_length=1)
+    """`PROVIDER:MODEL`, as pydantic-ai spells it. With `url`, the name that the server knows."""
+    url: str | None = Field(default=None, pattern=r"^https?://\S+$")
+    """A server that speaks OpenAI's chat API, such as http://127.0.0.1:8080/v1."""
+    key: Secret | None = None
+    """Default: the provider's usual environment variable; with `url`, none."""
+    timeout_s: float = Field(default=120, gt=0)
+    """For one reply."""
+    max_tokens: int = Field(default=8000, gt=0)
+    """Of one reply."""
+    attempts: int = Field(default=3, ge=1, le=10)
+    """How many replies it may take to pass the checks."""
+
+
 class LabFile(File):
     name: str | None = None
     access: Access = Field(default_factory=Access)
     http: Http = Field(default_factory=Http)
     notifications: Notifications = Field(default_factory=Notifications)
     artifacts: Artifacts = Field(default_factory=Artifacts)
+    model: ModelSettings | None = None
+    """The language model of `hwmcp ask`."""
     runs: Runs = Field(default_factory=Runs)
     simulation: Simulation = Field(default_factory=Simulation)
     storage: dict[SlotName, Storage] = {}

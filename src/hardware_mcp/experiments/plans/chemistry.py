@@ -63,6 +63,17 @@ sodium sulfide | 硫化钠
 guanidinium thiocyanate | guanidine thiocyanate | 异硫氰酸胍
 acetyl chloride | 乙酰氯
 thionyl chloride | 氯化亚砜
+isatoic anhydride | 靛红酸酐
+benzoic acid | 苯甲酸
+salicylic acid | 水杨酸
+aspirin | 阿司匹林
+paracetamol | acetaminophen | 对乙酰氨基酚 | 扑热息痛
+ibuprofen | 布洛芬
+caffeine | 咖啡因
+urea | 尿素
+glycine | 甘氨酸
+glucose | 葡萄糖
+sodium chloride | nacl | 氯化钠
 """
 _ALIASES = {name: names[0] for line in _NAMES.split("\n") if (names := line.split(" | ")) for name in names}
 _GROUPS = {
@@ -110,6 +121,11 @@ def plain_name(name: str) -> str:
     """One spelling for `Acetone` and `丙酮`."""
     folded = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
     return _ALIASES.get(folded, folded)
+
+
+def known_names() -> list[str]:
+    """Every spelling that `plain_name` knows."""
+    return [each for each in _ALIASES if each]
 
 
 @lru_cache(maxsize=4096)
