@@ -152,7 +152,7 @@ def device_policy(
         return None
     data = instance.data()
     data["card"].pop("location", None)
-    return DevicePolicy(
+    policy = DevicePolicy(
         name=instance.name,
         type=loaded.whole,
         card=card,
@@ -164,6 +164,8 @@ def device_policy(
         source=root / layout.INSTANCES / instance.name,
         relations=relations or RelationsFile(),
     )
+    tailored: DevicePolicy = loaded.whole.driver.tailor(policy)
+    return tailored
 
 
 def _tightened(

@@ -55,6 +55,14 @@ def _of_device(kernel: Kernel, device: Device) -> Iterator[tuple[str, str, str]]
         yield "interlock", interlock, message
     if device.lost_in_use:
         yield "device_lost", "", f"{name} was lost while in use. {device.connection.problem}"
+    if (driver := device.shared_driver) and (standing := driver.standing()).holder:
+        held_s = kernel.clock.now().timestamp() - standing.changed_at
+        if held_s >= kernel.policy.settings.notifications.long_lease_s:
+            yield (
+                "long_lease",
+                standing.holder,
+                f"{standing.holder} has held {name} for {held_s / 3600:.1f} h.",
+            )
     lease = kernel.leases.held.get(device)
     if (
         lease

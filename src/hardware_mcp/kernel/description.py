@@ -19,6 +19,7 @@ MAX_PROSE = 12_000
 
 def summary(kernel: Kernel, device: Device) -> Json:
     policy, lease = device.policy, kernel.leases.held.get(device)
+    about = driver.standing().about if (driver := device.shared_driver) else {}
     return {
         "name": device.name,
         "type": policy.type.name,
@@ -27,7 +28,8 @@ def summary(kernel: Kernel, device: Device) -> Json:
         "simulated": device.simulated,
         "location": policy.card.location,
         "tags": policy.card.tags,
-        "holder": lease and lease.agent,
+        "holder": lease.agent if lease else device.outsider,
+        **about,
     }
 
 

@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Callable
+from typing import cast
 
+from hardware_mcp.driver.shared import Shared
 from hardware_mcp.journal.events import Facts
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel.connection import Connection, Source
@@ -43,6 +45,8 @@ class Device:
         self.trips: dict[str, str] = {}
         """Interlocks that tripped and have not closed again, with the message."""
         self.lost_in_use = False
+        self.in_hand = twin_of is not None
+        """For a shared device: this daemon holds it in the system that it belongs to."""
         self.halting: asyncio.Task[str | None] | None = None
         self.securing: asyncio.Task[str | None] | None = None
         self.monitors = Tasks()
@@ -57,6 +61,16 @@ class Device:
     @property
     def simulated(self) -> bool:
         return self.twin_of is not None or self.policy.simulated
+
+    @property
+    def shared_driver(self) -> Shared | None:
+        shared = self.policy.shared and not self.connection.source.derived
+        return cast(Shared | None, self.connection.driver) if shared else None
+
+    @property
+    def outsider(self) -> str | None:
+        """Who holds a shared device, if that is none of this lab's agents."""
+        return driver.standing().holder if (driver := self.shared_driver) else None
 
     @property
     def faults(self) -> list[Json]:

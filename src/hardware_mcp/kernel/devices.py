@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
 
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel.connection import Source
@@ -43,12 +44,22 @@ class Devices:
         return [*self._real.values(), *self._twins.values()]
 
     def adopt(self, policy: LabPolicy) -> None:
-        self.policy = policy
+        self._policies = dict(policy.devices)
+        self.policy = replace(policy, devices=self._policies)
+        own = {name: each for name, each in policy.devices.items() if not each.supplier}
+        self.applied = replace(policy, devices=own)
+        """Without what drivers have supplied since."""
         self._standing: dict[str, list[tuple[str, Interlock]]] = {}
         for owner in policy.devices.values():
             for interlock in (each for each in owner.interlocks if each.hazard):
                 for name in interlock.other_devices | {owner.name}:
                     self._standing.setdefault(name, []).append((owner.name, interlock))
+
+    def revise(self, policy: DevicePolicy) -> None:
+        self._policies[policy.name] = policy
+
+    def forget(self, name: str) -> None:
+        del self._policies[name]
 
     def add(self, policy: DevicePolicy, twin_of: str | None = None) -> Device:
         source = self.sources(self.policy, policy, twin_of)

@@ -85,6 +85,8 @@ async def _attempt(device: Device, step: Callable[[Driver], Coroutine[Any, Any, 
             device.connection.failed(driver, error)
             raise
 
+    if device.policy.shared and not device.in_hand:
+        return None
     try:
         await within(device.policy.type.files.safety.e_stop.timeout_ms / 1000, on_driver(), urgent=True)
     except Exception as error:

@@ -12,7 +12,8 @@ from hardware_mcp.model.errors import Refused
 _BUSY_RETRY_S = 0.2
 
 
-async def hand_over(pipeline: Pipeline, lease: Lease, why: str, halt: bool) -> None:
+async def end_work(pipeline: Pipeline, lease: Lease, why: str, halt: bool) -> Refused:
+    """Gives what its old holder is told."""
     device, rule = lease.device, lease.device.policy.type.files.safety.lease_end
     ended = Refused("leased", f"The lease on {device.name} has ended: {why}.", hint="Acquire it again.")
     pipeline.approvals.withdraw(
@@ -25,6 +26,11 @@ async def hand_over(pipeline: Pipeline, lease: Lease, why: str, halt: bool) -> N
             interrupt(device, job, Outcome("cancelled", ended))
     for job in jobs:
         await job.ended.wait()
+    return ended
+
+
+async def follow_rule(pipeline: Pipeline, lease: Lease, ended: Refused) -> None:
+    device, rule = lease.device, lease.device.policy.type.files.safety.lease_end
     steps = [(rule.invoke, {}, False)] if rule.invoke else []
     steps += [(name, {"value": value}, True) for name, value in rule.set.items()]
     for name, args, is_set in steps:

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
-from functools import partial
 
 from hardware_mcp.journal.artifacts import Artifacts
 from hardware_mcp.journal.journal import Journal
@@ -12,7 +11,6 @@ from hardware_mcp.kernel.approvals import Approvals
 from hardware_mcp.kernel.device import Device
 from hardware_mcp.kernel.devices import Devices, Sources
 from hardware_mcp.kernel.execution import interrupt
-from hardware_mcp.kernel.handover import hand_over
 from hardware_mcp.kernel.inventory import Inventory
 from hardware_mcp.kernel.job import Job, Outcome
 from hardware_mcp.kernel.leases import Leases
@@ -20,7 +18,9 @@ from hardware_mcp.kernel.pipeline import Pipeline
 from hardware_mcp.kernel.reading import Reading
 from hardware_mcp.kernel.records import Records, until_set
 from hardware_mcp.kernel.recovery import recover
+from hardware_mcp.kernel.sharing import Sharing
 from hardware_mcp.kernel.stopping import Stopping
+from hardware_mcp.kernel.supply import Supply
 from hardware_mcp.kernel.tasks import Tasks
 from hardware_mcp.kernel.unknowns import Unknowns
 from hardware_mcp.model.access import Caller
@@ -70,9 +70,11 @@ class Kernel:
             vouch,
             self.stopping.complete,
         )
-        leases.hand_over = partial(hand_over, self.pipeline)
+        self.sharing = Sharing(self.pipeline)
+        leases.hand_over, leases.on_grant = self.sharing.hand_over, self.sharing.open
         self.closed = False
         self._applying = asyncio.Lock()
+        self._supply = Supply(self.pipeline, self.stopping, self._applying)
 
     @property
     def policy(self) -> LabPolicy:
@@ -84,12 +86,17 @@ class Kernel:
         await self.stopping.restore(devices)
         await recover(self.pipeline)
         await self._connect(devices)
+        await self._supply.settle()
         self.tasks.start(self._keep_time())
 
     async def apply(self, policy: LabPolicy, activate: Callable[[], Awaitable[None]]) -> None:
         async with self._applying:
+            policy = self._supply.carried_into(policy)
             added = await applying.apply(self.pipeline, policy, activate, self.stopping.restore)
             await self._connect(added)
+            for device in self.devices:
+                self.sharing.retag(device)
+        await self._supply.settle()
 
     def device(self, caller: Caller, name: str) -> Device:
         device = self.devices.find(caller.name, name)
@@ -114,9 +121,11 @@ class Kernel:
     def tick(self) -> None:
         self.approvals.expire()
         self.leases.expire()
+        self.leases.serve_queue()
 
     async def close(self) -> None:
         """Halt what runs, and make safe whatever is under a standing interlock. Approvals keep waiting."""
+        await self.sharing.close()
         self.pipeline.closing = True
         why = Refused(
             "stopped", "The daemon was shut down.", hint="Read the device's state before you go on."
@@ -151,6 +160,8 @@ class Kernel:
             await asyncio.wait(eager, timeout=_FIRST_CONTACT_S)
 
     def _on_connect(self, device: Device) -> None:
+        self._supply.on_connect(device)
+        self.sharing.on_connect(device)
         self.stopping.complete(device)
         if device.unknown:
             self.tasks.start(self.unknowns.reconcile(device))

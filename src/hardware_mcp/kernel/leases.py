@@ -56,6 +56,7 @@ HandOver = Callable[[Lease, str, bool], Coroutine[Any, Any, None]]
 
 class Leases:
     hand_over: HandOver
+    on_grant: Callable[[Lease], None]
 
     def __init__(self, journal: Journal, clock: Clock, tasks: Tasks) -> None:
         self.held: dict[Device, Lease] = {}
@@ -71,8 +72,9 @@ class Leases:
         expires = now + min(max(left_s, RESTART_GRACE_S), shown["ttl_s"])
         orphaned = now + RESTART_GRACE_S if shown["stdio"] else None
         self.held[device] = lease = Lease(device, shown, now - max(held_s, 0), expires, orphaned)
-        if shown.get("ended"):
-            self.end([lease], shown["ended"])
+        # The streams of a shared device ended with the daemon, and other people may be waiting for it.
+        if shown.get("ended") or device.policy.shared:
+            self.end([lease], shown.get("ended") or "the daemon was restarted")
 
     def require_access(self, caller: Caller, device: Device) -> None:
         if caller is DAEMON or device.twin_of:
@@ -100,7 +102,7 @@ class Leases:
                 self._note("lease_taken_over", lease.device, wish.caller.name, None, holder=lease.agent)
             self.end(taken, f"taken over by {wish.caller.name}", halt=True)
             wait_s = max(wait_s, _HAND_OVER_S)
-        self._serve_queue()
+        self.serve_queue()
         try:
             await asyncio.wait([wish.granted], timeout=wait_s)
             if not wish.granted.done():
@@ -108,7 +110,7 @@ class Leases:
         finally:
             if wish in self._queue:
                 self._queue.remove(wish)
-                self._serve_queue()
+                self.serve_queue()
         await self._journal.settled()
         return wish.granted.result()
 
@@ -118,10 +120,16 @@ class Leases:
             if refusal := self._taken(caller, lease.device):
                 raise refusal
         self.end(leases, "released")
-        if leases:
-            await asyncio.wait([self._ending[lease.device] for lease in leases], timeout=_HAND_OVER_S)
+        await self.handed_over([lease.device for lease in leases], _HAND_OVER_S)
         await self._journal.settled()
         return [lease.device.name for lease in leases]
+
+    async def handed_over(self, devices: list[Device], timeout_s: float) -> None:
+        if endings := [self._ending[device] for device in devices if device in self._ending]:
+            await asyncio.wait(endings, timeout=timeout_s)
+
+    def is_free(self, wish: Wish) -> bool:
+        return (any if wish.any_one else all)(not self._taken(wish.caller, each) for each in wish.devices)
 
     def end(self, leases: list[Lease], why: str, *, halt: bool = False) -> None:
         """The holder is refused from now on. The next one waits until the device has been handed over."""
@@ -167,7 +175,7 @@ class Leases:
             self._note("lease_freed", lease.device, lease.agent, {"lease": {lease.device.name: None}})
         finally:
             del self._ending[lease.device]
-        self._serve_queue()
+        self.serve_queue()
 
     def _taken(self, caller: Caller, device: Device) -> Refused | None:
         hint = "Call acquire with wait_s to queue for it."
@@ -177,6 +185,11 @@ class Leases:
             return Refused(
                 "leased", f"{lease.agent} holds {device.name} until {lease.shown['expires_at']}.", hint=hint
             )
+        if device.policy.shared and lease is None:
+            if device.connection.driver is None:
+                return device.connection.offline()
+            if (driver := device.shared_driver) and (obstacle := driver.obstacle(caller.name)):
+                return Refused("leased", obstacle, hint=hint)
         return None
 
     def _why_not(self, wish: Wish) -> Refused:
@@ -186,14 +199,14 @@ class Leases:
         )
         return next(filter(None, refusals), queued)
 
-    def _serve_queue(self) -> None:
+    def serve_queue(self) -> None:
         """First come, first served: what an earlier wish still waits for is not given to a later one."""
         waiting: list[Wish] = []
         for wish in list(self._queue):
             own = {each for each in wish.devices if each in self.held and not self._taken(wish.caller, each)}
             # Somebody who waits for this caller's devices cannot also keep it from finishing with them.
             ahead = [other for other in waiting if not self._waits_for(other, wish.caller)]
-            reserved = {device for other in ahead for device in other.devices} - own
+            reserved = {device for other in ahead for device in self._open_to(other)} - own
             free = [
                 each for each in wish.devices if each not in reserved and not self._taken(wish.caller, each)
             ]
@@ -203,6 +216,10 @@ class Leases:
                 self._grant(wish, free)
             else:
                 waiting.append(wish)
+
+    def _open_to(self, wish: Wish) -> list[Device]:
+        """A shared device that its own system has promised to somebody else is not kept for this wish."""
+        return [each for each in wish.devices if not (each.policy.shared and self._taken(wish.caller, each))]
 
     def _waits_for(self, wish: Wish, caller: Caller) -> bool:
         holders = {self.held[device].agent for device in wish.devices if device in self.held}
@@ -227,8 +244,19 @@ class Leases:
         facts: Facts | None = {"lease": {device.name: dict(self.held[device].shown) for device in devices}}
         for device, kind in kinds.items():
             if kind == "lease_acquired" or wish.ttl_s >= _JOURNALLED_TTL_S:
-                self._note(kind, device, caller.name, facts, ttl_s=wish.ttl_s, reason=wish.reason)
+                lease = self.held[device]
+                self._note(
+                    kind,
+                    device,
+                    caller.name,
+                    facts,
+                    id=lease.shown["id"],
+                    ttl_s=wish.ttl_s,
+                    reason=wish.reason,
+                )
                 facts = None
+            if kind == "lease_acquired":
+                self.on_grant(self.held[device])
         self._queue.remove(wish)
         wish.granted.set_result([self.held[device] for device in devices])
 

@@ -50,6 +50,8 @@ class Stopping:
                 f"{caller.name} may not operate {name or 'any device'}, and so may not stop it.",
                 hint="Tell an operator at once.",
             )
+        untouched = {device: holder for device in allowed if (holder := device.outsider)}
+        allowed = [device for device in allowed if device not in untouched]
         self._latch(allowed, caller.name, scrub(reason), asked[0].name if name else None)
         with ahead():
             reports = [self._secure(device) for device in allowed]
@@ -58,11 +60,15 @@ class Stopping:
         await asyncio.wait([*reports, recording])
         problems = {device: report.result() for device, report in zip(allowed, reports, strict=True)}
         lines = [
-            _line(device, problems.get(device, f"{caller.name} may not operate it, so it was left alone."))
+            _line(device, f"{untouched[device]} holds it, so it was left untouched.") | {"untouched": True}
+            if device in untouched
+            else _line(
+                device, problems.get(device, f"{caller.name} may not operate it, so it was left alone.")
+            )
             for device in asked
         ]
         return {
-            "confirmed": all(line["confirmed"] for line in lines),
+            "confirmed": all(line["confirmed"] for line in lines if name or "untouched" not in line),
             "recorded": recording.result(),
             "devices": lines,
         }
@@ -175,6 +181,8 @@ def _line(device: Device, problem: str | None) -> Json:
         else "It has no remote stop, and nothing of ours is running."
     ]
     done += ["Its safe state is confirmed."] if device.policy.type.files.safety.e_stop.safe_state else []
+    if device.policy.shared and not device.in_hand:
+        done = ["Nobody here holds it, so it was only latched."]
     message = problem or " ".join(done)
     return {
         "device": device.name,

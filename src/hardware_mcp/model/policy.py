@@ -131,6 +131,12 @@ class DevicePolicy:
     source: Path
     """The instance folder that people edit, where notes and experience are read and logs are written."""
     relations: RelationsFile = field(default_factory=RelationsFile)
+    shared: bool = False
+    """It belongs to another system, and is ours to touch only under a lease. Its driver is `Shared`."""
+    template: "DevicePolicy | None" = None
+    """What the devices that its driver `Supplies` are made from."""
+    supplier: str | None = None
+    """The device whose driver supplied it. It has no folder."""
 
     @property
     def simulated(self) -> bool:

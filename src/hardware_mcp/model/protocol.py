@@ -46,6 +46,10 @@ class Connection(File):
         """What only one process may hold open, such as `tcp:host:port`. None if there is no such thing."""
         return None
 
+    def unit(self) -> str | None:
+        """What it reaches, where a driver could supply the same thing as a device. It then does not."""
+        return None
+
     def mistakes(self) -> Iterable[tuple[str, str]]:
         """The key and the message for each thing that is missing before a real unit can be reached."""
         return ()
@@ -87,3 +91,5 @@ class DriverInfo:
     """The longest that the instrument takes to give one reading."""
     extra: str | None = None
     """The extra of this package that the driver needs."""
+    tailor: Callable[[Any], Any] = lambda device: device
+    """Takes a `DevicePolicy`, and gives it with the capabilities that its connection calls for."""

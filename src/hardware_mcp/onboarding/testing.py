@@ -143,7 +143,9 @@ async def open_units(
         way = next((each for each in ways if each in kind.files.protocol.bindings), ways[0])
         ask = partial(service.call, service.identify(Credentials(way, local=True, token=token)))
         ask_as_operator = partial(service.call, service.identify(Credentials("cli", local=True, token=token)))
+        shared = [name for name in names if service.policy.devices[name].shared]
         answers = await asyncio.gather(*(ask("get", {"device": name}) for name in names))
+        answers += [await ask("acquire", {"devices": shared})] if shared else []
         if error := next((each["error"] for each in answers if each.get("error")), None):
             raise Refused(error["code"], error["message"], hint="")
         simulators |= {each.policy.name: each.simulator for each in twin.running if each.lab == root}

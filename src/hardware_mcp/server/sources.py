@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 
 from hardware_mcp.driver.endpoint import claim
 from hardware_mcp.driver.interface import Driver, Reporter, Setup
+from hardware_mcp.driver.shared import Shared
 from hardware_mcp.kernel.tasks import within
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.policy import DevicePolicy, LabPolicy
@@ -55,6 +56,8 @@ class DriverSource:
                 driver, self.clock = self._twin.driver(report), self._twin.clock
             try:
                 await within(_OPEN_S + device.connection.startup_ms / 1000, driver.open())
+                if self._twin_of and isinstance(driver, Shared):
+                    await driver.begin_lease(self._twin_of, "twin")
                 yield driver
             finally:
                 try:

@@ -125,7 +125,10 @@ class _Administration:
         kernel = self._kernel
         async with self._one_at_a_time:
             staged = await asyncio.to_thread(applied.stage, kernel.policy.root)
-            changes = [change.to_json() for change in await asyncio.to_thread(compare, kernel.policy, staged)]
+            changes = [
+                change.to_json()
+                for change in await asyncio.to_thread(compare, kernel.devices.applied, staged)
+            ]
             if digest not in (None, staged.digest):
                 raise Refused(
                     "not_permitted", "The files have changed since they were shown.", hint="Apply again."

@@ -52,8 +52,10 @@ def operations(kernel: Kernel) -> list[Operation]:
         if request.take_over and not caller.is_at_least("operator"):
             raise Refused("not_permitted", "Only an operator takes a device over.", hint="Queue with wait_s.")
         wish = Wish(caller, devices, bool(request.match), request.ttl_s, scrub(request.reason))
-        leases = await kernel.leases.acquire(
-            wish, patience(caller, request.wait_s), take_over=request.take_over
+        # As the devices spell them: the other system's queue minds letter case.
+        tags = {k: v for k, v in devices[0].policy.card.tags.items() if k in _wanted(request.match or {})}
+        leases = await kernel.sharing.acquire(
+            wish, tags, patience(caller, request.wait_s), take_over=request.take_over
         )
         try:
             kernel.pipeline.vouch(caller)
@@ -97,14 +99,14 @@ def _named(kernel: Kernel, caller: Caller, request: Acquire) -> list[Device]:
     return devices
 
 
+def _wanted(match: Json) -> Json:
+    if isinstance(tags := match.get("tags"), dict):
+        return {key: value for key, value in match.items() if key != "tags"} | tags
+    return match
+
+
 def _matching(kernel: Kernel, caller: Caller, match: Json) -> list[Device]:
-    tags = match.get("tags")
-    wanted = (
-        {key: value for key, value in match.items() if key != "tags"} | tags
-        if isinstance(tags, dict)
-        else match
-    )
-    devices = []
+    devices, wanted = [], _wanted(match)
     for policy in kernel.visible_policies(caller):
         with contextlib.suppress(Refused):
             require_permission(caller, policy, None, kernel.clock.now())

@@ -1,0 +1,182 @@
+"""Leases on devices that belong to another system: queueing there, taking hold and letting go."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from hardware_mcp.driver.interface import LinkError
+from hardware_mcp.driver.shared import Shared
+from hardware_mcp.kernel import handover
+from hardware_mcp.kernel.connection import explain
+from hardware_mcp.kernel.device import Device
+from hardware_mcp.kernel.halting import make_safe
+from hardware_mcp.kernel.job import Outcome
+from hardware_mcp.kernel.leases import Lease, Wish
+from hardware_mcp.kernel.pipeline import Pipeline
+from hardware_mcp.model.errors import Json, Refused
+
+_RETRY_S = 0.2
+_LAST_HAND_OVER_S = 20.0
+
+
+class Sharing:
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline, self._leases = pipeline, pipeline.leases
+        self._opening: dict[Device, asyncio.Task[Refused | None]] = {}
+        self._closing = False
+
+    def on_connect(self, device: Device) -> None:
+        if (driver := device.shared_driver) and not device.twin_of:
+            driver.watch(lambda: self._changed(device))
+            self.retag(device)
+            if lease := self._leases.held.get(device):
+                self.open(lease)
+
+    def retag(self, device: Device) -> None:
+        """The tags that an operator applied win over the other system's."""
+        devices, policy = self._pipeline.devices, device.policy
+        applied = devices.applied.devices.get(policy.supplier or policy.name)
+        if applied and (driver := device.shared_driver):
+            tags = {**driver.standing().tags, **applied.card.tags}
+            if tags != policy.card.tags:
+                device.policy = replace(policy, card=policy.card.model_copy(update={"tags": tags}))
+                devices.revise(device.policy)
+
+    async def acquire(
+        self, wish: Wish, tags: Mapping[str, str], wait_s: float, *, take_over: bool
+    ) -> list[Lease]:
+        """Like `Leases.acquire`. The caller also waits in the other system's queue, and then holds there."""
+        shared = [device for device in wish.devices if device.policy.shared]
+        if not shared:
+            return await self._leases.acquire(wish, wait_s, take_over=take_over)
+        if self._closing:
+            raise Refused("unavailable", "The daemon is shutting down.", hint="Repeat the request.")
+        deadline, agent = time.monotonic() + wait_s, wish.caller.name
+        before = {lease.shown["id"] for lease in self._leases.held.values()}
+        async with contextlib.AsyncExitStack() as queues:
+            if take_over or (wait_s and not self._leases.is_free(wish)):
+                # One place in the queue of each system is enough for any one device.
+                each_once = {(wish.any_one and d.policy.supplier) or d.name: d for d in shared}
+                for device in each_once.values():
+                    if driver := device.shared_driver:
+                        by_tags = tags if wish.any_one and device.policy.supplier else None
+                        await queues.enter_async_context(driver.reserve(agent, by_tags, take_over))
+            for device in shared if take_over else ():
+                await self._evict(device, agent)
+            while True:
+                left_s = max(0.0, deadline - time.monotonic())
+                leases = await self._leases.acquire(
+                    replace(wish, granted=asyncio.Future()), left_s, take_over=take_over
+                )
+                openings = [self._opening[each.device] for each in leases if each.device in self._opening]
+                refusal = next(filter(None, await asyncio.shield(asyncio.gather(*openings))), None)
+                if refusal is None:
+                    return leases
+                new = [each for each in leases if each.shown["id"] not in before and self._stands(each)]
+                self._leases.end(new, "another device could not be had")
+                if refusal.code != "leased" or time.monotonic() >= deadline:
+                    raise refusal
+                await asyncio.sleep(_RETRY_S)
+
+    def open(self, lease: Lease) -> None:
+        """The lease is in the journal before the hold is taken, so no crash leaves a hold without one."""
+        device = lease.device
+
+        async def take_hold() -> Refused | None:
+            try:
+                await self._pipeline.journal.settled()
+                if (driver := device.shared_driver) is None:
+                    raise device.connection.offline()
+                found = await driver.begin_lease(lease.agent, lease.shown["id"])
+            except Exception as error:
+                refusal = error if isinstance(error, Refused) else device.connection.offline(explain(error))
+                if self._stands(lease):
+                    self._leases.end([lease], f"it could not be taken: {refusal.message}")
+                return refusal
+            device.in_hand = True
+            self._note("lease_opened", lease, found)
+            self._pipeline.after_work(device)
+            return None
+
+        if device.policy.shared:
+            self._opening[device] = self._pipeline.tasks.start(take_hold())
+
+    async def hand_over(self, lease: Lease, why: str, halt: bool) -> None:
+        device, pipeline = lease.device, self._pipeline
+        ended = await handover.end_work(pipeline, lease, why, halt)
+        if not device.policy.shared:
+            await handover.follow_rule(pipeline, lease, ended)
+            return
+        if opening := self._opening.pop(device, None):
+            await asyncio.wait([opening])
+        # While the other system is away, the lease stays unfinished, also across a restart.
+        while pipeline.devices.get(device.name) is device:
+            if driver := device.shared_driver:
+                with contextlib.suppress(LinkError):
+                    await self._let_go(driver, lease, ended)
+                    return
+            await asyncio.sleep(_RETRY_S)
+
+    async def close(self) -> None:
+        """Nothing would end these holds while the daemon is away."""
+        self._closing = True
+        held = [lease for lease in self._leases.held.values() if lease.device.policy.shared]
+        self._leases.end(held, "the daemon was shut down", halt=True)
+        reachable = [device for device in self._pipeline.devices if device.shared_driver]
+        await self._leases.handed_over(reachable, _LAST_HAND_OVER_S)
+
+    async def _let_go(self, driver: Shared, lease: Lease, ended: Refused) -> None:
+        device = lease.device
+        device.in_hand = driver.holds(lease.agent)
+        if device.in_hand:
+            with contextlib.suppress(Refused):
+                await driver.begin_lease(lease.agent, lease.shown["id"])
+            await handover.follow_rule(self._pipeline, lease, ended)
+            # Such a device refuses the rule's steps, and nobody could make it safe once it is let go.
+            if device.unknown or device.faults or (device.latch and not device.latch["confirmed"]):
+                await make_safe(device, Outcome("cancelled", ended))
+        left = await driver.end_lease(lease.agent)
+        device.in_hand = False
+        kept = {name: await self._keep(lease, name, file) for name, file in driver.streams().items()}
+        self._note("lease_closed", lease, left | {"streams": kept})
+
+    async def _keep(self, lease: Lease, name: str, file: Path) -> str | None:
+        artifacts = self._pipeline.artifacts
+
+        def add() -> Json:
+            with file.open("rb") as content:
+                return artifacts.add(f"{name}.log", content)
+
+        try:
+            entry = await artifacts.enter(await asyncio.to_thread(add), lease.agent, device=lease.device.name)
+        except (Refused, OSError):
+            return None
+        return str(entry["id"])
+
+    async def _evict(self, device: Device, agent: str) -> None:
+        if (driver := device.shared_driver) and (holder := driver.standing().holder):
+            journal = self._pipeline.journal
+            await journal.commit(journal.event("lease_taken_over", device.name, agent, holder=holder))
+            await driver.evict()
+
+    def _changed(self, device: Device) -> None:
+        self.retag(device)
+        lease, driver, opening = (
+            self._leases.held.get(device),
+            device.shared_driver,
+            self._opening.get(device),
+        )
+        if lease and driver and opening and opening.done() and not driver.holds(lease.agent):
+            device.in_hand = False
+            self._leases.end([lease], "somebody released it from outside", halt=True)
+        self._leases.serve_queue()
+
+    def _stands(self, lease: Lease) -> bool:
+        return self._leases.held.get(lease.device) is lease
+
+    def _note(self, kind: str, lease: Lease, data: Json) -> None:
+        journal = self._pipeline.journal
+        journal.note(journal.event(kind, lease.device.name, lease.agent, id=lease.shown["id"], **data))
