@@ -124,7 +124,9 @@ class Artifacts:
     ) -> Json:
         """Write into the journal who stored what `add` gave. Gives that with its `media_type`."""
         entry = added | {"media_type": media_type or _media_type(added["name"])}
-        fact: Json = {"media_type": entry["media_type"], "preview": None, "devices": []} | self._fact(added["id"])
+        fact: Json = {"media_type": entry["media_type"], "preview": None, "devices": []} | self._fact(
+            added["id"]
+        )
         fact["preview"] = fact["preview"] or preview
         fact["devices"] = sorted({*fact["devices"], device} - {None})
         event = Event(self._journal.event("").at, "artifact_stored", device, agent, action_id, entry)

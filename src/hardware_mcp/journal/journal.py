@@ -58,7 +58,7 @@ class Journal:
             self.read = Reader(sqlite3.connect(":memory:", isolation_level=None))
             prepare(self.read.db)
         (last,) = self.read.db.execute("SELECT coalesce(max(number), 0) FROM actions").fetchone()
-        self._numbers = itertools.count(last + 1)
+        self._numbers = itertools.count(int(last) + 1)
 
     def _open(self) -> Reader:
         with ExitStack() as on_failure:

@@ -2,12 +2,13 @@
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from hardware_mcp.driver.instrument import BEFORE_COMMAND
 from hardware_mcp.driver.interface import Driver, LinkError, Result
+from hardware_mcp.driver.polling import LONGEST_POLL_S, poll
 from hardware_mcp.kernel.device import Device
 from hardware_mcp.kernel.devices import values_of
 from hardware_mcp.kernel.files import Files
@@ -22,7 +23,6 @@ from hardware_mcp.model.secrets import scrub
 from hardware_mcp.safety.gates import agrees
 from hardware_mcp.safety.poses import args_in_base
 
-_FIRST_POLL_S, _LONGEST_POLL_S = 0.005, 0.05
 _READ_BACKS = 3
 
 
@@ -138,7 +138,7 @@ class Act:
         # Some instruments acknowledge a value a moment before they report it.
         for attempt in range(_READ_BACKS):
             if attempt:
-                await asyncio.sleep(_LONGEST_POLL_S * attempt)
+                await asyncio.sleep(LONGEST_POLL_S * attempt)
             if agrees(spec, wanted, read := (await self._read([name]))[name]):
                 return
         if read is None:
@@ -169,20 +169,6 @@ class Act:
                 f"The link was lost in mid-action. {connection.problem}", code="device_offline"
             )
         return values
-
-
-async def poll(
-    clock: Clock, read: Callable[[], Awaitable[Json]], holds: Callable[[Json], bool], stable_s: float
-) -> None:
-    """Read until the values have satisfied `holds` for `stable_s`. The caller sets the deadline."""
-    pause_s, since = _FIRST_POLL_S, None
-    while True:
-        if not holds(await read()):
-            since = None
-        elif clock.monotonic() - (since := since or clock.monotonic()) >= stable_s:
-            return
-        await asyncio.sleep(pause_s)
-        pause_s = min(1.5 * pause_s, _LONGEST_POLL_S)
 
 
 def _compiled(text: str, properties: Mapping[str, ValueSpec], action: Action) -> Condition:

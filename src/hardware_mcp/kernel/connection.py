@@ -3,15 +3,14 @@
 import asyncio
 import contextlib
 import logging
-import math
 import time
 from collections.abc import Collection, Mapping
 from contextlib import AbstractAsyncContextManager
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from hardware_mcp.driver.interface import Driver, LinkError, Reporter, Value
+from hardware_mcp.driver.readings import MAX_TEXT, believe
 from hardware_mcp.kernel.tasks import contained
-from hardware_mcp.model.capabilities import Property
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json, LabError, Refused
 from hardware_mcp.model.policy import DevicePolicy
@@ -19,7 +18,6 @@ from hardware_mcp.model.secrets import scrub
 
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 0.25, 5.0
 _OPEN_WAIT_S = 30.0
-_MAX_TEXT = 4096
 _log = logging.getLogger(__name__)
 
 
@@ -115,7 +113,7 @@ class Connection:
     def keep(self, values: Mapping[str, Value]) -> dict[str, _Sample]:
         at, now, specs = self.source.clock.stamp(), time.monotonic(), self._policy.type.properties
         samples = {
-            name: _Sample({"value": _believe(specs[name], value), "unit": specs[name].unit, "at": at}, now)
+            name: _Sample({"value": believe(specs[name], value), "unit": specs[name].unit, "at": at}, now)
             for name, value in values.items()
             if name in specs
         }
@@ -191,7 +189,7 @@ class _Report:
 
     def alarm(self, code: str, message: str, *, fault: bool = True) -> None:
         if not self._ended.is_set():
-            self._listener.on_alarm(str(code), scrub(message[:_MAX_TEXT]), fault)
+            self._listener.on_alarm(str(code), scrub(message[:MAX_TEXT]), fault)
 
     def clear(self, code: str) -> None:
         if not self._ended.is_set():
@@ -210,21 +208,6 @@ def explain(error: BaseException) -> str:
     if isinstance(error, TimeoutError):
         return "It did not answer in time."
     if isinstance(error, LinkError | OSError):
-        return scrub(str(error)[:_MAX_TEXT])
+        return scrub(str(error)[:MAX_TEXT])
     _log.error("A driver failed", exc_info=error)
-    return scrub(f"Its driver failed with {type(error).__name__}: {error}"[:_MAX_TEXT])
-
-
-def _believe(spec: Property, value: Any) -> Value:
-    """A driver's value in the declared type, or None if it is no such thing."""
-    if spec.type == "boolean":
-        return {0: False, 1: True, "0": False, "1": True}.get(value) if isinstance(value, int | str) else None
-    if spec.type == "string":
-        return scrub(value[:_MAX_TEXT]) if isinstance(value, str) else None
-    try:
-        number = math.nan if isinstance(value, bool) else float(value)
-    except (TypeError, ValueError, OverflowError):
-        return None
-    if spec.type == "integer":
-        return int(number) if number.is_integer() else None
-    return number if math.isfinite(number) else None
+    return scrub(f"Its driver failed with {type(error).__name__}: {error}"[:MAX_TEXT])

@@ -66,7 +66,8 @@ class Caller:
 
     @classmethod
     def from_json(cls, data: Json) -> "Caller":
-        return cls(**data | {"allow": None if data["allow"] is None else frozenset(data["allow"])})
+        fields: Json = data | {"allow": None if data["allow"] is None else frozenset(data["allow"])}
+        return cls(**fields)
 
     def is_at_least(self, role: Role) -> bool:
         return _RANK[self.role] >= _RANK[role]

@@ -101,7 +101,12 @@ class Service:
         journal, error = self.kernel.journal, plain(refusal.to_json())
         journal.note(
             journal.event(
-                "refused", device and device.name, caller.name, operation=name, params=given, error=error
+                "refused",
+                device.name if device else None,
+                caller.name,
+                operation=name,
+                params=given,
+                error=error,
             )
         )
 

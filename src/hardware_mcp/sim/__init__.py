@@ -17,5 +17,6 @@ __all__ = [
     "Simulator",
     "Tip",
     "World",
+    "conformance",
     "fault",
 ]

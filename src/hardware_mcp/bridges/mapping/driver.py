@@ -10,6 +10,7 @@ from hardware_mcp.bridges.mapping.options import Ends, Mapped
 from hardware_mcp.driver import Args, Context, DeviceFault, LinkError, Refused, Result, Setup, Value
 from hardware_mcp.driver.instrument import offline
 from hardware_mcp.driver.polling import poll
+from hardware_mcp.driver.readings import believe
 from hardware_mcp.model.conditions import Condition, compile_condition
 from hardware_mcp.model.errors import Json
 
@@ -91,6 +92,9 @@ class MappedDriver(ABC):
         names = sorted(condition.names & self._mapped.get.keys())
 
         async def read() -> Json:
-            return {**known, **await self.read(names)}
+            values = await self.read(names)
+            return known | {
+                name: believe(self.capabilities.properties[name], values.get(name)) for name in names
+            }
 
         await poll(self.setup.clock, read, condition.holds, stable_s)

@@ -1,0 +1,30 @@
+"""A stand-in for a vendor's program. Its instrument is the folder that it runs in."""
+
+import json
+import os
+import sys
+import time
+from pathlib import Path
+
+command, *rest = sys.argv[3:]
+rate, running = Path("rate"), Path("running")
+if Path("unplugged").exists():
+    sys.exit(2)
+if command != "status":
+    with Path("received").open("a", encoding="utf-8") as log:
+        print(json.dumps([command, *rest]), file=log)
+if command == "status":
+    print(json.dumps({"rate": float(rate.read_text()) if rate.exists() else 10, "running": running.exists()}))
+elif command == "rate":
+    rate.write_text(rest[0])
+elif command == "stop":
+    running.unlink(missing_ok=True)
+elif rest[1] == "blocked":
+    sys.exit(3)
+elif rest[1] == "crash":
+    os.abort()
+elif rest[1] == "long":
+    running.touch()
+    time.sleep(60)
+else:
+    print("noise\n" * 500_000, f"delivered {float(rest[0]) - 0.2:.1f} uL")
