@@ -11,7 +11,7 @@ from pathlib import Path
 from hardware_mcp.client import local
 from hardware_mcp.client.lab import Lab
 from hardware_mcp.client.starting import wait_until_gone
-from hardware_mcp.demo import first_steps, lesson, workcell
+from hardware_mcp.demo import chemistry, first_steps, lesson, workcell
 from hardware_mcp.demo.client import Tell, connect
 from hardware_mcp.model.errors import LabError, Refused
 from hardware_mcp.server.wiring import initialise
@@ -44,6 +44,7 @@ def demo_lab(folder: Path | None, *, keep: bool) -> Iterator[DemoLab]:
             daemon = local.running(root) or {}
             tidy.callback(_shut_down, root, token, daemon["pid"])
             workcell.stock(operator)
+            chemistry.stock(operator)
             yield DemoLab(root, token, operator, daemon["url"])
         if keep:
             tidy.pop_all()

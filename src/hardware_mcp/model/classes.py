@@ -52,7 +52,17 @@ CLASSES = {
         },
         optional=("speed_rpm", "mixing_on"),
     ),
-    "hplc": Contract(actions={"inject": {"source": _TEXT, "source_well": _TEXT, **_VOLUME}}),
+    "hplc": Contract(
+        actions={
+            "inject": {"source": _TEXT, "source_well": _TEXT, **_VOLUME},
+            "inject_standard": {
+                "substance": _TEXT,
+                "concentration_mg_per_ml": Value("number", "mg/mL"),
+                **_VOLUME,
+            },
+        },
+        optional=("inject_standard",),
+    ),
     "laser": Contract(
         {"power_mw": Value("number", "mW")}, {"run_sequence": {"sequence": _TEXT}}, optional=("run_sequence",)
     ),

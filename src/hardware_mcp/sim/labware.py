@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from hardware_mcp.model.errors import Json
 from hardware_mcp.model.labware import Kind, well_name
+from hardware_mcp.sim.solubility import dissolvable_mg
 
 ROOM_C = 22.0
 TRACE_UL = 1e-6
@@ -40,6 +41,17 @@ class Contents:
                 mine[substance] = amount * (1 - share)
                 if share == 1:
                     del mine[substance]
+        return taken
+
+    def take_clear(self, volume_ul: float) -> "Contents":
+        """Through a filter: what does not dissolve at its present temperature stays behind."""
+        excess = {
+            solid: max(0.0, mass_mg - dissolvable_mg(solid, self.liquids_ul, self.temperature_c))
+            for solid, mass_mg in self.solids_mg.items()
+        }
+        self.solids_mg = {solid: mass_mg - excess[solid] for solid, mass_mg in self.solids_mg.items()}
+        taken = self.take(volume_ul)
+        self.add(Contents(solids_mg={solid: mass_mg for solid, mass_mg in excess.items() if mass_mg}))
         return taken
 
     def add(self, other: "Contents") -> None:

@@ -62,9 +62,11 @@ class World:
             self.accident("dropped", by, f"{labware.barcode} fell.")
         labware.slot = slot
 
-    def draw(self, slot: str, well: str | None, volume_ul: float, by: str) -> Contents:
+    def draw(self, slot: str, well: str | None, volume_ul: float, by: str, *, clear: bool = False) -> Contents:
+        """With `clear`, only what is dissolved comes along."""
         labware = self._enter(slot, by)
-        drawn = labware.well(well).take(volume_ul) if labware else Contents()
+        held = labware.well(well) if labware else Contents()
+        drawn = held.take_clear(volume_ul) if clear else held.take(volume_ul)
         if labware and drawn.volume_ul < volume_ul - TRACE_UL:
             self.accident("ran_dry", by, f"{labware.barcode} {well} held only {drawn.volume_ul:g} uL.")
         return drawn

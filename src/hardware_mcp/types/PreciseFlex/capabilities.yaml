@@ -19,7 +19,7 @@ properties:
   speed_percent: {access: get_set, type: integer, description: Of the speed of motion profile 1.}
 
 slots:
-  gripper: {accepts: [plate, reservoir, tip_rack], description: What the fingers hold.}
+  gripper: {accepts: [plate, reservoir, tip_rack, vial_rack], description: What the fingers hold.}
 
 actions:
   home:

@@ -42,3 +42,30 @@ reaches:
   shaker-01/nest:
     pose: {frame: base, x_mm: 560, y_mm: 160, z_mm: 110, yaw_deg: 20}
     approach: {frame: tool, z_mm: 80}
+  hotplate-01/top:
+    pose: {frame: base, x_mm: 560, y_mm: -160, z_mm: 110, yaw_deg: -20}
+    approach: {frame: tool, z_mm: 80}
+  doser-01/pan:
+    pose: {frame: base, x_mm: 420, y_mm: -420, z_mm: 90, yaw_deg: -60}
+    approach: {frame: tool, z_mm: 80}
+  hplc-01/tray:
+    pose: {frame: base, x_mm: 410, y_mm: -360, z_mm: 240, yaw_deg: -60}
+    approach: {frame: tool, z_mm: 80}
+  centrifuge-01/bucket1:
+    pose: {frame: base, x_mm: 240, y_mm: 330, z_mm: 60, yaw_deg: 60}
+    approach: {frame: tool, z_mm: 80}
+  centrifuge-01/bucket2:
+    pose: {frame: base, x_mm: 380, y_mm: 330, z_mm: 60, yaw_deg: 60}
+    approach: {frame: tool, z_mm: 80}
+  racks/1:
+    pose: {frame: base, x_mm: 340, y_mm: -210, z_mm: 50, yaw_deg: 0}
+    approach: {frame: tool, z_mm: 80}
+  racks/2:
+    pose: {frame: base, x_mm: 340, y_mm: -70, z_mm: 50, yaw_deg: 0}
+    approach: {frame: tool, z_mm: 80}
+  racks/3:
+    pose: {frame: base, x_mm: 340, y_mm: 70, z_mm: 50, yaw_deg: 0}
+    approach: {frame: tool, z_mm: 80}
+  racks/4:
+    pose: {frame: base, x_mm: 340, y_mm: 210, z_mm: 50, yaw_deg: 0}
+    approach: {frame: tool, z_mm: 80}

@@ -1,0 +1,2 @@
+simulated: true
+simulator: {substance: isatoic anhydride, lot: IA-2406}

@@ -1,0 +1,3 @@
+driver: python
+transport: {kind: tcp, port: 5025}
+discovery: {send: "*IDN?", expect: "REFERENCE,SOLIDDOSER,{serial}"}
