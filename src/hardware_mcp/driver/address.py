@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field
 
@@ -22,6 +22,8 @@ class LinkConnection(Connection):
     host: str | None = None
     port: int | str | None = None
     """A number for TCP. For serial, a name such as COM3 or /dev/ttyUSB0, or a socket:// or rfc2217:// URL."""
+    usb_serial: str | None = Field(default=None, min_length=1)
+    """In place of a serial `port`: the USB serial number of the unit or its adapter."""
     baud: int = Field(default=9600, gt=0)
     data_bits: Literal[5, 6, 7, 8] = 8
     parity: Literal["none", "even", "odd", "mark", "space"] = "none"
@@ -32,7 +34,24 @@ class LinkConnection(Connection):
     def is_tcp(self) -> bool:
         return self.kind == "tcp" or (self.kind is None and self.host is not None)
 
+    def located(self) -> Self:
+        if self.usb_serial is None or self.is_tcp:
+            return self
+        import serialx
+
+        # Windows reports a serial number in capitals.
+        wanted = self.usb_serial.upper()
+        ports = [p.device for p in serialx.list_serial_ports() if (p.serial_number or "").upper() == wanted]
+        if len(ports) == 1:
+            return self.model_copy(update={"port": ports[0], "usb_serial": None})
+        problem = f"{' and '.join(ports)} share" if ports else "No serial port has"
+        advice = "Give the `port` in its place." if ports else "`hwmcp scan` lists those that are plugged in."
+        message = f"{problem} the USB serial number {self.usb_serial}. {advice}"
+        raise LinkError(message, sent=False, lost=True)
+
     def endpoint(self) -> str | None:
+        if self.usb_serial and not self.is_tcp:
+            return f"usb:{self.usb_serial.upper()}"
         if self.port is None:
             return None
         port = str(self.port)
@@ -50,6 +69,9 @@ class LinkConnection(Connection):
                 yield "host", "A TCP link needs a host."
             if not re.fullmatch("[0-9]{1,5}", str(self.port)) or not 0 < int(str(self.port)) < 65536:
                 yield "port", "A TCP link needs a port from 1 to 65535."
+        elif self.usb_serial:
+            if self.port is not None:
+                yield "usb_serial", "Give either a `port` or a `usb_serial`."
         elif not isinstance(self.port, str) or not self.port:
             yield "port", "A serial link needs a port such as COM3. For TCP, give kind: tcp and a host."
         elif re.search(r"://.*(@|[?&](key|password|noise_psk)=)", self.port):

@@ -50,7 +50,7 @@ class Link:
     ) -> None:
         self._setup = setup
         self._terminator, self._encoding, self._timeout_s = terminator, encoding, timeout_s
-        discovery = setup.files.protocol.discovery
+        discovery = setup.files.protocol.question
         self._question = self._frame(discovery.send) if discovery else None
         framer = Framer(reply_terminator.encode(encoding) if reply_terminator else None)
         self._wire = Wire(framer, encoding, unsolicited, self._report_lost)
@@ -67,7 +67,7 @@ class Link:
 
     async def open(self) -> None:
         """Connect, wait out the start-up and check the unit's identity."""
-        where, discovery = self._setup.connection, self._setup.files.protocol.discovery
+        where, discovery = self._setup.connection, self._setup.files.protocol.question
         try:
             self._wire.transport = await connect(where, self._wire)
             if where.startup_ms:

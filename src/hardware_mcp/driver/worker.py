@@ -30,11 +30,18 @@ class WorkerDriver:
     """Runs the class `name` of `file` in a process of its own. It gets `options` as `setup.options`."""
 
     def __init__(
-        self, setup: Setup, file: Path, name: str, *, extra: str | None = None, options: Json | None = None
+        self,
+        setup: Setup,
+        file: Path,
+        name: str,
+        *,
+        extra: str | None = None,
+        options: Json | None = None,
+        timeout_s: float | None = None,
     ) -> None:
         self._setup, self._file, self._name, self._extra = setup, file, name, extra
         self._options = options or {}
-        self._timeout_s = getattr(setup.files.options, "timeout_ms", 2000) / 1000
+        self._timeout_s = timeout_s or getattr(setup.files.options, "timeout_ms", 2000) / 1000
         self._process: asyncio.subprocess.Process | None = None
         self._reader: asyncio.Task[None] | None = None
         self._numbers = itertools.count()

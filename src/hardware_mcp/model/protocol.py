@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from hardware_mcp.model.capabilities import CapabilitiesFile
 from hardware_mcp.model.safety import SafetyFile
@@ -16,10 +16,22 @@ DRIVERS_GROUP = "hardware_mcp.drivers"
 
 
 class Discovery(Section):
-    """The question that identifies a unit. `{serial}` in the answer is compared with the instance's."""
+    """How a unit of this type is recognised."""
 
-    send: str
-    expect: str
+    send: str = ""
+    """The question that identifies a unit."""
+    expect: str = ""
+    """Its answer. `{serial}` in it is compared with the instance's."""
+    usb: list[Annotated[str, Field(pattern="^[0-9A-Fa-f]{4}:[0-9A-Fa-f]{4}$")]] = []
+    """For `hwmcp scan`: the vendor and product ids of the unit's own USB port, such as "0403:6001"."""
+    mdns: str | None = Field(default=None, min_length=1)
+    """For `hwmcp scan`: text in the name under which the unit's server announces itself."""
+
+    @model_validator(mode="after")
+    def _paired(self) -> Self:
+        if bool(self.send) != bool(self.expect):
+            raise ValueError("`send` and `expect` go together.")
+        return self
 
 
 class ProtocolFile(File):
@@ -31,6 +43,11 @@ class ProtocolFile(File):
     bindings: list[Via] = ["mcp", "cli", "sdk"]
     discovery: Discovery | None = None
 
+    @property
+    def question(self) -> Discovery | None:
+        """The `discovery`, if it has a question."""
+        return self.discovery if self.discovery and self.discovery.send else None
+
 
 class Connection(File):
     """connection.yaml, laid over the type's `transport`. Each driver adds its own keys."""
@@ -41,6 +58,10 @@ class Connection(File):
     """The state that this device's simulator and twins start with."""
     startup_ms: int = Field(default=0, ge=0)
     """How long a unit that restarts when its port is opened stays deaf. It is opened at first use only."""
+
+    def located(self) -> Self:
+        """With the address at which the unit is now. It may block, and raise `LinkError`."""
+        return self
 
     def endpoint(self) -> str | None:
         """What only one process may hold open, such as `tcp:host:port`. None if there is no such thing."""

@@ -1,5 +1,6 @@
 """Gives the kernel its drivers: to the instrument, to the lab's simulator of it, or to a twin."""
 
+import asyncio
 import contextlib
 import logging
 from collections.abc import AsyncIterator
@@ -36,6 +37,8 @@ class DriverSource:
             connection = await host.connection_for(self._lab, device)
             if connection:
                 await self._person.set_up()
+        elif connection:
+            connection = await asyncio.to_thread(connection.located)
         endpoint = connection.endpoint() if connection else None
         with claim(endpoint) if endpoint else contextlib.nullcontext():
             if connection:

@@ -29,8 +29,8 @@ _KINDS = {"number": (int, float), "integer": (int,), "boolean": (bool,), "string
 def check(files: TypeFiles) -> Iterator[Mismatch]:
     options: LineOptions = files.options
     yield from mismatches(files, _replies, _queries, _writes, _others)
-    if discovery := files.protocol.discovery:
-        found = [*_framed(("send",), discovery.send, options), *pattern(("expect",), discovery.expect)]
+    if discovery := files.protocol.question:
+        found = [*framed(("send",), discovery.send, options), *pattern(("expect",), discovery.expect)]
         for keys, message in found:
             yield Mismatch("protocol.yaml", ("discovery", *keys), message)
 
@@ -59,7 +59,7 @@ def _queries(options: LineOptions, files: TypeFiles) -> Found:
         if not wrong and "value" not in Pattern(query.expect).kinds:
             yield (*keys, "expect"), "It needs {value} where the reading stands."
         if spec := files.capabilities.properties.get(name):
-            yield from _map((*keys, "map"), query.map, spec)
+            yield from value_map((*keys, "map"), query.map, spec)
 
 
 def _writes(options: LineOptions, files: TypeFiles) -> Found:
@@ -67,7 +67,7 @@ def _writes(options: LineOptions, files: TypeFiles) -> Found:
     for name, setter in options.set.items():
         if spec := capabilities.properties.get(name):
             yield from _write(("set", name), name, setter, {"value": setter.map}, files)
-            yield from _map(("set", name, "map"), setter.map, spec)
+            yield from value_map(("set", name, "map"), setter.map, spec)
     for name, action in options.actions.items():
         if name not in capabilities.actions:
             continue
@@ -75,7 +75,7 @@ def _writes(options: LineOptions, files: TypeFiles) -> Found:
         for field, mapping in action.maps.items():
             keys = ("actions", name, "maps", field)
             if parameter := capabilities.actions[name].parameters.get(field):
-                yield from _map(keys, mapping, parameter)
+                yield from value_map(keys, mapping, parameter)
             elif not re.search(rf"\{{{field}[:}}]", action.expect or ""):
                 yield keys, f"{field} is neither a parameter nor a field of the reply."
 
@@ -107,7 +107,7 @@ def _command(
     except ValueError as error:
         yield keys, str(error)
         return
-    yield from _framed(keys, re.sub(r"\{\w+(:[^{}]*)?\}", "0", text), options)
+    yield from framed(keys, re.sub(r"\{\w+(:[^{}]*)?\}", "0", text), options)
     yield from arguments(keys, [name for name, _ in fields], declared)
     for name, spec in fields:
         if name in declared and (problem := alteration(declared[name], spec, maps.get(name))):
@@ -142,7 +142,7 @@ def alteration(declared: ValueSpec, spec: str, mapping: ValueMap | None) -> str 
     return None
 
 
-def _map(keys: Keys, mapping: ValueMap, declared: ValueSpec) -> Found:
+def value_map(keys: Keys, mapping: ValueMap, declared: ValueSpec) -> Found:
     for wire, value in mapping.items():
         if value is None:
             continue
@@ -152,7 +152,7 @@ def _map(keys: Keys, mapping: ValueMap, declared: ValueSpec) -> Found:
             yield (*keys, wire), f"{quoted(value)} is not in the declared `enum`."
 
 
-def _framed(keys: Keys, text: str, options: LineOptions) -> Found:
+def framed(keys: Keys, text: str, options: LineOptions) -> Found:
     try:
         frame(text, options.terminator if options.terminator.isascii() else "\n", options.encoding)
     except Refused as error:

@@ -68,7 +68,7 @@ def can_halt(files: TypeFiles) -> bool:
 
 
 def check(files: TypeFiles) -> Iterator[Mismatch]:
-    if discovery := files.protocol.discovery:
+    if discovery := files.protocol.question:
         try:
             Pattern(discovery.expect)
         except ValueError as error:

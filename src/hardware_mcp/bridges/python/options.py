@@ -31,4 +31,4 @@ class PythonConnection(LinkConnection):
 
     def mistakes(self) -> Iterable[tuple[str, str]]:
         """A driver that is given none of the link's keys has no link."""
-        return super().mistakes() if self.kind or self.host or self.port else ()
+        return super().mistakes() if self.kind or self.host or self.port or self.usb_serial else ()

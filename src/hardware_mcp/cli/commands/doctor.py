@@ -110,8 +110,16 @@ def missing_from(extra: str) -> list[str]:
 
 
 def _port(device: DevicePolicy) -> Iterator[Json]:
-    kind, _, port = (device.connection.endpoint() or "").partition(":")
-    if kind == "serial" and device.connection.simulated is not True and device.card.status != "maintenance":
+    from hardware_mcp.driver import LinkError
+
+    if device.connection.simulated is True or device.card.status == "maintenance":
+        return
+    try:
+        kind, _, port = (device.connection.located().endpoint() or "").partition(":")
+    except LinkError as error:
+        yield _found("port", "problem", str(error), "Check its cable and connection.yaml.", device.name)
+        return
+    if kind == "serial":
         if trouble := platform.serial_port_trouble(port):
             yield _found("port", "problem", *trouble, device=device.name)
         else:
