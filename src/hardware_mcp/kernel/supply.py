@@ -44,7 +44,7 @@ class Supply:
             for name, each in old.devices.items()
             if each.supplier in new.devices
             and new.devices[each.supplier].digest == old.devices[each.supplier].digest
-            and not units & {name.casefold(), each.connection.unit()}
+            and not units & {name.casefold(), each.connection.supplied_as()}
         }
         new = replace(new, devices={**new.devices, **kept})
         for device in self._pipeline.devices:
@@ -76,7 +76,7 @@ class Supply:
                     self._soon(supplier, _RETRY_S)
             taken, added = _units(devices.policy) | {LAB}, []
             for name, connection in offered.items():
-                if not taken & {name.casefold(), connection.unit()}:
+                if not taken & {name.casefold(), connection.supplied_as()}:
                     taken.add(name.casefold())
                     source = devices.policy.root / INSTANCES / name
                     policy = replace(
@@ -105,5 +105,5 @@ class Supply:
 
 def _units(policy: LabPolicy) -> set[str]:
     """The devices' names, and what their connections reach."""
-    reached = (each.connection.unit() for each in policy.devices.values())
+    reached = (each.connection.supplied_as() for each in policy.devices.values())
     return {*map(str.casefold, policy.devices), *filter(None, reached)}

@@ -67,7 +67,7 @@ class Connection(File):
         """What only one process may hold open, such as `tcp:host:port`. None if there is no such thing."""
         return None
 
-    def unit(self) -> str | None:
+    def supplied_as(self) -> str | None:
         """What it reaches, where a driver could supply the same thing as a device. It then does not."""
         return None
 
