@@ -1,0 +1,280 @@
+"""The worker's side: one VISA session, with IEEE 488.2's rules for errors and completion.
+
+It may run under another Python, from 3.8 on, so it imports nothing else of this package.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import pyvisa
+from pyvisa.constants import ControlFlow, Parity, StatusCode, StopBits
+
+from hardware_mcp.driver import DeviceFault, LinkError, Result
+
+MAX_REPLY_BYTES = 4096
+MAX_ERRORS = 100
+SLICE_MS = 100
+"""How long a wait for `*OPC?` keeps a halt waiting."""
+_ERROR = re.compile(r"([+-]?\d+)\s*(,.*)?")
+_FLOW = {"none": "none", "rtscts": "rts_cts", "xonxoff": "xon_xoff", "dsrdtr": "dtr_dsr"}
+
+
+class Silence(LinkError):
+    pass
+
+
+class Session:
+    """Commands and replies, and finding the place again once a reply is late or strange."""
+
+    def __init__(self, where: Any, options: dict[str, Any]) -> None:
+        self._options, self._timeout_ms = options, options["timeout_ms"]
+        self.in_doubt = False
+        with self._errors(f"Cannot open {options['address']}"):
+            manager = pyvisa.ResourceManager("@py" if where.simulated is True else where.library)
+            self._visa: Any = manager.open_resource(options["address"], open_timeout=5000)
+            self._visa.timeout = self._timeout_ms
+            self._visa.read_termination = options["reply_terminator"]
+            if serial := isinstance(self._visa, pyvisa.resources.SerialInstrument):
+                self._visa.baud_rate, self._visa.data_bits = where.baud, where.data_bits
+                self._visa.parity, self._visa.stop_bits = Parity[where.parity], StopBits(10 * where.stop_bits)
+                self._visa.flow_control = ControlFlow[_FLOW[where.flow_control]]
+        self.is_stream = serial or isinstance(self._visa, pyvisa.resources.TCPIPSocket)
+        """It has no device clear, and can be written to while a reply is awaited."""
+        time.sleep(where.startup_ms / 1000)
+        self.marker: str | None = None
+        self.clear()
+        first, self.marker = self.ask(options["question"]), self.ask(options["question"])
+        if first != self.marker:
+            raise LinkError(
+                f"It answered {options['question']} with {first!r}, and then with {self.marker!r}."
+            )
+
+    def close(self) -> None:
+        self._visa.close()
+
+    def write(self, command: str) -> None:
+        with self._errors(f"{command} could not be written"):
+            self._visa.write_raw((command + self._options["terminator"]).encode("ascii"))
+
+    def ask(self, query: str, timeout_ms: int | None = None) -> str:
+        self.write(query)
+        return self.reply(query, timeout_ms or self._options["timeout_ms"])
+
+    def reply(self, query: str, timeout_ms: int) -> str:
+        """The next line, but for late answers to the discovery question."""
+        doubted, self.in_doubt = self.in_doubt, True
+        for _ in range(MAX_ERRORS):
+            if (line := self._line(query, timeout_ms)) != self.marker:
+                self.in_doubt = doubted
+                return line
+        raise LinkError("The instrument does not stop talking.", lost=True)
+
+    def strange(self, query: str, reply: str) -> LinkError:
+        self.in_doubt = True
+        return LinkError(f"The instrument answered {query} with {reply[:80]!r}.")
+
+    def clear(self) -> None:
+        """A device clear empties the instrument's buffers and ends a `*OPC?`. It changes no setting."""
+        if not self.is_stream:
+            # Not every interface and library has one, and the discovery question follows in any case.
+            with contextlib.suppress(pyvisa.VisaIOError, NotImplementedError):
+                self._visa.clear()
+
+    def find_place(self) -> None:
+        """Put the discovery question, and drop every line before its answer."""
+        question, timeout_ms = self._options["question"], self._options["timeout_ms"]
+        if self.in_doubt:
+            self.clear()
+        self.write(question)
+        with contextlib.suppress(Silence):
+            for _ in range(MAX_ERRORS):
+                if self._line(question, timeout_ms) == self.marker:
+                    self.in_doubt = False
+                    return
+        raise LinkError(f"No reply to {question}, so no other reply can be trusted.", lost=True)
+
+    def _line(self, query: str, timeout_ms: int) -> str:
+        with self._errors(f"No reply to {query}"):
+            if timeout_ms != self._timeout_ms:
+                self._visa.timeout = self._timeout_ms = timeout_ms
+            data: bytes = self._visa.read_bytes(MAX_REPLY_BYTES, break_on_termchar=True)
+        if len(data) >= MAX_REPLY_BYTES:
+            raise LinkError(f"The reply to {query} has more than {MAX_REPLY_BYTES} bytes.", lost=True)
+        return data.decode("ascii", "replace").strip()
+
+    @staticmethod
+    @contextlib.contextmanager
+    def _errors(what: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # Each backend has errors of its own.
+            if getattr(error, "error_code", None) == StatusCode.error_timeout:
+                raise Silence(f"{what} in time.") from None
+            raise LinkError(f"{what}: {str(error).rstrip('.')}.", lost=True) from None
+
+
+class Scpi:
+    """One exchange at a time, and a halt goes first."""
+
+    def __init__(self, setup: Any) -> None:
+        self._where, self._options = setup.connection, setup.options
+        self._lock, self._halting = threading.Lock(), threading.Lock()
+
+    def open(self) -> None:
+        self._session = Session(self._where, self._options)
+
+    def close(self) -> None:
+        self._session.close()
+
+    def read(self, queries: list[str]) -> dict[str, str | None]:
+        replies: dict[str, str | None] = dict.fromkeys(queries)
+        for query in queries:
+            with self._turn() as session, contextlib.suppress(Silence):
+                if query == self._options["question"]:
+                    session.find_place()
+                    replies[query] = session.marker
+                else:
+                    replies[query] = session.ask(query)
+            if session.in_doubt:
+                with self._turn():  # Tells a query that gets no reply from a link that has gone.
+                    pass
+        return replies
+
+    def act(self, name: str, job: dict[str, Any], ctx: Any) -> Result:
+        *earlier, last = job["commands"]
+        opc, reply, sent = job["opc"], None, False
+        try:
+            with self._turn() as session:
+                session.find_place()
+                for entry in self._errors():
+                    print(f"Left in the error queue before {name}: {entry}")
+                if opc == "poll":
+                    self._complete()  # Reading the register clears what an earlier operation left there.
+                ctx.checkpoint()
+                sent = True
+                for command in earlier:
+                    session.write(command)
+                    self._raise_errors(command)
+                    ctx.checkpoint()
+                if job["answered"]:
+                    reply = self._answer(last, job["timeout_ms"])
+                else:
+                    session.write(last)
+                if opc == "query":
+                    self._await_opc(job["timeout_ms"], lambda: ctx.sleep(0))
+                self._raise_errors(last)
+            if opc == "poll":
+                self._poll(last, ctx)
+            if job["fetch"]:
+                with self._turn():
+                    reply = self._answer(job["fetch"], job["timeout_ms"])
+        except LinkError as error:
+            raise LinkError(str(error), **{**vars(error)["named"], "sent": sent}) from None
+        return Result({"reply": reply}, "acknowledgement" if opc == "none" else "signal")
+
+    def halt(self) -> None:
+        session, commands = self._session, self._options["halt"]
+        with self._halting:
+            if self._lock.locked() and session.is_stream:
+                for command in commands:
+                    session.write(command)
+            with self._lock:
+                if session.in_doubt:
+                    session.clear()
+                for command in commands:
+                    session.write(command)
+                session.in_doubt = False  # Another device clear could take the halt out of the input buffer.
+                session.find_place()
+                if self._errors():  # They may be older than the halt, which only a second one can tell.
+                    self._send(commands)
+                if self._options["opc"] != "none":
+                    self._await_opc(self._options["timeout_ms"], lambda: None)
+
+    def feed(self) -> None:
+        """The error queue is left alone, since a running action's errors may be in it."""
+        with self._turn() as session:
+            for command in self._options["feed"]:
+                session.write(command)
+
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[Session]:
+        with self._halting:
+            pass
+        with self._lock:
+            if self._session.in_doubt:
+                self._session.find_place()
+            yield self._session
+
+    def _send(self, commands: list[str]) -> None:
+        for command in commands:
+            self._session.write(command)
+            self._raise_errors(command)
+
+    def _answer(self, query: str, timeout_ms: int) -> str:
+        """An instrument says nothing to a query that it rejects: the reason is in the error queue."""
+        try:
+            return self._session.ask(query, timeout_ms)
+        except Silence:
+            self._session.find_place()
+            self._raise_errors(query)
+            raise
+
+    def _await_opc(self, timeout_ms: int, interrupt: Callable[[], None]) -> None:
+        session, deadline = self._session, time.monotonic() + timeout_ms / 1000
+        session.write("*OPC?")
+        while True:
+            try:
+                reply = session.reply("*OPC?", SLICE_MS)
+            except Silence:
+                interrupt()
+                if time.monotonic() > deadline:
+                    raise
+                continue
+            if reply.lstrip("+") == "1":
+                session.in_doubt = False
+                return
+            if reply:
+                raise session.strange("*OPC?", reply)
+            session.write("*OPC?")  # A slice ended within the reply, and VISA drops what came before.
+
+    def _poll(self, command: str, ctx: Any) -> None:
+        pause_s = 0.005
+        while True:
+            with self._turn() as session:
+                ctx.sleep(0)
+                session.write("*OPC")  # Each time, since a device clear makes the instrument forget it.
+                if self._complete():
+                    self._raise_errors(command)
+                    return
+            time.sleep(pause_s := min(1.5 * pause_s, 0.05))
+
+    def _complete(self) -> bool:
+        reply = self._session.ask("*ESR?")
+        if not re.fullmatch(r"\+?\d+", reply):
+            raise self._session.strange("*ESR?", reply)
+        return bool(int(reply) & 1)
+
+    def _errors(self) -> list[str]:
+        query = self._options["error_query"]
+        entries: list[str] = []
+        while query and len(entries) < MAX_ERRORS:
+            entry = _ERROR.fullmatch(reply := self._session.ask(query))
+            if entry is None:
+                raise self._session.strange(query, reply)
+            if int(entry[1]) == 0:
+                break
+            entries.append(reply)
+        return entries
+
+    def _raise_errors(self, command: str) -> None:
+        if entries := list(dict.fromkeys(self._errors())):
+            codes = [str(int(each.partition(",")[0])) for each in entries]
+            raise DeviceFault(
+                f"After {command} the instrument reported {'; '.join(entries)}.", device_codes=codes
+            )
