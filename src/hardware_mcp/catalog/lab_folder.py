@@ -104,7 +104,7 @@ def assemble(
     )
     if wrong := list(relations.check_reaches(policy, {each.name: each.relations_node for each in units})):
         raise InvalidLab(wrong)
-    if wrong := list(_check_rules(policy, settings_node)):
+    if wrong := [*_check_rules(policy, settings_node), *_check_room(policy, settings_node)]:
         raise InvalidLab(wrong)
     return LoadedLab(policy, manifest, used)
 
@@ -115,6 +115,23 @@ def _check_rules(policy: LabPolicy, node: Node) -> Iterator[Mistake]:
             compile_condition(rule.require, policy.rule_scope)
         except ValueError as error:
             yield node.at("rules", index, "require").mistake("invalid_condition", str(error))
+
+
+def _check_room(policy: LabPolicy, node: Node) -> Iterator[Mistake]:
+    if (room := policy.settings.room) is None:
+        return
+    if (device := policy.devices.get(room.device)) is None:
+        message = f"There is no device {quoted(room.device)}. {suggest(room.device, policy.devices)}"
+        yield node.at("room", "device").mistake("invalid_value", message)
+        return
+    for key, name, units in (
+        ("temperature", room.temperature, ("degC",)),
+        ("humidity", room.humidity, ("%", "percent")),
+    ):
+        fitting = [each for each, spec in device.type.properties.items() if spec.unit in units]
+        if name is not None and name not in fitting:
+            message = f"{device.name} has no property {quoted(name)} in {units[0]}. {suggest(name, fitting)}"
+            yield node.at("room", key).mistake("invalid_value", message)
 
 
 def _check_settings(settings: LabFile, node: Node, units: list[Instance]) -> Iterator[Mistake]:

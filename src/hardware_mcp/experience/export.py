@@ -84,12 +84,12 @@ def write_csv(rows: Iterable[Json], out: TextIO) -> int:
     for row in rows:
         readings = {f"readings_{when}": each for when, each in row["readings"].items()}
         flat = row | row["request"] | row["outcome"] | readings
-        table.writerow(_cell(flat[column]) for column in _COLUMNS)
+        table.writerow(cell(flat[column]) for column in _COLUMNS)
         count += 1
     return count
 
 
-def _cell(value: object) -> object:
+def cell(value: object) -> object:
     if isinstance(value, dict | list | bool):
         return json.dumps(value, ensure_ascii=False)
     # A spreadsheet would run such text as a formula.

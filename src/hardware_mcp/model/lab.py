@@ -74,6 +74,16 @@ class ModelSettings(Section):
     """How many replies it may take to pass the checks."""
 
 
+class Room(Section):
+    """The sensor whose readings are kept with each conclusion."""
+
+    device: str
+    temperature: Name | None = None
+    """Its property that gives the temperature, in degC."""
+    humidity: Name | None = None
+    """Its property that gives the relative humidity, in percent."""
+
+
 class LabFile(File):
     name: str | None = None
     access: Access = Field(default_factory=Access)
@@ -83,6 +93,7 @@ class LabFile(File):
     model: ModelSettings | None = None
     """The language model of `hwmcp ask`."""
     runs: Runs = Field(default_factory=Runs)
+    room: Room | None = None
     simulation: Simulation = Field(default_factory=Simulation)
     storage: dict[SlotName, Storage] = {}
     labware: dict[Name, Kind] = {}
