@@ -42,9 +42,10 @@ class ModbusDriver(MappedDriver):
         super().__init__(setup)
         self._options: ModbusOptions = setup.files.options
         self._bus: Bus | None = None
+        self._lost = setup.report.lost
 
     async def open(self) -> None:
-        self._bus = await Bus.join(self.setup.connection, self.setup.report.lost)
+        self._bus = await Bus.join(self.setup.connection, self._lost)
         if self._options.serial and self.setup.serial is not None:
             try:
                 found = str(await self._read(self._options.serial))
@@ -62,7 +63,7 @@ class ModbusDriver(MappedDriver):
     async def close(self) -> None:
         bus, self._bus = self._bus, None
         if bus:
-            bus.leave(self.setup.report.lost)
+            bus.leave(self._lost)
 
     async def read(self, names: Sequence[str]) -> Mapping[str, Value]:
         values: dict[str, Value] = {}
