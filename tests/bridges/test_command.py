@@ -13,14 +13,19 @@ PUMP = "pump-01"
 CONNECTION = "HardwareInstance/pump-01/connection.yaml"
 
 
-@pytest.fixture
-def lab(tmp_path):
-    lab = lab_from("command-line-program.md", tmp_path)
+def pump_lab(root):
+    lab = lab_from("command-line-program.md", root)
+    edit(lab / "HardwareType/Pump/safety.yaml", "hard_limits:", "e_stop: {timeout_ms: 30000}\nhard_limits:")
     edit(lab / CONNECTION, "pumpctl", json.dumps(sys.executable))
     edit(
         lab / CONNECTION, "[--port", f"[-S, {json.dumps(str(Path(__file__).with_name('pumpctl.py')))}, --port"
     )
     return lab
+
+
+@pytest.fixture
+def lab(tmp_path):
+    return pump_lab(tmp_path)
 
 
 def received(lab):
@@ -43,7 +48,6 @@ async def test_it_reads_writes_and_parses_the_output_and_text_stays_one_argument
 
 
 async def test_a_stop_kills_the_program_and_then_halts_the_instrument(lab):
-    edit(lab / "HardwareType/Pump/safety.yaml", "hard_limits:", "e_stop: {timeout_ms: 30000}\nhard_limits:")
     async with Bench(lab) as bench:
         await dose(bench, "long", action_id="a", wait_s=0)
         await eventually((lab / "running").exists)
