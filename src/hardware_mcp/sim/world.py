@@ -62,7 +62,9 @@ class World:
             self.accident("dropped", by, f"{labware.barcode} fell.")
         labware.slot = slot
 
-    def draw(self, slot: str, well: str | None, volume_ul: float, by: str, *, clear: bool = False) -> Contents:
+    def draw(
+        self, slot: str, well: str | None, volume_ul: float, by: str, *, clear: bool = False
+    ) -> Contents:
         """With `clear`, only what is dissolved comes along."""
         labware = self._enter(slot, by)
         held = labware.well(well) if labware else Contents()

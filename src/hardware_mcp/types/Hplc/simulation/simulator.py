@@ -8,6 +8,7 @@ from hardware_mcp.sim import Contents, LineSimulator, fault
 
 RUN_MIN, STEP_MIN, INJECT_S = 2.0, 0.0025, 10
 FRONT_MIN = 0.25
+PUMP_BAR = 420
 LIMIT_MAU, NOISE_MAU = 2500, 0.15
 SCATTER = 0.003
 """The relative standard deviation of an injection's volume."""
@@ -83,6 +84,8 @@ class Hplc(LineSimulator):
         self.injections += 1
         self.eluent_ml -= 1
         self.sensitivity *= self._drift if self.injections in self._drifting else 1
+        while self.column_bar > PUMP_BAR:  # The pump never reaches its flow.
+            await self.clock.sleep(INJECT_S)
         await self.clock.sleep(INJECT_S + RUN_MIN * 60)
         if self._lamp_fails:
             self._result, self._lamp_fails = "lamp", False
