@@ -210,3 +210,18 @@ async def test_a_large_frame_is_kept_whole_and_only_a_preview_reaches_the_client
     assert ours["result"]["contents"][0]["blob"] == picture["data"]
     wrong = await client.rpc("resources/read", uri=f"mhs://{SCOPE}@sim/frames/{frame_id}")
     assert wrong["error"]["data"]["error"]["code"] == "not_found"
+
+
+async def test_an_objective_or_a_channel_is_taken_as_people_write_it(bench):
+    for written in ("40X", "40×", " 40 x", "４０倍", "40", 40, 40.0):
+        record = await bench.agent.invoke(SCOPE, "switch_objective", {"objective": written})
+        assert (record["args"], record["result"]) == ({"objective": "40x"},) * 2
+    for written in ("60×", 4, "40x oil", 40.5):
+        record = await bench.agent.invoke(SCOPE, "switch_objective", {"objective": written})
+        assert code(record) == ("refused", "limit_exceeded")
+    record = await bench.agent("set", device=SCOPE, name="channel", value="fitc", action_id="lower-case")
+    assert (record["status"], record["args"]) == ("succeeded", {"value": "FITC"})
+    step = {"step": "invoke", "device": SCOPE, "action": "switch_objective", "args": {"objective": 10}}
+    report = await bench.agent("check_plan", plan={"experiment_id": "e", "operation_sequence": [step]})
+    assert (report["valid"], report["steps"][0]["args"]) == (True, {"objective": "10x"})
+    await succeed(bench, "switch_objective", objective="10X")

@@ -99,7 +99,9 @@ class Pipeline:
             policy = self.devices.real(command.device).policy
             action = request.find_action(policy, command.name, is_set=command.is_set)
             names = [
-                name for name in files.file_parameters(action) if name in request.convert_args(action, args)
+                name
+                for name in files.file_parameters(action)
+                if name in request.convert_args(policy, action, args)
             ]
         try:
             for name in names:
@@ -121,7 +123,7 @@ class Pipeline:
                 "policy_hash": device.policy.digest,
             }
             job.action = request.find_action(device.policy, command.name, is_set=command.is_set)
-            job.record["args"] = request.convert_args(job.action, command.args)
+            job.record["args"] = request.convert_args(device.policy, job.action, command.args)
         except Refused as refusal:
             return device, refusal
         return device, None

@@ -3,6 +3,7 @@
 import math
 import re
 import sys
+from collections.abc import Iterable
 from fractions import Fraction
 
 from hardware_mcp.model import units
@@ -17,15 +18,21 @@ _MAX_NUMBER = int(sys.float_info.max) // 4
 # Not NFKC, which would read 10² as 102.
 _NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {ord("−"): ord("-")}
 _QUANTITY = re.compile(r"([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?)(.*)", re.DOTALL)
+_MAGNIFICATION = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?[x×倍]")
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _TRUTH = dict.fromkeys(("true", "on", "yes", "1", "是"), True) | dict.fromkeys(
     ("false", "off", "no", "0", "否"), False
 )
 
 
-def convert(name: str, spec: ValueSpec, raw: object) -> Scalar:
-    """The value of the declared kind and unit that `raw` clearly means. Nothing is clipped or guessed."""
+def convert(name: str, spec: ValueSpec, raw: object, allowed: Iterable[Scalar] | None = None) -> Scalar:
+    """The value of the declared kind and unit that `raw` clearly means. Nothing is clipped or guessed.
+
+    Another spelling of a text that the `enum` lists, or that a hard limit has `allowed`, is that text.
+    """
     try:
+        if spec.type == "string":
+            raw = _as_listed(raw, {each for each in spec.enum or allowed or () if isinstance(each, str)})
         if spec.type == "boolean":
             return _listed(spec, _boolean(raw))
         return _listed(spec, _number(spec, raw) if spec.numeric else _string(spec, raw))
@@ -42,8 +49,6 @@ def _boolean(raw: object) -> bool:
 
 
 def _string(spec: ValueSpec, raw: object) -> str:
-    if spec.enum and type(raw) is int and abs(raw) <= MAX_INTEGER:
-        raw = str(raw)
     if not isinstance(raw, str):
         raise ValueError("it is not text")
     if len(raw) > spec.max_length:
@@ -99,14 +104,28 @@ def _parse(text: str, declared: str | None) -> Fraction:
 def _listed(spec: ValueSpec, value: Scalar) -> Scalar:
     if spec.enum is None or value in spec.enum:
         return value
-    if isinstance(value, str):
-        folded = value.strip().casefold()
-        alike = {each for each in spec.enum if isinstance(each, str) and each.casefold() == folded}
-        if len(alike) == 1:
-            return alike.pop()
-        if alike:
-            raise ValueError(f"only letter case tells {' from '.join(sorted(alike))}")
     raise ValueError("it is not one of " + ", ".join(map(str, spec.enum)))
+
+
+def _as_listed(raw: object, listed: set[str]) -> object:
+    if not listed:
+        return raw
+    if isinstance(raw, int | float) and not isinstance(raw, bool) and abs(raw) <= MAX_INTEGER:
+        raw = str(raw) if str(raw) in listed else str(raw).removesuffix(".0")
+    if not isinstance(raw, str) or raw in listed or _UNSAFE.search(raw):
+        return raw
+    given = _folded(raw)
+    alike = {each for each in listed if _folded(each) == given}
+    if not alike and _MAGNIFICATION.fullmatch(given + "x"):
+        alike = {each for each in listed if _folded(each) == given + "x"}
+    if len(alike) > 1:
+        raise ValueError(f"only letter case or spelling tells {' from '.join(sorted(alike))}")
+    return alike.pop() if alike else raw
+
+
+def _folded(text: str) -> str:
+    text = text.translate(_NARROW).strip().casefold()
+    return f"{match[1]}x" if (match := _MAGNIFICATION.fullmatch(text)) else text
 
 
 def _shown(raw: object) -> str:

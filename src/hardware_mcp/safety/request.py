@@ -25,7 +25,7 @@ def find_action(device: DevicePolicy, name: str, *, is_set: bool) -> Action:
     raise Refused("not_found", f"{device.name} has no {kind} {quoted(name)}.", hint=hint)
 
 
-def convert_args(action: Action, given: Mapping[str, Any]) -> Json:
+def convert_args(device: DevicePolicy, action: Action, given: Mapping[str, Any]) -> Json:
     """The arguments in their declared types and units, rounded as they would reach the wire."""
     for name in given:
         if name not in action.parameters:
@@ -37,7 +37,9 @@ def convert_args(action: Action, given: Mapping[str, Any]) -> Json:
     args = {}
     for name, spec in action.parameters.items():
         if name in given or spec.default is not None:
-            args[name] = convert(action.name if action.is_set else name, spec, given.get(name, spec.default))
+            limit = device.hard_limits.get(action.limit_key(name))
+            raw = given.get(name, spec.default)
+            args[name] = convert(action.name if action.is_set else name, spec, raw, limit and limit.allowed)
             if holds_token(str(args[name])):
                 raise Refused("invalid_argument", f"{name} holds a token.", hint="Arguments are logged.")
         elif not spec.optional:

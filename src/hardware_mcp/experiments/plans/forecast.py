@@ -67,7 +67,7 @@ class Forecast:
     def judge(self, device: DevicePolicy, name: str, given: Json, *, is_set: bool) -> Verdict:
         """Every reason to refuse, in the pipeline's order. Raises Refused if the request has no meaning."""
         action = request.find_action(device, name, is_set=is_set)
-        verdict = Verdict(device, action, args := request.convert_args(action, given))
+        verdict = Verdict(device, action, args := request.convert_args(device, action, given))
         require_binding(self.caller, device)
         for parameter, value in args.items():
             # Never a path: that file could change after the plan is approved.

@@ -35,7 +35,7 @@ properties:
     type: string
     max_length: 64
     initial: FITC
-    description: A preset of the configuration's channel group, in its letter case.
+    description: A preset of the configuration's channel group.
 
 actions:
   home:
