@@ -267,3 +267,45 @@ class Robot(Instrument):
         await bench.operator("inventory_add", barcode="P1", kind="plate_6", slot="arm/a")
         record = await bench.agent.invoke("arm", "move", {"at": "a", "to": "b"})
     assert record["result"] == {"kind": "plate_6", "reaches": 4}
+
+
+@pytest.mark.parametrize(("at", "to"), [("hotel/1", "deck/b"), ("deck/a", "hotel/2")])
+async def test_stopping_either_end_of_a_move_halts_the_robot(cell, at, to):
+    moving = await hanging(cell, "arm", "move", {"at": at, "to": to})
+    assert [each["device"] for each in (await cell.agent("stop", device="arm2"))["devices"]] == ["arm2"]
+    assert (await cell.agent("wait", action_id=moving, wait_s=0))["status"] == "running"
+    report = await cell.agent("stop", device="deck")
+    lines = [(each["device"], each["latched"], each["confirmed"]) for each in report["devices"]]
+    assert lines == [("deck", True, True), ("arm", False, True)]
+    record = await cell.agent("wait", action_id=moving)
+    assert (*code(record), record["halted"]) == ("cancelled", "stopped", True)
+    assert to in {each["name"] for each in (await cell.agent("inventory"))["uncertain"]}
+
+
+async def test_a_plate_is_sealed_once_and_only_when_asked(cell):
+    async def seal(really):
+        record = await cell.agent.invoke("deck", "seal", {"really": really})
+        labware = (await cell.agent("inventory"))["labware"]
+        return code(record), next(each["seal"] for each in labware if each["barcode"] == "P1")
+
+    assert await seal(False) == ("succeeded", None)
+    assert await seal(True) == ("succeeded", "film")
+    assert await seal(True) == (UNMET, "film")
+    assert await seal("no") == ("succeeded", "film")
+    assert code(await pipette(cell, "take", "A1", 5)) == UNMET
+
+
+async def test_a_transfer_needs_no_tip_and_is_booked_whole_or_not_at_all(cell):
+    await cell.agent.invoke("deck", "drop")
+    await cell.operator("inventory_set", barcode="P1", wells=[{"well": "C1", "volume_ul": 355}])
+    for source, target, ul, wanted in (
+        ("a01", "B1", 50, "succeeded"),
+        ("B1", "B1", 50, "succeeded"),
+        ("B1", "D1", 51, UNMET),
+        ("A1", "C1", 6, UNMET),
+        ("A1", "Z1", 6, ("refused", "invalid_argument")),
+    ):
+        args = {"source": source, "target": target, "ul": ul}
+        assert code(await cell.agent.invoke("deck", "shoot", args)) == wanted
+    assert [(await well(cell, name))["volume_ul"] for name in ("A1", "B1", "C1")] == [300, 50, 355]
+    assert (await well(cell, "B1"))["sample"] == "S1"

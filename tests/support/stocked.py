@@ -18,8 +18,15 @@ actions:
   drop: {inventory: [{do: drop_tip}]}
   take: {<<: *well, inventory: [{do: aspirate, at: args.at, well: args.well, volume_ul: args.ul}]}
   give: {<<: *well, inventory: [{do: dispense, at: args.at, well: args.well, volume_ul: args.ul}]}
+  seal:
+    parameters: {really: {type: boolean}}
+    inventory: [{do: seal, at: a, seal_type: film, when: args.really}]
+  shoot:
+    parameters: {source: {type: string}, target: {type: string}, ul: {type: number, unit: uL}}
+    inventory: [{do: transfer, at: a, well: args.source, to: a, to_well: args.target, volume_ul: args.ul}]
   dose: {inventory: [{do: add, at: a, well: H1, substance: salt, mass_mg: 5, actual: result.mg}]}
 """
+SAFETY = "hard_limits: {take.ul: &ul {min: 0, max: 999}, give.ul: *ul, shoot.ul: *ul}"
 DRIVER = """
 from hardware_mcp.driver import Instrument, Result
 from tests.support.stocked import script
@@ -50,7 +57,7 @@ def make_stocked_lab(root):
         "HardwareType/Robot/type.md": "---\nname: Robot\nclass: robot\n---\n",
         "HardwareType/Robot/protocol.yaml": "driver: python\n",
         "HardwareType/Robot/capabilities.yaml": CAPABILITIES,
-        "HardwareType/Robot/safety.yaml": "hard_limits: {take.ul: &ul {min: 0, max: 999}, give.ul: *ul}",
+        "HardwareType/Robot/safety.yaml": SAFETY,
         "HardwareType/Robot/driver.py": DRIVER,
     }
     for name in ("deck", "arm", "arm2"):

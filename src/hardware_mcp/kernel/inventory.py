@@ -109,6 +109,10 @@ class Inventory:
             for slot, needed in doors(claim.change, end.policy).items():
                 require_door(slot, needed, (await end.connection.read([needed]))[needed]["value"])
 
+    def reaching_into(self, device: Device) -> list[str]:
+        """The ids of other devices' actions that are under way at its slots."""
+        return [claim.action_id for claim in self._claims.values() if device in claim.ends]
+
     def claim(self, device: Device, job: Job) -> Facts | None:
         """Lock all at once, or nothing. The facts let a restart know what the action was about to change."""
         claim = self.judge(device, job)

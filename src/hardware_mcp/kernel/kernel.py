@@ -53,7 +53,7 @@ class Kernel:
         self.records = records = Records(journal, clock, self.inventory)
         self.approvals = approvals = Approvals(journal, records, clock)
         self.unknowns = unknowns = Unknowns(devices, records, journal)
-        self.stopping = Stopping(devices, approvals, records, journal, tasks)
+        self.stopping = Stopping(devices, approvals, records, self.inventory, journal, tasks)
         self.reading = Reading(journal)
         self.artifacts = Artifacts(journal, lambda: self.policy.settings.artifacts.max_mb * 10**6)
         self.pipeline = Pipeline(

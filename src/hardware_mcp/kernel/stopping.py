@@ -9,7 +9,8 @@ from hardware_mcp.kernel.approvals import Approvals
 from hardware_mcp.kernel.device import Device
 from hardware_mcp.kernel.devices import Devices
 from hardware_mcp.kernel.execution import interrupt
-from hardware_mcp.kernel.halting import Report, make_safe, why_unstoppable
+from hardware_mcp.kernel.halting import Report, halt, make_safe, why_unstoppable
+from hardware_mcp.kernel.inventory import Inventory
 from hardware_mcp.kernel.job import Outcome
 from hardware_mcp.kernel.records import Records, until_set
 from hardware_mcp.kernel.tasks import Tasks, ahead
@@ -25,10 +26,16 @@ _CANCEL_WAIT_S = 20.0
 
 class Stopping:
     def __init__(
-        self, devices: Devices, approvals: Approvals, records: Records, journal: Journal, tasks: Tasks
+        self,
+        devices: Devices,
+        approvals: Approvals,
+        records: Records,
+        inventory: Inventory,
+        journal: Journal,
+        tasks: Tasks,
     ) -> None:
         self._devices, self._approvals, self._records = devices, approvals, records
-        self._journal, self._tasks = journal, tasks
+        self._inventory, self._journal, self._tasks = inventory, journal, tasks
         # An empty file needs no room on the disk. It stands for a stop that the journal does not have yet.
         self._unrecorded = state_dir(journal.lab) / "unrecorded-stop"
 
@@ -55,9 +62,10 @@ class Stopping:
         self._latch(allowed, caller.name, scrub(reason), asked[0].name if name else None)
         with ahead():
             reports = [self._secure(device) for device in allowed]
+            robots = self._halt_robots(allowed, caller.name)
         recording = self._tasks.start(self._record())
         # The stop belongs to the daemon: a caller who leaves now takes nothing back.
-        await asyncio.wait([*reports, recording])
+        await asyncio.wait([*reports, *robots.values(), recording])
         problems = {device: report.result() for device, report in zip(allowed, reports, strict=True)}
         lines = [
             _line(device, f"{untouched[device]} holds it, so it was left untouched.") | {"untouched": True}
@@ -66,6 +74,12 @@ class Stopping:
                 device, problems.get(device, f"{caller.name} may not operate it, so it was left alone.")
             )
             for device in asked
+            if device not in robots
+        ]
+        lines += [
+            _line(robot, report.result())
+            | {"message": f"It was reaching into a stopped device. {report.result() or 'Halted.'}"}
+            for robot, report in robots.items()
         ]
         return {
             "confirmed": all(line["confirmed"] for line in lines if name or "untouched" not in line),
@@ -141,6 +155,18 @@ class Stopping:
             name = job.record["device"]
             if not job.work and stopped & {(name, None), (name, job.caller.name)}:
                 job.interruption = job.interruption or Outcome("cancelled", _stopped(by, name))
+
+    def _halt_robots(self, stopped: list[Device], by: str) -> dict[Device, Report]:
+        """Whoever stops a device expects nothing to go on moving inside it. The robots are not latched."""
+        reports = {}
+        for end in stopped:
+            for job in filter(None, map(self._records.live.get, self._inventory.reaching_into(end))):
+                robot = self._devices.find(job.caller.name, job.record["device"])
+                if robot not in stopped and robot not in reports:
+                    why = _stopped(by, end.name)
+                    robot.note("halt", action_id=job.action_id, message=why.message)
+                    reports[robot] = halt(robot, Outcome("cancelled", why))
+        return reports
 
     def _secure(self, device: Device) -> Report:
         latch = device.latch or {}
