@@ -13,7 +13,7 @@ from hardware_mcp.client.lab import Lab
 from hardware_mcp.client.starting import wait_until_gone
 from hardware_mcp.demo import chemistry, first_steps, lesson, workcell
 from hardware_mcp.demo.client import Tell, connect
-from hardware_mcp.model.errors import LabError, Refused
+from hardware_mcp.model.errors import Json, LabError, Refused
 from hardware_mcp.server.wiring import initialise
 
 TEMPLATE = Path(__file__).parent / "lab"
@@ -41,7 +41,7 @@ def demo_lab(folder: Path | None, *, keep: bool) -> Iterator[DemoLab]:
         _copy(TEMPLATE, root)
         token = initialise(root)
         with Lab.connect(root, token=token) as operator:
-            daemon = local.running(root) or {}
+            daemon: Json = local.running(root) or {}
             tidy.callback(_shut_down, root, token, daemon["pid"])
             workcell.stock(operator)
             chemistry.stock(operator)
