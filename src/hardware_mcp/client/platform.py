@@ -94,6 +94,18 @@ def _replace(source: Path, target: Path) -> None:
             os.close(folder)
 
 
+def end_group(pid: int) -> None:
+    """Kill a child that was started in a session of its own, with whatever it has started."""
+    import contextlib
+    import signal
+
+    with contextlib.suppress(OSError):
+        if sys.platform == "win32":
+            os.kill(pid, signal.SIGTERM)
+        else:
+            os.killpg(pid, signal.SIGKILL)
+
+
 def user_name() -> str:
     """The OS user, who is the default agent. A container may run under an id that has no name."""
     import getpass

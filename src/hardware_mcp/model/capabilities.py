@@ -51,6 +51,8 @@ class Write(Section):
     preconditions: list[Precondition] = []
     side_effects: str | None = None
     category: Category = "operate"
+    group: str | None = None
+    """The word by which LABGRID_MCP_ALLOW lets it through, such as `power`."""
     require_operator: bool = False
     duration_ms: int | None = Field(default=None, ge=0)
     """How long it usually takes."""

@@ -1,0 +1,1 @@
+"""`driver: labgrid`: the places of a coordinator. Nothing is imported here, so the worker starts fast."""

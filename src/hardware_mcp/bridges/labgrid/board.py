@@ -1,0 +1,241 @@
+"""Operating one place: power, outputs, muxes, the console, SSH and flashing."""
+
+import asyncio
+import re
+import time
+from pathlib import Path
+
+from hardware_mcp.bridges.labgrid import ssh
+from hardware_mcp.bridges.labgrid.console import compile_pattern
+from hardware_mcp.bridges.labgrid.hold import Hold
+from hardware_mcp.bridges.labgrid.options import STATE_PREFIX
+from hardware_mcp.driver import Args, Context, DeviceFault, Refused, Result
+from hardware_mcp.model.errors import Json, quoted
+
+_POLL_S = 0.03
+_SENT = Result(confirmed_by="acknowledgement")
+_READ_FIRST = "Read flash_log and console_read to their ends before you flash again."
+
+
+class Board(Hold):
+    _mark = 0
+    """Where the next wait starts: at the last power-on, or after the last match."""
+
+    async def begin_lease(self, agent: str, lease_id: str) -> Json:
+        self._mark = 0
+        return await super().begin_lease(agent, lease_id)
+
+    async def act(self, name: str, args: Args, ctx: Context) -> Result:
+        await self.worker()
+        if name.startswith(STATE_PREFIX):
+            await self.call("transition", state=name.removeprefix(STATE_PREFIX))
+            return Result()
+        return await super().act(name, args, ctx)
+
+    async def get_holder(self) -> str:
+        standing = self.standing()
+        return standing.holder or self._agent or ""
+
+    async def get_reservations(self) -> str:
+        has = {**self.coordinator.places[self.place].tags, "name": self.place}
+        return await self._reservations(lambda tags: tags.items() <= has.items())
+
+    async def get_console(self) -> str:
+        return f"{self.setup.name}/console"
+
+    async def get_forwards(self) -> str:
+        return ", ".join(self._worker.forwards.values()) if self._worker and not self._worker.ended else ""
+
+    async def get_flashes_left(self) -> int:
+        return max(0, self.connection.max_failures - self.ledger.failures)
+
+    async def get_unread(self) -> str:
+        return ", ".join(self.ledger.unread)
+
+    async def set_power(self, ctx: Context, value: bool) -> None:
+        worker = await self.worker()
+        if value:
+            self._mark = self.console.size
+        else:
+            worker.forwards.clear()
+        await worker.call("set_power", on=value)
+
+    async def do_cycle(self, ctx: Context, delay_s: float) -> Result:
+        """Not labgrid's own `cycle`, which would switch on again after a cancel."""
+        await self.set_power(ctx, False)
+        await ctx.until("!power")
+        await ctx.clock.sleep(delay_s)
+        try:
+            await self.set_power(ctx, True)
+        except Refused as refusal:
+            raise DeviceFault(f"It was switched off, but not on again. {refusal.message}") from None
+        await ctx.until("power")
+        return Result(confirmed_by="readback")
+
+    async def do_boot(
+        self, ctx: Context, pattern: str, timeout_s: float, delay_s: float, fail_pattern: str | None = None
+    ) -> Json:
+        patterns = _patterns(pattern, fail_pattern)
+        await self.call("open_console")
+        await self.do_cycle(ctx, delay_s)
+        try:
+            return await self._wait(patterns, pattern, self._mark, timeout_s)
+        except DeviceFault:
+            self._failed()
+            raise
+
+    async def do_get_io(self, ctx: Context, name: str | None = None) -> Json:
+        return {"value": await self.call("get_io", name=name)}
+
+    async def do_set_io(self, ctx: Context, value: bool, name: str | None = None) -> Result:
+        await self.call("set_io", name=name, value=value)
+        return await self._confirmed("get_io", name, value)
+
+    async def do_get_sd_mux(self, ctx: Context, name: str | None = None) -> Json:
+        return {"mode": await self.call("get_sd_mux", name=name)}
+
+    async def do_set_sd_mux(self, ctx: Context, mode: str, name: str | None = None) -> Result:
+        can_tell = await self.call("set_sd_mux", name=name, mode=mode)
+        return await self._confirmed("get_sd_mux", name, mode) if can_tell else _SENT
+
+    async def do_set_usb_mux(self, ctx: Context, links: str, name: str | None = None) -> Result:
+        await self.call("set_usb_mux", name=name, links=[] if links == "off" else links.split("+"))
+        return _SENT
+
+    async def do_console_open(self, ctx: Context, name: str | None = None) -> Json:
+        await self.call("open_console", name=name)
+        return {"cursor": self.console.size, "view": await self.get_console()}
+
+    async def do_console_close(self, ctx: Context) -> Json:
+        await self.call("close_console")
+        return {"artifact": await ctx.store("console.log", self.console.file)}
+
+    async def do_console_read(self, ctx: Context, cursor: int) -> Json:
+        page = self.console.page(cursor)
+        self.ledger.read("console", page["cursor"])
+        return page
+
+    async def do_console_send(
+        self, ctx: Context, text: str, enter: bool, control: str | None = None
+    ) -> Result:
+        if control is not None and not re.fullmatch(r"[a-zA-Z@\[\\\]^_]", control):
+            raise Refused("invalid_argument", f"There is no Ctrl-{quoted(control)}.", hint="Give a letter.")
+        ending = chr(ord(control.upper()) - 64) if control else "\n" * enter
+        cursor = self._mark = self.console.size
+        await self.call("send", text=text + ending)
+        return Result({"cursor": cursor}, "acknowledgement")
+
+    async def do_console_wait(
+        self,
+        ctx: Context,
+        pattern: str,
+        timeout_s: float,
+        fail_pattern: str | None = None,
+        cursor: int | None = None,
+    ) -> Json:
+        start = self._mark if cursor is None else self.console.position(cursor)
+        try:
+            return await self._wait(_patterns(pattern, fail_pattern), pattern, start, timeout_s)
+        except DeviceFault:
+            if self.ledger.unproven:
+                self._failed()
+            raise
+
+    async def do_ssh(self, ctx: Context, command: str, timeout_s: float) -> Json:
+        return await ssh.run(await self.call("ssh"), ctx, command, timeout_s)
+
+    async def do_put_file(self, ctx: Context, file: Path, path: str) -> Json:
+        return await ssh.put(await self.call("ssh"), ctx, file, path)
+
+    async def do_get_file(self, ctx: Context, path: str) -> Json:
+        return await ssh.get(await self.call("ssh"), ctx, path)
+
+    async def do_forward(self, ctx: Context, port: int) -> Json:
+        worker = await self.worker()
+        local = await worker.call("forward", port=port)
+        worker.forwards[port] = f"127.0.0.1:{local} -> board:{port}"
+        return {"host": "127.0.0.1", "local_port": local}
+
+    async def do_forward_remote(self, ctx: Context, port: int, local_port: int) -> None:
+        worker = await self.worker()
+        await worker.call("forward", port=port, back_to=local_port)
+        worker.forwards[port] = f"board:{port} -> 127.0.0.1:{local_port}"
+
+    async def do_forward_close(self, ctx: Context, port: int) -> None:
+        worker = await self.worker()
+        await worker.call("close_forward", port=port)
+        worker.forwards.pop(port, None)
+
+    async def do_flash(self, ctx: Context, image: Path, method: str, part: str | None = None) -> Json:
+        # On their way to the exporter, labgrid's arguments pass through a shell.
+        form = {"dfu": r"\w[\w.-]*", "fastboot": r"\w[\w.-]*", "usb_storage": r"\d*"}.get(method, "")
+        if not re.fullmatch(form, part or "", re.ASCII):
+            hint = "dfu needs an alternate setting, fastboot a partition; usb_storage may take a number."
+            raise Refused("invalid_argument", f"part cannot be {quoted(part)} for {method}.", hint=hint)
+        worker, sha256 = await self.worker(), image.parent.name
+        await worker.call("prepare_flash", method=method, image=str(image), sha256=sha256)
+        ctx.checkpoint()
+        self.flash_log.empty()
+        self.ledger.flashing()
+        progress = asyncio.create_task(self._report_progress(ctx, image.stat().st_size))
+        try:
+            await worker.call("flash", method=method, part=part)
+        except DeviceFault as fault:
+            self._failed()
+            await ctx.store("flash.log", self.flash_log.file)
+            raise DeviceFault(f"The flash failed. {fault.message}", hint=_READ_FIRST) from None
+        finally:
+            progress.cancel()
+        self.ledger.flashed()
+        log = await ctx.store("flash.log", self.flash_log.file)
+        return {"sha256": sha256, "size": image.stat().st_size, "log": log}
+
+    async def do_flash_log(self, ctx: Context, cursor: int) -> Json:
+        page = self.flash_log.page(cursor)
+        self.ledger.read("flash_log", page["cursor"])
+        return page
+
+    async def do_allow_flashing(self, ctx: Context) -> None:
+        self.ledger.forgive()
+
+    async def _confirmed(self, query: str, name: str | None, wanted: object) -> Result:
+        if (read := await self.call(query, name=name)) != wanted:
+            raise DeviceFault(f"It was set to {wanted}, but reports {quoted(read)}.", code="not_confirmed")
+        return Result(confirmed_by="readback")
+
+    def _failed(self) -> None:
+        sizes = {"console": self.console.size}
+        self.ledger.failed(
+            sizes | ({"flash_log": self.flash_log.size} if self.flash_log.file.exists() else {})
+        )
+
+    async def _wait(self, patterns: list[object], wanted: str, start: int, timeout_s: float) -> Json:
+        deadline, seen, found = time.monotonic() + timeout_s, start, None
+        while found is None:
+            if seen < self.console.size:
+                seen, found = await asyncio.to_thread(self.console.search, patterns, start, seen)
+            else:
+                await asyncio.sleep(_POLL_S)
+            if found is None and time.monotonic() >= deadline:
+                last = quoted("\n".join(self.console.last_lines(3, start)), 400)
+                message = f"The console did not show {quoted(wanted)} within {timeout_s:g} s. It ends: {last}"
+                raise DeviceFault(message, code="timeout", hint=f"Call console_read with cursor {start}.")
+        self._mark, (index, text) = seen, found
+        if index:
+            message = f"The console showed {quoted(text, 200)}, and not {quoted(wanted)}."
+            raise DeviceFault(message, hint=f"Call console_read with cursor {start}.")
+        self.ledger.booted()
+        return {"matched": text, "cursor": seen}
+
+    async def _report_progress(self, ctx: Context, size: int) -> None:
+        """Flash tools print a percentage or, like dd, a count of bytes."""
+        while True:
+            for line in self.flash_log.last_lines(1):
+                percent, count = re.findall(r"\b(\d{1,3}) ?%", line), re.match(r"(\d+) bytes", line)
+                written = int(count[1]) / size if count and size else None
+                ctx.progress(int(percent[-1]) / 100 if percent else written, line)
+            await asyncio.sleep(_POLL_S * 3)
+
+
+def _patterns(wanted: str, unwanted: str | None) -> list[object]:
+    return [compile_pattern(each) for each in (wanted, unwanted) if each is not None]

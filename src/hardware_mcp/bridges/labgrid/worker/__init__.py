@@ -1,0 +1,4 @@
+"""The process in which labgrid's drivers run for one lease: they block, and cannot share threads."""
+
+MAX_CONSOLE_BYTES = 64 * 10**6
+"""Of one lease. What comes after that is dropped."""

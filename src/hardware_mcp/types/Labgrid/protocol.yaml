@@ -1,0 +1,2 @@
+driver: labgrid
+labgrid: {}
