@@ -6,17 +6,18 @@ from tests.support.daemon import Daemon
 
 FILES = {
     "HardwareType/Noisy/type.md": "---\nname: Noisy\nvendor: Example\nclass: sensor\nversion: 1.0.0\n---\n",
-    "HardwareType/Noisy/protocol.yaml": "driver: python\npython: {}\n",
+    "HardwareType/Noisy/protocol.yaml": "driver: python\npython: {timeout_ms: 20000}\n",
     "HardwareType/Noisy/capabilities.yaml": "properties: {level: {access: get, type: number}}\n",
     "HardwareType/Noisy/safety.yaml": "hard_limits: {}\n",
     "HardwareType/Noisy/driver.py": """
-import subprocess, sys
+import asyncio, sys
 from hardware_mcp.driver import Instrument
 
 class Noisy(Instrument):
     async def get_level(self):
         print("from the driver", flush=True)
-        subprocess.run([sys.executable, "-c", "import os; os.write(1, b'from its child')"])
+        noise = "import os; os.write(1, b'from its child')"
+        await (await asyncio.create_subprocess_exec(sys.executable, "-c", noise)).wait()
         return 3
 """,
     "HardwareInstance/noisy/instance.md": "---\ntype: Noisy\n---\n",
