@@ -125,7 +125,8 @@ async def test_an_action_goes_on_when_its_caller_hangs_up(served, doser):
 
 async def test_openapi_describes_every_operation(served):
     described = (await (await served.http(await served.token("eye", "viewer"))).get("/openapi.json")).json()
-    assert described["paths"].keys() == {f"/api/{name}" for name in served.service.operations}
+    operations = {f"/api/{name}" for name in served.service.operations}
+    assert described["paths"].keys() == operations | {"/artifacts", "/artifacts/{id}"}
     for name, operation in served.service.operations.items():
         body = described["paths"][f"/api/{name}"]["post"]["requestBody"]["content"]["application/json"]
         schema = described["components"]["schemas"][body["schema"]["$ref"].rpartition("/")[2]]

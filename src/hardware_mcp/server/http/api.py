@@ -81,6 +81,36 @@ _RESPONSES = {
     "4XX": _REFUSED,
     "503": _REFUSED,
 }
+_ARTIFACTS = {
+    "/artifacts": {
+        "post": {
+            "operationId": "artifact_put",
+            "description": "Store the body as an artifact.\n\nLeast role: agent.",
+            "parameters": [
+                {"name": "name", "in": "query", "required": True, "schema": _TEXT},
+                {"name": "media_type", "in": "query", "schema": _TEXT},
+            ],
+            "requestBody": {"content": {"application/octet-stream": {}}},
+            "responses": {
+                "200": {"description": "Its `id`, `name` and `size`.", **_json({"type": "object"})},
+                "4XX": _REFUSED,
+                "503": _REFUSED,
+            },
+        }
+    },
+    "/artifacts/{id}": {
+        "get": {
+            "operationId": "artifact_get",
+            "description": "A whole artifact.\n\nLeast role: viewer.",
+            "parameters": [{"name": "id", "in": "path", "required": True, "schema": _TEXT}],
+            "responses": {
+                "200": {"description": "Its bytes, under its own media type.", "content": {"*/*": {}}},
+                "4XX": _REFUSED,
+                "503": _REFUSED,
+            },
+        }
+    },
+}
 
 
 def openapi(operations: Iterable[Operation]) -> Json:
@@ -102,7 +132,8 @@ def openapi(operations: Iterable[Operation]) -> Json:
                 }
             }
             for each in operations
-        },
+        }
+        | _ARTIFACTS,
         "components": {
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
             "schemas": {**schemas["$defs"], "Refusal": _REFUSAL},
