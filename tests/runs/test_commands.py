@@ -43,3 +43,13 @@ def test_a_run_outlives_a_killed_daemon_and_does_nothing_twice(tmp_path):
         with daemon.connect() as lab:
             lab.call("start_run", run_id="sdk", plan=plan(prime()))
             assert lab.call("cancel", run_id="sdk")["status"] == "cancelled"
+            waiting = lab.call("start_run", plan=plan(prime()))["run_id"]
+        for words, wanted in (
+            (("wait", waiting, "--wait-s", "0"), (4, "awaiting_approval")),
+            (("wait", run_id), (0, "succeeded")),
+            (("cancel", waiting, "--agent", "stranger"), (3, "refused")),
+            (("cancel", "nothing"), (3, "refused")),
+        ):
+            exit_code, answer = daemon.run(*words)
+            assert (exit_code, answer["status"]) == wanted
+        assert daemon.run("cancel", waiting, token=daemon.token)[1]["status"] == "cancelled"

@@ -1,9 +1,11 @@
 """Commands that make hardware do something, or stop doing it."""
 
 import contextlib
+from collections.abc import Callable
 
 from hardware_mcp.cli import display, records
 from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command, exit_code, pairs, seconds
+from hardware_mcp.cli.commands import runs
 from hardware_mcp.client import waiting
 from hardware_mcp.model.errors import Json, Refused
 
@@ -73,7 +75,7 @@ def _follow(call: Call, operation: str, params: Json, pending: tuple[str, ...]) 
 
 @command(
     "wait",
-    argument("id", metavar="ID", nargs="?", help="an action_id"),
+    argument("id", metavar="ID", nargs="?", help="an action_id or run_id"),
     argument("--device", metavar="DEV"),
     argument("--until", metavar="CONDITION", help="with --device, such as 'temperature_c > 36.5'"),
     argument("--stable-s", type=seconds, metavar="S", help="how long the condition has to hold"),
@@ -81,24 +83,42 @@ def _follow(call: Call, operation: str, params: Json, pending: tuple[str, ...]) 
     _WAIT,
 )
 def wait(call: Call) -> Outcome:
-    """Wait for an action to end, for a condition, or for events."""
+    """Wait for an action or a run to end, for a condition, or for events."""
     args = call.args
     if [args.id, args.until, args.cursor].count(None) != 2:
         raise UsageError("Give one of ID, --until and --cursor.", hint="See `hwmcp wait --help`.")
     params = {"device": args.device, "until": args.until, "stable_s": args.stable_s, "cursor": args.cursor}
     if args.id is not None:
-        return _follow(call, "wait", {**params, "action_id": args.id}, waiting.UNSETTLED)
+        params["action_id"] = args.id
+        return _or_run(call, lambda: _follow(call, "wait", params, waiting.UNSETTLED), runs.wait)
     answer = waiting.for_news(call.link, params, args.wait_s)
     if args.until is None:
         return Outcome(answer, records.show_events)
     return Outcome(answer, records.show_readings, 0 if answer["met"] else 4)
 
 
-@command("cancel", argument("id", metavar="ID", help="an action_id"))
+@command("cancel", argument("id", metavar="ID", help="an action_id or run_id"))
 def cancel(call: Call) -> Outcome:
-    """Halt an action of your own; nothing latches."""
-    record = call.ask("cancel", action_id=call.args.id)
-    return Outcome(record, records.show_record, exit_code(record))
+    """Halt an action or a run of your own; nothing latches."""
+
+    def of_action() -> Outcome:
+        record = call.ask("cancel", action_id=call.args.id)
+        return Outcome(record, records.show_record, exit_code(record))
+
+    return _or_run(call, of_action, runs.cancel)
+
+
+def _or_run(call: Call, of_action: Callable[[], Outcome], of_run: Callable[[Call], Outcome]) -> Outcome:
+    """An ID that no action has may be a run's."""
+    try:
+        return of_action()
+    except Refused as no_action:
+        if no_action.code != "not_found" or no_action.record.get("device"):
+            raise
+        try:
+            return of_run(call)
+        except Refused as refusal:
+            raise (no_action if refusal.code == "not_found" else refusal) from None
 
 
 @command(

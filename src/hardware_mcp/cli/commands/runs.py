@@ -118,7 +118,7 @@ def replace(call: Call) -> Outcome:
 @command("run cancel", _ID, _REASON)
 def cancel(call: Call) -> Outcome:
     """End a run, and halt its actions; nothing latches."""
-    return _control(call, "cancel", reason=call.args.reason)
+    return _control(call, "cancel", reason=getattr(call.args, "reason", None))
 
 
 def _control(call: Call, action: str, **params: object) -> Outcome:
