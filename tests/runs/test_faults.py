@@ -267,3 +267,25 @@ async def test_a_dose_that_was_halted_is_repeated_only_if_an_operator_says_so(be
     await bench.operator("run_resume", run_id="r", failed_step="repeat")
     assert code(await outcome(bench)) == "succeeded"
     assert [line for line in doser.writes if "DOSE" in line] == ["DOSE 1.0", "DOSE 1.0", "DOSE 2.0"]
+
+
+@pytest.mark.parametrize("remedy", ["resume", "replace"])
+async def test_replacement_steps_are_checked_again_once_approved(bench, doser, remedy):
+    await begin(bench, prime(), hold(100), dose(1))
+    await shown(bench, at_step(2))
+    await control(bench, "pause")
+    await control(bench, "replace", plan=plan(put("setpoint_c", 30), dose(9)))
+    doser.primed = False
+    await bench.operator("approve", id="r")
+    await shown(bench, held_by("changed"))
+    await bench.restart()
+    assert "primed" in (await shown(bench, held_by("changed")))["holds"][0]["message"]
+    assert doser.writes == ["PRIME"]
+    if remedy == "resume":
+        doser.primed = True
+        await control(bench, "resume")
+    else:
+        await control(bench, "replace", plan=plan(prime(), dose(9)))
+        await bench.operator("approve", id="r")
+    assert code(await outcome(bench)) == "succeeded"
+    assert doser.writes == ["PRIME", "SP 30.0" if remedy == "resume" else "PRIME", "DOSE 9.0"]

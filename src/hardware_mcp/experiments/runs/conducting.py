@@ -12,6 +12,8 @@ from hardware_mcp.experiments.runs.state import PASSED
 from hardware_mcp.model.errors import Refused
 
 _RECHECK_S = 1.0
+_CHANGED = "The lab has changed since it was approved, and so have its steps."
+_PUT_RIGHT = "None of them was sent. Put that right and resume, or replace the remaining steps again."
 _log = logging.getLogger(__name__)
 
 
@@ -31,10 +33,12 @@ class Conductor:
             kept = {name for part in state.parts for name, span in part.plan.leases.items() if span == "run"}
             await run.lab.release(run.caller, lambda name: not run.twins and name not in kept)
             while not state.ending:
-                if state.started_at:
+                if state.unchecked:
+                    self._sort()
+                    if 0 not in self._tasks:
+                        self._start(0)
+                elif state.started_at:
                     self._schedule()
-                elif state.parts and 0 not in self._tasks:
-                    self._start(0)
                 if not state.ending:
                     await run.changed()
             await self._finish()
@@ -44,7 +48,7 @@ class Conductor:
             await asyncio.gather(*self._tasks.values(), return_exceptions=True)
 
     def _start(self, number: int) -> None:
-        """Step 0 is the beginning of the run."""
+        """Step 0 is the beginning of the run, or of a replacement."""
         run = self._run
 
         async def guarded() -> None:
@@ -74,30 +78,54 @@ class Conductor:
     async def _begin(self) -> None:
         """The lab may have changed while the run waited for an operator and for its devices."""
         run, state = self._run, self._state
-        while not state.started_at and not state.ending:
+        while not state.ending:
             await run.until(lambda: not state.holds and not state.proposal)
+            if (part := state.unchecked) is None:
+                return
+            done = [number for number in state.steps if state.status_of(number) == "succeeded"]
             try:
                 await sending.lease(run, "start")
-                fresh = None if run.twins else await run.lab.check(run.caller, state.source, False, None, ())
+                fresh = (
+                    None
+                    if run.twins
+                    else await run.lab.check(run.caller, part.source, False, part.earlier, done)
+                )
             except Refused as refusal:
-                if not sending.in_the_way(run, "check", refusal.code, refusal.message):
-                    refusal.message = f"Nothing was sent: the check at the start failed. {refusal.message}"
-                    run.conclude("failed", refusal)
+                if part is state.unchecked:
+                    self._fail_check(refusal)
                 await asyncio.sleep(_RECHECK_S)
                 continue
             run.clear("check")
-            if not (state.holds or state.ending):
+            if part is state.unchecked and not (state.holds or state.ending):
                 self._begin_with(fresh)
+
+    def _fail_check(self, refusal: Refused) -> None:
+        run = self._run
+        if sending.in_the_way(run, "check", refusal.code, refusal.message):
+            return
+        run.clear("check")
+        if self._state.started_at:
+            run.pause("changed", f"The new steps no longer pass the check. {refusal.message}", _PUT_RIGHT)
+        else:
+            refusal.message = f"Nothing was sent: the check at the start failed. {refusal.message}"
+            run.conclude("failed", refusal)
 
     def _begin_with(self, fresh: Checked | None) -> None:
         run, state = self._run, self._state
-        if fresh is None or fresh.plan == state.plan:
+        if state.started_at:
+            plan = fresh.plan if fresh else state.plan
+            if _approved_in(plan) == _approved_in(state.plan):
+                run.record("rechecked", plan=plan.to_json())
+            else:
+                run.pause("changed", _CHANGED, _PUT_RIGHT)
+        elif fresh is None or fresh.plan == state.plan:
             run.record("began")
         elif _approved_in(fresh.plan) == _approved_in(state.plan):
             run.record("began", plan=fresh.plan.to_json())
         else:
-            reason = "The lab has changed since it was approved, and so have its steps."
-            run.record("recompiled", **control.proposal(run.lab, state.starter, state.source, fresh, reason))
+            run.record(
+                "recompiled", **control.proposal(run.lab, state.starter, state.source, fresh, _CHANGED)
+            )
             control.offer(run, state.starter)
 
     def _schedule(self) -> None:

@@ -208,7 +208,7 @@ def add_steps(run: Run, steps: Sequence[Step], before: Collection[int] = ()) -> 
     No approval covers them, so the pipeline refuses one that needs it.
     """
     state, first = run.state, max(run.state.steps) + 1
-    if state.ending or not state.started_at or state.proposal:
+    if state.ending or not state.started_at or state.proposal or state.unchecked:
         raise Refused("invalid_argument", f"The run is {run.status}.", hint="Steps go into a run under way.")
     if [step.number for step in steps] != list(range(first, first + len(steps))) or not all(
         earlier in state.steps or first <= earlier < step.number for step in steps for earlier in step.after

@@ -26,12 +26,21 @@ class Part:
     approved_by: str | None = None
     lifts: set[str] = field(default_factory=set)
     """The holds that end when it is approved."""
+    earlier: CompiledPlan | None = None
+    """For a replacement that was approved: all that the run had before it."""
+
+    @property
+    def source(self) -> Json | str:
+        """The plan as it was given."""
+        return json.loads(self.entry["source"])  # type: ignore[no-any-return]
 
 
 class RunState:
     def __init__(self, entries: Iterable[Json]) -> None:
         self.parts: list[Part] = []
         self.proposal: Part | None = None
+        self.unchecked: Part | None = None
+        """It is approved, and starts once it has passed a check of the lab as it is then."""
         self.steps: dict[int, Step] = {}
         self.part_of: dict[int, Part] = {}
         """A step that was added to the run has none, and so no approval."""
@@ -66,6 +75,9 @@ class RunState:
         """The first plan, as it was given."""
         return json.loads(self.first["source"])  # type: ignore[no-any-return]
 
+    def began_as(self, source: Json | str, rehearse: bool) -> bool:
+        return (self.source, self.first["rehearse"]) == (source, rehearse)
+
     def so_far(self) -> CompiledPlan:
         """All the steps and vials that the run has had, as one plan."""
         whole = {"steps": list(self.steps.values()), "vials": list(self.vials.values())}
@@ -82,6 +94,7 @@ class RunState:
     def _on_recompiled(self, entry: Json) -> None:
         """Before its first step, the run starts over with this plan."""
         self.parts.clear()
+        self.unchecked = None
         self.proposal = Part(CompiledPlan.model_validate(entry["plan"]), entry)
         self.cursor = entry["cursor"]
         self._take(self.proposal.plan, alone=True)
@@ -100,17 +113,26 @@ class RunState:
             for number in self.steps:
                 if self.status_of(number) not in PASSED:
                     self._on_step({"step": number, "changes": {"status": "replaced"}})
+            part.earlier = self.so_far()
             self._take(part.plan)
-        part.approved_by = entry["by"]
+        part.approved_by, self.unchecked = entry["by"], part
         self.parts.append(part)
         self.part_of |= {step.number: part for step in part.plan.steps}
         self.holds = {key: hold for key, hold in self.holds.items() if key not in part.lifts}
 
     def _on_began(self, entry: Json) -> None:
-        self.started_at = entry["at"]
+        self.started_at, self.unchecked = entry["at"], None
         if "plan" in entry:
             self._take(CompiledPlan.model_validate(entry["plan"]), alone=True)
             self.part_of = dict.fromkeys(self.steps, self.parts[0])
+
+    def _on_rechecked(self, entry: Json) -> None:
+        """A replacement begins, with its waits compiled from the readings of this moment."""
+        part, self.unchecked = self.parts[-1], None
+        for step in part.plan.steps:
+            del self.steps[step.number], self.progress[step.number], self.part_of[step.number]
+        self._take(CompiledPlan.model_validate(entry["plan"]))
+        self.part_of |= {step.number: part for step in self.plan.steps}
 
     def _on_added(self, entry: Json) -> None:
         steps = [Step.model_validate(each) for each in entry["steps"]]
