@@ -247,3 +247,19 @@ async def test_a_plan_goes_back_to_the_operator_if_it_changed_while_it_queued(be
     assert doser.writes == []
     await bench.operator("approve", id="r")
     assert (code(await outcome(bench)), doser.writes) == ("succeeded", ["SP 60.0"])
+
+
+async def test_a_plan_with_no_id_is_one_run_until_that_ends(bench, doser):
+    steps = plan(prime(), dose(5))
+    first, second = await asyncio.gather(*(bench.agent("start_run", plan=steps) for _ in range(2)))
+    run_id = first["run_id"]
+    assert (second["run_id"], first["replayed"], second["replayed"]) == (run_id, False, True)
+    await bench.restart()
+    assert (await bench.agent("start_run", plan=steps))["run_id"] == run_id
+    assert (await bench.agent("start_run", plan=plan(prime())))["run_id"] != run_id
+    assert (await bench.caller("other")("start_run", plan=steps))["run_id"] != run_id
+    await bench.operator("approve", id=run_id)
+    assert code(await outcome(bench, run_id)) == "succeeded"
+    again = await bench.agent("start_run", plan=steps)
+    assert (again["status"], again["replayed"]) == ("awaiting_approval", False)
+    assert doser.writes == ["PRIME", "DOSE 5.0"]

@@ -109,6 +109,10 @@ async def test_a_large_result_is_kept_as_an_artifact(bench):
 async def test_approval_and_replay_are_bound_to_the_bytes_that_a_path_had(bench):
     asked = await bench.agent.invoke("rec", "load", {"image": "images/a.bin"}, action_id="x")
     assert asked["args"] == {"image": digest(b"first")}
+    step = {"step": "invoke", "device": "rec", "action": "load", "args": asked["args"]}
+    await bench.agent("start_run", plan={"experiment_id": "e", "operation_sequence": [step]})
+    named = [each["files"] for each in (await bench.operator("approvals"))["approvals"]]
+    assert named == [[{"id": digest(b"first"), "name": "a.bin", "size": 5}]] * 2
     (bench.root / "images" / "a.bin").write_text("second", encoding="utf-8")
     await bench.operator("approve", id="x")
     assert (await bench.agent("wait", action_id="x"))["result"] == {"name": "a.bin", "text": "first"}

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,17 @@ async def take(artifacts: Artifacts, policy: LabPolicy, given: str, agent: str, 
             return artifacts.add(path.name, file)
 
     return str((await artifacts.enter(await asyncio.to_thread(copy), agent, action_id=action_id))["id"])
+
+
+async def with_names(artifacts: Artifacts, approval: Json) -> Json:
+    """With `files`: what the ids among its arguments, and those of its steps, stand for."""
+    values = (v for each in (approval, *approval.get("steps", ())) for v in each.get("args", {}).values())
+    found = []
+    for each in dict.fromkeys(value for value in values if isinstance(value, str) and ID.fullmatch(value)):
+        with suppress(Refused):
+            about = await artifacts.about(each)
+            found.append({key: about[key] for key in ("id", "name", "size")})
+    return approval | {"files": found} if found else approval
 
 
 def _allowed(policy: LabPolicy, given: str) -> Path:

@@ -24,6 +24,7 @@ def _show_approvals(data: Json) -> None:
         display.say(display.one_line(each["action_id"] or each["run_id"]), style="bold")
         lines = {
             "request": f"{each['device']} {each['action']} {display.plain(values)}",
+            "files": [f"{f['name']} ({f['size']} bytes) is {f['id']}" for f in each.get("files", ())],
             "asked by": each["agent"],
             "its reason": each.get("reason") or "none given",
             "needs approval": each.get("why"),

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import secrets
 from collections.abc import Iterator
 
 from hardware_mcp.experiments.runs import control, views
@@ -56,7 +57,7 @@ class Runs:
     async def start(
         self,
         caller: Caller,
-        run_id: str,
+        run_id: str | None,
         source: Json | str,
         *,
         rehearse: bool = False,
@@ -128,14 +129,18 @@ class Runs:
                 yield Unattended(f"run/{run_id}/storage", "run_stalled", LAB, message)
 
     async def _start(
-        self, caller: Caller, run_id: str, source: Json | str, rehearse: bool, reason: str | None
+        self, caller: Caller, given: str | None, source: Json | str, rehearse: bool, reason: str | None
     ) -> tuple[Run, bool]:
         await self._recovery
+        run_id, checked = given or self._id_for(caller, source, rehearse), None
         if run_id not in self._briefs:
             checked = await self._lab.check(caller, source, rehearse, None, ())
         async with self._starting:
+            if checked and not given:
+                run_id = self._id_for(caller, source, rehearse)
             if run_id in self._briefs:
                 return await self._repeated(caller, run_id, source, rehearse), True
+            checked = checked or await self._lab.check(caller, source, rehearse, None, ())
             if len(self.live) >= MAX_UNFINISHED:
                 message = f"The lab has {MAX_UNFINISHED} unfinished runs already."
                 raise Refused("not_permitted", message, hint="Wait for those, or cancel some.")
@@ -160,12 +165,20 @@ class Runs:
                 control.offer(run, caller)
             return run, False
 
+    def _id_for(self, caller: Caller, source: Json | str, rehearse: bool) -> str:
+        """With no id, a request repeats the caller's unfinished run of the same plan, if there is one."""
+        for run in self.live.values():
+            own = same_agent(run.state.starter.name, caller.name) and not run.state.ending
+            if own and run.state.began_as(source, rehearse):
+                return run.run_id
+        return secrets.token_hex(8)
+
     async def _repeated(self, caller: Caller, run_id: str, source: Json | str, rehearse: bool) -> Run:
         brief = self._briefs[run_id]
         if same_agent(brief["agent"], caller.name):
             run = await self.find(caller, run_id)
             recent = not run.state.end or run.t - run.state.end["t"] <= REPLAY_WINDOW.total_seconds()
-            if recent and (run.state.source, run.state.first["rehearse"]) == (source, rehearse):
+            if recent and run.state.began_as(source, rehearse):
                 return run
         raise Refused(
             "action_id_conflict",

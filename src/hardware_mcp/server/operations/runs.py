@@ -11,6 +11,7 @@ from hardware_mcp.experiments.procedures import Procedures
 from hardware_mcp.experiments.runs import control, views
 from hardware_mcp.experiments.runs.run import Run
 from hardware_mcp.experiments.runs.service import Runs
+from hardware_mcp.kernel import files
 from hardware_mcp.kernel.job import Command
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.kernel.lab_actions import LabActions
@@ -37,7 +38,7 @@ def _fit_for_id(run_id: str) -> str:
 class StartRun(Request):
     """Check a plan (or a saved procedure with args) and run it once an operator approves. Then call wait."""
 
-    run_id: Annotated[str, Field(min_length=1, max_length=64), AfterValidator(_fit_for_id)]
+    run_id: Annotated[str, Field(min_length=1, max_length=64), AfterValidator(_fit_for_id)] | None = None
     """Unique text. Repeating it is safe."""
     plan: PlanArgument | None = None
     procedure: Label | None = None
@@ -221,7 +222,8 @@ class _Runs:
 
     async def approvals(self, caller: Caller, request: oversight.Approvals) -> Json:
         waiting = [views.approval(run) for run in (await self._runs.proposals()).values()]
-        return {"approvals": (await self._plain["approvals"](caller, request))["approvals"] + waiting}
+        waiting = (await self._plain["approvals"](caller, request))["approvals"] + waiting
+        return {"approvals": [await files.with_names(self._kernel.artifacts, each) for each in waiting]}
 
     async def approve(self, caller: Caller, request: oversight.Approve) -> Json:
         run = await self._proposed(request.id)
