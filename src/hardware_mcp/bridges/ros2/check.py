@@ -1,0 +1,64 @@
+"""Every place where a `ros2` section and capabilities.yaml disagree. Message types are checked on connection."""
+
+from collections.abc import Iterator, Mapping
+
+from hardware_mcp.bridges.mapping.check import Found, Keys, arguments, mismatches, parameters, writes
+from hardware_mcp.bridges.mapping.options import parameter, parameters_in
+from hardware_mcp.bridges.ros2.options import KINDS, Action, Call, Ros2Options
+from hardware_mcp.model.capabilities import Parameter, ValueSpec
+from hardware_mcp.model.protocol import Mismatch, TypeFiles
+
+
+def check(files: TypeFiles) -> Iterator[Mismatch]:
+    return mismatches(files, _topics, _writes, _halt)
+
+
+def _topics(options: Ros2Options, files: TypeFiles) -> Found:
+    for name, topic in options.get.items():
+        if "/msg/" not in topic.type:
+            yield ("get", name, "type"), "A topic's type is written package/msg/Name."
+
+
+def _writes(options: Ros2Options, files: TypeFiles) -> Found:
+    read = {each.topic for each in options.get.values()}
+    feed = [(("feed",), None, options.feed)] if options.feed else []
+    for keys, name, call in (*writes(options, files), *feed):
+        declared = parameters(files.capabilities, name)
+        if keys != ("halt",) or call.targets or call.type or call.fields:
+            yield from _call(keys, call, declared)
+        if call.topic in read:
+            yield (
+                (*keys, "topic"),
+                "A property reads this topic, so a command would pass for the device's answer.",
+            )
+        if call.action and name is None:
+            yield (*keys, "action"), "This takes a topic or a service."
+        if isinstance(call, Action) and call.progress:
+            end = call.progress_end
+            if not call.action:
+                yield (*keys, "progress"), "Only a ROS action gives feedback."
+            if isinstance(end, str) and not ((spec := declared.get(parameter(end) or "")) and spec.numeric):
+                yield (*keys, "progress_end"), "It is a number, or `args.` and a numeric parameter."
+
+
+def _call(keys: Keys, call: Call, declared: Mapping[str, ValueSpec]) -> Found:
+    if len(call.targets) != 1:
+        yield keys, "It needs exactly one of `topic`, `service` and `action`."
+    elif f"/{(folder := KINDS[next(iter(call.targets))])}/" not in (call.type or ""):
+        yield (*keys, "type"), f"It needs a `type`, written package/{folder}/Name."
+    if call.topic and (call.success or getattr(call, "result", None)):
+        yield keys, "A topic gives no reply, so there is no `success` or `result`."
+    yield from arguments((*keys, "fields"), parameters_in(call.fields), declared)
+    for name, spec in declared.items():
+        if spec.type == "file":
+            yield keys, f"{name}: A file does not fit in a message. Use `driver: python`."
+        elif isinstance(spec, Parameter) and spec.optional and spec.default is None:
+            yield keys, f"{name}: A message cannot leave a field out. Give the parameter a default."
+
+
+def _halt(options: Ros2Options, files: TypeFiles) -> Found:
+    has_goals = any(each.action for each in (*options.set.values(), *options.actions.values()))
+    if options.halt is None and has_goals and files.safety.e_stop.remote:
+        yield (), "Add `halt: {}`, so that a stop cancels the goals, or set `e_stop.remote` to false."
+    if options.halt and not options.halt.targets and not has_goals:
+        yield ("halt",), "There is no goal to cancel, so it needs a `topic` or a `service`."

@@ -1,0 +1,304 @@
+"""The worker's side: a ROS 2 node that listens to a device's topics and calls its servers.
+
+It runs under the Python that has rclpy, from 3.8 on, where this package need not be installed.
+"""
+
+from __future__ import annotations
+
+import os
+import runpy
+import threading
+import time
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, Callable
+
+import rclpy
+from action_msgs.msg import GoalStatus, GoalStatusArray
+from action_msgs.srv import CancelGoal
+from rclpy.action import ActionClient
+from rclpy.duration import Duration
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.signals import SignalHandlerOptions
+
+from hardware_mcp.driver import DeviceFault, LinkError, Refused, Result
+
+messages = SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("messages.py"))))
+TICK_S, FEEDBACK_S, WATCH_S = 0.005, 0.1, 0.2
+_LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+_ANY_PUBLISHER = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
+_ACTIVE = (GoalStatus.STATUS_ACCEPTED, GoalStatus.STATUS_EXECUTING, GoalStatus.STATUS_CANCELING)
+
+
+def wait(holds: Callable[[], object], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not holds():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(TICK_S)
+    return True
+
+
+class Listener:
+    """One property's topic."""
+
+    def __init__(self, node: Any, spec: dict[str, Any]) -> None:
+        self._node, self._spec, self._kind = node, spec, messages.load(spec["type"])
+        messages.pick(self._kind(), spec["field"])
+        self.name = node.resolve_topic_name(spec["topic"])
+        self.last: tuple[Any, float] | None = None
+        node.create_subscription(
+            self._kind, self.name, self._take, _LATCHED if spec["latched"] else _ANY_PUBLISHER
+        )
+
+    def _take(self, message: Any) -> None:
+        self.last = message, time.monotonic()
+
+    def absence(self) -> str | None:
+        types = {each.topic_type for each in self._node.get_publishers_info_by_topic(self.name)}
+        if self._spec["type"] in types:
+            return None
+        return f"{self.name} has the type {min(types)}" if types else f"nothing publishes {self.name}"
+
+    def read(self, written_at: float) -> Any:
+        """What was said before the last write says nothing about its outcome."""
+        max_age_s = self._spec["max_age_ms"] / 1000
+        while self.last:
+            message, at = self.last
+            if not self._spec["latched"] and time.monotonic() > at + max_age_s:
+                break
+            if self._spec["latched"] or at > written_at:
+                return messages.pick(message, self._spec["field"])
+            time.sleep(TICK_S)
+        return None
+
+
+class Publisher:
+    def __init__(self, node: Any, spec: dict[str, Any]) -> None:
+        self.spec, self.request = spec, messages.load(spec["type"])
+        self.name = node.resolve_topic_name(spec["name"])
+        self._publisher = node.create_publisher(self.request, self.name, 10)
+
+    def absence(self) -> str | None:
+        if self._publisher.get_subscription_count():
+            return None
+        return f"nothing subscribes to {self.name} as {self.spec['type']}"
+
+    def send(self, message: Any, ctx: Any = None, progress_end: float = 1) -> Result:
+        self._publisher.publish(message)
+        if not self._publisher.wait_for_all_acked(Duration(seconds=self.spec["timeout_s"])):
+            raise LinkError(f"The message on {self.name} was not acknowledged.")
+        return Result({}, "acknowledgement")
+
+
+class Service:
+    def __init__(self, node: Any, spec: dict[str, Any]) -> None:
+        kind = messages.load(spec["type"])
+        self.spec, self.request = spec, kind.Request
+        self.name = node.resolve_service_name(spec["name"])
+        _try_paths(kind.Response(), spec["success"], *spec["result"].values())
+        self._client = node.create_client(kind, self.name)
+
+    def absence(self) -> str | None:
+        return (
+            None if self._client.service_is_ready() else f"nothing serves {self.name} as {self.spec['type']}"
+        )
+
+    def send(self, message: Any, ctx: Any = None, progress_end: float = 1) -> Result:
+        """A call cannot be cancelled, so a halt waits for its reply too."""
+        reply = _answer(self._client.call_async(message), self.name, self.spec["timeout_s"])
+        return Result(_outcome(reply, self.name, self.spec), "acknowledgement")
+
+
+class Goals:
+    """One ROS action."""
+
+    def __init__(self, node: Any, spec: dict[str, Any]) -> None:
+        kind = messages.load(spec["type"])
+        self.spec, self.request = spec, kind.Goal
+        self.name = node.resolve_topic_name(spec["name"])
+        _try_paths(kind.Result(), spec["success"], *spec["result"].values())
+        _try_paths(kind.Feedback(), spec["progress"])
+        self._client = ActionClient(node, kind, self.name)
+        # The client can only cancel goals that it knows, and a stop must also end one from before a restart.
+        self._cancel = node.create_client(CancelGoal, f"{self.name}/_action/cancel_goal")
+        node.create_subscription(GoalStatusArray, f"{self.name}/_action/status", self._take, _LATCHED)
+        self._statuses: dict[bytes, int] = {}
+        self._open: set[bytes] = set()
+        """Goals known to have begun, and not yet seen to end."""
+
+    def _take(self, message: Any) -> None:
+        self._statuses = {bytes(each.goal_info.goal_id.uuid): each.status for each in message.status_list}
+
+    def absence(self) -> str | None:
+        ready = self._client.server_is_ready() and self._cancel.service_is_ready()
+        return None if ready else f"nothing serves {self.name} as {self.spec['type']}"
+
+    def send(self, message: Any, ctx: Any = None, progress_end: float = 1) -> Result:
+        """A halt waits for the acceptance, since it could not cancel the goal before."""
+        news: dict[str, Any] = {}
+        sending = self._client.send_goal_async(message, lambda each: news.update(last=each.feedback))
+        goal = _answer(sending, self.name, self.spec["timeout_s"])
+        if not goal.accepted:
+            raise DeviceFault(f"{self.name} rejected the goal.", device_codes=["rejected"])
+        self._open.add(own := bytes(goal.goal_id.uuid))
+        ending, told_at = goal.get_result_async(), 0.0
+        ending.add_done_callback(lambda _: self._open.discard(own))
+        while not ending.done():
+            ctx.sleep(0)
+            if news and time.monotonic() > told_at + FEEDBACK_S:
+                told_at = time.monotonic()
+                self._report(news.pop("last"), ctx, progress_end)
+            time.sleep(TICK_S)
+        status, result = ending.result().status, ending.result().result
+        if status == GoalStatus.STATUS_SUCCEEDED:
+            return Result(_outcome(result, self.name, self.spec))
+        end = {GoalStatus.STATUS_ABORTED: "aborted", GoalStatus.STATUS_CANCELED: "canceled"}.get(status)
+        if end is None:
+            raise LinkError(f"{self.name} no longer knows the goal.")
+        raise DeviceFault(f"The goal of {self.name} was {end}: {_brief(result)}", device_codes=[end])
+
+    def _report(self, feedback: Any, ctx: Any, end: float) -> None:
+        done = self.spec["progress"] and messages.pick(feedback, self.spec["progress"])
+        known = end and isinstance(done, (int, float))
+        ctx.progress(max(0, min(1, done / end)) if known else None, _brief(feedback))
+
+    def cancel_all(self) -> Any:
+        """A request with no goal and no time means every goal."""
+        return self._cancel.call_async(CancelGoal.Request())
+
+    def cancelled(self, request: Any) -> bool:
+        """Whether the server has not refused."""
+        reply = _answer(request, self.name, self.spec["timeout_s"])
+        self._open |= {bytes(each.goal_id.uuid) for each in reply.goals_canceling}
+        return bool(reply.return_code != CancelGoal.Response.ERROR_REJECTED)
+
+    def at_rest(self) -> bool:
+        statuses = self._statuses
+        self._open -= {goal for goal, status in statuses.items() if status not in _ACTIVE}
+        return not self._open and not any(status in _ACTIVE for status in statuses.values())
+
+
+class Device:
+    def __init__(self, setup: Any) -> None:
+        self._setup, self._options = setup, setup.options
+        self._written_at = 0.0
+        self._listeners: dict[str, Listener] = {}
+        self._calls: dict[str, Publisher | Service | Goals] = {}
+
+    def open(self) -> None:
+        where = self._setup.connection
+        os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = where.reach.upper()
+        os.environ["ROS_LOCALHOST_ONLY"] = str(int(where.reach == "localhost"))  # Up to Humble.
+        rclpy.init(args=[], domain_id=where.domain_id, signal_handler_options=SignalHandlerOptions.NO)
+        self._node = node = rclpy.create_node(
+            f"hardware_mcp_{os.getpid()}", namespace=where.namespace, start_parameter_services=False
+        )
+        self._executor = SingleThreadedExecutor()
+        self._executor.add_node(node)
+        if not (problems := self._map(node)):
+            threading.Thread(target=self._spin, daemon=True).start()
+            wait(lambda: not self._absences(), where.discovery_ms / 1000)
+        if problems := problems or self._absences():
+            raise LinkError(" ".join(problems))
+        wait(lambda: all(each.last for each in self._listeners.values()), self._options["timeout_s"])
+        node.create_timer(WATCH_S, self._watch)
+
+    def close(self) -> None:
+        """Other nodes then know at once that this one has left."""
+        self._executor.shutdown()
+        self._node.destroy_node()
+        rclpy.shutdown()
+
+    def read(self, names: list[str]) -> dict[str, Any]:
+        return {name: self._listeners[name].read(self._written_at) for name in names}
+
+    def act(self, name: str, job: dict[str, Any], ctx: Any) -> Result:
+        call = self._calls[name]
+        try:
+            message = messages.build(call.request, job["fields"])
+        except ValueError as error:
+            raise Refused("invalid_argument", f"{error}.", hint="Give a value that it can hold.") from None
+        if absence := call.absence():
+            raise LinkError(f"In ROS, {absence}.", sent=False)
+        ctx.checkpoint()
+        try:
+            return call.send(message, ctx, job["progress_end"])
+        finally:
+            self._written_at = time.monotonic()
+
+    def halt(self) -> None:
+        servers = {each.name: each for each in self._calls.values() if isinstance(each, Goals)}.values()
+        requests = [(each, each.cancel_all()) for each in servers]
+        if "the halt" in self._calls:
+            self._send("the halt")
+        refusing = [each for each, request in requests if not each.cancelled(request)]
+        every = [each for each in self._calls.values() if isinstance(each, Goals)]
+        if not wait(lambda: all(each.at_rest() for each in every), 0.9 * self._options["rest_s"]):
+            busy = next(each for each in every if not each.at_rest())
+            why = "refused to cancel" if busy.name in [each.name for each in refusing] else "has not ended"
+            raise DeviceFault(f"{busy.name} {why} its goal.", hint="Stop it by hand.")
+        self._written_at = time.monotonic()
+
+    def feed(self) -> None:
+        self._send("the feed")
+
+    def _send(self, name: str) -> None:
+        call = self._calls[name]
+        if absence := call.absence():
+            raise LinkError(f"In ROS, {absence}.", sent=False)
+        call.send(messages.build(call.request, call.spec["fields"]))
+
+    def _map(self, node: Any) -> list[str]:
+        problems = []
+        kinds: dict[str, Any] = {"topic": Publisher, "service": Service, "action": Goals}
+        for name, spec in self._options["get"].items():
+            try:
+                self._listeners[name] = Listener(node, spec)
+            except ValueError as error:
+                problems.append(f"For {name}, {error}.")
+        for name, spec in self._options["calls"].items():
+            try:
+                self._calls[name] = kinds[spec["kind"]](node, spec)
+                messages.build(self._calls[name].request, spec["fields"], trial=True)
+            except ValueError as error:
+                problems.append(f"For {name}, {error}.")
+        return problems
+
+    def _absences(self) -> list[str]:
+        parts: list[tuple[str, Any]] = [*self._listeners.items(), *self._calls.items()]
+        absences = {each.absence(): name for name, each in parts}
+        return [f"For {name}, {absence}." for absence, name in absences.items() if absence]
+
+    def _watch(self) -> None:
+        if absences := self._absences():
+            self._setup.report.lost(" ".join(absences))
+
+    def _spin(self) -> None:
+        try:
+            self._executor.spin()
+        except Exception as error:
+            self._setup.report.lost(f"The ROS node ended: {error!r}.")
+
+
+def _try_paths(message: Any, *paths: str | None) -> None:
+    for path in filter(None, paths):
+        messages.pick(message, path)
+
+
+def _answer(future: Any, name: str, timeout_s: float) -> Any:
+    if not wait(future.done, timeout_s):
+        raise LinkError(f"{name} did not answer within {timeout_s:g} s.")
+    return future.result()
+
+
+def _outcome(reply: Any, name: str, spec: dict[str, Any]) -> dict[str, Any]:
+    worked = messages.pick(reply, spec["success"]) if spec["success"] else getattr(reply, "success", True)
+    if not worked:
+        raise DeviceFault(f"{name} reported a failure: {_brief(reply)}")
+    return {key: messages.pick(reply, path) for key, path in spec["result"].items()}
+
+
+def _brief(message: Any) -> str:
+    return ", ".join(f"{name}={value}" for name, value in messages.plain(message).items())[:200]
