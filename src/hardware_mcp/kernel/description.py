@@ -12,7 +12,7 @@ from hardware_mcp.model.capabilities import ActionSpec, ValueSpec
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.policy import Action, DevicePolicy, Interlock, LabPolicy
 from hardware_mcp.safety.gates import Gates, gates_for
-from hardware_mcp.safety.permission import require_permission
+from hardware_mcp.safety.permission import require_action
 
 MAX_PROSE = 12_000
 
@@ -112,7 +112,7 @@ def _prose(text: str) -> str:
 
 def _granted(kernel: Kernel, caller: Caller, policy: DevicePolicy, action: Action) -> bool:
     try:
-        require_permission(caller, policy, action.spec.category, kernel.clock.now())
+        require_action(caller, policy, action, kernel.clock.now())
     except Refused:
         return False
     return True

@@ -7,7 +7,7 @@ from hardware_mcp.kernel.job import Command, Outcome
 from hardware_mcp.kernel.leases import Lease
 from hardware_mcp.kernel.pipeline import Pipeline
 from hardware_mcp.model.access import DAEMON
-from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.errors import Json, Refused
 
 _BUSY_RETRY_S = 0.2
 
@@ -31,7 +31,7 @@ async def end_work(pipeline: Pipeline, lease: Lease, why: str, halt: bool) -> Re
 
 async def follow_rule(pipeline: Pipeline, lease: Lease, ended: Refused) -> None:
     device, rule = lease.device, lease.device.policy.type.files.safety.lease_end
-    steps = [(rule.invoke, {}, False)] if rule.invoke else []
+    steps: list[tuple[str, Json, bool]] = [(rule.invoke, {}, False)] if rule.invoke else []
     steps += [(name, {"value": value}, True) for name, value in rule.set.items()]
     for name, args, is_set in steps:
         while device.busy():

@@ -16,7 +16,7 @@ from hardware_mcp.kernel.halting import make_safe
 from hardware_mcp.kernel.job import Outcome
 from hardware_mcp.kernel.leases import Lease, Wish
 from hardware_mcp.kernel.pipeline import Pipeline
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.errors import Json, Refused, quoted
 
 _RETRY_S = 0.2
 _LAST_HAND_OVER_S = 20.0
@@ -119,6 +119,14 @@ class Sharing:
                     await self._let_go(driver, lease, ended)
                     return
             await asyncio.sleep(_RETRY_S)
+
+    def stream(self, device: Device, name: str) -> Path:
+        """The file in which a stream of the device's latest lease is recorded."""
+        streams = driver.streams() if (driver := device.shared_driver) else {}
+        if name not in streams:
+            message = f"{device.name} has no stream {quoted(name)} now."
+            raise Refused("not_found", message, hint="A board's console is recorded from its first lease on.")
+        return streams[name]
 
     async def close(self) -> None:
         """Nothing would end these holds while the daemon is away."""

@@ -14,6 +14,13 @@ from hardware_mcp.model.schema import Section
 Role = Literal["viewer", "agent", "operator"]
 _RANK = {"viewer": 0, "agent": 1, "operator": 2}
 _TIME = r"([01]\d|2[0-3]):[0-5]\d"
+GROUP = "group:"
+"""In `allow`, it starts a word of LABGRID_MCP_ALLOW. With any such word, only those groups are allowed."""
+GROUPS = (
+    *("read", "acquire", "reservation", "power", "io", "mux"),
+    *("console", "ssh", "flash", "metadata", "place_delete"),
+)
+UPLOADS = "uploads"
 _UNNAMED = re.compile(r"mcp-[0-9a-f]{12}")
 
 
@@ -25,6 +32,8 @@ class Grant(Section):
     tags: dict[str, str] = {}
     hours: str | None = Field(default=None, pattern=rf"^{_TIME}-({_TIME}|24:00)$")
     """In the daemon's local time, such as `08:00-18:00` or `22:00-06:00`."""
+    images: list[str] | None = None
+    """Where what is flashed may come from: folders, images' hashes, or `uploads` for any stored artifact."""
 
 
 @dataclass(frozen=True)

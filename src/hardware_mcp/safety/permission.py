@@ -1,10 +1,12 @@
 """Whether a caller may do something to a device."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from datetime import datetime
 
-from hardware_mcp.model.access import DAEMON, Caller, Grant
+from hardware_mcp.model.access import DAEMON, GROUP, Caller, Grant
 from hardware_mcp.model.errors import Refused
-from hardware_mcp.model.policy import DevicePolicy
+from hardware_mcp.model.policy import Action, DevicePolicy
 
 
 def require_binding(caller: Caller, device: DevicePolicy) -> None:
@@ -53,6 +55,38 @@ def require_permission(caller: Caller, device: DevicePolicy, category: str | Non
             f"It is {time}, and {caller.name} may operate {device.name} only at {hours}.",
             hint="Wait for those hours. A stop is accepted at any time.",
         )
+
+
+def require_action(caller: Caller, device: DevicePolicy, action: Action, now: datetime) -> None:
+    require_permission(caller, device, action.spec.category, now)
+    require_group(caller, action.name, action.spec.group)
+
+
+def require_group(caller: Caller, what: str, *groups: str | None) -> None:
+    """A caller that has narrowed itself to groups needs one of these."""
+    own = {each.removeprefix(GROUP) for each in caller.allow or () if each.startswith(GROUP)}
+    if own and own.isdisjoint(groups):
+        raise Refused(
+            "not_permitted",
+            f"This connection's LABGRID_MCP_ALLOW leaves out {what}.",
+            hint=f"It needs {groups[0]} there." if groups[0] else "That variable allows only work on boards.",
+        )
+
+
+def require_image_source(
+    caller: Caller, device: DevicePolicy, is_from: Callable[[str], bool], now: datetime
+) -> None:
+    """One and the same grant must admit the image, the device and the hour."""
+    fitting = [each for each in caller.grants if each.images is None or any(map(is_from, each.images))]
+    try:
+        require_permission(replace(caller, grants=tuple(fitting)), device, "flash", now)
+    except Refused:
+        granted = {source for each in caller.grants for source in each.images or ()}
+        raise Refused(
+            "not_permitted",
+            f"{caller.name} may not flash {device.name} with an image from there.",
+            hint=f"Its grants name these sources: {', '.join(sorted(granted))}.",
+        ) from None
 
 
 def may_stop(caller: Caller, device: DevicePolicy) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import get_args
 
 from hardware_mcp.client.platform import write_private
-from hardware_mcp.model.access import DAEMON, Caller, Credentials, Grant, Role
+from hardware_mcp.model.access import DAEMON, GROUP, GROUPS, Caller, Credentials, Grant, Role
 from hardware_mcp.model.capabilities import Category
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
 from hardware_mcp.model.layout import tokens_file
@@ -107,7 +107,15 @@ class Tokens:
         )
         stdio = credentials.local and caller.via == "mcp"
         caller = replace(caller, role="viewer" if credentials.read_only else role, allow=allow, stdio=stdio)
-        return self.vouch(caller, require_token=require_token)
+        caller = self.vouch(caller, require_token=require_token)
+        if f"{GROUP}flash" in (allow or ()) and not any("flash" in each.categories for each in caller.grants):
+            raise Refused(
+                "not_permitted",
+                f"LABGRID_MCP_ALLOW names flash, which {caller.name} has not been granted.",
+                hint="An operator runs `hwmcp token create NAME --role agent --categories operate,flash "
+                "--images FOLDER`. Put that token into HWMCP_TOKEN.",
+            )
+        return caller
 
     def vouch(self, caller: Caller, *, require_token: bool) -> Caller:
         """The caller with the grants that it has now, if it would still be let in."""
@@ -152,6 +160,11 @@ def _check_name(name: str) -> str:
 
 
 def _check_category(name: str) -> str:
+    if name.startswith(GROUP):
+        if (word := name.removeprefix(GROUP)) not in GROUPS:
+            message = f"LABGRID_MCP_ALLOW cannot name {quoted(word)}."
+            raise Refused("invalid_argument", message, hint=suggest(word, GROUPS))
+        return name
     if name not in get_args(Category):
         raise Refused(
             "invalid_argument", f"{quoted(name)} is no category.", hint=suggest(name, get_args(Category))

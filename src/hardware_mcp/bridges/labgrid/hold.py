@@ -27,7 +27,7 @@ class Hold(Client):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self.place = self.connection.place or setup.name
-        self.folder = state_dir(setup.lab).absolute() / "boards" / _short(self.connection.unit(), 16)
+        self.folder = state_dir(setup.lab).absolute() / "boards" / _short(self.connection.supplied_as(), 16)
         self.console, self.flash_log = Log(self.folder / "console.log"), Log(self.folder / "flash.log")
         self.ledger = Ledger(self.folder / "ledger.json")
         # The lab is part of the host, so that no person and no other lab can be taken for one of our agents.

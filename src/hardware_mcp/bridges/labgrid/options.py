@@ -43,7 +43,7 @@ class LabgridConnection(Connection):
         given = self.coordinator or os.environ.get("LG_COORDINATOR", "").strip()
         return given if not given or ":" in given.rpartition("]")[2] else f"{given}:{_PORT}"
 
-    def unit(self) -> str | None:
+    def supplied_as(self) -> str | None:
         return f"labgrid:{self.address}/{self.place}" if self.place else None
 
     def mistakes(self) -> list[tuple[str, str]]:

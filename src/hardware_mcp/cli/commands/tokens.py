@@ -10,6 +10,9 @@ _GRANT = (
     argument("--devices", metavar="DEV,...", action="append", help="only on these devices"),
     argument("--tag", metavar="K=V", action="append", default=[], help="only on devices with this tag"),
     argument("--hours", metavar="HH:MM-HH:MM", help="only at these hours"),
+    argument(
+        "--images", metavar="SOURCE,...", action="append", help="flash only from these folders or hashes"
+    ),
 )
 
 
@@ -21,6 +24,7 @@ def _grant(call: Call) -> Json:
         "devices": listed(args.devices),
         "tags": pairs(args.tag) or None,
         "hours": args.hours,
+        "images": listed(args.images),
     }
 
 

@@ -29,6 +29,8 @@ class TokenGrant(TokenRevoke):
     tags: dict[str, str] | None = None
     hours: Label | None = None
     """In the daemon's local time, such as 08:00-18:00."""
+    images: Labels | None = None
+    """Where what is flashed may come from: folders, images' hashes, or `uploads`."""
 
 
 class TokenCreate(TokenGrant):

@@ -1,10 +1,13 @@
-"""Holding devices: acquire and release."""
+"""Holding devices: acquire and release, and the evidence of a lease."""
 
+import asyncio
 import contextlib
 from typing import Self
 
 from pydantic import Field, model_validator
 
+from hardware_mcp.journal.evidence import of_lease
+from hardware_mcp.journal.reader import reading
 from hardware_mcp.kernel.device import Device
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.kernel.leases import Wish
@@ -13,9 +16,9 @@ from hardware_mcp.model.errors import Json, Refused, quoted
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.model.policy import DevicePolicy
 from hardware_mcp.model.secrets import scrub
-from hardware_mcp.safety.permission import require_permission
+from hardware_mcp.safety.permission import require_group, require_permission
 from hardware_mcp.server.operation import Operation, Request, Tool
-from hardware_mcp.server.operations.arguments import Flag, Labels, Object, Reason, Seconds, patience
+from hardware_mcp.server.operations.arguments import Flag, Label, Labels, Object, Reason, Seconds, patience
 
 
 class Acquire(Request):
@@ -44,8 +47,25 @@ class Release(Request):
     devices: Labels = Field(min_length=1)
 
 
+class Evidence(Request):
+    """What happened during one lease of a device: by default the latest."""
+
+    device: Label
+    lease: Label | None = None
+    holder: Label | None = None
+
+
 def operations(kernel: Kernel) -> list[Operation]:
+    async def evidence(caller: Caller, request: Evidence) -> Json:
+        def read(device: str) -> Json:
+            with reading(kernel.journal.lab) as reader:
+                return of_lease(reader, device, request.lease, request.holder)
+
+        await kernel.journal.settled()
+        return await asyncio.to_thread(read, kernel.visible(caller, request.device).name)
+
     async def acquire(caller: Caller, request: Acquire) -> Json:
+        require_group(caller, "acquire", "acquire", "reservation")
         devices = (
             _matching(kernel, caller, request.match) if request.match else _named(kernel, caller, request)
         )
@@ -86,6 +106,7 @@ def operations(kernel: Kernel) -> list[Operation]:
     return [
         Operation("acquire", Acquire, acquire, "agent", Tool()),
         Operation("release", Release, release, "agent", Tool(destructive=True)),
+        Operation("evidence", Evidence, evidence, "viewer"),
     ]
 
 
