@@ -1,0 +1,56 @@
+"""Every place where an `opcua` section and capabilities.yaml disagree."""
+
+from collections.abc import Iterator
+
+from hardware_mcp.bridges.mapping.check import Found, Keys, arguments, mismatches, parameters, writes
+from hardware_mcp.bridges.mapping.options import parameters_in
+from hardware_mcp.bridges.opcua.options import Action, Command, Halt, OpcUaOptions, Setter
+from hardware_mcp.model.capabilities import Parameter
+from hardware_mcp.model.protocol import Mismatch, TypeFiles
+
+
+def check(files: TypeFiles) -> Iterator[Mismatch]:
+    return mismatches(files, _reads, _writes)
+
+
+def _reads(options: OpcUaOptions, files: TypeFiles) -> Found:
+    readings = [(("get", name), each) for name, each in options.get.items()]
+    for keys, reading in [*readings, (("serial",), options.serial)]:
+        if reading and (reading.node is None) == (reading.state_of is None):
+            yield keys, "Give either `node` or `state_of`."
+        elif reading and reading.state_of and (reading.subscribe or reading.max_age_ms):
+            yield keys, "`subscribe` and `max_age_ms` need a `node`, such as the machine's CurrentState."
+
+
+def _writes(options: OpcUaOptions, files: TypeFiles) -> Found:
+    feed = [(("feed",), None, options.feed)] if options.feed else []
+    for keys, name, write in [*writes(options, files), *feed]:
+        declared = parameters(files.capabilities, name)
+        yield from _shape(keys, write)
+        used = parameters_in(write.model_dump(include={"writes", "arguments", "program"}))
+        if isinstance(write, Setter) and (write.node or write.runs):
+            used.add("value")
+            if write.runs and declared["value"].type != "boolean":
+                yield (*keys, "runs"), "Only a boolean starts and stops something."
+        yield from arguments(keys, used, declared)
+        for key, spec in declared.items():
+            if spec.type == "file":
+                yield keys, f"{key} is a file, which this driver cannot send."
+            elif isinstance(spec, Parameter) and spec.optional and spec.default is None:
+                yield keys, f"A write cannot leave a value out. Give {key} a default."
+
+
+def _shape(keys: Keys, write: Command) -> Found:
+    sends = bool(write.writes or write.method)
+    if write.arguments and not write.method:
+        yield (*keys, "arguments"), "They need a `method`."
+    if isinstance(write, Setter):
+        if [bool(write.node), bool(write.runs), sends].count(True) != 1:
+            yield keys, "Give one of `node`, `runs`, or `writes` and a `method`."
+    elif isinstance(write, Action) and write.program:
+        if write.method:
+            yield keys, "Give either `method` or `program`."
+    elif not sends and not (isinstance(write, Halt) and write.stop):
+        yield keys, "It sends nothing. Give `writes` or a `method`."
+    if isinstance(write, Action) and write.waits and not write.method:
+        yield (*keys, "waits"), "Only a `method` can wait."

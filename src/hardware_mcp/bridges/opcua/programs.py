@@ -1,0 +1,116 @@
+"""Running a LADS program to its end."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from asyncua import ua
+from asyncua.ua.ua_binary import Primitives
+
+from hardware_mcp.bridges.mapping.options import filled
+from hardware_mcp.bridges.opcua.machines import POLL_S, Machine, aborted
+from hardware_mcp.bridges.opcua.nodes import Nodes
+from hardware_mcp.bridges.opcua.options import Program
+from hardware_mcp.bridges.opcua.session import Session, before_command, content
+from hardware_mcp.bridges.opcua.values import decode
+from hardware_mcp.driver import Args, Context, LinkError, Result
+
+_LADS = "http://opcfoundation.org/UA/LADS/"
+# The binary encodings of KeyValueType and SampleInfoType. Both are a row of strings.
+_KEY_VALUE, _SAMPLE_INFO = 5045, 5042
+_FIRST_STATE_S = 5.0
+
+
+class Runner:
+    def __init__(self, session: Session, program: Program, machine: Machine, namespace: int) -> None:
+        self._session, self._program, self._machine, self._namespace = session, program, machine, namespace
+        self._inner: Machine | None = None
+        self._progress: dict[str, ua.NodeId] = {}
+
+    @classmethod
+    async def find(cls, session: Session, nodes: Nodes, program: Program) -> "Runner":
+        machine = await Machine.find(session, nodes, program.unit, "StartProgram")
+        runner = cls(session, program, machine, await nodes.namespace(_LADS))
+        if inner := await nodes.child(machine.node, "RunningStateMachine"):
+            runner._inner = await Machine.at(session, nodes, program.unit, inner)
+        active = await nodes.child(await nodes.find(program.unit), "ProgramManager", "ActiveProgram")
+        for name in ("CurrentRuntime", "EstimatedRuntime", "CurrentStepName"):
+            if node := await nodes.child(active, name):
+                runner._progress[name] = node
+        return runner
+
+    async def run(self, args: Args, ctx: Context) -> Result:
+        request = replace(self._machine.methods["StartProgram"], InputArguments=self._arguments(args))
+        # A short program can come and go between two reads, and a slow one is still Stopped at the first.
+        pushed: set[str | None] = set()
+        told = asyncio.Event()
+
+        def on_state(data: ua.DataValue) -> None:
+            if isinstance(text := content(data), ua.LocalizedText):
+                pushed.add(text.Text)
+            told.set()
+
+        with before_command():
+            stale = await self._is_complete()
+            subscription = await self._session.subscribe({self._machine.shown[0]: [on_state]})
+        try:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_FIRST_STATE_S):
+                    await told.wait()
+            started = await self._session.call(request, f"StartProgram of {self._machine.name}", ctx)
+            await self._follow(pushed, stale, ctx)
+        finally:
+            with contextlib.suppress(LinkError):
+                await self._session.ask(subscription.delete)
+        run_id = next(map(decode, started.OutputArguments or []), None)
+        return Result({"program_run_id": run_id})
+
+    async def _follow(self, pushed: set[str | None], stale: bool, ctx: Context) -> None:
+        """`stale` says that the inner machine still shows the last program's Complete."""
+        begun = False
+        while True:
+            changed = len(pushed) > 1
+            state = await self._machine.state_after_command()
+            if state == "Aborted":
+                raise aborted(self._machine.name)
+            if state == "Stopped" and (begun or changed):
+                return
+            begun |= state not in (None, "Stopped")
+            with contextlib.suppress(LinkError):
+                complete = state == "Running" and await self._is_complete()
+                if complete and not stale:
+                    return
+                stale &= complete or state != "Running"
+                await self._show_progress(ctx)
+            await asyncio.sleep(POLL_S)
+
+    async def _is_complete(self) -> bool:
+        return self._inner is not None and await self._inner.state() == "Complete"
+
+    async def _show_progress(self, ctx: Context) -> None:
+        if self._progress:
+            found = await self._session.read(list(self._progress.values()))
+            now = dict(zip(self._progress, map(content, found), strict=True))
+            spent, whole = now.get("CurrentRuntime"), now.get("EstimatedRuntime")
+            step = getattr(now.get("CurrentStepName"), "Text", None)
+            ctx.progress(min(spent / whole, 1) if spent is not None and whole else None, step or "")
+
+    def _arguments(self, args: Args) -> list[ua.Variant]:
+        given = filled(self._program.model_dump(), args)
+        template, job, task = (
+            ua.Variant(_text(given[key]), ua.VariantType.String) for key in ("template", "job", "task")
+        )
+        properties = self._rows(_KEY_VALUE, given["properties"].items())
+        samples = self._rows(_SAMPLE_INFO, (each.values() for each in given["samples"]))
+        return [template, properties, job, task, samples]
+
+    def _rows(self, encoding: int, rows: Iterable[Iterable[Any]]) -> ua.Variant:
+        bodies = (b"".join(Primitives.String.pack(_text(each)) for each in row) for row in rows)
+        packed = [ua.ExtensionObject(ua.NodeId(encoding, self._namespace), body) for body in bodies]
+        return ua.Variant(packed, ua.VariantType.ExtensionObject, is_array=True)
+
+
+def _text(value: Any) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,0 +1,159 @@
+"""One instrument on a server: its mapping, resolved on connection, and the writes that it describes."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterator
+
+from asyncua import ua
+
+from hardware_mcp.bridges.mapping.options import filled
+from hardware_mcp.bridges.opcua.machines import Machine
+from hardware_mcp.bridges.opcua.nodes import Method, Nodes, Unmapped, Variable
+from hardware_mcp.bridges.opcua.options import Action, Command, Halt, OpcUaOptions, Setter, Write
+from hardware_mcp.bridges.opcua.programs import Runner
+from hardware_mcp.bridges.opcua.readings import Readings
+from hardware_mcp.bridges.opcua.session import Session
+from hardware_mcp.bridges.opcua.values import decode, encode
+from hardware_mcp.driver import Args, Context, DeviceFault, LinkError, Refused, Result, Setup
+from hardware_mcp.model.errors import quoted
+
+_SERIAL = "the serial number"
+
+
+class Unit:
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
+        self._options: OpcUaOptions = setup.files.options
+        self.session = Session(setup)
+        self._nodes = Nodes(self.session, setup.connection.root)
+        self.readings = Readings(self.session, self._nodes)
+        self._variables: dict[str, Variable] = {}
+        self._methods: dict[str, Method] = {}
+        self._switches: dict[str, Machine] = {}
+        self._runners: dict[str, Runner] = {}
+        self._stopped: list[Machine] = []
+
+    async def open(self) -> None:
+        options, serial = self._options, self._setup.serial
+        await self.session.open()
+        problems: list[str] = []
+        with _noting(problems, "`root`"):
+            await self._nodes.find("")
+        if not problems:
+            for name, reading in [*options.get.items(), (_SERIAL, options.serial)]:
+                with _noting(problems, name):
+                    if reading:
+                        await self.readings.add(name, reading)
+            singles = {"the halt": options.halt, "the feed": options.feed}
+            for name, command in {**options.set, **options.actions, **singles}.items():
+                with _noting(problems, name):
+                    if command:
+                        await self._resolve(name, command)
+        if problems:
+            raise LinkError(f"The server does not fit the type. {' '.join(problems)}", sent=False, lost=True)
+        if options.serial and serial is not None:
+            found = (await self.readings.read([_SERIAL]))[_SERIAL]
+            if str(found) != serial:
+                message = f"The server gives the serial number {quoted(found)}, not {serial}."
+                raise LinkError(message, sent=False, lost=True)
+        await self.readings.subscribe(self._setup.report)
+
+    async def write(self, name: str, args: Args, ctx: Context) -> Result:
+        if machine := self._switches.get(name):
+            await machine.switch(args["value"], ctx)
+            return Result()
+        command = self._options.set.get(name) or self._options.actions[name]
+        # Every value is fitted before the first is sent.
+        values, request = self._fitted(command, args)
+        sent = False
+        try:
+            for variable, value in values:
+                await self.session.write(variable.node, value, f"Writing {variable.name}", ctx)
+                sent = True
+            if runner := self._runners.get(name):
+                return await runner.run(args, ctx)
+            if request is None or command.method is None:
+                return Result(confirmed_by="acknowledgement")
+            waits = isinstance(command, Action) and command.waits
+            answer = await self.session.call(request, command.method, ctx, waits=waits)
+        except LinkError as error:
+            error.sent |= sent
+            raise
+        outputs = zip(self._methods[command.method].outputs, answer.OutputArguments or [], strict=False)
+        finished = waits and answer.StatusCode.value != ua.StatusCodes.GoodCompletesAsynchronously
+        return Result(
+            {key: decode(each) for key, each in outputs}, "signal" if finished else "acknowledgement"
+        )
+
+    async def halt(self, halt: Halt) -> None:
+        """A server may carry requests out in any order, so one that was unanswered may follow the halt."""
+        overtaken = set(self.session.unanswered)
+        await self._halt_once(halt)
+        if overtaken:
+            await asyncio.wait(overtaken)
+            await self._halt_once(halt)
+
+    async def feed(self) -> None:
+        if self._options.feed:
+            await self._send(self._options.feed)
+
+    async def _halt_once(self, halt: Halt) -> None:
+        async def command() -> None:
+            try:
+                await self._send(halt)
+            except DeviceFault:
+                # Many servers reject a stop while they are at rest, which `until` then shows.
+                if not halt.until:
+                    raise
+
+        parts = [command(), *(machine.stop() for machine in self._stopped)]
+        for ended in await asyncio.gather(*parts, return_exceptions=True):
+            if ended:
+                raise ended
+
+    async def _send(self, command: Command) -> None:
+        values, request = self._fitted(command, {})
+        for variable, value in values:
+            await self.session.write(variable.node, value, f"Writing {variable.name}", None)
+        if request:
+            await self.session.call(request, command.method or "", None)
+
+    def _fitted(
+        self, command: Command, args: Args
+    ) -> tuple[list[tuple[Variable, ua.Variant]], ua.CallMethodRequest | None]:
+        given = [(self._variables[each.node], filled(each.value, args)) for each in _writes(command)]
+        values = [(variable, encode(value, variable.kind, variable.name)) for variable, value in given]
+        method = self._methods[command.method] if command.method else None
+        return values, method.request(filled(command.arguments, args)) if method else None
+
+    async def _resolve(self, name: str, command: Command) -> None:
+        session, nodes = self.session, self._nodes
+        for each in _writes(command):
+            self._variables[each.node] = await nodes.variable(each.node)
+        if command.method:
+            self._methods[command.method] = await nodes.method(command.method, command.arguments)
+        if isinstance(command, Setter):
+            if command.runs:
+                self._switches[name] = await Machine.find(session, nodes, command.runs, "Start", "Stop")
+        elif isinstance(command, Action):
+            if command.program:
+                self._runners[name] = await Runner.find(session, nodes, command.program)
+        else:
+            # A halt or a feed that does not fit must not be found out when it is needed.
+            self._fitted(command, {})
+        if isinstance(command, Halt):
+            self._stopped = [await Machine.find(session, nodes, each, "Stop") for each in command.stop]
+
+
+def _writes(command: Command) -> list[Write]:
+    if isinstance(command, Setter) and command.node:
+        return [Write(node=command.node, value="args.value")]
+    return command.writes
+
+
+@contextlib.contextmanager
+def _noting(problems: list[str], name: str) -> Iterator[None]:
+    try:
+        yield
+    except (Unmapped, Refused) as error:
+        problems.append(f"For {name}: {error}")
