@@ -6,7 +6,7 @@ from hardware_mcp.demo.chemistry import HPLC, SAMPLER, STOCK
 from hardware_mcp.experiments.analysis.chromatogram import features
 from hardware_mcp.experiments.analysis.exports import read_chromatogram
 from hardware_mcp.sim.solubility import solubility_mg_per_ml
-from tests.support.bench import code
+from tests.support.bench import code, eventually
 from tests.support.chemistry import SOLID, open_chemistry
 
 pytestmark = pytest.mark.anyio
@@ -81,3 +81,24 @@ async def test_a_lost_reply_is_unknown_and_the_sample_is_not_drawn_again(bench):
     assert (await bench.operator("resolve", action_id=record["action_id"], outcome="done"))[
         "state"
     ] == "READY"
+
+
+async def test_a_stop_ends_a_dose_a_run_and_a_spin(tmp_path):
+    work = {
+        DOSER: ("dose", "DOSE", {"destination": "V1", "substance": SOLID, "mass_mg": 5000}),
+        HPLC: ("inject_standard", "STANDARD", {"substance": SOLID, "concentration_mg_per_ml": 1}),
+        "centrifuge-01": ("spin", "SPIN", {"speed_rpm": 1000, "duration_s": 3600}),
+    }
+    async with open_chemistry(tmp_path, speed=10, units=tuple(work)) as bench:
+        await bench.edit("inventory_add", barcode="V1", kind="vial", slot=f"{DOSER}/pan")
+        for device, (action, word, args) in work.items():
+            begun = await bench.operator.invoke(device, action, args, wait_s=0)
+            unit = bench.simulator(device)
+            await eventually(
+                lambda unit=unit, word=word: any(each.startswith(word) for each in unit.received)
+            )
+            assert (await bench.agent("stop", device=device))["confirmed"]
+            assert (await bench.operator("wait", action_id=begun["action_id"]))["status"] == "cancelled"
+        busy = {DOSER: "dosing", HPLC: "running", "centrifuge-01": "spinning"}
+        assert [await bench.agent.get(*each) for each in busy.items()] == [False] * 3
+        assert await bench.uncertain() == {"V1:A1"}

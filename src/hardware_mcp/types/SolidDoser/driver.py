@@ -40,6 +40,10 @@ class SolidDoser(Instrument):
     async def do_dose(
         self, ctx: Context, destination: str, substance: str, mass_mg: float, destination_well: str = "A1"
     ) -> dict[str, str | float]:
+        if any(step["slot"] != f"{self.setup.name}/pan" for step in ctx.inventory["steps"]):
+            raise Refused(
+                "precondition_failed", "It doses only on its own pan.", hint="Move the labware there."
+            )
         # In a lab that keeps no inventory, nothing else has looked at the well's name.
         well = next((step["well"] for step in ctx.inventory["steps"]), destination_well)
         if not (well.isascii() and well.isalnum()):
