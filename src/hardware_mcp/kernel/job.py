@@ -9,7 +9,7 @@ from typing import Any
 
 from hardware_mcp.kernel.files import Files
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.errors import Json, LabError, quoted
+from hardware_mcp.model.errors import Json, LabError, Refused, quoted
 from hardware_mcp.model.policy import Action
 from hardware_mcp.model.secrets import scrub
 
@@ -46,6 +46,8 @@ class Command:
     reason: str | None = None
     dry_run: bool = False
     run: RunStep | None = None
+    unreadable: Refused | None = None
+    """Why its arguments could not be read. A used id and an unknown device or action come first."""
 
 
 @dataclass(frozen=True)

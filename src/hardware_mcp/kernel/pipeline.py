@@ -123,6 +123,8 @@ class Pipeline:
                 "policy_hash": device.policy.digest,
             }
             job.action = request.find_action(device.policy, command.name, is_set=command.is_set)
+            if command.unreadable:
+                raise command.unreadable
             job.record["args"] = request.convert_args(device.policy, job.action, command.args)
         except Refused as refusal:
             return device, refusal

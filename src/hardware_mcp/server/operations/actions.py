@@ -5,7 +5,7 @@ import contextlib
 from functools import partial
 from typing import Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, SkipValidation, TypeAdapter, ValidationError, field_validator, model_validator
 
 from hardware_mcp.experience import Experience
 from hardware_mcp.experience.advice import NOTICE
@@ -14,7 +14,7 @@ from hardware_mcp.kernel.job import Command, plain
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.kernel.records import until_set
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.errors import Json, Refused, quoted
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.model.secrets import scrub
 from hardware_mcp.server.operation import Operation, Request, Tool
@@ -30,6 +30,7 @@ from hardware_mcp.server.operations.arguments import (
 )
 
 EVENTS_PAGE = 50
+_ARGS: TypeAdapter[Json | None] = TypeAdapter(Object | None)
 
 
 class _Write(Request):
@@ -62,7 +63,7 @@ class Invoke(_Write):
     Never retry an unknown outcome."""
 
     action: Label
-    args: Object | None = None
+    args: SkipValidation[Json | None] = None
     """By parameter name. Numbers are in the declared unit, or text with a unit, such as "0.2 mL"."""
 
 
@@ -108,6 +109,15 @@ class Stop(Request):
     reason: str | None = None
 
 
+def _read_args(given: object) -> tuple[Json, Refused | None]:
+    """A refusal goes through the pipeline, so that it is a record in the device's log."""
+    try:
+        return _ARGS.validate_python(given, strict=True) or {}, None
+    except ValidationError:
+        message = f"args cannot be {quoted(given)}: it is not a JSON object that names each parameter once."
+        return {}, Refused("invalid_argument", message, hint='Write it as {"volume_ul": "0.2 mL"}.')
+
+
 async def _advised(kernel: Kernel, lessons: Experience, caller: Caller, record: Json) -> Json:
     """With the lessons that explain a dry run, a refusal or a failure."""
     if record["status"] in ("accepted", "refused", "failed", "unknown"):
@@ -121,9 +131,17 @@ async def _advised(kernel: Kernel, lessons: Experience, caller: Caller, record: 
 def operations(kernel: Kernel, lessons: Experience) -> list[Operation]:
     advised = partial(_advised, kernel, lessons)
 
-    async def submit(caller: Caller, request: _Write, name: str, args: Json, is_set: bool) -> Json:
+    async def submit(caller: Caller, request: _Write, name: str, given: object, is_set: bool) -> Json:
+        args, unreadable = _read_args(given)
         command = Command(
-            request.device, name, args, request.action_id, is_set, request.reason, request.dry_run
+            request.device,
+            name,
+            args,
+            request.action_id,
+            is_set,
+            request.reason,
+            request.dry_run,
+            unreadable=unreadable,
         )
         record = await kernel.pipeline.submit(caller, command, patience(caller, request.wait_s))
         return await advised(caller, record)
@@ -132,7 +150,7 @@ def operations(kernel: Kernel, lessons: Experience) -> list[Operation]:
         return await submit(caller, request, request.name, {"value": request.value}, True)
 
     async def invoke(caller: Caller, request: Invoke) -> Json:
-        return await submit(caller, request, request.action, request.args or {}, False)
+        return await submit(caller, request, request.action, request.args, False)
 
     async def wait(caller: Caller, request: Wait) -> Json:
         wait_s = patience(caller, request.wait_s)

@@ -37,13 +37,22 @@ def _one_or_many(value: Any) -> Any:
 
 def _moment(text: str) -> str:
     """In the journal's spelling. A time with no zone is the daemon's local time."""
-    return datetime.fromisoformat(text).astimezone(UTC).isoformat(timespec="milliseconds")
+    try:
+        return datetime.fromisoformat(text).astimezone(UTC).isoformat(timespec="milliseconds")
+    except (ValueError, OverflowError, OSError):
+        raise ValueError("it must be a date such as 2026-03-31 or 2026-03-31T14:00") from None
+
+
+def _flag(value: Any) -> Any:
+    words = {"true": True, "false": False}
+    return words.get(value.strip().lower(), value) if isinstance(value, str) else value
 
 
 _NUMBER = BeforeValidator(_from_json(*"-0123456789"))
-Flag = Annotated[bool, BeforeValidator(_from_json("true", "false"))]
+Flag = Annotated[bool, BeforeValidator(_flag)]
 Seconds = Annotated[float, Field(ge=0), _NUMBER]
-Count = Annotated[int, Field(ge=0, lt=2**63), _NUMBER]
+# Bounds that stood before the validator would replace a field's own, such as a page's `ge=1`.
+Count = Annotated[int, _NUMBER, Field(ge=0, lt=2**63)]
 Offset = Annotated[int, _NUMBER]
 Label = Annotated[str, Field(min_length=1, max_length=128)]
 Reason = Annotated[str, Field(max_length=2000)]
