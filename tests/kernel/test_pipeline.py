@@ -210,7 +210,10 @@ async def test_another_unit_on_the_port_is_not_operated(lab, doser):
 async def test_a_device_in_maintenance_is_not_opened(lab, doser):
     edit(lab / "HardwareInstance/doser-01/instance.md", "serial:", "status: maintenance\nserial:")
     async with Bench(lab) as bench:
-        assert "maintenance" in (await bench.agent.invoke(D, "prime"))["error"]["message"]
+        error = (await bench.agent.invoke(D, "prime"))["error"]
+        assert "maintenance" in error["message"]
+        assert "in_service" in error["hint"]
+        assert code(await bench.agent.invoke(f"{D}@sim", "prime")) == "succeeded"
     assert doser.received == []
 
 

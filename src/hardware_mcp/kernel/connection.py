@@ -18,6 +18,7 @@ from hardware_mcp.model.secrets import scrub
 
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 0.25, 5.0
 _OPEN_WAIT_S = 30.0
+_MAINTENANCE = "It is in maintenance."
 _log = logging.getLogger(__name__)
 
 
@@ -64,7 +65,7 @@ class Connection:
         self._hurry = asyncio.Event()
         self._tried = asyncio.Event()
         self._keeper: asyncio.Task[None] | None = None
-        self._barred: str | None = "It is in maintenance." if policy.card.status == "maintenance" else None
+        self._barred: str | None = _MAINTENANCE if policy.card.status == "maintenance" else None
         self.problem = self._barred or self.problem
 
     @property
@@ -144,11 +145,11 @@ class Connection:
             raise self.offline(explain(error)) from None
 
     def offline(self, problem: str | None = None) -> Refused:
-        return Refused(
-            "device_offline",
-            f"{self._policy.name} cannot be reached. {problem or self.problem}",
-            hint="Check its power, cable and connection.yaml, or run `hwmcp doctor`. It reconnects itself.",
-        )
+        hint = "Check its power, cable and connection.yaml, or run `hwmcp doctor`. It reconnects itself."
+        if self._barred == _MAINTENANCE:
+            hint = "An operator sets `status: in_service` in its instance.md and runs `hwmcp apply`."
+        message = f"{self._policy.name} cannot be reached. {problem or self.problem}"
+        return Refused("device_offline", message, hint=hint)
 
     async def _keep_open(self) -> None:
         delay_s = _FIRST_RETRY_S

@@ -134,7 +134,8 @@ class Devices:
             if idle is None:
                 raise Refused("device_busy", f"All {MAX_TWINS} twins are at work.", hint="Try again later.")
             self._tasks.start(self._close(self._twins.pop(idle)))
-        return self.add(policy, agent)
+        # Maintenance concerns the unit and its port, and a twin has neither.
+        return self.add(replace(policy, card=policy.card.model_copy(update={"status": "in_service"})), agent)
 
     @staticmethod
     async def _close(device: Device) -> None:
