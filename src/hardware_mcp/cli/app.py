@@ -90,6 +90,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(call: Call, words: list[str]) -> int:
+    words = _name_first(words)
     found = _find(words)
     # With --json, what a library prints must not land beside the one object.
     with contextlib.redirect_stdout(sys.stderr if call.json else sys.stdout):
@@ -110,6 +111,16 @@ def _perform(call: Call, command: Command, words: list[str]) -> Outcome:
         own, call.program = _split(own)
     call.args = parser.parse_args(own) if "--" in own else parser.parse_intermixed_args(own)
     return command.run(call)
+
+
+def _name_first(words: list[str]) -> list[str]:
+    """`type --json list` is `type list --json`."""
+    at = 1
+    while at < len(words) and words[at].partition("=")[0] in ("--lab", "--agent", "--json"):
+        at += 2 if words[at] in ("--lab", "--agent") else 1
+    if 1 < at < len(words) and words[0] in COMMANDS and f"{words[0]} {words[at]}" in _load(words[0]):
+        return [words[0], words[at], *words[1:at], *words[at + 1 :]]
+    return words
 
 
 def _find(words: list[str]) -> Command | Outcome:

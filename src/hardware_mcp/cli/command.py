@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from hardware_mcp.client import folder, local
+from hardware_mcp.model import layout
 from hardware_mcp.model.errors import Json, Refused, quoted
 
 if TYPE_CHECKING:
@@ -63,6 +64,13 @@ class Call:
     def root(self) -> Path:
         """The lab's folder. Refused if there is none."""
         return folder.find(self.args.lab)
+
+    @property
+    def initialised_root(self) -> Path:
+        """The lab's folder, for a command that reads the journal without the daemon."""
+        if not layout.state_dir(root := self.root).exists():
+            raise Refused("not_found", f"The lab {root} has not been initialised.", hint="Run `hwmcp init`.")
+        return root
 
     @property
     def root_if_any(self) -> Path | None:

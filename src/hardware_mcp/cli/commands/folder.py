@@ -92,7 +92,7 @@ def verify(call: Call) -> Outcome:
     """Check the journal's hash chain."""
     from hardware_mcp.journal import audit
 
-    report = audit.verify(call.root, call.args.head)
+    report = audit.verify(call.initialised_root, call.args.head)
     return Outcome(report, _show_audit, 0 if report["valid"] else 1)
 
 
@@ -110,5 +110,5 @@ def rebuild_logs(call: Call) -> Outcome:
     """Write every device's log folder again from the journal."""
     from hardware_mcp.journal import logfiles
 
-    logfiles.rebuild(call.root)
+    logfiles.rebuild(call.initialised_root)
     return Outcome({"rebuilt": True}, lambda _: display.say("The logs have been written again."))

@@ -91,11 +91,11 @@ def _journal(call: Call) -> Iterator[Reader]:
     from hardware_mcp.journal.reader import reading
 
     try:
-        with reading(call.root) as reader:
+        with reading(call.initialised_root) as reader:
             reader.last_seq()
             yield reader
     except sqlite3.Error as error:
-        hint = "`hwmcp init` makes a new lab's journal, and `hwmcp doctor` examines an old one."
+        hint = "`hwmcp doctor` examines it."
         raise Refused("unavailable", f"The journal cannot be read: {error}.", hint=hint) from None
 
 
