@@ -59,6 +59,7 @@ ONE_MISTAKE = [
     (LINK, "host: 127.0.0.1", "", "invalid_connection", "host"),
     (LINK, "host:", "hots:", "unknown_key", "host?"),
     (LINK, "", "password: hunter2", "plain_secret", "secret_ref"),
+    (LINK, "", "secret_ref: hunter2", "plain_secret", "env:"),
     (LINK, "127.0.0.1", "tcp://me:hunter2@127.0.0.1", "plain_secret", "secret_ref"),
     (LINK, "", "password：hunter2", "syntax", "full-width"),
     (LAB, "", "notifications: {urls: ['tgram://hunter2/1']}", "plain_secret", "secret_ref"),

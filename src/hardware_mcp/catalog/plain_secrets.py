@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from hardware_mcp.catalog.mistakes import Mistake
 from hardware_mcp.catalog.nodes import Node
+from hardware_mcp.model.secrets import REFERENCE
 
 _WORDS = r"password|passwd|passphrase|passcode|secret|token|credentials?|apikey|authorization"
 _SECRET_KEY = re.compile(rf"({_WORDS}|(^|[_-])(key|pass|pwd|psk)|(?-i:[a-z]Key)|密码|密钥)$", re.IGNORECASE)
@@ -25,7 +26,9 @@ def drop_secrets(node: Node, mistakes: list[Mistake]) -> None:
         if isinstance(value, dict | list):
             drop_secrets(child, mistakes)
             continue
-        if _SECRET_KEY.search(str(key)) and value not in (None, "") and not isinstance(value, bool):
+        if key == "secret_ref" and value is not None and not re.match(REFERENCE, str(value)):
+            message = "secret_ref says where a secret is kept: env:NAME, file:PATH or keyring:SERVICE/USER."
+        elif _SECRET_KEY.search(str(key)) and value not in (None, "") and not isinstance(value, bool):
             message = f"{key} is a plain secret. {_INSTEAD}"
         elif isinstance(value, str) and "://" in value and _IN_URL.search(value[:2000]):
             message = f"This URL holds a password or key. {_INSTEAD}"

@@ -68,8 +68,10 @@ class Setup:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The free-form `settings` of connection.yaml, with each secret revealed."""
+        """The free-form `settings` of connection.yaml, and its `secret_ref` as `secret`, all revealed."""
         given = getattr(self.connection, "settings", {})
+        if reference := getattr(self.connection, "secret_ref", None):
+            given = {"secret": Secret(secret_ref=reference), **given}
         return {
             key: each.reveal(self.lab) if isinstance(each, Secret) else each for key, each in given.items()
         }

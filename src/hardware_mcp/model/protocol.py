@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 from hardware_mcp.model.capabilities import CapabilitiesFile
 from hardware_mcp.model.safety import SafetyFile
 from hardware_mcp.model.schema import File, Section
+from hardware_mcp.model.secrets import REFERENCE
 
 Via = Literal["mcp", "cli", "sdk"]
 DRIVERS_GROUP = "hardware_mcp.drivers"
@@ -58,6 +59,8 @@ class Connection(File):
     """The state that this device's simulator and twins start with."""
     startup_ms: int = Field(default=0, ge=0)
     """How long a unit that restarts when its port is opened stays deaf. It is opened at first use only."""
+    secret_ref: str | None = Field(default=None, pattern=REFERENCE)
+    """The unit's password or key, for a Python driver: `env:NAME`, `file:PATH` or `keyring:SERVICE/USER`."""
 
     def located(self) -> Self:
         """With the address at which the unit is now. It may block, and raise `LinkError`."""

@@ -14,12 +14,13 @@ T = TypeVar("T")
 
 TOKEN_PREFIX = "hwmcp_"
 _TOKEN = re.compile(TOKEN_PREFIX + r"[\w-]{20,}")
+REFERENCE = r"^(env:.+|file:.+|keyring:.+/.+)$"
 _MASK = "[secret]"
 _revealed: set[str] = set()
 
 
 class Secret(Section):
-    secret_ref: str = Field(pattern=r"^(env:.+|file:.+|keyring:.+/.+)$")
+    secret_ref: str = Field(pattern=REFERENCE)
     """`env:NAME`, `file:PATH` or `keyring:SERVICE/USER`. A relative path starts at the lab folder."""
 
     def reveal(self, lab: Path) -> str:
