@@ -45,6 +45,7 @@ def demo_lab(folder: Path | None, *, keep: bool) -> Iterator[DemoLab]:
             tidy.callback(_shut_down, root, token, daemon["pid"])
             workcell.stock(operator)
             chemistry.stock(operator)
+            _await_devices(operator)
             yield DemoLab(root, token, operator, daemon["url"])
         if keep:
             tidy.pop_all()
@@ -64,6 +65,14 @@ def tour(lab: DemoLab, tell: Tell) -> None:
 
     if error := asyncio.run(walks()):
         raise error
+
+
+def _await_devices(operator: Lab) -> None:
+    """Workers open last, and a read waits for that. A device without its extra stays offline."""
+    for device in operator.discover().devices:
+        if device.state == "OFFLINE":
+            with contextlib.suppress(Refused):
+                operator.device(device.name).read()
 
 
 def _copy(source: Path, target: Path) -> None:
