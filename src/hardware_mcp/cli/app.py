@@ -25,6 +25,7 @@ COMMANDS = {
     **dict.fromkeys(["set", "invoke", "wait", "cancel", "stop"], "acting"),
     **dict.fromkeys(["acquire", "release"], "leases"),
     **dict.fromkeys(["approvals", "approve", "deny", "reset", "resolve"], "operating"),
+    "evidence": "evidence",
     "inventory": "inventory",
     "teach": "teach",
     "run": "runs",

@@ -38,11 +38,14 @@ class Agent:
 
 
 @asynccontextmanager
-async def connect(lab: Path, name: str, tell: Tell) -> AsyncIterator[Agent]:
+async def connect(lab: Path, name: str, tell: Tell, token: str | None = None) -> AsyncIterator[Agent]:
     server = StdioServerParameters(
         command=sys.executable,
         args=["-P", "-m", "hardware_mcp", "mcp", "--lab", str(lab), "--agent", name],
-        env={key: value for key, value in os.environ.items() if not key.startswith("HWMCP_")},
+        env={
+            key: value for key, value in os.environ.items() if not key.startswith(("HWMCP_", "LABGRID_MCP_"))
+        }
+        | ({"HWMCP_TOKEN": token} if token else {}),
     )
     async with Client(server) as client:
         yield Agent(client, tell)

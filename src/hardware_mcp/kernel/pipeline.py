@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from hardware_mcp.journal.artifacts import Artifacts
 from hardware_mcp.journal.journal import Journal
-from hardware_mcp.kernel import files
+from hardware_mcp.kernel import files, images
 from hardware_mcp.kernel.approvals import Approvals, Pending, forget, run_approver
 from hardware_mcp.kernel.device import Device
 from hardware_mcp.kernel.devices import Devices, values_of
@@ -24,7 +24,7 @@ from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.policy import Action
 from hardware_mcp.safety import request
 from hardware_mcp.safety.gates import Gates, gates_for
-from hardware_mcp.safety.permission import require_permission
+from hardware_mcp.safety.permission import require_action
 
 _log = logging.getLogger(__name__)
 
@@ -105,10 +105,15 @@ class Pipeline:
             ]
         try:
             for name in names:
-                require_permission(self.vouch(caller), policy, action.spec.category, self.clock.now())
+                require_action(self.vouch(caller), policy, action, self.clock.now())
                 args[name] = await files.take(
                     self.artifacts, self.devices.policy, args[name], caller.name, command.action_id
                 )
+                if action.spec.category == "flash":
+                    given, lab = command.args[name], self.devices.policy.root
+                    images.require_source(
+                        self.vouch(caller), policy, lab, given, args[name], self.clock.now()
+                    )
         except Refused as refusal:
             return command, refusal
         return replace(command, args=args), None
@@ -173,9 +178,7 @@ class Pipeline:
             raise Refused(
                 "not_permitted", "The policy changed while it waited.", hint="Make the request again."
             )
-        require_permission(
-            self.vouch(job.caller), device.policy, gates.action.spec.category, self.clock.now()
-        )
+        require_action(self.vouch(job.caller), device.policy, gates.action, self.clock.now())
         request.require_hard_limits(device.policy, gates.action, gates.args)
         device.require_usable()
         self.leases.require_access(job.caller, device)

@@ -156,7 +156,7 @@ class Hold(Client):
         return inherited | own | {"LG_PLACE": self.place}
 
     def _settings(self) -> Json:
-        paths = self.connection.model_dump(include={"environment", "ssh_key", "flash_script"})
+        paths = self.connection.model_dump(include={"environment", "ssh_identity", "flash_script"})
         found = {k: v and str(self.setup.lab.absolute() / Path(v).expanduser()) for k, v in paths.items()}
         return found | {"place": self.place, "role": self.connection.target, "folder": str(self.folder)}
 

@@ -29,8 +29,8 @@ class LabgridConnection(Connection):
     """The target in that file. The default is the one whose RemotePlace is this place."""
     states: list[Name] = []
     """States of the target's strategy. Each becomes the action `state_<name>`."""
-    ssh_key: str | None = None
-    """The private key for the board, unless the environment has an SSHDriver."""
+    ssh_identity: str | None = None
+    """The file with the private key for the board, unless the environment names one."""
     flash_script: str | None = None
     """Run on the exporter with the image's path as its last argument. The default is the environment's."""
     max_failures: int = Field(default=3, ge=1)

@@ -15,7 +15,7 @@ from hardware_mcp.model.policy import Action, DevicePolicy, Interlock, LabPolicy
 from hardware_mcp.safety import gates, inventory, request
 from hardware_mcp.safety.doors import doors, require_door
 from hardware_mcp.safety.inventory_draft import Change, Draft
-from hardware_mcp.safety.permission import require_binding, require_permission
+from hardware_mcp.safety.permission import require_action, require_binding, require_permission
 
 
 @dataclass
@@ -83,7 +83,7 @@ class Forecast:
         verdict.reads = needed.inputs()
         ends = (self.troubles.get(end) for end in sorted(verdict.change.devices))
         found = [
-            _refusal(lambda: require_permission(self.caller, device, action.spec.category, self.now)),
+            _refusal(lambda: require_action(self.caller, device, action, self.now)),
             _refusal(lambda: request.require_hard_limits(device, action, args)),
             self.troubles.get(device.name),
             *(each for each in ends if each and each.code != "device_offline"),

@@ -40,10 +40,10 @@ class Operations:
         environment: str | None,
         role: str | None,
         folder: str,
-        ssh_key: str | None,
+        ssh_identity: str | None,
         flash_script: str | None,
     ) -> None:
-        self._folder, self._ssh_key, self._flash_script = Path(folder), ssh_key, flash_script
+        self._folder, self._ssh_identity, self._flash_script = Path(folder), ssh_identity, flash_script
         self._place = Place(place, environment, role)
         self._listen_if_there()
 
@@ -188,7 +188,7 @@ class Operations:
         ssh = self._ssh = self.place.driver("ssh")
         if ssh.state is BindingState.active and not ssh._check_keepalive():
             self._close_ssh()
-        ssh.keyfile = ssh.keyfile or self._ssh_key or ""
+        ssh.keyfile = ssh.keyfile or self._ssh_identity or ""
         ssh.connection_timeout = min(ssh.connection_timeout, _SSH_CONNECT_S)
         self._ssh = self._active("ssh")
         return ssh
