@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,6 +29,15 @@ class DemoLab:
 
 @contextlib.contextmanager
 def demo_lab(folder: Path | None, *, keep: bool) -> Iterator[DemoLab]:
+    with served(folder, lambda root: _copy(TEMPLATE, root), keep=keep) as lab:
+        workcell.stock(lab.operator)
+        chemistry.stock(lab.operator)
+        _await_devices(lab.operator)
+        yield lab
+
+
+@contextlib.contextmanager
+def served(folder: Path | None, fill: Callable[[Path], None], *, keep: bool) -> Iterator[DemoLab]:
     """Unless it is kept, its daemon ends with the block. A folder that the user named is never deleted."""
     if folder and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise Refused(
@@ -38,14 +47,11 @@ def demo_lab(folder: Path | None, *, keep: bool) -> Iterator[DemoLab]:
         root = (folder or Path(tempfile.mkdtemp(prefix="hwmcp-demo-"))).resolve()
         if folder is None:
             tidy.callback(shutil.rmtree, root, ignore_errors=True)
-        _copy(TEMPLATE, root)
+        fill(root)
         token = initialise(root)
         with Lab.connect(root, token=token) as operator:
             daemon: Json = local.running(root) or {}
             tidy.callback(_shut_down, root, token, daemon["pid"])
-            workcell.stock(operator)
-            chemistry.stock(operator)
-            _await_devices(operator)
             yield DemoLab(root, token, operator, daemon["url"])
         if keep:
             tidy.pop_all()
