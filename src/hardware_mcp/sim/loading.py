@@ -1,14 +1,12 @@
 """Finding a type's simulator, making one, and the connection that reaches it."""
 
-import hashlib
 import re
-import sys
 from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
+from hardware_mcp.driver.modules import load_module
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.policy import HardwareType
@@ -62,21 +60,11 @@ def make_simulator(
 
 
 def _load(file: Path) -> type[Simulator]:
-    # Not imported, because that would write bytecode into an applied copy, which must stay as it is.
-    source = file.read_bytes()
-    name = "hwmcp_simulator_" + hashlib.sha256(bytes(file) + source).hexdigest()[:16]
-    if name not in sys.modules:
-        module = sys.modules[name] = ModuleType(name)
-        module.__file__ = str(file)
-        try:
-            exec(compile(source, file, "exec"), vars(module))
-        except BaseException:
-            del sys.modules[name]
-            raise
+    module = load_module(file)
     found = [
         each
-        for each in vars(sys.modules[name]).values()
-        if isinstance(each, type) and issubclass(each, Simulator) and each.__module__ == name
+        for each in vars(module).values()
+        if isinstance(each, type) and issubclass(each, Simulator) and each.__module__ == module.__name__
     ]
     if len(found) != 1:
         raise TypeError(f"It must define one subclass of Simulator, not {len(found)}.")
