@@ -1,4 +1,4 @@
-"""Every place where a `ros2` section and capabilities.yaml disagree. Message types are checked on connection."""
+"""Every place where a `ros2` section and capabilities.yaml disagree. Types are checked on connection."""
 
 from collections.abc import Iterator, Mapping
 

@@ -1,4 +1,4 @@
-"""The driver that a `ros2` section describes. The node itself runs in a worker, under the Python that has rclpy."""
+"""The driver that a `ros2` section describes. The node runs in a worker, under a Python that has rclpy."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path

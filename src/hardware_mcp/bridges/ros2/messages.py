@@ -21,7 +21,7 @@ def load(name: str) -> Any:
 
 
 def build(kind: Any, fields: dict[str, Any], *, trial: bool = False) -> Any:
-    """Raises ValueError for what does not fit, which ROS itself would wrap. A `trial` passes over arguments."""
+    """Raises ValueError for what does not fit, which ROS itself would wrap. A `trial` skips arguments."""
     message, declared = kind(), kind.get_fields_and_field_types()
     for name, value in fields.items():
         if name not in declared:
@@ -64,7 +64,7 @@ def _fitted(value: Any, kind: str, trial: bool) -> Any:
 
 
 def pick(message: Any, path: str) -> Any:
-    """`pose.position.x` or `position.2`, as plain data. An item that a list lacks is None. Raises ValueError."""
+    """`pose.position.x` or `position.2`, as plain data. A missing item is None. Raises ValueError."""
     for key in path.split("."):
         if key.isdecimal() and hasattr(message, "__len__"):
             if int(key) >= len(message):

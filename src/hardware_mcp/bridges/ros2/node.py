@@ -168,11 +168,9 @@ class Goals:
         """A request with no goal and no time means every goal."""
         return self._cancel.call_async(CancelGoal.Request())
 
-    def cancelled(self, request: Any) -> bool:
-        """Whether the server has not refused."""
+    def note_cancelling(self, request: Any) -> None:
         reply = _answer(request, self.name, self.spec["timeout_s"])
         self._open |= {bytes(each.goal_id.uuid) for each in reply.goals_canceling}
-        return bool(reply.return_code != CancelGoal.Response.ERROR_REJECTED)
 
     def at_rest(self) -> bool:
         statuses = self._statuses
@@ -229,16 +227,21 @@ class Device:
             self._written_at = time.monotonic()
 
     def halt(self) -> None:
-        servers = {each.name: each for each in self._calls.values() if isinstance(each, Goals)}.values()
+        """Goals are cancelled again for as long as one is active: it may have been accepted late."""
+        servers = [each for each in self._calls.values() if isinstance(each, Goals)]
+        deadline = time.monotonic() + 0.9 * self._options["rest_s"]
         requests = [(each, each.cancel_all()) for each in servers]
         if "the halt" in self._calls:
             self._send("the halt")
-        refusing = [each for each, request in requests if not each.cancelled(request)]
-        every = [each for each in self._calls.values() if isinstance(each, Goals)]
-        if not wait(lambda: all(each.at_rest() for each in every), 0.9 * self._options["rest_s"]):
-            busy = next(each for each in every if not each.at_rest())
-            why = "refused to cancel" if busy.name in [each.name for each in refusing] else "has not ended"
-            raise DeviceFault(f"{busy.name} {why} its goal.", hint="Stop it by hand.")
+        while True:
+            for each, request in requests:
+                each.note_cancelling(request)
+            if wait(lambda: all(each.at_rest() for each in servers), WATCH_S):
+                break
+            requests = [(each, each.cancel_all()) for each in servers if not each.at_rest()]
+            if requests and time.monotonic() + WATCH_S > deadline:
+                message = f"{requests[0][0].name} was asked to cancel its goal, and has not ended it."
+                raise DeviceFault(message, hint="Stop it by hand.")
         self._written_at = time.monotonic()
 
     def feed(self) -> None:

@@ -72,7 +72,7 @@ class Ros2Options(Section):
 
 class Ros2Connection(Connection):
     interpreter: str | None = None
-    """The Python that has rclpy, or a script that sources ROS and then runs it. The default is the daemon's."""
+    """The Python that has rclpy, or a script that sources ROS and runs it. The default is the daemon's."""
     namespace: str = Field(default="/", pattern=r"^/$|^(/[A-Za-z_]\w*)+$")
     domain_id: int = Field(default=0, ge=0, le=232)
     reach: Literal["localhost", "subnet"] = "localhost"

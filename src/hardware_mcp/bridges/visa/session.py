@@ -175,7 +175,7 @@ class Scpi:
                 with self._turn():
                     reply = self._answer(job["fetch"], job["timeout_ms"])
         except LinkError as error:
-            raise LinkError(str(error), **{**vars(error)["named"], "sent": sent}) from None
+            raise LinkError(str(error), sent=sent, lost=self._is_lost(error)) from None
         return Result({"reply": reply}, "acknowledgement" if opc == "none" else "signal")
 
     def halt(self) -> None:
@@ -210,6 +210,13 @@ class Scpi:
             if self._session.in_doubt:
                 self._session.find_place()
             yield self._session
+
+    def _is_lost(self, error: LinkError) -> bool:
+        """PyVISA-py takes a closed socket for a silent one, until it is written to."""
+        if not vars(error)["named"].get("lost"):
+            with contextlib.suppress(LinkError), self._turn():
+                return False
+        return True
 
     def _send(self, commands: list[str]) -> None:
         for command in commands:
