@@ -1,0 +1,46 @@
+"""Writing an instance's folder for what a scan has found."""
+
+import io
+import itertools
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ruamel.yaml import YAML
+
+from hardware_mcp import catalog
+from hardware_mcp.catalog.folders import subfolders
+from hardware_mcp.model import layout
+from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.policy import HardwareType
+from hardware_mcp.onboarding.scanning import Finding
+
+
+def free_name(lab: Path, kind: HardwareType) -> str:
+    taken = {name.casefold() for name in subfolders(lab / layout.INSTANCES)}
+    names = (f"{kind.name.casefold()}-{number:02d}" for number in itertools.count(1))
+    return next(name for name in names if name not in taken)
+
+
+def write(lab: Path, finding: Finding, kind: HardwareType) -> str:
+    """The folder arrives whole, and overwrites nothing. Gives its name."""
+    name = free_name(lab, kind)
+    keys = {"usb_serial": finding.usb_serial} if finding.usb_serial else finding.connection
+    for _, message in catalog.device_for(kind, name, keys).connection.mistakes():
+        hint = "Write its connection.yaml by hand."
+        raise Refused(
+            "invalid_argument", f"{finding.address} is not enough for a {kind.name}. {message}", hint=hint
+        )
+    card = {"type": kind.name} | ({"serial": finding.serial} if finding.serial else {})
+    (lab / layout.INSTANCES).mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".instance-", dir=lab) as scratch:
+        (draft := Path(scratch, name)).mkdir()
+        (draft / "instance.md").write_text(f"---\n{_yaml(card)}---\n", encoding="utf-8")
+        (draft / "connection.yaml").write_text(_yaml(keys), encoding="utf-8")
+        draft.rename(lab / layout.INSTANCES / name)
+    return name
+
+
+def _yaml(data: Json) -> str:
+    text = io.StringIO()
+    YAML().dump(data, text)
+    return text.getvalue()
