@@ -1,0 +1,135 @@
+"""A request or a question in plain words."""
+
+import json
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+from hardware_mcp.cli import display
+from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command
+from hardware_mcp.model.errors import Json, Refused, quoted
+
+_MAX_CHARS = 2000
+_ROUNDS_OF_QUESTIONS = 2
+_EXIT = {"planned": 0, "answered": 0, "not_known": 0, "no_plan": 1, "needs_answer": 4}
+
+
+@command(
+    "ask",
+    argument("words", nargs="+", help="an experiment or a question, in English or Chinese"),
+    argument("--as", dest="kind", choices=["plan", "question"], help="default: told from the words"),
+    argument("--save", metavar="FILE", type=Path, help="write the plan to a new file"),
+)
+def ask(call: Call) -> Outcome:
+    """Have the lab's model draft a plan, or answer a question from past runs."""
+    from hardware_mcp import catalog, llm
+
+    request = _request(call)
+    model = llm.configured(catalog.load_applied(call.root).settings.model, call.root)
+    if not (find_spec("pydantic_ai") and find_spec("cn2an")):
+        raise Refused("unavailable", "`hwmcp ask` needs hardware-mcp with its extra `llm`.", hint="")
+    from hardware_mcp.experiments.asking import cues
+
+    call.if_interrupted = "Nothing was started."
+    if call.args.kind == "question" or (not (call.args.kind or call.args.save) and cues.is_question(request)):
+        from hardware_mcp.experiments.asking.answering import answer
+
+        return Outcome(answer(model, call.ask, request), _show_answer)
+    from hardware_mcp.experiments.asking.proposing import propose
+
+    # Whoever says yes must have seen the plan, so the output has to be a terminal too.
+    attended = call.at_terminal and call.stdout.isatty() and not call.json
+    proposal = propose(model, call.ask, request)
+    for _ in range(_ROUNDS_OF_QUESTIONS if attended else 0):
+        if not (answers := _answers(proposal["questions"])):
+            break
+        request += answers
+        proposal = propose(model, call.ask, request)
+    if proposal["plan"] and call.args.save:
+        _save(proposal["plan"], call.args.save)
+    if not (attended and proposal["plan"]):
+        return Outcome(
+            proposal, lambda data: _show(data, _not_started(call, data)), _EXIT[proposal["status"]]
+        )
+    _show(proposal)
+    count = len(proposal["differences"])
+    if not call.confirm(f"Start it, with {count} difference(s) from your request?" if count else "Start it?"):
+        display.say(_not_started(call, proposal))
+        return Outcome(None)
+    return _start(call, proposal["plan"])
+
+
+def _request(call: Call) -> str:
+    request = " ".join(call.args.words).strip()
+    if not 0 < len(request) <= _MAX_CHARS:
+        raise UsageError(f"A request has 1 to {_MAX_CHARS} characters.", hint="A longer one is a plan file.")
+    if (file := call.args.save) and (file.exists() or not file.parent.is_dir()):
+        raise UsageError(f"{quoted(str(file), 300)} is not a new file in a folder.", hint="Name another.")
+    return request
+
+
+def _answers(questions: list[str]) -> str:
+    """Only the person's words join the request: a number in the model's question is not theirs."""
+    answers = ""
+    for question in questions:
+        display.say(display.one_line(question), "(Enter leaves it open.)", style="bold")
+        if answer := sys.stdin.readline(_MAX_CHARS).strip():
+            answers += "\n" + answer
+    return answers
+
+
+def _save(plan: Json, file: Path) -> None:
+    with file.open("x", encoding="utf-8") as out:
+        print(json.dumps(plan, ensure_ascii=False, indent=2), file=out)
+
+
+def _start(call: Call, plan: Json) -> Outcome:
+    from hardware_mcp.client.waiting import new_action_id
+
+    run_id = new_action_id()
+    call.if_interrupted = f"It may have been started: see `hwmcp run show {run_id}`."
+    run = call.ask("start_run", run_id=run_id, plan=plan, reason="Drafted by a model in hwmcp ask.")
+    display.say(f"Run {run_id}: {run['status'].replace('_', ' ')}.", style="bold")
+    if run["status"] == "awaiting_approval":
+        display.say(f"An operator reads it with `hwmcp approvals`, and runs `hwmcp approve {run_id}`.")
+    display.say(f"`hwmcp run wait {run_id}` follows it.")
+    return Outcome(None)
+
+
+def _not_started(call: Call, proposal: Json) -> str:
+    if proposal["plan"]:
+        how = "The plan is saved" if call.args.save else "--save FILE keeps a plan"
+        return f"Nothing was started. {how} for `hwmcp run start`."
+    if proposal["questions"]:
+        return "Nothing was started. Ask again, with the answer in your request."
+    return f"Nothing was started. The model gave no valid plan in {proposal['attempts']} attempt(s)."
+
+
+def _show(proposal: Json, ending: str = "") -> None:
+    from hardware_mcp.cli.commands import plans
+
+    if plan := proposal["plan"]:
+        display.outline({key: each for key, each in plan.items() if key != "operation_sequence"})
+        for number, step in enumerate(plan["operation_sequence"], 1):
+            keys = {key: each for key, each in step.items() if key != "step"}
+            display.say(f"{number}.", display.one_line(step["step"]), display.one_line(keys))
+    if proposal["check"]:
+        plans.show(proposal["check"])
+    for key, label, style in (
+        ("model_remarks", "The model says:", ""),
+        ("assumptions", "Assumed:", "yellow"),
+        ("questions", "Open question:", "yellow"),
+        ("differences", "Difference:", "red"),
+    ):
+        for line in proposal[key]:
+            display.say(label, display.one_line(line), style=style)
+    if ending:
+        display.say(ending)
+
+
+def _show_answer(data: Json) -> None:
+    if data["answer"] is None:
+        display.say("I do not know.", display.one_line(data["why"]))
+        return
+    display.say(display.one_line(data["answer"]))
+    display.table(["Run", "What it found"], (list(each.values()) for each in data["evidence"]), title="From")
