@@ -263,3 +263,14 @@ async def test_a_plan_with_no_id_is_one_run_until_that_ends(bench, doser):
     again = await bench.agent("start_run", plan=steps)
     assert (again["status"], again["replayed"]) == ("awaiting_approval", False)
     assert doser.writes == ["PRIME", "DOSE 5.0"]
+
+
+async def test_history_gives_one_runs_steps_and_its_id_is_no_actions(bench):
+    for run_id in ("r", "r/1"):
+        await begin(bench, prime(), dose(5), run_id=run_id)
+        await outcome(bench, run_id)
+    await bench.agent.invoke("doser-01", "prime", action_id="r/9")
+    found = (await bench.agent("history", run_id="r"))["actions"]
+    assert [each["action_id"] for each in found] == ["r/2", "r/1"]
+    for name in ("wait", "cancel"):
+        assert "run_id" in (await bench.agent(name, action_id="r"))["error"]["hint"]

@@ -30,6 +30,7 @@ COMMANDS = {
     "teach": "teach",
     "run": "runs",
     "plan": "plans",
+    **dict.fromkeys(["results", "veto"], "results"),
     "token": "tokens",
     "artifact": "artifacts",
     "type": "types",

@@ -8,10 +8,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from ruamel.yaml import YAML
+
 from hardware_mcp.client import local
 from hardware_mcp.client.lab import Lab
 from hardware_mcp.client.starting import wait_until_gone
-from hardware_mcp.demo import chemistry, first_steps, lesson, workcell
+from hardware_mcp.demo import chemistry, first_steps, lesson, loop, workcell
 from hardware_mcp.demo.client import Tell, connect
 from hardware_mcp.model.errors import Json, LabError, Refused
 from hardware_mcp.server.wiring import initialise
@@ -28,7 +30,7 @@ class DemoLab:
 
 
 @contextlib.contextmanager
-def demo_lab(folder: Path | None, *, keep: bool) -> Iterator[DemoLab]:
+def demo_lab(folder: Path | None, *, keep: bool, speed: float | None = None) -> Iterator[DemoLab]:
     with served(folder, lambda root: _copy(TEMPLATE, root), keep=keep) as lab:
         workcell.stock(lab.operator)
         chemistry.stock(lab.operator)
@@ -48,6 +50,11 @@ def served(folder: Path | None, fill: Callable[[Path], None], *, keep: bool) -> 
         if folder is None:
             tidy.callback(shutil.rmtree, root, ignore_errors=True)
         fill(root)
+        if speed:
+            yaml, file = YAML(), root / "lab.yaml"
+            settings = yaml.load(file)
+            settings["simulation"]["speed"] = speed
+            yaml.dump(settings, file)
         token = initialise(root)
         with Lab.connect(root, token=token) as operator:
             daemon: Json = local.running(root) or {}
@@ -57,10 +64,16 @@ def served(folder: Path | None, fill: Callable[[Path], None], *, keep: bool) -> 
             tidy.pop_all()
 
 
-def tour(lab: DemoLab, tell: Tell) -> None:
+def tour(lab: DemoLab, tell: Tell, *, closed_loop: bool = False) -> None:
+    async def approve(run_id: str) -> None:
+        await asyncio.to_thread(lab.operator.call, "approve", id=run_id)
+
     async def walks() -> LabError | None:
         async with connect(lab.root, "demo-agent", tell) as agent:
             try:
+                if closed_loop:
+                    await loop.walk(agent, approve, lab.root, loop.screen())
+                    return None
                 await first_steps.walk(agent)
                 await workcell.walk(agent)
                 await lesson.walk(agent, lab.operator, lab.root)

@@ -41,6 +41,7 @@ class Reader:
         action: str | None = None,
         agent: str | None = None,
         status: str | None = None,
+        run_id: str | None = None,
         since: str | None = None,
         until: str | None = None,
         before: int | None = None,
@@ -55,6 +56,10 @@ class Reader:
                 "a.action = ?": action,
                 "a.agent = ?": agent,
                 "a.status = ?": status,
+                # A step's id starts with its run's and a slash, which lets the index find it.
+                "a.action_id > ?": run_id and run_id + "/",
+                "a.action_id < ?": run_id and run_id + "0",
+                "json_extract(data, '$.run_id') = ?": run_id,
                 "a.requested_at >= ?": since,
                 "a.requested_at < ?": until,
                 "a.number < ?": before,

@@ -13,7 +13,9 @@ from hardware_mcp.catalog import applied, load_lab, schemas
 from hardware_mcp.catalog.difference import compare
 from hardware_mcp.client.platform import private_dir
 from hardware_mcp.experience import Experience
+from hardware_mcp.experiments.campaigns import conducting
 from hardware_mcp.experiments.procedures import Procedures
+from hardware_mcp.experiments.results.service import Results
 from hardware_mcp.experiments.runs.local import LocalLab
 from hardware_mcp.experiments.runs.service import Runs
 from hardware_mcp.journal import journal as journals
@@ -37,6 +39,7 @@ from hardware_mcp.server.operations import (
     oversight,
     plans,
 )
+from hardware_mcp.server.operations.results import with_results
 from hardware_mcp.server.operations.runs import with_runs
 from hardware_mcp.server.person import Person
 from hardware_mcp.server.service import Service
@@ -123,11 +126,14 @@ async def open_service(
         after_kernel = await stack.enter_async_context(AsyncExitStack())
         stack.push_async_callback(kernel.close)
         await kernel.start()
-        runs = Runs(LocalLab(kernel))
+        runs = Runs(lab := LocalLab(kernel))
         after_kernel.push_async_callback(runs.close)
         stack.push_async_callback(runs.stand_still)
+        results = Results(kernel, runs)
+        stack.push_async_callback(results.close)
+        lab.performers["run"] = partial(conducting.carry_out, runs, results)
         procedures = Procedures(root, runs)
-        lessons.more_sources.append(procedures.sources)
+        lessons.more_sources += [procedures.sources, results.sources]
         operations = [
             *looking.operations(kernel, lessons),
             *actions.operations(kernel, lessons),
@@ -139,7 +145,8 @@ async def open_service(
             *oversight.operations(kernel),
             *administration.operations(kernel, tokens, closing),
         ]
-        yield Service(kernel, runs, tokens, with_runs(operations, kernel, runs, procedures), closing)
+        operations = with_results(with_runs(operations, kernel, runs, procedures), runs, results)
+        yield Service(kernel, runs, tokens, operations, closing)
 
 
 def _require_new(root: Path) -> None:

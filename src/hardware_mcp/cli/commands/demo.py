@@ -11,13 +11,14 @@ from hardware_mcp.model.errors import Json
 @command(
     "demo",
     argument("--dir", type=Path, help="where to make the lab (default: a temporary folder)"),
+    argument("--loop", action="store_true", help="run a screen, its conclusion and a refining round instead"),
     argument("--keep", action="store_true", help="leave the lab running; with --json, skip the tour"),
 )
 def demo(call: Call) -> Outcome:
     """Make a lab of simulators, and watch an MCP client use it. Needs no model, key or hardware."""
     from hardware_mcp.demo.running import demo_lab, tour
 
-    keep, lines = call.args.keep, []
+    keep, loop, lines = call.args.keep, call.args.loop, []
 
     def tell(kind: str, text: str) -> None:
         lines.append({"kind": kind, "text": text})
@@ -25,9 +26,9 @@ def demo(call: Call) -> Outcome:
             _print(kind, text)
 
     tell("heading", "Starting a lab of simulated instruments")
-    with demo_lab(call.args.dir, keep=keep) as lab:
-        if not (keep and call.json):
-            tour(lab, tell)
+    with demo_lab(call.args.dir, keep=keep, speed=SPEED if loop else None) as lab:
+        if loop or not (keep and call.json):
+            tour(lab, tell, closed_loop=loop)
     if keep:
         return Outcome(
             {"lab": str(lab.root), "url": lab.url, "operator_token": lab.operator_token}, _show_kept

@@ -39,6 +39,7 @@ def _show_approvals(data: Json) -> None:
 
 
 def _show_plan(run: Json) -> None:
+    display.outline({"It chooses its own runs, within this campaign": run.get("campaign")})
     rows = [
         [
             step["number"],

@@ -46,6 +46,7 @@ def get(call: Call) -> Outcome:
     argument("--action", metavar="NAME"),
     argument("--by", metavar="AGENT", help="only this agent's actions"),
     argument("--status"),
+    argument("--run-id", metavar="ID", help="only this run's steps"),
     argument("--since", metavar="TIME"),
     argument("--until", metavar="TIME"),
     argument("--limit", type=int, metavar="N"),
@@ -54,7 +55,7 @@ def get(call: Call) -> Outcome:
 )
 def history(call: Call) -> Outcome:
     """List what was done, newest first, or a property's series."""
-    names = "device", "action", "status", "since", "until", "limit", "before", "property"
+    names = "device", "action", "status", "run_id", "since", "until", "limit", "before", "property"
     filters = {name: getattr(call.args, name) for name in names}
     return Outcome(call.ask("history", agent=call.args.by, **filters), _show_history)
 

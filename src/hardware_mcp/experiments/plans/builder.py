@@ -47,6 +47,8 @@ class Bench:
     """By barcode, how many of its wells have been looked at for aliquots."""
     stock: dict[str, list[Place]] | None = None
     measured: set[str] = field(default_factory=set)
+    uncontrolled: dict[tuple[int, str], int] = field(default_factory=dict)
+    """By plan step and HPLC, the samples since its last standard or control."""
     homes: dict[str, str] = field(default_factory=dict)
     """Where labware was before the plan moved it."""
     heated: dict[str | None, Heated] = field(default_factory=dict)

@@ -79,9 +79,20 @@ class Delay(Stored):
     """From the end of the step `after` to the start of this one."""
 
 
+class Reference(Stored):
+    """What is injected in place of a sample."""
+
+    role: Literal["standard", "control", "recalibration"]
+    compound: str
+    concentration_mg_ml: float
+    tolerance: float
+    """How far a control may be off, relative."""
+
+
 class Step(Stored):
     number: int
-    kind: Literal["set", "invoke", "wait", "hold"]
+    kind: Literal["set", "invoke", "wait", "hold", "run"]
+    """A `run` is one of a campaign's."""
     summary: str
     after: list[int] = []
     """Lower numbers that must have ended, or been skipped, before it starts."""
@@ -114,6 +125,7 @@ class Step(Stored):
     state: str | None = None
     """What is true, and recorded, once it has ended, such as `sample ready`."""
     key: KeyParameter | None = None
+    reference: Reference | None = None
 
     approvals: list[str] = []
     """Why an operator must approve it."""
@@ -139,6 +151,8 @@ class CompiledPlan(Stored):
     """Every device that a step names, with how long it is leased."""
     steps: list[Step]
     duration_s: float = 0
+    campaign: Json | None = None
+    """Its `settings`, the `plan` that it repeats, and which device's soft limits it `may_exceed`."""
 
     def digest(self) -> str:
         return hashlib.sha256(self.model_dump_json(exclude_none=True).encode()).hexdigest()

@@ -41,6 +41,7 @@ Seconds = Annotated[float, _measure("s", most=_YEAR_S, zero=True), _QUANTITY]
 Deadline = Annotated[float, _measure("s", most=_YEAR_S), _QUANTITY]
 Microlitres = Annotated[float, _measure("uL"), _QUANTITY]
 Milligrams = Annotated[float, _measure("mg"), _QUANTITY]
+Concentration = Annotated[float, _measure("mg/mL"), _QUANTITY]
 Rpm = Annotated[float, _measure("rpm"), _QUANTITY]
 Nanometres = Annotated[float, _measure("nm"), _QUANTITY]
 Label = Annotated[
@@ -222,11 +223,23 @@ class TakeSample(Operation):
     """A barcode. Default: labware in the HPLC."""
 
 
+class Calibration(Section):
+    """Standards come first, and controls between samples. After two that are off, the run recalibrates."""
+
+    standards_mg_ml: Annotated[list[Concentration], Field(min_length=1, max_length=20)]
+    control_mg_ml: Concentration | None = None
+    control_every: int = Field(default=4, ge=1)
+    tolerance_percent: float = Field(default=3, gt=0, le=50)
+    compound: Label | None = None
+
+
 class Inject(Operation):
     """Analyse every vial's last aliquot."""
 
     classes, per_vial = ("hplc",), True
     volume_ul: Microlitres = 5
+    calibration: Calibration | None = None
+    """Concentrations need it."""
 
 
 class Transfer(Operation):

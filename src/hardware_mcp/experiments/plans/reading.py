@@ -69,6 +69,13 @@ def read(source: object, report: Report) -> Plan | None:
     return plan
 
 
+def data(source: object) -> dict[str, Any] | None:
+    """A copy of the plan as plain data, or None if it cannot be read."""
+    report = Report()
+    root = _root(source, report)
+    return dict(root.data()) if root and not report.errors else None
+
+
 def _root(source: object, report: Report) -> Node | None:
     mistakes: list[Mistake] = []
     try:

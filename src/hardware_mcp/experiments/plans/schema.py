@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema
 
+from hardware_mcp.experiments.campaigns.language import Campaign
 from hardware_mcp.experiments.plans.language import STEPS, Heading, Operation, Written
 from hardware_mcp.model.errors import Json
 
@@ -34,6 +35,7 @@ def plan_schema() -> Json:
     kinds = []
     for name, model in STEPS.items():
         schema = _of(model)
+        plan["$defs"] |= schema.get("$defs", {})
         own = {key: each for key, each in schema["properties"].items() if key not in common}
         if issubclass(model, Operation):
             own |= {key: {"$ref": f"#/$defs/{key}"} for key in ("device", "args")}
@@ -47,6 +49,8 @@ def plan_schema() -> Json:
     step = {"type": "object", "properties": common, **_FREE, "oneOf": kinds, "unevaluatedProperties": False}
     plan["$defs"] |= {key: _of(Operation)["properties"][key] for key in ("device", "args")}
     plan["properties"]["operation_sequence"] = {"type": "array", "minItems": 1, "items": step}
+    plan["properties"]["campaign"] = campaign = _of(Campaign)
+    plan["$defs"] |= campaign.pop("$defs")
     plan["required"].append("operation_sequence")
     return {"$schema": _Lean.schema_dialect, **plan, "title": "Plan"}
 

@@ -1,6 +1,6 @@
 """All that a run needs of a lab. It is the only way in which a run reaches a device."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -24,6 +24,9 @@ class Checked:
 
 
 class Lab(Protocol):
+    performers: dict[str, Callable[..., Awaitable[Json]]]
+    """By kind, what carries out a run's step that is no device's, and gives a record like an action's."""
+
     @property
     def clock(self) -> Clock:
         """People's time."""

@@ -2,9 +2,9 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 
-from hardware_mcp.experiments.plans.checking import check
+from hardware_mcp.experiments.campaigns.checking import check
 from hardware_mcp.experiments.plans.compiled import CompiledPlan
 from hardware_mcp.experiments.runs.lab import Checked
 from hardware_mcp.journal.events import Event, Facts
@@ -28,6 +28,7 @@ _QUEUE_NEWS_S = 0.25
 class LocalLab:
     def __init__(self, kernel: Kernel) -> None:
         self.clock = kernel.clock
+        self.performers: dict[str, Callable[..., Awaitable[Json]]] = {}
         self._kernel, self._journal = kernel, kernel.journal
 
     @property

@@ -62,9 +62,13 @@ class Runs:
         *,
         rehearse: bool = False,
         reason: str | None = None,
+        offer: bool = True,
     ) -> tuple[Run, bool]:
-        """The run, and whether this repeats an earlier request. A caller who leaves takes nothing back."""
-        starting = asyncio.create_task(self._start(caller, run_id, source, rehearse, reason))
+        """The run, and whether this repeats an earlier request. A caller who leaves takes nothing back.
+
+        Without `offer`, no operator is asked: a campaign sees to the approval of its runs.
+        """
+        starting = asyncio.create_task(self._start(caller, run_id, source, rehearse, reason, offer))
         starting.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
         return await asyncio.shield(starting)
 
@@ -129,7 +133,13 @@ class Runs:
                 yield Unattended(f"run/{run_id}/storage", "run_stalled", LAB, message)
 
     async def _start(
-        self, caller: Caller, given: str | None, source: Json | str, rehearse: bool, reason: str | None
+        self,
+        caller: Caller,
+        given: str | None,
+        source: Json | str,
+        rehearse: bool,
+        reason: str | None,
+        offer: bool,
     ) -> tuple[Run, bool]:
         await self._recovery
         run_id, checked = given or self._id_for(caller, source, rehearse), None
@@ -161,7 +171,7 @@ class Runs:
                 raise
             self._conduct(run)
             self._catch_up(run)
-            if run.state.proposal:
+            if offer and run.state.proposal:
                 control.offer(run, caller)
             return run, False
 

@@ -30,7 +30,8 @@ async def carry_out(run: Run, step: Step, observers: Sequence[Observer]) -> None
         if step.vial in run.state.skipped_vials:
             run.update(step.number, status="skipped")
             return
-        record = _unmet(run, step) or await (sending.send if sends(step) else watch)(run, step)
+        perform = run.lab.performers.get(step.kind, sending.send if sends(step) else watch)
+        record = _unmet(run, step) or await perform(run, step)
     await enter(run, step, record, observers)
 
 
@@ -71,7 +72,7 @@ async def enter(run: Run, step: Step, record: Json, observers: Sequence[Observer
         run.update(step.number, **changes)
     else:
         run.update(step.number, **changes)
-        if not run.state.ending:
+        if not run.state.ending and record["status"] != "skipped":
             _after_failure(run, step, record)
 
 

@@ -108,6 +108,7 @@ def approval(run: Run) -> Json:
         "reversible": False,
         "expires_at": entry["expires_at"],
         "plan_hash": plan.digest(),
+        "campaign": plan.campaign,
         "steps": [step.model_dump(include=_APPROVED, exclude_defaults=True) for step in plan.steps],
         **{key: entry["report"][key] for key in ("warnings", "duration_s", "consumption")},
     }

@@ -54,6 +54,7 @@ class History(Request):
     action: Label | None = None
     agent: Label | None = None
     status: Status | None = None
+    run_id: Label | None = None
     property: Label | None = None
     since: Moment | None = None
     """ISO 8601, like until."""
@@ -64,8 +65,8 @@ class History(Request):
 
     @model_validator(mode="after")
     def _series_or_actions(self) -> Self:
-        if self.property and (self.device is None or self.action or self.agent or self.status):
-            raise ValueError("property needs device, and goes with no action, agent or status")
+        if self.property and (self.device is None or self.action or self.agent or self.status or self.run_id):
+            raise ValueError("property needs device, and goes with no action, agent, status or run_id")
         return self
 
 
@@ -131,7 +132,7 @@ def _mentions(device: DevicePolicy, words: list[str]) -> bool:
 
 
 def _actions(kernel: Kernel, caller: Caller, request: History) -> Json:
-    filters = request.model_dump(include={"action", "agent", "status", "since", "until", "before"})
+    filters = request.model_dump(include={"action", "agent", "status", "run_id", "since", "until", "before"})
     if request.device is not None:
         filters["device"] = kernel.visible(caller, request.device).name
         if request.device.casefold().endswith(TWIN_SUFFIX):

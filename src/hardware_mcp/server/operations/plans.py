@@ -4,7 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import Field, WithJsonSchema
 
-from hardware_mcp.experiments.plans.checking import check, off_the_loop
+from hardware_mcp.experiments.campaigns.checking import check
+from hardware_mcp.experiments.plans.checking import off_the_loop
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json

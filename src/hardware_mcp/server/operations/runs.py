@@ -184,7 +184,7 @@ class _Runs:
 
     async def wait(self, caller: Caller, request: Wait) -> Json:
         if request.run_id is None:
-            return await self._plain["wait"](caller, request)
+            return await self._of_action("wait", caller, request)
         run = await self._runs.find(caller, request.run_id)
         state = run.state
 
@@ -197,7 +197,7 @@ class _Runs:
 
     async def cancel(self, caller: Caller, request: Cancel) -> Json:
         if request.run_id is None:
-            return await self._plain["cancel"](caller, request)
+            return await self._of_action("cancel", caller, request)
         return await self.control(caller, ControlRun(run_id=request.run_id, action="cancel"))
 
     async def invoke(self, caller: Caller, request: actions.Invoke) -> Json:
@@ -243,6 +243,15 @@ class _Runs:
         control.deny(run, caller, request.reason)
         await run.recorded(_DISK_WAIT_S)
         return {"denied": request.id}
+
+    async def _of_action(self, name: str, caller: Caller, request: Wait | Cancel) -> Json:
+        try:
+            return await self._plain[name](caller, request)
+        except Refused as refusal:
+            # The usual hint says that nothing was sent, while that run may be moving things.
+            if refusal.code == "not_found" and self._runs.knows(request.action_id or ""):
+                refusal.hint = "It is a run's id. Give it as run_id."
+            raise
 
     async def _proposed(self, run_id: str) -> Run | None:
         return (await self._runs.proposals()).get(run_id) if self._runs.knows(run_id) else None

@@ -14,7 +14,7 @@ from hardware_mcp.experiments.plans.language import (
     Sample,
     TakeSample,
 )
-from hardware_mcp.experiments.plans.steps import logistics, pipetting
+from hardware_mcp.experiments.plans.steps import calibrating, logistics, pipetting
 from hardware_mcp.model.errors import Refused, quoted, suggest
 from hardware_mcp.model.inventory import Labware
 from hardware_mcp.model.policy import DevicePolicy
@@ -102,9 +102,12 @@ def inject(plan: Builder, step: Inject) -> None:
         device = logistics.choose(plan, step, [place.labware])
         logistics.ready(plan, device, "inject", [place.labware])
         args = {"source": place.labware, "source_well": place.well, "volume_ul": step.volume_ul}
+        calibrating.before_sample(plan, step, device)
         logistics.invoke(plan, device, "inject", args, main=True, aliquot=place)
+        calibrating.after_sample(plan, step, device)
 
     _each(plan, analyse)
+    calibrating.controls(plan, step)
 
 
 def labware_if_any(plan: Builder, step: OnLabware) -> str | None:

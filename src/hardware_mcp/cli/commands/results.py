@@ -1,0 +1,117 @@
+"""What a run found, and vetoing what it suggests."""
+
+import json
+from pathlib import Path
+
+from hardware_mcp.cli import display
+from hardware_mcp.cli.command import Call, Outcome, argument, command, pairs
+from hardware_mcp.model.errors import Json, Refused, quoted
+
+_ID = argument("id", metavar="RUN", help="a run_id")
+_COLUMNS = {
+    "step": "Step",
+    "role": "Role",
+    "vial": "Vial",
+    "temperature_c": "°C",
+    "expected_mg_ml": "Expected",
+    "concentration_mg_ml": "mg/mL",
+    "uncertainty_mg_ml": "±",
+    "area": "Area",
+    "calibration": "Calibration",
+    "flags": "Flags",
+}
+
+
+@command(
+    "results",
+    _ID,
+    argument("--csv", type=Path, metavar="FILE", help="write the measurements for a spreadsheet"),
+    argument("--report", type=Path, metavar="FILE", help="write an HTML report with plots"),
+    argument("--next-plan", type=Path, metavar="FILE", help="write the plan of the suggested next round"),
+)
+def results(call: Call) -> Outcome:
+    """Show a run's measurements, conclusions and suggested next round."""
+    args, written = call.args, []
+    data = call.ask("results", run_id=args.id)
+    for path, kind in ((args.csv, "csv"), (args.report, "html")):
+        if path:
+            written.append(_write(path, call.ask("results_export", run_id=args.id, format=kind)["text"]))
+    if args.next_plan:
+        next_round = data["next_round"] or {}
+        if not next_round.get("plan"):
+            why = (next_round.get("error") or {}).get("message", "")
+            hint = f"`hwmcp results` says more. A next round follows a sweep that has ended. {why}".strip()
+            raise Refused("not_found", "This run suggests no plan.", hint=hint)
+        written.append(_write(args.next_plan, json.dumps(next_round["plan"], indent=2, ensure_ascii=False)))
+    return Outcome(data | {"written": written}, _show)
+
+
+@command(
+    "veto",
+    _ID,
+    argument("point", metavar="NAME=VALUE", nargs="+", help="as `hwmcp results` shows it"),
+    argument("--reason", help="for the log"),
+)
+def veto(call: Call) -> Outcome:
+    """Strike a point from what a run or a campaign suggests."""
+    args = call.args
+    answer = call.ask(
+        "control_run", run_id=args.id, action="veto", point=pairs(args.point), reason=args.reason
+    )
+    return Outcome(answer, lambda data: display.say("Vetoed", display.one_line(data["vetoed"])))
+
+
+def _write(path: Path, text: str) -> str:
+    try:
+        path.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+    except OSError as error:
+        message = f"{quoted(str(path), 300)} cannot be written: {error.strerror}."
+        raise Refused("invalid_argument", message, hint="Close it if it is open, or name another.") from None
+    return str(path)
+
+
+def _cell(value: object) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else display.one_line(value)
+
+
+def _table(title: str, columns: dict[str, str], rows: list[Json]) -> None:
+    display.table(
+        list(columns.values()), ([_cell(row.get(key)) for key in columns] for row in rows), title=title
+    )
+
+
+def _show(data: Json) -> None:
+    heading = f"Run {data['run_id']} of {data['experiment_id']}: {data['status'].replace('_', ' ')}"
+    display.say(display.one_line(heading + " (simulated)" * data["simulated"]), style="bold")
+    of_campaign = {"run_id": "Run"} if data["runs"] else {}
+    _table("Measurements", of_campaign | _COLUMNS, data["rows"])
+    lines = {
+        "id": "Calibration",
+        "steps": "From steps",
+        "slope": "Slope",
+        "r_squared": "R²",
+        "drift": "Drift",
+    }
+    _table("Calibrations", of_campaign | lines, data["calibrations"])
+    _table("Runs", of_campaign | {"point": "Point", "status": "Status", "value": "Value"}, data["runs"])
+    flags = [f"Step {each['step']} of {each['run_id']}: {each['message']}" for each in data["flags"]]
+    _lines("Flags", flags)
+    _lines("Conclusions", [*(each["sentence"]["en"] for each in data["conclusions"]), *data["notes"]])
+    next_round = data["next_round"] or {}
+    columns = {"point": "Point", "reason": "Why", "expected": "Expected", "uncertainty": "±"}
+    _table("Next round", columns, next_round.get("points", []))
+    refused = (
+        f"{display.plain(each['point'])}: {each['message']}" for each in next_round.get("turned_down", ())
+    )
+    _lines("Turned down by the plan check", list(refused))
+    if not (data["rows"] or data["runs"]):
+        display.say("It has injected nothing. `hwmcp run show` gives the result of each step.")
+    for path in data["written"]:
+        display.say("Wrote", path)
+
+
+def _lines(title: str, lines: list[str]) -> None:
+    if lines:
+        display.say("\n" + title, style="bold")
+    for line in lines:
+        display.say(display.one_line(line))

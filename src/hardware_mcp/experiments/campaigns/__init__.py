@@ -1,0 +1,1 @@
+"""Plans that choose their own experiments, within bounds that an operator approved once."""

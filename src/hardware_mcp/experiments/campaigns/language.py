@@ -1,0 +1,69 @@
+"""The `campaign` key of a plan. The docstrings are published in the plan's JSON Schema."""
+
+import re
+from typing import Annotated, Any, Self
+
+from pydantic import Field, StringConstraints, model_validator
+
+from hardware_mcp.experiments.plans.language import Label, Seconds
+from hardware_mcp.model.errors import Json
+from hardware_mcp.model.schema import Name, Section
+
+CONCENTRATION = "concentration"
+_PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
+Objective = Annotated[str, StringConstraints(pattern=r"^(concentration|[A-Za-z]\w*\.\w+)$", max_length=200)]
+
+
+class Bounds(Section):
+    min: float
+    max: float
+    step: Annotated[float, Field(gt=0)] | None = None
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if not 0 < self.max - self.min < 1e100:
+            raise ValueError("min must be below max.")
+        return self
+
+
+class Campaign(Section):
+    """Repeats the plan as runs, under one approval. With no objective it refines the temperatures."""
+
+    maximize: Objective | None = None
+    """concentration, or <id>.<key> of a step's result."""
+    minimize: Objective | None = None
+    factors: Annotated[
+        dict[Name, Bounds | Annotated[list[float | Label], Field(min_length=1, max_length=50)]],
+        Field(max_length=20),
+    ] = {}
+    """A value in the plan that is exactly ${name} stands for that factor."""
+    max_runs: int = Field(ge=1, le=500)
+    max_hours: Annotated[float, Field(gt=0)] | None = None
+    batch: int = Field(default=3, ge=1, le=50)
+    veto_s: Seconds = 60
+    """How long suggestions wait for a veto."""
+    seed: int = Field(default=0, ge=0, lt=2**32)
+
+    @model_validator(mode="after")
+    def _one_aim(self) -> Self:
+        if self.maximize and self.minimize:
+            raise ValueError("Give maximize or minimize, not both.")
+        if bool(self.objective) != bool(self.factors):
+            raise ValueError("factors go with maximize or minimize, and each of those needs factors.")
+        return self
+
+    @property
+    def objective(self) -> str | None:
+        return self.maximize or self.minimize
+
+
+def filled(node: Any, point: Json) -> Any:
+    """A value takes a placeholder's place whole, so none can become another part of the plan."""
+    if isinstance(node, dict):
+        return {key: filled(each, point) for key, each in node.items()}
+    if isinstance(node, list):
+        return [filled(each, point) for each in node]
+    found = _PLACEHOLDER.fullmatch(node) if isinstance(node, str) else None
+    value = point.get(found[1], node) if found else node
+    # A count, such as replicates, is not taken as 2.0.
+    return int(value) if found and isinstance(value, float) and value.is_integer() else value

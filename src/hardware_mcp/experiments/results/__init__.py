@@ -1,0 +1,1 @@
+"""What runs measured, what follows from it, and what to try next."""

@@ -1,0 +1,85 @@
+"""Replays of made-up injections: what the loop's one real screen does not meet."""
+
+import numpy as np
+import pytest
+
+from hardware_mcp.catalog import check
+from hardware_mcp.experiments.plans.compiled import Place, Reference, Step, Vial
+from hardware_mcp.experiments.results.assay import assay
+from hardware_mcp.experiments.results.findings import Findings
+from hardware_mcp.experiments.results.injections import Aliquot, Injection
+from tests.support.labs import make_lab
+
+TIME = np.linspace(0, 2, 401)
+STANDARDS = [("standard", each, each) for each in (1, 4, 10)]
+
+
+@pytest.fixture
+def replay(tmp_path):
+    def injection(number, role, seen, expected=None):
+        noise = np.random.default_rng(number).normal(0, 0.05, len(TIME))
+        signal = 100 * (seen or 0) * np.exp(-(((TIME - 1.2) / 0.03) ** 2)) + noise
+        table = np.column_stack([TIME, signal])
+        np.savetxt(tmp_path / str(number), table, delimiter=",", header="time_min,mAU", comments="")
+        vial = Vial(
+            id=f"v{number}", sample="s", replicate=1, place=Place(labware="R", well="A1"), compound=role
+        )
+        reference = expected and Reference(
+            role=role, compound="x", concentration_mg_ml=expected, tolerance=0.03
+        )
+        step = Step(
+            number=number, kind="invoke", summary="", plan_step=1, operation="inject", reference=reference
+        )
+        record = {"status": "failed" if seen is None else "succeeded", "result": {}}
+        record["artifacts"] = [{"id": str(number), "name": "trace.csv"}]
+        aliquot = Aliquot(number, 50, 5, 30, solid_mg=80, solvent_ul=2000)
+        return Injection(step, record, *((None, None) if expected else (vial, aliquot)), 30, ())
+
+    return lambda *each: assay([injection(n, *e) for n, e in enumerate(each, 1)], tmp_path.joinpath)
+
+
+def needs(made):
+    return next(iter(made.channels.values())).needs
+
+
+def test_one_bad_control_is_repeated_and_spoils_nothing(replay):
+    start = [*STANDARDS, ("x", 3), ("control", 4.5, 5)]
+    assert needs(replay(*start)) == "control"
+    made = replay(*start, ("control", 5, 5))
+    assert (needs(made), made.rows[3].measured.flags) == (None, ())
+    assert made.rows[3].usable == pytest.approx(15, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("second", "flag"), [(4.5, "drifted"), (5.5, "control_failed"), (0, "control_failed")]
+)
+def test_two_bad_controls_spoil_the_samples_since_the_last_good_one(replay, second, flag):
+    made = replay(
+        *STANDARDS, ("x", 3), ("control", 5, 5), ("x", 3), ("control", 4.5, 5), ("control", second, 5)
+    )
+    assert needs(made) == "recalibration"
+    assert made.rows[3].usable
+    assert (made.rows[5].usable, made.rows[5].measured.flags) == (None, (flag,))
+
+
+def test_what_was_not_measured_is_never_zero(replay):
+    made = replay(*STANDARDS, ("x", None), ("x", 0), ("y", 3), ("x", 8), ("x", 3))
+    rows = Findings({"r": made}).rows()[3:]
+    flags = ["failed", "not_detected", "no_calibration", "excess_ran_out", "no_control"]
+    assert [row["flags"][-1] for row in rows] == flags
+    assert [row["concentration_mg_ml"] for row in rows[:3]] == [None] * 3
+    assert [row["used"] for row in rows] == [False] * 4 + [True]
+
+
+@pytest.mark.parametrize(("standards", "said"), [([], "need standards"), ([("standard", 0, 4)], "no peak")])
+def test_without_a_calibration_there_are_peaks_and_a_reason(replay, standards, said):
+    found = Findings({"r": replay(*standards, ("x", 3))})
+    row = found.rows()[-1]
+    assert (row["concentration_mg_ml"], row["retention_min"]) == (None, pytest.approx(1.2, abs=0.01))
+    assert said in found.notes()[0]
+
+
+@pytest.mark.parametrize("room", ["{device: nobody}", "{device: doser-01, temperature: primed}"])
+def test_the_rooms_sensor_must_exist(tmp_path, room):
+    (make_lab(tmp_path) / "lab.yaml").write_text(f"room: {room}\n", encoding="utf-8")
+    assert [(each.file, each.code) for each in check(tmp_path)] == [("lab.yaml", "invalid_value")]
