@@ -34,7 +34,7 @@ def stage(root: Path) -> LabPolicy:
     try:
         layout.state_dir(root).mkdir(mode=0o700, exist_ok=True)
         store.mkdir(exist_ok=True)
-        with FileLock(store / "lock"):
+        with FileLock(lock_file(root)):
             for name, loaded in lab.types.items():
                 folder = _type_copy(store, name, loaded.digest)
                 if not _holds(folder, loaded.digest):
@@ -53,7 +53,7 @@ def activate(policy: LabPolicy) -> None:
     if not manifest.is_file():
         raise Refused("not_found", "That policy is no longer staged.", hint="Run `hwmcp apply` again.")
     try:
-        with FileLock(store / "lock"):
+        with FileLock(lock_file(policy.root)):
             os.utime(manifest)
             with suppress(OSError):
                 os.utime(store / f"{_current(store)}.json")
@@ -72,6 +72,11 @@ def load_applied(root: Path) -> LabPolicy:
         ) from None
     except OSError as error:
         raise _altered(f"it cannot be read ({error.strerror})") from None
+
+
+def lock_file(root: Path) -> Path:
+    """Held while the stored policies change."""
+    return _store(root) / "lock"
 
 
 def _store(root: Path) -> Path:

@@ -19,6 +19,7 @@ COMMANDS = {
     **dict.fromkeys(["init", "check", "apply", "audit"], "folder"),
     **dict.fromkeys(["serve", "status", "shutdown"], "daemon"),
     "doctor": "doctor",
+    **dict.fromkeys(["backup", "restore"], "backup"),
     "mcp": "mcp",
     "connect": "connect",
     **dict.fromkeys(["discover", "describe", "get", "history", "watch"], "reading"),

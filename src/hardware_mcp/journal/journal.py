@@ -25,14 +25,14 @@ def create(lab: Path) -> None:
         prepare(db)
 
 
-def append(lab: Path, event: Event) -> None:
+def append(lab: Path, event: Event, facts: Facts | None = None) -> None:
     """Write one event while no daemon runs."""
     done: Future[None] = Future()
     try:
         with closing(connect(journal_file(lab))) as db:
             prepare(db)
             writer = Writer(lab, db, lambda events: None)
-            writer.add(Entry(event, encode(event.data), None, done, happened=False))
+            writer.add(Entry(event, encode(event.data), facts, done, happened=False))
             writer.start()
             writer.close()
     except sqlite3.Error as error:
@@ -75,6 +75,11 @@ class Journal:
             on_failure.pop_all()
         self._writer.start()
         return reader
+
+    @property
+    def writable(self) -> bool:
+        """Whether the last write worked."""
+        return self._writer is not None and self._writer.healthy
 
     def require_whole(self) -> None:
         """For questions to which "nothing" would be a wrong answer."""

@@ -47,6 +47,7 @@ class Writer(threading.Thread):
         self._flushes: list[Future[bool]] = []
         self._wake = threading.Condition()
         self._urgent = self._closing = False
+        self.healthy = True
 
     def add(self, entry: Entry) -> None:
         with self._wake:
@@ -78,11 +79,11 @@ class Writer(threading.Thread):
         self.join()
 
     def run(self) -> None:
-        healthy, closing = True, False
+        closing = False
         while not closing:
             with self._wake:
                 self._wake.wait_for(lambda: self._entries or self._samples or self._urgent)
-                self._wake.wait_for(lambda: self._urgent, _GATHER_S if healthy else _RETRY_S)
+                self._wake.wait_for(lambda: self._urgent, _GATHER_S if self.healthy else _RETRY_S)
                 entries, samples, flushes, closing = (
                     self._entries,
                     self._samples,
@@ -91,19 +92,17 @@ class Writer(threading.Thread):
                 )
                 self._entries, self._samples, self._flushes, self._urgent = [], [], [], False
             if entries or samples:
-                healthy = self._write(entries, samples, healthy)
+                self.healthy = self._write(entries, samples)
             for flush in flushes:
-                flush.set_result(healthy)
+                flush.set_result(self.healthy)
         self._logs.close()
         self.db.close()
 
-    def _write(
-        self, entries: list[Entry], samples: list[tuple[str, str, str, str]], was_healthy: bool
-    ) -> bool:
+    def _write(self, entries: list[Entry], samples: list[tuple[str, str, str, str]]) -> bool:
         try:
             events = self._transact(entries, samples)
         except (sqlite3.Error, OSError) as error:
-            if was_healthy:
+            if self.healthy:
                 _log.error("The journal cannot be written: %s", error)
             self._fail(entries, error)
             return False

@@ -137,6 +137,14 @@ class Tokens:
         self._by_hash = {token.sha256: token for token in tokens}
 
 
+def offline_operator(lab: Path, token: str | None) -> Caller:
+    """For a command that works on the lab's files without the daemon."""
+    caller = Tokens.load(lab).identify(Credentials(via="cli", token=token), require_token=True)
+    if not caller.is_at_least("operator"):
+        raise Refused("not_permitted", f"{caller.name} is no operator.", hint="Ask an operator.")
+    return caller
+
+
 def _hash(secret: str) -> str:
     # A token is 256 random bits, so a slow hash would add nothing.
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

@@ -24,10 +24,10 @@ from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel.devices import Sources
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model import layout
-from hardware_mcp.model.access import Caller, Credentials, Grant
+from hardware_mcp.model.access import Caller, Grant
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json, Refused
-from hardware_mcp.server.auth import Tokens
+from hardware_mcp.server.auth import Tokens, offline_operator
 from hardware_mcp.server.operations import (
     actions,
     administration,
@@ -79,9 +79,7 @@ def recover(root: Path) -> str:
 
 def apply_offline(root: Path, token: str | None, digest: str | None = None) -> Json:
     """The operation `apply`, for a daemon that its applied policy keeps from starting."""
-    caller = Tokens.load(root).identify(Credentials(via="cli", token=token), require_token=True)
-    if not caller.is_at_least("operator"):
-        raise Refused("not_permitted", f"{caller.name} is no operator.", hint="Ask an operator.")
+    caller = offline_operator(root, token)
     with _daemon_stopped(root):
         # Before staging, which repairs the copy. What cannot be trusted is compared with nothing.
         try:

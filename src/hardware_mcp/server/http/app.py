@@ -14,7 +14,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hardware_mcp.model.errors import Refused, quoted
-from hardware_mcp.server.http import api, artifacts
+from hardware_mcp.server.http import api, artifacts, monitoring
 from hardware_mcp.server.http.guard import KnownHostsOnly, Rejected, identify, read_body, respond
 from hardware_mcp.server.mcp.stream import protocol_error
 from hardware_mcp.server.messages import decode, id_of
@@ -28,6 +28,8 @@ def application(service: Service, sessions: StreamableHTTPSessionManager) -> ASG
             Route("/artifacts", partial(artifacts.put, service), methods=["POST"]),
             Route("/artifacts/{id}", partial(artifacts.get, service)),
             Route("/openapi.json", partial(api.describe, service)),
+            Route("/health", partial(monitoring.health, service)),
+            Route("/metrics", monitoring.Metrics(service).serve),
             Route("/mcp", _Mcp(service, sessions)),
         ],
         exception_handlers={Rejected: _rejected, HTTPException: _no_route, ClientDisconnect: _gone},

@@ -1,0 +1,44 @@
+"""Commands that copy a whole lab: backup and restore."""
+
+from pathlib import Path
+
+from hardware_mcp.cli import display
+from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command
+from hardware_mcp.client import folder
+from hardware_mcp.model.errors import Json
+
+
+@command("backup", argument("file", type=Path, help="the ZIP file to make"))
+def backup(call: Call) -> Outcome:
+    """Copy the whole lab into one file, also while it runs (operator)."""
+    from hardware_mcp.server.auth import offline_operator
+    from hardware_mcp.server.backup import back_up
+
+    call.need_token()
+    offline_operator(root := call.initialised_root, call.token)
+    return Outcome(back_up(root, call.args.file.absolute()), _show_backup)
+
+
+def _show_backup(data: Json) -> None:
+    display.say(f"{data['file']} holds the lab, with {data['rows']} rows of its journal. Keep it private.")
+    for name in data["links_left_out"]:
+        display.say(name, "is a link to a folder, and was left out.", style="yellow")
+
+
+@command("restore", argument("file", type=Path, help="what `hwmcp backup` made"))
+def restore(call: Call) -> Outcome:
+    """Make a lab from a backup, in the new or empty folder --lab. It starts stopped."""
+    from hardware_mcp.server import backup
+
+    if not folder.named(call.args.lab):
+        raise UsageError("restore needs --lab DIR.", hint="Name a new or empty folder.")
+    return Outcome(
+        backup.restore(call.args.file, folder.find(call.args.lab, must_exist=False)), _show_restore
+    )
+
+
+def _show_restore(data: Json) -> None:
+    display.say("The lab is in", data["lab"], "and its journal is intact.")
+    display.say("It starts stopped. Check the instruments, the inventory and the tokens, then `hwmcp reset`.")
+    for run_id in data["runs_given_up"]:
+        display.say("The unfinished run", run_id, "was given up, since it may have gone on after the backup.")
