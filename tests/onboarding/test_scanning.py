@@ -11,7 +11,8 @@ import serialx
 from hardware_mcp import catalog
 from hardware_mcp.cli.app import main
 from hardware_mcp.cli.command import Call
-from hardware_mcp.onboarding import folders, scanning_sources
+from hardware_mcp.onboarding import folders
+from hardware_mcp.onboarding.scanning import sources
 from tests.bridges.howto import lab_from
 from tests.support.labs import edit
 from tests.support.namespace import loopback_namespace
@@ -155,9 +156,9 @@ def test_pyvisa_py_is_not_let_broadcast(monkeypatch):
     asked = []
     for (interface, _), session in Session.iter_valid_session_classes():
         monkeypatch.setattr(session, "list_resources", lambda name=interface.name: asked.append(name) or [])
-    scanning_sources.visa_resources("@py", network=False)
+    sources.visa_resources("@py", network=False)
     assert set(asked) <= {"usb", "gpib"}
-    scanning_sources.visa_resources("@py", network=True)
+    sources.visa_resources("@py", network=True)
     assert "tcpip" in asked
 
 

@@ -35,6 +35,7 @@ COMMANDS = {
     "token": "tokens",
     "artifact": "artifacts",
     "type": "types",
+    "scan": "scan",
     **dict.fromkeys(["experience", "search"], "experience"),
     **dict.fromkeys(["export", "trace"], "timeline"),
     **dict.fromkeys(["suggest", "peaks"], "suggest"),

@@ -12,7 +12,7 @@ from hardware_mcp.model.errors import Json
 
 if TYPE_CHECKING:
     from hardware_mcp.model.policy import DevicePolicy, HardwareType
-    from hardware_mcp.onboarding.scanning import Finding
+    from hardware_mcp.onboarding.scanning.findings import Finding
 
 _COLUMNS = ("address", "description", "usb", "usb_serial", "answer", "types", "device", "note")
 
@@ -33,15 +33,15 @@ def scan(call: Call) -> Outcome:
     from dataclasses import asdict
 
     from hardware_mcp import catalog
-    from hardware_mcp.onboarding import scanning, scanning_probe
+    from hardware_mcp.onboarding.scanning import findings, probing
 
     args, lab = call.args, call.root_if_any
     types = [catalog.load_type(args.type, lab)] if args.type else catalog.list_types(lab)
     devices = _devices(lab, needed=args.probe or args.add)
-    found = scanning.recognise(_gather(call), types, devices or ())
+    found = findings.recognise(_gather(call), types, devices or ())
 
     async def probe_all() -> None:
-        await asyncio.gather(*(scanning_probe.probe(each, types) for each in found))
+        await asyncio.gather(*(probing.probe(each, types) for each in found))
 
     if args.probe:
         asyncio.run(probe_all())
@@ -68,28 +68,28 @@ def _devices(lab: Path | None, *, needed: bool) -> list[DevicePolicy] | None:
 
 
 def _gather(call: Call) -> list[Finding]:
-    from hardware_mcp.onboarding import scanning, scanning_sources
+    from hardware_mcp.onboarding.scanning import findings, sources
 
     args = call.args
-    found = scanning.named(args.addresses) if args.addresses else scanning.serial_ports()
+    found = findings.named(args.addresses) if args.addresses else findings.serial_ports()
     for each in found:
         if each.driver == "visa" and args.visa_library:
             each.connection["library"] = args.visa_library
     if args.visa:
-        found += scanning_sources.visa_resources(args.visa_library, network=args.network)
-    return found + (scanning_sources.announced() if args.network else [])
+        found += sources.visa_resources(args.visa_library, network=args.network)
+    return found + (sources.announced() if args.network else [])
 
 
 def _add(call: Call, lab: Path, found: Sequence[Finding], types: Sequence[HardwareType]) -> list[str]:
-    from hardware_mcp.onboarding import scanning_instance
+    from hardware_mcp.onboarding.scanning import instance
 
     added = []
     for each in filter(_is_new, found):
         kind = next(kind for kind in types if [kind.name] == each.types)
-        name = scanning_instance.free_name(lab, kind)
+        name = instance.free_name(lab, kind)
         offer = display.one_line(f"Add {each.address} to {lab} as {name}, a {kind.name}?")
         if call.args.add or (call.at_terminal and not call.json and call.confirm(offer)):
-            each.device = scanning_instance.write(lab, each, kind)
+            each.device = instance.write(lab, each, kind)
             added.append(each.device)
     return added
 

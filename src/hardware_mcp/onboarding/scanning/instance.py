@@ -12,7 +12,7 @@ from hardware_mcp.catalog.folders import subfolders
 from hardware_mcp.model import layout
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.policy import HardwareType
-from hardware_mcp.onboarding.scanning import Finding
+from hardware_mcp.onboarding.scanning.findings import Finding
 
 
 def free_name(lab: Path, kind: HardwareType) -> str:

@@ -11,7 +11,7 @@ from hardware_mcp.driver.endpoint import claim
 from hardware_mcp.driver.pattern import Pattern
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.policy import HardwareType
-from hardware_mcp.onboarding.scanning import Finding, is_open_elsewhere
+from hardware_mcp.onboarding.scanning.findings import Finding, is_open_elsewhere
 
 TIMEOUT_S = 1.0
 

@@ -1,4 +1,4 @@
-"""`hwmcp scan`: which instruments there are, and whose they are. Nothing in this file opens one."""
+"""Which instruments there are, and whose they are. Nothing in this file opens one."""
 
 import contextlib
 import os

@@ -1,0 +1,1 @@
+"""`hwmcp scan`: finding instruments, matching them to types, and writing their instances."""
