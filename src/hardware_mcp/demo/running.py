@@ -31,7 +31,15 @@ class DemoLab:
 
 @contextlib.contextmanager
 def demo_lab(folder: Path | None, *, keep: bool, speed: float | None = None) -> Iterator[DemoLab]:
-    with served(folder, lambda root: _copy(TEMPLATE, root), keep=keep) as lab:
+    def fill(root: Path) -> None:
+        _copy(TEMPLATE, root)
+        if speed:
+            yaml, file = YAML(), root / "lab.yaml"
+            settings = yaml.load(file)
+            settings["simulation"]["speed"] = speed
+            yaml.dump(settings, file)
+
+    with served(folder, fill, keep=keep) as lab:
         workcell.stock(lab.operator)
         chemistry.stock(lab.operator)
         _await_devices(lab.operator)
@@ -50,11 +58,6 @@ def served(folder: Path | None, fill: Callable[[Path], None], *, keep: bool) -> 
         if folder is None:
             tidy.callback(shutil.rmtree, root, ignore_errors=True)
         fill(root)
-        if speed:
-            yaml, file = YAML(), root / "lab.yaml"
-            settings = yaml.load(file)
-            settings["simulation"]["speed"] = speed
-            yaml.dump(settings, file)
         token = initialise(root)
         with Lab.connect(root, token=token) as operator:
             daemon: Json = local.running(root) or {}

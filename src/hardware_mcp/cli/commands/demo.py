@@ -16,6 +16,7 @@ from hardware_mcp.model.errors import Json
 )
 def demo(call: Call) -> Outcome:
     """Make a lab of simulators, and watch an MCP client use it. Needs no model, key or hardware."""
+    from hardware_mcp.demo.loop import SPEED
     from hardware_mcp.demo.running import demo_lab, tour
 
     keep, loop, lines = call.args.keep, call.args.loop, []
