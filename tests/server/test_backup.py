@@ -9,12 +9,16 @@ import pytest
 from tests.support.daemon import Daemon, hwmcp, served_dosers, until
 
 PLAN = {
-    "experiment_id": "two-doses",
+    "experiment_id": "dose-when-warm",
     "operation_sequence": [
-        {"step": "invoke", "device": "doser-02", "action": "dispense", "args": {"volume_ul": volume}}
-        for volume in (50, 60)
+        {"step": "wait", "device": "doser-02", "until": "temperature_c > 40", "timeout_s": 300},
+        {"step": "invoke", "device": "doser-02", "action": "dispense", "args": {"volume_ul": 50}},
     ],
 }
+
+
+def doses(doser):
+    return [line for line in doser.received if line.startswith("DOSE ")]
 
 
 @pytest.fixture(scope="module")
@@ -29,9 +33,9 @@ def backed_up(tmp_path_factory):
         daemon.artifact = daemon.run("artifact", "put", top / "plan.json")[1]["id"]
         daemon.run("set", "doser-01", "setpoint_c", 31, "--action-id", "early", "--agent", "a")
         daemon.run("acquire", "doser-01", "--agent", "tester")
-        daemon.second.primed = daemon.second.hold = True
+        daemon.second.primed = True
         daemon.run_id = daemon.run("run", "start", top / "plan.json", token=daemon.token)[1]["run_id"]
-        until(lambda: daemon.second.dosing)
+        until(lambda: daemon.run("run", "show", daemon.run_id)[1]["started_at"])
         enough = threading.Event()
 
         def work():
@@ -46,8 +50,9 @@ def backed_up(tmp_path_factory):
             enough.set()
             worker.join()
         assert code == 0, daemon.made
-        daemon.second.hold = False
+        daemon.second.temperature_c = 45.0
         assert daemon.run("run", "wait", daemon.run_id)[1]["status"] == "succeeded"
+        assert doses(daemon.second)
         daemon.stop()
         daemon.file = top / "lab.zip"
         yield daemon
@@ -68,9 +73,9 @@ def test_a_restored_lab_is_whole_starts_stopped_and_repeats_nothing(backed_up, t
         assert lab.run("artifact", "get", backed_up.artifact, "--output", tmp_path / "plan")[0] == 0
         assert lab.run("reset", token=backed_up.token)[0] == 0
         assert lab.run("set", "doser-01", "setpoint_c", 30, "--agent", "another")[0] == 0
-        assert lab.run("run", "show", backed_up.run_id)[1]["status"] == "failed"
+        assert lab.run("run", "wait", backed_up.run_id)[1]["status"] == "failed"
         assert lab.run("run", "resume", backed_up.run_id, token=backed_up.token)[0] == 3
-    assert not [line for line in backed_up.second.received if "DOSE" in line.split()[:1]]
+    assert not doses(backed_up.second)
 
 
 def test_only_an_operator_makes_a_backup_and_nothing_is_overwritten(backed_up, tmp_path):
@@ -86,7 +91,8 @@ def test_only_an_operator_makes_a_backup_and_nothing_is_overwritten(backed_up, t
 
 
 def test_a_backup_inside_the_lab_does_not_hold_itself(backed_up, tmp_path):
-    assert backed_up.run("backup", file := backed_up.root / "own.zip", token=backed_up.token)[0] == 0
+    file = backed_up.root / "own.zip"
+    assert backed_up.run("backup", file, token=backed_up.token)[0] == 0
     with zipfile.ZipFile(file) as archive:
         assert not [name for name in archive.namelist() if name.endswith((".zip", "daemon.json", "-wal"))]
     assert hwmcp("restore", file, "--lab", tmp_path)[0] == 0

@@ -157,7 +157,9 @@ def _start_stopped(lab: Path, head: str) -> tuple[list[str], list[str]]:
     with reading(lab) as reader:
         runs = {key: brief for key, brief in reader.facts("run").items() if brief["status"] not in ENDED}
         facts: Facts = {kind: dict.fromkeys(reader.facts(kind)) for kind in ("lease", "approval")}
-    facts["stop"] = dict.fromkeys(devices, {"by": "hwmcp", "reason": _REASON, "at": at, "confirmed": False})
+    facts["stop"] = {
+        name: {"by": "hwmcp", "reason": _REASON, "at": at, "confirmed": False} for name in devices
+    }
     facts["run"] = {key: brief | {"status": "failed", "finished_at": at} for key, brief in runs.items()}
     data = {"head": head, "devices": devices, "runs": list(runs)}
     journals.append(lab, Event(at, "lab_restored", data=data), facts)
