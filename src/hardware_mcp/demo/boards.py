@@ -43,6 +43,11 @@ def flashing_token(lab: DemoLab) -> str:
     return str(lab.operator.call("token_create", name="firmware-agent", role="agent", **grant)["token"])
 
 
+def ways_in(lab: DemoLab, token: str) -> Json:
+    """What a kept lab adds, for one's own agent and for `labgrid-client`."""
+    return {"agent_token": token, "coordinator": lab.operator.device("coordinator").get("address").value}
+
+
 def tour(lab: DemoLab, token: str, tell: Tell) -> None:
     async def run() -> LabError | None:
         async with connect(lab.root, "firmware-agent", tell, token) as agent:

@@ -21,6 +21,9 @@ class Client(Instrument):
     async def close(self) -> None:
         await self._opened.aclose()
 
+    async def get_address(self) -> str:
+        return self.connection.address
+
     def _watch(self, place: str | None, changed: Callable[[], None]) -> None:
         self.coordinator.watchers[place].append(changed)
         self._opened.callback(self.coordinator.watchers[place].remove, changed)

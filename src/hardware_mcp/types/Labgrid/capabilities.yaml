@@ -1,7 +1,8 @@
-# The coordinator has `reservations` and the actions of the category admin. A place has everything else.
+# The coordinator has `address`, `reservations` and the actions of the category admin. A place has all but those actions.
 properties:
   power: {type: boolean, access: get_set, group: power, timeout_ms: 60000, description: It has a reading only under a lease.}
   holder: {type: string, access: get, description: Empty if it is free.}
+  address: {type: string, access: get, description: "The coordinator's, for `labgrid-client -x`."}
   reservations: {type: string, access: get, description: Who is queueing in labgrid.}
   console: {type: string, access: get, description: "The id under which `view` shows the latest lease's console, as it grows."}
   forwards: {type: string, access: get}
