@@ -31,6 +31,7 @@ COMMANDS = {
     "teach": "teach",
     "run": "runs",
     "plan": "plans",
+    "ask": "ask",
     **dict.fromkeys(["results", "veto"], "results"),
     "token": "tokens",
     "artifact": "artifacts",
