@@ -89,7 +89,9 @@ class Runs:
             entries = await self._keeper.entries(run_id)
             if entries is None:
                 raise Refused("not_found", f"The run {run_id!r} {_LOST}", hint=_SEE_HISTORY)
-            self._last_read = Run(self._lab, entries)
+            if not (run := Run(self._lab, entries)).state.end:
+                return self._revive(entries)  # Only the journal knows that it was given up.
+            self._last_read = run
         return self._last_read
 
     def knows(self, run_id: str) -> bool:
