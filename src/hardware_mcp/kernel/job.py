@@ -132,7 +132,7 @@ def new_record(command: Command, caller: Caller, now: str) -> Json:
         "requested_at": now,
         "finished_at": None,
         "duration_s": None,
-    }
+    } | ({"gateway": caller.gateway} if caller.gateway else {})
 
 
 def plain(value: Any, room: int = 2000, depth: int = 6) -> Any:

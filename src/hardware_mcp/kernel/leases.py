@@ -156,6 +156,9 @@ class Leases:
             if agent not in self._attached:
                 self._orphan(agent, self._clock.monotonic() + GRACE_S)
 
+    def attached_agents(self) -> list[str]:
+        return list(self._attached)
+
     def _orphan(self, agent: str, when: float | None) -> None:
         for lease in self.held.values():
             if lease.agent == agent and lease.shown["stdio"]:
@@ -236,6 +239,7 @@ class Leases:
                 "acquired_at": self._clock.stamp(),
                 "reason": None,
             }
+            first |= {"gateway": caller.gateway} if caller.gateway else {}
             lease = self.held.setdefault(device, Lease(device, first, now, now))
             lease.shown = lease.shown | {"ttl_s": wish.ttl_s, "expires_at": expires_at, "stdio": caller.stdio}
             lease.shown["reason"] = wish.reason or lease.shown["reason"]

@@ -36,6 +36,21 @@ class Grant(Section):
     """Where what is flashed may come from: folders, images' hashes, or `uploads` for any stored artifact."""
 
 
+CALLER_HEADER = "X-HWMCP-Caller"
+
+
+class Delegation(Section):
+    """For whom a gateway calls a bench. It travels as JSON in `CALLER_HEADER`."""
+
+    name: str = Field(max_length=200, pattern=r"^\PC+$")
+    role: Role
+    via: Via
+    grants: list[Grant]
+    allow: list[str] | None = None
+    has_token: bool = False
+    stdio: bool = False
+
+
 @dataclass(frozen=True)
 class Credentials:
     """What a connection presents. Nothing in it has been believed yet."""
@@ -48,6 +63,7 @@ class Credentials:
     """The name asked for. A token's own name wins, but keeps any `#suffix` of this one."""
     read_only: bool = False
     allow: tuple[str, ...] | None = None
+    delegation: Delegation | None = None
 
 
 @dataclass(frozen=True)
@@ -61,21 +77,27 @@ class Caller:
     token_id: str | None = None
     stdio: bool = False
     """Its leases end with its last `hwmcp mcp` process."""
+    gateway: str | None = None
+    """The name of the token with which a gateway calls for it."""
+    delegated: tuple[Grant, ...] = ()
+    """What it has been granted at that gateway."""
 
     def to_json(self) -> Json:
         """All but its grants, which are looked up afresh whenever they matter."""
         allow = None if self.allow is None else sorted(self.allow)
+        through = {"gateway": self.gateway, "delegated": [each.model_dump() for each in self.delegated]}
         return {
             "name": self.name,
             "role": self.role,
             "via": self.via,
             "allow": allow,
             "token_id": self.token_id,
-        }
+        } | (through if self.gateway else {})
 
     @classmethod
     def from_json(cls, data: Json) -> "Caller":
         fields: Json = data | {"allow": None if data["allow"] is None else frozenset(data["allow"])}
+        fields["delegated"] = tuple(Grant(**each) for each in data.get("delegated", ()))
         return cls(**fields)
 
     def is_at_least(self, role: Role) -> bool:

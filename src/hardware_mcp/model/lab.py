@@ -1,11 +1,54 @@
 """lab.yaml: settings of the whole lab."""
 
-from pydantic import Field
+import ipaddress
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, StringConstraints, field_validator
 
 from hardware_mcp.model.labware import Kind, SlotName, Storage
 from hardware_mcp.model.rules import Rule
 from hardware_mcp.model.schema import File, Name, Section
 from hardware_mcp.model.secrets import Secret
+
+HERE = "local"
+"""In `BENCH/NAME`, the gateway itself."""
+
+
+def _bench_name(name: str) -> str:
+    if name.casefold() == HERE:
+        raise ValueError(f"{HERE} stands for the gateway itself")
+    return name
+
+
+def _link_url(url: str) -> str:
+    parts = urlsplit(url)
+    host = parts.hostname or ""
+    if parts.scheme not in ("http", "https") or not host or parts.port == 0 or set(url) & set("@?# "):
+        raise ValueError("write it as https://HOST:PORT")
+    try:
+        loopback = ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        loopback = host == "localhost"
+    if parts.scheme == "http" and not loopback:
+        raise ValueError("a link to another machine needs https; http is for loopback only")
+    return url.rstrip("/")
+
+
+BenchName = Annotated[
+    str, StringConstraints(pattern=r"^\w[\w.-]*$", max_length=32), AfterValidator(_bench_name)
+]
+LinkUrl = Annotated[str, StringConstraints(max_length=500), AfterValidator(_link_url)]
+
+
+class Bench(Section):
+    name: BenchName
+    url: LinkUrl
+    """https, or http on loopback."""
+    token: Secret
+    """Made on the bench with `hwmcp token create NAME --role ROLE --gateway`."""
+    ca: str | None = None
+    """A PEM file, from the lab folder: the bench's certificate or its issuer's. Default: the system's."""
 
 
 class Access(Section):
@@ -100,3 +143,14 @@ class LabFile(File):
     """Kinds of labware, beside those that ship."""
     rules: list[Rule] = []
     """The lab's own rules for plans."""
+    benches: list[Bench] = []
+    """Other labs' daemons, whose devices this one offers as their gateway."""
+    bench_timeout_s: float = Field(default=8, ge=0.5, le=600)
+    """After this long without a heartbeat, a bench's devices are `OFFLINE`."""
+
+    @field_validator("benches")
+    @classmethod
+    def _each_once(cls, benches: list[Bench]) -> list[Bench]:
+        if len({each.name.casefold() for each in benches}) < len(benches):
+            raise ValueError("two benches have the same name")
+        return benches

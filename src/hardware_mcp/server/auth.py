@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import get_args
 
 from hardware_mcp.client.platform import write_private
-from hardware_mcp.model.access import DAEMON, GROUP, GROUPS, Caller, Credentials, Grant, Role
+from hardware_mcp.model.access import DAEMON, GROUP, GROUPS, Caller, Credentials, Delegation, Grant, Role
 from hardware_mcp.model.capabilities import Category
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
 from hardware_mcp.model.layout import tokens_file
 from hardware_mcp.model.schema import File, Section
 from hardware_mcp.model.secrets import TOKEN_PREFIX, scrub
+from hardware_mcp.safety.delegation import narrowed
 
 MAX_NAME = 64
 _EVERYDAY = (Grant(),)
@@ -26,6 +27,8 @@ class Token(Section):
     grants: list[Grant]
     created_at: str
     sha256: str
+    gateway: bool = False
+    """Its holder may say for whom it calls."""
 
     def shown(self) -> Json:
         return self.model_dump(exclude={"sha256"})
@@ -96,6 +99,8 @@ class Tokens:
             token = self._by_hash.get(_hash(credentials.token.strip()))
             if token is None:
                 raise _invalid_token()
+            if credentials.delegation:
+                return self._delegate(token, credentials.delegation)
             _, mark, suffix = (credentials.agent or "").partition("#")
             caller = Caller(
                 _check_name(token.name + mark + suffix), token.role, credentials.via, token_id=token.id
@@ -121,7 +126,7 @@ class Tokens:
         """The caller with the grants that it has now, if it would still be let in."""
         if caller is DAEMON:
             return caller
-        token = self._by_name.get(caller.name.partition("#")[0].casefold())
+        token = self._by_name.get((caller.gateway or caller.name).partition("#")[0].casefold())
         if caller.token_id is None and (token or require_token):
             message = f"The name {caller.name} belongs to a token." if token else "A token is needed."
             raise Refused(
@@ -130,7 +135,28 @@ class Tokens:
         if caller.token_id is not None and (token is None or token.id != caller.token_id):
             raise _invalid_token()
         grants = tuple(token.grants) if token else _EVERYDAY
+        if caller.gateway:
+            grants = narrowed(grants, caller.delegated)
         return caller if caller.grants == grants else replace(caller, grants=grants)
+
+    def _delegate(self, token: Token, claim: Delegation) -> Caller:
+        """The gateway's caller, with no more than the gateway's token has."""
+        if not token.gateway:
+            raise Refused(
+                "not_permitted",
+                f"The token {token.name} is not a gateway's, so it cannot call for somebody else.",
+                hint="On the bench, make one with `hwmcp token create NAME --role agent --gateway`.",
+            )
+        name = claim.name
+        if _check_name(name.partition("#")[0]).casefold() in self._by_name and not claim.has_token:
+            # It named itself, and cannot take a token's name. A refusal would also keep it from stopping.
+            name = f"{token.name}#{name}"
+        allow = None if claim.allow is None else frozenset(map(_check_category, claim.allow))
+        most: Role = "agent" if claim.via == "mcp" or allow is not None else "operator"
+        role = min(token.role, claim.role, most, key=get_args(Role).index)
+        own = tuple(claim.grants)
+        grants = narrowed(token.grants, own)
+        return Caller(name, role, claim.via, grants, allow, token.id, claim.stdio, token.name, own)
 
     def _index(self, tokens: list[Token]) -> None:
         self._by_name = {token.name.casefold(): token for token in tokens}

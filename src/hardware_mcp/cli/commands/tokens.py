@@ -29,11 +29,17 @@ def _grant(call: Call) -> Json:
 
 
 @command(
-    "token create", _NAME, argument("--role", required=True, choices=["viewer", "agent", "operator"]), *_GRANT
+    "token create",
+    _NAME,
+    argument("--role", required=True, choices=["viewer", "agent", "operator"]),
+    argument("--gateway", action="store_true", help="for a gateway, which may then name its callers"),
+    *_GRANT,
 )
 def create(call: Call) -> Outcome:
     """Make a token and print it, once (operator)."""
-    made = call.ask_as_operator("token_create", role=call.args.role, **_grant(call))
+    made = call.ask_as_operator(
+        "token_create", role=call.args.role, gateway=call.args.gateway or None, **_grant(call)
+    )
     return Outcome(made, lambda _: _show_token(made["token"]))
 
 

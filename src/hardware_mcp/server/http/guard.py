@@ -3,11 +3,12 @@
 import ipaddress
 from urllib.parse import unquote, urlsplit
 
+from pydantic import ValidationError
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from hardware_mcp.model.access import Caller, Credentials
+from hardware_mcp.model.access import CALLER_HEADER, Caller, Credentials, Delegation
 from hardware_mcp.model.errors import Json, Refused, quoted
 from hardware_mcp.model.protocol import Via
 from hardware_mcp.server.messages import MAX_REQUEST_BYTES, encode, too_large
@@ -84,9 +85,19 @@ def identify(service: Service, request: Request, via: Via) -> Caller:
                 hint="Send `Authorization: Bearer TOKEN`. An operator makes one with `hwmcp token create`.",
             )
         agent = unquote(request.headers.get("x-hwmcp-agent", "")) or None
-        return service.identify(Credentials(via=via, token=token.strip(), agent=agent))
+        delegation = _delegation(request) if via == "sdk" else None
+        return service.identify(Credentials(via=via, token=token.strip(), agent=agent, delegation=delegation))
     except Refused as refusal:
         raise Rejected(401, refusal, {"WWW-Authenticate": "Bearer"}) from None
+
+
+def _delegation(request: Request) -> Delegation | None:
+    claim = request.headers.get(CALLER_HEADER)
+    try:
+        return None if claim is None else Delegation.model_validate_json(claim)
+    except ValidationError:
+        hint = "Run the same release on the gateway and on the bench."
+        raise Refused("not_permitted", f"{CALLER_HEADER} cannot be understood.", hint=hint) from None
 
 
 async def read_body(request: Request) -> bytes:

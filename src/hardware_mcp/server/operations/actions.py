@@ -159,7 +159,9 @@ def operations(kernel: Kernel, lessons: Experience) -> list[Operation]:
         device = None if request.device is None else kernel.device(caller, request.device)
         if device and request.until is not None:
             return await kernel.reading.until(caller, device, request.until, request.stable_s, wait_s)
-        return await _events(kernel, caller, request.cursor or 0, device.name if device else None, wait_s)
+        return await events_after(
+            kernel, caller, request.cursor or 0, device.name if device else None, wait_s
+        )
 
     async def cancel(caller: Caller, request: Cancel) -> Json:
         return await kernel.stopping.cancel(caller, request.action_id)
@@ -177,7 +179,9 @@ def operations(kernel: Kernel, lessons: Experience) -> list[Operation]:
     ]
 
 
-async def _events(kernel: Kernel, caller: Caller, cursor: int, device: str | None, wait_s: float) -> Json:
+async def events_after(
+    kernel: Kernel, caller: Caller, cursor: int, device: str | None, wait_s: float
+) -> Json:
     def shown(event: Event) -> bool:
         private = (event.device or "").endswith(TWIN_SUFFIX) and event.agent != caller.name
         return not private and (

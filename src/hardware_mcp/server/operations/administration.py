@@ -1,6 +1,7 @@
 """Tokens, the policy and the daemon itself. None of it is a tool."""
 
 import asyncio
+from collections.abc import Callable
 
 from pydantic import ValidationError
 
@@ -37,6 +38,8 @@ class TokenCreate(TokenGrant):
     """Make a token. It is shown this once."""
 
     role: Role
+    gateway: Flag = False
+    """For a gateway, which may then name its callers. They never get more than this token has."""
 
 
 class TokenList(Request):
@@ -61,8 +64,10 @@ class Ping(Request):
 
 
 class _Administration:
-    def __init__(self, kernel: Kernel, tokens: Tokens, closing: asyncio.Event) -> None:
-        self._kernel, self._tokens, self._closing = kernel, tokens, closing
+    def __init__(
+        self, kernel: Kernel, tokens: Tokens, closing: asyncio.Event, full_name: Callable[[str], str]
+    ) -> None:
+        self._kernel, self._tokens, self._closing, self._full_name = kernel, tokens, closing, full_name
         self._one_at_a_time = asyncio.Lock()
 
     async def create(self, caller: Caller, request: TokenCreate) -> Json:
@@ -70,6 +75,7 @@ class _Administration:
             secret, token = self._tokens.mint(
                 request.name, request.role, self._grant(request), self._kernel.clock.stamp()
             )
+            token = token.model_copy(update={"gateway": request.gateway})
             await self._save("token_created", caller, token)
         return {"token": secret, "name": token.name, "role": token.role, "grants": token.shown()["grants"]}
 
@@ -96,7 +102,11 @@ class _Administration:
             kernel.journal.note(kernel.journal.event("token_revoked", None, caller.name, token=token.shown()))
         why = Refused("not_permitted", "Its token was revoked.", hint="Ask an operator.")
         kernel.approvals.withdraw(lambda pending: pending.job.caller.token_id == token.id, why)
-        held = [lease for lease in kernel.leases.held.values() if lease.agent.partition("#")[0] == token.name]
+        held = [
+            lease
+            for lease in kernel.leases.held.values()
+            if lease.shown.get("gateway", lease.agent.partition("#")[0]) == token.name
+        ]
         kernel.leases.end(held, "its token was revoked")
         await kernel.journal.settled()
         return {"revoked": token.name}
@@ -155,7 +165,7 @@ class _Administration:
     def _grant(self, request: TokenGrant) -> Grant:
         given = request.model_dump(include=set(Grant.model_fields), exclude_none=True)
         if request.devices is not None:
-            given["devices"] = [self._kernel.devices.real(name).name for name in request.devices]
+            given["devices"] = [self._full_name(name) for name in request.devices]
         try:
             return Grant(**given)
         except ValidationError as invalid:
@@ -166,8 +176,13 @@ class _Administration:
             ) from None
 
 
-def operations(kernel: Kernel, tokens: Tokens, closing: asyncio.Event) -> list[Operation]:
-    does = _Administration(kernel, tokens, closing)
+def operations(
+    kernel: Kernel, tokens: Tokens, closing: asyncio.Event, full_name: Callable[[str], str] | None = None
+) -> list[Operation]:
+    """`full_name` spells a device as a grant keeps it, for a lab that has benches."""
+    does = _Administration(
+        kernel, tokens, closing, full_name or (lambda name: kernel.devices.real(name).name)
+    )
     return [
         Operation("token_create", TokenCreate, does.create, "operator"),
         Operation("token_grant", TokenGrant, does.grant, "operator"),
