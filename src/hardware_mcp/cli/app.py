@@ -18,6 +18,7 @@ COMMANDS = {
     "demo": "demo",
     **dict.fromkeys(["init", "check", "apply", "audit"], "folder"),
     **dict.fromkeys(["serve", "status", "shutdown"], "daemon"),
+    "console": "console",
     "doctor": "doctor",
     **dict.fromkeys(["backup", "restore"], "backup"),
     "mcp": "mcp",

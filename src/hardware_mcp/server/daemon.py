@@ -67,9 +67,10 @@ async def _serve(lab: Path, port: int | None, announce: Callable[[Json], None]) 
     from hardware_mcp.server.wiring import open_service
 
     opened: asyncio.Future[Service] = asyncio.get_running_loop().create_future()
+    url: asyncio.Future[str] = asyncio.get_running_loop().create_future()
 
     async def hold_open() -> None:
-        async with open_service(lab) as service, announcing(service):
+        async with open_service(lab) as service, announcing(service, url):
             opened.set_result(service)
             await service.closing.wait()
 
@@ -87,6 +88,7 @@ async def _serve(lab: Path, port: int | None, announce: Callable[[Json], None]) 
         try:
             async with listening(service, port) as address:
                 with _published(lab, address):
+                    url.set_result(address["url"])
                     gc.freeze()  # Or each full collection would hold a stop up while it scans the libraries.
                     log.info("Serving %s at %s.", lab, address["url"])
                     announce({"running": True, "url": address["url"], "pid": os.getpid()})

@@ -8,11 +8,14 @@ import time
 from collections import Counter, deque
 from collections.abc import AsyncIterator
 from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote, urlsplit
 
 from hardware_mcp.journal.events import Event
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.model.secrets import Secret, scrub
+from hardware_mcp.server.operations.inbox import item_id
 from hardware_mcp.server.service import Service
 
 log = logging.getLogger(__name__)
@@ -39,11 +42,19 @@ _PASSING = {
 }
 
 
+class _Line(NamedTuple):
+    kind: str
+    text: str
+    page: str
+    """Of the console."""
+
+
 @contextlib.asynccontextmanager
-async def announcing(service: Service) -> AsyncIterator[None]:
+async def announcing(service: Service, url: asyncio.Future[str] | None = None) -> AsyncIterator[None]:
+    """`url` is the daemon's, once it listens. With it, each line links to its item in the console."""
     announcer = _Announcer(service)
     unsubscribe = service.subscribe(announcer.note)
-    task = asyncio.create_task(announcer.run())
+    task = asyncio.create_task(announcer.run(url))
     try:
         yield
     finally:
@@ -54,6 +65,7 @@ async def announcing(service: Service) -> AsyncIterator[None]:
 class _Announcer:
     def __init__(self, service: Service) -> None:
         self._service = service
+        self._url: str | None = None
         self._woken = asyncio.Event()
         self._channels: dict[str, _Channel] = {}
         self._announced: dict[object, float] = {}
@@ -72,7 +84,8 @@ class _Announcer:
         if event.kind in _WAKING or event.data.get("status") == "unknown":
             self._woken.set()
 
-    async def run(self) -> None:
+    async def run(self, url: asyncio.Future[str] | None) -> None:
+        self._url = await asyncio.shield(url) if url else None
         while True:
             try:
                 self._announce()
@@ -101,12 +114,24 @@ class _Announcer:
             self._announced.clear()
         self._channels = {key: self._channels.get(key) or _Channel(policy.root, *urls[key]) for key in urls}
         if urls and (due := self._due(settings.repeat_s)):
-            message = _message(policy.name, due)
+            message = _message(policy.name, due, self._console())
             for channel in self._channels.values():
                 channel.send(message)
 
-    def _due(self, repeat_s: float) -> list[tuple[str, str]]:
-        """The kind and the line of all that is new, or has waited for `repeat_s` since it was announced."""
+    def _console(self) -> str | None:
+        """Under the lab's first public name, if it has one: a phone cannot follow a link to loopback."""
+        http = self._service.policy.settings.http
+        if not (self._url and http.allowed_hosts):
+            return self._url
+        name, own = http.allowed_hosts[0].rstrip("/"), urlsplit(self._url)
+        if "://" in name:
+            return name
+        if http.behind_tls_proxy:
+            return f"https://{name}"
+        return f"{own.scheme}://{name}" + ("" if ":" in name else f":{own.port}")
+
+    def _due(self, repeat_s: float) -> list[_Line]:
+        """All that is new, or has waited for `repeat_s` since it was announced."""
         now = time.monotonic()
         passing, self._passing = self._passing, {}
         before, self._announced = self._announced, {}
@@ -117,14 +142,15 @@ class _Announcer:
             passing.pop((each.kind, each.device or ""), None)
             last = before.get(each.key)
             if last is None or now - last >= repeat_s:
-                due.append((each.kind, each.message if last is None else f"Still waiting: {each.message}"))
+                text = each.message if last is None else f"Still waiting: {each.message}"
+                due.append(_Line(each.kind, text, f"inbox/{item_id(each)}"))
                 last = now
             self._announced[each.key] = last
         self._passed = {line: at for line, at in self._passed.items() if now - at < repeat_s}
-        for (kind, _), line in passing.items():
+        for (kind, device), line in passing.items():
             if line not in self._passed:
                 self._passed[line] = now
-                due.append((kind, line))
+                due.append(_Line(kind, line, f"device/{quote(device, safe='')}"))
         return due
 
 
@@ -132,11 +158,14 @@ def _is_twin(device: str | None) -> bool:
     return device is not None and device.endswith(TWIN_SUFFIX)
 
 
-def _message(lab: str, due: list[tuple[str, str]]) -> tuple[str, str]:
-    counts = Counter(kind for kind, _ in due)
+def _message(lab: str, due: list[_Line], console: str | None) -> tuple[str, str]:
+    counts = Counter(each.kind for each in due)
     summary = ", ".join(kind.replace("_", " ") + (f" ({n})" if n > 1 else "") for kind, n in counts.items())
     # The rarer kinds go first, so that a hundred stops do not push out the one unknown outcome.
-    lines = [_one_line(line) for _, line in sorted(due, key=lambda each: counts[each[0]])[:_MAX_LINES]]
+    lines = [
+        _one_line(each.text) + (f" {console}/#/{each.page}" if console else "")
+        for each in sorted(due, key=lambda each: counts[each.kind])[:_MAX_LINES]
+    ]
     if len(due) > _MAX_LINES:
         lines.append(f"And {len(due) - _MAX_LINES} more. `hwmcp discover` shows every device's state.")
     return _one_line(f"{lab} needs a person: {summary}"), "\n".join(lines)

@@ -39,6 +39,7 @@ from hardware_mcp.server.operations import (
     oversight,
     plans,
 )
+from hardware_mcp.server.operations.console import console_operations
 from hardware_mcp.server.operations.results import with_results
 from hardware_mcp.server.operations.runs import with_runs
 from hardware_mcp.server.person import Person
@@ -144,7 +145,9 @@ async def open_service(
             *administration.operations(kernel, tokens, closing),
         ]
         operations = with_results(with_runs(operations, kernel, runs, procedures), runs, results)
-        yield Service(kernel, runs, tokens, operations, closing)
+        service = Service(kernel, runs, tokens, operations, closing)
+        service.operations |= console_operations(service, results)
+        yield service
 
 
 def _require_new(root: Path) -> None:

@@ -14,6 +14,8 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hardware_mcp.model.errors import Refused, quoted
+from hardware_mcp.server.console import files
+from hardware_mcp.server.console.sessions import Sessions
 from hardware_mcp.server.http import api, artifacts, monitoring
 from hardware_mcp.server.http.guard import KnownHostsOnly, Rejected, identify, read_body, respond
 from hardware_mcp.server.mcp.stream import protocol_error
@@ -22,6 +24,7 @@ from hardware_mcp.server.service import Service
 
 
 def application(service: Service, sessions: StreamableHTTPSessionManager) -> ASGIApp:
+    browsers = Sessions(service)
     app = Starlette(
         routes=[
             Route("/api/{operation}", partial(api.call, service), methods=["POST"]),
@@ -31,10 +34,14 @@ def application(service: Service, sessions: StreamableHTTPSessionManager) -> ASG
             Route("/health", partial(monitoring.health, service)),
             Route("/metrics", monitoring.Metrics(service).serve),
             Route("/mcp", _Mcp(service, sessions)),
+            Route("/", files.serve),
+            Route("/console/{file:path}", files.serve),
+            Route("/sign-in", browsers.sign_in, methods=["POST"]),
+            Route("/sign-out", browsers.sign_out, methods=["POST"]),
         ],
         exception_handlers={Rejected: _rejected, HTTPException: _no_route, ClientDisconnect: _gone},
     )
-    return KnownHostsOnly(app, service)
+    return KnownHostsOnly(browsers.around(app), service)
 
 
 class _Mcp:

@@ -1,10 +1,12 @@
 """What only a person decides about actions. None of it is a tool."""
 
+import hashlib
+import json
 from typing import Literal
 
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.errors import Json
+from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.server.operation import Operation, Request
 from hardware_mcp.server.operations.arguments import Label, Reason
 
@@ -17,11 +19,20 @@ class Approve(Request):
     """Let one request go ahead. Everything is checked again before it is sent."""
 
     id: Label
+    digest: Label | None = None
+    """As `approvals` gave it. Another request that has since taken the id is then left waiting."""
+
+    def require_as_shown(self, waiting: Json) -> None:
+        if self.digest not in (None, digest_of(waiting)):
+            raise Refused(
+                "not_permitted", "The request has changed since it was shown.", hint="Read it again."
+            )
 
 
-class Deny(Approve):
+class Deny(Request):
     """Refuse one request."""
 
+    id: Label
     reason: Reason | None = None
 
 
@@ -39,12 +50,18 @@ class Resolve(Request):
     note: Reason | None = None
 
 
+def digest_of(approval: Json) -> str:
+    return hashlib.sha256(json.dumps(approval, sort_keys=True, default=str).encode()).hexdigest()
+
+
 def operations(kernel: Kernel) -> list[Operation]:
     async def approvals(caller: Caller, request: Approvals) -> Json:
         kernel.approvals.expire()
         return {"approvals": [pending.shown for pending in kernel.approvals.pending.values()]}
 
     async def approve(caller: Caller, request: Approve) -> Json:
+        if pending := kernel.approvals.pending.get(request.id):
+            request.require_as_shown(pending.shown)
         await kernel.approvals.approve(caller, request.id)
         return {"approved": request.id}
 

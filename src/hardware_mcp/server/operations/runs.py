@@ -223,6 +223,7 @@ class _Runs:
     async def approvals(self, caller: Caller, request: oversight.Approvals) -> Json:
         waiting = [views.approval(run) for run in (await self._runs.proposals()).values()]
         waiting = (await self._plain["approvals"](caller, request))["approvals"] + waiting
+        waiting = [each | {"digest": oversight.digest_of(each)} for each in waiting]
         return {"approvals": [await files.with_names(self._kernel.artifacts, each) for each in waiting]}
 
     async def approve(self, caller: Caller, request: oversight.Approve) -> Json:
@@ -232,6 +233,7 @@ class _Runs:
         if request.id in self._kernel.approvals.pending:
             message = "Both a run and an action wait under that id."
             raise Refused("action_id_conflict", message, hint="Deny it, and have them asked for again.")
+        request.require_as_shown(views.approval(run))
         await control.approve(run, caller)
         await run.recorded(_DISK_WAIT_S)
         return {"approved": request.id}

@@ -1,0 +1,113 @@
+"""The lab at a glance, cheap enough to be asked every second by every open console."""
+
+import contextlib
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from typing import Literal
+from weakref import WeakKeyDictionary
+
+from pydantic import Field
+
+from hardware_mcp.kernel import description
+from hardware_mcp.kernel.device import Device
+from hardware_mcp.kernel.kernel import Kernel
+from hardware_mcp.model.access import Caller
+from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.server.operation import Operation, Request
+from hardware_mcp.server.operations.arguments import Count, Label, Reason
+
+KEY_READINGS = 3
+REFRESH_S = 2.0
+State = Literal["OFFLINE", "READY", "EXECUTING", "PAUSED", "FAILED", "STOPPED"]
+
+
+class Overview(Request):
+    """How many devices are in each state, and a page of them with their last readings and alarms.
+
+    It never waits for an instrument. `cursor` differs once anything has happened."""
+
+    query: Reason | None = None
+    """Words to find in a name, type, class or location."""
+    state: State | None = None
+    device: Label | None = None
+    """Only this one, with all its readings."""
+    page: Count = Field(default=1, ge=1)
+    limit: Count = Field(default=48, le=100)
+
+
+class _Refresher:
+    """However many are watching, a device is read at most once in `REFRESH_S`."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self._due: WeakKeyDictionary[Device, float] = WeakKeyDictionary()
+
+    def want(self, device: Device, names: list[str]) -> None:
+        # Watching opens no port, and keeps off the link of an action and off what is shared with others.
+        idle = device.connection.driver and not (device.jobs or device.chores or device.policy.shared)
+        if idle and self._due.get(device, 0) <= time.monotonic():
+            self._due[device] = float("inf")
+            self._kernel.tasks.start(self._read(device, names))
+
+    async def _read(self, device: Device, names: list[str]) -> None:
+        try:
+            for name in names:
+                with contextlib.suppress(Refused):
+                    if device.connection.driver and not device.jobs:
+                        await device.connection.read([name], REFRESH_S)
+        finally:
+            self._due[device] = time.monotonic() + REFRESH_S
+
+
+def operations(kernel: Kernel, waiting: Callable[[Caller], Awaitable[int]]) -> list[Operation]:
+    key_readings, all_readings = _Refresher(kernel), _Refresher(kernel)
+
+    def card(device: Device, *, whole: bool) -> Json:
+        names = list(device.policy.type.properties) if whole else _key_properties(device)
+        (all_readings if whole else key_readings).want(device, names)
+        return description.summary(kernel, device) | {
+            "alarms": list(device.alarms.values()),
+            "readings": device.connection.last_known(names),
+            "doing": [
+                {key: job.record[key] for key in ("action", "action_id", "agent")} for job in device.jobs
+            ],
+            "problem": None if device.connection.driver else device.connection.problem,
+        }
+
+    async def overview(caller: Caller, request: Overview) -> Json:
+        count = await waiting(caller)
+        visible = [each for each in kernel.devices if caller.via in each.policy.type.files.protocol.bindings]
+        found = [kernel.device(caller, request.device)] if request.device else visible
+        if request.state:
+            found = [each for each in found if each.state == request.state]
+        if words := (request.query or "").casefold().split():
+            found = [each for each in found if _mentions(each, words)]
+        end = request.page * request.limit
+        return {
+            "lab": kernel.policy.name,
+            "agent": caller.name,
+            "role": caller.role,
+            "now": kernel.clock.stamp(),
+            "cursor": kernel.journal.read.last_seq(),
+            "waiting": count,
+            "states": Counter(each.state for each in visible),
+            "simulated": sum(each.simulated for each in visible),
+            "total": len(found),
+            "devices": [card(each, whole=bool(request.device)) for each in found[end - request.limit : end]],
+            "next_page": request.page + 1 if 0 < end < len(found) else None,
+        }
+
+    return [Operation("overview", Overview, overview, "viewer")]
+
+
+def _key_properties(device: Device) -> list[str]:
+    """What is sampled comes first, then quantities, and otherwise the order of capabilities.yaml."""
+    specs = device.policy.type.properties
+    return sorted(specs, key=lambda name: (not specs[name].poll_ms, not specs[name].unit))[:KEY_READINGS]
+
+
+def _mentions(device: Device, words: list[str]) -> bool:
+    policy = device.policy
+    text = " ".join((device.name, policy.type.name, policy.type.card.class_, policy.card.location)).casefold()
+    return all(word in text for word in words)
