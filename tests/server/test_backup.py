@@ -72,7 +72,8 @@ def test_a_restored_lab_is_whole_starts_stopped_and_repeats_nothing(backed_up, t
         assert lab.run("wait", "early")[1]["status"] == "succeeded"
         assert lab.run("artifact", "get", backed_up.artifact, "--output", tmp_path / "plan")[0] == 0
         assert lab.run("reset", token=backed_up.token)[0] == 0
-        assert lab.run("set", "doser-01", "setpoint_c", 30, "--agent", "another")[0] == 0
+        # It is busy until its safe state is confirmed. The lease is gone.
+        until(lambda: lab.run("set", "doser-01", "setpoint_c", 30, "--agent", "another")[0] == 0)
         assert lab.run("run", "wait", backed_up.run_id)[1]["status"] == "failed"
         assert lab.run("run", "resume", backed_up.run_id, token=backed_up.token)[0] == 3
     assert not doses(backed_up.second)

@@ -90,7 +90,9 @@ class Runs:
             if entries is None:
                 raise Refused("not_found", f"The run {run_id!r} {_LOST}", hint=_SEE_HISTORY)
             if not (run := Run(self._lab, entries)).state.end:
-                return self._revive(entries)  # Only the journal knows that it was given up.
+                # Only the journal knows that it was given up, unless DBOS has revived it meanwhile.
+                ended = self._last_read is not None and self._last_read.run_id == run_id
+                return await self.find(caller, run_id) if ended else self._revive(entries)
             self._last_read = run
         return self._last_read
 
