@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -23,6 +24,9 @@ elif rest[1] == "blocked":
     sys.exit(3)
 elif rest[1] == "crash":
     os.abort()
+elif rest[1] in ("launcher", "detached"):
+    wait = "import pathlib, time\npathlib.Path('running').touch()\nwhile not pathlib.Path('leave').exists(): time.sleep(0.05)"
+    subprocess.run([sys.executable, "-S", "-c", wait], start_new_session=rest[1] == "detached", check=False)
 elif rest[1] == "long":
     running.touch()
     time.sleep(60)

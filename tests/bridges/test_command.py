@@ -56,6 +56,29 @@ async def test_a_stop_kills_the_program_and_then_halts_the_instrument(lab):
     assert received(lab)[1:] == [["stop"]]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows ends only the program itself.")
+@pytest.mark.parametrize(("label", "confirmed"), [("launcher", True), ("detached", False)])
+async def test_what_the_program_started_is_ended_or_reported_and_never_holds_the_halt_back(
+    lab, label, confirmed
+):
+    async with Bench(lab) as bench:
+        try:
+            await dose(bench, label, wait_s=0)
+            await eventually((lab / "running").exists)
+            assert (await bench.agent("stop"))["confirmed"] is confirmed
+            assert ["stop"] in received(lab)
+        finally:
+            (lab / "leave").touch()
+        await eventually(lambda: not bench.kernel.devices.real(PUMP).connection.driver._endings)
+
+
+async def test_a_program_that_overruns_its_deadline_is_killed_and_the_instrument_halted(lab):
+    edit(lab / "HardwareType/Pump/capabilities.yaml", "timeout_ms: 60000", "timeout_ms: 500")
+    async with Bench(lab) as bench:
+        assert code(await dose(bench, "long")) == ("failed", "timeout")
+    assert (received(lab)[-1], (lab / "running").exists()) == (["stop"], False)
+
+
 async def test_not_sent_failed_and_unknown_are_told_apart(lab):
     async with Bench(lab) as bench:
         (lab / "unplugged").touch()

@@ -1,7 +1,6 @@
 """The driver that a `command` section describes."""
 
 import asyncio
-import contextlib
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,6 +11,7 @@ from hardware_mcp.bridges.command.options import CommandOptions, Halt, Query, Wr
 from hardware_mcp.bridges.line.values import Template, reading
 from hardware_mcp.bridges.mapping.driver import MappedDriver
 from hardware_mcp.bridges.mapping.fields import pick
+from hardware_mcp.client.platform import end_group
 from hardware_mcp.driver import (
     Args,
     Context,
@@ -28,6 +28,7 @@ from hardware_mcp.model.errors import quoted
 
 MAX_OUTPUT = 1024 * 1024
 """Only so much of the end of each output is kept."""
+_ENDING_S = 1.0
 _CRASHED = 0xC0000000  # Windows gives a status from here on; elsewhere a signal gives a negative code.
 
 
@@ -54,7 +55,7 @@ class CommandDriver(MappedDriver):
                 raise LinkError(message, sent=False, lost=True)
 
     async def close(self) -> None:
-        await asyncio.gather(*self._endings)
+        await self._have_ended()
 
     async def read(self, names: Sequence[str]) -> Mapping[str, Value]:
         outputs: dict[tuple[str, ...], Output] = {}
@@ -85,9 +86,18 @@ class CommandDriver(MappedDriver):
 
     async def write_halt(self, halt: Halt) -> None:
         await asyncio.sleep(0)  # The write that was cancelled kills its program now.
-        await asyncio.gather(*self._endings)
+        ended = await self._have_ended()
         if halt.args is not None:
             self._require_success(await self._run([Template(each).fill({}, {}) for each in halt.args]))
+        if not ended and not await self._have_ended():
+            message = "The program was killed, but something that it started is still running."
+            raise DeviceFault(message, hint="End that process, and stop the instrument by hand.")
+
+    async def _have_ended(self) -> bool:
+        """A killed program's output stays open while anything that it started lives on."""
+        if self._endings:
+            await asyncio.wait(self._endings, timeout=_ENDING_S)
+        return all(each.done() for each in self._endings)
 
     async def _query(self, query: Query) -> Output:
         try:
@@ -130,6 +140,7 @@ class CommandDriver(MappedDriver):
                 stderr=PIPE,
                 cwd=self.setup.lab,
                 env=self._variables,
+                start_new_session=True,
             )
         except OSError as error:
             raise LinkError(f"The program cannot be started: {error}", sent=False, lost=True) from None
@@ -139,8 +150,7 @@ class CommandDriver(MappedDriver):
         try:
             text, errors, code = await asyncio.shield(ending)
         except asyncio.CancelledError:
-            with contextlib.suppress(ProcessLookupError):
-                process.kill()
+            end_group(process.pid)
             self._endings.add(ending)
             ending.add_done_callback(self._endings.discard)
             raise
