@@ -215,6 +215,26 @@ async def test_a_late_reply_never_passes_for_that_of_another_range(tmp_path, fra
             assert received.count((6, 10)) == 1
 
 
+async def test_a_halt_reaches_an_rtu_unit_whose_replies_are_lost(tmp_path):
+    late = []
+    async with laggy("rtu", late) as (port, received):
+        lab = oven_lab(tmp_path, port, "rtu")
+        edit(lab / PROTOCOL, "  get:", "  timeout_ms: 500\n  get:")
+        async with Bench(lab) as bench:
+            assert await bench.agent.get(OVEN, "baking") is False
+            late += [(4, 0), (5, 0), (2, 0)]
+            await bench.agent("get", device=OVEN, names=["temperature_c"])
+            received.clear()
+            assert not (await bench.agent("stop"))["confirmed"]
+            assert received[0] == (5, 0)
+
+
+async def test_a_missing_extra_is_named(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pymodbus.framer", None)
+    async with ovens() as peer, Bench(oven_lab(tmp_path, peer.port)) as bench:
+        assert "extra [modbus]" in (await bench.agent("get", device=OVEN))["error"]["message"]
+
+
 @pytest.mark.parametrize(
     ("point", "value", "wire"),
     [

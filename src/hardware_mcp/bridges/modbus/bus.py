@@ -1,4 +1,4 @@
-"""One link to Modbus units, shared by all that are on it. No request is ever repeated."""
+"""One link to Modbus units, shared by all that are on it. No request but a halt is ever repeated."""
 
 import asyncio
 import itertools
@@ -67,7 +67,7 @@ class Bus(asyncio.Protocol):
         urgent: bool = False,
         before: Callable[[], None] | None = None,
     ) -> bytes:
-        """The reply's PDU. An urgent request goes first, and over TCP it waits for nothing.
+        """The reply's PDU. An urgent request goes first, over TCP waits for nothing, and must bear repeating.
 
         `before` is called at the last moment, and can raise to hold the request back.
         """
@@ -76,12 +76,17 @@ class Bus(asyncio.Protocol):
         await self._turns.take(first=urgent)
         reply = None
         try:
+            if urgent and self._owed.get(unit):
+                # A unit whose replies get lost may still hear a halt. Only its repeat can be confirmed.
+                await self._quiet()
+                reply = self._send(unit, request, timeout_s)
+                await asyncio.shield(reply)
             while self._owed.get(unit):
                 # A unit answers in order, so once a harmless read is answered no late reply is left.
                 function = min({1, 2, 3, 4} - self._owed[unit], key=(2, 1, 4, 3).index)
                 await self._quiet()
                 reply = self._send(unit, bytes([function, 0, 0, 0, 1]), timeout_s)
-                self._answer(unit, await asyncio.shield(reply), sent=False)
+                self._answer(unit, await asyncio.shield(reply), sent=urgent)
                 self._owed[unit].clear()
             await self._quiet()
             if before:

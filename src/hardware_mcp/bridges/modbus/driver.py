@@ -103,6 +103,8 @@ class ModbusDriver(MappedDriver):
         yield from options.get.items()
         yield from options.set.items()
         yield from ((name, write) for name, each in lists.items() for write in each.writes)
+        if options.feed:
+            yield "the feed", options.feed
 
     async def _is_missing(self, point: Point) -> bool:
         try:
