@@ -1,6 +1,8 @@
 import asyncio
+import contextlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -56,12 +58,14 @@ async def meter():
 
 
 def own_type(root, name, discovery):
-    edit(folders.new(root, name) / "protocol.yaml", "discovery: {", f"discovery: {{{discovery}, ")
+    folder = folders.new(root, name)
+    edit(folder / "protocol.yaml", "discovery: {", f"discovery: {{{discovery}, ")
+    edit(folder / "type.md", "verified: draft", "verified: simulator")
 
 
 async def test_ports_are_matched_by_usb_ids_and_added_by_serial_number_unopened(tmp_path, scan, ports, meter):
     own_type(tmp_path, "Bath", 'usb: ["0483:5740"]')
-    edit(tmp_path / "HardwareType/Bath/protocol.yaml", "transport:", "x-transport:")
+    edit(tmp_path / "HardwareType/Bath/protocol.yaml", "kind: tcp, ", "")
     ports += [
         port(f"socket://{meter.address}", "FT4ZQ2XA"),
         port("COM8", "TWIN", vid=1),
@@ -94,6 +98,42 @@ async def test_a_probe_finds_the_type_and_serial_number(tmp_path, scan, meter):
     assert (await scan(meter.address, "--probe", "--add"))["added"] == ["keysight34465a-01"]
     device = catalog.load_lab(tmp_path).devices["keysight34465a-01"]
     assert (device.card.serial, device.connection.endpoint()) == ("007", f"tcp:{meter.address}")
+
+
+async def test_a_draft_is_never_asked_for_and_an_error_reply_names_no_type(tmp_path, scan):
+    folders.new(tmp_path, "Aardvark")
+    heard = []
+
+    async def complain(reader, writer):
+        with contextlib.closing(writer), contextlib.suppress(OSError):
+            while data := await reader.read(100):
+                heard.append(data.strip())
+                writer.write(b"ERR 1\r\n")
+
+    async with await asyncio.start_server(complain, "127.0.0.1", 0) as server:
+        address = f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        answer = await scan(address, "--probe", "--add")
+        assert (answer["added"], answer["found"][0]["note"]) == ([], "No type knows its answer.")
+        assert "is a draft" in (await scan(address, "--probe", "--type", "Aardvark"))["error"]["message"]
+    assert (b"*IDN?" in heard, b"ID?" in heard) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("page", "kind", "address", "other"),
+    [
+        ("sila2.md", "Shaker", "127.0.0.1:1", "COM3"),
+        ("opcua.md", "Cycler", "opc.tcp://127.0.0.1:1", "127.0.0.1:1"),
+        ("modbus.md", "Oven", "127.0.0.1:1", "opc.tcp://127.0.0.1:1"),
+    ],
+)
+async def test_a_named_address_is_added_as_a_named_type_that_it_can_be(
+    tmp_path, scan, page, kind, address, other
+):
+    shutil.rmtree(lab_from(page, tmp_path) / "HardwareInstance")
+    for added in ([f"{kind.lower()}-01"], []):
+        answer = await scan(address, other, "--type", kind, "--add")
+        assert (answer["added"], "not reached by" in answer["found"][1]["note"]) == (added, True)
+    assert catalog.check(tmp_path) == []
 
 
 async def test_a_person_at_a_terminal_is_asked(tmp_path, monkeypatch, capsys, ports):
@@ -163,16 +203,16 @@ def test_pyvisa_py_is_not_let_broadcast(monkeypatch):
 
 
 ANNOUNCE = """
-import sys
+import os, sys
+from sila2.server import SilaServer
 from zeroconf import ServiceInfo, Zeroconf
-with Zeroconf(interfaces=["127.0.0.1"]) as mdns:
-    for kind, name, port, texts in [("_sila", "25597b36", 50052, {"server_name": "Big Oven"}),
-                                    ("_opcua-tcp", "Shaker", 4840, {"path": "/lads"})]:
-        kind += "._tcp.local."
-        info = ServiceInfo(kind, f"{name}.{kind}", port, properties=texts, parsed_addresses=["127.0.0.1"])
-        mdns.register_service(info, cooperating_responders=True)
-    print(flush=True)
-    sys.stdin.read()
+SilaServer("Big Oven", "Oven", "An oven.", "1.0", "https://example.org").start_insecure("127.0.0.1", 50052)
+kind = "_opcua-tcp._tcp.local."
+info = ServiceInfo(kind, f"Shaker.{kind}", 4840, properties={"path": "/lads"}, parsed_addresses=["127.0.0.1"])
+Zeroconf(interfaces=["127.0.0.1"]).register_service(info, cooperating_responders=True)
+print(flush=True)
+sys.stdin.read()
+os._exit(0)
 """
 
 

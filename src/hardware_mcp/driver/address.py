@@ -70,7 +70,8 @@ class LinkConnection(Connection):
             if not re.fullmatch("[0-9]{1,5}", str(self.port)) or not 0 < int(str(self.port)) < 65536:
                 yield "port", "A TCP link needs a port from 1 to 65535."
         elif self.usb_serial:
-            if self.port is not None:
+            # A number is the type's default for TCP.
+            if isinstance(self.port, str):
                 yield "usb_serial", "Give either a `port` or a `usb_serial`."
         elif not isinstance(self.port, str) or not self.port:
             yield "port", "A serial link needs a port such as COM3. For TCP, give kind: tcp and a host."

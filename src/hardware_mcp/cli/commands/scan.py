@@ -32,11 +32,10 @@ def scan(call: Call) -> Outcome:
     import asyncio
     from dataclasses import asdict
 
-    from hardware_mcp import catalog
     from hardware_mcp.onboarding.scanning import findings, probing
 
     args, lab = call.args, call.root_if_any
-    types = [catalog.load_type(args.type, lab)] if args.type else catalog.list_types(lab)
+    types = findings.candidates(lab, args.type)
     devices = _devices(lab, needed=args.probe or args.add)
     found = findings.recognise(_gather(call), types, devices or ())
 
@@ -46,9 +45,8 @@ def scan(call: Call) -> Outcome:
     if args.probe:
         asyncio.run(probe_all())
     if args.type and args.addresses:
-        for each in found:
-            if not each.probed and (each.suits(types[0]) or "host" in each.connection):
-                each.types = [types[0].name]
+        for each in (each for each in found if not each.probed):
+            each.assume(types[0])
     added = _add(call, lab or Path.cwd(), found, types) if devices is not None else []
     return Outcome(
         {"found": list(map(asdict, found)), "added": added, "hint": _hint(call, found, added)}, _show

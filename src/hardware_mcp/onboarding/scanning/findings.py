@@ -10,6 +10,7 @@ from pathlib import Path
 
 import serialx
 
+from hardware_mcp import catalog
 from hardware_mcp.bridges.visa.options import VisaConnection
 from hardware_mcp.driver import LinkError
 from hardware_mcp.driver.address import LinkConnection
@@ -50,6 +51,27 @@ class Finding:
         return issubclass(kind.driver.connection, LinkConnection) and (
             "host" in self.connection or not networked
         )
+
+    def assume(self, kind: HardwareType) -> None:
+        """The user says that it is one."""
+        if self.suits(kind):
+            self.types = [kind.name]
+        elif "host" in self.connection and "host" in kind.driver.connection.model_fields:
+            self.connection.pop("kind", None)
+            self.types, self.driver = [kind.name], kind.files.protocol.driver
+        else:
+            self.note = f"A {kind.name} is not reached by such an address."
+
+
+def candidates(lab: Path | None, name: str | None) -> list[HardwareType]:
+    """Nobody has reviewed a draft's question, and no real unit may be of its type."""
+    if name is None:
+        return [kind for kind in catalog.list_types(lab) if kind.card.verified != "draft"]
+    kind = catalog.load_type(name, lab)
+    if kind.card.verified == "draft":
+        message = f"{kind.name} is a draft, which only a simulated device may use."
+        raise Refused("invalid_argument", message, hint="Review and test it, then set `verified` in type.md.")
+    return [kind]
 
 
 def serial_ports() -> list[Finding]:
@@ -102,11 +124,10 @@ def recognise(
     findings = list({each.endpoint or each.address: each for each in found}.values())
     for each in findings:
         each.types = [kind.name for kind in types if each.suits(kind) and _is_like(each, kind)]
+        keys = {key: value for key, value in each.connection.items() if key != "kind"}
+        each.device = next((name for name, its in owners if keys.items() <= vars(its).items()), None)
         if endpoint := each.endpoint:
-            each.device, each.in_use = by_endpoint.get(endpoint), _is_held(endpoint)
-        else:
-            same = (name for name, its in owners if each.connection.items() <= vars(its).items())
-            each.device = next(same, None)
+            each.device, each.in_use = by_endpoint.get(endpoint, each.device), _is_held(endpoint)
     return findings
 
 

@@ -32,6 +32,8 @@ async def probe(finding: Finding, types: Sequence[HardwareType]) -> None:
     asked = [kind for kind in types if finding.suits(kind) and kind.files.protocol.question]
     if finding.types:
         asked = [kind for kind in asked if kind.name in finding.types]
+    elif len(types) > 1:
+        asked = list(filter(_can_be_told, asked))
     if finding.device or finding.in_use or endpoint is None or not asked:
         return
     with contextlib.ExitStack() as stack:
@@ -43,6 +45,12 @@ async def probe(finding: Finding, types: Sequence[HardwareType]) -> None:
         if not finding.in_use:
             finding.probed, finding.types = True, []
             await _ask_each(finding, asked)
+
+
+def _can_be_told(kind: HardwareType) -> bool:
+    """An answer that may be any text would also be another instrument's error message."""
+    question = kind.files.protocol.question
+    return question is not None and Pattern(question.expect).has_fixed_text
 
 
 async def _ask_each(finding: Finding, types: Sequence[HardwareType]) -> None:

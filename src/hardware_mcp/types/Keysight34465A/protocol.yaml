@@ -1,5 +1,5 @@
 driver: visa
-discovery: {send: "*IDN?", expect: "Keysight{}34465A,{serial},{}"}
+discovery: {send: "*IDN?", expect: "Keysight{}34465A,{serial},{}", usb: ["2a8d:0101"]}
 
 visa:
   error_query: "SYSTem:ERRor?"
