@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from hardware_mcp.catalog import contents, folders, instances, relations, type_folder
+from hardware_mcp.catalog import contents, folders, instances, relations, tasks, type_folder
 from hardware_mcp.catalog.folders import Folder
 from hardware_mcp.catalog.instances import Instance
 from hardware_mcp.catalog.mistakes import InvalidLab, Mistake
@@ -102,7 +102,8 @@ def assemble(
     policy = LabPolicy(
         root, settings, {each.name: each for each in devices if each}, contents.digest(manifest)
     )
-    if wrong := list(relations.check_reaches(policy, {each.name: each.relations_node for each in units})):
+    nodes = {each.name: each.relations_node for each in units}
+    if wrong := [*relations.check_reaches(policy, nodes), *tasks.check_tasks(policy, nodes)]:
         raise InvalidLab(wrong)
     if wrong := [*_check_rules(policy, settings_node), *_check_room(policy, settings_node)]:
         raise InvalidLab(wrong)

@@ -27,6 +27,7 @@ COMMANDS = {
     **dict.fromkeys(["set", "invoke", "wait", "cancel", "stop"], "acting"),
     **dict.fromkeys(["acquire", "release"], "leases"),
     **dict.fromkeys(["approvals", "approve", "deny", "reset", "resolve"], "operating"),
+    **dict.fromkeys(["instructions", "confirm", "decline"], "instructions"),
     "evidence": "evidence",
     "inventory": "inventory",
     "teach": "teach",

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, Protocol, runtime_checkable
 
 from hardware_mcp.model.clock import Clock
+from hardware_mcp.model.instructions import Confirmation, Wanted
 from hardware_mcp.model.protocol import TypeFiles
 from hardware_mcp.model.secrets import Secret
 
@@ -98,6 +99,15 @@ class Context(Protocol):
 
     async def until(self, condition: str, *, stable_s: float = 0) -> None:
         """Read until a CEL condition over the properties and `args` holds, and has for `stable_s`."""
+
+    async def delegate(self, task: str) -> str | None:
+        """Have the robot whose relations.yaml has this task do it. Gives its name, or None if there is none.
+
+        Raises `Refused` if it did not begin.
+        """
+
+    async def instruct(self, text: str, wanted: Mapping[str, Wanted] | None = None) -> Confirmation:
+        """Wait until an operator has done this and entered the readings. Raises `Refused` if they decline."""
 
     def bounds(self, key: str) -> tuple[float, float]:
         """What this unit's hard and soft limits leave of `action.parameter`, for a driver that searches."""

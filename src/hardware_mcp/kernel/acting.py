@@ -18,6 +18,7 @@ from hardware_mcp.model.capabilities import Property, ValueSpec
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.conditions import Condition, compile_condition
 from hardware_mcp.model.errors import DeviceFault, Json, OutcomeUnknown, Refused, quoted
+from hardware_mcp.model.instructions import Confirmation, Wanted
 from hardware_mcp.model.policy import Action
 from hardware_mcp.model.secrets import scrub
 from hardware_mcp.safety.gates import agrees
@@ -100,6 +101,20 @@ class Act:
         args = {f"args.{name}": value for name, value in self._args.items()}
         names = [name for name in compiled.names if not name.startswith("args.")]
         await self._watch(names, lambda values: compiled.holds(values | args), stable_s)
+
+    async def delegate(self, task: str) -> str | None:
+        self.checkpoint()
+        return await self._job.helping.delegate(task) if self._job and self._job.helping else None
+
+    async def instruct(self, text: str, wanted: Mapping[str, Wanted] | None = None) -> Confirmation:
+        if not (self._job and self._job.helping):
+            raise DeviceFault(f"A person must do this: {text}", hint="A stop does not wait for one.")
+        self.checkpoint()
+        self.progress(message=f"Waiting for a person: {text}")
+        within_s = self.clock.real_limit_s(self.remaining_s)
+        confirmation = await self._job.helping.instruct(text, wanted or {}, within_s)
+        self.progress()
+        return confirmation
 
     def bounds(self, key: str) -> tuple[float, float]:
         policy = self._device.policy

@@ -27,6 +27,12 @@ def unattended(kernel: Kernel) -> list[Unattended]:
             f"It {'can' if shown['reversible'] else 'cannot'} be undone. Approve or deny {action_id!r}."
         )
         matters.append((shown["device"], ("approval", str(pending.job.number), message)))
+    for shown in kernel.pipeline.instructions.shown():
+        message = (
+            f"Confirm or decline {shown['id']!r}, for {shown['action']} of {shown['agent']} on "
+            f"{shown['device']}: {shown['text']}"
+        )
+        matters.append((shown["device"], ("instruction", shown["id"], message)))
     return [Unattended(f"{kind}/{name}/{key}", kind, name, message) for name, (kind, key, message) in matters]
 
 

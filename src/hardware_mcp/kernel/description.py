@@ -53,6 +53,7 @@ async def describe(kernel: Kernel, caller: Caller, device: Device) -> Json:
         "actions": {name: actions[name] for name in kind.files.capabilities.actions},
         "interlocks": [_interlock(kernel.policy, policy, each) for each in policy.interlocks],
         "stop": _stop(policy),
+        **({"caveat": kind.driver.caveat} if kind.driver.caveat else {}),
         "lease": policy.card.lease,
         "slots": [f"{policy.name}/{name}" for name in kind.files.capabilities.slots],
         "relations": policy.relations.plain(),

@@ -128,9 +128,11 @@ class Device:
                 hint=f"An operator removes the cause and runs `hwmcp reset {self.name}`.",
             )
 
-    def busy(self, *, concurrent: bool = False, only_reading: bool = False) -> Refused | None:
+    def busy(
+        self, *, concurrent: bool = False, only_reading: bool = False, apart_from: Job | None = None
+    ) -> Refused | None:
         """Why its lock cannot be taken now, if so."""
-        others = [] if concurrent else [job for job in self.jobs if not job.concurrent]
+        others = [] if concurrent else [job for job in self.jobs - {apart_from} if not job.concurrent]
         others += [] if concurrent or only_reading else self.readers
         if not others and not self.chores:
             return None

@@ -13,6 +13,7 @@ from hardware_mcp.kernel.connection import explain
 from hardware_mcp.kernel.device import Device
 from hardware_mcp.kernel.job import Job, Outcome
 from hardware_mcp.kernel.tasks import abandon, within
+from hardware_mcp.model.errors import OutcomeUnknown
 
 Report = asyncio.Task[str | None]
 
@@ -24,6 +25,9 @@ def halt(device: Device, why: Outcome) -> Report:
     for job in device.jobs:
         job.interruption = job.interruption or why
     if obstacle or not device.policy.type.remote_stop:
+        for job in filter(_helper, running):
+            message = f"{why.error.message if why.error else ''} {obstacle}".strip()
+            job.wake(Outcome("unknown", OutcomeUnknown(message, code="stopped", origin="request")))
         return asyncio.create_task(asyncio.sleep(0, obstacle))
     # The work is cancelled first, or a write that waits for the link could follow the halt.
     for job in running:
@@ -49,7 +53,14 @@ def give_up(job: Job) -> None:
     job.woken.set()
 
 
+def _helper(job: Job) -> str | None:
+    """Whom it waits for, if that request may be taken back."""
+    return job.helping.waits_for if job.helping and job.action and job.action.interruptible else None
+
+
 def why_unstoppable(device: Device, job: Job) -> str | None:
+    if not device.policy.type.remote_stop and (helper := _helper(job)):
+        return f"The request to {helper} is withdrawn, but they may have begun."
     if not device.policy.type.remote_stop:
         return f"{device.name} has no remote stop, so {job.record['action']} runs to its end."
     if job.action and not job.action.interruptible:

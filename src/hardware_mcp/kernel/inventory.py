@@ -97,7 +97,7 @@ class Inventory:
         for end in ends:
             # Interlocks may go on reading it, but a second robot must not reach into it.
             others = [claim for claim in self._claims.values() if end in claim.ends]
-            if busy := end.busy(only_reading=not others):
+            if busy := end.busy(only_reading=not others, apart_from=job.serves):
                 raise busy
         return Claim(ledger, job.action_id, change, ends)
 

@@ -5,13 +5,16 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hardware_mcp.kernel.files import Files
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, LabError, Refused, quoted
 from hardware_mcp.model.policy import Action
 from hardware_mcp.model.secrets import scrub
+
+if TYPE_CHECKING:
+    from hardware_mcp.kernel.helping import Helping
 
 UNSETTLED = ("awaiting_approval", "running", "unknown")
 HOLDER_MARK = "#run-"
@@ -48,6 +51,8 @@ class Command:
     run: RunStep | None = None
     unreadable: Refused | None = None
     """Why its arguments could not be read. A used id and an unknown device or action come first."""
+    serves: "Job | None" = None
+    """The running action that asked a robot for this."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,9 @@ class Job:
     action: Action | None = None
     """None until the request has been understood, or if the policy no longer has it."""
     run: RunStep | None = None
+    serves: "Job | None" = None
+    """The action that waits for this one, and so does not keep it out of its device."""
+    helping: "Helping | None" = None
     files: Files | None = None
     inventory: Json = field(default_factory=dict)
     """What its driver is told of the labware."""

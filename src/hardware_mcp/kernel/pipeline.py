@@ -12,6 +12,8 @@ from hardware_mcp.kernel.approvals import Approvals, Pending, forget, run_approv
 from hardware_mcp.kernel.device import Device
 from hardware_mcp.kernel.devices import Devices, values_of
 from hardware_mcp.kernel.execution import after_own_failure, execute
+from hardware_mcp.kernel.helping import Helping
+from hardware_mcp.kernel.instructions import Instructions
 from hardware_mcp.kernel.inventory import Inventory
 from hardware_mcp.kernel.job import Command, Job, Outcome, new_record
 from hardware_mcp.kernel.leases import Leases
@@ -45,6 +47,9 @@ class Pipeline:
     """The caller with the grants that it has now. Refuses one whose token has been revoked."""
     after_work: Callable[[Device], None]
     closing: bool = False
+
+    def __post_init__(self) -> None:
+        self.instructions = Instructions(self.journal, self.clock)
 
     async def submit(self, caller: Caller, command: Command, wait_s: float | None) -> Json:
         """Gives the record when the action ends, when it needs a person, or after `wait_s`."""
@@ -119,7 +124,7 @@ class Pipeline:
         return replace(command, args=args), None
 
     def _understand(self, job: Job, command: Command) -> tuple[Device | None, Refused | None]:
-        device, job.run = None, command.run
+        device, job.run, job.serves = None, command.run, command.serves
         try:
             device = self.devices.find(job.caller.name, command.device)
             job.record |= {
@@ -208,6 +213,7 @@ class Pipeline:
 
     async def _dispatch(self, device: Device, job: Job, gates: Gates) -> Outcome:
         job.files = files.Files(self.artifacts, job.record)
+        job.helping = Helping(self, device, job)
         await job.files.verify(gates.action)
         # While it waited, another device may have gained a standing interlock that names this one.
         gates = gates_for(gates.device, gates.action, gates.args, self.devices.standing_on(device))
@@ -229,11 +235,11 @@ class Pipeline:
                 return await self.unknowns.prove(device, job) or outcome
             return outcome
 
-    def require_free(self, device: Device, gates: Gates) -> list[Device]:
+    def require_free(self, device: Device, gates: Gates, serves: Job | None = None) -> list[Device]:
         read = [self.devices.beside(device, name) for name in gates.shared_locks()]
         for busy in (
             device.busy(concurrent=gates.action.concurrent),
-            *(d.busy(only_reading=True) for d in read),
+            *(d.busy(only_reading=True, apart_from=serves) for d in read),
         ):
             if busy:
                 raise busy
@@ -242,7 +248,7 @@ class Pipeline:
     @contextmanager
     def _locks(self, device: Device, job: Job, gates: Gates) -> Iterator[None]:
         """All at once or not at all, so that no two jobs can wait for each other."""
-        holders = [device.jobs, *(other.readers for other in self.require_free(device, gates))]
+        holders = [device.jobs, *(other.readers for other in self.require_free(device, gates, job.serves))]
         for each in holders:
             each.add(job)
         try:

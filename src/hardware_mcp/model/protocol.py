@@ -1,6 +1,6 @@
 """protocol.yaml and connection.yaml, and what a driver tells the catalog about itself."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -117,3 +117,7 @@ class DriverInfo:
     """The extra of this package that the driver needs."""
     tailor: Callable[[Any], Any] = lambda device: device
     """Takes a `DevicePolicy`, and gives it with the capabilities that its connection calls for."""
+    tasks: Callable[[TypeFiles], Collection[str] | None] = lambda files: None
+    """Those that a type's actions ask of robots. None if that cannot be told."""
+    caveat: str = ""
+    """For `describe`: how this driver's readings and confirmations are weaker than an instrument's own."""

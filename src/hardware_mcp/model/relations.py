@@ -1,7 +1,11 @@
-"""relations.yaml: the slots that a robot reaches, and where they are."""
+"""relations.yaml: the slots that a robot reaches, where they are, and what it does for other devices."""
+
+from typing import Annotated
+
+from pydantic import Field
 
 from hardware_mcp.model.errors import Json
-from hardware_mcp.model.schema import File, Name, Section
+from hardware_mcp.model.schema import File, Name, Scalar, Section
 
 BASE, TOOL = "base", "tool"
 AXES = ("x_mm", "y_mm", "z_mm", "yaw_deg", "pitch_deg", "roll_deg")
@@ -25,11 +29,30 @@ class Reach(Section):
     """From where it goes in. In the frame `tool`, this is relative to `pose`."""
 
 
+class TaskStep(Section):
+    action: Name
+    """One of the robot's own."""
+    args: dict[Name, Scalar] = {}
+    """The text `args.<parameter>` stands for that argument of the action that asks."""
+
+    def filled(self, asking: Json) -> Json:
+        """One that stands for an argument that was not given is left out."""
+        known = {f"args.{name}": value for name, value in asking.items()}
+        return {
+            key: known.get(str(value), value)
+            for key, value in self.args.items()
+            if value in known or not str(value).startswith("args.")
+        }
+
+
 class RelationsFile(File):
     frames: dict[Name, Pose] = {}
     """The origin of each further frame, as a pose in another."""
     reaches: dict[str, Reach] = {}
     """By slot, such as `hotel/1` or `reader-01/tray`."""
+    tasks: dict[str, Annotated[list[TaskStep], Field(min_length=1, max_length=50)]] = {}
+    """By `DEVICE/TASK`: what it does when an action of that device asks for that task."""
 
     def plain(self) -> Json:
-        return self.model_dump(exclude={"format"}) if self.frames or self.reaches else {}
+        left_out = {"format"} if self.tasks else {"format", "tasks"}
+        return self.model_dump(exclude=left_out) if self.frames or self.reaches or self.tasks else {}

@@ -33,6 +33,7 @@ from hardware_mcp.server.operations import (
     administration,
     artifacts,
     experience,
+    instructions,
     inventory,
     leases,
     looking,
@@ -142,6 +143,7 @@ async def open_service(
             *inventory.operations(kernel),
             *plans.operations(kernel),
             *oversight.operations(kernel),
+            *instructions.operations(kernel),
             *administration.operations(kernel, tokens, closing),
         ]
         operations = with_results(with_runs(operations, kernel, runs, procedures), runs, results)

@@ -5,6 +5,7 @@ from hardware_mcp.sim.conformance import conformance
 from hardware_mcp.sim.control import RemoteSimulator
 from hardware_mcp.sim.labware import Contents, Labware, Tip
 from hardware_mcp.sim.lines import LineSimulator
+from hardware_mcp.sim.panel import PanelSimulator
 from hardware_mcp.sim.simulator import Simulator, fault
 from hardware_mcp.sim.world import World
 
@@ -13,6 +14,7 @@ __all__ = [
     "Contents",
     "Labware",
     "LineSimulator",
+    "PanelSimulator",
     "RemoteSimulator",
     "Simulator",
     "Tip",

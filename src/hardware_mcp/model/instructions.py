@@ -1,0 +1,49 @@
+"""What a person is asked to do for a running action, and what they answer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from hardware_mcp.model.capabilities import ValueSpec
+from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.values import convert
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A reading that the person enters."""
+
+    spec: ValueSpec
+    min: float | None = None
+    max: float | None = None
+
+    def shown(self, name: str) -> Json:
+        about = self.spec.model_dump(include={"type", "unit", "enum", "description"})
+        return {"name": name, **about, "min": self.min, "max": self.max}
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    by: str
+    readings: Json
+
+
+def entered(wanted: Mapping[str, Wanted], given: Mapping[str, Any]) -> Json:
+    """Every wanted reading in its declared type and unit. Raises Refused."""
+    for name in given.keys() - wanted.keys():
+        raise Refused(
+            "invalid_argument", f"It asks for no reading {quoted(name)}.", hint=suggest(name, wanted)
+        )
+    readings: Json = {}
+    for name, each in wanted.items():
+        unit = f" {each.spec.unit}" if each.spec.unit else ""
+        if name not in given:
+            raise Refused("invalid_argument", f"It needs the reading {name}.", hint=f"Give {name}=…{unit}.")
+        readings[name] = convert(name, each.spec, given[name])
+        if each.min is not None and each.max is not None and not each.min <= readings[name] <= each.max:
+            raise Refused(
+                "limit_exceeded",
+                f"{name} = {readings[name]:g}{unit} is not within {each.min:g} to {each.max:g}{unit}.",
+                hint="Read it again, and mind the unit.",
+            )
+    return readings

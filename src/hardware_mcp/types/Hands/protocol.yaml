@@ -1,0 +1,7 @@
+driver: manual
+
+manual:
+  actions:
+    transfer:
+      steps:
+        - ask: "Carry the labware {source} to {destination}."

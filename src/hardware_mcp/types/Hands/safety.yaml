@@ -1,0 +1,2 @@
+e_stop:
+  note: A stop withdraws the instruction. Whoever has read it already must be told in person.
