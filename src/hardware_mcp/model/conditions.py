@@ -42,6 +42,16 @@ class Condition:
     def holds(self, values: Mapping[str, Any]) -> bool:
         return self.evaluate(values) is True
 
+    def with_devices(self, renamed: Mapping[str, str]) -> "Condition":
+        """The same, for values in which those devices go by other names."""
+
+        def new(name: str) -> str:
+            device, dot, last = name.rpartition(".")
+            return renamed.get(device, device) + dot + last
+
+        variables = {new(name): variable for name, variable in self._variables.items()}
+        return Condition(self.text, frozenset(variables), variables, self._program)
+
 
 def compile_condition(text: str, scope: Mapping[str, ValueSpec]) -> Condition:
     """Compile `text` over the names in `scope`, or raise ValueError with what is wrong.

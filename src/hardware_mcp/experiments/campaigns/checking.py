@@ -19,7 +19,7 @@ _HINT = "`describe` with no device, or `hwmcp plan schema`, gives the plan's sch
 
 
 async def check(
-    kernel: Kernel,
+    where: Kernel | checking.Survey,
     caller: Caller,
     source: Json | str,
     *,
@@ -29,7 +29,7 @@ async def check(
 ) -> Report:
     plan = await checking.off_the_loop(lambda: reading.data(source)) if KEY in source else None
     if plan is None or KEY not in plan:
-        return await checking.check(kernel, caller, source, twins=twins, earlier=earlier, done=done)
+        return await checking.check(where, caller, source, twins=twins, earlier=earlier, done=done)
     report = Report()
     campaign = _campaign(plan, report)
     if earlier:
@@ -37,7 +37,7 @@ async def check(
     if campaign is None or report.errors:
         return report
     tried = [
-        (point, await checking.check(kernel, caller, filled(plan, point), twins=twins))
+        (point, await checking.check(where, caller, filled(plan, point), twins=twins))
         for point in _probes(campaign)
     ]
     passed = [each for _, each in tried if each.plan]

@@ -2,8 +2,9 @@
 
 import asyncio
 import gc
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from threading import Event
 from typing import TypeVar
 
@@ -26,10 +27,22 @@ T = TypeVar("T")
 # Checks take turns, and leave the loop's own threads free.
 _THREAD = ThreadPoolExecutor(1, "plan-check")
 _OF_CLASSES = {"temperature_c", "setpoint_c", *SWITCHES.values(), "max_imbalance_g", "stock_mg"}
+Survey = Callable[[Caller, Outline, bool], Awaitable[Forecast]]
+"""Gives the lab, or the caller's twins, as a plan finds them."""
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a plan may use."""
+
+    devices: Collection[str]
+    """Casefolded."""
+    classes: Collection[str]
+    may_change_device: bool
 
 
 async def check(
-    kernel: Kernel,
+    where: Kernel | Survey,
     caller: Caller,
     source: object,
     *,
@@ -43,7 +56,10 @@ async def check(
     if outline is None:
         return report
     twins = _on_twins(outline, report, twins or bool(earlier and earlier.twins))
-    lab = await _forecast(kernel, caller, outline, twins)
+    needs = Needs(outline.devices, outline.classes, outline.may_change_device)
+    lab = await (
+        forecast(where, caller, needs, twins) if isinstance(where, Kernel) else where(caller, outline, twins)
+    )
     first = earlier.steps[-1].number + 1 if earlier and earlier.steps else 1
     abandoned = Event()
     try:
@@ -90,8 +106,8 @@ def _on_twins(outline: Outline, report: Report, asked: bool) -> bool:
     return asked or twins
 
 
-async def _forecast(kernel: Kernel, caller: Caller, outline: Outline, twins: bool) -> Forecast:
-    lab, wanted = kernel.policy, _inputs(kernel, outline)
+async def forecast(kernel: Kernel, caller: Caller, needs: Needs, twins: bool) -> Forecast:
+    lab, wanted = kernel.policy, inputs_for(kernel, needs)
     values: dict[str, Json] = {}
     troubles: dict[str, Refused] = {}
 
@@ -120,12 +136,12 @@ async def _forecast(kernel: Kernel, caller: Caller, outline: Outline, twins: boo
     return Forecast(lab, caller, kernel.clock.now(), books, values, troubles, standing, kernel.artifacts.path)
 
 
-def _inputs(kernel: Kernel, outline: Outline) -> dict[str, set[str]]:
+def inputs_for(kernel: Kernel, needs: Needs) -> dict[str, set[str]]:
     """By device, every property that judging a step on a device that the plan may use could ask for."""
-    named = {name.removesuffix(TWIN_SUFFIX) for name in outline.devices}
+    named = {name.removesuffix(TWIN_SUFFIX) for name in needs.devices}
     everyone = list(kernel.devices)
-    classes = set(outline.classes)
-    if outline.may_change_device:
+    classes = set(needs.classes)
+    if needs.may_change_device:
         classes |= {each.policy.type.card.class_ for each in everyone if each.name.casefold() in named}
     used = [
         each for each in everyone if each.name.casefold() in named or each.policy.type.card.class_ in classes

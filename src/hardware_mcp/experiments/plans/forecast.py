@@ -12,6 +12,7 @@ from hardware_mcp.model.inventory import Books, Labware, Well, key, well_key
 from hardware_mcp.model.labware import Kind, Slot
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.model.policy import Action, DevicePolicy, Interlock, LabPolicy
+from hardware_mcp.model.rules import Rule
 from hardware_mcp.safety import gates, inventory, request
 from hardware_mcp.safety.doors import doors, require_door
 from hardware_mcp.safety.inventory_draft import Change, Draft
@@ -59,6 +60,9 @@ class Forecast:
 
     def of_class(self, *classes: str) -> list[DevicePolicy]:
         return [device for each in classes for device in self._classes.get(each, ())]
+
+    def is_under(self, rule: Rule, device: DevicePolicy | None) -> bool:
+        return True
 
     def usable(self, device: DevicePolicy) -> bool:
         permitted = not _refusal(lambda: require_permission(self.caller, device, "operate", self.now))

@@ -27,7 +27,7 @@ class LabRules:
         if not self._rules:
             return
         own, samples = _values(step, device), list(self._samples(wells)) or [{}]
-        for rule, condition in self._rules:
+        for rule, condition in (each for each in self._rules if self._lab.is_under(each[0], device)):
             names = sorted(condition.names)
             for seen in dict.fromkeys(tuple(own.get(n, each.get(n)) for n in names) for each in samples):
                 if None not in seen and not condition.holds(values := dict(zip(names, seen, strict=True))):

@@ -9,7 +9,7 @@ from hardware_mcp.experiments.runs import control, sending, stepping
 from hardware_mcp.experiments.runs.lab import Checked
 from hardware_mcp.experiments.runs.run import Run
 from hardware_mcp.experiments.runs.state import PASSED
-from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.errors import Json, Refused
 
 _RECHECK_S = 1.0
 _CHANGED = "The lab has changed since it was approved, and so have its steps."
@@ -28,6 +28,7 @@ class Conductor:
 
     async def conduct(self) -> None:
         run, state = self._run, self._state
+        following = asyncio.create_task(run.lab.follow())
         try:
             # A crash may have left it a device that it had for one step.
             kept = {name for part in state.parts for name, span in part.plan.leases.items() if span == "run"}
@@ -43,9 +44,9 @@ class Conductor:
                     await run.changed()
             await self._finish()
         finally:
-            for task in self._tasks.values():
+            for task in (tasks := [following, *self._tasks.values()]):
                 task.cancel()
-            await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+            await asyncio.gather(*tasks, return_exceptions=True)
 
     def _start(self, number: int) -> None:
         """Step 0 is the beginning of the run, or of a replacement."""
@@ -85,6 +86,7 @@ class Conductor:
             done = [number for number in state.steps if state.status_of(number) == "succeeded"]
             try:
                 await sending.lease(run, "start")
+                await run.lab.require_unused(run.run_id, min((s.number for s in part.plan.steps), default=1))
                 fresh = (
                     None
                     if run.twins
@@ -112,15 +114,17 @@ class Conductor:
 
     def _begin_with(self, fresh: Checked | None) -> None:
         run, state = self._run, self._state
+        # A name may have passed to a device of another bench.
+        moved = bool(fresh and _places(fresh.homes) != _places(state.parts[-1].entry.get("homes", {})))
         if state.started_at:
             plan = fresh.plan if fresh else state.plan
-            if _approved_in(plan) == _approved_in(state.plan):
+            if not moved and _approved_in(plan) == _approved_in(state.plan):
                 run.record("rechecked", plan=plan.to_json())
             else:
                 run.pause("changed", _CHANGED, _PUT_RIGHT)
-        elif fresh is None or fresh.plan == state.plan:
+        elif fresh is None or (fresh.plan == state.plan and not moved):
             run.record("began")
-        elif _approved_in(fresh.plan) == _approved_in(state.plan):
+        elif not moved and _approved_in(fresh.plan) == _approved_in(state.plan):
             run.record("began", plan=fresh.plan.to_json())
         else:
             run.record(
@@ -187,6 +191,10 @@ class Conductor:
                 if step.kind == "set" and step.args["value"] is True and self._state.progress[step.number]:
                     names.add(step.name or "")
         return found
+
+
+def _places(homes: Json) -> Json:
+    return {name: home["bench"] for name, home in homes.items()}
 
 
 def _approved_in(plan: CompiledPlan) -> list[object]:

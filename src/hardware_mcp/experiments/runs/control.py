@@ -33,9 +33,9 @@ def require_control(caller: Caller, agent: str) -> None:
 def proposal(lab: Lab, caller: Caller, source: Json | str, checked: Checked, reason: str | None) -> Json:
     """The entry's part that says what is to be approved."""
     expires = lab.clock.now() + timedelta(seconds=lab.policy.settings.access.approval_ttl_s)
-    return {
+    return ({"homes": checked.homes} if checked.homes else {}) | {
         "by": caller.name,
-        "cursor": lab.cursor(),
+        "cursor": checked.cursor,
         "reason": scrub(reason),
         "source": json.dumps(source),
         "plan": checked.plan.to_json(),
@@ -74,7 +74,7 @@ def deny(run: Run, caller: Caller, reason: str | None) -> None:
 def expire(run: Run) -> None:
     if (part := run.state.proposal) is None:
         return
-    if part.plan.policy_hash != run.lab.policy.digest:
+    if run.lab.outdated(part):
         withdraw(run, Refused("not_permitted", "The policy changed while it waited.", hint="Ask again."))
     elif run.t - part.entry["t"] >= part.entry["ttl_s"]:
         hint = "Tell an operator, then ask again."
@@ -115,7 +115,7 @@ async def resume(run: Run, caller: Caller, choice: Choice | None) -> None:
     holds = dict(state.holds)
     open_steps = [each["step"] for each in holds.values() if "step" in each]
     verdicts = {n: await _verdict(run, n, choice) for n in open_steps if state.status_of(n) not in PASSED}
-    run.lab.require_not_stopped(run.caller, run.devices())
+    await run.lab.require_not_stopped(run.caller, run.devices())
     if state.holds != holds:
         raise Refused("needs_attention", "Something else has just happened to it.", hint="Look, then resume.")
     if not holds:

@@ -13,18 +13,26 @@ from typing import Any, cast
 from hardware_mcp.experiments.runs.run import Run
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.layout import state_dir
+from hardware_mcp.model.secrets import scrub
 
 _CLOSE_S = 20.0
 _log = logging.getLogger(__name__)
 
 
 class Keeper:
-    def __init__(self, root: Path, revive: Callable[[list[Json]], Run]) -> None:
-        """`revive` gives the live run that has these entries."""
-        self.live: dict[str, Run] = {}
+    """Keeps them in the lab's own SQLite file."""
+
+    place = ".hwmcp/runs.sqlite"
+    remedy = "Free some disk space. If .hwmcp/runs.sqlite is damaged, restore it or move it away."
+    conducts = True
+    """False if another process does, and this one only reads."""
+    live: dict[str, Run]
+    revive: Callable[[list[Json]], Run]
+    """Gives the live run that has these entries."""
+
+    def __init__(self, root: Path) -> None:
         self._file = state_dir(root).absolute() / "runs.sqlite"
         self._pulse = state_dir(root) / "runs.alive"
-        self._revive = revive
         self._loop = asyncio.get_running_loop()
         # A thread of its own: DBOS waits without end for a locked database.
         self._thread = concurrent.futures.ThreadPoolExecutor(1, "runs")
@@ -40,6 +48,10 @@ class Keeper:
 
     async def entries(self, run_id: str) -> list[Json] | None:
         return cast(list[Json] | None, await self._call("entries", run_id))
+
+    async def adopt(self, run_id: str) -> list[Json] | None:
+        """The entries of an unfinished run, which goes on here."""
+        return await self.entries(run_id)
 
     async def try_again(self) -> None:
         for run_id in list(self._stuck):
@@ -63,8 +75,12 @@ class Keeper:
             return None
         return away_s if away_s > -2 else None
 
-    async def close(self) -> None:
+    def retire(self) -> None:
+        """From now on it stores nothing, and brings no run to life."""
         self._closed = True
+
+    async def close(self) -> None:
+        self.retire()
         for run in self.live.values():
             run.wake()
         closing = self._loop.run_in_executor(self._thread, lambda: self._store and self._store.close())
@@ -76,22 +92,31 @@ class Keeper:
 
         def opened() -> object:
             if self._store is None:
-                from hardware_mcp.experiments.runs import store
-
-                store.launch(self._file, self)
-                self._store = store
+                self._store = self._launch()
             return function and getattr(self._store, function)(*args)
 
         try:
             if self._closed:
                 raise RuntimeError("the daemon is shutting down")
-            return await self._loop.run_in_executor(self._thread, opened)
+            found = await self._loop.run_in_executor(self._thread, opened)
+            if self._closed:
+                raise RuntimeError("they are no longer kept here")
+            return found
         except Exception as error:
             raise Refused(
                 "unavailable",
                 f"Runs cannot be stored or read ({_reason(error)}). Actions and a stop still work.",
-                hint="Free some disk space. If .hwmcp/runs.sqlite is damaged, restore it or move it away.",
+                hint=self.remedy,
             ) from None
+
+    def _launch(self) -> object:
+        from hardware_mcp.experiments.runs import store
+
+        store.launch_on_file(self._file, self)
+        return store
+
+    def owns(self) -> bool:
+        return True
 
     def advance(self, entries: list[Json]) -> list[Json] | None:
         if self._closed:
@@ -104,7 +129,7 @@ class Keeper:
     async def _news(self, entries: list[Json]) -> list[Json] | None:
         if self._closed:
             return None
-        run = self._revive(entries)
+        run = self.revive(entries)
         run.saved(len(entries))
         await run.until(lambda: run.unsaved or self._closed)
         return None if self._closed else list(run.unsaved)
@@ -116,7 +141,7 @@ class Keeper:
         def note() -> None:
             self._stuck.add(run_id)
             if run := self.live.get(run_id):
-                message = f"Its progress cannot be stored ({_reason(error)}). Free some disk space."
+                message = f"Its progress cannot be stored ({_reason(error)}). {self.remedy}"
                 run.hinder("storage", "storage", message, holds_all=True)
 
         _log.error("The run %s cannot be stored: %s", run_id, _reason(error))
@@ -124,9 +149,9 @@ class Keeper:
 
     def _on_loop(self, callback: Callable[[], object]) -> None:
         with contextlib.suppress(RuntimeError):  # The loop has closed.
-            self._loop.call_soon_threadsafe(callback)
+            self._loop.call_soon_threadsafe(lambda: self._closed or callback())
 
 
 def _reason(error: Exception) -> str:
     """SQLAlchemy's own text would show the whole statement, with its data."""
-    return str(getattr(error, "orig", None) or error)[:200]
+    return scrub(str(getattr(error, "orig", None) or error)).partition("\n")[0][:200]

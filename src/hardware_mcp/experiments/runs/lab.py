@@ -1,10 +1,11 @@
 """All that a run needs of a lab. It is the only way in which a run reaches a device."""
 
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Protocol
 
 from hardware_mcp.experiments.plans.compiled import CompiledPlan
+from hardware_mcp.experiments.runs.state import Cursor, Part
 from hardware_mcp.journal.events import Event
 from hardware_mcp.kernel.job import Command
 from hardware_mcp.model.access import Caller
@@ -12,6 +13,9 @@ from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.conditions import Condition
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.policy import LabPolicy
+
+if TYPE_CHECKING:
+    from hardware_mcp.experiments.runs.run import Run
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,10 @@ class Checked:
     """What the check says of it, for the operator."""
     digests: dict[str, str]
     """The policy of each device that it may use."""
+    cursor: Cursor
+    """What happens after this was not part of the check."""
+    homes: dict[str, Json] = field(default_factory=dict)
+    """Of each device that is on a bench: where it is, and what the run must know of it."""
 
 
 class Lab(Protocol):
@@ -33,6 +41,18 @@ class Lab(Protocol):
 
     @property
     def policy(self) -> LabPolicy: ...
+
+    def of(self, run: "Run") -> "Lab":
+        """The lab as that run knows it, by the names that its devices had when its plan was checked."""
+
+    async def follow(self) -> None:
+        """For as long as the run lasts, tell it what disturbs it where `subscribe` does not reach."""
+
+    async def require_unused(self, run_id: str, first_step: int) -> None:
+        """Refuse if steps from there on have been sent under this id, which was then another run's."""
+
+    def outdated(self, part: Part) -> bool:
+        """Whether the policy has changed since it was proposed."""
 
     async def check(
         self,
@@ -61,7 +81,7 @@ class Lab(Protocol):
     def speed(self, caller: Caller, device: str | None, twins: bool) -> float:
         """How fast physical time runs there."""
 
-    def require_not_stopped(self, caller: Caller, devices: Iterable[str]) -> None: ...
+    async def require_not_stopped(self, caller: Caller, devices: Iterable[str]) -> None: ...
 
     async def still_on(self, caller: Caller, switched_on: Mapping[str, Collection[str]]) -> list[Json]:
         """Whatever of these devices is not in its safe state, or is among those properties and true."""
@@ -84,8 +104,8 @@ class Lab(Protocol):
 
     def forget(self, run_id: str) -> None: ...
 
-    def cursor(self) -> int: ...
+    def cursor(self) -> Cursor: ...
 
-    def events(self, after: int, kinds: Collection[str]) -> Iterable[Event]: ...
+    def events(self, after: Cursor, kinds: Collection[str]) -> Iterable[Event]: ...
 
     def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]: ...

@@ -6,7 +6,10 @@ from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 
 from hardware_mcp.experiments.campaigns.checking import check
 from hardware_mcp.experiments.plans.compiled import CompiledPlan
-from hardware_mcp.experiments.runs.lab import Checked
+from hardware_mcp.experiments.plans.report import Report
+from hardware_mcp.experiments.runs.lab import Checked, Lab
+from hardware_mcp.experiments.runs.run import Run
+from hardware_mcp.experiments.runs.state import Cursor, Part
 from hardware_mcp.journal.events import Event, Facts
 from hardware_mcp.kernel.job import Command
 from hardware_mcp.kernel.kernel import Kernel
@@ -14,6 +17,7 @@ from hardware_mcp.kernel.leases import Wish
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.conditions import Condition, compile_condition
 from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.lab import HERE
 from hardware_mcp.model.layout import LAB, TWIN_SUFFIX
 from hardware_mcp.model.policy import LabPolicy
 from hardware_mcp.safety.permission import require_permission
@@ -25,6 +29,10 @@ _FOR_EVER_S = 1e9
 _QUEUE_NEWS_S = 0.25
 
 
+def devices_of(plan: CompiledPlan) -> set[str]:
+    return {*plan.leases, *(name for step in plan.steps for name in step.alternatives)}
+
+
 class LocalLab:
     def __init__(self, kernel: Kernel) -> None:
         self.clock = kernel.clock
@@ -34,6 +42,28 @@ class LocalLab:
     @property
     def policy(self) -> LabPolicy:
         return self._kernel.policy
+
+    def of(self, run: Run) -> Lab:
+        return self
+
+    async def follow(self) -> None:
+        pass
+
+    async def require_unused(self, run_id: str, first_step: int) -> None:
+        for _, record in self._journal.read.actions(run_id=run_id, twins=True):
+            if record["step"] >= first_step and record["status"] != "refused":
+                raise Refused(
+                    "action_id_conflict",
+                    f"The id {run_id!r} was used by {record['agent']} at {record['requested_at']} for a run "
+                    f"on {record['device']}.",
+                    hint="If this is new work, give it a new run_id.",
+                )
+
+    def outdated(self, part: Part) -> bool:
+        return part.plan.policy_hash != self.policy.digest
+
+    async def report(self, caller: Caller, plan: Json | str, twins: bool) -> Report:
+        return await check(self._kernel, caller, plan, twins=twins)
 
     async def check(
         self,
@@ -47,9 +77,8 @@ class LocalLab:
         report = await check(self._kernel, caller, plan, twins=twins, earlier=earlier, done=done)
         if report.plan is None:
             raise report.refusal()
-        names = {*report.plan.leases, *(name for step in report.plan.steps for name in step.alternatives)}
-        digests = {name: self._kernel.devices.real(name).policy.digest for name in names}
-        return Checked(report.plan, report.to_json(), digests)
+        digests = {name: self._kernel.devices.real(name).policy.digest for name in devices_of(report.plan)}
+        return Checked(report.plan, report.to_json(), digests, self.cursor())
 
     async def perform(self, caller: Caller, command: Command) -> Json:
         return await self._kernel.pipeline.submit(caller, command, None)
@@ -83,7 +112,7 @@ class LocalLab:
         found = self._kernel.devices.get(device) if device else None
         return found.clock.speed if found else self.policy.settings.simulation.speed
 
-    def require_not_stopped(self, caller: Caller, devices: Iterable[str]) -> None:
+    async def require_not_stopped(self, caller: Caller, devices: Iterable[str]) -> None:
         for name in devices:
             if self._kernel.devices.get(name.removesuffix(TWIN_SUFFIX)):
                 device = self._kernel.devices.find(caller.name, name)
@@ -159,11 +188,12 @@ class LocalLab:
         data = {"run_id": brief["run_id"], "status": brief["status"], **data}
         return Event(self.clock.stamp(), kind, device, agent, data=data), {"run": {brief["run_id"]: brief}}
 
-    def cursor(self) -> int:
+    def cursor(self) -> Cursor:
         return self._journal.read.last_seq()
 
-    def events(self, after: int, kinds: Collection[str]) -> Iterable[Event]:
-        return list(self._journal.read.events(after=after, kinds=list(kinds)))
+    def events(self, after: Cursor, kinds: Collection[str]) -> Iterable[Event]:
+        seq = after if isinstance(after, int) else after[HERE]
+        return list(self._journal.read.events(after=seq, kinds=list(kinds)))
 
     def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]:
         return self._journal.subscribe(callback)

@@ -37,7 +37,6 @@ class Hindrance:
 
 class Run:
     def __init__(self, lab: Lab, entries: list[Json]) -> None:
-        self.lab = lab
         self.state = state = RunState(entries)
         self.run_id = state.run_id
         self.twins = state.plan.twins
@@ -51,6 +50,9 @@ class Run:
         self._changed = asyncio.Event()
         away_s = (lab.clock.now() - datetime.fromisoformat(state.last["at"])).total_seconds()
         self._origin = lab.clock.monotonic() - float(state.last["t"]) - max(away_s, 0)
+        self.abandoned = False
+        """Another gateway has taken it over, so this is no longer what is known of it."""
+        self.lab = lab.of(self)
 
     @property
     def t(self) -> float:

@@ -23,26 +23,41 @@ from hardware_mcp.model.layout import LAB
 
 MAX_UNFINISHED = 100
 _TICK_S, _STORAGE_RETRY_S, _LAST_SAVE_S, _RECOVERY_S = 0.25, 2.0, 2.0, 20.0
-_LOST = "is not in .hwmcp/runs.sqlite: that file was replaced."
 _SEE_HISTORY = "`history` shows what it did. Start the rest with a new run_id."
 _log = logging.getLogger(__name__)
 
 
 class Runs:
-    def __init__(self, lab: Lab) -> None:
+    def __init__(self, lab: Lab, keeper: Keeper | None = None) -> None:
         self.observers: list[Observer] = []
         self._lab = lab
-        self._keeper = Keeper(lab.policy.root, self._revive)
-        self.live = self._keeper.live
-        self._briefs = lab.briefs()
+        self.live: dict[str, Run] = {}
         self._tasks = Tasks()
         self._starting = asyncio.Lock()
-        self._last_read: Run | None = None
         self._unsubscribe = lab.subscribe(self._on_event)
+        self._take_up(keeper or Keeper(lab.policy.root))
+
+    def _take_up(self, keeper: Keeper) -> None:
+        self._keeper, keeper.live, keeper.revive = keeper, self.live, self._revive
+        # While another gateway conducts, the lab keeps these up to date.
+        self._briefs = dict(self._lab.briefs()) if keeper.conducts else self._lab.briefs()
+        self._last_read: Run | None = None
         self._ticking: asyncio.Task[None] | None = None
-        self._away_s = self._keeper.away_s(lab.clock.now())
-        self._made_at = lab.clock.monotonic()
-        self._recovery = self._tasks.start(self._recover())
+        self._away_s = keeper.away_s(self._lab.clock.now())
+        self._made_at = self._lab.clock.monotonic()
+        self._recovery = self._tasks.start(self.recover())
+
+    async def change_keeper(self, keeper: Keeper) -> None:
+        """This gateway begins or ceases to conduct. What it had in memory counts no more."""
+        self._keeper.retire()
+        for run in self.live.values():
+            run.abandoned = True
+            run.wake()
+        await self._tasks.close()
+        await self._keeper.close()
+        self.live.clear()
+        self._take_up(keeper)
+        await asyncio.wait([self._recovery])
 
     async def stand_still(self) -> None:
         """Runs stay unfinished. The kernel halts what is under way, and the next daemon finds that."""
@@ -75,20 +90,20 @@ class Runs:
     async def find(self, caller: Caller, run_id: str) -> Run:
         """A run that has ended is read from the disk. A rehearsal is its owner's alone."""
         if run_id not in self.live:
-            await asyncio.shield(self._recovery)
+            await asyncio.wait([self._recovery])
         brief = self._briefs.get(run_id)
         if brief is None or not _visible(caller, brief):
             known = (each["run_id"] for each in self.listed(caller)[:200])
             raise Refused("not_found", f"There is no run {quoted(run_id)}.", hint=suggest(run_id, known))
         if run := self.live.get(run_id):
             return run
-        if brief["status"] not in ENDED:
+        if brief["status"] not in ENDED and self._keeper.conducts:
             await self._pick_up(run_id)
             return await self.find(caller, run_id)
-        if self._last_read is None or self._last_read.run_id != run_id:
+        if self._last_read is None or self._last_read.run_id != run_id or not self._last_read.state.end:
             entries = await self._keeper.entries(run_id)
             if entries is None:
-                raise Refused("not_found", f"The run {run_id!r} {_LOST}", hint=_SEE_HISTORY)
+                raise Refused("not_found", f"The run {run_id!r} {self._lost()}", hint=_SEE_HISTORY)
             if not (run := Run(self._lab, entries)).state.end:
                 # Only the journal knows that it was given up, unless DBOS has revived it meanwhile.
                 ended = self._last_read is not None and self._last_read.run_id == run_id
@@ -131,10 +146,20 @@ class Runs:
             for each in (each for each in run.hindrances.values() if each.stalled):
                 message = f"{name} has stalled. {each.message}"
                 yield Unattended(f"run/{run.run_id}/{each.step}/{each.since}", "run_stalled", LAB, message)
-        for run_id, brief in self._briefs.items():
-            if brief["status"] not in ENDED and run_id not in self.live and self._recovery.done():
-                message = f"The run {run_id!r} cannot be read from .hwmcp/runs.sqlite, and stands still."
-                yield Unattended(f"run/{run_id}/storage", "run_stalled", LAB, message)
+        for run_id in self._missing() if self._recovery.done() else ():
+            message = f"The run {run_id!r} cannot be read from {self._keeper.place}, and stands still."
+            yield Unattended(f"run/{run_id}/storage", "run_stalled", LAB, message)
+
+    def _missing(self) -> list[str]:
+        """The runs that should be under way here and are not, oldest first."""
+        briefs = self._briefs.items() if self._keeper.conducts else ()
+        found = [
+            run_id for run_id, brief in briefs if brief["status"] not in ENDED and run_id not in self.live
+        ]
+        return sorted(found, key=lambda run_id: self._briefs[run_id]["requested_at"])
+
+    def _lost(self) -> str:
+        return f"is not in {self._keeper.place}: that was replaced."
 
     async def _start(
         self,
@@ -145,7 +170,8 @@ class Runs:
         reason: str | None,
         offer: bool,
     ) -> tuple[Run, bool]:
-        await self._recovery
+        await asyncio.wait([self._recovery])
+        keeper = self._keeper
         run_id, checked = given or self._id_for(caller, source, rehearse), None
         if run_id not in self._briefs:
             checked = await self._lab.check(caller, source, rehearse, None, ())
@@ -161,17 +187,19 @@ class Runs:
             made = {"kind": "made", "at": self._lab.clock.stamp(), "t": 0, "run_id": run_id}
             made |= {"starter": caller.to_json(), "rehearse": rehearse}
             made |= control.proposal(self._lab, caller, source, checked, reason)
-            await self._keeper.open()
+            await keeper.open()
             run = Run(self._lab, [made])
+            await run.lab.require_unused(run_id, 1)
             # The journal's brief comes first: it is what makes the next daemon look for the run.
             brief = run.brief() | {"stored": False}
             await self._lab.enter("run_requested", caller.name, brief, {"plan_hash": checked.plan.digest()})
             self._briefs[run_id], self.live[run_id] = run.brief(), run
             try:
-                await self._keeper.begin(made)
+                await keeper.begin(made)
             except Refused:
-                del self.live[run_id]
-                self._forget(run_id)
+                if self.live.get(run_id) is run:
+                    del self.live[run_id]
+                    self._forget(run_id)
                 raise
             self._conduct(run)
             self._catch_up(run)
@@ -201,23 +229,25 @@ class Runs:
             hint="No run was started. If this is new work, give it a new run_id.",
         )
 
-    async def _recover(self) -> None:
-        unfinished = [run_id for run_id, brief in self._briefs.items() if brief["status"] not in ENDED]
-        for run_id in sorted(unfinished, key=lambda run_id: self._briefs[run_id]["requested_at"]):
+    async def recover(self) -> None:
+        for run_id in self._missing():
             try:
                 await self._pick_up(run_id)
             except Refused as refusal:
                 _log.error("The run %s cannot be picked up: %s", run_id, refusal.message)
 
     async def _pick_up(self, run_id: str) -> None:
-        if entries := await self._keeper.entries(run_id):
+        if entries := await self._keeper.adopt(run_id):
             self._revive(entries)
             return
         if not self._briefs[run_id].get("stored", True):
             self._forget(run_id)
             return
         self._briefs[run_id] |= {"status": "failed", "finished_at": self._lab.clock.stamp()}
-        brief, error = self._briefs[run_id], Refused("unavailable", f"The run {_LOST}", hint=_SEE_HISTORY)
+        brief, error = (
+            self._briefs[run_id],
+            Refused("unavailable", f"The run {self._lost()}", hint=_SEE_HISTORY),
+        )
         self._lab.note("run_finished", brief["agent"], brief, {"error": error.to_json()})
         holder = Caller(f"{brief['agent']}{HOLDER_MARK}{run_id}", "agent", "sdk")
         await self._lab.release(holder, lambda name: True)
@@ -282,7 +312,7 @@ class Runs:
             for run in list(self.live.values()):
                 control.expire(run)
                 _announce_stalls(run, settings.stall_s)
-                await self._lab.renew(run.caller)
+                await run.lab.renew(run.caller)
             if retrying is None or retrying.done():
                 retrying = self._tasks.start(self._store_again())
             await asyncio.sleep(_TICK_S)

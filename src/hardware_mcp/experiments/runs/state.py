@@ -15,6 +15,8 @@ from hardware_mcp.model.errors import Json, Refused
 ENDED = ("succeeded", "failed", "cancelled")
 PASSED = ("succeeded", "skipped", "replaced")
 """A step with such a status holds no other back."""
+Cursor = int | dict[str, int]
+"""A place in the journal or, for a run on benches, in each one's."""
 
 
 @dataclass
@@ -53,7 +55,7 @@ class RunState:
         self.passed = 0
         self.revision = 0
         """Rises whenever the steps or their order change."""
-        self.cursor = 0
+        self.cursor: Cursor = 0
         """Events up to this one are no reason to pause."""
         self.started_at: str | None = None
         self.ending: Json | None = None

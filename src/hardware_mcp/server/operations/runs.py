@@ -190,7 +190,8 @@ class _Runs:
 
         def over() -> bool:
             at_rest = state.holds and not (run.flying or state.proposal)
-            return bool(state.end or at_rest) and (not run.unsaved or "storage" in run.hindrances)
+            stored = not run.unsaved or "storage" in run.hindrances
+            return run.abandoned or (bool(state.end or at_rest) and stored)
 
         await run.until(over, patience(caller, request.wait_s))
         return views.summary(run)
