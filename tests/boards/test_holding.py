@@ -138,7 +138,7 @@ async def test_a_lost_coordinator_makes_its_places_offline_until_it_returns(rack
         for end in cable:
             end.close()
         await eventually(lambda: {each.state for each in bench.kernel.devices} == {"OFFLINE"})
-        assert code(await bench.ci("acquire", devices=["usb-place"])) == ("refused", "device_offline")
+        assert code(await bench.agent("acquire", devices=["usb-place"])) == ("refused", "device_offline")
         bench.advance(601)
         assert rack.board.power
         plugged = True

@@ -15,7 +15,7 @@ def of_lease(reader: Reader, device: str, lease_id: str | None, agent: str | Non
     leases = [
         each
         for each in reader.events(device=device, kinds=["lease_acquired"])
-        if agent in (None, each.agent) and "id" in each.data
+        if agent in (None, each.agent, (each.agent or "").partition("#")[0]) and "id" in each.data
     ]
     start = next((each for each in reversed(leases) if lease_id in (None, each.data["id"])), None)
     if start is None:
@@ -28,6 +28,8 @@ def of_lease(reader: Reader, device: str, lease_id: str | None, agent: str | Non
     for event in reader.events(after=start.seq, device=device, kinds=_KINDS):
         if event.kind == ACTION_FINISHED:
             record = {key: event.data.get(key) for key in (*_KEPT, *_TIMES)}
+            # Pages of a log would make this as large as the log, which is an artifact already.
+            record["result"] = {k: v for k, v in (record["result"] or {}).items() if k != "text"}
             # An outcome that was unknown is recorded again when it is settled.
             records[record["action_id"], record["requested_at"]] = record | {
                 "artifacts": event.data.get("artifacts", [])

@@ -2,9 +2,10 @@
 
 import asyncio
 import contextlib
+import math
 import time
-from collections.abc import Mapping
 from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 
 from hardware_mcp.driver.interface import LinkError
@@ -45,9 +46,7 @@ class Sharing:
                 device.policy = replace(policy, card=policy.card.model_copy(update={"tags": tags}))
                 devices.revise(device.policy)
 
-    async def acquire(
-        self, wish: Wish, tags: Mapping[str, str], wait_s: float, *, take_over: bool
-    ) -> list[Lease]:
+    async def acquire(self, wish: Wish, wait_s: float, *, take_over: bool) -> list[Lease]:
         """Like `Leases.acquire`. The caller also waits in the other system's queue, and then holds there."""
         shared = [device for device in wish.devices if device.policy.shared]
         if not shared:
@@ -62,8 +61,10 @@ class Sharing:
                 each_once = {(wish.any_one and d.policy.supplier) or d.name: d for d in shared}
                 for device in each_once.values():
                     if driver := device.shared_driver:
-                        by_tags = tags if wish.any_one and device.policy.supplier else None
-                        await queues.enter_async_context(driver.reserve(agent, by_tags, take_over))
+                        tags = (
+                            _common_tags(device, shared) if wish.any_one and device.policy.supplier else None
+                        )
+                        await queues.enter_async_context(driver.reserve(agent, tags, take_over))
             for device in shared if take_over else ():
                 await self._evict(device, agent)
             while True:
@@ -71,15 +72,31 @@ class Sharing:
                 leases = await self._leases.acquire(
                     replace(wish, granted=asyncio.Future()), left_s, take_over=take_over
                 )
-                openings = [self._opening[each.device] for each in leases if each.device in self._opening]
-                refusal = next(filter(None, await asyncio.shield(asyncio.gather(*openings))), None)
-                if refusal is None:
+                if (refusal := await self._opened(leases)) is None:
                     return leases
                 new = [each for each in leases if each.shown["id"] not in before and self._stands(each)]
                 self._leases.end(new, "another device could not be had")
                 if refusal.code != "leased" or time.monotonic() >= deadline:
                     raise refusal
                 await asyncio.sleep(_RETRY_S)
+
+    async def _opened(self, leases: list[Lease]) -> Refused | None:
+        """Their time runs from when they can be used: nobody can renew a lease before its answer has come."""
+        waiting = [each.device for each in leases if each.device in self._opening and not each.device.in_hand]
+        if not waiting:
+            return None
+        clock = self._pipeline.clock
+        for lease in leases:
+            lease.expires = math.inf
+        try:
+            refusals = await asyncio.shield(asyncio.gather(*(self._opening[each] for each in waiting)))
+        finally:
+            for lease in leases:
+                lease.expires = clock.monotonic() + lease.shown["ttl_s"]
+                until = clock.now() + timedelta(seconds=lease.shown["ttl_s"])
+                lease.shown["expires_at"] = until.isoformat(timespec="seconds")
+        ended = Refused("leased", "The lease ended while it was being taken.", hint="Acquire it again.")
+        return next(filter(None, refusals), None if all(map(self._stands, leases)) else ended)
 
     def open(self, lease: Lease) -> None:
         """The lease is in the journal before the hold is taken, so no crash leaves a hold without one."""
@@ -188,3 +205,9 @@ class Sharing:
     def _note(self, kind: str, lease: Lease, data: Json) -> None:
         journal = self._pipeline.journal
         journal.note(journal.event(kind, lease.device.name, lease.agent, id=lease.shown["id"], **data))
+
+
+def _common_tags(device: Device, wanted: list[Device]) -> dict[str, str]:
+    """Narrower than what was asked for, so that no device is kept for a caller who may not have it."""
+    others = [each.policy.card.tags for each in wanted if each.policy.supplier == device.policy.supplier]
+    return {k: v for k, v in device.policy.card.tags.items() if all(each.get(k) == v for each in others)}

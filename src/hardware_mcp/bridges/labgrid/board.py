@@ -9,6 +9,7 @@ from hardware_mcp.bridges.labgrid import ssh
 from hardware_mcp.bridges.labgrid.console import compile_pattern
 from hardware_mcp.bridges.labgrid.hold import Hold
 from hardware_mcp.bridges.labgrid.options import STATE_PREFIX
+from hardware_mcp.bridges.labgrid.worker import MAX_CONSOLE_BYTES
 from hardware_mcp.driver import Args, Context, DeviceFault, Refused, Result
 from hardware_mcp.model.errors import Json, quoted
 
@@ -28,7 +29,7 @@ class Board(Hold):
     async def act(self, name: str, args: Args, ctx: Context) -> Result:
         await self.worker()
         if name.startswith(STATE_PREFIX):
-            await self.call("transition", state=name.removeprefix(STATE_PREFIX))
+            await self.do_transition(ctx, name.removeprefix(STATE_PREFIX))
             return Result()
         return await super().act(name, args, ctx)
 
@@ -79,10 +80,23 @@ class Board(Hold):
         await self.call("open_console")
         await self.do_cycle(ctx, delay_s)
         try:
-            return await self._wait(patterns, pattern, self._mark, timeout_s)
+            found = await self._wait(patterns, pattern, self._mark, timeout_s)
         except DeviceFault:
             self._failed()
             raise
+        self.ledger.booted()
+        return found
+
+    async def do_transition(self, ctx: Context, state: str) -> None:
+        self._mark = self.console.size
+        try:
+            await self.call("transition", state=state)
+        except DeviceFault:
+            if self.ledger.unproven:
+                self._failed()
+            raise
+        if state != "off":
+            self.ledger.matched()
 
     async def do_get_io(self, ctx: Context, name: str | None = None) -> Json:
         return {"value": await self.call("get_io", name=name)}
@@ -211,21 +225,26 @@ class Board(Hold):
 
     async def _wait(self, patterns: list[object], wanted: str, start: int, timeout_s: float) -> Json:
         deadline, seen, found = time.monotonic() + timeout_s, start, None
+        hint = f"Call console_read with cursor {start}."
         while found is None:
-            if seen < self.console.size:
+            # What came in time is searched to its end, however short the wait.
+            late, size = time.monotonic() >= deadline, self.console.size
+            while found is None and seen < min(size, self.console.size):
                 seen, found = await asyncio.to_thread(self.console.search, patterns, start, seen)
-            else:
-                await asyncio.sleep(_POLL_S)
-            if found is None and time.monotonic() >= deadline:
+            if found is None and size >= MAX_CONSOLE_BYTES:
+                message = f"The console has had its {size:,} bytes, and the rest is not recorded."
+                raise DeviceFault(message, hint="A new lease starts an empty one.")
+            if found is None and late:
                 last = quoted("\n".join(self.console.last_lines(3, start)), 400)
                 message = f"The console did not show {quoted(wanted)} within {timeout_s:g} s. It ends: {last}"
-                raise DeviceFault(message, code="timeout", hint=f"Call console_read with cursor {start}.")
-        self._mark, (index, text) = seen, found
-        if index:
-            message = f"The console showed {quoted(text, 200)}, and not {quoted(wanted)}."
-            raise DeviceFault(message, hint=f"Call console_read with cursor {start}.")
-        self.ledger.booted()
-        return {"matched": text, "cursor": seen}
+                raise DeviceFault(message, code="timeout", hint=hint)
+            await asyncio.sleep(0 if found else _POLL_S)
+        self._mark = seen
+        if found.which:
+            message = f"The console showed {quoted(found.line, 200)}, and not {quoted(wanted)}."
+            raise DeviceFault(message, hint=hint)
+        self.ledger.matched()
+        return {"matched": found.text, "cursor": seen}
 
     async def _report_progress(self, ctx: Context, size: int) -> None:
         """Flash tools print a percentage or, like dd, a count of bytes."""

@@ -4,18 +4,19 @@ import codecs
 import re
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hardware_mcp.bridges.labgrid.worker import MAX_CONSOLE_BYTES
 from hardware_mcp.model.errors import Json, Refused, quoted
 
 PAGE_BYTES = 4000
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 16
+_MAX_PATTERN_STEPS = 5000
 _LONGEST_MATCH_BYTES = 4096
 _SUMMARY_LINES, _LINE_CHARS = 20, 200
 _NOISE = re.compile(rb"\x1b\[[0-?]{0,32}[ -/]{0,8}[@-~]|\r")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffd]")
-_TROUBLE = r"(?im)^.*\b(panic|oops|error|fail(ed|ure)?|fatal|bad|unable to)\b.*$"
+_TROUBLE = r"(?i)\b(panic|oops|error|fail(ed|ure)?|fatal|bad|unable to|(hard ?)?fault)\b"
 
 
 def printable(data: bytes) -> str:
@@ -24,16 +25,27 @@ def printable(data: bytes) -> str:
 
 
 def compile_pattern(text: str) -> Any:
-    """RE2 takes linear time, whatever the pattern."""
+    """RE2's time grows only with the text and with the size of the compiled pattern."""
     re2 = import_module("re2")
     options = re2.Options()
     options.log_errors = False
     try:
-        return re2.compile(b"(?m)" + text.encode(), options)
+        pattern = re2.compile(b"(?m)" + text.encode(), options)
     except re2.error as error:
         why = printable(error.args[0] if isinstance(error.args[0], bytes) else str(error).encode())
         hint = "Give a regular expression in RE2's syntax, which has no look-around or back-reference."
         raise Refused("invalid_argument", f"{quoted(text)} is no pattern: {why}.", hint=hint) from None
+    if pattern.programsize > _MAX_PATTERN_STEPS:
+        hint = "Use + or * in place of large counts."
+        raise Refused("invalid_argument", f"The pattern {quoted(text)} is too large.", hint=hint)
+    return pattern
+
+
+class Found(NamedTuple):
+    which: int
+    """Of the patterns."""
+    text: str
+    line: str
 
 
 class Log:
@@ -48,6 +60,10 @@ class Log:
         # A new file, since a worker that outlived its daemon may still have the old one open.
         self.file.unlink(missing_ok=True)
         self.file.touch()
+
+    def append(self, text: str) -> None:
+        with self.file.open("a", encoding="utf-8") as opened:
+            opened.write(text)
 
     def position(self, cursor: int) -> int:
         """A negative cursor counts from the end."""
@@ -70,30 +86,35 @@ class Log:
         data = self._read(max(start, self.size - PAGE_BYTES), PAGE_BYTES)
         return [line[:_LINE_CHARS] for line in printable(data).splitlines() if line.strip()][-count:]
 
-    def search(self, patterns: list[Any], start: int, seen: int) -> tuple[int, tuple[int, str] | None]:
-        """Look on from `seen`. Gives the new position and, if one matched there, its index and its text."""
+    def search(self, patterns: list[Any], start: int, seen: int) -> tuple[int, Found | None]:
+        """Look on from `seen`. Gives the new position, and the match that ends there if there is one."""
         begin = max(start, seen - _LONGEST_MATCH_BYTES)
         raw = self._read(begin, _CHUNK_BYTES)
         if begin > start and (cut := raw.find(b"\n", 0, seen - begin) + 1):
             begin, raw = begin + cut, raw[cut:]
         clean = _NOISE.sub(b"", raw)
-        found = [(hit.end(), index, hit[0]) for index, p in enumerate(patterns) if (hit := p.search(clean))]
-        if not found:
+        hits = [(hit.end(), i, hit.start()) for i, p in enumerate(patterns) if (hit := p.search(clean))]
+        if not hits:
             return begin + len(raw), None
-        end, index, text = min(found)
+        end, which, at = min(hits)
+        found = Found(which, printable(clean[at:end][:_LINE_CHARS]), _line_at(clean, at))
         for noise in _NOISE.finditer(raw):
             if noise.start() >= end:
                 break
             end += len(noise[0])
-        return begin + end, (index, printable(text[:_LINE_CHARS]))
+        return begin + end, found
 
     def summary(self) -> Json:
         """The first lines that speak of trouble, and the last of all."""
         lines, trouble, pattern = 0, list[str](), compile_pattern(_TROUBLE)
         for start in range(0, size := self.size, _CHUNK_BYTES):
             lines += (data := self._read(start, _CHUNK_BYTES)).count(b"\n")
-            for _, hit in zip(range(_SUMMARY_LINES - len(trouble)), pattern.finditer(data), strict=False):
-                trouble.append(printable(hit[0][:_LINE_CHARS]))
+            # It reads on to the end of its last line, and leaves the rest of an earlier one alone.
+            data += self._read(start + len(data), _LINE_CHARS).partition(b"\n")[0]
+            rest = _NOISE.sub(b"", data.partition(b"\n")[2] if start else data)
+            while len(trouble) < _SUMMARY_LINES and (hit := pattern.search(rest)):
+                trouble.append(_line_at(rest, hit.start()))
+                rest = rest[hit.end() :].partition(b"\n")[2]
         return {
             "bytes": size,
             "lines": lines,
@@ -108,3 +129,8 @@ class Log:
         with self.file.open("rb") as opened:
             opened.seek(start)
             return opened.read(count)
+
+
+def _line_at(text: bytes, at: int) -> str:
+    start = max(text.rfind(b"\n", 0, at) + 1, at - _LINE_CHARS // 2)
+    return printable(text[start : start + _LINE_CHARS].partition(b"\n")[0])

@@ -12,15 +12,15 @@ from pathlib import Path
 from typing import Any
 
 from hardware_mcp.bridges.labgrid.client import Client
-from hardware_mcp.bridges.labgrid.console import Log, printable
+from hardware_mcp.bridges.labgrid.console import PAGE_BYTES, Log, printable
 from hardware_mcp.bridges.labgrid.ledger import Ledger
-from hardware_mcp.bridges.labgrid.process import Worker
+from hardware_mcp.bridges.labgrid.process import Worker, is_flashing
 from hardware_mcp.driver import LinkError, Refused, Setup
 from hardware_mcp.driver.shared import Standing
 from hardware_mcp.model.errors import Json, LabError
 from hardware_mcp.model.layout import state_dir
 
-_SETTLE_S = 2.0
+_SETTLE_S, _POLL_S = 2.0, 0.2
 
 
 class Hold(Client):
@@ -44,7 +44,10 @@ class Hold(Client):
         self._watch(self.place, self._check_presence)
 
     async def close(self) -> None:
-        await asyncio.gather(self._end_worker(), super().close())
+        try:
+            await self._end_worker()
+        finally:
+            await super().close()
         if self.connection.simulated is True:
             shutil.rmtree(self.folder, ignore_errors=True)
 
@@ -84,7 +87,7 @@ class Hold(Client):
         self, agent: str, tags: Mapping[str, str] | None, first: bool
     ) -> contextlib.AbstractAsyncContextManager[None]:
         known = self.coordinator.places[self.place].tags
-        wanted = {"name": self.place} if tags is None else {k: v for k, v in tags.items() if k in known}
+        wanted = {"name": self.place} if tags is None else {k: known[k] for k in tags if k in known}
         return self.coordinator.reservation(self._identity(agent), wanted, first)
 
     async def evict(self) -> None:
@@ -92,12 +95,21 @@ class Hold(Client):
         await self.coordinator.change("ReleasePlace", placename=self.place, fromuser=holder)
 
     async def begin_lease(self, agent: str, lease_id: str) -> Json:
-        if not self.holds(agent):
-            await self.coordinator.change(
-                "AcquirePlace", identity=self._identity(agent), placename=self.place
-            )
-        if self.ledger.begin(lease_id):
-            self.console.empty()
+        if lease_id == self.ledger.lease:
+            # The daemon or its link to the coordinator has been away, but a flash does not end with those.
+            while self.holds(agent) and is_flashing(self.folder):
+                await asyncio.sleep(_POLL_S)
+            if not self.holds(agent):
+                message = f"{self.place} was released while the coordinator was away."
+                raise Refused("leased", message, hint="Acquire it again.")
+        elif is_flashing(self.folder):
+            raise Refused("leased", f"{self.place} is still being flashed.", hint="Queue with wait_s.")
+        else:
+            if not self.holds(agent):
+                await self.coordinator.change(
+                    "AcquirePlace", identity=self._identity(agent), placename=self.place
+                )
+            self._start_logs(lease_id)
         self._agent = agent
         await self.worker()
         standing = self.standing()
@@ -111,9 +123,10 @@ class Hold(Client):
         await self._end_worker()
         if self.holds(agent):
             # With `fromuser` the coordinator releases it only if it is still this agent's.
-            await self.coordinator.change(
-                "ReleasePlace", placename=self.place, fromuser=self._identity(agent)
-            )
+            with contextlib.suppress(Refused):
+                await self.coordinator.change(
+                    "ReleasePlace", placename=self.place, fromuser=self._identity(agent)
+                )
         return {"power": power, "console": await asyncio.to_thread(self.console.summary)}
 
     def streams(self) -> Mapping[str, Path]:
@@ -137,6 +150,13 @@ class Hold(Client):
             if self._worker is None or self._worker.ended:
                 self._worker = await Worker.start(self.folder, self._environ(self._agent), self._settings())
             return self._worker
+
+    def _start_logs(self, lease_id: str) -> None:
+        if "console" in self.ledger.unread:
+            tail = self.console.page(-PAGE_BYTES // 2)["text"]
+            self.flash_log.append(f"\nThe end of the console in the lease that failed:\n{tail}\n")
+        self.ledger.begin(lease_id, self.flash_log.size)
+        self.console.empty()
 
     async def _end_worker(self) -> None:
         async with self._changing:

@@ -8,13 +8,24 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
+import filelock
+
 from hardware_mcp.bridges.labgrid.console import printable
+from hardware_mcp.bridges.labgrid.worker import FLASH_LOCK
 from hardware_mcp.client.platform import end_group
 from hardware_mcp.driver import DeviceFault, OutcomeUnknown, Refused
 from hardware_mcp.model.errors import Json
 
 _LONG = ("flash", "transition", "ssh")
 _START_S, _CLOSE_S = 60.0, 3.0
+
+
+def is_flashing(folder: Path) -> bool:
+    try:
+        with filelock.FileLock(folder / FLASH_LOCK, timeout=0):
+            return False
+    except filelock.Timeout:
+        return True
 
 
 class Worker:
@@ -84,17 +95,20 @@ class Worker:
         assert self._process.stdin
         self._process.stdin.close()
         if self._operation != "flash":
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._process.wait(), _CLOSE_S)
             await self.kill()
 
     async def kill(self) -> None:
         """With the programs that it has started."""
         assert self._process.stdin
-        if not self.ended:
-            end_group(self._process.pid)
         self._process.stdin.close()
-        await self._process.wait()
+        try:
+            # In the midst of a call it ends itself, once it has cut its SSH connection.
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._process.wait(), _CLOSE_S)
+        finally:
+            if not self.ended:
+                end_group(self._process.pid)
+            await self._process.wait()
 
     async def _read(self) -> Json:
         assert self._process.stdout

@@ -37,7 +37,7 @@ def evidence(call: Call) -> Outcome:
 
 
 def junit(found: Json) -> str:
-    """Each action is a test case. One that was refused counts as skipped, since nothing was sent."""
+    """Each action is a test case, and so is the release. What was refused is skipped: nothing was sent."""
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(root, "testsuite", name=found["device"], timestamp=found["request"]["at"])
     properties = ElementTree.SubElement(suite, "properties")
@@ -51,8 +51,12 @@ def junit(found: Json) -> str:
             tag, message = verdict
             said = ElementTree.SubElement(case, tag, message=message)
             said.text = f"{message}\n{json.dumps(each['args'])}\n{console}" if tag != "skipped" else None
+    if why := found["ended_because"]:
+        case = ElementTree.SubElement(suite, "testcase", classname=found["device"], name="release", time="0")
+        if why != "released":
+            ElementTree.SubElement(case, "error", message=f"The lease was not released. It ended: {why}.")
     ElementTree.SubElement(suite, "system-out").text = console
-    suite.set("tests", str(len(found["actions"])))
+    suite.set("tests", str(len(suite.findall("testcase"))))
     for total, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
         suite.set(total, str(len(suite.findall(f"testcase/{tag}"))))
     ElementTree.indent(root)

@@ -72,10 +72,8 @@ def operations(kernel: Kernel) -> list[Operation]:
         if request.take_over and not caller.is_at_least("operator"):
             raise Refused("not_permitted", "Only an operator takes a device over.", hint="Queue with wait_s.")
         wish = Wish(caller, devices, bool(request.match), request.ttl_s, scrub(request.reason))
-        # As the devices spell them: the other system's queue minds letter case.
-        tags = {k: v for k, v in devices[0].policy.card.tags.items() if k in _wanted(request.match or {})}
         leases = await kernel.sharing.acquire(
-            wish, tags, patience(caller, request.wait_s), take_over=request.take_over
+            wish, patience(caller, request.wait_s), take_over=request.take_over
         )
         try:
             kernel.pipeline.vouch(caller)

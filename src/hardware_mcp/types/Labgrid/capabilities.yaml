@@ -27,6 +27,13 @@ actions:
       delay_s: {type: number, unit: s, default: 2}
     effects: {power: true}
     timeout_ms: 1800000
+  transition:
+    description: Have the environment's strategy bring the board into any of its states. A transition may flash.
+    group: power
+    require_operator: true
+    parameters:
+      state: {type: string}
+    timeout_ms: 900000
   get_io:
     description: Read a digital output.
     group: io

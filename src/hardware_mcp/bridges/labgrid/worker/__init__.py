@@ -2,3 +2,5 @@
 
 MAX_CONSOLE_BYTES = 64 * 10**6
 """Of one lease. What comes after that is dropped."""
+FLASH_LOCK = "flash.lock"
+"""In the place's folder. A worker holds it while it flashes, which can outlast the daemon."""

@@ -6,14 +6,17 @@ import os
 import re
 import shutil
 import socket
+import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
 from labgrid.binding import BindingState
 from labgrid.util.managedfile import ManagedFile
 
+from hardware_mcp.bridges.labgrid.worker import FLASH_LOCK, strategies
 from hardware_mcp.bridges.labgrid.worker.recorder import Recorder
 from hardware_mcp.bridges.labgrid.worker.target import Place, Unable
 
@@ -28,6 +31,9 @@ class Operations:
         self._ssh: Any = None
         self._forwards: dict[int, contextlib.ExitStack] = {}
         self._staging: Path | None = None
+        self._strategy_knows = True
+        """Whether the board is still as its strategy left it."""
+        self.doing: str | None = None
 
     @property
     def place(self) -> Place:
@@ -54,11 +60,17 @@ class Operations:
             self._close_ssh()
             self._place.target.cleanup()
 
+    def cut_ssh(self) -> None:
+        """From any thread. The connection is a process of its own, which would keep its forwards open."""
+        if self._ssh and self._ssh.state is BindingState.active:
+            argv = [self._ssh._ssh, *self._ssh.ssh_prefix, "-O", "exit", "board"]
+            subprocess.run(argv, stdin=subprocess.DEVNULL, check=False)
+
     def get_power(self) -> bool:
         return bool(self._active("power").get())
 
     def set_power(self, on: bool) -> None:
-        power = self._active("power")
+        power, self._strategy_knows = self._active("power"), False
         if on:
             self._listen_if_there()
             power.on()
@@ -109,11 +121,16 @@ class Operations:
 
     def transition(self, state: str) -> None:
         strategy = self.place.driver("strategy")
+        strategies.require_state(strategy, state)
+        if not self._strategy_knows:
+            strategies.forget(strategy)
         self._listen_if_there()
         if self._recorder:
             self._recorder.forget()
+        self._strategy_knows = False
         try:
             strategy.transition(state)
+            self._strategy_knows = True
         finally:
             self._listen_if_there()
 
@@ -158,8 +175,9 @@ class Operations:
 
     def flash(self, method: str, part: str | None) -> None:
         driver, image = self.place.driver(method), str(self._image)
+        self._strategy_knows = False
         try:
-            with _output_to(self._folder / "flash.log"):
+            with FileLock(self._folder / FLASH_LOCK), _output_to(self._folder / "flash.log"):
                 if method == "dfu":
                     driver.download(part, image)
                 elif method == "fastboot":

@@ -6,7 +6,6 @@ import time
 from pathlib import Path
 from typing import Any
 
-from labgrid.binding import BindingState
 from labgrid.driver import SerialDriver
 from pexpect import TIMEOUT
 
@@ -23,7 +22,10 @@ class Recorder:
         self.driver, self._file = driver, file
         self._backlog = bytearray()
         self._arrived, self._ended = threading.Condition(), threading.Event()
+        self._port, self._closed = threading.Lock(), False
         self._read_port, driver._read = driver._read, self._read
+        self._close_port, driver.on_deactivate = driver.on_deactivate, self._deactivate
+        self._open_port, driver.on_activate = driver.on_activate, self._activate
         self._thread = threading.Thread(target=self._record, daemon=True)
         self._thread.start()
 
@@ -36,6 +38,18 @@ class Recorder:
         self._ended.set()
         self._thread.join(2)
         self.driver._read = self._read_port
+        self.driver.on_deactivate, self.driver.on_activate = self._close_port, self._open_port
+
+    def _deactivate(self) -> None:
+        """Strategies close and open the port. That must not look like a port that broke."""
+        self._closed = True
+        with self._port:
+            self._close_port()
+        self.forget()
+
+    def _activate(self) -> None:
+        self._open_port()
+        self._closed = False
 
     def _read(self, size: int = 1, timeout: float = 0.0, max_size: int | None = None) -> bytes:
         with self._arrived:
@@ -48,7 +62,11 @@ class Recorder:
     def _record(self) -> None:
         with self._file.open("ab", buffering=0) as log:
             while not self._ended.is_set():
-                data = self._take()
+                if self._closed:
+                    time.sleep(_READ_S)
+                    continue
+                with self._port:
+                    data = b"" if self._closed else self._take()
                 log.write(data[: max(0, MAX_CONSOLE_BYTES - log.tell())])
                 with self._arrived:
                     self._backlog += data
@@ -57,9 +75,6 @@ class Recorder:
 
     def _take(self) -> bytes:
         driver = self.driver
-        if driver.state is not BindingState.active:
-            time.sleep(_READ_S)
-            return b""
         try:
             if not isinstance(driver, SerialDriver):
                 return bytes(self._read_port(size=1, timeout=_READ_S, max_size=_CHUNK_BYTES))
@@ -73,7 +88,7 @@ class Recorder:
             # A port that the board powers goes and comes with it.
             time.sleep(_RETRY_S)
             with contextlib.suppress(Exception):
-                if driver.state is BindingState.active and isinstance(driver, SerialDriver):
+                if isinstance(driver, SerialDriver):
                     driver.close()
                     driver.open()
             return b""

@@ -103,6 +103,8 @@ class Place:
                 ):
                     fitting.setdefault(resource, (cls, key))
         chosen = [each for each in fitting if each.name == "default"] or list(fitting)
+        if job == "strategy":
+            raise Unable(f"{self._name} has no environment with a strategy.")
         if not chosen:
             raise Unable(f"{self._name} has no resource for {job}{f' named {name}' if name else ''}.")
         if len(chosen) > 1:

@@ -1,7 +1,7 @@
 """What the virtual board's labgrid environment imports: its loader, and a strategy."""
 
+import enum
 import os
-import time
 from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
@@ -9,7 +9,7 @@ from urllib.request import Request, urlopen
 from labgrid import target_factory
 from labgrid.driver import Driver
 from labgrid.protocol import BootstrapProtocol
-from labgrid.strategy import Strategy
+from labgrid.strategy import Strategy, never_retry
 
 
 @target_factory.reg_driver  # type: ignore[untyped-decorator]
@@ -24,17 +24,26 @@ class VirtualLoader(Driver, BootstrapProtocol):  # type: ignore[misc]
             raise RuntimeError(error.read().decode()) from None
 
 
+Status = enum.Enum("Status", "unknown off shell")
+
+
 @target_factory.reg_driver  # type: ignore[untyped-decorator]
 class VirtualStrategy(Strategy):  # type: ignore[misc]
-    bindings = {"power": "PowerProtocol", "console": "ConsoleProtocol"}
+    """Like labgrid's own, it skips the state that it is in, closes the console, and never retries."""
 
+    bindings = {"power": "PowerProtocol", "console": "ConsoleProtocol"}
+    status = Status.unknown
+
+    @never_retry  # type: ignore[untyped-decorator]
     def transition(self, status: str) -> None:
-        if status not in ("off", "shell"):
-            raise ValueError(f"there is no state {status}")
+        if Status[status] is self.status:
+            return
+        self.target.deactivate(self.console)
         self.target.activate(self.power)
         self.power.off()
         if status == "shell":
             self.target.activate(self.console)
-            time.sleep(0.1)
             self.power.on()
-            self.console.expect("login: ", timeout=30)
+            if self.console.expect(["login: ", "Kernel panic"], timeout=30)[0]:
+                raise RuntimeError("The kernel panicked.")
+        self.status = Status[status]
