@@ -138,7 +138,7 @@ async def open_service(
             *looking.operations(kernel, lessons),
             *actions.operations(kernel, lessons),
             *leases.operations(kernel),
-            *artifacts.operations(kernel.artifacts),
+            *artifacts.operations(kernel),
             *experience.operations(lessons),
             *inventory.operations(kernel),
             *plans.operations(kernel),

@@ -13,6 +13,7 @@ from pydantic import Field
 
 from hardware_mcp.client.artifacts import PIECE_BYTES
 from hardware_mcp.journal.artifacts import MEDIA_TYPE, Artifacts, disk_errors
+from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.server import previews
@@ -111,7 +112,9 @@ async def _discard(upload: _Upload) -> None:
     await asyncio.to_thread(shutil.rmtree, upload.file.parent, ignore_errors=True)
 
 
-def operations(artifacts: Artifacts) -> list[Operation]:
+def operations(kernel: Kernel) -> list[Operation]:
+    artifacts = kernel.artifacts
+
     def look(about: Json, offset: int) -> Json:
         file, preview = artifacts.path(about["id"]), about.pop("preview")
         with disk_errors():
@@ -128,7 +131,15 @@ def operations(artifacts: Artifacts) -> list[Operation]:
             file.seek(min(request.offset, about["size"]))
             return about | {"data": b64encode(file.read(request.length)).decode()}
 
+    def follow(file: Path, request: View) -> Json:
+        with disk_errors():
+            return {"id": request.id, **previews.page(file, request.offset), "size": file.stat().st_size}
+
     async def view(caller: Caller, request: View) -> Json:
+        name, _, stream = request.id.rpartition("/")
+        if (device := kernel.devices.get(name)) and device.policy.shared:
+            file = kernel.sharing.stream(kernel.device(caller, name), stream)
+            return await asyncio.to_thread(follow, file, request)
         return await asyncio.to_thread(look, await artifacts.about(request.id), request.offset)
 
     async def read(caller: Caller, request: ArtifactRead) -> Json:
