@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -8,7 +9,7 @@ import pytest
 from hardware_mcp.journal import audit, database, logfiles
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.layout import journal_file
-from tests.support.bench import Bench, code
+from tests.support.bench import Bench, code, eventually
 from tests.support.labs import make_lab
 
 pytestmark = pytest.mark.anyio
@@ -151,3 +152,18 @@ async def test_a_damaged_journal_blocks_actions_but_no_stop(used, doser, content
         assert (await used.operator("stop"))["confirmed"]
     assert doser.writes[sent:] == ["STOP", "HEAT 0"]
     assert not audit.verify(used.root)["valid"]
+
+
+async def test_a_dispatch_waits_for_the_disk_and_a_success_is_synced_a_moment_later(tmp_path, doser):
+    statements = []
+
+    def transactions():
+        return " ".join(statements).split("PRAGMA synchronous = ")[1:]
+
+    async with Bench(make_lab(tmp_path, {D: doser.port})) as bench:
+        await bench.kernel.journal.settled()
+        bench.kernel.journal._writer.db.set_trace_callback(statements.append)
+        await bench.agent.set(D, "setpoint_c", 31)
+        assert "'action_finished'" in " ".join(transactions())
+        await eventually(lambda: re.fullmatch("FULL.*COMMIT", transactions()[-1]))
+    assert [each.split()[0] for each in transactions() if "'action_dispatched'" in each] == ["FULL"]

@@ -40,13 +40,13 @@ class Event:
         return cls(at, kind, device, agent, action_id, json.loads(data), number, seq)
 
 
-def encode(value: object) -> str:
-    return json.dumps(value, separators=(",", ":"), allow_nan=False)
+encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+_encode_row = json.JSONEncoder(default=repr).encode
 
 
 def chain(previous: str, row: tuple[Any, ...]) -> str:
     """The hash of a row with `COLUMNS`, which covers every row before it."""
-    return hashlib.sha256((previous + json.dumps(row, default=repr)).encode()).hexdigest()
+    return hashlib.sha256((previous + _encode_row(row)).encode()).hexdigest()
 
 
 def index_row(event: Event) -> tuple[Any, ...]:

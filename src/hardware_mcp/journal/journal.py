@@ -99,13 +99,18 @@ class Journal:
         if self._writer:
             self._writer.add(Entry(event, encode(event.data), facts, None, happened=True))
 
-    async def commit(self, event: Event, facts: Facts | None = None, *, happened: bool = False) -> None:
-        """Return once it is on the disk, or raise `Refused`. What has `happened` is then written later."""
+    async def commit(
+        self, event: Event, facts: Facts | None = None, *, happened: bool = False, sync: bool = True
+    ) -> None:
+        """Return once it is on the disk, or raise `Refused`. What has `happened` is then written later.
+
+        Without `sync` it outlives a crash of the daemon at once, and a power cut a moment later.
+        """
         if self._writer is None:
             raise unusable(self.damage or "it is closed")
         done: Future[None] = Future()
         done.set_running_or_notify_cancel()
-        self._writer.add(Entry(event, encode(event.data), facts, done, happened))
+        self._writer.add(Entry(event, encode(event.data), facts, done, happened, sync))
         await asyncio.wrap_future(done)
 
     async def settled(self) -> bool:

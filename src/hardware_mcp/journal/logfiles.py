@@ -82,11 +82,12 @@ def _write(lab: Path, events: list[Event], begun: set[Path] | None) -> None:
         for folder in ("log",) if event.data["status"] in _FINE else ("log", "log/errors"):
             lines[event.device or "", folder, event.at[:10]].append(line + "\n")
     for (device, folder, day), texts in lines.items():
-        # Twins, and requests for a device that does not exist, have no folder.
-        if not device or not (lab / INSTANCES / device).is_dir():
-            continue
-        file = lab / INSTANCES / device / folder / f"{day}.jsonl"
-        file.parent.mkdir(parents=True, exist_ok=True)
+        file = lab.joinpath(INSTANCES, device, folder, f"{day}.jsonl")
+        if not file.exists():
+            # Twins, and requests for a device that does not exist, have no folder.
+            if not device or not (lab / INSTANCES / device).is_dir():
+                continue
+            file.parent.mkdir(parents=True, exist_ok=True)
         fresh = begun is not None and file not in begun
         with file.open(
             "w" if fresh else "a", encoding="utf-8", errors="backslashreplace", newline="\n"

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from hardware_mcp.journal.database import unusable
+from hardware_mcp.journal.database import MIGRATIONS, unusable
 from hardware_mcp.journal.events import COLUMNS, GENESIS, Event, Facts, chain, encode, index_row
 from hardware_mcp.journal.logfiles import LogFiles
 from hardware_mcp.model.layout import journal_file
@@ -19,6 +19,9 @@ MAX_BACKLOG = 100_000
 _GATHER_S = 0.05
 _RETRY_S = 1.0
 _log = logging.getLogger(__name__)
+
+Sample = tuple[str, str, str, str]
+"""A device, its property, the time and the value."""
 
 
 @dataclass
@@ -30,6 +33,8 @@ class Entry:
     """Somebody waits for it."""
     happened: bool
     """It is true whether or not it can be written, so it is kept and tried again."""
+    sync: bool = True
+    """False: whoever waits goes on once the system has it, and the disk follows within a moment."""
 
 
 class Writer(threading.Thread):
@@ -43,10 +48,10 @@ class Writer(threading.Thread):
         last = db.execute("SELECT seq, hash FROM events ORDER BY seq DESC LIMIT 1").fetchone()
         self._head: tuple[int, str] = last or (0, GENESIS)
         self._entries: list[Entry] = []
-        self._samples: list[tuple[str, str, str, str]] = []
+        self._samples: list[Sample] = []
         self._flushes: list[Future[bool]] = []
         self._wake = threading.Condition()
-        self._urgent = self._closing = False
+        self._urgent = self._closing = self._idle = self._unsynced = False
         self.healthy = True
 
     def add(self, entry: Entry) -> None:
@@ -54,7 +59,7 @@ class Writer(threading.Thread):
             if entry.done or entry.facts or len(self._entries) < MAX_BACKLOG:
                 self._entries.append(entry)
             self._urgent |= entry.done is not None
-            if entry.done or len(self._entries) == 1:
+            if entry.done or self._idle:
                 self._wake.notify()
 
     def flush(self) -> Future[bool]:
@@ -66,10 +71,10 @@ class Writer(threading.Thread):
             self._wake.notify()
         return done
 
-    def add_sample(self, sample: tuple[str, str, str, str]) -> None:
+    def add_sample(self, sample: Sample) -> None:
         with self._wake:
             self._samples.append(sample)
-            if len(self._samples) == 1:
+            if self._idle:
                 self._wake.notify()
 
     def close(self) -> None:
@@ -82,7 +87,9 @@ class Writer(threading.Thread):
         closing = False
         while not closing:
             with self._wake:
-                self._wake.wait_for(lambda: self._entries or self._samples or self._urgent)
+                self._idle = True
+                self._wake.wait_for(lambda: self._entries or self._samples or self._urgent or self._unsynced)
+                self._idle = False
                 self._wake.wait_for(lambda: self._urgent, _GATHER_S if self.healthy else _RETRY_S)
                 entries, samples, flushes, closing = (
                     self._entries,
@@ -91,16 +98,18 @@ class Writer(threading.Thread):
                     self._closing,
                 )
                 self._entries, self._samples, self._flushes, self._urgent = [], [], [], False
-            if entries or samples:
-                self.healthy = self._write(entries, samples)
+            waited_for = [entry.sync for entry in entries if entry.done]
+            sync = any(waited_for) or not waited_for or bool(flushes) or closing or self._unsynced
+            if entries or samples or self._unsynced:
+                self.healthy = self._write(entries, samples, sync)
             for flush in flushes:
                 flush.set_result(self.healthy)
         self._logs.close()
         self.db.close()
 
-    def _write(self, entries: list[Entry], samples: list[tuple[str, str, str, str]]) -> bool:
+    def _write(self, entries: list[Entry], samples: list[Sample], sync: bool) -> bool:
         try:
-            events = self._transact(entries, samples)
+            events = self._transact(entries, samples, sync)
         except (sqlite3.Error, OSError) as error:
             if self.healthy:
                 _log.error("The journal cannot be written: %s", error)
@@ -120,11 +129,12 @@ class Writer(threading.Thread):
             if entry.done:
                 entry.done.set_exception(unusable(error))
 
-    def _transact(self, entries: list[Entry], samples: list[tuple[str, str, str, str]]) -> list[Event]:
+    def _transact(self, entries: list[Entry], samples: list[Sample], sync: bool) -> list[Event]:
         # SQLite would go on writing to a file that nobody can ever open again.
         if self._file.stat().st_ino != self._inode:
             raise OSError("its file was replaced")
         (seq, digest), events = self._head, []
+        self.db.execute("PRAGMA synchronous = FULL" if sync else "PRAGMA synchronous = NORMAL")
         self.db.execute("BEGIN IMMEDIATE")
         with self.db:
             for entry in entries:
@@ -133,8 +143,12 @@ class Writer(threading.Thread):
                 digest = self._insert(event, entry, digest)
             if samples:
                 self._insert_samples(samples)
-            self._logs.mark()
-        self._head = seq, digest
+            if sync:
+                self._logs.mark()
+            if not (entries or samples):
+                # SQLite syncs only a transaction that has written a page.
+                self.db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+        self._head, self._unsynced = (seq, digest), not sync
         return events
 
     def _insert(self, event: Event, entry: Entry, previous: str) -> str:
@@ -152,7 +166,7 @@ class Writer(threading.Thread):
                     self.db.execute("REPLACE INTO facts VALUES (?,?,?)", (kind, key, encode(value)))
         return digest
 
-    def _insert_samples(self, samples: list[tuple[str, str, str, str]]) -> None:
+    def _insert_samples(self, samples: list[Sample]) -> None:
         """Each new sample may push two expired ones out, so pruning never takes a long turn of its own."""
         self.db.executemany("INSERT INTO series (device, property, at, value) VALUES (?,?,?,?)", samples)
         self.db.execute(

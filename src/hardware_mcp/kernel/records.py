@@ -93,7 +93,9 @@ class Records:
         facts = (facts or {}) | self._inventory.settle(job, device, outcome)
         written = False
         with contextlib.suppress(Refused):
-            await self._journal.commit(event, facts, happened=True)
+            # If a power cut takes a success, its dispatch still stands, and the outcome is unknown.
+            confirmed = job.work is not None and outcome.status == "succeeded"
+            await self._journal.commit(event, facts, happened=True, sync=not confirmed)
             written = True
         job.record = record
         # An id that was used up must stay so, also while the disk cannot say it.

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterable
 from fractions import Fraction
+from functools import cache
 
 from hardware_mcp.model import units
 from hardware_mcp.model.capabilities import ValueSpec
@@ -70,8 +71,8 @@ def _number(spec: ValueSpec, raw: object) -> int | float:
     else:
         raise ValueError("it is not finite")
     if spec.resolution is not None:
-        step = Fraction(str(spec.resolution))
-        steps = math.floor(abs(number) / step + Fraction(1, 2))
+        step = _as_written(spec.resolution)
+        steps = (2 * abs(number) + step) // (2 * step)
         number = step * (steps if number > 0 else -steps)
     if abs(number) > (MAX_INTEGER if spec.type == "integer" or isinstance(raw, int) else _MAX_NUMBER):
         raise ValueError("it is too large")
@@ -81,6 +82,11 @@ def _number(spec: ValueSpec, raw: object) -> int | float:
     if number.denominator != 1:
         raise ValueError("it is not a whole number" + (f" of {spec.unit}" if spec.unit else ""))
     return int(number)
+
+
+@cache
+def _as_written(resolution: float) -> Fraction:
+    return Fraction(str(resolution))
 
 
 def _parse(text: str, declared: str | None) -> Fraction:

@@ -47,8 +47,10 @@ def require_permission(caller: Caller, device: DevicePolicy, category: str | Non
             f"{caller.name} has not been granted {what} on {device.name}.",
             hint="An operator can grant it with `hwmcp token create` or `hwmcp token grant`.",
         )
+    if any(grant.hours is None for grant in grants):
+        return
     time = now.astimezone().strftime("%H:%M")
-    if not any(_within(grant.hours, time) for grant in grants):
+    if not any(_within(str(grant.hours), time) for grant in grants):
         hours = ", ".join(str(grant.hours) for grant in grants)
         raise Refused(
             "not_permitted",
@@ -103,8 +105,6 @@ def _covers(grant: Grant, device: DevicePolicy) -> bool:
     return named and has_tags(device, grant.tags)
 
 
-def _within(hours: str | None, time: str) -> bool:
-    if hours is None:
-        return True
+def _within(hours: str, time: str) -> bool:
     start, end = hours.split("-")
     return start <= time < end if start <= end else time >= start or time < end
