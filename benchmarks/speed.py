@@ -1,10 +1,11 @@
-"""How fast an agent is served, beside openmhp 0.9.0 in the same run.
+"""Every speed target, each as a ratio within this one run. Exits 1 if one is past its limit.
 
-    python benchmarks/speed.py [--lab DIR] [--instrument "COMMAND"] [--peer-venv DIR]
+    python benchmarks/speed.py [--lab DIR] [--instrument "COMMAND"] [--peer-venv DIR] [--only PART]
 
-One raw JSON-RPC client drives both servers over stdio, turn by turn. Ours is `hwmcp mcp` with the daemon
-already running, and it reads an instrument on loopback TCP in another process. The peer reads a simulator
-inside its own process and opens no socket. Figures are medians. Exits 1 if a ratio is over its limit.
+One raw JSON-RPC client drives our server and openmhp 0.9.0 over stdio, turn by turn. Ours is `hwmcp mcp` with
+the daemon already running, and it reads an instrument on loopback TCP in another process. The peer reads a
+simulator inside its own process and opens no socket. Figures are medians. `speed_at_scale.py` has the large
+labs, which need 2 GB in the temporary folder. That folder's disk decides what a durable set costs.
 
 The lab is copied and never changed. Its one device is pointed at the instrument, whose command prints its
 port as the last word of its first line.
@@ -25,6 +26,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import psutil
+import speed_at_scale
 from ruamel.yaml import YAML
 
 REPO = Path(__file__).resolve().parents[1]
@@ -35,7 +38,7 @@ DOSER = (
     f"import sys; sys.path.insert(0, {str(REPO)!r}); from tests.support.doser import Doser; "
     "print(Doser().port, flush=True); sys.stdin.read()"
 )
-WARM_UP = 50
+WARM_UP, AGENTS, IDLE_S = 50, 10, 10
 # A caller may make 1,000 requests a second. Turns of this many, with a pause, stay below that.
 TURN, PAUSE_S = 20, 0.03
 
@@ -81,16 +84,18 @@ def install_peer(venv):
 
 @contextlib.contextmanager
 def running(command):
-    """Gives the first line that the process prints, and ends it afterwards."""
+    """Gives the process's id and the first line that it prints, and ends it afterwards."""
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         try:
-            yield process.stdout.readline()
+            yield process.pid, process.stdout.readline()
         finally:
             process.terminate()
 
 
 def copy_lab(source, lab, port):
-    shutil.copytree(source, lab, ignore=shutil.ignore_patterns(".hwmcp", "log"))
+    shutil.copytree(
+        source, lab, copy_function=shutil.copyfile, ignore=shutil.ignore_patterns(".hwmcp", "log")
+    )
     (file,) = lab.glob("HardwareInstance/*/connection.yaml")
     YAML().dump({**YAML().load(file), "host": "127.0.0.1", "port": port}, file)
     subprocess.run([HWMCP, "init", "--lab", lab, "--json"], check=True, stdout=subprocess.DEVNULL)
@@ -120,7 +125,43 @@ def call_ms(calls, count):
     return {name: 1000 * statistics.median(each[WARM_UP:]) for name, each in samples.items()}
 
 
-def measure(options, scratch, lab, device):
+def agent_mb(command, env, daemon=None):
+    """What one more agent costs: its process's resident memory, and the daemon's growth."""
+    before = daemon.memory_info().rss if daemon else 0
+    with contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(contextlib.closing(Client(command, env))) for _ in range(AGENTS)]
+        own = sum(psutil.Process(each.process.pid).memory_info().rss for each in clients)
+        return (own + (daemon.memory_info().rss if daemon else 0) - before) / AGENTS / 1e6
+
+
+def process_ms(commands, env, rounds):
+    samples = {name: [] for name in commands}
+    for _, (name, command) in itertools.product(range(rounds + 1), commands.items()):
+        start = time.perf_counter()
+        subprocess.run(command, env=env, check=True, stdout=subprocess.DEVNULL)
+        samples[name].append(time.perf_counter() - start)
+    return {name: 1000 * statistics.median(each[1:]) for name, each in samples.items()}
+
+
+def idle_percent(daemon):
+    time.sleep(1)
+    return daemon.cpu_percent(IDLE_S)
+
+
+def sync_ms(folder):
+    """What the disk takes to make one page durable."""
+    samples = []
+    with (folder / "sync").open("wb", buffering=0) as file:
+        for _ in range(200):
+            start = time.perf_counter()
+            file.seek(0)
+            file.write(os.urandom(4096))
+            os.fsync(file.fileno())
+            samples.append(time.perf_counter() - start)
+    return 1000 * statistics.median(samples)
+
+
+def measure(options, scratch, lab, device, daemon):
     env = {key: value for key, value in os.environ.items() if not key.startswith(("OPENMHP_", "HWMCP_"))}
     env["OPENMHP_HOME"] = str(scratch / "peer-home")
     # Both start from compiled code, as after an install, however each was installed.
@@ -145,11 +186,37 @@ def measure(options, scratch, lab, device):
             ),
         }
         call = call_ms(calls, options.calls)
+    get = [HWMCP, "get", device, options.read, "--lab", lab]
+    whole = process_ms({"get": get, "bare": [sys.executable, "-c", "pass"]}, env, options.spawns)
+    memory = agent_mb(commands["ours"], env, daemon), agent_mb(commands["peer"], env)
+    print(
+        f"The daemon holds {daemon.memory_info().rss / 1e6:.0f} MB. An fsync takes {sync_ms(scratch):.2f} ms."
+    )
     return [
-        ("Spawn to tool list", spawn["ours"], spawn["peer"], 0.5),
-        ("Read over TCP", call["read"], call["peer"], 2.2),
-        ("Durable set, against the peer's read", call["set"], call["peer"], None),
+        ("Spawn to tool list, ms", spawn["ours"], spawn["peer"], 0.5),
+        ("Memory per further agent, MB", *memory, 0.5),
+        ("Read over TCP, ms", call["read"], call["peer"], 2.2),
+        ("Durable set beside the peer's read, ms", call["set"], call["peer"], 5.4),
+        ("hwmcp get beside python -c pass, ms", whole["get"], whole["bare"], 10),
+        ("The idle daemon, % of a core", idle_percent(daemon), 100, 0.01),
     ]
+
+
+def beside_the_peer(options):
+    with tempfile.TemporaryDirectory() as folder, running(options.instrument) as (_, greeting):
+        lab = Path(folder) / "lab"
+        device = copy_lab(options.lab, lab, int(greeting.split()[-1]))
+        start = time.perf_counter()
+        with running([sys.executable, "-m", "hardware_mcp.server", "--lab", lab, "--port", "0"]) as (
+            pid,
+            said,
+        ):
+            assert json.loads(said).get("running"), said
+            print(f"The daemon starts in {time.perf_counter() - start:.2f} s.")
+            return measure(options, Path(folder), lab, device, psutil.Process(pid))
+
+
+PARTS = {"peer": beside_the_peer, "size": speed_at_scale.size, "crowd": speed_at_scale.crowd}
 
 
 def main():
@@ -163,17 +230,14 @@ def main():
     parser.add_argument("--peer-venv", type=Path, help="keep the peer here between runs")
     parser.add_argument("--spawns", type=int, default=20)
     parser.add_argument("--calls", type=int, default=1000)
+    parser.add_argument("--only", choices=PARTS)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, running(options.instrument) as greeting:
-        lab = Path(folder) / "lab"
-        device = copy_lab(options.lab, lab, int(greeting.split()[-1]))
-        with running([sys.executable, "-m", "hardware_mcp.server", "--lab", lab, "--port", "0"]) as started:
-            assert json.loads(started).get("running"), started
-            rows = measure(options, Path(folder), lab, device)
-    print(f"{'':38}{'ours, ms':>10}{'peer, ms':>10}{'ratio':>8}{'limit':>8}")
-    for name, ours, peer, limit in rows:
-        print(f"{name:38}{ours:10.2f}{peer:10.2f}{ours / peer:8.2f}{limit or '':>8}")
-    return int(any(limit and ours / peer > limit for _, ours, peer, limit in rows))
+    rows = [row for name, part in PARTS.items() if options.only in (None, name) for row in part(options)]
+    print(f"{'':56}{'ours':>10}{'beside':>10}{'ratio':>8}{'limit':>8}")
+    for name, ours, beside, limit in rows:
+        verdict = "  MISSED" if ours / beside > limit else ""
+        print(f"{name:56}{ours:10.2f}{beside:10.2f}{ours / beside:8.3f}{limit:8.3g}{verdict}")
+    return int(any(ours / beside > limit for _, ours, beside, limit in rows))
 
 
 if __name__ == "__main__":
