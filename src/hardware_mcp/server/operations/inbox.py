@@ -8,6 +8,7 @@ from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json
 from hardware_mcp.model.secrets import scrub
 from hardware_mcp.server.operation import Operation, Request
+from hardware_mcp.server.operations.overview import last_news
 from hardware_mcp.server.service import Service
 
 MAX_ITEMS = 200
@@ -36,9 +37,9 @@ class Inbox:
 
     async def count(self, caller: Caller) -> int:
         until, seq, count = self._counted
-        if time.monotonic() > until or seq != self._kernel.journal.read.last_seq():
+        if time.monotonic() > until or seq != last_news(self._kernel):
             count = len({item_id(each) for each in self._service.unattended()})
-            self._counted = (time.monotonic() + _COUNT_KEPT_S, self._kernel.journal.read.last_seq(), count)
+            self._counted = (time.monotonic() + _COUNT_KEPT_S, last_news(self._kernel), count)
         return count + len(await self._listed(caller, "experience_list", "proposals"))
 
     async def _listed(self, caller: Caller, name: str, key: str) -> list[Json]:
@@ -48,8 +49,7 @@ class Inbox:
     async def _show(self, caller: Caller, request: ShowInbox) -> Json:
         await self._kernel.journal.settled()
         approvals = await self._listed(caller, "approvals", "approvals")
-        manual = "instructions" in self._service.operations
-        instructions = await self._listed(caller, "instructions", "instructions") if manual else []
+        instructions = await self._listed(caller, "instructions", "instructions")
         details = self._details(approvals)
         items: dict[str, Json] = {}
         for matter in self._service.unattended():

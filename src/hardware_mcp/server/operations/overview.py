@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 from pydantic import Field
 
+from hardware_mcp.journal.events import READ
 from hardware_mcp.kernel import description
 from hardware_mcp.kernel.device import Device
 from hardware_mcp.kernel.kernel import Kernel
@@ -89,7 +90,7 @@ def operations(kernel: Kernel, waiting: Callable[[Caller], Awaitable[int]]) -> l
             "agent": caller.name,
             "role": caller.role,
             "now": kernel.clock.stamp(),
-            "cursor": kernel.journal.read.last_seq(),
+            "cursor": last_news(kernel),
             "waiting": count,
             "states": Counter(each.state for each in visible),
             "simulated": sum(each.simulated for each in visible),
@@ -99,6 +100,12 @@ def operations(kernel: Kernel, waiting: Callable[[Caller], Awaitable[int]]) -> l
         }
 
     return [Operation("overview", Overview, overview, "viewer")]
+
+
+def last_news(kernel: Kernel) -> int:
+    """The number of the last event that is more than a reading."""
+    query = f"SELECT seq FROM events WHERE kind != '{READ}' ORDER BY seq DESC LIMIT 1"
+    return int((kernel.journal.read.db.execute(query).fetchone() or [0])[0])
 
 
 def _key_properties(device: Device) -> list[str]:
