@@ -20,7 +20,7 @@ _NAME = re.compile(r"(?!(?i:con|prn|aux|nul|com\d|lpt\d)$)[^\W_][\w-]{0,63}")
 def new(lab: Path, name: str) -> Path:
     files = sources.read(str(TEMPLATE))
     spelt = json.dumps(name, ensure_ascii=False).encode(errors="replace")
-    return _install(lab, files | {"type.md": files["type.md"].replace(b"Template", spelt)})
+    return install(lab, files | {"type.md": files["type.md"].replace(b"Template", spelt)})
 
 
 def add(lab: Path, source: str) -> Path:
@@ -28,17 +28,17 @@ def add(lab: Path, source: str) -> Path:
     if "type.md" not in files:
         message = "There is no type.md at the top of the source."
         raise Refused("invalid_argument", message, hint="Give the folder of one type.")
-    return _install(lab, files)
+    return install(lab, files)
 
 
-def _install(lab: Path, files: Mapping[str, bytes]) -> Path:
+def install(lab: Path, files: Mapping[str, bytes]) -> Path:
     """The folder takes the name in its type.md. It is built under a hidden one, which a lab ignores."""
     try:
         lab.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".type-", dir=lab) as scratch:
             card = Path(scratch, "type.md")
             card.write_bytes(files["type.md"])
-            target = _free_place(lab, _name_in(card))
+            target = free_place(lab, _name_in(card))
             draft = Path(scratch, target.name)
             for name, content in files.items():
                 (draft / name).parent.mkdir(parents=True, exist_ok=True)
@@ -60,7 +60,7 @@ def _name_in(card: Path) -> str:
     return node.at("name").text or ""
 
 
-def _free_place(lab: Path, name: str) -> Path:
+def free_place(lab: Path, name: str) -> Path:
     if not _NAME.fullmatch(name):
         raise Refused(
             "invalid_argument",
