@@ -124,12 +124,13 @@ class Goals:
         # The client can only cancel goals that it knows, and a stop must also end one from before a restart.
         self._cancel = node.create_client(CancelGoal, f"{self.name}/_action/cancel_goal")
         node.create_subscription(GoalStatusArray, f"{self.name}/_action/status", self._take, _LATCHED)
-        self._statuses: dict[bytes, int] = {}
+        self.statuses: dict[bytes, int] | None = None
+        """None until the server has said anything, which it never does before its first goal."""
         self._open: set[bytes] = set()
         """Goals known to have begun, and not yet seen to end."""
 
     def _take(self, message: Any) -> None:
-        self._statuses = {bytes(each.goal_info.goal_id.uuid): each.status for each in message.status_list}
+        self.statuses = {bytes(each.goal_info.goal_id.uuid): each.status for each in message.status_list}
 
     def absence(self) -> str | None:
         ready = self._client.server_is_ready() and self._cancel.service_is_ready()
@@ -173,7 +174,7 @@ class Goals:
         self._open |= {bytes(each.goal_id.uuid) for each in reply.goals_canceling}
 
     def at_rest(self) -> bool:
-        statuses = self._statuses
+        statuses = self.statuses or {}
         self._open -= {goal for goal, status in statuses.items() if status not in _ACTIVE}
         return not self._open and not any(status in _ACTIVE for status in statuses.values())
 
@@ -200,7 +201,7 @@ class Device:
             wait(lambda: not self._absences(), where.discovery_ms / 1000)
         if problems := problems or self._absences():
             raise LinkError(" ".join(problems))
-        wait(lambda: all(each.last for each in self._listeners.values()), self._options["timeout_s"])
+        wait(self._has_heard_all, self._options["timeout_s"])
         node.create_timer(WATCH_S, self._watch)
 
     def close(self) -> None:
@@ -228,7 +229,7 @@ class Device:
 
     def halt(self) -> None:
         """Goals are cancelled again for as long as one is active: it may have been accepted late."""
-        servers = [each for each in self._calls.values() if isinstance(each, Goals)]
+        servers = self._servers()
         deadline = time.monotonic() + 0.9 * self._options["rest_s"]
         requests = [(each, each.cancel_all()) for each in servers]
         if "the halt" in self._calls:
@@ -268,6 +269,14 @@ class Device:
             except ValueError as error:
                 problems.append(f"For {name}, {error}.")
         return problems
+
+    def _servers(self) -> list[Goals]:
+        return [each for each in self._calls.values() if isinstance(each, Goals)]
+
+    def _has_heard_all(self) -> bool:
+        """A refused cancel is answered like one with nothing to cancel. Only the statuses tell them apart."""
+        heard = [each.last for each in self._listeners.values()]
+        return None not in (*heard, *(each.statuses for each in self._servers()))
 
     def _absences(self) -> list[str]:
         parts: list[tuple[str, Any]] = [*self._listeners.items(), *self._calls.items()]
