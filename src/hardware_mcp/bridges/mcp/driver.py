@@ -14,7 +14,7 @@ from hardware_mcp.driver import Args, Context, DeviceFault, LinkError, Result, S
 from hardware_mcp.model.errors import quoted
 
 if TYPE_CHECKING:
-    from mcp import Client
+    from mcp import Client, ClientSession
 
 _MAX_TOOL_PAGES = 100
 
@@ -59,6 +59,7 @@ class McpDriver(MappedDriver):
         call = (
             (write.when_true if args["value"] else write.when_false) if isinstance(write, Switch) else write
         )
+        await self._touch()
         ctx.checkpoint()
         answer = await self._call(call, args, ctx)
         if isinstance(write, Write) and write.require and pick(answer, write.require) is not True:
@@ -69,6 +70,23 @@ class McpDriver(MappedDriver):
 
     async def write_halt(self, halt: Halt) -> None:
         await self._call(halt, {})
+
+    async def _touch(self) -> None:
+        """The SDK cannot say whether a call that failed had left, so a harmless request goes first."""
+        from mcp import MCPError
+
+        try:
+            async with asyncio.timeout(self._options.timeout_ms / 1000):
+                await self._session.list_tools()
+        except (MCPError, TimeoutError) as error:
+            message = f"The server does not answer: {str(error) or 'it took too long'}."
+            raise LinkError(message, sent=False, lost=isinstance(error, MCPError)) from None
+
+    @property
+    def _session(self) -> "ClientSession":
+        if self._client is None:
+            raise LinkError("The server is not connected.", sent=False, lost=True)
+        return self._client.session
 
     async def _query(self, query: Query) -> Any:
         try:
@@ -87,11 +105,9 @@ class McpDriver(MappedDriver):
             if ctx:
                 ctx.progress(progress / total if total else None, message or "")
 
-        if self._client is None:
-            raise LinkError("The server is not connected.", sent=False, lost=True)
         try:
             # The session sends a call once. The client would call again if the server asked for input.
-            result: CallToolResult = await self._client.session.call_tool(
+            result: CallToolResult = await self._session.call_tool(
                 call.tool, filled(call.arguments, args), progress_callback=show if ctx else None
             )
         except MCPError as error:
