@@ -1,15 +1,16 @@
-"""A read at the driver interface against the bare library's, for Modbus, MCP and a command-line program.
+"""A read at the driver interface against the bare library's, for each of the seven bridges.
 
-    python -m benchmarks.bridges
+    python -m benchmarks.bridges [BRIDGE...]
 
-The two take turns on one counterpart, in another process. Figures are medians. Exits 1 past the limit.
+The two take turns on the same kind of counterpart, in another process. Figures are medians. A bridge may cost
+1.5 times the bare read or, if it runs in a worker, that read plus one echo to a worker. Exits 1 past that.
+It needs the counterparts that tests/interop/install*.sh provide.
 """
 
 import asyncio
 import contextlib
 import json
 import shutil
-import socket
 import statistics
 import subprocess
 import sys
@@ -17,71 +18,149 @@ import tempfile
 import time
 from pathlib import Path
 
-from mcp import Client, StdioServerParameters
-from pymodbus.client import AsyncModbusTcpClient
+# It fails to import after anything else that uses protobuf.
+from sila2.client import SilaClient
 
 from hardware_mcp.catalog import load_lab
 from hardware_mcp.driver import Setup
+from hardware_mcp.driver.worker import WorkerDriver
 from hardware_mcp.model.clock import Clock
 from tests.bridges.howto import lab_from
+from tests.bridges.standards import Server, lads_server, shaker_server
+from tests.bridges.test_ros2 import Carousel, ros_script
 from tests.driver.rig import Reports, opened
 
 LIMIT = 1.5
+ROUNDS = 20
+ECHO = "class Echo:\n    def read(self, names):\n        return dict.fromkeys(names, 21.5)\n"
 MODBUS_SERVER = """
-import sys
-from pymodbus.server import StartTcpServer
+import asyncio, sys
+from pymodbus.server import ModbusTcpServer
 from pymodbus.simulator import DataType, SimData, SimDevice
-registers = [SimData(0, count=20, values=0, datatype=DataType.REGISTERS)]
-StartTcpServer(SimDevice(1, registers), address=("127.0.0.1", int(sys.argv[1])))
+async def serve():
+    unit = SimDevice(1, [SimData(0, count=20, values=0, datatype=DataType.REGISTERS)])
+    await ModbusTcpServer(unit, address=("127.0.0.1", int(sys.argv[2]))).serve_forever(background=True)
+    print("ready", flush=True)
+    await asyncio.to_thread(sys.stdin.read)
+asyncio.run(serve())
+"""
+SCPI_SERVER = """
+import socketserver, sys, threading
+class Meter(socketserver.StreamRequestHandler):
+    def handle(self):
+        for line in self.rfile:
+            self.wfile.write(b"Keysight,34465A,1,1\\n" if b"IDN" in line else b"+1.00000000E+01\\n")
+server = socketserver.ThreadingTCPServer(("127.0.0.1", int(sys.argv[2])), Meter)
+threading.Thread(target=server.serve_forever, daemon=True).start()
+print("ready", flush=True)
+sys.stdin.read()
 """
 
 
-def driver_of(page, root, **connection):
+def setup_of(page, root, **connection):
     (device,) = load_lab(lab_from(page, root)).devices.values()
     where = device.connection.model_copy(update=connection)
-    return opened(
-        device.type.driver.create(Setup("unit", None, device.type.files, where, root, Clock(), Reports()))
-    )
+    return device.type.driver, Setup("unit", None, device.type.files, where, root, Clock(), Reports())
 
 
-async def in_turns(count, ours, bare):
-    times = {ours: [], bare: []}
-    for _ in range(count):
-        for read, taken in times.items():
-            began = time.perf_counter()
-            await read()
-            taken.append(time.perf_counter() - began)
-    return [statistics.median(taken) for taken in times.values()]
+async def compare(unit, name, count, bare, *, worker=False):
+    """The median seconds of each way to read. `bare` gives the same reading, by the library alone."""
+    info, setup = unit
+    async with contextlib.AsyncExitStack() as stack:
+        driver = await stack.enter_async_context(opened(info.create(setup)))
+        assert (await driver.read([name]))[name] is not None
+        ways = {"bridge": lambda: driver.read([name]), "bare": bare}
+        if worker:
+            (setup.lab / "echo.py").write_text(ECHO, encoding="utf-8")
+            echo = await stack.enter_async_context(opened(WorkerDriver(setup, setup.lab / "echo.py", "Echo")))
+            ways["echo"] = lambda: echo.read([name])
+        times = {way: [] for way in ways}
+        for _ in range(ROUNDS):
+            for way, read in ways.items():
+                for _ in range(count // ROUNDS):
+                    began = time.perf_counter()
+                    await read()
+                    times[way].append(time.perf_counter() - began)
+    return {way: statistics.median(each) for way, each in times.items()}
 
 
 async def modbus(root):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    with contextlib.ExitStack() as stack:
-        server = stack.enter_context(subprocess.Popen([sys.executable, "-c", MODBUS_SERVER, str(port)]))
-        stack.callback(server.kill)
-        client = stack.enter_context(
-            contextlib.closing(AsyncModbusTcpClient("127.0.0.1", port=port, retries=0))
-        )
-        async with asyncio.timeout(30):
-            while not await client.connect():
-                await asyncio.sleep(0.2)
-        async with driver_of("modbus.md", root, port=port) as driver:
-            return await in_turns(
-                2000, lambda: driver.read(["temperature_c"]), lambda: client.read_input_registers(0)
-            )
+    from pymodbus.client import AsyncModbusTcpClient
+
+    with Server(root, sys.executable, "-c", MODBUS_SERVER) as server:
+        async with AsyncModbusTcpClient("127.0.0.1", port=server.port, retries=0) as client:
+            unit = setup_of("modbus.md", root, port=server.port)
+            return await compare(unit, "temperature_c", 2000, lambda: client.read_input_registers(0))
+
+
+async def opcua(root):
+    from asyncua import Client
+
+    with lads_server(root) as server:
+        url = f"opc.tcp://127.0.0.1:{server.port}"
+        unit = setup_of("opcua.md", root, url=url, security="none", username=None, password=None)
+        async with Client(url) as client:
+            node = client.nodes.objects
+            for step in (
+                "DeviceSet",
+                "Cycler",
+                "FunctionalUnitSet",
+                "Block",
+                "FunctionSet",
+                "Lid",
+                "TargetValue",
+            ):
+                below = await node.get_children_descriptions()
+                node = client.get_node(next(each.NodeId for each in below if each.BrowseName.Name == step))
+            return await compare(unit, "lid_target_c", 2000, node.read_value)
+
+
+async def sila2(root):
+    with shaker_server(root) as server:
+        client = SilaClient("127.0.0.1", server.port, root_certs=(root / "certificate.pem").read_bytes())
+
+        async def bare():
+            return client.Shaker.Speed.get()
+
+        unit = setup_of("sila2.md", root, port=server.port, server_fingerprint=server.fingerprint, lock=False)
+        return await compare(unit, "speed_rpm", 1000, bare, worker=True)
+
+
+async def visa(root):
+    import pyvisa
+
+    with Server(root, sys.executable, "-c", SCPI_SERVER) as server:
+        address = f"TCPIP::127.0.0.1::{server.port}::SOCKET"
+        ends = {"read_termination": "\n", "write_termination": "\n"}
+        with pyvisa.ResourceManager("@py").open_resource(address, **ends) as meter:
+
+            async def bare():
+                return float(meter.query("SENSe:VOLTage:DC:RANGe?"))
+
+            unit = setup_of("visa.md", root, resource=address, library="@py")
+            return await compare(unit, "range_v", 2000, bare, worker=True)
+
+
+async def ros2(root):
+    async def bare():
+        """An rclpy program has a topic's last message at hand, so the whole allowance is the echo."""
+
+    with ros_script(root) as python:
+        carousel = Carousel(python)
+        try:
+            return await compare(setup_of("ros2.md", root), "temperature_c", 2000, bare, worker=True)
+        finally:
+            carousel.kill()
 
 
 async def mcp(root):
+    from mcp import Client, StdioServerParameters
+
     program = shutil.which("labmcp-ika", path=Path(sys.executable).parent)
     quiet = {"FASTMCP_CHECK_FOR_UPDATES": "off"}
-    async with (
-        driver_of("instrument-mcp-server.md", root, program=program, environment=quiet) as driver,
-        Client(StdioServerParameters(command=program, args=["--simulate"], env=quiet)) as client,
-    ):
-        return await in_turns(
-            200, lambda: driver.read(["temperature_c"]), lambda: client.call_tool("get_status")
-        )
+    unit = setup_of("instrument-mcp-server.md", root, program=program, environment=quiet)
+    async with Client(StdioServerParameters(command=program, args=["--simulate"], env=quiet)) as client:
+        return await compare(unit, "temperature_c", 200, lambda: client.call_tool("get_status"))
 
 
 async def command(root):
@@ -90,21 +169,21 @@ async def command(root):
     async def bare():
         return json.loads(subprocess.check_output([sys.executable, *arguments, "status"], cwd=root))
 
-    async with driver_of(
-        "command-line-program.md", root, program=sys.executable, arguments=arguments
-    ) as driver:
-        return await in_turns(50, lambda: driver.read(["running"]), bare)
+    unit = setup_of("command-line-program.md", root, program=sys.executable, arguments=arguments)
+    return await compare(unit, "running", 60, bare)
 
 
-def main():
-    ratios = []
-    for bridge in (modbus, mcp, command):
-        with tempfile.TemporaryDirectory() as folder:
-            ours, bare = asyncio.run(bridge(Path(folder)))
-        ratios.append(ours / bare)
-        print(f"{bridge.__name__:<8} {ours * 1000:8.3f} ms against {bare * 1000:8.3f} ms: {ratios[-1]:.2f}")
-    return max(ratios) > LIMIT
+BRIDGES = {each.__name__: each for each in (modbus, opcua, sila2, visa, ros2, mcp, command)}
+
+
+def measure(name):
+    with tempfile.TemporaryDirectory() as folder:
+        taken = asyncio.run(BRIDGES[name](Path(folder)))
+    allowed = max(LIMIT * taken["bare"], taken["bare"] + taken.get("echo", 0))
+    figures = ", ".join(f"{way} {1e6 * seconds:.0f} µs" for way, seconds in taken.items())
+    print(f"{name:<8} {taken['bridge'] / allowed:.2f} of what is allowed: {figures}", flush=True)
+    return taken["bridge"] > allowed
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(max(map(measure, sys.argv[1:] or BRIDGES)))

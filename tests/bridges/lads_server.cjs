@@ -1,5 +1,6 @@
 // node-opcua serving the published LADS nodeset, with a thermal cycler made from its types.
 // Arguments: a folder for certificates, and a port. Prints "ready". Ends when its input does.
+const { X509Certificate } = require("crypto");
 const fs = require("fs");
 const path = require("path");
 const modules = path.join(__dirname, "../interop/.venv-opcua/node_modules");
@@ -160,7 +161,7 @@ function addPlainNodes(device, own) {
     await server.start();
     process.stdout.write("ready\n");
     process.stdin.on("end", () => process.exit()).on("data", async (file) => {
-        await serverCertificateManager.trustCertificate(fs.readFileSync(String(file).trim()));
+        await serverCertificateManager.trustCertificate(new X509Certificate(fs.readFileSync(String(file).trim())).raw);
         process.stdout.write("ready\n");
     });
 })();

@@ -1,4 +1,4 @@
-"""A stand-in for a vendor's program. Its instrument is the folder that it runs in."""
+"""A stand-in for a vendor's program. Its instrument is the folder PUMP, or the one that it runs in."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 
+os.chdir(os.environ.get("PUMP", "."))
 command, *rest = sys.argv[3:]
 rate, running = Path("rate"), Path("running")
 if Path("unplugged").exists():
@@ -25,8 +26,8 @@ elif rest[1] == "blocked":
 elif rest[1] == "crash":
     os.abort()
 elif rest[1] in ("launcher", "detached"):
-    wait = "import pathlib, time\npathlib.Path('running').touch()\nwhile not pathlib.Path('leave').exists(): time.sleep(0.05)"
-    subprocess.run([sys.executable, "-S", "-c", wait], start_new_session=rest[1] == "detached", check=False)
+    wait = "touch running; until [ -e leave ]; do sleep 0.05; done"
+    subprocess.run(["sh", "-c", wait], start_new_session=rest[1] == "detached", check=False)
 elif rest[1] == "long":
     running.touch()
     time.sleep(60)

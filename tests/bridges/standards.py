@@ -24,7 +24,8 @@ SILA_INTEROP = """
 import logging, os, sys
 from sila2_interop_communication_tester.test_server.server_implementation.server import Server
 logging.disable()
-server = Server("127.0.0.1:" + sys.argv[2], None, None)
+files = [os.path.join(sys.argv[1], name) for name in ("certificate.pem", "key.pem")]
+server = Server("127.0.0.1:" + sys.argv[2], *(file if os.path.exists(file) else None for file in files))
 server.start()
 print("ready", flush=True)
 sys.stdin.read()
@@ -74,6 +75,7 @@ def lads_server(folder):
 
 
 def sila_interop_server(folder):
+    """It has TLS if `write_certificate` has written to the folder."""
     if not (python := shutil.which("python", path=INTEROP / ".venv-sila2/bin")):
         pytest.skip("The SiLA 2 interoperability server is missing. Run tests/interop/install-sila2.sh.")
     return Server(folder, python, "-c", SILA_INTEROP)
@@ -94,6 +96,7 @@ def write_certificate(folder, *names):
     made = (
         x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number(), *dates)
         .add_extension(x509.SubjectAlternativeName(names), critical=False)
+        .add_extension(x509.KeyUsage(*[True] * 4, False, True, *[False] * 3), critical=False)
         .sign(key, hashes.SHA256())
     )
     pem = serialization.Encoding.PEM

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.bridges.howto import lab_from
+from tests.bridges.howto import conformance_of, lab_from
 from tests.support.bench import Bench, code, eventually
 from tests.support.labs import edit
 
@@ -58,7 +58,7 @@ async def test_a_stop_kills_the_program_and_then_halts_the_instrument(lab):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows ends only the program itself.")
 @pytest.mark.parametrize(("label", "confirmed"), [("launcher", True), ("detached", False)])
-async def test_what_the_program_started_is_ended_or_reported_and_never_holds_the_halt_back(
+async def test_a_child_of_the_program_is_ended_or_reported_and_never_holds_the_halt_back(
     lab, label, confirmed
 ):
     async with Bench(lab) as bench:
@@ -77,6 +77,12 @@ async def test_a_program_that_overruns_its_deadline_is_killed_and_the_instrument
     async with Bench(lab) as bench:
         assert code(await dose(bench, "long")) == ("failed", "timeout")
     assert (received(lab)[-1], (lab / "running").exists()) == (["stop"], False)
+
+
+async def test_it_conforms(lab):
+    edit(lab / CONNECTION, "arguments:", f"environment: {{PUMP: {json.dumps(str(lab))}}}\narguments:")
+    assert await conformance_of(lab) == []
+    assert received(lab) == [["stop"]]
 
 
 async def test_not_sent_failed_and_unknown_are_told_apart(lab):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.bridges.howto import lab_from
+from tests.bridges.howto import conformance_of, lab_from
 from tests.support.bench import Bench, code, eventually
 from tests.support.labs import edit
 
@@ -110,10 +110,20 @@ async def test_over_http_a_lost_server_is_an_unknown_outcome_and_is_found_again(
             start()
             await connected(bench)
             assert await bench.agent.get(STIRRER, "temperature_c") < 50
+            await bench.operator("resolve", action_id="a", outcome="not-done")
+            servers[1].kill()
+            servers[1].wait()
+            assert code(await bench.agent.invoke(STIRRER, "stir")) == ("refused", "device_offline")
     finally:
         for server in servers:
             server.kill()
             server.wait()
+
+
+async def test_it_conforms(lab):
+    edit(lab / CONNECTION, "wire.jsonl", json.dumps(str(lab / "wire.jsonl")))
+    assert await conformance_of(lab) == []
+    assert ("STOP_4" in wire(lab), "OUT_SP" in wire(lab)) == (True, False)
 
 
 async def test_a_tool_or_argument_that_the_server_lacks_is_named_on_connection(lab):

@@ -18,7 +18,7 @@ from pymodbus.simulator import DataType, SimData, SimDevice
 from hardware_mcp.bridges.modbus.options import ModbusOptions, Point
 from hardware_mcp.bridges.modbus.values import decode, encode
 from hardware_mcp.catalog import check
-from tests.bridges.howto import lab_from
+from tests.bridges.howto import conformance_of, lab_from
 from tests.support.bench import Bench, code, eventually
 from tests.support.labs import edit
 
@@ -227,6 +227,12 @@ async def test_a_halt_reaches_an_rtu_unit_whose_replies_are_lost(tmp_path):
             received.clear()
             assert not (await bench.agent("stop"))["confirmed"]
             assert received[0] == (5, 0)
+
+
+async def test_it_conforms(tmp_path):
+    async with ovens() as peer:
+        assert await conformance_of(oven_lab(tmp_path, peer.port)) == []
+    assert peer.writes == [(0, [False])]
 
 
 async def test_a_missing_extra_is_named(tmp_path, monkeypatch):

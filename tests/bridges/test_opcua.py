@@ -6,7 +6,7 @@ import pytest
 from cryptography import x509
 
 from hardware_mcp.catalog import check
-from tests.bridges.howto import lab_from
+from tests.bridges.howto import conformance_of, lab_from
 from tests.bridges.standards import (
     Cable,
     append,
@@ -114,6 +114,9 @@ async def test_a_certificate_of_the_lab_s_choosing_is_used_with_another_policy(e
     append(example / CONNECTION, "security: Aes128Sha256RsaOaep")
     async with Bench(example) as bench:
         assert await bench.agent.get(CYCLER, "state") == "Stopped"
+        write_certificate(example, x509.DNSName("lab.example"))
+        await bench.restart()
+        assert "names no application URI" in await problem(bench, CYCLER)
 
 
 async def test_a_wrong_password_or_another_unit_is_refused(lab, monkeypatch):
@@ -251,6 +254,12 @@ async def test_a_server_that_restarts_leaves_a_program_unknown_and_is_found_agai
     assert server.received("StartProgram") == []
 
 
+async def test_it_conforms(lab, server):
+    edit(lab / PROTOCOL, "  serial:", "  x-serial:")
+    assert await conformance_of(lab) == []
+    assert {each[0] for each in server.received()} <= {"Stop", "StopDrawer"}
+
+
 async def test_a_missing_extra_is_named(example, monkeypatch):
     monkeypatch.setitem(sys.modules, "asyncua", None)
     async with Bench(example) as bench:
@@ -265,7 +274,8 @@ async def test_a_missing_extra_is_named(example, monkeypatch):
         (PROTOCOL, "{runs: ", "{node: X, runs: ", "Give one of"),
         (PROTOCOL, "      program:", "      method: X\n      program:", "either `method` or `program`"),
         (CONNECTION, "opc.tcp", "http", "such as opc.tcp"),
-        (CONNECTION, "127.0.0.1", "lab:pw@127.0.0.1", "must not hold a user"),
+        (CONNECTION, "127.0.0.1", "lab:pw@127.0.0.1", "holds a password"),
+        (CONNECTION, "127.0.0.1", "lab@127.0.0.1", "must not hold a user"),
         (CONNECTION, "127.0.0.1:4840", "cycler.example:4840\nsecurity: none", "only over a secure channel"),
     ],
 )

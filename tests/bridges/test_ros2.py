@@ -1,6 +1,7 @@
 """Against a real ROS 2 node. It and the worker run in a network namespace that has only loopback."""
 
 import asyncio
+import contextlib
 import json
 import shutil
 import subprocess
@@ -11,7 +12,7 @@ import pytest
 from hardware_mcp import catalog
 from hardware_mcp.driver import LinkError, Setup
 from hardware_mcp.model.clock import Clock
-from tests.bridges.howto import lab_from
+from tests.bridges.howto import conformance_of, lab_from
 from tests.support.bench import Bench, code, eventually
 from tests.support.labs import edit
 from tests.support.namespace import loopback_namespace
@@ -21,11 +22,11 @@ PYTHON = Path(__file__).parents[1] / "interop" / ".venv-ros2" / "bin" / "python"
 UNIT, TYPE = "carousel-01", "HardwareType/Carousel"
 
 
-@pytest.fixture(scope="module")
-def ros_python(tmp_path_factory):
+@contextlib.contextmanager
+def ros_script(folder):
     if not PYTHON.exists():
         pytest.skip("rclpy is missing. Run tests/interop/install-ros2.sh.")
-    script = tmp_path_factory.mktemp("ros") / "ros-python"
+    script = folder / "ros-python"
     with loopback_namespace() as enter:
         # Fast DDS would otherwise also use shared memory, which reaches past the namespace.
         variables = f"FASTDDS_BUILTIN_TRANSPORTS=UDPv4 ROS_HOME='{script.parent}'"
@@ -33,6 +34,12 @@ def ros_python(tmp_path_factory):
             f"#!/bin/sh\nexec {' '.join(enter)} env {variables} '{PYTHON}' \"$@\"\n", encoding="utf-8"
         )
         script.chmod(0o755)
+        yield script
+
+
+@pytest.fixture(scope="module")
+def ros_python(tmp_path_factory):
+    with ros_script(tmp_path_factory.mktemp("ros")) as script:
         yield script
 
 
@@ -135,6 +142,7 @@ async def test_what_the_device_declines_fails_and_a_refused_cancel_is_no_stop(ro
         # The next worker does not know the goal, and ends it all the same.
         await bench.restart()
         await until_reading(bench, "temperature_c", 21.5)
+        assert not (await bench.agent("stop", device=UNIT))["confirmed"]
         assert carousel(trouble="")["turning"]
         assert (await bench.agent("stop", device=UNIT))["devices"][0]["confirmed"]
         assert (carousel()["turning"], carousel()["goals"]) == (0, 3)
@@ -177,6 +185,13 @@ async def test_what_does_not_exist_is_named_on_connection(root, wrongs):
     with pytest.raises(LinkError) as raised:
         await driver.open()
     assert [words for words in wrongs.values() if words not in str(raised.value)] == []
+
+
+async def test_it_conforms(root, carousel, ros_python):
+    edit(root / f"HardwareInstance/{UNIT}/connection.yaml", "./ros-python", str(ros_python))
+    speed = carousel()["speed"]
+    assert await conformance_of(root) == []
+    assert [carousel()[key] for key in ("speed", "goals", "stops")] == [speed, 0, 1]
 
 
 def test_values_that_do_not_fit_a_message_are_rejected(ros_python):

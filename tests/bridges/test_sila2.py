@@ -1,13 +1,13 @@
 import asyncio
 import re
 import shutil
-import subprocess
 import sys
 
 import pytest
+from cryptography import x509
 
 from hardware_mcp.catalog import check
-from tests.bridges.howto import lab_from
+from tests.bridges.howto import conformance_of, lab_from
 from tests.bridges.standards import (
     Cable,
     append,
@@ -17,6 +17,7 @@ from tests.bridges.standards import (
     progress,
     shaker_server,
     sila_interop_server,
+    write_certificate,
 )
 from tests.support.bench import Bench, code, eventually
 from tests.support.labs import edit
@@ -160,6 +161,21 @@ async def test_a_server_without_tls_is_not_used_unless_the_connection_says_so(in
         assert "set `tls: false`" in await problem(bench, SHAKER)
 
 
+async def test_over_tls_a_halt_that_is_rejected_at_rest_is_judged_by_its_until(
+    interop_lab, interop, tmp_path
+):
+    fingerprint = write_certificate(tmp_path, x509.DNSName("localhost"))
+    halt = "halt: {command: ErrorHandlingTest/RaiseDefinedExecutionError, until: answer == 42}"
+    edit(interop_lab / PROTOCOL, "  get:", f"  {halt}\n  get:")
+    edit(interop_lab / SAFETY, "remote: false", "timeout_ms: 30000")
+    with sila_interop_server(tmp_path) as server:
+        way = f"{server.port}\nserver_fingerprint: '{fingerprint}'"
+        edit(interop_lab / CONNECTION, f"{interop.port}\ntls: false", way)
+        async with Bench(interop_lab) as bench:
+            await connected(bench, SHAKER)
+            assert (await bench.agent("stop"))["confirmed"]
+
+
 async def test_the_example_is_refused_until_it_is_trusted_and_then_runs_and_is_stopped(lab, shaker):
     ramp = "{command: Shaker/SetRamp, parameters: {Steps: [{Speed: 200, Seconds: 1}]}, waits: true}"
     edit(lab / PROTOCOL, "  actions:\n", f"  actions:\n    ramp: {ramp}\n")
@@ -217,18 +233,16 @@ async def test_the_lock_keeps_another_lab_out_and_is_taken_up_again_after_a_lost
         await connected(rival, SHAKER)
 
 
+async def test_it_conforms(lab, shaker):
+    append(lab / CONNECTION, f"server_fingerprint: '{shaker.fingerprint}'")
+    assert await conformance_of(lab) == []
+    assert shaker.received() == [["CancelAll"]]
+
+
 async def test_a_missing_extra_is_named(example, monkeypatch):
     monkeypatch.setitem(sys.modules, "sila2", None)
     async with Bench(example) as bench:
         assert "extra [sila2]" in await problem(bench, SHAKER)
-
-
-def test_knowing_the_two_drivers_imports_neither_library():
-    program = (
-        "import sys, hardware_mcp.bridges.sila2, hardware_mcp.bridges.opcua\n"
-        "sys.exit(any(name in sys.modules for name in ('sila2', 'grpc', 'asyncua', 'cryptography')))"
-    )
-    assert subprocess.call([sys.executable, "-c", program]) == 0
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,12 @@
 import json
+import random
 import re
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
+
+import pytest
 
 from hardware_mcp.catalog.drivers import installed
 from hardware_mcp.catalog.folders import SHIPPED
@@ -57,6 +61,18 @@ def test_a_package_adds_a_driver_and_types_by_entry_point(tmp_path, monkeypatch)
 def test_a_type_whose_driver_never_ran_does_not_conform():
     (problem,) = conformance(DOSER_LAB / "HardwareType" / "Doser")
     assert "did not run" in problem
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_every_bridge_and_the_libraries_that_share_the_daemon_import_in_any_order(step):
+    """An order and its reverse put each pair both ways round. sila2 and rclpy only ever meet a worker."""
+    names = [
+        f"hardware_mcp.bridges.{name}" for name in installed() if find_spec(f"hardware_mcp.bridges.{name}")
+    ]
+    names += ["hardware_mcp.bridges.opcua.unit", "hardware_mcp.model.conditions", "mcp", "pymodbus.framer"]
+    names += ["pyvisa_py", "labgrid.remote.generated.labgrid_coordinator_pb2_grpc", "zeroconf"]
+    random.Random(0).shuffle(names)
+    subprocess.run([sys.executable, "-c", "import " + ", ".join(names[::step])], check=True)
 
 
 def test_every_bridge_loads_in_either_order_and_brings_in_no_heavy_library():

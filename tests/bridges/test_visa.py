@@ -4,8 +4,7 @@ import asyncio
 import json
 import os
 import shutil
-import subprocess
-import sys
+import venv
 from pathlib import Path
 
 import pytest
@@ -220,6 +219,9 @@ def test_two_spellings_of_a_resource_take_the_same_lock(one, other):
     assert VisaConnection(**one).endpoint() == VisaConnection(**other).endpoint()
 
 
-def test_knowing_the_driver_does_not_import_pyvisa():
-    program = "import sys, hardware_mcp.bridges.visa; sys.exit('pyvisa' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+async def test_a_missing_extra_is_named(tmp_path):
+    venv.create(tmp_path / "bare")
+    python = shutil.which("python", path=tmp_path / "bare" / ("Scripts" if os.name == "nt" else "bin"))
+    connection = {"resource": "DMM", "interpreter": python}
+    async with Bench(write_lab(tmp_path / "lab", KIND, connection, speed=1)) as bench:
+        assert "extra [visa]" in (await bench.agent("get", device=UNIT))["error"]["message"]

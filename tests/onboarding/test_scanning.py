@@ -148,7 +148,13 @@ async def test_a_person_at_a_terminal_is_asked(tmp_path, monkeypatch, capsys, po
 
 
 async def test_what_another_process_holds_is_not_opened(scan, meter):
-    hold = "import sys\nfrom hardware_mcp.driver.endpoint import claim\nwith claim(sys.argv[1]): print(flush=True); input()"
+    hold = """
+import sys
+from hardware_mcp.driver.endpoint import claim
+with claim(sys.argv[1]):
+    print(flush=True)
+    input()
+"""
     command = [sys.executable, "-c", hold, f"tcp:{meter.address}"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
         other.stdout.readline()

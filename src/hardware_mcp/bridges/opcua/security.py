@@ -38,8 +38,7 @@ async def secure(client: Client, where: OpcUaConnection, lab: Path) -> None:
         key = await asyncio.to_thread(_own_key, file)
     own = x509.load_pem_x509_certificate(pem) if b"-----BEGIN" in (pem := file.read_bytes()) else None
     own = own or x509.load_der_x509_certificate(pem)
-    names = own.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-    client.application_uri = next(iter(names.get_values_for_type(x509.UniformResourceIdentifier)), "")
+    client.application_uri = _application_uri(own, file)
     await client.set_security(
         policy,
         uacrypto.CertProperties(own.public_bytes(Encoding.DER), "der"),
@@ -50,6 +49,15 @@ async def secure(client: Client, where: OpcUaConnection, lab: Path) -> None:
 
 def certificate_file(where: OpcUaConnection, lab: Path) -> Path:
     return lab / where.certificate if where.certificate else state_dir(lab) / "opcua" / "client.der"
+
+
+def _application_uri(certificate: x509.Certificate, file: Path) -> str:
+    for extension in certificate.extensions:
+        if isinstance(extension.value, x509.SubjectAlternativeName):
+            for uri in extension.value.get_values_for_type(x509.UniformResourceIdentifier):
+                return uri
+    message = f"{file} names no application URI, which OPC UA wants as a subject alternative name."
+    raise LinkError(message, sent=False, lost=True)
 
 
 async def _trusted_certificate(client: Client, where: OpcUaConnection, policy_uri: str) -> bytes:

@@ -165,7 +165,7 @@ class Session:
         # Some servers answer a certificate that they do not know by hanging up.
         if name.startswith(_OWN_CERTIFICATE) or (introduced and isinstance(error, ConnectionError)):
             file = certificate_file(self._where, self._setup.lab)
-            return f" If you have not yet, add the daemon's certificate, {file}, to those that the server trusts."
+            return f" If you have not yet, add our certificate, {file}, to those that the server trusts."
         return " Check `username` and `password` in connection.yaml." if name.startswith(_LOGIN) else ""
 
     async def _on_lost(self, error: Exception) -> None:

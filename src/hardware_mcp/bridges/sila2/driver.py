@@ -10,7 +10,7 @@ from hardware_mcp.bridges.mapping.fields import pick
 from hardware_mcp.bridges.mapping.options import filled
 from hardware_mcp.bridges.sila2.options import Call, Halt, Query, SilaOptions, Switch
 from hardware_mcp.bridges.sila2.trust import trust
-from hardware_mcp.driver import Args, Context, LinkError, Result, Setup, Value
+from hardware_mcp.driver import Args, Context, DeviceFault, LinkError, Result, Setup, Value
 from hardware_mcp.driver.worker import WorkerDriver, missing_module
 from hardware_mcp.model.errors import Json, quoted
 from hardware_mcp.model.layout import state_dir
@@ -59,7 +59,12 @@ class SilaDriver(MappedDriver):
         return await self._worker.act(call.command, given, ctx)
 
     async def write_halt(self, halt: Halt) -> None:
-        await self._worker.halt()
+        try:
+            await self._worker.halt()
+        except DeviceFault:
+            # Many servers reject a stop while they are at rest, which `until` then shows.
+            if not halt.until:
+                raise
 
     async def feed(self) -> None:
         await self._worker.feed()

@@ -148,7 +148,7 @@ def _is_held(endpoint: str) -> bool:
 
 
 def is_open_elsewhere(endpoint: str) -> bool:
-    """Windows lets only one program open a serial port. Linux does not, but shows which files each one has open."""
+    """Windows lets only one program open a serial port. Linux does not, but shows who has it open."""
     kind, _, port = endpoint.partition(":")
     processes = Path("/proc").glob("[0-9]*") if kind == "serial" else ()
     for process in (each for each in processes if each.name != str(os.getpid())):
