@@ -31,6 +31,7 @@ COMMANDS = {
     "evidence": "evidence",
     "inventory": "inventory",
     "teach": "teach",
+    "screen": "screen",
     "run": "runs",
     "plan": "plans",
     "ask": "ask",

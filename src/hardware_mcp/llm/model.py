@@ -25,9 +25,10 @@ class LanguageModel(Protocol):
     attempts: int
     """How often it may be asked for one thing."""
 
-    def reply(self, instructions: str, turns: Sequence[str], schema: Json) -> Json:
+    def reply(self, instructions: str, turns: Sequence[str], schema: Json, png: bytes | None = None) -> Json:
         """`turns` are ours and the model's by turns, and end with ours. The reply may break the schema.
 
+        `png` is a picture that goes with the last turn.
         Raises Garbled, or Refused if the model is down or slow.
         """
 
@@ -48,9 +49,9 @@ class _Configured:
         self._settings, self._key = settings, key
         self.attempts = settings.attempts
 
-    def reply(self, instructions: str, turns: Sequence[str], schema: Json) -> Json:
+    def reply(self, instructions: str, turns: Sequence[str], schema: Json, png: bytes | None = None) -> Json:
         try:
-            return asyncio.run(self._reply(instructions, turns, schema))
+            return asyncio.run(self._reply(instructions, turns, schema, png))
         except ImportError as error:
             message = f"A library for this model is missing: {error}"
             raise Refused("unavailable", message, hint="Install hardware-mcp with its extra `llm`.") from None
@@ -64,7 +65,7 @@ class _Configured:
     def _failed(self, how: str) -> Refused:
         return Refused("unavailable", f"The model {self._settings.name} {how}.", hint=_HINT)
 
-    async def _reply(self, instructions: str, turns: Sequence[str], schema: Json) -> Json:
+    async def _reply(self, instructions: str, turns: Sequence[str], schema: Json, png: bytes | None) -> Json:
         import pydantic_ai as ai
 
         ai.BANNER_ENABLED = False
@@ -76,10 +77,11 @@ class _Configured:
             ai.ModelResponse([ai.TextPart(text)]) if index % 2 else ai.ModelRequest([ai.UserPromptPart(text)])
             for index, text in enumerate(turns[:-1])
         ]
+        last: Any = [turns[-1], ai.BinaryContent(png, media_type="image/png")] if png else turns[-1]
         options = ai.ModelSettings(max_tokens=self._settings.max_tokens)
         try:
             async with asyncio.timeout(self._settings.timeout_s), agent:
-                result = await agent.run(turns[-1], message_history=history, model_settings=options)
+                result = await agent.run(last, message_history=history, model_settings=options)
         except ai.UnexpectedModelBehavior:
             raise Garbled from None
         return dict(result.output)

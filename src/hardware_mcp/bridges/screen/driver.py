@@ -1,0 +1,210 @@
+"""An instrument that is read from its screen, and worked by clicks, keys and hands."""
+
+import asyncio
+import contextlib
+from collections import abc, defaultdict
+from functools import partial
+from itertools import groupby
+from weakref import WeakKeyDictionary
+
+from hardware_mcp.bridges.manual.hands import Hands, part_of_the_way, result_of
+from hardware_mcp.bridges.mapping.check import scope
+from hardware_mcp.bridges.screen import gestures
+from hardware_mcp.bridges.screen.desktops import Obstructed
+from hardware_mcp.bridges.screen.eyes import Eyes
+from hardware_mcp.bridges.screen.options import GESTURE, LOOK, ScreenOptions, Step, Write
+from hardware_mcp.bridges.screen.reading import Unreadable
+from hardware_mcp.bridges.screen.sequence import POLL_S, Sequence, Unmet, keystrokes
+from hardware_mcp.driver import (
+    Args,
+    Context,
+    DeviceFault,
+    LinkError,
+    OutcomeUnknown,
+    Refused,
+    Result,
+    Setup,
+    Value,
+)
+from hardware_mcp.driver.instrument import offline
+from hardware_mcp.driver.readings import believe
+from hardware_mcp.model.conditions import Condition, compile_condition
+from hardware_mcp.model.instructions import Confirmation
+
+_HINT = "Look at the program's window, and at the pictures among the action's artifacts."
+_turns: WeakKeyDictionary[object, dict[object, asyncio.Lock]] = WeakKeyDictionary()
+
+
+class ScreenDriver:
+    def __init__(self, setup: Setup) -> None:
+        self._setup, self._capabilities = setup, setup.files.capabilities
+        self._options: ScreenOptions = setup.files.options
+        self._eyes = Eyes(setup)
+        self._hands = Hands(
+            setup, {name: each for name, each in self._options.get.items() if not each.region}
+        )
+        self._conditions: dict[tuple[str, str | None], Condition] = {}
+        self._faults: dict[str, str] = {}
+
+    async def open(self) -> None:
+        await self._eyes.open()
+
+    async def close(self) -> None:
+        await self._eyes.close()
+
+    async def read(self, names: abc.Sequence[str]) -> abc.Mapping[str, Value]:
+        try:
+            return await self._read(names)
+        except Obstructed as why:
+            self._setup.report.alarm("obstructed", str(why), fault=False)
+            raise Refused("device_offline", str(why), hint="Have all of it show on the screen.") from None
+
+    async def _read(self, names: abc.Collection[str]) -> dict[str, Value]:
+        report, shown = self._setup.report, [name for name in names if self._options.get[name].region]
+        values = {name: self._hands.reading(name) for name in names if name not in shown}
+        for name, value in (await self._eyes.read(shown) if shown else {}).items():
+            report.clear("obstructed")
+            if isinstance(value, Unreadable):
+                report.alarm(f"unreadable_{name}", f"{name} cannot be read: {value}.", fault=False)
+                values[name] = None
+            else:
+                report.clear(f"unreadable_{name}")
+                values[name] = believe(self._capabilities.properties[name], value)
+        self._judge_alarms(values)
+        return values
+
+    def _judge_alarms(self, values: abc.Mapping[str, Value]) -> None:
+        for alarm in self._options.alarms:
+            when = self._condition(alarm.when, None)
+            if all(values.get(name) is not None for name in when.names):
+                if when.holds(values):
+                    self._setup.report.alarm(alarm.code, alarm.message, fault=alarm.fault)
+                    self._faults |= {alarm.code: alarm.message} if alarm.fault else {}
+                else:
+                    self._setup.report.clear(alarm.code)
+
+    async def act(self, name: str, args: Args, ctx: Context) -> Result:
+        write = self._options.set.get(name) or self._options.actions.get(name)
+        if write is None and name == LOOK:
+            return await gestures.look(self._eyes, ctx)
+        write = write or gestures.as_write(args)
+        args = args if name != GESTURE else {"text": args.get("type")}
+        for step in write.steps:
+            keystrokes(step, args)
+        self._faults.clear()
+        known, run = (
+            self._hands.forget(name, args),
+            Sequence(self._eyes, args, partial(self._holds, name, args)),
+        )
+        await self._keep("before.png", ctx)
+        try:
+            confirmations = await self._go_through(write, run, name, args, ctx)
+        except Exception as error:
+            await self._keep("after.png", ctx)
+            if not run.begun and isinstance(error, Obstructed | Unmet | LinkError | Refused):
+                self._hands.restore(known)
+                raise self._refusal(error) from None
+            if isinstance(error, Obstructed | Unmet):
+                raise await self._broken_off(str(error)) from None
+            raise
+        await self._keep("after.png", ctx)
+        result = result_of(confirmations)
+        self._hands.remember(self._hands.effects(name, args) | result)
+        return Result(result, "signal" if write.until or write.steps[-1].until else "acknowledgement")
+
+    async def _go_through(
+        self, write: Write, run: Sequence, name: str, args: Args, ctx: Context
+    ) -> list[Confirmation]:
+        confirmations = []
+        for by_hand, group in groupby(enumerate(write.steps, 1), lambda each: each[1].ask is not None):
+            async with contextlib.nullcontext() if by_hand else self._at_the_controls("actions"):
+                for number, step in group:
+                    ctx.checkpoint()
+                    ctx.progress((number - 1) / len(write.steps), f"Step {number} of {len(write.steps)}")
+                    if by_hand:
+                        confirmations.append(await self._by_hand(step, number, run, name, args, ctx))
+                    else:
+                        await run.perform(step)
+                    await run.check(step)
+        ctx.progress()
+        await self._await_end(write, name, args)
+        return confirmations
+
+    async def _by_hand(
+        self, step: Step, number: int, run: Sequence, name: str, args: Args, ctx: Context
+    ) -> Confirmation:
+        try:
+            confirmation = await self._hands.do(step, name, args, ctx)
+        except Refused as refusal:
+            raise (part_of_the_way(refusal, number) if run.begun else refusal) from None
+        run.begun = True
+        return confirmation
+
+    @contextlib.asynccontextmanager
+    async def _at_the_controls(self, queue: str) -> abc.AsyncIterator[None]:
+        """Devices on one desktop share its mouse and keyboard. Halts wait only for each other."""
+        connection, window = self._setup.connection, self._eyes.window
+        turns = _turns.setdefault(asyncio.get_running_loop(), defaultdict(asyncio.Lock))
+        async with turns[queue, connection.simulator_port or connection.display]:
+            await self._eyes.call(window.take_focus, uncover=queue == "halts")
+            try:
+                yield
+            finally:
+                window.expected = ()
+
+    def _refusal(self, error: Exception) -> Refused:
+        if isinstance(error, LinkError):
+            self._setup.report.lost(str(error))
+            return offline(str(error))
+        return error if isinstance(error, Refused) else Refused("precondition_failed", str(error), hint=_HINT)
+
+    async def _broken_off(self, why: str) -> Exception:
+        """What had been started must not go on unwatched."""
+        faults = list(self._faults)
+        try:
+            async with asyncio.timeout(self._setup.files.safety.e_stop.timeout_ms / 1000):
+                await self.halt()
+        except (DeviceFault, LinkError, TimeoutError) as error:
+            return OutcomeUnknown(f"{why} The halt was not confirmed. {error}".strip(), origin="device")
+        code = "device_fault" if faults else "not_confirmed"
+        return DeviceFault(f"{why} It was halted.", hint=_HINT, code=code, device_codes=faults, partial=True)
+
+    async def halt(self) -> None:
+        halt = self._options.halt
+        if halt is None or not self._setup.files.safety.e_stop.remote:
+            raise DeviceFault("This instrument cannot be stopped from its screen.", hint="Stop it by hand.")
+        run = Sequence(self._eyes, {}, partial(self._holds, None, {}))
+        try:
+            async with self._at_the_controls("halts"):
+                for step in halt.steps:
+                    await run.perform(step)
+                    await run.check(step)
+            await self._await_end(halt, None, {})
+        except (Obstructed, Unmet) as why:
+            raise DeviceFault(str(why), hint="Stop it by hand.") from None
+
+    async def _await_end(self, write: Write, name: str | None, args: Args) -> None:
+        """The daemon sets the deadline."""
+        clock, since = self._setup.clock, None
+        while write.until:
+            since = (since or clock.monotonic()) if await self._holds(name, args, write.until) else None
+            if since and clock.monotonic() - since >= write.stable_ms / 1000:
+                return
+            await asyncio.sleep(POLL_S)
+
+    async def _holds(self, write: str | None, args: Args, text: str) -> bool:
+        condition = self._condition(text, write)
+        values = await self._read(sorted(condition.names & self._options.get.keys()))
+        if write and self._faults:
+            raise Unmet(" ".join(self._faults.values()))
+        return condition.holds(values | {f"args.{name}": value for name, value in args.items()})
+
+    def _condition(self, text: str, write: str | None) -> Condition:
+        if (text, write) not in self._conditions:
+            self._conditions[text, write] = compile_condition(text, scope(self._capabilities, write))
+        return self._conditions[text, write]
+
+    async def _keep(self, name: str, ctx: Context) -> None:
+        # A window that is gone has no picture, and a write of the safe state no record to keep one in.
+        with contextlib.suppress(Obstructed, LinkError, RuntimeError):
+            await ctx.store(name, await self._eyes.evidence())

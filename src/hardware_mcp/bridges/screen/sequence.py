@@ -1,0 +1,100 @@
+"""One run through the steps of a write or a halt: each is placed by what shows, and checked afterwards."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+
+from hardware_mcp.bridges.line.values import Template
+from hardware_mcp.bridges.screen.desktops import Obstructed
+from hardware_mcp.bridges.screen.eyes import Eyes, find, part
+from hardware_mcp.bridges.screen.options import Click, Step, Typed
+from hardware_mcp.driver import Args
+from hardware_mcp.model.errors import quoted
+
+POLL_S = 0.1
+Holds = Callable[[str], Awaitable[bool]]
+
+
+class Unmet(Exception):
+    """The screen does not show what a step needs, or what it should have brought about."""
+
+
+def keystrokes(step: Step, args: Args) -> list[str]:
+    """Raises Refused if a value cannot be typed unaltered."""
+    return [
+        key
+        for each in step.keys
+        for key in (Template(each.type).fill(args, {}) if isinstance(each, Typed) else [each])
+    ]
+
+
+class Sequence:
+    def __init__(self, eyes: Eyes, args: Args, holds: Holds) -> None:
+        self.begun = False
+        """Something may have reached the instrument."""
+        self.dialog: str | None = None
+        """The one in which the next step acts."""
+        self._eyes, self._args, self._holds = eyes, args, holds
+
+    async def perform(self, step: Step) -> None:
+        eyes, window, dialog = self._eyes, self._eyes.window, self.dialog
+        point = await self._place(step.click, step.within_ms) if step.click else None
+        await eyes.call(window.require_in_hand, dialog)
+        window.expected = tuple(filter(None, (dialog, step.opens)))
+        self.begun = True
+        if point:
+            await eyes.call(window.click, *point, dialog)
+        for key in keystrokes(step, self._args):
+            await eyes.call(window.press, key, dialog)
+
+    async def check(self, step: Step) -> None:
+        eyes, left = self._eyes, self.dialog if self.dialog != step.opens else None
+
+        async def lacking() -> str | None:
+            if left and await eyes.call(eyes.window.is_open, left):
+                return f"The dialog {quoted(left)} stayed open."
+            if step.opens and not await eyes.call(eyes.window.is_open, step.opens):
+                return f"The dialog {quoted(step.opens)} did not open."
+            if step.shows and not await find(await eyes.picture(step.opens), step.shows):
+                return f"The screen does not show {quoted(step.shows.text)}."
+            if step.until and not await self._holds(step.until):
+                return f"The screen does not show that {step.until}."
+            return None
+
+        await _awaited(lacking, step.within_ms)
+        if left or step.opens:
+            eyes.window.expected, self.dialog = (step.opens,) if step.opens else (), step.opens
+            await eyes.call(eyes.window.take_focus, self.dialog)
+
+    async def _place(self, click: Click, within_ms: int) -> tuple[int, int]:
+        point = (0, 0)
+
+        async def lacking() -> str | None:
+            nonlocal point
+            picture = await self._eyes.picture(self.dialog)
+            found = await find(picture, click)
+            if len(found) != 1:
+                return f"{quoted(click.text)} is on the screen {len(found)} times, and not once."
+            # Reading takes a while, in which the program may have drawn something else there.
+            if part(await self._eyes.picture(self.dialog), found[0].box) != part(picture, found[0].box):
+                return f"{quoted(click.text)} keeps changing."
+            x, y = found[0].centre
+            point = x + click.offset[0], y + click.offset[1]
+            if not (0 <= point[0] < picture.width and 0 <= point[1] < picture.height):
+                raise Obstructed(f"The point {point} is outside the window.")
+            return None
+
+        await _awaited(lacking, within_ms)
+        return point
+
+
+async def _awaited(lacking: Callable[[], Awaitable[str | None]], within_ms: int) -> None:
+    """The last look is begun after the deadline, however slow a look is."""
+    deadline = time.monotonic() + within_ms / 1000
+    while True:
+        overdue = time.monotonic() > deadline
+        if (problem := await lacking()) is None:
+            return
+        if overdue:
+            raise Unmet(problem)
+        await asyncio.sleep(POLL_S)

@@ -1,0 +1,131 @@
+"""Teaching the `screen` driver a sequence, with a vision model."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hardware_mcp.cli import display
+from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command
+from hardware_mcp.model.errors import Json, Refused, quoted
+
+if TYPE_CHECKING:
+    from hardware_mcp.bridges.screen.learning import View
+
+MAX_STEPS, _MAX_GOAL = 50, 1000
+_HEADER = """\
+# Proposed by a model, and tried once. Nothing uses this file.
+# Put parameters in the place of typed values, check each step, and copy it into protocol.yaml.
+"""
+
+
+@command(
+    "screen learn",
+    argument("device", metavar="DEV"),
+    argument("goal", nargs="+", help="what to bring about, in words"),
+    argument(
+        "--save", metavar="FILE", type=Path, required=True, help="a new file, for the steps that worked"
+    ),
+    argument("--steps", type=int, default=15, help="how many proposals the model may make (default: 15)"),
+)
+def learn(call: Call) -> Outcome:
+    """Have the lab's vision model work a program's window, with an operator's approval of each gesture."""
+    from hardware_mcp import catalog, llm
+    from hardware_mcp.bridges.screen import learning
+
+    args, goal = call.args, " ".join(call.args.goal).strip()
+    if not (0 < len(goal) <= _MAX_GOAL and 0 < args.steps <= MAX_STEPS):
+        raise UsageError(f"A goal has 1 to {_MAX_GOAL} characters, and 1 to {MAX_STEPS} steps.", hint="")
+    if args.save.exists() or not args.save.parent.is_dir():
+        raise UsageError(
+            f"{quoted(str(args.save), 300)} is not a new file in a folder.", hint="Name another."
+        )
+    model = llm.configured(catalog.load_applied(call.root).settings.model, call.root)
+    told = call.ask("describe", device=args.device)
+    if "screen_gesture" not in told["actions"]:
+        hint = "Give a device of the driver `screen` the key `learning: true` in connection.yaml, and apply."
+        raise Refused("not_permitted", f"{told['device']} is not open to learning.", hint=hint)
+    perform = partial(_perform, call, _asks_here(call, told["device"]))
+    session = learning.learn(model, goal, args.steps, partial(_look, call), perform)
+    saved = session.status == "reached" and bool(session.steps)
+    if saved:
+        lines = [f"  - {json.dumps(step, ensure_ascii=False)}\n" for step in session.steps]
+        with args.save.open("x", encoding="utf-8") as file:
+            file.writelines([_HEADER, f"x-goal: {json.dumps(goal, ensure_ascii=False)}\nsteps:\n", *lines])
+    data = asdict(session) | {"saved": str(args.save) if saved else None}
+    return Outcome(data, _show, 0 if session.status == "reached" else 1)
+
+
+def _asks_here(call: Call, device: str) -> bool:
+    """The daemon lets an operator's own request through, but these are the model's."""
+    trial = _invoke(call, "screen_gesture", {"key": "tab"}, dry_run=True)
+    if trial["result"].get("needs_approval") or device.endswith("@sim"):
+        return False
+    if not call.at_terminal:
+        message = "With an operator's token, each gesture is approved at the terminal, and there is none."
+        raise Refused("not_permitted", message, hint="With an agent's token, each waits for `hwmcp approve`.")
+    return True
+
+
+def _invoke(call: Call, action: str, args: Json, **options: object) -> Json:
+    from hardware_mcp.client.waiting import new_action_id
+
+    action_id = new_action_id()
+    call.if_interrupted = f"`hwmcp cancel {action_id}` withdraws the last request. Nothing was saved."
+    record = call.ask(
+        "invoke", device=call.args.device, action=action, args=args, action_id=action_id, **options
+    )
+    if record["status"] == "awaiting_approval" and not call.json:
+        display.say(f"{_worded(args)} waits for `hwmcp approve {action_id}`.")
+    while record["status"] in ("running", "awaiting_approval"):
+        record = call.ask("wait", action_id=action_id)
+    return record
+
+
+def _carried_out(call: Call, action: str, args: Json, reason: str | None = None) -> Json:
+    from hardware_mcp.bridges.screen.learning import Ended
+
+    try:
+        record = _invoke(call, action, args, reason=reason)
+    except Refused as refusal:
+        raise Ended(refusal.message) from None
+    if record["status"] != "succeeded":
+        raise Ended(record["error"]["message"])
+    return dict(record["result"])
+
+
+def _look(call: Call) -> View:
+    from hardware_mcp.bridges.screen import learning, ocr
+    from hardware_mcp.client import artifacts
+
+    seen = _carried_out(call, "screen_look", {})
+    with tempfile.TemporaryDirectory() as folder:
+        artifacts.get(call.link, seen["picture"], file := Path(folder, "window.png"), False)
+        texts = [ocr.Text(each["text"], tuple(each["box"])) for each in seen["texts"]]
+        return learning.View(file.read_bytes(), tuple(seen["size"]), texts)
+
+
+def _perform(call: Call, asks_here: bool, gesture: Json, why: str) -> None:
+    from hardware_mcp.bridges.screen.learning import Ended
+
+    if asks_here and not call.confirm(f"The model says: {display.one_line(why)}\n{_worded(gesture)}?"):
+        raise Ended("The operator said no.")
+    _carried_out(call, "screen_gesture", gesture, f"A model proposes it: {why}")
+
+
+def _worded(gesture: Json) -> str:
+    if "click" not in gesture:
+        return f"Press {gesture['key']}" if "key" in gesture else f"Type {gesture['type']!r}"
+    dx, dy = gesture["dx"], gesture["dy"]
+    return f"Click {f'{dx} px right and {dy} px down from' if dx or dy else 'on'} {gesture['click']!r}"
+
+
+def _show(data: Json) -> None:
+    for number, gesture in enumerate(data["gestures"], 1):
+        display.say(f"{number}.", _worded(gesture))
+    display.say(f"{data['status'].replace('_', ' ').capitalize()}:", display.one_line(data["message"]))
+    display.say(f"Review {data['saved']}." if data["saved"] else "Nothing was saved, and nothing is undone.")
