@@ -16,7 +16,7 @@ def shared_rack(tmp_path_factory):
 @pytest.fixture
 def rack(shared_rack, monkeypatch):
     monkeypatch.setenv("PATH", f"{shared_rack.folder / 'client'}{os.pathsep}{os.environ['PATH']}")
-    shared_rack.board.change(power=False, firmware="1.0", flash_stalls=False)
+    shared_rack.board.change(power=False, firmware="1.0", flash_stalls=False, boot_hangs=False)
     shared_rack.board.received.clear()
     return shared_rack
 

@@ -1,7 +1,8 @@
 """labgrid's real coordinator and exporter, the virtual board, and a real sshd, all on loopback.
 
 The place `demo-place` is the virtual board. `usb-place` has flash and mux resources, whose exporter host is
-that sshd; the programs that would touch USB there are stand-ins, which note how they were called.
+that sshd; the programs that would touch USB there are stand-ins, which note how they were called. The group
+`real` has a file as a disk and a port for fastboot, and for those the real programs run.
 """
 
 import asyncio
@@ -15,20 +16,32 @@ import sys
 import threading
 from pathlib import Path
 
+import pytest
+
 from hardware_mcp.catalog.folders import SHIPPED
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.sim.loading import make_simulator
+from tests.support.bench import code
 from tests.support.daemon import until
 
+PLACE = "demo-place"
 TYPE = SHIPPED / "Labgrid"
 SSHD = Path("/usr/sbin/sshd")
+needs_sshd = pytest.mark.skipif(not SSHD.exists(), reason="run tests/interop/install-boards.sh")
 STAND_INS = ("dfu-util", "fastboot", "imx-usb-loader", "usbsdmux", "usbmuxctl", "dd", "flash-script")
 _STAND_IN = """#!/bin/sh
+case "$*" in *tcp:127.0.0.1:*|*/disk.img*) PATH=/usr/bin:/bin exec "$(basename "$0")" "$@";; esac
 echo "$(basename "$0") $*" >> {folder}/calls
 for each in "$@"; do case "$each" in *hwmcp-image-*) cp "${{each#if=}}" {folder}/written;; esac; done
 case "$*" in *" get") cat {folder}/mode; exit;; /dev/sg*) echo "$2" > {folder}/mode;; esac
 echo "Download 100%"
 """
+
+
+async def done(bench, action, device=PLACE, **args):
+    record = await bench.ci.invoke(device, action, args, wait_s=50)
+    assert code(record) == "succeeded", record["error"]
+    return record["result"]
 
 
 def free_port():
@@ -39,6 +52,7 @@ def free_port():
 class Rack:
     def __init__(self, folder):
         self.folder, self.ssh_port, self.key = folder, free_port(), folder / "key"
+        self.fastboot_port = free_port()
         self.board = make_simulator(TYPE, "rack", None, Clock(100), {})
         self._loop = asyncio.new_event_loop()
         self._stack = contextlib.ExitStack()
@@ -100,21 +114,30 @@ class Rack:
             "NetworkUSBSDMuxDevice": usb | {"path": "/dev/stand-in", "control_path": "/dev/sg-stand-in"},
             "NetworkUSBFlashableDevice": usb | {"devnode": "/dev/stand-in"},
         }
+        fastboot = {
+            "host": "127.0.0.1",
+            "address": "127.0.0.1",
+            "port": self.fastboot_port,
+            "protocol": "tcp",
+        }
+        disk = usb | {"path": str(self.folder / "disk.img")}
+        real = {"RemoteAndroidNetFastboot": fastboot, "NetworkUSBMassStorage": disk}
         login = {"address": "127.0.0.1", "port": self.ssh_port, "username": getpass.getuser()}
         exporter, places = (self.board._folder / name for name in ("exporter.yaml", "places.yaml"))
         groups = json.loads(exporter.read_text())
         groups["board"] = {"NetworkService": login} | groups["board"]
-        exporter.write_text(json.dumps({"usb": resources} | groups, indent=1))
+        exporter.write_text(json.dumps({"usb": resources, "real": real} | groups, indent=1))
         place = {"matches": [{"exporter": "virtual", "group": "usb", "cls": "*"}], "tags": {"board": "usb"}}
         places.write_text(json.dumps(json.loads(places.read_text()) | {"usb-place": place}))
 
     def _start_sshd(self):
         folder = self.folder
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", self.key], check=True)
-        own = f"-F none -p {self.ssh_port} -i {self.key} -oStrictHostKeyChecking=no -oUserKnownHostsFile=/dev/null"
+        own = f"-F none -p {self.ssh_port} -i {self.key}"
+        own += " -oStrictHostKeyChecking=no -oUserKnownHostsFile=/dev/null"
         scripts = {f"bin/{name}": _STAND_IN.format(folder=folder) for name in STAND_INS}
         scripts["bin/cat"] = (
-            '#!/bin/sh\ncase "$1" in /sys/class/block/stand-in*) echo 8;; *) exec /bin/cat "$@";; esac\n'
+            '#!/bin/sh\ncase "$1" in /sys/class/block/*) echo 8;; *) exec /bin/cat "$@";; esac\n'
         )
         # labgrid reaches an exporter by plain `ssh HOST`, which must come to this sshd and no other.
         scripts["client/ssh"] = f'#!/bin/sh\nexec /usr/bin/ssh {own} "$@"\n'

@@ -3,10 +3,13 @@ import contextlib
 
 import pytest
 
+from hardware_mcp.bridges.labgrid import coordinator
+from hardware_mcp.bridges.labgrid.process import Worker
+from hardware_mcp.model.errors import Refused
+from tests.boards.rack import PLACE
 from tests.support.bench import Bench, code, eventually
 
 pytestmark = pytest.mark.anyio
-PLACE = "demo-place"
 
 
 async def listed(bench, name=PLACE):
@@ -100,6 +103,62 @@ async def test_a_person_and_an_agent_respect_each_other(bench, rack):
     assert rack.board.power
 
 
+async def test_a_reservation_is_kept_alive_and_asks_for_nothing_that_the_caller_may_not_have(
+    bench, rack, monkeypatch
+):
+    monkeypatch.setattr(coordinator, "_KEEP_RESERVATION_S", 0.02)
+    made = await bench.operator("token_create", name="narrow", role="agent", tags={"board": "virtual"})
+    await bench.agent("acquire", devices=[PLACE])
+    link = bench.kernel.devices.real(PLACE).shared_driver.coordinator
+
+    async def reservations():
+        return list((await link.call("GetReservations")).reservations)
+
+    waiting = asyncio.create_task(
+        bench.caller(token=made["token"])("acquire", match={"class": "board"}, wait_s=100)
+    )
+    async with asyncio.timeout(30):
+        while not (first := await reservations()) or (await reservations())[0].timeout == first[0].timeout:
+            await asyncio.sleep(0.02)
+        assert dict(first[0].filters["main"].filter) == {"board": "virtual"}
+        assert not (await listed(bench, "usb-place"))["reserved"]
+        waiting.cancel()
+        while await reservations():
+            await asyncio.sleep(0.02)
+
+
+async def test_a_short_lease_outlasts_a_slow_start_and_a_failed_one_leaves_nothing_held(bench, monkeypatch):
+    start = Worker.start
+
+    async def slow_or_broken(folder, environ, settings):
+        bench.advance(30)
+        if settings["place"] == "usb-place":
+            raise Refused("device_offline", "Its exporter is away.", hint="Start it.")
+        return await start(folder, environ, settings)
+
+    monkeypatch.setattr(Worker, "start", slow_or_broken)
+    assert code(await bench.agent("acquire", devices=[PLACE, "usb-place"])) == ("refused", "device_offline")
+    await bench.kernel.leases.handed_over(list(bench.kernel.devices), 30)
+    places = bench.kernel.devices.real(PLACE).shared_driver.coordinator.places
+    assert ([each.acquired for each in places.values()], bench.kernel.leases.held) == (["", ""], {})
+
+    await bench.agent("acquire", devices=[PLACE], ttl_s=20)
+    assert await bench.agent.get(PLACE, "power") is False
+    bench.advance(21)
+    assert bench.kernel.leases.held == {}
+
+
+async def test_lg_coordinator_is_enough(rack, tmp_path, monkeypatch):
+    monkeypatch.setenv("LG_COORDINATOR", rack.address)
+    (rack.make_lab(tmp_path) / "HardwareInstance/rack/connection.yaml").unlink()
+    async with Bench(tmp_path) as bench:
+        await eventually(lambda: bench.kernel.devices.get(PLACE))
+        await bench.agent("acquire", devices=[PLACE])
+        booted = await bench.agent.invoke(PLACE, "boot", {"pattern": "login: ", "delay_s": 0}, wait_s=50)
+        assert code(booted) == "succeeded"
+    assert not rack.board.power
+
+
 async def test_a_long_held_place_raises_an_alert_and_an_operator_takes_it_over(bench, rack):
     await asyncio.to_thread(rack.client, "-p", PLACE, "acquire")
     await eventually(lambda: bench.kernel.devices.real(PLACE).outsider)
@@ -146,3 +205,13 @@ async def test_a_lost_coordinator_makes_its_places_offline_until_it_returns(rack
         await bench.kernel.leases.handed_over(list(bench.kernel.devices), 30)
         assert (await bench.agent("evidence", device=PLACE))["ended_because"] == "expired"
         assert not bench.kernel.devices.real(PLACE).shared_driver.holds("agent-a")
+
+        # Others may have used a board that was taken from us meanwhile, so its lease does not go on.
+        await bench.agent("acquire", devices=[PLACE])
+        plugged = False
+        for end in cable:
+            end.close()
+        await asyncio.to_thread(rack.client, "-p", PLACE, "release", "--kick")
+        plugged = True
+        await eventually(lambda: not bench.kernel.leases.held)
+        assert "coordinator was away" in (await bench.agent("evidence", device=PLACE))["ended_because"]

@@ -4,11 +4,11 @@ import pytest
 
 from hardware_mcp.cli.labgrid_mcp import narrowed
 from hardware_mcp.model.errors import Refused
+from tests.boards.rack import PLACE
 from tests.support.bench import code
 from tests.support.daemon import hwmcp_text
 
 pytestmark = pytest.mark.anyio
-PLACE = "demo-place"
 
 
 def connected(bench, allowed, token=None, flag=None):

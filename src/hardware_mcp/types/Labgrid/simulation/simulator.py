@@ -30,6 +30,7 @@ class VirtualBoard(Simulator):
     """None for an image that does not boot."""
     image_sha256: str = ""
     flash_stalls: bool = False
+    boot_hangs: bool = False
 
     async def start(self) -> Mapping[str, Any]:
         self._stack, self._consoles = AsyncExitStack(), set[asyncio.StreamWriter]()
@@ -143,6 +144,8 @@ class VirtualBoard(Simulator):
     async def _boot(self) -> None:
         self._say(b"\r\nVirtual loader 1.0\r\nChecking the image ...\r\n")
         await self.clock.sleep(0.2)
+        if self.boot_hangs:
+            return
         if self.firmware is None:
             self._say(b"Bad magic number\r\nKernel panic - not syncing: no valid firmware\r\n")
         else:
