@@ -144,6 +144,9 @@ def _check_settings(settings: LabFile, node: Node, units: list[Instance]) -> Ite
     if settings.simulation.speed > 1 and real:
         message = f"Time cannot run faster in a lab with a real device, and {real} is one."
         yield node.at("simulation", "speed").mistake("invalid_value", message)
+    if settings.database and units:
+        message = f"Other gateways could not reach {units[0].name}. Move this lab's devices to a bench."
+        yield node.at("database").mistake("invalid_value", message)
     if settings.notifications.urls:
         for _, url in node.at("notifications", "urls").children():
             yield from check_notification(url)

@@ -100,6 +100,8 @@ class Runs(Section):
     """After the daemon has been away for longer, a run stays paused until somebody resumes it."""
     stall_s: float = Field(default=60, gt=0)
     """A run that has been kept from a step for this long is announced as stalled."""
+    takeover_s: float = Field(default=10, ge=2, le=60)
+    """With `database`: how long the gateway that conducts the runs may be silent before another does."""
 
 
 class ModelSettings(Section):
@@ -147,6 +149,8 @@ class LabFile(File):
     """Other labs' daemons, whose devices this one offers as their gateway."""
     bench_timeout_s: float = Field(default=8, ge=0.5, le=600)
     """After this long without a heartbeat, a bench's devices are `OFFLINE`."""
+    database: Secret | None = None
+    """The URL of a PostgreSQL database that this gateway shares with others. It is read at the start."""
 
     @field_validator("benches")
     @classmethod

@@ -76,9 +76,10 @@ class Tokens:
 
     def save(self, name: str, token: Token | None) -> None:
         """Put `token` under this name, or remove what is there."""
-        tokens = [each for each in self.all() if each.name.casefold() != name.casefold()] + (
-            [token] if token else []
-        )
+        others = [each for each in self.all() if each.name.casefold() != name.casefold()]
+        self.save_all([*others, token] if token else others)
+
+    def save_all(self, tokens: list[Token]) -> None:
         try:
             write_private(self._file, _TokensFile(tokens=tokens).model_dump_json(indent=1))
         except OSError as error:

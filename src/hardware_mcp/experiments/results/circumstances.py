@@ -41,6 +41,12 @@ async def observe(kernel: Kernel, run: Run, step: Step) -> Json:
             }
             for each in sorted(used, key=lambda each: each.name)
         ]
+        if homes := run.state.homes():
+            noted["devices"] = [
+                {"name": name, "type": each["type"], "serial": each["serial"]}
+                | {"simulated": run.twins or each["simulated"]}
+                for name, each in sorted(homes.items())
+            ]
     return noted
 
 

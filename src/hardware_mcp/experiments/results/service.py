@@ -4,7 +4,7 @@ The modules that need SciPy are imported in a thread when they are first needed:
 """
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, TypeVar
 
@@ -26,7 +26,10 @@ if TYPE_CHECKING:
     from hardware_mcp.experiments.results.findings import Findings
 
 T = TypeVar("T")
+Fetch = Callable[[Iterable[str]], Awaitable[None]]
 MOST_VETOES = 1000
+SHARED_FACTS = {"suggestion_vetoed": "veto", "run_measuring": "conclusion", "run_concluded": "conclusion"}
+"""By the event that changes it, the kind of fact that other gateways must learn too."""
 _DAEMON = Caller("daemon", "viewer", "sdk")
 _THREAD = ThreadPoolExecutor(1, "results")
 
@@ -36,7 +39,9 @@ async def in_thread(work: Callable[[], T]) -> T:
 
 
 class Results:
-    def __init__(self, kernel: Kernel, runs: Runs) -> None:
+    def __init__(self, kernel: Kernel, runs: Runs, fetch: Fetch | None = None) -> None:
+        """`fetch` copies artifacts here from the benches that have them."""
+        self._fetch = fetch
         self._kernel, self._runs, self._journal = kernel, runs, kernel.journal
         self._remembered = self._journal.read.facts("conclusion")
         """By run_id. It is empty from a run's first measurement until its conclusions have been drawn."""
@@ -60,6 +65,7 @@ class Results:
 
     async def findings(self, runs: Sequence[Run]) -> "Findings":
         copies = {run.run_id: injections(run.state) for run in runs}
+        await self._have(each.trace for copy in copies.values() for each in copy)
 
         def work() -> "Findings":
             from hardware_mcp.experiments.results.assay import assay
@@ -82,6 +88,7 @@ class Results:
 
     async def traces(self, ids: Sequence[str]) -> dict[str, list[tuple[float, float]]]:
         """Enough of each chromatogram to draw it."""
+        await self._have(ids)
 
         def work() -> dict[str, list[tuple[float, float]]]:
             from hardware_mcp.experiments.analysis.exports import read_chromatogram
@@ -93,6 +100,19 @@ class Results:
             }
 
         return await in_thread(work)
+
+    async def _have(self, ids: Iterable[str | None]) -> None:
+        if self._fetch:
+            await self._fetch(filter(None, ids))
+
+    def fact(self, kind: str, run_id: str) -> Json:
+        return (self._vetoes if kind == "veto" else self._remembered)[run_id]
+
+    def learn(self, kind: str, run_id: str, fact: Json) -> None:
+        """From another gateway. Such facts only grow, so an older one changes nothing."""
+        known = self._vetoes if kind == "veto" else self._remembered
+        if run_id not in known or len(str(fact)) > len(str(known[run_id])):
+            known[run_id] = fact
 
     def vetoed(self, run_id: str) -> list[Json]:
         return list(self._vetoes.get(run_id, {}).get("points", ()))
@@ -149,6 +169,7 @@ class Results:
         record["circumstances"] = await circumstances.observe(self._kernel, run, step)
         if step.reference:
             copy = injections(run.state, {step.number: record})
+            await self._have(each.trace for each in copy)
 
             def work() -> Callable[[], None]:
                 from hardware_mcp.experiments.results.assay import assay
@@ -169,6 +190,7 @@ def about(run: Run, parts: Sequence[Run]) -> Json:
         "objective": run.state.plan.objective,
         "simulated": run.twins
         or any(each["simulated"] for each in noted["devices"])
+        or any(each["simulated"] for each in run.state.homes().values())
         or any(each.simulated for each in policies if each),
         **noted,
     }

@@ -178,7 +178,8 @@ class Conductor:
                 record := await stepping.sent_before(run, step)
             ):
                 await stepping.enter(run, step, record)
-        await run.lab.release(run.caller, lambda name: not run.twins)
+        if not run.twins:
+            await run.lab.leave(run.caller, run.run_id)
         still_on = await run.lab.still_on(run.caller, self._switched_on()) if state.started_at else []
         run.hindrances.clear()
         run.record("ended", still_on=still_on)

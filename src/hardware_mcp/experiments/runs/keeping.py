@@ -115,6 +115,10 @@ class Keeper:
         store.launch_on_file(self._file, self)
         return store
 
+    def problem(self) -> str | None:
+        """Why no run could be stored now, if that is known."""
+        return None
+
     def owns(self) -> bool:
         return True
 

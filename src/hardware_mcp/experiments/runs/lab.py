@@ -93,6 +93,9 @@ class Lab(Protocol):
 
     async def release(self, caller: Caller, which: Callable[[str], bool]) -> None: ...
 
+    async def leave(self, caller: Caller, run_id: str) -> None:
+        """The run is over: free all that it holds."""
+
     def briefs(self) -> dict[str, Json]:
         """The latest `brief` of every run."""
 

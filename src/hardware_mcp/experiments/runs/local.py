@@ -15,9 +15,9 @@ from hardware_mcp.kernel.job import Command
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.kernel.leases import Wish
 from hardware_mcp.model.access import Caller
+from hardware_mcp.model.capabilities import ValueSpec
 from hardware_mcp.model.conditions import Condition, compile_condition
 from hardware_mcp.model.errors import Json, Refused
-from hardware_mcp.model.lab import HERE
 from hardware_mcp.model.layout import LAB, TWIN_SUFFIX
 from hardware_mcp.model.policy import LabPolicy
 from hardware_mcp.safety.permission import require_permission
@@ -102,9 +102,12 @@ class LocalLab:
 
     def condition(self, device: str, text: str) -> Condition:
         try:
-            return compile_condition(text, self._kernel.devices.real(device).policy.type.properties)
+            return compile_condition(text, self._properties(device))
         except ValueError as error:
             raise Refused("invalid_argument", str(error), hint="Replace the remaining steps.") from None
+
+    def _properties(self, device: str) -> Mapping[str, ValueSpec]:
+        return self._kernel.devices.real(device).policy.type.properties
 
     def speed(self, caller: Caller, device: str | None, twins: bool) -> float:
         if twins:
@@ -121,9 +124,9 @@ class LocalLab:
 
     async def still_on(self, caller: Caller, switched_on: Mapping[str, Collection[str]]) -> list[Json]:
         async def of(name: str) -> list[Json]:
-            if (device := self._kernel.devices.get(name.removesuffix(TWIN_SUFFIX))) is None:
+            if (declared := self._safe_state(name)) is None:
                 return []
-            safe = dict.fromkeys(switched_on[name], False) | device.policy.type.files.safety.e_stop.safe_state
+            safe = dict.fromkeys(switched_on[name], False) | declared
             values = dict.fromkeys(safe)
             with contextlib.suppress(Refused):
                 readings = await self.read(caller, name, safe) if safe else {}
@@ -135,6 +138,10 @@ class LocalLab:
             ]
 
         return [each for found in await asyncio.gather(*map(of, switched_on)) for each in found]
+
+    def _safe_state(self, name: str) -> Json | None:
+        device = self._kernel.devices.get(name.removesuffix(TWIN_SUFFIX))
+        return device.policy.type.files.safety.e_stop.safe_state if device else None
 
     async def lease(self, caller: Caller, devices: Collection[str], queued: Callable[[str], None]) -> None:
         leases, wanted = self._kernel.leases, list(map(self._kernel.devices.real, devices))
@@ -170,6 +177,9 @@ class LocalLab:
         if own := [d for d, each in leases.held.items() if each.agent == caller.name and which(d.name)]:
             await leases.release(caller, own)
 
+    async def leave(self, caller: Caller, run_id: str) -> None:
+        await self.release(caller, lambda name: True)
+
     def briefs(self) -> dict[str, Json]:
         return self._journal.read.facts("run")
 
@@ -192,8 +202,9 @@ class LocalLab:
         return self._journal.read.last_seq()
 
     def events(self, after: Cursor, kinds: Collection[str]) -> Iterable[Event]:
-        seq = after if isinstance(after, int) else after[HERE]
-        return list(self._journal.read.events(after=seq, kinds=list(kinds)))
+        return (
+            list(self._journal.read.events(after=after, kinds=list(kinds))) if isinstance(after, int) else ()
+        )
 
     def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]:
         return self._journal.subscribe(callback)

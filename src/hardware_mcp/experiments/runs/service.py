@@ -104,7 +104,7 @@ class Runs:
             entries = await self._keeper.entries(run_id)
             if entries is None:
                 raise Refused("not_found", f"The run {run_id!r} {self._lost()}", hint=_SEE_HISTORY)
-            if not (run := Run(self._lab, entries)).state.end:
+            if not (run := Run(self._lab, entries)).state.end and self._keeper.conducts:
                 # Only the journal knows that it was given up, unless DBOS has revived it meanwhile.
                 ended = self._last_read is not None and self._last_read.run_id == run_id
                 return await self.find(caller, run_id) if ended else self._revive(entries)
@@ -134,6 +134,8 @@ class Runs:
         return [part for part in parts if part]
 
     def unattended(self) -> Iterator[Unattended]:
+        if problem := self._keeper.problem():
+            yield Unattended("runs/storage", "storage", LAB, problem)
         for run in (run for run in self.live.values() if not run.twins):
             name = f"The run {run.run_id!r} ({run.state.plan.experiment_id})"
             if part := run.state.proposal:
@@ -250,7 +252,7 @@ class Runs:
         )
         self._lab.note("run_finished", brief["agent"], brief, {"error": error.to_json()})
         holder = Caller(f"{brief['agent']}{HOLDER_MARK}{run_id}", "agent", "sdk")
-        await self._lab.release(holder, lambda name: True)
+        await self._lab.leave(holder, run_id)
 
     def _forget(self, run_id: str) -> None:
         """It was never stored, so nothing of it was sent, and a repeated request may start it."""

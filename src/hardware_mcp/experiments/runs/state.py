@@ -85,6 +85,12 @@ class RunState:
         whole = {"steps": list(self.steps.values()), "vials": list(self.vials.values())}
         return self.plan.model_copy(update=whole)
 
+    def homes(self) -> dict[str, Json]:
+        """Of a run through a gateway: by device, its bench and what the run must know of it."""
+        entries = [self.proposal.entry] if self.proposal else []
+        entries += [part.entry for part in self.parts] or [self.first]
+        return {name: home for entry in entries for name, home in entry.get("homes", {}).items()}
+
     def status_of(self, number: int) -> str:
         return str(self.progress[number].get("status", "pending"))
 

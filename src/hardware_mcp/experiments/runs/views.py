@@ -115,8 +115,11 @@ def approval(run: Run) -> Json:
 
 
 def part_of(run: Run, device: str) -> Json | None:
-    """A device's part in the run."""
+    """A device's part in the run. On a bench it is BENCH/NAME, whatever the run calls it."""
     state = run.state
+    device = {f"{home['bench']}/{home['device']}": name for name, home in state.homes().items()}.get(
+        device, device
+    )
     own = [n for n, step in state.steps.items() if step.device and sending.device_of(run, step) == device]
     if not own:
         return None

@@ -186,14 +186,7 @@ class _Runs:
         if request.run_id is None:
             return await self._of_action("wait", caller, request)
         run = await self._runs.find(caller, request.run_id)
-        state = run.state
-
-        def over() -> bool:
-            at_rest = state.holds and not (run.flying or state.proposal)
-            stored = not run.unsaved or "storage" in run.hindrances
-            return run.abandoned or (bool(state.end or at_rest) and stored)
-
-        await run.until(over, patience(caller, request.wait_s))
+        await run.until(lambda: run.abandoned or is_over(run), patience(caller, request.wait_s))
         return views.summary(run)
 
     async def cancel(self, caller: Caller, request: Cancel) -> Json:
@@ -266,6 +259,12 @@ class _Runs:
             message = f"The run {run_id!r} has ended: {run.state.ending['status']}."
             raise Refused("invalid_argument", message, hint="Start what remains as a new run.")
         return run
+
+
+def is_over(run: Run) -> bool:
+    """Whether there is nothing to wait for: it has ended, or needs somebody."""
+    at_rest = run.state.holds and not (run.flying or run.state.proposal)
+    return bool(run.state.end or at_rest) and (not run.unsaved or "storage" in run.hindrances)
 
 
 async def _answer(run: Run) -> Json:
