@@ -26,7 +26,7 @@ from hardware_mcp.model.errors import Json, Refused
 
 _MARK = b"hardware-mcp backup 1"
 # In this order, so that the journal knows of every step that a run has on record.
-_DATABASES = (f"{layout.STATE}/runs.sqlite", f"{layout.STATE}/journal.sqlite")
+_DATABASES = tuple(f"{layout.STATE}/{name}.sqlite" for name in ("runs", "journal", "gateway"))
 # What belongs to a running daemon, or is written again from the rest.
 _LEFT_OUT = (
     *(

@@ -19,6 +19,7 @@ from hardware_mcp.model.errors import Json, Refused, quoted, suggest
 from hardware_mcp.model.policy import LabPolicy
 from hardware_mcp.model.secrets import scrub
 from hardware_mcp.server.auth import Tokens
+from hardware_mcp.server.gateway.gateway import Gateway
 from hardware_mcp.server.operation import Operation, Request
 from hardware_mcp.server.throttle import Throttle
 
@@ -33,8 +34,9 @@ class Service:
         tokens: Tokens,
         operations: Iterable[Operation],
         closing: asyncio.Event,
+        gateway: Gateway,
     ) -> None:
-        self.kernel, self.runs = kernel, runs
+        self.kernel, self.runs, self.gateway = kernel, runs, gateway
         self.operations = {operation.name: operation for operation in operations}
         self.closing = closing
         self._tokens = tokens
@@ -54,10 +56,10 @@ class Service:
         return self.kernel.leases.attached(caller.name)
 
     def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]:
-        return self.kernel.journal.subscribe(callback)
+        return self.gateway.subscribe(callback)
 
     def unattended(self) -> list[Unattended]:
-        return [*unattended(self.kernel), *self.runs.unattended()]
+        return [*unattended(self.kernel), *self.runs.unattended(), *self.gateway.unattended()]
 
     async def call(self, caller: Caller, name: str, params: Json) -> Json:
         try:

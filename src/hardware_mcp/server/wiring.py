@@ -28,6 +28,9 @@ from hardware_mcp.model.access import Caller, Grant
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.server.auth import Tokens, offline_operator
+from hardware_mcp.server.gateway.gateway import Gateway
+from hardware_mcp.server.gateway.routes.table import with_benches
+from hardware_mcp.server.gateway.store import SqliteStore
 from hardware_mcp.server.operations import (
     actions,
     administration,
@@ -123,9 +126,14 @@ async def open_service(
         kernel.inventory.after_edit = person.follow
         lessons = Experience(kernel)
         stack.push_async_callback(lessons.close)
+        store = SqliteStore(root)
+        stack.push_async_callback(store.close)
+        gateway = Gateway(kernel, store)
+        stack.push_async_callback(gateway.close)
         after_kernel = await stack.enter_async_context(AsyncExitStack())
         stack.push_async_callback(kernel.close)
         await kernel.start()
+        await gateway.start()
         runs = Runs(lab := LocalLab(kernel))
         after_kernel.push_async_callback(runs.close)
         stack.push_async_callback(runs.stand_still)
@@ -144,11 +152,12 @@ async def open_service(
             *plans.operations(kernel),
             *oversight.operations(kernel),
             *instructions.operations(kernel),
-            *administration.operations(kernel, tokens, closing),
+            *administration.operations(kernel, tokens, closing, gateway.directory.full_name),
         ]
         operations = with_results(with_runs(operations, kernel, runs, procedures), runs, results)
-        service = Service(kernel, runs, tokens, operations, closing)
+        service = Service(kernel, runs, tokens, operations, closing, gateway)
         service.operations |= console_operations(service, results)
+        service.operations = with_benches(service.operations, gateway)
         yield service
 
 

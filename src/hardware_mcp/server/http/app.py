@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from hardware_mcp.model.errors import Refused, quoted
 from hardware_mcp.server.console import files
 from hardware_mcp.server.console.sessions import Sessions
-from hardware_mcp.server.http import api, artifacts, monitoring
+from hardware_mcp.server.http import api, artifacts, joining, monitoring
 from hardware_mcp.server.http.guard import KnownHostsOnly, Rejected, identify, read_body, respond
 from hardware_mcp.server.mcp.stream import protocol_error
 from hardware_mcp.server.messages import decode, id_of
@@ -31,6 +31,7 @@ def application(service: Service, sessions: StreamableHTTPSessionManager) -> ASG
             Route("/artifacts", partial(artifacts.put, service), methods=["POST"]),
             Route("/artifacts/{id}", partial(artifacts.get, service)),
             Route("/openapi.json", partial(api.describe, service)),
+            Route("/join", partial(joining.join, service), methods=["POST"]),
             Route("/health", partial(monitoring.health, service)),
             Route("/metrics", monitoring.Metrics(service).serve),
             Route("/mcp", _Mcp(service, sessions)),

@@ -1,12 +1,16 @@
 """`POST /artifacts?name=NAME` and `GET /artifacts/{id}`: whole files as bodies."""
 
-from base64 import b64encode
+from base64 import b64decode, b64encode
+from collections.abc import AsyncIterator
+from urllib.parse import quote
 
 from starlette.requests import Request
-from starlette.responses import FileResponse, Response
+from starlette.responses import FileResponse, Response, StreamingResponse
 
 from hardware_mcp.client.artifacts import PIECE_BYTES
+from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json
+from hardware_mcp.server.gateway.bench import Bench
 from hardware_mcp.server.http.api import status_of
 from hardware_mcp.server.http.guard import identify, respond
 from hardware_mcp.server.service import Service
@@ -46,5 +50,22 @@ async def get(service: Service, request: Request) -> Response:
     about = await service.call(caller, "artifact_read", {"id": request.path_params["id"], "length": 0})
     if "error" in about:
         return respond(status_of(about), about)
+    if bench := service.gateway.directory.benches.get(about.get("bench", "").casefold()):
+        return _from_bench(bench, caller, about)
     file = service.kernel.artifacts.path(about["id"])
     return FileResponse(file, headers=_INERT, media_type=about["media_type"], filename=about["name"])
+
+
+def _from_bench(bench: Bench, caller: Caller, about: Json) -> Response:
+    """If the bench is lost on the way, the body ends short of its stated length."""
+
+    async def pieces() -> AsyncIterator[bytes]:
+        for offset in range(0, about["size"], PIECE_BYTES):
+            piece = await bench.call(caller, "artifact_read", {"id": about["id"], "offset": offset})
+            yield b64decode(piece["data"])
+
+    headers = {
+        "Content-Length": str(about["size"]),
+        "Content-Disposition": f"attachment; filename*=utf-8''{quote(about['name'])}",
+    }
+    return StreamingResponse(pieces(), headers=_INERT | headers, media_type=about["media_type"])

@@ -7,11 +7,13 @@ from mcp.shared.subscriptions import ResourcesListChanged, ResourceUpdated, Serv
 
 from hardware_mcp.journal.events import Event
 from hardware_mcp.model.access import Caller
+from hardware_mcp.model.lab import HERE
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.server.mcp.resources import Address
 from hardware_mcp.server.service import Service
 
 _DEVICES = Address(None, "devices")
+_CHANGE_ALL = ("policy_applied", "bench_listed")
 _CHANGE_STATE = frozenset(
     {"state_changed", "action_finished", "stop", "stop_report", "reset", "alarm", "interlock_tripped"}
 )
@@ -55,7 +57,7 @@ class Watch:
         return bool(answer.get("error", {}).get("code") == "not_permitted")
 
     def _note(self, event: Event) -> None:
-        if event.kind == "policy_applied" and self._list_changes:
+        if event.kind in _CHANGE_ALL and self._list_changes:
             self._owed[ResourcesListChanged()] = None
         if event.kind == "policy_applied" or event.kind.startswith("token_"):
             self._access_changed = True
@@ -66,7 +68,7 @@ class Watch:
             self._woken.set()
 
     def _changed_by(self, event: Event) -> list[Address]:
-        if event.kind == "policy_applied":
+        if event.kind in _CHANGE_ALL:
             return list(self.uris)
         if not self.uris or event.device is None:
             return []
@@ -74,11 +76,12 @@ class Watch:
         twin = device.endswith(TWIN_SUFFIX)
         if twin and event.agent not in (None, self._caller.name):
             return []
+        names = [device, f"{event.data.get('bench', HERE)}/{device}".casefold()]
         if event.kind.startswith("experience_"):
-            return [Address(device, "experience")]
+            return [Address(name, "experience") for name in names]
         changed = []
         if event.kind in _CHANGE_STATE and event.data.get("status") not in ("refused", "accepted"):
-            changed.append(Address(device, "state"))
+            changed += [Address(name, "state") for name in names]
         if not twin and (event.kind == "state_changed" or event.kind.startswith("lease_")):
             changed.append(_DEVICES)
         return changed

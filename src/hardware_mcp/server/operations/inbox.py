@@ -29,6 +29,10 @@ def item_id(matter: Unattended) -> str:
     return hashlib.sha256(matter.key.encode(errors="replace")).hexdigest()[:12]
 
 
+def urgency(item: Json) -> int:
+    return _ORDER.get(str(item.get("kind")), 2)
+
+
 class Inbox:
     def __init__(self, service: Service) -> None:
         self._service, self._kernel = service, service.kernel
@@ -66,7 +70,7 @@ class Inbox:
         for each in await self._listed(caller, "experience_list", "proposals"):
             about = {"kind": "lesson", "device": each["device"], "message": each["title"], "proposal": each}
             items[each["id"]] = {"id": each["id"]} | about
-        shown = sorted(items.values(), key=lambda item: _ORDER.get(item["kind"], 2))[:MAX_ITEMS]
+        shown = sorted(items.values(), key=urgency)[:MAX_ITEMS]
         for item in (item for item in shown if "proposal" in item):
             item["evidence"] = list(map(self._kernel.journal.read.record, item["proposal"]["action_ids"]))
         return {"items": shown, "total": len(items)}

@@ -118,14 +118,14 @@ def _named(kernel: Kernel, caller: Caller, request: Acquire) -> list[Device]:
     return devices
 
 
-def _wanted(match: Json) -> Json:
+def wanted_by(match: Json) -> Json:
     if isinstance(tags := match.get("tags"), dict):
         return {key: value for key, value in match.items() if key != "tags"} | tags
     return match
 
 
 def _matching(kernel: Kernel, caller: Caller, match: Json) -> list[Device]:
-    devices, wanted = [], _wanted(match)
+    devices, wanted = [], wanted_by(match)
     for policy in kernel.visible_policies(caller):
         with contextlib.suppress(Refused):
             require_permission(caller, policy, None, kernel.clock.now())

@@ -123,11 +123,15 @@ def operations(kernel: Kernel, lessons: Experience) -> list[Operation]:
     ]
 
 
-def _mentions(device: DevicePolicy, words: list[str]) -> bool:
+def searchable(device: DevicePolicy) -> str:
     kind, card = device.type, device.card
     tags = (f"{key}={value}" for key, value in card.tags.items())
     parts = (device.name, kind.name, kind.card.name, kind.card.class_, kind.card.vendor, card.location)
-    text = " ".join((*parts, card.serial or "", *tags, *kind.actions, *kind.properties)).casefold()
+    return " ".join((*parts, card.serial or "", *tags, *kind.actions, *kind.properties)).casefold()
+
+
+def _mentions(device: DevicePolicy, words: list[str]) -> bool:
+    text = searchable(device)
     return all(word in text for word in words)
 
 

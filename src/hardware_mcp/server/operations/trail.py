@@ -66,6 +66,8 @@ def _page(lab: Path, caller: Caller, request: Audit) -> Json:
     }
     given = {sql: value for sql, value in conditions.items() if value is not None}
     clauses = [*given, *([] if request.kind == READ else [f"kind != '{READ}'"])]
+    # On a gateway these are copies, and each bench is asked for its own.
+    clauses += ["kind != 'bench_event'"]
     if not caller.is_at_least("operator"):
         clauses += ["kind NOT GLOB 'token_*'", "kind NOT GLOB 'experience_prop*'"]
     query = f"SELECT {COLUMNS} FROM events WHERE {' AND '.join(clauses)} ORDER BY seq DESC LIMIT ?"
@@ -75,10 +77,14 @@ def _page(lab: Path, caller: Caller, request: Audit) -> Json:
     more = {"next_before": events[-1]["seq"] if rows[request.limit :] else None}
     if request.format == "json":
         return {"events": events} | more
+    return {"text": as_csv(events, header=request.before is None)} | more
+
+
+def as_csv(events: list[Json], *, header: bool) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
-    if request.before is None:
+    if header:
         text.write("\ufeff")
         writer.writerow(_CSV_COLUMNS)
     writer.writerows([cell((each["data"] | each).get(key)) for key in _CSV_COLUMNS] for each in events)
-    return {"text": text.getvalue()} | more
+    return text.getvalue()

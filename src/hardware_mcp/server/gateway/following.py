@@ -1,0 +1,200 @@
+"""Following one bench: its heartbeat, its devices and its events."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Callable
+
+from pydantic import ValidationError
+
+from hardware_mcp.kernel.kernel import Kernel
+from hardware_mcp.model.access import Caller
+from hardware_mcp.model.errors import Json, Refused, quoted
+from hardware_mcp.server.gateway import events
+from hardware_mcp.server.gateway.bench import Bench
+from hardware_mcp.server.gateway.debts import Debts
+from hardware_mcp.server.gateway.directory import Directory
+from hardware_mcp.server.gateway.link import Link, LinkError, Lost, Unreached
+from hardware_mcp.server.gateway.report import HEARTBEAT_S, PROTOCOL, Listing, Report
+from hardware_mcp.server.gateway.store import Store, update
+
+LISTINGS = "listing"
+ITSELF = Caller("gateway", "operator", "sdk", token_id="")
+"""The gateway as a caller. It has no grant, so it operates nothing."""
+EVENTS_PER_S, BYTES_PER_S = 1000, 1_000_000
+"""What is taken from one bench at the most. The rest waits there."""
+_LEAST_PAUSE_S, _RETRY_S, _REFRESH_S = 0.02, 0.5, 1.0
+# A shared device can change with no event.
+_WHOLE_EVERY_S = 30.0
+_log = logging.getLogger(__name__)
+
+
+async def ask(name: str, link: Link, params: Json, timeout_s: float) -> tuple[Report, int]:
+    """A bench's report and its size, or the reason for which that bench cannot be used."""
+    status, body = await link.exchange(ITSELF, "bench_report", params, timeout_s)
+    try:
+        answer = link.parse(status, body)
+    except LinkError:
+        raise
+    except Refused as refusal:
+        if refusal.code == "not_found":
+            raise Unreached(name, "runs a release that knows no gateway, or is no lab: upgrade it") from None
+        raise Unreached(name, f"refuses: {refusal.message} {refusal.hint}"[:500].rstrip(".")) from None
+    if answer.get("protocol") != PROTOCOL:
+        theirs = f"runs release {quoted(answer.get('release'), 30)} with protocol"
+        problem = f"{theirs} {quoted(answer.get('protocol'), 30)}, and this gateway speaks {PROTOCOL}"
+        raise Unreached(name, f"{problem}: upgrade the older of the two")
+    try:
+        return Report.model_validate(answer), len(body)
+    except ValidationError:
+        raise Lost(name, "sent a report that cannot be understood") from None
+
+
+def require_fit(name: str, report: Report, own_instance: str, directory: Directory) -> None:
+    if report.instance == own_instance:
+        raise Unreached(name, "is this gateway itself, which would be a loop")
+    if report.is_gateway:
+        raise Unreached(name, "is a gateway too, which could make a loop: list its benches here instead")
+    for other in directory.benches.values():
+        if other.online and other.instance == report.instance and other.name.casefold() != name.casefold():
+            raise Unreached(name, f"is the same daemon as the bench {other.name}")
+
+
+def adopt(bench: Bench, listing: Json) -> None:
+    bench.devices = {each["summary"]["name"].casefold(): each for each in listing["devices"]}
+    bench.slots, bench.barcodes = frozenset(listing["slots"]), frozenset(listing["barcodes"])
+
+
+class Follower:
+    def __init__(
+        self,
+        bench: Bench,
+        link: Link,
+        kernel: Kernel,
+        directory: Directory,
+        store: Store,
+        debts: Debts,
+        own_instance: str,
+        on_event: Callable[[Bench, Json], None],
+    ) -> None:
+        self.tried = asyncio.Event()
+        """The first attempt to reach it has ended."""
+        self._bench, self._link, self._kernel, self._directory = bench, link, kernel, directory
+        self._store, self._debts, self._own_instance, self._on_event = store, debts, own_instance, on_event
+        known = kernel.journal.read.facts(events.CURSORS).get(bench.name.casefold(), {})
+        self._cursor: int | None = known.get("cursor")
+        self._edition: str | None = None
+        self._stamp, self._whole_at = 0, 0.0
+        self._unsaved: Json | None = None
+
+    async def run(self) -> None:
+        while True:
+            try:
+                pause_s = await self._beat()
+            except Refused as refusal:
+                self.lose(refusal.message)
+                pause_s = _RETRY_S
+            except Exception:
+                _log.exception("The bench %s could not be followed", self._bench.name)
+                self.lose(f"The bench {self._bench.name} could not be followed: see .hwmcp/daemon.log.")
+                pause_s = HEARTBEAT_S
+            self.tried.set()
+            await asyncio.sleep(pause_s)
+
+    async def refresh(self) -> None:
+        await self._look(0, _REFRESH_S)
+
+    def lose(self, problem: str) -> None:
+        bench, was_online = self._bench, self._bench.online
+        if was_online or not self.tried.is_set():
+            self._note("bench_offline", message=problem)
+        bench.online, bench.problem, self._edition = False, problem, None
+        self._link.give_up()
+        if was_online:
+            self._tell_states(lambda state: (state, "OFFLINE"))
+
+    async def _beat(self) -> float:
+        """Gives the pause before the next."""
+        bench, timeout_s = self._bench, self._kernel.policy.settings.bench_timeout_s
+        if time.monotonic() - self._whole_at > _WHOLE_EVERY_S:
+            self._edition = None
+        waits = bench.online and self._edition
+        pause_s = await self._look(min(HEARTBEAT_S, timeout_s / 4) if waits else 0, timeout_s)
+        if not bench.online:
+            await self._debts.sync()
+        if (paying := self._debts.pay(bench)) and not bench.online:
+            # Nobody's request is let through before it has been stopped.
+            await asyncio.wait(paying, timeout=timeout_s)
+            return _RETRY_S if self._debts.of(bench) else 0
+        if not bench.online:
+            bench.online = True
+            self._note("bench_online", release=bench.release)
+            self._tell_states(lambda state: ("OFFLINE", state))
+        return pause_s
+
+    async def _look(self, wait_s: float, timeout_s: float) -> float:
+        bench, attached = self._bench, self._kernel.leases.attached_agents()
+        params = {"cursor": self._cursor, "edition": self._edition, "wait_s": wait_s, "attached": attached}
+        report, size = await ask(bench.name, self._link, params, timeout_s)
+        require_fit(bench.name, report, self._own_instance, self._directory)
+        bench.heard_at = self._kernel.clock.stamp()
+        # A refresh may have overtaken this report, and then told all that it does.
+        if report.instance != bench.instance or report.stamp > self._stamp:
+            self._take(report)
+        return max(_LEAST_PAUSE_S, len(report.events) / EVENTS_PER_S, min(size / BYTES_PER_S, HEARTBEAT_S))
+
+    def _take(self, report: Report) -> None:
+        bench = self._bench
+        bench.instance, bench.release, bench.role = report.instance, report.release, report.role
+        self._stamp = report.stamp
+        if report.listing:
+            self._take_listing(report.listing)
+            self._edition, self._whole_at = report.edition, time.monotonic()
+        for summary in report.changed:
+            if known := bench.devices.get(summary.name.casefold()):
+                known["summary"] = summary.model_dump(by_alias=True)
+        # The journal of a bench that was restored from a backup ends before the cursor.
+        cursor = min(report.head, self._cursor or 0)
+        news = [each for each in report.events if each.seq > cursor]
+        for event in news:
+            events.copy(self._kernel.journal, bench.name, told := event.model_dump(), event.seq)
+            self._on_event(bench, told)
+        if self._cursor is None:
+            event_ = self._kernel.journal.event("bench_followed", bench=bench.name)
+            self._kernel.journal.note(
+                event_, {events.CURSORS: {bench.name.casefold(): {"cursor": report.cursor}}}
+            )
+        self._cursor = max(cursor, report.cursor)
+
+    def _take_listing(self, listing: Listing) -> None:
+        bench = self._bench
+        devices, others = set(bench.devices), (bench.slots, bench.barcodes)
+        adopt(bench, told := listing.model_dump(by_alias=True))
+        if devices != bench.devices.keys():
+            self._directory.index()
+            self._note("bench_listed", devices=len(bench.devices))
+        if devices != bench.devices.keys() or others != (bench.slots, bench.barcodes) or self._unsaved:
+            self._unsaved = told
+            self._kernel.tasks.start(self._save(told))
+
+    async def _save(self, listing: Json) -> None:
+        def newest(old: Json | None) -> Json | None:
+            return listing if self._unsaved is listing else old
+
+        with contextlib.suppress(Refused):
+            await update(self._store, LISTINGS, self._bench.name.casefold(), newest)
+            self._unsaved = None if self._unsaved is listing else self._unsaved
+
+    def _note(self, kind: str, **data: object) -> None:
+        journal = self._kernel.journal
+        journal.note(journal.event(kind, bench=self._bench.name, **data))
+
+    def _tell_states(self, change: Callable[[str], tuple[str, str]]) -> None:
+        told = {"seq": None, "at": self._kernel.clock.stamp(), "agent": None, "action_id": None}
+        for summary in (each["summary"] for each in self._bench.entries()):
+            before, after = change(summary["state"])
+            if before != after:
+                about = {"kind": "state_changed", "device": summary["name"]}
+                data = {"data": {"from": before, "to": after}}
+                events.copy(self._kernel.journal, self._bench.name, told | about | data)

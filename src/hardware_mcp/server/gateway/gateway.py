@@ -1,0 +1,127 @@
+"""Puts the gateway's parts together, and keeps its benches as lab.yaml and the store list them."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from pathlib import Path
+
+from hardware_mcp.journal.events import Event
+from hardware_mcp.kernel.attention import Unattended
+from hardware_mcp.kernel.kernel import Kernel
+from hardware_mcp.kernel.records import until_set
+from hardware_mcp.kernel.tasks import Tasks
+from hardware_mcp.model import lab
+from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.server.gateway import events
+from hardware_mcp.server.gateway.action_ids import ActionIds
+from hardware_mcp.server.gateway.bench import Bench, Here
+from hardware_mcp.server.gateway.debts import Debts
+from hardware_mcp.server.gateway.directory import Directory
+from hardware_mcp.server.gateway.following import LISTINGS, Follower, adopt
+from hardware_mcp.server.gateway.handovers import Handovers
+from hardware_mcp.server.gateway.link import Address
+from hardware_mcp.server.gateway.report import Reporter
+from hardware_mcp.server.gateway.store import Store
+
+JOINED = "joined"
+_FIRST_CONTACT_S, _KEEP_UP_S, _STORE_S = 3.0, 1.0, 3.0
+
+
+class Gateway:
+    """Every daemon has one. While it has no benches, it does nothing."""
+
+    def __init__(self, kernel: Kernel, store: Store) -> None:
+        self.kernel, self.store, self.tasks = kernel, store, Tasks()
+        self.directory = directory = Directory(Here(kernel))
+        self.debts = Debts(store, self.tasks)
+        self.action_ids = ActionIds(kernel, directory, store)
+        self.handovers = Handovers(directory, store, self.tasks)
+        self.bookkeeping = asyncio.Lock()
+        """Held from seeing that no bench has a barcode until one has it."""
+        self.reporter = Reporter(kernel, lambda: bool(directory.benches))
+        self._joined: dict[str, Json] = {}
+        self._sources: dict[str, lab.Bench | Json] = {}
+        self._following: dict[str, asyncio.Task[None]] = {}
+        self._loading = asyncio.Lock()
+
+    async def start(self) -> None:
+        await self.load()
+        self.tasks.start(self._keep_up())
+
+    async def close(self) -> None:
+        await self.debts.sync()
+        await self.tasks.close()
+        await asyncio.gather(*(each.link.close() for each in self.directory.benches.values() if each.link))
+
+    async def load(self) -> None:
+        """Follow the benches that are new and drop those that are gone. A slow one is not waited for."""
+        async with self._loading:
+            with contextlib.suppress(Refused, TimeoutError):
+                async with asyncio.timeout(_STORE_S):
+                    self._joined = await self.store.all(JOINED)
+            listed = {each.name.casefold(): each for each in self.kernel.policy.settings.benches}
+            wanted: dict[str, lab.Bench | Json] = {**self._joined, **listed}
+            for key in [key for key, source in self._sources.items() if wanted.get(key) != source]:
+                await self._drop(key)
+            new = [await self._add(key, each) for key, each in wanted.items() if key not in self._sources]
+        await asyncio.gather(*(until_set(each.tried, _FIRST_CONTACT_S) for each in new if each))
+
+    def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]:
+        """Call back with the gateway's own events and its benches', as `events.unwrapped` gives them."""
+        return self.kernel.journal.subscribe(lambda event: callback(events.unwrapped(self.directory, event)))
+
+    def unattended(self) -> list[Unattended]:
+        away = [each for each in self.directory.benches.values() if not each.online]
+        return [
+            Unattended(f"bench_lost/{each.name}", "device_lost", each.name, each.problem) for each in away
+        ]
+
+    async def _keep_up(self) -> None:
+        """Other gateways may share the store."""
+        while True:
+            await asyncio.sleep(_KEEP_UP_S)
+            await self.debts.sync()
+            await self.load()
+            await self.handovers.go_on()
+
+    async def _add(self, key: str, source: lab.Bench | Json) -> Follower | None:
+        if isinstance(source, lab.Bench):
+            bench = Bench(source.name, _address(source, self.kernel.policy.root), joined=False)
+        else:
+            bench = Bench(source["name"], Address(source["url"], source["token"], source["ca"]), joined=True)
+        with contextlib.suppress(Refused, TimeoutError):
+            async with asyncio.timeout(_STORE_S):
+                if listing := await self.store.get(LISTINGS, key):
+                    adopt(bench, listing)
+        self._sources[key], self.directory.benches[key] = source, bench
+        self.directory.index()
+        if bench.link is None:
+            return None
+        parts = (self.kernel, self.directory, self.store, self.debts, self.reporter.instance, self._on_event)
+        bench.follower = follower = Follower(bench, bench.link, *parts)
+        self._following[key] = self.tasks.start(follower.run())
+        return follower
+
+    async def _drop(self, key: str) -> None:
+        bench = self.directory.benches.pop(key)
+        bench.online, bench.problem = False, f"The bench {bench.name} is no longer linked."
+        del self._sources[key]
+        self.directory.index()
+        self.kernel.journal.note(self.kernel.journal.event("bench_listed", bench=bench.name, devices=0))
+        if bench.link:
+            self._following.pop(key).cancel()
+            await bench.link.close()
+
+    def _on_event(self, bench: Bench, event: Json) -> None:
+        if event["kind"] in ("action_dispatched", "approval_requested") and event["action_id"]:
+            self.tasks.start(self.action_ids.seen(bench, event["action_id"]))
+
+
+def _address(listed: lab.Bench, root: Path) -> Address | Refused:
+    try:
+        ca = listed.ca and (root / Path(listed.ca).expanduser()).read_text(encoding="utf-8-sig")
+        return Address(listed.url, listed.token.reveal(root), ca)
+    except Refused as refusal:
+        return refusal
+    except (OSError, ValueError) as error:
+        return Refused("unavailable", f"{listed.ca} cannot be read ({type(error).__name__}).", hint="")

@@ -1,0 +1,1 @@
+"""How each operation crosses the gateway. `table` lists them all."""

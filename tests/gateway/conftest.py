@@ -1,0 +1,27 @@
+import pytest
+
+from tests.gateway.benches import linked
+from tests.support.doser import Doser
+
+
+@pytest.fixture
+def dosers():
+    with Doser() as east, Doser() as west, Doser() as east_twin, Doser() as west_twin:
+        for each in (east, west, east_twin, west_twin):
+            each.primed = True
+        yield {"doser-01": east, "doser-02": west, "east/same": east_twin, "west/same": west_twin}
+
+
+@pytest.fixture
+def two(dosers):
+    """Each bench has a doser of its own name, and one named `same`."""
+    return {
+        "east": {"doser-01": dosers["doser-01"].port, "same": dosers["east/same"].port},
+        "west": {"doser-02": dosers["doser-02"].port, "same": dosers["west/same"].port},
+    }
+
+
+@pytest.fixture
+async def lab(tmp_path, two):
+    async with linked(tmp_path, two) as gateway:
+        yield gateway
