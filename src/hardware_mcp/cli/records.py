@@ -29,7 +29,15 @@ def show_record(record: Json) -> None:
     said = "; ".join(note for note, holds in notes.items() if holds)
     display.say(status, one_line(record.get("device")), request(record), said and f"({said})")
     shown = ("action_id", "result", "artifacts", "state", "alarms", "progress")
-    display.fields({key: record.get(key) for key in shown})
+    # A page of a console, or a command's output, is read line by line.
+    result = record.get("result") or {}
+    texts = {key: text for key, text in result.items() if isinstance(text, str) and "\n" in text}
+    rest = record | {"result": {key: value for key, value in result.items() if key not in texts}}
+    display.fields({key: rest.get(key) for key in shown})
+    for key, text in texts.items():
+        display.say(f"{key}:")
+        for line in text.splitlines():
+            display.say("  |", line)
     if record.get("error"):
         display.problem(record)
     else:

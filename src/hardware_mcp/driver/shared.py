@@ -5,8 +5,13 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import NamedTuple, Protocol, runtime_checkable
 
+from hardware_mcp.driver.interface import Result
 from hardware_mcp.model.errors import Json
 from hardware_mcp.model.protocol import Connection
+
+
+class Unreadable(Result):
+    """Of a `set` that cannot be read back on this unit, which only the other system knows."""
 
 
 class Standing(NamedTuple):

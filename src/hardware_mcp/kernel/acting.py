@@ -9,6 +9,7 @@ from pathlib import Path
 from hardware_mcp.driver.instrument import BEFORE_COMMAND
 from hardware_mcp.driver.interface import Driver, LinkError, Result
 from hardware_mcp.driver.polling import LONGEST_POLL_S, poll
+from hardware_mcp.driver.shared import Unreadable
 from hardware_mcp.kernel.device import Device
 from hardware_mcp.kernel.devices import values_of
 from hardware_mcp.kernel.files import Files
@@ -60,7 +61,7 @@ class Act:
         if files:
             result = replace(result, data=await files.bounded(result.data))
         if isinstance(spec := self._action.spec, Property):
-            if spec.remembered:
+            if spec.remembered or isinstance(result, Unreadable):
                 # Some instruments can be asked at times, such as only while they are on.
                 asked = result.confirmed_by == "readback"
                 return result if asked else replace(result, confirmed_by="acknowledgement")
