@@ -167,7 +167,7 @@ def _flag_lateness(run: Run, step: Step, began_t: float) -> None:
         )
         run.flag("delay_missed", step.number, message)
     for hold in (state.steps[number] for number in step.after if state.status_of(number) == "succeeded"):
-        if hold.kind == "hold" and hold.state != SAMPLE_READY:
+        if hold.kind == "hold" and hold.state != SAMPLE_READY and (step.vial or not _sampled(run, hold)):
             speed = since_end(hold.number)[1]
             lasted_s = (began_t - state.progress[hold.number]["began_t"]) * speed
             if lasted_s - hold.duration_s > max(_OVERRUN_SHARE * hold.duration_s, _OVERRUN_S * speed):
@@ -175,3 +175,9 @@ def _flag_lateness(run: Run, step: Step, began_t: float) -> None:
                     f"The hold of step {hold.number} lasted {lasted_s:.0f} s, not {hold.duration_s:g} s."
                 )
                 run.flag("hold_overran", hold.number, message)
+
+
+def _sampled(run: Run, hold: Step) -> bool:
+    """Sampling ends a hold, however long the heater then waits for its next setpoint."""
+    drawing = (each for each in run.state.steps.values() if each.aliquot and hold.number in each.after)
+    return any(run.state.status_of(each.number) == "succeeded" for each in drawing)

@@ -6,7 +6,7 @@ x-run: &run
 
 properties:
   running: {access: get, type: boolean, description: Whether a chromatogram is being recorded.}
-  pressure_bar: {access: get, type: number, unit: bar, description: At the head of the column.}
+  pressure_bar: {access: get, type: number, unit: bar, poll_ms: 5000, description: At the head of the column.}
   eluent_ml: {access: get, type: number, unit: mL, description: What is left in the bottle. A run takes 1 mL.}
   leak: {access: get, type: boolean, description: Whether the leak sensor is wet.}
 
