@@ -164,6 +164,7 @@ def test_an_export_reads_the_same_however_it_was_saved(tmp_path, form, options):
         ({"head": "min,mAU\n-2,1\n-1,\n"}, "Line 3: The time or the signal is missing"),
         ({"head": "min,mAU\n-2,1\n-1,over\n"}, "Line 3"),
         ({"head": "min,mAU\n-1,(0.2)\n"}, "Line 2"),
+        ({"head": "min,mAU\n#N/A,1\n"}, "Line 2"),
         ({"head": "min,mAU\n9,1\n"}, "does not advance after 9 min"),
     ],
 )

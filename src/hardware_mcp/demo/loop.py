@@ -69,6 +69,7 @@ async def walk(agent: Agent, approve: Approve, lab: Path, plan: Json, drift_afte
     agent.says(
         f"The worst of {len(errors)} measurements is {max(errors):.1%} from what its vial really held."
     )
+    agent.says("Its solubilities are fitted to CombiSolu-Exp (Vermeire, Chung and Green, 2022; CC BY 4.0).")
 
 
 def _errors(rows: list[Json], drawn: list[Json]) -> list[float]:

@@ -87,3 +87,11 @@ def test_with_nothing_to_go_on_the_model_is_not_asked(question, hits, why):
     found, model = asked(question, hits=hits)
     assert (found["status"], model.heard) == ("not_known", [])
     assert why in found["why"]
+
+
+def test_a_run_at_one_temperature_answers_for_that_one_only():
+    hit = conclusion("once", "acetone", 0)
+    hit["data"] |= {"x": None, "readings": [[44.8, 31.9, 0.4]], "claims": []}
+    found, _ = asked(QUESTION, says("Acetone: 31.9 mg/mL at 44.8 °C.", "once"), hits=[hit])
+    assert (found["status"], found["runs"]) == ("answered", ["once"])
+    assert "that temperature" in asked("Which solvent is best at 50 °C?", hits=[hit])[0]["why"]

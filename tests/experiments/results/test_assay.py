@@ -1,5 +1,7 @@
 """Replays of made-up injections: what the loop's one real screen does not meet."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -69,6 +71,15 @@ def test_what_was_not_measured_is_never_zero(replay):
     assert [row["flags"][-1] for row in rows] == flags
     assert [row["concentration_mg_ml"] for row in rows[:3]] == [None] * 3
     assert [row["used"] for row in rows] == [False] * 4 + [True]
+
+
+def test_a_curve_is_fitted_to_the_temperatures_that_were_read(replay):
+    made = replay(*STANDARDS, *(("x", seen) for seen in (2, 3, 4)))
+    for row, (target, actual) in zip(made.rows[3:], [(25, 24), (40, 36), (55, 48)], strict=True):
+        step = row.injection.step.model_copy(update={"condition": {"temperature_c": target}})
+        row.injection = replace(row.injection, step=step, temperature_c=actual)
+    curve = Findings({"r": made}).curves["s"]
+    assert (curve.low, curve.high, curve.at(36).value) == (24, 48, pytest.approx(15, rel=0.01))
 
 
 @pytest.mark.parametrize(("standards", "said"), [([], "need standards"), ([("standard", 0, 4)], "no peak")])

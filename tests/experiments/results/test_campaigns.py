@@ -149,6 +149,7 @@ async def test_it_pauses_when_run_after_run_gives_no_value(bench, doser):
         ({"maximize": "other.x"}, "'other'"),
         ({"maximize": "concentration"}, "no concentration"),
         ({"factors": {"celsius": [20], "spare": [1]}}, "spare"),
+        ({"factors": {"celsius": [20], "value": [1]}}, "another name"),
         ({"factors": {"celsius": {"min": 90, "max": 99}}}, "90"),
         ({"factors": {"celsius": {"min": 50, "max": 20}}}, "below max"),
     ],

@@ -3,21 +3,42 @@
 import csv
 import io
 import json
+import re
 from html.parser import HTMLParser
+from pathlib import Path
 
 import pytest
+from ruamel.yaml import YAML
 
 from hardware_mcp.demo import loop
 from hardware_mcp.demo.client import Agent
 from hardware_mcp.sim.solubility import solubility_mg_per_ml
 from tests.support.bench import code
-from tests.support.chemistry import HOTPLATE, SHAKER, SOLID, open_chemistry, screen
+from tests.support.chemistry import HOTPLATE, SOLID, open_chemistry, screen
 
 pytestmark = pytest.mark.anyio
 
+DOCS = Path(__file__).parents[3] / "docs"
 NASTY = "=<script>alert(1)</script>"
 RULE = {"name": "not_at_33", "require": "step.temperature_c < 31.5 || step.temperature_c > 34.5"}
-UNITS = ("arm-01", "pipettor-01", "doser-01", "sampler-01", "hplc-01", HOTPLATE, SHAKER)
+UNITS = ("arm-01", "pipettor-01", "doser-01", "sampler-01", "hplc-01", HOTPLATE)
+CLIMATE = {
+    "HardwareType/Climate/type.md": "---\nname: Climate\nvendor: None\nclass: sensor\nversion: 1.0.0\n---\n",
+    "HardwareType/Climate/capabilities.yaml": """properties:
+  air_c: {access: get, type: number, unit: degC, initial: 23.5}
+  humidity: {access: get, type: number, unit: percent, initial: 41}
+""",
+    "HardwareType/Climate/protocol.yaml": """driver: line
+transport: {kind: tcp, port: 5025}
+line:
+  get:
+    air_c: {send: "T?", expect: "{value}"}
+    humidity: {send: "H?", expect: "{value}"}
+""",
+    "HardwareType/Climate/safety.yaml": "{}",
+    "HardwareInstance/climate-01/instance.md": "---\ntype: Climate\n---\n",
+    "HardwareInstance/climate-01/connection.yaml": "simulated: true\n",
+}
 
 
 class Scripted(Agent):
@@ -31,8 +52,12 @@ class Scripted(Agent):
 
 @pytest.fixture(scope="module")
 async def bench(tmp_path_factory):
-    room = {"device": SHAKER, "temperature": "temperature_c"}
-    async with open_chemistry(tmp_path_factory.mktemp("lab"), 2000, UNITS, rules=[RULE], room=room) as bench:
+    root = tmp_path_factory.mktemp("lab")
+    for name, text in CLIMATE.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text, encoding="utf-8")
+    room = {"device": "climate-01", "temperature": "air_c", "humidity": "humidity"}
+    async with open_chemistry(root, 2000, UNITS, rules=[RULE], room=room) as bench:
         await bench.stock()
         plan = screen(
             objective=NASTY,
@@ -60,7 +85,7 @@ async def test_the_analysis_recovers_the_worlds_solubilities(bench):
     assert max(abs(error_of(row)) for row in used) < 0.05
     claims = {(each["shape"], *each["series"]) for each in first["conclusions"]}
     assert {("rises", "acetone"), ("rises", NASTY), ("higher", "acetone", NASTY)} <= claims
-    assert "The worst of 14 measurements" in bench.demo.said[-1]
+    assert "The worst of 14 measurements" in bench.demo.said[-2]
 
 
 async def test_a_drift_is_caught_and_its_samples_are_measured_again(bench):
@@ -84,14 +109,17 @@ async def test_each_level_leads_to_the_one_below(bench):
     assert "time_min" in json.dumps(await bench.agent("view", id=row["chromatogram"]))
     heat = next(each for each in found["series"] if each["device"] == HOTPLATE)
     assert heat["max"] > 54
+    assert ("hplc-01", "pressure_bar") in [(each["device"], each["property"]) for each in found["series"]]
     asked = {key: heat[key] for key in ("device", "property", "since", "until")}
     assert (await bench.agent("history", **asked))["series"]
 
 
-async def test_an_agent_gets_it_in_pages(bench):
+async def test_an_agent_gets_it_in_pages(bench, monkeypatch):
+    assert len(json.dumps(await bench.demo.quietly("results", run_id="screen"))) < 25_000
+    monkeypatch.setattr("hardware_mcp.experiments.results.answers.PAGE", 15)
     first = await bench.demo.quietly("results", run_id="screen")
     second = await bench.demo.quietly("results", run_id="screen", page=first["next_page"])
-    assert len(json.dumps(first)) < 25_000
+    assert (len(first["rows"]), second["next_page"]) == (15, None)
     assert first["rows"] + second["rows"] == (await bench.agent("results", run_id="screen"))["rows"]
 
 
@@ -139,4 +167,52 @@ async def test_conclusions_outlive_a_restart_with_their_circumstances(bench):
     assert {"substance": "acetone", "lot": "A-0874"} in data["lots"]
     assert all(each["lot"] for each in data["lots"])
     assert "hplc-01" in [each["name"] for each in data["devices"]]
-    assert data["room"] == {"temperature_c": pytest.approx(22, abs=1), "humidity_percent": None}
+    assert data["room"] == {"temperature_c": 23.5, "humidity_percent": 41}
+
+
+async def campaign_from(bench, page, run_id, **keys):
+    """The page's last plan, with a smaller budget."""
+    text = re.findall(r"```yaml\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)[-1]
+    plan = YAML(typ="safe").load(text)
+    plan["campaign"] = plan.get("campaign", {}) | {"max_runs": 2, "veto_s": 0} | keys
+    await bench.stock()
+    await bench.agent("start_run", run_id=run_id, plan=plan)
+    await bench.edit("approve", id=run_id)
+    while (run := await bench.agent("wait", run_id=run_id, wait_s=50))["status"] == "running":
+        pass
+    assert run["status"] == "succeeded", run
+    return await bench.agent("results", run_id=run_id)
+
+
+async def test_the_references_campaign_measures_its_objective(bench):
+    found = await campaign_from(bench, "reference/results.md", "best")
+    assert [each["run_id"] for each in found["runs"]] == ["best.1", "best.2"]
+    for each in found["runs"]:
+        truth = solubility_mg_per_ml(SOLID, each["point"]["solvent"], each["point"]["celsius"])
+        assert each["value"] == pytest.approx(truth, rel=0.05)
+    assert found["conclusions"][0]["where"] == max(found["runs"], key=lambda each: each["value"])["point"]
+    assert "run by run" in (await bench.agent("results_export", run_id="best", format="html"))["text"]
+
+
+async def test_the_how_tos_campaign_refines_its_sweep(bench):
+    found = await campaign_from(bench, "how-to/from-plan-to-report.md", "closer", batch=1)
+    targets = {row["target_c"]: row["run_id"] for row in found["rows"] if row["used"]}
+    (added,) = targets.keys() - {25, 40, 55}
+    assert (25 < added < 55, targets[added], len(targets)) == (True, "closer.2", 4)
+    assert found["conclusions"][0]["shape"] == "rises"
+
+
+async def test_a_hold_has_not_overrun_if_its_samples_were_drawn_in_time(bench):
+    await bench.stock()
+    plan = screen(samples=[{"solvent": "methanol"}], replicates=1, temperatures=[25, 30])
+
+    async def dawdle(run, step, record):
+        bench.advance(20 * (step.name == "inject"))
+
+    bench.service.runs.observers.append(dawdle)
+    await bench.agent("start_run", run_id="slow", plan=plan)
+    await bench.edit("approve", id="slow")
+    while (run := await bench.agent("wait", run_id="slow", wait_s=50))["status"] == "running":
+        pass
+    bench.service.runs.observers.remove(dawdle)
+    assert (run["status"], run["flags"]) == ("succeeded", [])

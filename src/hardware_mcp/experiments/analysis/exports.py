@@ -19,7 +19,7 @@ _MINUTES = {
 }
 _TIME = re.compile(r"time|zeit|temps|retention|时间|^(rt|t|min(ute)?s?|sec(ond)?s?)(?![a-z])")
 _SIGNAL_UNIT = re.compile(r"(?<![A-Za-z])([mµμu]?AU|[mµμu]V|pA|counts)(?![A-Za-z])")
-_NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,．]*([eE][-+]?\d+)?")
 _MOST_BYTES = 16 * MOST_POINTS
 _ANDI_MISSING = -9999
 
@@ -62,6 +62,8 @@ def _from_table(found: Table, signal: str | None, time_unit: str | None) -> Chro
     above = [row for row in table.title[-2:] if len(row.cells) == width]
     while above and not any(_TIME.search(_folded(cell)) for cell in above[0].cells):
         above.pop(0)
+    if len(above) == 2 and any(map(_NUMBER.fullmatch, above[1].cells[1:])) and not _is_unit(above[1].cell(0)):
+        raise above[1].refusal(f"{quoted(above[1].cell(0))} is not a time.", "Correct or remove the row.")
     names = {
         index: " ".join(row.cell(index) for row in above).strip()
         for index in range(width)
@@ -86,6 +88,10 @@ def _from_table(found: Table, signal: str | None, time_unit: str | None) -> Chro
 
 def _folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def _is_unit(text: str) -> bool:
+    return any(re.fullmatch(spelling, _folded(text).strip("()[]")) for spelling in _MINUTES)
 
 
 def _signal_column(names: dict[int, str], wanted: str | None) -> int:

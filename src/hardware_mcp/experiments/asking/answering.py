@@ -4,6 +4,7 @@ import json
 import re
 import unicodedata
 from dataclasses import asdict, dataclass
+from itertools import islice
 
 from hardware_mcp.experiments.analysis.calibration import Measurement
 from hardware_mcp.experiments.analysis.curves import fit_curve
@@ -25,6 +26,7 @@ _SCHEMA = {
     "required": ["answer", "runs"],
     "additionalProperties": False,
 }
+_NEAR_K, _MOST_READINGS = 1.0, 12
 _ABOUT_SOLUBILITY = re.compile(r"solub|solvent|dissol|crystalli|溶|结晶", re.IGNORECASE)
 _IDENTIFIER = re.compile(r"(?<![a-z\d_-])[a-z][a-z_-]*\d[a-z\d_-]*")
 _CLAUSE = re.compile(r"[;。\n]|[.,]\s|(?<!\d),|,(?!\d)|\b(?:and|while|whereas|but)\b|而")
@@ -101,14 +103,20 @@ def _facts(hit: Json, temperatures: list[float], language: str) -> list[Fact]:
     for at in temperatures:
         if curve and (estimate := curve.at(at)):
             lines.append(f"{quantity} {estimate} {unit} at {at:g} °C, from the fitted curve.")
+    if not curve:
+        near = (r for r in data["readings"] if not temperatures or _is_near(r[0], temperatures))
+        for x, y, _ in islice(near, _MOST_READINGS):
+            lines.append(f"{quantity} {y:.4g} {unit}{'' if x is None else f' at {x:.4g} °C'}, as measured.")
     if temperatures and not lines:
         return []
-    if not data.get("x") and data["readings"]:
-        lines.append(f"{quantity} {', '.join(f'{y:.4g}' for _, y, _ in data['readings'][:12])} {unit}.")
     lines += [each["sentence"][language] for each in data["claims"]]
     subject = " in ".join(filter(None, (data.get("compound"), data.get("solvent")))) or data["series"]
     mark = " (simulated)" if data.get("simulated") else ""
     return [Fact(hit["run_id"], f"{subject}{mark}: {line}") for line in lines]
+
+
+def _is_near(x: float | None, temperatures: list[float]) -> bool:
+    return x is not None and any(abs(x - each) <= _NEAR_K for each in temperatures)
 
 
 def _faults(words: str, runs: list[str], facts: list[Fact], names: set[str]) -> list[str]:

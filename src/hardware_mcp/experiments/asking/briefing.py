@@ -92,11 +92,11 @@ def _devices(ask: Ask, request: str, served: set[str]) -> dict[str, Json]:
     named = [each["name"] for each in found if stands_in(each["name"], request)]
     others = [each["name"] for each in found if each["class"] not in served]
     chosen = list(dict.fromkeys(named + others))[:_MAX_DEVICES]
-    return {name: _abilities(ask("describe", device=name)["capabilities"]) for name in chosen}
+    return {name: _abilities(ask("describe", device=name)) for name in chosen}
 
 
-def _abilities(capabilities: Json) -> Json:
-    properties, actions = capabilities["properties"], capabilities["actions"]
+def _abilities(described: Json) -> Json:
+    properties, actions = described["properties"], described["actions"]
     return {
         "properties": {name: each.get("unit") or each["type"] for name, each in properties.items()},
         "settable": [name for name, each in properties.items() if "set" in each["access"]],

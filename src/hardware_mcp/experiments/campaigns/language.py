@@ -10,6 +10,7 @@ from hardware_mcp.model.errors import Json
 from hardware_mcp.model.schema import Name, Section
 
 CONCENTRATION = "concentration"
+_COLUMNS = {"run_id", "point", "status", "value", "expected", "uncertainty"}
 _PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
 Objective = Annotated[str, StringConstraints(pattern=r"^(concentration|[A-Za-z]\w*\.\w+)$", max_length=200)]
 
@@ -50,6 +51,8 @@ class Campaign(Section):
             raise ValueError("Give maximize or minimize, not both.")
         if bool(self.objective) != bool(self.factors):
             raise ValueError("factors go with maximize or minimize, and each of those needs factors.")
+        if taken := sorted(self.factors.keys() & _COLUMNS):
+            raise ValueError(f"{taken[0]} is a column of the results. Give that factor another name.")
         return self
 
     @property
