@@ -1,6 +1,9 @@
 """Labs with instruments that only hands can work."""
 
 import json
+import shutil
+
+from tests.support.labs import edit
 
 SCALE = {
     "type.md": "---\nname: Scale\nvendor: Example\nclass: balance\nversion: 1.0.0\n---\nA beam balance.\n",
@@ -56,3 +59,10 @@ def manual_lab(root, **connection):
     write(root / "HardwareType" / "Scale", SCALE)
     instance(root, "scale-01", "Scale", connection)
     return root
+
+
+def copied(shipped, root):
+    """A shipped type as the lab's own, named `Mine`."""
+    folder = shutil.copytree(shipped, root / "HardwareType" / "Mine")
+    edit(folder / "type.md", f"name: {shipped.name}", "name: Mine")
+    return folder

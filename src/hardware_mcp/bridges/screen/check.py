@@ -1,5 +1,6 @@
 """Every place where a `screen` section and capabilities.yaml disagree."""
 
+import re
 from collections.abc import Iterator
 
 from hardware_mcp.bridges.line.check import alteration, value_map
@@ -15,8 +16,9 @@ from hardware_mcp.bridges.mapping.check import (
     scope,
     writes,
 )
-from hardware_mcp.bridges.screen.options import GESTURE, LOOK, Reading, ScreenOptions, Step, Typed, Write
+from hardware_mcp.bridges.screen.options import GESTURE, KEY, LOOK, Reading, ScreenOptions, Step, Typed, Write
 from hardware_mcp.model.capabilities import Property
+from hardware_mcp.model.errors import quoted
 from hardware_mcp.model.protocol import Mismatch, TypeFiles
 
 
@@ -56,8 +58,8 @@ def _region(keys: Keys, region: list[int] | None, options: ScreenOptions) -> Fou
 
 
 def _writes(options: ScreenOptions, files: TypeFiles) -> Found:
-    for name in options.actions.keys() & {LOOK, GESTURE}:
-        yield ("actions", name), "The driver has an action of this name itself."
+    for taken in options.actions.keys() & {LOOK, GESTURE}:
+        yield ("actions", taken), "The driver has an action of this name itself."
     write: Write
     for keys, name, write in writes(options, files):
         used: set[str] = set()
@@ -85,11 +87,14 @@ def _step(
     elif step.ask and step.opens:
         yield (*keys, "opens"), "Only a click or a key opens a dialog."
     for key, sight in (("click", step.click), ("shows", step.shows)):
-        yield from _region((*keys, key, "within"), sight and sight.within, options)
+        yield from _region((*keys, key, "within"), sight.within if sight else None, options)
 
 
 def _typed(keys: Keys, step: Step, write: str | None, files: TypeFiles, used: set[str]) -> Found:
     declared = parameters(files.capabilities, write)
+    for key in (each for each in step.keys if isinstance(each, str) and not re.fullmatch(KEY, each)):
+        valid = "Keys are named like enter, tab, f5 and ctrl+a, and text is written {type: TEXT}."
+        yield (*keys, "keys"), f"{quoted(key)} is no key, or one that could leave the window. {valid}"
     for text in (each.type for each in step.keys if isinstance(each, Typed)):
         try:
             typed = Template(text).fields

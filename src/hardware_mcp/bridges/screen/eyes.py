@@ -52,6 +52,7 @@ class Eyes:
     async def open(self) -> None:
         try:
             await self.call(self._open)
+            await asyncio.to_thread(ocr.load)
         except ImportError as error:
             message = f"{error}. Install hardware-mcp with its extra `screen`."
             raise LinkError(message, sent=False, lost=True) from None
@@ -68,11 +69,11 @@ class Eyes:
         else:
             self._surface = Window(desktops.connect(connection.display), connection.window or "", options)
         self._surface.open()
-        ocr.load()
 
     async def close(self) -> None:
         try:
-            await self.call(lambda: self._surface and self._surface.close())
+            if self._surface:
+                await self.call(self._surface.close)
         finally:
             self._thread.shutdown(wait=False)
 

@@ -62,7 +62,7 @@ def _line(size: tuple[int, int], pixels: bytes) -> tuple[str, float]:
 @lru_cache(maxsize=24)
 def _texts(size: tuple[int, int], pixels: bytes) -> tuple[Text, ...]:
     image = Image.frombytes("RGB", size, pixels)
-    found = _engine()(_array(ImageOps.expand(image, _MARGIN, image.getpixel((0, 0)))), use_det=True)
+    found = _engine()(_array(ImageOps.expand(image, _MARGIN, tuple(pixels[:3]))), use_det=True)
     pieces = []
     for text, corners in zip(found.txts, found.boxes, strict=True) if getattr(found, "txts", None) else ():
         (left, top), (right, bottom) = corners.min(axis=0) - _MARGIN, corners.max(axis=0) - _MARGIN

@@ -107,7 +107,8 @@ class Step(manual.Step):
     """A click, then keys, or else an `ask`. Then a check: `shows`, `until` or `opens`."""
 
     click: Click | None = None
-    keys: list[Annotated[str, Field(pattern=KEY)] | Typed] = Field(default=[], max_length=50)
+    keys: list[str | Typed] = Field(default=[], max_length=50)
+    """Names such as `enter`, `tab`, `f5` or `ctrl+a`, and texts to type."""
     shows: Sight | None = None
     """A text that is on the screen afterwards."""
     until: str | None = None

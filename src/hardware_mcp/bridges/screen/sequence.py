@@ -50,10 +50,13 @@ class Sequence:
     async def check(self, step: Step) -> None:
         eyes, left = self._eyes, self.dialog if self.dialog != step.opens else None
 
+        async def is_open(dialog: str) -> bool:
+            return await eyes.call(eyes.window.is_open, dialog)
+
         async def lacking() -> str | None:
-            if left and await eyes.call(eyes.window.is_open, left):
+            if left and await is_open(left):
                 return f"The dialog {quoted(left)} stayed open."
-            if step.opens and not await eyes.call(eyes.window.is_open, step.opens):
+            if step.opens and not await is_open(step.opens):
                 return f"The dialog {quoted(step.opens)} did not open."
             if step.shows and not await find(await eyes.picture(step.opens), step.shows):
                 return f"The screen does not show {quoted(step.shows.text)}."
