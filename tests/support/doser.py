@@ -51,10 +51,13 @@ class Doser:
         assert arrived, f"no {prefix} among {self.received[-20:]}"
 
     def power_on(self):
-        listener = socket.create_server(("127.0.0.1", self.port))
+        listener = self._listen()
         self.port = listener.getsockname()[1]
         self._sockets.append(listener)
         threading.Thread(target=self._accept, args=(listener,), daemon=True).start()
+
+    def _listen(self):
+        return socket.create_server(("127.0.0.1", self.port))
 
     def power_off(self):
         while self._sockets:

@@ -13,11 +13,6 @@ from hardware_mcp.catalog import applied, load_lab, schemas
 from hardware_mcp.catalog.difference import compare
 from hardware_mcp.client.platform import private_dir
 from hardware_mcp.experience import Experience
-from hardware_mcp.experiments.campaigns import conducting
-from hardware_mcp.experiments.procedures import Procedures
-from hardware_mcp.experiments.results.service import Results
-from hardware_mcp.experiments.runs.local import LocalLab
-from hardware_mcp.experiments.runs.service import Runs
 from hardware_mcp.journal import journal as journals
 from hardware_mcp.journal.events import Event
 from hardware_mcp.journal.journal import Journal
@@ -29,8 +24,8 @@ from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.server.auth import Tokens, offline_operator
 from hardware_mcp.server.gateway.gateway import Gateway
-from hardware_mcp.server.gateway.routes.table import with_benches
 from hardware_mcp.server.gateway.store import SqliteStore
+from hardware_mcp.server.gateway_runs.wiring import Experiments, cluster_of
 from hardware_mcp.server.operations import (
     actions,
     administration,
@@ -126,7 +121,8 @@ async def open_service(
         kernel.inventory.after_edit = person.follow
         lessons = Experience(kernel)
         stack.push_async_callback(lessons.close)
-        store = SqliteStore(root)
+        cluster = cluster_of(kernel, tokens)
+        store = cluster.store if cluster else SqliteStore(root)
         stack.push_async_callback(store.close)
         gateway = Gateway(kernel, store)
         stack.push_async_callback(gateway.close)
@@ -134,13 +130,9 @@ async def open_service(
         stack.push_async_callback(kernel.close)
         await kernel.start()
         await gateway.start()
-        runs = Runs(lab := LocalLab(kernel))
-        after_kernel.push_async_callback(runs.close)
-        stack.push_async_callback(runs.stand_still)
-        results = Results(kernel, runs)
-        stack.push_async_callback(results.close)
-        lab.performers["run"] = partial(conducting.carry_out, runs, results)
-        procedures = Procedures(root, runs)
+        experiments = Experiments(gateway, cluster)
+        await experiments.start(stack, after_kernel)
+        runs, results, procedures = experiments.runs, experiments.results, experiments.procedures
         lessons.more_sources += [procedures.sources, results.sources]
         operations = [
             *looking.operations(kernel, lessons),
@@ -149,7 +141,7 @@ async def open_service(
             *artifacts.operations(kernel),
             *experience.operations(lessons),
             *inventory.operations(kernel),
-            *plans.operations(kernel),
+            *plans.operations(experiments.lab),
             *oversight.operations(kernel),
             *instructions.operations(kernel),
             *administration.operations(kernel, tokens, closing, gateway.directory.full_name),
@@ -157,7 +149,7 @@ async def open_service(
         operations = with_results(with_runs(operations, kernel, runs, procedures), runs, results)
         service = Service(kernel, runs, tokens, operations, closing, gateway)
         service.operations |= console_operations(service, results)
-        service.operations = with_benches(service.operations, gateway)
+        service.operations = experiments.routed(service.operations, tokens)
         yield service
 
 

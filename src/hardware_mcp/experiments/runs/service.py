@@ -189,9 +189,9 @@ class Runs:
             made = {"kind": "made", "at": self._lab.clock.stamp(), "t": 0, "run_id": run_id}
             made |= {"starter": caller.to_json(), "rehearse": rehearse}
             made |= control.proposal(self._lab, caller, source, checked, reason)
-            await keeper.open()
             run = Run(self._lab, [made])
             await run.lab.require_unused(run_id, 1)
+            await keeper.open()
             # The journal's brief comes first: it is what makes the next daemon look for the run.
             brief = run.brief() | {"stored": False}
             await self._lab.enter("run_requested", caller.name, brief, {"plan_hash": checked.plan.digest()})

@@ -4,9 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import Field, WithJsonSchema
 
-from hardware_mcp.experiments.campaigns.checking import check
 from hardware_mcp.experiments.plans.checking import off_the_loop
-from hardware_mcp.kernel.kernel import Kernel
+from hardware_mcp.experiments.runs.local import LocalLab
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json
 from hardware_mcp.server.operation import Operation, Request, Tool
@@ -26,9 +25,9 @@ class CheckPlan(Request):
     page: Count | None = Field(default=None, ge=1)
 
 
-def operations(kernel: Kernel) -> list[Operation]:
+def operations(lab: LocalLab) -> list[Operation]:
     async def check_plan(caller: Caller, request: CheckPlan) -> Json:
-        report = await check(kernel, caller, request.plan, twins=request.twins)
+        report = await lab.report(caller, request.plan, request.twins)
         page = request.page or (1 if caller.via == "mcp" else None)
         return await off_the_loop(lambda: report.to_json(page))
 

@@ -33,7 +33,7 @@ _OWN = (
     *("bench_list", "bench_invite", "bench_remove"),
     # What a gateway asks of its benches.
     *("bench_report", "bench_forget", "labware_pack", "labware_out", "labware_in"),
-    *("run_survey", "run_news", "run_step", "run_read", "run_lease"),
+    *("run_survey", "run_news", "run_step", "run_read", "run_lease", "run_end"),
 )
 _OF_RUN = ("control_run", "run_resume", "run_show", "results", "results_export", "results_curves")
 
