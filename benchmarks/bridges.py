@@ -2,8 +2,8 @@
 
     python -m benchmarks.bridges [BRIDGE...]
 
-The two take turns on the same kind of counterpart, in another process. Figures are medians. A bridge may cost
-1.5 times the bare read or, if it runs in a worker, that read plus one echo to a worker. Exits 1 past that.
+The two take turns on the counterpart that the bridge's tests use. Figures are medians. A bridge may cost
+1.5 times the bare read and, if it runs in a worker, one echo to a worker more. Exits 1 past that.
 It needs the counterparts that tests/interop/install*.sh provide.
 """
 
@@ -21,6 +21,7 @@ from pathlib import Path
 # It fails to import after anything else that uses protobuf.
 from sila2.client import SilaClient
 
+from hardware_mcp.bridges.sila2.driver import lock_identifier
 from hardware_mcp.catalog import load_lab
 from hardware_mcp.driver import Setup
 from hardware_mcp.driver.worker import WorkerDriver
@@ -28,6 +29,7 @@ from hardware_mcp.model.clock import Clock
 from tests.bridges.howto import lab_from
 from tests.bridges.standards import Server, lads_server, shaker_server
 from tests.bridges.test_ros2 import Carousel, ros_script
+from tests.bridges.test_visa import THEIRS
 from tests.driver.rig import Reports, opened
 
 LIMIT = 1.5
@@ -44,16 +46,22 @@ async def serve():
     await asyncio.to_thread(sys.stdin.read)
 asyncio.run(serve())
 """
-SCPI_SERVER = """
-import socketserver, sys, threading
-class Meter(socketserver.StreamRequestHandler):
-    def handle(self):
-        for line in self.rfile:
-            self.wfile.write(b"Keysight,34465A,1,1\\n" if b"IDN" in line else b"+1.00000000E+01\\n")
-server = socketserver.ThreadingTCPServer(("127.0.0.1", int(sys.argv[2])), Meter)
-threading.Thread(target=server.serve_forever, daemon=True).start()
-print("ready", flush=True)
-sys.stdin.read()
+ROS_READER = """
+import statistics, time, rclpy
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.qos import qos_profile_sensor_data
+from sensor_msgs.msg import Temperature
+rclpy.init()
+node, executor, heard, times = rclpy.create_node("reader"), SingleThreadedExecutor(), [], []
+node.create_subscription(Temperature, "/carousel/temperature", heard.append, qos_profile_sensor_data)
+executor.add_node(node)
+while len(times) < 50:
+    time.sleep(0.06)
+    began = time.perf_counter()
+    executor.spin_once(0)
+    times += [time.perf_counter() - began] * len(heard)
+    heard.clear()
+print(statistics.median(times))
 """
 
 
@@ -74,6 +82,7 @@ async def compare(unit, name, count, bare, *, worker=False):
             (setup.lab / "echo.py").write_text(ECHO, encoding="utf-8")
             echo = await stack.enter_async_context(opened(WorkerDriver(setup, setup.lab / "echo.py", "Echo")))
             ways["echo"] = lambda: echo.read([name])
+        ways = {way: read for way, read in ways.items() if read}
         times = {way: [] for way in ways}
         for _ in range(ROUNDS):
             for way, read in ways.items():
@@ -119,36 +128,34 @@ async def sila2(root):
     with shaker_server(root) as server:
         client = SilaClient("127.0.0.1", server.port, root_certs=(root / "certificate.pem").read_bytes())
 
-        async def bare():
-            return client.Shaker.Speed.get()
+        lock = [client.LockController.LockIdentifier(lock_identifier(root))]
 
-        unit = setup_of("sila2.md", root, port=server.port, server_fingerprint=server.fingerprint, lock=False)
+        async def bare():
+            return client.Shaker.Speed.get(metadata=lock)
+
+        unit = setup_of("sila2.md", root, port=server.port, server_fingerprint=server.fingerprint)
         return await compare(unit, "speed_rpm", 1000, bare, worker=True)
 
 
 async def visa(root):
     import pyvisa
 
-    with Server(root, sys.executable, "-c", SCPI_SERVER) as server:
-        address = f"TCPIP::127.0.0.1::{server.port}::SOCKET"
-        ends = {"read_termination": "\n", "write_termination": "\n"}
-        with pyvisa.ResourceManager("@py").open_resource(address, **ends) as meter:
+    library, ends = f"{THEIRS}@sim", {"read_termination": "\n", "write_termination": "\n"}
+    with pyvisa.ResourceManager(library).open_resource("GPIB::1::INSTR", **ends) as meter:
 
-            async def bare():
-                return float(meter.query("SENSe:VOLTage:DC:RANGe?"))
+        async def bare():
+            return float(meter.query("SENSe:VOLTage:DC:RANGe?"))
 
-            unit = setup_of("visa.md", root, resource=address, library="@py")
-            return await compare(unit, "range_v", 2000, bare, worker=True)
+        return await compare(setup_of("visa.md", root, library=library), "range_v", 2000, bare, worker=True)
 
 
 async def ros2(root):
-    async def bare():
-        """An rclpy program has a topic's last message at hand, so the whole allowance is the echo."""
-
+    """rclpy is in another Python, so it times itself: taking one message that has already arrived."""
     with ros_script(root) as python:
         carousel = Carousel(python)
         try:
-            return await compare(setup_of("ros2.md", root), "temperature_c", 2000, bare, worker=True)
+            taken = await compare(setup_of("ros2.md", root), "temperature_c", 2000, None, worker=True)
+            return taken | {"bare": float(subprocess.check_output([python, "-c", ROS_READER]))}
         finally:
             carousel.kill()
 
@@ -179,7 +186,7 @@ BRIDGES = {each.__name__: each for each in (modbus, opcua, sila2, visa, ros2, mc
 def measure(name):
     with tempfile.TemporaryDirectory() as folder:
         taken = asyncio.run(BRIDGES[name](Path(folder)))
-    allowed = max(LIMIT * taken["bare"], taken["bare"] + taken.get("echo", 0))
+    allowed = LIMIT * taken["bare"] + taken.get("echo", 0)
     figures = ", ".join(f"{way} {1e6 * seconds:.0f} µs" for way, seconds in taken.items())
     print(f"{name:<8} {taken['bridge'] / allowed:.2f} of what is allowed: {figures}", flush=True)
     return taken["bridge"] > allowed

@@ -63,7 +63,10 @@ actions:
   observably: {}
   undefined: {}
 """,
-    SAFETY: "hard_limits: {editable: {min: 0, max: 1e30}, count.n: {min: 1, max: 999}}\ne_stop: {remote: false}",
+    SAFETY: """
+hard_limits: {editable: {min: 0, max: 1e30}, count.n: {min: 1, max: 999}}
+e_stop: {remote: false}
+""",
     "HardwareInstance/shaker-01/instance.md": "---\ntype: Shaker\nserial: TestServer\n---\n",
 }
 

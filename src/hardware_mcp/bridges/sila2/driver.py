@@ -33,7 +33,7 @@ class SilaDriver(MappedDriver):
         start = self._mapping() | {
             "timeout_s": options.timeout_ms / 1000,
             "tls": await trust(setup.connection, setup.lab) if setup.connection.tls else None,
-            "lock": _lock_identifier(setup.lab) if setup.connection.lock else None,
+            "lock": lock_identifier(setup.lab) if setup.connection.lock else None,
         }
         self._worker = WorkerDriver(setup, _CLIENT, "Client", extra="sila2", options=start)
         await self._worker.open()
@@ -89,7 +89,7 @@ class SilaDriver(MappedDriver):
         }
 
 
-def _lock_identifier(lab: Path) -> str:
+def lock_identifier(lab: Path) -> str:
     """One for the lab, so that a restarted daemon and a second device on the server hold the same lock."""
     file = state_dir(lab) / "sila2-lock"
     if not file.exists():
