@@ -37,6 +37,7 @@ COMMANDS = {
     "ask": "ask",
     **dict.fromkeys(["results", "veto"], "results"),
     "token": "tokens",
+    **dict.fromkeys(["bench", "join"], "join"),
     "artifact": "artifacts",
     "type": "types",
     "scan": "scan",

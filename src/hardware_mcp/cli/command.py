@@ -140,6 +140,8 @@ class Call:
             from hardware_mcp.cli import display
 
             (show or display.fields)(data)
+            for each in data.get("unreached", ()):
+                display.say(f"Left out: {each['bench']}.", each["message"], style="red", stderr=True)
         self.stdout.flush()
 
     def close(self) -> None:

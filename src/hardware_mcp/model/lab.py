@@ -21,16 +21,19 @@ def _bench_name(name: str) -> str:
     return name
 
 
-def _link_url(url: str) -> str:
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def link_url(url: str) -> str:
     parts = urlsplit(url)
     host = parts.hostname or ""
     if parts.scheme not in ("http", "https") or not host or parts.port == 0 or set(url) & set("@?# "):
         raise ValueError("write it as https://HOST:PORT")
-    try:
-        loopback = ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        loopback = host == "localhost"
-    if parts.scheme == "http" and not loopback:
+    if parts.scheme == "http" and not is_loopback(host):
         raise ValueError("a link to another machine needs https; http is for loopback only")
     return url.rstrip("/")
 
@@ -38,7 +41,7 @@ def _link_url(url: str) -> str:
 BenchName = Annotated[
     str, StringConstraints(pattern=r"^\w[\w.-]*$", max_length=32), AfterValidator(_bench_name)
 ]
-LinkUrl = Annotated[str, StringConstraints(max_length=500), AfterValidator(_link_url)]
+LinkUrl = Annotated[str, StringConstraints(max_length=500), AfterValidator(link_url)]
 
 
 class Bench(Section):

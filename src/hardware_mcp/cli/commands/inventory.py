@@ -106,8 +106,8 @@ def _show_history(data: Json) -> None:
             each["action"] if each["do"] == "need" else each["do"],
             ":".join(each[key] for key in ("labware", "well") if key in each),
             _content(each) or each.get("seal_type"),
-            each.get("sources") or (each.get("slot") if each["do"] == "move" else None),
-            each.get("to") or (each.get("slot") if each["do"] == "register" else None),
+            each.get("sources") or (each.get("slot") if each["do"] == "move" else each.get("from")),
+            each.get("to") or (each.get("slot") if each["do"] in ("register", "hand_in") else None),
             *(each.get(key) for key in ("samples", "device", "agent", "status")),
         )
         for each in data.get("history", ())
@@ -148,7 +148,7 @@ def _edited(call: Call, what: str, said: str, /, **params: object) -> Outcome:
         display.say(said, data["labware"], f"(wells: {data['wells']})" if data["wells"] else "")
         if data["still_uncertain"]:
             display.say(f"Still uncertain: {data['still_uncertain']}. See `hwmcp inventory list`.")
-        display.fields({"Columns that were not read": data.get("ignored_columns")})
+        display.fields({"Columns that were not read": data.get("ignored_columns"), "Note": data.get("note")})
 
     return Outcome(call.ask_as_operator(f"inventory_{what}", **params), show)
 

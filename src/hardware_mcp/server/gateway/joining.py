@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from dataclasses import asdict
 from datetime import timedelta
 
 from pydantic import Field
@@ -13,6 +14,7 @@ from hardware_mcp.model.secrets import TOKEN_PREFIX
 from hardware_mcp.server.gateway.following import LISTINGS, ask, require_fit
 from hardware_mcp.server.gateway.gateway import JOINED, Gateway
 from hardware_mcp.server.gateway.link import Address, Link
+from hardware_mcp.server.gateway.report import Report
 from hardware_mcp.server.gateway.store import update
 from hardware_mcp.server.operation import Operation, Request
 from hardware_mcp.server.operations.arguments import Label, Seconds
@@ -62,16 +64,19 @@ async def join(gateway: Gateway, code: str, request: Join) -> Json:
     """The code is used up only once the bench has been reached, so that a wrong URL can be corrected."""
     key, invited = await invitation(gateway, code)
     _require_free(gateway, name := invited["name"])
-    link = Link(name, Address(request.url, request.token, request.ca))
     try:
-        report, _ = await ask(name, link, {}, _CHECK_S)
+        try:
+            # A certificate that the system trusts is not pinned, so that it can be renewed.
+            report = await _report(name, address := Address(request.url, request.token))
+        except Refused:
+            if request.ca is None:
+                raise
+            report = await _report(name, address := Address(request.url, request.token, request.ca))
         require_fit(name, report, gateway.reporter.instance, gateway.directory)
     except Refused as refusal:
         hint = "The code is still good. The gateway must reach the bench at --url, and trust it."
         raise Refused("unavailable", refusal.message, hint=hint, origin="link") from None
-    finally:
-        await link.close()
-    entry = {"name": name, **request.model_dump()}
+    entry = {"name": name, **asdict(address)}
     if not (
         await gateway.store.swap(INVITED, key, invited, None)
         and await gateway.store.swap(JOINED, name.casefold(), None, entry)
@@ -86,6 +91,14 @@ async def join(gateway: Gateway, code: str, request: Join) -> Json:
     await gateway.load()
     devices = len(report.listing.devices) if report.listing else 0
     return {"bench": name, "lab": gateway.kernel.policy.name, "role": report.role, "devices": devices}
+
+
+async def _report(name: str, address: Address) -> Report:
+    link = Link(name, address)
+    try:
+        return (await ask(name, link, {}, _CHECK_S))[0]
+    finally:
+        await link.close()
 
 
 def operations(gateway: Gateway) -> list[Operation]:

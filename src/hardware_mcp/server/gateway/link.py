@@ -149,8 +149,7 @@ class Link:
             if not (token.isascii() and token.isprintable()):
                 raise Unreached(self._bench, "has a token that is not one")
             try:
-                secure = self.address.url.startswith("https")
-                trust = ssl.create_default_context(cadata=self.address.ca) if secure else True
+                trust = _trusting(self.address.ca) if self.address.url.startswith("https") else True
             except (ssl.SSLError, TypeError, ValueError):
                 raise Unreached(self._bench, "has a `ca` that is not a certificate in PEM") from None
             self._session = aiohttp.ClientSession(
@@ -165,6 +164,12 @@ class Link:
         if self._session.closed:
             raise Unreached(self._bench, "is no longer linked")
         return self._session
+
+
+def _trusting(ca: str | None) -> ssl.SSLContext:
+    context = ssl.create_default_context(cadata=ca)
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # The bench's own certificate is enough.
+    return context
 
 
 def _is_error(error: object) -> bool:

@@ -10,6 +10,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hardware_mcp.model.access import CALLER_HEADER, Caller, Credentials, Delegation
 from hardware_mcp.model.errors import Json, Refused, quoted
+from hardware_mcp.model.lab import is_loopback
 from hardware_mcp.model.protocol import Via
 from hardware_mcp.server.messages import MAX_REQUEST_BYTES, encode, too_large
 from hardware_mcp.server.service import Service
@@ -26,13 +27,6 @@ class Rejected(Exception):
 def respond(status: int, body: Json, headers: dict[str, str] | None = None) -> Response:
     always = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
     return Response(encode(body), status, always | (headers or {}), "application/json")
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 def _name(authority: str) -> str:

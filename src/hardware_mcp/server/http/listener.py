@@ -12,9 +12,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hardware_mcp.model import layout
 from hardware_mcp.model.errors import Refused
-from hardware_mcp.model.lab import Http
+from hardware_mcp.model.lab import Http, is_loopback
 from hardware_mcp.server.http.app import application
-from hardware_mcp.server.http.guard import is_loopback
 from hardware_mcp.server.mcp.endpoint import Endpoint
 from hardware_mcp.server.service import Service
 
