@@ -216,7 +216,9 @@ def beside_the_peer(options):
             return measure(options, Path(folder), lab, device, psutil.Process(pid))
 
 
-PARTS = {"peer": beside_the_peer, "size": speed_at_scale.size, "crowd": speed_at_scale.crowd}
+PARTS = {"peer": beside_the_peer} | {
+    name: getattr(speed_at_scale, name) for name in ("size", "crowd", "polling")
+}
 
 
 def main():

@@ -22,7 +22,7 @@ from hardware_mcp.journal.database import connect
 from hardware_mcp.model.layout import journal_file
 from hardware_mcp.server.wiring import initialise
 from tests.assurance.crashing import calling, running
-from tests.support.labs import make_lab
+from tests.support.labs import edit, make_lab
 
 REPLIES = {"*IDN?": "EXAMPLE,DOSER,SN001", "TEMP?": "25.0", "LID?": "1"}
 ROUNDS, TURN_S, TURNS = 300, 3, 3
@@ -53,7 +53,7 @@ def _serve_dosers(pipe, count):
 
 
 @contextlib.contextmanager
-def lab_of(count):
+def lab_of(count, poll_ms=None):
     """An initialised lab of that many dosers, which one other process serves."""
     processes = multiprocessing.get_context("spawn")
     ours, theirs = processes.Pipe()
@@ -62,6 +62,9 @@ def lab_of(count):
         with tempfile.TemporaryDirectory() as folder:
             root = make_lab(Path(folder), {f"doser-{n}": port for n, port in enumerate(ours.recv())})
             (root / "lab.yaml").write_text("access: {requests_per_s: 100000}\n")
+            if poll_ms:
+                (file,) = root.glob("HardwareType/*/capabilities.yaml")
+                edit(file, "description: At the syringe.", f"poll_ms: {poll_ms}")
             initialise(root)
             yield root
     finally:
@@ -87,6 +90,25 @@ def add_past(root, devices, actions):
             UPDATE log_files SET written_to = (SELECT max(seq) FROM events);
             COMMIT; PRAGMA journal_mode = WAL;
         """)
+
+
+def polling(options):
+    """It has no target. It gives what a deployment is sized by."""
+    with lab_of(100, poll_ms=250) as root, running(root) as process:
+        time.sleep(2)
+        daemon = psutil.Process(process.pid)
+
+        def spent():
+            with contextlib.closing(connect(journal_file(root), "ro")) as db:
+                query = "SELECT (SELECT count(*) FROM series), page_count * page_size FROM "
+                row = db.execute(query + "pragma_page_count, pragma_page_size").fetchone()
+            return *row, sum(daemon.cpu_times()[:2])
+
+        before = spent()
+        time.sleep(10)
+        samples, size, cpu_s = (late - early for early, late in zip(before, spent(), strict=True))
+    print(f"A polled sample takes {1000 * cpu_s / samples:.2f} ms of CPU and {size / samples:.0f} B of disk.")
+    return []
 
 
 def size(options):
@@ -145,5 +167,8 @@ def crowd(options):
     with lab_of(100) as root, running(root):
         for _, agents in itertools.product(range(TURNS), samples):
             samples[agents].append(asyncio.run(_ms_per_action(root, agents, ids)))
+        stored = journal_file(root).stat().st_size, sum(each.stat().st_size for each in root.rglob("*.jsonl"))
+    journal, log = (each / next(ids) / 1000 for each in stored)
+    print(f"An action takes {journal:.1f} kB of the journal, and {log:.1f} kB of log/.")
     many, one = (statistics.median(each) for each in samples.values())
     return [("An action among 100 agents beside one alone, ms", many, one, 1 / 1.5)]

@@ -14,6 +14,8 @@ from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.server.http.guard import identify, respond
 from hardware_mcp.server.service import Service
 
+_LINK = {True: "online", False: "offline"}
+
 
 async def health(service: Service, request: Request) -> Response:
     """It needs no token, so it tells nothing but whether work can be accepted."""
@@ -53,6 +55,8 @@ class Metrics:
             "hwmcp_action_duration_seconds", "How long the devices took.", self._sent, self._busy_s
         )
         yield _by("hwmcp_devices", "Devices.", "state", Counter(each.state for each in kernel.devices))
+        benches = service.gateway.directory.benches.values()
+        yield _by("hwmcp_benches", "Benches.", "state", Counter(_LINK[each.online] for each in benches))
         runs = Counter(run.brief()["status"] for run in service.runs.live.values() if not run.twins)
         yield _by("hwmcp_runs", "Unfinished runs.", "status", runs)
         waiting = Counter(each.kind for each in service.unattended())
