@@ -20,7 +20,8 @@ def _show(data: Json) -> None:
         display.say(f"{each['device']}:", display.one_line(each["text"]), style="bold")
         blanks = [f"{reading['name']}=…" for reading in each["readings"]]
         lines = {
-            "for": f"{each['action']} of {each['agent']}" + (" (simulated)" if each["simulated"] else ""),
+            "for": f"{each['action']}, asked by {each['agent']}"
+            + (" (simulated)" if each["simulated"] else ""),
             "its reason": each["reason"],
             **{reading["name"]: _kind(reading) for reading in each["readings"]},
             "expires": display.local_time(each["expires_at"]),
