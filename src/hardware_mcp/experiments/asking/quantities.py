@@ -11,8 +11,8 @@ from hardware_mcp.model import units
 COUNT = "replicates"
 """The unit of `in duplicate` and `三个平行`."""
 _MAX_POINTS = 1000
-_KINDS = ("degC", "s", "uL", "mg", "rpm", "nm", "%", "M", "W", "V", "A", "bar", "Hz", "J", "N", "rcf", "mol")
-_KINDS += ("mg/mL", "uL/s", "degC/s", "mm/s")
+_KINDS = ["degC", "s", "uL", "mg", "rpm", "nm", "%", "M", "W", "V", "A", "bar", "Hz", "J", "N", "rcf", "mol"]
+_KINDS += ["mg/mL", "uL/s", "degC/s", "mm/s"]
 _SPOKEN = {"c": "degC", "f": "degF", "°": "degC", "deg": "degC", "degree": "degC", "degrees": "degC"}
 _ONES = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen "
 _ONES += "sixteen seventeen eighteen nineteen"
