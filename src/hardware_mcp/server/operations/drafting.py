@@ -56,6 +56,9 @@ def operations(service: Service) -> list[Operation]:
             finally:
                 places.release()
 
+        if policy.settings.model is None:
+            hint = "Add `model: {name: PROVIDER:MODEL}` to lab.yaml and apply it, or give a plan."
+            raise Refused("not_found", "This lab has no language model.", hint=hint)
         if not places.acquire(blocking=False):
             raise Refused("rate_limited", "The model is drafting other plans.", hint="Try again shortly.")
         # Not the loop's own threads: the daemon would wait minutes for a slow model before it could end.

@@ -20,6 +20,7 @@ from hardware_mcp.server.operations.arguments import Count, Label, Reason
 
 KEY_READINGS = 3
 REFRESH_S = 2.0
+_SHARE_OF_LINK = 0.05
 State = Literal["OFFLINE", "READY", "EXECUTING", "PAUSED", "FAILED", "STOPPED"]
 
 
@@ -38,7 +39,7 @@ class Overview(Request):
 
 
 class _Refresher:
-    """However many are watching, a device is read at most once in `REFRESH_S`."""
+    """However many are watching, a device is read at most once in `REFRESH_S`, and a slow one more seldom."""
 
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
@@ -47,18 +48,22 @@ class _Refresher:
     def want(self, device: Device, names: list[str]) -> None:
         # Watching opens no port, and keeps off the link of an action and off what is shared with others.
         idle = device.connection.driver and not (device.jobs or device.chores or device.policy.shared)
-        if idle and self._due.get(device, 0) <= time.monotonic():
+        # To read a screen may be to pay a model.
+        free = device.policy.type.files.protocol.driver != "screen"
+        if idle and free and self._due.get(device, 0) <= time.monotonic():
             self._due[device] = float("inf")
             self._kernel.tasks.start(self._read(device, names))
 
     async def _read(self, device: Device, names: list[str]) -> None:
+        began = time.monotonic()
         try:
             for name in names:
                 with contextlib.suppress(Refused):
                     if device.connection.driver and not device.jobs:
                         await device.connection.read([name], REFRESH_S)
         finally:
-            self._due[device] = time.monotonic() + REFRESH_S
+            now = time.monotonic()
+            self._due[device] = now + max(REFRESH_S, (now - began) / _SHARE_OF_LINK)
 
 
 def operations(kernel: Kernel, waiting: Callable[[Caller], Awaitable[int]]) -> list[Operation]:

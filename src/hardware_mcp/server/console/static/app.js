@@ -16,7 +16,7 @@ import { resultsPage } from "./pages/results.js";
 import { runPage } from "./pages/run.js";
 import { runsPage } from "./pages/runs.js";
 import { signInPage } from "./pages/sign-in.js";
-import { stopButton, stopReport } from "./stop.js";
+import { dropLiftedStop, stopButton, stopReport } from "./stop.js";
 import { button, icon, notice, problem } from "./ui.js";
 
 // A page, and the section that it belongs to.
@@ -126,16 +126,22 @@ function route() {
   const [open, section] = PAGES.get(name) ?? PAGES.get("");
   const page = open(subject);
   for (const link of frame.links) link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
-  fill(frame.content, page.node);
+  const loading = page.load && h("p.loading.muted", t("Loading…"));
+  fill(frame.content, page.node, loading);
   frame.title = frame.content.querySelector("h1").textContent;
-  const showProblem = (error) => redraw(frame.trouble, error?.message ?? null, () => error && problem(error));
-  showProblem(null);
+  const { trouble } = frame;
+  const showProblem = (error) => {
+    loading?.remove();
+    redraw(trouble, error?.message ?? null, () => error && problem(error));
+  };
+  redraw(trouble, null, () => null);
   watch(page, showStanding, showProblem);
   showStanding();
 }
 
 function showStanding() {
   if (!frame) return;
+  dropLiftedStop();
   const { waiting } = lab.now;
   const stale = lab.failing || (!document.hidden && Date.now() - lab.heardAt > STALE_AFTER_MS);
   root.classList.toggle("stale", stale);

@@ -18,7 +18,7 @@ export function exact(value) {
 }
 
 export const pairs = (values) =>
-  Object.entries(values ?? {}).map(([name, value]) => `${name} = ${exact(value)}`).join(", ");
+  Object.entries(values ?? {}).map(([name, value]) => `${name}=${exact(value)}`).join(", ");
 
 export function reading({ value, unit: name }) {
   if (value == null || value === "") return "–";

@@ -1,7 +1,7 @@
 // Keeps the open page current with one short request a second.
 // No request is held open: a browser has six connections to a host for all its tabs, and a stop must find one free.
 
-import { call, Refusal } from "./api.js";
+import { call, Refusal, Unreachable } from "./api.js";
 
 const EVERY_MS = 1000;
 const HIDDEN_EVERY_MS = 15_000;
@@ -71,7 +71,7 @@ async function load(current, news) {
     Object.assign(current, { seen: news, loadedAt: Date.now() });
     if (current === watched) current.onProblem(null);
   } catch (error) {
-    if (error instanceof Refusal) Object.assign(current, { seen: news, loadedAt: Date.now() });
+    if (!(error instanceof Unreachable)) Object.assign(current, { seen: news, loadedAt: Date.now() });
     if (current === watched) current.onProblem(error);
   }
   current.loading = false;

@@ -5,20 +5,21 @@ import { h } from "./dom.js";
 import { duration, exact, moment, number, pairs, reading } from "./format.js";
 import { t } from "./language.js";
 import { labTime } from "./live.js";
-import { deviceLink, facts, folded, list, muted, notice, statusBadge, table } from "./ui.js";
+import { deviceLink, facts, folded, list, muted, notice, statusBadge, table, whole } from "./ui.js";
 
+const ON_FAILURE = ["retry_on", "alternatives", "on_failure"];
 const OLD_MS = 15_000;
-const LISTED_STEPS = 500;
+const [OPEN_STEPS, LISTED_STEPS] = [12, 500];
 
 export const artifactLink = ({ id, name }) => h("a", { href: artifactAddress(id), download: name }, name);
 
-export const request = (record) => h("span", h("code", record.action), " ", h("span.muted", pairs(record.args)));
+export const request = (record) => h("span", h("code.whole", record.action), " ", h("span.muted", pairs(record.args)));
 
 export function outcome({ error, result, artifacts }) {
   const ids = new Set(artifacts?.map((each) => each.id));
   const told = pairs(Object.fromEntries(Object.entries(result ?? {}).filter(([, value]) => !ids.has(value))));
   const text = error?.message ?? told;
-  const shown = text.length > 200 ? folded(`${text.slice(0, 80)}…`, h("pre", text)) : text && h("p.small", text);
+  const shown = text.length > (error ? 2000 : 140) ? h("details.quiet.small", h("summary", t("Details")), h("pre", text)) : text && h("p.small", text);
   return [shown, artifacts?.map((each) => h("p.small", artifactLink(each)))];
 }
 
@@ -26,7 +27,7 @@ export function actionTable(records) {
   const rows = records.map((each) => [
     h("span.time", moment(each.requested_at)),
     [request(each), each.reason && !each.run_id && h("p.small.muted", each.reason)],
-    each.agent,
+    whole(each.agent),
     [statusBadge(each.status), outcome(each)],
   ]);
   return table([t("Time"), t("Action"), t("By"), t("Outcome")], rows);
@@ -72,8 +73,7 @@ function campaign({ settings, ...rest }) {
 
 /** What a check, or a run's approval, says that a plan will do. */
 export function forecast(plan) {
-  const onFailure = ({ retry_on, alternatives, on_failure }) =>
-    pairs(JSON.parse(JSON.stringify({ retry_on, alternatives, on_failure })));
+  const onFailure = (step) => pairs(Object.fromEntries(Object.entries(step).filter(([key]) => ON_FAILURE.includes(key))));
   const line = (step) => [
     step.number,
     deviceLink(step.device),
@@ -84,6 +84,7 @@ export function forecast(plan) {
   const layOut = () => steps.lastChild.append(table([t("Step"), t("Device"), t("Action")], plan.steps.map(line)));
   if (plan.steps.length > LISTED_STEPS) steps.addEventListener("toggle", layOut, { once: true });
   else layOut();
+  steps.open = plan.steps.length <= OPEN_STEPS;
   return [
     facts([
       [t("Takes about"), duration(plan.duration_s)],

@@ -4,11 +4,19 @@ import { call, Refusal } from "./api.js";
 import { fill, h } from "./dom.js";
 import { timeOfDay } from "./format.js";
 import { t } from "./language.js";
-import { mayOperate, refresh } from "./live.js";
+import { lab, mayOperate, refresh } from "./live.js";
 import { badge, button, deviceLink, icon, problem } from "./ui.js";
 
 export const stopReport = h(".stop-report", { role: "status" });
 let latest = 0;
+let latchedAt = null;
+
+/** A report must not go on saying that devices are stopped once they have been reset. */
+export function dropLiftedStop() {
+  if (latchedAt === null || lab.heardAt < latchedAt + 1500 || lab.now.states.STOPPED) return;
+  fill(stopReport);
+  latchedAt = null;
+}
 
 /** With no device, it stops the lab. It stays ready while a stop is on its way, in case that one is lost. */
 export function stopButton(device) {
@@ -54,9 +62,11 @@ function showReport({ confirmed, recorded, devices }) {
       lines.map((each) => h("li", verdict(each), deviceLink(each.device), h("span.muted", each.message))),
     ),
   );
+  if (lines.some((each) => each.latched)) latchedAt = Date.now();
 }
 
 function show(tone, title, ...body) {
+  latchedAt = null;
   const close = button(t("Close"), () => fill(stopReport));
   fill(stopReport, h(`section.card.toned.${tone}`, h(".row.spread", h("h2", title), close), body));
 }

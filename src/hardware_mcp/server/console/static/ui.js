@@ -8,7 +8,7 @@ import { refresh } from "./live.js";
 
 const statuses = () => ({
   READY: ["good", t("Ready")],
-  FINISHED: ["good", t("Ready")],
+  FINISHED: ["good", t("Finished")],
   EXECUTING: ["busy", t("Working")],
   PAUSED: ["warn", t("Needs attention")],
   FAILED: ["bad", t("Fault")],
@@ -42,6 +42,7 @@ export function deviceLink(name) {
 }
 
 export const icon = (d) => svg("svg.icon", { viewBox: "0 0 24 24", "aria-hidden": "true" }, svg("path", { d }));
+export const whole = (text) => text && h("span.whole", text);
 export const muted = (...text) => h("p.muted", text);
 export const empty = (text) => h("p.empty", text);
 export const notice = (tone, ...text) => h(`.notice.${tone}`, text);

@@ -6,7 +6,7 @@ import { moment, pairs } from "../format.js";
 import { t } from "../language.js";
 import { refresh } from "../live.js";
 import { request } from "../records.js";
-import { deviceLink, empty, field, form, heading, input, notice, pager, select, status, statusBadge, table, typed } from "../ui.js";
+import { deviceLink, empty, field, form, heading, input, notice, pager, select, status, statusBadge, table, typed, whole } from "../ui.js";
 
 const MAX_EXPORTED_PAGES = 200;
 
@@ -64,13 +64,13 @@ export function auditPage() {
 function gist({ kind, data }) {
   if (kind === "state_changed") return `${status(data.from)[1]} → ${status(data.to)[1]}`;
   if (data.action && data.status) return [statusBadge(data.status), " ", request(data)];
-  return (data.message ?? data.error?.message ?? pairs(data)).slice(0, 160) || "–";
+  return (data.message ?? data.error?.message ?? pairs(data)).replace(/\b([0-9a-f]{8})[0-9a-f]{24,}/g, "$1…").slice(0, 160) || "–";
 }
 
 const line = (event) => [
   h("span.time", moment(event.at)),
   h("code.name", event.kind),
   deviceLink(event.device),
-  event.agent,
+  whole(event.agent),
   h("details.quiet", h("summary", { "data-focus": event.seq }, h("span", gist(event))), h("pre", JSON.stringify(event, null, 2))),
 ];

@@ -19,18 +19,22 @@ const MAX_CONSOLE_CHARS = 100_000;
 const IMAGES = 6;
 
 export function devicePage(name = "") {
-  const [badges, standing, readings, body] = [h(".row"), h(".stack"), h("div"), h(".stack")];
+  const [badges, use, standing, readings, body] = [h(".row"), h("p.use.muted"), h(".stack"), h("div"), h(".stack")];
   let parts = null;
 
   function show({ devices: [device] }) {
     redraw(badges, [device.state, device.simulated], () => [statusBadge(device.state), device.simulated && simulatedBadge()]);
     redraw(readings, readingLines(device.readings), (lines) => (lines.length ? readingList(lines) : muted(t("Nothing has been read yet."))));
-    redraw(standing, { ...device, readings: null }, () => [
+    // It has a line of its own, so that the controls do not move whenever work begins.
+    redraw(use, [device.holder, device.doing], () => [
+      device.holder ? t("Held by {agent}", { agent: device.holder }) : t("Not held"),
+      device.doing.map((each) => [" · ", h("span.doing", h("code", each.action), ` (${each.agent})`)]),
+    ]);
+    const trouble = ["STOPPED", "FAILED", "PAUSED"].includes(device.state) && device.state;
+    redraw(standing, [device.alarms, device.problem, trouble], () => [
       device.simulated && h(".notice.is-simulated", t("This device is simulated. Nothing here moves real hardware.")),
       alarms(device),
       device.problem && notice("idle", device.problem),
-      device.holder && notice("busy", t("Held by {agent}", { agent: device.holder })),
-      device.doing.map((each) => notice("busy", h("code", each.action), " · ", each.agent)),
       device.state === "PAUSED" && notice("warn", t("An outcome is unknown."), " ", h("a", { href: "#/inbox" }, t("Open the inbox"))),
       ["STOPPED", "FAILED"].includes(device.state) && isOperator() && form([], [[t("Reset"), reset, "primary"]]),
     ]);
@@ -49,8 +53,8 @@ export function devicePage(name = "") {
       terminal?.node,
       h(
         ".columns",
-        h(".stack", card(t("Readings"), readings, form([], [[t("Read now"), read]])), plots.map((each) => each.node), past.images, identity(about)),
-        h(".stack", mayOperate() && card(t("Controls"), controls(about)), experience(about)),
+        h(".stack", card(t("Readings"), readings, form([], [[t("Read now"), read]])), plots.map((each) => each.node), past.images),
+        h(".stack", mayOperate() && card(t("Controls"), controls(about)), experience(about), identity(about)),
       ),
       past.node,
       knowHow(about),
@@ -64,7 +68,7 @@ export function devicePage(name = "") {
   }
 
   return {
-    node: [heading(name, badges, h(".end", mayOperate() && stopButton(name))), standing, body],
+    node: [heading(name, badges, h(".end", mayOperate() && stopButton(name))), use, standing, body],
     overview: () => ({ device: name }),
     show,
     load,
@@ -117,7 +121,7 @@ const thumbnail = ({ file, at, image }) =>
   h(
     "figure",
     image && h("img", { src: `data:image/jpeg;base64,${image.data}`, alt: t("Image taken at {time}", { time: moment(at) }) }),
-    h("figcaption.small", artifactLink(file), " ", h("span.muted", moment(at))),
+    h("figcaption.small", h("span.muted", moment(at)), artifactLink(file)),
   );
 
 function boardConsole(device) {

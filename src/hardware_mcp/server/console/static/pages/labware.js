@@ -30,10 +30,10 @@ export function labwarePage(barcode = "") {
     if (!about.contains(document.activeElement) || document.activeElement.matches("button")) {
       redraw(about, [{ ...labware, wells: null }, free], () => particulars(labware, free));
     }
-    redraw(past, (await call("inventory", { labware: barcode, history: true })).history.slice(0, 20), history);
+    redraw(past, (await call("inventory", { labware: barcode, history: true })).history.filter((each) => each.do !== "need").slice(0, 10), history);
   }
 
-  return { node: [heading(barcode), h(".columns.uneven", h(".stack", map, past), h(".stack", detail, about))], load };
+  return { node: [heading(barcode), h(".columns.uneven", map, h(".stack", detail, about)), past], load };
 }
 
 function plateMap({ rows, columns, wells, capacity_ul: capacity }, chosen, choose) {

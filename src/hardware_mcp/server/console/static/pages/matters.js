@@ -5,10 +5,10 @@ import { h } from "../dom.js";
 import { exact, moment, plain, range, unit, withUnit } from "../format.js";
 import { t } from "../language.js";
 import { isOperator } from "../live.js";
-import { actionTable, artifactLink, forecast, lesson, lessonParts, request } from "../records.js";
+import { artifactLink, forecast, lesson, lessonParts, outcome, request } from "../records.js";
 import {
-  badge, deviceLink, facts, field, folded, form, input, list, muted, notice, row, runLink, simulatedBadge, table,
-  toast, typed, valueInput,
+  badge, deviceLink, facts, field, folded, form, input, list, muted, notice, row, runLink, simulatedBadge, statusBadge,
+  table, toast, typed, valueInput,
 } from "../ui.js";
 
 const kinds = () => ({
@@ -110,6 +110,9 @@ function instruction(item) {
   ];
 }
 
+const cited = (record) =>
+  h("div", h(".row.spread", request(record), statusBadge(record.status)), h("p.small.muted", [moment(record.requested_at), record.agent, record.reason].filter(Boolean).join(" · ")), outcome(record));
+
 function proposal({ proposal: entry, evidence }) {
   const editors = Object.entries({ title: t("Title"), ...lessonParts() }).map(([key, name]) => {
     const control = h("textarea", { rows: 2 });
@@ -124,7 +127,7 @@ function proposal({ proposal: entry, evidence }) {
     h(
       ".columns",
       h(".stack", facts(about), lesson(entry)),
-      h(".stack.evidence", h("h3", t("Evidence")), records.length ? actionTable(records) : muted(t("It cites no action."))),
+      h(".stack.evidence", h("h3", t("Evidence")), records.length ? records.map(cited) : muted(t("It cites no action."))),
     ),
     entry.similar.length > 0 && notice("warn", t("It is much like: {titles}", { titles: entry.similar.map((each) => each.title ?? each.proposal_id).join("; ") })),
     isOperator() && folded(t("Edit before confirming"), editors.map(([, name, control]) => field(name, control))),
@@ -141,18 +144,15 @@ function stop({ devices }) {
   for (const each of devices) groups.set(each.at, [...(groups.get(each.at) ?? []), each]);
   const names = (some) => h(".row", some.map((each) => deviceLink(each.device)));
   const doubtful = devices.filter((each) => !each.confirmed);
-  // Only those that are shown: a device that somebody stops meanwhile stays stopped.
-  async function reset() {
-    for (const { device } of devices) await call("reset", { device });
-    toast(t("Reset. Nothing was restarted."));
-  }
+  const only = devices.length === 1 ? devices[0].device : undefined;
   return [
-    devices.length === 1 ? t("1 device is stopped") : t("{n} devices are stopped", { n: devices.length }),
+    only ? t("1 device is stopped") : t("{n} devices are stopped", { n: devices.length }),
     doubtful.length > 0 && notice("bad", h("strong", t("Not confirmed")), names(doubtful)),
     [...groups.values()].map((group) =>
       facts([[t("Stopped by"), `${group[0].by} · ${moment(group[0].at)}`], reasonGiven(group[0].reason), [t("Devices"), names(group)]]),
     ),
-    isOperator() ? form([], [[t("Reset these devices"), reset, "primary"]]) : muted(t("Only an operator can decide this.")),
+    !only && isOperator() && muted(t("This clears every stop and alarm in the lab. To reset one device, open its page.")),
+    decide([], [only ? t("Reset") : t("Reset all"), "reset", () => ({ device: only }), t("Reset. Nothing was restarted."), "primary"]),
   ];
 }
 

@@ -9,7 +9,8 @@ import { address, badge, card, field, form, heading, input, list, notice, proble
 
 const MAX_FILE_BYTES = 1_000_000;
 
-export function newRunPage() {
+/** With `after`, a run's id, it starts from the next round that this run suggests. */
+export function newRunPage(after) {
   const words = h("textarea", { rows: 5, maxlength: 2000, required: true, placeholder: t("Solubility of isatoic anhydride in methanol and acetone, from 25 to 60 °C in steps of 5.") });
   const text = h("textarea.code", { rows: 14, required: true, spellcheck: "false" });
   const file = input({ type: "file", accept: ".yaml,.yml,.json,.txt" });
@@ -54,7 +55,17 @@ export function newRunPage() {
     form([field(t("The experiment, in English or Chinese"), words, t("The lab's model drafts a plan. Nothing starts until you have seen the check."))], [[t("Draft a plan"), draft]]),
   );
   const asPlan = card(t("Give a plan"), form([field(t("Upload a YAML or JSON file"), file), field(t("Plan"), text)], [[t("Check the plan"), () => check()]]));
-  return { node: [heading(t("New run")), h(".columns", mayOperate() && inWords, asPlan), verdict] };
+
+  async function load() {
+    if (!after) return;
+    const plan = (await call("results", { run_id: after }, 300)).next_round?.plan;
+    after = null;
+    if (!plan) return;
+    text.value = JSON.stringify(plan, null, 2);
+    await check();
+  }
+
+  return { node: [heading(t("New run")), h(".columns", mayOperate() && inWords, asPlan), verdict], load };
 }
 
 function modelNotes(drafted) {

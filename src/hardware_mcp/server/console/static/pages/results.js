@@ -1,20 +1,26 @@
 // What a run or a campaign found.
 
-import { call, newId } from "../api.js";
+import { call } from "../api.js";
 import { download, fill, h, redraw } from "../dom.js";
 import { number, pairs, plain } from "../format.js";
 import { language, t } from "../language.js";
-import { isOperator, mayOperate } from "../live.js";
+import { mayOperate } from "../live.js";
 import { plot } from "../plot.js";
 import {
-  address, badge, card, empty, field, folded, form, heading, list, muted, notice, problem, row, runLink, select,
+  address, badge, card, empty, field, form, heading, list, muted, notice, problem, row, runLink, select,
   simulatedBadge, statusBadge, table,
 } from "../ui.js";
 import { runTabs } from "./runs.js";
 
 const AT_MOST_EVERY_MS = 5000;
 const named = (name) => new Map([["temperature", t("Temperature")], ["solubility", t("Solubility")], ["concentration", t("Concentration")]]).get(name) ?? name;
-const measured = (value, doubt) => (value == null ? "–" : number(value, 4) + (doubt ? ` ± ${number(doubt, 2)}` : ""));
+
+/** The uncertainty has two digits, and the value ends at the same place. */
+function measured(value, doubt) {
+  if (value == null || !doubt) return number(value, 4);
+  const places = Math.min(20, Math.max(0, 1 - Math.floor(Math.log10(doubt))));
+  return `${value.toFixed(places)} ± ${doubt.toFixed(places)}`;
+}
 
 export function resultsPage(id = "") {
   const [badges, top, campaign, rest, traces] = [h(".row"), h(".stack"), h(".stack"), h(".stack"), chromatograms()];
@@ -57,7 +63,7 @@ function findings(found, curves) {
     h(".conclusions", list(found.conclusions.map((each) => each.sentence[language]))),
     found.notes.map((each) => notice("idle", each)),
   );
-  return figure ? h(".columns", figure, conclusions) : conclusions;
+  return figure ? h(".columns.findings", figure, conclusions) : conclusions;
 }
 
 function progress(found, run) {
@@ -105,16 +111,12 @@ const subject = (each) => each.vial ?? { standard: t("Standard"), control: t("Co
 function nextRound({ run_id: id, next_round: next }, reload) {
   if (!next?.points.length) return null;
   const veto = (point) => () => call("control_run", { run_id: id, action: "veto", point }).then(() => void reload());
-  const newRun = newId("run");
-  const start = async () => {
-    location.hash = address("run", (await call("start_run", { run_id: newRun, plan: next.plan }, 300)).run_id);
-  };
-  const line = (each) => [pairs(each.point), each.reason, ...(mayOperate() ? [form([], [[t("Veto"), veto(each.point)]])] : [])];
+  const why = new Map([["bend", t("The curve bends here")], ["uncertain", t("The curve is uncertain here")]]);
+  const line = (each) => [pairs(each.point), why.get(each.reason) ?? each.reason, ...(mayOperate() ? [form([], [[t("Veto"), veto(each.point)]])] : [])];
   return card(
     t("Suggested next"),
     table([t("Point"), t("Why"), ...(mayOperate() ? [t("Action")] : [])], next.points.map(line)),
-    next.plan && folded(t("Plan"), h("pre", JSON.stringify(next.plan, null, 2))),
-    next.plan && mayOperate() && form([], [[isOperator() ? t("Approve and start") : t("Ask for approval"), start, "primary"]]),
+    next.plan && row(h("a.button.primary", { href: address("new-run", id) }, t("See its check"))),
   );
 }
 

@@ -5,7 +5,7 @@ import { h, redraw } from "../dom.js";
 import { moment } from "../format.js";
 import { t } from "../language.js";
 import { mayOperate, refresh } from "../live.js";
-import { address, badge, empty, heading, pager, row, runLink, statusBadge, table } from "../ui.js";
+import { address, badge, empty, heading, pager, row, runLink, statusBadge, table, whole } from "../ui.js";
 
 export const rehearsalBadge = (run) => run.rehearsal && badge("simulated", t("Rehearsal"));
 
@@ -25,7 +25,7 @@ export function runsPage() {
       h("strong", runLink(run.run_id)),
       run.experiment_id,
       row(statusBadge(run.status), rehearsalBadge(run)),
-      run.agent,
+      whole(run.agent),
       h("span.time", moment(run.requested_at)),
       run.finished_at && h("span.time", moment(run.finished_at)),
     ];
