@@ -15,10 +15,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.boards.rack import Rack
+from tests.boards.rack import PLACE, Rack
 from tests.support.daemon import HWMCP, Daemon, until
-
-PLACE = "demo-place"
 
 
 class Server:
@@ -60,8 +58,8 @@ def seconds(work):
     return time.perf_counter() - began
 
 
-def compare(rack, ours, peer):
-    """Each holds a place of its own on the same power switch, and they take turns."""
+def compare(rack, daemon, ours, peer):
+    """They take turns to hold the same place."""
     programs = [(ours, {}), ([peer], {"LG_COORDINATOR": rack.address, "no_proxy": "127.0.0.1"})]
     starts = [[], []]
     for _ in range(5):
@@ -69,6 +67,10 @@ def compare(rack, ours, peer):
             times.append((server := Server(*program)).start_s)
             server.close()
     report("Spawn to tool list", *map(statistics.median, starts))
+    daemon.stop()
+    (first := Server(*programs[0])).close()
+    report("The same, once, where it must start the daemon", first.start_s, statistics.median(starts[1]))
+    until(lambda: daemon.run("get", PLACE, "holder")[0] == 0)
     mine, theirs = (Server(*program) for program in programs)
     reads = [[], []]
     for _ in range(3):
@@ -130,7 +132,7 @@ def main():
         ours = [*HWMCP, "mcp", "--lab", str(daemon.root), "--agent", "benchmark"]
         until(lambda: daemon.run("get", PLACE, "holder")[0] == 0)
         if sys.argv[1:]:
-            compare(rack, ours, sys.argv[1])
+            compare(rack, daemon, ours, sys.argv[1])
         kill(rack, daemon, ours)
         listing(daemon, ours)
 

@@ -52,7 +52,7 @@ def free_port():
 class Rack:
     def __init__(self, folder):
         self.folder, self.ssh_port, self.key = folder, free_port(), folder / "key"
-        self.fastboot_port = free_port()
+        self.fastboot_port, self.serial_port = free_port(), free_port()
         self.board = make_simulator(TYPE, "rack", None, Clock(100), {})
         self._loop = asyncio.new_event_loop()
         self._stack = contextlib.ExitStack()
@@ -122,11 +122,12 @@ class Rack:
         }
         disk = usb | {"path": str(self.folder / "disk.img")}
         real = {"RemoteAndroidNetFastboot": fastboot, "NetworkUSBMassStorage": disk}
+        serial = {"NetworkSerialPort": {"host": "127.0.0.1", "port": self.serial_port, "protocol": "rfc2217"}}
         login = {"address": "127.0.0.1", "port": self.ssh_port, "username": getpass.getuser()}
         exporter, places = (self.board._folder / name for name in ("exporter.yaml", "places.yaml"))
         groups = json.loads(exporter.read_text())
         groups["board"] = {"NetworkService": login} | groups["board"]
-        exporter.write_text(json.dumps({"usb": resources, "real": real} | groups, indent=1))
+        exporter.write_text(json.dumps({"usb": resources, "real": real, "serial": serial} | groups, indent=1))
         place = {"matches": [{"exporter": "virtual", "group": "usb", "cls": "*"}], "tags": {"board": "usb"}}
         places.write_text(json.dumps(json.loads(places.read_text()) | {"usb-place": place}))
 

@@ -130,6 +130,10 @@ def test_the_demo_keeps_a_lab_in_which_labgrid_client_sees_the_agents_board(shar
         daemon.run("acquire", PLACE, token=kept["agent_token"])
         flash = ("invoke", PLACE, "flash", "image=images/good.img", "method=bootstrap")
         assert daemon.run(*flash, token=kept["agent_token"])[1]["status"] == "succeeded"
+        assert (
+            "\n  | Written and verified: 100%\n"
+            in daemon.text("invoke", PLACE, "flash_log", token=kept["agent_token"])[1]
+        )
         assert kept["coordinator"].startswith("127.0.0.1:")
         who = [sys.executable, "-m", "labgrid.remote.client", "-x", kept["coordinator"], "who"]
         assert "firmware-agent" in subprocess.check_output(who, text=True)

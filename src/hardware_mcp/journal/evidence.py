@@ -27,7 +27,7 @@ def of_lease(reader: Reader, device: str, lease_id: str | None, agent: str | Non
     records: dict[tuple[str, str], Json] = {}
     for event in reader.events(after=start.seq, device=device, kinds=_KINDS):
         if event.kind == ACTION_FINISHED:
-            record = {key: event.data.get(key) for key in (*_KEPT, *_TIMES)}
+            record: Json = {key: event.data.get(key) for key in (*_KEPT, *_TIMES)}
             # Pages of a log would make this as large as the log, which is an artifact already.
             record["result"] = {k: v for k, v in (record["result"] or {}).items() if k != "text"}
             # An outcome that was unknown is recorded again when it is settled.

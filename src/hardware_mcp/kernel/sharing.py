@@ -19,7 +19,7 @@ from hardware_mcp.kernel.leases import Lease, Wish
 from hardware_mcp.kernel.pipeline import Pipeline
 from hardware_mcp.model.errors import Json, Refused, quoted
 
-_RETRY_S = 0.2
+_RETRY_S, _CONTACT_S = 0.2, 3.0
 _LAST_HAND_OVER_S = 20.0
 
 
@@ -54,6 +54,8 @@ class Sharing:
         if self._closing:
             raise Refused("unavailable", "The daemon is shutting down.", hint="Repeat the request.")
         deadline, agent = time.monotonic() + wait_s, wish.caller.name
+        if not self._leases.is_free(wish):
+            await _first_contact([device for device in shared if device.connection.driver is None])
         before = {lease.shown["id"] for lease in self._leases.held.values()}
         async with contextlib.AsyncExitStack() as queues:
             if take_over or (wait_s and not self._leases.is_free(wish)):
@@ -205,6 +207,13 @@ class Sharing:
     def _note(self, kind: str, lease: Lease, data: Json) -> None:
         journal = self._pipeline.journal
         journal.note(journal.event(kind, lease.device.name, lease.agent, id=lease.shown["id"], **data))
+
+
+async def _first_contact(devices: list[Device]) -> None:
+    """A device that has only just been added is not yet open, and would pass for offline."""
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_CONTACT_S):
+            await asyncio.gather(*(each.connection.ready() for each in devices), return_exceptions=True)
 
 
 def _common_tags(device: Device, wanted: list[Device]) -> dict[str, str]:

@@ -42,7 +42,8 @@ class Supply:
         kept = {
             name: each
             for name, each in old.devices.items()
-            if each.supplier in new.devices
+            if each.supplier
+            and each.supplier in new.devices
             and new.devices[each.supplier].digest == old.devices[each.supplier].digest
             and not units & {name.casefold(), each.connection.supplied_as()}
         }

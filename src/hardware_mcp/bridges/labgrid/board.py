@@ -11,6 +11,7 @@ from hardware_mcp.bridges.labgrid.hold import Hold
 from hardware_mcp.bridges.labgrid.options import STATE_PREFIX
 from hardware_mcp.bridges.labgrid.worker import MAX_CONSOLE_BYTES
 from hardware_mcp.driver import Args, Context, DeviceFault, Refused, Result
+from hardware_mcp.driver.shared import Unreadable
 from hardware_mcp.model.errors import Json, quoted
 
 _POLL_S = 0.03
@@ -53,23 +54,25 @@ class Board(Hold):
     async def get_unread(self) -> str:
         return ", ".join(self.ledger.unread)
 
-    async def set_power(self, ctx: Context, value: bool) -> None:
+    async def set_power(self, ctx: Context, value: bool) -> Result:
         worker = await self.worker()
         if value:
             self._mark = self.console.size
         else:
             worker.forwards.clear()
-        await worker.call("set_power", on=value)
+        return Result() if await worker.call("set_power", on=value) else Unreadable()
 
     async def do_cycle(self, ctx: Context, delay_s: float) -> Result:
         """Not labgrid's own `cycle`, which would switch on again after a cancel."""
-        await self.set_power(ctx, False)
-        await ctx.until("!power")
+        if readable := not isinstance(await self.set_power(ctx, False), Unreadable):
+            await ctx.until("!power")
         await ctx.clock.sleep(delay_s)
         try:
             await self.set_power(ctx, True)
         except Refused as refusal:
             raise DeviceFault(f"It was switched off, but not on again. {refusal.message}") from None
+        if not readable:
+            return _SENT
         await ctx.until("power")
         return Result(confirmed_by="readback")
 

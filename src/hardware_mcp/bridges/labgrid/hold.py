@@ -136,7 +136,8 @@ class Hold(Client):
         """Only a place's holder may use its resources, and labgrid does one thing at a time."""
         with contextlib.suppress(LabError):
             if not (worker := await self.worker()).long_call:
-                return bool(await worker.call("get_power"))
+                power: bool | None = await worker.call("get_power")
+                return power
         return None
 
     async def call(self, operation: str, /, **arguments: Any) -> Any:

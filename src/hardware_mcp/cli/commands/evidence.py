@@ -66,7 +66,9 @@ def junit(found: Json) -> str:
 
 def _verdict(action: Json) -> tuple[str, str] | None:
     if action["status"] in _VERDICTS:
-        return _VERDICTS[action["status"]], (action["error"] or {}).get("message", action["status"])
+        return _VERDICTS[action["status"]], action["error"]["message"] if action["error"] else action[
+            "status"
+        ]
     if code := action["result"].get("exit_code"):
         return "failure", f"The command exited with {code}."
     return None

@@ -14,6 +14,7 @@ from typing import Any
 
 from filelock import FileLock
 from labgrid.binding import BindingState
+from labgrid.driver import PDUDaemonDriver
 from labgrid.util.managedfile import ManagedFile
 
 from hardware_mcp.bridges.labgrid.worker import FLASH_LOCK, strategies
@@ -66,10 +67,11 @@ class Operations:
             argv = [self._ssh._ssh, *self._ssh.ssh_prefix, "-O", "exit", "board"]
             subprocess.run(argv, stdin=subprocess.DEVNULL, check=False)
 
-    def get_power(self) -> bool:
-        return bool(self._active("power").get())
+    def get_power(self) -> bool | None:
+        return bool(power.get()) if _can_tell(power := self._active("power")) else None
 
-    def set_power(self, on: bool) -> None:
+    def set_power(self, on: bool) -> bool:
+        """Gives whether the switch can be asked for its state."""
         power, self._strategy_knows = self._active("power"), False
         if on:
             self._listen_if_there()
@@ -78,6 +80,7 @@ class Operations:
             # While the board can still answer, or its end would be waited for.
             self._close_ssh()
             power.off()
+        return _can_tell(power)
 
     def get_io(self, name: str | None) -> bool:
         return bool(self._active("io", name).get())
@@ -224,6 +227,10 @@ class Operations:
     def _unstage(self) -> None:
         if self._staging:
             shutil.rmtree(self._staging, ignore_errors=True)
+
+
+def _can_tell(power: Any) -> bool:
+    return hasattr(power, "get") and not isinstance(power, PDUDaemonDriver)
 
 
 @contextlib.contextmanager

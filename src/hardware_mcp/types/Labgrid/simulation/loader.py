@@ -12,7 +12,7 @@ from labgrid.protocol import BootstrapProtocol
 from labgrid.strategy import Strategy, never_retry
 
 
-@target_factory.reg_driver  # type: ignore[untyped-decorator]
+@target_factory.reg_driver
 class VirtualLoader(Driver, BootstrapProtocol):  # type: ignore[misc]
     def load(self, filename: str) -> None:
         image = Path(filename).read_bytes()
@@ -27,7 +27,7 @@ class VirtualLoader(Driver, BootstrapProtocol):  # type: ignore[misc]
 Status = enum.Enum("Status", "unknown off shell")
 
 
-@target_factory.reg_driver  # type: ignore[untyped-decorator]
+@target_factory.reg_driver
 class VirtualStrategy(Strategy):  # type: ignore[misc]
     """Like labgrid's own, it skips the state that it is in, closes the console, and never retries."""
 
