@@ -9,7 +9,7 @@ import pytest
 from tests.server.served import NEW, OLD
 
 SCENARIOS_THAT_DO_NOT_APPLY = {
-    "prompts-*": "There are no prompts, and none are declared.",
+    "prompts-get-*": "They name the sample's test_* prompts.",
     "completion-complete": "Completions are not declared.",
     "logging-set-level": "Logging is not declared.",
     "elicitation-*": "The server never asks a client anything: an approval is a person's.",
@@ -23,12 +23,17 @@ SCENARIOS_THAT_DO_NOT_APPLY = {
     "http-custom-header-server-validation": "No tool has an argument that travels in a header.",
 }
 CHECKS_THAT_DO_NOT_APPLY = {
-    "sep-2549-prompts-list-caching-hints": "There are no prompts.",
     "sep-2575-server-rejects-undeclared-capability": "No tool needs a capability of the client.",
     "sep-2575-missing-capability-http-400": "No tool needs a capability of the client.",
     "sep-2575-server-sends-tools-list-changed-on-subscription": "The tool list never changes.",
 }
-IN_BOTH = {"tools-list", "resources-list", "dns-rebinding-protection", "server-sse-multiple-streams"}
+IN_BOTH = {
+    "prompts-list",
+    "tools-list",
+    "resources-list",
+    "dns-rebinding-protection",
+    "server-sse-multiple-streams",
+}
 APPLY = {
     OLD: IN_BOTH | {"server-initialize", "server-session-lifecycle", "ping"},
     NEW: IN_BOTH | {"server-stateless", "caching", "http-header-validation", "sep-2164-resource-not-found"},

@@ -1,11 +1,22 @@
-"""Types of instrument: list, new, add and test. None of them needs a daemon."""
+"""Types of instrument: list, new, add, test, generate and review. None of them needs a daemon."""
 
+from __future__ import annotations
+
+import sys
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hardware_mcp.cli import display
-from hardware_mcp.cli.command import Call, Outcome, argument, command
-from hardware_mcp.model.errors import Json
+from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command, pairs
+from hardware_mcp.client.local import named_agent
+from hardware_mcp.model import layout
+from hardware_mcp.model.errors import Json, Refused
 
+if TYPE_CHECKING:
+    from hardware_mcp.llm.model import LanguageModel
+
+_MIN_PIECE_CHARS = 200
 _COLUMNS = ("name", "class", "vendor", "driver", "version", "verified", "shipped")
 
 
@@ -84,3 +95,146 @@ def _show_report(report: Json) -> None:
             display.say("    " + display.one_line(problem))
     display.say(f"{report['type']}: {sum(each['passed'] for each in cases)} of {len(cases)} passed.")
     display.say(report["note"] or "No hardware was involved.")
+
+
+@command(
+    "type generate",
+    argument(
+        "source", metavar="SOURCE", help="a file, sila2://HOST:PORT, opc.tcp://…, http(s)://… or mcp:PROGRAM"
+    ),
+    argument("--name", required=True, help="of the new type"),
+    argument("--part", action="append", default=[], help="the sheet, class, feature, node or object type"),
+    argument(
+        "--with", dest="keys", action="append", default=[], metavar="KEY=VALUE", help="of connection.yaml"
+    ),
+    argument("--encoding", help="of a text file (default: UTF-8)"),
+    argument(
+        "--piece-chars", type=int, metavar="N", help="of a manual, for the model at once (default: 6000)"
+    ),
+)
+def generate(call: Call) -> Outcome:
+    """Write a draft type from an interface description, a live server or a manual."""
+    from hardware_mcp.onboarding import folders
+    from hardware_mcp.onboarding.generating import manuals, sources, writer
+
+    args, lab = call.args, call.root_if_any or Path.cwd()
+    if args.piece_chars is not None and args.piece_chars < _MIN_PIECE_CHARS:
+        raise UsageError(
+            f"--piece-chars is at least {_MIN_PIECE_CHARS}.", hint="Leave it out for the default."
+        )
+    call.if_interrupted = "No type was written."
+    folders.free_place(lab, args.name)
+    keys, piece_chars = _connection_keys(args.keys), args.piece_chars or manuals.PIECE_CHARS
+    with display.progress("Reading") as progress:
+        options = sources.Options(
+            lab, partial(_model, lab), args.part, keys, args.encoding, piece_chars, progress
+        )
+        draft = sources.read(args.source, options)
+    hint = f"It runs only on its simulator until `hwmcp type review {args.name}`."
+    return Outcome(writer.write(lab, args.name, draft) | {"hint": hint}, _show_draft)
+
+
+def _connection_keys(words: list[str]) -> Json:
+    from hardware_mcp.catalog.reading import from_text
+
+    text = "".join(f"{key}: {value}\n" for key, value in pairs(words).items())
+    return dict(from_text(text, "--with", []).data())
+
+
+def _model(lab: Path) -> LanguageModel:
+    from hardware_mcp import catalog, llm
+
+    policy = catalog.load_applied(lab) if layout.tokens_file(lab).exists() else catalog.load_lab(lab)
+    return llm.configured(policy.settings.model, lab)
+
+
+def _show_draft(data: Json) -> None:
+    display.say(f"Made {data['folder']}")
+    shown = ("driver", "properties", "actions", "limits", "open_limits")
+    display.outline({key: data[key] for key in shown})
+    for key, text in data["questions"].items():
+        display.say(f"Open question {key}: {text}")
+    display.say(data["hint"])
+
+
+@command(
+    "type review",
+    argument("name", metavar="NAME", help="a draft's name, or its folder"),
+    argument("--answers", metavar="FILE", type=Path, help="take the answers from it, and ask nothing"),
+    argument("--blank", metavar="FILE", type=Path, help="write what is still open to a new answers file"),
+)
+def review(call: Call) -> Outcome:
+    """Go through a draft's open questions, writes and limits, then lift its draft mark."""
+    import asyncio
+    import getpass
+
+    from hardware_mcp.onboarding import testing
+    from hardware_mcp.onboarding.generating import answers
+    from hardware_mcp.onboarding.generating.review import Review, draft_folder, lift
+    from hardware_mcp.server import wiring
+
+    folder = draft_folder(call.args.name, call.root_if_any)
+    reviewer = named_agent(call.args.agent) or getpass.getuser()
+    call.if_interrupted = "The answers so far are kept. Run it again to go on."
+    if call.args.answers:
+        answers.apply(Review(folder, reviewer), call.args.answers)
+    elif call.at_terminal and not (call.json or call.args.blank):
+        _ask_each(folder, reviewer)
+    pending = Review(folder, reviewer).pending()
+    data: Json = {"type": folder.name, "verified": "draft", "open": [each.to_json() for each in pending]}
+    if call.args.blank:
+        with call.args.blank.open("x", encoding="utf-8") as file:
+            file.write(answers.blank(pending))
+        return Outcome(data | {"hint": f"Fill {call.args.blank} in, and give it as --answers."}, _show_review)
+    if pending:
+        hint = "It is still a draft. Answer at a terminal, or use --blank FILE and then --answers FILE."
+        return Outcome(data | {"hint": hint}, _show_review, 1)
+    report = asyncio.run(testing.run(folder, call.root_if_any, wiring))
+    data["failed_cases"] = [each for each in report["cases"] if not each["passed"]]
+    if not report["passed"]:
+        hint = (
+            f"It is still a draft, since `hwmcp type test {folder.name}` fails. Mend that, and review again."
+        )
+        return Outcome(data | {"hint": hint}, _show_review, 1)
+    lift(folder)
+    hint = "It is no longer a draft, but has met no hardware. Make an instance, then run `hwmcp apply`."
+    return Outcome(data | {"verified": "simulator", "hint": hint}, _show_review)
+
+
+def _ask_each(folder: Path, reviewer: str) -> None:
+    """Each answer is saved at once. An empty one leaves its item open."""
+    from hardware_mcp.onboarding.generating import answers
+    from hardware_mcp.onboarding.generating.review import Review
+
+    skipped: set[tuple[str, str]] = set()
+    while True:
+        session = Review(folder, reviewer)
+        if not (items := [each for each in session.pending() if (each.section, each.key) not in skipped]):
+            return
+        item = items[0]
+        display.say()
+        display.say(f"{item.section[:-1].capitalize()} {item.key} ({len(items)} left)", style="bold")
+        for line in answers.describe(item):
+            display.say(line)
+        print("> ", end="", flush=True)
+        if not (answer := sys.stdin.readline()):
+            return
+        if not answer.strip():
+            skipped.add((item.section, item.key))
+            continue
+        # The engineer may have changed the files while the question stood.
+        if item not in (session := Review(folder, reviewer)).pending():
+            continue
+        try:
+            session.answer(item.section, item.key, answer.strip())
+            session.save()
+        except Refused as refusal:
+            display.problem(refusal.answer())
+
+
+def _show_review(data: Json) -> None:
+    for section in dict.fromkeys(each["section"] for each in data["open"]):
+        display.say(f"Open {section}:", [each["key"] for each in data["open"] if each["section"] == section])
+    for case in data.get("failed_cases", ()):
+        display.say("failed", display.one_line(f"{case['name']}: {'; '.join(case['problems'])}"))
+    display.say(f"{data['type']}: {data['hint']}")

@@ -16,6 +16,7 @@ from mcp.shared.exceptions import MCPError
 from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY, ServerEvent, event_to_notification
 
 from hardware_mcp.model.access import Caller
+from hardware_mcp.server.mcp import prompts
 from hardware_mcp.server.mcp.resources import Resources, address, templates
 from hardware_mcp.server.mcp.tools import Tools
 from hardware_mcp.server.mcp.updates import Watch
@@ -74,6 +75,8 @@ class Endpoint:
             get_tool_input_schema=lambda name: None,
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,
+            on_list_prompts=prompts.list_prompts,
+            on_get_prompt=prompts.get_prompt,
             on_list_resources=self._list_resources,
             on_list_resource_templates=self._list_templates,
             on_read_resource=self._read_resource,

@@ -19,6 +19,7 @@ from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.layout import LAB
 from hardware_mcp.model.secrets import scrub
+from hardware_mcp.onboarding.generating import handing_in
 from hardware_mcp.server.operation import Operation, Request, Tool
 from hardware_mcp.server.operations import actions, looking, oversight
 from hardware_mcp.server.operations.arguments import Count, Flag, Label, Object, Reason, patience
@@ -143,7 +144,7 @@ def with_runs(
 class _Runs:
     def __init__(self, kernel: Kernel, runs: Runs, procedures: Procedures, plain: dict[str, Call]) -> None:
         self._kernel, self._runs, self._procedures, self._plain = kernel, runs, procedures, plain
-        self._lab = LabActions(kernel, procedures.actions)
+        self._lab = LabActions(kernel, procedures.actions | handing_in.actions(kernel))
 
     async def start(self, caller: Caller, request: StartRun) -> Json:
         plan = request.plan

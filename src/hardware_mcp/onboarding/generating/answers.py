@@ -1,0 +1,46 @@
+"""A review from a script: the answers file, blank and filled in."""
+
+import json
+from pathlib import Path
+
+from hardware_mcp.catalog import InvalidLab, Mistake
+from hardware_mcp.catalog.reading import read
+from hardware_mcp.model.errors import quoted, suggest
+from hardware_mcp.onboarding.generating.draft import one_line, unusable
+from hardware_mcp.onboarding.generating.limit_answers import FORMS
+from hardware_mcp.onboarding.generating.review import SECTIONS, Item, Review
+
+
+def describe(item: Item) -> list[str]:
+    """The item, its source and its possible answers, a line each."""
+    now = item.shown if isinstance(item.shown, str) else json.dumps(item.shown, ensure_ascii=False)
+    lines = [now, f"Source, {item.origin.where}: {item.origin.quote}"] if item.origin else [now]
+    choices = [*item.choices, FORMS] if item.section == "limits" else item.choices
+    return [one_line(each, 5000) for each in (*lines, f"Answer: {', '.join(choices) or 'in your own words'}")]
+
+
+def blank(items: list[Item]) -> str:
+    lines = []
+    for section in SECTIONS:
+        lines.append(f"{section}:")
+        for item in (each for each in items if each.section == section):
+            lines += [*(f"  # {line}" for line in describe(item)), f"  {json.dumps(item.key)}:", ""]
+    return "\n".join(lines) + "\n"
+
+
+def apply(review: Review, file: Path) -> None:
+    """An answer that is left blank stays open."""
+    mistakes: list[Mistake] = []
+    node = read(file, str(file), mistakes)
+    if node is None or mistakes:
+        raise InvalidLab(mistakes)
+    answers = node.data()
+    for name, given in answers.items():
+        if name not in SECTIONS or not isinstance(given, dict | None):
+            message = f"In {file}, {quoted(name)} is no section with lines of `key: answer`."
+            raise unusable(message, suggest(name, SECTIONS))
+    for section in SECTIONS:
+        for key, answer in (answers.get(section) or {}).items():
+            if answer is not None:
+                review.answer(section, key, answer)
+    review.save()

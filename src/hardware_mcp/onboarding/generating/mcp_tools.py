@@ -1,0 +1,148 @@
+"""An MCP server's tool list. No tool is called."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from hardware_mcp.model.errors import Json
+from hardware_mcp.onboarding.generating.draft import (
+    Action,
+    Draft,
+    Origin,
+    Property,
+    Value,
+    free_name,
+    snake,
+    unit_in_name,
+    unusable,
+)
+from hardware_mcp.onboarding.generating.questions import ask_about_reads
+
+_KINDS = {"number": (int, float), "integer": (int,), "boolean": (bool,), "string": (str,)}
+_BOUNDS = {"minimum": "min", "exclusiveMinimum": "min", "maximum": "max", "exclusiveMaximum": "max"}
+_MAX_DEPTH = 4
+
+
+def read(listing: Any, source: str) -> Draft:
+    """`listing` is the answer to tools/list, its result, or the list in that."""
+    for key in ("result", "tools"):
+        listing = listing.get(key, listing) if isinstance(listing, dict) else listing
+    if not isinstance(listing, list) or not all(isinstance(_part(each).get("name"), str) for each in listing):
+        raise unusable(f"{source} is no list of MCP tools.", "Give the JSON that answers tools/list.")
+    draft = Draft("mcp", source)
+    others = [tool for tool in listing if not _add_readings(draft, tool)]
+    for tool in others:
+        _add_write(draft, tool)
+    ask_about_reads(
+        draft, "the server calls them read-only", [p.get["tool"] for p in draft.properties.values()]
+    )
+    return draft
+
+
+def _add_readings(draft: Draft, tool: Json) -> bool:
+    inputs, output = _part(tool.get("inputSchema")), _part(tool.get("outputSchema"))
+    if _part(tool.get("annotations")).get("readOnlyHint") is not True or inputs.get("required"):
+        return False
+    # One that takes numbers, as a wait for a temperature does, is no mere question.
+    if inputs.get("properties"):
+        return False
+    subject = snake(tool["name"]).removeprefix("get_").removeprefix("read_")
+    fields = list(_fields(output, output, ()))
+    for path, value in fields:
+        field = subject if path in (("result",), ("value",)) else " ".join(path)
+        value.unit = unit_in_name(field)
+        get = {"tool": tool["name"], "field": ".".join(path)}
+        draft.properties[draft.free_name(field, f"{subject} {field}")] = Property(value, _origin(tool), get)
+    return bool(fields)
+
+
+def _fields(schema: Json, root: Json, above: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Value]]:
+    for key, each in _part(schema.get("properties")).items():
+        each = _resolved(each, root)
+        if "." not in key and (value := _value(each, "")):
+            yield (*above, key), Value(value.type, description=value.description)
+        elif "." not in key and len(above) < _MAX_DEPTH and len(each.get("properties") or ()) <= 20:
+            yield from _fields(each, root, (*above, key))
+
+
+def _add_write(draft: Draft, tool: Json) -> None:
+    schema, origin = _part(tool.get("inputSchema")), _origin(tool)
+    required = schema["required"] if isinstance(schema.get("required"), list) else []
+    parameters: dict[str, Value] = {}
+    arguments: Json = {}
+    for key, each in _part(schema.get("properties")).items():
+        if value := _value(_resolved(each, schema), f"{tool['name']}, {key}"):
+            value.optional, value.unit = key not in required, unit_in_name(key)
+            parameters[name := free_name(parameters, key)] = value
+            arguments[key] = f"args.{name}"
+        elif key in required:
+            draft.left_out.append(f"{tool['name']} (its {key} is no number, boolean or text).")
+            return
+        else:
+            draft.left_out.append(f"The argument {key} of {tool['name']}.")
+    wire: Json = {"tool": tool["name"]} | ({"arguments": arguments} if arguments else {})
+    if len(parameters) == 1 and (target := _setting(draft, tool["name"], *parameters.values())):
+        target.set, target.set_origin = wire | {"arguments": dict.fromkeys(arguments, "args.value")}, origin
+    else:
+        draft.actions[draft.free_name(tool["name"])] = Action(wire, origin, origin.quote, parameters)
+
+
+def _setting(draft: Draft, tool: str, value: Value) -> Property | None:
+    """Only `set_x` and `get_x` are a pair. A status's `speed` may be the measured one."""
+    subject = snake(tool).removeprefix("set_")
+    found = [each for each in draft.properties.values() if snake(each.get["tool"]) == f"get_{subject}"]
+    if subject == snake(tool) or len(found) != 1 or found[0].value.type != value.type:
+        return None
+    value.allowed, value.enum, value.default = value.enum, None, None
+    found[0].value = value
+    return found[0]
+
+
+def _value(schema: Json, where: str) -> Value | None:
+    kind = schema.get("type")
+    kinds = [each for each in (kind if isinstance(kind, list) else [kind]) if each != "null"]
+    if len(kinds) != 1 or str(kinds[0]) not in _KINDS:
+        return None
+    value = Value(kinds[0], description=str(schema.get("description", "")))
+    if type(schema.get("default")) in _KINDS[value.type]:
+        value.default = schema["default"]
+    if isinstance(schema.get("enum"), list):
+        value.enum = [each for each in schema["enum"] if type(each) in _KINDS[value.type]] or None
+    bounds = {key: schema[key] for key in _BOUNDS if type(schema.get(key)) in (int, float) and value.numeric}
+    for key, number in bounds.items():
+        if abs(number) < 1e300:
+            value.bound(_BOUNDS[key], number, exclusive=key.startswith("exclusive"))
+    quote = ", ".join(f'"{key}": {number}' for key, number in bounds.items())
+    value.origin = Origin(where=f"tool {where}", quote=f"{quote} {value.description}")
+    return value
+
+
+def _resolved(schema: Any, root: Json) -> Json:
+    """Without its references and its alternative `null`."""
+    schema = _part(schema)
+    for _ in range(_MAX_DEPTH):
+        options = schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf")
+        real = (
+            [each for each in options if _part(each).get("type") != "null"]
+            if isinstance(options, list)
+            else []
+        )
+        if len(real) == 1:
+            inner = real[0]
+        elif str(schema.get("$ref")).startswith("#/"):
+            inner = root
+            for step in schema["$ref"].split("/")[1:]:
+                inner = _part(inner).get(step)
+        else:
+            break
+        schema = _part(inner) | {
+            k: v for k, v in schema.items() if k not in ("anyOf", "oneOf", "allOf", "$ref")
+        }
+    return schema
+
+
+def _part(data: Any) -> Json:
+    return data if isinstance(data, dict) else {}
+
+
+def _origin(tool: Json) -> Origin:
+    return Origin(where=f"tool {tool['name']}", quote=str(tool.get("description") or ""))

@@ -1,0 +1,309 @@
+"""A Modbus register table, as CSV or xlsx."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from hardware_mcp.bridges.modbus.options import ModbusOptions, Point
+from hardware_mcp.bridges.modbus.values import encode
+from hardware_mcp.catalog.tables import Row, Table, heading, read_table
+from hardware_mcp.model.errors import Json, quoted
+from hardware_mcp.onboarding.generating import register_columns as spelt
+from hardware_mcp.onboarding.generating.draft import Action, Draft, Edit, Origin, Property, Value, unit_of
+
+_ADDRESSES, _NAMES = ("register", "hex", "address"), ("symbol", "name", "description")
+_NUMBER = r"[-+]?(?:0x[0-9A-Fa-f]+|\d[\d.,]*)"
+_RANGE = re.compile(rf"\[?({_NUMBER}?)([^\d]*?)(?:\.{{2,3}}|[~〜–—至到]|to|bis|-)\s*({_NUMBER})([^\d\]]*)\]?")
+_UNUSED = ("reserved", "reserve", "reserviert", "spare", "unused", "保留", "预留", "备用")
+_EMPTY = ("", "-", "--", "–", "—", "/", "n/a", "na", "无")
+
+
+class _Unclear(Exception):
+    """Why a row is left out."""
+
+
+@dataclass(frozen=True)
+class _Written:
+    """An address as the table has it, and where protocol.yaml holds it."""
+
+    digits: str
+    address: int
+    paths: list[list[str | int]]
+    origin: Origin
+
+
+def read(path: Path, sheet: str | None, encoding: str | None) -> Draft:
+    wanted = "a column of addresses and one of names or descriptions"
+    table = read_table(path, _is_header, wanted, sheet=sheet, encoding=encoding)
+    return _Reader(table, Draft("modbus", path.name, transport={"port": 502})).read()
+
+
+def _is_header(cells: list[str]) -> bool:
+    found = {known[0] for cell in cells if (known := heading(cell, spelt.SPELLINGS))}
+    return len(found & {*_ADDRESSES, *_NAMES}) > 1 and bool(found & {*_ADDRESSES})
+
+
+class _Reader:
+    def __init__(self, table: Table, draft: Draft) -> None:
+        self._table, self._draft = table, draft
+        self._columns = table.columns(spelt.SPELLINGS)
+        self._plain: list[_Written] = []
+        self._assumed: dict[str, list[str]] = defaultdict(list)
+        self._edits: dict[str, list[Edit]] = defaultdict(list)
+        self._column = max(
+            (each for each in _ADDRESSES if each in self._columns),
+            key=lambda each: sum(1 + 2 * bool(self._is_reference(found)) for found in self._addresses(each)),
+        )
+        addresses = self._addresses(self._column)
+        title = spelt.folded(table.header.cell(self._columns[self._column].index))
+        lettered = any(not each.marked_hex and not each.digits.isdecimal() for each in addresses)
+        self._hex = lettered or bool(re.search("hex|十六|16进制", title))
+        self._decimal = bool(re.search("dec|十进制", title))
+        self._references = not self._hex and any(map(self._is_reference, addresses))
+        # Where 40000 exists, 40001 is not the first register.
+        self._from_one = not any((each.reference(None) or ("", 1))[1] == 0 for each in addresses)
+
+    def read(self) -> Draft:
+        draft = self._draft
+        draft.notes += [Origin(where=f"line {r.line}", quote=" ".join(r.cells)) for r in self._table.title]
+        for row in self._table.rows:
+            origin = Origin(where=f"line {row.line}", quote=self._quote(row))
+            labels = [text for each in (*_NAMES, "register") if (text := self._cell(row, each))]
+            if row.cells == self._table.header.cells or any(spelt.folded(t) in _UNUSED for t in labels):
+                continue
+            if sum(map(bool, row.cells)) == 1 and not self._address(row, self._column):
+                draft.notes.append(Origin(where=origin.where, quote=" ".join(row.cells)))
+                continue
+            try:
+                self._add(row, origin)
+            except _Unclear as why:
+                draft.ask("row", f"Line {row.line} was left out: {why}. Is it needed?", origin)
+        self._ask_about_addresses()
+        self._ask_about_the_rest()
+        return draft
+
+    def _quote(self, row: Row) -> str:
+        pairs = zip(self._table.header.cells, row.cells, strict=False)
+        return "; ".join(f"{title}: {cell}" for title, cell in pairs if cell)
+
+    def _cell(self, row: Row, column: str) -> str:
+        text = row.cell(self._columns[column].index) if column in self._columns else ""
+        return "" if text.casefold() in _EMPTY else text
+
+    def _address(self, row: Row, column: str) -> spelt.Address | None:
+        found = spelt.address(self._cell(row, column))
+        # A lone word such as "Feed" is a heading, not a hexadecimal number.
+        return None if found and found.digits.isalpha() and sum(map(bool, row.cells)) == 1 else found
+
+    def _addresses(self, column: str) -> list[spelt.Address]:
+        return [found for row in self._table.rows if (found := self._address(row, column))]
+
+    @staticmethod
+    def _is_reference(address: spelt.Address) -> bool:
+        return address.reference(None) is not None and address.digits[0] in "34"
+
+    def _add(self, row: Row, origin: Origin) -> None:
+        draft, written = self._draft, self._address(row, self._column)
+        if written is None:
+            raise _Unclear(f"{quoted(self._cell(row, self._column))} is no address")
+        labels = [self._cell(row, each) for each in _NAMES]
+        if self._column != "register" and not self._address(row, "register"):
+            labels.insert(1, self._cell(row, "register"))
+        latin = [each for each in labels if each and not re.search("[\u3400-\u9fff]", each)]
+        name = draft.free_name(*latin[:1], f"{latin[0] if latin else 'register'} {written.digits}")
+        point, sure = self._point(row, written, name)
+        access = self._access(row, point, name)
+        value = self._value(row, point)
+        value.description = "; ".join(dict.fromkeys(filter(None, [*labels, self._cell(row, "remark")])))
+        paths: list[list[str | int]] = [["get", name], ["set", name]][: len(access)]
+        specs: list[str | int] = ["capabilities", "properties", name]
+        if access == "w":
+            paths, specs = (
+                [["actions", name, "writes", 0]],
+                ["capabilities", "actions", name, "parameters", "value"],
+            )
+        paths = [["protocol", "modbus", *each] for each in paths]
+        if "w" in access:
+            self._limit(row, point, value, f"{name}.value" if access == "w" else name)
+        if access == "w":
+            wire = {"writes": [point | {"readable": False, "value": "args.value"}]}
+            draft.actions[name] = Action(wire, origin, value.description, {"value": value})
+        else:
+            draft.properties[name] = Property(value, origin, point, point if access == "rw" else None)
+        if not sure:
+            self._plain.append(_Written(written.digits, point["address"], paths, origin))
+        if (scale := point.get("scale", 1)) > 1:
+            self._assumed["scale"].append(name)
+            places = [*([*each, "scale"] for each in paths), [*specs, "resolution"]]
+            self._edits["scale"] += [Edit(path=each, was=scale, value=1 / scale) for each in places]
+
+    def _point(self, row: Row, written: spelt.Address, name: str) -> tuple[Json, bool]:
+        """The register, and whether its address is beyond doubt."""
+        table = (
+            spelt.table(self._cell(row, "table"))
+            or spelt.table(self._cell(row, "type"))
+            or spelt.functions(self._cell(row, "function"))[0]
+        )
+        in_hex = self._hex or written.marked_hex
+        address, sure = int(written.digits, 16 if in_hex else 10), False
+        if not in_hex and (table or self._references) and (reference := written.reference(table)):
+            table, address, sure = reference[0], reference[1] - self._from_one, self._from_one
+        elif table is None and self._references:
+            raise _Unclear("its address does not say which table it is in, as the others do")
+        if not 0 <= address <= 0xFFFF:
+            raise _Unclear(f"{written.digits} is past the last address")
+        point: Json = {"table": table or "holding", "address": address}
+        if table not in ("coil", "discrete"):
+            point |= self._layout(row, written, name)
+        if table is None:
+            self._assumed["table"].append(name)
+        return point, sure
+
+    def _layout(self, row: Row, written: spelt.Address, name: str) -> Json:
+        text, length = self._cell(row, "type"), self._cell(row, "length")
+        kind = spelt.data_type(text)
+        if written.bit is not None and written.bit < 16:
+            return {"bit": written.bit}
+        if written.bit is not None or (kind is None and text and not spelt.table(text)):
+            raise _Unclear(f"{quoted(text or written.bit)} is no data type or bit that is known here")
+        if kind == "text":
+            in_bytes = re.search("byte|字节", self._quote(row), re.IGNORECASE)
+            if in_bytes or not (length.isdecimal() and 0 < int(length) <= 123):
+                raise _Unclear("a text needs its length in registers")
+            return {"type": kind, "length": int(length)}
+        if kind is None and length not in ("", "1"):
+            raise _Unclear(f"it has the length {length}, and no data type")
+        if kind is None or spelt.folded(text) in ("int", "integer", "整型", "整数"):
+            self._assumed["type"].append(f"{name} as {kind or 'uint16'}")
+        if kind == "bit":
+            return {}
+        scale = self._scale(row)
+        return {"type": kind or "uint16"} | ({} if scale == 1 else {"scale": scale})
+
+    def _scale(self, row: Row) -> float:
+        if decimals := self._cell(row, "decimals"):
+            if not re.fullmatch("[0-9]", decimals):
+                raise _Unclear(f"{quoted(decimals)} is no number of decimals")
+            return float(f"1e-{decimals}")
+        divisor = self._cell(row, "divisor")
+        text = unicodedata.normalize("NFKC", divisor or self._cell(row, "scale") or "1")
+        if (match := re.fullmatch(r"(?:[x×*]|(1? ?[/÷]))? ?(\d[\d.,]*)\D*", text, re.IGNORECASE)) is None:
+            raise _Unclear(f"{quoted(text)} is no scale")
+        if (number := self._number(row, match[2], None)) == 0:
+            raise _Unclear("its scale is 0")
+        return 1 / number if divisor or match[1] else number
+
+    def _number(self, row: Row, text: str, unit: str | None) -> float:
+        if re.fullmatch("0x[0-9A-Fa-f]{1,8}", text):
+            return int(text, 16)
+        return self._table.number(row, text, "A number", unit)
+
+    def _access(self, row: Row, point: Json, name: str) -> str:
+        if point["table"] in ("input", "discrete") or "bit" in point:
+            return "r"
+        if access := spelt.access(self._cell(row, "access")):
+            return access
+        table, writes = spelt.functions(self._cell(row, "function"))
+        if table is None:
+            self._assumed["access"].append(name)
+        return "rw" if writes else "r"
+
+    def _value(self, row: Row, point: Json) -> Value:
+        kind, unit = point.get("type"), unit_of(self._cell(row, "unit"))
+        if kind is None or kind == "text":
+            return Value("string", max_length=2 * point["length"]) if kind else Value("boolean")
+        # A unit such as 0.1 °C carries the scale.
+        if unit and (match := re.fullmatch(r"(\d+[.,]\d+|10+) ?(\D*)", unit)):
+            scale = self._number(row, match[1], None)
+            if point.setdefault("scale", scale) != scale or scale == 0:
+                raise _Unclear("its unit and its scale disagree")
+            unit = unit_of(match[2])
+        if "float" in kind:
+            return Value("number", unit)
+        return Value("number" if "scale" in point else "integer", unit, resolution=point.get("scale"))
+
+    def _limit(self, row: Row, point: Json, value: Value, key: str) -> None:
+        texts = {end: self._cell(row, end) for end in ("min", "max")}
+        span = unicodedata.normalize("NFKC", self._cell(row, "range")[:300]).replace("−", "-")
+        if not value.numeric:
+            return
+        if len(codes := re.findall(r"(?<![\d.-])(\d{1,5}) ?[:=]", span)) > 1 and value.type == "integer":
+            value.allowed = list(dict.fromkeys(map(int, codes)))
+            value.description += f"; {span}"
+            return
+        if not any(texts.values()) and (match := _RANGE.fullmatch(span)):
+            low, high = match[2].strip(), match[4].strip()
+            texts = {"min": match[1] + (low or high), "max": match[3] + high}
+            value.unit = value.unit or unit_of(high)
+        given = {end: self._number(row, text, value.unit) for end, text in texts.items() if text}
+        scale, register = point.get("scale", 1), Point(**point)
+        counts = scale != 1 and all(re.fullmatch(r"[-+]?\d*|0x\w+", text) for text in texts.values())
+        if (counts and scale > 1) or any(
+            encode(register, n, ModbusOptions()) is None for n in given.values()
+        ):
+            return  # The limit stays open, and the review shows the row.
+        value.min, value.max = given.get("min"), given.get("max")
+        if counts and any(given.values()):
+            self._assumed["ranges"].append(key)
+            self._edits["ranges"] += [
+                Edit(path=["safety", "hard_limits", key, end], was=number, value=round(number * scale, 12))
+                for end, number in given.items()
+            ]
+
+    def _ask_about_addresses(self) -> None:
+        plain = self._plain
+        padded = not (self._hex or self._decimal or self._references) and any(
+            re.fullmatch(r"0\d{3}", each.digits) and each.address == int(each.digits) > 9 for each in plain
+        )
+        from_zero = any(each.address == 0 for each in plain)
+        if not plain or (from_zero and not padded and not self._references):
+            return
+        choices = {}
+        for radix in ("", "hex-")[: 1 + padded]:
+            for base in (0, 1)[: 2 - from_zero]:
+                choices[f"{radix}{base}"] = [
+                    Edit(path=[*path, "address"], was=each.address, value=meant)
+                    for each in plain
+                    if (meant := (int(each.digits, 16) if radix else each.address) - base) != each.address
+                    for path in each.paths
+                ]
+        if self._references and not self._from_one:
+            choices["whole"] = [
+                Edit(path=[*path, "address"], was=each.address, value=int(each.digits))
+                for each in plain
+                for path in each.paths
+            ]
+        text = (
+            f"Do the table's addresses count from 0, as on the wire, or from 1? The draft sends "
+            f"{plain[0].digits} as {plain[0].address}. Read a register whose value you know to find out."
+        )
+        text += " Answer hex-0 or hex-1 if they are hexadecimal." * padded
+        text += " Answer whole if 40000 is sent as 40000." * ("whole" in choices)
+        self._draft.ask("address_base", text, plain[0].origin, choices)
+
+    def _ask_about_the_rest(self) -> None:
+        draft = self._draft
+        questions: dict[str, tuple[str, dict[str, list[Edit]]]] = {
+            "table": ("The table does not say so, but these were taken for holding registers: {}.", {}),
+            "type": ("The table leaves the data type open. Were these taken rightly: {}?", {}),
+            "access": ("The table does not say whether these can be written, so they are only read: {}.", {}),
+            "scale": (
+                "Is the register multiplied by its scale, as in the draft, or divided, for {}?",
+                {"multiplied": [], "divided": self._edits["scale"]},
+            ),
+            "ranges": (
+                "Are the ranges of {} in their unit, as in the draft, or in counts of the register?",
+                {"unit": [], "counts": self._edits["ranges"]},
+            ),
+        }
+        for key, (text, choices) in questions.items():
+            if names := self._assumed[key]:
+                draft.ask(key, text.format(", ".join(names)), None, choices)
+        points = [each.get for each in draft.properties.values()]
+        points += [each.wire["writes"][0] for each in draft.actions.values()]
+        if any(each.get("type", "").endswith(("32", "64")) for each in points):
+            low_first = [Edit(path=["protocol", "modbus", "word_order"], value="little")]
+            text = "Of a value in several registers, is the high word first, as in the draft, or the low one?"
+            draft.ask("word_order", text, None, {"high": [], "low": low_first})

@@ -1,0 +1,267 @@
+"""An engineer's way through a draft: each open question, write and limit, beside its source.
+
+What is shown comes from the type's files as they stand, so it includes what was changed by hand.
+"""
+
+import ast
+import hashlib
+import io
+import json
+import re
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from hardware_mcp import catalog
+from hardware_mcp.catalog.reading import FRONTMATTER
+from hardware_mcp.model.clock import Clock
+from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.onboarding import cases
+from hardware_mcp.onboarding.generating import provenance
+from hardware_mcp.onboarding.generating.draft import Edit, Origin, one_line, unusable
+from hardware_mcp.onboarding.generating.limit_answers import answered_limit, is_open
+from hardware_mcp.onboarding.generating.provenance import HALT, Decision
+from hardware_mcp.onboarding.generating.standard_cases import MARK, standard_cases
+
+SECTIONS = ("questions", "writes", "limits")
+"""In this order, since an answer can change a write, and a write that is removed needs no limit."""
+_DOCUMENTS = {name: f"{name}.yaml" for name in ("protocol", "capabilities", "safety")} | {
+    "cases": cases.SOURCE
+}
+
+
+@dataclass(frozen=True)
+class Item:
+    section: str
+    key: str
+    shown: Any
+    """The question, the command or the limit."""
+    origin: Origin | None
+    choices: list[str] = field(default_factory=list)
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps(self.shown, sort_keys=True).encode()).hexdigest()[:16]
+
+    def to_json(self) -> Json:
+        source = self.origin and self.origin.model_dump()
+        return {
+            "section": self.section,
+            "key": self.key,
+            "now": self.shown,
+            "source": source,
+            "choices": self.choices,
+        }
+
+
+def draft_folder(name: str, lab: Path | None) -> Path:
+    kind = catalog.load_type(name, lab)
+    if kind.card.verified != "draft" or kind.shipped:
+        hint = "To go through it again, set `verified: draft` in the type.md of your own copy."
+        raise unusable(f"{kind.name} is no draft of this lab.", hint)
+    return kind.source
+
+
+class Review:
+    """Nothing reaches the folder before `save`."""
+
+    def __init__(self, folder: Path, reviewer: str) -> None:
+        self._folder, self._reviewer = folder, reviewer
+        self._yaml = YAML()
+        self._yaml.width, self._yaml.preserve_quotes = 4096, True
+        self._record = provenance.load(folder)
+        self._files = {
+            name: self._yaml.load((folder / file).read_text(encoding="utf-8-sig")) or {}
+            for name, file in _DOCUMENTS.items()
+            if (folder / file).exists()
+        }
+        self._before = json.loads(json.dumps(self._files, default=str))
+        self._driver = self._files["protocol"]["driver"]
+        self._code = (
+            (folder / "driver.py").read_text(encoding="utf-8-sig") if self._driver == "python" else ""
+        )
+
+    def pending(self) -> list[Item]:
+        decided = self._record.decisions
+        return [
+            item
+            for section in SECTIONS
+            for item in self._items(section)
+            if not ((known := decided.get(section, {}).get(item.key)) and known.seen == item.digest)
+        ]
+
+    def answer(self, section: str, key: str, answer: Any) -> None:
+        items = {item.key: item for item in self._items(section, key)}
+        earlier = self._record.decisions.get(section, {}).get(key)
+        if key not in items:
+            if earlier or (section == "limits" and key in self._record.limits):
+                return  # Its write has been removed.
+            known = [item.key for item in self._items(section)]
+            raise Refused("not_found", f"{quoted(key)} is not among the {section}.", hint=suggest(key, known))
+        if section == "questions":
+            answer = self._question(
+                items[key], one_line(json.dumps(answer) if answer is False else str(answer)), earlier
+            )
+        elif section == "writes":
+            answer = self._write(key, answer)
+        else:
+            self._limit(key, answer)
+        now = next(self._items(section, key), items[key])
+        decision = Decision(answer=answer, seen=now.digest, by=self._reviewer, at=Clock().stamp())
+        if not earlier or (earlier.answer, earlier.seen) != (answer, now.digest):
+            self._record.decisions.setdefault(section, {})[key] = decision
+
+    def save(self) -> None:
+        """All answers, if the type then passes `check`, or none."""
+        self._renew_cases()
+        changed = {}
+        for name, data in self._files.items():
+            if json.loads(json.dumps(data, default=str)) != self._before[name]:
+                self._yaml.dump(data, stream := io.BytesIO())
+                changed[_DOCUMENTS[name]] = stream.getvalue()
+        changed |= {"driver.py": self._code.encode()} if self._code else {}
+        changed[provenance.FILE] = self._record.encode()
+        with TemporaryDirectory(prefix=".review-", dir=self._folder.parent) as scratch:
+            skipped = shutil.ignore_patterns("references", ".*")
+            copy = shutil.copytree(self._folder, Path(scratch, self._folder.name), ignore=skipped)
+            for folder in (copy, self._folder):
+                (folder / "references").mkdir(exist_ok=True)
+            for name, content in changed.items():
+                (copy / name).write_bytes(content)
+            catalog.load_type(copy)
+            # The decisions come last: after a crash in between, the review asks again.
+            for name in changed:
+                (copy / name).replace(self._folder / name)
+
+    def _items(self, section: str, only: str | None = None) -> Iterator[Item]:
+        record = self._record
+        if section == "questions":
+            for key, each in record.questions.items():
+                if only in (None, key):
+                    yield Item(section, key, each.text, each.origin, list(each.choices))
+        elif section == "writes":
+            for key in (each for each in (*self._settable(), *self._part("capabilities", "actions"), HALT)):
+                if only in (None, key) and (command := self._command(key)):
+                    yield Item(section, key, command, record.writes.get(key), ["accept", "remove"])
+        else:
+            limits = self._part("safety", "hard_limits")
+            for key, spec in self._specs().items():
+                if only in (None, key) and key in limits:
+                    shown = _plain(limits[key]) | ({"unit": spec["unit"]} if spec.get("unit") else {})
+                    yield Item(
+                        section, key, shown, record.limits.get(key), [] if is_open(shown) else ["accept"]
+                    )
+
+    def _part(self, *path: str | int) -> Any:
+        data: Any = self._files
+        for step in path:
+            try:
+                data = data[step]
+            except (LookupError, TypeError):
+                return {}
+        return {} if data is None else data
+
+    def _settable(self) -> Json:
+        properties = self._part("capabilities", "properties")
+        return {name: spec for name, spec in properties.items() if spec["access"] == "get_set"}
+
+    def _specs(self) -> Json:
+        return self._settable() | {
+            f"{action}.{name}": spec
+            for action in self._part("capabilities", "actions")
+            for name, spec in self._part("capabilities", "actions", action, "parameters").items()
+        }
+
+    def _place(self, key: str) -> tuple[tuple[str, ...], str]:
+        """A write's keys in the driver's section, and its method in a driver.py."""
+        if key == HALT:
+            return ("halt",), "halt"
+        is_action = key in self._part("capabilities", "actions")
+        return (("actions", key), f"do_{key}") if is_action else (("set", key), f"set_{key}")
+
+    def _method(self, name: str) -> slice | None:
+        for node in ast.walk(ast.parse(self._code)):
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == name:
+                return slice(min(each.lineno for each in (node, *node.decorator_list)) - 1, node.end_lineno)
+        return None
+
+    def _command(self, key: str) -> Any:
+        keys, method = self._place(key)
+        if lines := self._code and self._method(method):
+            return one_line(" ".join(self._code.split("\n")[lines]), 4000)
+        found = _plain(self._part("protocol", self._driver, *keys))
+        return found or (None if key == HALT else f"What the driver {self._driver} does for it.")
+
+    def _question(self, item: Item, answer: str, earlier: Decision | None) -> str:
+        choices = self._record.questions[item.key].choices
+        chosen = next((each for each in choices if each.casefold() == answer.casefold()), None)
+        if not answer or (choices and chosen is None):
+            hint = suggest(answer, choices) if choices else "Answer in a few words."
+            raise unusable(f"{quoted(answer)} does not answer the question {item.key}.", hint)
+        if chosen and earlier and earlier.answer != chosen:
+            message = f"The question {item.key} has been answered with {quoted(earlier.answer)}."
+            raise unusable(message, "Change the files by hand, or generate the type again.")
+        for edit in choices[chosen] if chosen and not earlier else ():
+            self._edit(edit)
+        return chosen or answer
+
+    def _edit(self, edit: Edit) -> None:
+        *above, last = edit.path
+        if len(above) == 2 and above[0] == "protocol":
+            self._files["protocol"].setdefault(above[1], {})
+        if isinstance(parent := self._part(*above), dict) and parent.get(last) == edit.was:
+            parent[last] = edit.value
+
+    def _write(self, key: str, answer: Any) -> str:
+        if (word := str(answer).strip().lower()) not in ("accept", "remove"):
+            raise unusable(f"{quoted(answer)} does not answer the write {key}.", "Answer accept or remove.")
+        if word == "remove":
+            (*above, last), method = self._place(key)
+            self._part("protocol", self._driver, *above).pop(last, None)
+            if lines := self._code and self._method(method):
+                kept = self._code.split("\n")
+                del kept[lines.start - (not kept[lines.start - 1].strip()) : lines.stop]
+                self._code = "\n".join(kept)
+            self._part("capabilities", "actions").pop(key, None)
+            if key in self._settable():
+                self._part("capabilities", "properties", key)["access"] = "get"
+            limits = self._part("safety", "hard_limits")
+            for each in [each for each in limits if each.partition(".")[0] == key]:
+                del limits[each]
+        return word
+
+    def _limit(self, key: str, answer: Any) -> None:
+        limits, spec = self._part("safety", "hard_limits"), self._specs()[key]
+        limit = answered_limit(key, _plain(spec), _plain(limits[key]), answer)
+        if limit != limits[key]:
+            limits[key] = limit
+        default = spec.get("default")
+        if isinstance(default, int | float) and not limit.get("min", default) <= default <= limit.get(
+            "max", default
+        ):
+            del spec["default"]
+
+    def _renew_cases(self) -> None:
+        listed = self._part("cases", "cases")
+        if any(each.get(MARK) for each in listed):
+            renewed = standard_cases(*(_plain(self._files[name]) for name in list(_DOCUMENTS)[:3]))
+            self._files["cases"]["cases"] = [*renewed, *(each for each in listed if not each.get(MARK))]
+
+
+def lift(folder: Path) -> None:
+    """Mark the type as verified against its simulator."""
+    text = (folder / "type.md").read_text(encoding="utf-8-sig")
+    front = FRONTMATTER.match(text)
+    assert front is not None
+    marked = re.sub(r"(verified['\"]?\s*:\s*['\"]?)draft", r"\1simulator", front[0])
+    (scratch := folder / ".type.md.new").write_text(marked + text[front.end() :], encoding="utf-8")
+    scratch.replace(folder / "type.md")
+
+
+def _plain(data: Any) -> Any:
+    return json.loads(json.dumps(data, default=str))

@@ -1,0 +1,125 @@
+import openpyxl
+import pytest
+
+from tests.onboarding.generating.support import SAMPLES, generate, hwmcp, part, refusal, review
+
+OVEN = (SAMPLES / "oven.csv").read_text(encoding="utf-8")
+CHINESE = """\
+烘箱通讯协议 V1.2;;;
+;;;
+寄存器地址;参数名称;英文名;数据类型;读写;系数;单位;范围
+0x0000;当前温度;;有符号整数;只读;0,1;℃;
+0x001A;设定温度;Setpoint;有符号整数;读写;0,1;℃;-20,5～250,0
+0x001B;保留;;;;;;
+0x001C;运行模式;Mode;无符号整数;读写;;;0：停止 1：运行
+"""
+
+
+def table(lab, text, name="table.csv", encoding="utf-8"):
+    (file := lab.parent / name).write_text(text, encoding=encoding)
+    return file
+
+
+def addresses(lab):
+    return {name: (p["table"], p["address"]) for name, p in part(lab, "protocol")["modbus"]["get"].items()}
+
+
+def test_a_table_gives_a_type_whose_real_driver_passes_on_its_simulator(lab):
+    made = generate(lab, SAMPLES / "oven.csv")
+    assert addresses(lab) == {
+        "temperature": ("input", 0),
+        "setpoint": ("holding", 0),
+        "fan_speed": ("holding", 1),
+        "bake_time": ("holding", 2),
+        "ramp": ("holding", 4),
+        "heating": ("coil", 0),
+    }
+    assert made["limits"]["setpoint"] == {"min": 20.5, "max": 250}
+    assert (made["open_limits"], made["actions"]) == (["bake_time"], ["reset"])
+    assert "address_base" not in made["questions"]
+    assert part(lab, "references/provenance")["limits"]["setpoint"]["where"] == "line 3"
+    folder = lab / "HardwareType/Made"
+    assert (folder / "references/source-oven.csv").read_text(encoding="utf-8") == OVEN
+    assert "consistency only" in (folder / "type.md").read_text(encoding="utf-8")
+    report = hwmcp(lab, "type", "test", "Made")[1]
+    assert (report["passed"], report["derived"], len(report["cases"])) == (True, False, 7), report
+
+
+def test_a_workbook_gives_the_same(lab):
+    book = openpyxl.Workbook()
+    for line in ["Register map", "", *OVEN.splitlines()]:
+        book.active.append([int(cell) if cell[:1] in ("3", "4") else cell for cell in line.split(",")])
+    book.save(lab.parent / "oven.xlsx")
+    generate(lab, lab.parent / "oven.xlsx")
+    generate(lab, SAMPLES / "oven.csv", name="Plain")
+    for file in ("protocol", "capabilities", "safety"):
+        assert part(lab, file) == part(lab, file, "Plain")
+
+
+def test_a_chinese_table_with_a_title_semicolons_decimal_commas_and_hexadecimal(lab):
+    file = table(lab, CHINESE, encoding="gbk")
+    assert "encoding" in refusal(lab, file)
+    made = generate(lab, file, "--encoding", "gbk")
+    assert addresses(lab) == {
+        "register_0000": ("holding", 0),
+        "setpoint": ("holding", 26),
+        "mode": ("holding", 28),
+    }
+    assert made["limits"] == {"setpoint": {"min": -20.5, "max": 250}, "mode": {"allowed": [0, 1]}}
+    spec = part(lab, "capabilities")["properties"]["register_0000"]
+    assert (spec["unit"], spec["resolution"], spec["description"]) == ("degC", 0.1, "当前温度")
+    assert "address_base" not in made["questions"]
+
+
+@pytest.mark.parametrize(
+    ("written", "answer", "address"),
+    [("10", "0", 10), ("10", 1, 9), ("001AH", "1", 25), ("0010", "hex-0", 16), ("40000", "whole", 40000)],
+)
+def test_an_ambiguous_address_is_asked_about_and_the_answer_moves_it(lab, written, answer, address):
+    made = generate(lab, table(lab, f"Address,Name,Type,Access\n{written},Speed,uint16,RW\n"))
+    assert "address_base" in made["questions"]
+    review(lab, questions={"address_base": answer})
+    section = part(lab, "protocol")["modbus"]
+    assert section["get"]["speed"]["address"] == section["set"]["speed"]["address"] == address
+
+
+def test_what_a_scale_or_a_range_may_mean_is_asked(lab):
+    rows = "Register,Name,Type,R/W,Scale,Range\n40001,A,int16,RW,0.1,0-1500\n40002,B,float,RW,10,0-50\n"
+    assert generate(lab, table(lab, rows))["open_limits"] == ["b"]
+    review(lab, questions={"ranges": "counts", "scale": "divided", "word_order": "low"})
+    section = part(lab, "protocol")["modbus"]
+    assert (section["set"]["b"]["scale"], section["word_order"]) == (0.1, "little")
+    assert part(lab, "safety")["hard_limits"]["a"] == {"min": 0, "max": 150}
+
+
+@pytest.mark.parametrize(
+    ("span", "limit"),
+    [
+        ("-20--5", {"min": -20, "max": -5}),
+        ("5 … 60 s", {"min": 5, "max": 60}),
+        ("1..2 min", {"min": 60, "max": 120}),
+        ("5 to 60", {"min": 5, "max": 60}),
+        ("0x00~0xFF", {"min": 0, "max": 255}),
+        ("0-70000", None),
+        ("60-5", None),
+        ("see page 7", None),
+        ("0-10 or 20-30", None),
+    ],
+)
+def test_a_range_is_taken_only_where_it_is_clear(lab, span, limit):
+    made = generate(lab, table(lab, f"Register;Name;Type;Access;Unit;Range\n40001;T;int16;RW;s;{span}\n"))
+    assert made["limits"].get("t") == limit
+
+
+def test_nothing_is_writable_unless_the_table_says_so_and_an_odd_row_is_a_question(lab):
+    made = generate(lab, table(lab, "Address,Name,Type\n0,Speed,uint16\n1,Clock,BCD\nsoon,Later,uint16\n"))
+    assert "set" not in part(lab, "protocol")["modbus"]
+    assert "'BCD'" in made["questions"]["row"]
+    assert "Line 4" in made["questions"]["row_2"]
+
+
+def test_a_table_that_is_too_large_or_none_is_refused(lab):
+    rows = "".join(f"{n},R{n}\n" for n in range(501))
+    assert "more than 500" in refusal(lab, table(lab, f"Address,Name\n{rows}"))
+    assert "column of addresses" in refusal(lab, table(lab, "a,b\n1,2\n"))
+    assert "no property" in refusal(lab, table(lab, "Address,Name\n"))
