@@ -29,7 +29,6 @@ from hardware_mcp.model.clock import Clock
 from tests.bridges.howto import lab_from
 from tests.bridges.standards import Server, lads_server, shaker_server
 from tests.bridges.test_ros2 import Carousel, ros_script
-from tests.bridges.test_visa import THEIRS
 from tests.driver.rig import Reports, opened
 
 LIMIT = 1.5
@@ -42,6 +41,17 @@ from pymodbus.simulator import DataType, SimData, SimDevice
 async def serve():
     unit = SimDevice(1, [SimData(0, count=20, values=0, datatype=DataType.REGISTERS)])
     await ModbusTcpServer(unit, address=("127.0.0.1", int(sys.argv[2]))).serve_forever(background=True)
+    print("ready", flush=True)
+    await asyncio.to_thread(sys.stdin.read)
+asyncio.run(serve())
+"""
+# A simulator says everything to all who are connected, so each client has its own.
+METERS = """
+import asyncio, pathlib, sys
+from tests.support.units import own_simulator
+async def serve():
+    ports = [(await own_simulator("Keysight34465A").start())["port"] for _ in range(2)]
+    pathlib.Path(sys.argv[1], "wire.jsonl").write_text(f"{ports}\\n")
     print("ready", flush=True)
     await asyncio.to_thread(sys.stdin.read)
 asyncio.run(serve())
@@ -140,13 +150,16 @@ async def sila2(root):
 async def visa(root):
     import pyvisa
 
-    library, ends = f"{THEIRS}@sim", {"read_termination": "\n", "write_termination": "\n"}
-    with pyvisa.ResourceManager(library).open_resource("GPIB::1::INSTR", **ends) as meter:
+    with Server(root, sys.executable, "-c", METERS) as server:
+        ours, theirs = (f"TCPIP::127.0.0.1::{port}::SOCKET" for port in server.received()[0])
+        ends = {"read_termination": "\n", "write_termination": "\n"}
+        with pyvisa.ResourceManager("@py").open_resource(theirs, **ends) as meter:
 
-        async def bare():
-            return float(meter.query("SENSe:VOLTage:DC:RANGe?"))
+            async def bare():
+                return float(meter.query("SENSe:VOLTage:DC:RANGe?"))
 
-        return await compare(setup_of("visa.md", root, library=library), "range_v", 2000, bare, worker=True)
+            unit = setup_of("visa.md", root, resource=ours, library="@py")
+            return await compare(unit, "range_v", 2000, bare, worker=True)
 
 
 async def ros2(root):

@@ -1,16 +1,32 @@
 import json
+import shutil
 import sys
 from pathlib import Path
 
 import pytest
 
 from tests.bridges.howto import conformance_of, lab_from
+from tests.bridges.test_modbus import OVEN, ovens
 from tests.support.bench import Bench, code, eventually
 from tests.support.labs import edit
 
 pytestmark = pytest.mark.anyio
 PUMP = "pump-01"
 CONNECTION = "HardwareInstance/pump-01/connection.yaml"
+
+MBPOLL = """
+driver: command
+command:
+  get:
+    temperature_c: {args: [-t, "3", -r, "0"], expect: "[0]: {} ({value})"}
+    setpoint_c: {args: [-t, "4:float", -r, "10"], expect: "[10]: {value}"}
+    baking: {args: [-t, "0", -r, "0"], expect: "[0]: {value}"}
+  set:
+    setpoint_c: {args: [-t, "4:float", -r, "10", "{value:.1f}"]}
+  actions:
+    bake: {args: [-t, "0", -r, "0", "1"], expect: "Written 1 references.", waits: false, until: "!baking"}
+  halt: {args: [-t, "0", -r, "0", "0"]}
+"""
 
 
 def pump_lab(root):
@@ -105,3 +121,36 @@ async def test_a_program_that_cannot_be_run_safely_is_named(lab, program, words)
     (lab / CONNECTION).write_text(f"program: {program}\n", encoding="utf-8")
     async with Bench(lab) as bench:
         assert words in (await dose(bench, "x"))["error"]["message"]
+
+
+@pytest.mark.skipif(not shutil.which("mbpoll"), reason="Run tests/interop/install-modbus.sh for mbpoll.")
+async def test_mbpoll_reads_writes_runs_is_stopped_and_loses_its_instrument(tmp_path):
+    kind = lab_from("modbus.md", tmp_path) / "HardwareType/Oven"
+    (kind / "protocol.yaml").write_text(MBPOLL, encoding="utf-8")
+    edit(kind / "capabilities.yaml", "parameters: {time_s: {type: integer, unit: s}}", "description: Bake.")
+    edit(kind / "safety.yaml", "  bake.time_s: {min: 1, max: 86400}", "e_stop: {timeout_ms: 30000}")
+    async with ovens() as oven:
+        keys = {"program": "mbpoll", "arguments": ["-0", "-1", "-o", "9", "-p", str(oven.port), "127.0.0.1"]}
+        (tmp_path / "HardwareInstance" / OVEN / "connection.yaml").write_text(json.dumps(keys), "utf-8")
+        async with Bench(tmp_path) as bench:
+            agent = bench.agent
+            assert await agent.get(OVEN, "temperature_c") == -125
+            assert (await agent.set(OVEN, "setpoint_c", 37.5))["confirmed_by"] == "readback"
+
+            async def bake(action_id):
+                await agent.invoke(OVEN, "bake", action_id=action_id, wait_s=0)
+                assert (await agent("wait", device=OVEN, until="baking"))["met"]
+
+            await bake("whole")
+            await oven.finish_bake()
+            assert (await agent("wait", action_id="whole"))["confirmed_by"] == "signal"
+            await bake("stopped")
+            assert (await agent("stop"))["confirmed"]
+            assert (await agent("wait", action_id="stopped"))["status"] == "cancelled"
+            await bench.operator("reset")
+            await bake("lost")
+            await oven.server.shutdown()
+            assert await agent.get(OVEN, "baking") is None
+            assert (await agent("cancel", action_id="lost"))["status"] == "unknown"
+            await oven.start()
+            assert await agent.get(OVEN, "baking") is False

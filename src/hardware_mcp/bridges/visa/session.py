@@ -35,7 +35,7 @@ class Session:
     def __init__(self, where: Any, options: dict[str, Any]) -> None:
         self._options, self._timeout_ms = options, options["timeout_ms"]
         self.in_doubt = False
-        with self._errors(f"Cannot open {options['address']}"):
+        try:
             manager = pyvisa.ResourceManager("@py" if where.simulated is True else where.library)
             self._visa: Any = manager.open_resource(options["address"], open_timeout=5000)
             self._visa.timeout = self._timeout_ms
@@ -44,6 +44,8 @@ class Session:
                 self._visa.baud_rate, self._visa.data_bits = where.baud, where.data_bits
                 self._visa.parity, self._visa.stop_bits = Parity[where.parity], StopBits(10 * where.stop_bits)
                 self._visa.flow_control = ControlFlow[_FLOW[where.flow_control]]
+        except Exception as error:
+            raise _failure(f"Cannot open {options['address']}", error) from None
         self.is_stream = serial or isinstance(self._visa, pyvisa.resources.TCPIPSocket)
         """It has no device clear, and can be written to while a reply is awaited."""
         time.sleep(where.startup_ms / 1000)
@@ -59,8 +61,10 @@ class Session:
         self._visa.close()
 
     def write(self, command: str) -> None:
-        with self._errors(f"{command} could not be written"):
+        try:
             self._visa.write_raw((command + self._options["terminator"]).encode("ascii"))
+        except Exception as error:
+            raise _failure(f"{command} could not be written", error) from None
 
     def ask(self, query: str, timeout_ms: int | None = None) -> str:
         self.write(query)
@@ -100,23 +104,22 @@ class Session:
         raise LinkError(f"No reply to {question}, so no other reply can be trusted.", lost=True)
 
     def _line(self, query: str, timeout_ms: int) -> str:
-        with self._errors(f"No reply to {query}"):
+        try:
             if timeout_ms != self._timeout_ms:
                 self._visa.timeout = self._timeout_ms = timeout_ms
             data: bytes = self._visa.read_bytes(MAX_REPLY_BYTES, break_on_termchar=True)
+        except Exception as error:
+            raise _failure(f"No reply to {query}", error) from None
         if len(data) >= MAX_REPLY_BYTES:
             raise LinkError(f"The reply to {query} has more than {MAX_REPLY_BYTES} bytes.", lost=True)
         return data.decode("ascii", "replace").strip()
 
-    @staticmethod
-    @contextlib.contextmanager
-    def _errors(what: str) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:  # Each backend has errors of its own.
-            if getattr(error, "error_code", None) == StatusCode.error_timeout:
-                raise Silence(f"{what} in time.") from None
-            raise LinkError(f"{what}: {str(error).rstrip('.')}.", lost=True) from None
+
+def _failure(what: str, error: Exception) -> LinkError:
+    """Each backend has errors of its own."""
+    if getattr(error, "error_code", None) == StatusCode.error_timeout:
+        return Silence(f"{what} in time.")
+    return LinkError(f"{what}: {str(error).rstrip('.')}.", lost=True)
 
 
 class Scpi:
