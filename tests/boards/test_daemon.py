@@ -110,7 +110,7 @@ def test_after_a_crash_what_we_held_is_freed_and_nothing_else(daemon, rack):
     daemon.start()
     assert daemon.run("wait", "cut", "--wait-s", 0)[1]["status"] == "unknown"
     # The flash goes on without the daemon, and the power stays until it has ended.
-    until(lambda: daemon.run("get", PLACE, "holder")[0] == 0)
+    until(lambda: daemon.run("describe", PLACE)[0] == 0)
     assert not daemon.run("stop", PLACE)[1]["confirmed"]
     assert (rack.board.power, released(daemon)) == (True, None)
     rack.board.change(flash_stalls=False)

@@ -148,6 +148,15 @@ async def test_a_short_lease_outlasts_a_slow_start_and_a_failed_one_leaves_nothi
     assert bench.kernel.leases.held == {}
 
 
+async def test_a_place_that_is_deleted_under_its_holder_vanishes(bench):
+    await bench.ci.invoke("rack", "add_place", {"place": "doomed"})
+    await eventually(lambda: bench.kernel.devices.get("doomed"))
+    assert (await bench.agent("acquire", devices=["doomed"]))["devices"] == ["doomed"]
+    await bench.kernel.devices.real("rack").connection.driver.coordinator.call("DeletePlace", name="doomed")
+    await eventually(lambda: not bench.kernel.devices.get("doomed"))
+    assert [each.data["why"] for each in await bench.events("lease_ended")] == ["it was removed"]
+
+
 async def test_lg_coordinator_is_enough(rack, tmp_path, monkeypatch):
     monkeypatch.setenv("LG_COORDINATOR", rack.address)
     (rack.make_lab(tmp_path) / "HardwareInstance/rack/connection.yaml").unlink()

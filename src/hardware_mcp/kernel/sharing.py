@@ -131,6 +131,9 @@ class Sharing:
             return
         if opening := self._opening.pop(device, None):
             await asyncio.wait([opening])
+        else:
+            # It is from before a restart. Until the other system answers, a stop must not pass it over.
+            device.in_hand = True
         # While the other system is away, the lease stays unfinished, also across a restart.
         while pipeline.devices.get(device.name) is device:
             if driver := device.shared_driver:

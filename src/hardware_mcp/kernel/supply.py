@@ -50,7 +50,9 @@ class Supply:
         new = replace(new, devices={**new.devices, **kept})
         for device in self._pipeline.devices:
             after = new.devices.get(device.name)
-            if device.in_hand and (after is None or after.digest != device.policy.digest):
+            # A hand-over that cannot reach its device must not keep an operator from mending its address.
+            in_use = device.in_hand and (device.shared_driver or device in self._pipeline.leases.held)
+            if in_use and (after is None or after.digest != device.policy.digest):
                 message = f"Nothing was applied: it would change {device.name}, which is leased."
                 raise Refused("device_busy", message, hint="Apply it once that has been released.")
         return new
@@ -73,6 +75,8 @@ class Supply:
                 return
             offered = driver.supplied()
             for device in (each for each in devices if each.policy.supplier == supplier.name):
+                if device.name not in offered:
+                    device.in_hand = False
                 if offered.get(device.name) != device.policy.connection and not await self._remove(device):
                     self._soon(supplier, _RETRY_S)
             taken, added = _units(devices.policy) | {LAB}, []
