@@ -48,9 +48,6 @@ class Host:
             ):
                 opened.set_result(Served(self.root, service, address, self.operator_token, stack))
                 await self._end.wait()
-                for bench in service.gateway.directory.benches.values():
-                    if bench.link:
-                        bench.link.give_up()
 
         self._task = asyncio.create_task(hold())
         await asyncio.wait([opened, self._task], return_when=asyncio.FIRST_COMPLETED)
@@ -167,3 +164,20 @@ def spawned(root, benches, *, role="operator", settings=None):
             listed.append(listing(root / "gateway", name, daemon.url, made["token"]))
         write_settings(root / "gateway", {"benches": listed, **(settings or {})})
         yield stack.enter_context(Daemon(root / "gateway")), daemons
+
+
+def code(answer):
+    return (answer.get("error") or {}).get("code")
+
+
+async def eventually(ask, key=None):
+    """The first answer of `ask` that is true, or whose `key` is."""
+    async with asyncio.timeout(60):
+        while not ((answer := await ask()) and (key is None or answer.get(key))):
+            await asyncio.sleep(0.02)
+    return answer
+
+
+async def column(lab, key):
+    """One column of `discover`, by device."""
+    return {each["name"]: each[key] for each in (await lab.call("discover"))["devices"]}

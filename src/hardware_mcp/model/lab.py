@@ -53,6 +53,13 @@ class Bench(Section):
     ca: str | None = None
     """A PEM file, from the lab folder: the bench's certificate or its issuer's. Default: the system's."""
 
+    @field_validator("token", mode="before")
+    @classmethod
+    def _not_plain(cls, token: object) -> object:
+        if isinstance(token, str):
+            raise ValueError('a token is a secret: write {secret_ref: "env:NAME"} or "file:PATH"')
+        return token
+
 
 class Access(Section):
     require_tokens: bool = False

@@ -30,11 +30,10 @@ _WHOLE_EVERY_S = 30.0
 _log = logging.getLogger(__name__)
 
 
-async def ask(name: str, link: Link, params: Json, timeout_s: float) -> tuple[Report, int]:
-    """A bench's report and its size, or the reason for which that bench cannot be used."""
-    status, body = await link.exchange(ITSELF, "bench_report", params, timeout_s)
+async def ask(name: str, link: Link, params: Json, timeout_s: float) -> Report:
+    """A bench's report, or the reason for which that bench cannot be used."""
     try:
-        answer = link.parse(status, body)
+        answer = await link.call(ITSELF, "bench_report", params, timeout_s)
     except LinkError:
         raise
     except Refused as refusal:
@@ -46,7 +45,7 @@ async def ask(name: str, link: Link, params: Json, timeout_s: float) -> tuple[Re
         problem = f"{theirs} {quoted(answer.get('protocol'), 30)}, and this gateway speaks {PROTOCOL}"
         raise Unreached(name, f"{problem}: upgrade the older of the two")
     try:
-        return Report.model_validate(answer), len(body)
+        return Report.model_validate(answer)
     except ValidationError:
         raise Lost(name, "sent a report that cannot be understood") from None
 
@@ -93,14 +92,16 @@ class Follower:
             try:
                 pause_s = await self._beat()
             except Refused as refusal:
+                # Each loss and each return is an event for every device.
+                told = 2 * len(self._bench.devices) * self._bench.online
+                pause_s = max(_RETRY_S, told / EVENTS_PER_S)
                 self.lose(refusal.message)
-                pause_s = _RETRY_S
             except Exception:
                 _log.exception("The bench %s could not be followed", self._bench.name)
                 self.lose(f"The bench {self._bench.name} could not be followed: see .hwmcp/daemon.log.")
                 pause_s = HEARTBEAT_S
             self.tried.set()
-            await asyncio.sleep(pause_s)
+            await asyncio.sleep(max(pause_s, self._link.last_size / BYTES_PER_S))
 
     async def refresh(self) -> None:
         await self._look(0, _REFRESH_S)
@@ -136,13 +137,13 @@ class Follower:
     async def _look(self, wait_s: float, timeout_s: float) -> float:
         bench, attached = self._bench, self._kernel.leases.attached_agents()
         params = {"cursor": self._cursor, "edition": self._edition, "wait_s": wait_s, "attached": attached}
-        report, size = await ask(bench.name, self._link, params, timeout_s)
+        report = await ask(bench.name, self._link, params, timeout_s)
         require_fit(bench.name, report, self._own_instance, self._directory)
         bench.heard_at = self._kernel.clock.stamp()
         # A refresh may have overtaken this report, and then told all that it does.
         if report.instance != bench.instance or report.stamp > self._stamp:
             self._take(report)
-        return max(_LEAST_PAUSE_S, len(report.events) / EVENTS_PER_S, min(size / BYTES_PER_S, HEARTBEAT_S))
+        return max(_LEAST_PAUSE_S, len(report.events) / EVENTS_PER_S)
 
     def _take(self, report: Report) -> None:
         bench = self._bench

@@ -38,6 +38,8 @@ class Gateway:
         self.handovers = Handovers(directory, store, self.tasks)
         self.bookkeeping = asyncio.Lock()
         """Held from seeing that no bench has a barcode until one has it."""
+        self.artifact_homes: dict[str, str] = {}
+        """The benches on which the last few were found."""
         self.reporter = Reporter(kernel, lambda: bool(directory.benches))
         self._joined: dict[str, Json] = {}
         self._sources: dict[str, lab.Bench | Json] = {}
@@ -53,7 +55,7 @@ class Gateway:
         await self.tasks.close()
         await asyncio.gather(*(each.link.close() for each in self.directory.benches.values() if each.link))
 
-    async def load(self) -> None:
+    async def load(self, *, secrets_too: bool = False) -> None:
         """Follow the benches that are new and drop those that are gone. A slow one is not waited for."""
         async with self._loading:
             with contextlib.suppress(Refused, TimeoutError):
@@ -61,8 +63,9 @@ class Gateway:
                     self._joined = await self.store.all(JOINED)
             listed = {each.name.casefold(): each for each in self.kernel.policy.settings.benches}
             wanted: dict[str, lab.Bench | Json] = {**self._joined, **listed}
-            for key in [key for key, source in self._sources.items() if wanted.get(key) != source]:
-                await self._drop(key)
+            for key, source in list(self._sources.items()):
+                if wanted.get(key) != source or (secrets_too and self._has_new_secrets(key)):
+                    await self._drop(key)
             new = [await self._add(key, each) for key, each in wanted.items() if key not in self._sources]
         await asyncio.gather(*(until_set(each.tried, _FIRST_CONTACT_S) for each in new if each))
 
@@ -83,6 +86,11 @@ class Gateway:
             await self.debts.sync()
             await self.load()
             await self.handovers.go_on()
+
+    def _has_new_secrets(self, key: str) -> bool:
+        source, link = self._sources[key], self.directory.benches[key].link
+        root = self.kernel.policy.root
+        return isinstance(source, lab.Bench) and (link is None or link.address != _address(source, root))
 
     async def _add(self, key: str, source: lab.Bench | Json) -> Follower | None:
         if isinstance(source, lab.Bench):

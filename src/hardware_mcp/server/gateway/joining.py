@@ -96,7 +96,7 @@ async def join(gateway: Gateway, code: str, request: Join) -> Json:
 async def _report(name: str, address: Address) -> Report:
     link = Link(name, address)
     try:
-        return (await ask(name, link, {}, _CHECK_S))[0]
+        return await ask(name, link, {}, _CHECK_S)
     finally:
         await link.close()
 

@@ -60,6 +60,8 @@ class Link:
 
     def __init__(self, bench: str, address: Address) -> None:
         self.address = address
+        self.last_size = 0
+        """Of the answer that ended last, whole or not."""
         self._bench = bench
         self._session: aiohttp.ClientSession | None = None
         self._deadlines: set[asyncio.Timeout] = set()
@@ -70,9 +72,9 @@ class Link:
 
     async def call(self, caller: Caller, operation: str, params: Json, timeout_s: float) -> Json:
         """As the operation itself: a record is returned whatever its status, and another refusal raised."""
-        return self.parse(*await self.exchange(caller, operation, params, timeout_s))
+        return self._parse(*await self._exchange(caller, operation, params, timeout_s))
 
-    async def exchange(
+    async def _exchange(
         self, caller: Caller, operation: str, params: Json, timeout_s: float
     ) -> tuple[int, bytearray]:
         import aiohttp
@@ -92,6 +94,7 @@ class Link:
                         return answer.status, body
                 finally:
                     self._deadlines.discard(deadline)
+                    self.last_size = len(body)
         except aiohttp.ClientConnectorCertificateError as error:
             raise Unreached(self._bench, f"is not trusted: {error.certificate_error}") from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
@@ -102,7 +105,7 @@ class Link:
         except (aiohttp.ClientError, OSError) as error:
             raise Lost(self._bench, f"broke off its answer ({type(error).__name__})") from None
 
-    def parse(self, status: int, body: bytearray) -> Json:
+    def _parse(self, status: int, body: bytearray) -> Json:
         try:
             answer = pydantic_core.from_json(body, allow_inf_nan=False)
         except ValueError:

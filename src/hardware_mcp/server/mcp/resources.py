@@ -9,6 +9,7 @@ from mcp.shared.exceptions import MCPError
 
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused, quoted
+from hardware_mcp.model.lab import HERE
 from hardware_mcp.server.messages import encode
 from hardware_mcp.server.service import Service
 
@@ -101,7 +102,10 @@ class Resources:
         """Raises unless the resource exists and the caller may read it. The instrument is not asked."""
         where = address(uri)
         if where.device is not None:
-            await self._ask(caller, uri, "history", {"device": where.device, "limit": 1})
+            answer = await self._service.call(caller, "history", {"device": where.device, "limit": 1})
+            # A bench that is away has its devices still, and their return is worth subscribing to.
+            if answer.get("status") == "refused" and answer["error"]["code"] != "device_offline":
+                raise _error(answer, uri)
         return where
 
     async def _content(self, caller: Caller, uri: str) -> Json:
@@ -121,7 +125,8 @@ class Resources:
     ) -> types.BlobResourceContents:
         await self._ask(caller, uri, "history", {"device": unquote(device), "limit": 1})
         shown = await self._ask(caller, uri, "view", {"id": frame_id})
-        if "image" not in shown or unquote(device).casefold() not in map(str.casefold, shown["devices"]):
+        name = unquote(device).casefold().removeprefix(f"{shown.get('bench', HERE)}/".casefold())
+        if "image" not in shown or name not in map(str.casefold, shown["devices"]):
             message = f"That artifact is no image from {quoted(unquote(device))}."
             raise _error(
                 Refused("not_found", message, hint="The tool `view` shows any artifact.").answer(), uri

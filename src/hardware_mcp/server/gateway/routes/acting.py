@@ -11,10 +11,11 @@ from hardware_mcp.server.gateway import artifacts
 from hardware_mcp.server.gateway.bench import Site
 from hardware_mcp.server.gateway.directory import Place
 from hardware_mcp.server.gateway.link import LinkError, Lost
-from hardware_mcp.server.gateway.routes.asking import Asked, to_device, to_holder
+from hardware_mcp.server.gateway.routes.asking import Asked, to_device
 from hardware_mcp.server.gateway.routes.looking import wait_for_events
 from hardware_mcp.server.operations.arguments import Object
 
+_HOMES_KEPT = 1000
 _ARGS: TypeAdapter[Json] = TypeAdapter(Object)
 
 
@@ -84,7 +85,15 @@ async def of_artifact(asked: Asked) -> Json:
     except Refused as refusal:
         if refusal.code != "not_found":
             raise
-    return await to_holder(asked)
+    homes, artifact_id = asked.gateway.artifact_homes, asked.params["id"]
+    site = asked.directory.site(homes.pop(artifact_id, ""))
+    if not (site and site.online):
+        site, _ = await asked.instead("artifact_read", id=artifact_id, length=0).first()
+    answer = await asked.at(site)
+    homes[artifact_id] = site.name
+    if len(homes) > _HOMES_KEPT:
+        del homes[next(iter(homes))]
+    return answer
 
 
 async def _site_of(asked: Asked) -> Site:

@@ -163,12 +163,6 @@ async def to_device(asked: Asked) -> Json:
     return await asked.at(site, device=name)
 
 
-async def to_holder(asked: Asked) -> Json:
-    """A question about an artifact or a run, which only one site can answer."""
-    site, answer = await asked.first(CALL_S)
-    return answer if site is asked.directory.here else asked.directory.labelled(site, answer)
-
-
 def merged(key: str, order: str | None = None) -> Route:
     """One list from all sites' lists, or with `device` from its bench's."""
 

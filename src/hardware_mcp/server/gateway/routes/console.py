@@ -63,8 +63,11 @@ async def overview(asked: Asked) -> Json:
         bare: Json = summary | {"alarms": [], "readings": {}, "doing": [], "problem": problem}
         return bare | cards.get(summary["name"], {}) | {key: summary[key] for key in ("name", "bench")}
 
+    stopped = {site for site, summary in everything if summary["state"] == "STOPPED"}
+    stopped &= {site for site, _ in answers.given}
     return answers.given[0][1] | {
-        "waiting": total(answers, "waiting"),
+        # All stops are one item of the inbox.
+        "waiting": total(answers, "waiting") - max(0, len(stopped) - 1),
         "states": Counter(summary["state"] for _, summary in everything),
         "simulated": sum(bool(summary.get("simulated")) for _, summary in everything),
         "total": len(found),

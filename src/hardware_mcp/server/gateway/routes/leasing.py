@@ -55,7 +55,7 @@ class _Attempt:
         except BaseException:
             await asyncio.shield(asked.gateway.tasks.start(self._give_back()))
             raise
-        return await _lease(asked, Answers(given))
+        return await _lease(asked, Answers(sorted(given, key=lambda each: list(groups).index(each[0]))))
 
     async def _take(self, site: Site, wait_s: float) -> Json:
         try:

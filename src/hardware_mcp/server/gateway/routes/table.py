@@ -14,7 +14,7 @@ from hardware_mcp.server.operation import Operation, Request
 
 async def _apply(asked: Asked) -> Json:
     answer = await asked.here()
-    await asked.gateway.load()
+    await asked.gateway.load(secrets_too=True)
     return answer
 
 
