@@ -239,6 +239,12 @@ def test_a_type_from_a_python_class_operates_it(lab, monkeypatch):
     operate(lab, work)
 
 
+def test_a_shutter_is_not_opened_by_connecting_to_it(lab):
+    text = "class Shutter:\n    def open(self): ...\n    def close(self): ...\n"
+    assert generate(lab, written(lab, "shutter.py", text))["actions"] == ["open", "close"]
+    assert (lab / "HardwareType/Made/driver.py").read_text(encoding="utf-8").count("unit.open()") == 1
+
+
 def test_an_sdk_is_never_run_and_its_text_never_becomes_code(lab):
     ran = lab.parent / "ran"
     run = f"open({str(ran)!r}, 'w')"

@@ -103,6 +103,8 @@ def test_what_a_scale_or_a_range_may_mean_is_asked(lab):
         ("0-70000", None),
         ("60-5", None),
         ("see page 7", None),
+        ("00:00~23:59", None),
+        ("0-1,500", None),
         ("0-10 or 20-30", None),
     ],
 )
@@ -116,6 +118,22 @@ def test_nothing_is_writable_unless_the_table_says_so_and_an_odd_row_is_a_questi
     assert "set" not in part(lab, "protocol")["modbus"]
     assert "'BCD'" in made["questions"]["row"]
     assert "Line 4" in made["questions"]["row_2"]
+
+
+def test_two_type_columns_an_exponent_and_a_bound_that_names_another_parameter(lab):
+    rows = "Address;Name;Type;Data type;Access;Scale;Min;Max\n"
+    rows += "0;A;Input;long;R;1E-01\n1;B;Holding;word;RW;;SPL;9\n"
+    generate(lab, table(lab, rows))
+    assert part(lab, "protocol")["modbus"]["get"]["a"] == {
+        "table": "input",
+        "address": 0,
+        "type": "int32",
+        "scale": 0.1,
+    }
+    assert part(lab, "safety")["hard_limits"]["b"] == {
+        "max": 9,
+        "unlimited": "Open: the source gives no min.",
+    }
 
 
 def test_a_table_that_is_too_large_or_none_is_refused(lab):

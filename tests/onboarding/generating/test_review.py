@@ -65,6 +65,7 @@ def test_every_limit_write_and_question_is_shown_beside_its_source(lab, folder):
         ({"limits": {"bake_time": "0 .. 5 mL"}}, "does not measure"),
         ({"limits": {"bake_time": {"allowed": "x"}}}, "allowed"),
         ({"limits": {"fan_speed": "0 .. 70000"}}, "does not fit"),
+        ({"limits": {"fan_speed": "unlimited: why not"}}, "has its bounds"),
         ({"limits": {"bake_tme": "0 .. 5"}}, "not among the limits"),
         ({"questions": {"word_order": "middle"}}, "does not answer"),
         ({"questions": {"interlocks": " "}}, "does not answer"),

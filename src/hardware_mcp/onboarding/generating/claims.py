@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -44,6 +43,7 @@ limits: the range that the manual allows for a value that is sent.
 - quote: the line that gives the range, copied exactly. page: its page.
 - name: of the setting, or ACTION.ARGUMENT.
 - min, max and unit: as they are written there. Give null for an end that it does not state. Never guess."""
+_SPELLINGS = {"degC": ["°C", "℃", "ºC", "摄氏度", "degC"], "rpm": ["rpm", "RPM", "r/min", "转"]}
 _FORMAT = re.compile(r"(\+?0?\d{0,2}(?:d|\.(\d)f))?")
 
 
@@ -126,20 +126,24 @@ class Claims:
         passage.require_command(send)
         reply = re.sub(r"<(\w+)>", r"{\1}", (claim.reply or "").strip())
         if reply:
-            self._require_reply(reply, claim, passage)
-        unit = unit_of(claim.unit)
-        if unit and not any(each in passage.text for each in _spellings(claim.unit or "", unit)):
-            unit = None
+            self._require_reply(reply, claim)
+        unit = self._unit(claim.unit, passage)
         known = claim.model_copy(update={"send": send, "reply": reply, "unit": unit})
         self._commands.setdefault(re.sub(r"\{[^{}]*\}", "{}", send), (known, passage.origin))
 
-    def _require_reply(self, reply: str, claim: Command, passage: Passage) -> None:
+    def _unit(self, written: str | None, passage: Passage) -> str | None:
+        """Only one that stands on the same page, as it may in a table's heading."""
+        if (unit := unit_of(written)) is None:
+            return None
+        spellings = _SPELLINGS.get(unit) or [str(written).strip(), *(unit.replace("u", mu) for mu in "uµμ")]
+        return unit if any(each in self._manual.pages[passage.page - 1] for each in spellings) else None
+
+    def _require_reply(self, reply: str, claim: Command) -> None:
         pattern = Pattern(reply)
         if claim.kind == "read" and "value" not in pattern.kinds:
             raise Unfounded("its reply has no {value}")
         words = " ".join(split_template(reply)[0]).split()
-        pages = [passage.text, *self._manual.pages]
-        if not any(all(word in page for word in words) for page in pages):
+        if not any(all(word in page for word in words) for page in self._manual.pages):
             raise Unfounded(f"its reply {quoted(reply)} is not in the manual")
 
     def settle(self) -> list[str]:
@@ -203,8 +207,7 @@ class Claims:
         unit = unit_of(claim.unit)
         if unit and value.unit and not same_unit(unit, value.unit):
             raise Unfounded(f"it is in {unit}, and its command in {value.unit}")
-        if unit and not any(each in passage.text for each in _spellings(claim.unit or "", unit)):
-            unit = None
+        unit = self._unit(claim.unit, passage)
         for number in ends.values():
             passage.require_number(number, value.unit or unit)
         if any(getattr(value, end) not in (None, number) for end, number in ends.items()):
@@ -246,9 +249,3 @@ def _subject(claim: Command) -> str:
 
 def _escaped(text: str) -> str:
     return text.replace("{", "{{").replace("}", "}}")
-
-
-def _spellings(written: str, unit: str) -> list[str]:
-    with suppress(KeyError):
-        return {"degC": ["°C", "℃", "ºC", "摄氏度", "degC"], "rpm": ["rpm", "RPM", "r/min", "转"]}[unit]
-    return [written.strip(), unit, unit.replace("u", "µ"), unit.replace("u", "μ")]

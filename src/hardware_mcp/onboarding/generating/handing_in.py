@@ -72,7 +72,7 @@ async def _prepare(kernel: Kernel, turn: asyncio.Lock, caller: Caller, args: Jso
         raise unusable(f"{quoted(error['loc'][0])}: {error['msg']}.", hint) from None
     lab = kernel.policy.root
     await asyncio.to_thread(folders.free_place, lab, asked.name)
-    artifact = await files.take(kernel.artifacts, kernel.policy, asked.manual, caller.name, ACTION)
+    artifact = await files.take(kernel.artifacts, kernel.policy, asked.manual, caller.name, action_id="")
     async with turn:
         path = await asyncio.to_thread(kernel.artifacts.verified, artifact)
         pages = await _pages(path)

@@ -25,6 +25,8 @@ def answered_limit(key: str, spec: Json, limit: Json, answer: Any) -> Json:
         given[end] = int(value) if value.is_integer() and abs(value) < 1e15 else value
     result = {name: each for name, each in limit.items() if name != "unlimited" or not is_open(limit)} | given
     if {"min", "max"} <= result.keys() or "allowed" in result:
+        if "unlimited" in given:
+            raise unusable(f"{key} has its bounds already.", "To give them up, edit safety.yaml.")
         return {name: each for name, each in result.items() if name != "unlimited"}
     if not result.get("unlimited") or is_open(result):
         lacking = " and ".join(end for end in ("min", "max") if end not in result)

@@ -21,7 +21,6 @@ from hardware_mcp.onboarding.generating.draft import (
 from hardware_mcp.onboarding.generating.questions import STOP_NAMES, ask_about_reads
 
 _KINDS = {"float": "number", "int": "integer", "bool": "boolean", "str": "string"}
-_OPENS, _CLOSES = ("connect", "open"), ("disconnect", "close")
 # Only identifiers and quoted strings from the parsed file are ever put into this.
 _DRIVER = '''"""Calls the vendor's class. It is opened with the `settings` of connection.yaml."""
 
@@ -100,10 +99,8 @@ class _Reader:
             for name, each in self._methods.items()
             if not name.startswith("_") and not _marked(each, "staticmethod", "classmethod", "deleter")
         }
-        opens, closes = (
-            next((methods.pop(name) for name in names if name in methods), None)
-            for names in (_OPENS, _CLOSES)
-        )
+        # `open` and `close` may be a shutter's, and must then not be called unasked.
+        opens, closes = methods.pop("connect", None), methods.pop("disconnect", None)
         reads = [name for name, each in methods.items() if _reads(each)]
         for name in reads:
             self._property(methods.pop(name), methods)
@@ -141,7 +138,7 @@ class _Reader:
             "opening",
             f"driver.py imports {module}, which must be installed, and opens the unit when the daemon "
             "starts. It reads and halts from other threads. "
-            "Does opening move anything, or do threads disturb the SDK?",
+            "Does opening need more, or move anything? Do threads disturb the SDK?",
             self._origin(opens or constructor or self._class),
         )
         return head

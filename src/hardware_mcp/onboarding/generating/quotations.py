@@ -1,6 +1,7 @@
 """Whether a manual really says what a model claims. Everything is judged on the manual's own text."""
 
 import re
+from array import array
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ _NUMBER = re.compile(r"\d++(?:[.,]\d++|[ \xa0\u202f'](?=\d{3}(?!\d))\d{3})*+(?:[
 _UNIT = re.compile(r" ?(°? ?[A-Za-zµΩ%℃℉°]+(?:/[A-Za-z]+)?|[\u4e00-\u9fff]{1,3})")
 _KINDS = ("m", "L", "g", "s", "Hz", "degC", "Pa", "V", "A", "W", "rpm", "%", "L/s", "m/s")
 _PLACEHOLDER = r"[^\s_?A-MO-WYZ]"
-_MARGIN = 40
+_MARGIN = 100
 
 
 class Unfounded(Exception):
@@ -31,28 +32,28 @@ class Unfounded(Exception):
 class Passage:
     page: int
     text: str
-    """The whole page."""
+    """The quotation, and what stands around it on its page."""
     start: int
     end: int
 
     @property
     def origin(self) -> Origin:
         """Whole lines, so that a quotation cannot leave a "never" out."""
-        start = max(self.text.rfind("\n", 0, self.start) + 1, self.start - 100)
-        end = min((self.text + "\n").find("\n", self.end - 1), self.end + 100)
+        start = self.text.rfind("\n", 0, self.start) + 1
+        end = (self.text + "\n").find("\n", self.end - 1)
         return Origin(where=f"page {self.page}", quote=self.text[start:end])
 
     def require_command(self, template: str) -> None:
         """Its fixed text stands in the quotation, letter for letter, and is no piece of a longer word."""
-        fixed, fields = split_template(template.translate(_ALIKE))
-        pattern = r"(?<![A-Za-z0-9_*#$@])(?<![A-Z0-9]:)"
-        for index, text in enumerate(fixed):
-            pattern += r"\s+".join(map(re.escape, re.split(r"\s+", text)))
-            if index < len(fields):
-                pattern += (_PLACEHOLDER if text[-1:].isalnum() else r"\S") + r"\S{0,40}?"
-        pattern += r"(?![A-Za-z0-9_?]|:[A-Z])" if fixed[-1] else ""
+        fixed, _ = split_template(template.translate(_ALIKE))
+        words = [r"\s+".join(map(re.escape, re.split(r"\s+", text))) for text in fixed]
+        words[-1] += r"(?![A-Za-z0-9_?]|:[A-Z])" if fixed[-1] else ""
+        pattern = r"(?<![A-Za-z0-9_*#$@])(?<![A-Z0-9]:)" + words[0]
+        for before, word in zip(fixed, words[1:], strict=False):
+            # An atomic group, so that no manual can make the search slow.
+            pattern += (_PLACEHOLDER if before[-1:].isalnum() else r"\S") + rf"(?>\S{{0,40}}?{word})"
         text = self.text.translate(_ALIKE)
-        found = re.compile(pattern).search(text, self.start, self.end + _MARGIN)
+        found = re.compile(pattern).search(text, self.start)
         if not found or found.end() > self.end:
             raise Unfounded(f"its quotation does not have {quoted(template)}")
 
@@ -61,7 +62,7 @@ class Passage:
         text = self.text.translate(_ALIKE)
         found = [
             match
-            for match in _NUMBER.finditer(text, max(0, self.start - _MARGIN), self.end + _MARGIN)
+            for match in _NUMBER.finditer(text)
             if self.start <= match.start() < self.end and Fraction(str(number)) in _meanings(text, match)
         ]
         if not found:
@@ -74,6 +75,7 @@ class Manual:
     def __init__(self, pages: Sequence[str]) -> None:
         self.pages = pages
         self._bare = [_bare(page) for page in pages]
+        self._places: dict[int, array[int]] = {}
 
     def find(self, quote: str, page: int) -> Passage:
         """Blanks and line breaks do not count. The page that was named is searched first."""
@@ -82,13 +84,17 @@ class Manual:
             raise Unfounded(f"a quotation has 2 to {MAX_QUOTE - 200} characters")
         for index in sorted(range(len(self.pages)), key=lambda each: abs(each + 1 - page)):
             if (at := self._bare[index].find(wanted)) >= 0:
-                places = [
-                    n
-                    for n, each in enumerate(self.pages[index])
-                    if not _SKIPPED.match(each.translate(_ALIKE))
-                ]
-                return Passage(index + 1, self.pages[index], places[at], places[at + len(wanted) - 1] + 1)
+                return self._passage(index, at, at + len(wanted) - 1)
         raise Unfounded("its quotation is not in the manual")
+
+    def _passage(self, index: int, first: int, last: int) -> Passage:
+        text = self.pages[index]
+        if index not in self._places:
+            kept = re.finditer(r"[^\s|`]", text.translate(_ALIKE))
+            self._places[index] = array("L", (each.start() for each in kept))
+        start, end = self._places[index][first], self._places[index][last] + 1
+        offset = max(0, start - _MARGIN)
+        return Passage(index + 1, text[offset : end + _MARGIN], start - offset, end - offset)
 
 
 def _bare(text: str) -> str:
@@ -98,9 +104,7 @@ def _bare(text: str) -> str:
 def _meanings(text: str, match: re.Match[str]) -> set[Fraction]:
     """1,500 may mean either of two numbers. The review shows which was taken."""
     before, digits = text[max(0, match.start() - 12) : match.start()], match[0]
-    if re.search(r"[A-Za-z_^]$|(?<![.\w])\.$", before) or text[match.end() : match.end() + 1] in tuple(
-        "²³⁴⁵⁶^"
-    ):
+    if re.search(r"[A-Za-z_^]$|(?<![.\w])\.$", before) or text.startswith(tuple("²³⁴⁵⁶^"), match.end()):
         return set()
     spellings = set()
     for point, group in (".,", ",."):

@@ -21,7 +21,8 @@ SPELLINGS = {
         "remark": "remark remarks note notes comment comments bemerkung 备注",
         "table": "table registertype objecttype area 寄存器类型 区域 存储区",
         "function": "functioncode functioncodes fc 功能码",
-        "type": "type datatype format dataformat typ datentyp 类型 数据类型 数据格式",
+        "type": "datatype format dataformat datentyp 数据类型 数据格式",
+        "kind": "type typ 类型",  # Either the table or the data type.
         "length": "length* size* count registers words 长度* 寄存器数量 寄存器个数 数量",
         "access": "access r/w rw read/write zugriff 读写 读/写 读写属性 属性 权限 访问 读写权限",
         "unit": "unit units einheit 单位",

@@ -3,13 +3,14 @@
 import re
 import unicodedata
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from hardware_mcp.bridges.modbus.options import ModbusOptions, Point
 from hardware_mcp.bridges.modbus.values import encode
 from hardware_mcp.catalog.tables import Row, Table, heading, read_table
-from hardware_mcp.model.errors import Json, quoted
+from hardware_mcp.model.errors import Json, Refused, quoted
 from hardware_mcp.onboarding.generating import register_columns as spelt
 from hardware_mcp.onboarding.generating.draft import Action, Draft, Edit, Origin, Property, Value, unit_of
 
@@ -143,7 +144,7 @@ class _Reader:
         """The register, and whether its address is beyond doubt."""
         table = (
             spelt.table(self._cell(row, "table"))
-            or spelt.table(self._cell(row, "type"))
+            or spelt.table(self._cell(row, "kind"))
             or spelt.functions(self._cell(row, "function"))[0]
         )
         in_hex = self._hex or written.marked_hex
@@ -162,7 +163,7 @@ class _Reader:
         return point, sure
 
     def _layout(self, row: Row, written: spelt.Address, name: str) -> Json:
-        text, length = self._cell(row, "type"), self._cell(row, "length")
+        text, length = self._cell(row, "type") or self._cell(row, "kind"), self._cell(row, "length")
         kind = spelt.data_type(text)
         if written.bit is not None and written.bit < 16:
             return {"bit": written.bit}
@@ -189,7 +190,9 @@ class _Reader:
             return float(f"1e-{decimals}")
         divisor = self._cell(row, "divisor")
         text = unicodedata.normalize("NFKC", divisor or self._cell(row, "scale") or "1")
-        if (match := re.fullmatch(r"(?:[x×*]|(1? ?[/÷]))? ?(\d[\d.,]*)\D*", text, re.IGNORECASE)) is None:
+        if (
+            match := re.fullmatch(r"(?:[x×*]|(1? ?[/÷]))? ?(\d[\d.,]*(?:e[-+]?\d+)?)\D*", text, re.IGNORECASE)
+        ) is None:
             raise _Unclear(f"{quoted(text)} is no scale")
         if (number := self._number(row, match[2], None)) == 0:
             raise _Unclear("its scale is 0")
@@ -198,7 +201,10 @@ class _Reader:
     def _number(self, row: Row, text: str, unit: str | None) -> float:
         if re.fullmatch("0x[0-9A-Fa-f]{1,8}", text):
             return int(text, 16)
-        return self._table.number(row, text, "A number", unit)
+        try:
+            return self._table.number(row, text, "a number", unit)
+        except Refused as refusal:
+            raise _Unclear(refusal.message.partition(": ")[2].rstrip(".")) from None
 
     def _access(self, row: Row, point: Json, name: str) -> str:
         if point["table"] in ("input", "discrete") or "bit" in point:
@@ -229,7 +235,10 @@ class _Reader:
         span = unicodedata.normalize("NFKC", self._cell(row, "range")[:300]).replace("−", "-")
         if not value.numeric:
             return
-        if len(codes := re.findall(r"(?<![\d.-])(\d{1,5}) ?[:=]", span)) > 1 and value.type == "integer":
+        if (
+            len(codes := re.findall(r"(?<![\d.-])(\d{1,5}) ?(?:=|:(?!\d))", span)) > 1
+            and value.type == "integer"
+        ):
             value.allowed = list(dict.fromkeys(map(int, codes)))
             value.description += f"; {span}"
             return
@@ -237,9 +246,12 @@ class _Reader:
             low, high = match[2].strip(), match[4].strip()
             texts = {"min": match[1] + (low or high), "max": match[3] + high}
             value.unit = value.unit or unit_of(high)
-        given = {end: self._number(row, text, value.unit) for end, text in texts.items() if text}
+        given = {}
+        for end, text in texts.items():
+            with suppress(_Unclear):  # It is empty, or names another parameter.
+                given[end] = self._number(row, text, value.unit)
         scale, register = point.get("scale", 1), Point(**point)
-        counts = scale != 1 and all(re.fullmatch(r"[-+]?\d*|0x\w+", text) for text in texts.values())
+        counts = scale != 1 and all(re.fullmatch(r"[-+]?\d+|0x\w+", texts[end]) for end in given)
         if (counts and scale > 1) or any(
             encode(register, n, ModbusOptions()) is None for n in given.values()
         ):
