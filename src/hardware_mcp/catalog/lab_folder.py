@@ -83,6 +83,9 @@ def assemble(
     devices = [instances.device_policy(each, neighbours, root, mistakes) for each in units]
     if settings_node and isinstance(settings_node.value, dict) and "model" in settings_node.value:
         drop_secrets(settings_node.at("model"), mistakes)
+    if settings_node and (database := settings_node.child("database")) and database.text is not None:
+        message = "database is a secret. Write {secret_ref: env:NAME}, or file:PATH or keyring:SERVICE/USER."
+        raise InvalidLab([*mistakes, database.mistake("plain_secret", message)])
     settings = validate(LabFile, settings_node, mistakes) if settings_node else None
     if settings and settings_node:
         mistakes += _check_settings(settings, settings_node, units)

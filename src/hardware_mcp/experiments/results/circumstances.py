@@ -8,7 +8,6 @@ from hardware_mcp.experiments.plans.compiled import Step
 from hardware_mcp.experiments.runs.run import Run
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.errors import Json, Refused
-from hardware_mcp.model.inventory import well_key
 from hardware_mcp.model.layout import TWIN_SUFFIX
 
 _ROOM_WAIT_S = 5.0
@@ -17,18 +16,14 @@ _ROOM_WAIT_S = 5.0
 async def observe(kernel: Kernel, run: Run, step: Step) -> Json:
     """As they are now. The books and the devices' cards will have changed by the time somebody asks."""
     place = run.state.vials[step.vial].place if step.vial else step.aliquot
-    books = kernel.inventory.ledger(run.caller.name if run.twins else None).books
-    well = books.get(well_key(place.labware, place.well)) if place else None
+    held = await run.lab.lots(run.caller, step.device or "", place, run.twins) if place else []
     # A doser knows the lot in its head, which the books do not.
     dosed = {
         each.args["substance"]: (run.state.progress[each.number].get("result") or {}).get("lot")
         for each in run.state.steps.values()
         if each.operation == "add_compound" and each.vial and each.vial == step.vial
     }
-    lots = [
-        {"substance": each.substance, "lot": each.lot or dosed.get(each.substance)}
-        for each in (well.contents if well else ())
-    ]
+    lots = [each | {"lot": each["lot"] or dosed.get(each["substance"])} for each in held]
     noted: Json = {"lots": lots, "room": await _room(kernel, run)}
     if not any("devices" in each.get("circumstances", ()) for each in run.state.progress.values()):
         used = filter(None, (kernel.devices.get(name.removesuffix(TWIN_SUFFIX)) for name in run.devices()))

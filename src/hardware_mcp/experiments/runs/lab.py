@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
-from hardware_mcp.experiments.plans.compiled import CompiledPlan
+from hardware_mcp.experiments.plans.compiled import CompiledPlan, Place
 from hardware_mcp.experiments.runs.state import Cursor, Part
 from hardware_mcp.journal.events import Event
 from hardware_mcp.kernel.job import Command
@@ -75,6 +75,9 @@ class Lab(Protocol):
     async def halt(self, caller: Caller, action_id: str) -> None: ...
 
     async def read(self, caller: Caller, device: str, names: Collection[str] | None) -> dict[str, Json]: ...
+
+    async def lots(self, caller: Caller, device: str, place: Place, twins: bool) -> list[Json]:
+        """The `substance` and `lot` of what is in a well, by the books of that device's lab."""
 
     def condition(self, device: str, text: str) -> Condition: ...
 

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 
 from hardware_mcp.experiments.campaigns.checking import check
-from hardware_mcp.experiments.plans.compiled import CompiledPlan
+from hardware_mcp.experiments.plans.compiled import CompiledPlan, Place
 from hardware_mcp.experiments.plans.report import Report
 from hardware_mcp.experiments.runs.lab import Checked, Lab
 from hardware_mcp.experiments.runs.run import Run
@@ -18,6 +18,7 @@ from hardware_mcp.model.access import Caller
 from hardware_mcp.model.capabilities import ValueSpec
 from hardware_mcp.model.conditions import Condition, compile_condition
 from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.inventory import well_key
 from hardware_mcp.model.layout import LAB, TWIN_SUFFIX
 from hardware_mcp.model.policy import LabPolicy
 from hardware_mcp.safety.permission import require_permission
@@ -99,6 +100,11 @@ class LocalLab:
         found = self._kernel.device(caller, device)
         wanted = found.policy.type.properties if names is None else names
         return await self._kernel.reading.read(caller, found, sorted(wanted))
+
+    async def lots(self, caller: Caller, device: str, place: Place, twins: bool) -> list[Json]:
+        books = self._kernel.inventory.ledger(caller.name if twins else None).books
+        well = books.get(well_key(place.labware, place.well))
+        return [{"substance": each.substance, "lot": each.lot} for each in (well.contents if well else ())]
 
     def condition(self, device: str, text: str) -> Condition:
         try:

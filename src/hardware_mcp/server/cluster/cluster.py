@@ -90,7 +90,7 @@ class Cluster:
                 await self._flush()
                 await self._ledger.resign()
         self._ledger.close()
-        self.others.close()
+        self.others.client.close()
 
     async def sync(self) -> None:
         """Everything that is then known was read after this was called."""
@@ -198,8 +198,10 @@ class Cluster:
         keeper = Conducting(self._root, self, lease)
         try:
             await keeper.open()
-        except BaseException:
+        except BaseException as error:
             await keeper.close()
+            if isinstance(error, Refused):
+                await self._ledger.resign()  # Another gateway may do better.
             raise
         self._outbox.clear()
         self.term = lease.term

@@ -2,20 +2,21 @@
 
 import asyncio
 import concurrent.futures
-import threading
 import time
 from collections.abc import Callable, Coroutine
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Protocol, cast
+from typing import Any, Protocol, TypeVar, cast
 
 import anyio
 
 from hardware_mcp.experiments.runs.keeping import Keeper
 from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.server.cluster import workflows
 from hardware_mcp.server.cluster.database import REMEDY, unusable
 from hardware_mcp.server.cluster.ledger import Lease
 
+T = TypeVar("T")
 _PATIENCE_S = 30.0
 
 
@@ -53,8 +54,6 @@ class Conducting(_Shared):
         self._prodded: dict[str, float] = {}
 
     def _launch(self) -> object:
-        from hardware_mcp.server.cluster import workflows
-
         workflows.launch(self._cluster.url, self._lease.term, self._lease_s, self, self._answer)
         return workflows
 
@@ -99,32 +98,20 @@ class Conducting(_Shared):
 
 
 class Others:
-    """DBOS's client, which is imported when it is first needed."""
+    """DBOS's client, off the event loop."""
 
     def __init__(self, url: str) -> None:
-        self._url, self._opening = url, threading.Lock()
-        self._client: Any = None
+        self.client = workflows.Client(url)
         self._threads = anyio.CapacityLimiter(4)
 
-    async def call(self, method: str, *args: object) -> Any:
-        def work() -> object:
-            with self._opening:
-                if self._client is None:
-                    from hardware_mcp.server.cluster.workflows import Client
-
-                    self._client = Client(self._url)
-            function: Callable[..., object] = getattr(self._client, method)
-            return function(*args)
-
+    async def call(self, function: Callable[..., T], *args: object) -> T:
         try:
             async with asyncio.timeout(_PATIENCE_S):
-                return await anyio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=self._threads)
+                return await anyio.to_thread.run_sync(
+                    function, *args, abandon_on_cancel=True, limiter=self._threads
+                )
         except Exception as error:
             raise unusable(error) from None
-
-    def close(self) -> None:
-        if self._client:
-            self._client.close()
 
 
 class Reading(_Shared):
@@ -134,4 +121,5 @@ class Reading(_Shared):
         raise RuntimeError("another gateway conducts them")
 
     async def entries(self, run_id: str) -> list[Json] | None:
-        return cast(list[Json] | None, await self._cluster.others.call("entries", run_id))
+        others = self._cluster.others
+        return await others.call(others.client.entries, run_id)

@@ -182,15 +182,15 @@ class Passing:
 
     async def _there(self, caller: Caller, name: str, params: Json) -> Json:
         cluster, term, pause_s = self._cluster, self._cluster.lease.term, 0.03
-        expires = cluster.lease.now + _STALE_S
+        others, expires = cluster.others, cluster.lease.now + _STALE_S
         request = {"caller": caller.to_json(), "name": name, "params": params, "expires": expires}
-        id_ = await cluster.others.call("ask", term, request)
+        id_ = await others.call(others.client.ask, term, request)
         try:
             while True:
                 await asyncio.sleep(pause_s := min(1.2 * pause_s, LOOK_S))
                 over = cluster.lease.term != term
                 try:
-                    status, told = await cluster.others.call("answer", id_)
+                    status, told = await others.call(others.client.answer, id_)
                 except Refused as refusal:
                     refusal.hint = refusal.hint if name in _READS else f"It may have been done. {_LOOK_FIRST}"
                     raise
@@ -206,7 +206,7 @@ class Passing:
                 if over or overdue or status not in ("ENQUEUED", "PENDING"):
                     raise _interrupted(name, params)
         finally:
-            cluster.tasks.start(cluster.others.call("forget", id_))
+            cluster.tasks.start(others.call(others.client.forget, id_))
 
     async def _aside(self, caller: Caller, name: str, params: Json) -> Json:
         """For a part of an answer that is given without it if need be."""

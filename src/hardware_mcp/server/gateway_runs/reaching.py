@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 
-from hardware_mcp.experiments.plans.compiled import CompiledPlan
+from hardware_mcp.experiments.plans.compiled import CompiledPlan, Place
 from hardware_mcp.experiments.runs import control, sending, stepping
 from hardware_mcp.experiments.runs.lab import Checked, Lab
 from hardware_mcp.experiments.runs.local import LocalLab
@@ -185,6 +185,13 @@ class _Reaching(CheckingLab):
             return await super().read(caller, device, names)
         params = {"device": home["device"], "names": None if names is None else sorted(names)}
         return dict((await self._call(home["bench"], "run_read", params))["readings"])
+
+    async def lots(self, caller: Caller, device: str, place: Place, twins: bool) -> list[Json]:
+        home = self._home(device)
+        with contextlib.suppress(Refused):
+            asked = {"device": home["device"], "place": place.to_json()}
+            return list((await self._call(home["bench"], "run_read", asked))["lots"])
+        return []
 
     def _properties(self, device: str) -> Mapping[str, ValueSpec]:
         return {name: ValueSpec(**each) for name, each in self._home(device)["properties"].items()}

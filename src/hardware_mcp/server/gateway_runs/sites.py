@@ -58,7 +58,10 @@ class Sites:
             if not await self.gateway.debts.sync():
                 message = "It cannot be told whether a stop is still on its way to the bench."
                 raise Refused("unavailable", message, hint="See to the gateway's database.")
-            await self.gateway.debts.pay(self._bench(bench))
+            if paying := self.gateway.debts.pay(site := self._bench(bench)):
+                await asyncio.wait(paying, timeout=_DELIVERY_S if site.online else 0)
+            if any(debt["operation"] == "stop" for debt in self.gateway.debts.of(site)):
+                raise Unreached(bench, "has not yet been given a stop that it is owed")
 
     async def insist(self, bench: str, caller: Caller, operation: str, params: Json) -> None:
         """A bench that is away is told when it returns."""

@@ -9,6 +9,7 @@ from typing import get_args
 from pydantic import Field
 
 from hardware_mcp.experiments.plans import checking
+from hardware_mcp.experiments.plans.compiled import Place
 from hardware_mcp.experiments.runs.control import DISTURBANCES
 from hardware_mcp.experiments.runs.local import LocalLab
 from hardware_mcp.journal.events import Event
@@ -75,10 +76,11 @@ class Step(_OfRun):
 
 
 class Read(_OfRun):
-    """For a gateway: readings that its run waits on."""
+    """For a gateway: readings that its run waits on or, with `place`, the lots in a well."""
 
     device: Label
-    names: Labels | None
+    names: Labels | None = None
+    place: Place | None = None
 
 
 class Lease(_OfRun):
@@ -189,6 +191,8 @@ class Steps:
 
     async def _read(self, caller: Caller, request: Read) -> Json:
         known = self._kernel.visible(caller, request.device).type.properties
+        if request.place:
+            return {"lots": await self._lab.lots(caller, request.device, request.place, request.twins)}
         if missing := set(request.names or ()) - known.keys():
             raise Refused(
                 "not_found", f"{request.device} has no {min(missing)}.", hint="Check the plan again."

@@ -136,7 +136,9 @@ class Surveyor:
         kernel, books = self._sites.kernel, Books()
         own = kernel.policy.settings
         settings: dict[str, Any] = {"storage": {}, "labware": {}, "rules": []}
-        devices, values, troubles, grants, homes = {}, {}, {}, [], {}
+        devices: dict[str, DevicePolicy] = {}
+        homes: dict[str, tuple[Surveyed, str]] = {}
+        values, troubles, grants = dict[str, Json](), dict[str, Refused](), list[Grant]()
         for each in surveys:
             told, names = each.told, each.names
             devices |= {names[name]: _renamed(one, names) for name, one in each.policy.devices.items()}
