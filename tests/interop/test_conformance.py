@@ -26,6 +26,7 @@ CHECKS_THAT_DO_NOT_APPLY = {
     "sep-2575-server-rejects-undeclared-capability": "No tool needs a capability of the client.",
     "sep-2575-missing-capability-http-400": "No tool needs a capability of the client.",
     "sep-2575-server-sends-tools-list-changed-on-subscription": "The tool list never changes.",
+    "sep-2575-server-sends-prompts-list-changed-on-subscription": "Nor does the list of prompts.",
 }
 IN_BOTH = {
     "prompts-list",
