@@ -54,7 +54,7 @@ class Eyes:
             await self.call(self._open)
             await asyncio.to_thread(ocr.load)
         except ImportError as error:
-            message = f"{error}. Install hardware-mcp with its extra `screen`."
+            message = f"A library cannot be loaded ({error}). Install hardware-mcp with its extra `screen`."
             raise LinkError(message, sent=False, lost=True) from None
 
     def _open(self) -> None:

@@ -1,13 +1,11 @@
-"""The Windows desktop of the daemon's own session, through pywin32 and pywinauto."""
+"""The Windows desktop of the daemon's own session, through pywin32 and, for what that lacks, ctypes."""
 
 import contextlib
 import ctypes
 from collections.abc import Iterator
 from ctypes import wintypes
+from typing import Any
 
-import pywinauto.controls.hwndwrapper  # It also makes the process see true pixels on a scaled screen.
-import pywinauto.keyboard
-import pywinauto.mouse
 import pywintypes
 import win32api
 import win32con
@@ -19,11 +17,34 @@ from hardware_mcp.bridges.screen.desktops import Obstructed, Pane
 from hardware_mcp.bridges.screen.ocr import Box
 
 _DWM_FRAME_BOUNDS, _DWM_CLOAKED = 9, 14
-_MODIFIERS = {"ctrl": "^", "shift": "+", "alt": "%"}
+_PER_MONITOR, _AS_CHARACTER = 2, 4
+_NAMES = {"ctrl": "CONTROL", "alt": "MENU", "enter": "RETURN", "backspace": "BACK"}
+_EXTENDED = ("delete", "home", "end", "up", "down", "left", "right")
 _OVERLAY = win32con.WS_EX_LAYERED | win32con.WS_EX_TRANSPARENT
+_DLL: Any = getattr(ctypes, "windll")  # noqa: B009 - only Windows has it
+
+
+class _Key(ctypes.Structure):
+    _fields_ = (
+        ("code", wintypes.WORD),
+        ("scan", wintypes.WORD),
+        ("flags", wintypes.DWORD),
+        ("time", wintypes.DWORD),
+        ("extra", ctypes.c_size_t),
+    )
+
+
+class _Input(ctypes.Structure):
+    """INPUT, with the room that its union keeps for a mouse's event."""
+
+    _fields_ = (("kind", wintypes.DWORD), ("key", _Key), ("room", wintypes.DWORD * 2))
 
 
 class WindowsDesktop:
+    def __init__(self) -> None:
+        # On a scaled screen, places would otherwise not be given in the pixels of a picture.
+        _DLL.shcore.SetProcessDpiAwareness(_PER_MONITOR)
+
     def bounds(self) -> Box:
         metric = win32api.GetSystemMetrics
         left, top = metric(win32con.SM_XVIRTUALSCREEN), metric(win32con.SM_YVIRTUALSCREEN)
@@ -44,7 +65,12 @@ class WindowsDesktop:
 
     def bring_forward(self, pane: Pane) -> None:
         with _asking():
-            pywinauto.controls.hwndwrapper.HwndWrapper(pane.id).set_focus()
+            if pane.minimised:
+                win32gui.ShowWindow(pane.id, win32con.SW_RESTORE)
+            # Windows lets only the program that sent the last input choose the foreground.
+            win32api.mouse_event(win32con.MOUSEEVENTF_MOVE, 0, 0, 0, 0)
+            win32gui.SetForegroundWindow(pane.id)
+            win32gui.BringWindowToTop(pane.id)
 
     def grab(self, box: Box) -> Image.Image:
         x, y, width, height = box
@@ -54,28 +80,47 @@ class WindowsDesktop:
             )
 
     def click(self, x: int, y: int) -> None:
+        swapped = win32api.GetSystemMetrics(win32con.SM_SWAPBUTTON)
+        left = win32con.MOUSEEVENTF_LEFTDOWN, win32con.MOUSEEVENTF_LEFTUP
+        right = win32con.MOUSEEVENTF_RIGHTDOWN, win32con.MOUSEEVENTF_RIGHTUP
         with _asking():
-            pywinauto.mouse.click(coords=(x, y))
+            win32api.SetCursorPos((x, y))
+            if win32api.GetCursorPos() != (x, y):
+                raise Obstructed("Somebody is moving the mouse.")
+            for event in right if swapped else left:
+                win32api.mouse_event(event, 0, 0, 0, 0)
 
     def press(self, key: str) -> None:
-        with _asking():
-            if len(key) == 1:
-                # As a character and not a key, so that no layout or input method changes it.
-                pywinauto.keyboard.KeyAction(key).run()
-            else:
-                *held, last = key.split("+")
-                name = last if len(last) == 1 else "{" + {"escape": "ESC"}.get(last, last.upper()) + "}"
-                pywinauto.keyboard.send_keys("".join(_MODIFIERS[each] for each in held) + name)
+        down = _typing(key) if len(key) == 1 else [_stroke(name) for name in key.split("+")]
+        up = [(code, scan, flags | win32con.KEYEVENTF_KEYUP) for code, scan, flags in reversed(down)]
+        events = [_Input(win32con.INPUT_KEYBOARD, _Key(*each)) for each in (*down, *up)]
+        sent = _DLL.user32.SendInput(len(events), (_Input * len(events))(*events), ctypes.sizeof(_Input))
+        if sent != len(events):
+            raise Obstructed("Windows did not let the keys through.")
 
     def close(self) -> None:
         """It holds nothing."""
+
+
+def _typing(character: str) -> list[tuple[int, int, int]]:
+    """By its key where the layout has one: old programs mishandle a character that comes without."""
+    held, code = divmod(win32api.VkKeyScan(character), 0x100) if character.isascii() else (-1, 0)
+    if held in (0, 1):
+        return [*([_stroke("shift")] if held else []), (code, win32api.MapVirtualKey(code, 0), 0)]
+    return [(0, unit, _AS_CHARACTER) for unit in memoryview(character.encode("utf-16-le")).cast("H")]
+
+
+def _stroke(name: str) -> tuple[int, int, int]:
+    """The key's code, its scan code and its flags."""
+    code = ord(name.upper()) if len(name) == 1 else getattr(win32con, f"VK_{_NAMES.get(name, name.upper())}")
+    return code, win32api.MapVirtualKey(code, 0), win32con.KEYEVENTF_EXTENDEDKEY if name in _EXTENDED else 0
 
 
 @contextlib.contextmanager
 def _asking() -> Iterator[None]:
     try:
         yield
-    except (pywintypes.error, OSError, RuntimeError) as error:
+    except (pywintypes.error, OSError) as error:
         raise Obstructed(f"Windows refused, as it does while the screen is locked: {error}") from None
 
 
@@ -99,5 +144,6 @@ def _pane(handle: int) -> Pane | None:
 
 def _from_compositor(handle: int, attribute: int, into: wintypes.DWORD | wintypes.RECT) -> None:
     """It leaves `into` as it was if there is no compositor."""
-    ask = getattr(ctypes, "windll").dwmapi.DwmGetWindowAttribute  # noqa: B009 - only Windows has it
-    ask(wintypes.HWND(handle), attribute, ctypes.byref(into), ctypes.sizeof(into))
+    _DLL.dwmapi.DwmGetWindowAttribute(
+        wintypes.HWND(handle), attribute, ctypes.byref(into), ctypes.sizeof(into)
+    )
