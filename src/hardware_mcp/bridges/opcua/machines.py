@@ -52,12 +52,13 @@ class Machine:
         text, node = content(shown[0]), content(shown[-1])
         if not isinstance(text, ua.LocalizedText):
             return None
+        said: str | None = text.Text
         if isinstance(node, ua.NodeId) and not node.is_null():
             if node not in self._names:
                 name = await self._session.value(node, ua.AttributeIds.BrowseName)
                 self._names[node] = name and name.Name
-            return self._names[node] or text.Text
-        return text.Text
+            return self._names[node] or said
+        return said
 
     async def call(self, method: str, ctx: Context | None = None) -> None:
         await self._session.call(self.methods[method], f"{method} of {self.name}", ctx)

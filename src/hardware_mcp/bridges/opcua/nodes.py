@@ -145,6 +145,7 @@ class Nodes:
     async def _references(
         self, node: ua.NodeId, kind: int, direction: ua.BrowseDirection
     ) -> list[ua.ReferenceDescription]:
-        return await self._session.ask(
+        found: list[ua.ReferenceDescription] = await self._session.ask(
             lambda: self._session.client.get_node(node).get_references(kind, direction)
         )
+        return found

@@ -105,7 +105,7 @@ class Session:
             TimestampsToReturn=ua.TimestampsToReturn.Source,
             NodesToRead=[ua.ReadValueId(node, attribute) for node in nodes],
         )
-        found = await self.ask(lambda: self.client.uaclient.read(wanted))
+        found: list[ua.DataValue] = await self.ask(lambda: self.client.uaclient.read(wanted))
         if len(found) != len(nodes):
             raise LinkError("The server's answer does not match the question.")
         return found

@@ -42,10 +42,8 @@ def _queries(options: VisaOptions, files: TypeFiles) -> Found:
 
 
 def _writes(options: VisaOptions, files: TypeFiles) -> Found:
-    for keys, name, write in (
-        *writes(options, files),
-        *[(("feed",), None, options.feed)] * bool(options.feed),
-    ):
+    feed = [(("feed",), None, options.feed)] if options.feed else []
+    for keys, name, write in (*writes(options, files), *feed):
         declared, silent = parameters(files.capabilities, name), write.commands
         maps = {"value": write.map} if isinstance(write, Setter) else getattr(write, "maps", {})
         yield from _commands((*keys, "send"), write.commands, declared, maps)

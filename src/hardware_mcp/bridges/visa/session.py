@@ -37,7 +37,8 @@ class Session:
         self.in_doubt = False
         try:
             manager = pyvisa.ResourceManager("@py" if where.simulated is True else where.library)
-            self._visa: Any = manager.open_resource(options["address"], open_timeout=5000)
+            resource: Any = manager.open_resource(options["address"], open_timeout=5000)
+            self._visa: Any = resource
             self._visa.timeout = self._timeout_ms
             self._visa.read_termination = options["reply_terminator"]
             if serial := isinstance(self._visa, pyvisa.resources.SerialInstrument):

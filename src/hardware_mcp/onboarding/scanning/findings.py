@@ -136,7 +136,7 @@ def _is_like(finding: Finding, kind: HardwareType) -> bool:
     if discovery is None:
         return False
     announced = discovery.mdns and discovery.mdns.casefold() in finding.description.casefold()
-    return bool(finding.driver and announced) or finding.usb in map(str.lower, discovery.usb)
+    return bool(finding.driver and announced) or finding.usb in [ids.lower() for ids in discovery.usb]
 
 
 def _is_held(endpoint: str) -> bool:
