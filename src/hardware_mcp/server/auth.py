@@ -71,7 +71,7 @@ class Tokens:
             message = f"The name {quoted(name)} is in use, or has a # in it."
             raise Refused("invalid_argument", message, hint="Choose another, or revoke that token first.")
         secret = TOKEN_PREFIX + secrets.token_urlsafe(32)
-        fields = {"id": secrets.token_hex(8), "name": name, "created_at": now, "sha256": _hash(secret)}
+        fields: Json = {"id": secrets.token_hex(8), "name": name, "created_at": now, "sha256": _hash(secret)}
         return secret, Token(role=role, grants=[] if role == "viewer" else [grant], **fields)
 
     def save(self, name: str, token: Token | None) -> None:

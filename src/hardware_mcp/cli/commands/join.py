@@ -112,12 +112,12 @@ def _checked(url: str) -> str:
 def _own_url(root: Path, http: "Http", gateway: str) -> str:
     from hardware_mcp.model.lab import is_loopback
 
-    own = urlsplit((local.running(root) or {}).get("url", ""))
-    if is_loopback(urlsplit(gateway).hostname or "") or not is_loopback(http.host):
-        if http.tls and http.allowed_hosts and not is_loopback(http.host):
-            return f"https://{http.allowed_hosts[0].partition(':')[0]}:{own.port}"
-        if is_loopback(urlsplit(gateway).hostname or "") or not is_loopback(own.hostname or ""):
-            return own.geturl()
+    running: Json = local.running(root) or {"url": ""}
+    own = urlsplit(str(running["url"]))
+    if own.scheme == "https" and http.allowed_hosts and not is_loopback(http.host):
+        return f"https://{http.allowed_hosts[0].partition(':')[0]}:{own.port}"
+    if is_loopback(urlsplit(gateway).hostname or "") or not is_loopback(own.hostname or ""):
+        return own.geturl()
     raise Refused(
         "invalid_argument",
         "This bench has no address that another machine could reach.",

@@ -17,7 +17,7 @@ async def bring(directory: Directory, caller: Caller, given: str, target: Site) 
     """Have it on `target`, if it is an id and any site has it."""
     if not ID.fullmatch(artifact_id := given.strip().lower()) or await _about(target, caller, artifact_id):
         return
-    for sites in ([directory.here], list(directory.benches.values())):
+    for sites in (directory.sites[:1], directory.sites[1:]):
         found = await asyncio.gather(*(_about(site, caller, artifact_id) for site in sites))
         for source, about in zip(sites, found, strict=True):
             if about:

@@ -12,13 +12,20 @@ COPIED = "bench_event"
 CURSORS = "bench_cursor"
 
 
+def begin(journal: Journal, bench: str, cursor: int) -> None:
+    journal.note(journal.event("bench_followed", bench=bench), _reached(bench, cursor))
+
+
+def _reached(bench: str, cursor: int) -> Facts:
+    return {CURSORS: {bench.casefold(): {"cursor": cursor}}}
+
+
 def copy(journal: Journal, bench: str, told: Json, cursor: int | None = None) -> None:
     """With the cursor in the same transaction, each event is copied once."""
     device = told["device"] and f"{bench}/{told['device']}"
     data = {"bench": bench, **{key: told[key] for key in ("seq", "at", "kind", "data")}}
     event = replace(journal.event(COPIED, device, told["agent"], **data), action_id=told["action_id"])
-    facts: Facts | None = None if cursor is None else {CURSORS: {bench.casefold(): {"cursor": cursor}}}
-    journal.note(event, facts)
+    journal.note(event, None if cursor is None else _reached(bench, cursor))
 
 
 def unwrapped(directory: Directory, event: Event) -> Event:

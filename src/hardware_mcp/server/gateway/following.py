@@ -5,19 +5,21 @@ import contextlib
 import logging
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
-from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused, quoted
 from hardware_mcp.server.gateway import events
 from hardware_mcp.server.gateway.bench import Bench
-from hardware_mcp.server.gateway.debts import Debts
 from hardware_mcp.server.gateway.directory import Directory
 from hardware_mcp.server.gateway.link import Link, LinkError, Lost, Unreached
 from hardware_mcp.server.gateway.report import HEARTBEAT_S, PROTOCOL, Listing, Report
-from hardware_mcp.server.gateway.store import Store, update
+from hardware_mcp.server.gateway.store import update
+
+if TYPE_CHECKING:
+    from hardware_mcp.server.gateway.gateway import Gateway
 
 LISTINGS = "listing"
 ITSELF = Caller("gateway", "operator", "sdk", token_id="")
@@ -66,22 +68,13 @@ def adopt(bench: Bench, listing: Json) -> None:
 
 
 class Follower:
-    def __init__(
-        self,
-        bench: Bench,
-        link: Link,
-        kernel: Kernel,
-        directory: Directory,
-        store: Store,
-        debts: Debts,
-        own_instance: str,
-        on_event: Callable[[Bench, Json], None],
-    ) -> None:
+    def __init__(self, bench: Bench, link: Link, gateway: "Gateway") -> None:
         self.tried = asyncio.Event()
         """The first attempt to reach it has ended."""
-        self._bench, self._link, self._kernel, self._directory = bench, link, kernel, directory
-        self._store, self._debts, self._own_instance, self._on_event = store, debts, own_instance, on_event
-        known = kernel.journal.read.facts(events.CURSORS).get(bench.name.casefold(), {})
+        self._bench, self._link, self._gateway = bench, link, gateway
+        self._kernel, self._directory, self._debts = gateway.kernel, gateway.directory, gateway.debts
+        self._refreshing, self._refreshes = asyncio.Lock(), 0
+        known = self._kernel.journal.read.facts(events.CURSORS).get(bench.name.casefold(), {})
         self._cursor: int | None = known.get("cursor")
         self._edition: str | None = None
         self._stamp, self._whole_at = 0, 0.0
@@ -104,7 +97,13 @@ class Follower:
             await asyncio.sleep(max(pause_s, self._link.last_size / BYTES_PER_S))
 
     async def refresh(self) -> None:
-        await self._look(0, _REFRESH_S)
+        """Those who ask while one is under way share the next."""
+        begun = self._refreshes
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_REFRESH_S), self._refreshing:
+                if self._refreshes == begun:
+                    self._refreshes += 1
+                    await self._look(0, _REFRESH_S)
 
     def lose(self, problem: str) -> None:
         bench, was_online = self._bench, self._bench.online
@@ -138,7 +137,7 @@ class Follower:
         bench, attached = self._bench, self._kernel.leases.attached_agents()
         params = {"cursor": self._cursor, "edition": self._edition, "wait_s": wait_s, "attached": attached}
         report = await ask(bench.name, self._link, params, timeout_s)
-        require_fit(bench.name, report, self._own_instance, self._directory)
+        require_fit(bench.name, report, self._gateway.reporter.instance, self._directory)
         bench.heard_at = self._kernel.clock.stamp()
         # A refresh may have overtaken this report, and then told all that it does.
         if report.instance != bench.instance or report.stamp > self._stamp:
@@ -159,13 +158,11 @@ class Follower:
         cursor = min(report.head, self._cursor or 0)
         news = [each for each in report.events if each.seq > cursor]
         for event in news:
-            events.copy(self._kernel.journal, bench.name, told := event.model_dump(), event.seq)
-            self._on_event(bench, told)
+            events.copy(self._kernel.journal, bench.name, event.model_dump(), event.seq)
+            if event.action_id and event.kind in ("action_dispatched", "approval_requested"):
+                self._gateway.tasks.start(self._gateway.action_ids.seen(bench, event.action_id))
         if self._cursor is None:
-            event_ = self._kernel.journal.event("bench_followed", bench=bench.name)
-            self._kernel.journal.note(
-                event_, {events.CURSORS: {bench.name.casefold(): {"cursor": report.cursor}}}
-            )
+            events.begin(self._kernel.journal, bench.name, report.cursor)
         self._cursor = max(cursor, report.cursor)
 
     def _take_listing(self, listing: Listing) -> None:
@@ -177,14 +174,14 @@ class Follower:
             self._note("bench_listed", devices=len(bench.devices))
         if devices != bench.devices.keys() or others != (bench.slots, bench.barcodes) or self._unsaved:
             self._unsaved = told
-            self._kernel.tasks.start(self._save(told))
+            self._gateway.tasks.start(self._save(told))
 
     async def _save(self, listing: Json) -> None:
         def newest(old: Json | None) -> Json | None:
             return listing if self._unsaved is listing else old
 
         with contextlib.suppress(Refused):
-            await update(self._store, LISTINGS, self._bench.name.casefold(), newest)
+            await update(self._gateway.store, LISTINGS, self._bench.name.casefold(), newest)
             self._unsaved = None if self._unsaved is listing else self._unsaved
 
     def _note(self, kind: str, **data: object) -> None:

@@ -105,8 +105,7 @@ class Gateway:
         self.directory.index()
         if bench.link is None:
             return None
-        parts = (self.kernel, self.directory, self.store, self.debts, self.reporter.instance, self._on_event)
-        bench.follower = follower = Follower(bench, bench.link, *parts)
+        bench.follower = follower = Follower(bench, bench.link, self)
         self._following[key] = self.tasks.start(follower.run())
         return follower
 
@@ -119,10 +118,6 @@ class Gateway:
         if bench.link:
             self._following.pop(key).cancel()
             await bench.link.close()
-
-    def _on_event(self, bench: Bench, event: Json) -> None:
-        if event["kind"] in ("action_dispatched", "approval_requested") and event["action_id"]:
-            self.tasks.start(self.action_ids.seen(bench, event["action_id"]))
 
 
 def _address(listed: lab.Bench, root: Path) -> Address | Refused:

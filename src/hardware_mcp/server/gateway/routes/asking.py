@@ -77,9 +77,9 @@ class Asked:
         calls = [site.call(self.caller, self.operation, self.params | changes, timeout_s) for site in sites]
         return await gathered(zip(sites, calls, strict=True), enough, grace_s)
 
-    async def first(self, timeout_s: float = ALL_S, /, **changes: object) -> tuple[Site, Json]:
+    async def first(self) -> tuple[Site, Json]:
         """Of a question that changes nothing, the first answer that is no refusal."""
-        answers = await self.everywhere(timeout_s, enough=lambda _: True, **changes)
+        answers = await self.everywhere(enough=lambda _: True)
         if not answers.given:
             raise answers.refusal()
         return answers.given[0]

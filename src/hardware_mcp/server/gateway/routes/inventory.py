@@ -97,7 +97,7 @@ async def _placed(asked: Asked, rows: list[Json]) -> tuple[Site, list[Json]]:
             ("barcode", lambda name: _full_barcode(directory, name)),
             ("slot", directory.find_slot),
         ):
-            if row.get(key) and (place := find(row[key])):  # type: ignore[no-untyped-call]
+            if row.get(key) and (place := find(row[key])):
                 sites.add(place.site)
                 row = row | {key: place.name}
         placed.append(row)

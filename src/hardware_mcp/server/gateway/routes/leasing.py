@@ -47,7 +47,7 @@ class _Attempt:
         order = sorted(groups, key=lambda site: all(self._is_own(h) for h in holders[site].values() if h))
         if asked.request.take_over and len(groups) > 1:
             _require_operator_on_all(order)
-        given = []
+        given: list[tuple[Site, Json]] = []
         try:
             for site in order:
                 self._taken[site] = [name for name, held in holders[site].items() if not self._is_own(held)]

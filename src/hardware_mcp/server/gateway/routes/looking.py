@@ -3,6 +3,7 @@
 import asyncio
 from datetime import UTC, datetime, timedelta
 from itertools import chain, islice, zip_longest
+from typing import Any
 
 from hardware_mcp.experience.advice import NOTICE
 from hardware_mcp.experience.service import MAX_FINDINGS
@@ -98,7 +99,7 @@ async def history(asked: Asked) -> Json:
     return told | ({"actions": asked.items(Answers([(site, told)]), "actions")} if "actions" in told else {})
 
 
-async def newest_first(asked: Asked, key: str, stamp: str, **changes: object) -> Json:
+async def newest_first(asked: Asked, key: str, stamp: str, **changes: Any) -> Json:
     """Benches number their rows apart, so `before` is a millisecond and how many of its rows were given."""
     request, until, skip = asked.request, asked.request.until, 0
     if request.before is not None:

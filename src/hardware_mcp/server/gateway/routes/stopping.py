@@ -26,7 +26,9 @@ async def stop(asked: Asked) -> Json:
         (site, _awaited(asked, site, sent[site]) if isinstance(site, Bench) else asked.at(site, device=name))
         for site, name in places.items()
     )
-    away = [(site, why) for site, why in answers.refused if isinstance(why, LinkError)]
+    away: list[tuple[Site, Refused]] = [
+        (site, why) for site, why in answers.refused if isinstance(why, LinkError)
+    ]
     lines = asked.items(answers, "devices")
     if answers.refused and not (away or lines):
         raise answers.refusal()
