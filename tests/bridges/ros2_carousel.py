@@ -4,6 +4,7 @@ Each line of input is JSON that changes its state, and is answered with that. It
 """
 
 import json
+import os
 import sys
 import threading
 import time
@@ -89,7 +90,8 @@ threading.Thread(target=rclpy.spin, args=(node, executor), daemon=True).start()
 for line in sys.stdin:
     state.update(json.loads(line))
     print(json.dumps(state), flush=True)
-executor.shutdown(0)
+executor.shutdown(0, wait_for_threads=False)  # It leaves in mid-turn.
 server.destroy()
 node.destroy_node()
 rclpy.shutdown()
+os._exit(0)

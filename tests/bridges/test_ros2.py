@@ -152,9 +152,11 @@ async def test_a_node_that_leaves_makes_its_goal_unknown_and_is_found_again(root
     async with Bench(root) as bench:
         running = await start_turning(bench, carousel)
         carousel.process.stdin.close()
-        assert (await bench.agent("wait", action_id=running, wait_s=45))["status"] == "unknown"
-        carousel.kill()
-        carousel.start()
+        try:
+            assert (await bench.agent("wait", action_id=running, wait_s=45))["status"] == "unknown"
+        finally:
+            carousel.kill()
+            carousel.start()
         carousel(celsius=30.0)
         await until_reading(bench, "temperature_c", 30)
         assert carousel()["goals"] == 0
