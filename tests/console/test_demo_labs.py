@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from hardware_mcp import Lab
 from hardware_mcp.demo import boards, loop
 from hardware_mcp.demo.running import demo_lab
 from tests.console.browsing import PHONE
@@ -69,9 +70,10 @@ def test_a_boards_console_is_followed_live(tmp_path, browse):
     with boards.board_lab(tmp_path / "lab", keep=False) as lab:
         console = browse(lab.url, lab.operator_token, f"device/{boards.PLACE}")
         console.shows("while somebody holds the board", within=".terminal")
-        lab.operator.call("acquire", devices=[boards.PLACE])
-        board = lab.operator.device(boards.PLACE)
-        board.invoke("flash", image="images/good.img", method="bootstrap")
-        board.invoke("boot", pattern="login: ", delay_s=0.2)
-        console.shows("login:", within=".terminal")
+        with Lab.connect(lab.root, token=boards.flashing_token(lab)) as agent:
+            agent.call("acquire", devices=[boards.PLACE])
+            board = agent.device(boards.PLACE)
+            board.invoke("flash", image="images/good.img", method="bootstrap")
+            board.invoke("boot", pattern="login: ", delay_s=0.2)
+            console.shows("login:", within=".terminal")
         assert console.findings() == []

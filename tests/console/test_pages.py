@@ -7,7 +7,9 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.console.browsing import PHONE
+from tests.gateway.benches import spawned
 from tests.support.daemon import served_dosers, until
+from tests.support.doser import Doser
 from tests.support.labs import edit
 
 LESSON = dict.fromkeys(["phenomenon", "investigation", "conclusion", "recommendation", "source"], "Bubbles.")
@@ -89,6 +91,24 @@ def test_a_daemon_that_hangs_is_stale_and_a_restart_signs_out(tmp_path, browse):
         daemon.start()
         console.page.unroute("**/api/overview")
         expect(console.page.locator("input[type=password]")).to_be_visible()
+
+
+def test_a_gateway_shows_approves_and_stops_its_benches_and_says_which_is_away(tmp_path, browse):
+    with Doser() as doser, spawned(tmp_path, {"east": {"doser-01": doser.port}}) as (gateway, benches):
+        console = browse(gateway.url, gateway.token)
+        console.shows("doser-01", "east", "25 °C")
+        benches["east"].run("set", "doser-01", "setpoint_c", 70, "--wait-s", 0)
+        console.go("inbox")
+        console.press("Approve")
+        doser.wait_for("SP 70")
+        console.go("device/doser-01")
+        console.shows("value=70")
+        benches["east"].kill()
+        console.go("inbox")
+        console.shows("The bench east is missing")
+        expect(console.page.locator("main")).not_to_contain_text("Nothing waits")
+        console.press("Stop all")
+        console.shows("0 of 1 confirmed")
 
 
 def test_a_double_click_approves_one_request_and_not_the_next(lab, browse):
@@ -237,6 +257,19 @@ def test_controls_convert_refuse_and_act_once(lab, browse):
     console.shows("Succeeded", within="details[open]")
     assert [float(line.split()[1]) for line in lab.first.writes] == [37, 100, 7]
     console.shows("volume_ul=7")
+
+
+def test_an_operator_takes_a_device_over_and_releases_it(lab, browse):
+    def holder():
+        return lab.agent("overview", device="doser-02")["devices"][0]["holder"]
+
+    lab.agent("acquire", devices=["doser-02"])
+    console = browse(lab.url, lab.token, "device/doser-02")
+    console.page.get_by_text("Take it from dosing-agent").click()
+    console.press("Take it over")
+    until(lambda: holder() == "operator")
+    console.press("Release")
+    until(lambda: holder() is None)
 
 
 def test_a_plan_is_checked_run_paused_resumed_and_replayed(lab, browse):

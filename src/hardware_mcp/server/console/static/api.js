@@ -53,7 +53,7 @@ export const artifactAddress = (id) => `artifacts/${encodeURIComponent(id)}`;
 /** Every page's entries of the lists that `keys` name, in one answer. */
 export async function allPages(operation, params, keys) {
   const whole = await call(operation, params);
-  for (let page = whole.next_page; page; ) {
+  for (let page = whole.next_page; page;) {
     const more = await call(operation, { ...params, page });
     for (const key of keys) whole[key].push(...more[key]);
     page = more.next_page;

@@ -86,12 +86,14 @@ function showSignIn() {
 
 function showFrame() {
   const roles = { operator: t("Operator"), agent: t("Agent"), viewer: t("Viewer") };
-  const [waiting, pulse, alerts, trouble, content] = ["span.count", "span.pulse", "div", "div", ".page"].map((x) => h(x));
+  const [waiting, pulse, alerts, trouble, content] = ["span.count", "span.pulse", "div", "div", ".page"].map((x) =>
+    h(x),
+  );
   const links = sections().map(([name, text, drawing]) =>
     h("a", { href: `#/${name}` }, icon(drawing), h("span", text), name === "inbox" && waiting),
   );
   alerts.setAttribute("role", "alert");
-  frame = { waiting, pulse, alerts, trouble, content, links, title: "" };
+  frame = { waiting, pulse, alerts, trouble, content, links, title: "", agent: lab.now.agent };
   fill(
     document.body,
     h(
@@ -107,7 +109,11 @@ function showFrame() {
       h(
         "footer",
         h("p", h("strong", lab.now.agent), h("span", roles[lab.now.role])),
-        h(".row", preferences(), button(t("Sign out"), () => signOut().catch(() => {}))),
+        h(
+          ".row",
+          preferences(),
+          button(t("Sign out"), () => signOut().catch(() => {})),
+        ),
       ),
     ),
   );
@@ -141,6 +147,8 @@ function route() {
 
 function showStanding() {
   if (!frame) return;
+  // Somebody else has signed in, in another tab.
+  if (lab.now.agent !== frame.agent) return start();
   dropLiftedStop();
   const { waiting } = lab.now;
   const stale = lab.failing || (!document.hidden && Date.now() - lab.heardAt > STALE_AFTER_MS);
@@ -150,7 +158,9 @@ function showStanding() {
   redraw(frame.pulse, stale, () => (stale ? t("Not connected") : t("Live")));
   redraw(frame.alerts, stale, () => {
     const time = timeOfDay(lab.heardAt);
-    return stale && notice("warn", t("The connection is lost. These values are stale: they are from {time}.", { time }));
+    return (
+      stale && notice("warn", t("The connection is lost. These values are stale: they are from {time}.", { time }))
+    );
   });
 }
 

@@ -18,7 +18,9 @@ export function exact(value) {
 }
 
 export const pairs = (values) =>
-  Object.entries(values ?? {}).map(([name, value]) => `${name}=${exact(value)}`).join(", ");
+  Object.entries(values ?? {})
+    .map(([name, value]) => `${name}=${exact(value)}`)
+    .join(", ");
 
 export function reading({ value, unit: name }) {
   if (value == null || value === "") return "–";
@@ -45,5 +47,7 @@ export function moment(at) {
 export function duration(seconds) {
   if (seconds == null) return "–";
   if (seconds < 90) return t("{n} s", { n: seconds < 10 ? seconds.toFixed(1) : Math.round(seconds) });
-  return seconds < 5400 ? t("{n} min", { n: Math.round(seconds / 60) }) : t("{n} h", { n: (seconds / 3600).toFixed(1) });
+  return seconds < 5400
+    ? t("{n} min", { n: Math.round(seconds / 60) })
+    : t("{n} h", { n: (seconds / 3600).toFixed(1) });
 }

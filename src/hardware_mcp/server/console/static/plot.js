@@ -42,14 +42,28 @@ function draw({ title, xLabel, yLabel, isTime, whole, layers }, width, height) {
   const points = layers.flatMap((each) => [...(each.line ?? []), ...(each.marks ?? []), ...(each.hollow ?? [])]);
   if (!points.length) return null;
   const [right, bottom] = [width - RIGHT, height - (xLabel ? BOTTOM : 24)];
-  const x = axis(points.map((each) => each[0]), LEFT, right, Math.max(3, Math.floor(width / (isTime ? 100 : 60))), isTime);
-  const y = axis(points.flatMap((each) => [reach(each, -1), reach(each, 1)]), bottom, TOP, 6);
+  const x = axis(
+    points.map((each) => each[0]),
+    LEFT,
+    right,
+    Math.max(3, Math.floor(width / (isTime ? 100 : 60))),
+    isTime,
+  );
+  const y = axis(
+    points.flatMap((each) => [reach(each, -1), reach(each, 1)]),
+    bottom,
+    TOP,
+    6,
+  );
   const label = (text, at, down, anchor) => svg("text", { x: at, y: down, "text-anchor": anchor }, text);
   const across = x.ticks.filter((each) => (whole ? Number.isInteger(each) : !isTime || x(each) < right - 14));
   return svg(
     "svg",
     { width, height, role: "img", "aria-label": title },
-    y.ticks.map((each) => [svg("path.grid", { d: `M${LEFT} ${y(each)}H${right}` }), label(number(each), LEFT - 8, y(each) + 4, "end")]),
+    y.ticks.map((each) => [
+      svg("path.grid", { d: `M${LEFT} ${y(each)}H${right}` }),
+      label(number(each), LEFT - 8, y(each) + 4, "end"),
+    ]),
     across.map((each) => label(isTime ? timeOfDay(each) : number(each), x(each), bottom + 17, "middle")),
     svg("path.axis", { d: `M${LEFT} ${bottom}H${right}` }),
     label(xLabel, (LEFT + right) / 2, height - 4, "middle"),
@@ -67,7 +81,10 @@ export function plot(height = 280) {
   const figure = h("figure.plot", area, legend);
   figure.show = (given) => {
     shown = given;
-    fill(legend, given.layers.map((each, index) => each.name && h(`span.series-${index % COLOURS}`, each.name)));
+    fill(
+      legend,
+      given.layers.map((each, index) => each.name && h(`span.series-${index % COLOURS}`, each.name)),
+    );
     paint();
     return figure;
   };

@@ -17,18 +17,32 @@ function block(text) {
   const rest = () => lines.length > 1 && block(lines.slice(1).join("\n"));
   if (/^#+ /.test(lines[0])) return [h("h3", inline(lines[0].replace(/^#+ /, ""))), rest()];
   if (lines.length > 1 && lines.every((line) => line.startsWith("|"))) {
-    const [names, , ...rows] = lines.map((line) => line.replace(/^\||\|\s*$/g, "").split("|").map((cell) => cell.trim()));
-    return table(names.map((name) => name.replaceAll("`", "") || "–"), rows.map((cells) => cells.map(inline)));
+    const [names, , ...rows] = lines.map((line) =>
+      line
+        .replace(/^\||\|\s*$/g, "")
+        .split("|")
+        .map((cell) => cell.trim()),
+    );
+    return table(
+      names.map((name) => name.replaceAll("`", "") || "–"),
+      rows.map((cells) => cells.map(inline)),
+    );
   }
   if (!ITEM.test(lines[0])) return h("p", inline(lines.join(" ")));
   const items = lines.join("\n").split(/\n(?=\s*(?:[-*]|\d+\.) )/);
-  return h(/^\d/.test(lines[0]) ? "ol" : "ul", items.map((item) => h("li", inline(item.replace(ITEM, "")))));
+  return h(
+    /^\d/.test(lines[0]) ? "ol" : "ul",
+    items.map((item) => h("li", inline(item.replace(ITEM, "")))),
+  );
 }
 
 export function prose(text) {
   const parts = text.split(/^```.*$/m).map((part, index) => {
     if (index % 2) return h("pre", part.replace(/^\n|\n$/g, ""));
-    return part.split(/\n\s*\n/).filter((each) => each.trim()).map(block);
+    return part
+      .split(/\n\s*\n/)
+      .filter((each) => each.trim())
+      .map(block);
   });
   return h(".prose", parts);
 }

@@ -19,7 +19,10 @@ export function outcome({ error, result, artifacts }) {
   const ids = new Set(artifacts?.map((each) => each.id));
   const told = pairs(Object.fromEntries(Object.entries(result ?? {}).filter(([, value]) => !ids.has(value))));
   const text = error?.message ?? told;
-  const shown = text.length > (error ? 2000 : 140) ? h("details.quiet.small", h("summary", t("Details")), h("pre", text)) : text && h("p.small", text);
+  const shown =
+    text.length > (error ? 2000 : 140)
+      ? h("details.quiet.small", h("summary", t("Details")), h("pre", text))
+      : text && h("p.small", text);
   return [shown, artifacts?.map((each) => h("p.small", artifactLink(each)))];
 }
 
@@ -35,11 +38,18 @@ export function actionTable(records) {
 
 /** Each reading's name, its text and, if it is old, its time. */
 export const readingLines = (readings) =>
-  Object.entries(readings).map(([name, each]) => [name, reading(each), labTime() - Date.parse(each.at) > OLD_MS && moment(each.at)]);
+  Object.entries(readings).map(([name, each]) => [
+    name,
+    reading(each),
+    each.value != null && labTime() - Date.parse(each.at) > OLD_MS && moment(each.at),
+  ]);
 
 export function readingList(lines) {
   const value = (text, at) => h("dd", at && h("small", t("at {time}", { time: at })), text);
-  return h("dl.readings", lines.map(([name, text, at]) => h("div", h("dt", name), value(text, at))));
+  return h(
+    "dl.readings",
+    lines.map(([name, text, at]) => h("div", h("dt", name), value(text, at))),
+  );
 }
 
 export const alarms = (device) =>
@@ -63,7 +73,9 @@ export function remarks(tone, found) {
 function consumption({ liquids_ul: liquids, solids_mg: solids, tips, wells, consumables }) {
   const amounts = (of, unit) => Object.entries(of ?? {}).map(([name, each]) => `${name} ${number(each)}${unit}`);
   const counts = [tips && t("{n} tips", { n: tips }), wells && t("{n} wells", { n: wells })];
-  return [...amounts(liquids, " µL"), ...amounts(solids, " mg"), ...counts, ...amounts(consumables, " ×")].filter(Boolean).join(" · ");
+  return [...amounts(liquids, " µL"), ...amounts(solids, " mg"), ...counts, ...amounts(consumables, " ×")]
+    .filter(Boolean)
+    .join(" · ");
 }
 
 function campaign({ settings, ...rest }) {
@@ -73,11 +85,15 @@ function campaign({ settings, ...rest }) {
 
 /** What a check, or a run's approval, says that a plan will do. */
 export function forecast(plan) {
-  const onFailure = (step) => pairs(Object.fromEntries(Object.entries(step).filter(([key]) => ON_FAILURE.includes(key))));
+  const onFailure = (step) =>
+    pairs(Object.fromEntries(Object.entries(step).filter(([key]) => ON_FAILURE.includes(key))));
   const line = (step) => [
     step.number,
     deviceLink(step.device),
-    [step.name ? request({ action: step.name, args: step.args }) : step.summary, onFailure(step) && h("p.small.muted", onFailure(step))],
+    [
+      step.name ? request({ action: step.name, args: step.args }) : step.summary,
+      onFailure(step) && h("p.small.muted", onFailure(step)),
+    ],
   ];
   const steps = folded(t("All {n} steps", { n: plan.steps.length }));
   // A plan may have many thousands, so they are only laid out for whoever asks.

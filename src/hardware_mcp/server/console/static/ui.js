@@ -50,7 +50,18 @@ export const row = (...parts) => h(".row", parts);
 export const heading = (title, ...beside) => h(".heading", h("h1", { tabindex: -1 }, title), beside);
 export const card = (title, ...body) => h("section.card", h("h2", title), body);
 export const folded = (title, ...body) => h("details", h("summary", title), h(".stack", body));
-export const list = (lines) => lines.length > 0 && h("ul", lines.map((line) => h("li", line)));
+export const list = (lines) =>
+  lines.length > 0 &&
+  h(
+    "ul",
+    lines.map((line) => h("li", line)),
+  );
+
+/** Behind a gateway, the benches that have no part in an answer. */
+export const unreached = (benches = []) =>
+  benches.map((each) =>
+    notice("warn", h("strong", t("The bench {bench} is missing from this page.", each)), " ", each.message),
+  );
 
 export function problem(error) {
   if (!(error instanceof Refusal || error instanceof Unreachable || error.code)) reportError(error);
@@ -60,16 +71,29 @@ export function problem(error) {
 /** Pairs of a term and its value. Those without a value are left out. */
 export function facts(entries) {
   const given = entries.filter(([, value]) => value != null && value !== "" && value !== false);
-  return h("dl.facts", given.map(([term, value]) => h("div", h("dt", term), h("dd", value))));
+  return h(
+    "dl.facts",
+    given.map(([term, value]) => h("div", h("dt", term), h("dd", value))),
+  );
 }
 
 /** On a phone each row becomes a block, with its columns' names beside the cells. */
 export function table(columns, rows) {
-  const cell = (content, index) => h("td", { "data-label": columns[index] }, content != null && content !== "" && h("div", content));
+  const cell = (content, index) =>
+    h("td", { "data-label": columns[index] }, content != null && content !== "" && h("div", content));
   return h(
     "table",
-    h("thead", h("tr", columns.map((name) => h("th", { scope: "col" }, name)))),
-    h("tbody", rows.map((cells) => h("tr", cells.map(cell)))),
+    h(
+      "thead",
+      h(
+        "tr",
+        columns.map((name) => h("th", { scope: "col" }, name)),
+      ),
+    ),
+    h(
+      "tbody",
+      rows.map((cells) => h("tr", cells.map(cell))),
+    ),
   );
 }
 
@@ -79,7 +103,11 @@ export const tick = (label, box) => h("label.tick", box, label);
 
 /** `options` are pairs of a value and its wording. */
 export const select = (options, chosen, attributes = {}) =>
-  h("select", attributes, options.map(([value, text]) => h("option", { value, selected: value === chosen }, text)));
+  h(
+    "select",
+    attributes,
+    options.map(([value, text]) => h("option", { value, selected: value === chosen }, text)),
+  );
 
 export const button = (label, onclick, kind = "plain") => h(`button.${kind}`, { type: "button", onclick }, label);
 
@@ -95,6 +123,7 @@ export function pager(page, more, turn) {
 
 const SETTLE_MS = 500;
 const resting = new WeakMap();
+let actedAt = 0;
 
 /** Keeps the buttons in `node` from acting until `work` is done, and for a moment at least. */
 export async function rest(node, work) {
@@ -131,11 +160,16 @@ export function form(fields, actions, { enterActs = false } = {}) {
     function onclick(event) {
       event.preventDefault();
       if (event.detail > 1 || resting.get(event.currentTarget) > 0) return;
-      if (index > 0 || node.reportValidity()) rest(node, carryOut(work));
+      if (index === 0 && !node.reportValidity()) return;
+      actedAt = Date.now();
+      rest(node, carryOut(work));
     }
     return h(`button.acts.${kind}`, { type: enterActs && index === 0 ? "submit" : "button", onclick }, label);
   });
-  return fill(node, fields.some(Boolean) && h(".fields", fields), h(".row.buttons", buttons), said);
+  fill(node, fields.some(Boolean) && h(".fields", fields), h(".row.buttons", buttons), said);
+  // A phone does not count taps, and the second of two may find Resume where Pause was.
+  if (Date.now() - actedAt < SETTLE_MS) rest(node);
+  return node;
 }
 
 /** What was typed, or undefined, which leaves the parameter out. */
@@ -145,7 +179,11 @@ export const typed = (control) => control.value.trim() || undefined;
 export function valueInput(spec, required = true) {
   const options = spec.limits?.allowed ?? spec.enum;
   const choose = (pairs) => select([["", ""], ...pairs], "", { required });
-  if (spec.type === "boolean") return choose([["true", t("Yes")], ["false", t("No")]]);
+  if (spec.type === "boolean")
+    return choose([
+      ["true", t("Yes")],
+      ["false", t("No")],
+    ]);
   if (options) return choose(options.map((each) => [String(each), String(each)]));
   return input({ required, type: spec.type === "file" ? "file" : "text", placeholder: spec.default?.toString() });
 }

@@ -4,9 +4,24 @@ import { call, newId, Refusal, upload } from "../api.js";
 import { fill, h, redraw } from "../dom.js";
 import { range, unit } from "../format.js";
 import { t } from "../language.js";
+import { isOperator, lab } from "../live.js";
 import { outcome } from "../records.js";
-import { badge, field, folded, form, muted, notice, problem, row, status, statusBadge, typed, valueInput } from "../ui.js";
+import {
+  badge,
+  field,
+  folded,
+  form,
+  muted,
+  notice,
+  problem,
+  row,
+  status,
+  statusBadge,
+  typed,
+  valueInput,
+} from "../ui.js";
 
+const HOLD_S = 1800;
 const UNDER_WAY = ["running", "awaiting_approval"];
 
 function help(spec) {
@@ -38,7 +53,11 @@ function sender(operation) {
   function show(record) {
     if (record.error) return [row(statusBadge(record.status)), problem(record.error)];
     const cancel = () => call("cancel", { action_id: record.action_id }).then((answer) => outcome(answer));
-    const parts = [statusBadge(record.status), outcome(record), UNDER_WAY.includes(record.status) && form([], [[t("Cancel"), cancel]])];
+    const parts = [
+      statusBadge(record.status),
+      outcome(record),
+      UNDER_WAY.includes(record.status) && form([], [[t("Cancel"), cancel]]),
+    ];
     return notice(status(record.status)[0], parts);
   }
 
@@ -57,13 +76,16 @@ function sender(operation) {
   return node;
 }
 
-const warnings = (spec) => spec.side_effects && h("p.small", spec.side_effects);
-
 function setting(device, name, spec) {
   const [control, said] = [valueInput(spec), sender("set")];
   const set = () => said.send({ device, name, value: control.value });
   const fields = [field(label(name, spec), control, [help(spec), spec.side_effects].filter(Boolean).join(" "))];
-  return h(".setting", { role: "group", "aria-label": name }, form(fields, [[t("Set"), set]], { enterActs: true }), said);
+  return h(
+    ".setting",
+    { role: "group", "aria-label": name },
+    form(fields, [[t("Set"), set]], { enterActs: true }),
+    said,
+  );
 }
 
 function action(device, name, spec) {
@@ -81,20 +103,44 @@ function action(device, name, spec) {
   }
 
   const fields = inputs.map(([key, each, control]) => field(label(key, each), control, help(each)));
-  const actions = [[t("Run it"), () => send(false), "primary"], [t("Check only"), () => send(true)]];
+  const actions = [
+    [t("Run it"), () => send(false), "primary"],
+    [t("Check only"), () => send(true)],
+  ];
   return folded(
-    [h("code", name), !spec.reversible && badge("idle", t("Cannot be undone"))],
+    h("code", name),
     spec.description && h("p", spec.description),
-    warnings(spec),
+    !spec.reversible && row(badge("warn", t("Cannot be undone"))),
+    spec.side_effects && h("p.small", spec.side_effects),
     spec.granted ? [form(fields, actions), said] : muted(t("Your token has no grant for {category}.", spec)),
   );
+}
+
+/** A lease for the person, which some devices need before they can be operated. */
+export function leaseButtons(device, holder) {
+  const ask = (operation, params) => () => call(operation, { devices: [device], ...params }).then(() => null);
+  const hold = { ttl_s: HOLD_S, reason: "Held from the console." };
+  if (holder === lab.now.agent)
+    return form(
+      [],
+      [
+        [t("Hold for 30 min"), ask("acquire", hold)],
+        [t("Release"), ask("release")],
+      ],
+    );
+  if (!holder) return form([], [[t("Hold for 30 min"), ask("acquire", hold)]]);
+  const take = [t("Take it over"), ask("acquire", { ...hold, take_over: true }), "danger"];
+  return isOperator() && folded(t("Take it from {agent}", { agent: holder }), form([], [take]));
 }
 
 export function controls({ device, properties, actions }) {
   const settable = Object.entries(properties).filter(([, spec]) => spec.access !== "get" && spec.granted);
   const parts = [
     settable.map(([name, spec]) => setting(device, name, spec)),
-    h(".actions", Object.entries(actions).map(([name, spec]) => action(device, name, spec))),
+    h(
+      ".actions",
+      Object.entries(actions).map(([name, spec]) => action(device, name, spec)),
+    ),
   ];
   return fill(h(".stack"), settable.length || Object.keys(actions).length ? parts : muted(t("It can only be read.")));
 }

@@ -10,9 +10,21 @@ import { prose } from "../prose.js";
 import { actionTable, alarms, artifactLink, lesson, readingLines, readingList } from "../records.js";
 import { stopButton } from "../stop.js";
 import {
-  card, facts, folded, form, heading, muted, notice, pager, row, runLink, simulatedBadge, statusBadge, toast,
+  card,
+  facts,
+  folded,
+  form,
+  heading,
+  muted,
+  notice,
+  pager,
+  row,
+  runLink,
+  simulatedBadge,
+  statusBadge,
+  toast,
 } from "../ui.js";
-import { controls } from "./controls.js";
+import { controls, leaseButtons } from "./controls.js";
 
 const MAX_POINTS = 5000;
 const MAX_CONSOLE_CHARS = 100_000;
@@ -20,22 +32,30 @@ const IMAGES = 6;
 
 export function devicePage(name = "") {
   const [badges, use, standing, readings, body] = [h(".row"), h("p.use.muted"), h(".stack"), h("div"), h(".stack")];
+  const lease = h("div");
   let parts = null;
 
   function show({ devices: [device] }) {
-    redraw(badges, [device.state, device.simulated], () => [statusBadge(device.state), device.simulated && simulatedBadge()]);
-    redraw(readings, readingLines(device.readings), (lines) => (lines.length ? readingList(lines) : muted(t("Nothing has been read yet."))));
+    redraw(badges, [device.state, device.simulated], () => [
+      statusBadge(device.state),
+      device.simulated && simulatedBadge(),
+    ]);
+    redraw(readings, readingLines(device.readings), (lines) =>
+      lines.length ? readingList(lines) : muted(t("Nothing has been read yet.")),
+    );
     // It has a line of its own, so that the controls do not move whenever work begins.
     redraw(use, [device.holder, device.doing], () => [
       device.holder ? t("Held by {agent}", { agent: device.holder }) : t("Not held"),
       device.doing.map((each) => [" · ", h("span.doing", h("code", each.action), ` (${each.agent})`)]),
     ]);
+    redraw(lease, device.holder, (holder) => leaseButtons(name, holder));
     const trouble = ["STOPPED", "FAILED", "PAUSED"].includes(device.state) && device.state;
     redraw(standing, [device.alarms, device.problem, trouble], () => [
       device.simulated && h(".notice.is-simulated", t("This device is simulated. Nothing here moves real hardware.")),
       alarms(device),
       device.problem && notice("idle", device.problem),
-      device.state === "PAUSED" && notice("warn", t("An outcome is unknown."), " ", h("a", { href: "#/inbox" }, t("Open the inbox"))),
+      device.state === "PAUSED" &&
+        notice("warn", t("An outcome is unknown."), " ", h("a", { href: "#/inbox" }, t("Open the inbox"))),
       ["STOPPED", "FAILED"].includes(device.state) && isOperator() && form([], [[t("Reset"), reset, "primary"]]),
     ]);
   }
@@ -53,8 +73,13 @@ export function devicePage(name = "") {
       terminal?.node,
       h(
         ".columns",
-        h(".stack", card(t("Readings"), readings, form([], [[t("Read now"), read]])), plots.map((each) => each.node), past.images),
-        h(".stack", mayOperate() && card(t("Controls"), controls(about)), experience(about), identity(about)),
+        h(
+          ".stack",
+          card(t("Readings"), readings, form([], [[t("Read now"), read]])),
+          plots.map((each) => each.node),
+          past.images,
+        ),
+        h(".stack", mayOperate() && card(t("Controls"), lease, controls(about)), experience(about), identity(about)),
       ),
       past.node,
       knowHow(about),
@@ -84,7 +109,10 @@ function series(device, property, spec) {
   async function load() {
     const last = samples.at(-1)?.at;
     const some = last ? await newest(30) : [];
-    samples = some[0]?.at <= last ? [...samples, ...some.filter((each) => each.at > last)].slice(-MAX_POINTS) : await newest(1000);
+    samples =
+      some[0]?.at <= last
+        ? [...samples, ...some.filter((each) => each.at > last)].slice(-MAX_POINTS)
+        : await newest(1000);
     const line = samples.map((each) => [Date.parse(each.at), Number(each.value)]);
     figure.show({ title: property, yLabel: unit(spec.unit), isTime: true, layers: [{ line }] });
   }
@@ -105,13 +133,22 @@ function history(device) {
   async function load() {
     const { actions, next_before: next } = await call("history", { device, before: pages.at(-1), limit: 15 });
     const turn = (number) => refresh(number > pages.length ? pages.push(next) : pages.pop());
-    redraw(rows, [actions, next], () => (actions.length ? [actionTable(actions), pager(pages.length, next, turn)] : muted(t("Nothing has been done on it yet."))));
+    redraw(rows, [actions, next], () =>
+      actions.length
+        ? [actionTable(actions), pager(pages.length, next, turn)]
+        : muted(t("Nothing has been done on it yet.")),
+    );
     const files = actions.flatMap((each) => (each.artifacts ?? []).map((file) => [file, each.finished_at]));
     const shown = [];
-    for (const each of files.filter(([file]) => file.media_type.startsWith("image/")).slice(0, IMAGES)) shown.push(await picture(...each));
+    for (const each of files.filter(([file]) => file.media_type.startsWith("image/")).slice(0, IMAGES))
+      shown.push(await picture(...each));
     previews.clear();
     for (const each of shown) previews.set(each.file.id, each);
-    redraw(images, [...previews.keys()], () => shown.length > 0 && card(t("Images"), h(".images", shown.map(thumbnail))));
+    redraw(
+      images,
+      [...previews.keys()],
+      () => shown.length > 0 && card(t("Images"), h(".images", shown.map(thumbnail))),
+    );
   }
 
   return { node: card(t("History"), rows), images, load };
@@ -120,7 +157,8 @@ function history(device) {
 const thumbnail = ({ file, at, image }) =>
   h(
     "figure",
-    image && h("img", { src: `data:image/jpeg;base64,${image.data}`, alt: t("Image taken at {time}", { time: moment(at) }) }),
+    image &&
+      h("img", { src: `data:image/jpeg;base64,${image.data}`, alt: t("Image taken at {time}", { time: moment(at) }) }),
     h("figcaption.small", h("span.muted", moment(at)), artifactLink(file)),
   );
 
@@ -170,7 +208,12 @@ const identity = (about) =>
 const experience = (about) =>
   card(
     t("Experience"),
-    about.experience.length ? h(".actions", about.experience.map((each) => folded(each.title, lesson(each)))) : muted(t("No lesson has been confirmed yet.")),
+    about.experience.length
+      ? h(
+          ".actions",
+          about.experience.map((each) => folded(each.title, lesson(each))),
+        )
+      : muted(t("No lesson has been confirmed yet.")),
     about.experience_more > 0 && muted(t("{n} more are in its experience.md.", { n: about.experience_more })),
   );
 

@@ -4,7 +4,7 @@ import { call, Refusal } from "../api.js";
 import { fill, h, redraw } from "../dom.js";
 import { t } from "../language.js";
 import { isOperator } from "../live.js";
-import { button, empty, heading, muted, notice, problem, rest, toast } from "../ui.js";
+import { button, empty, heading, muted, notice, problem, rest, toast, unreached } from "../ui.js";
 import { matterCard, policyCard } from "./matters.js";
 
 /** Keeps a card for each item. What has been typed into one stays, and new ones come last, so that little moves. */
@@ -17,7 +17,9 @@ export function matterList() {
     for (const item of items) {
       if (!cards.has(item.id)) cards.set(item.id, node.appendChild(h("div", { "data-item": item.id })));
       const { message, ...lasting } = item;
-      redraw(cards.get(item.id), item.approval || item.record || item.instruction ? lasting : item, () => matterCard(item));
+      redraw(cards.get(item.id), item.approval || item.record || item.instruction ? lasting : item, () =>
+        matterCard(item),
+      );
     }
     // A click that was aimed at one card must not land on another that has taken its place.
     if (before.some((card) => !card.isConnected)) rest(node.parentNode);
@@ -32,6 +34,7 @@ export function inboxPage(linked) {
 
   const showFoot = () =>
     redraw(foot, [count, changed], () => {
+      if (count?.missing.length) return h(".stack", unreached(count.missing));
       if (count?.hidden) return muted(t("{n} more wait behind these.", { n: count.hidden }));
       return count?.shown === 0 && !changed && empty(t("Nothing waits for you."));
     });
@@ -45,21 +48,25 @@ export function inboxPage(linked) {
       if (asked && !changed) toast(t("The files agree with the policy in force."));
     } catch (error) {
       changed = error instanceof Refusal;
-      redraw(policy, error.message, () => changed && h(".card", h("h2", t("The lab's files cannot be applied")), problem(error)));
+      redraw(
+        policy,
+        error.message,
+        () => changed && h(".card", h("h2", t("The lab's files cannot be applied")), problem(error)),
+      );
     }
     rest(policy);
     showFoot();
   }
 
   async function load() {
-    const { items, total } = await call("inbox");
+    const { items, total, unreached: missing = [] } = await call("inbox");
     const tall = matters.offsetHeight;
     const card = matters.show(items).get(linked);
     if (matters.offsetHeight !== tall) rest(policy);
     if (linked && !card) fill(gone, notice("idle", t("The item in your link no longer waits.")));
     card?.classList.add("linked");
     card?.scrollIntoView();
-    [linked, count] = [null, { shown: items.length, hidden: total - items.length }];
+    [linked, count] = [null, { shown: items.length, hidden: total - items.length, missing }];
     showFoot();
   }
 

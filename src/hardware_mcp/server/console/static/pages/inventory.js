@@ -8,7 +8,8 @@ import { address, badge, card, empty, field, form, heading, input, select, table
 
 export const wholeInventory = () => allPages("inventory", {}, ["labware", "free_slots", "stock", "tips", "uncertain"]);
 export const correct = (operation, params) => call(`inventory_${operation}`, params).then(() => toast(t("Saved.")));
-export const slotChoice = (slots, chosen = "") => select([["", t("In no slot")], ...slots.map((each) => [each, each])], chosen);
+export const slotChoice = (slots, chosen = "") =>
+  select([["", t("In no slot")], ...slots.map((each) => [each, each])], chosen);
 
 export function inventoryPage() {
   const [doubts, slots, stocks, adding] = [h("div"), h(".shelves"), h("div"), h("div")];
@@ -16,12 +17,24 @@ export function inventoryPage() {
 
   function addForm(books) {
     const slot = slotChoice(books.free_slots);
-    const kinds = h("datalist", { id: "kinds" }, [...new Set(books.labware.map((each) => each.kind))].map((value) => h("option", { value })));
+    const kinds = h(
+      "datalist",
+      { id: "kinds" },
+      [...new Set(books.labware.map((each) => each.kind))].map((value) => h("option", { value })),
+    );
     async function add() {
       await correct("add", { barcode: barcode.value, kind: kind.value, slot: typed(slot) });
       barcode.value = "";
     }
-    return card(t("Add labware"), kinds, form([field(t("Barcode"), barcode), field(t("Kind"), kind), field(t("Slot"), slot)], [[t("Add"), add, "primary"]], { enterActs: true }));
+    return card(
+      t("Add labware"),
+      kinds,
+      form(
+        [field(t("Barcode"), barcode), field(t("Kind"), kind), field(t("Slot"), slot)],
+        [[t("Add"), add, "primary"]],
+        { enterActs: true },
+      ),
+    );
   }
 
   async function load() {
@@ -30,7 +43,8 @@ export function inventoryPage() {
     redraw(slots, [books.labware, books.free_slots, books.uncertain], () => shelves(books));
     redraw(stocks, books.stock, stock);
     // Not while somebody types: a running robot frees and fills slots all the time.
-    if (!adding.contains(document.activeElement)) redraw(adding, books.free_slots, () => isOperator() && addForm(books));
+    if (!adding.contains(document.activeElement))
+      redraw(adding, books.free_slots, () => isOperator() && addForm(books));
   }
 
   return { node: [heading(t("Inventory")), doubts, slots, h(".columns", stocks, adding)], load, every: 5000 };
@@ -38,7 +52,11 @@ export function inventoryPage() {
 
 function shelves({ labware, free_slots: free, uncertain: doubts }) {
   const unsure = doubts.filter((each) => each.what === "slot" && !labware.some(({ slot }) => slot === each.name));
-  const places = [...labware, ...free.map((slot) => ({ slot })), ...unsure.map((each) => ({ slot: each.name, uncertain: true }))];
+  const places = [
+    ...labware,
+    ...free.map((slot) => ({ slot })),
+    ...unsure.map((each) => ({ slot: each.name, uncertain: true })),
+  ];
   places.sort((one, other) => (one.slot ?? "").localeCompare(other.slot ?? "", "en", { numeric: true }));
   const owners = new Map();
   for (const each of places) {
@@ -47,27 +65,57 @@ function shelves({ labware, free_slots: free, uncertain: doubts }) {
   }
   if (!places.length) return empty(t("This lab has no slots and no labware."));
   const largestFirst = [...owners].sort((one, other) => other[1].length - one[1].length);
-  return largestFirst.map(([owner, own]) => h("section.card", { class: own.length > 2 && "wide" }, h("h2", owner), h(".slots", own.map(slot))));
+  return largestFirst.map(([owner, own]) =>
+    h("section.card", { class: own.length > 2 && "wide" }, h("h2", owner), h(".slots", own.map(slot))),
+  );
 }
 
 function slot(place) {
   const [name, doubt] = [h("small", place.slot?.split("/").at(-1)), place.uncertain && badge("warn", t("Uncertain"))];
   if (!place.barcode) return h(".slot", name, doubt || h("span.muted", t("Empty")));
-  const about = [place.kind, place.lid && t("Lid"), place.seal && t("Sealed"), place.tips_left != null && t("{n} tips", { n: place.tips_left })];
-  return h("a.slot.filled", { href: address("labware", place.barcode) }, name, h("strong", place.barcode), h("small", about.filter(Boolean).join(" · ")), doubt);
+  const about = [
+    place.kind,
+    place.lid && t("Lid"),
+    place.seal && t("Sealed"),
+    place.tips_left != null && t("{n} tips", { n: place.tips_left }),
+  ];
+  return h(
+    "a.slot.filled",
+    { href: address("labware", place.barcode) },
+    name,
+    h("strong", place.barcode),
+    h("small", about.filter(Boolean).join(" · ")),
+    doubt,
+  );
 }
 
 function uncertain(doubts) {
-  const line = (each) => [each.name, h("code", each.action_id), ...(isOperator() ? [form([], [[t("The books are right"), () => correct("confirm", { name: each.name })]])] : [])];
+  const line = (each) => [
+    each.name,
+    h("code", each.action_id),
+    ...(isOperator() ? [form([], [[t("The books are right"), () => correct("confirm", { name: each.name })]])] : []),
+  ];
   const columns = [t("What"), t("Since the action"), ...(isOperator() ? [t("Action")] : [])];
   return doubts.length > 0 && h("section.card.toned.warn", h("h2", t("Uncertain")), table(columns, doubts.map(line)));
 }
 
 function stock(counts) {
   function line({ name, count }) {
-    const given = input({ type: "number", min: 0, step: 1, value: count, placeholder: t("Not counted"), disabled: !isOperator() });
+    const given = input({
+      type: "number",
+      min: 0,
+      step: 1,
+      value: count,
+      placeholder: t("Not counted"),
+      disabled: !isOperator(),
+    });
     if (!isOperator()) return field(name, given);
-    return h(".setting", form([field(name, given)], [[t("Save"), () => correct("stock", { name, count: typed(given) })]], { enterActs: true }));
+    return h(
+      ".setting",
+      form([field(name, given)], [[t("Save"), () => correct("stock", { name, count: typed(given) })]], {
+        enterActs: true,
+      }),
+    );
   }
   return counts.length > 0 && card(t("Consumables"), counts.map(line));
 }

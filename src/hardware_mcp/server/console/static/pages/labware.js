@@ -10,7 +10,8 @@ import { correct, slotChoice, wholeInventory } from "./inventory.js";
 
 const MOVES = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 const rowName = (index) => (index < 26 ? "" : "A") + String.fromCharCode(65 + (index % 26));
-const amount = ({ volume_ul: ul, mass_mg: mg }) => [ul > 0 && `${number(ul)} µL`, mg > 0 && `${number(mg)} mg`].filter(Boolean).join(", ");
+const amount = ({ volume_ul: ul, mass_mg: mg }) =>
+  [ul > 0 && `${number(ul)} µL`, mg > 0 && `${number(mg)} mg`].filter(Boolean).join(", ");
 
 export function labwarePage(barcode = "") {
   const [map, detail, about, past] = [h("div"), h("div"), h("div"), h("div")];
@@ -19,8 +20,16 @@ export function labwarePage(barcode = "") {
   function choose(well) {
     chosen = well;
     const hasWells = labware.tips_left == null;
-    redraw(map, [labware.wells, chosen, hasWells], () => hasWells && card(t("Plate map"), plateMap(labware, chosen, choose)));
-    redraw(detail, [chosen, labware.wells.find((each) => each.well === chosen)], ([, held]) => hasWells && wellCard(barcode, chosen, held));
+    redraw(
+      map,
+      [labware.wells, chosen, hasWells],
+      () => hasWells && card(t("Plate map"), plateMap(labware, chosen, choose)),
+    );
+    redraw(
+      detail,
+      [chosen, labware.wells.find((each) => each.well === chosen)],
+      ([, held]) => hasWells && wellCard(barcode, chosen, held),
+    );
   }
 
   async function load() {
@@ -30,7 +39,13 @@ export function labwarePage(barcode = "") {
     if (!about.contains(document.activeElement) || document.activeElement.matches("button")) {
       redraw(about, [{ ...labware, wells: null }, free], () => particulars(labware, free));
     }
-    redraw(past, (await call("inventory", { labware: barcode, history: true })).history.filter((each) => each.do !== "need").slice(0, 10), history);
+    redraw(
+      past,
+      (await call("inventory", { labware: barcode, history: true })).history
+        .filter((each) => each.do !== "need")
+        .slice(0, 10),
+      history,
+    );
   }
 
   return { node: [heading(barcode), h(".columns.uneven", map, h(".stack", detail, about)), past], load };
@@ -43,7 +58,14 @@ function plateMap({ rows, columns, wells, capacity_ul: capacity }, chosen, choos
     const name = `${rowName(row)}${column + 1}`;
     const content = held.get(name);
     const filled = content?.volume_ul > 0 || content?.contents.length > 0;
-    const told = [name, content?.sample, filled ? `${number(content.volume_ul)} µL` : t("Empty"), content?.uncertain && t("Uncertain")].filter(Boolean).join(", ");
+    const told = [
+      name,
+      content?.sample,
+      filled ? `${number(content.volume_ul)} µL` : t("Empty"),
+      content?.uncertain && t("Uncertain"),
+    ]
+      .filter(Boolean)
+      .join(", ");
     function onkeydown(event) {
       const [down, right] = MOVES[event.key] ?? [];
       if (down === undefined) return;
@@ -54,8 +76,16 @@ function plateMap({ rows, columns, wells, capacity_ul: capacity }, chosen, choos
     }
     const level = `${filled ? Math.max(18, Math.min(100, (100 * content.volume_ul) / capacity)) : 0}%`;
     return h("button.well", {
-      type: "button", class: content?.uncertain && "doubt", style: { "--level": level }, title: told, "aria-label": told,
-      "aria-pressed": String(name === chosen), tabindex: name === chosen ? 0 : -1, "data-focus": name, onclick: () => choose(name), onkeydown,
+      type: "button",
+      class: content?.uncertain && "doubt",
+      style: { "--level": level },
+      title: told,
+      "aria-label": told,
+      "aria-pressed": String(name === chosen),
+      tabindex: name === chosen ? 0 : -1,
+      "data-focus": name,
+      onclick: () => choose(name),
+      onkeydown,
     });
   }
 
@@ -67,17 +97,42 @@ function plateMap({ rows, columns, wells, capacity_ul: capacity }, chosen, choos
     count(columns).map((column) => h("span", column + 1)),
     count(rows).map((row) => [h("span", rowName(row)), count(columns).map((column) => well(row, column))]),
   );
-  return [h(".scrolls", grid), h("p.small.muted", t("Each well holds up to {n} µL. The arrow keys move between wells.", { n: capacity }))];
+  return [
+    h(".scrolls", grid),
+    h("p.small.muted", t("Each well holds up to {n} µL. The arrow keys move between wells.", { n: capacity })),
+  ];
 }
 
 function wellCard(barcode, well, held) {
-  const contents = (held?.contents ?? []).map((each) => [each.substance ?? "?", each.lot && ` (${each.lot})`, " · ", amount(each)]);
+  const contents = (held?.contents ?? []).map((each) => [
+    each.substance ?? "?",
+    each.lot && ` (${each.lot})`,
+    " · ",
+    amount(each),
+  ]);
   const decimal = (value) => input({ type: "number", min: 0, step: "any", value });
-  const [volume, mass, substance, lot, sample] = [decimal(held?.volume_ul ?? 0), decimal(), input(), input(), input({ placeholder: held?.sample })];
+  const [volume, mass, substance, lot, sample] = [
+    decimal(held?.volume_ul ?? 0),
+    decimal(),
+    input(),
+    input(),
+    input({ placeholder: held?.sample }),
+  ];
   volume.required = true;
-  const content = () => ({ well, volume_ul: Number(volume.value), mass_mg: Number(mass.value), substance: typed(substance), lot: typed(lot), sample: typed(sample) });
+  const content = () => ({
+    well,
+    volume_ul: Number(volume.value),
+    mass_mg: Number(mass.value),
+    substance: typed(substance),
+    lot: typed(lot),
+    sample: typed(sample),
+  });
   const fields = [
-    field(t("Volume (µL)"), volume), field(t("Solid (mg)"), mass), field(t("Substance"), substance), field(t("Lot"), lot), field(t("Sample"), sample),
+    field(t("Volume (µL)"), volume),
+    field(t("Solid (mg)"), mass),
+    field(t("Substance"), substance),
+    field(t("Lot"), lot),
+    field(t("Sample"), sample),
   ];
   return card(
     t("Well {well}", { well }),
@@ -93,14 +148,26 @@ function wellCard(barcode, well, held) {
 
 function particulars({ barcode, kind, slot, lid, seal, tips_left: tips, uncertain }, free) {
   const told = facts([
-    [t("Kind"), kind], [t("Slot"), [slot ?? t("In no slot"), " ", uncertain && badge("warn", t("Uncertain"))]],
-    [t("Lid"), lid ? t("Yes") : t("No")], [t("Seal"), seal ?? t("None")], [t("Tips left"), tips],
+    [t("Kind"), kind],
+    [t("Slot"), [slot ?? t("In no slot"), " ", uncertain && badge("warn", t("Uncertain"))]],
+    [t("Lid"), lid ? t("Yes") : t("No")],
+    [t("Seal"), seal ?? t("None")],
+    [t("Tips left"), tips],
   ]);
   if (!isOperator()) return card(t("About"), told);
-  const [place, hasLid, sealed] = [slotChoice(slot ? [slot, ...free] : free, slot ?? ""), input({ type: "checkbox", checked: lid }), input({ value: seal })];
+  const [place, hasLid, sealed] = [
+    slotChoice(slot ? [slot, ...free] : free, slot ?? ""),
+    input({ type: "checkbox", checked: lid }),
+    input({ value: seal }),
+  ];
   const left = tips != null && input({ type: "number", min: 0, step: 1, value: tips, required: true });
   // The count says nothing of which tips are gone, so it is only sent if it was changed.
-  const state = () => ({ barcode, lid: hasLid.checked, seal: typed(sealed) ?? "none", tips_left: left && left.valueAsNumber !== tips ? left.valueAsNumber : undefined });
+  const state = () => ({
+    barcode,
+    lid: hasLid.checked,
+    seal: typed(sealed) ?? "none",
+    tips_left: left && left.valueAsNumber !== tips ? left.valueAsNumber : undefined,
+  });
   async function remove() {
     await correct("remove", { barcode });
     location.hash = "#/inventory";
@@ -110,14 +177,30 @@ function particulars({ barcode, kind, slot, lid, seal, tips_left: tips, uncertai
     told,
     h(
       ".actions",
-      folded(t("It stands elsewhere"), form([field(t("Slot"), place)], [[t("Save the place"), () => correct("move", { barcode, slot: typed(place) })]])),
-      folded(t("Correct lid, seal or tips"), form([field(t("Seal"), sealed), left && field(t("Tips left"), left), tick(t("Lid"), hasLid)], [[t("Save"), () => correct("set", state())]])),
+      folded(
+        t("It stands elsewhere"),
+        form(
+          [field(t("Slot"), place)],
+          [[t("Save the place"), () => correct("move", { barcode, slot: typed(place) })]],
+        ),
+      ),
+      folded(
+        t("Correct lid, seal or tips"),
+        form(
+          [field(t("Seal"), sealed), left && field(t("Tips left"), left), tick(t("Lid"), hasLid)],
+          [[t("Save"), () => correct("set", state())]],
+        ),
+      ),
       folded(t("It has left the lab"), form([], [[t("Take it off the books"), remove, "danger"]])),
     ),
   );
 }
 
 function history(entries) {
-  const line = (each) => [h("span.time", moment(each.at)), [h("code", each.do), " ", [each.well ?? each.slot, amount(each)].filter(Boolean).join(" · ")], each.device ?? each.agent];
+  const line = (each) => [
+    h("span.time", moment(each.at)),
+    [h("code", each.do), " ", [each.well ?? each.slot, amount(each)].filter(Boolean).join(" · ")],
+    each.device ?? each.agent,
+  ];
   return entries.length > 0 && card(t("History"), table([t("Time"), t("Action"), t("By")], entries.map(line)));
 }

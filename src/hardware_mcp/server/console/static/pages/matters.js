@@ -7,8 +7,24 @@ import { t } from "../language.js";
 import { isOperator } from "../live.js";
 import { artifactLink, forecast, lesson, lessonParts, outcome, request } from "../records.js";
 import {
-  badge, deviceLink, facts, field, folded, form, input, list, muted, notice, row, runLink, simulatedBadge, statusBadge,
-  table, toast, typed, valueInput,
+  badge,
+  deviceLink,
+  facts,
+  field,
+  folded,
+  form,
+  input,
+  list,
+  muted,
+  notice,
+  row,
+  runLink,
+  simulatedBadge,
+  statusBadge,
+  table,
+  toast,
+  typed,
+  valueInput,
 } from "../ui.js";
 
 const kinds = () => ({
@@ -29,13 +45,22 @@ export function matterCard(item) {
   const [tone, name, draw] = kinds()[item.kind] ?? ["warn", plain(item.kind), other];
   const [title, ...body] = draw(item);
   const simulated = (item.approval ?? item.record ?? item.instruction)?.simulated;
-  return h(`article.card.toned.matter.${tone}`, row(badge(tone, name), simulated && simulatedBadge()), h("h2", title), body);
+  return h(
+    `article.card.toned.matter.${tone}`,
+    row(badge(tone, name), simulated && simulatedBadge()),
+    h("h2", title),
+    body,
+  );
 }
 
 /** Buttons, for an operator only. Each of `choices` is a label, an operation, its parameters, and what to say after. */
 function decide(fields, ...choices) {
   if (!isOperator()) return muted(t("Only an operator can decide this."));
-  const action = ([label, operation, params, done, kind]) => [label, () => call(operation, params()).then(() => toast(done)), kind];
+  const action = ([label, operation, params, done, kind]) => [
+    label,
+    () => call(operation, params()).then(() => toast(done)),
+    kind,
+  ];
   return form(fields, choices.map(action));
 }
 
@@ -43,8 +68,15 @@ const actionOn = ({ action, device }) => [h("code", action), " · ", deviceLink(
 const reasonGiven = (reason) => [t("Reason given"), reason ? h("q", reason) : h("span.muted", t("None"))];
 
 function values({ args, units = {}, limits = {} }) {
-  const line = ([name, value]) => [h("code", name), h("strong.exact", withUnit(exact(value), units[name])), range(limits[name], units[name]) || "–"];
-  return Object.keys(args).length > 0 && table([t("Parameter"), t("Value"), t("Hard limits")], Object.entries(args).map(line));
+  const line = ([name, value]) => [
+    h("code", name),
+    h("strong.exact", withUnit(exact(value), units[name])),
+    range(limits[name], units[name]) || "–",
+  ];
+  return (
+    Object.keys(args).length > 0 &&
+    table([t("Parameter"), t("Value"), t("Hard limits")], Object.entries(args).map(line))
+  );
 }
 
 function approval({ approval: asked }) {
@@ -61,7 +93,10 @@ function approval({ approval: asked }) {
       [t("Why it needs you"), asked.why.length === 1 ? asked.why[0] : list(asked.why)],
       [t("Side effects"), asked.side_effects],
       [t("Undoing"), asked.reversible ? badge("good", t("Can be undone")) : badge("bad", t("Cannot be undone"))],
-      [t("Files"), list((asked.files ?? []).map((each) => [artifactLink(each), ` · ${each.size} B · `, h("code", each.id)]))],
+      [
+        t("Files"),
+        list((asked.files ?? []).map((each) => [artifactLink(each), ` · ${each.size} B · `, h("code", each.id)])),
+      ],
       [t("Expires"), moment(asked.expires_at)],
     ]),
     isRun ? forecast(asked) : values(asked),
@@ -75,7 +110,12 @@ function approval({ approval: asked }) {
 
 function unknown({ record }) {
   const note = input({ maxlength: 2000 });
-  const found = (label, outcome) => [label, "resolve", () => ({ action_id: record.action_id, outcome, note: typed(note) }), t("Resolved.")];
+  const found = (label, outcome) => [
+    label,
+    "resolve",
+    () => ({ action_id: record.action_id, outcome, note: typed(note) }),
+    t("Resolved."),
+  ];
   return [
     actionOn(record),
     h("p", t("It was sent, and nobody knows whether it was done. Look at the instrument, then say what you found.")),
@@ -87,7 +127,12 @@ function unknown({ record }) {
       [t("What happened"), record.error?.message],
       [t("Run"), record.run_id && runLink(record.run_id)],
     ]),
-    decide([field(t("Note"), note)], found(t("It was done"), "done"), found(t("It was not done"), "not-done"), found(t("It was partly done"), "partial")),
+    decide(
+      [field(t("Note"), note)],
+      found(t("It was done"), "done"),
+      found(t("It was not done"), "not-done"),
+      found(t("It was partly done"), "partial"),
+    ),
   ];
 }
 
@@ -101,17 +146,38 @@ function instruction(item) {
   return [
     actionOn(given),
     h("p.instruction", given.text),
-    facts([[t("Asked by"), given.agent], reasonGiven(given.reason), [t("Run"), given.run_id && runLink(given.run_id)], [t("Expires"), moment(given.expires_at)]]),
+    facts([
+      [t("Asked by"), given.agent],
+      reasonGiven(given.reason),
+      [t("Run"), given.run_id && runLink(given.run_id)],
+      [t("Expires"), moment(given.expires_at)],
+    ]),
     decide(
-      [...inputs.map(([spec, control]) => field(label(spec), control, [spec.description, range(spec, spec.unit)].join(" ").trim())), field(t("Note"), note)],
-      [t("I have done it"), "instruction_confirm", () => ({ id: given.id, readings: readings(), note: typed(note) }), t("Confirmed."), "primary"],
+      [
+        ...inputs.map(([spec, control]) =>
+          field(label(spec), control, [spec.description, range(spec, spec.unit)].join(" ").trim()),
+        ),
+        field(t("Note"), note),
+      ],
+      [
+        t("I have done it"),
+        "instruction_confirm",
+        () => ({ id: given.id, readings: readings(), note: typed(note) }),
+        t("Confirmed."),
+        "primary",
+      ],
       [t("I did none of it"), "instruction_decline", () => ({ id: given.id, reason: typed(note) }), t("Declined.")],
     ),
   ];
 }
 
 const cited = (record) =>
-  h("div", h(".row.spread", request(record), statusBadge(record.status)), h("p.small.muted", [moment(record.requested_at), record.agent, record.reason].filter(Boolean).join(" · ")), outcome(record));
+  h(
+    "div",
+    h(".row.spread", request(record), statusBadge(record.status)),
+    h("p.small.muted", [moment(record.requested_at), record.agent, record.reason].filter(Boolean).join(" · ")),
+    outcome(record),
+  );
 
 function proposal({ proposal: entry, evidence }) {
   const editors = Object.entries({ title: t("Title"), ...lessonParts() }).map(([key, name]) => {
@@ -121,19 +187,45 @@ function proposal({ proposal: entry, evidence }) {
   });
   const edits = () => Object.fromEntries(editors.map(([key, , control]) => [key, control.value]));
   const [reason, records] = [input({ maxlength: 2000 }), evidence.filter(Boolean)];
-  const about = [[t("Device"), deviceLink(entry.device)], [t("Proposed by"), entry.proposed_by], [t("Concerns"), entry.concerns], [t("Replaces"), entry.replaces], [t("Retires"), entry.retires]];
+  const about = [
+    [t("Device"), deviceLink(entry.device)],
+    [t("Proposed by"), entry.proposed_by],
+    [t("Concerns"), entry.concerns],
+    [t("Replaces"), entry.replaces],
+    [t("Retires"), entry.retires],
+  ];
   return [
     entry.title,
     h(
       ".columns",
       h(".stack", facts(about), lesson(entry)),
-      h(".stack.evidence", h("h3", t("Evidence")), records.length ? records.map(cited) : muted(t("It cites no action."))),
+      h(
+        ".stack.evidence",
+        h("h3", t("Evidence")),
+        records.length ? records.map(cited) : muted(t("It cites no action.")),
+      ),
     ),
-    entry.similar.length > 0 && notice("warn", t("It is much like: {titles}", { titles: entry.similar.map((each) => each.title ?? each.proposal_id).join("; ") })),
-    isOperator() && folded(t("Edit before confirming"), editors.map(([, name, control]) => field(name, control))),
+    entry.similar.length > 0 &&
+      notice(
+        "warn",
+        t("It is much like: {titles}", {
+          titles: entry.similar.map((each) => each.title ?? each.proposal_id).join("; "),
+        }),
+      ),
+    isOperator() &&
+      folded(
+        t("Edit before confirming"),
+        editors.map(([, name, control]) => field(name, control)),
+      ),
     decide(
       [field(t("Your reason, if you reject it"), reason)],
-      [t("Confirm lesson"), "experience_confirm", () => ({ id: entry.id, ...edits() }), t("Confirmed. Agents now read it with the device."), "primary"],
+      [
+        t("Confirm lesson"),
+        "experience_confirm",
+        () => ({ id: entry.id, ...edits() }),
+        t("Confirmed. Agents now read it with the device."),
+        "primary",
+      ],
       [t("Reject"), "experience_reject", () => ({ id: entry.id, reason: typed(reason) }), t("Rejected.")],
     ),
   ];
@@ -142,17 +234,36 @@ function proposal({ proposal: entry, evidence }) {
 function stop({ devices }) {
   const groups = new Map();
   for (const each of devices) groups.set(each.at, [...(groups.get(each.at) ?? []), each]);
-  const names = (some) => h(".row", some.map((each) => deviceLink(each.device)));
+  const names = (some) =>
+    h(
+      ".row",
+      some.map((each) => deviceLink(each.device)),
+    );
   const doubtful = devices.filter((each) => !each.confirmed);
   const only = devices.length === 1 ? devices[0].device : undefined;
   return [
     only ? t("1 device is stopped") : t("{n} devices are stopped", { n: devices.length }),
     doubtful.length > 0 && notice("bad", h("strong", t("Not confirmed")), names(doubtful)),
     [...groups.values()].map((group) =>
-      facts([[t("Stopped by"), `${group[0].by} · ${moment(group[0].at)}`], reasonGiven(group[0].reason), [t("Devices"), names(group)]]),
+      facts([
+        [t("Stopped by"), `${group[0].by} · ${moment(group[0].at)}`],
+        reasonGiven(group[0].reason),
+        [t("Devices"), names(group)],
+      ]),
     ),
-    !only && isOperator() && muted(t("This clears every stop and alarm in the lab. To reset one device, open its page.")),
-    decide([], [only ? t("Reset") : t("Reset all"), "reset", () => ({ device: only }), t("Reset. Nothing was restarted."), "primary"]),
+    !only &&
+      isOperator() &&
+      muted(t("This clears every stop and alarm in the lab. To reset one device, open its page.")),
+    decide(
+      [],
+      [
+        only ? t("Reset") : t("Reset all"),
+        "reset",
+        () => ({ device: only }),
+        t("Reset. Nothing was restarted."),
+        "primary",
+      ],
+    ),
   ];
 }
 

@@ -11,7 +11,12 @@ const MAX_FILE_BYTES = 1_000_000;
 
 /** With `after`, a run's id, it starts from the next round that this run suggests. */
 export function newRunPage(after) {
-  const words = h("textarea", { rows: 5, maxlength: 2000, required: true, placeholder: t("Solubility of isatoic anhydride in methanol and acetone, from 25 to 60 °C in steps of 5.") });
+  const words = h("textarea", {
+    rows: 5,
+    maxlength: 2000,
+    required: true,
+    placeholder: t("Solubility of isatoic anhydride in methanol and acetone, from 25 to 60 °C in steps of 5."),
+  });
   const text = h("textarea.code", { rows: 14, required: true, spellcheck: "false" });
   const file = input({ type: "file", accept: ".yaml,.yml,.json,.txt" });
   const verdict = h("div", { "aria-live": "polite" });
@@ -30,7 +35,12 @@ export function newRunPage(after) {
   async function draft() {
     fill(verdict, notice("busy", t("The model is drafting a plan. That can take a minute or more.")));
     const drafted = await call("draft_plan", { request: words.value }, 1200).finally(() => fill(verdict));
-    if (!drafted.plan) return [notice("warn", t("The model gave no valid plan.")), modelNotes(drafted), remarks("bad", drafted.check?.errors ?? [])];
+    if (!drafted.plan)
+      return [
+        notice("warn", t("The model gave no valid plan.")),
+        modelNotes(drafted),
+        remarks("bad", drafted.check?.errors ?? []),
+      ];
     text.value = JSON.stringify(drafted.plan, null, 2);
     await check(modelNotes(drafted));
   }
@@ -52,9 +62,24 @@ export function newRunPage(after) {
 
   const inWords = card(
     t("Describe it"),
-    form([field(t("The experiment, in English or Chinese"), words, t("The lab's model drafts a plan. Nothing starts until you have seen the check."))], [[t("Draft a plan"), draft]]),
+    form(
+      [
+        field(
+          t("The experiment, in English or Chinese"),
+          words,
+          t("The lab's model drafts a plan. Nothing starts until you have seen the check."),
+        ),
+      ],
+      [[t("Draft a plan"), draft]],
+    ),
   );
-  const asPlan = card(t("Give a plan"), form([field(t("Upload a YAML or JSON file"), file), field(t("Plan"), text)], [[t("Check the plan"), () => check()]]));
+  const asPlan = card(
+    t("Give a plan"),
+    form(
+      [field(t("Upload a YAML or JSON file"), file), field(t("Plan"), text)],
+      [[t("Check the plan"), () => check()]],
+    ),
+  );
 
   async function load() {
     if (!after) return;
@@ -91,6 +116,8 @@ function checked(plan, report, notes) {
     `section.card.toned.${report.valid ? "good" : "bad"}`,
     row(h("h2", t("The check")), report.valid ? badge("good", t("Passed")) : badge("bad", t("Failed"))),
     notes,
-    report.valid ? [forecast(report), mayOperate() && form([], actions)] : [remarks("bad", report.errors), remarks("warn", report.warnings)],
+    report.valid
+      ? [forecast(report), mayOperate() && form([], actions)]
+      : [remarks("bad", report.errors), remarks("warn", report.warnings)],
   );
 }

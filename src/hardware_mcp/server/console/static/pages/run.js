@@ -6,7 +6,20 @@ import { duration, exact, moment, number, withUnit } from "../format.js";
 import { t } from "../language.js";
 import { isOperator, labTime, mayOperate, refresh } from "../live.js";
 import { outcome, remarks } from "../records.js";
-import { badge, card, deviceLink, facts, folded, form, heading, list, notice, pager, statusBadge, table } from "../ui.js";
+import {
+  badge,
+  card,
+  deviceLink,
+  facts,
+  folded,
+  form,
+  heading,
+  list,
+  notice,
+  pager,
+  statusBadge,
+  table,
+} from "../ui.js";
 import { matterList } from "./inbox.js";
 import { rehearsalBadge, runTabs } from "./runs.js";
 import { timeline } from "./timeline.js";
@@ -29,7 +42,8 @@ export function runPage(id = "") {
       if (!(known?.next_page && known.steps.every((each) => PASSED.includes(each.status)))) {
         run = pages[page - 1] = await call("run_show", { run_id: id, page });
         asked += 1;
-        if (!run.next_page || (page >= shownPage && run.steps.every((each) => each.status === "pending"))) return [run, true];
+        if (!run.next_page || (page >= shownPage && run.steps.every((each) => each.status === "pending")))
+          return [run, true];
       }
     }
     return [run, false];
@@ -42,9 +56,16 @@ export function runPage(id = "") {
     redraw(badges, run.status, () => [statusBadge(run.status), rehearsalBadge(run)]);
     redraw(buttons, [run.status, run.current.some(hasFailed)], () => mayOperate() && !ended && controls(run));
     redraw(standing, { ...run, steps: null, next_page: null }, summary);
-    lanes.show(pages.flatMap((each) => each.steps), ended, labTime());
+    lanes.show(
+      pages.flatMap((each) => each.steps),
+      ended,
+      labTime(),
+    );
     const shown = pages[shownPage - 1] ?? pages.at(-1);
-    redraw(steps, [shown.steps, shownPage], () => [stepTable(shown.steps), pager(shownPage, shown.next_page, (n) => refresh((shownPage = n)))]);
+    redraw(steps, [shown.steps, shownPage], () => [
+      stepTable(shown.steps),
+      pager(shownPage, shown.next_page, (n) => refresh((shownPage = n))),
+    ]);
     const own = (item) => (item.approval ?? item.record ?? item.instruction)?.run_id === id;
     matters.show(ended ? [] : (await call("inbox")).items.filter(own));
   }
@@ -65,42 +86,61 @@ const hasFailed = (step) => ["failed", "refused", "cancelled"].includes(step.sta
 function controls(run) {
   const ask = (operation, params) => () => call(operation, { run_id: run.run_id, ...params }).then(() => null);
   const choosing = run.status === "paused" && isOperator() && run.current.some(hasFailed);
-  return form([], [
-    run.status === "running" && [t("Pause"), ask("control_run", { action: "pause" })],
-    run.status === "paused" && [t("Resume"), ask("control_run", { action: "resume" }), "primary"],
-    choosing && [t("Repeat the failed step"), ask("run_resume", { failed_step: "repeat" })],
-    choosing && [t("Skip the failed step"), ask("run_resume", { failed_step: "skip" })],
-    [t("Cancel the run"), ask("control_run", { action: "cancel" }), "danger"],
-  ]);
+  return form(
+    [],
+    [
+      run.status === "running" && [t("Pause"), ask("control_run", { action: "pause" })],
+      run.status === "paused" && [t("Resume"), ask("control_run", { action: "resume" }), "primary"],
+      choosing && [t("Repeat the failed step"), ask("run_resume", { failed_step: "repeat" })],
+      choosing && [t("Skip the failed step"), ask("run_resume", { failed_step: "skip" })],
+      [t("Cancel the run"), ask("control_run", { action: "cancel" }), "danger"],
+    ],
+  );
 }
 
 function summary(run) {
   const { done, total } = run.progress;
-  const stillOn = (run.still_on ?? []).map((each) => [deviceLink(each.device), ` · ${each.name} = ${exact(each.value)}`]);
+  const stillOn = (run.still_on ?? []).map((each) => [
+    deviceLink(each.device),
+    ` · ${each.name} = ${exact(each.value)}`,
+  ]);
   const notes = [...run.flags, ...run.warnings];
   return [
     h(".row.spread", h("h2", run.experiment_id), h("span.muted", t("{done} of {total} steps", { done, total }))),
     h("progress", { value: done, max: total || 1, "aria-label": t("Progress") }),
-    h(".across", facts([
-      [t("Asked by"), run.agent],
-      [t("Approved by"), run.approved_by],
-      [t("Started"), run.started_at && moment(run.started_at)],
-      [t("Ended"), run.finished_at && moment(run.finished_at)],
-    ])),
+    h(
+      ".across",
+      facts([
+        [t("Asked by"), run.agent],
+        [t("Approved by"), run.approved_by],
+        [t("Started"), run.started_at && moment(run.started_at)],
+        [t("Ended"), run.finished_at && moment(run.finished_at)],
+      ]),
+    ),
     run.error && notice("bad", run.error.message),
     [...run.holds, ...run.waiting].map((each) => notice("warn", each.message)),
     stillOn.length > 0 && notice("warn", h("strong", t("Still on after the run")), list(stillOn)),
-    notes.length > 0 && folded(t("Flags and warnings ({n})", { n: run.flag_count + run.warnings.length }), remarks("warn", notes)),
+    notes.length > 0 &&
+      folded(t("Flags and warnings ({n})", { n: run.flag_count + run.warnings.length }), remarks("warn", notes)),
   ];
 }
 
 function stepTable(steps) {
   const measured = ({ key }) =>
     key?.actual != null && [
-      h("p.small", t("{actual}, for a target of {target}", { actual: withUnit(number(key.actual), key.unit), target: withUnit(key.target, key.unit) })),
+      h(
+        "p.small",
+        t("{actual}, for a target of {target}", {
+          actual: withUnit(number(key.actual), key.unit),
+          target: withUnit(key.target, key.unit),
+        }),
+      ),
       key.within === false && badge("warn", t("Out of tolerance")),
     ];
-  const took = (step) => step.finished_at && step.commanded_at && duration((Date.parse(step.finished_at) - Date.parse(step.commanded_at)) / 1000);
+  const took = (step) =>
+    step.finished_at &&
+    step.commanded_at &&
+    duration((Date.parse(step.finished_at) - Date.parse(step.commanded_at)) / 1000);
   const line = (step) => [
     step.step,
     deviceLink(step.device),

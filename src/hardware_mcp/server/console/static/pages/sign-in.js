@@ -21,9 +21,13 @@ export function signInPage(onSignedIn, preferences) {
       h("img", { src: "console/icon.svg", alt: "" }),
       h("h1", "Hardware MCP"),
       muted(t("Sign in to see the lab, and to approve or stop its work.")),
-      form([field(t("Token"), token, t("An operator makes one with hwmcp token create."))], [[t("Sign in"), enter, "primary"]], {
-        enterActs: true,
-      }),
+      form(
+        [field(t("Token"), token, t("An operator makes one with hwmcp token create."))],
+        [[t("Sign in"), enter, "primary"]],
+        {
+          enterActs: true,
+        },
+      ),
     ),
     row(preferences),
   );

@@ -9,7 +9,13 @@ const REPLAY_MS = 20_000;
 const NOTCHES = 1000;
 
 export function timeline() {
-  const [lanes, scale, replay, scene, cursor] = [h(".lanes"), h(".scale.small.muted"), h("div"), h("div"), h(".cursor", { hidden: true })];
+  const [lanes, scale, replay, scene, cursor] = [
+    h(".lanes"),
+    h(".scale.small.muted"),
+    h("div"),
+    h("div"),
+    h(".cursor", { hidden: true }),
+  ];
   const slider = input({ type: "range", min: 0, max: NOTCHES, value: NOTCHES, "aria-label": t("Time") });
   const [clock, play] = [h("span.time"), button(t("Replay"), toggle)];
   let [bars, devices, start, end, playing] = [[], [], 0, 0, null];
@@ -45,26 +51,42 @@ export function timeline() {
   function bar(step) {
     const percent = (ms) => `${(100 * ms) / (end - start || 1)}%`;
     const style = { left: percent(step.from - start), width: percent(step.to - step.from) };
-    return h(`span.${status(step.status)[0]}`, { style, class: step.name ? null : "waits", title: `${step.step}. ${step.summary}` });
+    return h(`span.${status(step.status)[0]}`, {
+      style,
+      class: step.name ? null : "waits",
+      title: `${step.step}. ${step.summary}`,
+    });
   }
 
   function lane(device) {
     const own = bars.filter((each) => each.device === device);
     const about = { role: "img", "aria-label": t("{n} steps", { n: own.length }) };
-    return h(".lane", h("span", device === t("Waiting") ? device : deviceLink(device)), h(".track", about, own.map(bar)));
+    return h(
+      ".lane",
+      h("span", device === t("Waiting") ? device : deviceLink(device)),
+      h(".track", about, own.map(bar)),
+    );
   }
 
   const node = h(".timeline.stack", h(".chart", lanes, h(".overlay", cursor)), scale, replay, scene);
   node.show = (steps, ended, now) => {
-    bars = steps.filter((each) => each.commanded_at).map((each) => {
-      const from = Date.parse(each.commanded_at);
-      const to = each.finished_at ? Date.parse(each.finished_at) : each.status === "running" ? now : from;
-      return { ...each, device: each.device ?? t("Waiting"), from, to };
-    });
+    bars = steps
+      .filter((each) => each.commanded_at)
+      .map((each) => {
+        const from = Date.parse(each.commanded_at);
+        const to = each.finished_at ? Date.parse(each.finished_at) : each.status === "running" ? now : from;
+        return { ...each, device: each.device ?? t("Waiting"), from, to };
+      });
     devices = [...new Set(bars.map((each) => each.device))];
     [start, end] = bars.reduce(([a, b], each) => [Math.min(a, each.from), Math.max(b, each.to)], [Infinity, 0]);
-    redraw(lanes, [bars.length, end, bars.at(-1)?.status], () => (bars.length ? devices.map(lane) : muted(t("No step has begun."))));
-    fill(scale, bars.length > 0 && [timeOfDay(start), duration((end - start) / 1000), timeOfDay(end)].map((each) => h("span", each)));
+    redraw(lanes, [bars.length, end, bars.at(-1)?.status], () =>
+      bars.length ? devices.map(lane) : muted(t("No step has begun.")),
+    );
+    fill(
+      scale,
+      bars.length > 0 &&
+        [timeOfDay(start), duration((end - start) / 1000), timeOfDay(end)].map((each) => h("span", each)),
+    );
     redraw(replay, ended && bars.length > 0, (offered) => offered && row(play, slider, clock));
   };
   return node;
