@@ -1,8 +1,9 @@
-"""Labs with instruments that only hands can work."""
+"""Labs with instruments that only hands can work, and what waits in them."""
 
 import json
 import shutil
 
+from tests.support.bench import eventually
 from tests.support.labs import edit
 
 SCALE = {
@@ -66,3 +67,14 @@ def copied(shipped, root):
     folder = shutil.copytree(shipped, root / "HardwareType" / "Mine")
     edit(folder / "type.md", f"name: {shipped.name}", "name: Mine")
     return folder
+
+
+async def waiting(bench, other_than=None):
+    shown = bench.kernel.pipeline.instructions.shown
+    await eventually(lambda: [each for each in shown() if each["id"] != other_than], 120)
+    (instruction,) = (await bench.agent("instructions"))["instructions"]
+    return instruction
+
+
+async def ending(bench, instruction):
+    return await bench.agent("wait", action_id=instruction["action_id"])

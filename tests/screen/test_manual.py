@@ -6,7 +6,7 @@ import pytest
 
 from hardware_mcp import catalog
 from hardware_mcp.demo.running import TEMPLATE
-from tests.screen.labs import instance, manual_lab, write
+from tests.screen.labs import ending, instance, manual_lab, waiting, write
 from tests.support.bench import Bench, code, eventually
 from tests.support.labs import edit
 from tests.support.workcell import Workcell
@@ -21,20 +21,9 @@ async def bench(tmp_path):
         yield bench
 
 
-async def waiting(bench, other_than=None):
-    shown = bench.kernel.pipeline.instructions.shown
-    await eventually(lambda: [each for each in shown() if each["id"] != other_than])
-    (instruction,) = (await bench.agent("instructions"))["instructions"]
-    return instruction
-
-
 async def asked(bench, action, **args):
     assert code(await bench.agent.invoke(SCALE, action, args, wait_s=0)) == "running"
     return await waiting(bench)
-
-
-async def ending(bench, instruction):
-    return await bench.agent("wait", action_id=instruction["action_id"])
 
 
 async def test_a_person_is_called_and_what_they_enter_becomes_the_reading(bench):

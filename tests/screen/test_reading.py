@@ -10,8 +10,7 @@ from hardware_mcp import catalog
 from hardware_mcp.bridges.screen import ocr, reading
 from hardware_mcp.bridges.screen.options import Reading
 from tests.screen.display import OLD
-from tests.screen.labs import copied, instance, write
-from tests.screen.test_manual import ending, waiting
+from tests.screen.labs import copied, ending, instance, waiting, write
 from tests.support.bench import Bench, code
 from tests.support.labs import edit
 

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from tests.screen.display import OLD, open_display
-from tests.screen.labs import copied, instance, write
+from tests.screen.labs import copied, instance, waiting, write
 from tests.support import runs
 from tests.support.bench import code, eventually
 from tests.support.labs import edit
@@ -73,9 +73,8 @@ DONE = [
 ]
 
 
-@pytest.mark.parametrize(("kind", "carrier"), [("Centrifuge", "PreciseFlex"), ("OldCentrifuge", "Hands")])
-async def test_the_plan_runs_on_simulators(tmp_path, kind, carrier):
-    async with Workcell(lab(tmp_path, kind, {"simulated": True}, carrier)) as cell:
+async def test_the_plan_runs_on_the_native_centrifuge(tmp_path):
+    async with Workcell(lab(tmp_path, "Centrifuge", {"simulated": True}, "PreciseFlex")) as cell:
         assert await run_the_plan(cell) == DONE
 
 
@@ -162,3 +161,20 @@ async def test_a_dialog_that_the_type_expects_is_answered(tmp_path, display, tol
         record = await cell.do(UNIT, "close_lid")
         assert (code(record), record["confirmed_by"]) == ("succeeded", "acknowledgement"), record["error"]
         assert await cell.agent.get(UNIT, "lid_open") is False
+
+
+async def test_the_same_plan_is_loaded_by_hand(tmp_path):
+    async def carry_both():
+        shown = {"id": None}
+        for barcode in ("P1", "P2"):
+            shown = await waiting(cell, other_than=shown["id"])
+            assert (shown["run_id"], f"'{barcode}'" in shown["text"]) == ("r", True)
+            await cell.operator("instruction_confirm", id=shown["id"])
+
+    root = lab(tmp_path, "OldCentrifuge", {"simulated": True}, "Hands")
+    write(
+        root / "HardwareInstance" / "carrier",
+        {"connection.yaml": {"simulated": True, "simulator": {"stand_in": False}}},
+    )
+    async with Workcell(root) as cell:
+        assert await run_the_plan(cell, carry_both) == DONE
