@@ -78,7 +78,8 @@ class _Configured:
             for index, text in enumerate(turns[:-1])
         ]
         last: Any = [turns[-1], ai.BinaryContent(png, media_type="image/png")] if png else turns[-1]
-        options = ai.ModelSettings(max_tokens=self._settings.max_tokens)
+        # Left alone, a provider's client gives up after ten minutes and asks again.
+        options = ai.ModelSettings(max_tokens=self._settings.max_tokens, timeout=self._settings.timeout_s + 1)
         try:
             async with asyncio.timeout(self._settings.timeout_s), agent:
                 result = await agent.run(last, message_history=history, model_settings=options)
