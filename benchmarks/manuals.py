@@ -71,7 +71,7 @@ def main():
     parser.add_argument("--piece-chars", type=int, default=manuals.PIECE_CHARS)
     args = parser.parse_args()
     settings = ModelSettings(
-        name=args.model, url=args.url, timeout_s=900, max_tokens=args.max_tokens, attempts=1
+        name=args.model, url=args.url, timeout_s=3600, max_tokens=args.max_tokens, attempts=1
     )
     model = llm.configured(settings, Path.cwd())
     for name, truth in TRUTH.items():

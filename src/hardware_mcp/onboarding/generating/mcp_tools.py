@@ -102,7 +102,7 @@ def _value(schema: Json, where: str) -> Value | None:
     kinds = [each for each in (kind if isinstance(kind, list) else [kind]) if each != "null"]
     if len(kinds) != 1 or str(kinds[0]) not in _KINDS:
         return None
-    value = Value(kinds[0], description=str(schema.get("description", "")))
+    value = Value(str(kinds[0]), description=str(schema.get("description", "")))
     if type(schema.get("default")) in _KINDS[value.type]:
         value.default = schema["default"]
     if isinstance(schema.get("enum"), list):
@@ -116,9 +116,9 @@ def _value(schema: Json, where: str) -> Value | None:
     return value
 
 
-def _resolved(schema: Any, root: Json) -> Json:
+def _resolved(given: Any, root: Json) -> Json:
     """Without its references and its alternative `null`."""
-    schema = _part(schema)
+    schema = _part(given)
     for _ in range(_MAX_DEPTH):
         options = schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf")
         real = (

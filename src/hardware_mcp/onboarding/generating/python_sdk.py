@@ -149,7 +149,7 @@ class _Reader:
         name = draft.free_name(subject)
         key = next((k for k in methods if k == f"{getter.name}=" or snake(k) == f"set_{subject}"), "")
         setter = methods[key] if key and len(_parameters(methods[key])) == 1 else None
-        typed = getter.returns or (setter and _parameters(setter)[0][0].annotation)
+        typed = getter.returns or (_parameters(setter)[0][0].annotation if setter else None)
         if (value := self._value(typed, subject.startswith("is_") or None, name)) is None:
             draft.left_out.append(f"{getter.name} (gives no number, boolean or text).")
             return

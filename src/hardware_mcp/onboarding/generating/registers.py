@@ -118,7 +118,7 @@ class _Reader:
         access = self._access(row, point, name)
         value = self._value(row, point)
         value.description = "; ".join(dict.fromkeys(filter(None, [*labels, self._cell(row, "remark")])))
-        paths: list[list[str | int]] = [["get", name], ["set", name]][: len(access)]
+        paths: list[list[str | int]] = [[each, name] for each in ("get", "set")[: len(access)]]
         specs: list[str | int] = ["capabilities", "properties", name]
         if access == "w":
             paths, specs = (

@@ -76,7 +76,7 @@ async def _opcua(source: str, lab: Path, keys: Json, part: str | None) -> Draft:
     where = _connection(OpcUaConnection, keys | {"url": source})
     part = part or keys.get("root")
     draft = opcua.read(await browse(where, lab, part), [], "an OPC UA server", part)
-    origins = [each.origin for each in (*draft.properties.values(), *draft.actions.values())]
+    origins = [p.origin for p in draft.properties.values()] + [a.origin for a in draft.actions.values()]
     draft.files["references/nodes.yaml"] = to_yaml({each.where: each.quote for each in origins})
     return draft
 

@@ -38,7 +38,7 @@ def _sample(spec: Json, limit: Json) -> Any:
     if spec["type"] in ("boolean", "string"):
         return True if spec["type"] == "boolean" else "1"
     step = spec.get("resolution") or (1 if spec["type"] == "integer" else None)
-    number = limit.get("max", max(limit.get("min", 0), step or 1))
+    number: float = limit["max"] if "max" in limit else max(limit.get("min", 0), step or 1)
     if step:
         steps = round(number / step, 6)
         number = round((steps // 1 if "max" in limit else -(-steps // 1)) * step, 12)

@@ -114,7 +114,7 @@ def _parameter(value: Value) -> Json:
     default = value.default
     if default is None:
         return _spec(value) | ({"optional": True} if value.optional else {})
-    limit = Limit(**_bounds(value) | {"allowed": value.allowed or value.enum})
+    limit = Limit(**_bounds(value), allowed=value.allowed or value.enum)
     fits = type(default) in kinds and admits(limit, default) and str(default) == one_line(str(default), 256)
     return _spec(value) | ({"default": default} if fits else {})
 
@@ -127,7 +127,7 @@ def _bounds(value: Value) -> Json:
 
 
 def _limits(draft: Draft) -> Json:
-    limits = {}
+    limits: Json = {}
     for key, value, _ in draft.writable():
         if value.allowed:
             limits[key] = {"allowed": value.allowed}
