@@ -39,7 +39,11 @@ async def test_nobody_gets_more_than_the_gateways_token_has(tmp_path, two, doser
         assert (await lab.operator("invoke", **PURGE))["status"] == "awaiting_approval"
         await lab.call("stop", device="doser-02")
         for operation, params in (("approve", {"id": "p"}), ("reset", {}), ("reset", {"device": "doser-02"})):
-            assert code(await lab.operator(operation, **params)) == "not_permitted"
+            refusal = await lab.operator(operation, **params)
+            assert (code(refusal), "only the role agent" in refusal["error"]["hint"]) == (
+                "not_permitted",
+                True,
+            )
         assert dosers["doser-01"].writes == []
 
         east = lab.hosts["east"]

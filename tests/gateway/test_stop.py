@@ -38,6 +38,8 @@ async def test_a_bench_that_was_not_reached_is_named_and_stopped_when_it_returns
     assert [each["stop_owed"] for each in (await lab.call("bench_list"))["benches"]] == [True, False]
     assert (stopped(lab.hosts["east"]), stopped(lab.hosts["west"])) == ([None] * 2, ["tester"] * 2)
 
+    assert (await lab.call("invoke", **dose("early")))["status"] == "refused"
+
     await lab.stop()
     lab.wires["east"].set("cut")
     await lab.start()

@@ -58,6 +58,8 @@ class Bench:
         self.release: str | None = None
         self.instance: str | None = None
         self.heard_at: str | None = None
+        self.overdue: set[object] = set()
+        """Stops that it has not answered, and that no request may overtake."""
         self.follower: _Follower | None = None
 
     def entry(self, device: str) -> Json | None:
@@ -69,10 +71,20 @@ class Bench:
     async def call(self, caller: Caller, operation: str, params: Json, timeout_s: float = CALL_S) -> Json:
         if not (self.online and self.link):
             raise self.unreached()
+        if self.overdue:
+            raise Unreached(self.name, "has not yet answered a stop")
         if self.link.in_flight >= MAX_IN_FLIGHT:
             message = f"The bench {self.name} has {MAX_IN_FLIGHT} requests under way."
             raise Refused("rate_limited", message, hint="Try again later. A stop is always accepted.")
-        return await self.link.call(caller, operation, params, timeout_s + params.get("wait_s", 0))
+        try:
+            return await self.link.call(caller, operation, params, timeout_s + params.get("wait_s", 0))
+        except Refused as refusal:
+            lowered = self.role and self.role != caller.role and caller.is_at_least(self.role)
+            if refusal.code == "not_permitted" and lowered:
+                refusal.hint = (
+                    f"{self.name} gave this gateway only the role {self.role}. Do it on that bench."
+                )
+            raise
 
     async def refresh(self) -> None:
         if self.online and self.follower:

@@ -57,6 +57,8 @@ async def _awaited(asked: Asked, bench: Bench, sending: asyncio.Task[Json | Refu
                 await bench.link.call(asked.caller, "ping", {}, _ALIVE_S)
         except Refused as refusal:
             if isinstance(refusal, LinkError) and not sending.done():
+                bench.overdue.add(sending)
+                sending.add_done_callback(bench.overdue.discard)
                 raise
     if isinstance(answer := sending.result(), Refused):
         raise answer
