@@ -2,6 +2,7 @@
 
 import json
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 import pytest
 
@@ -275,6 +276,30 @@ async def test_a_rehearsal_and_the_gateways_own_device(tmp_path):
             await begin(lab, *steps["operation_sequence"])
             assert code(await outcome(lab)) == "succeeded"
             assert (own.writes, lab.west_same.writes) == (["PRIME", "DOSE 1.0"], ["PRIME"])
+
+
+async def test_a_campaign_crosses_benches_under_one_approval(lab):
+    look = step("wait", device=WEST, id="look", until="temperature_c > 0", timeout_s=60)
+    factors = {"celsius": {"min": 10, "max": 60, "step": 1}}
+    campaign = {"maximize": "look.temperature_c", "factors": factors, "max_runs": 2, "veto_s": 0}
+    await begin(lab, put("setpoint_c", "${celsius}"), look, campaign=campaign)
+    assert code(await outcome(lab)) == "succeeded"
+    assert len(set(lab.east.writes)) == 2
+
+
+async def test_a_bench_that_babbles_holds_the_run_and_no_other(lab):
+    async def babble(caller, request):
+        return {"nonsense": True}
+
+    operations = lab.hosts["west"].service.operations
+    await lab.call("start_run", run_id="r", plan=plan(dose(1, device=WEST)))
+    sound, operations["run_news"] = operations["run_news"], replace(operations["run_news"], run=babble)
+    await lab.operator("approve", id="r")
+    await held(lab, "offline")
+    await begin(lab, dose(2), run_id="other")
+    assert code(await outcome(lab, "other")) == "succeeded"
+    operations["run_news"] = sound
+    assert code(await outcome(lab)) == "succeeded"
 
 
 def test_every_policy_of_the_demo_reaches_a_gateway_whole():

@@ -222,7 +222,7 @@ def test_a_stop_that_a_dead_gateway_owed_is_delivered_by_the_other(lab):
         lab.other.kill()
         let_go(lab)
     held(lab.conductor, run_id, "stop")
-    assert lab.east("describe", device=EAST)["state"] == "E_STOP"
+    assert lab.east("describe", device=EAST)["state"] == "STOPPED"
     assert doses(lab) == (["DOSE 1.0"], ["DOSE 2.0"])
 
 

@@ -21,7 +21,7 @@ from tests.cluster.postgres import PASSWORD, Postgres
 from tests.gateway.benches import listing, write_settings
 from tests.support.daemon import Daemon, until
 from tests.support.labs import make_lab
-from tests.support.runs import dose, plan, reasons
+from tests.support.runs import dose, hold, plan, reasons
 
 pytestmark = pytest.mark.anyio
 _names = (f"lab{n}" for n in itertools.count())
@@ -181,8 +181,10 @@ def test_two_gateways_through_the_command_line(postgres, url, tmp_path, doser, m
         assert one.run("run", "resume", "r")[0] == 0
         assert one.run("run", "wait", "r")[0] == 0
         assert doser.writes == ["DOSE 1.0", "DOSE 2.0"]
-        one.stop()
+        file.write_text(json.dumps(plan(hold(1000))))
+        assert one.run("run", "start", file, token=one.token)[0] == 0
         postgres.stop()
+        one.stop()
         one.start()
         status, refused = one.run("run", "start", file)
         assert (status, refused["error"]["code"]) == (3, "unavailable")

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from hardware_mcp.experiments.runs import control, views
 from hardware_mcp.experiments.runs.conducting import Conductor
 from hardware_mcp.experiments.runs.keeping import Keeper
-from hardware_mcp.experiments.runs.lab import Lab
+from hardware_mcp.experiments.runs.lab import Checked, Lab
 from hardware_mcp.experiments.runs.run import Run
 from hardware_mcp.experiments.runs.state import ENDED
 from hardware_mcp.experiments.runs.stepping import Observer
@@ -135,7 +135,7 @@ class Runs:
 
     def unattended(self) -> Iterator[Unattended]:
         if problem := self._keeper.problem():
-            yield Unattended("runs/storage", "storage", LAB, problem)
+            yield Unattended("runs/storage", "run_stalled", LAB, problem)
         for run in (run for run in self.live.values() if not run.twins):
             name = f"The run {run.run_id!r} ({run.state.plan.experiment_id})"
             if part := run.state.proposal:
@@ -175,8 +175,15 @@ class Runs:
         await asyncio.wait([self._recovery])
         keeper = self._keeper
         run_id, checked = given or self._id_for(caller, source, rehearse), None
+
+        def made(checked: Checked) -> Json:
+            entry = {"kind": "made", "at": self._lab.clock.stamp(), "t": 0, "run_id": run_id}
+            entry |= {"starter": caller.to_json(), "rehearse": rehearse}
+            return entry | control.proposal(self._lab, caller, source, checked, reason)
+
         if run_id not in self._briefs:
             checked = await self._lab.check(caller, source, rehearse, None, ())
+            await self._require_unused(Run(self._lab, [made(checked)]))
         async with self._starting:
             if checked and not given:
                 run_id = self._id_for(caller, source, rehearse)
@@ -186,18 +193,14 @@ class Runs:
             if len(self.live) >= MAX_UNFINISHED:
                 message = f"The lab has {MAX_UNFINISHED} unfinished runs already."
                 raise Refused("not_permitted", message, hint="Wait for those, or cancel some.")
-            made = {"kind": "made", "at": self._lab.clock.stamp(), "t": 0, "run_id": run_id}
-            made |= {"starter": caller.to_json(), "rehearse": rehearse}
-            made |= control.proposal(self._lab, caller, source, checked, reason)
-            run = Run(self._lab, [made])
-            await run.lab.require_unused(run_id, 1)
             await keeper.open()
+            run = Run(self._lab, [made(checked)])
             # The journal's brief comes first: it is what makes the next daemon look for the run.
             brief = run.brief() | {"stored": False}
             await self._lab.enter("run_requested", caller.name, brief, {"plan_hash": checked.plan.digest()})
             self._briefs[run_id], self.live[run_id] = run.brief(), run
             try:
-                await keeper.begin(made)
+                await keeper.begin(run.state.first)
             except Refused:
                 if self.live.get(run_id) is run:
                     del self.live[run_id]
@@ -208,6 +211,13 @@ class Runs:
             if offer and run.state.proposal:
                 control.offer(run, caller)
             return run, False
+
+    async def _require_unused(self, run: Run) -> None:
+        try:
+            await run.lab.require_unused(run.run_id, 1)
+        except Refused:
+            if run.run_id not in self._briefs:  # Or a repeat of the request has overtaken it.
+                raise
 
     def _id_for(self, caller: Caller, source: Json | str, rehearse: bool) -> str:
         """With no id, a request repeats the caller's unfinished run of the same plan, if there is one."""

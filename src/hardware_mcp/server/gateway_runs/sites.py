@@ -11,8 +11,8 @@ from hardware_mcp.server.gateway.artifacts import bring
 from hardware_mcp.server.gateway.bench import Bench
 from hardware_mcp.server.gateway.following import ITSELF
 from hardware_mcp.server.gateway.gateway import Gateway
-from hardware_mcp.server.gateway.link import Unreached
-from hardware_mcp.server.gateway_runs.steps import Steps
+from hardware_mcp.server.gateway.link import Lost, Unreached
+from hardware_mcp.server.gateway_runs.steps import ANSWERS, Steps
 
 _DELIVERY_S = 30.0
 
@@ -46,11 +46,14 @@ class Sites:
             own = self._own[operation]
             return await own.run(caller, own.request.model_validate(params))
         try:
-            return await self._bench(bench).call(caller, operation, params)
+            answer = await self._bench(bench).call(caller, operation, params)
         except Refused as refusal:
             if refusal.code == "rate_limited":
                 refusal.code = "device_busy"
             raise
+        if not any(answer.keys() >= keys for keys in ANSWERS[operation]):
+            raise Lost(bench, "did not answer as a lab does")
+        return answer
 
     async def pay_debts(self, bench: str) -> None:
         """A stop that another gateway could not deliver comes before any step."""

@@ -27,6 +27,15 @@ from hardware_mcp.server.operations.arguments import Count, Label, Labels
 
 # A place in the queue for a lease is kept for this long between two of the gateway's requests.
 _LINGER_S = 3.0
+ANSWERS = {
+    "run_survey": [{"edition", "cursor", "speeds", "values", "troubles", "books", "doubts", "grants"}],
+    "run_news": [{"events", "cursor", "policy", "stopped", "record", "ticket"}],
+    "run_step": [{"record"}, {"obstacle"}],
+    "run_read": [{"readings"}, {"lots"}],
+    "run_lease": [{"done", "message"}],
+    "run_end": [{"ended"}],
+}
+"""The keys by which a gateway knows each operation's answers."""
 
 
 class Survey(Request):
