@@ -67,6 +67,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", required=True)
     parser.add_argument("--url")
+    parser.add_argument("--only", choices=TRUTH, help="one of the manuals")
     parser.add_argument("--max-tokens", type=int, default=700)
     parser.add_argument("--piece-chars", type=int, default=manuals.PIECE_CHARS)
     args = parser.parse_args()
@@ -74,7 +75,8 @@ def main():
         name=args.model, url=args.url, timeout_s=3600, max_tokens=args.max_tokens, attempts=1
     )
     model = llm.configured(settings, Path.cwd())
-    for name, truth in TRUTH.items():
+    for name in [args.only] if args.only else TRUTH:
+        truth = TRUTH[name]
         pages, start = documents.pages_of((SAMPLES / name).read_bytes(), name), time.monotonic()
         try:
             draft = manuals.read(pages, name, model, args.piece_chars)

@@ -32,12 +32,7 @@ commands: each text command that is sent to the instrument.
 - name: short, in English. The read and the set of one setting have the same name.
 - reply: the answer, with {value} in place of the reading, or "" if the manual gives none.
 - type and unit: of the value.
-notes: quotations with warnings or advice for whoever operates it.
-For example, the lines "LV? Gives the voltage" and "LV <x> Sets the voltage in V" on page 7 are the commands
-{"send": "LV?", "quote": "LV? Gives the voltage", "page": 7, "kind": "read", "name": "voltage", \
-"reply": "", "type": "number", "unit": ""} and
-{"send": "LV {value}", "quote": "LV <x> Sets the voltage in V", "page": 7, "kind": "set", \
-"name": "voltage", "reply": "", "type": "number", "unit": "V"}."""
+notes: quotations with warnings or advice for whoever operates it."""
 LIMITS = """\
 limits: the range that the manual allows for a value that is sent.
 - quote: the line that gives the range, copied exactly. page: its page.

@@ -17,10 +17,9 @@ _TASK = (
 )
 _TEXT: Json = {"type": "string"}
 _BOUND = {"type": ["number", "null"]}
-_QUOTED = {"quote": _TEXT, "page": {"type": "integer"}}
-_COMMAND = {
+_QUOTED = {"page": {"type": "integer"}, "quote": _TEXT}
+_COMMAND = _QUOTED | {
     "send": _TEXT,
-    **_QUOTED,
     "kind": _TEXT | {"enum": ["read", "set", "action", "stop"]},
     "name": _TEXT,
     "reply": _TEXT,
