@@ -2,8 +2,8 @@
 
     python benchmarks/gateway.py [--benches 10] [--devices 100] [--rounds 20]
 
-Every bench and gateway is a daemon of its own on loopback, without TLS. Each device is a connection to a
-doser in one more process. One gateway has all the benches and another only the first. The SDK calls their
+Every bench and gateway is a daemon of its own on loopback, without TLS. Each device is a connection to its
+bench's doser process. One gateway has all the benches and another only the first. The SDK calls their
 HTTP API and the first bench's by turns, so that a change in the machine's load falls on all alike. Figures
 are medians.
 """
@@ -16,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 import psutil
@@ -25,10 +26,10 @@ sys.path.insert(0, str(REPO))
 
 from hardware_mcp import Lab  # noqa: E402
 from tests.gateway.benches import spawned, write_settings  # noqa: E402
-from tests.support.daemon import Daemon, until  # noqa: E402
+from tests.support.daemon import Daemon  # noqa: E402
 
 DOSER = "from tests.support.doser import Doser; print(Doser().port, flush=True); input()"
-TURN, IDLE_S = 25, 10
+TURN, IDLE_S, READY_S = 25, 10, 60
 READ_LIMIT, DISCOVER_LIMIT = 2.5, 2.0
 
 
@@ -42,17 +43,27 @@ def medians(calls, rounds):
     return {name: 1000 * statistics.median(each[TURN:]) for name, each in times.items()}
 
 
-def all_ready(lab, count):
-    devices = lab.discover()["devices"]
-    return len(devices) == count and all(each["state"] == "READY" for each in devices)
+def await_ready(lab, count):
+    deadline = time.monotonic() + READY_S
+    while (states := Counter(each["state"] for each in lab.discover()["devices"])) != {"READY": count}:
+        if time.monotonic() > deadline:
+            away = [each["problem"] for each in lab.call("bench_list")["benches"] if each["problem"]]
+            sys.exit(f"Not all {count} devices are ready: {dict(states)} {away}")
+        time.sleep(1)
 
 
-def start(stack, root, args):
+def start_doser(stack):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     doser = stack.enter_context(subprocess.Popen([sys.executable, "-c", DOSER], cwd=REPO, **pipes))
     stack.callback(doser.kill)
-    port = int(doser.stdout.readline())
-    ports = {f"b{b}": {f"doser-{b}-{d}": port for d in range(args.devices)} for b in range(args.benches)}
+    return int(doser.stdout.readline())
+
+
+def start(stack, root, args):
+    ports = {
+        f"b{bench}": dict.fromkeys((f"doser-{bench}-{n}" for n in range(args.devices)), start_doser(stack))
+        for bench in range(args.benches)
+    }
     many, benches = stack.enter_context(spawned(root, ports))
     token = {"secret_ref": f"file:{many.root / 'b0.token'}"}
     write_settings(root / "small", {"benches": [{"name": "b0", "url": benches["b0"].url, "token": token}]})
@@ -61,7 +72,8 @@ def start(stack, root, args):
 
 def measure(stack, daemons, args):
     direct, one, many = (stack.enter_context(Lab.connect(each.url, token=each.token)) for each in daemons)
-    until(lambda: all_ready(one, args.devices) and all_ready(many, args.benches * args.devices), 300)
+    await_ready(one, args.devices)
+    await_ready(many, args.benches * args.devices)
     names, ids = itertools.cycle(f"doser-0-{d}" for d in range(args.devices)), map(str, itertools.count())
 
     def read(lab):
@@ -89,6 +101,7 @@ def measure(stack, daemons, args):
     print(
         f"stop of {len(report['devices'])} devices: {time.perf_counter() - began:.2f} s, {report.confirmed=}"
     )
+    print("benches that it did not reach:", len(report.get("unreached", ())))
     return took
 
 

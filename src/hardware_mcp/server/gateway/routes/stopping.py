@@ -6,9 +6,9 @@ from hardware_mcp.kernel.job import plain
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.server.gateway.bench import CALL_S, Bench, Site
 from hardware_mcp.server.gateway.link import LinkError
-from hardware_mcp.server.gateway.routes.asking import Answers, Asked, gathered, objects
+from hardware_mcp.server.gateway.routes.asking import ALL_S, Answers, Asked, gathered, objects
 
-_QUICK_S, _ALIVE_S = 0.5, 1.5
+_QUICK_S = 0.5
 _OWED = "It is stopped as soon as it is back. Until then, use the instruments' own stops."
 
 
@@ -54,7 +54,7 @@ async def _awaited(asked: Asked, bench: Bench, sending: asyncio.Task[Json | Refu
     while not (await asyncio.wait([sending], timeout=_QUICK_S))[0]:
         try:
             if bench.link:
-                await bench.link.call(asked.caller, "ping", {}, _ALIVE_S)
+                await bench.link.call(asked.caller, "ping", {}, ALL_S if bench.online else _QUICK_S)
         except Refused as refusal:
             if isinstance(refusal, LinkError) and not sending.done():
                 bench.overdue.add(sending)
