@@ -15,7 +15,6 @@ import argparse
 import contextlib
 import socket
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -23,29 +22,24 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import psutil
+import speed_at_scale
 
-REPO = Path(__file__).resolve().parents[1]
-sys.path.insert(0, str(REPO))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from tests.console import browsing  # noqa: E402
-from tests.support.daemon import Daemon, until  # noqa: E402
-from tests.support.labs import make_lab  # noqa: E402
+from hardware_mcp.server.wiring import recover
+from tests.console import browsing
+from tests.support.daemon import Daemon, until
 
-DOSERS = (
-    "import sys; from tests.support.doser import Doser; "
-    "print(*(Doser().port for _ in range(int(sys.argv[1]))), flush=True); sys.stdin.read()"
-)
 CONSOLES, ROUNDS, READS = 20, 5, 600
 
 
 @contextlib.contextmanager
-def lab_of(count, folder):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", DOSERS, str(count)], cwd=REPO, **pipes) as dosers:
-        ports = {f"doser-{n:04}": int(port) for n, port in enumerate(dosers.stdout.readline().split())}
-        with Daemon(make_lab(folder / f"lab-{count}", ports)) as daemon, daemon.connect("agent") as agent:
-            daemon.call = agent.call
-            until(lambda: agent.call("overview", limit=0)["states"] == {"READY": count}, 300)
+def lab_of(count):
+    with speed_at_scale.lab_of(count) as root:
+        token = recover(root)
+        with Daemon(root) as daemon, daemon.connect("agent") as agent:
+            daemon.token, daemon.call = token, agent.call
+            until(lambda: time.sleep(1) or agent.call("overview", limit=0)["states"] == {"READY": count}, 300)
             yield daemon
 
 
@@ -56,8 +50,8 @@ def console_of(browser, daemon):
     return console
 
 
-def load(folder, _):
-    with lab_of(10, folder) as small, lab_of(1000, folder) as large, browsing.chromium() as browser:
+def load(_):
+    with lab_of(10) as small, lab_of(1000) as large, browsing.chromium() as browser:
         consoles, times = [console_of(browser, each) for each in (small, large)], ([], [])
         for _ in range(2 * ROUNDS + 1):
             for console, taken in zip(consoles, times, strict=True):
@@ -80,18 +74,18 @@ FIRST_CARD = """new Promise((done) => {
 def reads(daemon):
     for _ in range(READS):
         began = time.perf_counter()
-        daemon.call("get", device="doser-0000", names=["temperature_c"])
+        daemon.call("get", device="doser-0", names=["temperature_c"])
         yield 1000 * (time.perf_counter() - began)
         time.sleep(0.005)
 
 
-def watchers(folder, _):
+def watchers(_):
     alone, watched = [], []
-    with lab_of(10, folder) as daemon, browsing.chromium() as browser:
+    with lab_of(10) as daemon, browsing.chromium() as browser:
         consoles = [console_of(browser, daemon) for _ in range(CONSOLES)]
         for _ in range(ROUNDS):
             for number, console in enumerate(consoles):
-                console.go(("", "", "device/doser-0000", "inbox")[number % 4])
+                console.go(("", "", "device/doser-0", "inbox")[number % 4])
                 console.shows("Live", within="header")
             time.sleep(3)
             watched += reads(daemon)
@@ -105,8 +99,8 @@ def watchers(folder, _):
     return f"a read: median {one:.2f} ms alone, {other:.2f} ms watched (means {means})", other / one, 1.25
 
 
-def stalled(folder, _):
-    with lab_of(10, folder) as daemon, contextlib.ExitStack() as stack:
+def stalled(_):
+    with lab_of(10) as daemon, contextlib.ExitStack() as stack:
         address = urlsplit(daemon.url)
         head = f"Host: {address.netloc}\r\nAuthorization: Bearer {daemon.token}\r\nContent-Length: 0"
         requests = f"POST /api/overview HTTP/1.1\r\n{head}\r\n\r\n".encode() * 100
@@ -121,7 +115,7 @@ def stalled(folder, _):
 
         def after(name, actions):
             for number in range(actions):
-                daemon.call("invoke", device="doser-0000", action="prime", action_id=f"{name}{number}")
+                daemon.call("set", device="doser-0", name="setpoint_c", value=30, action_id=f"{name}{number}")
             return psutil.Process(daemon.pid).memory_info().rss / 1e6
 
         early, late = after("early", 1000), after("late", 4000)
@@ -132,10 +126,11 @@ def stalled(folder, _):
     )
 
 
-def fuzz(folder, examples):
+def fuzz(examples):
     from tests.console import fuzzing
 
-    statuses, errors = fuzzing.fuzz(folder / "lab", examples, start=1)
+    with tempfile.TemporaryDirectory() as folder:
+        statuses, errors = fuzzing.fuzz(Path(folder) / "lab", examples, start=1)
     for error in errors:
         print(ascii(error)[:600])
     return f"server errors in {statuses.total()} requests {dict(sorted(statuses.items()))}", len(errors), 0
@@ -148,8 +143,7 @@ def main():
     parser.add_argument("--examples", type=int, default=100, help="for each operation")
     args, missed = parser.parse_args(), False
     for name in [args.only] if args.only else parts:
-        with tempfile.TemporaryDirectory() as folder:
-            text, figure, limit = parts[name](Path(folder), args.examples)
+        text, figure, limit = parts[name](args.examples)
         print(f"{text}: {figure:.3g} (at most {limit})", flush=True)
         missed |= figure > limit
     return int(missed)
