@@ -46,6 +46,30 @@ async def test_the_screen_is_refused_in_open_vials_and_accepted_in_sealed_ones(b
     assert report["consumption"]["consumables"] == {f"{SAMPLER}/filters": 2 * 2 * 8}
 
 
+@pytest.mark.parametrize("compound", ["Isatoic Anhydride", "isatoic_anhydride", "靛红酸酐"])
+async def test_another_name_of_the_compound_is_sent_as_the_doser_spells_it(bench, compound):
+    calibration = {"standards_mg_ml": [1], "compound": compound}
+    plan = brief([25], add_compound={"compound": compound})
+    plan["operation_sequence"].append({"step": "inject", "calibration": calibration})
+    report = await bench.agent("check_plan", plan=plan)
+    named = [each["args"]["substance"] for each in report["steps"] if "substance" in each.get("args", ())]
+    assert (report["errors"], named) == ([], [SOLID] * 3)
+
+
+async def test_a_plate_goes_to_the_shaker_and_vials_to_the_hotplate(bench):
+    for labware, device in (("ALIQUOTS-1", SHAKER), ("VIALS-OPEN", HOTPLATE)):
+        shake = {"step": "shake", "labware": labware, "speed_rpm": 500, "duration_s": 5}
+        report = await bench.agent("check_plan", plan={"experiment_id": "x", "operation_sequence": [shake]})
+        assert (report["errors"], report["steps"][-1]["device"]) == ([], device)
+
+
+async def test_a_plan_cannot_move_relative_to_the_tool(bench):
+    args = {"frame": "tool", "x_mm": 0, "y_mm": 0, "z_mm": 5, "yaw_deg": 0}
+    move = {"step": "invoke", "device": "arm-01", "action": "move_to", "args": args}
+    report = await bench.agent("check_plan", plan={"experiment_id": "x", "operation_sequence": [move]})
+    assert [each["code"] for each in report["errors"]] == ["invalid_argument"]
+
+
 async def test_the_ends_of_the_screen_give_saturated_samples_in_spite_of_a_clog(bench):
     """benchmarks/screen.py runs all eight temperatures."""
     bench.simulator(SAMPLER).inject("clog", after=2)

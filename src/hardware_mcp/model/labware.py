@@ -42,7 +42,7 @@ class Kind(Section):
 
 class SlotSpec(Section):
     accepts: list[Form] = []
-    """The forms of labware that fit. None listed: all."""
+    """The forms of labware that fit, the best suited first. None listed: all."""
     description: str = ""
 
 

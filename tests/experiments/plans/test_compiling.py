@@ -198,3 +198,46 @@ async def test_replacing_steps_goes_on_with_the_earlier_vials(tmp_path):
     injecting, sampling = rest.steps
     assert (injecting.number, injecting.aliquot) == (len(first.steps) + 1, done[-1].aliquot)
     assert (sampling.aliquot.well, sampling.key.target, rest.vials) == ("B1", 40, first.vials)
+
+
+@pytest.mark.parametrize(
+    ("sources", "targets", "pairs"),
+    [
+        ("A1", "A1:B2", ["A1>A1", "A1>B1", "A1>A2", "A1>B2"]),
+        ("a01, A3", ["C1", "c2"], ["A1>C1", "A3>C2"]),
+        (["A1", "A3"], "H12", ["A1>H12", "A3>H12"]),
+    ],
+)
+async def test_a_transfer_takes_wells_as_the_pipettor_does(check, sources, targets, pairs):
+    report = await check(pour(sources, "P2", targets, 20))
+    poured = [each["args"] for each in report["steps"] if each["device"] == "pipettor"]
+    assert [f"{each['source_well']}>{each['destination_well']}" for each in poured] == pairs
+    assert report["valid"]
+
+
+async def test_wells_that_do_not_pair_up_are_an_error(check):
+    assert found(await check(pour(["A1", "A3"], "P2", "A1:C1", 20))) == [(1, "invalid_argument")]
+
+
+async def test_a_slot_stands_for_what_is_in_it_by_then(check):
+    report = await check(*[{"step": "image", "labware": "Hotel/4"}] * 2)
+    assert [each["args"]["source"] for each in report["steps"] if each["name"] == "transfer"] == ["P2"]
+    assert found(report) == [(2, "precondition_failed")]
+
+
+async def test_counts_and_flags_may_be_clear_text(bench, check):
+    screen = await compiled(bench, plan(PREPARE | {"sealed": "yes"}, replicates="2"))
+    assert [each.place.labware for each in screen.vials] == ["SEALED"] * 2
+    assert found(await check(PREPARE, replicates="2.5")) == [(1, "invalid_argument")]
+
+
+async def test_a_missing_solvent_is_one_error_that_suggests_no_other_chemical(check):
+    report = await check(PREPARE | {"solvents": ["ethanol"]}, SAMPLE | {"volume_ul": 900}, INJECT)
+    assert found(report) == [(1, "precondition_failed"), (2, "limit_exceeded")]
+    assert report["errors"][0]["hint"].startswith("It has 1 m hcl, acetone, methanol")
+
+
+async def test_a_heater_is_not_expected_to_cool(check):
+    for target_c, warnings in ((4, [(1, "cannot_cool")]), (20, [])):
+        report = await check(HEAT | {"labware": "P2", "temperature_c": target_c})
+        assert found(report, "warnings") == warnings

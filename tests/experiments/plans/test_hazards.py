@@ -31,6 +31,12 @@ async def test_a_solvent_near_its_boiling_point_needs_a_rated_vessel(
     assert all(cause in each["message"] for each in report["errors"])
 
 
+async def test_the_advice_near_the_boiling_point_ends_the_warning(check):
+    for temperature_c, hints in ((50, ["Stay at or below 46 °C"]), (46, [])):
+        warnings = (await check(*heated("acetone", temperature_c, False)))["warnings"]
+        assert [each["hint"].split(",")[0] for each in warnings if each["code"] == "near_boiling"] == hints
+
+
 async def test_boiling_is_found_however_the_liquid_meets_the_heat(check):
     fill, place = pour(ACETONE, "P2", "A1", 100), {"step": "move_plate", "labware": "P2", "to": "heater"}
     heat = setting("heater", "setpoint_c", 60), setting("heater", "heater_on", True)
@@ -82,7 +88,8 @@ def test_solvents_are_known_by_their_usual_names(name, boiling_c):
 
 
 def test_every_listed_name_is_known_and_a_salt_has_no_boiling_point():
-    assert [name for name in set(chemistry._ALIASES.values()) if name and not chemistry.identify(name)] == []
+    unknown = [name for name in set(chemistry._ALIASES.values()) if name and not chemistry.identify(name)]
+    assert unknown == ["isatoic anhydride"], "Only the demo's compound is listed just for its Chinese name."
     assert chemistry.identify("sodium chloride").boiling_c is None
 
 

@@ -105,7 +105,7 @@ def _show(data: Json) -> None:
     )
     _lines("Turned down by the plan check", list(refused))
     if not (data["rows"] or data["runs"]):
-        display.say("It has injected nothing. `hwmcp run show` gives the result of each step.")
+        display.say("It has injected nothing. `hwmcp run show --json` gives the result of each step.")
     for path in data["written"]:
         display.say("Wrote", path)
 

@@ -47,6 +47,8 @@ class Bench:
     """By barcode, how many of its wells have been looked at for aliquots."""
     stock: dict[str, list[Place]] | None = None
     measured: set[str] = field(default_factory=set)
+    unfilled: set[str] = field(default_factory=set)
+    """Vials that an error has left without their solvent."""
     uncontrolled: dict[tuple[int, str], int] = field(default_factory=dict)
     """By plan step and HPLC, the samples since its last standard or control."""
     homes: dict[str, str] = field(default_factory=dict)
@@ -111,8 +113,10 @@ class Builder:
     def act(self, verdict: Verdict, *, main: bool, tolerance: float | None = None, **more: Any) -> Step:
         """`main` is what the plan step is for, as against the moves and settings on the way to it."""
         device, action, args = verdict.device, verdict.action, verdict.args
+        drawn_dry = "aliquot" in more and self.vial and self.vial.id in self.bench.unfilled
         for refusal in verdict.refusals:
-            self.refuse(refusal)
+            if not (drawn_dry and refusal.origin == "experiment"):
+                self.refuse(refusal)
         approvals = [] if self.twins else approval_reasons(device, action, args)
         if main and not action.is_set:
             more = {"key": _key(verdict, tolerance), "alternatives": self._alternatives(verdict)} | more

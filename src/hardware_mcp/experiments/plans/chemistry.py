@@ -119,7 +119,7 @@ class Substance:
 
 def plain_name(name: str) -> str:
     """One spelling for `Acetone` and `丙酮`."""
-    folded = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    folded = " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
     return _ALIASES.get(folded, folded)
 
 

@@ -13,9 +13,9 @@ from hardware_mcp.model.labware import Kind, Slot
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.model.policy import Action, DevicePolicy, Interlock, LabPolicy
 from hardware_mcp.model.rules import Rule
-from hardware_mcp.safety import gates, inventory, request
+from hardware_mcp.safety import gates, inventory, poses, request
 from hardware_mcp.safety.doors import doors, require_door
-from hardware_mcp.safety.inventory_draft import Change, Draft
+from hardware_mcp.safety.inventory_draft import Change, Draft, unmet
 from hardware_mcp.safety.permission import require_action, require_binding, require_permission
 
 
@@ -73,6 +73,9 @@ class Forecast:
         action = request.find_action(device, name, is_set=is_set)
         verdict = Verdict(device, action, args := request.convert_args(device, action, given))
         require_binding(self.caller, device)
+        if poses.follows_tool(device, action, args):
+            message = f"The frame {args['frame']} moves with the tool, so no check can tell where this ends."
+            raise Refused("invalid_argument", message, hint="In a plan, give the pose in the frame base.")
         for parameter, value in args.items():
             # Never a path: that file could change after the plan is approved.
             if action.parameters[parameter].type == "file":
@@ -112,6 +115,14 @@ class Forecast:
 
     def labware(self, barcode: str) -> Labware:
         return self._draft().labware(barcode)
+
+    def barcode(self, name: str) -> str:
+        """Of the labware that a plan names by its barcode, or by the slot that it is in by then."""
+        if (slot := self.lab.slots.get(name.casefold())) is None:
+            return self.labware(name).barcode
+        if (labware := self.occupant(slot)) is None:
+            raise unmet(f"{slot.name} is empty by then.", "Name the labware by its barcode.")
+        return labware.barcode
 
     def kind(self, barcode: str) -> Kind:
         return self._draft().kind(self.labware(barcode))

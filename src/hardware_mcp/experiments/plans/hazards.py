@@ -108,11 +108,13 @@ class Hazards:
                     self._step, "limit_exceeded", message, "Heat it less, or use stronger vessels."
                 )
             return
+        refused = target_c > boils_c - REFUSED_WITHIN_K
+        most_c = math.floor(boils_c - (REFUSED_WITHIN_K if refused else WARNED_WITHIN_K))
         hint = (
-            f"Stay below {math.floor(boils_c - REFUSED_WITHIN_K)} °C, or use sealed vials that are rated for "
-            "pressure (`sealed: true` in prepare_vials)."
+            f"Stay at or below {most_c} °C, or use sealed vials that are rated for pressure "
+            "(`sealed: true` in prepare_vials)."
         )
-        if target_c > boils_c - REFUSED_WITHIN_K:
+        if refused:
             self._report.error(self._step, "limit_exceeded", f"{fact}, which holds no pressure.", hint)
         elif target_c > boils_c - WARNED_WITHIN_K:
             self._report.warn(self._step, "near_boiling", f"{fact}, where it evaporates quickly.", hint)

@@ -30,6 +30,16 @@ def _measure(unit: str | None, least: float = 0, most: float = 1e9, *, zero: boo
     return BeforeValidator(parse)
 
 
+def _converted(kind: Literal["integer", "boolean"]) -> BeforeValidator:
+    def parse(raw: object) -> Scalar:
+        try:
+            return convert("It", ValueSpec(type=kind), raw)
+        except Refused as refusal:
+            raise ValueError(f"{refusal.message} {refusal.hint}") from None
+
+    return BeforeValidator(parse)
+
+
 def _listed(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
@@ -49,7 +59,9 @@ Label = Annotated[
 ]
 Labels = Annotated[list[Label], BeforeValidator(_listed)]
 Prose = Annotated[str, StringConstraints(max_length=2000)]
-Replicates = Annotated[int, Field(ge=1, le=MAX_STEPS)]
+Wells = Annotated[Labels, WithJsonSchema({"type": ["string", "array"]})]
+Replicates = Annotated[int, Field(ge=1, le=MAX_STEPS), _converted("integer")]
+Flag = Annotated[bool, _converted("boolean")]
 Args = Annotated[dict[str, Scalar], BeforeValidator(lambda x: json.loads(x) if isinstance(x, str) else x)]
 
 
@@ -154,7 +166,7 @@ class Operation(Written):
 
 class OnLabware(Operation):
     labware: Label | None = None
-    """A barcode. Default: the samples' vials, or else the labware of the step before."""
+    """A barcode, or its slot. Default: the samples' vials, or else the labware of the step before."""
 
 
 class PrepareVials(Operation):
@@ -165,7 +177,7 @@ class PrepareVials(Operation):
     """With no samples, each is one."""
     volume_ul: Microlitres = 2000
     replicates: Replicates | None = None
-    sealed: bool | None = None
+    sealed: Flag | None = None
     """Whether the vials are closed and rated for pressure."""
     labware: Label | None = None
     """The barcode or kind of the rack."""
@@ -243,13 +255,13 @@ class Inject(Operation):
 
 
 class Transfer(Operation):
-    """Pipette from one well into one or several, in as many portions as the tip needs."""
+    """Pipette between wells (A1, a list, or a block such as A1:H2), which pair up. One pairs with all."""
 
     classes = ("liquid_handler",)
     source: Label
-    source_well: Label | None = None
+    source_well: Wells | None = None
     destination: Label
-    destination_well: Annotated[Labels, WithJsonSchema({"type": ["string", "array"]})] = []
+    destination_well: Wells | None = None
     volume_ul: Microlitres
 
 
@@ -278,7 +290,7 @@ class Image(OnLabware):
     """Take one frame."""
 
     classes = ("microscope",)
-    autofocus: bool = False
+    autofocus: Flag = False
 
 
 STEPS: dict[str, type[Written]] = {

@@ -64,4 +64,7 @@ actions:
     effects: {mixing_on: false}
 
 slots:
-  nest: {reachable_if: reachable, description: 'The thermal adapter, between the two sides of the latch.'}
+  nest:
+    accepts: [plate, reservoir, vial_rack, vial, slide]
+    reachable_if: reachable
+    description: The thermal adapter, between the two sides of the latch.

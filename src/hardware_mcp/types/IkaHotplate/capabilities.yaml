@@ -53,4 +53,6 @@ properties:
       - {require: "!args.value || speed_rpm > 0", hint: Set speed_rpm first.}
 
 slots:
-  top: {description: 'The plate, or the block that stands on it.'}
+  top:
+    accepts: [vial, vial_rack, reservoir, slide, plate]
+    description: The plate, or the block that stands on it.

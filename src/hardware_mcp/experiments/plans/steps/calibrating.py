@@ -1,6 +1,7 @@
 """Standards before the first sample, and controls between samples and after the last."""
 
 from hardware_mcp.experiments.plans.builder import Builder
+from hardware_mcp.experiments.plans.chemistry import plain_name
 from hardware_mcp.experiments.plans.compiled import Reference
 from hardware_mcp.experiments.plans.language import Calibration, Inject
 from hardware_mcp.experiments.plans.steps import logistics
@@ -38,6 +39,7 @@ def _inject(
     compound = wanted.compound or (dosed.pop() if len(dosed) == 1 else None)
     if compound is None:
         raise Refused("invalid_argument", "calibration needs compound.", hint="Name what its standards hold.")
+    compound = next((each for each in dosed if plain_name(each) == plain_name(compound)), compound)
     args = {"substance": compound, "concentration_mg_per_ml": concentration, "volume_ul": step.volume_ul}
     verdict = logistics.enable(plan, device, "inject_standard", step.args | args)
     reference = Reference.model_validate(

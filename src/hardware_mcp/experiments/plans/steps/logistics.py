@@ -1,5 +1,6 @@
 """Chooses devices, and adds what an operation needs first: moves, peels, homing and open doors."""
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -40,13 +41,18 @@ def best(
     labware: Collection[str],
     fits: Callable[[DevicePolicy], bool] | None = None,
 ) -> DevicePolicy:
-    """Of those that can do it, the one that needs the fewest moves."""
+    """Of those that can do it, the one that needs the fewest moves, and then that suits the labware best."""
     lab = plan.lab
 
-    def rank(device: DevicePolicy) -> tuple[bool, bool, bool, int]:
-        away = [each for each in labware if not lab.reaches(device, lab.labware(each).slot)]
-        stranded = any(not any(_arm(plan, each, slot) for slot in lab.places(device)) for each in away)
-        return stranded, not lab.usable(device), fits is not None and not fits(device), len(away)
+    def misfit(device: DevicePolicy, barcode: str) -> float:
+        form = lab.kind(barcode).form
+        lists = (each.accepts or (form,) for each in lab.places(device) if _arm(plan, barcode, each))
+        return min((each.index(form) for each in lists if form in each), default=math.inf)
+
+    def rank(device: DevicePolicy) -> tuple[bool, bool, bool, int, float]:
+        away = [misfit(device, each) for each in labware if not lab.reaches(device, lab.labware(each).slot)]
+        unfit = fits is not None and not fits(device)
+        return math.inf in away, not lab.usable(device), unfit, len(away), sum(away)
 
     if not (devices := lab.of_class(*classes)):
         message = f"The lab has no device of the class {' or '.join(classes)}."

@@ -17,13 +17,17 @@ def choose_for(volume_ul: float) -> Callable[[DevicePolicy], bool]:
 
 
 def pipette(
-    plan: Builder, device: DevicePolicy, source: Callable[[float], Place], target: Place, volume_ul: float
+    plan: Builder,
+    device: DevicePolicy,
+    source: Place | Callable[[float], Place],
+    target: Place,
+    volume_ul: float,
 ) -> None:
-    """`source` gives the well from which a portion of that size is drawn."""
+    """`source` is, or gives, the well from which a portion of that size is drawn."""
     errors = len(plan.report.errors)
     while volume_ul > 1e-6:
         portion_ul = volume_ul / math.ceil(volume_ul / _most_ul(plan, device))
-        start = source(portion_ul)
+        start = source(portion_ul) if callable(source) else source
         logistics.ready(plan, device, "transfer", [start.labware, target.labware])
         args = well_to_well(start, target, portion_ul)
         given_ul = logistics.invoke(plan, device, "transfer", args, main=True).args["volume_ul"]

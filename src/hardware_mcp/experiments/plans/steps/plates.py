@@ -16,23 +16,23 @@ from hardware_mcp.experiments.plans.steps.vials import labware_if_any
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.labware import Slot, well_name
 from hardware_mcp.model.policy import DevicePolicy
+from hardware_mcp.safety.wells import rounds
 
 
 def transfer(plan: Builder, step: Transfer) -> None:
     def place(barcode: str, well: str | None) -> Place:
-        barcode = plan.lab.labware(barcode).barcode
         return Place(labware=barcode, well=well_name(plan.lab.kind(barcode), well, barcode))
 
-    source = place(step.source, step.source_well)
-    targets = [place(step.destination, each) for each in step.destination_well] or [
-        place(step.destination, None)
+    source, destination = plan.lab.barcode(step.source), plan.lab.barcode(step.destination)
+    given = {"source_well": step.source_well, "destination_well": step.destination_well}
+    pairs = [
+        (place(source, each.get("source_well")), place(destination, each.get("destination_well")))
+        for each in rounds(list(given), {name: ",".join(wells) for name, wells in given.items() if wells})
     ]
-    plan.bench.labware = targets[0].labware
-    device = logistics.choose(
-        plan, step, [source.labware, targets[0].labware], pipetting.choose_for(step.volume_ul)
-    )
-    for target in targets:
-        pipetting.pipette(plan, device, lambda _: source, target, step.volume_ul)
+    plan.bench.labware = destination
+    device = logistics.choose(plan, step, [source, destination], pipetting.choose_for(step.volume_ul))
+    for start, target in pairs:
+        pipetting.pipette(plan, device, start, target, step.volume_ul)
 
 
 def move_plate(plan: Builder, step: MovePlate) -> None:
@@ -83,7 +83,7 @@ def centrifuge(plan: Builder, step: Centrifuge) -> None:
         plan, step, [barcode], lambda d: logistics.within(d, "spin.speed_rpm", step.speed_rpm)
     )
     buckets = lab.own_slots(device)
-    load = [barcode, *([lab.labware(step.counterweight).barcode] if step.counterweight else [])]
+    load = [barcode, *([lab.barcode(step.counterweight)] if step.counterweight else [])]
 
     def faces_labware(slot: Slot) -> bool:
         return lab.occupant(buckets[buckets.index(slot) - len(buckets) // 2]) is not None

@@ -20,6 +20,7 @@ USUAL_TIME_CONSTANT_S = 300.0
 _WATER_J_PER_K_UL = 4.18e-3
 """Common solvents hold less heat for their volume, so they are ready sooner."""
 _STEADY_S = 30.0
+_COOL_ROOM_C = 20.0
 _EXPECTED_S_PER_K, _DEADLINE_S_PER_K, _LEAST_DEADLINE_S = 12.0, 120.0, 900.0
 
 
@@ -34,6 +35,9 @@ def heat_equilibrate(plan: Builder, step: HeatEquilibrate) -> None:
     if barcode is None:
         message = f"Nothing is booked on {device.name}, so no boiling point was judged."
         plan.warn("unknown_chemical", message, "Name labware, or check what stands there yourself.")
+    if not _gets_down_to(device, target_c + step.tolerance_c):
+        message = f"{device.name} is a heater, and may never get down to {target_c:g} °C."
+        plan.warn("cannot_cool", message, "Use a circulator, unless it can cool or stands in a cold room.")
     readings = plan.lab.readings(device)
     probe_c = ROOM_C if readings.get("temperature_c") is None else readings["temperature_c"]
     setpoint_c = plan.set(device, "setpoint_c", target_c).args["value"]
@@ -125,7 +129,10 @@ def _placed(
     wanted = {name: value for name, value in settings.items() if value is not None}
 
     def fits(device: DevicePolicy) -> bool:
-        return all(n in device.type.actions and logistics.within(device, n, v) for n, v in wanted.items())
+        return _gets_down_to(device, wanted.get("setpoint_c", ROOM_C)) and all(
+            name in device.type.actions and logistics.within(device, name, value)
+            for name, value in wanted.items()
+        )
 
     device = logistics.choose(plan, step, [barcode] if barcode else [], fits)
     if step.args:
@@ -133,6 +140,10 @@ def _placed(
     if barcode:
         logistics.bring(plan, barcode, device)
     return device, barcode or next(iter(plan.lab.held_by(device)), None)
+
+
+def _gets_down_to(device: DevicePolicy, target_c: float) -> bool:
+    return device.type.card.class_ == "circulator" or target_c >= _COOL_ROOM_C
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from hardware_mcp.experiments.plans.language import (
     TakeSample,
 )
 from hardware_mcp.experiments.plans.steps import calibrating, logistics, pipetting
-from hardware_mcp.model.errors import Refused, quoted, suggest
+from hardware_mcp.model.errors import Refused, quoted
 from hardware_mcp.model.inventory import Labware
 from hardware_mcp.model.policy import DevicePolicy
 from hardware_mcp.safety.inventory_draft import unmet
@@ -29,6 +29,7 @@ class Consequence(Exception):
 
 def prepare_vials(plan: Builder, step: PrepareVials) -> None:
     def fill(vial: Vial, sample: Sample) -> None:
+        plan.bench.unfilled.add(vial.id)
         solvent = (
             vial.solvent if step is plan.outline.preparing or len(step.solvents) != 1 else step.solvents[0]
         )
@@ -37,13 +38,14 @@ def prepare_vials(plan: Builder, step: PrepareVials) -> None:
             raise Refused("invalid_argument", f"The sample {vial.sample} has no solvent.", hint=hint)
         if listed and plain_name(solvent) not in listed:
             message = f"The sample {vial.sample} uses {quoted(solvent)}, which is not among solvents."
-            raise Refused("invalid_argument", message, hint=suggest(solvent, step.solvents))
+            raise Refused("invalid_argument", message, hint="List it there, or leave solvents out.")
         used.add(plain_name(solvent))
         volume_ul = (sample.volume_ul if step is plan.outline.preparing else None) or step.volume_ul
         source = partial(_stock, plan, solvent)
         labware = [source(0).labware, vial.place.labware]
         device = logistics.choose(plan, step, labware, pipetting.choose_for(volume_ul))
         pipetting.pipette(plan, device, source, vial.place, volume_ul)
+        plan.bench.unfilled.discard(vial.id)
 
     listed, used = {plain_name(each): each for each in step.solvents}, set[str]()
     _each(plan, fill)
@@ -59,13 +61,13 @@ def add_compound(plan: Builder, step: AddCompound) -> None:
             message = f"add_compound needs {'compound' if compound is None else 'mass_mg'}."
             raise Refused("invalid_argument", message, hint="Give it here, or for each sample.")
         place = vial.place
+        device = logistics.choose(plan, step, [place.labware], lambda d: bool(_as_fitted(plan, d, compound)))
         args = {
             "destination": place.labware,
             "destination_well": place.well,
-            "substance": compound,
+            "substance": _as_fitted(plan, device, compound) or compound,
             "mass_mg": mass_mg,
         }
-        device = logistics.choose(plan, step, [place.labware], partial(_has, compound))
         logistics.ready(plan, device, "dose", [place.labware])
         logistics.invoke(plan, device, "dose", args, main=True, tolerance=step.tolerance_mg or mass_mg / 20)
 
@@ -112,7 +114,7 @@ def inject(plan: Builder, step: Inject) -> None:
 
 def labware_if_any(plan: Builder, step: OnLabware) -> str | None:
     if step.labware is not None:
-        plan.bench.labware = plan.lab.labware(step.labware).barcode
+        plan.bench.labware = plan.lab.barcode(step.labware)
     elif plan.outline.vials or plan.bench.vials:
         return _vials(plan)[0].place.labware
     return plan.bench.labware
@@ -148,7 +150,7 @@ def _vials(plan: Builder) -> list[Vial]:
                 replicate=wanted.replicate,
                 place=Place(labware=rack, well=well),
                 solvent=wanted.sample.solvent,
-                compound=wanted.sample.compound or compound,
+                compound=_as_stocked(plan, wanted.sample.compound or compound),
             )
             plan.bench.vials.append(vial)
     if not plan.bench.vials:
@@ -166,7 +168,7 @@ def _rack(plan: Builder, step: PrepareVials, count: int) -> tuple[str, list[str]
     if step.labware in lab.lab.kinds:
         racks = [each for each in racks if each.kind == step.labware]
     elif step.labware is not None:
-        racks = [lab.labware(step.labware)]
+        racks = [lab.labware(lab.barcode(step.labware))]
     else:
         racks = [each for each in racks if lab.kind(each.barcode).form == "vial_rack"]
     for rack in sorted((each for each in racks if step.sealed in (None, sealed(each))), key=sealed):
@@ -186,7 +188,7 @@ def _empty_wells(plan: Builder, barcode: str, start: int = 0) -> Iterator[str]:
 def _fresh_well(plan: Builder, step: TakeSample, sampler: DevicePolicy, rack: str) -> Place:
     lab, cursors = plan.lab, plan.bench.cursors
     if step.destination:
-        options = [lab.labware(step.destination).barcode]
+        options = [lab.barcode(step.destination)]
     else:
         held = (each for device in (*lab.of_class("hplc"), sampler) for each in lab.held_by(device))
         options = [each for each in held if each != rack and lab.kind(each).form in ("plate", "vial_rack")]
@@ -215,8 +217,9 @@ def _stock(plan: Builder, solvent: str, volume_ul: float) -> Place:
         for found in bench.stock.values():
             found.sort(key=lambda each: lab.kind(each.labware).form != "reservoir")
     if (places := bench.stock.get(plain_name(solvent))) is None:
-        hint = f"{suggest(solvent, filter(None, bench.stock))} {_LOAD}"
-        raise unmet(f"The inventory has no stock of {quoted(solvent)}.", hint)
+        # No "did you mean": the nearest name to ethanol is methanol.
+        stocked = ", ".join(sorted(filter(None, bench.stock))[:20]) or "nothing"
+        raise unmet(f"The inventory has no stock of {quoted(solvent)}.", f"It has {stocked}. {_LOAD}")
     for place in places:
         well = lab.well(place.labware, place.well)
         if well and well.volume_ul >= volume_ul - 1e-6 and lab.certain(place.labware, place.well):
@@ -224,6 +227,14 @@ def _stock(plan: Builder, solvent: str, volume_ul: float) -> Place:
     raise unmet(f"There is too little {solvent}: the stock runs out before every vial is filled.", _LOAD)
 
 
-def _has(compound: str, device: DevicePolicy) -> bool:
-    limit = device.hard_limits.get("dose.substance")
-    return limit is None or limit.allowed is None or compound in limit.allowed
+def _as_stocked(plan: Builder, compound: str | None) -> str | None:
+    """The spelling under which it will be booked."""
+    names = (_as_fitted(plan, each, compound) for each in plan.lab.of_class("solid_doser") if compound)
+    return next(filter(None, names), compound)
+
+
+def _as_fitted(plan: Builder, doser: DevicePolicy, compound: str) -> str | None:
+    """That doser's own name for the compound. None if it only has others."""
+    limit, fitted = doser.hard_limits.get("dose.substance"), plan.lab.readings(doser).get("substance")
+    names = [fitted] if fitted else (limit and limit.allowed) or [compound]
+    return next((str(each) for each in names if plain_name(str(each)) == plain_name(compound)), None)
