@@ -30,7 +30,8 @@ LAYOUTS = [
 
 
 @pytest.mark.parametrize(
-    "heading", ["# {}", "##{}", "###### {} ##", "## **{}**", "**{}**", "{}", "{}\n===", "标题：{}"]
+    "heading",
+    ["# {}", "##{}", "###### {} ##", "## **{}**", "**{}**", "{}", "- {}", "* **{}**", "{}\n===", "标题：{}"],
 )
 def test_entries_are_read_however_they_are_typed(heading):
     for layout in LAYOUTS:
@@ -47,6 +48,18 @@ def test_entries_are_read_however_they_are_typed(heading):
             document = parse(text)
             assert [entry.to_json() for entry in document.entries] == lessons, text
             assert (document.warnings, document.free_text) == ([], "")
+
+
+@pytest.mark.parametrize("label", ["{zh} ({en})", "{zh} / {en}", "**{zh} {en}**", "{en}/{zh}", "{zh}{en}"])
+def test_a_label_may_be_in_both_languages(label):
+    lines = [f"- {label.format(zh=zh, en=en)}: {LESSON[en]}" for zh, en in zip(CHINESE, PARTS, strict=True)]
+    [entry] = parse("\n".join([f"## {LESSON['title']}", *lines])).entries
+    assert entry.to_json() == LESSON
+
+
+def test_two_labels_of_one_language_are_only_words():
+    [entry] = parse("## T\nPhenomenon: Drips.\nSource title: none\n建议来源：手册").entries
+    assert entry.phenomenon == "Drips.\nSource title: none\n建议来源：手册"
 
 
 def test_free_text_is_kept_and_parts_may_have_several_lines():

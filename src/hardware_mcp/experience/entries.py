@@ -20,7 +20,8 @@ _SPELLINGS = {
     "retires": "retires|废止",
     "recorded": "recorded|记录",
 }
-_NAMES = "|".join(f"(?P<{part}>{spellings})" for part, spellings in _SPELLINGS.items())
+# Each may be followed by itself in the other language.
+_NAMES = "|".join(rf"(?P<{part}>{names})(?:[ /／]*+(?:{names}))?" for part, names in _SPELLINGS.items())
 # A label ends at a colon or a closing bracket, or has the line to itself.
 LABEL = re.compile(
     r"\s*+(?:#{1,6}\s*+)?(?:[-+•·]\s*+|\*\s++|[(（]?\d{1,2}[.)、）]\s*+)?(?P<open>[*_]{0,3}+)【?"

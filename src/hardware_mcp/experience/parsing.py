@@ -9,6 +9,7 @@ from hardware_mcp.model.errors import quoted
 
 _HEADING = re.compile(r" {0,3}#{1,6}+(?:\s++|(?<=##)|(?=[^\x00-\x7f]))(.+)")
 _BOLD = re.compile(r"(?:\*\*|__)([^*]+)(?:\*\*|__)$")
+_BULLET = re.compile(r"^[-+*•]\s+")
 _RULE = re.compile(r"\s*+([-=*_])\1{2,}+$")
 _FENCE = re.compile(r"\s*+(```|~~~)[^`]*$")
 _ENDS = ("-->", "```", "~~~")
@@ -138,7 +139,7 @@ def _entry(before: list[_Line], body: list[_Line]) -> tuple[Entry, list[_Line]]:
     at = _plain_title(before)
     underlined = at + 1 < len(before) and before[at + 1].kind == "rule"
     if at < len(before) and (not headed or underlined or _BOLD.match(before[at].raw)):
-        title, number, free = _bare(before[at].raw), before[at].number, before[:at]
+        title, number, free = _bare(_BULLET.sub("", before[at].raw)), before[at].number, before[:at]
     elif headed:
         title, number, free = before[0].text, before[0].number, before[1:]
     else:
