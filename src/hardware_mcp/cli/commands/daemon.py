@@ -74,5 +74,6 @@ def shutdown(call: Call) -> Outcome:
         call.close()
     if before["pid"]:
         wait_until_gone(call.root, before["pid"])
-    words = "The daemon is ending." if _url(call) else "The daemon is not running."
+    ended = "The daemon has ended." if before["running"] else "The daemon is not running."
+    words = "The daemon is ending." if _url(call) else ended
     return Outcome({**answer, "running": False}, lambda _: display.say(words))
