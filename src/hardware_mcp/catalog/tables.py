@@ -228,7 +228,7 @@ def _cells(content: bytes, only: str | None, data_only: bool) -> dict[str, list[
                 raise _refusal(f"The workbook has no sheet {quoted(only)}.", suggest(only, book.sheetnames))
             found: dict[str, list[list[object]]] = {}
             for each in sheets:
-                each.reset_dimensions()  # type: ignore[attr-defined]
+                each.reset_dimensions()
                 rows = each.iter_rows(max_row=MAX_ROWS + 1)
                 # A formula that gave empty text has no value either, but it has a type.
                 found[each.title] = [

@@ -38,8 +38,8 @@ def convert_args(device: DevicePolicy, action: Action, given: Mapping[str, Any])
     for name, spec in action.parameters.items():
         if name in given or spec.default is not None:
             limit = device.hard_limits.get(action.limit_key(name))
-            raw = given.get(name, spec.default)
-            args[name] = convert(action.name if action.is_set else name, spec, raw, limit and limit.allowed)
+            raw, allowed = given.get(name, spec.default), limit.allowed if limit else None
+            args[name] = convert(action.name if action.is_set else name, spec, raw, allowed)
             if holds_token(str(args[name])):
                 raise Refused("invalid_argument", f"{name} holds a token.", hint="Arguments are logged.")
         elif not spec.optional:
