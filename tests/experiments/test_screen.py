@@ -70,6 +70,12 @@ async def test_a_plan_cannot_move_relative_to_the_tool(bench):
     assert [each["code"] for each in report["errors"]] == ["invalid_argument"]
 
 
+async def test_a_sample_can_depend_on_the_temperature_at_the_end_of_the_hold(bench):
+    heat, gate = {"id": "heat", "duration_s": 0}, {"require": "heat.temperature_c > 24"}
+    [taken] = of(await bench.run(brief([25], heat_equilibrate=heat, sample=gate)), "sample")
+    assert taken["status"] == "succeeded"
+
+
 async def test_the_ends_of_the_screen_give_saturated_samples_in_spite_of_a_clog(bench):
     """benchmarks/screen.py runs all eight temperatures."""
     bench.simulator(SAMPLER).inject("clog", after=2)

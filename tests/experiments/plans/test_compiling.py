@@ -172,7 +172,9 @@ async def test_conditions_and_delays_refer_to_the_same_vials_earlier_step(bench)
     assert {tuple(each.retry_on) for each in steps if each.device == "pipettor"} == {("clogged_tip",)}
 
 
-@pytest.mark.parametrize("condition", ["later.x > 1", "nobody.x > 1", "mass > 1", "first.x >", "first.x"])
+@pytest.mark.parametrize(
+    "condition", ["later.x > 1", "nobody.x > 1", "mass > 1", "first.x >", "first.x", "first.temprature_c > 1"]
+)
 async def test_a_condition_that_cannot_be_judged_is_an_error(check, condition):
     look = {"step": "wait", "device": "heater"}
     report = await check(look | {"id": "first"}, look | {"require": condition}, look | {"id": "later"})

@@ -17,7 +17,7 @@ from hardware_mcp.experiments.plans.report import Report
 from hardware_mcp.experiments.plans.results import Results
 from hardware_mcp.experiments.plans.rules import LabRules
 from hardware_mcp.model.capabilities import ActionSpec
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.errors import Json, Refused, suggest
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.model.policy import DevicePolicy
 from hardware_mcp.safety.request import approval_reasons
@@ -93,8 +93,21 @@ class Builder:
         if self.written.require is not None:
             try:
                 self._gate = self.results.requirement(self.written.require, vial)
+                for name, number in self._gate.reads.items():
+                    self._keep(name, number - self._first)
             except Refused as refusal:
                 self.refuse(refusal)
+
+    def _keep(self, name: str, index: int) -> None:
+        """A wait or hold has no result, so a condition can only ask it for a reading."""
+        step, key = self.report.steps[index], name.rpartition(".")[2]
+        if step.kind not in ("wait", "hold"):
+            return
+        properties = self.lab.device(step.device).type.properties if step.device else {}
+        if key not in properties:
+            message = f"require cannot be used. That step gives no reading for {name}."
+            raise Refused("invalid_argument", message, hint=suggest(key, properties))
+        self.report.steps[index] = step.model_copy(update={"keeps": sorted({*(step.keeps or ()), key})})
 
     def refuse(self, refusal: Refused) -> None:
         self.report.error(self.entry.number, refusal.code, refusal.message, refusal.hint)

@@ -137,6 +137,8 @@ class Step(Stored):
     require: Requirement | None = None
     """Judged before it starts. False counts as a failure of the step, with nothing sent."""
     delay: Delay | None = None
+    keeps: list[str] | None = None
+    """Properties that a wait or hold reads as it ends, for the quality conditions of later steps."""
 
 
 class CompiledPlan(Stored):

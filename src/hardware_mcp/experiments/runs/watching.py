@@ -1,6 +1,7 @@
 """Steps that send nothing: waiting for a signal, and holding for a time."""
 
 import asyncio
+import contextlib
 from dataclasses import dataclass
 
 from hardware_mcp.experiments.plans.compiled import Step
@@ -22,6 +23,7 @@ async def watch(run: Run, step: Step) -> Json:
     watcher = _Watcher(run, step, progress["began_t"], run.lab.speed(run.caller, step.device, run.twins))
     try:
         await (watcher.hold() if step.kind == "hold" else watcher.wait())
+        await watcher.keep()
         error = None
     except (DeviceFault, Refused) as fault:
         error = fault.to_json()
@@ -68,6 +70,13 @@ class _Watcher:
                     code="timeout",
                 )
             await asyncio.sleep(max(_WAIT_PERIOD_S / self.speed, _SHORTEST_PERIOD_S))
+
+    async def keep(self) -> None:
+        """A reading that cannot be had stays missing, which fails the condition that asks for it."""
+        if names := set(self.step.keeps or ()).difference(self.readings or ()):
+            with contextlib.suppress(Refused):
+                more = await self.run.lab.read(self.run.caller, self.step.device or "", names)
+                self.readings = (self.readings or {}) | more
 
     def _condition(self, text: str | None) -> Condition | None:
         return self.run.lab.condition(self.step.device or "", text) if text else None
