@@ -7,7 +7,8 @@ It needs Chromium (tests/interop/install-console.sh). The instruments are on loo
 load      From the address to the first card, signed in, with an empty cache: 1,000 devices against 10.
 watchers  An agent's `get` of the instrument, while twenty Chromium windows show the lab, that device and the
           inbox, against none. The two alternate. The browsers share the machine with the daemon.
-stalled   Twenty connections that ask without end and never read, while an agent works: the daemon's memory.
+stalled   The daemon's memory while an agent works, and twenty clients have asked, half of them without end,
+          and never read.
 fuzz      schemathesis on every operation but `shutdown`.
 """
 
@@ -30,7 +31,7 @@ from hardware_mcp.server.wiring import recover
 from tests.console import browsing
 from tests.support.daemon import Daemon, until
 
-CONSOLES, ROUNDS, READS = 20, 5, 600
+CONSOLES, ROUNDS, READS, ACTIONS = 20, 5, 600, 1000
 
 
 @contextlib.contextmanager
@@ -101,29 +102,24 @@ def watchers(_):
 
 def stalled(_):
     with lab_of(10) as daemon, contextlib.ExitStack() as stack:
-        address = urlsplit(daemon.url)
-        head = f"Host: {address.netloc}\r\nAuthorization: Bearer {daemon.token}\r\nContent-Length: 0"
-        requests = f"POST /api/overview HTTP/1.1\r\n{head}\r\n\r\n".encode() * 100
-        connections = [stack.enter_context(socket.socket()) for _ in range(CONSOLES)]
-        for connection in connections:
-            connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
-            connection.connect((address.hostname, address.port))
-            connection.settimeout(2)
-            with contextlib.suppress(TimeoutError):
-                while True:
-                    connection.sendall(requests)
 
-        def after(name, actions):
-            for number in range(actions):
+        def memory_after_work(name):
+            for number in range(ACTIONS):
                 daemon.call("set", device="doser-0", name="setpoint_c", value=30, action_id=f"{name}{number}")
             return psutil.Process(daemon.pid).memory_info().rss / 1e6
 
-        early, late = after("early", 1000), after("late", 4000)
-    return (
-        f"memory when stalled: {early:.0f} MB, and {late:.0f} MB after 4,000 more actions",
-        late / early,
-        1.1,
-    )
+        before, address = memory_after_work("before"), urlsplit(daemon.url)
+        head = f"Host: {address.netloc}\r\nAuthorization: Bearer {daemon.token}\r\nContent-Length: 0"
+        request = f"POST /api/overview HTTP/1.1\r\n{head}\r\n\r\n".encode()
+        for count in (200, 100_000) * (CONSOLES // 2):
+            connection = stack.enter_context(socket.socket())
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+            connection.connect((address.hostname, address.port))
+            connection.settimeout(10)
+            with contextlib.suppress(TimeoutError, ConnectionError):
+                connection.sendall(request * count)
+        after = memory_after_work("after")
+    return f"memory: {before:.0f} MB, and {after:.0f} MB with stalled clients", after / before, 1.25
 
 
 def fuzz(examples):

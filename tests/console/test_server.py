@@ -1,6 +1,7 @@
 """Signing in, the page's files, and the operations that the console adds."""
 
 import asyncio
+import contextlib
 import re
 
 import pytest
@@ -93,6 +94,18 @@ async def test_a_session_ends(site, monkeypatch, end):
     else:
         monkeypatch.setattr(sessions, end, -1)
     assert (await client.post("/api/ping")).status_code == 401
+
+
+async def test_a_client_that_asks_far_ahead_of_its_answers_is_dropped(site):
+    reader, writer = await asyncio.open_connection("127.0.0.1", int(site.url.rpartition(":")[2]))
+    head = f"Host: localhost\r\nAuthorization: Bearer {site.operator_token}"
+    writer.write(f"POST /api/history HTTP/1.1\r\n{head}\r\n\r\n".encode() * 50_000)
+    answered = 0
+    with contextlib.closing(writer), contextlib.suppress(ConnectionError):
+        while piece := await reader.read(65536):
+            answered += piece.count(b"HTTP/1.1 200")
+            assert answered < 2000
+    assert (await (await site.http()).get("/")).status_code == 200
 
 
 async def test_the_cookie_is_secure_behind_a_tls_proxy(site):

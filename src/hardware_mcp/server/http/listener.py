@@ -9,6 +9,7 @@ from pathlib import Path
 import uvicorn
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.types import ASGIApp, Receive, Scope, Send
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from hardware_mcp.model import layout
 from hardware_mcp.model.errors import Refused
@@ -18,6 +19,7 @@ from hardware_mcp.server.mcp.endpoint import Endpoint
 from hardware_mcp.server.service import Service
 
 MAX_SESSIONS = 1000
+MAX_ASKED_AHEAD_BYTES = 512 * 1024
 
 
 @contextlib.asynccontextmanager
@@ -57,6 +59,14 @@ class _Uvicorn(uvicorn.Server):
         yield
 
 
+class _Protocol(H11Protocol):
+    def data_received(self, data: bytes) -> None:
+        """Watching for a caller to leave keeps uvicorn reading, so asking far ahead would fill memory."""
+        super().data_received(data)
+        if len(self.conn.trailing_data[0]) > MAX_ASKED_AHEAD_BYTES:
+            self.transport.abort()
+
+
 class _CountingPosts:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -82,6 +92,7 @@ def _config(app: ASGIApp, lab: Path, settings: Http, grace_s: float) -> uvicorn.
     config = uvicorn.Config(
         app,
         interface="asgi3",
+        http=_Protocol,
         lifespan="off",
         ws="none",
         log_config=None,
