@@ -157,7 +157,9 @@ def test_names_do_not_clash_with_options_or_each_other(lab, change):
 def test_a_draft_type_drives_only_simulators(lab, change):
     change("type.md", "version:", "verified: draft\nversion:")
     assert [each.code for each in catalog.check(lab)] == ["draft_type"]
-    change(LINK, "host: 127.0.0.1", "simulated: true")
+    change(LINK, "host: 127.0.0.1", "host: 127.0.0.1\nsimulated: external")
+    assert [each.code for each in catalog.check(lab)] == ["draft_type"]
+    change(LINK, "host: 127.0.0.1\nsimulated: external", "simulated: true")
     assert catalog.check(lab) == []
 
 

@@ -133,8 +133,10 @@ def device_policy(
     relations = read_relations(instance.relations_node, mistakes) if instance.relations_node else None
     if card is None or node is None or loaded is None:
         return None
-    if instance.real and loaded.card and loaded.card.verified == "draft":
-        message = f"{card.type} is a draft, which only a simulated device may use. Review and test it first."
+    # `simulated: external` is only somebody's word: the driver runs, and reaches whatever is there.
+    unguarded = instance.connection is not None and instance.connection.simulated is not True
+    if unguarded and loaded.card and loaded.card.verified == "draft":
+        message = f"{card.type} is a draft, which runs only with `simulated: true`. Review and test it first."
         mistakes.append(node.at("type").mistake("draft_type", message))
     hard = _tightened(loaded, loaded.hard_limits, card.limits, node.at("limits"), mistakes)
     soft = _tightened(loaded, loaded.soft_limits, card.soft_limits, node.at("soft_limits"), mistakes)

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from hardware_mcp import catalog
 from hardware_mcp.catalog.folders import type_folders
-from hardware_mcp.catalog.reading import read
+from hardware_mcp.catalog.reading import FRONTMATTER, read
 from hardware_mcp.model import layout
 from hardware_mcp.model.errors import Refused, quoted
 from hardware_mcp.onboarding import cases, sources
@@ -50,6 +50,16 @@ def install(lab: Path, files: Mapping[str, bytes]) -> Path:
     except OSError as error:
         message = f"The type cannot be written: {error}."
         raise Refused("unavailable", message, hint="Check the folder's permissions and space.") from None
+
+
+def lift(folder: Path) -> None:
+    """Mark the type as verified against its simulator."""
+    text = (folder / "type.md").read_text(encoding="utf-8-sig")
+    front = FRONTMATTER.match(text)
+    assert front is not None
+    marked = re.sub(r"(verified['\"]?\s*:\s*['\"]?)draft", r"\1simulator", front[0])
+    (scratch := folder / ".type.md.new").write_text(marked + text[front.end() :], encoding="utf-8")
+    scratch.replace(folder / "type.md")
 
 
 def _name_in(card: Path) -> str:

@@ -17,7 +17,7 @@ from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.policy import HardwareType, LabPolicy
 from hardware_mcp.model.protocol import Via
-from hardware_mcp.onboarding import cases, generic
+from hardware_mcp.onboarding import cases, folders, generic
 from hardware_mcp.onboarding.unit import Unit
 from hardware_mcp.sim import twin
 from hardware_mcp.sim.loading import SOURCE, make_simulator, why_derived
@@ -111,6 +111,8 @@ async def open_units(
         root = Path(stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True))).resolve()
         skipped = shutil.ignore_patterns("references", ".*", "__pycache__")
         folder = shutil.copytree(kind.source, root / layout.TYPES / kind.name, ignore=skipped)
+        if kind.card.verified == "draft":
+            folders.lift(folder)  # Only this copy, whose every address is its own simulator's.
         settings = {"simulation": {"speed": twin.SPEED}, "artifacts": {"folders": [layout.TYPES]}}
         _write(root / layout.SETTINGS, settings | {"storage": file.storage if file else {}})
         names = [f"unit-{number}" for number in range(1, count + 1)]

@@ -169,8 +169,9 @@ def review(call: Call) -> Outcome:
     import getpass
 
     from hardware_mcp.onboarding import testing
+    from hardware_mcp.onboarding.folders import lift
     from hardware_mcp.onboarding.generating import answers
-    from hardware_mcp.onboarding.generating.review import Review, draft_folder, lift
+    from hardware_mcp.onboarding.generating.review import Review, draft_folder
     from hardware_mcp.server import wiring
 
     folder = draft_folder(call.args.name, call.root_if_any)

@@ -7,7 +7,6 @@ import ast
 import hashlib
 import io
 import json
-import re
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -18,7 +17,6 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from hardware_mcp import catalog
-from hardware_mcp.catalog.reading import FRONTMATTER
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
 from hardware_mcp.onboarding import cases
@@ -251,16 +249,6 @@ class Review:
         if any(each.get(MARK) for each in listed):
             renewed = standard_cases(*(_plain(self._files[name]) for name in list(_DOCUMENTS)[:3]))
             self._files["cases"]["cases"] = [*renewed, *(each for each in listed if not each.get(MARK))]
-
-
-def lift(folder: Path) -> None:
-    """Mark the type as verified against its simulator."""
-    text = (folder / "type.md").read_text(encoding="utf-8-sig")
-    front = FRONTMATTER.match(text)
-    assert front is not None
-    marked = re.sub(r"(verified['\"]?\s*:\s*['\"]?)draft", r"\1simulator", front[0])
-    (scratch := folder / ".type.md.new").write_text(marked + text[front.end() :], encoding="utf-8")
-    scratch.replace(folder / "type.md")
 
 
 def _plain(data: Any) -> Any:
