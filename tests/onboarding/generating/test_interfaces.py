@@ -239,6 +239,28 @@ def test_a_type_from_a_python_class_operates_it(lab, monkeypatch):
     operate(lab, work)
 
 
+def test_a_constant_that_the_class_replaces_is_no_limit(lab):
+    text = """
+TIME = 5
+if SLOW:
+    TIME = 2
+class Large:
+    SPEED = 3000
+    HEAT = 100
+    TILT = 30
+    def run(self, speed: int, heat: int, tilt: int, time: int):
+        assert 0 <= speed <= self.SPEED and 0 <= heat <= self.HEAT and 0 <= tilt <= self.TILT
+        assert 0 <= time <= TIME
+class Small(Large):
+    SPEED = Large.SPEED // 2
+    TILT = 10
+    def __init__(self):
+        self.HEAT = 40
+"""
+    made = generate(lab, written(lab, "shaker.py", text), "--part", "Small")
+    assert made["limits"] == {"run.tilt": {"min": 0, "max": 10}}
+
+
 def test_a_shutter_is_not_opened_by_connecting_to_it(lab):
     text = "class Shutter:\n    def open(self): ...\n    def close(self): ...\n"
     assert generate(lab, written(lab, "shutter.py", text))["actions"] == ["open", "close"]

@@ -73,7 +73,10 @@ def test_a_chinese_table_with_a_title_semicolons_decimal_commas_and_hexadecimal(
 
 @pytest.mark.parametrize(
     ("written", "answer", "address"),
-    [("10", "0", 10), ("10", 1, 9), ("001AH", "1", 25), ("0010", "hex-0", 16), ("40000", "whole", 40000)],
+    [
+        *(("10", "0", 10), ("10", 1, 9), ("001AH", "1", 25), ("0010", "hex-0", 16)),
+        *(("40000", "whole", 40000), ("40125", "whole", 40125), ("40125", "reference", 124)),
+    ],
 )
 def test_an_ambiguous_address_is_asked_about_and_the_answer_moves_it(lab, written, answer, address):
     made = generate(lab, table(lab, f"Address,Name,Type,Access\n{written},Speed,uint16,RW\n"))
@@ -106,11 +109,29 @@ def test_what_a_scale_or_a_range_may_mean_is_asked(lab):
         ("00:00~23:59", None),
         ("0-1,500", None),
         ("0-10 or 20-30", None),
+        ("0~2 (0:停止 1:运行 2:自整定)", {"allowed": [0, 1, 2]}),
+        ("0:关闭, 1~600:秒, 999:锁定", None),
+        ("Bit0:加热 Bit1:制冷", None),
+        ("bit 0 = heat, bit 1 = cool", None),
+        ("-1: back, 0: off, 1: on", None),
+        ("0:9600 1:19200 2:none 3:auto", None),
     ],
 )
 def test_a_range_is_taken_only_where_it_is_clear(lab, span, limit):
     made = generate(lab, table(lab, f"Register;Name;Type;Access;Unit;Range\n40001;T;int16;RW;s;{span}\n"))
     assert made["limits"].get("t") == limit
+
+
+def test_what_follows_a_number_is_a_unit_only_if_it_is_one(lab):
+    rows = "Address;Signal name;Type;Zugriff;Scale;Unit;Range\n"
+    rows += "0;A;word;RW;;;0~5k\n1;B;word;RW;;;0~2×量程\n2;C;word;RW;;;1s~10min\n"
+    rows += "3;D;word;Lesen/Schreiben;;;0-900 U/min\n4;E;word;R;0,1 °C/bit;℃;\n"
+    rows += "5;F;word;RW;0,5%;mL/min;\n6;G;word;RW;10 ms;s;\n"
+    made = generate(lab, table(lab, rows))
+    assert made["limits"] == {"d": {"min": 0, "max": 900}}
+    units = {name: spec.get("unit") for name, spec in part(lab, "capabilities")["properties"].items()}
+    assert units == {"a": None, "b": None, "c": None, "d": "rpm", "e": "degC"}
+    assert "'10 ms' is not in its unit" in made["questions"]["row_2"]
 
 
 def test_nothing_is_writable_unless_the_table_says_so_and_an_odd_row_is_a_question(lab):

@@ -21,6 +21,7 @@ _UNITS = {
     "摄氏度": "degC",
     "r/min": "rpm",
     "RPM": "rpm",
+    "U/min": "rpm",
     "秒": "s",
     "分钟": "min",
 }

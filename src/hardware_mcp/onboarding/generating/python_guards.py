@@ -1,6 +1,7 @@
 """The bounds that a Python method checks before it does anything else with an argument."""
 
 import ast
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 
@@ -9,15 +10,38 @@ Bound = tuple[str, str, float, bool]
 """The argument, `min` or `max`, the number, and whether that itself is excluded."""
 
 
-def constants(body: list[ast.stmt], prefixes: tuple[str, ...] = ("",)) -> dict[str, float]:
-    found: dict[str, float] = {}
-    for node in body:
+def constants(module: ast.Module, lineage: list[ast.ClassDef]) -> dict[str, float]:
+    """The numbers that hold for the class. One that a subclass or a method may replace is not among them."""
+    found = _assigned_once(module)
+    for each in reversed(lineage):
+        for name in _stores(each):
+            found.pop(f"self.{name}", None)
+        for name, number in _assigned_once(each).items():
+            found |= {f"self.{name}": number, f"{each.name}.{name}": number}
+    changed = {
+        n.attr for n in ast.walk(module) if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Store)
+    }
+    return {key: number for key, number in found.items() if key.partition(".")[2] not in changed}
+
+
+def _assigned_once(scope: ast.Module | ast.ClassDef) -> dict[str, float]:
+    found, stores = dict[str, float](), _stores(scope)
+    for node in scope.body:
         target = node.targets[0] if isinstance(node, ast.Assign) else getattr(node, "target", None)
         if isinstance(node, ast.Assign | ast.AnnAssign) and isinstance(target, ast.Name) and node.value:
             number = _number(node.value, {})
-            if number is not None and target.id.isupper():
-                found |= {prefix + target.id: number for prefix in prefixes}
+            if number is not None and target.id.isupper() and stores[target.id] == 1:
+                found[target.id] = number
     return found
+
+
+def _stores(scope: ast.AST) -> Counter[str]:
+    return Counter(
+        node.name if isinstance(node, ast.FunctionDef) else node.id
+        for node in ast.walk(scope)
+        if isinstance(node, ast.FunctionDef)
+        or (isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
+    )
 
 
 def bounds(method: ast.FunctionDef, known: Constants) -> Iterator[tuple[Bound, ast.stmt]]:

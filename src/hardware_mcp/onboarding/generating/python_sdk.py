@@ -76,12 +76,11 @@ class _Reader:
     def __init__(self, tree: ast.Module, path: Path, lineage: list[ast.ClassDef]) -> None:
         self._path, self._class = path, lineage[0]
         self._draft = Draft("python", f"{path.name}, class {lineage[0].name}", options={"worker": True})
-        self._known = python_guards.constants(tree.body)
+        self._known = python_guards.constants(tree, lineage)
         self._methods: dict[str, ast.FunctionDef] = {}
         self._untyped: list[str] = []
         self._code: list[str] = []
         for each in reversed(lineage):
-            self._known |= python_guards.constants(each.body, ("self.", f"{each.name}."))
             for node in each.body:
                 if isinstance(node, ast.FunctionDef):
                     self._methods[node.name + "=" * _marked(node, "setter")] = node

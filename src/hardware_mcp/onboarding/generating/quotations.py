@@ -114,7 +114,7 @@ def _meanings(text: str, match: re.Match[str]) -> set[Fraction]:
             spellings.add(re.sub(f"[{group} \xa0\u202f']", "", digits).replace(",", "."))
     # In 10-50 and 10 °C-50 °C the dash joins a range.
     lower = re.search(r"\d(?: ?([^\s\d-]+))?-$", before)
-    joins = lower and (lower[1] is None or _is_unit(lower[1]))
+    joins = lower and (lower[1] is None or is_unit(lower[1]))
     signs = (1, -1) if before.endswith("±") else (-1,) if before.endswith("-") and not joins else (1,)
     return {sign * Fraction(each) for each in spellings if len(each) < 30 for sign in signs}
 
@@ -123,12 +123,12 @@ def _other_unit(after: str, unit: str | None) -> bool:
     if (match := _UNIT.match(after)) is None:
         return False
     words = [match[1]] if match[1].isascii() else [match[1][:size] for size in range(len(match[1]), 0, -1)]
-    written = next((word for word in words if _is_unit(word)), None)
+    written = next((word for word in words if is_unit(word)), None)
     return written is not None and not same_unit(written, unit)
 
 
 @cache
-def _is_unit(word: str) -> bool:
+def is_unit(word: str) -> bool:
     for kind in () if word in ("in", "a", "d", "r") else _KINDS:
         with suppress(ValueError):
             units.convert(Fraction(1), word, kind)

@@ -14,8 +14,8 @@ SPELLINGS = {
         "十六进制 地址(hex) 地址(十六进制) 寄存器地址(hex) 寄存器地址(十六进制)",
         "register": "register* reg registernumber registerno modbusregister plcaddress "
         "寄存器 寄存器号 plc地址",
-        "name": "name parameter parametername registername variable tag signal label bezeichnung "
-        "名称 参数 参数名 参数名称 变量名 寄存器名称 变量名称",
+        "name": "name parameter parametername registername variable tag signal signalname label bezeichnung "
+        "信号名称 名称 参数 参数名 参数名称 变量名 寄存器名称 变量名称",
         "symbol": "symbol englishname 英文名 英文名称 符号",
         "description": "description meaning content beschreibung 描述 说明 含义 功能 功能说明 内容",
         "remark": "remark remarks note notes comment comments bemerkung 备注",
@@ -23,7 +23,7 @@ SPELLINGS = {
         "function": "functioncode functioncodes fc 功能码",
         "type": "datatype format dataformat datentyp 数据类型 数据格式",
         "kind": "type typ 类型",  # Either the table or the data type.
-        "length": "length* size* count registers words 长度* 寄存器数量 寄存器个数 数量",
+        "length": "length* size* count quantity registers words 长度* 寄存器数量 寄存器个数 数量",
         "access": "access r/w rw read/write zugriff 读写 读/写 读写属性 属性 权限 访问 读写权限",
         "unit": "unit units einheit 单位",
         "scale": "scale scaling scalefactor factor multiplier resolution gain faktor 系数 比例 倍率 分辨率 "
@@ -32,7 +32,7 @@ SPELLINGS = {
         "decimals": "decimals decimalplaces 小数位 小数位数",
         "min": "min minimum minvalue lowerlimit 最小值 最小 下限",
         "max": "max maximum maxvalue upperlimit 最大值 最大 上限",
-        "range": "range valuerange settingrange limits values bereich wertebereich "
+        "range": "range valuerange settingrange limits values scope bereich wertebereich "
         "范围 取值范围 设定范围 量程",
     }.items()
 }
@@ -58,9 +58,9 @@ _TYPES = {
     "text": "string str ascii text 字符串",
 }
 _ACCESS = {
-    "rw": "rw wr readwrite read&write readandwrite 读写 可读写 可读可写",
-    "r": "r ro read readonly 读 只读",
-    "w": "w wo write writeonly 写 只写",
+    "rw": "rw wr readwrite read&write readandwrite lesenschreiben 读写 可读写 可读可写",
+    "r": "r ro read readonly lesen nurlesen 读 只读",
+    "w": "w wo write writeonly schreiben nurschreiben 写 只写",
 }
 _PREFIXES = {"0": "coil", "1": "discrete", "3": "input", "4": "holding"}
 _ADDRESS = re.compile(r"(?:0x([0-9a-f]{1,4})|([0-9a-f]{1,5})h|([0-9a-f]{1,6}))(?:\.(\d\d?))?(?:[-~–,/…].*)?")
@@ -100,6 +100,19 @@ def functions(text: str) -> tuple[str | None, bool]:
     found = re.findall(r"(0x)?([0-9][0-9a-f]?)(h?)", text.casefold())
     codes = [int(n, 16 if x or h or n == "10" or not n.isdecimal() else 10) for x, n, h in found]
     return next((_FUNCTIONS[n] for n in codes if n in _FUNCTIONS), None), bool({5, 6, 15, 16} & {*codes})
+
+
+def codes(text: str) -> list[int]:
+    """Of a list such as `0: off, 1: on`. One that also has bits, a span or other entries gives none."""
+    found = [int(each) for each in re.findall(r"(?<![A-Za-z\d.-])(\d{1,5}) ?(?:=|:(?!\d))", text)]
+    spans = re.findall(r"(\d{1,9}) ?(?:\.{2,3}|[~〜–—至到-]|to|bis) ?(\d{1,9})", text)
+    if (
+        len(found) < max(2, len(re.findall(r"\d[a-fA-FhH]? ?[=:]", text)))
+        or re.search(r"bit ?\d|(?:^|[\s,;])位 ?\d|[<>≤≥]", text, re.IGNORECASE)
+        or any(code not in found for low, high in spans for code in range(int(low), int(high) + 1))
+    ):
+        return []
+    return list(dict.fromkeys(found))
 
 
 def data_type(text: str) -> str | None:

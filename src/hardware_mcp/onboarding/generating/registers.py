@@ -13,6 +13,7 @@ from hardware_mcp.catalog.tables import Row, Table, heading, read_table
 from hardware_mcp.model.errors import Json, Refused, quoted
 from hardware_mcp.onboarding.generating import register_columns as spelt
 from hardware_mcp.onboarding.generating.draft import Action, Draft, Edit, Origin, Property, Value, unit_of
+from hardware_mcp.onboarding.generating.quotations import is_unit, same_unit
 
 _ADDRESSES, _NAMES = ("register", "hex", "address"), ("symbol", "name", "description")
 _NUMBER = r"[-+]?(?:0x[0-9A-Fa-f]+|\d[\d.,]*)"
@@ -51,6 +52,7 @@ class _Reader:
         self._table, self._draft = table, draft
         self._columns = table.columns(spelt.SPELLINGS)
         self._plain: list[_Written] = []
+        self._numbered: list[_Written] = []
         self._assumed: dict[str, list[str]] = defaultdict(list)
         self._edits: dict[str, list[Edit]] = defaultdict(list)
         self._column = max(
@@ -82,6 +84,7 @@ class _Reader:
             except _Unclear as why:
                 draft.ask("row", f"Line {row.line} was left out: {why}. Is it needed?", origin)
         self._ask_about_addresses()
+        self._ask_about_references()
         self._ask_about_the_rest()
         return draft
 
@@ -133,15 +136,16 @@ class _Reader:
             draft.actions[name] = Action(wire, origin, value.description, {"value": value})
         else:
             draft.properties[name] = Property(value, origin, point, point if access == "rw" else None)
-        if not sure:
-            self._plain.append(_Written(written.digits, point["address"], paths, origin))
+        (self._numbered if sure else self._plain).append(
+            _Written(written.digits, point["address"], paths, origin)
+        )
         if (scale := point.get("scale", 1)) > 1:
             self._assumed["scale"].append(name)
             places = [*([*each, "scale"] for each in paths), [*specs, "resolution"]]
             self._edits["scale"] += [Edit(path=each, was=scale, value=1 / scale) for each in places]
 
     def _point(self, row: Row, written: spelt.Address, name: str) -> tuple[Json, bool]:
-        """The register, and whether its address is beyond doubt."""
+        """The register, and whether its address is written as 40001 is."""
         table = (
             spelt.table(self._cell(row, "table"))
             or spelt.table(self._cell(row, "kind"))
@@ -191,9 +195,16 @@ class _Reader:
         divisor = self._cell(row, "divisor")
         text = unicodedata.normalize("NFKC", divisor or self._cell(row, "scale") or "1")
         if (
-            match := re.fullmatch(r"(?:[x×*]|(1? ?[/÷]))? ?(\d[\d.,]*(?:e[-+]?\d+)?)\D*", text, re.IGNORECASE)
+            match := re.fullmatch(
+                r"(?:[x×*]|(1? ?[/÷]))? ?(\d[\d.,]*(?:e[-+]?\d+)?)(\D*)", text, re.IGNORECASE
+            )
         ) is None:
             raise _Unclear(f"{quoted(text)} is no scale")
+        # A step of 10 ms is no scale of seconds, nor is an accuracy of 0.5 % one of a flow.
+        step = unit_of(re.sub(r"(?i)/ ?(?:bit|lsb|digit|count)$|^[x×倍]$", "", match[3].strip()))
+        unit = unit_of(self._cell(row, "unit"))
+        if step and not (same_unit(step, unit) if unit else is_unit(step)):
+            raise _Unclear(f"its scale {quoted(text)} is not in its unit")
         if (number := self._number(row, match[2], None)) == 0:
             raise _Unclear("its scale is 0")
         return 1 / number if divisor or match[1] else number
@@ -235,17 +246,16 @@ class _Reader:
         span = unicodedata.normalize("NFKC", self._cell(row, "range")[:300]).replace("−", "-")
         if not value.numeric:
             return
-        if (
-            len(codes := re.findall(r"(?<![\d.-])(\d{1,5}) ?(?:=|:(?!\d))", span)) > 1
-            and value.type == "integer"
-        ):
-            value.allowed = list(dict.fromkeys(map(int, codes)))
+        if value.type == "integer" and (codes := spelt.codes(span)):
+            value.allowed = [*codes]
             value.description += f"; {span}"
             return
         if not any(texts.values()) and (match := _RANGE.fullmatch(span)):
-            low, high = match[2].strip(), match[4].strip()
+            low, high = unit_of(match[2]) or "", unit_of(match[4]) or ""
             texts = {"min": match[1] + (low or high), "max": match[3] + high}
-            value.unit = value.unit or unit_of(high)
+            # In 0~5k and 0~2×span, what follows the number is no unit.
+            if low in ("", high) and high != "k" and high and is_unit(high):
+                value.unit = value.unit or high
         given = {}
         for end, text in texts.items():
             with suppress(_Unclear):  # It is empty, or names another parameter.
@@ -294,6 +304,23 @@ class _Reader:
         text += " Answer hex-0 or hex-1 if they are hexadecimal." * padded
         text += " Answer whole if 40000 is sent as 40000." * ("whole" in choices)
         self._draft.ask("address_base", text, plain[0].origin, choices)
+
+    def _ask_about_references(self) -> None:
+        """Some vendors' 40125 is sent as 40125. A table that has a 40001 or a 30001 is taken at its word."""
+        numbered = self._numbered
+        if not numbered or any(each.address == 0 or int(each.digits) > 0xFFFF for each in numbered):
+            return
+        whole = [
+            Edit(path=[*path, "address"], was=each.address, value=int(each.digits))
+            for each in numbered
+            for path in each.paths
+        ]
+        text = (
+            f"Is {numbered[0].digits} a reference that is sent as {numbered[0].address}, as in the draft, "
+            "or is it sent whole? If whole, check each `table` in protocol.yaml too. "
+            "Read a register whose value you know to find out."
+        )
+        self._draft.ask("address_base", text, numbered[0].origin, {"reference": [], "whole": whole})
 
     def _ask_about_the_rest(self) -> None:
         draft = self._draft
