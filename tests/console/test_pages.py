@@ -405,7 +405,7 @@ def test_text_from_agents_and_instruments_stays_text(lab, browse):
         lab.first.faults.clear()
         unknown = lose_a_dose(lab, reason=script("lost"))
         heat = {"device": "doser-02", "name": "setpoint_c", "value": 70, "action_id": script("heat")}
-        agent("set", **heat, reason=script("reason") + "\u202e", wait_s=0)
+        agent("set", **heat, reason=script("reason") + "\u202e\U000e0041", wait_s=0)
         load = {"labware": script("arg")}
         agent("invoke", device="scale-01", action="load", args=load, action_id="load", wait_s=0)
         run_id, step = (
@@ -435,7 +435,7 @@ def test_text_from_agents_and_instruments_stays_text(lab, browse):
             "aim",
             "stop",
         )
-        console.shows("\\u202e")
+        console.shows("\\u202e\\ue0041")
         seen("device/doser-01", "known", *LESSON, "why", "reply", "action", "v")
         seen("runs", "exp", "name")
         console.page.get_by_role("link", name=run_id).click()

@@ -1,12 +1,12 @@
 // Building nodes. Text only ever becomes a text node, and the page's policy forbids parsing any as HTML.
 
-// These would let text read in another order than it has.
-const REORDERING = /[\u202a-\u202e\u2066-\u2069]/g;
+// These would let text read in another order than it has, or carry words that a model reads and a person cannot see.
+const DECEIVING = /[\u202a-\u202e\u2066-\u2069\u200b\u2060-\u2064\ufeff\u{e0000}-\u{e01ef}]/gu;
 
 function nodes(children) {
   const given = children.flat(Infinity).filter((each) => each != null && each !== false && each !== "");
-  const spelt = (mark) => `\\u${mark.charCodeAt(0).toString(16)}`;
-  return given.map((each) => (each instanceof Node ? each : String(each).replace(REORDERING, spelt)));
+  const spelt = (mark) => `\\u${mark.codePointAt(0).toString(16)}`;
+  return given.map((each) => (each instanceof Node ? each : String(each).replace(DECEIVING, spelt)));
 }
 
 function build(create, selector, children) {

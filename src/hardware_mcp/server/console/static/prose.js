@@ -16,7 +16,7 @@ function block(text) {
   const lines = text.trim().split("\n");
   const rest = () => lines.length > 1 && block(lines.slice(1).join("\n"));
   if (/^#+ /.test(lines[0])) return [h("h3", inline(lines[0].replace(/^#+ /, ""))), rest()];
-  if (lines.length > 1 && lines.every((line) => line.startsWith("|"))) {
+  if (/^[|:\s-]+$/.test(lines[1] ?? "") && lines.every((line) => line.startsWith("|"))) {
     const [names, , ...rows] = lines.map((line) =>
       line
         .replace(/^\||\|\s*$/g, "")
