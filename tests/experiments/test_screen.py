@@ -76,6 +76,22 @@ async def test_a_sample_can_depend_on_the_temperature_at_the_end_of_the_hold(ben
     assert taken["status"] == "succeeded"
 
 
+async def test_the_results_of_a_run_with_no_injection_say_where_its_data_is(bench):
+    home = {"step": "invoke", "device": "arm-01", "action": "home"}
+    [step] = await bench.run({"experiment_id": "x", "operation_sequence": [home]})
+    results = await bench.agent("results", run_id=step["action_id"].rpartition("/")[0])
+    assert (results["rows"], ["`history`" in each for each in results["notes"]]) == ([], [True])
+
+
+@pytest.mark.parametrize(
+    ("tips", "portions"), [("small", 7), ("deck4", 7), ("pipettor-01/deck4", 7), ("TIPS-2", 2)]
+)
+async def test_portions_fit_the_tips_that_are_named(bench, tips, portions):
+    await bench.edit("inventory_add", barcode="SMALL", kind="tips_300", slot="pipettor-01/deck4")
+    report = await bench.agent("check_plan", plan=brief([25], prepare_vials={"args": {"tips": tips}}))
+    assert (report["errors"], report["consumption"]["tips"]) == ([], portions)
+
+
 async def test_the_ends_of_the_screen_give_saturated_samples_in_spite_of_a_clog(bench):
     """benchmarks/screen.py runs all eight temperatures."""
     bench.simulator(SAMPLER).inject("clog", after=2)

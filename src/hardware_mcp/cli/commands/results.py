@@ -104,8 +104,6 @@ def _show(data: Json) -> None:
         f"{display.plain(each['point'])}: {each['message']}" for each in next_round.get("turned_down", ())
     )
     _lines("Turned down by the plan check", list(refused))
-    if not (data["rows"] or data["runs"]):
-        display.say("It has injected nothing. `hwmcp run show --json` gives the result of each step.")
     for path in data["written"]:
         display.say("Wrote", path)
 

@@ -12,6 +12,7 @@ from hardware_mcp.model.errors import Json
 PAGE = 20
 _PAGED = ("rows", "conclusions", "calibrations", "runs", "flags", "series", "lots", "devices")
 _REFINING_POINTS, _DRAWN_TRACES = 3, 6
+_NOT_LISTED = "It has injected nothing. `history` with its run_id gives the result of each action."
 
 
 class Answers:
@@ -52,13 +53,14 @@ class Answers:
             next_round = await refining.closer_points(run, plan, findings, vetoed, _REFINING_POINTS)
         else:
             next_round = None
+        listed = state.plan.campaign or any(each.rows for each in findings.assays.values())
         data = {
             "run_id": run.run_id,
             **about(run, parts),
             **findings.quantities,
             # Runs that differ in other factors as well are no sweep.
             "conclusions": best or findings.conclusions(),
-            "notes": [] if best else findings.notes(),
+            "notes": [] if best else findings.notes() if listed else [_NOT_LISTED],
             "next_round": next_round and next_round | {"vetoed": vetoed[-PAGE:]},
             "runs": views.experiments(state),
             "calibrations": findings.calibrations(),

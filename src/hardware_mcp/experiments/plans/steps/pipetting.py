@@ -54,10 +54,8 @@ def _most_ul(plan: Builder, device: DevicePolicy) -> float:
     for rack in filter(None, map(plan.lab.occupant, plan.lab.own_slots(device))):
         kind = plan.lab.kind(rack.barcode)
         left = rack.tips_taken.bit_count() < kind.rows * kind.columns and not (rack.lid or rack.seal)
-        if (
-            kind.form == "tip_rack"
-            and left
-            and str(named or rack.barcode).casefold() == rack.barcode.casefold()
-        ):
+        slot = (rack.slot or "").casefold()
+        names = (rack.barcode.casefold(), slot, slot.partition("/")[2])
+        if kind.form == "tip_rack" and left and (not named or str(named).casefold() in names):
             return min(most_ul, kind.capacity_ul)
     return most_ul
