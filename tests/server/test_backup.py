@@ -60,7 +60,7 @@ def backed_up(tmp_path_factory):
 
 def test_a_restored_lab_is_whole_starts_stopped_and_repeats_nothing(backed_up, tmp_path):
     code, restored = hwmcp("restore", backed_up.file, "--lab", root := tmp_path / "new" / "lab")
-    assert (code, restored["runs_given_up"]) == (0, [backed_up.run_id])
+    assert (code, restored["runs_given_up"], restored["is_gateway"]) == (0, [backed_up.run_id], False)
     assert (root / "笔记.md").read_text(encoding="utf-8") == "缓冲液"
     assert not (root / ".git").exists()
     assert '"early"' in next(root.glob("HardwareInstance/doser-01/log/*.jsonl")).read_text()

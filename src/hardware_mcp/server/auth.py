@@ -149,7 +149,9 @@ class Tokens:
                 hint="On the bench, make one with `hwmcp token create NAME --role agent --gateway`.",
             )
         name = claim.name
-        if _check_name(name.partition("#")[0]).casefold() in self._by_name and not claim.has_token:
+        # Whatever a gateway takes for a name must pass here, or that caller's stop would never arrive.
+        _check_name(name[:MAX_NAME].rstrip())
+        if name.partition("#")[0].casefold() in self._by_name and not claim.has_token:
             # It named itself, and cannot take a token's name. A refusal would also keep it from stopping.
             name = f"{token.name}#{name}"
         allow = None if claim.allow is None else frozenset(map(_check_category, claim.allow))

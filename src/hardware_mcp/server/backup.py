@@ -87,7 +87,13 @@ def restore(file: Path, root: Path) -> Json:
                 each.rename(root / each.name)
         else:
             draft.rename(root)
-    return {"lab": str(root), "head": report["head"], "stopped": stopped, "runs_given_up": given_up}
+    made = {"lab": str(root), "head": report["head"], "stopped": stopped, "runs_given_up": given_up}
+    return made | {"is_gateway": _is_gateway(root)}
+
+
+def _is_gateway(lab: Path) -> bool:
+    settings = applied.load_applied(lab).settings
+    return bool(settings.benches or settings.database) or (layout.state_dir(lab) / "gateway.sqlite").exists()
 
 
 @contextmanager
@@ -161,6 +167,7 @@ def _start_stopped(lab: Path, head: str) -> tuple[list[str], list[str]]:
         name: {"by": "hwmcp", "reason": _REASON, "at": at, "confirmed": False} for name in devices
     }
     facts["run"] = {key: brief | {"status": "failed", "finished_at": at} for key, brief in runs.items()}
+    facts["restored"] = {"last": {"at": at}}  # A gateway ends the runs that it began before.
     data = {"head": head, "devices": devices, "runs": list(runs)}
     journals.append(lab, Event(at, "lab_restored", data=data), facts)
     return devices, list(runs)

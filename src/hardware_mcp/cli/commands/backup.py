@@ -39,6 +39,11 @@ def restore(call: Call) -> Outcome:
 
 def _show_restore(data: Json) -> None:
     display.say("The lab is in", data["lab"], "and its journal is intact.")
-    display.say("It starts stopped. Check the instruments, the inventory and the tokens, then `hwmcp reset`.")
+    if data["stopped"]:
+        display.say(
+            "Its devices start stopped. Check them, the inventory and the tokens, then `hwmcp reset`."
+        )
+    if data["is_gateway"]:
+        display.say("Its benches are not stopped. Revoke again any token that was revoked since the backup.")
     for run_id in data["runs_given_up"]:
         display.say("The unfinished run", run_id, "was given up, since it may have gone on after the backup.")

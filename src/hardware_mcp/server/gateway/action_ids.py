@@ -32,6 +32,9 @@ class ActionIds:
         claim = await self._store.get(KIND, action_id)
         return claim is None or bool(claim["open"] or claim["taken"])
 
+    async def may_have_acted_on(self, site: Site, action_id: str) -> bool:
+        return await self.site(action_id) is site and await self.may_have_acted(action_id)
+
     async def send(self, caller: Caller, site: Site, operation: str, params: Json) -> Json:
         """`Site.call` for a request that has an `action_id`."""
         sent_before = await self._claim(caller, site, action_id := params["action_id"])

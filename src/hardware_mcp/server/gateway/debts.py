@@ -88,13 +88,9 @@ class Debts:
         return self._sending[debt["id"]]
 
     async def _deliver(self, bench: Bench, debt: Json) -> Json | Refused:
-        grants = tuple(Grant(**each) for each in debt["grants"])
-        caller = Caller.from_json(debt["caller"] | {"grants": grants})
         answer: Json | Refused
         try:
-            if bench.link is None:
-                raise bench.unreached()
-            answer = await bench.link.call(caller, debt["operation"], debt["params"], CALL_S)
+            answer = await _tell(bench, debt)
         except Refused as refusal:
             answer = refusal
         finally:
@@ -115,6 +111,23 @@ class Debts:
             del self._owed[_key(debt)]
         if debt["id"] in self._stored:
             self._tasks.start(self.sync())
+
+
+async def _tell(bench: Bench, debt: Json) -> Json:
+    """A refusal settles a debt only if it is about the request, and not one that every request gets."""
+    if bench.link is None:
+        raise bench.unreached()
+    grants = tuple(Grant(**each) for each in debt["grants"])
+    caller = Caller.from_json(debt["caller"] | {"grants": grants})
+    try:
+        return await bench.link.call(caller, debt["operation"], debt["params"], CALL_S)
+    except Refused as refusal:
+        if refusal.code == "not_permitted":
+            try:
+                await bench.link.call(caller, "ping", {}, CALL_S)
+            except Refused:
+                raise LinkError(bench.name, f"refuses: {refusal.message[:200].rstrip('.')}") from None
+        raise
 
 
 def _key(debt: Json) -> str:

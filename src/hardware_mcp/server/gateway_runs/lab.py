@@ -153,6 +153,7 @@ def _home(bench: Surveyed, own: str, twins: bool, watched: bool) -> Json:
         "bench": bench.bench,
         "device": own + TWIN_SUFFIX * twins,
         "policy": bench.policy.digest,
+        "since": bench.told.get("since"),
         "type": device.type.name,
         "serial": device.card.serial,
         "simulated": device.simulated,

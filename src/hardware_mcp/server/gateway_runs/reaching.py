@@ -146,24 +146,38 @@ class _Reaching(CheckingLab):
         run, halted, wait_s = self._run, False, 0.0
         while True:
             try:
-                record = (await self._news(bench, action_id=action_id, wait_s=wait_s))["record"]
+                news = await self._news(bench, action_id=action_id, wait_s=wait_s)
             except Refused as refusal:
                 if self._state.ending:
-                    error = OutcomeUnknown(
-                        refusal.message, hint="When it is back, `history` tells."
-                    ).to_json()
-                    return {"action_id": action_id, "run_id": run.run_id, "status": "unknown", "error": error}
+                    return self._unknown(action_id, refusal.message, "When it is back, `history` tells.")
                 run.hinder(number, "offline", refusal.message, holds_all=True)
                 wait_s = 0
                 await asyncio.sleep(_RETRY_S)
                 continue
             run.clear(number)
+            if not self._is_own(record := news["record"]) and (why := self._forgot(bench, news)):
+                return self._unknown(action_id, why.message, why.hint)
             if not self._is_own(record) or record["status"] != "running":
                 return record if self._is_own(record) else None
             if self._state.ending and self._state.ending["status"] == "cancelled" and not halted:
                 halted = True
                 await self.halt(run.caller, action_id)
             wait_s = _POLL_S
+
+    def _unknown(self, action_id: str, message: str, hint: str) -> Json:
+        error = OutcomeUnknown(message, hint=hint).to_json()
+        return {"action_id": action_id, "run_id": self._run.run_id, "status": "unknown", "error": error}
+
+    def _forgot(self, bench: str, news: Json) -> Refused | None:
+        """If so, that the bench has no record of a step does not mean that it was not done."""
+        homes = (home for home in self._state.homes().values() if home["bench"] == bench)
+        if all(home.get("since") in (None, news.get("since")) for home in homes):
+            return None
+        return Refused(
+            "needs_attention",
+            f"The bench {bench} was restored or made anew, and has forgotten what it did for this run.",
+            hint="Inspect its instruments, then start a run of the steps that remain.",
+        )
 
     async def obstacle(self, caller: Caller, command: Command) -> Refused | None:
         try:
@@ -286,6 +300,8 @@ class _Reaching(CheckingLab):
         """Whatever has disturbed the run there has reached it when this returns."""
         run, after = self._run, self._cursors()[bench]
         news = await self._call(bench, "run_news", {"cursor": after, **asked})
+        if why := self._forgot(bench, news):
+            run.conclude("failed", why)
         seen = self._cursors()[bench]
         # The journal of a bench that was restored from a backup ends before the cursor.
         self._seen[bench] = news["cursor"] if news["cursor"] < after else max(seen, news["cursor"])

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import get_args
 
 from pydantic import Field
@@ -122,6 +122,13 @@ class Steps:
         self._tickets = Tickets()
         self._queues: dict[tuple[str, frozenset[str]], _Queueing] = {}
 
+    @cached_property
+    def _since(self) -> str | None:
+        """From when on this lab remembers all that it did: its making, or its last restoring."""
+        read = self._kernel.journal.read
+        restored = [each["at"] for each in read.facts("restored").values()]
+        return max(restored or [each.at for each in read.events(limit=1)], default=None)
+
     def operations(self) -> list[Operation]:
         return [
             Operation("run_survey", Survey, self._survey, "viewer"),
@@ -155,6 +162,7 @@ class Steps:
                 "doubts": [[*key, action_id] for key, action_id in lab.books.doubts.items()],
                 "grants": [each.model_dump() for each in caller.grants],
                 "may_approve": self._may_approve(caller),
+                "since": self._since,
             }
 
         return await checking.off_the_loop(told)
@@ -183,6 +191,7 @@ class Steps:
             "policy": kernel.policy.digest,
             "stopped": stopped,
             "record": record,
+            "since": self._since,
             "ticket": self._tickets.issue(head),
         }
 

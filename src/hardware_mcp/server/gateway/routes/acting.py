@@ -119,7 +119,12 @@ async def _args_for(asked: Asked, site: Site, device: str) -> Json:
         if place and place.site is site and place.name.casefold() in site.slots:
             args[name] = place.name
         elif name in files and asked.caller.is_at_least("agent"):
-            await artifacts.bring(asked.directory, asked.caller, value, site)
+            try:
+                await artifacts.bring(asked.directory, asked.caller, value, site)
+            except Refused:
+                # For a repeat, "nothing was sent" would be taken to hold for the first request too.
+                if not await asked.gateway.action_ids.may_have_acted_on(site, asked.request.action_id):
+                    raise
     return {} if args == given else {"args": args}
 
 
