@@ -56,7 +56,8 @@ async def test_nobody_gets_more_than_the_gateways_token_has(tmp_path, two, doser
         http.headers[CALLER_HEADER] = json.dumps(CLAIM | {"a_later_limit": 1})
         assert (await http.post("/api/ping")).status_code == 401
         plain = await east.served.http(east.operator_token)
-        assert (await plain.post("/api/ping", headers={CALLER_HEADER: json.dumps(CLAIM)})).status_code == 401
+        named = await plain.post("/api/ping", headers={CALLER_HEADER: json.dumps(CLAIM)})
+        assert named.json()["agent"] == "operator#ada"
         assert code((await plain.post("/api/bench_report")).json()) == "not_permitted"
 
 
@@ -107,15 +108,27 @@ async def test_revoking_a_token_ends_what_it_has_on_the_benches(lab):
 
 
 @pytest.mark.anyio
-async def test_an_ordinary_token_is_refused_with_the_way_to_make_the_right_one(lab):
+async def test_an_ordinary_token_serves_but_passes_for_nobody_whose_name_is_protected(lab):
     east = lab.hosts["east"]
     write_settings(lab.root, {"benches": [listing(lab.root, "east", east.url, await east.token("plain"))]})
     await lab.served.apply()
-    await until(lambda: "--gateway" in lab.bench("east").problem)
-    assert set((await column(lab, "state")).values()) == {"OFFLINE"}
-    listing(lab.root, "east", east.url, await east.token("marked", gateway=True))
-    await lab.served.apply()
     await lab.online("east")
+    ada, ids = lab.caller(await lab.token("ada")), iter("abcd")
+
+    async def recorded():
+        record = await lab.call("invoke", ada, **dose(next(ids)))
+        assert (record["status"], record["gateway"]) == ("succeeded", "plain")
+        return record["agent"]
+
+    assert await recorded() == "plain#ada"
+    await east.operator("token_revoke", name="hub")
+    assert await recorded() == "ada"
+    await east.token("ada")
+    assert await recorded() == "plain#ada"
+    await east.operator("token_revoke", name="ada")
+    write_settings(east.root, {"access": {"require_tokens": True}})
+    await east.served.apply()
+    assert await recorded() == "plain#ada"
 
 
 TIMES = st.sampled_from(["00:00", "06:00", "08:30", "18:00", "22:00"])

@@ -49,7 +49,7 @@ class Bench(Section):
     url: LinkUrl
     """https, or http on loopback."""
     token: Secret
-    """Made on the bench with `hwmcp token create NAME --role ROLE --gateway`."""
+    """Made on the bench with `hwmcp token create`, best with `--gateway`."""
     ca: str | None = None
     """A PEM file, from the lab folder: the bench's certificate or its issuer's. Default: the system's."""
 

@@ -101,7 +101,7 @@ class Tokens:
             if token is None:
                 raise _invalid_token()
             if credentials.delegation:
-                return self._delegate(token, credentials.delegation)
+                return self._delegate(token, credentials.delegation, require_token)
             _, mark, suffix = (credentials.agent or "").partition("#")
             caller = Caller(
                 _check_name(token.name + mark + suffix), token.role, credentials.via, token_id=token.id
@@ -140,19 +140,19 @@ class Tokens:
             grants = narrowed(grants, caller.delegated)
         return caller if caller.grants == grants else replace(caller, grants=grants)
 
-    def _delegate(self, token: Token, claim: Delegation) -> Caller:
+    def _delegate(self, token: Token, claim: Delegation, require_token: bool) -> Caller:
         """The gateway's caller, with no more than the gateway's token has."""
-        if not token.gateway:
-            raise Refused(
-                "not_permitted",
-                f"The token {token.name} is not a gateway's, so it cannot call for somebody else.",
-                hint="On the bench, make one with `hwmcp token create NAME --role agent --gateway`.",
-            )
         name = claim.name
         # Whatever a gateway takes for a name must pass here, or that caller's stop would never arrive.
         _check_name(name[:MAX_NAME].rstrip())
-        if name.partition("#")[0].casefold() in self._by_name and not claim.has_token:
-            # It named itself, and cannot take a token's name. A refusal would also keep it from stopping.
+        taken = name.partition("#")[0].casefold() in self._by_name
+        if token.gateway:
+            believed = claim.has_token or not taken
+        else:
+            # As far as a caller without a token is, unless names here are some other gateway's to vouch for.
+            believed = not (taken or require_token or any(each.gateway for each in self.all()))
+        if not believed:
+            # A refusal would also keep it from stopping.
             name = f"{token.name}#{name}"
         allow = None if claim.allow is None else frozenset(map(_check_category, claim.allow))
         most: Role = "agent" if claim.via == "mcp" or allow is not None else "operator"

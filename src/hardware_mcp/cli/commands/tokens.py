@@ -32,7 +32,7 @@ def _grant(call: Call) -> Json:
     "token create",
     _NAME,
     argument("--role", required=True, choices=["viewer", "agent", "operator"]),
-    argument("--gateway", action="store_true", help="for a gateway, which may then name its callers"),
+    argument("--gateway", action="store_true", help="for a gateway, which alone vouches for its callers"),
     *_GRANT,
 )
 def create(call: Call) -> Outcome:

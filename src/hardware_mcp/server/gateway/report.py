@@ -142,7 +142,7 @@ class Reporter:
         )
 
         def its(name: str, gateway: str | None) -> bool:
-            return gateway is not None and name.partition("#")[0] == caller.name
+            return gateway is not None and f"{name}#".startswith(f"{caller.name}#")
 
         kernel.approvals.withdraw(lambda each: its(each.job.caller.name, each.job.caller.gateway), why)
         held = [each for each in kernel.leases.held.values() if its(each.agent, each.shown.get("gateway"))]
