@@ -1,12 +1,13 @@
 """The console's targets, each as a ratio within this one run. Exits 1 if one is missed.
 
-    python benchmarks/console.py [--only load|watchers|stalled|fuzz] [--examples N]
+    python benchmarks/console.py [--only load|watchers|requests|stalled|fuzz] [--examples N]
 
 It needs Chromium (tests/interop/install-console.sh). The instruments are on loopback TCP in another process.
 
 load      From the address to the first card, signed in, with an empty cache: 1,000 devices against 10.
 watchers  An agent's `get` of the instrument, while twenty Chromium windows show the lab, that device and the
           inbox, against none. The two alternate. The browsers share the machine with the daemon.
+requests  The same with only those windows' requests, as if the browsers ran on other computers.
 stalled   The daemon's memory while an agent works, and twenty clients have asked, half of them without end,
           and never read.
 fuzz      schemathesis on every operation but `shutdown`.
@@ -14,6 +15,8 @@ fuzz      schemathesis on every operation but `shutdown`.
 
 import argparse
 import contextlib
+import itertools
+import multiprocessing
 import socket
 import statistics
 import sys
@@ -27,6 +30,7 @@ import speed_at_scale
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from hardware_mcp import Lab
 from hardware_mcp.server.wiring import recover
 from tests.console import browsing
 from tests.support.daemon import Daemon, until
@@ -95,9 +99,45 @@ def watchers(_):
                 console.page.goto("about:blank")
             time.sleep(3)
             alone += reads(daemon)
+    return _slowing("twenty windows", alone, watched)
+
+
+def _ask_as_consoles(url, token, watching):
+    """A second's requests of ten lab pages, five device pages and five inboxes, spread over that second."""
+    device = {"device": "doser-0"}
+    mix = [("overview", {})] * 10 + [("overview", device), ("overview", {"limit": 0})] * 5
+    mix += [("history", device | {"limit": 15})] * 3 + [("inbox", {})]
+    with Lab.connect(url, token=token) as lab:
+        for operation, params in itertools.cycle(mix):
+            watching.wait()
+            began = time.monotonic()
+            lab.call(operation, **params)
+            time.sleep(max(0, began + 1 / len(mix) - time.monotonic()))
+
+
+def requests(_):
+    alone, watched, processes = [], [], multiprocessing.get_context("spawn")
+    with lab_of(10) as daemon:
+        (watching := processes.Event()).set()
+        asking = processes.Process(target=_ask_as_consoles, args=(daemon.url, daemon.token, watching))
+        asking.start()
+        try:
+            time.sleep(8)
+            for _ in range(3):
+                watching.set()
+                watched += reads(daemon)
+                watching.clear()
+                alone += reads(daemon)
+            assert asking.is_alive()
+        finally:
+            asking.kill()
+    return _slowing("their requests alone", alone, watched)
+
+
+def _slowing(how, alone, watched):
     one, other = map(statistics.median, (alone, watched))
-    means = "{:.2f} and {:.2f}".format(*map(statistics.mean, (alone, watched)))
-    return f"a read: median {one:.2f} ms alone, {other:.2f} ms watched (means {means})", other / one, 1.25
+    means = "{:.2f} and {:.2f}".format(*map(statistics.mean, (watched, alone)))
+    return f"a read with {how}: median {other:.2f} ms, against {one:.2f} (means {means})", other / one, 1.25
 
 
 def stalled(_):
@@ -133,7 +173,7 @@ def fuzz(examples):
 
 
 def main():
-    parts = {each.__name__: each for each in (load, watchers, stalled, fuzz)}
+    parts = {each.__name__: each for each in (load, watchers, requests, stalled, fuzz)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--only", choices=parts)
     parser.add_argument("--examples", type=int, default=100, help="for each operation")
