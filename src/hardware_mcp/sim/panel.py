@@ -31,7 +31,7 @@ class PanelSimulator(Simulator):
 
     def render(self) -> Image:
         """What the window shows now."""
-        raise NotImplementedError
+        raise Refused("unavailable", "This simulator draws no window.", hint="Give it a method `render`.")
 
     def click(self, x: int, y: int) -> None:
         """At a pixel of what `render` gives."""
