@@ -3,7 +3,6 @@ import shutil
 import pytest
 
 from hardware_mcp import catalog
-from hardware_mcp.catalog import type_folder
 from hardware_mcp.model.errors import Refused
 from tests.support.labs import edit, make_lab
 
@@ -187,8 +186,7 @@ def test_a_type_is_compiled_once_for_all_its_instances(tmp_path):
 
 def test_a_shipped_type_is_used_unless_the_lab_has_its_own(lab, tmp_path, monkeypatch):
     shipped = shutil.copytree(lab / "HardwareType", tmp_path / "shipped")
-    monkeypatch.setattr(catalog.folders, "SHIPPED", shipped)
-    monkeypatch.setattr(type_folder, "SHIPPED", shipped)
+    monkeypatch.setattr(catalog.folders, "installed_types", lambda: {"Doser": shipped / "Doser"})
     assert [each.shipped for each in catalog.list_types(lab)] == [False]
     shutil.rmtree(lab / "HardwareType")
     doser = catalog.stage(lab).devices["doser-01"].type

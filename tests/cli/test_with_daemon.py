@@ -138,7 +138,10 @@ def test_watch_prints_utf8_whatever_the_locale(daemon):
 @posix_only
 def test_ctrl_c_says_how_to_cancel(daemon):
     daemon.first.hold = True
+    # A suite that was started in the background ignores Ctrl-C, and its children would too.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     dose = daemon.spawn("invoke", "doser-01", "dispense", "volume_ul=5", "--action-id", "dose 1")
+    signal.signal(signal.SIGINT, before)
     daemon.first.wait_for("DOSE")
     dose.send_signal(signal.SIGINT)
     assert b"hwmcp cancel 'dose 1'" in dose.stderr.read()
