@@ -175,7 +175,8 @@ async def test_a_missing_interpreter_is_named(tmp_path):
 def test_a_worker_needs_no_packages_and_halts_and_ends_when_the_daemon_goes(setup):
     start = {"file": str(setup.lab / "driver.py"), "class": "Stage", "name": "", "serial": None, "lab": "."}
     start |= {"speed": 1, "settings": {}, "connection": {}, "options": {}, "properties": [], "relations": {}}
-    calls = [{"call": "open", **start}, {"call": "act", "name": "run", "args": {"how": "block"}, "left_s": 9}]
+    act = {"name": "run", "args": {"how": "block"}, "left_s": 9, "inventory": {}}
+    calls = [{"call": "open", **start}, {"call": "act", **act}]
     python = os.environ.get("HWMCP_TEST_WORKER_PYTHON", sys.executable)
     pipe = subprocess.PIPE
     with subprocess.Popen([python, "-S", worker_process.__file__], stdin=pipe, stdout=pipe) as process:
