@@ -148,7 +148,8 @@ async def test_a_minimised_window_is_restored_by_a_stop_and_a_resized_one_is_off
         async with asyncio.timeout(60):  # It shrinks away first.
             while "minimised" not in str(await cell.agent("get", device=UNIT)):
                 await asyncio.sleep(0.1)
-        assert (await cell.agent("stop", device=UNIT))["confirmed"]
+        report = await cell.agent("stop", device=UNIT)
+        assert report["confirmed"], report
         display.xdotool("windowsize", "--sync", window, 500, 300)
         assert "is 500 by 300 pixels" in (await cell.agent("get", device=UNIT))["error"]["message"]
 

@@ -70,7 +70,10 @@ class X11Desktop:
         title = title or self._property(own, "WM_NAME").decode("latin-1")
         program = own & ~self._setup.resource_id_mask
         unnamed = about.override_redirect and not managed
-        return Pane(own, "" if unnamed else title, program, self._box(own), self._box(frame), not shown)
+        inside, outside = self._box(own), self._box(frame)
+        # On its way to or from the task bar, the frame is shrunk and the window keeps its size.
+        minimised = not shown or outside[3] < inside[3]
+        return Pane(own, "" if unnamed else title, program, inside, outside, minimised)
 
     def _client(self, window: int, depth: int) -> int | None:
         """The program's own window inside a window manager's frame."""
