@@ -30,8 +30,10 @@ async def test_a_silent_benchs_devices_are_offline_and_it_goes_on_alone(lab, dos
     assert (await column(lab, "state"))["doser-01"] == "OFFLINE"
     assert (await lab.call("describe", device="doser-01"))["obstacle"]["code"] == "device_offline"
     assert (await lab.call("overview", device="doser-01"))["devices"][0]["problem"]
-    (event,) = (await lab.call("wait", cursor=cursor, device="doser-01"))["events"]
-    assert (event["kind"], event["data"]["to"]) == ("state_changed", "OFFLINE")
+    # That it first became READY may have been written only after the cursor was taken.
+    events = (await lab.call("wait", cursor=cursor, device="doser-01"))["events"]
+    changes = [(each["kind"], each["data"]["to"]) for each in events if each["data"]["to"] != "READY"]
+    assert changes == [("state_changed", "OFFLINE")]
     client = await lab.served.mcp()
     assert "result" in await client.rpc("resources/subscribe", uri=STATE)
     assert (await client.resource(STATE))["state"] == "OFFLINE"
