@@ -142,6 +142,14 @@ class DevicePolicy:
     def simulated(self) -> bool:
         return bool(self.connection.simulated)
 
+    @cached_property
+    def searchable(self) -> str:
+        """The text in which `discover` looks for a query's words."""
+        kind, card = self.type, self.card
+        tags = (f"{key}={value}" for key, value in card.tags.items())
+        parts = (self.name, kind.name, kind.card.name, kind.card.class_, kind.card.vendor, card.location)
+        return " ".join((*parts, card.serial or "", *tags, *kind.actions, *kind.properties)).casefold()
+
 
 @dataclass(frozen=True)
 class LabPolicy:

@@ -21,7 +21,6 @@ from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.server.messages import encode
 from hardware_mcp.server.operation import Operation, Request
 from hardware_mcp.server.operations.arguments import Count
-from hardware_mcp.server.operations.looking import searchable
 
 PROTOCOL = 1
 """Raised only when a gateway and a bench would misunderstand each other. Added keys do not raise it."""
@@ -110,7 +109,7 @@ def entry(kernel: Kernel, device: Device) -> Json:
     return {
         "summary": description.summary(kernel, device),
         "bindings": list(kind.files.protocol.bindings),
-        "words": searchable(device.policy),
+        "words": device.policy.searchable,
         "files": {name: files for name, each in kind.actions.items() if (files := file_parameters(each))},
     }
 

@@ -11,7 +11,6 @@ from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
 from hardware_mcp.model.layout import TWIN_SUFFIX
-from hardware_mcp.model.policy import DevicePolicy
 from hardware_mcp.server.operation import Operation, Request, Tool
 from hardware_mcp.server.operations.arguments import Count, Label, Labels, Moment, Reason, Seconds
 
@@ -73,7 +72,9 @@ class History(Request):
 def operations(kernel: Kernel, lessons: Experience) -> list[Operation]:
     async def discover(caller: Caller, request: Discover) -> Json:
         words = (request.query or "").casefold().split()
-        found = [each for each in kernel.visible_policies(caller) if not words or _mentions(each, words)]
+        found = kernel.visible_policies(caller)
+        for word in dict.fromkeys(words):
+            found = [each for each in found if word in each.searchable]
         end = request.page * DEVICES_PAGE
         return {
             "devices": [
@@ -121,18 +122,6 @@ def operations(kernel: Kernel, lessons: Experience) -> list[Operation]:
         Operation("get", Get, get, "viewer", looks),
         Operation("history", History, history, "viewer", looks),
     ]
-
-
-def searchable(device: DevicePolicy) -> str:
-    kind, card = device.type, device.card
-    tags = (f"{key}={value}" for key, value in card.tags.items())
-    parts = (device.name, kind.name, kind.card.name, kind.card.class_, kind.card.vendor, card.location)
-    return " ".join((*parts, card.serial or "", *tags, *kind.actions, *kind.properties)).casefold()
-
-
-def _mentions(device: DevicePolicy, words: list[str]) -> bool:
-    text = searchable(device)
-    return all(word in text for word in words)
 
 
 def _actions(kernel: Kernel, caller: Caller, request: History) -> Json:
