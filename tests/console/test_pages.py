@@ -116,7 +116,8 @@ def test_a_double_click_approves_one_request_and_not_the_next(lab, browse):
     console = browse(lab.url, lab.token, "inbox")
     console.shows("dosing-agent", "To melt the wax.", "70.5 °C", "5 to 80 °C", "soft limit", "be undone")
     box = console.button("Approve").first.bounding_box()
-    console.page.mouse.click(box["x"] + 9, box["y"] + 9)
+    # Unlike the bare mouse, this waits until the buttons have rested from the sign-in.
+    console.button("Approve").first.click(position={"x": 9, "y": 9})
     expect(console.button("Approve")).to_have_count(1)
     assert console.button("Approve").bounding_box() == box
     console.page.mouse.down(click_count=2)
