@@ -28,7 +28,7 @@ class Token(Section):
     created_at: str
     sha256: str
     gateway: bool = False
-    """Its holder may say for whom it calls."""
+    """Its holder is believed about its callers' names, also where those are protected."""
 
     def shown(self) -> Json:
         return self.model_dump(exclude={"sha256"})
