@@ -149,10 +149,12 @@ async def test_many_watchers_share_one_read_and_none_is_made_during_an_action(si
     doser, agent = site.doser, await site.socket()
     doser.received.clear()
     async with asyncio.timeout(30):
-        while len((answer := await site.operator("overview"))["devices"][0]["readings"]) < 3:
+        while len((await site.operator("overview"))["devices"][0]["readings"]) < 3:
             await asyncio.sleep(0.01)
     await asyncio.gather(*(site.operator("overview") for _ in range(20)))
     assert doser.received == ["TEMP?", "SP?", "HEAT?"]
+    await site.service.kernel.journal.settled()
+    answer = await site.operator("overview")
     await agent.call("get", device="doser-01")
     await site.service.kernel.journal.settled()
     assert (await site.operator("overview"))["cursor"] == answer["cursor"]
