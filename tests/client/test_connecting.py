@@ -78,7 +78,8 @@ def test_the_quick_commands_import_nothing_heavy(tmp_path):
         from hardware_mcp.cli import main
         main(["get", "x", "--json"])
         import hardware_mcp.cli.commands.mcp
-        print({"asyncio", "pydantic", "rich", "dataclasses", "subprocess", "http"} & set(sys.modules))
+        heavy = {"asyncio", "pydantic", "rich", "dataclasses", "subprocess", "http", "pathlib"}
+        print(heavy & set(sys.modules))
     """
     ran = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, check=True)
     assert ran.stdout.splitlines()[-1] == b"set()"

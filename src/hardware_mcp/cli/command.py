@@ -14,7 +14,6 @@ import argparse
 import json
 import sys
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from hardware_mcp.client import folder, local
@@ -22,6 +21,8 @@ from hardware_mcp.model import layout
 from hardware_mcp.model.errors import Json, Refused, quoted
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from hardware_mcp.client.lab import Lab
     from hardware_mcp.client.link import Link
 
@@ -63,7 +64,9 @@ class Call:
     @property
     def root(self) -> Path:
         """The lab's folder. Refused if there is none."""
-        return folder.find(self.args.lab)
+        from pathlib import Path
+
+        return Path(folder.find(self.args.lab))
 
     @property
     def initialised_root(self) -> Path:
@@ -75,7 +78,7 @@ class Call:
     @property
     def root_if_any(self) -> Path | None:
         """The lab's folder, or None if none was named and none is near."""
-        return self.root if folder.named(self.args.lab) else folder.nearest()
+        return self.root if folder.named(self.args.lab) or folder.nearest() else None
 
     @property
     def link(self) -> Link:

@@ -1,7 +1,6 @@
-"""Which lab is meant."""
+"""Which lab is meant. Paths are text here: `pathlib` would be a fifteenth of the memory of `hwmcp mcp`."""
 
 import os
-from pathlib import Path
 
 from hardware_mcp.model import layout
 from hardware_mcp.model.errors import Refused
@@ -25,19 +24,22 @@ def is_url(name: str) -> bool:
     return "://" in name
 
 
-def nearest() -> Path | None:
-    here = Path.cwd().resolve()
-    return next((each for each in (here, *here.parents) if any((each / m).exists() for m in _MARKS)), None)
+def nearest() -> str | None:
+    here = os.path.realpath(os.getcwd())
+    while not any(os.path.exists(os.path.join(here, mark)) for mark in _MARKS):
+        if here == (here := os.path.dirname(here)):
+            return None
+    return here
 
 
-def find(given: Where, *, must_exist: bool = True) -> Path:
+def find(given: Where, *, must_exist: bool = True) -> str:
     name = named(given)
     if name is None:
         if found := nearest():
             return found
         raise Refused(
             "not_found",
-            f"There is no lab at or above {Path.cwd()}.",
+            f"There is no lab at or above {os.getcwd()}.",
             hint="Name one with --lab or HWMCP_LAB, make one with `hwmcp init`, or try `hwmcp demo`.",
         )
     if is_url(name):
@@ -46,7 +48,7 @@ def find(given: Where, *, must_exist: bool = True) -> Path:
             "This needs the lab's folder, not its URL.",
             hint="Run it on the lab's own computer.",
         )
-    root = Path(name).expanduser().resolve()
-    if not root.is_dir() and (must_exist or root.exists()):
+    root = os.path.realpath(os.path.expanduser(name))
+    if not os.path.isdir(root) and (must_exist or os.path.exists(root)):
         raise Refused("not_found", f"There is no folder {root}.", hint="Check --lab and HWMCP_LAB.")
     return root

@@ -165,7 +165,7 @@ def link_to(where: folder.Where, agent: str | None, token: str | None, *, via: s
         caller = {"protocol": "api", "via": via, "token": token, "agent": agent}
         return _LocalChannel(local.dial(root, caller, start=start))
 
-    return Link(str(root), agent, dial)
+    return Link(root, agent, dial)
 
 
 def _encode(params: Mapping[str, Any]) -> bytes:

@@ -4,13 +4,13 @@ import contextlib
 import json
 import os
 import socket
-from pathlib import Path
 
 from hardware_mcp.client import platform
 from hardware_mcp.client.record import Record, parse, refusal, unless_refused
 from hardware_mcp.model import layout
 from hardware_mcp.model.errors import Json
 
+Root = str | os.PathLike[str]
 MAX_REQUEST_BYTES = 1024 * 1024
 _GREETING_TIMEOUT_S = 30
 
@@ -47,12 +47,13 @@ def hang_up(connection: socket.socket) -> None:
         connection.shutdown(socket.SHUT_RDWR)
 
 
-def running(root: Path) -> Record | None:
+def running(root: Root) -> Record | None:
     """What this lab's daemon wrote about itself, unless it was killed or the folder is a copy."""
-    file = layout.daemon_file(root)
+    file = os.path.join(root, layout.STATE, layout.DAEMON)
     try:
-        daemon = parse(file.read_bytes())
-        ours = root.samefile(daemon.get("lab", root))
+        with open(file, "rb") as published:
+            daemon = parse(published.read())
+        ours = os.path.samefile(root, daemon.get("lab", root))
         return daemon if ours and platform.is_alive(daemon["pid"]) else None
     except PermissionError:
         raise refusal(
@@ -64,7 +65,7 @@ def running(root: Path) -> Record | None:
         return None
 
 
-def attach(root: Path, caller: Json) -> Lines | None:
+def attach(root: Root, caller: Json) -> Lines | None:
     """A connection on which `caller` has been accepted, or None if no daemon runs."""
     daemon = running(root)
     if daemon is None:
@@ -79,23 +80,27 @@ def attach(root: Path, caller: Json) -> Lines | None:
             on_failure.pop_all()
             return lines
     except TimeoutError:
+        from pathlib import Path
+
         raise refusal(
             "unavailable",
             f"The daemon (process {daemon['pid']}) does not answer.",
-            hint=f"See {layout.daemon_log(root)}. In an emergency, use the instrument's own stop.",
+            hint=f"See {layout.daemon_log(Path(root))}. In an emergency, use the instrument's own stop.",
         ) from None
     except (OSError, ValueError):
         return None
 
 
-def dial(root: Path, caller: Json, *, start: bool) -> Lines:
+def dial(root: Root, caller: Json, *, start: bool) -> Lines:
     if lines := attach(root, caller):
         return lines
     if not start:
         raise refusal("unavailable", "The lab's daemon is not running.", hint="`hwmcp serve` starts it.")
+    from pathlib import Path
+
     from hardware_mcp.client.starting import start_daemon
 
-    return start_daemon(root, lambda: attach(root, caller))
+    return start_daemon(Path(root), lambda: attach(root, caller))
 
 
 def named_agent(given: str | None) -> str | None:

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import threading
-from pathlib import Path
 from typing import Any, BinaryIO
 
 from hardware_mcp.client import local
@@ -21,7 +20,7 @@ _LOST = (
 
 
 class Pipe:
-    def __init__(self, root: Path, caller: Json, output: BinaryIO) -> None:
+    def __init__(self, root: str, caller: Json, output: BinaryIO) -> None:
         self._root = root
         self._caller = {**caller, "protocol": "mcp", "via": "mcp"}
         self._output = output

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import sys
-from pathlib import Path
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import subprocess
     from collections.abc import Mapping, Sequence
+    from pathlib import Path
     from typing import TextIO
 
 
@@ -60,6 +60,7 @@ def write_private(path: Path, text: str) -> None:
     On Windows the file takes the access rules of its folder.
     """
     import tempfile
+    from pathlib import Path
 
     descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=path.name, suffix=".tmp")
     temporary = Path(name)
@@ -145,7 +146,8 @@ def has_ended(pid: int) -> bool:
         return False
     if sys.platform == "linux":
         try:
-            return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"Z")
+            with open(f"/proc/{pid}/stat", "rb") as stat:
+                return stat.read().rpartition(b") ")[2].startswith(b"Z")
         except OSError:
             return False
     else:
@@ -170,6 +172,8 @@ def is_terminal(stream: TextIO | None) -> bool:
 
 def serial_port_trouble(port: str) -> tuple[str, str] | None:
     """What keeps this user from a serial port, and what to do about it. The port is not opened."""
+    from pathlib import Path
+
     missing = f"There is no serial port {port}.", "Plug the unit in, or correct `port` in connection.yaml."
     if sys.platform == "win32":
         import ctypes

@@ -1,11 +1,16 @@
 """Where things are in a lab folder. Standard library only: every client imports this."""
 
-from pathlib import Path
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from pathlib import Path
 
 TYPES = "HardwareType"
 INSTANCES = "HardwareInstance"
 SETTINGS = "lab.yaml"
 STATE = ".hwmcp"
+DAEMON = "daemon.json"
 TWIN_SUFFIX = "@sim"
 LAB = "lab"
 """The name on which work that belongs to no instrument is invoked."""
@@ -26,7 +31,7 @@ def tokens_file(lab: Path) -> Path:
 
 def daemon_file(lab: Path) -> Path:
     """A running daemon's `pid`, `url`, local `port` and `secret`."""
-    return lab / STATE / "daemon.json"
+    return lab / STATE / DAEMON
 
 
 def daemon_lock(lab: Path) -> Path:

@@ -33,7 +33,7 @@ def restore(call: Call) -> Outcome:
     if not folder.named(call.args.lab):
         raise UsageError("restore needs --lab DIR.", hint="Name a new or empty folder.")
     return Outcome(
-        backup.restore(call.args.file, folder.find(call.args.lab, must_exist=False)), _show_restore
+        backup.restore(call.args.file, Path(folder.find(call.args.lab, must_exist=False))), _show_restore
     )
 
 

@@ -14,9 +14,9 @@ def init(call: Call) -> Outcome:
     from hardware_mcp.server.wiring import initialise
 
     if folder.named(call.args.lab):
-        root = folder.find(call.args.lab, must_exist=False)
+        root = Path(folder.find(call.args.lab, must_exist=False))
     else:
-        root = folder.nearest() or Path.cwd().resolve()
+        root = Path(folder.nearest() or ".").resolve()
     root.mkdir(parents=True, exist_ok=True)
     return Outcome({"operator_token": initialise(root), "lab": str(root)}, _show_init)
 

@@ -5,7 +5,7 @@ import sys
 
 from hardware_mcp.cli.command import Call, Outcome, argument, command, listed
 from hardware_mcp.cli.labgrid_mcp import narrowed
-from hardware_mcp.client import local
+from hardware_mcp.client import folder, local
 from hardware_mcp.client.pipe import Pipe
 
 NARROWING = (
@@ -26,5 +26,5 @@ def mcp(call: Call) -> Outcome:
         "read_only": read_only,
         "allow": allow,
     }
-    Pipe(call.root, caller, call.stdout.buffer).run(sys.stdin.buffer)
+    Pipe(folder.find(call.args.lab), caller, call.stdout.buffer).run(sys.stdin.buffer)
     return Outcome(None)
