@@ -117,8 +117,10 @@ def test_doctor_explains_and_opens_no_instrument(tmp_path, doser):
 
 def test_doctor_names_what_an_extra_lacks(monkeypatch):
     wanted = ["rich>=1; extra == 'bus'", "not-installed[x]>=1; extra == 'bus'", "other; extra == 'else'"]
+    wanted += ["old-only; (python_version < '3.15') and extra == 'bus'"]
+    wanted += ["windows-only; (sys_platform == 'win32') and extra == 'bus'"]
     monkeypatch.setattr("importlib.metadata.requires", lambda name: wanted)
-    assert doctor.missing_from("bus") == ["not-installed"]
+    assert doctor.missing_from("bus") == ["not-installed", "old-only"]
 
 
 @pytest.mark.parametrize("client", connect.CLIENTS)

@@ -69,7 +69,7 @@ def test_the_budget_ends_it_and_a_field_is_placed_by_its_label_and_not_by_a_valu
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
-    pytest.importorskip("rapidocr", reason="It needs the extra `screen`.")
+    pytest.importorskip("rapidocr", reason="It needs the extra `screen`, on Python 3.14 or older.")
     root = tmp_path_factory.mktemp("learning")
     copied(OLD, root)
     instance(root, "old", "Mine", {"simulated": True, "learning": True})

@@ -1,6 +1,8 @@
 """Readings from regions and from a camera, and what `check` says of a `screen` section."""
 
 import os
+import sys
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -8,13 +10,17 @@ from PIL import Image, ImageDraw
 
 from hardware_mcp import catalog
 from hardware_mcp.bridges.screen import ocr, reading
-from hardware_mcp.bridges.screen.options import Reading
+from hardware_mcp.bridges.screen.desktops import Obstructed
+from hardware_mcp.bridges.screen.options import Reading, ScreenConnection
 from tests.screen.display import OLD
 from tests.screen.labs import copied, ending, instance, waiting, write
 from tests.support.bench import Bench, code
 from tests.support.labs import edit
 
 cv2 = pytest.importorskip("cv2", reason="It needs the extra `screen`.")
+needs_ocr = pytest.mark.skipif(
+    not find_spec("rapidocr"), reason="It needs the extra `screen`, on Python 3.14 or older."
+)
 TENTHS = Reading(format="{value:.1f}", range=[-500, 2000])
 
 
@@ -34,6 +40,7 @@ def shown(text, x=10):
         ("OFF", Reading(format="{value:d}", range=[0, 9], map={"OFF": 0}), 0),
     ],
 )
+@needs_ocr
 def test_a_region_is_read(text, source, value):
     assert reading.read(shown(text), shown(text), source) == value
 
@@ -56,6 +63,7 @@ def test_a_confident_misreading_is_refused(monkeypatch, said, why):
 
 
 @pytest.mark.parametrize(("image", "why"), [(shown("863.0", x=-5), "cut off"), (shown(""), "does not fit")])
+@needs_ocr
 def test_a_number_that_is_cut_off_or_missing_is_no_reading(image, why):
     with pytest.raises(reading.Unreadable, match=why):
         reading.read(image, image, TENTHS)
@@ -97,6 +105,7 @@ def oven(root, **connection):
 
 
 @pytest.mark.anyio
+@needs_ocr
 async def test_a_camera_checks_what_a_person_says_they_have_set(tmp_path):
     file = tmp_path / "面板.png"
     Image.fromarray(photograph("60.0")).save(file)
@@ -110,6 +119,35 @@ async def test_a_camera_checks_what_a_person_says_they_have_set(tmp_path):
         assert record["confirmed_by"] == "readback"
         os.utime(file, (0, 0))
         assert "more than max_age_ms" in (await bench.agent("get", device="oven"))["error"]["message"]
+
+
+@pytest.mark.anyio
+async def test_without_the_ocr_a_reading_says_what_to_install(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "rapidocr", None)
+    monkeypatch.setattr(ocr, "load", ocr._engine.__wrapped__)
+    Image.fromarray(photograph("60.0")).save(tmp_path / "panel.png")
+    async with oven(tmp_path, picture="panel.png", max_age_ms=600_000) as bench:
+        error = (await bench.agent("get", device="oven"))["error"]
+    assert error["code"] == "device_offline"
+    assert "extra `screen`, under Python 3.14 or older" in error["message"]
+
+
+@needs_ocr
+@pytest.mark.parametrize(
+    ("name", "kind", "top"), [("a.png", "uint16", 65535), ("a.tif", "uint16", 4095), ("a.tif", "float32", 1)]
+)
+def test_a_scientific_camera_s_picture_is_read_and_a_half_written_one_is_not(tmp_path, name, kind, top):
+    from hardware_mcp.bridges.screen.camera import Camera
+
+    levels = 0.2 + 0.6 * np.asarray(shown("60.0").convert("L")) / 255
+    Image.fromarray((levels * top).astype(kind)).save(file := tmp_path / name)
+    camera = Camera(ScreenConnection(picture=name, max_age_ms=600_000), tmp_path, [160, 40])
+    assert reading.read(camera.picture(), camera.picture(), TENTHS) == 60
+    shown("60.0").save(file, "PNG")
+    half = file.read_bytes()[: file.stat().st_size // 2]
+    file.write_bytes(half + bytes(len(half)))
+    with pytest.raises(Obstructed, match="cannot be read"):
+        camera.picture()
 
 
 @pytest.mark.anyio

@@ -13,7 +13,7 @@ from tests.support.bench import code, eventually
 from tests.support.labs import edit
 from tests.support.workcell import Workcell
 
-pytest.importorskip("rapidocr", reason="It needs the extra `screen`.")
+pytest.importorskip("rapidocr", reason="It needs the extra `screen`, on Python 3.14 or older.")
 pytestmark = pytest.mark.anyio
 TITLE, UNIT = "SpinMaster 98", "spinner"
 LONG = {"speed_rpm": 1500, "duration_s": 3600}

@@ -54,7 +54,10 @@ class Eyes:
             await self.call(self._open)
             await asyncio.to_thread(ocr.load)
         except ImportError as error:
-            message = f"A library cannot be loaded ({error}). Install hardware-mcp with its extra `screen`."
+            message = (
+                f"A library cannot be loaded ({error}). Install hardware-mcp with its extra `screen`, "
+                "under Python 3.14 or older: its OCR has no build for 3.15."
+            )
             raise LinkError(message, sent=False, lost=True) from None
 
     def _open(self) -> None:

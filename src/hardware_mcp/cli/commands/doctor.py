@@ -90,6 +90,7 @@ def _devices(policy: LabPolicy) -> Iterator[Json]:
     for extra in sorted({extra for each in policy.devices.values() if (extra := each.type.driver.extra)}):
         if missing := missing_from(extra):
             hint = f"Install hardware-mcp again with the extra [{extra}]."
+            hint += " It needs Python 3.14 or older." if "onnxruntime" in missing else ""
             yield _found("extra", "problem", f"The extra {extra} lacks {', '.join(missing)}.", hint)
     for device in policy.devices.values():
         yield from _port(device)
@@ -99,9 +100,12 @@ def missing_from(extra: str) -> list[str]:
     """The distributions that an extra of this package names and that are not installed."""
     from importlib import metadata
 
+    # What is left out for this Python is missing too. What is for one system only is passed over.
+    marker = r"(?:\(?python_(?:full_)?version < '[\d.]+'\)? and )?"
+    wanted = rf"([\w.-]+)[^;]*;\s*{marker}extra == ['\"]{re.escape(extra)}['\"]"
     missing = []
     for requirement in metadata.requires("hardware-mcp") or ():
-        if found := re.fullmatch(rf"([\w.-]+)[^;]*;\s*extra == ['\"]{re.escape(extra)}['\"]", requirement):
+        if found := re.fullmatch(wanted, requirement):
             try:
                 metadata.version(found[1])
             except metadata.PackageNotFoundError:
