@@ -86,6 +86,13 @@ def test_a_flat_top_or_the_detectors_limit_is_saturation():
     assert peaks(tall, limit=1300)[0].flags == ("saturated",)
 
 
+@pytest.mark.parametrize(("inside", "outside"), [(20, 19), (2_000_000, 2_000_001)])
+def test_the_number_of_points_is_limited(inside, outside):
+    assert len(Chromatogram(np.arange(inside), np.zeros(inside)).signal) == inside
+    with pytest.raises(Refused, match=f"{outside} points"):
+        Chromatogram(np.arange(outside), np.zeros(outside))
+
+
 def test_a_peak_that_the_run_cuts_off_says_so():
     assert peaks(signal((5.93, 10)))[0].flags == ("cut_off",)
 
@@ -133,7 +140,7 @@ def test_an_excess_that_ran_out_is_flagged_and_not_used():
 
 
 def write(path, values, head="time_min,mAU\n", row="{:.3f},{:.3f}\n", time=TIME, encoding="utf-8"):
-    text = head + "".join(row.format(*each) for each in zip(time, values, strict=True))
+    text = head + "".join(row.format(*each) for each in zip(time, values, range(len(time)), strict=True))
     path.write_text(text.replace(".", ",") if ";" in row else text, encoding=encoding)
     return path
 
@@ -146,6 +153,10 @@ def write(path, values, head="time_min,mAU\n", row="{:.3f},{:.3f}\n", time=TIME,
         ({"head": "时间,信号\n秒,mAU\n", "time": TIME * 60}, {}),
         ({"head": "min,mAU,state\n", "row": "{:.3f},{:.3f},ok\n"}, {}),
         ({"head": "mAU,Time (min)\n", "row": "{1:.3f},{0:.3f}\n"}, {}),
+        ({"head": "時間 (min),強度\n"}, {}),
+        ({"head": "#Point,X(Minutes),Y(Counts)\n", "row": "{2},{0:.3f},{1:.3f}\n"}, {}),
+        ({"head": ",time_min,mAU\n", "row": "{2},{0:.3f},{1:.3f}\n"}, {}),
+        ({"head": "Time (min),Step (sec),Value\n", "row": "{:.3f},0.3,{:.3f}\n"}, {}),
         ({"head": "", "encoding": "utf-16"}, {"time_unit": "min", "encoding": "utf-16"}),
         ({"head": "min,210 nm,250 nm\n", "row": "{:.3f},0,{:.3f}\n"}, {"signal": "250"}),
     ],

@@ -8,6 +8,7 @@ import openpyxl
 import pytest
 
 from hardware_mcp.experiments.optimiser.batches import suggest, suggest_within
+from hardware_mcp.experiments.optimiser.process import Kernel, Process
 from hardware_mcp.experiments.optimiser.space import Range, Result
 from hardware_mcp.model.errors import Refused
 from tests.support.daemon import hwmcp, hwmcp_text
@@ -90,6 +91,30 @@ def test_a_result_known_to_be_poor_counts_for_little():
     assert best.expected == pytest.approx(0, abs=2 * best.uncertainty)
 
 
+def test_a_forecast_that_assumes_many_rows_is_one_that_has_measured_them():
+    rows = np.random.default_rng(0).uniform(size=(300, 2))
+    kernel = Kernel(np.array([False, False]), np.array([0.3, 0.5]), 2.0, 0.1)
+
+    def knowing(count):
+        return Process(kernel, rows[:count], np.zeros(count), np.zeros(count)).at(rows)
+
+    forecast = knowing(100)
+    for index in range(100, 170):
+        forecast.assume_measured(index)
+    assert forecast.variance == pytest.approx(knowing(170).variance)
+
+
+@pytest.mark.parametrize(("limit", "most"), [("factors", 100), ("results", 5000), ("batch", 1536)])
+def test_the_stated_limits_hold(limit, most):
+    def ask(factors=1, results=0, batch=1):
+        points = [dict.fromkeys(map(str, range(factors)), level) for level in (1, 2)]
+        return suggest(points, [Result(points[0], None)] * results, maximize=True, batch=batch, seed=0)
+
+    assert ask(**{limit: most})
+    with pytest.raises(Refused, match=str(most)):
+        ask(**{limit: most + 1})
+
+
 def test_a_value_that_is_not_finite_is_refused():
     with pytest.raises(Refused, match="finite"):
         suggest(GRID, [Result(GRID[0], math.nan)], maximize=True, batch=1, seed=0)
@@ -131,6 +156,18 @@ def test_the_command_gives_untried_rows_however_the_tables_were_saved(ask):
     assert all(row in GRID and row not in GRID[::13] for row in answer["suggestions"])
     assert ask(save=german) == ask(save=workbook) == (0, answer)
     assert "DMF" in ask(run=hwmcp_text)[1]
+
+
+def test_both_tables_may_be_sheets_of_one_workbook(ask, tmp_path):
+    book, file = openpyxl.Workbook(), tmp_path / "screen.xlsx"
+    for name, rows in {"条件": CANDIDATES, "结果": RESULTS}.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(file)
+    words = "suggest", "--candidates", file, "--results", file, "--maximize", "yield"
+    assert "several sheets" in hwmcp(*words)[1]["error"]["message"]
+    assert hwmcp(*words, "--candidates-sheet", "条件", "--results-sheet", "结果") == ask()
 
 
 def test_rows_match_however_they_are_spelt(ask):

@@ -28,6 +28,8 @@ _ENCODING = argument("--encoding", help="of a CSV that is not UTF-8, such as gbk
     argument("--minimize", metavar="COLUMN"),
     argument("--batch", type=int, default=5, metavar="N", help="how many to suggest (5)"),
     argument("--seed", type=int, default=0, metavar="S", help="the same seed gives the same answer (0)"),
+    argument("--candidates-sheet", metavar="NAME", help="which sheet of that workbook"),
+    argument("--results-sheet", metavar="NAME", help="which sheet of that workbook"),
     _ENCODING,
 )
 def suggest(call: Call) -> Outcome:
@@ -40,7 +42,8 @@ def suggest(call: Call) -> Outcome:
     from hardware_mcp.experiments.optimiser import batches
     from hardware_mcp.experiments.optimiser.tables import read_study
 
-    study = read_study(args.candidates, args.results, args.maximize or args.minimize, encoding=args.encoding)
+    options = {name: getattr(args, name) for name in ("encoding", "candidates_sheet", "results_sheet")}
+    study = read_study(args.candidates, args.results, args.maximize or args.minimize, **options)
     chosen = batches.suggest(
         study.candidates,
         study.results,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -68,17 +68,7 @@ class Claim:
     where: dict[str, float]
     numbers: dict[str, Estimate]
     p_value: float
-    sentence: dict[str, str]
-
-
-@dataclass(frozen=True)
-class _Finding:
-    kind: Kind
-    shape: str
-    series: tuple[str, ...]
-    where: dict[str, float]
-    numbers: dict[str, Estimate]
-    p_value: float
+    sentence: dict[str, str] = field(default_factory=dict)
 
 
 def conclude(series: Mapping[str, Readings], x: Quantity, y: Quantity) -> list[Claim]:
@@ -100,7 +90,7 @@ def _chance(estimate: Estimate, freedom: float) -> float:
     return float(2 * stdtr(freedom, -abs(estimate.value) / max(estimate.uncertainty, 1e-300)))
 
 
-def _shapes(name: str, curve: Curve) -> Iterator[_Finding]:
+def _shapes(name: str, curve: Curve) -> Iterator[Claim]:
     if curve.degree == 0:
         return
     low, high, freedom = curve.low, curve.high, curve.freedom
@@ -113,11 +103,11 @@ def _shapes(name: str, curve: Curve) -> Iterator[_Finding]:
     for shape, at in (("maximum", grid[np.argmax(values)]), ("minimum", grid[np.argmin(values)])):
         chance = flattery * max(_chance(curve.combined([end, at], [-1, 1]), freedom) for end in (low, high))
         if low < at < high and chance < FALSE_ALARMS:
-            yield _Finding("bend", shape, (name,), {"at": at}, {"extreme": curve.combined([at], [1])}, chance)
+            yield Claim("bend", shape, (name,), {"at": at}, {"extreme": curve.combined([at], [1])}, chance)
             return
     shape = "rises" if change.value > 0 else "falls"
     chance = flattery * _chance(change, freedom)
-    yield _Finding("trend", shape, (name,), {"low": low, "high": high}, ends, chance)
+    yield Claim("trend", shape, (name,), {"low": low, "high": high}, ends, chance)
     # A bend is claimed only where a straight line would not do.
     at = (low + high) / 2 if curve.corner is None else curve.corner
     before, after = 1 / (at - low), 1 / (high - at)
@@ -132,10 +122,10 @@ def _shapes(name: str, curve: Curve) -> Iterator[_Finding]:
         chance = flattery * max(_chance(bend, freedom), bent.chance_against(line))
         slopes = {"slope_before": curve.slope(low, at), "slope_after": curve.slope(at, high)}
         shape = "curved" if curve.corner is None else "corner"
-        yield _Finding("bend", shape, (name,), {"at": at}, slopes, chance)
+        yield Claim("bend", shape, (name,), {"at": at}, slopes, chance)
 
 
-def _differences(curves: Mapping[str, Curve], one: str, other: str) -> Iterator[_Finding]:
+def _differences(curves: Mapping[str, Curve], one: str, other: str) -> Iterator[Claim]:
     """At both ends of the range that they share, so that a crossing shows."""
     pair = curves[one], curves[other]
     low, high = max(curve.low for curve in pair), min(curve.high for curve in pair)
@@ -150,10 +140,10 @@ def _differences(curves: Mapping[str, Curve], one: str, other: str) -> Iterator[
         numbers = {"higher": higher, "lower": lower, "difference": difference}
         shape, where = ("higher", {"at": at}) if swept else ("higher_overall", {})
         flattery = 1 if all(curve.terms <= 2 for curve in pair) else 10
-        yield _Finding("difference", shape, names, where, numbers, flattery * _chance(difference, freedom))
+        yield Claim("difference", shape, names, where, numbers, flattery * _chance(difference, freedom))
 
 
-def _worded(found: _Finding, x: Quantity, y: Quantity) -> Claim:
+def _worded(found: Claim, x: Quantity, y: Quantity) -> Claim:
     per = f"{y.unit}/{x.unit or x.name}" if "/" not in y.unit else f"({y.unit})/{x.unit or x.name}"
     words = dict(zip(("series", "other"), found.series, strict=False))
     words |= {key: f"{value:.4g} {x.unit}".strip() for key, value in found.where.items()}
@@ -164,4 +154,4 @@ def _worded(found: _Finding, x: Quantity, y: Quantity) -> Claim:
         "en": english.format(**words, x=x.name, y=y.name),
         "zh": chinese.format(**words, x=x.chinese or f" {x.name} ", y=y.chinese or f" {y.name} "),
     }
-    return Claim(found.kind, found.shape, found.series, found.where, found.numbers, found.p_value, sentence)
+    return replace(found, sentence=sentence)

@@ -1,7 +1,6 @@
 """Reads exported chromatograms: tables, and AIA/ANDI netCDF (ASTM E1947)."""
 
 import re
-import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from scipy.io import netcdf_file
 
 from hardware_mcp.catalog.tables import Table, read_table
+from hardware_mcp.experience.words import folded
 from hardware_mcp.experiments.analysis.chromatogram import MOST_POINTS, Chromatogram
 from hardware_mcp.model.errors import Refused, quoted, suggest
 
@@ -17,7 +17,11 @@ _MINUTES = {
     r"s|sec(ond)?s?|秒": 1 / 60,
     r"ms|msec|milliseconds?|毫秒": 1 / 60_000,
 }
-_TIME = re.compile(r"time|zeit|temps|retention|时间|^(rt|t|min(ute)?s?|sec(ond)?s?)(?![a-z])")
+_TIME = re.compile(
+    r"time|zeit|temps|retention|时间|時間|^(rt|t|min(ute)?s?|sec(ond)?s?)(?![a-z])"
+    r"|[(\[](min(ute)?s?|sec(ond)?s?|分钟?|秒)[)\]]"
+)
+_COUNTER = re.compile(r"(step|index|point|row)\b|n[or]\.|#|序号")
 _SIGNAL_UNIT = re.compile(r"(?<![A-Za-z])([mµμu]?AU|[mµμu]V|pA|counts)(?![A-Za-z])")
 _NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,．]*([eE][-+]?\d+)?")
 _MOST_BYTES = 16 * MOST_POINTS
@@ -60,7 +64,7 @@ def _from_table(found: Table, signal: str | None, time_unit: str | None) -> Chro
     width = max(len(row.cells) for row in table.rows[:5])
     # Names, and perhaps a row of units below them.
     above = [row for row in table.title[-2:] if len(row.cells) == width]
-    while above and not any(_TIME.search(_folded(cell)) for cell in above[0].cells):
+    while above and not any(_TIME.search(folded(cell)) for cell in above[0].cells):
         above.pop(0)
     if len(above) == 2 and any(map(_NUMBER.fullmatch, above[1].cells[1:])) and not _is_unit(above[1].cell(0)):
         raise above[1].refusal(f"{quoted(above[1].cell(0))} is not a time.", "Correct or remove the row.")
@@ -69,7 +73,7 @@ def _from_table(found: Table, signal: str | None, time_unit: str | None) -> Chro
         for index in range(width)
         if any(_NUMBER.fullmatch(row.cell(index)) for row in table.rows[:5])
     }
-    time = next((index for index, name in names.items() if _TIME.search(_folded(name))), min(names))
+    time = next((index for index, name in names.items() if _TIME.search(folded(name))), min(names))
     scale = _minutes(names.pop(time), time_unit)
     column = _signal_column(names, signal)
     times, values = [], []
@@ -86,21 +90,19 @@ def _from_table(found: Table, signal: str | None, time_unit: str | None) -> Chro
     return Chromatogram(times, values, unit[1] if unit else None)
 
 
-def _folded(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-
-
 def _is_unit(text: str) -> bool:
-    return any(re.fullmatch(spelling, _folded(text).strip("()[]")) for spelling in _MINUTES)
+    return any(re.fullmatch(spelling, folded(text).strip("()[]")) for spelling in _MINUTES)
 
 
 def _signal_column(names: dict[int, str], wanted: str | None) -> int:
     labels = {index: name or f"column {index + 1}" for index, name in names.items()}
     if wanted:
-        named = [index for index, label in labels.items() if _folded(wanted) == _folded(label)]
-        found = named or [index for index, label in labels.items() if _folded(wanted) in _folded(label)]
+        named = [index for index, label in labels.items() if folded(wanted) == folded(label)]
+        found = named or [index for index, label in labels.items() if folded(wanted) in folded(label)]
     else:
-        found = [index for index, name in names.items() if not re.match(r"(step|index)\b|#", _folded(name))]
+        found = [index for index, name in names.items() if not _COUNTER.match(folded(name))]
+        # The row numbers that pandas writes have no heading.
+        found = [index for index in found if names[index]] or found
     if len(found) != 1:
         hint = f"Name it with --signal. {suggest(wanted or '', labels.values())}"
         raise _refusal("It is not clear which column holds the signal.", hint)
@@ -109,7 +111,7 @@ def _signal_column(names: dict[int, str], wanted: str | None) -> int:
 
 def _minutes(heading: str, given: str | None) -> float:
     for text in (heading, given or ""):
-        words = re.findall(r"[a-z]+|毫秒|秒|分钟?", _folded(text))
+        words = re.findall(r"[a-z]+|毫秒|秒|分钟?", folded(text))
         for spelling, minutes in _MINUTES.items():
             if any(re.fullmatch(spelling, word) for word in words):
                 return minutes

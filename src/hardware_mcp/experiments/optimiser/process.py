@@ -23,6 +23,7 @@ _VARIANCE = (10.0, 0.2)
 _NOISE = (0.01, 1.5)
 _MOST_FOR_FITTING = 150
 _JITTER = 1e-6
+_BLOCK, _ASSUMED_IN_BLOCK = 16_000, 32
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,15 @@ class Kernel:
     noise: float
 
     def between(self, rows: Floats, others: Floats) -> Floats:
-        squared = np.zeros((len(rows), len(others)))
-        for column, (categorical, length) in enumerate(zip(self.categorical, self.lengths, strict=True)):
-            squared += _apart(rows[:, column], others[:, column], categorical) / length**2
-        return self.variance * _matern(squared)[0]
+        """A few rows at a time, which keeps what is needed on the way small."""
+        covariance, count = np.empty((len(rows), len(others))), max(1, _BLOCK // max(1, len(others)))
+        for start in range(0, len(rows), count):
+            some = rows[start : start + count]
+            squared = np.zeros((len(some), len(others)))
+            for column, (categorical, length) in enumerate(zip(self.categorical, self.lengths, strict=True)):
+                squared += _apart(some[:, column], others[:, column], categorical) / length**2
+            covariance[start : start + count] = self.variance * _matern(squared)[0]
+        return covariance
 
 
 def _apart(ones: Floats, others: Floats, categorical: bool) -> Floats:
@@ -87,12 +93,15 @@ class Process:
     def __init__(self, kernel: Kernel, rows: Floats, values: Floats, known_noise: Floats) -> None:
         self.kernel = kernel
         self.rows = rows
-        covariance = kernel.between(rows, rows) + np.diag(known_noise + kernel.noise + _JITTER)
-        self._factor = cholesky(covariance, lower=True)
+        covariance = kernel.between(rows, rows)
+        covariance[np.diag_indices(len(rows))] += known_noise + kernel.noise + _JITTER
+        # LAPACK works in place only on an array in Fortran's order, such as a transposed one.
+        self._factor = cholesky(covariance.T, lower=True, overwrite_a=True)
         self._values = solve_triangular(self._factor, values, lower=True)
 
     def at(self, rows: Floats) -> "Forecast":
-        explained = solve_triangular(self._factor, self.kernel.between(self.rows, rows), lower=True)
+        covariance = self.kernel.between(rows, self.rows).T
+        explained = solve_triangular(self._factor, covariance, lower=True, overwrite_b=True)
         return Forecast(self.kernel, rows, self._values @ explained, explained)
 
 
@@ -101,15 +110,20 @@ class Forecast:
 
     def __init__(self, kernel: Kernel, rows: Floats, mean: Floats, explained: Floats) -> None:
         self.mean = mean
-        self.variance: Floats = np.maximum(kernel.variance - (explained**2).sum(axis=0), _JITTER)
+        known = np.einsum("ij,ij->j", explained, explained)
+        self.variance: Floats = np.maximum(kernel.variance - known, _JITTER)
         self._kernel = kernel
         self._rows = rows
-        self._explained = explained
+        self._explained = [explained, explained[:0]]
+        """In blocks, so that adding a row copies only the last, which is short."""
 
     def assume_measured(self, index: int) -> None:
         """As if that row had given its mean: rows like it become more certain, and no mean moves."""
         covariance = self._kernel.between(self._rows[[index]], self._rows)[0]
-        covariance -= self._explained[:, index] @ self._explained
+        for block in self._explained:
+            covariance -= block[:, index] @ block
         step = covariance / np.sqrt(self.variance[index] + self._kernel.noise + _JITTER)
-        self._explained = np.vstack([self._explained, step])
+        self._explained[-1] = last = np.vstack([self._explained[-1], step])
+        if len(last) == _ASSUMED_IN_BLOCK:
+            self._explained.append(last[:0])
         self.variance = np.maximum(self.variance - step**2, _JITTER)

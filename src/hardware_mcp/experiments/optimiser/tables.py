@@ -35,9 +35,15 @@ class Study:
 
 
 def read_study(
-    candidates: Path, results: Path | None, objective: str, *, encoding: str | None = None
+    candidates: Path,
+    results: Path | None,
+    objective: str,
+    *,
+    encoding: str | None = None,
+    candidates_sheet: str | None = None,
+    results_sheet: str | None = None,
 ) -> Study:
-    table = _read_candidates(candidates, encoding)
+    table = _read_candidates(candidates, encoding, candidates_sheet)
     places = _headings(table, candidates)
     try:
         columns = {
@@ -62,8 +68,8 @@ def read_study(
         if each.twins
     ]
     study = Study(_points(columns.values()), _points(factors.values()), [], [], warnings)
-    if results is not None:
-        _add_results(study, results, factors, objective, encoding)
+    if results and (outcomes := _read_results(results, list(factors), objective, encoding, results_sheet)):
+        _add_results(study, outcomes, results, factors, objective)
     return study
 
 
@@ -134,11 +140,12 @@ class _Column:
         return self._spellings.get(_key(text), text)
 
 
-def _read_candidates(path: Path, encoding: str | None) -> Table:
+def _read_candidates(path: Path, encoding: str | None, sheet: str | None) -> Table:
     """No heading is known beforehand, so the header is the first row that is as wide as most rows."""
     wanted = "a heading for each factor"
     tables = (
-        _below_title(read_table(path, bool, wanted, encoding=encoding, separators=each)) for each in "\t;,"
+        _below_title(read_table(path, bool, wanted, sheet=sheet, encoding=encoding, separators=each))
+        for each in "\t;,"
     )
     first = table = next(tables)
     while len(table.header.cells) == 1 or _only_numbers(table.header):
@@ -188,22 +195,19 @@ def _headings(table: Table, path: Path) -> dict[str, int]:
     return found
 
 
-def _read_results(path: Path, keys: Sequence[str], objective: str, encoding: str | None) -> Table | None:
+def _read_results(
+    path: Path, keys: Sequence[str], objective: str, encoding: str | None, sheet: str | None
+) -> Table | None:
     def is_header(cells: list[str]) -> bool:
         return len({*keys, _key(objective)}.intersection(map(_key, cells))) >= 2
 
     if path.is_file() and path.stat().st_size < 100 and not path.read_bytes().strip(b"\xef\xbb\xbf\r\n\t ,;"):
         return None
     wanted = f"a column {quoted(objective)} and those of the candidates"
-    return _without_summary(read_table(path, is_header, wanted, encoding=encoding))
+    return _without_summary(read_table(path, is_header, wanted, sheet=sheet, encoding=encoding))
 
 
-def _add_results(
-    study: Study, path: Path, factors: dict[str, _Column], objective: str, encoding: str | None
-) -> None:
-    table = _read_results(path, list(factors), objective, encoding)
-    if table is None:
-        return
+def _add_results(study: Study, table: Table, path: Path, factors: dict[str, _Column], objective: str) -> None:
     places = _headings(table, path)
     needed = {key: each.name for key, each in factors.items() if len(each.levels) > 1}
     for key, name in {_key(objective): objective, **needed}.items():
