@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from hardware_mcp.experience import advice, proposals
+from hardware_mcp.experience import advice, files, proposals
 from tests.experience.lessons import FIRST, LESSON, confirmed, file_of, titles, type_in
 from tests.support.bench import code
 
@@ -60,27 +60,39 @@ async def test_a_rejected_proposal_leaves_no_entry(bench):
     assert (await bench.events("experience_rejected"))[0].data["reason"] == "Not so."
 
 
-@pytest.mark.parametrize(
-    ("changes", "error"),
-    [
+async def test_a_bad_proposal_is_refused(bench):
+    for changes, error in [
         ({"action_ids": ["never"]}, "not_found"),
         ({"device": "doser-99"}, "not_found"),
         ({"replaces": "No such entry"}, "not_found"),
         ({"replaces": FIRST, "retires": FIRST}, "invalid_argument"),
         ({"conclusion": " \n"}, "invalid_argument"),
-        ({"source": "x" * (proposals.MAX_PART + 1)}, "invalid_argument"),
         ({"title": "\x1b[2J"}, "invalid_argument"),
-    ],
-)
-async def test_a_bad_proposal_is_refused(bench, changes, error):
-    assert code(await propose(bench.agent, **changes)) == ("refused", error)
+    ]:
+        assert code(await propose(bench.agent, **changes)) == ("refused", error), changes
 
 
-async def test_pending_proposals_are_limited_per_agent(bench):
+async def test_a_proposals_size_is_limited(bench):
+    cited = [(await bench.agent.invoke("doser-01", "prime"))["action_id"]]
+    for key, one, most in [("title", "醇", 200), ("source", "醇", 2000), ("action_ids", cited, 50)]:
+        assert "proposal_id" in await propose(bench.agent, **{key: one * most})
+        assert code(await propose(bench.agent, **{key: one * (most + 1)})) == ("refused", "invalid_argument")
+
+
+async def test_an_entry_that_would_overfill_the_file_waits_and_hides_no_other(bench, monkeypatch):
+    monkeypatch.setattr(files, "MAX_FILE_BYTES", file_of(bench.root).stat().st_size + 10)
+    assert code(await confirmed(bench)) == ("refused", "limit_exceeded")
+    assert await titles(bench) == [FIRST]
+    assert len((await bench.operator("experience_list"))["proposals"]) == 1
+
+
+async def test_pending_proposals_are_limited_per_agent_and_lab(bench, monkeypatch):
+    monkeypatch.setattr(proposals, "MAX_PENDING_IN_LAB", proposals.MAX_PENDING + 1)
     for number in range(proposals.MAX_PENDING):
         assert "proposal_id" in await propose(bench.agent, title=f"Lesson {number}")
     assert code(await propose(bench.agent)) == ("refused", "limit_exceeded")
     assert "proposal_id" in await propose(bench.caller("other"))
+    assert code(await propose(bench.caller("third"))) == ("refused", "limit_exceeded")
 
 
 async def test_an_entry_is_pointed_out_updated_and_retired(bench):

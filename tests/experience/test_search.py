@@ -1,3 +1,6 @@
+import os
+import sys
+
 import pytest
 
 from tests.experience.lessons import LESSON, file_of, type_in
@@ -98,3 +101,9 @@ async def test_files_that_cannot_be_searched_are_named(bench, references):
 async def test_a_damaged_index_is_made_again(bench):
     (bench.root / ".hwmcp" / "search.sqlite").write_bytes(b"rubbish" * 1000)
     assert await hits(bench, "needle")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere every file name is Unicode.")
+async def test_a_manual_whose_name_is_not_utf8_is_searched(bench, references):
+    (references / os.fsdecode("说明.txt".encode("gbk"))).write_text("Gasket", encoding="utf-8")
+    assert [hit["text"] for hit in await hits(bench, "gasket")] == ["Gasket"]

@@ -69,24 +69,37 @@ def warnings(lab: Path) -> list[Json]:
 
 
 def shown(lab: Path, file: Path) -> str:
-    return (file.relative_to(lab) if file.is_relative_to(lab) else file).as_posix()
+    name = (file.relative_to(lab) if file.is_relative_to(lab) else file).as_posix()
+    # An archive made on Windows can leave a name that is not UTF-8, which nothing could store or send.
+    return name.encode(errors="backslashreplace").decode()
 
 
 def append(file: Path, entry: Entry) -> None:
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         with file.open("a+b") as out:
+            size = out.seek(0, os.SEEK_END)
+            _require_room(file, size)
             out.seek(0)
             before = out.read().decode("utf-8")
             text = ("\n" if before.endswith("\n") else "\n\n") if before else "# Experience\n\n"
             text += render(entry)
-            out.write(text.replace("\n", "\r\n" if "\r\n" in before else "\n").encode("utf-8"))
+            added = text.replace("\n", "\r\n" if "\r\n" in before else "\n").encode("utf-8")
+            _require_room(file, size + len(added))
+            out.write(added)
             out.flush()
             os.fsync(out.fileno())
     except UnicodeDecodeError:
         raise Refused("unavailable", f"{file} is not UTF-8 text.", hint="Save it as UTF-8.") from None
     except OSError as error:
         raise Refused("unavailable", f"{file} cannot be written: {error}", hint="Try again.") from None
+
+
+def _require_room(file: Path, size: int) -> None:
+    """One entry too many would hide all the others."""
+    if size > MAX_FILE_BYTES:
+        message = f"{file} would be larger than {MAX_FILE_BYTES // 2**20} MiB."
+        raise Refused("limit_exceeded", message, hint="Delete entries that no longer hold.")
 
 
 class Shelf:
