@@ -1,5 +1,8 @@
+from textwrap import indent
+
 import pytest
 
+from hardware_mcp.catalog import reading
 from tests.support.bench import code
 from tests.support.labs import edit
 from tests.support.runs import begin, dose, outcome, plan, prime
@@ -77,3 +80,20 @@ async def test_what_cannot_be_saved_leaves_no_file(bench):
     for action_id in ("denied", "cancelled", "restarted"):
         assert (await bench.agent("wait", action_id=action_id))["status"] == "refused"
     assert not (bench.root / "Procedures").exists()
+
+
+async def test_a_procedure_is_the_plan_as_it_was_typed(bench, monkeypatch):
+    text = "experiment_id: 007\noperation_sequence: [{step: wait, duration_s: 0}]\n"
+    await bench.operator("start_run", run_id="r", plan=f"```yaml\n{text}```")
+    await outcome(bench)
+    saving = SAVING | {"name": "saved", "parameters": {}}
+    for limit in ("MAX_VALUES", "MAX_BYTES"):
+        with monkeypatch.context() as patch:
+            patch.setattr(reading, limit, 15)
+            too_large = await bench.operator.invoke("lab", "save_procedure", saving)
+        assert code(too_large) == ("refused", "limit_exceeded")
+    assert code(await bench.operator.invoke("lab", "save_procedure", saving)) == "succeeded"
+    typed = "description: By hand\nplan:\n" + indent(text, "  ")
+    (bench.root / "Procedures" / "typed.YML").write_text(typed, encoding="utf-8")
+    for name in ("saved", "typed"):
+        assert (await bench.agent("start_run", run_id=name, procedure=name))["experiment_id"] == "007"

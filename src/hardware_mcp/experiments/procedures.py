@@ -5,6 +5,7 @@ import io
 import json
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,12 @@ from pydantic import Field, ValidationError
 from ruamel.yaml import YAML
 
 from hardware_mcp.catalog import reading
-from hardware_mcp.catalog.mistakes import Mistake
+from hardware_mcp.catalog.mistakes import InvalidLab, Mistake
 from hardware_mcp.catalog.validation import validate
 from hardware_mcp.experience.files import stamp
 from hardware_mcp.experience.sources import Passage, Source
+from hardware_mcp.experiments.plans import reading as plans
+from hardware_mcp.experiments.plans.checking import off_the_loop
 from hardware_mcp.experiments.runs.service import Runs
 from hardware_mcp.kernel.lab_actions import LabAction, Prepared
 from hardware_mcp.model.access import Caller
@@ -25,7 +28,6 @@ from hardware_mcp.model.secrets import scrub
 
 FOLDER = "Procedures"
 _NAME = re.compile(r"(?!(?i:con|prn|aux|nul|com\d|lpt\d)$)\w[\w-]{0,63}")
-_PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
 _PARAMETERS = {
     "name": "Letters, digits, - and _. It replaces a procedure of that name.",
     "description": "What it is for. `search` finds it by these words.",
@@ -72,8 +74,7 @@ class Procedures:
         for given in args.keys() - procedure.parameters.keys():
             message = f"The procedure {name} has no parameter {quoted(given)}."
             raise Refused("invalid_argument", message, hint=suggest(given, procedure.parameters))
-        filled: Json = _filled(procedure.plan, procedure.parameters | args)
-        return filled
+        return dict(plans.filled(procedure.plan, procedure.parameters | args))
 
     def sources(self) -> Iterator[Source]:
         """For `search`."""
@@ -92,7 +93,10 @@ class Procedures:
             yield Source(shown, stamp(file), {"procedure": name}, passages)
 
     def _files(self) -> dict[str, Path]:
-        return {file.stem: file for file in sorted(self._folder.glob("*.yaml")) if _NAME.fullmatch(file.stem)}
+        files = (each for each in self._folder.glob("*") if each.suffix.lower() in (".yaml", ".yml"))
+        # Of two with one name, the .yaml counts.
+        found = {file.stem: file for file in sorted(files, reverse=True) if _NAME.fullmatch(file.stem)}
+        return dict(sorted(found.items()))
 
     def _named(self, name: str) -> Path | None:
         return next(
@@ -113,24 +117,15 @@ class Procedures:
             each.get("status") == "skipped" for each in run.state.progress.values()
         )
         if run.status != "succeeded" or run.twins or deviated:
-            what = (
-                "a rehearsal"
-                if run.twins
-                else run.status
-                if not deviated
-                else "not the plan as it was written"
-            )
-            message = f"The run {asked.run_id!r} is {what}."
+            what = "not the plan as it was written" if deviated else run.status
+            message = f"The run {asked.run_id!r} is {'a rehearsal' if run.twins else what}."
             raise Refused(
                 "invalid_argument", message, hint="Save a plan that has run to its end on the devices."
             )
-        source = run.state.source
-        plan = scrub(
-            reading.from_text(source.removeprefix("\ufeff"), "", []).data()
-            if isinstance(source, str)
-            else source
-        )
+        plan = scrub(await off_the_loop(lambda: plans.data(run.state.source)) or {})
         defaults = {name: _take_out(plan, name, places) for name, places in asked.parameters.items()}
+        data = {"format": 1, "description": scrub(asked.description), "parameters": defaults}
+        await off_the_loop(lambda: _text(data | {"plan": plan}))
         existing = self._named(asked.name)
         file = existing or self._folder / f"{asked.name}.yaml"
 
@@ -143,7 +138,6 @@ class Procedures:
                 "confirmed_by": by,
                 "at": run.lab.clock.stamp(),
             }
-            data = {"format": 1, "description": scrub(asked.description), "parameters": defaults}
             await asyncio.to_thread(_write, file, data | {"origin": origin, "plan": plan})
             return {"procedure": file.stem, "file": f"{FOLDER}/{file.name}", "parameters": defaults}
 
@@ -182,40 +176,54 @@ def _take_out(plan: Json, name: str, places: str | list[str]) -> Any:
             parent, key, node = node, keys[part], node[keys[part]]
         values.append(node)
         parent[key] = f"${{{name}}}"
-    if not values or any(each != values[0] for each in values) or _PLACEHOLDER.search(json.dumps(values)):
+    if (
+        not values
+        or any(each != values[0] for each in values)
+        or plans.PLACEHOLDER.search(json.dumps(values))
+    ):
         message = f"The places of {name} must hold one value, and belong to no other parameter."
         raise Refused("invalid_argument", message, hint=_PARAMETERS["parameters"])
     return values[0]
 
 
-def _filled(node: Any, values: Json) -> Any:
-    """A value takes a placeholder's place whole, so no argument can become another part of the plan."""
-    if isinstance(node, dict):
-        return {key: _filled(each, values) for key, each in node.items()}
-    if isinstance(node, list):
-        return [_filled(each, values) for each in node]
-    found = _PLACEHOLDER.fullmatch(node) if isinstance(node, str) else None
-    return values.get(found[1], node) if found else node
-
-
 def _load(file: Path) -> ProcedureFile:
+    return _read(file, stamp(file))
+
+
+@lru_cache(256)
+def _read(file: Path, _stamp: str) -> ProcedureFile:
+    """Once for each state of the file, since `describe` lists them all."""
     mistakes: list[Mistake] = []
     node = reading.read(file, f"{FOLDER}/{file.name}", mistakes)
     procedure = validate(ProcedureFile, node, mistakes) if node else None
-    if procedure is None or mistakes:
+    if node is None or procedure is None or mistakes:
         first = mistakes[0]
         raise Refused(
             "invalid_argument", f"{first.file}:{first.line}: {first.message}", hint="Correct the file."
         )
-    return procedure
+    return procedure.model_copy(update={"plan": plans.as_meant(node.at("plan"))})
+
+
+def _text(data: Json) -> str:
+    """Refuses what could not be read back."""
+    out = io.StringIO()
+    YAML().dump(data, out)
+    text, hint = out.getvalue(), "Keep it as a plan's file."
+    if len(text.encode()) > reading.MAX_BYTES:
+        raise Refused("limit_exceeded", "A procedure's file has at most 1 MiB.", hint=hint)
+    try:
+        reading.from_text(text, "", [])
+    except InvalidLab as error:
+        message = f"It is too large for a procedure. {error.mistakes[0].message}"
+        raise Refused("limit_exceeded", message, hint=hint) from None
+    return text
 
 
 def _write(file: Path, data: Json) -> None:
-    text, draft = io.StringIO(), file.with_suffix(".draft")
-    YAML().dump(data, text)
+    text, draft = _text(data), file.with_suffix(".draft")
     try:
         file.parent.mkdir(exist_ok=True)
-        draft.write_text(text.getvalue(), encoding="utf-8")
+        draft.write_text(text, encoding="utf-8")
         draft.replace(file)
     except OSError as error:
         raise Refused("unavailable", f"It cannot be saved: {error}", hint="Free some disk space.") from None

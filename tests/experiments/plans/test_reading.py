@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
 from hardware_mcp.catalog import reading
+from hardware_mcp.experiments.plans import reading as plans
 from hardware_mcp.experiments.plans.language import STEPS
 from hardware_mcp.experiments.plans.schema import plan_schema
 from tests.support.planning import found, invoke, plan, setting
@@ -125,6 +126,38 @@ async def test_text_that_is_no_plan_names_the_cause(bench, text, cause):
     report = await bench.agent("check_plan", plan=text)
     assert not report["valid"]
     assert cause in report["errors"][0]["message"]
+
+
+@pytest.mark.parametrize("depth", [20, 21, 450])
+async def test_json_may_be_nested_as_deep_as_yaml(bench, depth):
+    text = json.dumps(plan(PAUSE, **{"x-deep": 0})).replace("0", "[" * depth + "]" * depth)
+    for each in (text, f"# YAML\n{text}"):
+        report = await bench.agent("check_plan", plan=each)
+        assert found(report) == [(None, "limit_exceeded")] * (depth > 20)
+
+
+async def test_names_of_digits_stay_as_typed_in_a_plan_that_is_used_again(bench):
+    text = """
+    experiment_id: 20261226
+    samples: [{name: 007, solvent: water}]
+    campaign: {maximize: look.temperature_c, factors: {ul: [100, 200]}, max_runs: 2}
+    operation_sequence:
+      - {step: prepare_vials, volume_ul: "${ul}", reason: 1.10}
+      - {step: wait, id: look, device: heater, duration_min: 010}
+    """
+    again = plans.data(text)
+    assert (again["experiment_id"], again["samples"][0]["name"]) == ("20261226", "007")
+    first, second = again["operation_sequence"]
+    assert (first["reason"], second["duration_min"]) == ("1.10", 10)
+    assert (await bench.agent("check_plan", plan=text))["errors"] == []
+
+
+@pytest.mark.parametrize(("most", "errors"), [(6, []), (5, [(None, "limit_exceeded")])])
+async def test_a_campaigns_check_tries_only_so_many_steps(check, monkeypatch, most, errors):
+    monkeypatch.setattr("hardware_mcp.experiments.campaigns.checking.MAX_PROBED_STEPS", most)
+    campaign = {"maximize": "look.temperature_c", "factors": {"s": [1, 2, 3]}, "max_runs": 2}
+    steps = PAUSE | {"duration_s": "${s}"}, {"step": "wait", "device": "heater", "id": "look"}
+    assert found(await check(*steps, campaign=campaign)) == errors
 
 
 async def test_any_mixture_of_keys_and_values_gets_a_report(bench):

@@ -90,6 +90,12 @@ def test_without_a_calibration_there_are_peaks_and_a_reason(replay, standards, s
     assert said in found.notes()[0]
 
 
+@pytest.mark.parametrize(("count", "too_few"), [(4, True), (5, False)])
+def test_with_no_conclusion_it_says_whether_there_were_too_few_measurements(replay, count, too_few):
+    notes = Findings({"r": replay(*STANDARDS, *[("x", 3)] * count)}).notes()
+    assert ["Add replicates" in each for each in notes] == [False] + [True] * too_few
+
+
 @pytest.mark.parametrize("room", ["{device: nobody}", "{device: doser-01, temperature: primed}"])
 def test_the_rooms_sensor_must_exist(tmp_path, room):
     (make_lab(tmp_path) / "lab.yaml").write_text(f"room: {room}\n", encoding="utf-8")

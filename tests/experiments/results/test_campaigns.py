@@ -141,10 +141,13 @@ async def test_it_pauses_when_run_after_run_gives_no_value(bench, doser):
     assert [each["value"] for each in (await bench.agent("results", run_id="r"))["runs"]] == [None] * 3
 
 
-@pytest.mark.parametrize(
-    ("keys", "said"),
-    [
+async def test_a_wrong_campaign_starts_nothing(bench):
+    for keys, said in [
         ({"max_runs": 0}, "max_runs"),
+        ({"max_runs": 501}, "500"),
+        ({"batch": 51}, "50"),
+        ({"factors": {"celsius": [20] * 51}}, "50"),
+        ({"factors": {f"f{number}": [1] for number in range(21)}}, "20"),
         ({"minimize": "look.primed"}, "not both"),
         ({"maximize": "other.x"}, "'other'"),
         ({"maximize": "concentration"}, "no concentration"),
@@ -152,9 +155,10 @@ async def test_it_pauses_when_run_after_run_gives_no_value(bench, doser):
         ({"factors": {"celsius": [20], "value": [1]}}, "another name"),
         ({"factors": {"celsius": {"min": 90, "max": 99}}}, "90"),
         ({"factors": {"celsius": {"min": 50, "max": 20}}}, "below max"),
-    ],
-)
-async def test_a_wrong_campaign_starts_nothing(bench, keys, said):
-    wrong = plan(*STEPS, campaign=campaign(**keys))
-    assert any(said in each["message"] for each in (await bench.agent("check_plan", plan=wrong))["errors"])
-    assert code(await bench.operator("start_run", run_id="r", plan=wrong))[0] == "refused"
+    ]:
+        wrong = plan(*STEPS, campaign=campaign(**keys))
+        errors = (await bench.agent("check_plan", plan=wrong))["errors"]
+        assert any(said in each["message"] for each in errors), keys
+        assert code(await bench.operator("start_run", run_id="r", plan=wrong))[0] == "refused"
+    largest = campaign(max_runs=500, batch=50, factors={"celsius": [20] * 50})
+    assert (await bench.agent("check_plan", plan=plan(*STEPS, campaign=largest)))["step_count"] == 500

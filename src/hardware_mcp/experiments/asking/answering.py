@@ -6,11 +6,12 @@ import unicodedata
 from dataclasses import asdict, dataclass
 from itertools import islice
 
+from hardware_mcp.experience.words import folded
 from hardware_mcp.experiments.analysis.calibration import Measurement
 from hardware_mcp.experiments.analysis.curves import fit_curve
 from hardware_mcp.experiments.asking.briefing import Ask
 from hardware_mcp.experiments.asking.quantities import Quantity, quantities
-from hardware_mcp.experiments.asking.substances import folded, substances, without_names
+from hardware_mcp.experiments.asking.substances import substances, without_names
 from hardware_mcp.experiments.plans.chemistry import plain_name
 from hardware_mcp.llm import Garbled, LanguageModel
 from hardware_mcp.model.errors import Json

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from hardware_mcp.experience.words import folded
 from hardware_mcp.experiments.plans.chemistry import known_names, plain_name
 
 _NOT_A_SUBSTANCE = re.compile(r"water bath|水[浴平分]")
@@ -19,10 +20,6 @@ class Named:
     name: str
     excluded: bool
     """As in `not acetone`."""
-
-
-def folded(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def _whole(names: Iterable[str]) -> re.Pattern[str]:

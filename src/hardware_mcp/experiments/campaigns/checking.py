@@ -6,16 +6,18 @@ from collections.abc import Collection, Iterator
 from hardware_mcp.catalog import reading as nodes
 from hardware_mcp.catalog.mistakes import Mistake
 from hardware_mcp.catalog.validation import validate
-from hardware_mcp.experiments.campaigns.language import CONCENTRATION, Bounds, Campaign, filled
+from hardware_mcp.experiments.campaigns.language import CONCENTRATION, Bounds, Campaign
 from hardware_mcp.experiments.plans import checking, reading
 from hardware_mcp.experiments.plans.compiled import CompiledPlan, Step
+from hardware_mcp.experiments.plans.reading import SEE_SCHEMA, filled
 from hardware_mcp.experiments.plans.report import Report
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json
 
 KEY = "campaign"
-_HINT = "`describe` with no device, or `hwmcp plan schema`, gives the plan's schema."
+MAX_PROBED_STEPS = 100_000
+"""Compiled, in all the plans that one check tries."""
 
 
 async def check(
@@ -36,10 +38,16 @@ async def check(
         report.error(None, "invalid_argument", "A campaign cannot replace a run's steps.", "Start it anew.")
     if campaign is None or report.errors:
         return report
-    tried = [
-        (point, await checking.check(where, caller, filled(plan, point), twins=twins))
-        for point in _probes(campaign)
-    ]
+    points, tried = list(_probes(campaign)), []
+    for point in points:
+        tried.append((point, each := await checking.check(where, caller, filled(plan, point), twins=twins)))
+        if len(points) * len(each.steps) > MAX_PROBED_STEPS:
+            message = (
+                f"Its bounds and options make {len(points)} plans of some {len(each.steps)} steps, "
+                f"and a check tries at most {MAX_PROBED_STEPS} steps."
+            )
+            report.error(None, "limit_exceeded", message, "Give fewer options, or a shorter plan.")
+            return report
     passed = [each for _, each in tried if each.plan]
     if not passed:
         return tried[0][1]
@@ -61,7 +69,8 @@ def _campaign(plan: Json, report: Report) -> Campaign | None:
     mistakes: list[Mistake] = []
     campaign = validate(Campaign, nodes.from_data(plan.pop(KEY), ""), mistakes)
     for each in mistakes:
-        report.error(None, "invalid_argument", f"{KEY}: {each.message.replace('This file', 'It', 1)}", _HINT)
+        message = f"{KEY}: {each.message.replace('This file', 'It', 1)}"
+        report.error(None, "invalid_argument", message, SEE_SCHEMA)
     for name in campaign.factors if campaign else ():
         if filled(plan, {name: None}) == plan:
             hint = f"Write ${{{name}}} where its value belongs."

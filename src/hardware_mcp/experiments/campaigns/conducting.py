@@ -10,9 +10,10 @@ from statistics import fmean
 
 from hardware_mcp.experiments.campaigns import views
 from hardware_mcp.experiments.campaigns.checking import step_named
-from hardware_mcp.experiments.campaigns.language import CONCENTRATION, Campaign, filled
+from hardware_mcp.experiments.campaigns.language import CONCENTRATION, Campaign
 from hardware_mcp.experiments.campaigns.suggesting import most_promising
 from hardware_mcp.experiments.plans.compiled import Requirement, Step
+from hardware_mcp.experiments.plans.reading import filled
 from hardware_mcp.experiments.results import refining
 from hardware_mcp.experiments.results.service import Results
 from hardware_mcp.experiments.runs import control

@@ -1,17 +1,14 @@
 """The `campaign` key of a plan. The docstrings are published in the plan's JSON Schema."""
 
-import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
 from hardware_mcp.experiments.plans.language import Label, Seconds
-from hardware_mcp.model.errors import Json
 from hardware_mcp.model.schema import Name, Section
 
 CONCENTRATION = "concentration"
 _COLUMNS = {"run_id", "point", "status", "value", "expected", "uncertainty"}
-_PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
 Objective = Annotated[str, StringConstraints(pattern=r"^(concentration|[A-Za-z]\w*\.\w+)$", max_length=200)]
 
 
@@ -58,15 +55,3 @@ class Campaign(Section):
     @property
     def objective(self) -> str | None:
         return self.maximize or self.minimize
-
-
-def filled(node: Any, point: Json) -> Any:
-    """A value takes a placeholder's place whole, so none can become another part of the plan."""
-    if isinstance(node, dict):
-        return {key: filled(each, point) for key, each in node.items()}
-    if isinstance(node, list):
-        return [filled(each, point) for each in node]
-    found = _PLACEHOLDER.fullmatch(node) if isinstance(node, str) else None
-    value = point.get(found[1], node) if found else node
-    # A count, such as replicates, is not taken as 2.0.
-    return int(value) if found and isinstance(value, float) and value.is_integer() else value

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from functools import partial
 
-from hardware_mcp.experiments.campaigns.language import Bounds, Campaign, filled
+from hardware_mcp.experiments.campaigns.language import Bounds, Campaign
+from hardware_mcp.experiments.plans.reading import filled
 from hardware_mcp.experiments.results.vetting import Vetting
 from hardware_mcp.experiments.runs.run import Run
 from hardware_mcp.model.errors import Json

@@ -3,9 +3,10 @@
 import math
 import re
 import threading
-import unicodedata
 from dataclasses import dataclass
 from functools import lru_cache
+
+from hardware_mcp.experience.words import folded
 
 KELVIN = 273.15
 ROOM_C = 22.0
@@ -119,8 +120,8 @@ class Substance:
 
 def plain_name(name: str) -> str:
     """One spelling for `Acetone` and `丙酮`."""
-    folded = " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
-    return _ALIASES.get(folded, folded)
+    plain = folded(folded(name).replace("_", " "))
+    return _ALIASES.get(plain, plain)
 
 
 def known_names() -> list[str]:

@@ -6,8 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from hardware_mcp.model.capabilities import ValueSpec
-from hardware_mcp.model.conditions import Condition, compile_condition
+from hardware_mcp.model.conditions import ANY_KIND, Condition, compile_condition
 from hardware_mcp.model.errors import Json
 
 FailureRule = Literal["skip_sample", "other_device", "ask", "end"]
@@ -161,5 +160,4 @@ class CompiledPlan(Stored):
 
 
 def over_results(text: str, names: Iterable[str]) -> Condition:
-    """A result's kind is not declared, and CEL takes a declared number to be of any kind."""
-    return compile_condition(text, dict.fromkeys(names, ValueSpec(type="number")))
+    return compile_condition(text, dict.fromkeys(names, ANY_KIND))

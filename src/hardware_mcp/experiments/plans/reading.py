@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pydantic import BaseModel
@@ -13,10 +13,11 @@ from hardware_mcp.catalog.nodes import Node
 from hardware_mcp.catalog.validation import validate
 from hardware_mcp.experiments.plans.language import MAX_STEPS, STEPS, Heading, Sample, Written
 from hardware_mcp.experiments.plans.report import Report
-from hardware_mcp.model.errors import quoted, suggest
+from hardware_mcp.model.errors import Json, quoted, suggest
 
 SEQUENCE = "operation_sequence"
-_HINT = "`describe` with no device, or `hwmcp plan schema`, gives the plan's schema."
+SEE_SCHEMA = "`describe` with no device, or `hwmcp plan schema`, gives the plan's schema."
+PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
 _UNIT_IN_KEY = re.compile(r"(.+)_(s|c|ul|mg|rpm|nm)")
 _SCALES = {"c": "degC", "f": "degF"}
 _OWNERS = {"samples": "prepare_vials", "replicates": "prepare_vials", "temperatures": "heat_equilibrate"}
@@ -43,13 +44,15 @@ class Plan:
 
 def read(source: object, report: Report) -> Plan | None:
     root = _root(source, report)
-    if root is None:
-        return None
+    return root and _plan(root, report)
+
+
+def _plan(root: Node, report: Report) -> Plan | None:
     sequence = root.value.pop(SEQUENCE, None)
     root.value.pop("$schema", None)
     nodes = sequence.value if sequence and isinstance(sequence.value, list) else []
     if not nodes:
-        report.error(None, "invalid_argument", f"The plan needs {SEQUENCE}: a list of steps.", _HINT)
+        report.error(None, "invalid_argument", f"The plan needs {SEQUENCE}: a list of steps.", SEE_SCHEMA)
     if len(nodes) > MAX_STEPS:
         report.error(None, "limit_exceeded", f"A plan has at most {MAX_STEPS} steps.", "Split it up.")
         return None
@@ -64,7 +67,7 @@ def read(source: object, report: Report) -> Plan | None:
     owners = {key: plan.first(name) for key, name in _OWNERS.items()}
     for each in mistakes:
         owner = owners.get(re.split(r"\W", each.message)[0])
-        report.error(owner.number if owner else None, "invalid_argument", _said(each, "The plan"), _HINT)
+        report.error(owner.number if owner else None, "invalid_argument", _said(each, "The plan"), SEE_SCHEMA)
     plan.heading = heading or plan.heading
     return plan
 
@@ -73,7 +76,33 @@ def data(source: object) -> dict[str, Any] | None:
     """A copy of the plan as plain data, or None if it cannot be read."""
     report = Report()
     root = _root(source, report)
-    return dict(root.data()) if root and not report.errors else None
+    return as_meant(root) if root and not report.errors else None
+
+
+def as_meant(root: Node) -> dict[str, Any]:
+    """As plain data, in which a name such as `007` is the text that was typed."""
+    # Reading puts such scalars right where they stand, and takes apart only this copy of what holds them.
+    _plan(_around_the_same_scalars(root), Report())
+    return dict(root.data())
+
+
+def filled(node: Any, values: Json) -> Any:
+    """A value takes the place of `${name}` whole, so none can become another part of the plan."""
+    if isinstance(node, dict):
+        return {key: filled(each, values) for key, each in node.items()}
+    if isinstance(node, list):
+        return [filled(each, values) for each in node]
+    found = PLACEHOLDER.fullmatch(node) if isinstance(node, str) else None
+    value = values.get(found[1], node) if found else node
+    # A count, such as replicates, is not taken as 2.0.
+    return int(value) if found and isinstance(value, float) and value.is_integer() else value
+
+
+def _around_the_same_scalars(node: Node) -> Node:
+    if not isinstance(node.value, dict | list):
+        return node
+    inner = {key: _around_the_same_scalars(each) for key, each in node.children()}
+    return Node(node.file, node.line, inner if isinstance(node.value, dict) else list(inner.values()))
 
 
 def _root(source: object, report: Report) -> Node | None:
@@ -87,16 +116,27 @@ def _root(source: object, report: Report) -> Node | None:
             root = reading.from_text(text, "", mistakes) if source is None else reading.from_data(source, "")
         else:
             root = reading.from_data(source, "")
+        if _is_too_deep(root):
+            raise RecursionError
     except InvalidLab as error:
         mistakes, root = mistakes + error.mistakes, None
     except RecursionError:
-        mistakes, root = [Mistake("", 1, "too_large", "It is nested too deep.")], None
+        message = f"It is nested more than {reading.MAX_DEPTH} deep."
+        mistakes, root = [Mistake("", 1, "too_large", message)], None
     if root and not isinstance(root.value, dict):
         mistakes, root = [Mistake("", 1, "syntax", f"It must hold experiment_id and {SEQUENCE}.")], None
     for each in mistakes:
         code = "limit_exceeded" if each.code == "too_large" else "invalid_argument"
-        report.error(None, code, f"Line {each.line} of the plan: {each.message}", _HINT)
+        report.error(None, code, f"Line {each.line} of the plan: {each.message}", SEE_SCHEMA)
     return root
+
+
+def _is_too_deep(root: Node) -> bool:
+    """JSON is held to YAML's limit."""
+    level = [root]
+    for _ in range(reading.MAX_DEPTH + 1):
+        level = [each for node in level for _, each in node.children()]
+    return bool(level)
 
 
 def _json(text: str) -> Any:
@@ -125,7 +165,7 @@ def _entry(number: int, node: Node, report: Report) -> Entry:
     mistakes: list[Mistake] = []
     step = validate(STEPS[name], _with_declared_units(STEPS[name], node), mistakes)
     for each in mistakes:
-        report.error(number, "invalid_argument", _said(each, name), _HINT)
+        report.error(number, "invalid_argument", _said(each, name), SEE_SCHEMA)
     # With a key dropped, a default would stand in for what was meant.
     return Entry(number, name, None if mistakes else step, label)
 
@@ -142,8 +182,8 @@ def _with_declared_units(model: type[BaseModel], node: Node) -> Node:
             continue
         # A bare temperature is in degC, as in `temperatures`. A bare duration could be anything.
         if unit or not number or stem == "temperature":
-            node.value[stems[stem]] = moved = node.value.pop(key)
-            moved.value = f"{value} {_SCALES.get(unit.lower(), unit)}" if unit else value
+            with_unit = f"{value} {_SCALES.get(unit.lower(), unit)}" if unit else value
+            node.value[stems[stem]] = replace(node.value.pop(key), value=with_unit)
     return node
 
 

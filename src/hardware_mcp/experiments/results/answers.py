@@ -49,7 +49,12 @@ class Answers:
         best = views.conclusions(state)
         if state.plan.campaign:
             next_round = {"points": [] if state.ending else views.waiting(state, vetoed)}
-        elif suggest and state.end and findings.curves and (plan := reading.data(state.source)):
+        elif (
+            suggest
+            and state.end
+            and findings.curves
+            and (plan := await in_thread(lambda: reading.data(state.source)))
+        ):
             next_round = await refining.closer_points(run, plan, findings, vetoed, _REFINING_POINTS)
         else:
             next_round = None

@@ -13,6 +13,7 @@ from hardware_mcp.model.errors import Json
 TEMPERATURE = Quantity("temperature", "°C", "温度")
 SOLUBILITY, CONCENTRATION = Quantity("solubility", UNIT, "溶解度"), Quantity("concentration", UNIT, "浓度")
 _DRAWN_POINTS = 41
+_TO_TELL_NOISE = 5
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,11 @@ class Findings:
             notes.append("Concentrations need standards: give the plan's inject step a calibration.")
         if self.series and not self.claims:
             notes.append("No trend or difference stands out from the noise.")
+            if (most := max(map(len, self.series.values()))) < _TO_TELL_NOISE:
+                notes.append(
+                    f"No sample has more than {most} usable measurement{'s' * (most > 1)}, which is too few "
+                    "to tell the noise. Add replicates or temperatures."
+                )
         return list(dict.fromkeys(notes))
 
     def drawn(self) -> dict[str, list[list[float]]]:
