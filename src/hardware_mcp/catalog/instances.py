@@ -184,6 +184,6 @@ def _excluded_safe_states(loaded: LoadedType, hard: Mapping[str, Limit], node: N
     safety = loaded.safety
     for name, value in (*safety.e_stop.safe_state.items(), *safety.lease_end.set.items()):
         wide = loaded.hard_limits.get(name, Limit())
-        if name in hard and limits.admits(wide, value) and not limits.admits(hard[name], value):
+        if name in hard and wide.admits(value) and not hard[name].admits(value):
             message = f"This excludes {value}, to which a stop or the end of a lease sets {name}."
             yield node.at(name).mistake("invalid_limit", message)

@@ -1,6 +1,5 @@
 """Loads a whole lab, from its folder or from an applied copy."""
 
-import ipaddress
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -18,7 +17,7 @@ from hardware_mcp.model import layout
 from hardware_mcp.model.cards import InstanceCard
 from hardware_mcp.model.conditions import compile_condition
 from hardware_mcp.model.errors import quoted, suggest
-from hardware_mcp.model.lab import LabFile
+from hardware_mcp.model.lab import LabFile, is_loopback
 from hardware_mcp.model.policy import LabPolicy
 
 _INSTANCE_FILES = ("instance.md", "connection.yaml", "relations.yaml", "experience.md")
@@ -140,7 +139,7 @@ def _check_room(policy: LabPolicy, node: Node) -> Iterator[Mistake]:
 
 def _check_settings(settings: LabFile, node: Node, units: list[Instance]) -> Iterator[Mistake]:
     http = settings.http
-    if not (_is_loopback(http.host) or http.tls or http.behind_tls_proxy) and node.intact("http"):
+    if not (is_loopback(http.host) or http.tls or http.behind_tls_proxy) and node.intact("http"):
         message = "Off loopback, tokens would cross the network in the clear. Set tls or behind_tls_proxy."
         yield node.at("http", "host").mistake("insecure_http", message)
     real = next((each.name for each in units if each.real), None)
@@ -160,10 +159,3 @@ def _check_tls(root: Path, settings: LabFile, node: Node) -> Iterator[Mistake]:
     for key, name in settings.http.tls.model_dump().items() if settings.http.tls else ():
         if not os.path.isfile(root / os.path.expanduser(name)):  # noqa: PTH111, PTH113 - these never raise
             yield node.at("http", "tls", key).mistake("missing_file", f"http.tls.{key} names no file.")
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"

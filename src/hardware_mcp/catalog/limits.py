@@ -36,17 +36,9 @@ def check_value(
         return
     if converted != value:
         yield node.mistake("invalid_value", f"{name} cannot be {quoted(value)}. Write {quoted(converted)}.")
-    elif limit is not None and not admits(limit, value):
+    elif limit is not None and not limit.admits(value):
         message = f"{quoted(value)} is outside the hard limits of {name} ({describe(limit)})."
         yield node.mistake("invalid_value", message)
-
-
-def admits(limit: Limit, value: Scalar) -> bool:
-    if limit.allowed is not None and value not in limit.allowed:
-        return False
-    return isinstance(value, str) or not (
-        (limit.min is not None and value < limit.min) or (limit.max is not None and value > limit.max)
-    )
 
 
 def describe(limit: Limit) -> str:
@@ -114,7 +106,7 @@ def tighten(
         elif both.min is not None and both.max is not None and both.min > both.max:
             message = f"With its type's limit, {key} has no value left ({describe(both)})."
             mistakes.append(node.at(key).mistake("invalid_limit", message))
-        elif outside := [each for each in limit.allowed or () if not admits(wide, each)]:
+        elif outside := [each for each in limit.allowed or () if not wide.admits(each)]:
             message = f"{outside[0]} is outside its type's limit on {key} ({describe(wide)})."
             mistakes.append(node.at(key).mistake("loosened_limit", message))
         else:

@@ -51,7 +51,7 @@ def check_taught(device: DevicePolicy, node: Node) -> Iterator[Mistake]:
     for slot, reach in reaches.items():
         for part, pose in reach:
             for axis, key, limit in bounds if pose else ():
-                if not limits.admits(limit, value := getattr(pose, axis)):
+                if not limit.admits(value := getattr(pose, axis)):
                     message = (
                         f"In the frame base, {axis} is {value:g}: outside {key} ({limits.describe(limit)})."
                     )

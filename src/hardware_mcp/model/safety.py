@@ -1,6 +1,6 @@
 """safety.yaml: limits, interlocks and what a stop means."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -16,6 +16,14 @@ class Limit(Section):
     """The only values allowed, such as the objectives that one unit has."""
     unlimited: str | None = Field(default=None, min_length=1)
     """Why this number needs no bound, or only one."""
+
+    def admits(self, value: Any) -> bool:
+        """`min` and `max` bound numbers only. They admit no NaN."""
+        if self.allowed is not None and value not in self.allowed:
+            return False
+        return isinstance(value, str) or (
+            (self.min is None or value >= self.min) and (self.max is None or value <= self.max)
+        )
 
 
 class InterlockSpec(Section):

@@ -86,22 +86,14 @@ def _judged(
 def _breaches(limits: Mapping[str, Limit], kind: str, action: Action, args: Json) -> Iterator[str]:
     for name, value in args.items():
         limit = limits.get(key := action.limit_key(name))
-        if limit is not None and not _admits(limit, value):
+        if limit is not None and not limit.admits(value):
             unit = f" {unit_name}" if (unit_name := action.parameters[name].unit) else ""
             yield f"{key} = {_show(value)}{unit} is outside its {kind} limit: {_range(limit)}{unit}."
 
 
-def _admits(limit: Limit, value: Any) -> bool:
-    return (
-        (limit.allowed is None or value in limit.allowed)
-        and (limit.min is None or value >= limit.min)
-        and (limit.max is None or value <= limit.max)
-    )
-
-
 def _range(limit: Limit) -> str:
     if limit.allowed is not None:
-        return "one of " + ", ".join(_show(each) for each in limit.allowed if _admits(limit, each))
+        return "one of " + ", ".join(_show(each) for each in limit.allowed if limit.admits(each))
     if limit.min is not None and limit.max is not None:
         return f"{_show(limit.min)} to {_show(limit.max)}"
     return f"at most {_show(limit.max)}" if limit.min is None else f"at least {_show(limit.min)}"

@@ -3,7 +3,6 @@
 import json
 from pathlib import Path
 
-from hardware_mcp.catalog.limits import admits
 from hardware_mcp.model.errors import Json
 from hardware_mcp.model.safety import Limit
 from hardware_mcp.onboarding import cases, folders
@@ -115,7 +114,7 @@ def _parameter(value: Value) -> Json:
     if default is None:
         return _spec(value) | ({"optional": True} if value.optional else {})
     limit = Limit(**_bounds(value), allowed=value.allowed or value.enum)
-    fits = type(default) in kinds and admits(limit, default) and str(default) == one_line(str(default), 256)
+    fits = type(default) in kinds and limit.admits(default) and str(default) == one_line(str(default), 256)
     return _spec(value) | ({"default": default} if fits else {})
 
 
