@@ -14,7 +14,10 @@ from hardware_mcp.model.errors import suggest
 MAX_LENGTH = 2000
 _STRING = r"\"(?:\\.|[^\"\\])*\"|'(?:\\.|[^'\\])*'"
 _TYPES = {"boolean": cel.Type.BOOL, "string": cel.Type.STRING, "file": cel.Type.STRING}
+_NO_NUMBER = r"(?:''|true\b|false\b)"
 _SAMPLES = {"number": 1.0, "integer": 1, "boolean": True, "string": "1", "file": "1"}
+ANY_KIND = ValueSpec(type="number")
+"""In a scope, for a value whose kind is not declared. It is compared as it comes."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,9 @@ def compile_condition(text: str, scope: Mapping[str, ValueSpec]) -> Condition:
         program = cel.NewEnv(variables=types).compile(source)
     except RuntimeError as error:
         raise ValueError(_explain(str(error), scope)) from None
+    for name, variable in variables.items():
+        if scope[name].numeric and scope[name] is not ANY_KIND and _equated_with_no_number(source, variable):
+            raise ValueError(f"It mixes kinds of value: {name} is a number. Write numbers without quotes.")
     _try_out(program, {variable: _SAMPLES[scope[name].type] for name, variable in variables.items()})
     return Condition(text, frozenset(variables), variables, program)
 
@@ -93,6 +99,14 @@ def _replace(source: str, owner: str, last: str, variable: str) -> tuple[str, bo
         return match[0] if match[1] is None else variable
 
     return re.sub(rf"{_STRING}|(?<![\w.])({pattern})(?!\w)", swap, source), found
+
+
+def _equated_with_no_number(source: str, variable: str) -> bool:
+    """CEL lets a dynamic number be equated with anything, and `speed != "0"` would always be true."""
+    plain = re.sub(r"\s+", " ", re.sub(_STRING, "''", source))
+    name = rf"(?<![\w.]){re.escape(variable)}\b"
+    after = rf"{name} ?(?:[=!]= ?|in ?\[(?:[^\]]*,)? ?){_NO_NUMBER}(?! ?\.)"
+    return bool(re.search(rf"{after}|(?:^|[(&|?:]) ?{_NO_NUMBER} ?[=!]= ?{name}(?! ?[<>])", plain))
 
 
 def _try_out(program: cel.Expression, sample: dict[str, Any]) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from hardware_mcp.model.capabilities import ValueSpec
+from hardware_mcp.model.conditions import ANY_KIND
 from hardware_mcp.model.schema import Section
 
 STEP_TEXTS = ("operation", "device", "action")
@@ -30,5 +31,5 @@ def scope(parameters: Iterable[Mapping[str, ValueSpec]]) -> dict[str, ValueSpec]
     for each in parameters:
         for name, spec in each.items():
             if names.setdefault(f"args.{name}", spec).type != spec.type:
-                names[f"args.{name}"] = number
+                names[f"args.{name}"] = ANY_KIND
     return names
