@@ -1,6 +1,7 @@
 import openpyxl
 import pytest
 
+from hardware_mcp.catalog import tables
 from hardware_mcp.catalog.plate_maps import read_plate_map
 from hardware_mcp.model.errors import Refused
 
@@ -21,6 +22,7 @@ def read(path, text=None, **options):
         "\ufeffPlate 1, Monday\r\n\r\nWell;Sample ID;Volume (µL);\r\na01;S1;12,5;\r\n;;;\r\nB02;样品;200\r\n",
         "孔位\t样品名称\t体积（毫升）\nA1\tS1\t0,0125\nＢ２\t样品\t200 uL",
         'Row,Column,Sample,Volume/mL,Note\nA,1,S1,1.25e-2,"a; b"\nB,2,样品,0.2mL,',
+        'well,sample,volume,note\nA1,S1,12.5,"two\nlines\n"\nB2,样品,200,5" long',
         "Layout\n,1,2\nA,S1,\nB,-,样品\n\nVolume [uL]\n,1,2\nA,12.5\nB,,200",
         "Sample;1.0;2.0\nA;S1\nB;;样品\n;1;2\nA;12,5 uL\nB;;0,2 mL",
     ],
@@ -42,6 +44,27 @@ def test_a_workbook_reads_the_same_and_a_formula_without_a_value_is_named(tmp_pa
         read(path)
 
 
+def test_rows_that_were_only_formatted_do_not_count(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "MAX_ROWS", 3)
+    text = "well\tsample\tvolume_ul\nA1\tS1\t12.5\n\t\t\nB2\t样品\t200\n" + "\t\t\n" * 9
+    assert read(tmp_path / "map.csv", text) == WANTED
+    book = openpyxl.Workbook()
+    for row in (["Well", "Sample", "Volume"], *WANTED):
+        book.active.append(row)
+    book.active["C9"].number_format = "0.0"
+    book.save(path := tmp_path / "map.xlsx")
+    assert read(path) == WANTED
+    book.active["A20"] = "C3"
+    book.save(path)
+    for file, content in ((path, None), (tmp_path / "map.csv", text + "C3")):
+        with pytest.raises(Refused, match="at most 3 rows"):
+            read(file, content)
+    book.active["A20"], book.active["ZZ2"] = None, "far out"
+    book.save(path)
+    with pytest.raises(Refused, match="256 columns"):
+        read(path)
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -58,6 +81,8 @@ def test_a_workbook_reads_the_same_and_a_formula_without_a_value_is_named(tmp_pa
         (",1,2\nA,5,6", "may be volumes"),
         ("孔位,体积\nA1,5".encode("gbk"), "encoding"),
         (b"PK\x03\x04junk", "no readable xlsx"),
+        ('well,volume,note\nA1,5,"5 inch\nA2,6,\n', "Line 2: A quote is never closed"),
+        ('well,volume,note\nA1,5,\nA2,6,"', "Line 3: A quote is never closed"),
         ("", "no header"),
     ],
 )

@@ -10,7 +10,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
 from pathlib import Path
+from typing import Any
 
 from hardware_mcp.model.capabilities import ValueSpec
 from hardware_mcp.model.errors import Refused, quoted, suggest
@@ -20,6 +22,10 @@ MAX_BYTES = 10 * 10**6
 """Of the file, and a fifth of what a workbook may unpack to."""
 MAX_ROWS, MAX_COLUMNS = 100_000, 256
 _HEADER_WITHIN = 50
+_LAST_ROW = 2**20
+"""That a workbook can have."""
+_Line = tuple[int, list[str] | None]
+"""A row's number and its cells, or None where a quote takes in the rest of the file."""
 _NUMBER = re.compile(r"([-+]?\d[\d.,]*)(.*)", re.DOTALL)
 _GROUPS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _HEADING = re.compile(r"(.*?) ?(?:[(\[](.*)[)\]]|(?:/|, ?| in | |_)(.*))")
@@ -159,21 +165,30 @@ def read_table(
     return found
 
 
-def _table(lines: Iterable[tuple[int, list[str]]], is_header: Callable[[list[str]], bool]) -> Table | None:
+def _table(lines: Iterable[_Line], is_header: Callable[[list[str]], bool]) -> Table | None:
     rows: list[Row] = []
     start = None
-    for line, cells in lines:
-        cells = [cell.strip().strip("\ufeff\u200b") for cell in cells]
+    for line, written in lines:
+        if written is None:
+            if start is None:
+                return None  # The separator may be the wrong one.
+            raise _refusal(f"Line {line}: A quote is never closed.", "Close it, or remove it.")
+        cells = [cell.strip().strip("\ufeff\u200b") for cell in written]
         while cells and not cells[-1]:
             cells.pop()
-        if line > MAX_ROWS or len(cells) > MAX_COLUMNS:
-            raise _refusal(f"A table has at most {MAX_ROWS} rows and {MAX_COLUMNS} columns.", "Split it.")
         if cells:
+            _require_room(len(rows) + 1, len(cells))
             start = len(rows) if start is None and is_header(cells) else start
             rows.append(Row(line, cells))
         if start is None and len(rows) >= _HEADER_WITHIN:
             break
     return None if start is None else Table(rows[:start], rows[start], rows[start + 1 :])
+
+
+def _require_room(rows: int, columns: int) -> None:
+    """Empty rows and cells do not count: a spreadsheet saves those that were only formatted."""
+    if rows > MAX_ROWS or columns > MAX_COLUMNS:
+        raise _refusal(f"A table has at most {MAX_ROWS} rows and {MAX_COLUMNS} columns.", "Split it.")
 
 
 def _text(content: bytes, name: str, encoding: str) -> str:
@@ -184,16 +199,22 @@ def _text(content: bytes, name: str, encoding: str) -> str:
         raise _refusal(f"{name} is not text in the encoding {encoding}.", hint) from None
 
 
-def _csv(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+def _csv(text: str, separator: str) -> Iterator[_Line]:
+    # Only an open quote keeps the empty line at the end from being a row of its own.
+    lines = io.StringIO(text + "\n\n\n", newline=None)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    start, last = 1, 0
     try:
         for cells in reader:
             yield reader.line_num, cells
+            start, last = last + 1, reader.line_num
+        if start < last:
+            yield start, None
     except csv.Error as error:
         raise _refusal(f"Line {reader.line_num}: {error}.", "Look for a quote that is not closed.") from None
 
 
-def _sheets(content: bytes, only: str | None) -> dict[str, list[tuple[int, list[str]]]]:
+def _sheets(content: bytes, only: str | None) -> dict[str, list[_Line]]:
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             if sum(each.file_size for each in archive.infolist()) > 5 * MAX_BYTES:
@@ -205,17 +226,16 @@ def _sheets(content: bytes, only: str | None) -> dict[str, list[tuple[int, list[
         raise _refusal(
             f"It is no readable xlsx workbook: {quoted(error)}.", "Save it again, or as CSV."
         ) from None
-    for name, rows in values.items():
-        for line, (row, written) in enumerate(zip(rows, formulas[name], strict=True), 1):
-            if any(value is None and formula for value, formula in zip(row, written, strict=True)):
+    for name, rows in formulas.items():
+        for line, written in rows.items():
+            row = values[name].get(line, [])
+            if any(formula and value is None for formula, value in zip_longest(written, row)):
                 message = f"Line {line} of the sheet {name} has a formula that was never calculated."
                 raise _refusal(message, "Open the workbook in a spreadsheet program, and save it.")
-    return {
-        name: [(n, list(map(_shown, row))) for n, row in enumerate(rows, 1)] for name, rows in values.items()
-    }
+    return {name: [(n, list(map(_shown, row))) for n, row in rows.items()] for name, rows in values.items()}
 
 
-def _cells(content: bytes, only: str | None, data_only: bool) -> dict[str, list[list[object]]]:
+def _cells(content: bytes, only: str | None, data_only: bool) -> dict[str, dict[int, list[object]]]:
     import openpyxl
 
     with warnings.catch_warnings():
@@ -226,19 +246,21 @@ def _cells(content: bytes, only: str | None, data_only: bool) -> dict[str, list[
             sheets = [s for s in book.worksheets if (s.title == only if only else s.sheet_state == "visible")]
             if only and not sheets:
                 raise _refusal(f"The workbook has no sheet {quoted(only)}.", suggest(only, book.sheetnames))
-            found: dict[str, list[list[object]]] = {}
-            for each in sheets:
-                each.reset_dimensions()
-                rows = each.iter_rows(max_row=MAX_ROWS + 1)
-                # A formula that gave empty text has no value either, but it has a type.
-                found[each.title] = [
-                    [
-                        "" if c.value is None and c.data_type == "str" else c.value
-                        for c in row[: MAX_COLUMNS + 1]
-                    ]
-                    for row in rows
-                ]
-            return found
+            return {each.title: _filled_rows(each) for each in sheets}
+
+
+def _filled_rows(sheet: Any) -> dict[int, list[object]]:
+    sheet.reset_dimensions()
+    found: dict[int, list[object]] = {}
+    for line, row in enumerate(sheet.iter_rows(max_row=_LAST_ROW), 1):
+        # A formula that gave empty text has no value either, but it has a type.
+        cells = ["" if c.value is None and c.data_type == "str" else c.value for c in row]
+        while cells and cells[-1] is None:
+            cells.pop()
+        if cells:
+            found[line] = cells
+            _require_room(len(found), len(cells))
+    return found
 
 
 def _shown(value: object) -> str:
