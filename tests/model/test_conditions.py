@@ -57,11 +57,12 @@ def test_a_reading_that_is_no_finite_number_makes_nothing_true(reading):
         ("shut || mode > 1", "overload"),
         ("t <", "not valid"),
         ("t = 1", "not valid"),
+        ("mode == '\ud800'", "not valid"),
         ("(" * 990 + "shut" + ")" * 990, "recursion"),
         ("n" + "+n" * 990 + ">0", "recursion"),
         ("shut" + " " * (MAX_LENGTH - 3), "at most 2000"),
     ],
-    ids=lambda each: each[:20],
+    ids=lambda each: ascii(each[:20]),
 )
 def test_a_mistake_is_found_before_the_condition_is_used(text, cause):
     with pytest.raises(ValueError, match=cause):

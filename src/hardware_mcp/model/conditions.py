@@ -64,6 +64,8 @@ def compile_condition(text: str, scope: Mapping[str, ValueSpec]) -> Condition:
     """
     if len(text) > MAX_LENGTH:
         raise ValueError(f"A condition has at most {MAX_LENGTH} characters.")
+    if re.search("[\ud800-\udfff]", text):
+        raise ValueError("It is not valid CEL: it holds half of a character.")
     source, variables = text, {}
     for index, name in enumerate(sorted(scope, key=len, reverse=True)):
         owner, _, last = name.rpartition(".")
