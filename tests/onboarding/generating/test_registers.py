@@ -1,6 +1,7 @@
 import openpyxl
 import pytest
 
+from hardware_mcp.onboarding.generating import registers
 from tests.onboarding.generating.support import SAMPLES, generate, hwmcp, part, refusal, review
 
 OVEN = (SAMPLES / "oven.csv").read_text(encoding="utf-8")
@@ -157,8 +158,35 @@ def test_two_type_columns_an_exponent_and_a_bound_that_names_another_parameter(l
     }
 
 
+@pytest.mark.parametrize(
+    ("written", "address"),
+    [
+        *(
+            (each, 101)
+            for each in ("40,102", "400,102", "40102.0", "40102.00", "4x0102", "4-0102", "4:00102")
+        ),
+        *(("1,000", 1000), ("100,101", 100), ("40102-40103", 101), ("4-5", 4)),
+    ],
+)
+def test_an_address_is_read_as_spreadsheets_and_vendors_write_it(lab, written, address):
+    draft = registers.read(table(lab, f"Address;Name;Type;Access\n{written};A;int16;RW\n"), None, None)
+    assert draft.properties["a"].set == {"table": "holding", "address": address, "type": "int16"}
+
+
+def test_what_would_be_a_silent_guess_is_asked(lab):
+    rows = "Address;Name;Type\n0;Скорость;float\n1;B;word\n2;C;word\n2.0;Ready;word\nD100;E;word\n"
+    made = generate(lab, table(lab, rows))
+    assert "because of D100." in made["questions"]["hex"]
+    assert ": register_0 and b. " in made["questions"]["overlap"]
+    assert part(lab, "protocol")["modbus"]["get"]["ready"]["bit"] == 0
+
+
 def test_a_table_that_is_too_large_or_none_is_refused(lab):
     rows = "".join(f"{n},R{n}\n" for n in range(501))
     assert "more than 500" in refusal(lab, table(lab, f"Address,Name\n{rows}"))
+    rows = "".join(f"{n},R{n},BCD\n" for n in range(501))
+    assert "500 rows of table.csv are not understood. Line 2" in refusal(
+        lab, table(lab, f"Address,Name,Type\n{rows}")
+    )
     assert "column of addresses" in refusal(lab, table(lab, "a,b\n1,2\n"))
     assert "no property" in refusal(lab, table(lab, "Address,Name\n"))

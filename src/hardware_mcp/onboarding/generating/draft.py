@@ -135,7 +135,7 @@ class Draft:
         self, key: str, text: str, origin: Origin | None = None, choices: dict[str, list[Edit]] | None = None
     ) -> None:
         question = Question(text=one_line(text, 4000), origin=origin, choices=choices or {})
-        if question not in self.questions.values():
+        if not any(each.text == question.text and each == question for each in self.questions.values()):
             self.questions[free_name(self.questions, key)] = question
 
     def writable(self) -> Iterator[tuple[str, Value, Origin]]:

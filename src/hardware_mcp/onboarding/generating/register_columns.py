@@ -86,7 +86,11 @@ def folded(text: str) -> str:
 
 def address(text: str) -> Address | None:
     """Of a span such as 40001-40002, the first."""
-    if (match := _ADDRESS.fullmatch(folded(text))) is None:
+    text = re.sub(r"^([134])(?:[x:]|-(?=0))(?=\d{4,5}$)", r"\1", folded(text))  # 4x0001
+    # A spreadsheet's 40,001 is no list of two, as 100,101 is.
+    if (grouped := re.fullmatch(r"([1-9]\d{0,2}),(\d{3})", text)) and grouped[2] != str(int(grouped[1]) + 1):
+        text = text.replace(",", "")
+    if (match := _ADDRESS.fullmatch(text)) is None:
         return None
     return Address(match[1] or match[2] or match[3], not match[3], int(match[4]) if match[4] else None)
 

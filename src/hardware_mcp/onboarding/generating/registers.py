@@ -12,7 +12,17 @@ from hardware_mcp.bridges.modbus.values import encode
 from hardware_mcp.catalog.tables import Row, Table, heading, read_table
 from hardware_mcp.model.errors import Json, Refused, quoted
 from hardware_mcp.onboarding.generating import register_columns as spelt
-from hardware_mcp.onboarding.generating.draft import Action, Draft, Edit, Origin, Property, Value, unit_of
+from hardware_mcp.onboarding.generating.draft import (
+    MAX_CAPABILITIES,
+    Action,
+    Draft,
+    Edit,
+    Origin,
+    Property,
+    Value,
+    snake,
+    unit_of,
+)
 from hardware_mcp.onboarding.generating.quotations import is_unit, same_unit
 
 _ADDRESSES, _NAMES = ("register", "hex", "address"), ("symbol", "name", "description")
@@ -61,8 +71,12 @@ class _Reader:
         )
         addresses = self._addresses(self._column)
         title = spelt.folded(table.header.cell(self._columns[self._column].index))
-        lettered = any(not each.marked_hex and not each.digits.isdecimal() for each in addresses)
-        self._hex = lettered or bool(re.search("hex|十六|16进制", title))
+        lettered = [each.digits for each in addresses if not each.marked_hex and not each.digits.isdecimal()]
+        titled_hex = bool(re.search("hex|十六|16进制", title))
+        self._hex = titled_hex or bool(lettered)
+        self._assumed["hex"] += [] if titled_hex else [each.upper() for each in lettered[:3]]
+        # Where all end in .0, as from a program that took them for floats, that names no bit.
+        self._floats = all(each.bit == 0 for each in addresses)
         self._decimal = bool(re.search("dec|十进制", title))
         self._references = not self._hex and any(map(self._is_reference, addresses))
         # Where 40000 exists, 40001 is not the first register.
@@ -83,6 +97,9 @@ class _Reader:
                 self._add(row, origin)
             except _Unclear as why:
                 draft.ask("row", f"Line {row.line} was left out: {why}. Is it needed?", origin)
+            if len(draft.questions) > MAX_CAPABILITIES:
+                message = f"More than {MAX_CAPABILITIES} rows of {draft.source} are not understood."
+                raise Refused("limit_exceeded", message, hint=draft.questions["row"].text)
         self._ask_about_addresses()
         self._ask_about_references()
         self._ask_about_the_rest()
@@ -115,7 +132,7 @@ class _Reader:
         labels = [self._cell(row, each) for each in _NAMES]
         if self._column != "register" and not self._address(row, "register"):
             labels.insert(1, self._cell(row, "register"))
-        latin = [each for each in labels if each and not re.search("[\u3400-\u9fff]", each)]
+        latin = [each for each in labels if snake(each) and not re.search("[\u3400-\u9fff]", each)]
         name = draft.free_name(*latin[:1], f"{latin[0] if latin else 'register'} {written.digits}")
         point, sure = self._point(row, written, name)
         access = self._access(row, point, name)
@@ -169,10 +186,11 @@ class _Reader:
     def _layout(self, row: Row, written: spelt.Address, name: str) -> Json:
         text, length = self._cell(row, "type") or self._cell(row, "kind"), self._cell(row, "length")
         kind = spelt.data_type(text)
-        if written.bit is not None and written.bit < 16:
-            return {"bit": written.bit}
-        if written.bit is not None or (kind is None and text and not spelt.table(text)):
-            raise _Unclear(f"{quoted(text or written.bit)} is no data type or bit that is known here")
+        bit = None if self._floats and kind != "bit" else written.bit
+        if bit is not None and bit < 16:
+            return {"bit": bit}
+        if bit is not None or (kind is None and text and not spelt.table(text)):
+            raise _Unclear(f"{quoted(bit or text)} is no data type or bit that is known here")
         if kind == "text":
             in_bytes = re.search("byte|字节", self._quote(row), re.IGNORECASE)
             if in_bytes or not (length.isdecimal() and 0 < int(length) <= 123):
@@ -324,7 +342,19 @@ class _Reader:
 
     def _ask_about_the_rest(self) -> None:
         draft = self._draft
+        points = {name: each.get for name, each in draft.properties.items()}
+        points |= {name: each.wire["writes"][0] for name, each in draft.actions.items()}
+        self._assumed["overlap"] = _overlaps(points)
         questions: dict[str, tuple[str, dict[str, list[Edit]]]] = {
+            "hex": (
+                "All addresses were taken for hexadecimal, because of {}. Is that right? "
+                "A PLC's own name for a register, such as D100, is no Modbus address.",
+                {},
+            ),
+            "overlap": (
+                "These share a register, and a write to one changes the other: {}. Is that meant?",
+                {},
+            ),
             "table": ("The table does not say so, but these were taken for holding registers: {}.", {}),
             "type": ("The table leaves the data type open. Were these taken rightly: {}?", {}),
             "access": ("The table does not say whether these can be written, so they are only read: {}.", {}),
@@ -340,9 +370,18 @@ class _Reader:
         for key, (text, choices) in questions.items():
             if names := self._assumed[key]:
                 draft.ask(key, text.format(", ".join(names)), None, choices)
-        points = [each.get for each in draft.properties.values()]
-        points += [each.wire["writes"][0] for each in draft.actions.values()]
-        if any(each.get("type", "").endswith(("32", "64")) for each in points):
+        if any(each.get("type", "").endswith(("32", "64")) for each in points.values()):
             low_first = [Edit(path=["protocol", "modbus", "word_order"], value="little")]
             text = "Of a value in several registers, is the high word first, as in the draft, or the low one?"
             draft.ask("word_order", text, None, {"high": [], "low": low_first})
+
+
+def _overlaps(points: dict[str, Json]) -> list[str]:
+    """A bit is only read, and may be part of any register."""
+    owners: dict[tuple[str, int], str] = {}
+    pairs = []
+    for name, point in points.items():
+        count = 0 if "bit" in point else point.get("length") or int(point.get("type", "16")[-2:]) // 16
+        others = {owners.setdefault((point["table"], point["address"] + n), name) for n in range(count)}
+        pairs += [f"{other} and {name}" for other in sorted(others - {name})]
+    return pairs
