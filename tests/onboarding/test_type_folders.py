@@ -76,6 +76,14 @@ def test_a_flawed_type_leaves_nothing_behind(add, source, tmp_path, monkeypatch,
     assert list((tmp_path / "lab").iterdir()) == []
 
 
+def test_a_type_may_bring_as_many_files_as_the_limit_says(source, monkeypatch):
+    monkeypatch.setattr(sources, "MAX_FILES", len(list(source.rglob("*"))))
+    assert "type.md" in sources.read(str(source))
+    (source / "one-more").mkdir()
+    with pytest.raises(Refused, match="files and folders"):
+        sources.read(str(source))
+
+
 @pytest.mark.parametrize("text", ["--upload-pack=x", "ext::x", "ssh://-oProxyCommand=x", "-u@x:y"])
 def test_what_is_no_plain_url_never_reaches_git(tmp_path, text, monkeypatch):
     monkeypatch.setattr(subprocess, "run", lambda *_, **__: pytest.fail("git was run"))

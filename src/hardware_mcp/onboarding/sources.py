@@ -50,7 +50,7 @@ class _Tally:
         self._names.add(name.casefold())
         self._bytes += size
         if len(self._names) > MAX_FILES or self._bytes > MAX_BYTES:
-            message = f"A type that is added has at most {MAX_FILES} files and {MAX_BYTES >> 20} MiB."
+            message = f"A type may bring at most {MAX_FILES} files and folders, and {MAX_BYTES >> 20} MiB."
             raise Refused("limit_exceeded", message, hint="Copy large manuals into references/ afterwards.")
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import shutil
+import sys
 
 import pytest
 
@@ -219,6 +220,38 @@ def test_a_tool_list_pairs_only_what_is_named_alike_and_reads_only_what_is_read_
     assert "no list of MCP tools" in refusal(lab, written(lab, "other.json", "[1]"))
     assert "no readable JSON" in refusal(lab, written(lab, "deep.json", "[" * 100_000))
     assert "was not found" in refusal(lab, "mcp:no-such-program")
+
+
+def test_a_schema_that_contains_itself_is_read_once(lab):
+    node = {"properties": {"level": {"type": "number"}, "next": {"$ref": "#/$defs/Node"}}}
+    output = {"$defs": {"Node": node}, "properties": {"tank": {"$ref": "#/$defs/Node"}}}
+    tools = [{"name": "status", "outputSchema": output, "annotations": {"readOnlyHint": True}}]
+    assert generate(lab, written(lab, "tools.json", json.dumps(tools)))["properties"] == ["tank_level"]
+
+
+PAGED_SERVER = """
+import json, sys
+for request in map(json.loads, sys.stdin):
+    params, answer = request.get("params") or {}, {"error": {"code": -32601, "message": "Not known."}}
+    if request["method"] == "initialize":
+        known = {"capabilities": {"tools": {}}, "serverInfo": {"name": "paged", "version": "1"}}
+        answer = {"result": known | {"protocolVersion": params["protocolVersion"]}}
+    elif request["method"] == "tools/list":
+        page = int(params.get("cursor") or 1)
+        more = {"nextCursor": str(page + 1)} if page < int(sys.argv[1]) else {}
+        answer = {"result": more | {"tools": [{"name": f"t{page}", "inputSchema": {"type": "object"}}]}}
+    if "id" in request:
+        print(json.dumps(answer | {"jsonrpc": "2.0", "id": request["id"]}), flush=True)
+"""
+
+
+def test_a_tool_list_is_read_to_its_end_or_refused(lab):
+    def server(pages):
+        arguments = [str(written(lab, "paged.py", PAGED_SERVER)), str(pages)]
+        return f"mcp:{sys.executable}", f"--with=arguments={json.dumps(arguments)}"
+
+    assert len(generate(lab, *server(100))["actions"]) == 100
+    assert refusal(lab, *server(101)).startswith("The server lists more than 100 pages")
 
 
 def test_a_type_from_a_python_class_operates_it(lab, monkeypatch):

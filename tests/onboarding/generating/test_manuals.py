@@ -2,6 +2,7 @@ import pytest
 from PIL import Image
 
 from hardware_mcp.llm.model import Garbled
+from hardware_mcp.model.errors import Refused
 from hardware_mcp.onboarding.generating import documents, manuals, writer
 from hardware_mcp.onboarding.generating.quotations import Manual, Unfounded
 from tests.onboarding.generating.support import SAMPLES, generate, hwmcp, part, pdf, refusal, review
@@ -62,6 +63,28 @@ def test_a_pdf_becomes_a_type_that_passes_on_the_wire_and_can_be_reviewed(lab):
     assert part(lab, "protocol")["line"]["terminator"] == "\r"
     assert part(lab, "simulation/cases")["cases"][1]["steps"][0]["expect"] == {"received": ["TIMER 90"]}
     assert hwmcp(lab, "type", "test", "Made")[1]["derived"] is False
+
+
+@pytest.mark.parametrize(
+    ("markup", "text"),
+    [
+        ("<title>Bath</title><pre>RUN  go\r\nSTOP halt</pre>a\nb", "Bath\nRUN go\nSTOP halt\na b"),
+        ("<p>a<![if !supportLists]>b<![endif]><![odd[ x ]]>c &amp", "abc &"),
+        ("RUN" + "<a " * 20_000, "RUN"),
+    ],
+    ids=["preformatted", "from Word", "cut off"],
+)
+def test_html_is_read_as_a_browser_shows_it(markup, text):
+    assert documents.pages_of(markup.encode(), "manual.htm") == [text]
+
+
+@pytest.mark.parametrize(
+    ("piece", "most"), [(b"x", documents.MAX_CHARS), (b"x\f", documents.MAX_PAGES - 1)], ids=["long", "paged"]
+)
+def test_a_manual_is_taken_up_to_its_limits(piece, most):
+    assert documents.pages_of(piece * most, "manual.txt")
+    with pytest.raises(Refused, match="more than 1000 pages or 2000000"):
+        documents.pages_of(piece * (most + 1), "manual.txt")
 
 
 def test_a_chinese_page_of_html():

@@ -119,6 +119,11 @@ def test_a_type_whose_cases_fail_stays_a_draft(lab, folder):
     assert "verified: draft" in (folder / "type.md").read_text(encoding="utf-8")
 
 
+def test_damaged_cases_are_named_with_their_line(lab, folder):
+    (folder / "simulation/cases.yaml").write_text("cases:\n- {name: [\n", encoding="utf-8")
+    assert "simulation/cases.yaml:" in hwmcp(lab, "type", "review", "Made")[1]["error"]["message"]
+
+
 def test_a_draft_that_was_written_by_hand_can_be_reviewed(lab):
     assert hwmcp(lab, "type", "new", "Made")[0] == 0
     assert still_open(lab)["writes", "e_stop.halt"]["now"] == {"send": "STOP", "expect": "OK"}

@@ -1,6 +1,7 @@
 """An OPC UA address space, as much of it as a draft needs, and how a nodeset file gives one."""
 
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 from xml.etree.ElementTree import Element
 
@@ -8,16 +9,12 @@ from hardware_mcp.onboarding.generating.draft import unusable
 
 OBJECTS, SERVER = "i=85", "i=2253"
 _BUILT_IN = {
-    1: "boolean",
-    12: "string",
-    21: "string",
-    10: "number",
-    11: "number",
-    26: "number",
-    290: "number",
+    "boolean": [1],
+    "string": [12, 21],
+    "number": [10, 11, 26, 290],
+    "integer": [*range(2, 10), 27, 28, 29],
 }
-_BUILT_IN |= dict.fromkeys([*range(2, 10), 27, 28, 29], "integer")
-KINDS = {f"i={number}": kind for number, kind in _BUILT_IN.items()}
+KINDS = {f"i={number}": kind for kind, numbers in _BUILT_IN.items() for number in numbers}
 """The data types that the driver reads and writes, by node id."""
 _NAMED = "Boolean SByte Byte Int16 UInt16 Int32 UInt32 Int64 UInt64 Float Double String"
 _ALIASES = {name: f"i={number}" for number, name in enumerate(_NAMED.split(), 1)}
@@ -70,6 +67,7 @@ def from_nodeset(nodeset: Element) -> tuple[Node, list[Node]]:
             elif kind == "i=45":
                 supertypes[child] = parent
 
+    @cache
     def kind_of(data_type: str, rank: str) -> str | None:
         data_type = aliases.get(data_type, data_type)
         for _ in range(_MAX_SUPERTYPES):
@@ -81,19 +79,16 @@ def from_nodeset(nodeset: Element) -> tuple[Node, list[Node]]:
     except ValueError as error:
         raise unusable(f"The nodeset has a number that is none: {error}.", "Export it again.") from None
     objects = nodes.setdefault(OBJECTS, Node("Objects", "Object"))
+    uris = enumerate(nodeset.iterfind("NamespaceUris/Uri"), 1)
+    device_sets = {f"ns={n};i=5001" for n, uri in uris if _text(uri, ".").endswith("/UA/DI/")}
     for parent, child in below:
         if child in nodes and child != SERVER and parent in nodes:
             nodes[parent].children.append(nodes[child])
-        elif child in nodes and _is_device_set(nodeset, parent):
+        elif child in nodes and parent in device_sets:
             objects.children.append(
                 nodes.setdefault(parent, Node("DeviceSet", "Object", children=[nodes[child]]))
             )
     return objects, [each for each in nodes.values() if each.node_class == "ObjectType"]
-
-
-def _is_device_set(nodeset: Element, node_id: str) -> bool:
-    uris = enumerate(nodeset.iterfind("NamespaceUris/Uri"), 1)
-    return any(node_id == f"ns={n};i=5001" and _text(uri, ".").endswith("/UA/DI/") for n, uri in uris)
 
 
 def _node(element: Element, kind_of: Any) -> Node:

@@ -13,19 +13,7 @@ from hardware_mcp.onboarding.generating.draft import unusable
 MAX_BYTES = 50 * 10**6
 MAX_PAGES = 1000
 MAX_CHARS = 2_000_000
-_BLOCKS = {
-    "p",
-    "div",
-    "br",
-    "tr",
-    "li",
-    "dt",
-    "dd",
-    "pre",
-    "table",
-    "section",
-    *(f"h{n}" for n in range(1, 7)),
-}
+_BLOCKS = re.compile("p|div|br|tr|li|d[td]|pre|table|section|title|h[1-6]")
 
 
 def content_of(path: Path, most: int = MAX_BYTES) -> bytes:
@@ -49,7 +37,7 @@ def pages_of(content: bytes, name: str, encoding: str | None = None) -> list[str
         except (UnicodeError, LookupError):
             hint = "Save it as PDF or as UTF-8, or name its encoding with --encoding, such as gbk."
             raise unusable(f"{name} is neither a PDF nor text in {encoding or 'utf-8'}.", hint) from None
-        pages = [_Html().text(text)] if name.lower().endswith((".html", ".htm")) else text.split("\f")
+        pages = [_Html().text(text, name)] if name.lower().endswith((".html", ".htm")) else text.split("\f")
     _require_within(name, len(pages), sum(map(len, pages)))
     if not any(map(str.strip, pages)):
         raise unusable(
@@ -86,24 +74,34 @@ def _pdf(content: bytes, name: str) -> list[str]:
 
 
 class _Html(HTMLParser):
-    def text(self, markup: str) -> str:
+    def text(self, markup: str, name: str) -> str:
+        self._name, self._characters = name, 0
         self._parts: list[str] = []
-        self._unread = False
-        self.feed(markup)
-        self.close()
+        self._unread = self._preformatted = False
+        # The parser fails on a stray `<![`, and `close` takes quadratic time over what is left open.
+        self.feed(markup.replace("<![", "<!?") + "<p>")
         return "\n".join(filter(None, (" ".join(line.split()) for line in "".join(self._parts).split("\f"))))
 
     def handle_starttag(self, tag: str, attrs: object) -> None:
         self._unread = tag in ("script", "style")
+        self._preformatted |= tag == "pre"
         # The mark keeps 10<sup>3</sup> from becoming 103.
-        self._parts.append("\f" if tag in _BLOCKS else {"td": " | ", "th": " | ", "sup": "^"}.get(tag, ""))
+        marks = {"td": " | ", "th": " | ", "sup": "^"}
+        self._add("\f" if _BLOCKS.fullmatch(tag) else marks.get(tag, ""))
 
     def handle_endtag(self, tag: str) -> None:
         self._unread = False
-        self._parts.append("\f" if tag in _BLOCKS else "")
+        self._preformatted &= tag != "pre"
+        self._add("\f" if _BLOCKS.fullmatch(tag) else "")
 
     def handle_data(self, data: str) -> None:
-        self._parts.append("" if self._unread else data)
+        if not self._unread:
+            self._add(data.replace("\n", "\f") if self._preformatted else data)
+
+    def _add(self, text: str) -> None:
+        self._parts.append(text)
+        self._characters += sum(map(len, text.split()))
+        _require_within(self._name, 1, self._characters)
 
 
 if __name__ == "__main__":

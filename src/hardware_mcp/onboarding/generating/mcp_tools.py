@@ -46,22 +46,27 @@ def _add_readings(draft: Draft, tool: Json) -> bool:
     if inputs.get("properties"):
         return False
     subject = snake(tool["name"]).removeprefix("get_").removeprefix("read_")
-    fields = list(_fields(output, output, ()))
-    for path, value in fields:
+    before = len(draft.properties)
+    for path, value in _fields(output, output, (), set()):
         field = subject if path in (("result",), ("value",)) else " ".join(path)
         value.unit = unit_in_name(field)
         get = {"tool": tool["name"], "field": ".".join(path)}
         draft.properties[draft.free_name(field, f"{subject} {field}")] = Property(value, _origin(tool), get)
-    return bool(fields)
+    return len(draft.properties) > before
 
 
-def _fields(schema: Json, root: Json, above: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Value]]:
-    for key, each in _part(schema.get("properties")).items():
+def _fields(
+    schema: Json, root: Json, above: tuple[str, ...], within: set[int]
+) -> Iterator[tuple[tuple[str, ...], Value]]:
+    """`within` has the objects that lie around this one, since a schema may contain itself."""
+    if id(members := _part(schema.get("properties"))) in within:
+        return
+    for key, each in members.items():
         each = _resolved(each, root)
         if "." not in key and (value := _value(each, "")):
             yield (*above, key), Value(value.type, description=value.description)
         elif "." not in key and len(above) < _MAX_DEPTH and len(each.get("properties") or ()) <= 20:
-            yield from _fields(each, root, (*above, key))
+            yield from _fields(each, root, (*above, key), within | {id(members)})
 
 
 def _add_write(draft: Draft, tool: Json) -> None:

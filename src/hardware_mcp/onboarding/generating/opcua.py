@@ -1,7 +1,7 @@
 """The variables, methods and LADS state machines under one node of an OPC UA address space."""
 
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Sequence
 
 from hardware_mcp.model.errors import Json, quoted, suggest
@@ -84,13 +84,13 @@ class _Walk:
             owner, path = queue.popleft()
             is_machine = owner.child("CurrentState") or owner.name in _LADS_MACHINES
             handled = self._machine(owner, path) if is_machine else ()
-            names = [each.name for each in owner.children]
+            names = Counter(each.name for each in owner.children)
             for node in owner.children:
                 if node.name in _IDENTITY:
                     self._identity(node, (*path, node.name))
                 elif node in seen or node.name in (*PASSED_OVER, *handled) or node.name.startswith("<"):
                     continue
-                elif "/" in node.name or names.count(node.name) > 1:
+                elif "/" in node.name or names[node.name] > 1:
                     self._draft.left_out.append(f"{'/'.join((*path, node.name))} (no path names it alone).")
                 elif node.node_class == "Method":
                     self._method(node, (*path, node.name))

@@ -38,6 +38,7 @@ class _Browser:
         queue = deque([(objects, self._client.nodes.objects, 0)])
         while queue:
             parent, remote, depth = queue.popleft()
+            listed: set[str] = set()
             for each in await remote.get_children_descriptions():
                 child = self._client.get_node(ua.NodeId(each.NodeId.Identifier, each.NodeId.NamespaceIndex))
                 key, name = child.nodeid.to_string(), each.BrowseName.Name or ""
@@ -49,7 +50,8 @@ class _Browser:
                 if key not in known:
                     known[key] = await self._node(child, name, ua.NodeClass(each.NodeClass).name)
                     queue.append((known[key], child, depth + 1))
-                if known[key] not in parent.children:
+                if key not in listed:
+                    listed.add(key)
                     parent.children.append(known[key])
                 if len(known) > MAX_NODES:
                     message = f"The server has more than {MAX_NODES} nodes."

@@ -10,6 +10,7 @@ import json
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -62,6 +63,7 @@ def draft_folder(name: str, lab: Path | None) -> Path:
     if kind.card.verified != "draft" or kind.shipped:
         hint = "To go through it again, set `verified: draft` in the type.md of your own copy."
         raise unusable(f"{kind.name} is no draft of this lab.", hint)
+    cases.load(kind.source)
     return kind.source
 
 
@@ -78,7 +80,7 @@ class Review:
             for name, file in _DOCUMENTS.items()
             if (folder / file).exists()
         }
-        self._before = json.loads(json.dumps(self._files, default=str))
+        self._before = _plain(self._files)
         self._driver = self._files["protocol"]["driver"]
         self._code = (
             (folder / "driver.py").read_text(encoding="utf-8-sig") if self._driver == "python" else ""
@@ -119,7 +121,7 @@ class Review:
         self._renew_cases()
         changed = {}
         for name, data in self._files.items():
-            if json.loads(json.dumps(data, default=str)) != self._before[name]:
+            if _plain(data) != self._before[name]:
                 self._yaml.dump(data, stream := io.BytesIO())
                 changed[_DOCUMENTS[name]] = stream.getvalue()
         changed |= {"driver.py": self._code.encode()} if self._code else {}
@@ -143,7 +145,7 @@ class Review:
                 if only in (None, key):
                     yield Item(section, key, each.text, each.origin, list(each.choices))
         elif section == "writes":
-            for key in (each for each in (*self._settable(), *self._part("capabilities", "actions"), HALT)):
+            for key in (*self._settable(), *self._part("capabilities", "actions"), HALT):
                 if only in (None, key) and (command := self._command(key)):
                     yield Item(section, key, command, record.writes.get(key), ["accept", "remove"])
         else:
@@ -182,15 +184,9 @@ class Review:
         is_action = key in self._part("capabilities", "actions")
         return (("actions", key), f"do_{key}") if is_action else (("set", key), f"set_{key}")
 
-    def _method(self, name: str) -> slice | None:
-        for node in ast.walk(ast.parse(self._code)):
-            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == name:
-                return slice(min(each.lineno for each in (node, *node.decorator_list)) - 1, node.end_lineno)
-        return None
-
     def _command(self, key: str) -> Any:
         keys, method = self._place(key)
-        if lines := self._code and self._method(method):
+        if lines := _methods(self._code).get(method):
             return one_line(" ".join(self._code.split("\n")[lines]), 4000)
         found = _plain(self._part("protocol", self._driver, *keys))
         return found or (None if key == HALT else f"What the driver {self._driver} does for it.")
@@ -221,7 +217,7 @@ class Review:
         if word == "remove":
             (*above, last), method = self._place(key)
             self._part("protocol", self._driver, *above).pop(last, None)
-            if lines := self._code and self._method(method):
+            if lines := _methods(self._code).get(method):
                 kept = self._code.split("\n")
                 del kept[lines.start - (not kept[lines.start - 1].strip()) : lines.stop]
                 self._code = "\n".join(kept)
@@ -249,6 +245,18 @@ class Review:
         if any(each.get(MARK) for each in listed):
             renewed = standard_cases(*(_plain(self._files[name]) for name in list(_DOCUMENTS)[:3]))
             self._files["cases"]["cases"] = [*renewed, *(each for each in listed if not each.get(MARK))]
+
+
+@lru_cache(maxsize=1)
+def _methods(code: str) -> dict[str, slice]:
+    """The lines of each. Of two with one name, the last is the driver's."""
+    return {
+        node.name: slice(min(each.lineno for each in (node, *node.decorator_list)) - 1, node.end_lineno)
+        for owner in ast.parse(code).body
+        if isinstance(owner, ast.ClassDef)
+        for node in owner.body
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+    }
 
 
 def _plain(data: Any) -> Any:

@@ -46,8 +46,6 @@ def read(source: str, lab: Path, keys: Json, parts: Sequence[str]) -> Draft:
 def _reaching() -> Iterator[None]:
     try:
         yield
-    except Refused:
-        raise
     except ImportError as error:
         hint = "Install hardware-mcp with its extra `sila2` or `opcua`."
         raise Refused("unavailable", f"The module {error.name} is missing.", hint=hint) from None
@@ -55,6 +53,8 @@ def _reaching() -> Iterator[None]:
         cause: BaseException = error
         while isinstance(cause, BaseExceptionGroup):
             cause = cause.exceptions[0]
+        if isinstance(cause, Refused):
+            raise cause from None
         message = f"The server cannot be read: {one_line(scrub(str(cause))) or type(cause).__name__}"
         raise Refused("unavailable", message, hint=_WITH) from None
 
@@ -145,6 +145,9 @@ async def _mcp(source: str, lab: Path, keys: Json) -> Draft:
             tools += [each.model_dump(mode="json", by_alias=True, exclude_none=True) for each in page.tools]
             if (cursor := page.next_cursor) is None:
                 break
+        if cursor is not None:
+            message = f"The server lists more than {MAX_TOOL_PAGES} pages of tools."
+            raise Refused("limit_exceeded", message, hint="Give the tools that you need as a .json file.")
     draft = mcp_tools.read(tools, "an MCP server")
     draft.files["references/tools.yaml"] = to_yaml(tools)
     return draft
