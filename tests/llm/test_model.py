@@ -43,6 +43,15 @@ def test_another_providers_key_never_goes_to_a_server(server, tmp_path, monkeypa
     assert "private" not in server.requests[0][0]["Authorization"]
 
 
+def test_a_server_on_this_computer_is_not_asked_through_the_proxy(server, tmp_path, monkeypatch):
+    with ChatServer() as proxy:
+        for name, value in (("http_proxy", proxy.url.removesuffix("/v1")), ("no_proxy", "")):
+            monkeypatch.setenv(name, value)
+        proxy.script({"colour": "blue"})
+        server.script({"colour": "red"})
+        assert reply(server, tmp_path) == {"colour": "red"}
+
+
 def test_a_named_provider_gets_its_key_and_the_schema(server, tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     monkeypatch.setenv("MY_KEY", "sesame-3")

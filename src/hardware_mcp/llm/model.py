@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -14,6 +15,7 @@ from hardware_mcp.model.secrets import scrub
 if TYPE_CHECKING:
     from pydantic_ai.models import Model
 
+_THIS_COMPUTER = ("localhost", "127.0.0.1", "::1")
 _HINT = "Nothing was started. See `model` in lab.yaml."
 
 
@@ -72,7 +74,6 @@ class _Configured:
         shape = ai.StructuredDict(schema, name="reply")
         # Local servers hold a model to a schema, while many of their models cannot call a tool.
         output: Any = ai.NativeOutput(shape, strict=False) if self._is_local else shape
-        agent = ai.Agent(self._model(), instructions=instructions, output_type=output, retries=0)
         history = [
             ai.ModelResponse([ai.TextPart(text)]) if index % 2 else ai.ModelRequest([ai.UserPromptPart(text)])
             for index, text in enumerate(turns[:-1])
@@ -81,8 +82,10 @@ class _Configured:
         # Left alone, a provider's client gives up after ten minutes and asks again.
         options = ai.ModelSettings(max_tokens=self._settings.max_tokens, timeout=self._settings.timeout_s + 1)
         try:
-            async with asyncio.timeout(self._settings.timeout_s), agent:
-                result = await agent.run(last, message_history=history, model_settings=options)
+            async with self._model() as model:
+                agent = ai.Agent(model, instructions=instructions, output_type=output, retries=0)
+                async with asyncio.timeout(self._settings.timeout_s), agent:
+                    result = await agent.run(last, message_history=history, model_settings=options)
         except ai.UnexpectedModelBehavior:
             raise Garbled from None
         return dict(result.output)
@@ -91,7 +94,9 @@ class _Configured:
     def _is_local(self) -> bool:
         return self._settings.url is not None
 
-    def _model(self) -> Model:
+    @asynccontextmanager
+    async def _model(self) -> AsyncIterator[Model]:
+        import httpx2
         from pydantic_ai.models import infer_model
         from pydantic_ai.providers import infer_provider_class
 
@@ -99,6 +104,11 @@ class _Configured:
         # With no key at all, the library would send OPENAI_API_KEY to that server.
         given = {"base_url": url, "api_key": self._key or "none"} if url else {"api_key": self._key}
         options: Json = {key: value for key, value in given.items() if value}
-        return infer_model(
-            f"openai-chat:{name}" if url else name, lambda provider: infer_provider_class(provider)(**options)
-        )
+        async with AsyncExitStack() as stack:
+            # The system's proxy would get the request even for a server on this computer.
+            if url and httpx2.URL(url).host in _THIS_COMPUTER:
+                options["http_client"] = await stack.enter_async_context(httpx2.AsyncClient(trust_env=False))
+            yield infer_model(
+                f"openai-chat:{name}" if url else name,
+                lambda provider: infer_provider_class(provider)(**options),
+            )
