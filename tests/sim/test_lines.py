@@ -51,6 +51,13 @@ async def test_a_disconnection_can_follow_a_command(wire):
     assert (await reader.read(), simulator.count) == (b"", 1)
 
 
+async def test_a_command_may_end_in_the_terminator(wire, monkeypatch):
+    monkeypatch.setattr(Echo, "terminator", ";")
+    _, reader, writer = wire
+    writer.write(b"A;B\r")
+    assert await reader.readexactly(4) == b"a;b;"
+
+
 def test_a_wrong_fault_or_state_is_refused_and_changes_nothing():
     simulator = Echo("echo", None, Clock())
     for attempt in (

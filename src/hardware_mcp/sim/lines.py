@@ -34,7 +34,7 @@ _silenced: ContextVar[bool] = ContextVar("silenced", default=False)
 
 
 class LineSimulator(Simulator):
-    """Takes lines that end in CR, LF or both, one at a time, and passes each to `handle`."""
+    """Passes `handle` one line at a time. It ends in CR, LF or both, or in a `terminator` such as `;`."""
 
     terminator: ClassVar[str] = "\r\n"
 
@@ -124,13 +124,18 @@ class LineSimulator(Simulator):
         try:
             with suppress(OSError):
                 while len(rest) <= MAX_LINE and (data := await reader.read(MAX_LINE)):
-                    *lines, rest = re.split(rb"[\r\n]", rest + data)
+                    *lines, rest = self._split(rest + data)
                     for line in filter(None, lines):
                         await self._take(line.decode(errors="replace"))
                     await writer.drain()
         finally:
             self._peers.discard(writer)
             writer.close()
+
+    def _split(self, data: bytes) -> list[bytes]:
+        if self.terminator[-1:] not in ("", "\r", "\n"):
+            data = data.replace(self.terminator.encode(), b"\n")
+        return re.split(rb"[\r\n]", data)
 
     async def _take(self, line: str) -> None:
         self.received.append(line)
