@@ -3,6 +3,7 @@
 import json
 import sys
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -63,9 +64,14 @@ def generate() -> dict[str, Json]:
 
 def write(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    for name, schema in generate().items():
-        text = json.dumps(schema, indent=2, ensure_ascii=False) + "\n"
+    for name, text in _texts().items():
         (folder / name).write_text(text, encoding="utf-8", newline="\n")
+
+
+@cache
+def _texts() -> dict[str, str]:
+    """Making them is most of the work of initialising a lab."""
+    return {name: json.dumps(each, indent=2, ensure_ascii=False) + "\n" for name, each in generate().items()}
 
 
 def _definitions(*models: type[BaseModel]) -> tuple[dict[type[BaseModel], Json], Json]:
