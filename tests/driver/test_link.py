@@ -2,10 +2,13 @@ import asyncio
 import contextlib
 import os
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from hardware_mcp.driver import Link, LinkError, Refused
+from hardware_mcp.driver.framing import Framer
+from hardware_mcp.driver.wire import Wire
 from tests.driver.rig import DISCOVERY, IDENTITY, Peer, cancel, opened, setup_for, type_files, until
 
 pytestmark = pytest.mark.anyio
@@ -225,6 +228,19 @@ async def test_a_flood_ends_the_link(link, peer):
     peer.say(b"x\n" * 500_000)
     await until(lambda: link.reports)
     assert "floods" in link.reports[0][1]
+
+
+@pytest.mark.parametrize(
+    ("most", "more"), [(b"x\n" * 2000, b"x\n"), (b"x" * 128 * 1024, b"x")], ids=["lines", "bytes"]
+)
+async def test_a_burst_is_borne_up_to_its_limit(most, more):
+    lost = []
+    wire = Wire(Framer(), "ascii", lambda line: False, lost.append)
+    wire.loop = SimpleNamespace(time=lambda: 0.0)
+    wire.data_received(most)
+    assert not lost
+    wire.data_received(more)
+    assert "floods" in lost[0]
 
 
 async def test_an_answer_of_several_lines_skips_unsolicited_ones_and_old_markers(peer):

@@ -3,6 +3,7 @@ import re
 import shutil
 import sqlite3
 from contextlib import closing
+from datetime import timedelta
 
 import pytest
 
@@ -129,6 +130,34 @@ async def test_a_full_disk_blocks_actions_but_no_stop_and_nothing_is_lost(tmp_pa
         assert (await bench.state(), code(await bench.agent("wait", action_id="a"))) == ("READY", "succeeded")
     assert audit.verify(tmp_path)["valid"]
     assert "SP 30.0" not in doser.writes
+
+
+async def test_what_a_full_disk_pushes_out_of_memory_is_counted_in_the_journal(tmp_path, doser, monkeypatch):
+    monkeypatch.setattr("hardware_mcp.journal.journal.MAX_BACKLOG", 100)
+    async with Bench(make_lab(tmp_path, {D: doser.port})) as bench:
+        journal = bench.kernel.journal
+        await journal.settled()
+        fill_disk(bench, True)
+        for _ in range(1000):
+            journal.note(journal.event("read-like"))
+        journal.note(journal.event("kept"), {"kind": {"key": {}}})
+        assert not await journal.settled()
+        fill_disk(bench, False)
+        await journal.settled()
+        kept, dropped = await bench.events("kept", "events_dropped")
+        written = len(await bench.events("read-like"))
+    assert (kept.kind, written + dropped.data["count"]) == ("kept", 1000)
+    assert written < 300
+
+
+async def test_a_series_keeps_thirty_days(tmp_path, doser):
+    async with Bench(make_lab(tmp_path, {D: doser.port})) as bench:
+        for hours in (30 * 24 + 1, 30 * 24 - 1, 0):
+            at = (bench.clock.now() - timedelta(hours=hours)).isoformat()
+            bench.kernel.journal.sample(D, "temperature_c", {"at": at, "value": hours})
+        await bench.kernel.journal.settled()
+        kept = bench.kernel.journal.read.db.execute("SELECT value FROM series").fetchall()
+    assert kept == [("719",), ("0",)]
 
 
 async def test_a_stop_that_could_never_be_written_still_survives_a_restart(tmp_path, doser):

@@ -143,3 +143,10 @@ async def test_a_stream_ends_when_its_token_is_revoked(served):
     client = await subscribed(served, NEW, STATE, token=await served.token("robot"))
     await served.operator("token_revoke", name="robot")
     assert "result" in await client.answer(client.stream)
+
+
+async def test_one_stream_takes_4096_resources_and_no_more(served):
+    client = await served.mcp(NEW)
+    for count, key in ((4096, "method"), (4097, "error")):
+        client.request("subscriptions/listen", notifications={"resourceSubscriptions": [STATE] * count})
+        assert key in await client.next()

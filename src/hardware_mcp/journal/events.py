@@ -16,7 +16,7 @@ Facts = dict[str, dict[str, Json | None]]
 """Changes to durable state: kind, then key, then the new value or None to forget it."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Event:
     at: str
     kind: str

@@ -5,18 +5,19 @@ import itertools
 import logging
 import sqlite3
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 from hardware_mcp.journal.database import connect, prepare, unusable
 from hardware_mcp.journal.events import READ, Event, Facts, encode
 from hardware_mcp.journal.reader import Reader
-from hardware_mcp.journal.writer import Entry, Writer
+from hardware_mcp.journal.writer import Entry, Waiter, Writer
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json
 from hardware_mcp.model.layout import journal_file
 
+MAX_BACKLOG = 100_000
+"""Events that wait for the disk. Beyond it, those that change no stored state are only counted."""
 _log = logging.getLogger(__name__)
 
 
@@ -27,17 +28,17 @@ def create(lab: Path) -> None:
 
 def append(lab: Path, event: Event, facts: Facts | None = None) -> None:
     """Write one event while no daemon runs."""
-    done: Future[None] = Future()
     try:
         with closing(connect(journal_file(lab))) as db:
             prepare(db)
-            writer = Writer(lab, db, lambda events: None)
-            writer.add(Entry(event, encode(event.data), facts, done, happened=False))
+            writer = Writer(lab, db, lambda *_: None)
+            writer.add(Entry(event, encode(event.data), facts, None, happened=False))
             writer.start()
             writer.close()
     except sqlite3.Error as error:
         raise unusable(error) from None
-    done.result()
+    if writer.error:
+        raise unusable(writer.error)
 
 
 class Journal:
@@ -50,6 +51,7 @@ class Journal:
         self._loop = asyncio.get_running_loop()
         self._subscribers: list[Callable[[Event], None]] = []
         self._writer: Writer | None = None
+        self._dropped = 0
         try:
             self.read = self._open()
         except (sqlite3.Error, OSError, ValueError) as error:
@@ -79,7 +81,7 @@ class Journal:
     @property
     def writable(self) -> bool:
         """Whether the last write worked."""
-        return self._writer is not None and self._writer.healthy
+        return self._writer is not None and self._writer.error is None
 
     def require_whole(self) -> None:
         """For questions to which "nothing" would be a wrong answer."""
@@ -96,8 +98,10 @@ class Journal:
 
     def note(self, event: Event, facts: Facts | None = None) -> None:
         """Write what has happened within a moment, or as soon as the disk allows."""
-        if self._writer:
+        if self._writer and (facts or self._writer.backlog < MAX_BACKLOG):
             self._writer.add(Entry(event, encode(event.data), facts, None, happened=True))
+        elif self._writer:
+            self._dropped += 1
 
     async def commit(
         self, event: Event, facts: Facts | None = None, *, happened: bool = False, sync: bool = True
@@ -108,16 +112,17 @@ class Journal:
         """
         if self._writer is None:
             raise unusable(self.damage or "it is closed")
-        done: Future[None] = Future()
-        done.set_running_or_notify_cancel()
-        self._writer.add(Entry(event, encode(event.data), facts, done, happened, sync))
-        await asyncio.wrap_future(done)
+        waiter = self._loop.create_future()
+        self._writer.add(Entry(event, encode(event.data), facts, waiter, happened, sync))
+        if error := await waiter:
+            raise unusable(error)
 
     async def settled(self) -> bool:
         """Wait until all that has been noted is written. False if it cannot be, for now."""
         if self._writer is None:
             return False
-        return await asyncio.wrap_future(self._writer.flush())
+        self._writer.flush(waiter := self._loop.create_future())
+        return await waiter is None
 
     def sample(self, device: str, name: str, reading: Json) -> None:
         if self._writer:
@@ -129,18 +134,29 @@ class Journal:
         return lambda: self._subscribers.remove(callback)
 
     async def close(self) -> None:
+        self._admit_drops()
         writer, self._writer = self._writer, None
         self.read.db.close()
         if writer:
             await asyncio.to_thread(writer.close)
 
-    def _written(self, events: list[Event]) -> None:
-        if news := [event for event in events if event.kind != READ]:
-            self._loop.call_soon_threadsafe(self._publish, news)
+    def _admit_drops(self) -> None:
+        if self._dropped and self._writer:
+            event, self._dropped = self.event("events_dropped", count=self._dropped), 0
+            self._writer.add(Entry(event, encode(event.data), None, None, happened=True))
 
-    def _publish(self, events: list[Event]) -> None:
+    def _written(self, events: list[Event], waiters: list[Waiter], error: Exception | None) -> None:
+        if (news := [event for event in events if event.kind != READ]) or waiters or self._dropped:
+            self._loop.call_soon_threadsafe(self._publish, news, waiters, error)
+
+    def _publish(self, events: list[Event], waiters: list[Waiter], error: Exception | None) -> None:
+        if error is None:
+            self._admit_drops()
         for event, callback in itertools.product(events, self._subscribers):
             try:
                 callback(event)
             except Exception:
                 _log.exception("A subscriber failed on %s", event.kind)
+        for waiter in waiters:
+            if not waiter.done():
+                waiter.set_result(error)

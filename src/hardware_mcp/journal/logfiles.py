@@ -3,6 +3,7 @@
 import contextlib
 import json
 import logging
+import os
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable
@@ -15,6 +16,8 @@ from hardware_mcp.model.layout import INSTANCES
 
 _LOGGED = (ACTION_FINISHED, READ)
 _FINE = ("succeeded", "accepted")
+_MAX_LAG = 1000
+_encode = json.JSONEncoder(ensure_ascii=False).encode
 _log = logging.getLogger(__name__)
 
 
@@ -24,7 +27,7 @@ class LogFiles:
     def __init__(self, lab: Path, db: sqlite3.Connection) -> None:
         self._lab, self._db = lab, db
         (self._written_to,) = db.execute("SELECT written_to FROM log_files").fetchone()
-        self._behind = False
+        self._marked, self._behind = self._written_to, False
         reader = Reader(db)
         try:
             # A crash may have cut these off or left them out, so their files are written afresh.
@@ -45,8 +48,11 @@ class LogFiles:
         if events and not self._behind:
             self._written_to = events[-1].seq
 
-    def mark(self) -> None:
-        self._db.execute("UPDATE log_files SET written_to = ?", [self._written_to])
+    def mark(self, *, hurried: bool = False) -> None:
+        """A mark that lags costs only a longer check after a crash."""
+        if not hurried or self._written_to > self._marked + _MAX_LAG:
+            self._db.execute("UPDATE log_files SET written_to = ?", [self._written_to])
+            self._marked = self._written_to
 
     def close(self) -> None:
         with contextlib.suppress(sqlite3.Error):
@@ -65,33 +71,31 @@ def rebuild(lab: Path) -> int:
 
 
 def _rewrite(lab: Path, events: Iterable[Event]) -> int:
-    begun: set[Path] = set()
+    begun: set[str] = set()
     rest = iter(events)
     while batch := list(islice(rest, 1000)):
         _write(lab, batch, begun)
     return len(begun)
 
 
-def _write(lab: Path, events: list[Event], begun: set[Path] | None) -> None:
+def _write(lab: Path, events: list[Event], begun: set[str] | None) -> None:
     """Append the events' lines. With `begun`, a file that is not yet in it is emptied first."""
     lines: dict[tuple[str, str, str], list[str]] = defaultdict(list)
     for event in events:
-        line = json.dumps({**event.data, "seq": event.seq}, ensure_ascii=False)
+        line = _encode({**event.data, "seq": event.seq})
         # Some editors, and Python's `splitlines`, break a line at these.
         line = line.replace("\u2028", "\\u2028").replace("\u2029", "\\u2029").replace("\x85", "\\u0085")
         for folder in ("log",) if event.data["status"] in _FINE else ("log", "log/errors"):
             lines[event.device or "", folder, event.at[:10]].append(line + "\n")
     for (device, folder, day), texts in lines.items():
-        file = lab.joinpath(INSTANCES, device, folder, f"{day}.jsonl")
-        if not file.exists():
+        # An action waits for this, and a `Path` would cost more than the writing.
+        file = f"{lab}/{INSTANCES}/{device}/{folder}/{day}.jsonl"
+        if not os.access(file, os.F_OK):
             # Twins, and requests for a device that does not exist, have no folder.
             if not device or not (lab / INSTANCES / device).is_dir():
                 continue
-            file.parent.mkdir(parents=True, exist_ok=True)
-        fresh = begun is not None and file not in begun
-        with file.open(
-            "w" if fresh else "a", encoding="utf-8", errors="backslashreplace", newline="\n"
-        ) as out:
-            out.writelines(texts)
+            Path(file).parent.mkdir(parents=True, exist_ok=True)
+        with open(file, "wb" if begun is not None and file not in begun else "ab") as out:
+            out.write("".join(texts).encode(errors="backslashreplace"))
         if begun is not None:
             begun.add(file)

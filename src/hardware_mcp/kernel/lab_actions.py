@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from hardware_mcp.kernel.job import Command, Job, Outcome, new_record, plain
 from hardware_mcp.kernel.kernel import Kernel
-from hardware_mcp.kernel.records import until_set
+from hardware_mcp.kernel.records import answer
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
 from hardware_mcp.model.layout import LAB
@@ -58,9 +58,7 @@ class LabActions:
             return first | {"replayed": True}
         records.live[job.action_id] = job
         kernel.tasks.start(self._see_through(job, command))
-        await job.judged.wait()
-        await until_set(job.answered, wait_s)
-        return job.snapshot()
+        return await answer(job, wait_s)
 
     async def _see_through(self, job: Job, command: Command) -> None:
         try:

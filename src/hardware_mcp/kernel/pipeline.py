@@ -17,7 +17,7 @@ from hardware_mcp.kernel.instructions import Instructions
 from hardware_mcp.kernel.inventory import Inventory
 from hardware_mcp.kernel.job import Command, Job, Outcome, new_record
 from hardware_mcp.kernel.leases import Leases
-from hardware_mcp.kernel.records import Records, until_set
+from hardware_mcp.kernel.records import Records, answer, until_set
 from hardware_mcp.kernel.tasks import Tasks
 from hardware_mcp.kernel.unknowns import Unknowns
 from hardware_mcp.model.access import Caller
@@ -73,9 +73,7 @@ class Pipeline:
         else:
             self.records.live[job.action_id] = job
             self.tasks.start(self._see_through(device, job, job.action, command.dry_run))
-        await job.judged.wait()
-        await until_set(job.answered, wait_s)
-        return job.snapshot()
+        return await answer(job, wait_s)
 
     async def obstacle(self, caller: Caller, command: Command) -> Refused | None:
         """What in the devices' state would refuse the command now. Unlike a dry run, it leaves no record."""

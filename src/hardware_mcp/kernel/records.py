@@ -105,6 +105,13 @@ class Records:
             signal.set()
 
 
+async def answer(job: Job, wait_s: float | None) -> Json:
+    """Its record when it ends or needs a person, or after `wait_s`; but never before it has been judged."""
+    await until_set(job.answered, wait_s)
+    await job.judged.wait()
+    return job.snapshot()
+
+
 async def until_set(event: asyncio.Event, wait_s: float | None) -> None:
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(wait_s):

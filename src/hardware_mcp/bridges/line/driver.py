@@ -1,7 +1,7 @@
 """The driver that a `line` section describes."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 
 from hardware_mcp.bridges.line.options import Action, Command, Halt, LineOptions, Setter, ValueMap
 from hardware_mcp.bridges.line.values import Template, reading
@@ -10,6 +10,8 @@ from hardware_mcp.driver import Args, Context, DeviceFault, Link, LinkError, Res
 from hardware_mcp.driver.pattern import Pattern
 from hardware_mcp.driver.step import Unexpected
 from hardware_mcp.model.errors import quoted
+
+_template, _pattern = lru_cache(1024)(Template), lru_cache(1024)(Pattern)
 
 
 class LineDriver(MappedDriver):
@@ -69,7 +71,7 @@ class LineDriver(MappedDriver):
     async def write(self, name: str, args: Args, ctx: Context) -> Result:
         write: Setter | Action = self._options.set.get(name) or self._options.actions[name]
         maps = {"value": write.map} if isinstance(write, Setter) else write.maps
-        command = Template(write.send).fill(args, maps, self._options.reserved)
+        command = _template(write.send).fill(args, maps, self._options.reserved)
         return Result(await self._send(command, write, maps, _seconds(write.timeout_ms)), "acknowledgement")
 
     async def write_halt(self, halt: Halt) -> None:
@@ -95,7 +97,7 @@ class LineDriver(MappedDriver):
             for line in filter(None, lines):
                 raise Unexpected(f"The instrument answered {quoted(command)} with {quoted(line)}.")
             return {}
-        expect = Pattern(spec.expect)
+        expect = _pattern(spec.expect)
         accept = partial(self._acknowledges, expect, maps)
         reply = await self._link.ask(command, accept=accept, timeout_s=timeout_s, gap_s=gap_s)
         if error := self._fault(reply):
