@@ -19,7 +19,16 @@ PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
 TASKS = {
     "demo": ("all", [["hwmcp", "demo"]]),
     "test": ("all,dev", [["pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]]),
-    "lint": ("all,dev", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]]),
+    "lint": (
+        "all,dev",
+        [
+            ["ruff", "check"],
+            ["ruff", "format", "--check"],
+            ["mypy"],
+            ["mypy", "--platform=win32", "--cache-dir=.mypy_cache/win32"],
+            ["lint-imports"],
+        ],
+    ),
 }
 
 

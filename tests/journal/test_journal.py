@@ -8,6 +8,7 @@ from datetime import timedelta
 import pytest
 
 from hardware_mcp.journal import audit, database, logfiles
+from hardware_mcp.journal.journal import create
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.layout import journal_file
 from tests.support.bench import Bench, code, eventually
@@ -148,6 +149,12 @@ async def test_what_a_full_disk_pushes_out_of_memory_is_counted_in_the_journal(t
         written = len(await bench.events("read-like"))
     assert (kept.kind, written + dropped.data["count"]) == ("kept", 1000)
     assert written < 300
+
+
+def test_a_windows_share_is_refused_by_name(tmp_path, monkeypatch):
+    monkeypatch.setattr(type(tmp_path), "as_uri", lambda _: "file://nas/labs/one/.hwmcp/journal.sqlite")
+    with pytest.raises(Refused, match="network share"):
+        create(tmp_path)
 
 
 async def test_a_series_keeps_thirty_days(tmp_path, doser):

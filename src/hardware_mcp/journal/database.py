@@ -36,6 +36,8 @@ MIGRATIONS = [
 def connect(file: Path, mode: str = "rw") -> sqlite3.Connection:
     """Only `init` passes `rwc`: a journal that has vanished must not quietly start again, empty."""
     uri = f"{file.absolute().as_uri()}?mode={mode}"
+    if not uri.startswith("file:///"):
+        raise sqlite3.OperationalError("it is on a network share, where SQLite cannot keep it safe")
     return sqlite3.connect(uri, uri=True, isolation_level=None, timeout=2, check_same_thread=False)
 
 
@@ -51,6 +53,7 @@ def prepare(db: sqlite3.Connection) -> None:
     db.execute("PRAGMA journal_mode = WAL")
     db.execute("PRAGMA synchronous = FULL")
     db.execute("PRAGMA fullfsync = ON")  # On macOS a plain fsync stops at the drive's cache.
+    db.execute("PRAGMA journal_size_limit = 16777216")  # Or the log stays as large as a long reader made it.
     for reached, script in enumerate(MIGRATIONS[version:], start=version + 1):
         db.executescript(f"BEGIN; {script} PRAGMA user_version = {reached}; COMMIT;")
 

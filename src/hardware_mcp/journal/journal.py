@@ -13,7 +13,7 @@ from hardware_mcp.journal.events import READ, Event, Facts, encode
 from hardware_mcp.journal.reader import Reader
 from hardware_mcp.journal.writer import Entry, Waiter, Writer
 from hardware_mcp.model.clock import Clock
-from hardware_mcp.model.errors import Json
+from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.layout import journal_file
 
 MAX_BACKLOG = 100_000
@@ -22,8 +22,12 @@ _log = logging.getLogger(__name__)
 
 
 def create(lab: Path) -> None:
-    with closing(connect(journal_file(lab), "rwc")) as db:
-        prepare(db)
+    try:
+        with closing(connect(journal_file(lab), "rwc")) as db:
+            prepare(db)
+    except sqlite3.Error as error:
+        hint = "Keep the lab's folder on this computer's own disk, with some space free."
+        raise Refused("unavailable", f"The journal cannot be made: {error}.", hint=hint) from None
 
 
 def append(lab: Path, event: Event, facts: Facts | None = None) -> None:
