@@ -15,6 +15,7 @@ from hardware_mcp.server import wiring
 from hardware_mcp.sim import RemoteSimulator, loading
 from tests.server.served import result_of, serve
 from tests.support.bench import Bench, code, eventually
+from tests.support.units import UNIT, write_lab
 
 pytestmark = pytest.mark.anyio
 
@@ -140,6 +141,16 @@ async def test_without_its_extra_it_runs_on_a_derived_twin(monkeypatch):
     monkeypatch.setattr(loading, "_installed", lambda extra: False)
     report = await testing.run("MicroManager", None, wiring)
     assert (report["passed"], report["derived"]) == (True, True)
+
+
+@pytest.mark.parametrize(("encoding", "said"), [("utf-16", "loads no device"), ("gbk", "not in UTF-8")])
+async def test_a_configuration_that_would_be_misread_is_named(tmp_path, encoding, said):
+    adapters = mm_test_adapters.device_adapter_path()
+    config = Path(adapters, "MMConfig_demo.cfg").read_text(encoding="utf-8")
+    (tmp_path / "配置.cfg").write_text(config.replace("Channel,DAPI", "Channel,蓝光"), encoding=encoding)
+    connection = {"simulated": "external", "settings": {"config": "配置.cfg", "adapters": adapters}}
+    async with Bench(write_lab(tmp_path, "MicroManager", connection)) as bench:
+        assert said in (await bench.agent("get", device=UNIT))["error"]["message"]
 
 
 @pytest.fixture(scope="module")

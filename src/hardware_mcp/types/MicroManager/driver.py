@@ -1,8 +1,8 @@
 """Any Micro-Manager configuration, through pymmcore-plus. It runs in a worker."""
 
-import io
 import math
 import os
+import re
 import runpy
 import threading
 import time
@@ -10,12 +10,15 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-import tifffile
 
 from hardware_mcp.driver import DeviceFault, OutcomeUnknown, Refused, Result
+
+# A type's folder is no package.
+frames = SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("frames.py"))))
 
 DEFAULTS: dict[str, Any] = {
     "config": None,
@@ -34,35 +37,8 @@ DEFAULTS: dict[str, Any] = {
 STALLED_S = 5.0
 HALT_S = 10.0
 LEAST_CONFIDENCE = 0.3
-PREVIEW_SIDE = 512
+FIELD = ("x_um", "y_um", "z_um", "objective", "channel", "exposure_ms")
 Position = tuple[float, ...]
-
-
-def binned(image: Any, factor: int) -> Any:
-    rows, columns = (max(1, side // factor) for side in image.shape[:2])
-    blocks = image[: rows * factor, : columns * factor]
-    shape = (rows, blocks.shape[0] // rows, columns, blocks.shape[1] // columns, *image.shape[2:])
-    return blocks.reshape(shape).mean(axis=(1, 3), dtype=np.float32)
-
-
-def sharpness(frame: Any) -> float:
-    """Edges that neighbouring lines agree on, which noise does not. Coarse scales see a far-off focus."""
-    top, left = (max(0, side // 2 - 512) for side in frame.shape[:2])
-    image = np.atleast_3d(frame[top : top + 1024, left : left + 1024]).mean(axis=2, dtype=np.float32)
-    energy = 0.0
-    for scale in (binned(image, factor) for factor in (1, 4, 16) if min(image.shape) >= 4 * factor):
-        for edges in (np.diff(scale), np.diff(scale.T)):
-            chance = 6 * float(np.mean(edges**2)) / math.sqrt(edges.size)
-            energy += max(0.0, float(np.mean(edges[1:] * edges[:-1])) - chance)
-    return round(100 * math.sqrt(energy) / (abs(float(image.mean())) or 1), 4)
-
-
-def preview(frame: Any) -> bytes:
-    small = binned(frame, math.ceil(max(frame.shape[:2]) / PREVIEW_SIDE))
-    low, high = np.percentile(small, (1, 99.95))
-    levels = np.clip((small - low) / (high - low or 1), 0, 1) * 255
-    tifffile.imwrite(file := io.BytesIO(), levels.astype(np.uint8))
-    return file.getvalue()
 
 
 def lacking(what: str) -> Refused:
@@ -149,6 +125,9 @@ class Microscope:
             for turret in core.guessObjectiveDevices()[:1]:
                 for label in core.getStateLabels(turret):
                     core.defineConfig(self.objectives, label, turret, "Label", label)
+        for group in filter(None, (self.channels, self.objectives)):
+            if re.search("[\udc80-\udcff]", "".join(core.getAvailableConfigs(group))):
+                raise ValueError(f"A preset of {group!a} is not in UTF-8. Save the .cfg file as that.")
         self.lasers = {int(line): laser for line, laser in self.settings["lasers"].items()}
         self.shutters = list(dict.fromkeys(laser["shutter"] for laser in self.lasers.values()))
         # A worker that crashed may have left one open.
@@ -170,6 +149,8 @@ class Microscope:
             raise ValueError(f"settings.config in connection.yaml must name a .cfg file, and is {config}.")
         core = CMMCorePlus(mm_path=adapters and str(adapters))
         core.loadSystemConfiguration(config)
+        if set(core.getLoadedDevices()) == {"Core"}:
+            raise ValueError(f"{config} loads no device. It is empty, or is not saved as UTF-8.")
         return core
 
     def close(self) -> None:
@@ -217,7 +198,7 @@ class Microscope:
 
     def get_focus_score(self) -> float | None:
         """A reading lights the sample only where the unit's settings allow that."""
-        if self.scored and self.scored[0] == self._field():
+        if self.scored and self.scored[0] == self.read(FIELD):
             return self.scored[1]
         if self.settings["live_focus_score"] and self.acting.acquire(blocking=False):
             try:
@@ -316,23 +297,19 @@ class Microscope:
         self._require_light_allowed()
         for axis in (self.xy, self.z):
             axis.arrive(ctx, None)
-        known = self.read(["x_um", "y_um", "z_um", "objective", "channel", "exposure_ms"])
+        known = self.read(FIELD)
         known["pixel_um"] = self.core.getPixelSizeUm() or None
         frame, score = self._snap()
-        file = ctx.folder / "frame.ome.tif"
-        tifffile.imwrite(file, frame, ome=True, metadata=ome_metadata(frame, known))
+        frames.write_ome(file := ctx.folder / "frame.ome.tif", frame, known)
         name = f"{self.setup.name}-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}.ome.tif"
-        frame_id = ctx.store(name, file, media_type="image/tiff", preview=preview(frame))
-        full = 2 ** self.core.getImageBitDepth() - 1
+        frame_id = ctx.store(name, file, media_type="image/tiff", preview=frames.preview(frame))
         return {
             "frame_id": frame_id,
             "width": frame.shape[1],
             "height": frame.shape[0],
             **known,
             "focus_score": score,
-            "lowest": frame.min(),
-            "highest": frame.max(),
-            "saturated_fraction": round(np.count_nonzero(frame >= full) / frame.size, 6),
+            **frames.brightness(frame, self.core.getImageBitDepth()),
         }
 
     def do_run_laser_exposure(
@@ -412,12 +389,9 @@ class Microscope:
             raise Refused("interlock_open", message, hint="Close it, or set another channel.")
 
     def _snap(self) -> tuple[Any, float]:
-        field, frame = self._field(), self.core.snap()
-        self.scored = field, (score := sharpness(frame))
+        field, frame = self.read(FIELD), self.core.snap()
+        self.scored = field, (score := frames.sharpness(frame))
         return frame, score
-
-    def _field(self) -> object:
-        return self.read(["x_um", "y_um", "z_um", "objective", "channel", "exposure_ms"])
 
     def _preset(self, group: str) -> str | None:
         return (
@@ -437,17 +411,3 @@ class Microscope:
         # Not waitForConfig, which hides a timeout.
         for device in {setting[0] for setting in self.core.getConfigData(group, preset)} - {"Core"}:
             self.core.waitForDevice(device)
-
-
-def ome_metadata(frame: Any, known: dict[str, Any]) -> dict[str, Any]:
-    plane = {"ExposureTime": known["exposure_ms"], "ExposureTimeUnit": "ms"}
-    for axis in (each for each in "XYZ" if f"{each.lower()}_um" in known):
-        plane |= {f"Position{axis}": known[f"{axis.lower()}_um"], f"Position{axis}Unit": "µm"}
-    optional = {
-        "PhysicalSizeX": known["pixel_um"],
-        "PhysicalSizeY": known["pixel_um"],
-        "Channel": known.get("channel") and {"Name": [known["channel"]]},
-        "Description": known.get("objective") and f"Objective: {known['objective']}",
-    }
-    axes = "YXS" if frame.ndim == 3 else "YX"
-    return {"axes": axes, "Plane": [plane]} | {key: value for key, value in optional.items() if value}
