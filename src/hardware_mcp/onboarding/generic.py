@@ -112,3 +112,4 @@ CHECKS: dict[str, Callable[[HardwareType, Unit], Awaitable[list[str]]]] = {
     "A value past a hard limit is refused and sends nothing": _limits,
     "A stop is answered": _stops,
 }
+"""One unit goes through all of them, so the stop, which latches, comes last."""

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Protocol
@@ -27,7 +28,11 @@ from hardware_mcp.sim.world import reaches_of
 SERIAL = "SIM001"
 CASE_LIMIT_S = 120
 _AT_ONCE = 4
+_UNITS_PER_LAB = 12
+"""Each may have a worker process."""
 Check = Callable[[Unit], Awaitable[list[str]]]
+Job = dict[str, Check]
+"""The checks that one unit goes through in turn, by name."""
 
 
 class Service(Protocol):
@@ -61,21 +66,19 @@ async def run(name: str | Path, lab: Path | None, wiring: Wiring) -> Json:
         if (kind.source / SOURCE).is_file():
             note, own = f"{note} Nor did its own cases.", []
         report |= {"derived": True, "note": note}
-    checks: list[tuple[str, Check]] = [(title, partial(each, kind)) for title, each in generic.CHECKS.items()]
-    checks += [(case.name, partial(_steps, case)) for case in own if not case.labware]
-    turns = asyncio.Semaphore(_AT_ONCE)
+    jobs: list[Job] = [{title: partial(each, kind) for title, each in generic.CHECKS.items()}]
+    jobs += [{case.name: partial(_steps, case)} for case in own if not case.labware]
+    labs = [jobs[first : first + _UNITS_PER_LAB] for first in range(0, len(jobs), _UNITS_PER_LAB)]
+    # Labware on the books changes what every unit in the lab may do, so such a case has a lab to itself.
+    labs += [[{case.name: partial(_steps, case)}] for case in own if case.labware]
+    turns, verdicts = asyncio.Semaphore(_AT_ONCE), [_verdict("It loads", [])]
     try:
-        async with open_units(kind, len(checks), wiring, file) as units:
-            verdicts = await asyncio.gather(
-                *(_judge(*check, unit, turns) for check, unit in zip(checks, units, strict=True))
-            )
-        # Labware on the books changes what every unit in the lab may do, so such a case has a lab to itself.
-        for case in (each for each in own if each.labware):
-            async with open_units(kind, 1, wiring, file) as (unit,):
-                verdicts.append(await _judge(case.name, partial(_steps, case), unit, turns))
+        for together in labs:
+            async with open_units(kind, len(together), wiring, file) as units:
+                work = (_judge_each(*pair, turns) for pair in zip(together, units, strict=True))
+                verdicts += chain.from_iterable(await asyncio.gather(*work))
     except Refused as error:
-        verdicts = [_verdict("It opens", [f"{error.message} {error.hint}"])]
-    verdicts = [_verdict("It loads", []), *verdicts]
+        verdicts.append(_verdict("It opens", [f"{error.message} {error.hint}".strip()]))
     return report | {"passed": all(each["passed"] for each in verdicts), "cases": verdicts}
 
 
@@ -83,9 +86,14 @@ def _verdict(name: str, problems: list[str]) -> Json:
     return {"name": name, "passed": not problems, "problems": problems}
 
 
-async def _judge(name: str, check: Check, unit: Unit, turns: asyncio.Semaphore) -> Json:
+async def _judge_each(job: Job, unit: Unit, turns: asyncio.Semaphore) -> list[Json]:
+    async with turns:
+        return [await _judge(name, check, unit) for name, check in job.items()]
+
+
+async def _judge(name: str, check: Check, unit: Unit) -> Json:
     try:
-        async with turns, asyncio.timeout(CASE_LIMIT_S):
+        async with asyncio.timeout(CASE_LIMIT_S):
             return _verdict(name, await check(unit))
     except TimeoutError:
         return _verdict(name, [f"it did not end within {CASE_LIMIT_S} s"])
@@ -149,7 +157,8 @@ async def open_units(
         answers = await asyncio.gather(*(ask("get", {"device": name}) for name in names))
         answers += [await ask("acquire", {"devices": shared})] if shared else []
         if error := next((each["error"] for each in answers if each.get("error")), None):
-            raise Refused(error["code"], error["message"], hint="")
+            hint = f"The instrument here is the type's {SOURCE.as_posix()}." if simulators else ""
+            raise Refused(error["code"], error["message"], hint=hint)
         simulators |= {each.policy.name: each.simulator for each in twin.running if each.lab == root}
         yield [Unit(name, simulators[name], ask, ask_as_operator) for name in names]
 

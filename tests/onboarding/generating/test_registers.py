@@ -2,7 +2,7 @@ import openpyxl
 import pytest
 
 from hardware_mcp.onboarding.generating import registers
-from tests.onboarding.generating.support import SAMPLES, generate, hwmcp, part, refusal, review
+from tests.onboarding.generating.support import SAMPLES, answer, generate, hwmcp, part, refusal, review
 
 OVEN = (SAMPLES / "oven.csv").read_text(encoding="utf-8")
 CHINESE = """\
@@ -73,16 +73,16 @@ def test_a_chinese_table_with_a_title_semicolons_decimal_commas_and_hexadecimal(
 
 
 @pytest.mark.parametrize(
-    ("written", "answer", "address"),
+    ("written", "base", "address"),
     [
         *(("10", "0", 10), ("10", 1, 9), ("001AH", "1", 25), ("0010", "hex-0", 16)),
         *(("40000", "whole", 40000), ("40125", "whole", 40125), ("40125", "reference", 124)),
     ],
 )
-def test_an_ambiguous_address_is_asked_about_and_the_answer_moves_it(lab, written, answer, address):
+def test_an_ambiguous_address_is_asked_about_and_the_answer_moves_it(lab, written, base, address):
     made = generate(lab, table(lab, f"Address,Name,Type,Access\n{written},Speed,uint16,RW\n"))
     assert "address_base" in made["questions"]
-    review(lab, questions={"address_base": answer})
+    answer(lab, {"questions": {"address_base": base}})
     section = part(lab, "protocol")["modbus"]
     assert section["get"]["speed"]["address"] == section["set"]["speed"]["address"] == address
 
