@@ -1,6 +1,7 @@
 """Against PyVISA-sim with QCoDeS's file for the meter, and against the shipped simulator for faults."""
 
 import asyncio
+import contextlib
 import json
 import os
 import shutil
@@ -8,11 +9,15 @@ import venv
 from pathlib import Path
 
 import pytest
+import pyvisa
 from ruamel.yaml import YAML
 
 from hardware_mcp import catalog
 from hardware_mcp.bridges.visa.options import VisaConnection
+from hardware_mcp.bridges.visa.session import Session
+from hardware_mcp.driver import LinkError
 from tests.bridges.howto import lab_from
+from tests.driver.rig import Peer
 from tests.support.bench import Bench, code, eventually
 from tests.support.labs import edit
 from tests.support.units import UNIT, Foreign, own_simulator, serving, write_lab
@@ -136,6 +141,17 @@ async def test_replies_that_are_late_lost_stray_or_no_number_are_no_readings(tmp
         meter.drop_reply(to="*OPC?")
         assert (await bench.agent.invoke(UNIT, "restore_defaults", wait_s=30))["status"] == "unknown"
         assert meter.received.count("*RST") == 1
+
+
+@pytest.mark.parametrize(("size", "fits"), [(4095, True), (4096, False)])
+async def test_a_socket_sends_at_once_and_a_reply_stays_below_4096_bytes(size, fits):
+    async with Peer({"LONG?": b"\n".rjust(size, b"x")}, b"\n") as peer:
+        options = {"address": f"TCPIP::127.0.0.1::{peer.port}::SOCKET", "question": "ID?"}
+        options |= {"terminator": "\n", "reply_terminator": "\n", "timeout_ms": 30_000}
+        session = await asyncio.to_thread(Session, VisaConnection(library="@py"), options)
+        with contextlib.closing(session), contextlib.nullcontext() if fits else pytest.raises(LinkError):
+            assert session._visa.get_visa_attribute(pyvisa.constants.VI_ATTR_TCPIP_NODELAY)
+            assert await asyncio.to_thread(session.ask, "LONG?") == "x" * (size - 1)
 
 
 async def test_a_stop_gets_past_a_pending_opc_query(tmp_path):

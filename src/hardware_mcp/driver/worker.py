@@ -5,9 +5,9 @@ import contextlib
 import itertools
 import json
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from hardware_mcp.driver.instrument import offline
 from hardware_mcp.driver.interface import Args, Context, LinkError, Result, Setup, Value
@@ -18,12 +18,48 @@ OPEN_TIMEOUT_S = 120.0
 CLOSE_TIMEOUT_S = 2.0
 MAX_SILENCES = 3
 _PROGRAM = Path(__file__).with_name("worker_process.py")
+_encode = json.JSONEncoder(default=str).encode
 
 
 def missing_module(module: str | None, extra: str | None) -> str:
     if extra:
         return f"The module {module} is missing: install hardware-mcp with its extra [{extra}]."
     return f"The module {module} is missing: install it in the Python that runs this driver."
+
+
+class _Pipes(asyncio.SubprocessProtocol):
+    """Hands each message on as it arrives. A stream and a task to read it would cost every call a turn."""
+
+    def __init__(self, deliver: Callable[[Json], None], drop: Callable[[str], None]) -> None:
+        self.ended = asyncio.Event()
+        self._deliver, self._drop = deliver, drop
+        self._held = bytearray()
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        *ends, rest = data.split(b"\n")
+        try:
+            for end in ends:
+                self._hold(end)
+                line, self._held = self._held, bytearray()
+                # Whatever a launcher printed before the worker took the pipe over is not a message.
+                if line.startswith(b'{"'):
+                    self._deliver(json.loads(line.decode()))
+            self._hold(rest)
+        except Exception:
+            self._held.clear()
+            self._drop("The driver's process sent a message that is too large or damaged.")
+
+    def _hold(self, data: bytes) -> None:
+        self._held += data
+        if len(self._held) > MAX_MESSAGE_BYTES:
+            raise ValueError
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        if fd == 1:
+            self._drop("The driver's process ended. The daemon's log has its last words.")
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.ended.set()
 
 
 class WorkerDriver:
@@ -42,8 +78,8 @@ class WorkerDriver:
         self._setup, self._file, self._name, self._extra = setup, file, name, extra
         self._options = options or {}
         self._timeout_s = timeout_s or getattr(setup.files.options, "timeout_ms", 2000) / 1000
-        self._process: asyncio.subprocess.Process | None = None
-        self._reader: asyncio.Task[None] | None = None
+        self._process: asyncio.SubprocessTransport | None = None
+        self._pipes = _Pipes(self._deliver, self._drop)
         self._numbers = itertools.count()
         self._calls: dict[int, asyncio.Queue[Json]] = {}
         self._gone: str | None = "The worker has not started."
@@ -69,12 +105,10 @@ class WorkerDriver:
             "properties": list(setup.files.capabilities.properties),
         }
         try:
-            pipe = asyncio.subprocess.PIPE
-            self._process = await asyncio.create_subprocess_exec(
-                python, "-B", str(_PROGRAM), stdin=pipe, stdout=pipe, limit=MAX_MESSAGE_BYTES
-            )
             self._gone = None
-            self._reader = asyncio.create_task(self._listen(self._process))
+            self._process, _ = await asyncio.get_running_loop().subprocess_exec(
+                lambda: self._pipes, python, "-B", str(_PROGRAM), stderr=None
+            )
             async with asyncio.timeout(OPEN_TIMEOUT_S):
                 await self._call("open", start)
         except BaseException as error:
@@ -120,9 +154,7 @@ class WorkerDriver:
             await self._call("feed", {})
 
     async def close(self) -> None:
-        process, opened, self._opened = self._process, self._opened, False
-        if process is None or self._reader is None:
-            return
+        opened, self._opened = self._opened, False
         try:
             if opened:
                 with contextlib.suppress(Exception):
@@ -130,7 +162,9 @@ class WorkerDriver:
                         await self._call("close", {})
         finally:
             self._drop("The driver was closed.")
-            await asyncio.wait([self._reader], timeout=CLOSE_TIMEOUT_S)
+            if self._process:
+                with contextlib.closing(self._process), contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._pipes.ended.wait(), CLOSE_TIMEOUT_S)
 
     async def _call(self, method: str, params: Json, ctx: Context | None = None) -> Any:
         if self._gone:
@@ -171,23 +205,13 @@ class WorkerDriver:
         self._send({"id": number, "call": "resume", "answer": answer})
 
     def _send(self, message: Json) -> None:
-        if not self._gone and self._process and self._process.stdin:
-            self._process.stdin.write(json.dumps(message, default=str).encode() + b"\n")
+        if not self._gone:
+            self._input.write(_encode(message).encode() + b"\n")
 
-    async def _listen(self, process: asyncio.subprocess.Process) -> None:
-        assert process.stdout is not None
-        reason = "The driver's process ended. The daemon's log has its last words."
-        try:
-            async for line in process.stdout:
-                # Whatever a launcher printed before the worker took the pipe over is not a message.
-                if line.startswith(b'{"'):
-                    self._deliver(json.loads(line))
-        except (ValueError, LookupError, TypeError):
-            reason = "The driver's process sent a message that is too large or damaged."
-        finally:
-            self._drop(reason)
-        await process.stdout.read()
-        await process.wait()
+    @property
+    def _input(self) -> asyncio.WriteTransport:
+        assert self._process
+        return cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
 
     def _deliver(self, message: Json) -> None:
         if "report" in message:
@@ -201,8 +225,8 @@ class WorkerDriver:
         if self._gone:
             return
         self._gone = reason
-        if self._process and self._process.stdin:
-            self._process.stdin.close()
+        if self._process:
+            self._input.close()
             with contextlib.suppress(ProcessLookupError):
                 self._process.kill()
         for inbox in self._calls.values():

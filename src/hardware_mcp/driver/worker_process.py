@@ -61,7 +61,7 @@ class Context:
     def __init__(self, worker: Worker, number: int, left_s: float) -> None:
         self._worker, self._number = worker, number
         self._deadline = time.monotonic() * worker.speed + left_s
-        self.resumed: queue.Queue[Any] = queue.Queue()
+        self.resumed: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._folder: Path | None = None
         self.inventory: dict[str, Any] = {}
         self.halted = threading.Event()
@@ -127,9 +127,10 @@ class Worker:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
         sys.stdout = sys.stderr
+        self._encode = json.JSONEncoder(default=_plain).encode
         self._sending = threading.Lock()
-        self._main: queue.Queue[dict[str, Any]] = queue.Queue()
-        self._reads: queue.Queue[dict[str, Any]] = queue.Queue()
+        self._main: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
+        self._reads: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
         self._wanted: set[int] = set()
         self._actions: dict[int, Context] = {}
         self._driver: Any = None
@@ -142,7 +143,7 @@ class Worker:
         self._work(self._main)
 
     def send(self, message: dict[str, Any]) -> None:
-        data = json.dumps(message, default=_plain).encode() + b"\n"
+        data = self._encode(message).encode() + b"\n"
         with self._sending:
             try:
                 self._output.write(data)
@@ -153,7 +154,7 @@ class Worker:
     def _listen(self) -> None:
         try:
             for line in self._input:
-                self._route(json.loads(line))
+                self._route(json.loads(line.decode()))
         finally:
             if self._actions:
                 _thread(self._halt, {}).join(LAST_HALT_S)
@@ -177,7 +178,7 @@ class Worker:
         else:
             (self._reads if call == "read" else self._main).put(message)
 
-    def _work(self, messages: queue.Queue[dict[str, Any]]) -> None:
+    def _work(self, messages: queue.SimpleQueue[dict[str, Any]]) -> None:
         while True:
             message = messages.get()
             if message["call"] != "read" or message["id"] in self._wanted:

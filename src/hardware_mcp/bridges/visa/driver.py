@@ -69,12 +69,13 @@ class VisaDriver(MappedDriver):
         await self._worker.close()
 
     async def read(self, names: Sequence[str]) -> Mapping[str, Value]:
-        replies = await self._worker.read(list(dict.fromkeys(self._queries[name][0] for name in names)))
-        values = {name: self._value(name, replies[self._queries[name][0]]) for name in names}
+        asked = {name: self._queries[name][0] for name in names}
+        replies = await self._worker.read(list(dict.fromkeys(asked.values())))
+        values = {name: self._value(name, replies[query]) for name, query in asked.items()}
         if None in values.values():
             # A stray line may have passed for one reply, and then each later one answers another query.
             replies = await self._worker.read([self._discovery.send, *filter(replies.get, replies)])
-            values = {name: self._value(name, replies.get(self._queries[name][0])) for name in names}
+            values = {name: self._value(name, replies.get(query)) for name, query in asked.items()}
         return values
 
     async def write(self, name: str, args: Args, ctx: Context) -> Result:

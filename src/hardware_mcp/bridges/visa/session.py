@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import re
+import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -45,6 +46,7 @@ class Session:
                 self._visa.baud_rate, self._visa.data_bits = where.baud, where.data_bits
                 self._visa.parity, self._visa.stop_bits = Parity[where.parity], StopBits(10 * where.stop_bits)
                 self._visa.flow_control = ControlFlow[_FLOW[where.flow_control]]
+            _send_at_once(resource)
         except Exception as error:
             raise _failure(f"Cannot open {options['address']}", error) from None
         self.is_stream = serial or isinstance(self._visa, pyvisa.resources.TCPIPSocket)
@@ -70,6 +72,15 @@ class Session:
     def ask(self, query: str, timeout_ms: int | None = None) -> str:
         self.write(query)
         return self.reply(query, timeout_ms or self._options["timeout_ms"])
+
+    def query(self, query: str) -> str | None:
+        """For a reading, so silence is no error."""
+        if self.in_doubt or query == self._options["question"]:
+            self.find_place()
+        try:
+            return self.marker if query == self._options["question"] else self.ask(query)
+        except Silence:
+            return None
 
     def reply(self, query: str, timeout_ms: int) -> str:
         """The next line, but for late answers to the discovery question."""
@@ -116,6 +127,16 @@ class Session:
         return data.decode("ascii", "replace").strip()
 
 
+def _send_at_once(resource: Any) -> None:
+    """VISA's default is TCP_NODELAY. PyVISA-py neither follows it nor lets the attribute be set.
+
+    What follows a command without a reply, even a halt, would wait for the instrument's delayed ACK.
+    """
+    session = getattr(resource.visalib, "sessions", {}).get(resource.session)
+    if isinstance(link := getattr(session, "interface", None), socket.socket):
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+
 def _failure(what: str, error: Exception) -> LinkError:
     """Each backend has errors of its own."""
     if getattr(error, "error_code", None) == StatusCode.error_timeout:
@@ -139,13 +160,12 @@ class Scpi:
     def read(self, queries: list[str]) -> dict[str, str | None]:
         replies: dict[str, str | None] = dict.fromkeys(queries)
         for query in queries:
-            with self._turn() as session, contextlib.suppress(Silence):
-                if query == self._options["question"]:
-                    session.find_place()
-                    replies[query] = session.marker
-                else:
-                    replies[query] = session.ask(query)
-            if session.in_doubt:
+            # Not `_turn`, whose generator would be a good part of what a reading costs here.
+            with self._halting:
+                pass
+            with self._lock:
+                replies[query] = self._session.query(query)
+            if self._session.in_doubt:
                 with self._turn():  # Tells a query that gets no reply from a link that has gone.
                     pass
         return replies
