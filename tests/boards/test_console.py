@@ -80,6 +80,17 @@ def test_a_pattern_that_is_wrong_or_too_large_is_refused(pattern):
         compile_pattern(pattern)
 
 
+@pytest.mark.parametrize("before", [0, 61_441, 65_535])
+def test_a_match_of_4096_bytes_is_found_wherever_it_stands(tmp_path, before):
+    log = Log(tmp_path / "console.log")
+    log.file.write_bytes(b"." * before + b"<" + b"x" * 4094 + b">")
+    seen, found = 0, None
+    while not found:
+        assert seen < log.size
+        seen, found = log.search([compile_pattern("<x+>")], 0, seen)
+    assert seen == log.size
+
+
 @pytest.mark.parametrize("before", [0, 65_520, 65_530, 65_535, 65_536])
 def test_trouble_is_found_once_wherever_it_stands_and_whatever_is_beside_it(tmp_path, before):
     log = Log(tmp_path / "console.log")

@@ -142,6 +142,8 @@ function addPlainNodes(device, own) {
         port: Number(port),
         registerServerMethod: ua.RegisterServerMethod.HIDDEN,
         nodeset_filename: [...["standard", "di", "ia", "amb", "machinery"].map((n) => ua.nodesets[n]), nodeset("LADS")],
+        // As small as an embedded server's.
+        serverCapabilities: { operationLimits: { maxNodesPerRead: 5, maxMonitoredItemsPerCall: 1 } },
         serverCertificateManager,
         userCertificateManager: certificates("users"),
         userManager: { isValidUser: (name, password) => name === "lab" && password === "open sesame" },

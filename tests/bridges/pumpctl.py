@@ -15,7 +15,9 @@ if Path("unplugged").exists():
 if command != "status":
     with Path("received").open("a", encoding="utf-8") as log:
         print(json.dumps([command, *rest]), file=log)
-if command == "status":
+if Path("output").exists():
+    sys.stdout.buffer.write(Path("output").read_bytes())
+elif command == "status":
     print(json.dumps({"rate": float(rate.read_text()) if rate.exists() else 10, "running": running.exists()}))
 elif command == "rate":
     rate.write_text(rest[0])

@@ -7,6 +7,7 @@ import ipaddress
 import json
 import shutil
 import socket
+import ssl
 import subprocess
 import sys
 from pathlib import Path
@@ -31,6 +32,11 @@ print("ready", flush=True)
 sys.stdin.read()
 os._exit(0)
 """
+CERTIFICATE_FILES = {
+    "notepad": lambda pem: pem.replace("\n", "\r\n").encode("utf-8-sig"),
+    "with a remark": lambda pem: f"Bag Attributes\n    friendlyName: 实验室\n{pem}".encode("gbk"),
+    "der": ssl.PEM_cert_to_DER_cert,
+}
 
 
 class Server:

@@ -13,6 +13,7 @@ from tests.support.labs import edit
 pytestmark = pytest.mark.anyio
 PUMP = "pump-01"
 CONNECTION = "HardwareInstance/pump-01/connection.yaml"
+PROTOCOL = "HardwareType/Pump/protocol.yaml"
 
 MBPOLL = """
 driver: command
@@ -61,6 +62,35 @@ async def test_it_reads_writes_and_parses_the_output_and_text_stays_one_argument
         assert code(await dose(bench, "--purge")) == ("refused", "invalid_argument")
     assert received(lab) == [["rate", "12.5"], ["dose", "50.0", label]]
     assert not (lab / "hacked").exists()
+
+
+@pytest.mark.parametrize(
+    ("output", "encoding", "query", "value"),
+    [
+        ('{"rate": 12.5}\r\n'.encode("utf-8-sig"), "utf-8", "field: rate", 12.5),
+        (b'{"rate": true}', "utf-8", "field: rate, map: {true: 5}", 5),
+        ("12.5\r\n \r\n".encode("utf-8-sig"), "utf-8", "expect: '{value}'", 12.5),
+        ("流速 12.5\r\n".encode("gbk"), "gbk", "expect: '流速 {value}'", 12.5),
+        ("流速 12.5\r\n".encode("utf-16"), "utf-16", "expect: '流速 {value}'", 12.5),
+        (b"rate 12.5\n".ljust(2**20), "utf-8", "expect: 'rate {value}'", 12.5),
+        (b"rate 12.5\n".ljust(2**20 + 1), "utf-8", "expect: 'rate {value}'", None),
+        (b"Speed: 912.5\n".ljust(2**20 + 8), "utf-8", "expect: '{value}'", None),
+    ],
+    ids=["json with a bom", "boolean", "bom", "gbk", "utf-16", "largest", "too large", "cut in a number"],
+)
+async def test_output_is_read_as_programs_print_it(lab, output, encoding, query, value):
+    (lab / "output").write_bytes(output)
+    edit(lab / PROTOCOL, "field: rate", query)
+    edit(lab / PROTOCOL, "command:\n", f"command:\n  encoding: {encoding}\n")
+    async with Bench(lab) as bench:
+        assert await bench.agent.get(PUMP, "rate_ul_s") == value
+
+
+async def test_output_in_another_encoding_is_named(lab):
+    (lab / "output").write_bytes("delivered 49.8 微升".encode("gbk"))
+    edit(lab / PROTOCOL, '} uL"', '} 微升"')
+    async with Bench(lab) as bench:
+        assert "set `encoding`" in (await dose(bench, "x"))["error"]["message"]
 
 
 async def test_a_stop_kills_the_program_and_then_halts_the_instrument(lab):

@@ -15,7 +15,8 @@ from pymodbus.framer import FramerRTU
 from pymodbus.server import ModbusTcpServer
 from pymodbus.simulator import DataType, SimData, SimDevice
 
-from hardware_mcp.bridges.modbus.options import ModbusOptions, Point
+from hardware_mcp.bridges.modbus.bus import Bus
+from hardware_mcp.bridges.modbus.options import ModbusConnection, ModbusOptions, Point
 from hardware_mcp.bridges.modbus.values import decode, encode
 from hardware_mcp.catalog import check
 from tests.bridges.howto import conformance_of, lab_from
@@ -161,7 +162,7 @@ async def test_against_libmodbus(tmp_path, framing):
 
 
 @contextlib.asynccontextmanager
-async def laggy(framing, late):
+async def laggy(framing, late, unit=1):
     """Answers each register with its own address. The reply to `late[0]` comes only with the next."""
     received = []
 
@@ -176,7 +177,7 @@ async def laggy(framing, late):
                 received.append((function, address))
                 data = b"\0" if function < 3 else struct.pack(">H", address) * count
                 pdu = (
-                    bytes([1, function, len(data)]) + data
+                    bytes([unit, function, len(data)]) + data
                     if function < 5
                     else frame[-6:]
                     if framing == "tcp"
@@ -235,10 +236,25 @@ async def test_it_conforms(tmp_path):
     assert peer.writes == [(0, [False])]
 
 
-async def test_a_missing_extra_is_named(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pymodbus.framer", None)
-    async with ovens() as peer, Bench(oven_lab(tmp_path, peer.port)) as bench:
-        assert "extra [modbus]" in (await bench.agent("get", device=OVEN))["error"]["message"]
+async def test_unit_0_is_reached_over_tcp(tmp_path):
+    async with laggy("tcp", [], unit=0) as (port, _):
+        edit(oven_lab(tmp_path, port) / "HardwareInstance" / OVEN / "connection.yaml", "unit: 1", "unit: 0")
+        async with Bench(tmp_path) as bench:
+            assert await bench.agent.get(OVEN, "baking") is False
+
+
+@pytest.mark.skipif(not hasattr(os, "openpty"), reason="It needs a pseudo-terminal.")
+async def test_an_adapter_that_is_unplugged_with_its_link_is_lost_and_found_again(tmp_path):
+    by_id, lost = tmp_path / "usb-adapter", []
+    for count in (1, 2):
+        ours, theirs = os.openpty()
+        by_id.symlink_to(os.ttyname(theirs))
+        os.close(theirs)
+        bus = await Bus.join(ModbusConnection(port=str(by_id)), lost.append)
+        by_id.unlink()
+        os.close(ours)
+        await eventually(lambda count=count: len(lost) == count)
+        bus.leave(lost.append)
 
 
 @pytest.mark.parametrize(
@@ -251,6 +267,9 @@ async def test_a_missing_extra_is_named(tmp_path, monkeypatch):
         ({"type": "uint32", "byte_order": "little"}, 0x12345678, "34127856"),
         ({"type": "int32", "byte_order": "little", "word_order": "little"}, -2, "feffffff"),
         ({"type": "float32", "word_order": "little"}, 0.1, "cccd3dcc"),
+        ({"type": "float32"}, 3.4028235e38, "7f7fffff"),
+        ({"type": "float32"}, 16777216, "4b800000"),
+        ({}, 65535, "ffff"),
         ({"type": "text", "length": 2}, "SN1", "534e3100"),
         ({"map": {1: "slow", 2: "fast"}}, "fast", "0002"),
         ({}, 65536, None),

@@ -5,13 +5,14 @@ import sys
 import pytest
 from cryptography import x509
 
-from hardware_mcp.catalog import check
+from hardware_mcp.bridges.opcua import security
+from hardware_mcp.driver import LinkError
 from tests.bridges.howto import conformance_of, lab_from
 from tests.bridges.standards import (
+    CERTIFICATE_FILES,
     Cable,
     append,
     connected,
-    lads_server,
     link,
     problem,
     progress,
@@ -29,18 +30,6 @@ PROTOCOL, CAPABILITIES, SAFETY = (
 STATE = "FunctionalUnitSet/Block/FunctionalUnitState"
 
 
-@pytest.fixture(scope="module")
-def shared_server(tmp_path_factory):
-    with lads_server(tmp_path_factory.mktemp("lads")) as server:
-        yield server
-
-
-@pytest.fixture
-def server(shared_server):
-    shared_server.forget()
-    return shared_server
-
-
 @pytest.fixture
 def example(tmp_path, monkeypatch):
     monkeypatch.setenv("CYCLER_PASSWORD", "open sesame")
@@ -51,8 +40,8 @@ def example(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def lab(example, server):
-    edit(example / CONNECTION, "4840", f"{server.port}\nsecurity: none")
+def lab(example, cycler):
+    edit(example / CONNECTION, "4840", f"{cycler.port}\nsecurity: none")
     return example
 
 
@@ -74,8 +63,8 @@ def run(bench, template, **options):
     return bench.agent.invoke(CYCLER, "run", {"template": template, "cycles": 30}, **options)
 
 
-async def test_the_example_is_refused_until_each_side_trusts_the_other_and_then_works(example, server):
-    edit(example / CONNECTION, "4840", str(server.port))
+async def test_the_example_is_refused_until_each_side_trusts_the_other_and_then_works(example, cycler):
+    edit(example / CONNECTION, "4840", str(cycler.port))
     async with Bench(example) as bench:
         agent = bench.agent
         way = re.search(r"`(server_fingerprint: .*?)`", await problem(bench, CYCLER))[1]
@@ -84,7 +73,7 @@ async def test_the_example_is_refused_until_each_side_trusts_the_other_and_then_
         own = example / ".hwmcp" / "opcua" / "client.der"
         assert f"{own}, to those that the server trusts" in await problem(bench, CYCLER)
         assert sys.platform == "win32" or own.with_suffix(".key").stat().st_mode & 0o077 == 0
-        server.tell(own)
+        cycler.tell(own)
         await connected(bench, CYCLER)
         assert (await agent.set(CYCLER, "lid_target_c", 105))["confirmed_by"] == "readback"
         for _ in range(2):
@@ -97,19 +86,19 @@ async def test_the_example_is_refused_until_each_side_trusts_the_other_and_then_
         assert (moved["confirmed_by"], moved["result"]) == ("signal", {"Reached": 40})
         assert (await agent("stop"))["confirmed"]
         assert await agent.get(CYCLER, "lid_on") is False
-        assert server.received("Start") == [["Start"]]
+        assert cycler.received("Start") == [["Start"]]
 
         edit(example / CONNECTION, way, f"server_fingerprint: '{'AB' * 32}'")
         await bench.apply()
         assert "not the one that is trusted" in await problem(bench, CYCLER)
 
 
-async def test_a_certificate_of_the_lab_s_choosing_is_used_with_another_policy(example, server):
+async def test_a_certificate_of_the_lab_s_choosing_is_used_with_another_policy(example, cycler):
     write_certificate(example, x509.UniformResourceIdentifier("urn:example:lab"))
-    server.tell(example / "certificate.pem")
-    theirs = x509.load_pem_x509_certificate((server.folder / "pki/own/certs/certificate.pem").read_bytes())
+    cycler.tell(example / "certificate.pem")
+    theirs = x509.load_pem_x509_certificate((cycler.folder / "pki/own/certs/certificate.pem").read_bytes())
     fingerprint = theirs.fingerprint(theirs.signature_hash_algorithm).hex()
-    edit(example / CONNECTION, "4840", f"{server.port}\nserver_fingerprint: '{fingerprint}'")
+    edit(example / CONNECTION, "4840", f"{cycler.port}\nserver_fingerprint: '{fingerprint}'")
     append(example / CONNECTION, "certificate: certificate.pem\nprivate_key: {secret_ref: 'file:key.pem'}")
     append(example / CONNECTION, "security: Aes128Sha256RsaOaep")
     async with Bench(example) as bench:
@@ -117,6 +106,17 @@ async def test_a_certificate_of_the_lab_s_choosing_is_used_with_another_policy(e
         write_certificate(example, x509.DNSName("lab.example"))
         await bench.restart()
         assert "names no application URI" in await problem(bench, CYCLER)
+
+
+@pytest.mark.parametrize("form", CERTIFICATE_FILES)
+def test_a_certificate_is_read_as_people_save_it(tmp_path, form):
+    write_certificate(tmp_path, x509.DNSName("lab.example"))
+    pem = (file := tmp_path / "certificate.pem").read_text(encoding="ascii")
+    file.write_bytes(CERTIFICATE_FILES[form](pem))
+    assert security._load_certificate(file) == x509.load_pem_x509_certificate(pem.encode())
+    file.write_text(pem, encoding="utf-16")
+    with pytest.raises(LinkError, match="no certificate in PEM or DER"):
+        security._load_certificate(file)
 
 
 async def test_a_wrong_password_or_another_unit_is_refused(lab, monkeypatch):
@@ -128,21 +128,21 @@ async def test_a_wrong_password_or_another_unit_is_refused(lab, monkeypatch):
         assert "Check `username` and `password`" in await problem(bench, CYCLER)
 
 
-async def test_a_program_ends_when_its_unit_has_run_and_come_to_rest(lab, server):
+async def test_a_program_ends_when_its_unit_has_run_and_come_to_rest(lab, cycler):
     edit(lab / PROTOCOL, "args.cycles}", "args.cycles}, job: 任务, samples: [{sample_id: S1, position: A1}]")
     add_action(lab, "clear", f"{{method: {STATE}/Clear, until: state == 'Stopped'}}")
     async with Bench(lab) as bench:
         record = await run(bench, "PCR")
         assert (record["confirmed_by"], record["result"]["program_run_id"][:4]) == ("signal", "run-")
         sample = {"containerId": "", "sampleId": "S1", "position": "A1", "customData": ""}
-        assert server.received() == [
+        assert cycler.received() == [
             ["StartProgram", "PCR", [{"key": "Cycles", "value": "30"}], "任务", "", [sample]],
             ["finished"],
         ]
         assert code(await run(bench, "Instant")) == "succeeded"
         for count in (2, 3):
             assert code(await run(bench, "Completes")) == "succeeded"
-            assert len(server.received("finished")) == count
+            assert len(cycler.received("finished")) == count
             assert code(await bench.agent.invoke(CYCLER, "clear")) == "succeeded"
         assert (await run(bench, "Nothing"))["result"] == {"device_codes": ["BadInvalidArgument"]}
         await bench.operator("reset")
@@ -151,7 +151,7 @@ async def test_a_program_ends_when_its_unit_has_run_and_come_to_rest(lab, server
         assert code(await bench.agent.invoke(CYCLER, "clear")) == "succeeded"
 
 
-async def test_a_program_shows_progress_and_it_and_a_waiting_method_are_halted(lab, server):
+async def test_a_program_shows_progress_and_it_and_a_waiting_method_are_halted(lab, cycler):
     async with Bench(lab) as bench:
         agent = bench.agent
         await connected(bench, CYCLER)
@@ -160,11 +160,11 @@ async def test_a_program_shows_progress_and_it_and_a_waiting_method_are_halted(l
         assert (await agent("cancel", action_id="a"))["status"] == "cancelled"
         assert await agent.get(CYCLER, "state") == "Stopped"
         await agent.invoke(CYCLER, "move_drawer", {"position_mm": 120}, action_id="b", wait_s=0)
-        await eventually(lambda: server.received("MoveDrawer"))
-        server.forget()
+        await eventually(lambda: cycler.received("MoveDrawer"))
+        cycler.forget()
         assert (await agent("stop"))["confirmed"]
         assert (await agent("wait", action_id="b"))["status"] == "cancelled"
-        assert len(server.received("StopDrawer")) >= 2
+        assert len(cycler.received("StopDrawer")) >= 2
 
 
 async def test_bad_doubtful_and_old_values_are_no_readings(lab):
@@ -172,7 +172,7 @@ async def test_bad_doubtful_and_old_values_are_no_readings(lab):
         "broken": "{node: Broken}",
         "doubtful": "{node: Doubtful}",
         "old": "{node: Old, max_age_ms: 600000}",
-        "recent": "{node: Old, max_age_ms: 86400000}",
+        "recent": "{node: Old, max_age_ms: 86400000, subscribe: true}",
         "by_id": "{node: 'nsu=urn:example:cycler;s=Fixed'}",
         "mapped": "{node: /Server/ServerStatus/State, map: {0: 7}}",
     }
@@ -183,7 +183,7 @@ async def test_bad_doubtful_and_old_values_are_no_readings(lab):
         assert [readings[name]["value"] for name in mappings] == [None, None, None, 20, 1, 7]
 
 
-async def test_a_value_reaches_the_server_exactly_or_not_at_all(lab, server):
+async def test_a_value_reaches_the_server_exactly_or_not_at_all(lab, cycler):
     for name in ("Gain", "Ramp", "Fixed"):
         add_property(lab, name, f"{{node: {name}}}", settable=True)
     move = "method: 'nsu=urn:example:cycler;s=MoveDrawer', arguments: {Position: %d}"
@@ -194,9 +194,9 @@ async def test_a_value_reaches_the_server_exactly_or_not_at_all(lab, server):
         for name, value in [("Gain", 256), ("Gain", -1), ("Gain", 1.5), ("Ramp", 1 / 3)]:
             assert code(await agent.set(CYCLER, name, value)) == ("refused", "invalid_argument")
         assert code(await agent.invoke(CYCLER, "too_far")) == ("refused", "invalid_argument")
-        assert server.received() == []
+        assert cycler.received() == []
         assert (await agent.invoke(CYCLER, "near"))["confirmed_by"] == "acknowledgement"
-        assert server.received() == [["Gain", 8], ["MoveDrawer", 1]]
+        assert cycler.received() == [["Gain", 8], ["MoveDrawer", 1]]
         assert (await agent.set(CYCLER, "Ramp", 37.1))["readings"]["Ramp"]["value"] == 37.1
         assert (await agent.set(CYCLER, "Fixed", 2))["result"] == {"device_codes": ["BadNotWritable"]}
         await bench.operator("reset")
@@ -221,64 +221,40 @@ async def test_all_that_the_server_lacks_is_named_on_connection(lab):
         assert part in message
 
 
-async def test_a_link_that_falls_silent_is_given_up_and_the_write_is_not_repeated(lab, server):
-    async with Cable(server.port) as cable:
-        edit(lab / CONNECTION, str(server.port), str(cable.port))
+async def test_a_link_that_falls_silent_is_given_up_and_the_write_is_not_repeated(lab, cycler):
+    async with Cable(cycler.port) as cable:
+        edit(lab / CONNECTION, str(cycler.port), str(cable.port))
         edit(lab / PROTOCOL, "timeout_ms: 30000", "timeout_ms: 700")
         async with Bench(lab) as bench:
             await connected(bench, CYCLER)
             await bench.agent.invoke(CYCLER, "move_drawer", {"position_mm": 120}, action_id="a", wait_s=0)
-            await eventually(lambda: server.received("MoveDrawer"))
+            await eventually(lambda: cycler.received("MoveDrawer"))
             cable.silent = True
             await eventually(lambda: not link(bench, CYCLER).driver)
             cable.silent = False
             assert (await bench.agent("wait", action_id="a"))["status"] == "unknown"
             await connected(bench, CYCLER)
-    assert server.received("MoveDrawer") == [["MoveDrawer", 120]]
+    assert cycler.received("MoveDrawer") == [["MoveDrawer", 120]]
 
 
-async def test_a_server_that_restarts_leaves_a_program_unknown_and_is_found_again(lab, server):
+async def test_a_server_that_restarts_leaves_a_program_unknown_and_is_found_again(lab, cycler):
     async with Bench(lab) as bench:
         await connected(bench, CYCLER)
         await run(bench, "Endless", action_id="a", wait_s=0)
         await progress(bench, "a")
-        server.__exit__()
+        cycler.__exit__()
         try:
             assert (await bench.agent("wait", action_id="a"))["status"] == "unknown"
             await bench.operator("resolve", action_id="a", outcome="not-done")
             assert code(await run(bench, "PCR")) == ("refused", "device_offline")
         finally:
-            await asyncio.to_thread(server.__enter__)
+            await asyncio.to_thread(cycler.__enter__)
         await connected(bench, CYCLER)
         assert code(await bench.agent.set(CYCLER, "lid_target_c", 60)) == "succeeded"
-    assert server.received("StartProgram") == []
+    assert cycler.received("StartProgram") == []
 
 
-async def test_it_conforms(lab, server):
+async def test_it_conforms(lab, cycler):
     edit(lab / PROTOCOL, "  serial:", "  x-serial:")
     assert await conformance_of(lab) == []
-    assert {each[0] for each in server.received()} <= {"Stop", "StopDrawer"}
-
-
-async def test_a_missing_extra_is_named(example, monkeypatch):
-    monkeypatch.setitem(sys.modules, "asyncua", None)
-    async with Bench(example) as bench:
-        assert "extra [opcua]" in await problem(bench, CYCLER)
-
-
-@pytest.mark.parametrize(
-    ("file", "old", "new", "message"),
-    [
-        (PROTOCOL, "{node: Identification/SerialNumber}", "{}", "either `node` or `state_of`"),
-        (PROTOCOL, "Cycles: args.cycles", "Cycles: 3", "leaves out cycles"),
-        (PROTOCOL, "{runs: ", "{node: X, runs: ", "Give one of"),
-        (PROTOCOL, "      program:", "      method: X\n      program:", "either `method` or `program`"),
-        (CONNECTION, "opc.tcp", "http", "such as opc.tcp"),
-        (CONNECTION, "127.0.0.1", "lab:pw@127.0.0.1", "holds a password"),
-        (CONNECTION, "127.0.0.1", "lab@127.0.0.1", "must not hold a user"),
-        (CONNECTION, "127.0.0.1:4840", "cycler.example:4840\nsecurity: none", "only over a secure channel"),
-    ],
-)
-def test_check_finds_what_cannot_work(example, file, old, new, message):
-    edit(example / file, old, new)
-    assert any(message in each.message for each in check(example))
+    assert {each[0] for each in cycler.received()} <= {"Stop", "StopDrawer"}

@@ -166,6 +166,15 @@ async def test_a_worker_that_hangs_is_ended(tmp_path):
     assert errors[-1].lost
 
 
+async def test_a_result_may_have_16_mib_and_a_larger_one_ends_the_worker(tmp_path):
+    source = "class Camera:\n    def do_run(self, ctx, how):\n        return {'data': 'x' * int(how)}\n"
+    async with opened(INFO.create(make(tmp_path, source, "{worker: true}"))) as worker:
+        assert len((await worker.act("run", {"how": 2**24 - 100}, Ctx())).data["data"]) == 2**24 - 100
+        with pytest.raises(LinkError, match="too large") as caught:
+            await worker.act("run", {"how": 2**24}, Ctx())
+    assert caught.value.lost
+
+
 async def test_a_missing_interpreter_is_named(tmp_path):
     setup = make(tmp_path, BLOCKING, "{worker: true}", {"interpreter": "vendor/python"})
     with pytest.raises(LinkError, match="vendor"):
@@ -205,6 +214,26 @@ def test_check_finds_disagreements_without_running_the_driver(tmp_path, old, new
     (found,) = INFO.check(make(tmp_path, "raise SystemExit\n" + IN_DAEMON.replace(old, new)).files)
     assert found.keys == keys
     assert words in found.message
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        (f"# 泵\n{IN_DAEMON}".replace("\n", "\r\n").encode("utf-8-sig"), None),
+        (f"# coding: gbk\n{IN_DAEMON}NAME = '泵'".encode("gbk"), None),
+        (f"{IN_DAEMON}NAME = '泵'".encode("gbk"), "'utf-8' codec"),
+        (IN_DAEMON.encode("utf-16"), "not saved as UTF-8"),
+        (IN_DAEMON.replace('"RUN"', "+".join(["how"] * 1500)).encode(), None),
+        (IN_DAEMON.replace('"RUN"', "time.sleep(1)").encode(), "time.sleep (line 16) would block"),
+        (IN_DAEMON.encode().ljust(2**20, b"#"), None),
+        (IN_DAEMON.encode().ljust(2**20 + 1, b"#"), "larger than 1 MiB"),
+    ],
+    ids=["notepad", "declared gbk", "gbk", "utf-16", "deep", "blocking", "largest", "too large"],
+)
+def test_a_file_is_checked_however_it_was_saved(tmp_path, source, words):
+    files = make(tmp_path, "").files
+    (tmp_path / "driver.py").write_bytes(source)
+    assert [words in each.message for each in INFO.check(files)] == ([True] if words else [])
 
 
 async def test_the_reference_s_example_drives_a_pump(tmp_path):

@@ -1,21 +1,22 @@
 import asyncio
 import re
 import shutil
-import sys
 
 import pytest
 from cryptography import x509
 
-from hardware_mcp.catalog import check
+from hardware_mcp.bridges.sila2.options import SilaConnection
+from hardware_mcp.bridges.sila2.trust import trust
+from hardware_mcp.driver import LinkError
 from tests.bridges.howto import conformance_of, lab_from
 from tests.bridges.standards import (
+    CERTIFICATE_FILES,
     Cable,
     append,
     connected,
     link,
     problem,
     progress,
-    shaker_server,
     sila_interop_server,
     write_certificate,
 )
@@ -77,12 +78,6 @@ def interop(tmp_path_factory):
         yield server
 
 
-@pytest.fixture(scope="module")
-def shaker(tmp_path_factory):
-    with shaker_server(tmp_path_factory.mktemp("shaker")) as server:
-        yield server
-
-
 @pytest.fixture
 def example(tmp_path):
     lab = lab_from("sila2.md", tmp_path / "lab")
@@ -93,7 +88,6 @@ def example(tmp_path):
 
 @pytest.fixture
 def lab(example, shaker):
-    shaker.forget()
     edit(example / CONNECTION, "50052", str(shaker.port))
     return example
 
@@ -236,27 +230,19 @@ async def test_the_lock_keeps_another_lab_out_and_is_taken_up_again_after_a_lost
         await connected(rival, SHAKER)
 
 
+@pytest.mark.parametrize("form", CERTIFICATE_FILES)
+async def test_an_authority_is_read_as_people_save_it(shaker, tmp_path, form):
+    pem = (shaker.folder / "certificate.pem").read_text(encoding="ascii")
+    where = SilaConnection(host="127.0.0.1", port=shaker.port, ca_file="根证书.cer")
+    (tmp_path / where.ca_file).write_bytes(CERTIFICATE_FILES[form](pem))
+    roots = (await trust(where, tmp_path))["roots"]
+    assert "".join(pem.split()) in "".join(roots.split())
+    (tmp_path / where.ca_file).write_text(pem, encoding="utf-16")
+    with pytest.raises(LinkError, match="no certificate in PEM or DER"):
+        await trust(where, tmp_path)
+
+
 async def test_it_conforms(lab, shaker):
     append(lab / CONNECTION, f"server_fingerprint: '{shaker.fingerprint}'")
     assert await conformance_of(lab) == []
     assert shaker.received() == [["CancelAll"]]
-
-
-async def test_a_missing_extra_is_named(example, monkeypatch):
-    monkeypatch.setitem(sys.modules, "sila2", None)
-    async with Bench(example) as bench:
-        assert "extra [sila2]" in await problem(bench, SHAKER)
-
-
-@pytest.mark.parametrize(
-    ("file", "old", "new", "message"),
-    [
-        (PROTOCOL, "Duration: args.time_s", "Duration: 3", "leaves out time_s"),
-        (PROTOCOL, "Shaker/Shaking", "Shaking", "property"),
-        (CAPABILITIES, "unit: s}", "unit: s, optional: true}", "no optional parameters"),
-        (CONNECTION, "port:", "tls: false\nca_file: ca.pem\nport:", "Without TLS"),
-    ],
-)
-def test_check_finds_what_cannot_work(example, file, old, new, message):
-    edit(example / file, old, new)
-    assert any(message in each.message for each in check(example))

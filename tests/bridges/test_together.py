@@ -3,7 +3,7 @@
 import pytest
 
 from tests.bridges.howto import lab_from
-from tests.bridges.standards import append, connected, lads_server, shaker_server
+from tests.bridges.standards import append, connected
 from tests.bridges.test_modbus import oven_lab, ovens
 from tests.support.bench import Bench, eventually
 from tests.support.labs import edit
@@ -17,7 +17,7 @@ WORK = {
 
 
 async def test_one_plan_uses_three_protocols_and_one_stop_halts_them_all(
-    tmp_path, tmp_path_factory, monkeypatch
+    tmp_path, cycler, shaker, monkeypatch
 ):
     monkeypatch.setenv("CYCLER_PASSWORD", "open sesame")
     lab = lab_from("opcua.md", lab_from("sila2.md", tmp_path))
@@ -27,22 +27,18 @@ async def test_one_plan_uses_three_protocols_and_one_stop_halts_them_all(
         {"step": "invoke", "device": device, "action": action, "args": args, "after": []}
         for device, (action, args) in WORK.items()
     ]
-    with (
-        lads_server(tmp_path_factory.mktemp("lads")) as cycler,
-        shaker_server(tmp_path_factory.mktemp("shaker")) as shaker,
-    ):
-        edit(lab / "HardwareInstance/cycler-01/connection.yaml", "4840", f"{cycler.port}\nsecurity: none")
-        trusted = f"{shaker.port}\nserver_fingerprint: '{shaker.fingerprint}'"
-        edit(lab / "HardwareInstance/shaker-01/connection.yaml", "50052", trusted)
-        async with ovens() as oven, Bench(oven_lab(lab, oven.port)) as bench:
-            for device in WORK:
-                await connected(bench, device)
-            plan = {"experiment_id": "three", "operation_sequence": steps}
-            await bench.operator("start_run", run_id="r", plan=plan)
-            await eventually(lambda: (0, [True]) in oven.writes and shaker.received("Shake"), 60)
-            assert (await bench.agent("wait", device="cycler-01", until="state == 'Running'"))["met"]
+    edit(lab / "HardwareInstance/cycler-01/connection.yaml", "4840", f"{cycler.port}\nsecurity: none")
+    trusted = f"{shaker.port}\nserver_fingerprint: '{shaker.fingerprint}'"
+    edit(lab / "HardwareInstance/shaker-01/connection.yaml", "50052", trusted)
+    async with ovens() as oven, Bench(oven_lab(lab, oven.port)) as bench:
+        for device in WORK:
+            await connected(bench, device)
+        plan = {"experiment_id": "three", "operation_sequence": steps}
+        await bench.operator("start_run", run_id="r", plan=plan)
+        await eventually(lambda: (0, [True]) in oven.writes and shaker.received("Shake"), 60)
+        assert (await bench.agent("wait", device="cycler-01", until="state == 'Running'"))["met"]
 
-            assert (await bench.agent("stop"))["confirmed"]
-            assert (oven.writes[-1], shaker.received("at rest")) == ((0, [False]), [["at rest"]])
-            assert await bench.agent.get("cycler-01", "state") == "Stopped"
-            assert (await bench.operator("wait", run_id="r"))["status"] in ("paused", "cancelled")
+        assert (await bench.agent("stop"))["confirmed"]
+        assert (oven.writes[-1], shaker.received("at rest")) == ((0, [False]), [["at rest"]])
+        assert await bench.agent.get("cycler-01", "state") == "Stopped"
+        assert (await bench.operator("wait", run_id="r"))["status"] in ("paused", "cancelled")

@@ -168,6 +168,8 @@ async def test_a_video_source_is_read(tmp_path):
         ("{value:d} rpm", "{value:f} rpm", "so many decimals"),
         (", map: {OPEN: true, CLOSED: false}", "", "needs a `map`"),
         ("[270, 134, 140, 32]", "[270, 134, 160, 32]", "inside `size`"),
+        ("size: [420, 260]", "size: [8193, 260]", "8192"),
+        ('[ctrl+a, {type: "{speed', "[" + "tab, " * 49 + '{type: "{speed', "50"),
         (", until: lid_open", "", "Nothing checks this step"),
         ("until: lid_open", "opens: Sure?", "must close this dialog"),
         ('{type: "{duration_s:d}"}', '{type: "60"}', "leaves out duration_s"),

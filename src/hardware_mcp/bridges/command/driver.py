@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from hardware_mcp.bridges.command.options import CommandOptions, Halt, Query, Write
 from hardware_mcp.bridges.line.values import Template, reading
-from hardware_mcp.bridges.mapping.driver import MappedDriver
+from hardware_mcp.bridges.mapping.driver import MappedDriver, require_serial
 from hardware_mcp.bridges.mapping.fields import pick
 from hardware_mcp.client.platform import end_group
 from hardware_mcp.driver import (
@@ -50,9 +50,10 @@ class CommandDriver(MappedDriver):
     async def open(self) -> None:
         if query := self._options.serial:
             found = self._value(query, await self._query(query), "string")
-            if found is None or self.setup.serial not in (None, str(found)):
-                message = f"The program gives the serial number {quoted(found)}, not {self.setup.serial}."
-                raise LinkError(message, sent=False, lost=True)
+            if found is None:
+                raise LinkError("The program gives no serial number.", sent=False, lost=True)
+            if self.setup.serial is not None:
+                require_serial(found, self.setup)
 
     async def close(self) -> None:
         await self._have_ended()
@@ -77,7 +78,10 @@ class CommandDriver(MappedDriver):
         if write.expect is not None:
             expect = Pattern(write.expect)
             if (fields := _last_match(expect, output)) is None:
-                raise OutcomeUnknown(f"The program ended well, but did not say {quoted(write.expect)}.")
+                message = f"The program ended well, but did not say {quoted(write.expect)}."
+                if "\ufffd" in output.text:
+                    message += f" Its output is not {self._options.encoding}: set `encoding`."
+                raise OutcomeUnknown(message)
             data = {
                 key: reading(text, expect.kinds[key], None, write.maps.get(key))
                 for key, text in fields.items()
@@ -112,12 +116,14 @@ class CommandDriver(MappedDriver):
         if query.field is None:
             expect = Pattern(query.expect or "")
             fields = _last_match(expect, output)
-            return fields and reading(fields["value"], expect.kinds["value"], declared, query.map)  # type: ignore[return-value]
+            return reading(fields["value"], expect.kinds["value"], declared, query.map) if fields else None
         try:
             found = pick(json.loads(output.text), query.field)
         except (ValueError, RecursionError):
             return None
-        return reading(str(found), "", declared, query.map) if isinstance(found, int | float | str) else None
+        if not isinstance(found, int | float | str):
+            return None
+        return reading(found if isinstance(found, str) else json.dumps(found), "", declared, query.map)
 
     def _require_success(self, output: Output) -> None:
         said = (output.errors.strip() or output.text.strip())[-300:]
@@ -161,11 +167,14 @@ class CommandDriver(MappedDriver):
         return Output(code, text, errors)
 
     async def _tail(self, stream: asyncio.StreamReader | None) -> str:
-        kept = bytearray()
+        kept, size = bytearray(), 0
         while stream and (chunk := await stream.read(MAX_OUTPUT)):
             kept += chunk
+            size += len(chunk)
             del kept[:-MAX_OUTPUT]
-        return kept.decode(self._options.encoding, "replace")
+        text = kept.decode(self._options.encoding, "replace").removeprefix("\ufeff")
+        # What is left of a line that was cut could pass for another number.
+        return text if size <= MAX_OUTPUT else text.partition("\n")[2]
 
 
 def _words(write: Write, args: Args) -> list[str]:
@@ -190,5 +199,5 @@ def _words(write: Write, args: Args) -> list[str]:
 
 
 def _last_match(expect: Pattern, output: Output) -> dict[str, str] | None:
-    matches = map(expect.match, filter(None, reversed(output.text.splitlines())))
+    matches = map(expect.match, filter(str.strip, reversed(output.text.splitlines())))
     return next((fields for fields in matches if fields is not None), None)

@@ -4,10 +4,7 @@ from typing import Literal
 
 from hardware_mcp.bridges.line.options import ValueMap
 from hardware_mcp.bridges.mapping.options import Ends, WholeKey
-from hardware_mcp.bridges.mapping.program import ProgramConnection
 from hardware_mcp.model.schema import Millis, Name, Section
-
-CommandConnection = ProgramConnection
 
 
 class Query(Section):

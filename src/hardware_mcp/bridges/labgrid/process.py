@@ -55,7 +55,7 @@ class Worker:
             await worker.kill()
             if not isinstance(error, Exception):
                 raise
-            message = f"labgrid cannot drive {settings['place']}. {error or 'It did not start in time.'}"
+            message = f"labgrid cannot drive {settings['place']}. {str(error) or 'It did not start in time.'}"
             raise Refused("device_offline", message, hint=f"Check its exporter, and see {log}.") from None
         return worker
 

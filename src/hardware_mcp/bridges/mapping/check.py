@@ -3,8 +3,8 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
-from hardware_mcp.bridges.mapping.options import Ends, Mapped
-from hardware_mcp.model.capabilities import CapabilitiesFile, ValueSpec
+from hardware_mcp.bridges.mapping.options import Ends, Mapped, parameters_in
+from hardware_mcp.model.capabilities import CapabilitiesFile, Parameter, ValueSpec
 from hardware_mcp.model.conditions import compile_condition
 from hardware_mcp.model.errors import suggest
 from hardware_mcp.model.protocol import Mismatch, TypeFiles
@@ -43,12 +43,35 @@ def writes(options: Mapped, files: TypeFiles) -> Iterator[tuple[Keys, str | None
         yield ("halt",), None, options.halt
 
 
+def writes_and_feed(options: Any, files: TypeFiles) -> Iterator[tuple[Keys, str | None, Any]]:
+    yield from writes(options, files)
+    if options.feed:
+        yield ("feed",), None, options.feed
+
+
 def arguments(keys: Keys, used: Collection[str], declared: Collection[str]) -> Found:
     """Every parameter must reach the instrument, and nothing else can."""
     for name in sorted(set(declared) - set(used)):
         yield keys, f"It leaves out {name}, so that value would never reach the instrument."
     for name in sorted(set(used) - set(declared)):
         yield keys, f"There is no parameter {name} here. {suggest(name, declared)}"
+
+
+def unsendable(keys: Keys, declared: Mapping[str, ValueSpec]) -> Found:
+    """For a protocol in which every argument is a plain value, and none can be left out."""
+    for name, spec in declared.items():
+        if spec.type == "file":
+            yield keys, f"{name} is a file, which this driver cannot send. Use `driver: python`."
+        elif isinstance(spec, Parameter) and spec.optional and spec.default is None:
+            yield keys, f"A write cannot leave a value out. Give {name} a default."
+
+
+def switch(keys: Keys, declared: ValueSpec, *sent: object) -> Found:
+    """For a boolean that is set with two calls, which send only constants."""
+    if declared.type != "boolean":
+        yield keys, "Only a boolean is set with `when_true` and `when_false`."
+    else:
+        yield from arguments(keys, parameters_in(list(sent)), ())
 
 
 def condition(keys: Keys, text: str | None, names: Mapping[str, ValueSpec]) -> Found:

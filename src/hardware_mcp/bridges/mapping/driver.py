@@ -12,7 +12,13 @@ from hardware_mcp.driver.instrument import offline
 from hardware_mcp.driver.polling import poll
 from hardware_mcp.driver.readings import believe
 from hardware_mcp.model.conditions import Condition, compile_condition
-from hardware_mcp.model.errors import Json
+from hardware_mcp.model.errors import Json, quoted
+
+
+def require_serial(found: object, setup: Setup) -> None:
+    if str(found) != setup.serial:
+        message = f"It gives the serial number {quoted(found)}, not {setup.serial}."
+        raise LinkError(message, sent=False, lost=True)
 
 
 class MappedDriver(ABC):

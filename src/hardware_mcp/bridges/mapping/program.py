@@ -26,7 +26,7 @@ class ProgramConnection(Connection):
 
     def command_line(self, lab: Path) -> list[str]:
         name = self.program or ""
-        found = shutil.which(name if Path(name).name == name else str(lab / name))
+        found = shutil.which(name if Path(name).name == name else str(lab / Path(name).expanduser()))
         if found is None:
             raise LinkError(f"The program {name} was not found, or cannot be run.", sent=False, lost=True)
         if found.lower().endswith(_BATCH):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hardware_mcp.bridges.mapping.check import Found, arguments, mismatches, parameters, writes
+from hardware_mcp.bridges.mapping.check import Found, arguments, mismatches, parameters, switch, writes
 from hardware_mcp.bridges.mapping.options import parameters_in
 from hardware_mcp.bridges.mcp.options import McpOptions, Switch
 from hardware_mcp.model.protocol import Mismatch, TypeFiles
@@ -17,11 +17,7 @@ def _arguments(options: McpOptions, files: TypeFiles) -> Found:
         yield from arguments(("get", key, "arguments"), parameters_in(query.arguments), ())
     for keys, name, write in writes(options, files):
         declared = parameters(files.capabilities, name)
-        if not isinstance(write, Switch):
-            yield from arguments((*keys, "arguments"), parameters_in(write.arguments), declared)
-        elif declared["value"].type != "boolean":
-            yield keys, "Only a boolean is set with `when_true` and `when_false`."
+        if isinstance(write, Switch):
+            yield from switch(keys, declared["value"], write.when_true.arguments, write.when_false.arguments)
         else:
-            yield from arguments(
-                keys, parameters_in([write.when_true.arguments, write.when_false.arguments]), ()
-            )
+            yield from arguments((*keys, "arguments"), parameters_in(write.arguments), declared)

@@ -6,7 +6,7 @@ import json
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from hardware_mcp.bridges.mapping.driver import MappedDriver
+from hardware_mcp.bridges.mapping.driver import MappedDriver, require_serial
 from hardware_mcp.bridges.mapping.fields import pick
 from hardware_mcp.bridges.mapping.options import filled
 from hardware_mcp.bridges.mcp.options import Call, Halt, McpConnection, McpOptions, Query, Switch, Write
@@ -32,10 +32,7 @@ class McpDriver(MappedDriver):
         self._keeper = asyncio.create_task(self._keep(opened))
         await asyncio.shield(opened)
         if (query := self._options.serial) and self.setup.serial is not None:
-            found = pick(await self._query(query), query.field)
-            if str(found) != self.setup.serial:
-                message = f"The server gives the serial number {quoted(found)}, not {self.setup.serial}."
-                raise LinkError(message, sent=False, lost=True)
+            require_serial(pick(await self._query(query), query.field), self.setup)
 
     async def close(self) -> None:
         self._closing.set()
@@ -92,7 +89,7 @@ class McpDriver(MappedDriver):
         try:
             async with asyncio.timeout(self._options.timeout_ms / 1000):
                 return await self._call(query, {})
-        except DeviceFault:
+        except (DeviceFault, RuntimeError):  # The SDK's word for a result that breaks the tool's own schema.
             return None
         except TimeoutError:
             raise LinkError("The server did not answer in time.") from None
@@ -182,6 +179,8 @@ class McpDriver(MappedDriver):
             schemas |= {tool.name: tool.input_schema for tool in page.tools}
             if (cursor := page.next_cursor) is None:
                 break
+        else:
+            raise ValueError(f"its list of tools has more than {_MAX_TOOL_PAGES} pages.")
         missing = []
         for name, call in self._calls():
             if call.tool not in schemas:

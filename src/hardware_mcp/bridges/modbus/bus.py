@@ -24,6 +24,8 @@ class Bus(asyncio.Protocol):
         except ModuleNotFoundError as error:
             raise LinkError(missing_module(error.name, "modbus"), sent=False, lost=True) from None
         self._where, self._loop = where, asyncio.get_running_loop()
+        # Kept, since a port's symbolic link is gone by the time that its adapter is found unplugged.
+        self._key = (self._loop, where.endpoint())
         self._framer = (FramerRTU if where.is_rtu else FramerSocket)(DecodePDU(is_server=False))
         # RTU frames are set apart by 3.5 characters of silence.
         self._gap_s = 0 if where.is_tcp or not where.is_rtu else max(3.5 * 11 / where.baud, 0.00175)
@@ -156,7 +158,7 @@ class Bus(asyncio.Protocol):
         if self._gone:
             return
         self._gone = reason
-        del _buses[self._loop, self._where.endpoint()]
+        del _buses[self._key]
         if self._transport:
             self._transport.abort()
         while self._waiting:

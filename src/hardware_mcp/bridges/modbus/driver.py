@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 
-from hardware_mcp.bridges.mapping.driver import MappedDriver
+from hardware_mcp.bridges.mapping.driver import MappedDriver, require_serial
 from hardware_mcp.bridges.mapping.options import filled
 from hardware_mcp.bridges.modbus.bus import Bus
 from hardware_mcp.bridges.modbus.options import ModbusOptions, Point, Writes
@@ -48,12 +48,9 @@ class ModbusDriver(MappedDriver):
         self._bus = await Bus.join(self.setup.connection, self._lost)
         if self._options.serial and self.setup.serial is not None:
             try:
-                found = str(await self._read(self._options.serial))
+                require_serial(await self._read(self._options.serial), self.setup)
             except DeviceFault as fault:
                 raise LinkError(f"Its serial number cannot be read. {fault}", sent=False, lost=True) from None
-            if found != self.setup.serial:
-                message = f"The unit has the serial number {quoted(found)}, not {self.setup.serial}."
-                raise LinkError(message, sent=False, lost=True)
         missing = [
             f"{name} ({p.table} {p.address})" for name, p in self._points() if await self._is_missing(p)
         ]

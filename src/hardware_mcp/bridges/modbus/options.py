@@ -1,5 +1,6 @@
 """The `modbus` section of protocol.yaml, and a Modbus unit's connection.yaml."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from pydantic import Field
@@ -73,7 +74,7 @@ class ModbusOptions(Section):
 
 
 class ModbusConnection(LinkConnection):
-    unit: int = Field(default=1, ge=1, le=255)
+    unit: int = Field(default=1, ge=0, le=255)
     """Its address on the bus. Units with the same port share one link."""
     framing: Literal["tcp", "rtu"] | None = None
     """The default is `tcp` over TCP and `rtu` over serial. A transparent serial server needs `rtu`."""
@@ -81,3 +82,8 @@ class ModbusConnection(LinkConnection):
     @property
     def is_rtu(self) -> bool:
         return self.framing == "rtu" or (self.framing is None and not self.is_tcp)
+
+    def mistakes(self) -> Iterable[tuple[str, str]]:
+        yield from super().mistakes()
+        if self.unit == 0 and self.is_rtu:
+            yield "unit", "Over RTU, 0 addresses every unit on the line at once."

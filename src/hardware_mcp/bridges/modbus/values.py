@@ -4,6 +4,7 @@ import math
 import struct
 from fractions import Fraction
 
+from hardware_mcp.bridges.mapping.single import as_single
 from hardware_mcp.bridges.modbus.options import ModbusOptions, Point
 from hardware_mcp.driver import Value
 
@@ -65,9 +66,7 @@ def decode(point: Point, data: bytes, options: ModbusOptions) -> Value:
     if not math.isfinite(raw):
         return None
     if point.type == "float32":
-        # The shortest decimal that stands for it: 0.1, not 0.10000000149.
-        shorter = (float(f"{raw:.{digits}g}") for digits in range(1, 10))
-        raw = next((each for each in shorter if abs(each) < 3.4e38 and struct.pack(">f", each) == data), raw)
+        raw = as_single(raw)
     if point.bit is not None:
         raw = raw >> point.bit & 1
     if raw in point.map or any(meant is not None for meant in point.map.values()):

@@ -2,10 +2,17 @@
 
 from collections.abc import Iterator
 
-from hardware_mcp.bridges.mapping.check import Found, Keys, arguments, mismatches, parameters, writes
+from hardware_mcp.bridges.mapping.check import (
+    Found,
+    Keys,
+    arguments,
+    mismatches,
+    parameters,
+    unsendable,
+    writes_and_feed,
+)
 from hardware_mcp.bridges.mapping.options import parameters_in
 from hardware_mcp.bridges.opcua.options import Action, Command, Halt, OpcUaOptions, Setter
-from hardware_mcp.model.capabilities import Parameter
 from hardware_mcp.model.protocol import Mismatch, TypeFiles
 
 
@@ -23,8 +30,7 @@ def _reads(options: OpcUaOptions, files: TypeFiles) -> Found:
 
 
 def _writes(options: OpcUaOptions, files: TypeFiles) -> Found:
-    feed = [(("feed",), None, options.feed)] if options.feed else []
-    for keys, name, write in [*writes(options, files), *feed]:
+    for keys, name, write in writes_and_feed(options, files):
         declared = parameters(files.capabilities, name)
         yield from _shape(keys, write)
         used = parameters_in(write.model_dump(include={"writes", "arguments", "program"}))
@@ -33,11 +39,7 @@ def _writes(options: OpcUaOptions, files: TypeFiles) -> Found:
             if write.runs and declared["value"].type != "boolean":
                 yield (*keys, "runs"), "Only a boolean starts and stops something."
         yield from arguments(keys, used, declared)
-        for key, spec in declared.items():
-            if spec.type == "file":
-                yield keys, f"{key} is a file, which this driver cannot send."
-            elif isinstance(spec, Parameter) and spec.optional and spec.default is None:
-                yield keys, f"A write cannot leave a value out. Give {key} a default."
+        yield from unsendable(keys, declared)
 
 
 def _shape(keys: Keys, write: Command) -> Found:

@@ -105,7 +105,7 @@ class OpcUaConnection(Connection):
     server_fingerprint: str | None = Field(default=None, pattern=r"^([0-9A-Fa-f]{2}:?){32}$")
     """The SHA-256 of the one server certificate that is trusted."""
     certificate: str | None = None
-    """A PEM file with the daemon's own certificate. The default is one that it makes for the lab."""
+    """A PEM or DER file with the daemon's own certificate. The default is one that it makes for the lab."""
     private_key: Secret | None = None
     """That certificate's key, as PEM."""
     username: str | None = None

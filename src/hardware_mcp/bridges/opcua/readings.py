@@ -1,4 +1,4 @@
-"""Reading properties, all in one request, and passing on those that the server pushes."""
+"""Reading properties, all at once, and passing on those that the server pushes."""
 
 import functools
 from collections.abc import Sequence

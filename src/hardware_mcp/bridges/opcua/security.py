@@ -36,8 +36,7 @@ async def secure(client: Client, where: OpcUaConnection, lab: Path) -> None:
         key = where.private_key.reveal(lab).encode()
     else:
         key = await asyncio.to_thread(_own_key, file)
-    own = x509.load_pem_x509_certificate(pem) if b"-----BEGIN" in (pem := file.read_bytes()) else None
-    own = own or x509.load_der_x509_certificate(pem)
+    own = _load_certificate(file)
     client.application_uri = _application_uri(own, file)
     await client.set_security(
         policy,
@@ -49,6 +48,16 @@ async def secure(client: Client, where: OpcUaConnection, lab: Path) -> None:
 
 def certificate_file(where: OpcUaConnection, lab: Path) -> Path:
     return lab / where.certificate if where.certificate else state_dir(lab) / "opcua" / "client.der"
+
+
+def _load_certificate(file: Path) -> x509.Certificate:
+    data = file.read_bytes()
+    try:
+        if (start := data.find(b"-----BEGIN")) >= 0:
+            return x509.load_pem_x509_certificate(data[start:])
+        return x509.load_der_x509_certificate(data)
+    except ValueError:
+        raise LinkError(f"{file} is no certificate in PEM or DER.", sent=False, lost=True) from None
 
 
 def _application_uri(certificate: x509.Certificate, file: Path) -> str:

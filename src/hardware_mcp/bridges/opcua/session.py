@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from asyncua import Client, ua
@@ -19,6 +20,7 @@ _CLOSE_TIMEOUT_S = 2.0
 _SESSION_MS = 60_000
 _PUBLISH_MS = 50
 _QUEUED_CHANGES = 16
+_MOST_READS = ua.NodeId(ua.ObjectIds.Server_ServerCapabilities_OperationLimits_MaxNodesPerRead)
 # asyncua has one timeout for every request, so it gets one that never comes and we keep our own.
 _NEVER_S = 4_000_000
 _SESSION_GONE = ("BadSession", "BadSecureChannel", "BadConnectionClosed", "BadServerHalted", "BadShutdown")
@@ -48,10 +50,13 @@ class Session:
         self._timeout_s = setup.files.options.timeout_ms / 1000
         self.client = Client(self._where.url or "", timeout=_NEVER_S, watchdog_intervall=self._timeout_s)
         self.client.name = self.client.description = "Hardware MCP"
-        self.client.session_timeout = _SESSION_MS
+        # The library's watch is all that keeps an idle session alive.
+        self.client.session_timeout = max(_SESSION_MS, 3 * setup.files.options.timeout_ms)
         self.client.connection_lost_callback = self._on_lost
         self._gone: str | None = "The link is not open."
         self._connected = False
+        self._most_reads = 0
+        """In one request. 0 is no limit."""
         self.unanswered: set[asyncio.Task[Any]] = set()
 
     async def open(self) -> None:
@@ -68,6 +73,7 @@ class Session:
             message = f"Cannot open {self._where.url}: {why}.{self._advice(error, introduced)}"
             raise LinkError(message, sent=False, lost=True) from None
         self._connected, self._gone = True, None
+        self._most_reads = await self.value(_MOST_READS) or 0
 
     async def close(self) -> None:
         self._gone = "The link was closed."
@@ -101,6 +107,9 @@ class Session:
     async def read(
         self, nodes: Sequence[ua.NodeId], attribute: ua.AttributeIds = ua.AttributeIds.Value
     ) -> list[ua.DataValue]:
+        if 0 < (most := self._most_reads) < len(nodes):
+            parts = [await self.read(nodes[at : at + most], attribute) for at in range(0, len(nodes), most)]
+            return [each for part in parts for each in part]
         wanted = ua.ReadParameters(
             TimestampsToReturn=ua.TimestampsToReturn.Source,
             NodesToRead=[ua.ReadValueId(node, attribute) for node in nodes],
@@ -151,11 +160,9 @@ class Session:
         subscription = await self.ask(
             lambda: self.client.create_subscription(_PUBLISH_MS, _Handler(listeners))
         )
-        nodes = [self.client.get_node(node) for node in listeners]
-        items = await self.ask(
-            lambda: subscription.subscribe_data_change(nodes, queuesize=_QUEUED_CHANGES, sampling_interval=0)
-        )
-        for node, item in zip(listeners, items, strict=True):
+        watch = partial(subscription.subscribe_data_change, queuesize=_QUEUED_CHANGES, sampling_interval=0)
+        for node in listeners:  # One at a time, which is within any server's limit for a request.
+            (item,) = await self.ask(partial(watch, [self.client.get_node(node)]))
             if isinstance(item, ua.StatusCode):
                 raise LinkError(f"{node.to_string()} cannot be subscribed to: {item.name}.", sent=False)
         return subscription

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from asyncua import ua
 
+from hardware_mcp.bridges.mapping.driver import require_serial
 from hardware_mcp.bridges.mapping.options import filled
 from hardware_mcp.bridges.opcua.machines import Machine
 from hardware_mcp.bridges.opcua.nodes import Method, Nodes, Unmapped, Variable
@@ -15,7 +16,6 @@ from hardware_mcp.bridges.opcua.readings import Readings
 from hardware_mcp.bridges.opcua.session import Session
 from hardware_mcp.bridges.opcua.values import decode, encode
 from hardware_mcp.driver import Args, Context, DeviceFault, LinkError, Refused, Result, Setup
-from hardware_mcp.model.errors import quoted
 
 _SERIAL = "the serial number"
 
@@ -52,10 +52,7 @@ class Unit:
         if problems:
             raise LinkError(f"The server does not fit the type. {' '.join(problems)}", sent=False, lost=True)
         if options.serial and serial is not None:
-            found = (await self.readings.read([_SERIAL]))[_SERIAL]
-            if str(found) != serial:
-                message = f"The server gives the serial number {quoted(found)}, not {serial}."
-                raise LinkError(message, sent=False, lost=True)
+            require_serial((await self.readings.read([_SERIAL]))[_SERIAL], self._setup)
         await self.readings.subscribe(self._setup.report)
 
     async def write(self, name: str, args: Args, ctx: Context) -> Result:

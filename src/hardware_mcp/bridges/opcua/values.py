@@ -1,12 +1,12 @@
 """Between JSON values and OPC UA's built-in types."""
 
 import math
-import struct
 from datetime import datetime
 from typing import Any
 
 from asyncua import ua
 
+from hardware_mcp.bridges.mapping.single import as_single
 from hardware_mcp.driver import Refused
 from hardware_mcp.model.errors import quoted
 
@@ -49,23 +49,13 @@ def _fit(value: Any, kind: ua.VariantType) -> Any:
     if isinstance(value, bool):
         return value if kind == Kind.Boolean else None
     if kind == Kind.Float:
-        return float(value) if _as_single(value) == value else None
+        return float(value) if as_single(value) == value else None
     return float(value) if kind == Kind.Double and float(value) == value else None
-
-
-def _as_single(value: float) -> float:
-    """The shortest decimal for the same 32 bits, so that 37.1 comes back as 37.1."""
-    try:
-        bits = struct.pack(">f", value)
-        shorter = (float(f"{struct.unpack('>f', bits)[0]:.{digits}g}") for digits in range(6, 10))
-        return next((each for each in shorter if struct.pack(">f", each) == bits), math.nan)
-    except OverflowError:
-        return math.nan
 
 
 def _plain(value: Any, single: bool) -> Any:
     if isinstance(value, float):
-        value = _as_single(value) if single else value
+        value = as_single(value) if single else value
         return value if math.isfinite(value) else None
     if value is None or isinstance(value, int | str):
         return value

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from hardware_mcp.driver.pattern import Pattern
@@ -35,15 +36,22 @@ def driver_class(file: Path) -> DriverClass:
     try:
         if file.stat().st_size > MAX_BYTES:
             raise ValueError(f"{FILE} is larger than 1 MiB.")
-        tree = ast.parse(file.read_bytes())
+        return _driver_class(file.read_bytes())
     except OSError:
         raise ValueError(f"`driver: python` needs a readable {FILE} in the type's folder.") from None
     except SyntaxError as error:
         raise ValueError(f"{FILE} is not valid Python, at line {error.lineno}: {error.msg}.") from None
     except (RecursionError, MemoryError):
         raise ValueError(f"{FILE} is nested too deeply.") from None
+
+
+@lru_cache(maxsize=64)
+def _driver_class(source: bytes) -> DriverClass:
+    """Kept, since the daemon asks again at each try to connect."""
+    if b"\0" in source:
+        raise ValueError(f"{FILE} is not saved as UTF-8.")
     classes: dict[str, DriverClass] = {}
-    for node in tree.body:
+    for node in ast.parse(source).body:
         if isinstance(node, ast.ClassDef):
             methods: dict[str, Method] = {}
             bases: set[str] = set()
@@ -92,9 +100,9 @@ def _shape(found: DriverClass, files: TypeFiles) -> Iterator[str]:
                 "a plain def, since it runs in a worker" if worker else "an async def, or set python.worker"
             )
             yield f"{name} (line {method.lineno}) must be {rule}."
-        for call in _blocking_calls(method) if isinstance(method, ast.AsyncFunctionDef) else ():
+        for called, line in _blocking_calls(method) if isinstance(method, ast.AsyncFunctionDef) else ():
             yield (
-                f"{ast.unparse(call.func)} (line {call.lineno}) would block every device, and the stop. "
+                f"{called} (line {line}) would block every device, and the stop. "
                 "Await ctx.clock.sleep or asyncio.to_thread, or set python.worker."
             )
     if found.partly_hidden:
@@ -107,12 +115,21 @@ def _shape(found: DriverClass, files: TypeFiles) -> Iterator[str]:
         yield f"safety.yaml has a watchdog, so {found.name} needs a feed method."
 
 
-def _blocking_calls(node: ast.AST) -> Iterator[ast.Call]:
-    for child in ast.iter_child_nodes(node):
-        if isinstance(child, ast.Call) and ast.unparse(child.func) in _BLOCKING:
-            yield child
-        if not isinstance(child, ast.FunctionDef | ast.Lambda):  # These may be meant for a thread.
-            yield from _blocking_calls(child)
+def _blocking_calls(method: Method) -> Iterator[tuple[str, int]]:
+    """Each with its line. An inner function is passed over, since it may be meant for a thread."""
+    nodes: list[ast.AST] = list(method.body)
+    for node in nodes:
+        if isinstance(node, ast.Call) and (called := _dotted(node.func)) in _BLOCKING:
+            yield called, node.lineno
+        if not isinstance(node, ast.FunctionDef | ast.Lambda):
+            nodes += ast.iter_child_nodes(node)
+
+
+def _dotted(node: ast.expr) -> str:
+    """`name` or `module.name`, and else nothing."""
+    if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
+        return f"{node.value.id}.{node.attr}"
+    return node.id if isinstance(node, ast.Name) else ""
 
 
 def _capabilities(found: DriverClass, files: TypeFiles) -> Iterator[Mismatch]:

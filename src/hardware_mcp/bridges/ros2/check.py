@@ -2,10 +2,18 @@
 
 from collections.abc import Iterator, Mapping
 
-from hardware_mcp.bridges.mapping.check import Found, Keys, arguments, mismatches, parameters, writes
+from hardware_mcp.bridges.mapping.check import (
+    Found,
+    Keys,
+    arguments,
+    mismatches,
+    parameters,
+    unsendable,
+    writes_and_feed,
+)
 from hardware_mcp.bridges.mapping.options import parameter, parameters_in
 from hardware_mcp.bridges.ros2.options import KINDS, Action, Call, Ros2Options
-from hardware_mcp.model.capabilities import Parameter, ValueSpec
+from hardware_mcp.model.capabilities import ValueSpec
 from hardware_mcp.model.protocol import Mismatch, TypeFiles
 
 
@@ -21,8 +29,7 @@ def _topics(options: Ros2Options, files: TypeFiles) -> Found:
 
 def _writes(options: Ros2Options, files: TypeFiles) -> Found:
     read = {each.topic for each in options.get.values()}
-    feed = [(("feed",), None, options.feed)] if options.feed else []
-    for keys, name, call in (*writes(options, files), *feed):
+    for keys, name, call in writes_and_feed(options, files):
         declared = parameters(files.capabilities, name)
         if keys != ("halt",) or call.targets or call.type or call.fields:
             yield from _call(keys, call, declared)
@@ -49,11 +56,7 @@ def _call(keys: Keys, call: Call, declared: Mapping[str, ValueSpec]) -> Found:
     if call.topic and (call.success or getattr(call, "result", None)):
         yield keys, "A topic gives no reply, so there is no `success` or `result`."
     yield from arguments((*keys, "fields"), parameters_in(call.fields), declared)
-    for name, spec in declared.items():
-        if spec.type == "file":
-            yield keys, f"{name}: A file does not fit in a message. Use `driver: python`."
-        elif isinstance(spec, Parameter) and spec.optional and spec.default is None:
-            yield keys, f"{name}: A message cannot leave a field out. Give the parameter a default."
+    yield from unsendable(keys, declared)
 
 
 def _halt(options: Ros2Options, files: TypeFiles) -> Found:

@@ -49,8 +49,8 @@ class Camera:
         try:
             age_s = time.time() - file.stat().st_mtime
             with Image.open(file) as opened:
-                image = ImageOps.exif_transpose(opened).convert("RGB")
-        except (OSError, Image.DecompressionBombError) as error:
+                image = _in_eight_bits(ImageOps.exif_transpose(opened))
+        except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
             raise Obstructed(f"The picture cannot be read: {error}") from None
         if abs(age_s) > self._connection.max_age_ms / 1000:
             raise Obstructed(f"The picture is {age_s:.0f} s old, which is more than max_age_ms.")
@@ -63,3 +63,11 @@ class Camera:
         if not found:
             raise LinkError("The camera gives no image.", sent=False, lost=True)
         return Image.fromarray(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB))
+
+
+def _in_eight_bits(image: Image.Image) -> Image.Image:
+    """Pillow would clip a scientific camera's 12 or 16 bits to plain white."""
+    if image.mode.startswith(("I", "F")):
+        levels = np.asarray(image, np.float32).clip(0)
+        image = Image.fromarray((255 * levels / (levels.max() or 1)).astype(np.uint8))
+    return image.convert("RGB")

@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from hardware_mcp.bridges.mapping.driver import MappedDriver
+from hardware_mcp.bridges.mapping.driver import MappedDriver, require_serial
 from hardware_mcp.bridges.mapping.fields import pick
 from hardware_mcp.bridges.mapping.options import filled
 from hardware_mcp.bridges.sila2.options import Call, Halt, Query, SilaOptions, Switch
 from hardware_mcp.bridges.sila2.trust import trust
 from hardware_mcp.driver import Args, Context, DeviceFault, LinkError, Result, Setup, Value
 from hardware_mcp.driver.worker import WorkerDriver, missing_module
-from hardware_mcp.model.errors import Json, quoted
+from hardware_mcp.model.errors import Json
 from hardware_mcp.model.layout import state_dir
 
 _CLIENT = Path(__file__).with_name("client.py")
@@ -39,9 +39,7 @@ class SilaDriver(MappedDriver):
         await self._worker.open()
         if options.serial and setup.serial is not None:
             (found,) = await self._ask([options.serial])
-            if str(found) != setup.serial:
-                message = f"The server gives the serial number {quoted(found)}, not {setup.serial}."
-                raise LinkError(message, sent=False, lost=True)
+            require_serial(found, setup)
 
     async def close(self) -> None:
         await self._worker.close()

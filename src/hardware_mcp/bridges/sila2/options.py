@@ -63,7 +63,7 @@ class SilaConnection(Connection):
     server_fingerprint: str | None = Field(default=None, pattern=r"^([0-9A-Fa-f]{2}:?){32}$")
     """The SHA-256 of the one self-signed server certificate that is trusted."""
     ca_file: str | None = None
-    """A PEM file with the authority that signed the server's certificate. The default is the system's."""
+    """A file with the authority that signed the server's certificate. The default is the system's."""
     lock: bool = True
     """Lock the server against other clients, if it has the LockController feature."""
 

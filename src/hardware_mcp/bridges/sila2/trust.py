@@ -15,7 +15,7 @@ async def trust(where: SilaConnection, lab: Path) -> dict[str, str | None]:
     try:
         if where.server_fingerprint:
             return await _pinned(where, where.server_fingerprint)
-        own = (lab / where.ca_file).read_text(encoding="utf-8-sig") if where.ca_file else None
+        own = _authorities(lab / where.ca_file) if where.ca_file else None
         context = await asyncio.to_thread(ssl.create_default_context, cadata=own)
         try:
             await _handshake(where, context)
@@ -29,6 +29,17 @@ async def trust(where: SilaConnection, lab: Path) -> dict[str, str | None]:
         raise LinkError(message, sent=False, lost=True) from None
     system = "".join(map(ssl.DER_cert_to_PEM_cert, context.get_ca_certs(binary_form=True)))
     return {"roots": own or system, "name": None}
+
+
+def _authorities(file: Path) -> str:
+    """As PEM. OpenSSL takes no other text than ASCII, not even in a remark between the certificates."""
+    data = file.read_bytes()
+    try:
+        pem = data.decode("ascii", "ignore") if b"-----BEGIN" in data else ssl.DER_cert_to_PEM_cert(data)
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=pem)
+    except (ssl.SSLError, ValueError):
+        raise LinkError(f"{file} is no certificate in PEM or DER.", sent=False, lost=True) from None
+    return pem
 
 
 async def _pinned(where: SilaConnection, fingerprint: str) -> dict[str, str | None]:

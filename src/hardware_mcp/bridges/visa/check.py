@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from hardware_mcp.bridges.line.check import alteration, framed, pattern, value_map
 from hardware_mcp.bridges.line.options import LineOptions, ValueMap
 from hardware_mcp.bridges.line.values import Template
-from hardware_mcp.bridges.mapping.check import Found, Keys, arguments, mismatches, parameters, writes
+from hardware_mcp.bridges.mapping.check import Found, Keys, arguments, mismatches, parameters, writes_and_feed
 from hardware_mcp.bridges.visa.options import Action, Setter, VisaOptions
 from hardware_mcp.driver.pattern import Pattern
 from hardware_mcp.model.capabilities import ValueSpec
@@ -42,8 +42,7 @@ def _queries(options: VisaOptions, files: TypeFiles) -> Found:
 
 
 def _writes(options: VisaOptions, files: TypeFiles) -> Found:
-    feed = [(("feed",), None, options.feed)] if options.feed else []
-    for keys, name, write in (*writes(options, files), *feed):
+    for keys, name, write in writes_and_feed(options, files):
         declared, silent = parameters(files.capabilities, name), write.commands
         maps = {"value": write.map} if isinstance(write, Setter) else getattr(write, "maps", {})
         yield from _commands((*keys, "send"), write.commands, declared, maps)
