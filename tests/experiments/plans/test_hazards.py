@@ -87,6 +87,11 @@ def test_solvents_are_known_by_their_usual_names(name, boiling_c):
     assert chemistry.identify(name).boiling_c == pytest.approx(boiling_c, abs=1)
 
 
+@pytest.mark.parametrize("name", ["Petroleum Ether", "benzine", "石油醚（30-60）"])
+def test_petroleum_ether_is_not_benzene(name):
+    assert chemistry.identify(name).boiling_c == 30
+
+
 def test_every_listed_name_is_known_and_a_salt_has_no_boiling_point():
     unknown = [name for name in set(chemistry._ALIASES.values()) if name and not chemistry.identify(name)]
     assert unknown == ["isatoic anhydride"], "Only the demo's compound is listed just for its Chinese name."

@@ -82,7 +82,7 @@ async def test_a_huge_sweep_is_refused_before_it_is_expanded(check, heading):
     [
         {"temperature_c": "104 degF", "duration_s": "20 分钟"},
         {"temperature": 40, "duration": "20 min"},
-        {"temperature_f": 104, "duration_min": 20},
+        {"temperature_f": 104, "duration_min": 20, "step": "ｈｅａｔ－ｅｑｕｉｌｉｂｒａｔｅ"},
         {"temperature": "40℃", "duration_min": "20"},
     ],
 )

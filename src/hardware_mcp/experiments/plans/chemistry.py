@@ -12,7 +12,7 @@ KELVIN = 273.15
 ROOM_C = 22.0
 _ATMOSPHERE_BAR = 1.01325
 
-# Each line: the name in `chemicals`, then what people also call it.
+# Each line: the name that is looked up, then what people also call it.
 _NAMES = """
 water | h2o | di water | deionized water | distilled water | milli-q | 水 | 纯水 | 去离子水 | 蒸馏水 | 超纯水
 methanol | meoh | 甲醇
@@ -39,6 +39,7 @@ n-methyl-2-pyrrolidone | nmp | n-甲基吡咯烷酮
 pentane | n-pentane | 正戊烷 | 戊烷
 hexane | n-hexane | hexanes | 正己烷 | 己烷
 heptane | n-heptane | 正庚烷 | 庚烷
+petroleum ether | pet ether | petroleum benzine | benzine | benzin | 石油醚
 cyclohexane | 环己烷
 benzene | 苯
 toluene | 甲苯
@@ -135,6 +136,9 @@ def identify(name: str) -> Substance | None:
     name = plain_name(_DETAIL.sub("", plain_name(name)))
     if name == "water":
         return Substance(100.0, frozenset({"aqueous"}))
+    if name == "petroleum ether":
+        # `chemicals` takes it for benzene, at 80 °C. Its lightest grade boils from 30 °C.
+        return Substance(30.0, frozenset({"organic solvent"}))
     with _loading:
         from chemicals import identifiers, phase_change
 

@@ -11,6 +11,7 @@ from hardware_mcp.catalog import reading
 from hardware_mcp.catalog.mistakes import InvalidLab, Mistake
 from hardware_mcp.catalog.nodes import Node
 from hardware_mcp.catalog.validation import validate
+from hardware_mcp.experience.words import folded
 from hardware_mcp.experiments.plans.language import MAX_STEPS, STEPS, Heading, Sample, Written
 from hardware_mcp.experiments.plans.report import Report
 from hardware_mcp.model.errors import Json, quoted, suggest
@@ -157,7 +158,7 @@ def _entry(number: int, node: Node, report: Report) -> Entry:
     keys = node.value if isinstance(node.value, dict) else {}
     given = keys.pop("step").data() if "step" in keys else None
     label = keys["id"].value if "id" in keys and isinstance(keys["id"].value, str) else None
-    name = re.sub(r"[ -]", "_", given.strip().lower()) if isinstance(given, str) else ""
+    name = re.sub(r"[ -]", "_", folded(given)) if isinstance(given, str) else ""
     if name not in STEPS:
         message = "It needs the key step." if given is None else f"There is no step {quoted(given)}."
         report.error(number, "not_found" if name else "invalid_argument", message, suggest(name, STEPS))
