@@ -206,6 +206,12 @@ def test_blank_and_failed_rows_are_tried_and_named(ask):
     assert [each[:9] for each in answer["warnings"]] == ["r, line 3", "r, line 2", "Only 1 of"]
 
 
+def test_numbers_that_become_categories_are_pointed_out(ask):
+    rows = [["temp_c", "base"], *itertools.product(["(20)", 25, 60], "ab")]
+    (warning,) = ask(rows, [])[1]["warnings"]
+    assert "'temp_c' has '(20)'" in warning
+
+
 def test_one_column_with_decimal_commas_is_one_column(ask):
     answer = ask([["x"], ["0,5"], ["1,5"]], [["x", "yield"], [0.5, 3]])[1]
     assert answer["suggestions"] == [{"x": 1.5}]

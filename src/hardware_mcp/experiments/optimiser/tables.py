@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median_high
@@ -62,11 +62,7 @@ def read_study(
         raise _refusal(candidates, "It has no conditions.", "Give a row of headings and a row for each.")
     for column in factors.values():
         column.refuse_slip(candidates)
-    warnings = [
-        f"{candidates.name}: {quoted(each.twins)} count as different values of {quoted(each.name)}."
-        for each in factors.values()
-        if each.twins
-    ]
+    warnings = [f"{candidates.name}: {doubt}" for each in factors.values() for doubt in each.doubts()]
     study = Study(_points(columns.values()), _points(factors.values()), [], [], warnings)
     if results and (outcomes := _read_results(results, list(factors), objective, encoding, results_sheet)):
         _add_results(study, outcomes, results, factors, objective)
@@ -110,7 +106,14 @@ class _Column:
         # SMILES differ by letter case alone, so another case counts only where it is unambiguous.
         counts = Counter(map(_key, self._first))
         self._spellings = {_key(text): text for text in self._first if counts[_key(text)] == 1}
-        self.twins = [] if self.numeric else sorted(t for t in self._first if counts[_key(t)] > 1)
+        self._twins = [] if self.numeric else sorted(t for t in self._first if counts[_key(t)] > 1)
+
+    def doubts(self) -> Iterator[str]:
+        if self._twins:
+            yield f"{quoted(self._twins)} count as different values of {quoted(self.name)}."
+        if self._numbers and not self.numeric:
+            text = min(self._first.keys() - set(self._numbers))
+            yield f"{quoted(self.name)} has {quoted(text)} among its numbers, so all count as categories."
 
     def is_label(self, key: str) -> bool:
         """Whether it only names the rows."""
@@ -216,12 +219,14 @@ def _add_results(study: Study, table: Table, path: Path, factors: dict[str, _Col
     listed = {tuple(point.values()) for point in study.candidates}
     lines: dict[str, list[int]] = {"failed": [], "pending": [], "foreign": []}
     for row in table.rows:
+        advice = ""
         try:
             point = {
                 each.name: each.match(table, row, row.cell(places[key])) if key in places else each.values[0]
                 for key, each in factors.items()
             }
             text = row.cell(places[_key(objective)])
+            advice = f" Write `failed` for a run that gave no {quoted(objective)}."
             if _PENDING.fullmatch(text.casefold()):
                 study.pending.append(point)
                 lines["pending"].append(row.line)
@@ -231,8 +236,7 @@ def _add_results(study: Study, table: Table, path: Path, factors: dict[str, _Col
             else:
                 study.results.append(Result(point, _number(table, row, text.rstrip("%％ "), objective)))
         except Refused as refusal:
-            hint = f"{refusal.hint} Write `failed` for a run that gave no {quoted(objective)}."
-            raise _refusal(path, refusal.message, hint) from None
+            raise _refusal(path, refusal.message, refusal.hint + advice) from None
         if tuple(point.values()) not in listed:
             lines["foreign"].append(row.line)
     meanings = {
