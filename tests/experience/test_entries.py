@@ -143,3 +143,10 @@ def test_appending_keeps_every_byte_and_the_line_ends(tmp_path):
     assert after.startswith(before)
     assert after.count(b"\n") == after.count(b"\r\n")
     assert files.read(file).entries[0].to_json() == LESSON
+
+
+@pytest.mark.parametrize(("over", "codes"), [(0, []), (1, ["unreadable"])])
+def test_a_file_has_at_most_8_mib(tmp_path, over, codes):
+    file = tmp_path / "experience.md"
+    file.write_bytes(b"x" * (8 * 2**20 + over))
+    assert [code for _, code, _ in files.read(file).warnings] == codes

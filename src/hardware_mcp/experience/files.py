@@ -16,7 +16,9 @@ from hardware_mcp.model.policy import DevicePolicy, HardwareType
 FILE = "experience.md"
 SHIPPED_TYPES = "TypeExperience"
 """The lab's folder for what it has learnt about types that ship with the package."""
-MAX_FILE_BYTES = 32 * 2**20
+MAX_FILE_BYTES = 8 * 2**20
+"""Its entries are held in memory, at some twenty times their size."""
+MAX_TEXT_BYTES = 32 * 2**20
 NOT_UTF8 = "It is not UTF-8 text. Save it as UTF-8."
 
 
@@ -35,10 +37,10 @@ def stamp(file: Path) -> str:
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
-def text_of(file: Path) -> str:
+def text_of(file: Path, most_bytes: int = MAX_TEXT_BYTES) -> str:
     """Raises OSError or ValueError, with a reason for a person."""
-    if file.stat().st_size > MAX_FILE_BYTES:
-        raise ValueError(f"It is larger than {MAX_FILE_BYTES // 2**20} MiB.")
+    if file.stat().st_size > most_bytes:
+        raise ValueError(f"It is larger than {most_bytes // 2**20} MiB.")
     text = file.read_text(encoding="utf-8-sig", errors="replace")
     if "\0" in text:
         raise ValueError(NOT_UTF8)
@@ -47,7 +49,7 @@ def text_of(file: Path) -> str:
 
 def read(file: Path) -> Document:
     try:
-        text = text_of(file)
+        text = text_of(file, MAX_FILE_BYTES)
     except FileNotFoundError:
         return Document()
     except (OSError, ValueError) as error:
