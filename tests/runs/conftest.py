@@ -12,9 +12,7 @@ def second():
 
 
 @pytest.fixture
-def lab(tmp_path, doser, second, monkeypatch):
-    # Writing the schemas for editors is half of what a lab costs to make.
-    monkeypatch.setattr("hardware_mcp.catalog.schemas.write", lambda folder: None)
+def lab(tmp_path, doser, second):
     return make_lab(tmp_path / "实验 50%41#", {"doser-01": doser.port, "doser-02": second.port})
 
 

@@ -274,3 +274,14 @@ async def test_history_gives_one_runs_steps_and_its_id_is_no_actions(bench):
     assert [each["action_id"] for each in found] == ["r/2", "r/1"]
     for name in ("wait", "cancel"):
         assert "run_id" in (await bench.agent(name, action_id="r"))["error"]["hint"]
+
+
+async def test_unfinished_runs_and_their_ids_are_limited(bench, monkeypatch):
+    monkeypatch.setattr("hardware_mcp.experiments.runs.service.MAX_UNFINISHED", 2)
+    ids = "a" * 65, "a" * 64, "b", "c"
+    assert [code(await bench.agent("start_run", run_id=each, plan=plan(hold(0)))) for each in ids] == [
+        ("refused", "invalid_argument"),
+        "awaiting_approval",
+        "awaiting_approval",
+        ("refused", "not_permitted"),
+    ]

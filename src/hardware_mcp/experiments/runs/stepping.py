@@ -167,10 +167,11 @@ def _flag_lateness(run: Run, step: Step, began_t: float) -> None:
         )
         run.flag("delay_missed", step.number, message)
     for hold in (state.steps[number] for number in step.after if state.status_of(number) == "succeeded"):
-        if hold.kind == "hold" and hold.state != SAMPLE_READY and (step.vial or not _sampled(run, hold)):
+        if hold.kind == "hold" and hold.state != SAMPLE_READY:
             speed = since_end(hold.number)[1]
             lasted_s = (began_t - state.progress[hold.number]["began_t"]) * speed
-            if lasted_s - hold.duration_s > max(_OVERRUN_SHARE * hold.duration_s, _OVERRUN_S * speed):
+            overran = lasted_s - hold.duration_s > max(_OVERRUN_SHARE * hold.duration_s, _OVERRUN_S * speed)
+            if overran and (step.vial or not _sampled(run, hold)):
                 message = (
                     f"The hold of step {hold.number} lasted {lasted_s:.0f} s, not {hold.duration_s:g} s."
                 )
