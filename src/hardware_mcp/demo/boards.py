@@ -10,7 +10,7 @@ from pathlib import Path
 from hardware_mcp.catalog.folders import SHIPPED
 from hardware_mcp.demo.client import Agent, Tell, connect, expect
 from hardware_mcp.demo.running import DemoLab, served
-from hardware_mcp.model.errors import Json, LabError, Refused
+from hardware_mcp.model.errors import Json, Refused
 
 PLACE = "demo-place"
 _FILES = {
@@ -49,17 +49,11 @@ def ways_in(lab: DemoLab, token: str) -> Json:
 
 
 def tour(lab: DemoLab, token: str, tell: Tell) -> None:
-    async def run() -> LabError | None:
+    async def run() -> None:
         async with connect(lab.root, "firmware-agent", tell, token) as agent:
-            try:
-                await _walk(agent)
-            except LabError as error:
-                # The MCP client's task group would wrap it in an exception group.
-                return error
-        return None
+            await _walk(agent)
 
-    if error := asyncio.run(run()):
-        raise error
+    asyncio.run(run())
     tell("heading", f"The evidence: hwmcp evidence {PLACE}")
     found = lab.operator.call("evidence", device=PLACE)
     for flash in (each for each in found["flashes"] if each["sha256"]):

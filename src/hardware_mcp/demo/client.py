@@ -48,7 +48,12 @@ async def connect(lab: Path, name: str, tell: Tell, token: str | None = None) ->
         | ({"HWMCP_TOKEN": token} if token else {}),
     )
     async with Client(server) as client:
-        yield Agent(client, tell)
+        try:
+            yield Agent(client, tell)
+            return
+        except LabError as error:
+            failure = error  # The client's task group would wrap it in an exception group.
+    raise failure
 
 
 def expect(answer: Json, status: str = "succeeded") -> Json:

@@ -15,7 +15,7 @@ from hardware_mcp.client.lab import Lab
 from hardware_mcp.client.starting import wait_until_gone
 from hardware_mcp.demo import chemistry, first_steps, lesson, loop, workcell
 from hardware_mcp.demo.client import Tell, connect
-from hardware_mcp.model.errors import Json, LabError, Refused
+from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.server.wiring import initialise
 
 TEMPLATE = Path(__file__).parent / "lab"
@@ -71,22 +71,16 @@ def tour(lab: DemoLab, tell: Tell, *, closed_loop: bool = False) -> None:
     async def approve(run_id: str) -> None:
         await asyncio.to_thread(lab.operator.call, "approve", id=run_id)
 
-    async def walks() -> LabError | None:
+    async def walks() -> None:
         async with connect(lab.root, "demo-agent", tell) as agent:
-            try:
-                if closed_loop:
-                    await loop.walk(agent, approve, lab.root, loop.screen())
-                    return None
+            if closed_loop:
+                await loop.walk(agent, approve, lab.root, loop.screen())
+            else:
                 await first_steps.walk(agent)
                 await workcell.walk(agent)
                 await lesson.walk(agent, lab.operator, lab.root)
-            except LabError as error:
-                # The MCP client's task group would wrap it in an exception group.
-                return error
-        return None
 
-    if error := asyncio.run(walks()):
-        raise error
+    asyncio.run(walks())
 
 
 def _await_devices(operator: Lab) -> None:
