@@ -11,10 +11,11 @@ import pytest
 import serialx
 
 from hardware_mcp import catalog
+from hardware_mcp.catalog import loading
 from hardware_mcp.cli.app import main
 from hardware_mcp.cli.command import Call
 from hardware_mcp.onboarding import folders
-from hardware_mcp.onboarding.scanning import sources
+from hardware_mcp.onboarding.scanning import probing, sources
 from tests.bridges.howto import lab_from
 from tests.support.labs import edit
 from tests.support.namespace import loopback_namespace
@@ -29,6 +30,14 @@ def ports(monkeypatch):
     listed = []
     monkeypatch.setattr(serialx, "list_serial_ports", lambda: listed)
     return listed
+
+
+@pytest.fixture(scope="module", autouse=True)
+def shipped_types_are_read_once():
+    shipped, load = {each.source: each for each in catalog.list_types()}, loading.load_type
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(loading, "load_type", lambda folder: shipped.get(folder) or load(folder))
+        yield
 
 
 def port(device, number=None, vid=0x0483, pid=0x5740):
@@ -100,7 +109,8 @@ async def test_a_probe_finds_the_type_and_serial_number(tmp_path, scan, meter):
     assert (device.card.serial, device.connection.endpoint()) == ("007", f"tcp:{meter.address}")
 
 
-async def test_a_draft_is_never_asked_for_and_an_error_reply_names_no_type(tmp_path, scan):
+async def test_a_draft_is_never_asked_for_and_an_error_reply_names_no_type(tmp_path, scan, monkeypatch):
+    monkeypatch.setattr(probing, "TIMEOUT_S", 0.2)  # Each question waits this long, and one answer will do.
     folders.new(tmp_path, "Aardvark")
     heard = []
 
