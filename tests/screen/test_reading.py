@@ -150,6 +150,7 @@ def test_a_scientific_camera_s_picture_is_read_and_a_half_written_one_is_not(tmp
         camera.picture()
 
 
+@needs_ocr
 @pytest.mark.anyio
 async def test_a_video_source_is_read(tmp_path):
     video = cv2.VideoWriter(str(tmp_path / "panel.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 10, (480, 200))
