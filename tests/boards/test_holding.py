@@ -3,7 +3,7 @@ import contextlib
 
 import pytest
 
-from hardware_mcp.bridges.labgrid import coordinator
+from hardware_mcp.bridges.labgrid import coordinator, process
 from hardware_mcp.bridges.labgrid.process import Worker
 from hardware_mcp.model.errors import Refused
 from tests.boards.rack import PLACE
@@ -146,6 +146,13 @@ async def test_a_short_lease_outlasts_a_slow_start_and_a_failed_one_leaves_nothi
     assert await bench.agent.get(PLACE, "power") is False
     bench.advance(21)
     assert bench.kernel.leases.held == {}
+
+
+async def test_a_worker_that_does_not_start_in_time_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(process, "_START_S", 0)
+    monkeypatch.setattr(process, "_CLOSE_S", 0)
+    with pytest.raises(Refused, match="did not start in time"):
+        await Worker.start(tmp_path, {}, {"place": PLACE})
 
 
 async def test_a_place_that_is_deleted_under_its_holder_vanishes(bench):

@@ -89,8 +89,13 @@ async def test_commands_files_and_forwards_end_with_the_lease(bench, rack, tmp_p
     await bench.ci("acquire", devices=[PLACE])
     ran = await done(bench, "ssh", command="echo  'a  b'; printf '\\033[31mred' >&2; exit 3")
     assert ran == {"exit_code": 3, "stdout": "a  b\n", "stderr": "red"}
+    most = await done(bench, "ssh", command="yes | head -c 16000000")
+    assert (len(most["stdout"]), (await bench.ci("view", id=most["whole_stdout"]))["size"]) == (
+        4000,
+        16_000_000,
+    )
     endless = await bench.ci.invoke(PLACE, "ssh", {"command": "yes"}, wait_s=50)
-    assert "more than" in endless["error"]["message"]
+    assert "more than 16,000,000" in endless["error"]["message"]
 
     there = tmp_path / "a b;$(touch x)'.img"
     sent = await done(bench, "put_file", file="images/good.img", path=str(there))

@@ -134,3 +134,21 @@ async def test_a_tool_or_argument_that_the_server_lacks_is_named_on_connection(l
         await eventually(lambda: "server" in connection.problem, 90)
         assert "tool begin_stirring (for stir)" in connection.problem
         assert "argument rpm of set_speed (for speed_rpm)" in connection.problem
+
+
+@pytest.mark.parametrize(("pages", "words"), [(100, "'value': None"), (101, "more than 100 pages")])
+async def test_tools_are_found_on_100_pages_and_a_result_against_its_schema_is_no_reading(lab, pages, words):
+    server = [str(Path(__file__).with_name("paging_server.py")), str(pages)]
+    files = {
+        CONNECTION: {"program": sys.executable, "arguments": server},
+        "protocol.yaml": {
+            "driver": "mcp",
+            "mcp": {"timeout_ms": 30000, "get": {"level": {"tool": "status"}}},
+        },
+        "capabilities.yaml": {"properties": {"level": {"access": "get", "type": "number"}}},
+        "safety.yaml": {},
+    }
+    for name, content in files.items():
+        next(lab.rglob(name)).write_text(json.dumps(content), encoding="utf-8")
+    async with Bench(lab) as bench:
+        assert words in str(await bench.agent("get", device=STIRRER))

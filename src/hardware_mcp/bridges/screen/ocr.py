@@ -1,18 +1,23 @@
 """Text from pixels, by RapidOCR's bundled models on one thread. The same pixels are read only once."""
 
+import hashlib
 import threading
 import unicodedata
-from functools import cache, lru_cache
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from PIL import Image, ImageOps
 
 Box = tuple[int, int, int, int]
 """x, y, width and height."""
+T = TypeVar("T")
 _MARGIN = 16
+_REMEMBERED = 256
 _lock = threading.Lock()
+_known: dict[object, object] = {}
 
 
 class Text(NamedTuple):
@@ -43,26 +48,32 @@ def load() -> None:
 
 def line(image: Image.Image) -> tuple[str, float]:
     """What a picture of one line says, and the confidence from 0 to 1."""
-    with _lock:
-        return _line(image.size, image.convert("RGB").tobytes())
+    return _once(_line, image.convert("RGB"))
 
 
 def texts(image: Image.Image) -> tuple[Text, ...]:
     """Every piece of text in a picture, with its place."""
+    return _once(_texts, image.convert("RGB"))
+
+
+def _once(read: Callable[[Image.Image], T], image: Image.Image) -> T:
+    """A picture is remembered by its hash, since a window's pixels take megabytes."""
+    key = (read, image.size, hashlib.sha256(image.tobytes()).digest())
     with _lock:
-        return _texts(image.size, image.convert("RGB").tobytes())
+        _known[key] = _known.pop(key) if key in _known else read(image)
+        if len(_known) > _REMEMBERED:
+            del _known[next(iter(_known))]
+        return cast(T, _known[key])
 
 
-@lru_cache(maxsize=256)
-def _line(size: tuple[int, int], pixels: bytes) -> tuple[str, float]:
-    found = _engine()(_array(Image.frombytes("RGB", size, pixels)), use_det=False)
+def _line(image: Image.Image) -> tuple[str, float]:
+    found = _engine()(_array(image), use_det=False)
     return (found.txts[0], float(found.scores[0])) if found.txts else ("", 0.0)
 
 
-@lru_cache(maxsize=24)
-def _texts(size: tuple[int, int], pixels: bytes) -> tuple[Text, ...]:
-    image = Image.frombytes("RGB", size, pixels)
-    found = _engine()(_array(ImageOps.expand(image, _MARGIN, tuple(pixels[:3]))), use_det=True)
+def _texts(image: Image.Image) -> tuple[Text, ...]:
+    ground = cast(tuple[int, ...], image.getpixel((0, 0)))
+    found = _engine()(_array(ImageOps.expand(image, _MARGIN, ground)), use_det=True)
     pieces = []
     for text, corners in zip(found.txts, found.boxes, strict=True) if getattr(found, "txts", None) else ():
         (left, top), (right, bottom) = corners.min(axis=0) - _MARGIN, corners.max(axis=0) - _MARGIN
