@@ -100,9 +100,9 @@ def _shape(found: DriverClass, files: TypeFiles) -> Iterator[str]:
                 "a plain def, since it runs in a worker" if worker else "an async def, or set python.worker"
             )
             yield f"{name} (line {method.lineno}) must be {rule}."
-        for called, line in _blocking_calls(method) if isinstance(method, ast.AsyncFunctionDef) else ():
+        for blocker, line in _blocking_calls(method) if isinstance(method, ast.AsyncFunctionDef) else ():
             yield (
-                f"{called} (line {line}) would block every device, and the stop. "
+                f"{blocker} (line {line}) would block every device, and the stop. "
                 "Await ctx.clock.sleep or asyncio.to_thread, or set python.worker."
             )
     if found.partly_hidden:
