@@ -122,7 +122,7 @@ class Procedures:
             raise Refused(
                 "invalid_argument", message, hint="Save a plan that has run to its end on the devices."
             )
-        plan = scrub(await off_the_loop(lambda: plans.data(run.state.source)) or {})
+        plan = scrub(await off_the_loop(lambda: plans.data(run.state.source) or {}))
         defaults = {name: _take_out(plan, name, places) for name, places in asked.parameters.items()}
         data = {"format": 1, "description": scrub(asked.description), "parameters": defaults}
         await off_the_loop(lambda: _text(data | {"plan": plan}))

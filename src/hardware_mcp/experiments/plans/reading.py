@@ -45,7 +45,7 @@ class Plan:
 
 def read(source: object, report: Report) -> Plan | None:
     root = _root(source, report)
-    return root and _plan(root, report)
+    return _plan(root, report) if root else None
 
 
 def _plan(root: Node, report: Report) -> Plan | None:
