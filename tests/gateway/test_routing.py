@@ -216,6 +216,9 @@ async def test_the_consoles_views_cover_every_bench(lab):
     await lab.call("get", device="west/same")
     (card,) = (await lab.call("overview", device="west/same"))["devices"]
     assert card["readings"]["temperature_c"]["value"] == 25
+    for query in ("WEST same dispense", "west/same"):
+        (found,) = (await lab.call("overview", query=query))["devices"]
+        assert (found["name"], "temperature_c" in found["readings"]) == ("west/same", True)
     inbox = await lab.operator("inbox")
     approval, stop, lesson = inbox["items"]
     assert (inbox["total"], approval["approval"]["device"], lesson["kind"]) == (3, "west/same", "lesson")

@@ -21,6 +21,11 @@ def malformed(problem: str, hint: str = "Send one JSON object in UTF-8.") -> Ref
     return Refused("invalid_argument", f"The request {problem}.", hint=hint)
 
 
+def refusal_of(error: Json) -> Refused:
+    """The `error` of an answer, to be raised again."""
+    return Refused(error["code"], error["message"], hint=error["hint"], origin=error["origin"])
+
+
 def too_large() -> Refused:
     return malformed(f"is larger than {MAX_REQUEST_BYTES} bytes", "Send less in one request.")
 

@@ -19,7 +19,7 @@ from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.lab import HERE
 from hardware_mcp.model.secrets import scrub
 from hardware_mcp.server.cluster.cluster import LOOK_S, Cluster
-from hardware_mcp.server.gateway_runs.sites import refusal_of
+from hardware_mcp.server.messages import refusal_of
 from hardware_mcp.server.operation import Operation
 from hardware_mcp.server.operations.arguments import patience
 from hardware_mcp.server.operations.inbox import urgency

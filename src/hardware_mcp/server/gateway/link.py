@@ -10,6 +10,7 @@ import pydantic_core
 
 from hardware_mcp.model.access import CALLER_HEADER, Caller, Grant
 from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.server.messages import refusal_of
 
 if TYPE_CHECKING:
     import aiohttp
@@ -119,7 +120,7 @@ class Link:
         if status == 401:
             said = f"{error['message']} {error['hint']}"[:500].rstrip(".")
             raise Unreached(self._bench, f"does not let this gateway in: {said}")
-        raise Refused(error["code"], error["message"], hint=error["hint"], origin=error["origin"])
+        raise refusal_of(error)
 
     def give_up(self) -> None:
         """End every call that waits for an answer."""

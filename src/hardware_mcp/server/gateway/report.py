@@ -20,6 +20,7 @@ from hardware_mcp.model.access import Caller, Role
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.server.messages import encode
 from hardware_mcp.server.operation import Operation, Request
+from hardware_mcp.server.operations.actions import may_see
 from hardware_mcp.server.operations.arguments import Count
 
 PROTOCOL = 1
@@ -135,10 +136,8 @@ class Reporter:
 
     async def _forget(self, caller: Caller, request: BenchForget) -> Json:
         _require_gateway(caller)
-        kernel, why = (
-            self._kernel,
-            Refused("not_permitted", "Its token was revoked.", hint="Ask an operator."),
-        )
+        kernel = self._kernel
+        why = Refused("not_permitted", "Its token was revoked.", hint="Ask an operator.")
 
         def its(name: str, gateway: str | None) -> bool:
             return gateway is not None and f"{name}#".startswith(f"{caller.name}#")
@@ -200,10 +199,11 @@ class Reporter:
 
     def _page(self, caller: Caller, cursor: int, head: int) -> tuple[list[Json], int]:
         """The events, and the cursor after them. The bench's tokens are its own affair."""
-        hidden = ("token_", "bench_") + (() if caller.is_at_least("operator") else ("experience_prop",))
         page = list(self._kernel.journal.read.events(after=cursor, limit=MAX_EVENTS))
         events, room = [], _MAX_PAGE_BYTES
-        for event in (each for each in page if not each.kind.startswith(hidden)):
+        for event in page:
+            if event.kind.startswith(("token_", "bench_")) or not may_see(caller, event.kind):
+                continue
             told = event.to_json()
             if (size := len(encode(told))) > _MAX_EVENT_BYTES:
                 brief = {key: value for key, value in event.data.items() if len(encode(value)) < 1024}

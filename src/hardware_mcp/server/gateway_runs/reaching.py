@@ -17,9 +17,10 @@ from hardware_mcp.model.access import Caller
 from hardware_mcp.model.capabilities import ValueSpec
 from hardware_mcp.model.errors import Json, OutcomeUnknown, Refused
 from hardware_mcp.server.gateway_runs.lab import CheckingLab, Sharing
-from hardware_mcp.server.gateway_runs.sites import Sites, refusal_of
+from hardware_mcp.server.gateway_runs.sites import Sites
 from hardware_mcp.server.gateway_runs.survey import Surveyor
 from hardware_mcp.server.gateway_runs.tickets import LONGEST_S
+from hardware_mcp.server.messages import refusal_of
 from hardware_mcp.sim.twin import SPEED
 
 _POLL_S, _QUEUE_S, _GLANCE_S, _RETRY_S = 20.0, 1.0, 0.4, 0.25

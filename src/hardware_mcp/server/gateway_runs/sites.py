@@ -93,7 +93,3 @@ class Sites:
         if (bench := self._directory.benches.get(name.casefold())) is None:
             raise Unreached(name, "is not one of this gateway's")
         return bench
-
-
-def refusal_of(error: Json) -> Refused:
-    return Refused(error["code"], error["message"], hint=error["hint"], origin=error["origin"])

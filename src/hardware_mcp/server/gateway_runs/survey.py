@@ -20,7 +20,8 @@ from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.model.policy import DevicePolicy, Interlock, LabPolicy
 from hardware_mcp.model.rules import Rule
 from hardware_mcp.server.gateway_runs import policies
-from hardware_mcp.server.gateway_runs.sites import Sites, refusal_of
+from hardware_mcp.server.gateway_runs.sites import Sites
+from hardware_mcp.server.messages import refusal_of
 
 
 @dataclass

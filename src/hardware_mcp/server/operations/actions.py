@@ -17,6 +17,7 @@ from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused, quoted
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.model.secrets import scrub
+from hardware_mcp.server.messages import MAX_DEPTH
 from hardware_mcp.server.operation import Operation, Request, Tool
 from hardware_mcp.server.operations.arguments import (
     DEFAULT_WAIT_S,
@@ -30,6 +31,8 @@ from hardware_mcp.server.operations.arguments import (
 )
 
 EVENTS_PAGE = 50
+FOR_OPERATORS = ("token_", "experience_prop")
+"""How the kinds of event start that nobody else is shown."""
 _ARGS: TypeAdapter[Json | None] = TypeAdapter(Object | None)
 
 
@@ -109,12 +112,15 @@ class Stop(Request):
     reason: str | None = None
 
 
-def _read_args(given: object) -> tuple[Json, Refused | None]:
+def read_args(given: object) -> tuple[Json, Refused | None]:
     """A refusal goes through the pipeline, so that it is a record in the device's log."""
     try:
         return _ARGS.validate_python(given, strict=True) or {}, None
     except ValidationError:
-        message = f"args cannot be {quoted(given)}: it is not a JSON object that names each parameter once."
+        message = (
+            f"args cannot be {quoted(given)}: it is not a JSON object that names each parameter once, "
+            f"in valid text and at most {MAX_DEPTH} deep."
+        )
         return {}, Refused("invalid_argument", message, hint='Write it as {"volume_ul": "0.2 mL"}.')
 
 
@@ -132,7 +138,7 @@ def operations(kernel: Kernel, lessons: Experience) -> list[Operation]:
     advised = partial(_advised, kernel, lessons)
 
     async def submit(caller: Caller, request: _Write, name: str, given: object, is_set: bool) -> Json:
-        args, unreadable = _read_args(given)
+        args, unreadable = read_args(given)
         command = Command(
             request.device,
             name,
@@ -179,14 +185,16 @@ def operations(kernel: Kernel, lessons: Experience) -> list[Operation]:
     ]
 
 
+def may_see(caller: Caller, kind: str) -> bool:
+    return caller.is_at_least("operator") or not kind.startswith(FOR_OPERATORS)
+
+
 async def events_after(
     kernel: Kernel, caller: Caller, cursor: int, device: str | None, wait_s: float
 ) -> Json:
     def shown(event: Event) -> bool:
         private = (event.device or "").endswith(TWIN_SUFFIX) and event.agent != caller.name
-        return not private and (
-            caller.is_at_least("operator") or not event.kind.startswith(("token_", "experience_prop"))
-        )
+        return not private and may_see(caller, event.kind)
 
     news, read = asyncio.Event(), kernel.journal.read
     unsubscribe = kernel.journal.subscribe(lambda event: news.set())

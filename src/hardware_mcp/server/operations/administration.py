@@ -1,6 +1,7 @@
 """Tokens, the policy and the daemon itself. None of it is a tool."""
 
 import asyncio
+import json
 from collections.abc import Callable
 
 from pydantic import ValidationError
@@ -14,6 +15,9 @@ from hardware_mcp.model.errors import Json, Refused, quoted
 from hardware_mcp.server.auth import Token, Tokens
 from hardware_mcp.server.operation import Operation, Request
 from hardware_mcp.server.operations.arguments import Flag, Label, Labels
+
+MAX_GRANTS_BYTES = 200_000
+"""A gateway sends them to its benches in a header with each request, also with a stop."""
 
 
 class TokenRevoke(Request):
@@ -158,6 +162,12 @@ class _Administration:
         return {"applied": digest is not None, "digest": staged.digest, "changes": changes}
 
     async def _save(self, kind: str, caller: Caller, token: Token) -> None:
+        if (size := len(json.dumps(token.shown()["grants"]))) > MAX_GRANTS_BYTES:
+            raise Refused(
+                "invalid_argument",
+                f"Its grants would take {size:,} bytes; a token may have at most {MAX_GRANTS_BYTES:,}.",
+                hint="Grant by tags, and not by the devices' names.",
+            )
         journal = self._kernel.journal
         await journal.commit(journal.event(kind, None, caller.name, token=token.shown()))
         self._tokens.save(token.name, token)
@@ -177,12 +187,10 @@ class _Administration:
 
 
 def operations(
-    kernel: Kernel, tokens: Tokens, closing: asyncio.Event, full_name: Callable[[str], str] | None = None
+    kernel: Kernel, tokens: Tokens, closing: asyncio.Event, full_name: Callable[[str], str]
 ) -> list[Operation]:
-    """`full_name` spells a device as a grant keeps it, for a lab that has benches."""
-    does = _Administration(
-        kernel, tokens, closing, full_name or (lambda name: kernel.devices.real(name).name)
-    )
+    """`full_name` spells a device as a grant keeps it."""
+    does = _Administration(kernel, tokens, closing, full_name)
     return [
         Operation("token_create", TokenCreate, does.create, "operator"),
         Operation("token_grant", TokenGrant, does.grant, "operator"),

@@ -8,21 +8,25 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from hardware_mcp.model.access import Caller
+from hardware_mcp.model.errors import Refused
+from hardware_mcp.server.messages import decode
 
 DEFAULT_WAIT_S, MAX_MCP_WAIT_S, MAX_WAIT_S = 20.0, 50.0, 86_400.0
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(result := dict(pairs)) < len(pairs):
-        raise ValueError("a key is given twice")
-    return result
+def _object(value: Any) -> Any:
+    """As text, it is read as strictly as the request around it."""
+    try:
+        return decode(value.encode()) if isinstance(value, str) and value.lstrip().startswith("{") else value
+    except Refused as refusal:
+        raise ValueError(refusal.message.replace("The request", "it", 1)) from None
 
 
 def _from_json(*starts: str) -> Callable[[Any], Any]:
     def parse(value: Any) -> Any:
         if isinstance(value, str) and value.lstrip().startswith(starts):
             try:
-                return json.loads(value, object_pairs_hook=_unique)
+                return json.loads(value)
             except (json.JSONDecodeError, RecursionError):
                 return value
         return value
@@ -58,7 +62,7 @@ Label = Annotated[str, Field(min_length=1, max_length=128)]
 Reason = Annotated[str, Field(max_length=2000)]
 Moment = Annotated[str, AfterValidator(_moment)]
 Labels = Annotated[list[Label], Field(max_length=1000), BeforeValidator(_one_or_many)]
-Object = Annotated[dict[str, Any], BeforeValidator(_from_json("{"))]
+Object = Annotated[dict[str, Any], BeforeValidator(_object)]
 
 
 def patience(caller: Caller, wait_s: float) -> float:

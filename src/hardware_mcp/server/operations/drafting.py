@@ -9,6 +9,7 @@ from pydantic import Field
 
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.server.messages import refusal_of
 from hardware_mcp.server.operation import Operation, Request
 from hardware_mcp.server.service import Service
 
@@ -34,8 +35,7 @@ def operations(service: Service) -> list[Operation]:
             given = {name: value for name, value in params.items() if value is not None}
             answer = asyncio.run_coroutine_threadsafe(service.call(caller, operation, given), loop).result()
             if answer.get("status") == "refused":
-                error = answer["error"]
-                raise Refused(error["code"], error["message"], hint=error["hint"])
+                raise refusal_of(answer["error"])
             return answer
 
         def work() -> Json:

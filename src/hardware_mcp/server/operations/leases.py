@@ -14,7 +14,6 @@ from hardware_mcp.kernel.leases import Wish
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused, quoted
 from hardware_mcp.model.layout import TWIN_SUFFIX
-from hardware_mcp.model.policy import DevicePolicy
 from hardware_mcp.model.secrets import scrub
 from hardware_mcp.safety.permission import require_group, require_permission
 from hardware_mcp.server.operation import Operation, Request, Tool
@@ -118,25 +117,23 @@ def _named(kernel: Kernel, caller: Caller, request: Acquire) -> list[Device]:
     return devices
 
 
-def wanted_by(match: Json) -> Json:
-    if isinstance(tags := match.get("tags"), dict):
-        return {key: value for key, value in match.items() if key != "tags"} | tags
-    return match
+def fits(match: Json, class_: str, type_: str, tags: dict[str, str]) -> bool:
+    """A match gives tags under `tags`, or beside `class` and `type`."""
+    if isinstance(wanted := match.get("tags"), dict):
+        match = {key: value for key, value in match.items() if key != "tags"} | wanted
+    has = {**tags, "class": class_, "type": type_}
+    return all(key in has and has[key].casefold() == str(value).casefold() for key, value in match.items())
 
 
 def _matching(kernel: Kernel, caller: Caller, match: Json) -> list[Device]:
-    devices, wanted = [], wanted_by(match)
+    devices = []
     for policy in kernel.visible_policies(caller):
         with contextlib.suppress(Refused):
             require_permission(caller, policy, None, kernel.clock.now())
-            if policy.card.status == "in_service" and _matches(policy, wanted):
+            card, kind = policy.card, policy.type
+            if card.status == "in_service" and fits(match, kind.card.class_, kind.name, card.tags):
                 devices.append(kernel.devices.real(policy.name))
     if not devices:
         message = f"No device that {caller.name} may operate matches {quoted(match)}."
         raise Refused("not_found", message, hint="`discover` shows each device's class, type and tags.")
     return devices
-
-
-def _matches(device: DevicePolicy, wanted: Json) -> bool:
-    has = {**device.card.tags, "class": device.type.card.class_, "type": device.type.name}
-    return all(key in has and has[key].casefold() == str(value).casefold() for key, value in wanted.items())

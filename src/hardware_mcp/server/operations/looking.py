@@ -1,6 +1,7 @@
 """Finding out what there is and what has happened: discover, describe, get and history."""
 
-from typing import Literal, Self
+from collections.abc import Callable
+from typing import Literal, Self, TypeVar
 
 from pydantic import Field, model_validator
 
@@ -14,6 +15,7 @@ from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.server.operation import Operation, Request, Tool
 from hardware_mcp.server.operations.arguments import Count, Label, Labels, Moment, Reason, Seconds
 
+T = TypeVar("T")
 DEVICES_PAGE = 100
 Status = Literal[
     "succeeded", "accepted", "failed", "cancelled", "unknown", "refused", "running", "awaiting_approval"
@@ -69,12 +71,20 @@ class History(Request):
         return self
 
 
+def words_of(query: str | None) -> list[str]:
+    return list(dict.fromkeys((query or "").casefold().split()))
+
+
+def mentioning(query: str | None, devices: list[T], text_of: Callable[[T], str]) -> list[T]:
+    """Those whose case-folded text has every word of the query."""
+    for word in words_of(query):
+        devices = [each for each in devices if word in text_of(each)]
+    return devices
+
+
 def operations(kernel: Kernel, lessons: Experience) -> list[Operation]:
     async def discover(caller: Caller, request: Discover) -> Json:
-        words = (request.query or "").casefold().split()
-        found = kernel.visible_policies(caller)
-        for word in dict.fromkeys(words):
-            found = [each for each in found if word in each.searchable]
+        found = mentioning(request.query, kernel.visible_policies(caller), lambda each: each.searchable)
         end = request.page * DEVICES_PAGE
         return {
             "devices": [

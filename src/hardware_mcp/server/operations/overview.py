@@ -17,6 +17,7 @@ from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.server.operation import Operation, Request
 from hardware_mcp.server.operations.arguments import Count, Label, Reason
+from hardware_mcp.server.operations.looking import mentioning
 
 KEY_READINGS = 3
 REFRESH_S = 2.0
@@ -30,7 +31,7 @@ class Overview(Request):
     It never waits for an instrument. `cursor` differs once anything has happened."""
 
     query: Reason | None = None
-    """Words to find in a name, type, class or location."""
+    """Words to find, as `discover` finds them."""
     state: State | None = None
     device: Label | None = None
     """Only this one, with all its readings."""
@@ -87,8 +88,7 @@ def operations(kernel: Kernel, waiting: Callable[[Caller], Awaitable[int]]) -> l
         found = [kernel.device(caller, request.device)] if request.device else visible
         if request.state:
             found = [each for each in found if each.state == request.state]
-        if words := (request.query or "").casefold().split():
-            found = [each for each in found if _mentions(each, words)]
+        found = mentioning(request.query, found, lambda each: each.policy.searchable)
         end = request.page * request.limit
         return {
             "lab": kernel.policy.name,
@@ -117,9 +117,3 @@ def _key_properties(device: Device) -> list[str]:
     """What is sampled comes first, then quantities, and otherwise the order of capabilities.yaml."""
     specs = device.policy.type.properties
     return sorted(specs, key=lambda name: (not specs[name].poll_ms, not specs[name].unit))[:KEY_READINGS]
-
-
-def _mentions(device: Device, words: list[str]) -> bool:
-    policy = device.policy
-    text = " ".join((device.name, policy.type.name, policy.type.card.class_, policy.card.location)).casefold()
-    return all(word in text for word in words)

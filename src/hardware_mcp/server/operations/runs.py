@@ -198,7 +198,9 @@ class _Runs:
     async def invoke(self, caller: Caller, request: actions.Invoke) -> Json:
         if request.device.casefold() != LAB:
             return await self._plain["invoke"](caller, request)
-        args = request.args or {}
+        args, unreadable = actions.read_args(request.args)
+        if unreadable:
+            raise unreadable
         command = Command(
             LAB, request.action, args, request.action_id, False, request.reason, request.dry_run
         )

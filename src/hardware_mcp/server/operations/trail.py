@@ -16,6 +16,7 @@ from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.server.operation import Operation, Request
+from hardware_mcp.server.operations.actions import FOR_OPERATORS
 from hardware_mcp.server.operations.arguments import Count, Label, Moment
 
 _CSV_COLUMNS = ("seq", "at", "kind", "device", "agent", "action_id", "action", "status", "reason", "data")
@@ -69,7 +70,7 @@ def _page(lab: Path, caller: Caller, request: Audit) -> Json:
     # On a gateway these are copies, and each bench is asked for its own.
     clauses += ["kind != 'bench_event'"]
     if not caller.is_at_least("operator"):
-        clauses += ["kind NOT GLOB 'token_*'", "kind NOT GLOB 'experience_prop*'"]
+        clauses += [f"kind NOT GLOB '{start}*'" for start in FOR_OPERATORS]
     query = f"SELECT {COLUMNS} FROM events WHERE {' AND '.join(clauses)} ORDER BY seq DESC LIMIT ?"
     with reading(lab) as reader:
         rows = reader.db.execute(query, [*given.values(), request.limit + 1]).fetchall()

@@ -7,8 +7,9 @@ from hardware_mcp.model.errors import Json
 from hardware_mcp.model.lab import HERE
 from hardware_mcp.server.gateway.bench import Bench, Site
 from hardware_mcp.server.gateway.routes.asking import Answers, Asked, gathered, objects, total
-from hardware_mcp.server.gateway.routes.looking import newest_first, visible
+from hardware_mcp.server.gateway.routes.looking import newest_first, sought, visible
 from hardware_mcp.server.operations.inbox import MAX_ITEMS, urgency
+from hardware_mcp.server.operations.looking import words_of
 from hardware_mcp.server.operations.trail import as_csv
 
 _GLANCE_S = 1.0
@@ -20,18 +21,26 @@ def _unrouted(asked: Asked) -> Asked:
     return replace(asked, caller=replace(asked.caller, gateway=HERE))
 
 
+def _query_on(site: Site, query: str | None) -> str:
+    """A bench does not know its name here."""
+    prefix = f"{site.name.casefold()}/"
+    return " ".join(word.removeprefix(prefix) for word in words_of(query) if word not in prefix)
+
+
 async def overview(asked: Asked) -> Json:
     """The directory gives the page. The benches that answer at once add readings and alarms to it."""
     directory, request = asked.directory, asked.request
     everything = [(site, directory.summary(site, each)) for site, each in visible(asked)]
-    found, params = everything, asked.params
+    found = (
+        [(site, directory.summary(site, each)) for site, each in sought(asked)]
+        if request.query
+        else everything
+    )
+    params = asked.params
     if request.device:
         site, name = directory.find(request.device)
         shown = directory.shown(site, directory.full_name(request.device).removeprefix(f"{site.name}/"))
         found, params = [each for each in found if each[1]["name"] == shown], params | {"device": name}
-    for word in (request.query or "").casefold().split():
-        keys = ("name", "type", "class", "location")
-        found = [each for each in found if word in " ".join(str(each[1].get(k)) for k in keys).casefold()]
     found = [each for each in found if request.state in (None, each[1]["state"])]
     start, end = (request.page - 1) * request.limit, request.page * request.limit
     earlier, on_page = (
@@ -46,7 +55,8 @@ async def overview(asked: Asked) -> Json:
         first, last = (
             each // request.limit + 1 for each in (earlier[site], earlier[site] + on_page[site] - 1)
         )
-        pages = [await site.call(caller, "overview", params | {"page": n}, _GLANCE_S) for n in {first, last}]
+        there = params | {"query": _query_on(site, request.query)}
+        pages = [await site.call(caller, "overview", there | {"page": n}, _GLANCE_S) for n in {first, last}]
         return pages[0] | {"devices": [card for page in pages for card in objects(page, "devices")]}
 
     answers = await gathered((site, glance(site)) for site in directory.sites)

@@ -9,7 +9,7 @@ from hardware_mcp.server.gateway.link import LinkError, Lost
 from hardware_mcp.server.gateway.routes.asking import Answers, Asked, gathered, texts
 from hardware_mcp.server.gateway.routes.looking import visible
 from hardware_mcp.server.operations.arguments import patience
-from hardware_mcp.server.operations.leases import wanted_by
+from hardware_mcp.server.operations.leases import fits
 
 _LOOK_AGAIN_S = 0.25
 Groups = dict[Site, list[str]]
@@ -90,11 +90,8 @@ def _require_operator_on_all(sites: list[Site]) -> None:
 
 
 async def _any_one(asked: Asked, deadline: float) -> Json:
-    wanted = {key: str(value).casefold() for key, value in wanted_by(asked.request.match).items()}
-
-    def fits(summary: Json) -> bool:
-        has = {**summary["tags"], "class": summary["class"], "type": summary["type"]}
-        return all(key in has and has[key].casefold() == value for key, value in wanted.items())
+    def wanted(summary: Json) -> bool:
+        return fits(asked.request.match, summary["class"], summary["type"], summary["tags"])
 
     def promise(found: tuple[Site, Json]) -> tuple[bool, ...]:
         site, summary = found[0], found[1]["summary"]
@@ -102,7 +99,7 @@ async def _any_one(asked: Asked, deadline: float) -> Json:
         return not site.online, holder != asked.caller.name, holder is not None, summary["state"] != "READY"
 
     while True:
-        found = sorted((each for each in visible(asked) if fits(each[1]["summary"])), key=promise)
+        found = sorted((each for each in visible(asked) if wanted(each[1]["summary"])), key=promise)
         if not (sites := list(dict.fromkeys(site for site, _ in found))):
             message = f"No device that {asked.caller.name} may operate matches {quoted(asked.request.match)}."
             raise Refused("not_found", message, hint="`discover` shows each device's class, type and tags.")

@@ -14,9 +14,9 @@ from hardware_mcp.model.layout import LAB, TWIN_SUFFIX
 from hardware_mcp.server.gateway import events
 from hardware_mcp.server.gateway.bench import Site
 from hardware_mcp.server.gateway.routes.asking import Answers, Asked, objects, to_device, total
-from hardware_mcp.server.operations.actions import events_after
+from hardware_mcp.server.operations.actions import events_after, may_see
 from hardware_mcp.server.operations.arguments import patience
-from hardware_mcp.server.operations.looking import DEVICES_PAGE
+from hardware_mcp.server.operations.looking import DEVICES_PAGE, mentioning
 
 _THOROUGH_S = 20.0
 _MOST = 1000
@@ -31,10 +31,15 @@ def visible(asked: Asked) -> list[tuple[Site, Json]]:
     ]
 
 
+def sought(asked: Asked) -> list[tuple[Site, Json]]:
+    """The devices that the request's query finds. It may also name their bench."""
+    return mentioning(
+        asked.request.query, visible(asked), lambda each: f"{each[0].name.casefold()}/{each[1]['words']}"
+    )
+
+
 async def discover(asked: Asked) -> Json:
-    found, request = visible(asked), asked.request
-    for word in (request.query or "").casefold().split():
-        found = [(site, each) for site, each in found if word in f"{site.name.casefold()}/{each['words']}"]
+    found, request = sought(asked), asked.request
     end = request.page * DEVICES_PAGE
     return {
         "devices": [asked.directory.summary(*each) for each in found[end - DEVICES_PAGE : end]],
@@ -84,8 +89,7 @@ async def wait_for_events(asked: Asked) -> Json:
     while True:
         page = await events_after(gateway.kernel, caller, cursor, device, max(0, deadline - clock()))
         news = [events.unwrapped(asked.directory, Event(**each)) for each in page["events"]]
-        if not caller.is_at_least("operator"):
-            news = [each for each in news if not each.kind.startswith("experience_prop")]
+        news = [each for each in news if may_see(caller, each.kind)]
         if news or not page["events"]:
             return page | {"events": [each.to_json() for each in news]}
         cursor = page["cursor"]
@@ -134,10 +138,10 @@ async def search(asked: Asked) -> Json:
         return await _about_device(asked, "results")
     answers = await asked.everywhere(_THOROUGH_S)
     ranks = zip_longest(*(asked.items(Answers([each]), "results") for each in answers.given))
-    found = list({_passage(each): each for each in reversed(list(filter(None, chain(*ranks))))}.values())[
-        ::-1
-    ]
-    limit, skipped = asked.request.limit, asked.items(answers, "skipped")[:20]
+    passages: dict[str, Json] = {}
+    for each in filter(None, chain(*ranks)):
+        passages.setdefault(_passage(each), each)
+    found, limit, skipped = list(passages.values()), asked.request.limit, asked.items(answers, "skipped")[:20]
     more = len(found) > limit or any(told.get("more") for _, told in answers.given)
     told = {"results": found[:limit], "more": more, "experience_notice": NOTICE}
     return told | ({"skipped": skipped} if skipped else {}) | answers.unreached
