@@ -129,12 +129,15 @@ OLD = {"status": "refused", "error": {"code": "not_found", "origin": "request", 
 
 
 async def test_a_bench_that_babbles_or_is_of_another_release_is_refused_with_the_reason(lab):
+    real = await lab.bench("east").call(lab.caller(), "bench_report", {})
+    entry = real["listing"]["devices"][0]
     cases = {
         "more than 8388608 bytes": endless,
         "broke off": no_http,
         "not as a lab does": saying(b"[" * 100_000),
         "HTTP 307": saying({}, f"307 Go\r\nLocation: {lab.hosts['east'].url}/api/bench_report"),
         "cannot be understood": saying({"protocol": report.PROTOCOL, "listing": 7}),
+        "at most 10000 items": saying(real | {"listing": real["listing"] | {"devices": [entry] * 10_001}}),
         "runs release '9.0' with protocol 2": saying({"protocol": 2, "release": "9.0"}),
         "knows no gateway": saying(OLD, "404 Not Found"),
     }

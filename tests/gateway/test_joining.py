@@ -3,7 +3,7 @@ import json
 import pytest
 
 from hardware_mcp import Lab
-from tests.gateway.benches import code, listing, write_settings
+from tests.gateway.benches import Host, code, listing, write_settings
 from tests.server.test_http import write_certificate
 from tests.support.daemon import Daemon, until
 from tests.support.labs import make_lab
@@ -79,3 +79,23 @@ async def test_a_code_is_for_one_free_name_for_a_while_and_not_for_the_gateway_i
     assert (await join(invited, east))["bench"] == "north"
     await lab.online("north")
     assert (await lab.call("get", device="north/doser-01"))["state"] == "READY"
+
+
+@pytest.mark.anyio
+async def test_over_tls_a_commented_ca_file_serves_and_the_longest_grants_stop_a_bench(tmp_path, doser):
+    east = await Host(secured(make_lab(tmp_path / "east", {"doser-01": doser.port}))).start()
+    bench = listing(root := tmp_path / "hub", "east", east.url, await east.token("hub", gateway=True))
+    pem = (east.root / "bench.pem").read_text(encoding="ascii")
+    (root / "ca.pem").write_text(f"# 东楼的证书\n{pem}", encoding="utf-8-sig", newline="\r\n")
+    write_settings(root, {"benches": [bench | {"ca": "ca.pem"}], "bench_timeout_s": 30})
+    hub = await Host(root).start()
+    try:
+        await hub.online("east")
+        grant = {"name": "ada", "images": [f"{n:0128}" for n in range(1000)]}
+        ada = await hub.token(**grant)
+        assert "at most 200,000" in (await hub.operator("token_grant", **grant))["error"]["message"]
+        await hub.served.operator("token_grant", name="ada", images=grant["images"][:500])
+        assert (await hub.call("stop", hub.caller(ada)))["confirmed"]
+    finally:
+        await hub.stop()
+        await east.stop()

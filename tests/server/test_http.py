@@ -162,7 +162,7 @@ def test_off_loopback_needs_tls_or_a_proxy(tmp_path):
         listener._config(app, tmp_path, Http(tls={"certificate": "missing.pem", "key": "key.pem"}), 1)
 
 
-def write_certificate(folder):
+def write_certificate(folder, encryption=None):
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name.from_rfc4514_string("CN=bench")
     now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
@@ -172,8 +172,15 @@ def write_certificate(folder):
     pem = serialization.Encoding.PEM
     (folder / "bench.pem").write_bytes(certificate.public_bytes(pem))
     (folder / "bench.key").write_bytes(
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, encryption or serialization.NoEncryption())
     )
+
+
+def test_a_key_with_a_passphrase_is_refused_and_no_terminal_is_asked(tmp_path):
+    write_certificate(tmp_path, serialization.BestAvailableEncryption(b"words"))
+    with pytest.raises(Refused, match="TLS cannot use") as refused:
+        listener._config(None, tmp_path, Http(tls={"certificate": "bench.pem", "key": "bench.key"}), 1)
+    assert "no passphrase" in refused.value.hint
 
 
 async def test_tls(tmp_path, doser):

@@ -48,8 +48,10 @@ async def ask(name: str, link: Link, params: Json, timeout_s: float) -> Report:
         raise Unreached(name, f"{problem}: upgrade the older of the two")
     try:
         return Report.model_validate(answer)
-    except ValidationError:
-        raise Lost(name, "sent a report that cannot be understood") from None
+    except ValidationError as invalid:
+        error = invalid.errors(include_input=False)[0]
+        why = quoted(f"{'.'.join(map(str, error['loc']))}: {error['msg']}", 150)
+        raise Lost(name, f"sent a report that cannot be understood: {why}") from None
 
 
 def require_fit(name: str, report: Report, own_instance: str, directory: Directory) -> None:

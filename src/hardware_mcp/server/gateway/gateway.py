@@ -122,7 +122,8 @@ class Gateway:
 
 def _address(listed: lab.Bench, root: Path) -> Address | Refused:
     try:
-        ca = listed.ca and (root / Path(listed.ca).expanduser()).read_text(encoding="utf-8-sig")
+        # `ssl` takes ASCII only, and a bundle's comments may be in any language.
+        ca = listed.ca and (root / Path(listed.ca).expanduser()).read_text(encoding="ascii", errors="ignore")
         return Address(listed.url, listed.token.reveal(root), ca)
     except Refused as refusal:
         return refusal

@@ -1,5 +1,6 @@
 """The routes."""
 
+from codecs import BOM_UTF8
 from functools import partial
 
 import mcp_types as types
@@ -24,7 +25,7 @@ from hardware_mcp.server.service import Service
 
 
 def application(service: Service, sessions: StreamableHTTPSessionManager) -> ASGIApp:
-    browsers = Sessions(service)
+    browsers, mcp = Sessions(service), _Mcp(service, sessions)
     app = Starlette(
         routes=[
             Route("/api/{operation}", partial(api.call, service), methods=["POST"]),
@@ -34,7 +35,8 @@ def application(service: Service, sessions: StreamableHTTPSessionManager) -> ASG
             Route("/join", partial(joining.join, service), methods=["POST"]),
             Route("/health", partial(monitoring.health, service)),
             Route("/metrics", monitoring.Metrics(service).serve),
-            Route("/mcp", _Mcp(service, sessions)),
+            Route("/mcp", mcp),
+            Route("/mcp/", mcp),
             Route("/", files.serve),
             Route("/console/{file:path}", files.serve),
             Route("/sign-in", browsers.sign_in, methods=["POST"]),
@@ -42,6 +44,8 @@ def application(service: Service, sessions: StreamableHTTPSessionManager) -> ASG
         ],
         exception_handlers={Rejected: _rejected, HTTPException: _no_route, ClientDisconnect: _gone},
     )
+    # Behind a TLS proxy, its redirect would send the request again in clear text.
+    app.router.redirect_slashes = False
     return KnownHostsOnly(browsers.around(app), service)
 
 
@@ -64,7 +68,7 @@ class _Mcp:
             except Refused as refusal:
                 error = protocol_error(id_of(body), types.PARSE_ERROR, refusal)
                 return await respond(400, error)(scope, receive, send)
-        unread: list[Message] = [{"type": "http.request", "body": body}]
+        unread: list[Message] = [{"type": "http.request", "body": body.removeprefix(BOM_UTF8)}]
 
         async def receive_again() -> Message:
             return unread.pop() if unread else await receive()

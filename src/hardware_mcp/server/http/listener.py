@@ -6,6 +6,7 @@ import socket
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
+import h11
 import uvicorn
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -19,7 +20,10 @@ from hardware_mcp.server.mcp.endpoint import Endpoint
 from hardware_mcp.server.service import Service
 
 MAX_SESSIONS = 1000
+MAX_HEAD_BYTES = 256 * 1024
+"""A gateway sends its caller's grants as a header, for which uvicorn's 16 KiB are too few."""
 MAX_ASKED_AHEAD_BYTES = 512 * 1024
+SILENCE_S = 30.0
 
 
 @contextlib.asynccontextmanager
@@ -60,11 +64,21 @@ class _Uvicorn(uvicorn.Server):
 
 
 class _Protocol(H11Protocol):
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._expect_request()
+
     def data_received(self, data: bytes) -> None:
         """Watching for a caller to leave keeps uvicorn reading, so asking far ahead would fill memory."""
         super().data_received(data)
         if len(self.conn.trailing_data[0]) > MAX_ASKED_AHEAD_BYTES:
             self.transport.abort()
+        elif self.conn.their_state is h11.IDLE:
+            self._expect_request()
+
+    def _expect_request(self) -> None:
+        """uvicorn times only the pause after an answer, so a peer that vanished would keep its descriptor."""
+        self.timeout_keep_alive_task = self.loop.call_later(SILENCE_S, self.timeout_keep_alive_handler)
 
 
 class _CountingPosts:
@@ -99,9 +113,12 @@ def _config(app: ASGIApp, lab: Path, settings: Http, grace_s: float) -> uvicorn.
         access_log=False,
         server_header=False,
         proxy_headers=False,
+        h11_max_incomplete_event_size=MAX_HEAD_BYTES,
         timeout_graceful_shutdown=round(grace_s),
         ssl_certfile=lab / Path(tls.certificate).expanduser() if tls else None,
         ssl_keyfile=lab / Path(tls.key).expanduser() if tls else None,
+        # With none, OpenSSL would wait at the terminal for an encrypted key's.
+        ssl_keyfile_password="none",
     )
     try:
         config.load()
@@ -109,8 +126,8 @@ def _config(app: ASGIApp, lab: Path, settings: Http, grace_s: float) -> uvicorn.
         raise Refused(
             "unavailable",
             f"TLS cannot use {config.ssl_certfile} with the key {config.ssl_keyfile}: {error}.",
-            hint="http.tls in lab.yaml names two PEM files, from the lab folder. Put them back, or "
-            "correct it and run `hwmcp apply --offline`.",
+            hint="http.tls in lab.yaml names two PEM files, from the lab folder. The key has no passphrase. "
+            "Put them back, or correct it and run `hwmcp apply --offline`.",
         ) from None
     return config
 
