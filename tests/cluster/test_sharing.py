@@ -4,11 +4,13 @@ import asyncio
 import contextlib
 import itertools
 import json
+import random
 
 import pytest
 
 from hardware_mcp.catalog.loading import check
-from hardware_mcp.model.access import Grant
+from hardware_mcp.kernel.tasks import Tasks
+from hardware_mcp.model.access import Caller, Grant
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.layout import state_dir
 from hardware_mcp.server.auth import Tokens
@@ -16,6 +18,8 @@ from hardware_mcp.server.cluster.database import checked_url
 from hardware_mcp.server.cluster.ledger import Ledger
 from hardware_mcp.server.cluster.store import SharedStore
 from hardware_mcp.server.cluster.tokens import SharedTokens
+from hardware_mcp.server.gateway.bench import Bench
+from hardware_mcp.server.gateway.debts import Debts
 from hardware_mcp.server.gateway.store import SqliteStore, update
 from tests.cluster.postgres import PASSWORD, Postgres
 from tests.gateway.benches import listing, write_settings
@@ -122,6 +126,21 @@ async def test_the_store_loses_no_change_and_knows_its_benches_without_the_datab
         await each.close()
 
 
+async def test_a_long_debt_does_not_keep_a_stop_from_being_stored(url, tmp_path):
+    state_dir(tmp_path).mkdir()
+    store, tasks = SharedStore(tmp_path, url, lambda: None), Tasks()
+    debts, bench = Debts(store, tasks), Bench("east", Refused("unavailable", "", hint=""), joined=False)
+    names = [random.Random(n).randbytes(16).hex() for n in range(1000)]
+    try:
+        for operation, params in (("release", {"devices": names}), ("stop", {})):
+            await debts.owe(bench, Caller("ada", "agent", "sdk"), operation, params)
+        assert await debts.sync()
+        assert {each["operation"] for each in (await store.all("owed")).values()} == {"release", "stop"}
+    finally:
+        await tasks.close()
+        await store.close()
+
+
 async def test_tokens_are_merged_and_a_revoked_one_never_returns(url, tmp_path):
     def add(tokens, name):
         token = tokens.mint(name, "agent", Grant(), "2026-01-01")[1]
@@ -152,7 +171,10 @@ async def test_tokens_are_merged_and_a_revoked_one_never_returns(url, tmp_path):
 
 def test_two_gateways_through_the_command_line(postgres, url, tmp_path, doser, monkeypatch):
     """One is shut down in mid-run. Then the other is killed, and the run waits for a person."""
-    monkeypatch.setenv("LAB_DATABASE", url)
+    # As libpq takes it for a server with a standby.
+    hosts = f"{postgres.host}:{postgres.port}"
+    listed = url.replace(hosts, f"{hosts},{hosts}")
+    monkeypatch.setenv("LAB_DATABASE", f"{listed}?target_session_attrs=read-write&client_encoding=utf8")
     doser.primed = doser.hold = True
     with contextlib.ExitStack() as stack:
         bench = stack.enter_context(Daemon(make_lab(tmp_path / "east", {"doser-01": doser.port})))

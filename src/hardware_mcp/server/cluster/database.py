@@ -4,7 +4,6 @@ Every write is one statement, committed by the server, so a gateway that freezes
 """
 
 import asyncio
-import ipaddress
 import re
 import threading
 from typing import Any
@@ -14,12 +13,13 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.lab import is_loopback
 from hardware_mcp.model.secrets import scrub
 
 FORMAT = 1
 ANSWER_S = 5.0
 REMEDY = "See to the database that `database` in lab.yaml names."
-TIMEOUTS = {
+_TIMEOUTS = {
     "connect_timeout": 3,
     "tcp_user_timeout": 5000,
     "keepalives_idle": 3,
@@ -65,11 +65,13 @@ def checked_url(secret: str) -> str:
     return url
 
 
+def settings_of(url: str) -> dict[str, Any]:
+    """As libpq reads it, for every connection. SQLAlchemy's own reading knows no list of hosts."""
+    return {**_TIMEOUTS, "application_name": "hwmcp", **conninfo_to_dict(url), "client_encoding": "utf8"}
+
+
 def _is_near(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() in ("", "localhost") or host.startswith(("/", "@"))
+    return not host or host.startswith(("/", "@")) or is_loopback(host)
 
 
 def unusable(why: object) -> Refused:
@@ -107,8 +109,7 @@ class Connection:
             self._busy.release()
 
     def _connect(self) -> psycopg.Connection[Any]:
-        settings: dict[str, Any] = {**TIMEOUTS, "application_name": "hwmcp", **conninfo_to_dict(self._url)}
-        db = psycopg.connect(autocommit=True, client_encoding="utf8", **settings)
+        db = psycopg.connect(autocommit=True, **settings_of(self._url))
         try:
             db.execute(_TABLES)
             if db.execute("SELECT format FROM hwmcp.conductor").fetchall() != [(FORMAT,)]:

@@ -11,12 +11,12 @@ from datetime import UTC, datetime, timedelta
 
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
 from dbos._dbos import _get_dbos_instance
-from sqlalchemy import create_engine, make_url
+from sqlalchemy import URL, create_engine
 
 from hardware_mcp.experiments.runs import store
 from hardware_mcp.experiments.runs.store import entries, try_again
 from hardware_mcp.model.errors import Json
-from hardware_mcp.server.cluster.database import TIMEOUTS
+from hardware_mcp.server.cluster.database import settings_of
 
 __all__ = ["Client", "adopt", "begin", "close", "entries", "launch", "try_again"]
 
@@ -30,15 +30,22 @@ def _ask(request: Json) -> Json | None:
     return _answer(request) if _answer else None
 
 
+def _address(url: str) -> tuple[URL, Json]:
+    """SQLAlchemy's URL, and its `connect_args`."""
+    settings = settings_of(url)
+    return URL.create("postgresql+psycopg", database=settings.pop("dbname")), settings
+
+
 def launch(url: str, term: int, lease_s: float, host: store.Host, answer: Callable[[Json], Json]) -> None:
     global _answer, _term
     _answer, _term, name = answer, term, f"{_TERM}{term}"
+    address, settings = _address(url)
     store.launch(
         host,
         {
-            "system_database_url": url,
+            "system_database_url": address.render_as_string(),
             "executor_id": name,
-            "db_engine_kwargs": {"connect_args": dict(TIMEOUTS), "pool_size": _POOL},
+            "db_engine_kwargs": {"connect_args": settings, "pool_size": _POOL},
             "use_listen_notify": False,
             # A gateway that froze inside a transaction must not keep its successor from a run.
             "sys_db_idle_transaction_timeout_sec": lease_s,
@@ -91,8 +98,8 @@ class Client:
     """For a gateway that does not conduct."""
 
     def __init__(self, url: str) -> None:
-        address = make_url(url).set(drivername="postgresql+psycopg")
-        self._engine = create_engine(address, connect_args=dict(TIMEOUTS), pool_pre_ping=True, pool_timeout=5)
+        address, settings = _address(url)
+        self._engine = create_engine(address, connect_args=settings, pool_pre_ping=True, pool_timeout=5)
         self._client = DBOSClient(
             system_database_engine=self._engine,
             serializer=DBOSPortableJSONSerializer(),

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import hashlib
 import json
 import secrets
 
@@ -131,6 +132,7 @@ async def _tell(bench: Bench, debt: Json) -> Json:
 
 
 def _key(debt: Json) -> str:
-    """Asking again replaces the earlier debt, so they cannot pile up."""
+    """Asking again replaces the earlier debt, so they cannot pile up. PostgreSQL takes only short keys."""
     what = {key: value for key, value in debt["params"].items() if key != "reason"}
-    return json.dumps([debt["bench"], debt["operation"], debt["caller"]["name"], what], sort_keys=True)
+    text = json.dumps([debt["bench"], debt["operation"], debt["caller"]["name"], what], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()
