@@ -138,6 +138,13 @@ async def test_an_agents_words_stay_text_on_one_line(lab, phone):
         assert not any(each in message for each in ("<", "\n", "\u2028", served.operator_token))
 
 
+async def test_a_message_is_cut_to_what_its_service_takes(lab, phone, monkeypatch):
+    monkeypatch.setattr("apprise.plugins.custom_json.NotifyJSON.body_maxlen", 200)
+    async with lab(phone.url) as (_, agent):
+        await agent.call("invoke", **PURGE, reason="x" * 400)
+        assert 100 < len((await phone.hears(1))["message"]) <= 200
+
+
 async def test_a_hanging_and_a_broken_channel_hold_up_nothing(lab, phone, doser, caplog):
     with receiving() as hanging:
         hanging.answering.clear()

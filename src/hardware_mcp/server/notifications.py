@@ -225,6 +225,10 @@ class _Channel:
             return "Apprise does not understand it."
         if message is None:
             return None
+        for each in sender:
+            # Apprise would send it whole, and a service turns away all of a message that is too long.
+            if each.overflow_mode == apprise.OverflowMode.UPSTREAM:
+                each.overflow_mode = apprise.OverflowMode.TRUNCATE
         sent = sender.notify(
             title=message[0],
             body=message[1],
