@@ -6,9 +6,10 @@ import random
 from base64 import b64decode, b64encode
 
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 
 from hardware_mcp import AsyncLab, Refused, catalog
+from hardware_mcp.server import previews
 from tests.server.served import serve
 from tests.support.bench import Bench, code
 from tests.support.daemon import Daemon
@@ -184,6 +185,19 @@ async def test_any_image_gets_a_small_preview_and_a_huge_or_broken_one_a_descrip
         assert 100 < len(b64decode(shown["image"]["data"])) <= 15_000
     for data in (noise[:500], png(Image.new("1", (4000, 4000)))):
         assert "artifact get" in (await bench.agent("view", id=await put(bench, "b.png", data)))["note"]
+
+
+def test_a_photo_is_shown_upright_and_a_masked_pixel_blackens_no_other(tmp_path):
+    def shown(image, name, **options):
+        image.save(tmp_path / name, **options)
+        return Image.open(io.BytesIO(b64decode(previews.picture(tmp_path / name)["data"])))
+
+    turned = Image.Exif()
+    turned[ExifTags.Base.Orientation] = 6
+    assert shown(Image.new("RGB", (64, 32)), "phone.jpg", exif=turned).size == (32, 64)
+    ratios = Image.linear_gradient("L").convert("F")
+    ratios.putpixel((0, 0), float("nan"))
+    assert shown(ratios, "ratios.tif").getpixel((100, 200)) == pytest.approx(200, abs=3)
 
 
 @pytest.mark.parametrize(

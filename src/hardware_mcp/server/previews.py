@@ -23,18 +23,22 @@ _one_at_a_time = threading.Lock()
 
 def picture(file: Path) -> Json | None:
     """None if it is no image, or too large to be decoded here."""
-    from PIL import Image
+    import numpy as np
+    from PIL import Image, ImageOps
 
     try:
         with _one_at_a_time, Image.open(file, formats=_FORMATS) as opened:
             opened.draft(None, (512, 512))
             if opened.width * opened.height > MAX_DECODED_PIXELS:
                 return None
+            ImageOps.exif_transpose(opened, in_place=True)
             if opened.mode.startswith(("I", "F")):
                 deep = opened.convert("F")
                 deep.thumbnail((512, 512), Image.Resampling.BOX)
-                low, high = (float(each) for each in deep.getextrema())  # type: ignore[arg-type]
-                image = deep.point(lambda value: (value - low) * (255 / (high - low or 1))).convert("L")
+                # A masked or divided image has pixels that are no number.
+                values = np.ma.masked_invalid(np.asarray(deep, np.float64))
+                scaled = (values - values.min()) * (255 / (values.max() - values.min() or 1))
+                image = Image.fromarray(scaled.filled(0).astype(np.uint8))
             else:
                 image = Image.new("RGB", opened.size, "white")
                 image.paste(coloured := opened.convert("RGBA"), mask=coloured)
