@@ -1,4 +1,5 @@
 import json
+import os
 import stat
 import sys
 import threading
@@ -72,6 +73,13 @@ def test_a_restored_lab_is_whole_starts_stopped_and_repeats_nothing(backed_up, t
         assert lab.run("wait", "early")[1]["status"] == "succeeded"
         assert lab.run("artifact", "get", backed_up.artifact, "--output", tmp_path / "plan")[0] == 0
         assert lab.run("reset", token=backed_up.token)[0] == 0
+        # The copy may have been taken in the middle of one of the agent's sets.
+        for record in lab.run("history", "doser-01")[1]["actions"]:
+            if record["status"] == "unknown":
+                assert (
+                    lab.run("resolve", record["action_id"], "--outcome", "done", token=backed_up.token)[0]
+                    == 0
+                )
         # It is busy until its safe state is confirmed. The lease is gone.
         until(lambda: lab.run("set", "doser-01", "setpoint_c", 30, "--agent", "another")[0] == 0)
         assert lab.run("run", "wait", backed_up.run_id)[1]["status"] == "failed"
@@ -89,6 +97,23 @@ def test_only_an_operator_makes_a_backup_and_nothing_is_overwritten(backed_up, t
     assert "not empty" in backed_up.run("restore", backed_up.file)[1]["error"]["message"]
     assert backed_up.file.read_bytes() == before
     assert sys.platform == "win32" or stat.S_IMODE(backed_up.file.stat().st_mode) == 0o600
+
+
+def test_a_missing_folder_or_file_is_named(backed_up, tmp_path):
+    made = backed_up.run("backup", tmp_path / "unmounted" / "b.zip", token=backed_up.token)[1]
+    assert made["error"]["message"] == f"There is no folder {tmp_path / 'unmounted'}."
+    assert "no file" in hwmcp("restore", tmp_path / "b.zip", "--lab", tmp_path / "lab")[1]["error"]["message"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere a file's name is always Unicode.")
+def test_a_name_from_a_chinese_windows_zip_is_pointed_out(backed_up, tmp_path):
+    (odd := backed_up.root / os.fsdecode("IKA 说明书.pdf".encode("gbk"))).touch()
+    try:
+        answer = backed_up.run("backup", tmp_path / "b.zip", token=backed_up.token)[1]
+    finally:
+        odd.unlink()
+    assert answer["error"]["message"].startswith("The name of IKA ")
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_a_backup_inside_the_lab_does_not_hold_itself(backed_up, tmp_path):

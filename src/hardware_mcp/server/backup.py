@@ -43,6 +43,8 @@ def back_up(root: Path, file: Path) -> Json:
     """The databases are taken first, so that every file which they name is there too."""
     if file.exists():
         raise Refused("invalid_argument", f"{file} exists already.", hint="Choose another name.")
+    if not file.parent.is_dir():
+        raise Refused("not_found", f"There is no folder {file.parent}.", hint="Make it, or mount its disk.")
     links: list[str] = []
     with _scratch(file) as scratch:
         draft = scratch / "backup.zip"
@@ -73,6 +75,8 @@ def back_up(root: Path, file: Path) -> Json:
 
 def restore(file: Path, root: Path) -> Json:
     """Nothing appears at `root` unless all of it does."""
+    if not file.is_file():
+        raise Refused("not_found", f"There is no file {file}.", hint="Name the ZIP file, as it was made.")
     if root.exists() and any(root.iterdir()):
         raise Refused("invalid_argument", f"{root} is not empty.", hint="Restore into a new or empty folder.")
     root.parent.mkdir(parents=True, exist_ok=True)
@@ -119,6 +123,9 @@ def _files(root: Path, top: Path, scratch: Path, links: list[str]) -> Iterator[P
         hidden = top == root and each.name.startswith(".") and each.name != layout.STATE and each.is_dir()
         if hidden or each == scratch or any(name.match(f"/{pattern}") for pattern in _LEFT_OUT):
             continue
+        if (readable := str(name).encode(errors="replace").decode()) != str(name):
+            message = f"The name of {readable[1:]} is not in UTF-8, so a ZIP file cannot hold it."
+            raise Refused("invalid_argument", message, hint="Rename it. Nothing was written.")
         if each.is_file():
             yield each
         elif each.is_symlink():
