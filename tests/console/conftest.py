@@ -46,6 +46,8 @@ def served(tmp_path_factory):
         manual_lab(make_lab(root, {"doser-01": first.port, "doser-02": second.port}))
         (capabilities,) = root.glob("HardwareType/*Doser*/capabilities.yaml")
         edit(capabilities, "description: At the syringe.", "poll_ms: 500")
+        # A dose that is held must outlast the slowest browser.
+        edit(capabilities, "timeout_ms: 10000", "timeout_ms: 280000")
         (laser := root / "HardwareInstance" / "laser-01").mkdir()
         (laser / "instance.md").write_text("---\ntype: LaserBench\n---\n", encoding="utf-8")
         (laser / "connection.yaml").write_text("simulated: true\n", encoding="utf-8")

@@ -86,6 +86,7 @@ def test_a_daemon_that_hangs_is_stale_and_a_restart_signs_out(tmp_path, browse):
         console.shows("doser-02")
         held = []
         console.page.route("**/api/overview", lambda route: held.append(route))
+        console.page.evaluate("() => { const now = Date.now; Date.now = () => now() + 5000; }")
         console.shows("These values are stale", within="header")
         daemon.stop()
         daemon.start()
@@ -258,6 +259,22 @@ def test_controls_convert_refuse_and_act_once(lab, browse):
     console.shows("Succeeded", within="details[open]")
     assert [float(line.split()[1]) for line in lab.first.writes] == [37, 100, 7]
     console.shows("volume_ul=7")
+
+
+def test_an_action_is_not_called_refused_because_the_question_about_it_was(lab, browse):
+    lab.first.hold = True
+    console = browse(lab.url, lab.token, "device/doser-01")
+    error = {"code": "rate_limited", "origin": "request", "message": "Too many.", "hint": "Slow down."}
+
+    def refuse(route):
+        route.fulfill(status=429, json={"status": "refused", "error": error})
+        lab.first.finish()
+
+    console.page.route("**/api/wait", refuse, times=1)
+    console.page.locator("summary", has_text="dispense").click()
+    console.field("volume_ul (µL)").fill("5")
+    console.press("Run it")
+    console.shows("Succeeded", within="details[open]")
 
 
 def test_an_operator_takes_a_device_over_and_releases_it(lab, browse):

@@ -23,11 +23,6 @@ LESSON = dict.fromkeys(
 
 
 @pytest.fixture
-def anyio_backend():
-    return "asyncio"
-
-
-@pytest.fixture
 async def site(tmp_path):
     with Doser() as doser:
         async with serve(make_lab(tmp_path, {"doser-01": doser.port})) as served:

@@ -9,6 +9,7 @@ export class Refusal extends Error {
   constructor(answer) {
     super(answer.error.message);
     this.hint = answer.error.hint;
+    this.record = answer.action_id ? answer : null;
   }
 }
 

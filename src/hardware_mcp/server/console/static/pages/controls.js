@@ -43,10 +43,8 @@ function sender(operation) {
       redraw(node, [record.action_id, record.status], () => show(record));
       if (!UNDER_WAY.includes(record.status)) return;
       await new Promise((done) => setTimeout(done, 700));
-      const unchanged = record;
-      record = await call("wait", { action_id: record.action_id, wait_s: 0 }).catch((error) =>
-        error instanceof Refusal ? { ...unchanged, status: "refused", error } : unchanged,
-      );
+      // That the question was refused does not mean that the action was.
+      record = await call("wait", { action_id: record.action_id, wait_s: 0 }).catch((error) => error.record ?? record);
     }
   }
 
