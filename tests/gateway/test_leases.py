@@ -58,7 +58,8 @@ async def test_agents_that_want_the_same_devices_take_turns(lab):
     await asyncio.gather(*(turn(f"agent-{n}", BOTH[:: (-1) ** n]) for n in range(4)))
 
 
-async def test_a_lease_whose_answer_was_lost_is_given_back(lab):
+async def test_a_lease_whose_answer_was_lost_is_given_back(lab, monkeypatch):
+    monkeypatch.setattr("hardware_mcp.server.gateway.following._REFRESH_S", 0.1)
     lab.wires["west"].set("deaf")
     asking = asyncio.create_task(lab.call("acquire", devices=BOTH))
     await until(lambda: len(held(lab)) == 2)
@@ -84,7 +85,8 @@ async def test_a_match_looks_on_every_bench(lab):
     assert (await queueing)["devices"] == got[2]
 
 
-async def test_a_lease_over_stdio_ends_with_its_agent(lab):
+async def test_a_lease_over_stdio_ends_with_its_agent(lab, monkeypatch):
+    monkeypatch.setattr("hardware_mcp.server.gateway.following.HEARTBEAT_S", 0.1)
     client, leases = await lab.served.mcp(agent="ada"), lab.hosts["east"].service.kernel.leases
     await client.tool("acquire", devices=["doser-01"])
     await until(lambda: [lease.orphaned for lease in leases.held.values()] == [None])
