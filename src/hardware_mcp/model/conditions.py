@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from cel_expr_python import cel
@@ -77,10 +78,9 @@ def compile_condition(text: str, scope: Mapping[str, ValueSpec]) -> Condition:
         source, found = _replace(source, spelling, last, variable)
         if found:
             variables[name] = variable
-    # Numbers are dynamic so that `t < 60` and `t < 60.0` both compile.
-    types = {variable: _TYPES.get(scope[name].type, cel.Type.DYN) for name, variable in variables.items()}
+    kinds = frozenset((variable, scope[name].type) for name, variable in variables.items())
     try:
-        program = cel.NewEnv(variables=types).compile(source)
+        program = _environment(kinds).compile(source)
     except RuntimeError as error:
         raise ValueError(_explain(str(error), scope)) from None
     for name, variable in variables.items():
@@ -88,6 +88,12 @@ def compile_condition(text: str, scope: Mapping[str, ValueSpec]) -> Condition:
             raise ValueError(f"It mixes kinds of value: {name} is a number. Write numbers without quotes.")
     _try_out(program, {variable: _SAMPLES[scope[name].type] for name, variable in variables.items()})
     return Condition(text, frozenset(variables), variables, program)
+
+
+@lru_cache(maxsize=256)
+def _environment(kinds: frozenset[tuple[str, str]]) -> cel.Env:
+    """Shared, since one takes 140 kB. Numbers are dynamic so that `t < 60` and `t < 60.0` both compile."""
+    return cel.NewEnv(variables={variable: _TYPES.get(kind, cel.Type.DYN) for variable, kind in kinds})
 
 
 def _replace(source: str, owner: str, last: str, variable: str) -> tuple[str, bool]:
