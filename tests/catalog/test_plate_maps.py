@@ -44,6 +44,13 @@ def test_a_workbook_reads_the_same_and_a_formula_without_a_value_is_named(tmp_pa
         read(path)
 
 
+def test_a_map_holds_5000_entries_and_no_more(tmp_path):
+    text = "well,lot\n" + "".join(f"A1,L{n}\n" for n in range(5000))
+    assert len(read(tmp_path / "map.csv", text)) == 5000
+    with pytest.raises(Refused, match="Line 5002: A map has at most 5000"):
+        read(tmp_path / "map.csv", text + "A2,L")
+
+
 def test_rows_that_were_only_formatted_do_not_count(tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "MAX_ROWS", 3)
     text = "well\tsample\tvolume_ul\nA1\tS1\t12.5\n\t\t\nB2\t样品\t200\n" + "\t\t\n" * 9

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from hardware_mcp.catalog.tables import Row, Table, heading, read_table
@@ -11,6 +12,7 @@ from hardware_mcp.model.errors import Json, Refused, quoted
 from hardware_mcp.model.labware import ROWS, position
 from hardware_mcp.model.values import convert
 
+MAX_ENTRIES = 5000
 _HEADINGS = {
     "well": "well wells wellid wellname wellposition position pos 孔 孔位 孔号 位置",
     "row": "row 行 行号",
@@ -50,7 +52,11 @@ def read_plate_map(
         path, lambda cells: _is_list(cells) or _is_grid(cells), _WANTED, sheet=sheet, encoding=encoding
     )
     grid = _is_grid(table.header.cells)
-    found = list(_grids(table) if grid else _list(table))
+    found = list(islice(_grids(table) if grid else _list(table), MAX_ENTRIES + 1))
+    if found[MAX_ENTRIES:]:
+        raise found[-1][0].refusal(
+            f"A map has at most {MAX_ENTRIES} entries.", "Load fewer plates at a time."
+        )
     if not found:
         raise table.header.refusal("There is nothing under this header.", "Check that it is the right file.")
     barcodes = {values["barcode"] for _, values in found if "barcode" in values}

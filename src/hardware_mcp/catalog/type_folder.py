@@ -13,6 +13,7 @@ from hardware_mcp.catalog.mistakes import Mistake
 from hardware_mcp.catalog.nodes import Node
 from hardware_mcp.catalog.plain_secrets import drop_secrets
 from hardware_mcp.catalog.poses import check_poses
+from hardware_mcp.catalog.reading import MAX_BYTES
 from hardware_mcp.catalog.validation import validate
 from hardware_mcp.catalog.vocabulary import Vocabulary
 from hardware_mcp.model import layout
@@ -81,10 +82,14 @@ def load(path: Path, mistakes: list[Mistake]) -> LoadedType:
         code = contents.code_files(path)
     except OSError as error:
         mistakes.append(Mistake(label, 1, "unreadable", f"This folder cannot be read: {error}."))
+    settings = _settings(nodes) if len(mistakes) == before else {}
+    for name in (name for name, content in settings.items() if len(content) > MAX_BYTES):
+        message = "Its applied copy would be larger than 1 MiB. Long texts belong in references/."
+        mistakes.append(Mistake(f"{label}/{name}", 1, "too_large", message))
     if len(mistakes) == before and card and files and wiring.driver:
         shipped = installed_types().get(path.name) == path
         loaded.whole = HardwareType(path.name, card, files, wiring.driver, actions, interlocks, path, shipped)
-        loaded.files = code | _settings(nodes)
+        loaded.files = code | settings
         loaded.digest = contents.tree_digest(loaded.files)
     return loaded
 

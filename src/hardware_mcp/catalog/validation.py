@@ -133,4 +133,6 @@ def _wrong(node: Node, keys: Keys, errors: list[ErrorDetails]) -> Iterator[Mista
             advice = " Text that starts with { or [ needs quotes."
         elif "a plain number" in wanted and isinstance(node.value, str):
             advice = " Write it without quotes or a unit, and with a point for decimals."
+        elif "a whole number" in wanted and isinstance(node.value, str):
+            advice = " Write it without quotes or a unit."
         yield node.mistake("invalid_value", f"{place} must be {', or '.join(dict.fromkeys(wanted))}.{advice}")
