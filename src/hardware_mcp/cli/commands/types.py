@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from hardware_mcp.cli import display
 from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command, pairs
 from hardware_mcp.client.local import named_agent
+from hardware_mcp.client.platform import user_name
 from hardware_mcp.model import layout
 from hardware_mcp.model.errors import Json, Refused
 
@@ -166,7 +167,6 @@ def _show_draft(data: Json) -> None:
 def review(call: Call) -> Outcome:
     """Go through a draft's open questions, writes and limits, then lift its draft mark."""
     import asyncio
-    import getpass
 
     from hardware_mcp.onboarding import testing
     from hardware_mcp.onboarding.folders import lift
@@ -175,7 +175,7 @@ def review(call: Call) -> Outcome:
     from hardware_mcp.server import wiring
 
     folder = draft_folder(call.args.name, call.root_if_any)
-    reviewer = named_agent(call.args.agent) or getpass.getuser()
+    reviewer = named_agent(call.args.agent) or user_name()
     call.if_interrupted = "The answers so far are kept. Run it again to go on."
     if call.args.answers:
         answers.apply(Review(folder, reviewer), call.args.answers)
