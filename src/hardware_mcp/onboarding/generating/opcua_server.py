@@ -24,12 +24,17 @@ async def browse(where: OpcUaConnection, lab: Path, part: str | None) -> Node:
     client.session_timeout = 60_000
     await secure(client, where, lab)
     async with client:
-        return await _Browser(client).tree([step for step in (part or "").split("/") if step])
+        limit = client.get_node(ua.ObjectIds.Server_ServerCapabilities_OperationLimits_MaxNodesPerRead)
+        most = (await limit.read_data_value(raise_on_bad_status=False)).Value
+        return await _Browser(client, most and most.Value).tree(
+            [step for step in (part or "").split("/") if step]
+        )
 
 
 class _Browser:
-    def __init__(self, client: Client) -> None:
-        self._client = client
+    def __init__(self, client: Client, most_reads: int | None) -> None:
+        """A server counts each attribute against `most_reads`, where 0 means no limit."""
+        self._client, self._most_reads = client, most_reads
         self._kinds: dict[str, str | None] = dict(KINDS)
 
     async def tree(self, steps: list[str]) -> Node:
@@ -60,7 +65,12 @@ class _Browser:
 
     async def _node(self, remote: Any, name: str, node_class: str) -> Node:
         wanted = [ua.AttributeIds[each] for each in (*_ATTRIBUTES, *["Value"] * (name in _FACTS))]
-        found = [each.Value and each.Value.Value for each in await remote.read_attributes(wanted)]
+        size = self._most_reads or len(wanted)
+        found = [
+            each.Value and each.Value.Value
+            for first in range(0, len(wanted), size)
+            for each in await remote.read_attributes(wanted[first : first + size])
+        ]
         description, data_type, rank, access, own_access, *value = found
         node = Node(name, node_class, _text(description))
         if node_class == "Variable":
