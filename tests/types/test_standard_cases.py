@@ -9,6 +9,8 @@ pytestmark = pytest.mark.anyio
 
 @pytest.mark.parametrize("name", type_folders(None))
 async def test_a_shipped_type_passes_its_standard_cases(name):
+    if name == "OldCentrifuge":
+        pytest.importorskip("rapidocr", reason="It needs the extra `screen`, on Python 3.14 or older.")
     report = await testing.run(name, None, wiring)
     assert [each for each in report["cases"] if not each["passed"]] == []
     assert report["passed"]
