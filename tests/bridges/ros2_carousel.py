@@ -93,5 +93,6 @@ for line in sys.stdin:
 executor.shutdown(0, wait_for_threads=False)  # It leaves in mid-turn.
 server.destroy()
 node.destroy_node()
+time.sleep(0.3)  # Its farewell is sent by another thread. Without that, it lingers for its lease of 20 s.
 rclpy.shutdown()
 os._exit(0)

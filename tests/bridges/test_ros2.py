@@ -154,7 +154,6 @@ async def test_a_node_that_leaves_makes_its_goal_unknown_and_is_found_again(root
         carousel.process.stdin.close()
         try:
             assert (await bench.agent("wait", action_id=running, wait_s=45))["status"] == "unknown"
-            carousel.process.wait(60)  # Killed before its farewell, it would linger for its lease of 20 s.
         finally:
             carousel.kill()
             carousel.start()
