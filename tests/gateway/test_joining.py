@@ -96,6 +96,9 @@ async def test_over_tls_a_commented_ca_file_serves_and_the_longest_grants_stop_a
         assert "at most 200,000" in (await hub.operator("token_grant", **grant))["error"]["message"]
         await hub.served.operator("token_grant", name="ada", images=grant["images"][:500])
         assert (await hub.call("stop", hub.caller(ada)))["confirmed"]
+        (root / "ca.pem").write_bytes(b"")
+        await hub.served.apply()
+        assert "not a certificate in PEM" in hub.bench("east").problem
     finally:
         await hub.stop()
         await east.stop()

@@ -124,7 +124,7 @@ def _address(listed: lab.Bench, root: Path) -> Address | Refused:
     try:
         # `ssl` takes ASCII only, and a bundle's comments may be in any language.
         ca = listed.ca and (root / Path(listed.ca).expanduser()).read_text(encoding="ascii", errors="ignore")
-        return Address(listed.url, listed.token.reveal(root), ca)
+        return Address(listed.url, listed.token.reveal(root), ca if listed.ca else None)
     except Refused as refusal:
         return refusal
     except (OSError, ValueError) as error:

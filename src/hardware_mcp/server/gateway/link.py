@@ -171,6 +171,8 @@ class Link:
 
 
 def _trusting(ca: str | None) -> ssl.SSLContext:
+    if ca == "":
+        raise ValueError("Python would take an empty file for none, and trust the system's.")
     context = ssl.create_default_context(cadata=ca)
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # The bench's own certificate is enough.
     return context
