@@ -83,9 +83,14 @@ class _Reaching(CheckingLab):
 
     async def follow(self) -> None:
         async def watch(bench: str) -> None:
+            wait_s = _POLL_S
             while True:
                 with contextlib.suppress(Refused):
-                    await self._news(bench, wait_s=_POLL_S)
+                    events = (await self._news(bench, wait_s=wait_s))["events"]
+                    # A policy is journalled before it is in force, so its digest comes with the next news.
+                    wait_s = (
+                        _GLANCE_S if any(each["kind"] == "policy_applied" for each in events) else _POLL_S
+                    )
                 await asyncio.sleep(_RETRY_S)
 
         watched: set[str] = set()
