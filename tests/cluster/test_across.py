@@ -3,13 +3,18 @@
 import json
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from hardware_mcp.catalog import load_lab
 from hardware_mcp.demo import chemistry, loop
 from hardware_mcp.demo.running import TEMPLATE
+from hardware_mcp.model.capabilities import ValueSpec
+from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.rules import Rule
 from hardware_mcp.server.gateway_runs import policies
+from hardware_mcp.server.gateway_runs.survey import _can_judge
 from tests.gateway.benches import linked, write_settings
 from tests.server.served import until
 from tests.support.bench import code
@@ -346,3 +351,11 @@ async def test_a_screen_compiles_as_on_its_bench_and_gives_its_results_at_the_ga
         both = plan(step("invoke", "wet/arm-01", action="home"), step("invoke", "dry/arm-01", action="home"))
         (clash,) = (await lab.call("check_plan", plan=both))["errors"]
         assert "dry/arm-01 and wet/arm-01" in clash["message"]
+
+
+def test_a_gateways_rule_is_left_out_only_if_no_device_has_its_parameter():
+    rule = Rule(name="mild", require="args.mode != 'harsh'")
+    assert not _can_judge(rule, SimpleNamespace(rule_scope={}))
+    assert _can_judge(rule, SimpleNamespace(rule_scope={"args.mode": ValueSpec(type="string")}))
+    with pytest.raises(Refused, match="mild does not fit"):
+        _can_judge(rule, SimpleNamespace(rule_scope={"args.mode": ValueSpec(type="number")}))

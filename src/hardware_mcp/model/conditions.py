@@ -21,6 +21,10 @@ ANY_KIND = ValueSpec(type="number")
 """In a scope, for a value whose kind is not declared. It is compared as it comes."""
 
 
+class UnknownName(ValueError):
+    """A condition names something that is not in its scope."""
+
+
 @dataclass(frozen=True)
 class Condition:
     text: str
@@ -82,7 +86,7 @@ def compile_condition(text: str, scope: Mapping[str, ValueSpec]) -> Condition:
     try:
         program = _environment(kinds).compile(source)
     except RuntimeError as error:
-        raise ValueError(_explain(str(error), scope)) from None
+        raise _explained(str(error), scope) from None
     for name, variable in variables.items():
         if scope[name].numeric and scope[name] is not ANY_KIND and _equated_with_no_number(source, variable):
             raise ValueError(f"It mixes kinds of value: {name} is a number. Write numbers without quotes.")
@@ -128,7 +132,7 @@ def _try_out(program: cel.Expression, sample: dict[str, Any]) -> None:
             raise ValueError("It is not true or false. Compare it with something.")
 
 
-def _explain(error: str, scope: Mapping[str, ValueSpec]) -> str:
+def _explained(error: str, scope: Mapping[str, ValueSpec]) -> ValueError:
     if unknown := re.search(r"undeclared reference to '([^']*)'", error):
-        return f"The name {unknown[1]} is not known here. {suggest(unknown[1], scope)}"
-    return "It is not valid CEL: " + re.sub(r"^.*?<input>:\d+:\d+: ", "", error.splitlines()[0])
+        return UnknownName(f"The name {unknown[1]} is not known here. {suggest(unknown[1], scope)}")
+    return ValueError("It is not valid CEL: " + re.sub(r"^.*?<input>:\d+:\d+: ", "", error.splitlines()[0]))

@@ -13,7 +13,7 @@ from hardware_mcp.experiments.plans.forecast import Forecast
 from hardware_mcp.experiments.plans.language import Operation
 from hardware_mcp.experiments.plans.ordering import Outline
 from hardware_mcp.model.access import Caller, Grant
-from hardware_mcp.model.conditions import compile_condition
+from hardware_mcp.model.conditions import UnknownName, compile_condition
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.inventory import Books, restored
 from hardware_mcp.model.layout import TWIN_SUFFIX
@@ -228,8 +228,11 @@ def _can_judge(rule: Rule, policy: LabPolicy) -> bool:
     """A rule that reads a parameter which none of these devices has is about none of the steps."""
     try:
         compile_condition(rule.require, policy.rule_scope)
-    except ValueError:
+    except UnknownName:
         return False
+    except ValueError as error:
+        message = f"The gateway's rule {rule.name} does not fit these devices. {error}"
+        raise Refused("not_permitted", message, hint="An operator corrects it in lab.yaml.") from None
     return True
 
 
