@@ -159,6 +159,7 @@ async def test_a_call_that_the_sdk_would_reject_never_goes_past_it(served, doser
             -32700,
         ),
         (b"hello", None, -32700),
+        (b'[{"jsonrpc":"2.0","id":1,"method":"ping"}]', None, -32600),
         (b'{"id":91,"method":"tools/list"}', 91, -32600),
         (b'{"jsonrpc":"2.0","id":1.5,"method":"tools/list"}', None, -32600),
     ],

@@ -3,7 +3,6 @@
 from codecs import BOM_UTF8
 from functools import partial
 
-import mcp_types as types
 from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
 from mcp.server.auth.provider import AccessToken
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
@@ -19,8 +18,8 @@ from hardware_mcp.server.console import files
 from hardware_mcp.server.console.sessions import Sessions
 from hardware_mcp.server.http import api, artifacts, joining, monitoring
 from hardware_mcp.server.http.guard import KnownHostsOnly, Rejected, identify, read_body, respond
-from hardware_mcp.server.mcp.stream import protocol_error
-from hardware_mcp.server.messages import decode, id_of
+from hardware_mcp.server.mcp.stream import unreadable
+from hardware_mcp.server.messages import decode
 from hardware_mcp.server.service import Service
 
 
@@ -66,8 +65,7 @@ class _Mcp:
             try:
                 decode(body)
             except Refused as refusal:
-                error = protocol_error(id_of(body), types.PARSE_ERROR, refusal)
-                return await respond(400, error)(scope, receive, send)
+                return await respond(400, unreadable(body, refusal))(scope, receive, send)
         unread: list[Message] = [{"type": "http.request", "body": body.removeprefix(BOM_UTF8)}]
 
         async def receive_again() -> Message:

@@ -25,7 +25,14 @@ async def serve_mcp(endpoint: Endpoint, caller: Caller, lines: Lines) -> None:
     await endpoint.server.run(stream, stream, endpoint.server.create_initialization_options())
 
 
-def protocol_error(request_id: object, code: int, refusal: Refused) -> Json:
+def unreadable(raw: bytes, refusal: Refused) -> Json:
+    """A batch is JSON, but no request: MCP has none."""
+    if raw.lstrip().startswith(b"["):
+        return _protocol_error(None, types.INVALID_REQUEST, refusal)
+    return _protocol_error(id_of(raw), types.PARSE_ERROR, refusal)
+
+
+def _protocol_error(request_id: object, code: int, refusal: Refused) -> Json:
     error = {"code": code, "message": f"{refusal.message} {refusal.hint}", "data": refusal.answer()}
     return {"jsonrpc": "2.0", "id": request_id, "error": error}
 
@@ -59,13 +66,13 @@ class _Stream:
             try:
                 message = decode(line)
             except Refused as refusal:
-                self._lines.write(protocol_error(id_of(line), types.PARSE_ERROR, refusal))
+                self._lines.write(unreadable(line, refusal))
                 continue
             try:
                 if (for_sdk := self._route(message)) is not None:
                     return for_sdk
             except Refused as refusal:
-                self._lines.write(protocol_error(_id(message), types.INVALID_REQUEST, refusal))
+                self._lines.write(_protocol_error(_id(message), types.INVALID_REQUEST, refusal))
         # The SDK would answer what is in flight with errors. The pipe has better words for that.
         self._lines.close()
         raise anyio.ClosedResourceError
