@@ -192,6 +192,12 @@ async def test_a_long_held_place_raises_an_alert_and_an_operator_takes_it_over(b
 async def test_a_lost_coordinator_makes_its_places_offline_until_it_returns(rack, tmp_path):
     cable, plugged = set(), True
 
+    def cut():
+        nonlocal plugged
+        plugged = False
+        for end in cable:
+            end.close()
+
     async def carry(reader, writer):
         with contextlib.suppress(OSError), contextlib.closing(writer):
             while data := await reader.read(65536):
@@ -206,12 +212,12 @@ async def test_a_lost_coordinator_makes_its_places_offline_until_it_returns(rack
 
     server = await asyncio.start_server(relay, "127.0.0.1", 0)
     lab = rack.make_lab(tmp_path / "lab", f"127.0.0.1:{server.sockets[0].getsockname()[1]}")
-    async with server, Bench(lab) as bench:
+    async with server, contextlib.AsyncExitStack() as stack:
+        stack.callback(cut)  # gRPC keeps a connection until its objects are collected.
+        bench = await stack.enter_async_context(Bench(lab))
         await bench.agent("acquire", devices=[PLACE])
         await bench.agent.set(PLACE, "power", True)
-        plugged = False
-        for end in cable:
-            end.close()
+        cut()
         await eventually(lambda: {each.state for each in bench.kernel.devices} == {"OFFLINE"})
         assert code(await bench.agent("acquire", devices=["usb-place"])) == ("refused", "device_offline")
         bench.advance(601)
@@ -224,9 +230,7 @@ async def test_a_lost_coordinator_makes_its_places_offline_until_it_returns(rack
 
         # Others may have used a board that was taken from us meanwhile, so its lease does not go on.
         await bench.agent("acquire", devices=[PLACE])
-        plugged = False
-        for end in cable:
-            end.close()
+        cut()
         await asyncio.to_thread(rack.client, "-p", PLACE, "release", "--kick")
         plugged = True
         await eventually(lambda: not bench.kernel.leases.held)

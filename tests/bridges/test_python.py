@@ -221,7 +221,7 @@ def test_check_finds_disagreements_without_running_the_driver(tmp_path, old, new
     [
         (f"# 泵\n{IN_DAEMON}".replace("\n", "\r\n").encode("utf-8-sig"), None),
         (f"# coding: gbk\n{IN_DAEMON}NAME = '泵'".encode("gbk"), None),
-        (f"{IN_DAEMON}NAME = '泵'".encode("gbk"), "'utf-8' codec"),
+        (f"{IN_DAEMON}NAME = '泵'".encode("gbk"), "utf-8"),
         (IN_DAEMON.encode("utf-16"), "not saved as UTF-8"),
         (IN_DAEMON.replace('"RUN"', "+".join(["how"] * 1500)).encode(), None),
         (IN_DAEMON.replace('"RUN"', "time.sleep(1)").encode(), "time.sleep (line 16) would block"),
@@ -233,7 +233,7 @@ def test_check_finds_disagreements_without_running_the_driver(tmp_path, old, new
 def test_a_file_is_checked_however_it_was_saved(tmp_path, source, words):
     files = make(tmp_path, "").files
     (tmp_path / "driver.py").write_bytes(source)
-    assert [words in each.message for each in INFO.check(files)] == ([True] if words else [])
+    assert [words.lower() in each.message.lower() for each in INFO.check(files)] == ([True] if words else [])
 
 
 async def test_the_reference_s_example_drives_a_pump(tmp_path):

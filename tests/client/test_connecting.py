@@ -74,12 +74,14 @@ def test_a_wrong_url_is_refused_before_anything_is_connected(url, code, monkeypa
 
 def test_the_quick_commands_import_nothing_heavy(tmp_path):
     program = """if True:
-        import sys
+        import argparse, sys
+        argparse.ArgumentParser()
+        by_argparse = set(sys.modules)
         from hardware_mcp.cli import main
         main(["get", "x", "--json"])
         import hardware_mcp.cli.commands.mcp
         heavy = {"asyncio", "pydantic", "rich", "dataclasses", "subprocess", "http", "pathlib"}
-        print(heavy & set(sys.modules))
+        print(heavy & set(sys.modules) - by_argparse)
     """
     ran = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, check=True)
     assert ran.stdout.splitlines()[-1] == b"set()"

@@ -135,6 +135,7 @@ def test_a_type_from_a_lads_server_operates_it(lab, tmp_path):
         operate(lab, work)
 
 
+@pytest.mark.filterwarnings("ignore:Testing an element's truth value:DeprecationWarning")
 def test_a_nodeset_that_another_library_exports(lab):
     async def export(file):
         from asyncua import Server, ua

@@ -17,6 +17,7 @@ async def trust(where: SilaConnection, lab: Path) -> dict[str, str | None]:
             return await _pinned(where, where.server_fingerprint)
         own = _authorities(lab / where.ca_file) if where.ca_file else None
         context = await asyncio.to_thread(ssl.create_default_context, cadata=own)
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # From Python 3.13 on. gRPC, which decides, is not.
         try:
             await _handshake(where, context)
         except ssl.SSLCertVerificationError as error:
