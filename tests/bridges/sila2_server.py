@@ -64,6 +64,12 @@ class Shaker(FeatureImplementationBase):
     def SetRamp(self, Steps, *, metadata):
         received("SetRamp", [each._asdict() for each in Steps])
 
+    def Jam(self, Letters, *, metadata):
+        raise RuntimeError("It is jammed. " + "x" * Letters)
+
+    def Dump(self, Letters, *, metadata):
+        return ["x" * (Letters // 4)] * 4
+
     def Shake(self, Duration, *, metadata, instance):
         self.cancelled.clear()
         self.shaking = True
@@ -87,6 +93,8 @@ class Cancel(FeatureImplementationBase):
 
 
 STEP = f"<Structure>{typed('Element', 'Speed', SPEED)}{typed('Element', 'Seconds', REAL)}</Structure>"
+LETTERS = typed("Parameter", "Letters", "<Basic>Integer</Basic>")
+LINES = "<List><DataType><Basic>String</Basic></DataType></List>"
 SHAKER = feature(
     "org.example",
     "mixing",
@@ -96,6 +104,8 @@ SHAKER = feature(
     member(
         "Command", "Shake", typed("Parameter", "Duration", REAL) + typed("Response", "Shaken", REAL), "Yes"
     ),
+    member("Command", "Jam", LETTERS),
+    member("Command", "Dump", LETTERS + typed("Response", "Lines", LINES)),
     member("Property", "Speed", f"<DataType>{SPEED}</DataType>"),
     member("Property", "Shaking", f"<DataType>{BOOLEAN}</DataType>"),
 )

@@ -230,6 +230,32 @@ async def test_the_lock_keeps_another_lab_out_and_is_taken_up_again_after_a_lost
         await connected(rival, SHAKER)
 
 
+async def test_an_error_as_long_as_a_stack_trace_is_a_failure_with_its_cause(lab, shaker):
+    append(lab / CONNECTION, f"server_fingerprint: '{shaker.fingerprint}'")
+    jam = "{command: Shaker/Jam, parameters: {Letters: 20000}}"
+    edit(lab / PROTOCOL, "  actions:\n", f"  actions:\n    jam: {jam}\n")
+    append(lab / CAPABILITIES, "  jam: {}")
+    async with Bench(lab) as bench:
+        await connected(bench, SHAKER)
+        record = await bench.agent.invoke(SHAKER, "jam", wait_s=50)
+    assert "It is jammed." in record["error"]["message"]
+    assert (record["status"], record["result"]) == ("failed", {"device_codes": ["UndefinedExecutionError"]})
+
+
+async def test_an_answer_may_have_4_mib_and_a_larger_one_leaves_its_command_unknown(lab, shaker):
+    append(lab / CONNECTION, f"server_fingerprint: '{shaker.fingerprint}'")
+    for name, letters in {"most": 2**22 - 100, "more": 2**22}.items():
+        dump = f"{{command: Shaker/Dump, parameters: {{Letters: {letters}}}}}"
+        edit(lab / PROTOCOL, "  actions:\n", f"  actions:\n    {name}: {dump}\n")
+        append(lab / CAPABILITIES, f"  {name}: {{}}")
+    async with Bench(lab) as bench:
+        await connected(bench, SHAKER)
+        assert "full_result" in (await bench.agent.invoke(SHAKER, "most", wait_s=50))["result"]
+        record = await bench.agent.invoke(SHAKER, "more", wait_s=50)
+    assert record["status"] == "unknown"
+    assert "larger than max" in record["error"]["message"]
+
+
 @pytest.mark.parametrize("form", CERTIFICATE_FILES)
 async def test_an_authority_is_read_as_people_save_it(shaker, tmp_path, form):
     pem = (shaker.folder / "certificate.pem").read_text(encoding="ascii")

@@ -25,6 +25,8 @@ _CHANNEL = [
     ("grpc.enable_retries", 0),
     ("grpc.enable_http_proxy", 0),
     ("grpc.client_idle_timeout_ms", 2**31 - 1),
+    # A SiLA error travels in a header, and gRPC drops those over 8 KiB, which a stack trace can pass.
+    ("grpc.max_metadata_size", 2**20),
 ]
 
 
