@@ -1,6 +1,7 @@
 """Asking a live server what it offers. Nothing is written to it, and no command or tool is run."""
 
 import asyncio
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
@@ -31,12 +32,17 @@ C = TypeVar("C", bound=Connection)
 
 def read(source: str, lab: Path, keys: Json, parts: Sequence[str]) -> Draft:
     async def within_limit() -> Draft:
-        async with asyncio.timeout(LIMIT_S):
-            if source.startswith("sila2://"):
-                return await _sila(source, lab, keys, parts)
-            if source.startswith("opc.tcp://"):
-                return await _opcua(source, lab, keys, next(iter(parts), None))
-            return await _mcp(source, lab, keys)
+        try:
+            async with asyncio.timeout(LIMIT_S) as limit:
+                if source.startswith("sila2://"):
+                    return await _sila(source, lab, keys, parts)
+                if source.startswith("opc.tcp://"):
+                    return await _opcua(source, lab, keys, next(iter(parts), None))
+                return await _mcp(source, lab, keys)
+        except TimeoutError:
+            if limit.expired():
+                raise TimeoutError(f"It did not finish within {LIMIT_S:g} s.") from None
+            raise
 
     with _reaching():
         return asyncio.run(within_limit())
@@ -110,9 +116,13 @@ def _definitions(where: SilaConnection, tls: dict[str, str | None] | None) -> li
         roots = (tls["roots"] or "").encode() or None
         channel = grpc.secure_channel(target, grpc.ssl_channel_credentials(roots), options)
 
+    # A thread cannot be cancelled, and is waited for, so it keeps to the limit by itself.
+    deadline = time.monotonic() + LIMIT_S
+
     def ask(call: str, text: bytes = b"") -> list[bytes]:
         request = text and BytesValue(value=BytesValue(value=text).SerializeToString()).SerializeToString()
-        answer = channel.unary_unary(_SILA_SERVICE + call)(request, timeout=_ANSWER_S)
+        timeout_s = min(_ANSWER_S, deadline - time.monotonic())
+        answer = channel.unary_unary(_SILA_SERVICE + call)(request, timeout=timeout_s)
         return [BytesValue.FromString(each.data).value for each in UnknownFieldSet(Empty.FromString(answer))]
 
     with channel:
