@@ -166,6 +166,14 @@ async def test_a_worker_that_hangs_is_ended(tmp_path):
     assert errors[-1].lost
 
 
+async def test_a_worker_that_does_not_open_in_time_is_given_up(tmp_path, monkeypatch):
+    monkeypatch.setattr("hardware_mcp.driver.worker.OPEN_TIMEOUT_S", 0.5)
+    source = BLOCKING + "\n    def open(self):\n        threading.Event().wait()\n"
+    with pytest.raises(LinkError, match=r"did not open within 0\.5 s") as caught:
+        await INFO.create(make(tmp_path, source, "{worker: true}")).open()
+    assert (caught.value.sent, caught.value.lost) == (False, True)
+
+
 async def test_a_result_may_have_16_mib_and_a_larger_one_ends_the_worker(tmp_path):
     source = "class Camera:\n    def do_run(self, ctx, how):\n        return {'data': 'x' * int(how)}\n"
     async with opened(INFO.create(make(tmp_path, source, "{worker: true}"))) as worker:
