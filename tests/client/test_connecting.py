@@ -1,12 +1,15 @@
+import json
 import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from hardware_mcp import Lab, OutcomeUnknown, Refused
 from hardware_mcp.client import local
+from hardware_mcp.client.link import link_to
 from hardware_mcp.model import layout
 from tests.support.daemon import Daemon, served_dosers
 from tests.support.labs import make_lab
@@ -70,6 +73,31 @@ def test_a_wrong_url_is_refused_before_anything_is_connected(url, code, monkeypa
     with pytest.raises(Refused) as refused:
         Lab.connect(url, token="hwmcp_x")
     assert refused.value.code == code
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "raised"),
+    [
+        (504, {"title": "Gateway Timeout", "status": 504}, OutcomeUnknown),
+        (502, {"status": "error"}, OutcomeUnknown),
+        (403, {"title": "Forbidden", "status": 403}, Refused),
+        (307, {"status": 307}, Refused),
+    ],
+)
+def test_a_proxys_error_is_never_taken_for_the_labs_answer(status, body, raised):
+    class Proxy(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(json.dumps(body).encode())
+
+    with HTTPServer(("127.0.0.1", 0), Proxy) as proxy, ThreadPoolExecutor(1) as pool:
+        proxy.timeout = 30
+        pool.submit(proxy.handle_request)
+        link = link_to(f"http://127.0.0.1:{proxy.server_port}", "bot", "hwmcp_x", via="sdk")
+        with pytest.raises(raised):
+            link.call("invoke", {"device": "doser-01", "action": "prime", "action_id": "a"})
 
 
 def test_the_quick_commands_import_nothing_heavy(tmp_path):

@@ -37,7 +37,8 @@ class HttpChannel:
         self._used_at = time.monotonic()
         try:
             answer = parse(body)
-            if response.status < 300 or "status" in answer:
+            # A lab's only error is a refusal. A proxy's may be JSON with a `status` too.
+            if response.status < 300 or answer.get("status") == "refused":
                 return answer
         except ValueError:
             pass
