@@ -1,9 +1,11 @@
 import copy
+from unittest import mock
 
 import pytest
 
 from hardware_mcp.experiments.asking.briefing import Briefing
 from hardware_mcp.experiments.asking.comparing import compare
+from hardware_mcp.model import units
 from tests.support.planning import invoke, plan, setting
 
 ENGLISH = (
@@ -113,3 +115,10 @@ def test_plain_steps_are_compared_in_their_declared_units():
     shown = " ".join(compared(words, wrong, units).differences)
     assert "the plan has value 5 W" in shown
     assert "chose device doser-02" in shown
+
+
+def test_a_sweep_is_converted_in_proportion_to_its_points():
+    written = plan({"step": "heat_equilibrate"}, temperatures={"from": 20, "to": 40, "step": 0.5})
+    with mock.patch.object(units, "convert", wraps=units.convert) as convert:
+        assert compared("Heat from 20 to 40 °C in steps of 0.5", written).differences == []
+    assert convert.call_count < 20 * 41

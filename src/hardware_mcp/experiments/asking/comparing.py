@@ -69,13 +69,14 @@ def _match(text: str, quantity: Quantity, said: Stated, found: Comparison) -> li
     """The plan's values that this quantity accounts for. What becomes of it is noted in `found`."""
     words = text[quantity.start : quantity.end]
     numbers = [(each, each.value) for each in said.values if not isinstance(each.value, str)]
-    alike = [(each, value) for each, value in numbers if quantity.within(each.unit)]
+    points = {unit: quantity.within(unit) for unit in {each.unit for each, _ in numbers}}
+    alike = [(each, value) for each, value in numbers if points[each.unit]]
     alike = [pair for pair in alike if cues.may_mean(text, quantity, pair[0].operation, pair[0].key)]
     wanted = range(len(quantity.within(None)))
-    hits = [[v for v, number in alike if _same(number, quantity.within(v.unit)[n])] for n in wanted]
+    hits = [[v for v, number in alike if _same(number, points[v.unit][n])] for n in wanted]
     matched = [each for hit in hits for each in hit]
     if quantity.up_to is not None and not quantity.step:
-        inside = [v for v, n in alike if min(quantity.within(v.unit)) <= n <= max(quantity.within(v.unit))]
+        inside = [v for v, n in alike if min(points[v.unit]) <= n <= max(points[v.unit])]
         # Temperatures are swept from end to end; of any other range, one value is chosen.
         if all(hits) or (inside and not quantity.measures("degC")):
             found.assumptions.append(f"“{words}” is taken as {_listed(inside)}.")

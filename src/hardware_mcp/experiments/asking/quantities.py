@@ -69,7 +69,7 @@ class Quantity:
             return []
 
     def measures(self, unit: str) -> bool:
-        return self.unit is not None and bool(self.within(unit))
+        return self.unit is not None and bool(replace(self, step=None).within(unit))
 
 
 def quantities(text: str) -> list[Quantity]:
