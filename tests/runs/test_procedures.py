@@ -97,3 +97,19 @@ async def test_a_procedure_is_the_plan_as_it_was_typed(bench, monkeypatch):
     (bench.root / "Procedures" / "typed.YML").write_text(typed, encoding="utf-8")
     for name in ("saved", "typed"):
         assert (await bench.agent("start_run", run_id=name, procedure=name))["experiment_id"] == "007"
+
+
+async def test_a_long_text_is_saved_unchanged_beside_100_parameters(bench):
+    reason = "醇" * 100 + "\t水 水\n"
+    await bench.operator(
+        "start_run", run_id="r", plan=plan(*[{"step": "wait", "duration_s": 0}] * 101, objective=reason)
+    )
+    await outcome(bench)
+    for count, wanted in ((101, ("refused", "invalid_argument")), (100, "succeeded")):
+        places = {f"s{n}": f"operation_sequence.{n}.duration_s" for n in range(1, count + 1)}
+        saved = await bench.operator.invoke("lab", "save_procedure", SAVING | {"parameters": places})
+        assert code(saved) == wanted
+    file = bench.root / "Procedures" / "双剂量.yaml"
+    assert reading.read(file, "", []).at("plan", "objective").value == reason
+    again = await bench.agent("start_run", run_id="next", procedure="双剂量", args=dict.fromkeys(places, 1))
+    assert code(again) == "awaiting_approval"

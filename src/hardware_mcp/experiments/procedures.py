@@ -206,8 +206,10 @@ def _read(file: Path, _stamp: str) -> ProcedureFile:
 
 def _text(data: Json) -> str:
     """Refuses what could not be read back."""
-    out = io.StringIO()
-    YAML().dump(data, out)
+    yaml, out = YAML(), io.StringIO()
+    # Where ruamel.yaml folds a quoted text just after an escape, it puts a space into it.
+    yaml.width = reading.MAX_BYTES
+    yaml.dump(data, out)
     text, hint = out.getvalue(), "Keep it as a plan's file."
     if len(text.encode()) > reading.MAX_BYTES:
         raise Refused("limit_exceeded", "A procedure's file has at most 1 MiB.", hint=hint)
