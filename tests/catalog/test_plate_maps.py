@@ -96,3 +96,11 @@ def test_rows_that_were_only_formatted_do_not_count(tmp_path, monkeypatch):
 def test_a_map_that_is_unclear_names_the_cause(tmp_path, text, cause):
     with pytest.raises(Refused, match=cause):
         read(tmp_path / "map.csv", text)
+
+
+def test_a_line_end_that_was_pasted_into_a_cell_is_no_part_of_a_name(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["Well", "Sample", "Volume"], ["A1", "S1_x000D_\n", 12.5], ["B2", "样品_x000D_", 200]):
+        book.active.append(row)
+    book.save(path := tmp_path / "map.xlsx")
+    assert read(path) == WANTED

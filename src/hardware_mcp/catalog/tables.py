@@ -266,7 +266,9 @@ def _filled_rows(sheet: Any) -> dict[int, list[object]]:
 def _shown(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.15g}"
-    return "" if value is None else str(value).removesuffix(" 00:00:00")
+    text = "" if value is None else str(value).removesuffix(" 00:00:00")
+    # Excel escapes a carriage return so, and openpyxl leaves the escape in the text.
+    return re.sub(r"_x000D_\n?", "\n", text)
 
 
 def _refusal(message: str, hint: str) -> Refused:
