@@ -56,6 +56,18 @@ async def test_bad_replicates_are_listed_under_the_step_that_prepares(check, hea
     assert found(await check(PAUSE, PREPARE, **heading)) == [(2, "invalid_argument")]
 
 
+async def test_a_duration_has_at_most_366_days(check):
+    assert found(await check(PAUSE | {"duration_s": "366 d"})) == []
+    error = (await check(PAUSE | {"duration_s": 366 * 86_400 + 1}))["errors"][0]
+    assert "It is 31622401, and must be at least 0 and at most 31622400." in error["message"]
+
+
+@pytest.mark.parametrize(("key", "most"), [("experiment_id", 128), ("objective", 2000)])
+async def test_names_and_prose_have_a_longest_length(check, key, most):
+    assert found(await check(PAUSE, **{key: "醇" * most})) == []
+    assert found(await check(PAUSE, **{key: "醇" * (most + 1)})) == [(None, "invalid_argument")]
+
+
 async def test_a_cycle_names_its_steps(check):
     report = await check(PAUSE, PAUSE | {"after": "last"}, PAUSE, PAUSE | {"id": "last"})
     assert found(report) == [(2, "invalid_argument")]

@@ -24,7 +24,7 @@ def _measure(unit: str | None, least: float = 0, most: float = 1e9, *, zero: boo
             raise ValueError(f"{refusal.message} {refusal.hint}") from None
         if not (least < value <= most or (zero and value == 0)):
             lower = "at least" if zero else "above"
-            raise ValueError(f"It is {value:g}, and must be {lower} {least:g} and at most {most:g}.")
+            raise ValueError(f"It is {value:.10g}, and must be {lower} {least:g} and at most {most:.10g}.")
         return value
 
     return BeforeValidator(parse)
