@@ -85,6 +85,14 @@ def test_what_cannot_be_taught_leaves_the_file_alone(file, slot, part, z_mm, sai
     assert file.read_bytes() == text
 
 
+def test_a_note_that_is_no_date_is_named_and_nothing_is_taught(file):
+    text = f"x-checked: 2026-02-30\nreaches:\n  hotel/1: {{pose: {OLD}}}\n".encode()
+    file.write_bytes(text)
+    with pytest.raises(Refused, match="day"):
+        teach(file.parents[2], "arm-01", "hotel/1", "pose", AXES)
+    assert file.read_bytes() == text
+
+
 def test_check_judges_an_approach_after_its_transform(file):
     pose = "{frame: base, x_mm: 300, z_mm: 50, yaw_deg: 180}"
     file.write_text(

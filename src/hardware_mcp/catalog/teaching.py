@@ -53,12 +53,13 @@ def _with(content: bytes, keys: list[str], pose: Json) -> bytes:
     text, yaml = content.decode("utf-8-sig").replace("\r\n", "\n"), YAML(typ="safe", pure=True)
     value = "{" + ", ".join(f"{name}: {each}" for name, each in pose.items()) + "}"
     edited = _spliced(text, yaml.compose(text), keys, value)
+    message = f"That entry of {FILE} shares an anchor with others, which would change too."
     try:
         faithful = yaml.load(edited) == _merged(yaml.load(text), keys, pose)
-    except YAMLError:
+    except (YAMLError, ValueError) as error:
         faithful = False
+        message = f"{FILE} cannot be read back after the change: {quoted(getattr(error, 'problem', error))}."
     if not faithful:
-        message = f"That entry of {FILE} shares an anchor with others, which would change too."
         raise Refused("invalid_argument", message, hint=f"Write it by hand: {keys[-1]}: {value}")
     edited = edited.replace("\n", "\r\n") if b"\r\n" in content else edited
     return edited.encode("utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8")

@@ -41,6 +41,7 @@ def write(lab: Path, finding: Finding, kind: HardwareType) -> str:
 
 
 def _yaml(data: Json) -> str:
-    text = io.StringIO()
-    YAML().dump(data, text)
+    yaml, text = YAML(), io.StringIO()
+    yaml.width = 4096  # Folding a quoted text can put a space into it.
+    yaml.dump(data, text)
     return text.getvalue()
