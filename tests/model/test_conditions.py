@@ -1,11 +1,30 @@
-import pytest
+import sys
+from contextlib import suppress
+from importlib import import_module
+from unittest.mock import patch
 
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+from hardware_mcp.model import conditions
 from hardware_mcp.model.capabilities import ValueSpec
 from hardware_mcp.model.conditions import ANY_KIND, MAX_LENGTH, compile_condition
 
 KINDS = {"t": "number", "n": "integer", "shut": "boolean", "mode": "string", "Hood-1.on": "boolean"}
 SCOPE = {name: ValueSpec(type=kind) for name, kind in KINDS.items()}
 VALUES = {"t": 25.5, "n": -7, "shut": True, "mode": "甲醇 ok", "Hood-1.on": False}
+LIBRARIES = ["rust"] if sys.version_info >= (3, 15) else ["rust", "cpp"]
+
+
+def using(library):
+    return patch.object(conditions, "prepare", import_module(f"hardware_mcp.model.cel.{library}").prepare)
+
+
+@pytest.fixture(params=LIBRARIES)
+def library(request):
+    with using(request.param):
+        yield
 
 
 @pytest.mark.parametrize(
@@ -19,6 +38,7 @@ VALUES = {"t": 25.5, "n": -7, "shut": True, "mode": "甲醇 ok", "Hood-1.on": Fa
         ("shut ? t > 30 : true", False),
         ("mode in ['idle', 'Hood-1.on']", False),
         ("size(mode) == 5 && mode.startsWith('甲') && mode.matches('o.$')", True),
+        (r"'٣'.matches('\\d') || mode == 'size(mode)'", False),
         ("mode != 't != true' && t > 1 == true", True),
         ("!(1 / (n + 7) > 0)", None),
         ("1 / (n + 7) > 0 || shut", True),
@@ -27,17 +47,17 @@ VALUES = {"t": 25.5, "n": -7, "shut": True, "mode": "甲醇 ok", "Hood-1.on": Fa
     ],
     ids=lambda each: str(each)[:40],
 )
-def test_a_condition_is_true_false_or_has_no_answer(text, answer):
+def test_a_condition_is_true_false_or_has_no_answer(library, text, answer):
     assert compile_condition(text, SCOPE).evaluate(VALUES) is answer
 
 
-def test_a_value_of_undeclared_kind_is_compared_as_it_comes():
+def test_a_value_of_undeclared_kind_is_compared_as_it_comes(library):
     condition = compile_condition("check.sealed == true", {"check.sealed": ANY_KIND})
     assert [condition.holds({"check.sealed": each}) for each in (True, 1, "true")] == [True, False, False]
 
 
-@pytest.mark.parametrize("reading", [None, float("nan"), float("inf"), "hot"])
-def test_a_reading_that_is_no_finite_number_makes_nothing_true(reading):
+@pytest.mark.parametrize("reading", [None, float("nan"), float("inf"), 2**63, "hot"])
+def test_a_reading_that_is_no_finite_number_makes_nothing_true(library, reading):
     for text in ("t > 80", "!(t > 80)"):
         assert not compile_condition(text, SCOPE).holds({"t": reading})
 
@@ -47,6 +67,7 @@ def test_a_reading_that_is_no_finite_number_makes_nothing_true(reading):
     [
         ("shutt", "Did you mean shut?"),
         ("shut || mode.foo()", "foo"),
+        ("shut || hood_1.off", "hood_1.off is not known"),
         ("t", "not true or false"),
         ("t + 1 > 2", "1.0"),
         ("shut != 'true'", "overload"),
@@ -55,6 +76,8 @@ def test_a_reading_that_is_no_finite_number_makes_nothing_true(reading):
         ("!(n in [1, '2'])", "n is a number"),
         ("!(mode == true)", "overload"),
         ("shut || mode > 1", "overload"),
+        ("t > 0 || !(mode in [1, 2])", "overload"),
+        ("t > 0 || size(mode) != '5'", "overload"),
         ("t <", "not valid"),
         ("t = 1", "not valid"),
         ("mode == '\ud800'", "not valid"),
@@ -64,6 +87,50 @@ def test_a_reading_that_is_no_finite_number_makes_nothing_true(reading):
     ],
     ids=lambda each: ascii(each[:20]),
 )
-def test_a_mistake_is_found_before_the_condition_is_used(text, cause):
+def test_a_mistake_is_found_before_the_condition_is_used(library, text, cause):
     with pytest.raises(ValueError, match=cause):
         compile_condition(text, SCOPE)
+
+
+def test_a_loop_is_refused_by_the_library_that_would_not_end_it():
+    with using("rust"), pytest.raises(ValueError, match="The name all is not known"):
+        compile_condition("[t, n].all(t, t < 60)", SCOPE)
+
+
+def joined(left, signs, right):
+    return st.tuples(left, st.sampled_from(signs.split()), right).map(" ".join)
+
+
+def wrapped(inner, *forms):
+    return st.builds(str.format, st.sampled_from(forms), inner)
+
+
+TEXTS = st.sampled_from(["mode", "'甲醇 ok'", "'7'", "''", "string(n)", "mode + '?'"])
+NUMBERS = st.recursive(
+    st.sampled_from(["t", "n", "0", "7", "25.5", "0.0", "9223372036854775807", "size(mode)"]),
+    lambda each: joined(each, "+ - * / %", each) | wrapped(each, "({})", "-({})", "int({})", "double({})"),
+    max_leaves=3,
+)
+ANYTHING = NUMBERS | TEXTS | st.just("shut")
+TRUTHS = st.recursive(
+    st.sampled_from(["shut", "hood_1.on", "false"])
+    | joined(NUMBERS, "< <= > >= == !=", NUMBERS)
+    | joined(ANYTHING, "< == !=", ANYTHING)
+    | wrapped(ANYTHING, "{} in [-7, 25.5]", "{} in ['7', mode]")
+    | wrapped(TEXTS, "mode.contains({})", "mode.endsWith({})", "mode.matches({})"),
+    lambda each: joined(each, "&& ||", each) | wrapped(each, "!({})", "(shut ? {} : false)", "({}) == shut"),
+    max_leaves=4,
+)
+
+
+@pytest.mark.skipif(len(LIBRARIES) < 2, reason="One of the two has no build for this Python.")
+@settings(max_examples=600)
+@given(TRUTHS, st.sampled_from([25.5, 7.0, 0.0, 1e300]), st.sampled_from([-7, 0, 2**62]), st.booleans())
+def test_both_libraries_give_the_same_answer(text, t, n, shut):
+    answers = {}
+    for each in LIBRARIES:
+        with using(each), suppress(ValueError):
+            answers[each] = compile_condition(text, SCOPE).evaluate({**VALUES, "t": t, "n": n, "shut": shut})
+    # One may find a mistake that the other meets only when it runs.
+    assume(len(answers) == 2)
+    assert answers["rust"] is answers["cpp"]

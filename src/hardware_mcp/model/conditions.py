@@ -2,19 +2,23 @@
 
 import math
 import re
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any
 
-from cel_expr_python import cel
-
 from hardware_mcp.model.capabilities import ValueSpec
+from hardware_mcp.model.cel import NO_ANSWER, STRING, Program
 from hardware_mcp.model.errors import suggest
 
+if sys.version_info >= (3, 15):
+    from hardware_mcp.model.cel.rust import prepare
+else:
+    from hardware_mcp.model.cel.cpp import prepare
+
 MAX_LENGTH = 2000
-_STRING = r"\"(?:\\.|[^\"\\])*\"|'(?:\\.|[^'\\])*'"
-_TYPES = {"boolean": cel.Type.BOOL, "string": cel.Type.STRING, "file": cel.Type.STRING}
+# Numbers are left open, so that `t < 60` and `t < 60.0` both compile.
+_KINDS = {"boolean": bool, "string": str, "file": str}
 _NO_NUMBER = r"(?:''|true\b|false\b)"
 _SAMPLES = {"number": 1.0, "integer": 1, "boolean": True, "string": "1", "file": "1"}
 ANY_KIND = ValueSpec(type="number")
@@ -31,21 +35,18 @@ class Condition:
     names: frozenset[str]
     """What it reads: `property`, `args.parameter` and `device.property`."""
     _variables: Mapping[str, str] = field(repr=False, compare=False)
-    _program: cel.Expression = field(repr=False, compare=False)
+    _program: Program = field(repr=False, compare=False)
 
     def evaluate(self, values: Mapping[str, Any]) -> bool | None:
         """True or false, or None after an error or if any value is missing or not finite."""
         data = {variable: values.get(name) for name, variable in self._variables.items()}
-        if any(
-            each is None or (isinstance(each, float) and not math.isfinite(each)) for each in data.values()
-        ):
+        if not all(map(_usable, data.values())):
             return None
         try:
-            result = self._program.eval(data=data)
-        except (RuntimeError, TypeError, ValueError, OverflowError):
+            result = self._program(data)
+        except NO_ANSWER:
             return None
-        # An error comes back as a truthy value, so only a real boolean is believed.
-        return bool(result.value()) if result.type() == cel.Type.BOOL else None
+        return result if isinstance(result, bool) else None
 
     def holds(self, values: Mapping[str, Any]) -> bool:
         return self.evaluate(values) is True
@@ -64,8 +65,8 @@ class Condition:
 def compile_condition(text: str, scope: Mapping[str, ValueSpec]) -> Condition:
     """Compile `text` over the names in `scope`, or raise ValueError with what is wrong.
 
-    A device's name is no CEL identifier if it has a hyphen or Chinese in it, so each `device.property` is
-    swapped for one that is. It may be written in any letter case, and with `_` for `-`.
+    A device's name is no CEL identifier if it has a hyphen or Chinese in it, so each name with a dot is
+    swapped for one that is. A device's may be written in any letter case, and with `_` for `-`.
     """
     if len(text) > MAX_LENGTH:
         raise ValueError(f"A condition has at most {MAX_LENGTH} characters.")
@@ -77,16 +78,20 @@ def compile_condition(text: str, scope: Mapping[str, ValueSpec]) -> Condition:
         if last not in source:
             continue
         foreign = owner not in ("", "args")
-        variable = f"device{index}__{last}" if foreign else name
+        variable = f"dotted{index}__{last}" if owner else name
         spelling = f"(?i:{'[-_]'.join(map(re.escape, owner.split('-')))})" if foreign else owner
         source, found = _replace(source, spelling, last, variable)
         if found:
             variables[name] = variable
-    kinds = frozenset((variable, scope[name].type) for name, variable in variables.items())
+    kinds = frozenset(
+        (variable, _KINDS.get(scope[name].type, object)) for name, variable in variables.items()
+    )
     try:
-        program = _environment(kinds).compile(source)
-    except RuntimeError as error:
-        raise _explained(str(error), scope) from None
+        program = prepare(source, kinds)
+    except NameError as error:
+        raise UnknownName(f"The name {error} is not known here. {suggest(str(error), scope)}") from None
+    except ValueError as error:
+        raise ValueError(f"It is not valid CEL: {error}") from None
     for name, variable in variables.items():
         if scope[name].numeric and scope[name] is not ANY_KIND and _equated_with_no_number(source, variable):
             raise ValueError(f"It mixes kinds of value: {name} is a number. Write numbers without quotes.")
@@ -94,10 +99,11 @@ def compile_condition(text: str, scope: Mapping[str, ValueSpec]) -> Condition:
     return Condition(text, frozenset(variables), variables, program)
 
 
-@lru_cache(maxsize=256)
-def _environment(kinds: frozenset[tuple[str, str]]) -> cel.Env:
-    """Shared, since one takes 140 kB. Numbers are dynamic so that `t < 60` and `t < 60.0` both compile."""
-    return cel.NewEnv(variables={variable: _TYPES.get(kind, cel.Type.DYN) for variable, kind in kinds})
+def _usable(value: Any) -> bool:
+    """CEL's integers have 64 bits."""
+    if isinstance(value, int):
+        return -(2**63) <= value < 2**63
+    return math.isfinite(value) if isinstance(value, float) else value is not None
 
 
 def _replace(source: str, owner: str, last: str, variable: str) -> tuple[str, bool]:
@@ -110,29 +116,26 @@ def _replace(source: str, owner: str, last: str, variable: str) -> tuple[str, bo
         found |= match[1] is not None
         return match[0] if match[1] is None else variable
 
-    return re.sub(rf"{_STRING}|(?<![\w.])({pattern})(?!\w)", swap, source), found
+    return re.sub(rf"{STRING}|(?<![\w.])({pattern})(?!\w)", swap, source), found
 
 
 def _equated_with_no_number(source: str, variable: str) -> bool:
     """CEL lets a dynamic number be equated with anything, and `speed != "0"` would always be true."""
-    plain = re.sub(r"\s+", " ", re.sub(_STRING, "''", source))
+    plain = re.sub(r"\s+", " ", re.sub(STRING, "''", source))
     name = rf"(?<![\w.]){re.escape(variable)}\b"
     after = rf"{name} ?(?:[=!]= ?|in ?\[(?:[^\]]*,)? ?){_NO_NUMBER}(?! ?\.)"
     return bool(re.search(rf"{after}|(?:^|[(&|?:]) ?{_NO_NUMBER} ?[=!]= ?{name}(?! ?[<>])", plain))
 
 
-def _try_out(program: cel.Expression, sample: dict[str, Any]) -> None:
+def _try_out(program: Program, sample: dict[str, Any]) -> None:
     """Mixed arithmetic only fails when it runs, and `&&` or `||` can hide it: run with both truth values."""
     for truth in (True, False):
-        result = program.eval(data={k: truth if isinstance(v, bool) else v for k, v in sample.items()})
-        if result.type() == cel.Type.ERROR:
-            if "overload" in str(result.value()):
-                raise ValueError("It mixes kinds of value. In arithmetic on a number, write 1.0 and not 1.")
-        elif result.type() != cel.Type.BOOL:
+        try:
+            result = program({k: truth if isinstance(v, bool) else v for k, v in sample.items()})
+        except TypeError:
+            cause = "It mixes kinds of value. In arithmetic on a number, write 1.0 and not 1."
+            raise ValueError(cause) from None
+        except NO_ANSWER:
+            continue
+        if not isinstance(result, bool):
             raise ValueError("It is not true or false. Compare it with something.")
-
-
-def _explained(error: str, scope: Mapping[str, ValueSpec]) -> ValueError:
-    if unknown := re.search(r"undeclared reference to '([^']*)'", error):
-        return UnknownName(f"The name {unknown[1]} is not known here. {suggest(unknown[1], scope)}")
-    return ValueError("It is not valid CEL: " + re.sub(r"^.*?<input>:\d+:\d+: ", "", error.splitlines()[0]))
