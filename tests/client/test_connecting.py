@@ -5,13 +5,14 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import psutil
 import pytest
 
 from hardware_mcp import Lab, OutcomeUnknown, Refused
-from hardware_mcp.client import local
+from hardware_mcp.client import local, platform
 from hardware_mcp.client.link import link_to
 from hardware_mcp.model import layout
-from tests.support.daemon import Daemon, served_dosers
+from tests.support.daemon import Daemon, served_dosers, until
 from tests.support.labs import make_lab
 
 
@@ -42,6 +43,20 @@ def test_many_start_one_daemon_and_a_crash_repeats_nothing(tmp_path):
         daemon.first.finish()
         words = "resolve", lost.record.action_id, "--outcome", "not-done"
         assert daemon.run(*words, token=daemon.token)[0] == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only there is a process a zombie while its threads run.")
+def test_a_process_has_ended_only_with_its_last_thread():
+    code = (
+        "import ctypes, os, threading; "
+        "threading.Thread(target=lambda: (os.read(0, 1), os._exit(0))).start(); "
+        "ctypes.CDLL(None).pthread_exit(None)"
+    )
+    with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE) as process:
+        until(lambda: psutil.Process(process.pid).status() == psutil.STATUS_ZOMBIE)
+        assert not platform.has_ended(process.pid)
+        process.stdin.close()
+        until(lambda: platform.has_ended(process.pid))
 
 
 def test_a_daemon_that_cannot_start_says_why(tmp_path):

@@ -147,7 +147,9 @@ def has_ended(pid: int) -> bool:
     if sys.platform == "linux":
         try:
             with open(f"/proc/{pid}/stat", "rb") as stat:
-                return stat.read().rpartition(b") ")[2].startswith(b"Z")
+                fields = stat.read().rpartition(b") ")[2].split()
+            # Its files and sockets stay open until the last of its threads has gone.
+            return fields[:1] == [b"Z"] and int(fields[17]) <= 1
         except OSError:
             return False
     else:
