@@ -114,6 +114,7 @@ async def test_a_full_disk_blocks_actions_but_no_stop_and_nothing_is_lost(tmp_pa
     doser.primed = doser.hold = doser.heater_on = True
     async with Bench(make_lab(tmp_path, {D: doser.port})) as bench:
         await bench.agent.invoke(D, "dispense", {"volume_ul": 5}, action_id="a", wait_s=0)
+        await eventually(lambda: doser.dosing)
         await bench.events()
         fill_disk(bench, True)
         doser.finish()

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.support.bench import Bench, code
+from tests.support.bench import Bench, code, eventually
 from tests.support.doser import Doser
 from tests.support.labs import edit, make_lab
 
@@ -45,6 +45,7 @@ async def test_an_apply_disturbs_only_the_devices_that_it_changes(tmp_path, dose
     with Doser() as other:
         async with Bench(make_lab(tmp_path, {D: doser.port, "other": other.port})) as bench:
             await bench.agent.invoke(D, "dispense", {"volume_ul": 5}, action_id="a", wait_s=0)
+            await eventually(lambda: doser.dosing)
             edit(tmp_path / "HardwareInstance/other/instance.md", "serial:", "status: maintenance\nserial:")
             assert (await bench.apply())["applied"]
             assert await bench.state("other") == "OFFLINE"
