@@ -1,7 +1,6 @@
 """Each instance's `log/` and `log/errors/`. They are copies: the journal can always write them again."""
 
 import contextlib
-import json
 import logging
 import os
 import sqlite3
@@ -10,14 +9,14 @@ from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 
-from hardware_mcp.journal.events import ACTION_FINISHED, READ, Event
+from hardware_mcp.journal.events import ACTION_FINISHED, READ, Event, encode
 from hardware_mcp.journal.reader import Reader, reading
 from hardware_mcp.model.layout import INSTANCES
 
 _LOGGED = (ACTION_FINISHED, READ)
 _FINE = ("succeeded", "accepted")
 _MAX_LAG = 1000
-_encode = json.JSONEncoder(ensure_ascii=False).encode
+_APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
 _log = logging.getLogger(__name__)
 
 
@@ -42,7 +41,8 @@ class LogFiles:
 
     def append(self, events: list[Event]) -> None:
         try:
-            _write(self._lab, [event for event in events if event.kind in _LOGGED], None)
+            if logged := [event for event in events if event.kind in _LOGGED]:
+                _write(self._lab, logged, None)
         except OSError as error:
             self._fall_behind(error)
         if events and not self._behind:
@@ -82,20 +82,29 @@ def _write(lab: Path, events: list[Event], begun: set[str] | None) -> None:
     """Append the events' lines. With `begun`, a file that is not yet in it is emptied first."""
     lines: dict[tuple[str, str, str], list[str]] = defaultdict(list)
     for event in events:
-        line = _encode({**event.data, "seq": event.seq})
+        if not event.device:
+            continue
+        line = encode({**event.data, "seq": event.seq})
         # Some editors, and Python's `splitlines`, break a line at these.
         line = line.replace("\u2028", "\\u2028").replace("\u2029", "\\u2029").replace("\x85", "\\u0085")
         for folder in ("log",) if event.data["status"] in _FINE else ("log", "log/errors"):
-            lines[event.device or "", folder, event.at[:10]].append(line + "\n")
+            lines[event.device, folder, event.at[:10]].append(line + "\n")
     for (device, folder, day), texts in lines.items():
-        # An action waits for this, and a `Path` would cost more than the writing.
+        # An action waits for this, and a `Path` or a file object would cost more than the writing.
         file = f"{lab}/{INSTANCES}/{device}/{folder}/{day}.jsonl"
-        if not os.access(file, os.F_OK):
-            # Twins, and requests for a device that does not exist, have no folder.
-            if not device or not (lab / INSTANCES / device).is_dir():
-                continue
+        mode = _APPEND | (os.O_TRUNC if begun is not None and file not in begun else 0)
+        try:
+            out = os.open(file, mode, 0o666)
+        except OSError:
+            if not (lab / INSTANCES / device).is_dir():
+                continue  # A twin has no folder.
             Path(file).parent.mkdir(parents=True, exist_ok=True)
-        with open(file, "wb" if begun is not None and file not in begun else "ab") as out:
-            out.write("".join(texts).encode(errors="backslashreplace"))
+            out = os.open(file, mode, 0o666)
+        try:
+            rest = "".join(texts).encode()
+            while rest:
+                rest = rest[os.write(out, rest) :]
+        finally:
+            os.close(out)
         if begun is not None:
             begun.add(file)

@@ -27,6 +27,9 @@ class Reader:
 
     def record(self, action_id: str) -> Json | None:
         """The request that used this id up or, if none has, the latest that tried."""
+        # Nearly every id is new, and this is quicker than to sort nothing.
+        if not self.db.execute("SELECT 1 FROM actions WHERE action_id = ?", [action_id]).fetchone():
+            return None
         row = self.db.execute(
             f"{_RECORDS} WHERE a.action_id = ?"
             " ORDER BY a.status IN ('refused', 'accepted'), a.number DESC LIMIT 1",

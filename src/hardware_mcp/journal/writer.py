@@ -15,7 +15,16 @@ from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 from hardware_mcp.journal.database import MIGRATIONS
-from hardware_mcp.journal.events import COLUMNS, GENESIS, Event, Facts, chain, encode, index_row
+from hardware_mcp.journal.events import (
+    ACTION_FINISHED,
+    COLUMNS,
+    GENESIS,
+    Event,
+    Facts,
+    chain,
+    encode,
+    index_row,
+)
 from hardware_mcp.journal.logfiles import LogFiles
 from hardware_mcp.model.layout import journal_file
 
@@ -23,6 +32,10 @@ SERIES_RETENTION = timedelta(days=30)
 _GATHER_S = 0.05
 _RETRY_S = 1.0
 _INSERT = f"INSERT INTO events ({COLUMNS}, hash) VALUES (?,?,?,?,?,?,?,?,?,?)"
+_ADVANCE = (
+    "UPDATE actions SET status = ?, seq = ?"
+    " WHERE number = ? AND (action_id, device, agent, action, requested_at) IS (?, ?, ?, ?, ?)"
+)
 _log = logging.getLogger(__name__)
 
 T = TypeVar("T")
@@ -165,7 +178,7 @@ class Writer(threading.Thread):
             db.executemany(_INSERT, rows())
             for entry in entries:
                 if entry.event.number is not None:
-                    db.execute("REPLACE INTO actions VALUES (?,?,?,?,?,?,?,?)", index_row(entry.event))
+                    self._index(entry.event)
                 if entry.facts:
                     self._change(entry.facts)
             if samples:
@@ -177,6 +190,13 @@ class Writer(threading.Thread):
                 db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
         self._head, self._unsynced = (seq, digest), not sync
         return [entry.event for entry in entries]
+
+    def _index(self, event: Event) -> None:
+        """Where only the status has changed, the other indexes' pages need not be written."""
+        *keys, status, requested_at, seq = row = index_row(event)
+        advance = (status, seq, *keys, requested_at)
+        if event.kind != ACTION_FINISHED or not self.db.execute(_ADVANCE, advance).rowcount:
+            self.db.execute("REPLACE INTO actions VALUES (?,?,?,?,?,?,?,?)", row)
 
     def _change(self, facts: Facts) -> None:
         for kind, changes in facts.items():
