@@ -36,7 +36,7 @@ class Action:
     conditions: dict[str, Condition] = field(default_factory=dict, compare=False, repr=False)
     """Those that its driver has waited for, compiled."""
 
-    @property
+    @cached_property
     def is_set(self) -> bool:
         return isinstance(self.spec, Property)
 
@@ -47,7 +47,7 @@ class Action:
         shared = Parameter.model_fields.keys() & Property.model_fields.keys()
         return {"value": Parameter(**{key: getattr(self.spec, key) for key in shared})}
 
-    @property
+    @cached_property
     def timeout_s(self) -> float:
         return (self.spec.timeout_ms or max(10_000, 3 * (self.spec.duration_ms or 0))) / 1000
 
@@ -55,7 +55,7 @@ class Action:
     def reversible(self) -> bool:
         return self.is_set if self.spec.reversible is None else self.spec.reversible
 
-    @property
+    @cached_property
     def concurrent(self) -> bool:
         return isinstance(self.spec, ActionSpec) and self.spec.concurrent
 
@@ -63,7 +63,7 @@ class Action:
     def interruptible(self) -> bool:
         return not isinstance(self.spec, ActionSpec) or self.spec.interruptible
 
-    @property
+    @cached_property
     def handling(self) -> list[Step]:
         return self.spec.inventory if isinstance(self.spec, ActionSpec) else []
 

@@ -4,8 +4,8 @@ import math
 import re
 import sys
 from collections.abc import Iterable
+from decimal import Decimal
 from fractions import Fraction
-from functools import cache
 
 from hardware_mcp.model import units
 from hardware_mcp.model.capabilities import ValueSpec
@@ -60,33 +60,33 @@ def _string(spec: ValueSpec, raw: object) -> str:
 
 
 def _number(spec: ValueSpec, raw: object) -> int | float:
+    """It is worked out exactly, as `above / below`."""
     if isinstance(raw, str):
-        number = _parse(raw, spec.unit)
+        above, below = _parse(raw, spec.unit).as_integer_ratio()
     elif isinstance(raw, bool) or not isinstance(raw, int | float):
         raise ValueError("it is not a number")
     elif isinstance(raw, int):
-        number = Fraction(raw)
+        above, below = raw, 1
     elif math.isfinite(raw):
-        number = Fraction(str(raw))
+        above, below = _as_written(raw)
     else:
         raise ValueError("it is not finite")
     if spec.resolution is not None:
-        step = _as_written(spec.resolution)
-        steps = (2 * abs(number) + step) // (2 * step)
-        number = step * (steps if number > 0 else -steps)
-    if abs(number) > (MAX_INTEGER if spec.type == "integer" or isinstance(raw, int) else _MAX_NUMBER):
+        step, per = _as_written(spec.resolution)
+        steps = (2 * abs(above) * per + step * below) // (2 * step * below)
+        above, below = step * (steps if above > 0 else -steps), per
+    if abs(above) > below * (MAX_INTEGER if spec.type == "integer" or isinstance(raw, int) else _MAX_NUMBER):
         raise ValueError("it is too large")
     if spec.type == "number":
         # Adding zero turns -0.0, which an instrument would be sent as "-0", into 0.0.
-        return float(number) + 0.0
-    if number.denominator != 1:
+        return above / below + 0.0
+    if above % below:
         raise ValueError("it is not a whole number" + (f" of {spec.unit}" if spec.unit else ""))
-    return int(number)
+    return above // below
 
 
-@cache
-def _as_written(resolution: float) -> Fraction:
-    return Fraction(str(resolution))
+def _as_written(number: float) -> tuple[int, int]:
+    return Decimal(str(number)).as_integer_ratio()
 
 
 def _parse(text: str, declared: str | None) -> Fraction:

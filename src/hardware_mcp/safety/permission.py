@@ -40,28 +40,31 @@ def require_permission(caller: Caller, device: DevicePolicy, category: str | Non
             f"This connection's --allow leaves out {what}.",
             hint="Ask the person who set up this connection.",
         )
-    grants = [grant for grant in caller.grants if wanted & set(grant.categories) and _covers(grant, device)]
-    if not grants:
+    spans = []
+    for grant in caller.grants:
+        if not wanted.isdisjoint(grant.categories) and _covers(grant, device):
+            if grant.hours is None:
+                return
+            spans.append(grant.hours)
+    if not spans:
         raise Refused(
             "not_permitted",
             f"{caller.name} has not been granted {what} on {device.name}.",
             hint="An operator can grant it with `hwmcp token create` or `hwmcp token grant`.",
         )
-    if any(grant.hours is None for grant in grants):
-        return
     time = now.astimezone().strftime("%H:%M")
-    if not any(_within(str(grant.hours), time) for grant in grants):
-        hours = ", ".join(str(grant.hours) for grant in grants)
+    if not any(_within(span, time) for span in spans):
         raise Refused(
             "not_permitted",
-            f"It is {time}, and {caller.name} may operate {device.name} only at {hours}.",
+            f"It is {time}, and {caller.name} may operate {device.name} only at {', '.join(spans)}.",
             hint="Wait for those hours. A stop is accepted at any time.",
         )
 
 
 def require_action(caller: Caller, device: DevicePolicy, action: Action, now: datetime) -> None:
     require_permission(caller, device, action.spec.category, now)
-    require_group(caller, action.name, action.spec.group)
+    if caller.allow:
+        require_group(caller, action.name, action.spec.group)
 
 
 def require_group(caller: Caller, what: str, *groups: str | None) -> None:

@@ -15,7 +15,7 @@ _Matrix = list[list[float]]
 def axes_of(action: Action) -> list[str]:
     """The parameters that make up its pose, if it takes one."""
     takes_pose = isinstance(action.spec, ActionSpec) and action.spec.pose
-    return [axis for axis in AXES if takes_pose and axis in action.parameters]
+    return [axis for axis in AXES if axis in action.parameters] if takes_pose else []
 
 
 def follows_tool(device: DevicePolicy, action: Action, args: Json) -> bool:

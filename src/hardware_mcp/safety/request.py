@@ -76,19 +76,22 @@ def _judged(
     device: DevicePolicy, kind: str, action: Action, args: Json, readings: Json | None
 ) -> Iterator[str]:
     limits, axes = device.hard_limits if kind == "hard" else device.soft_limits, poses.axes_of(action)
-    yield from _breaches(limits, kind, action, {name: args[name] for name in args if name not in axes})
+    for name, value in args.items():
+        if name not in axes and (breach := _breach(limits, kind, action, name, value)):
+            yield breach
     if axes and (readings is not None or not poses.follows_tool(device, action, args)):
         pose = poses.args_in_base(device, action, args, readings or {})
-        for breach in _breaches(limits, kind, action, {axis: pose[axis] for axis in axes}):
-            yield f"In the frame base, {breach}"
+        for axis in axes:
+            if breach := _breach(limits, kind, action, axis, pose[axis]):
+                yield f"In the frame base, {breach}"
 
 
-def _breaches(limits: Mapping[str, Limit], kind: str, action: Action, args: Json) -> Iterator[str]:
-    for name, value in args.items():
-        limit = limits.get(key := action.limit_key(name))
-        if limit is not None and not limit.admits(value):
-            unit = f" {unit_name}" if (unit_name := action.parameters[name].unit) else ""
-            yield f"{key} = {_show(value)}{unit} is outside its {kind} limit: {_range(limit)}{unit}."
+def _breach(limits: Mapping[str, Limit], kind: str, action: Action, name: str, value: Any) -> str | None:
+    limit = limits.get(key := action.limit_key(name))
+    if limit is None or limit.admits(value):
+        return None
+    unit = f" {unit_name}" if (unit_name := action.parameters[name].unit) else ""
+    return f"{key} = {_show(value)}{unit} is outside its {kind} limit: {_range(limit)}{unit}."
 
 
 def _range(limit: Limit) -> str:
