@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import threading
 from typing import Any, BinaryIO
 
@@ -12,6 +13,7 @@ _DRAIN_S = 3.0
 _REATTACH_S = 0.25
 _LISTEN = "subscriptions/listen"
 _REPLAY = "hwmcp-replay-"
+_RESULT = re.compile(rb'{"jsonrpc":"2.0","id":(\d+),"result":')
 _PARSE_ERROR, _INVALID_REQUEST, _INTERNAL_ERROR = -32700, -32600, -32603
 _LOST = (
     "The lab's daemon was lost during this call, which may have been carried out. "
@@ -123,7 +125,9 @@ class Pipe:
         self._reattach()
 
     def _pass_on(self, line: bytes) -> None:
-        message = json.loads(line)
+        # A result may be large, and its start says all that matters here.
+        head = _RESULT.match(line)
+        message: Json = {"id": int(head[1]), "result": None} if head else json.loads(line)
         key = message.get("id")
         if message.get("method") == "notifications/subscriptions/acknowledged":
             key = message["params"].get("_meta", {}).get("io.modelcontextprotocol/subscriptionId")
@@ -164,8 +168,6 @@ class Pipe:
         return [key for key, request in self._asked.items() if request["method"] != _LISTEN]
 
     def _refuse_long(self, line: bytes, requests: BinaryIO) -> None:
-        import re
-
         head, tail = line[:400], line[-400:]
         while line and not line.endswith(b"\n"):
             line = requests.readline(local.MAX_REQUEST_BYTES)

@@ -58,7 +58,7 @@ class Act:
         finally:
             if files:
                 files.close()
-        if files:
+        if files and result.data:
             result = replace(result, data=await files.bounded(result.data))
         if isinstance(spec := self._action.spec, Property):
             if spec.remembered or isinstance(result, Unreadable):
@@ -66,7 +66,7 @@ class Act:
                 asked = result.confirmed_by == "readback"
                 return result if asked else replace(result, confirmed_by="acknowledgement")
             await self._read_back(spec)
-            return replace(result, confirmed_by="readback")
+            return Result(result.data, "readback")
         return result
 
     @property

@@ -132,7 +132,7 @@ class Files:
 
     async def bounded(self, data: Mapping[str, Any]) -> Mapping[str, Any]:
         """A result as it may stand in a record. One that is too large is kept whole as an artifact."""
-        if not data or len(whole := _text(data)) <= MAX_RESULT_CHARS:
+        if len(whole := _text(data)) <= MAX_RESULT_CHARS:
             return data
         small = [item for item in data.items() if len(_text(item)) <= _SMALL_ENTRY_CHARS][:_SMALL_ENTRIES]
         try:

@@ -145,12 +145,14 @@ def new_record(command: Command, caller: Caller, now: str) -> Json:
 
 def plain(value: Any, room: int = 2000, depth: int = 6) -> Any:
     """Anything from a caller or a driver as JSON without secrets, `room` items wide at the most."""
-    if isinstance(value, Mapping) and depth:
-        return {plain(str(k), room): plain(v, room, depth - 1) for k, v in islice(value.items(), room)}
-    if isinstance(value, list | tuple) and depth:
-        return [plain(each, room, depth - 1) for each in value[:room]]
     if isinstance(value, str):
         return scrub(value)[: 20 * room].encode(errors="backslashreplace").decode()
     if value is None or (isinstance(value, int) and abs(value) < 2**63):
         return value
-    return value if isinstance(value, float) and math.isfinite(value) else scrub(quoted(value))
+    if isinstance(value, float) and math.isfinite(value):
+        return value
+    if isinstance(value, Mapping) and depth:
+        return {plain(str(k), room): plain(v, room, depth - 1) for k, v in islice(value.items(), room)}
+    if isinstance(value, list | tuple) and depth:
+        return [plain(each, room, depth - 1) for each in value[:room]]
+    return scrub(quoted(value))

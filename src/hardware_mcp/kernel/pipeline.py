@@ -106,6 +106,8 @@ class Pipeline:
                 for name in files.file_parameters(action)
                 if name in request.convert_args(policy, action, args)
             ]
+        if not names:
+            return command, None
         try:
             for name in names:
                 require_action(self.vouch(caller), policy, action, self.clock.now())

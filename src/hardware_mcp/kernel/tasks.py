@@ -4,10 +4,11 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Coroutine, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+_IN_TURN = nullcontext()
 _log = logging.getLogger(__name__)
 
 
@@ -36,18 +37,21 @@ class Tasks:
             _log.error("Background work failed", exc_info=error)
 
 
-@contextmanager
-def ahead(urgent: bool = True) -> Iterator[None]:
+def ahead(urgent: bool = True) -> AbstractContextManager[None]:
     """What the block starts or wakes runs, in its order, before all other work. The block must not await.
 
     A stop passes through several tasks, and each would otherwise wait for a whole turn of a busy loop.
     asyncio has no priorities, so this reorders its private queue, on a loop that has one.
     """
+    return _ahead() if urgent else _IN_TURN
+
+
+@contextmanager
+def _ahead() -> Iterator[None]:
     ready: deque[object] = getattr(asyncio.get_running_loop(), "_ready", deque())
     waiting = len(ready)
     yield
-    if urgent:
-        ready.rotate(len(ready) - waiting)
+    ready.rotate(len(ready) - waiting)
 
 
 async def contained(work: Coroutine[Any, Any, T]) -> T:
@@ -74,5 +78,12 @@ async def within(seconds: float, work: Coroutine[Any, Any, T], *, urgent: bool =
 
 def abandon(task: asyncio.Task[Any]) -> None:
     """Cancel a task, and do not care how it ends."""
-    task.cancel()
-    task.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
+    if task.cancel():
+        task.add_done_callback(_disregard)
+    else:
+        _disregard(task)
+
+
+def _disregard(ended: asyncio.Task[Any]) -> None:
+    if not ended.cancelled():
+        ended.exception()

@@ -75,14 +75,15 @@ class _Announcer:
         """When each line about something that passed was sent, so that a flapping sensor is no flood."""
 
     def note(self, event: Event) -> None:
+        if event.kind not in _WAKING and event.data.get("status") != "unknown":
+            return
         if _is_twin(event.device) or not self._service.policy.settings.notifications.urls:
             return
         if event.kind in _PASSING and event.device and event.data.get("in_use", True):
             kind, words = _PASSING[event.kind]
             detail = event.data.get("message") or event.data.get("reason")
             self._passing[kind, event.device] = f"{event.device} {words}" + (f": {detail}" if detail else ".")
-        if event.kind in _WAKING or event.data.get("status") == "unknown":
-            self._woken.set()
+        self._woken.set()
 
     async def run(self, url: asyncio.Future[str] | None) -> None:
         self._url = await asyncio.shield(url) if url else None
