@@ -25,7 +25,7 @@ _WORDS = {
 }
 _INTEGER = re.compile(r"[-+]?[0-9]{1,100}|(0x[0-9a-fA-F]{1,100}|0o[0-7]{1,100})")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
-_QUOTE = "Text that starts with one of ! * & { [ % @ or holds `: ` needs quotes."
+_QUOTE = "Text that starts with one of ! * & { [ % @ : ? or holds `: ` needs quotes."
 
 
 def read(path: Path, file: str, mistakes: list[Mistake]) -> Node | None:
@@ -74,7 +74,7 @@ def _text(path: Path, file: str) -> str:
         raise _fatal(file, line, "unreadable", "It is not UTF-8. Save it with that encoding.") from None
 
 
-def _resolve(text: str) -> Any:
+def resolve(text: str) -> Any:
     """The core schema of YAML 1.2. Dates, `on` and `1_000` stay text."""
     if text in _WORDS:
         return _WORDS[text]
@@ -144,7 +144,7 @@ class _Builder:
         if isinstance(event, events.ScalarEvent):
             # JSON escapes a character beyond the basic plane as two halves.
             node.text = event.value.encode("utf-16", "surrogatepass").decode("utf-16")
-            node.value = node.text if event.style or as_text else _resolve(node.text)
+            node.value = node.text if event.style or as_text else resolve(node.text)
         self._count(node, depth, node.line)
         if isinstance(event, events.SequenceStartEvent):
             node.value = [self._node(each, depth + 1) for each in self._inside()]

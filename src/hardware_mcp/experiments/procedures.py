@@ -1,7 +1,6 @@
 """Saved procedures: plans that worked, with parameters, each a file in the lab's `Procedures/` folder."""
 
 import asyncio
-import io
 import json
 import re
 from collections.abc import Iterator
@@ -10,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import Field, ValidationError
-from ruamel.yaml import YAML
 
 from hardware_mcp.catalog import reading
 from hardware_mcp.catalog.mistakes import InvalidLab, Mistake
 from hardware_mcp.catalog.validation import validate
+from hardware_mcp.catalog.writing import to_text
 from hardware_mcp.experience.files import stamp
 from hardware_mcp.experience.sources import Passage, Source
 from hardware_mcp.experiments.plans import reading as plans
@@ -206,11 +205,7 @@ def _read(file: Path, _stamp: str) -> ProcedureFile:
 
 def _text(data: Json) -> str:
     """Refuses what could not be read back."""
-    yaml, out = YAML(), io.StringIO()
-    # Where ruamel.yaml folds a quoted text just after an escape, it puts a space into it.
-    yaml.width = reading.MAX_BYTES
-    yaml.dump(data, out)
-    text, hint = out.getvalue(), "Keep it as a plan's file."
+    text, hint = to_text(data), "Keep it as a plan's file."
     if len(text.encode()) > reading.MAX_BYTES:
         raise Refused("limit_exceeded", "A procedure's file has at most 1 MiB.", hint=hint)
     try:

@@ -1,6 +1,5 @@
 """references/provenance.yaml: where each part of a type comes from, what is open, and what was decided."""
 
-import io
 import json
 from pathlib import Path
 from typing import Any, Literal
@@ -9,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
+from hardware_mcp.catalog.writing import to_text
 from hardware_mcp.model.errors import quoted
 from hardware_mcp.onboarding.generating.draft import Origin, Question, unusable
 
@@ -52,7 +52,5 @@ def load(folder: Path) -> Provenance:
 
 
 def to_yaml(data: Any) -> bytes:
-    yaml, stream = YAML(), io.BytesIO()
-    yaml.default_flow_style, yaml.width = None, 4096
-    yaml.dump(json.loads(json.dumps(data)), stream)  # A copy in which nothing is shared needs no aliases.
-    return stream.getvalue()
+    # A copy in which nothing is shared needs no aliases.
+    return to_text(json.loads(json.dumps(data)), compact=True).encode()

@@ -15,9 +15,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from ruamel.yaml import YAML
-
 from hardware_mcp import catalog
+from hardware_mcp.catalog.writing import editor
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
 from hardware_mcp.onboarding import cases
@@ -72,8 +71,7 @@ class Review:
 
     def __init__(self, folder: Path, reviewer: str) -> None:
         self._folder, self._reviewer = folder, reviewer
-        self._yaml = YAML()
-        self._yaml.width, self._yaml.preserve_quotes = 4096, True
+        self._yaml = editor()
         self._record = provenance.load(folder)
         self._files = {
             name: self._yaml.load((folder / file).read_text(encoding="utf-8-sig")) or {}

@@ -1,16 +1,14 @@
 """Writing an instance's folder for what a scan has found."""
 
-import io
 import itertools
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ruamel.yaml import YAML
-
 from hardware_mcp import catalog
 from hardware_mcp.catalog.folders import subfolders
+from hardware_mcp.catalog.writing import to_text
 from hardware_mcp.model import layout
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.policy import HardwareType
 from hardware_mcp.onboarding.scanning.findings import Finding
 
@@ -34,14 +32,7 @@ def write(lab: Path, finding: Finding, kind: HardwareType) -> str:
     (lab / layout.INSTANCES).mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".instance-", dir=lab) as scratch:
         (draft := Path(scratch, name)).mkdir()
-        (draft / "instance.md").write_text(f"---\n{_yaml(card)}---\n", encoding="utf-8")
-        (draft / "connection.yaml").write_text(_yaml(keys), encoding="utf-8")
+        (draft / "instance.md").write_text(f"---\n{to_text(card)}---\n", encoding="utf-8")
+        (draft / "connection.yaml").write_text(to_text(keys), encoding="utf-8")
         draft.rename(lab / layout.INSTANCES / name)
     return name
-
-
-def _yaml(data: Json) -> str:
-    yaml, text = YAML(), io.StringIO()
-    yaml.width = 4096  # Folding a quoted text can put a space into it.
-    yaml.dump(data, text)
-    return text.getvalue()
