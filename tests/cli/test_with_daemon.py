@@ -184,3 +184,16 @@ def test_serve_announces_itself_and_shutdown_returns_once_it_has_gone(tmp_path):
         assert daemon.run("shutdown", token=daemon.token)[0] == 3
         assert daemon.run("shutdown", "--force", token=daemon.token)[0] == 0
         assert (serve.poll(), serve.stdout.read(), daemon.first.dosing) == (0, b"", False)
+
+
+def test_doctor_tells_an_instrument_that_is_gone_from_one_that_is_not_yet_needed(tmp_path):
+    with served_dosers(tmp_path, start=False) as daemon:
+        edit(tmp_path / "HardwareInstance/doser-02/connection.yaml", "port:", "startup_ms: 10\nport:")
+        daemon.start()
+        assert daemon.run("apply", "--yes", token=daemon.token)[0] == 0
+        daemon.first.power_off()
+        until(lambda: daemon.run("discover")[1]["devices"][0]["state"] == "OFFLINE")
+        found = {
+            each["device"]: each["status"] for each in daemon.run("doctor")[1]["checks"] if each["device"]
+        }
+        assert found == {"doser-01": "problem", "doser-02": "note"}

@@ -18,7 +18,7 @@ from hardware_mcp.model.secrets import scrub
 
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 0.25, 5.0
 _OPEN_WAIT_S = 30.0
-_MAINTENANCE = "It is in maintenance."
+_MAINTENANCE, _UNOPENED = LEFT_CLOSED = "It is in maintenance.", "It has not been opened yet."
 _log = logging.getLogger(__name__)
 
 
@@ -57,7 +57,7 @@ class Connection:
     def __init__(self, policy: DevicePolicy, source: Source, listener: Listener) -> None:
         self.source = source
         self.driver: Driver | None = None
-        self.problem = "It has not been opened yet."
+        self.problem = _UNOPENED
         self._policy = policy
         self._listener = listener
         self._samples: dict[str, _Sample] = {}

@@ -33,6 +33,13 @@ def summary(kernel: Kernel, device: Device) -> Json:
     }
 
 
+def listed(kernel: Kernel, device: Device) -> Json:
+    """With why it is offline, which may only be that nobody has needed it yet."""
+    return summary(kernel, device) | (
+        {} if device.connection.driver else {"problem": device.connection.problem}
+    )
+
+
 async def describe(kernel: Kernel, caller: Caller, device: Device) -> Json:
     policy, kind = device.policy, device.policy.type
     available = await _available(kernel, caller, device)

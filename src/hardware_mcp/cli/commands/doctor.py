@@ -131,6 +131,8 @@ def _port(device: DevicePolicy) -> Iterator[Json]:
 
 
 def _daemon(call: Call, root: Path) -> Iterator[Json]:
+    from hardware_mcp.kernel.connection import LEFT_CLOSED
+
     status = status_of(root)
     if not status["running"]:
         hint = f"The first command that needs it starts it. If that fails, see {layout.daemon_log(root)}."
@@ -143,7 +145,10 @@ def _daemon(call: Call, root: Path) -> Iterator[Json]:
         yield _found("access", "problem", error.message, error.hint)
         return
     for each in devices:
-        if hint := _STATE_HINTS.get(each["state"], ""):
+        name, state, problem = each["name"], each["state"], each.get("problem", "")
+        if state == "OFFLINE" and problem in LEFT_CLOSED:
+            yield _found("state", "note", problem, device=name)
+        elif hint := _STATE_HINTS.get(state):
             yield _found(
-                "state", "problem", f"It is {each['state']}.", hint.format(name=each["name"]), each["name"]
+                "state", "problem", f"It is {state}. {problem}".strip(), hint.format(name=name), name
             )

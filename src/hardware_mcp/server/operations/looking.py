@@ -88,7 +88,7 @@ def operations(kernel: Kernel, lessons: Experience) -> list[Operation]:
         end = request.page * DEVICES_PAGE
         return {
             "devices": [
-                description.summary(kernel, kernel.devices.real(each.name))
+                description.listed(kernel, kernel.devices.real(each.name))
                 for each in found[end - DEVICES_PAGE : end]
             ],
             "total": len(found),
