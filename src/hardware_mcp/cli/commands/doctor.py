@@ -148,7 +148,7 @@ def _daemon(call: Call, root: Path) -> Iterator[Json]:
         name, state, problem = each["name"], each["state"], each.get("problem", "")
         if state == "OFFLINE" and problem in LEFT_CLOSED:
             yield _found("state", "note", problem, device=name)
-        elif hint := _STATE_HINTS.get(state):
+        elif hint := _STATE_HINTS.get(state, ""):
             yield _found(
                 "state", "problem", f"It is {state}. {problem}".strip(), hint.format(name=name), name
             )
