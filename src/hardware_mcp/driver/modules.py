@@ -2,6 +2,8 @@
 
 import hashlib
 import sys
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import module_from_spec
 from pathlib import Path
 from types import ModuleType
 
@@ -11,7 +13,8 @@ def load_module(file: Path) -> ModuleType:
     source = file.read_bytes()
     name = "hardware_mcp_type_" + hashlib.sha256(bytes(file) + source).hexdigest()[:16]
     if name not in sys.modules:
-        module = sys.modules[name] = ModuleType(name)
+        spec = ModuleSpec(name, SourceFileLoader(name, str(file)))
+        module = sys.modules[name] = module_from_spec(spec)
         module.__file__ = str(file)
         try:
             exec(compile(source, file, "exec"), vars(module))

@@ -14,6 +14,8 @@ import sys
 import threading
 import time
 import traceback
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import module_from_spec
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any, Callable
@@ -195,7 +197,8 @@ class Worker:
     def _open(self, start: dict[str, Any]) -> None:
         self.speed, self._properties = start["speed"], start["properties"]
         file = Path(start["file"])
-        module = sys.modules["hardware_mcp_type"] = ModuleType("hardware_mcp_type")
+        spec = ModuleSpec("hardware_mcp_type", SourceFileLoader("hardware_mcp_type", str(file)))
+        module = sys.modules[spec.name] = module_from_spec(spec)
         module.__file__ = str(file)
         exec(compile(file.read_bytes(), str(file), "exec", dont_inherit=True), vars(module))
         reports = {name: self._reporter(name) for name in ("readings", "alarm", "clear", "lost")}
