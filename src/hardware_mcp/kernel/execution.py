@@ -20,15 +20,14 @@ async def execute(devices: Devices, device: Device, driver: Driver, job: Job, ga
     action = gates.action
     act = Act(device, driver, action, gates.args, job)
     began = device.clock.monotonic()
-    loop = asyncio.get_running_loop()
-    job.work = work = loop.create_task(act.perform())
+    job.work = work = asyncio.create_task(act.perform())
     work.add_done_callback(lambda _: job.woken.set())
-    loop.call_soon(device.refresh)  # While the instrument answers.
+    device.refresh()
     guards = [
         asyncio.create_task(interlocks.guard(devices, device, each, gates.args)) for each in gates.guards
     ]
     limit_s = device.clock.real_limit_s(action.timeout_s)
-    deadline = loop.call_later(limit_s, _overdue, device, job, action.timeout_s)
+    deadline = asyncio.get_running_loop().call_later(limit_s, _overdue, device, job, action.timeout_s)
     try:
         await job.woken.wait()
     finally:
