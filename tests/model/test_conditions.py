@@ -40,6 +40,8 @@ def library(request):
         ("size(mode) == 5 && mode.startsWith('甲') && mode.matches('o.$')", True),
         (r"'٣'.matches('\\d') || mode == 'size(mode)'", False),
         ("mode != 't != true' && t > 1 == true", True),
+        ("shut // it's the lid (front)\n&& mode != '''//'t''' && mode != r'\\d' && t > 0", True),
+        ("(t - double(n)) / (double(n) - t) < 0.9", True),
         ("!(1 / (n + 7) > 0)", None),
         ("1 / (n + 7) > 0 || shut", True),
         ("n * 9223372036854775807 < 0", None),
@@ -74,6 +76,10 @@ def test_a_reading_that_is_no_finite_number_makes_nothing_true(library, reading)
         ("t != '25'", "t is a number"),
         ("shut && true != n", "n is a number"),
         ("!(n in [1, '2'])", "n is a number"),
+        ("mode != t", "t is a number"),
+        ("n != shut", "n is a number"),
+        ("(t > 60) != 'true'", "overload"),
+        ("int(t) != '5'", "overload"),
         ("!(mode == true)", "overload"),
         ("shut || mode > 1", "overload"),
         ("t > 0 || !(mode in [1, 2])", "overload"),
@@ -92,9 +98,16 @@ def test_a_mistake_is_found_before_the_condition_is_used(library, text, cause):
         compile_condition(text, SCOPE)
 
 
-def test_a_loop_is_refused_by_the_library_that_would_not_end_it():
+def test_a_text_with_a_nul_has_no_answer(library):
+    assert compile_condition("mode == 'a'", SCOPE).evaluate({"mode": "a\0b"}) is None
+
+
+@pytest.mark.parametrize(
+    "text", ["{}(t, t < 60)", "{}//\n(t, t < 60)", "mode != ### && {}(t, t < 60) && mode != ###"]
+)
+def test_a_loop_is_refused_by_the_library_that_would_not_end_it(text):
     with using("rust"), pytest.raises(ValueError, match="The name all is not known"):
-        compile_condition("[t, n].all(t, t < 60)", SCOPE)
+        compile_condition(text.format("[t, n].all").replace("###", "'''a'b'''"), SCOPE)
 
 
 def joined(left, signs, right):
@@ -105,7 +118,7 @@ def wrapped(inner, *forms):
     return st.builds(str.format, st.sampled_from(forms), inner)
 
 
-TEXTS = st.sampled_from(["mode", "'甲醇 ok'", "'7'", "''", "string(n)", "mode + '?'"])
+TEXTS = st.sampled_from(["mode", "'甲醇 ok'", "'7'", "''", "mode + '?'"])
 NUMBERS = st.recursive(
     st.sampled_from(["t", "n", "0", "7", "25.5", "0.0", "9223372036854775807", "size(mode)"]),
     lambda each: joined(each, "+ - * / %", each) | wrapped(each, "({})", "-({})", "int({})", "double({})"),

@@ -17,10 +17,7 @@ else:
     from hardware_mcp.model.cel.cpp import prepare
 
 MAX_LENGTH = 2000
-# Numbers are left open, so that `t < 60` and `t < 60.0` both compile.
-_KINDS = {"boolean": bool, "string": str, "file": str}
 _NO_NUMBER = r"(?:''|true\b|false\b)"
-_SAMPLES = {"number": 1.0, "integer": 1, "boolean": True, "string": "1", "file": "1"}
 ANY_KIND = ValueSpec(type="number")
 """In a scope, for a value whose kind is not declared. It is compared as it comes."""
 
@@ -72,7 +69,7 @@ def compile_condition(text: str, scope: Mapping[str, ValueSpec]) -> Condition:
         raise ValueError(f"A condition has at most {MAX_LENGTH} characters.")
     if re.search("[\ud800-\udfff]", text):
         raise ValueError("It is not valid CEL: it holds half of a character.")
-    source, variables = text, {}
+    source, variables = re.sub(rf"({STRING})|//[^\n]*", lambda found: found[1] or " ", text), {}
     for index, name in enumerate(sorted(scope, key=len, reverse=True)):
         owner, _, last = name.rpartition(".")
         if last not in source:
@@ -83,24 +80,32 @@ def compile_condition(text: str, scope: Mapping[str, ValueSpec]) -> Condition:
         source, found = _replace(source, spelling, last, variable)
         if found:
             variables[name] = variable
-    kinds = frozenset(
-        (variable, _KINDS.get(scope[name].type, object)) for name, variable in variables.items()
-    )
+    specs = {variable: scope[name] for name, variable in variables.items()}
+    for name, variable in variables.items():
+        if _equated_with_no_number(source, variable, specs):
+            raise ValueError(f"It mixes kinds of value: {name} is a number. Write numbers without quotes.")
+    samples = {variable: _sample(spec, index) for index, (variable, spec) in enumerate(specs.items())}
     try:
-        program = prepare(source, kinds)
+        program = prepare(source, {k: None if specs[k] is ANY_KIND else each for k, each in samples.items()})
     except NameError as error:
         raise UnknownName(f"The name {error} is not known here. {suggest(str(error), scope)}") from None
     except ValueError as error:
         raise ValueError(f"It is not valid CEL: {error}") from None
-    for name, variable in variables.items():
-        if scope[name].numeric and scope[name] is not ANY_KIND and _equated_with_no_number(source, variable):
-            raise ValueError(f"It mixes kinds of value: {name} is a number. Write numbers without quotes.")
-    _try_out(program, {variable: _SAMPLES[scope[name].type] for name, variable in variables.items()})
+    _try_out(program, samples)
     return Condition(text, frozenset(variables), variables, program)
 
 
+def _sample(spec: ValueSpec, index: int) -> bool | int | float | str:
+    """The numbers differ, so that a difference of two can be divided by."""
+    if spec.numeric:
+        return index + (2 if spec.type == "integer" else 1.37)
+    return True if spec.type == "boolean" else "1"
+
+
 def _usable(value: Any) -> bool:
-    """CEL's integers have 64 bits."""
+    """CEL's integers have 64 bits, and one library would cut a text off at a NUL."""
+    if isinstance(value, str):
+        return "\0" not in value
     if isinstance(value, int):
         return -(2**63) <= value < 2**63
     return math.isfinite(value) if isinstance(value, float) else value is not None
@@ -119,9 +124,12 @@ def _replace(source: str, owner: str, last: str, variable: str) -> tuple[str, bo
     return re.sub(rf"{STRING}|(?<![\w.])({pattern})(?!\w)", swap, source), found
 
 
-def _equated_with_no_number(source: str, variable: str) -> bool:
+def _equated_with_no_number(source: str, variable: str, specs: Mapping[str, ValueSpec]) -> bool:
     """CEL lets a dynamic number be equated with anything, and `speed != "0"` would always be true."""
-    plain = re.sub(r"\s+", " ", re.sub(STRING, "''", source))
+    if not specs[variable].numeric or specs[variable] is ANY_KIND:
+        return False
+    others = [rf"(?<![\w.]){each}\b" for each, spec in specs.items() if not spec.numeric]
+    plain = re.sub(r"\s+", " ", re.sub("|".join([STRING, *others]), "''", source))
     name = rf"(?<![\w.]){re.escape(variable)}\b"
     after = rf"{name} ?(?:[=!]= ?|in ?\[(?:[^\]]*,)? ?){_NO_NUMBER}(?! ?\.)"
     return bool(re.search(rf"{after}|(?:^|[(&|?:]) ?{_NO_NUMBER} ?[=!]= ?{name}(?! ?[<>])", plain))

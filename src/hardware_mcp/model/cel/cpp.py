@@ -7,12 +7,14 @@ from typing import Any
 
 from cel_expr_python import cel
 
-from hardware_mcp.model.cel import Kinds, Program
+from hardware_mcp.model.cel import Program, Samples
 
-_TYPES = {bool: cel.Type.BOOL, str: cel.Type.STRING, object: cel.Type.DYN}
+# Numbers are dynamic, so that `t < 60` and `t < 60.0` both compile.
+_TYPES: dict[type, cel.Type] = {bool: cel.Type.BOOL, str: cel.Type.STRING}
 
 
-def prepare(source: str, kinds: Kinds) -> Program:
+def prepare(source: str, samples: Samples) -> Program:
+    kinds = frozenset((variable, type(each)) for variable, each in samples.items())
     try:
         expression = _environment(kinds).compile(source)
     except RuntimeError as error:
@@ -30,6 +32,6 @@ def prepare(source: str, kinds: Kinds) -> Program:
 
 
 @lru_cache(maxsize=256)
-def _environment(kinds: Kinds) -> cel.Env:
+def _environment(kinds: frozenset[tuple[str, type]]) -> cel.Env:
     """Shared, since one takes 140 kB."""
-    return cel.NewEnv(variables={variable: _TYPES[kind] for variable, kind in kinds})
+    return cel.NewEnv(variables={variable: _TYPES.get(kind, cel.Type.DYN) for variable, kind in kinds})

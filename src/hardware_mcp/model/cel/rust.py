@@ -7,7 +7,7 @@ from typing import Any
 import cel
 import re2
 
-from hardware_mcp.model.cel import NO_ANSWER, STRING, Kinds, Program
+from hardware_mcp.model.cel import NO_ANSWER, STRING, Program, Samples
 
 MAX_DEPTH = 32
 _QUIET = re2.Options()
@@ -17,12 +17,11 @@ _OURS: dict[str, Any] = {
     "size_": len,
     "matches_": lambda text, pattern: bool(re2.search(pattern, text, _QUIET)),
 }
-# No macro such as `all` is among them: the library puts no limit on loops.
-_FUNCTIONS = {"contains", "startsWith", "endsWith", "int", "uint", "double", "string", *_OURS}
-_SAMPLES = {bool: True, str: "1"}
+# Not macros such as `all`, on whose loops the library puts no limit, nor `string`, which it spells otherwise.
+_FUNCTIONS = {"contains", "startsWith", "endsWith", "int", "uint", "double", *_OURS}
 
 
-def prepare(source: str, kinds: Kinds) -> Program:
+def prepare(source: str, samples: Samples) -> Program:
     source = re.sub(rf"{STRING}|\b(size|matches)(?=\s*\()", lambda m: f"{m[1]}_" if m[1] else m[0], source)
     plain = re.sub(STRING, "'1'", source)
     if any(len(re.findall(r"[-+*/%<>]|[=!]=|\bin\b", each)) > MAX_DEPTH for each in _operands(plain)):
@@ -35,10 +34,10 @@ def prepare(source: str, kinds: Kinds) -> Program:
     for name in [*re.findall(r"\b(?!in\b)(\w+)\s*\(", plain), *filter(str.isalpha, program.functions())]:
         if name not in _FUNCTIONS:
             raise NameError(name)
-    for name in sorted(set(program.variables()) - dict(kinds).keys()):
+    for name in sorted(set(program.variables()) - samples.keys()):
         whole = re.search(rf"(?<![\w.]){re.escape(name)}(\.\w+\b(?!\s*\())*", plain)
         raise NameError(whole[0] if whole else name)
-    _check_kinds(plain, {name: _SAMPLES[kind] for name, kind in kinds if kind in _SAMPLES})
+    _check_kinds(plain, {name: each for name, each in samples.items() if each is not None})
     return lambda data: program.execute({**data, **_OURS})
 
 
@@ -66,6 +65,8 @@ def _check_kinds(plain: str, samples: dict[str, Any]) -> None:
         try:
             cel.evaluate(operand, {**samples, **_OURS})
         except TypeError:
-            raise ValueError("found no matching overload, since it mixes kinds of value") from None
+            raise ValueError(
+                "no overload mixes those kinds. In arithmetic on a number, write 1.0 and not 1."
+            ) from None
         except NO_ANSWER:
             continue
