@@ -24,6 +24,8 @@ def editor() -> YAML:
     """What it loads keeps its comments and quotes."""
     yaml = YAML()
     yaml.Representer, yaml.preserve_quotes = _Representer, True
+    # Left to itself, it loads a bare `.5e3` as text.
+    yaml.resolver.versioned_resolver["."].append(("tag:yaml.org,2002:float", re.compile(r"\.\d+[eE]\d+$")))
     # Where the library folds a quoted text just after an escape, it puts a space into it.
     yaml.width = MAX_BYTES
     return yaml
