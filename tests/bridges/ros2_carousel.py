@@ -19,7 +19,8 @@ from std_msgs.msg import Bool, Int8
 from std_srvs.srv import SetBool, Trigger
 from test_msgs.action import Fibonacci
 
-state = {"celsius": 21.5, "speed": 0, "goals": 0, "turning": 0, "stops": 0, "trouble": ""}
+state = {"celsius": 21.5, "speed": 0, "goals": 0, "begun": 0, "turning": 0, "stops": 0, "trouble": ""}
+changed = threading.Condition()
 rclpy.init()
 node = rclpy.create_node("carousel", namespace="/carousel")
 temperature = node.create_publisher(Temperature, "temperature", qos_profile_sensor_data)
@@ -47,11 +48,14 @@ def stop(request, response):
 
 def accept(goal):
     state["goals"] += 1
+    with changed:
+        changed.wait_for(lambda: state["trouble"] != "dither")
     return GoalResponse.REJECT if state["trouble"] == "reject" else GoalResponse.ACCEPT
 
 
 def turn(goal):
     state["turning"], made = 1, 0
+    state["begun"] += 1
     while made < goal.request.order and not goal.is_cancel_requested and state["trouble"] != "jam":
         made += 1
         goal.publish_feedback(Fibonacci.Feedback(sequence=[made]))
@@ -88,7 +92,9 @@ server = ActionServer(
 executor = MultiThreadedExecutor(4)
 threading.Thread(target=rclpy.spin, args=(node, executor), daemon=True).start()
 for line in sys.stdin:
-    state.update(json.loads(line))
+    with changed:
+        state.update(json.loads(line))
+        changed.notify_all()
     print(json.dumps(state), flush=True)
 executor.shutdown(0, wait_for_threads=False)  # It leaves in mid-turn.
 server.destroy()

@@ -71,7 +71,7 @@ def running_carousel(ros_python):
 
 @pytest.fixture
 def carousel(running_carousel):
-    running_carousel(trouble="", goals=0, stops=0, celsius=21.5)
+    running_carousel(trouble="", goals=0, begun=0, stops=0, celsius=21.5)
     return running_carousel
 
 
@@ -146,6 +146,18 @@ async def test_what_the_device_declines_fails_and_a_refused_cancel_is_no_stop(ro
         assert carousel(trouble="")["turning"]
         assert (await bench.agent("stop", device=UNIT))["devices"][0]["confirmed"]
         assert (carousel()["turning"], carousel()["goals"]) == (0, 3)
+
+
+async def test_no_stop_is_confirmed_while_a_goal_may_still_be_accepted(root, carousel):
+    async with Bench(root) as bench:
+        carousel(trouble="dither")
+        record = await bench.agent.invoke(UNIT, "turn", {"steps": 4000}, wait_s=45)
+        assert record["status"] == "unknown"
+        assert not (await bench.agent("stop", device=UNIT))["devices"][0]["confirmed"]
+        carousel(trouble="")
+        await eventually(lambda: carousel()["begun"])
+        assert (await bench.agent("stop", device=UNIT))["devices"][0]["confirmed"]
+        assert (carousel()["turning"], carousel()["goals"]) == (0, 1)
 
 
 async def test_a_node_that_leaves_makes_its_goal_unknown_and_is_found_again(root, carousel):

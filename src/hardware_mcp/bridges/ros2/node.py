@@ -9,6 +9,7 @@ import os
 import runpy
 import threading
 import time
+import uuid
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Callable
@@ -21,6 +22,7 @@ from rclpy.duration import Duration
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
+from unique_identifier_msgs.msg import UUID
 
 from hardware_mcp.driver import DeviceFault, LinkError, Refused, Result
 
@@ -127,23 +129,31 @@ class Goals:
         self.statuses: dict[bytes, int] | None = None
         """None until the server has said anything, which it never does before its first goal."""
         self._open: set[bytes] = set()
-        """Goals known to have begun, and not yet seen to end."""
+        """Goals that were sent or are known to have begun, and not yet seen to end."""
 
     def _take(self, message: Any) -> None:
         self.statuses = {bytes(each.goal_info.goal_id.uuid): each.status for each in message.status_list}
+        self._forget_ended()
+
+    def _forget_ended(self) -> None:
+        self._open -= {goal for goal, status in (self.statuses or {}).items() if status not in _ACTIVE}
 
     def absence(self) -> str | None:
         ready = self._client.server_is_ready() and self._cancel.service_is_ready()
         return None if ready else f"nothing serves {self.name} as {self.spec['type']}"
 
     def send(self, message: Any, ctx: Any = None, progress_end: float = 1) -> Result:
-        """A halt waits for the acceptance, since it could not cancel the goal before."""
+        """The goal is open from when it is sent: no cancel reaches it until it is accepted, however late."""
         news: dict[str, Any] = {}
-        sending = self._client.send_goal_async(message, lambda each: news.update(last=each.feedback))
+        own = uuid.uuid4().bytes
+        sending = self._client.send_goal_async(
+            message, lambda each: news.update(last=each.feedback), UUID(uuid=list(own))
+        )
+        self._open.add(own)
+        sending.add_done_callback(lambda _: None if sending.result().accepted else self._open.discard(own))
         goal = _answer(sending, self.name, self.spec["timeout_s"])
         if not goal.accepted:
             raise DeviceFault(f"{self.name} rejected the goal.", device_codes=["rejected"])
-        self._open.add(own := bytes(goal.goal_id.uuid))
         ending, told_at = goal.get_result_async(), 0.0
         ending.add_done_callback(lambda _: self._open.discard(own))
         while not ending.done():
@@ -174,9 +184,8 @@ class Goals:
         self._open |= {bytes(each.goal_id.uuid) for each in reply.goals_canceling}
 
     def at_rest(self) -> bool:
-        statuses = self.statuses or {}
-        self._open -= {goal for goal, status in statuses.items() if status not in _ACTIVE}
-        return not self._open and not any(status in _ACTIVE for status in statuses.values())
+        self._forget_ended()
+        return not self._open and not any(status in _ACTIVE for status in (self.statuses or {}).values())
 
 
 class Device:
