@@ -13,8 +13,10 @@ from pathlib import Path
 
 from sila2.features.lockcontroller import LockControllerFeature
 from sila2.framework import Feature
+from sila2.framework.constraints.fully_qualified_identifier import FullyQualifiedIdentifier
 from sila2.server import FeatureImplementationBase, sila_server
 from sila2.server.default_feature_implementations.lockcontroller_impl import LockControllerImpl
+from sila2.server.silaservice_impl import SiLAServiceImpl
 
 FOLDER, PORT = Path(sys.argv[1]), int(sys.argv[2])
 REAL, BOOLEAN = "<Basic>Real</Basic>", "<Basic>Boolean</Basic>"
@@ -111,6 +113,15 @@ SHAKER = feature(
 )
 CANCEL = feature("org.silastandard", "core.commands", "CancelController", member("Command", "CancelAll"))
 
+
+def offered(self, *, metadata):
+    """While the file `odd` is there, also a feature whose identifier this library would not allow."""
+    odd = ["com.3dlab/none/Printer/v1"] * (FOLDER / "odd").exists()
+    return [each.fully_qualified_identifier for each in self.parent_server.features.values()] + odd
+
+
+SiLAServiceImpl.get_ImplementedFeatures = offered
+FullyQualifiedIdentifier.validate = lambda *_: True
 logging.disable()
 # Even with discovery off, the server would open mDNS sockets on every interface.
 sila_server.SilaServiceBroadcaster = lambda: None

@@ -230,6 +230,18 @@ async def test_the_lock_keeps_another_lab_out_and_is_taken_up_again_after_a_lost
         await connected(rival, SHAKER)
 
 
+async def test_a_feature_that_the_library_rejects_is_in_the_way_only_if_it_is_used(lab, shaker, request):
+    append(lab / CONNECTION, f"server_fingerprint: '{shaker.fingerprint}'")
+    (odd := shaker.folder / "odd").touch()
+    request.addfinalizer(odd.unlink)
+    other = shutil.copytree(lab, lab.with_name("other"))
+    edit(other / PROTOCOL, "Shaker/Shaking", "Printer/Shaking")
+    async with Bench(lab) as bench:
+        await connected(bench, SHAKER)
+    async with Bench(other) as bench:
+        assert "com.3dlab/none/Printer/v1" in await problem(bench, SHAKER)
+
+
 async def test_an_error_as_long_as_a_stack_trace_is_a_failure_with_its_cause(lab, shaker):
     append(lab / CONNECTION, f"server_fingerprint: '{shaker.fingerprint}'")
     jam = "{command: Shaker/Jam, parameters: {Letters: 20000}}"

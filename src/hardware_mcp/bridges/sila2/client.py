@@ -63,7 +63,10 @@ class Client(Instrument):
         self._locking: str | None = None
         self._gone = threading.Event()
         self._offered = [_SERVICE]
-        self._offered = self._get(self._member("SiLAService/ImplementedFeatures", "properties"))
+        # Unconverted: the library rejects the whole list for one identifier, such as one with a digit.
+        features = self._member("SiLAService/ImplementedFeatures", "properties")
+        listed = self._rpc(features, "Get_{}", features.get_parameters_message()).ImplementedFeatures
+        self._offered = [each.value for each in listed if each.value.count("/") == 3]
         self._resolve()
         if self._options["lock"]:
             self._lock()
