@@ -266,6 +266,24 @@ async def test_an_agent_hands_a_draft_in_and_the_same_checks_hold(lab):
 
 
 @pytest.mark.anyio
+async def test_what_is_handed_in_past_a_limit_is_refused_and_not_cut_short(lab):
+    (lab / "lab.yaml").write_text("artifacts: {folders: [manuals]}", encoding="utf-8")
+    (lab / "manuals").mkdir()
+    (lab / "manuals/bath.pdf").write_bytes(pdf(*PAGES))
+    most = {"commands": COMMANDS * 200, "limits": [RANGE] * 1000, "notes": [NOTE] * 1000}
+    most["questions"] = ["?" * 600] * 50
+    args = {"name": "Bath", "manual": "manuals/bath.pdf", **most}
+    more = [(key, [*each, each[0]], len(each)) for key, each in most.items()]
+    async with Bench(lab) as bench:
+        for key, value, allowed in [*more, ("questions", ["?" * 601], 600)]:
+            refused = await bench.agent.invoke("lab", "draft_type", args | {key: value})
+            assert code(refused) == ("refused", "invalid_argument")
+            assert key in refused["error"]["message"]
+            assert f"at most {allowed} " in refused["error"]["message"]
+        assert code(await bench.agent.invoke("lab", "draft_type", args)) == "awaiting_approval"
+
+
+@pytest.mark.anyio
 @pytest.mark.parametrize("revision", [OLD, NEW])
 async def test_the_server_offers_the_prompt(lab, revision):
     async with serve(lab) as served:

@@ -5,9 +5,9 @@ import json
 import sys
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from hardware_mcp.kernel import files
 from hardware_mcp.kernel.kernel import Kernel
@@ -15,8 +15,8 @@ from hardware_mcp.kernel.lab_actions import LabAction, Prepared
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused, quoted
 from hardware_mcp.onboarding import folders
-from hardware_mcp.onboarding.generating.claims import COMMANDS, LIMITS, Claims
-from hardware_mcp.onboarding.generating.draft import Draft, one_line, unusable
+from hardware_mcp.onboarding.generating.claims import COMMANDS, LIMITS, MAX_CLAIMS, Claims
+from hardware_mcp.onboarding.generating.draft import MAX_QUOTE, Draft, one_line, unusable
 from hardware_mcp.onboarding.generating.quotations import Manual
 
 ACTION = "draft_type"
@@ -50,10 +50,12 @@ class _HandedIn(BaseModel):
 
     name: str
     manual: str
-    commands: list[Any]
-    limits: list[Any] = []
-    notes: list[Any] = []
-    questions: list[str] = []
+    commands: list[Any] = Field(max_length=MAX_CLAIMS)
+    limits: list[Any] = Field(default=[], max_length=MAX_CLAIMS)
+    notes: list[Any] = Field(default=[], max_length=MAX_CLAIMS)
+    questions: list[Annotated[str, Field(max_length=MAX_QUOTE)]] = Field(
+        default=[], max_length=_MAX_QUESTIONS
+    )
 
 
 def actions(kernel: Kernel) -> dict[str, LabAction]:
@@ -97,7 +99,7 @@ def _checked(asked: _HandedIn, pages: list[str], source: str) -> Draft:
     claims.add_notes(asked.notes)
     claims.settle()
     claims.add_limits(asked.limits)
-    for text in asked.questions[:_MAX_QUESTIONS]:
+    for text in asked.questions:
         claims.draft.ask("agent", f"The agent asks: {one_line(text)}")
     return claims.finish()
 
