@@ -148,6 +148,15 @@ async def test_a_peel_that_fails_leaves_seal_and_tape_uncertain(cell):
     assert await cell.uncertain() == {"PLATE-0", f"{PEELER}/tape"}
 
 
+async def test_the_liquid_handler_reads_a_list_of_384_wells_and_refuses_a_longer_one(deck):
+    async def refusal(count):
+        args = DOSE | {"destination_well": ", ".join(["A01"] * count)}
+        return (await deck.agent.invoke(PIPETTOR, "transfer", args, dry_run=True))["error"]
+
+    assert (await refusal(384))["code"] == "precondition_failed"  # The deck has not enough for so many.
+    assert "more than 384 wells" in (await refusal(385))["message"]
+
+
 async def test_a_clog_books_the_wells_before_it_and_leaves_nothing_uncertain(deck):
     deck.simulator(PIPETTOR).inject("clog", after=2)
     record = await deck.do(PIPETTOR, "transfer", **DOSE, destination_well="A1:C1")

@@ -5,7 +5,7 @@ x-well: &well {type: string, optional: true, description: Such as A1. Labware wi
 x-wells: &wells
   type: string
   optional: true
-  max_length: 512
+  max_length: 2000
   description: 'One well, a list such as "A1,B2", or a block such as "A1:H2", which goes column by column.'
 x-volume: &volume {type: number, unit: uL, resolution: 0.1}
 x-tips: &tips {<<: *labware, optional: true, description: A rack of tips. The default is the first with a tip left.}
