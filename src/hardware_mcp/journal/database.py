@@ -50,8 +50,6 @@ def prepare(db: sqlite3.Connection) -> None:
             f"The journal has format {version}, and this release knows formats up to {len(MIGRATIONS)}.",
             hint="Upgrade hardware-mcp.",
         )
-    # An action waits for one page of each index to reach the disk. Smaller ones still would slow `history`.
-    db.execute("PRAGMA page_size = 2048")
     db.execute("PRAGMA journal_mode = WAL")
     db.execute("PRAGMA synchronous = FULL")
     db.execute("PRAGMA fullfsync = ON")  # On macOS a plain fsync stops at the drive's cache.
