@@ -5,8 +5,6 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-import pydantic_core
-
 from hardware_mcp.model.errors import Json
 
 COLUMNS = "seq, at, kind, device, agent, action_id, number, data, facts"
@@ -42,15 +40,8 @@ class Event:
         return cls(at, kind, device, agent, action_id, json.loads(data), number, seq)
 
 
+encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 _encode_row = json.JSONEncoder(default=repr).encode
-
-
-def encode(value: object) -> str:
-    try:
-        return pydantic_core.to_json(value, inf_nan_mode="null").decode()
-    except pydantic_core.PydanticSerializationError:
-        # Half a surrogate pair can only be written as an escape.
-        return json.dumps(value, separators=(",", ":"), allow_nan=False)
 
 
 def chain(previous: str, row: tuple[Any, ...]) -> str:

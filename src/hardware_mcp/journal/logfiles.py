@@ -1,6 +1,7 @@
 """Each instance's `log/` and `log/errors/`. They are copies: the journal can always write them again."""
 
 import contextlib
+import json
 import logging
 import os
 import sqlite3
@@ -9,7 +10,7 @@ from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 
-from hardware_mcp.journal.events import ACTION_FINISHED, READ, Event, encode
+from hardware_mcp.journal.events import ACTION_FINISHED, READ, Event
 from hardware_mcp.journal.reader import Reader, reading
 from hardware_mcp.model.layout import INSTANCES
 
@@ -17,6 +18,7 @@ _LOGGED = (ACTION_FINISHED, READ)
 _FINE = ("succeeded", "accepted")
 _MAX_LAG = 1000
 _APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
+_encode = json.JSONEncoder(ensure_ascii=False).encode
 _log = logging.getLogger(__name__)
 
 
@@ -41,8 +43,7 @@ class LogFiles:
 
     def append(self, events: list[Event]) -> None:
         try:
-            if logged := [event for event in events if event.kind in _LOGGED]:
-                _write(self._lab, logged, None)
+            _write(self._lab, [event for event in events if event.kind in _LOGGED], None)
         except OSError as error:
             self._fall_behind(error)
         if events and not self._behind:
@@ -84,7 +85,7 @@ def _write(lab: Path, events: list[Event], begun: set[str] | None) -> None:
     for event in events:
         if not event.device:
             continue
-        line = encode({**event.data, "seq": event.seq})
+        line = _encode({**event.data, "seq": event.seq})
         # Some editors, and Python's `splitlines`, break a line at these.
         line = line.replace("\u2028", "\\u2028").replace("\u2029", "\\u2029").replace("\x85", "\\u0085")
         for folder in ("log",) if event.data["status"] in _FINE else ("log", "log/errors"):
@@ -101,7 +102,7 @@ def _write(lab: Path, events: list[Event], begun: set[str] | None) -> None:
             Path(file).parent.mkdir(parents=True, exist_ok=True)
             out = os.open(file, mode, 0o666)
         try:
-            rest = "".join(texts).encode()
+            rest = "".join(texts).encode(errors="backslashreplace")
             while rest:
                 rest = rest[os.write(out, rest) :]
         finally:
