@@ -90,8 +90,6 @@ class Connection:
 
     async def read(self, names: Collection[str], max_age_s: float = 0) -> dict[str, Json]:
         """`{value, unit, at}` by name. The value is None where the instrument gave nothing believable."""
-        if not names:
-            return {}
         oldest = time.monotonic() - max_age_s
         samples = {n: s for n in names if max_age_s and (s := self._samples.get(n)) and s.taken >= oldest}
         if missing := [name for name in names if name not in samples]:

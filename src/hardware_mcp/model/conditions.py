@@ -81,8 +81,9 @@ def compile_condition(text: str, scope: Mapping[str, ValueSpec]) -> Condition:
         if found:
             variables[name] = variable
     specs = {variable: scope[name] for name, variable in variables.items()}
+    plain = _without_texts(source, specs)
     for name, variable in variables.items():
-        if _equated_with_no_number(source, variable, specs):
+        if scope[name].numeric and scope[name] is not ANY_KIND and _equated_with_no_number(plain, variable):
             raise ValueError(f"It mixes kinds of value: {name} is a number. Write numbers without quotes.")
     samples = {variable: _sample(spec, index) for index, (variable, spec) in enumerate(specs.items())}
     try:
@@ -124,12 +125,14 @@ def _replace(source: str, owner: str, last: str, variable: str) -> tuple[str, bo
     return re.sub(rf"{STRING}|(?<![\w.])({pattern})(?!\w)", swap, source), found
 
 
-def _equated_with_no_number(source: str, variable: str, specs: Mapping[str, ValueSpec]) -> bool:
-    """CEL lets a dynamic number be equated with anything, and `speed != "0"` would always be true."""
-    if not specs[variable].numeric or specs[variable] is ANY_KIND:
-        return False
+def _without_texts(source: str, specs: Mapping[str, ValueSpec]) -> str:
+    """With `''` for each text, and for each variable that is no number."""
     others = [rf"(?<![\w.]){each}\b" for each, spec in specs.items() if not spec.numeric]
-    plain = re.sub(r"\s+", " ", re.sub("|".join([STRING, *others]), "''", source))
+    return re.sub(r"\s+", " ", re.sub("|".join([STRING, *others]), "''", source))
+
+
+def _equated_with_no_number(plain: str, variable: str) -> bool:
+    """CEL lets a dynamic number be equated with anything, and `speed != "0"` would always be true."""
     name = rf"(?<![\w.]){re.escape(variable)}\b"
     after = rf"{name} ?(?:[=!]= ?|in ?\[(?:[^\]]*,)? ?){_NO_NUMBER}(?! ?\.)"
     return bool(re.search(rf"{after}|(?:^|[(&|?:]) ?{_NO_NUMBER} ?[=!]= ?{name}(?! ?[<>])", plain))

@@ -63,8 +63,7 @@ def require_permission(caller: Caller, device: DevicePolicy, category: str | Non
 
 def require_action(caller: Caller, device: DevicePolicy, action: Action, now: datetime) -> None:
     require_permission(caller, device, action.spec.category, now)
-    if caller.allow:
-        require_group(caller, action.name, action.spec.group)
+    require_group(caller, action.name, action.spec.group)
 
 
 def require_group(caller: Caller, what: str, *groups: str | None) -> None:

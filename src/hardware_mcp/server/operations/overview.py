@@ -73,13 +73,14 @@ def operations(kernel: Kernel, waiting: Callable[[Caller], Awaitable[int]]) -> l
     def card(device: Device, *, whole: bool) -> Json:
         names = list(device.policy.type.properties) if whole else _key_properties(device)
         (all_readings if whole else key_readings).want(device, names)
-        return description.summary(kernel, device) | {
+        return {
+            "problem": None,
+            **description.listed(kernel, device),
             "alarms": list(device.alarms.values()),
             "readings": device.connection.last_known(names),
             "doing": [
                 {key: job.record[key] for key in ("action", "action_id", "agent")} for job in device.jobs
             ],
-            "problem": None if device.connection.driver else device.connection.problem,
         }
 
     async def overview(caller: Caller, request: Overview) -> Json:
