@@ -1,5 +1,6 @@
 import pytest
 
+from hardware_mcp.server.mcp.updates import Watch
 from tests.server.served import NEW, OLD, dose, serve
 from tests.support.labs import edit, make_lab
 
@@ -118,6 +119,20 @@ async def test_nothing_comes_after_unsubscribing(served):
     await served.operator("invoke", **dose("d1"))
     await update_of(client, "mhs://devices")
     assert STATE not in updated(client)
+
+
+async def test_an_agent_that_follows_nothing_is_not_troubled_with_actions(served, revision, monkeypatch):
+    told, note = [], Watch._note
+    monkeypatch.setattr(Watch, "_note", lambda watch, event: (told.append(event.kind), note(watch, event)))
+    client = await served.mcp(revision)
+    if revision == NEW:
+        client.request("subscriptions/listen", notifications={"resourcesListChanged": True})
+    await client.rpc("tools/list")
+    assert (await served.operator("invoke", **dose("d1")))["status"] == "succeeded"
+    edit(served.root / "HardwareType/Doser/safety.yaml", "max: 80", "max: 70")
+    await served.apply()
+    await client.first(lambda message: message.get("method") == "notifications/resources/list_changed")
+    assert told == ["policy_applied"]
 
 
 async def test_another_agents_twin_is_silent(served, revision):

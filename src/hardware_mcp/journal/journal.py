@@ -11,6 +11,7 @@ from pathlib import Path
 from hardware_mcp.journal.database import connect, prepare, unusable
 from hardware_mcp.journal.events import READ, Event, Facts, encode
 from hardware_mcp.journal.reader import Reader
+from hardware_mcp.journal.subscribers import Callback, Subscribers, Wanted, every_kind
 from hardware_mcp.journal.writer import Entry, Waiter, Writer
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json, Refused
@@ -53,7 +54,7 @@ class Journal:
         self.damage: str | None = None
         self._clock = clock
         self._loop = asyncio.get_running_loop()
-        self._subscribers: list[Callable[[Event], None]] = []
+        self._subscribers = Subscribers()
         self._writer: Writer | None = None
         self._dropped = 0
         try:
@@ -132,10 +133,9 @@ class Journal:
         if self._writer:
             self._writer.add_sample((device, name, reading["at"], encode(reading["value"])))
 
-    def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]:
+    def subscribe(self, callback: Callback, wanted: Wanted = every_kind) -> Callable[[], None]:
         """Call back on the loop with each committed event, reads apart. Gives the way to unsubscribe."""
-        self._subscribers.append(callback)
-        return lambda: self._subscribers.remove(callback)
+        return self._subscribers.add(callback, wanted)
 
     async def close(self) -> None:
         self._admit_drops()
@@ -156,11 +156,8 @@ class Journal:
     def _publish(self, events: list[Event], waiters: list[Waiter], error: Exception | None) -> None:
         if error is None:
             self._admit_drops()
-        for event, callback in itertools.product(events, self._subscribers):
-            try:
-                callback(event)
-            except Exception:
-                _log.exception("A subscriber failed on %s", event.kind)
+        for event in events:
+            self._subscribers.tell(event)
         for waiter in waiters:
             if not waiter.done():
                 waiter.set_result(error)

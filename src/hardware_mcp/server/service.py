@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from hardware_mcp.experiments.runs.service import Runs
 from hardware_mcp.journal.database import unusable
-from hardware_mcp.journal.events import Event
+from hardware_mcp.journal.subscribers import Callback, Wanted, every_kind
 from hardware_mcp.kernel.attention import Unattended, unattended
 from hardware_mcp.kernel.job import plain
 from hardware_mcp.kernel.kernel import Kernel
@@ -55,8 +55,8 @@ class Service:
     def attached(self, caller: Caller) -> AbstractContextManager[None]:
         return self.kernel.leases.attached(caller.name)
 
-    def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]:
-        return self.gateway.subscribe(callback)
+    def subscribe(self, callback: Callback, wanted: Wanted = every_kind) -> Callable[[], None]:
+        return self.gateway.subscribe(callback, wanted)
 
     def unattended(self) -> list[Unattended]:
         return [*unattended(self.kernel), *self.runs.unattended(), *self.gateway.unattended()]

@@ -49,7 +49,9 @@ class Results:
         self._tasks = Tasks()
         self._remembering = asyncio.Lock()
         runs.observers.append(self._observe)
-        self._unsubscribe = self._journal.subscribe(self._on_event)
+        self._unsubscribe = self._journal.subscribe(
+            self._on_run_finished, lambda kind: kind == "run_finished"
+        )
         self._tasks.start(self.remember())
 
     async def close(self) -> None:
@@ -158,8 +160,8 @@ class Results:
         self._remembered[run_id] = fact
         self._journal.note(self._journal.event(kind, run_id=run_id), {"conclusion": {run_id: fact}})
 
-    def _on_event(self, event: Event) -> None:
-        if event.kind == "run_finished" and event.data["run_id"] in self._remembered:
+    def _on_run_finished(self, event: Event) -> None:
+        if event.data["run_id"] in self._remembered:
             self._tasks.start(self.remember())
 
     async def _observe(self, run: Run, step: Step, record: Json) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from hardware_mcp.journal.events import Event
+from hardware_mcp.journal.subscribers import Callback, Wanted, every_kind
 from hardware_mcp.kernel.attention import Unattended
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.kernel.records import until_set
@@ -69,9 +70,14 @@ class Gateway:
             new = [await self._add(key, each) for key, each in wanted.items() if key not in self._sources]
         await asyncio.gather(*(until_set(each.tried, _FIRST_CONTACT_S) for each in new if each))
 
-    def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]:
+    def subscribe(self, callback: Callback, wanted: Wanted = every_kind) -> Callable[[], None]:
         """Call back with the gateway's own events and its benches', as `events.unwrapped` gives them."""
-        return self.kernel.journal.subscribe(lambda event: callback(events.unwrapped(self.directory, event)))
+
+        def tell(event: Event) -> None:
+            if event.kind != events.COPIED or wanted(event.data["kind"]):
+                callback(events.unwrapped(self.directory, event))
+
+        return self.kernel.journal.subscribe(tell, lambda kind: kind == events.COPIED or wanted(kind))
 
     def unattended(self) -> list[Unattended]:
         away = [each for each in self.directory.benches.values() if not each.online]

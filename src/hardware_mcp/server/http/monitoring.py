@@ -33,14 +33,14 @@ class Metrics:
         self._registry = CollectorRegistry()
         ProcessCollector(registry=self._registry)
         self._registry.register(self)
-        service.subscribe(self._count)
+        service.subscribe(self._count, lambda kind: kind == ACTION_FINISHED)
 
     async def serve(self, request: Request) -> Response:
         identify(self._service, request, "sdk")
         return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST)
 
     def _count(self, event: Event) -> None:
-        if event.kind == ACTION_FINISHED and not event.data["device"].endswith(TWIN_SUFFIX):
+        if not event.data["device"].endswith(TWIN_SUFFIX):
             self._actions[event.data["status"]] += 1
             if (duration_s := event.data["duration_s"]) is not None:
                 self._sent, self._busy_s = self._sent + 1, self._busy_s + duration_s

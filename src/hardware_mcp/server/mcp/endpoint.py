@@ -153,7 +153,7 @@ class Endpoint:
     async def _subscribe(self, ctx: Context, params: types.SubscribeRequestParams) -> types.EmptyResult:
         peer = _peer(ctx)
         where = await self._resources.check(peer.caller, params.uri)
-        self._session_watch(peer).uris[where] = params.uri
+        self._session_watch(peer).follow(where, params.uri)
         return types.EmptyResult()
 
     async def _unsubscribe(self, ctx: Context, params: types.UnsubscribeRequestParams) -> types.EmptyResult:
@@ -177,7 +177,7 @@ class Endpoint:
             for uri in uris:
                 await asyncio.sleep(0)
                 with contextlib.suppress(MCPError):
-                    watch.uris[await self._resources.check(caller, uri)] = uri
+                    watch.follow(await self._resources.check(caller, uri), uri)
             honoured = types.SubscriptionFilter(
                 tools_list_changed=asked.tools_list_changed or None,
                 resources_list_changed=asked.resources_list_changed or None,

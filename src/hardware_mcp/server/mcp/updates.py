@@ -19,6 +19,14 @@ _CHANGE_STATE = frozenset(
 )
 
 
+def _changes_access(kind: str) -> bool:
+    return kind == "policy_applied" or kind.startswith("token_")
+
+
+def _concerns_everyone(kind: str) -> bool:
+    return kind in _CHANGE_ALL or _changes_access(kind)
+
+
 class Watch:
     """A notification only says "read it again", so a slow subscriber is owed at most one per resource."""
 
@@ -32,7 +40,14 @@ class Watch:
         self._woken = asyncio.Event()
         self._access_changed = False
         self._closed = False
-        self._unsubscribe = service.subscribe(self._note)
+        self._unsubscribe = service.subscribe(self._note, _concerns_everyone)
+
+    def follow(self, where: Address, uri: str) -> None:
+        """Most agents follow no resource, and must add nothing to the cost of an action."""
+        if not self.uris and not self._closed:
+            self._unsubscribe()
+            self._unsubscribe = self._service.subscribe(self._note)
+        self.uris[where] = uri
 
     def close(self) -> None:
         if not self._closed:
@@ -59,7 +74,7 @@ class Watch:
     def _note(self, event: Event) -> None:
         if event.kind in _CHANGE_ALL and self._list_changes:
             self._owed[ResourcesListChanged()] = None
-        if event.kind == "policy_applied" or event.kind.startswith("token_"):
+        if _changes_access(event.kind):
             self._access_changed = True
         for where in self._changed_by(event):
             if where in self.uris:
