@@ -2,10 +2,11 @@
 
     python benchmarks/speed.py [--lab DIR] [--instrument "COMMAND"] [--peer-venv DIR] [--only PART]
 
-One raw JSON-RPC client drives our server and openmhp 0.9.0 over stdio, turn by turn. Ours is `hwmcp mcp` with
-the daemon already running, and it reads an instrument on loopback TCP in another process. The peer reads a
-simulator inside its own process and opens no socket. Figures are medians. `speed_at_scale.py` has the large
-labs, which need 2 GB in the temporary folder. That folder's disk decides what a durable set costs.
+One raw JSON-RPC client drives our server and openmhp 0.9.0 over stdio. They take turns in two ways: in bursts
+of 20 calls, as a script sends them, and call by call, as an agent does. Ours is `hwmcp mcp` with the daemon
+already running, and it reads an instrument on loopback TCP in another process. The peer reads a simulator
+inside its own process and opens no socket. Figures are medians. `speed_at_scale.py` has the large labs, which
+need 2 GB in the temporary folder. That folder's disk decides what a durable set costs.
 
 The lab is copied and never changed. Its one device is pointed at the instrument, whose command prints its
 port as the last word of its first line.
@@ -39,8 +40,9 @@ DOSER = (
     "print(Doser().port, flush=True); sys.stdin.read()"
 )
 WARM_UP, AGENTS, IDLE_S = 50, 10, 10
-# A caller may make 1,000 requests a second. Turns of this many, with a pause, stay below that.
-TURN, PAUSE_S = 20, 0.03
+TURNS = {"in bursts": 20, "call by call": 1}
+PAUSE_S = 0.0015
+"""For each call of a turn. A caller may make 1,000 requests a second."""
 
 
 class Client:
@@ -113,15 +115,15 @@ def spawn_ms(commands, env, rounds):
     return {name: 1000 * statistics.median(each[1:]) for name, each in samples.items()}
 
 
-def call_ms(calls, count):
+def call_ms(calls, count, turn):
     samples = {name: [] for name in calls}
-    for first in range(0, WARM_UP + count, TURN):
+    for first in range(0, WARM_UP + count, turn):
         for name, call in calls.items():
-            for number in range(first, first + TURN):
+            for number in range(first, first + turn):
                 start = time.perf_counter()
                 call(number)
                 samples[name].append(time.perf_counter() - start)
-        time.sleep(PAUSE_S)
+        time.sleep(PAUSE_S * turn)
     return {name: 1000 * statistics.median(each[WARM_UP:]) for name, each in samples.items()}
 
 
@@ -178,14 +180,15 @@ def measure(options, scratch, lab, device, daemon):
         read = {"device": device, "names": [options.read]}
         write = {"device": device, "name": options.set}
         peer_read = {"device": "cycler", "names": ["block_temperature"]}
+        ids = (f"s{number}" for number in itertools.count())
         calls = {
             "peer": lambda n: peer.tool("mhp_read", peer_read, "block_temperature"),
             "read": lambda n: ours.tool("get", read, options.read),
             "set": lambda n: ours.tool(
-                "set", {**write, "value": 30 + n % 2, "action_id": f"s{n}"}, "succeeded"
+                "set", {**write, "value": 30 + n % 2, "action_id": next(ids)}, "succeeded"
             ),
         }
-        call = call_ms(calls, options.calls)
+        taken = {way: call_ms(calls, options.calls, turn) for way, turn in TURNS.items()}
     get = [HWMCP, "get", device, options.read, "--lab", lab]
     whole = process_ms({"get": get, "bare": [sys.executable, "-c", "pass"]}, env, options.spawns)
     memory = agent_mb(commands["ours"], env, daemon), agent_mb(commands["peer"], env)
@@ -195,8 +198,11 @@ def measure(options, scratch, lab, device, daemon):
     return [
         ("Spawn to tool list, ms", spawn["ours"], spawn["peer"], 0.5),
         ("Memory per further agent, MB", *memory, 0.5),
-        ("Read over TCP, ms", call["read"], call["peer"], 2.2),
-        ("Durable set beside the peer's read, ms", call["set"], call["peer"], 5.4),
+        *((f"Read over TCP, {way}, ms", ms["read"], ms["peer"], 2.2) for way, ms in taken.items()),
+        *(
+            (f"Durable set beside the peer's read, {way}, ms", ms["set"], ms["peer"], 5.4)
+            for way, ms in taken.items()
+        ),
         ("hwmcp get beside python -c pass, ms", whole["get"], whole["bare"], 10),
         ("The idle daemon, % of a core", idle_percent(daemon), 100, 0.01),
     ]
