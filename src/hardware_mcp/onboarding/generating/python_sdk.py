@@ -64,11 +64,9 @@ def _lineage(tree: ast.Module, file: str, part: str | None) -> list[ast.ClassDef
     if part not in classes and (part or len(likely) != 1):
         problem = f"no class {quoted(part)}" if part else f"{len(likely)} classes with methods"
         raise unusable(f"{file} has {problem}.", f"Name one with --part. {suggest(part or '', classes)}")
-    found = [classes[part or likely[0]]]
+    found = [classes.pop(part or likely[0])]
     for each in found:
-        found += [
-            base for name in map(ast.unparse, each.bases) if (base := classes.get(name)) and base not in found
-        ]
+        found += [classes.pop(name) for name in map(ast.unparse, each.bases) if name in classes]
     return found
 
 
@@ -101,8 +99,11 @@ class _Reader:
         # `open` and `close` may be a shutter's, and must then not be called unasked.
         opens, closes = methods.pop("connect", None), methods.pop("disconnect", None)
         reads = [name for name, each in methods.items() if _reads(each)]
+        setters: dict[str, list[str]] = {}
+        for name in methods:
+            setters.setdefault(name if name.endswith("=") else snake(name), []).append(name)
         for name in reads:
-            self._property(methods.pop(name), methods)
+            self._property(methods.pop(name), methods, setters)
         for method in methods.values():
             self._action(method)
         if stop := next(
@@ -142,11 +143,16 @@ class _Reader:
         )
         return head
 
-    def _property(self, getter: ast.FunctionDef, methods: dict[str, ast.FunctionDef]) -> None:
+    def _property(
+        self, getter: ast.FunctionDef, methods: dict[str, ast.FunctionDef], setters: dict[str, list[str]]
+    ) -> None:
         draft, attribute = self._draft, _marked(getter, "property")
         subject = snake(getter.name) if attribute else re.sub("^(get|read)_", "", snake(getter.name))
         name = draft.free_name(subject)
-        key = next((k for k in methods if k == f"{getter.name}=" or snake(k) == f"set_{subject}"), "")
+        keys = [
+            k for each in (f"{getter.name}=", f"set_{subject}") for k in setters.get(each, ()) if k in methods
+        ]
+        key = min(keys, key=lambda k: methods[k].lineno, default="")
         setter = methods[key] if key and len(_parameters(methods[key])) == 1 else None
         typed = getter.returns or (_parameters(setter)[0][0].annotation if setter else None)
         if (value := self._value(typed, subject.startswith("is_") or None, name)) is None:
@@ -212,19 +218,22 @@ class _Reader:
         return Value(_KINDS[text]) if text in _KINDS else None
 
     def _bound(self, method: ast.FunctionDef, values: dict[str, Value]) -> None:
-        quotes: dict[str, list[str]] = {name: [] for name in values}
+        guards: dict[str, dict[ast.stmt, None]] = {name: {} for name in values}
         for (name, end, number, exclusive), guard in python_guards.bounds(method, self._known):
             if name in values and values[name].numeric:
                 values[name].bound(end, number, exclusive=exclusive)
-                text = ast.unparse(guard)
-                named = [
-                    f"{key} = {each}"
-                    for key, each in self._known.items()
-                    if re.search(rf"(?<![\w.]){re.escape(key)}\b", text)
-                ]
-                quotes[name] += [text, *named]
-                where = f"{self._path.name}, line {guard.lineno}"
-                values[name].origin = Origin(where=where, quote="; ".join(dict.fromkeys(quotes[name])))
+                guards[name][guard] = None
+        for name, found in guards.items():
+            if found:
+                where = f"{self._path.name}, line {max(each.lineno for each in found)}"
+                quotes = dict.fromkeys(text for each in found for text in self._quotes(each))
+                values[name].origin = Origin(where=where, quote="; ".join(quotes))
+
+    def _quotes(self, guard: ast.stmt) -> list[str]:
+        """The check, and the value of each constant that it names."""
+        text = ast.unparse(guard)
+        names = re.findall(r"[\w.]+", text)
+        return [text, *(f"{name} = {self._known[name]}" for name in names if name in self._known)]
 
     def _origin(self, node: ast.FunctionDef | ast.ClassDef) -> Origin:
         head = f"{node.name}({ast.unparse(node.args)})" if isinstance(node, ast.FunctionDef) else node.name
