@@ -1,9 +1,13 @@
 import openpyxl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from hardware_mcp.catalog import tables
 from hardware_mcp.catalog.plate_maps import read_plate_map
+from hardware_mcp.model.capabilities import ValueSpec
 from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.values import convert
 
 WANTED = [("A1", "S1", 12.5), ("B2", "样品", 200.0)]
 
@@ -104,3 +108,10 @@ def test_a_line_end_that_was_pasted_into_a_cell_is_no_part_of_a_name(tmp_path):
         book.active.append(row)
     book.save(path := tmp_path / "map.xlsx")
     assert read(path) == WANTED
+
+
+@given(st.from_regex(r"[-+]?[0-9]{1,24}(\.[0-9]{0,24})?", fullmatch=True) | st.just("-0.0"))
+def test_a_number_in_a_table_is_the_one_that_a_request_would_give(text):
+    row = tables.Row(1, [text])
+    found = tables.Table([], row, [row]).number(row, text, "volume", "uL")
+    assert repr(found) == repr(convert("volume", ValueSpec(type="number", unit="uL"), text))

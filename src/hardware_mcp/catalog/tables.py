@@ -27,6 +27,8 @@ _LAST_ROW = 2**20
 _Line = tuple[int, list[str] | None]
 """A row's number and its cells, or None where a quote takes in the rest of the file."""
 _NUMBER = re.compile(r"([-+]?\d[\d.,]*)(.*)", re.DOTALL)
+_PLAIN = re.compile(r"[-+]?[0-9]{1,20}(\.[0-9]{0,20})?")
+_GROUPED = {mark: re.compile(rf"[-+]?\d{{1,3}}(\{mark}\d{{3}})+\{point}\d+") for mark, point in (",.", ".,")}
 _GROUPS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _HEADING = re.compile(r"(.*?) ?(?:[(\[](.*)[)\]]|(?:/|, ?| in | |_)(.*))")
 
@@ -81,6 +83,8 @@ class Table:
         text = unicodedata.normalize("NFKC", text) if "，" in text else text
         if match := _NUMBER.fullmatch(text):
             digits = self._with_point(row, match[1])
+            if not (written_in or match[2]) and _PLAIN.fullmatch(digits):
+                return float(digits) + 0.0  # What `convert` gives, whose exact arithmetic is slow.
             text = f"{digits} {written_in}" if written_in and not match[2].strip("eE+-0123456789") else digits
             text = text.replace(digits, digits + match[2], 1)
         try:
@@ -96,9 +100,9 @@ class Table:
             raise row.refusal(
                 message, "Save the numbers without grouping, and with one kind of decimal mark."
             )
-        for group, point in (",.", ".,"):
-            if re.fullmatch(rf"[-+]?\d{{1,3}}(\{group}\d{{3}})+\{point}\d+", digits):
-                digits = digits.replace(group, "")
+        for mark, grouped in _GROUPED.items():
+            if grouped.fullmatch(digits):
+                digits = digits.replace(mark, "")
         return digits.replace(",", ".") if digits.count(",") == 1 else digits
 
     @cached_property
