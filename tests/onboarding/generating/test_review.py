@@ -156,3 +156,16 @@ def test_the_how_to_works_as_written(lab):
     assert generate(lab, lab.parent / "oven.csv", name="Oven")["open_limits"] == ["fan"]
     assert hwmcp(lab, "type", "review", "Oven", "--answers", lab.parent / "answers.yaml")[0] == 0
     assert part(lab, "safety", "Oven")["hard_limits"]["setpoint"] == {"min": 20, "max": 200}
+
+
+def test_removing_several_methods_leaves_the_others_whole(lab, tmp_path):
+    methods = (f"    def {name}(self) -> None: ...\n" for name in ("prime", "purge", "rinse", "drain"))
+    (source := tmp_path / "pump.py").write_text("class Pump:\n" + "".join(methods), encoding="utf-8")
+    driver = Path(generate(lab, source)["folder"], "driver.py")
+    before, shown = driver.read_text(encoding="utf-8").rstrip().split("\n\n"), still_open(lab)
+    answer(lab, {"writes": {"prime": "remove", "rinse": "remove", "drain": "accept"}})
+    kept = [each for each in before if "def do_prime" not in each and "def do_rinse" not in each]
+    assert len(kept) == len(before) - 2
+    assert driver.read_text(encoding="utf-8").rstrip().split("\n\n") == kept
+    writes = {key: item for (section, key), item in still_open(lab).items() if section == "writes"}
+    assert writes == {"purge": shown["writes", "purge"]}

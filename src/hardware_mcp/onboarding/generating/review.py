@@ -10,7 +10,7 @@ import json
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -80,7 +80,7 @@ class Review:
         }
         self._before = _plain(self._files)
         self._driver = self._files["protocol"]["driver"]
-        self._code = (
+        self._code = _Code(
             (folder / "driver.py").read_text(encoding="utf-8-sig") if self._driver == "python" else ""
         )
 
@@ -122,7 +122,7 @@ class Review:
             if _plain(data) != self._before[name]:
                 self._yaml.dump(data, stream := io.BytesIO())
                 changed[_DOCUMENTS[name]] = stream.getvalue()
-        changed |= {"driver.py": self._code.encode()} if self._code else {}
+        changed |= {"driver.py": code.encode()} if (code := self._code.text()) else {}
         changed[provenance.FILE] = self._record.encode()
         with TemporaryDirectory(prefix=".review-", dir=self._folder.parent) as scratch:
             skipped = shutil.ignore_patterns("references", ".*")
@@ -143,12 +143,12 @@ class Review:
                 if only in (None, key):
                     yield Item(section, key, each.text, each.origin, list(each.choices))
         elif section == "writes":
-            for key in (*self._settable(), *self._part("capabilities", "actions"), HALT):
+            for key in (*self._settable(only), *self._declared("actions", only), HALT):
                 if only in (None, key) and (command := self._command(key)):
                     yield Item(section, key, command, record.writes.get(key), ["accept", "remove"])
         else:
             limits = self._part("safety", "hard_limits")
-            for key, spec in self._specs().items():
+            for key, spec in self._specs(only).items():
                 if only in (None, key) and key in limits:
                     shown = _plain(limits[key]) | ({"unit": spec["unit"]} if spec.get("unit") else {})
                     yield Item(
@@ -164,14 +164,22 @@ class Review:
                 return {}
         return {} if data is None else data
 
-    def _settable(self) -> Json:
-        properties = self._part("capabilities", "properties")
+    def _declared(self, section: str, only: str | None) -> Json:
+        """The properties or the actions: all, or the one to which the key `only` belongs."""
+        declared: Json = self._part("capabilities", section)
+        if only is None:
+            return declared
+        name = only.partition(".")[0]
+        return {name: declared[name]} if name in declared else {}
+
+    def _settable(self, only: str | None) -> Json:
+        properties = self._declared("properties", only)
         return {name: spec for name, spec in properties.items() if spec["access"] == "get_set"}
 
-    def _specs(self) -> Json:
-        return self._settable() | {
+    def _specs(self, only: str | None) -> Json:
+        return self._settable(only) | {
             f"{action}.{name}": spec
-            for action in self._part("capabilities", "actions")
+            for action in self._declared("actions", only)
             for name, spec in self._part("capabilities", "actions", action, "parameters").items()
         }
 
@@ -184,8 +192,8 @@ class Review:
 
     def _command(self, key: str) -> Any:
         keys, method = self._place(key)
-        if lines := _methods(self._code).get(method):
-            return one_line(" ".join(self._code.split("\n")[lines]), 4000)
+        if lines := self._code.method(method):
+            return one_line(" ".join(lines), 4000)
         found = _plain(self._part("protocol", self._driver, *keys))
         return found or (None if key == HALT else f"What the driver {self._driver} does for it.")
 
@@ -215,12 +223,9 @@ class Review:
         if word == "remove":
             (*above, last), method = self._place(key)
             self._part("protocol", self._driver, *above).pop(last, None)
-            if lines := _methods(self._code).get(method):
-                kept = self._code.split("\n")
-                del kept[lines.start - (not kept[lines.start - 1].strip()) : lines.stop]
-                self._code = "\n".join(kept)
+            self._code.remove(method)
             self._part("capabilities", "actions").pop(key, None)
-            if key in self._settable():
+            if key in self._settable(key):
                 self._part("capabilities", "properties", key)["access"] = "get"
             limits = self._part("safety", "hard_limits")
             for each in [each for each in limits if each.partition(".")[0] == key]:
@@ -228,7 +233,7 @@ class Review:
         return word
 
     def _limit(self, key: str, answer: Any) -> None:
-        limits, spec = self._part("safety", "hard_limits"), self._specs()[key]
+        limits, spec = self._part("safety", "hard_limits"), self._specs(key)[key]
         limit = answered_limit(key, _plain(spec), _plain(limits[key]), answer)
         if limit != limits[key]:
             limits[key] = limit
@@ -245,16 +250,36 @@ class Review:
             self._files["cases"]["cases"] = [*renewed, *(each for each in listed if not each.get(MARK))]
 
 
-@lru_cache(maxsize=1)
-def _methods(code: str) -> dict[str, slice]:
-    """The lines of each. Of two with one name, the last is the driver's."""
-    return {
-        node.name: slice(min(each.lineno for each in (node, *node.decorator_list)) - 1, node.end_lineno)
-        for owner in ast.parse(code).body
-        if isinstance(owner, ast.ClassDef)
-        for node in owner.body
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
-    }
+class _Code:
+    """A driver.py. Its lines keep their numbers when a method is removed, so it is parsed once."""
+
+    def __init__(self, text: str) -> None:
+        self._lines = dict(enumerate(text.split("\n"), 1))
+
+    def text(self) -> str:
+        return "\n".join(self._lines.values())
+
+    def method(self, name: str) -> list[str]:
+        """Its lines. Of two with one name, the last is the driver's."""
+        found = self._methods.get(name)
+        return [self._lines[number] for number in found[-1]] if found else []
+
+    def remove(self, name: str) -> None:
+        if found := self._methods.get(name):
+            numbers = found.pop()
+            blank_before = not self._lines.get(numbers.start - 1, "removed").strip()
+            for number in range(numbers.start - blank_before, numbers.stop):
+                del self._lines[number]
+
+    @cached_property
+    def _methods(self) -> dict[str, list[range]]:
+        methods: dict[str, list[range]] = {}
+        for owner in ast.parse(self.text()).body:
+            for node in owner.body if isinstance(owner, ast.ClassDef) else ():
+                if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+                    first = min(each.lineno for each in (node, *node.decorator_list))
+                    methods.setdefault(node.name, []).append(range(first, (node.end_lineno or first) + 1))
+        return methods
 
 
 def _plain(data: Any) -> Any:
