@@ -4,6 +4,7 @@ from PIL import Image
 from hardware_mcp.llm.model import Garbled
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.onboarding.generating import documents, manuals, writer
+from hardware_mcp.onboarding.generating.claims import Claims
 from hardware_mcp.onboarding.generating.quotations import Manual, Unfounded
 from tests.onboarding.generating.support import SAMPLES, generate, hwmcp, part, pdf, refusal, review
 from tests.server.served import NEW, OLD, serve
@@ -296,3 +297,15 @@ async def test_the_server_offers_the_prompt(lab, revision):
         assert 'action "draft_type"' in text
         assert text.endswith("The name is 'Bath'.")
         assert "error" in await client.rpc("prompts/get", name="other")
+
+
+@pytest.mark.parametrize(("named", "page"), [(4, 4), (3, 2), (1, 2), (0, 2), (-1, 2), (5, 4), (99, 4)])
+def test_a_quotation_is_taken_from_the_page_nearest_to_the_one_named(named, page):
+    manual = Manual(["Contents", "Close the lid.", "Cleaning", "Close the lid.", "Index"])
+    assert manual.find("Close the lid", named).page == page
+
+
+def test_a_note_is_kept_once_for_each_page_that_has_it():
+    claims = Claims(Manual(["Close the lid.", "Close the lid."]), "manual")
+    claims.add_notes([{"quote": quote, "page": page} for page in (2, 1) for quote in ("Close", "the lid")])
+    assert [each.where for each in claims.draft.notes] == ["page 2", "page 1"]

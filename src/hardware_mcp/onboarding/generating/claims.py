@@ -72,6 +72,7 @@ class Claims:
         self.draft, self._manual = Draft("line", source), manual
         self._commands: dict[str, tuple[Command, Origin]] = {}
         self._counts: dict[str, int] = {}
+        self._noted: set[tuple[str, str]] = set()
 
     def add_commands(self, claims: Iterable[Any]) -> None:
         self._judge("command", Command, claims, self._command)
@@ -106,8 +107,10 @@ class Claims:
             )
 
     def _note(self, claim: Note, passage: Passage) -> None:
-        if passage.origin not in self.draft.notes:
-            self.draft.notes.append(passage.origin)
+        origin = passage.origin
+        if (origin.where, origin.quote) not in self._noted:
+            self._noted.add((origin.where, origin.quote))
+            self.draft.notes.append(origin)
 
     def _command(self, claim: Command, passage: Passage) -> None:
         send = re.sub(r"<(\w+)>", r"{\1}", claim.send.strip())

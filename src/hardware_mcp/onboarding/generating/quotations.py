@@ -82,10 +82,13 @@ class Manual:
         wanted = _bare(quote)
         if not 2 <= len(wanted) <= MAX_QUOTE - 200:
             raise Unfounded(f"a quotation has 2 to {MAX_QUOTE - 200} characters")
-        for index in sorted(range(len(self.pages)), key=lambda each: abs(each + 1 - page)):
-            if (at := self._bare[index].find(wanted)) >= 0:
-                return self._passage(index, at, at + len(wanted) - 1)
-        raise Unfounded("its quotation is not in the manual")
+        index = page - 1
+        if not (0 <= index < len(self._bare) and wanted in self._bare[index]):
+            if not (others := [other for other, bare in enumerate(self._bare) if wanted in bare]):
+                raise Unfounded("its quotation is not in the manual")
+            index = min(others, key=lambda each: abs(each + 1 - page))
+        at = self._bare[index].find(wanted)
+        return self._passage(index, at, at + len(wanted) - 1)
 
     def _passage(self, index: int, first: int, last: int) -> Passage:
         text = self.pages[index]
