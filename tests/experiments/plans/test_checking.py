@@ -183,6 +183,24 @@ async def test_a_labs_own_rules_judge_operations_and_plain_steps(tmp_path):
         assert (await heated("A1", heat | {"temperature_c": 35}))["valid"]
 
 
+async def test_a_rule_is_judged_at_each_step_on_what_the_plate_then_holds(tmp_path):
+    place, warm = {"step": "move_plate", "to": "heater"}, setting("heater", "setpoint_c", 40)
+    water, methanol = pour("A3", "P2", "A1", 100), pour("A1", "P2", "H12", 100)
+    steps = plan(water, place, warm, methanol, place, warm, setting("heater", "setpoint_c", 30), warm)
+    async with planning_bench(tmp_path, rules=RULES) as bench:
+        assert found(await bench.agent("check_plan", plan=steps)) == [(6, "lab_rule"), (8, "lab_rule")]
+
+
+async def test_a_rule_sees_that_a_plate_has_been_peeled(tmp_path):
+    rules = [{"name": "no splashes", "require": "sample.sealed || step.speed_rpm < 200"}]
+    place = {"step": "move_plate", "labware": "P1", "to": "heater"}
+    shake = setting("heater", "speed_rpm", 300)
+    async with planning_bench(tmp_path, rules=rules) as bench:
+        await bench.operator("inventory_set", barcode="P1", wells=[{"well": "A1", "volume_ul": 50}])
+        report = await bench.agent("check_plan", plan=plan(place, shake, {"step": "peel"}, place, shake))
+    assert found(report) == [(5, "lab_rule")]
+
+
 def test_a_misspelt_rule_fails_the_labs_check(tmp_path):
     make_planning_lab(tmp_path, rules=[{"name": "typo", "require": "step.temprature_c < 50"}])
     [mistake] = catalog.check(tmp_path)

@@ -92,6 +92,20 @@ async def test_a_plate_is_peeled_only_when_it_must_be_open(tmp_path):
     assert report["consumption"]["consumables"] == {"peeler/tape": 1}
 
 
+async def test_what_is_in_the_way_goes_home_or_else_to_the_first_free_slot(check):
+    def move(labware, to):
+        return {"step": "move_plate", "labware": labware, "to": to}
+
+    def destinations(report):
+        return [each["args"]["destination"] for each in report["steps"] if each.get("name") == "transfer"]
+
+    start = move("OPEN", "doser"), move("P2", "heater")
+    home = await check(*start, move("P1", "heater"))
+    assert destinations(home) == ["doser/pan", "heater/top", "hotel/4", "heater/top"]
+    taken = await check(*start, move("SEALED", "hotel/4"), move("P1", "heater"))
+    assert destinations(taken)[2:] == ["hotel/4", "hotel/1", "heater/top"]
+
+
 async def test_the_hold_starts_once_the_sample_has_followed_the_probe(bench):
     async def heating(volume_ul, target_c):
         steps = plan(PREPARE | {"volume_ul": volume_ul}, HEAT | {"temperature_c": target_c})

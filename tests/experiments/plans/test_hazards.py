@@ -44,6 +44,14 @@ async def test_boiling_is_found_however_the_liquid_meets_the_heat(check):
     assert found(await check(*heat, fill, place)) == [(4, "limit_exceeded")]
 
 
+async def test_a_plate_that_was_heated_before_is_judged_by_what_it_holds_now(check):
+    heat = setting("heater", "setpoint_c", 60), setting("heater", "heater_on", True)
+    place = {"step": "move_plate", "labware": "P2", "to": "heater"}
+    drain = pour("H12", "WASTE", "A1", 100) | {"source": "P2"}
+    report = await check(*heat, place, pour(ACETONE, "P2", "H12", 100), place, drain, place)
+    assert found(report) == [(5, "limit_exceeded")]
+
+
 async def test_labware_is_not_heated_past_its_rating(check):
     report = await check({"step": "heat_equilibrate", "labware": "P2", "temperature_c": 80})
     assert ["rated for 70" in each["message"] for each in report["errors"]] == [True]

@@ -1,5 +1,6 @@
 """The lab as it will be after the steps so far, judged by the pipeline's own rules."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -47,6 +48,8 @@ class Forecast:
     """The plan's, by barcode and well."""
 
     def __post_init__(self) -> None:
+        self.revisions = Counter[str]()
+        """By casefolded barcode. It rises whenever one of that labware's wells changes."""
         self._named = {name.casefold(): each for name, each in self.lab.devices.items()}
         self._classes: dict[str, list[DevicePolicy]] = {}
         for each in self.lab.devices.values():
@@ -108,6 +111,9 @@ class Forecast:
     def apply(self, verdict: Verdict) -> None:
         """Also after a refusal, so that one mistake is not blamed on every later step."""
         self.books.apply(verdict.change.writes)
+        self.revisions.update(
+            name.partition(":")[0] for kind, name in verdict.change.writes if kind == "well"
+        )
         self.readings(verdict.device).update(gates.effects(verdict.action, verdict.args))
 
     def readings(self, device: DevicePolicy) -> Json:
@@ -139,6 +145,9 @@ class Forecast:
 
     def occupant(self, slot: Slot) -> Labware | None:
         return self._draft().occupant(slot)
+
+    def is_free(self, slot: Slot) -> bool:
+        return self.books.get(key("slot", slot.name)) is None
 
     def held_by(self, device: DevicePolicy) -> list[str]:
         return [each.barcode for each in map(self.occupant, self.places(device)) if each]

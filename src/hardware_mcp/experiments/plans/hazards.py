@@ -3,7 +3,7 @@
 import cmath
 import math
 from collections import defaultdict
-from itertools import combinations
+from itertools import chain, combinations
 
 from hardware_mcp.experiments.plans import chemistry
 from hardware_mcp.experiments.plans.chemistry import ROOM_C, Substance
@@ -25,6 +25,8 @@ class Hazards:
         self._lab, self._report, self._step = lab, report, 0
         self._unknown: set[str] = set()
         self._mixtures: set[tuple[object, frozenset[str | None]]] = set()
+        self._liquids: dict[str, dict[str, list[str | None]]] = {}
+        """Of the labware that has been heated, by casefolded barcode and then by well."""
         self._heaters = {slot.name: each for each in lab.of_class(*SWITCHES) for slot in lab.places(each)}
 
     def judge(self, step: int, verdict: Verdict) -> None:
@@ -32,6 +34,9 @@ class Hazards:
         self._step, device = step, verdict.device
         kind, told = device.type.card.class_, verdict.change.steps
         for name, record in verdict.change.writes.items():
+            barcode, _, position = name[1].partition(":")
+            if name[0] == "well" and barcode in self._liquids:
+                self._liquids[barcode][position] = _liquids(self._lab.well(barcode, position))
             if isinstance(record, Well | Tip):
                 self._mixed(name[1], record.load if isinstance(record, Tip) else record)
         arrived = [each for each in told if each["do"] in ("move", "dispense", "transfer", "add")]
@@ -89,8 +94,9 @@ class Hazards:
         if kind.max_temperature_c is not None and target_c > kind.max_temperature_c:
             message = f"{barcode} is rated for {kind.max_temperature_c:g} °C, and would be heated to {at}."
             self._report.error(self._step, "limit_exceeded", message, "Use other labware, or heat it less.")
-        contents = (each for _, well in self._lab.filled(barcode) for each in well.contents)
-        for name in dict.fromkeys(each.substance for each in contents if each.volume_ul):
+        if (folded := barcode.casefold()) not in self._liquids:
+            self._liquids[folded] = {each: _liquids(self._lab.well(barcode, each)) for each in kind.wells()}
+        for name in dict.fromkeys(chain.from_iterable(self._liquids[folded].values())):
             substance = self._known(name)
             if substance and substance.boiling_c is None:
                 self._doubt(name, "is in a solvent that is not named, so its boiling point was not judged")
@@ -150,3 +156,7 @@ class Hazards:
                 self._report.error(
                     self._step, "precondition_failed", message, "Have it refilled, or dose less."
                 )
+
+
+def _liquids(well: Well | None) -> list[str | None]:
+    return [each.substance for each in well.contents if each.volume_ul] if well else []

@@ -1,6 +1,7 @@
 """Judges compiled steps by the lab's own `rules`."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from hardware_mcp.experiments.plans.chemistry import plain_name
 from hardware_mcp.experiments.plans.compiled import Step
@@ -14,39 +15,51 @@ from hardware_mcp.model.rules import STEP_NUMBERS
 
 Wells = list[tuple[str, str | None]]
 """Barcodes, each with one well or, for all of its wells, None."""
+_Vessels = tuple[tuple[str, str | None, bool, int], ...]
+"""The same, each with whether it has a seal and with its revision: equal as long as its samples are."""
 
 
 class LabRules:
     def __init__(self, lab: Forecast, report: Report) -> None:
         self._lab, self._report = lab, report
-        self._rules = [
-            (each, compile_condition(each.require, lab.lab.rule_scope)) for each in lab.lab.settings.rules
-        ]
+        self._rules = lab.lab.settings.rules
+        self._conditions = [compile_condition(each.require, lab.lab.rule_scope) for each in self._rules]
+        # Many steps act on a whole plate and change none of its wells.
+        self._samples = lru_cache(16)(lambda vessels: list(self._find_samples(vessels)) or [{}])
+        self._breaches = lru_cache(4096, typed=True)(self._find_breaches)
 
     def judge(self, step: Step, device: DevicePolicy | None, wells: Wells) -> None:
         if not self._rules:
             return
-        own, samples = _values(step, device), list(self._samples(wells)) or [{}]
-        for rule, condition in (each for each in self._rules if self._lab.is_under(each[0], device)):
-            names = sorted(condition.names)
-            for seen in dict.fromkeys(tuple(own.get(n, each.get(n)) for n in names) for each in samples):
-                if None not in seen and not condition.holds(values := dict(zip(names, seen, strict=True))):
-                    found = ", ".join(f"{name} = {quoted(value)}" for name, value in values.items())
-                    say = self._report.error if rule.severity == "error" else self._report.warn
+        lab, own = self._lab, _values(step, device)
+        vessels = tuple(
+            (barcode, position, bool(lab.labware(barcode).seal), lab.revisions[barcode.casefold()])
+            for barcode, position in dict.fromkeys(wells)
+        )
+        for index, rule in enumerate(self._rules):
+            if lab.is_under(rule, device):
+                given = {name: own[name] for name in self._conditions[index].names if name in own}
+                say = self._report.error if rule.severity == "error" else self._report.warn
+                hint = rule.hint or "Change the plan, or ask an operator."
+                for found in self._breaches(index, vessels, **given):
                     message = f"The lab's rule {rule.name} requires `{rule.require}`, but {found}."
-                    say(
-                        step.plan_step,
-                        "lab_rule",
-                        message,
-                        rule.hint or "Change the plan, or ask an operator.",
-                    )
+                    say(step.plan_step, "lab_rule", message, hint)
 
-    def _samples(self, wells: Wells) -> Iterator[Json]:
-        for barcode, position in dict.fromkeys(wells):
+    def _find_breaches(self, index: int, vessels: _Vessels, /, **own: object) -> list[str]:
+        """Each set of values with which that rule does not hold, in words."""
+        condition, breaches = self._conditions[index], []
+        names, samples = sorted(condition.names), self._samples(vessels)
+        for seen in dict.fromkeys(tuple(own.get(n, each.get(n)) for n in names) for each in samples):
+            if None not in seen and not condition.holds(values := dict(zip(names, seen, strict=True))):
+                breaches.append(", ".join(f"{name} = {quoted(value)}" for name, value in values.items()))
+        return breaches
+
+    def _find_samples(self, vessels: _Vessels) -> Iterator[Json]:
+        for barcode, position, has_seal, _ in vessels:
             kind, labware = self._lab.kind(barcode), self._lab.labware(barcode)
             vessel = {
                 "sample.vessel": labware.kind,
-                "sample.sealed": bool(kind.max_pressure_bar or labware.seal),
+                "sample.sealed": bool(kind.max_pressure_bar or has_seal),
             }
             found = [(position, self._lab.well(barcode, position))] if position else self._lab.filled(barcode)
             for name, well in found:

@@ -1,7 +1,8 @@
 """Chooses devices, and adds what an operation needs first: moves, peels, homing and open doors."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from hardware_mcp.experiments.plans.builder import Builder
@@ -122,34 +123,42 @@ def move(
     """Into the first of `slots` that will do. If all are taken, one is cleared of what is not in `keep`."""
     lab, start = plan.lab, plan.lab.labware(barcode).slot
     form = lab.kind(barcode).form
-    fitting = [each for each in slots if not each.accepts or form in each.accepts]
-    if not fitting:
+    if not any(_takes(each, form) for each in slots):
         raise unmet(f"{goal} has no slot that takes a {form}, such as {barcode}.", "Use other labware.")
-    routes = [(slot, arm) for slot in fitting if (arm := _arm(plan, barcode, slot, arms))]
+    free = next(_routes(plan, barcode, filter(lab.is_free, slots), arms), None)
+    routes = [free] if free else list(_routes(plan, barcode, slots, arms))
     if not routes:
         hint = "A person puts it there and books that, or an operator teaches an arm both slots."
         raise unmet(f"No arm reaches both {barcode}, in {start or 'no slot'}, and {goal}.", hint)
-    free = next((route for route in routes if not lab.occupant(route[0])), None)
     slot, arm = free or _cleared(plan, routes, keep, goal)
     plan.bench.homes.setdefault(barcode, start or "")
     invoke(plan, arm, "transfer", {"source": barcode, "destination": slot.name}, main=main)
+
+
+def _takes(slot: Slot, form: str) -> bool:
+    return not slot.accepts or form in slot.accepts
+
+
+def _routes(
+    plan: Builder, barcode: str, slots: Iterable[Slot], arms: Sequence[DevicePolicy] = ()
+) -> Iterator[tuple[Slot, DevicePolicy]]:
+    """The slots that take the labware, each with an arm that can bring it there."""
+    form = plan.lab.kind(barcode).form
+    return ((each, arm) for each in slots if _takes(each, form) and (arm := _arm(plan, barcode, each, arms)))
 
 
 def _cleared(
     plan: Builder, routes: list[tuple[Slot, DevicePolicy]], keep: Collection[str], goal: str
 ) -> tuple[Slot, DevicePolicy]:
     lab, homes = plan.lab, plan.bench.homes
-    storage = [each for each in lab.lab.slots.values() if each.device is None and not lab.occupant(each)]
     taken = [(each.barcode, route) for route in routes if (each := lab.occupant(route[0]))]
     for barcode, route in sorted(taken, key=lambda each: each[0] not in homes):
-        form = lab.kind(barcode).form
-        fitting = [
-            each
-            for each in storage
-            if (not each.accepts or form in each.accepts) and _arm(plan, barcode, each)
-        ]
-        if fitting and barcode not in keep and form not in _FIXTURES:
-            move(plan, barcode, sorted(fitting, key=lambda each: each.name != homes.get(barcode)), "storage")
+        home = lab.lab.slots.get(homes.get(barcode, "").casefold())
+        slots = chain([home] if home else [], lab.lab.slots.values())
+        storage = (each for each in slots if each.device is None and lab.is_free(each))
+        away = next(_routes(plan, barcode, storage), None)
+        if away and barcode not in keep and lab.kind(barcode).form not in _FIXTURES:
+            move(plan, barcode, [away[0]], "storage")
             return route
     held = ", ".join(barcode for barcode, _ in taken)
     raise unmet(
