@@ -87,11 +87,25 @@ def quoted(value: object, limit: int = 80) -> str:
 
 def suggest(given: str, valid: Iterable[str]) -> str:
     """A hint that names the nearest valid name and the first few of the rest."""
-    from difflib import get_close_matches
-
     names = sorted(valid)
     if not names:
         return "There are none."
     listed = ", ".join(names[:20]) + (", …" if len(names) > 20 else "")
-    nearest = get_close_matches(given[:128], names, n=1)
-    return (f"Did you mean {nearest[0]}? " if nearest else "") + f"Valid: {listed}."
+    nearest = _nearest(given[:128], names)
+    return (f"Did you mean {nearest}? " if nearest else "") + f"Valid: {listed}."
+
+
+def _nearest(given: str, names: Iterable[str]) -> str:
+    """As difflib's `get_close_matches`, but a name is compared in full only if it could still be the best."""
+    from difflib import SequenceMatcher
+
+    matcher, ceilings, best = SequenceMatcher(b=given), [], (0.6, "")
+    for name in names:
+        matcher.set_seq1(name)
+        ceilings.append((matcher.quick_ratio(), name))
+    for ceiling, name in sorted(ceilings, reverse=True):
+        if (ceiling, name) < best:
+            break
+        matcher.set_seq1(name)
+        best = max(best, (matcher.ratio(), name))
+    return best[1]
