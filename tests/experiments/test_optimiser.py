@@ -212,6 +212,12 @@ def test_numbers_that_become_categories_are_pointed_out(ask):
     assert "'temp_c' has '(20)'" in warning
 
 
+def test_a_number_among_categories_is_matched_however_it_is_written(ask):
+    candidates = [["ligand"], ["none"], ["blank"], ["12"], ["13"]]
+    answer = ask(candidates, [["ligand", "yield"], ["none", 1], ["blank", 2], ["12.0", 3]])[1]
+    assert answer["suggestions"] == [{"ligand": "13"}]
+
+
 def test_one_column_with_decimal_commas_is_one_column(ask):
     answer = ask([["x"], ["0,5"], ["1,5"]], [["x", "yield"], [0.5, 3]])[1]
     assert answer["suggestions"] == [{"x": 1.5}]

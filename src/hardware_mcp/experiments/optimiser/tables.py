@@ -96,6 +96,7 @@ class _Column:
         self._first = {row.cell(index): row for row in reversed(table.rows)}
         # 007 is a name.
         self._numbers = [t for t in self._first if _NUMBER.fullmatch(t) and not re.fullmatch(r"0\d+", t)]
+        self._with_point = {text.replace(",", "."): text for text in reversed(self._numbers)}
         self.numeric = len(self._numbers) == len(self._first)
         value_of: dict[str, float | str] = {
             text: _number(table, row, text, self.name) if self.numeric else text
@@ -139,7 +140,7 @@ class _Column:
             return text
         if _NUMBER.fullmatch(text):
             value = _number(table, row, text, self.name)
-            text = next((t for t in self._numbers if t.replace(",", ".") == f"{value:.15g}"), text)
+            text = self._with_point.get(f"{value:.15g}", text)
         return self._spellings.get(_key(text), text)
 
 
