@@ -33,8 +33,7 @@ def analyse(
 ) -> tuple[int, list[Json]]:
     """The number of actions read, and the findings. A twin has another name, so its log is never read."""
     scan = _Scan(device.type, speed)
-    followed = {name for hold in scan.holds for name in (*hold.inputs, hold.pair.measured)}
-    series = [_samples(reader, device.name, name, since) for name in sorted(followed)]
+    series = [_samples(reader, device.name, name, since) for name in sorted(scan.followers)]
     events = events_since(reader, device.name, since, reads=True)
     for event in heapq.merge(events, *series, key=lambda event: event.at):
         go_on()
@@ -65,6 +64,11 @@ class _Scan:
             for pair in self._pairs
             if type_.actions[pair.action].is_set and pair.measured in type_.properties
         ]
+        self.followers: dict[str, list[Hold]] = {}
+        """By property, the holds that it bears on."""
+        for hold in self.holds:
+            for name in {*hold.inputs, hold.pair.measured}:
+                self.followers.setdefault(name, []).append(hold)
         self._held = {hold.pair.action: hold for hold in self.holds}
         self._selectors = {
             name
@@ -109,7 +113,7 @@ class _Scan:
         values = {
             name: each["value"] for name, each in readings.items() if each and each["value"] is not None
         }
-        for hold in self.holds:
+        for hold in {hold for name in values for hold in self.followers.get(name, ())}:
             for name in hold.inputs & values.keys():
                 hold.learn(name, values[name], at_s, None)
             if is_number(value := values.get(hold.pair.measured)):
