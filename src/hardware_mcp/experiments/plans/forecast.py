@@ -141,7 +141,7 @@ class Forecast:
 
     def places(self, device: DevicePolicy) -> list[Slot]:
         """Where it can work on labware."""
-        return self.own_slots(device) + [self.slot(name) for name in device.relations.reaches]
+        return [*self.own_slots(device), *map(self._draft().slot, device.relations.reaches)]
 
     def occupant(self, slot: Slot) -> Labware | None:
         return self._draft().occupant(slot)
@@ -150,7 +150,8 @@ class Forecast:
         return self.books.get(key("slot", slot.name)) is None
 
     def held_by(self, device: DevicePolicy) -> list[str]:
-        return [each.barcode for each in map(self.occupant, self.places(device)) if each]
+        occupants = (self.books.get(key("slot", each.name)) for each in self.places(device))
+        return [each.barcode for each in occupants if each]
 
     def reaches(self, device: DevicePolicy, slot: str | None) -> bool:
         known = self.lab.slots.get((slot or "").casefold())
