@@ -117,3 +117,31 @@ async def test_a_finding_from_the_real_pipeline_becomes_a_lesson_for_the_next_ag
     record = await bench.caller("next").invoke("doser-01", "dispense", {"volume_ul": 1}, dry_run=True)
     assert [entry["title"] for entry in record["experience"]] == [fix["proposal"]["title"]]
     assert [each["known"] for each in (await bench.agent("analyze"))["findings"]] == [False, True]
+
+
+@pytest.mark.parametrize(("off", "found"), [("zone2_on", ["zone1_c"]), ("zone1_on", []), ("mains_on", [])])
+def test_a_numbered_target_follows_the_switch_with_its_number(tmp_path, off, found):
+    lab = make_lab(tmp_path / "lab")
+    switches = ("zone1_on", "zone2_on", "mains_on")
+    specs = dict.fromkeys(switches, "access: get_set, type: boolean")
+    for n in (1, 2):
+        specs[f"probe{n}_c"] = "access: get, type: number, unit: degC"
+        specs[f"zone{n}_c"] = f"access: get_set, type: number, unit: degC, measured_by: probe{n}_c"
+    folder = lab / "HardwareType" / "Doser"
+    edit(folder / "safety.yaml", "{heater_on: false}", "{zone1_on: false, zone2_on: false, mains_on: false}")
+    for name, spec in specs.items():
+        edit(folder / "capabilities.yaml", "properties:\n", f"properties:\n  {name}: {{{spec}}}\n")
+        edit(folder / "protocol.yaml", "  get:\n", f'  get:\n    {name}: {{send: Q, expect: "{{value}}"}}\n')
+        if "get_set" in spec:
+            setter = '{send: "S {value}", expect: OK}'
+            edit(folder / "protocol.yaml", "  set:\n", f"  set:\n    {name}: {setter}\n")
+        if name in ("zone1_c", "zone2_c"):
+            edit(folder / "safety.yaml", "hard_limits:\n", f"hard_limits:\n  {name}: {{min: 5, max: 80}}\n")
+    with closing(Log(lab)) as log:
+        for name in switches:
+            log.act(name, {"value": name != off})
+        log.act("zone1_c", {"value": 37.0})
+        for second in range(0, 1200, 10):
+            log.sample("probe1_c", round(34.5 - 12.5 * math.exp(-second / 120), 1))
+            log.now_s += 10
+    assert [each["action"] for each in findings(lab)] == found

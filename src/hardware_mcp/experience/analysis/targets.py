@@ -1,6 +1,7 @@
 """Ties targets to their measurements, and keeps only the measurements that were taken at steady state."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -96,9 +97,16 @@ def _switches(type_: HardwareType, pair: Pair) -> dict[str, object]:
     }
     safe = type_.files.safety.e_stop.safe_state
     found |= {name: value for name, value in safe.items() if isinstance(value, bool | str)}
+    channel = _numbers(pair.action)
+    if channel and channel in map(_numbers, found):
+        found = {name: off for name, off in found.items() if _numbers(name) in (channel, [])}
     about = {word[:4] for word in stems(f"{pair.action} {pair.measured} {pair.spec.description}")}
     own = {name: off for name, off in found.items() if about & {word[:4] for word in stems(name)}}
     return own or {name: off for name, off in found.items() if name in safe} or found
+
+
+def _numbers(name: str) -> list[str]:
+    return re.findall(r"\d+", name)
 
 
 def _middle(seen: list[_Reading]) -> tuple[float, float]:
