@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 from hardware_mcp.catalog import check
+from hardware_mcp.experiments.analysis.chromatogram import Chromatogram, Features
 from hardware_mcp.experiments.plans.compiled import Place, Reference, Step, Vial
+from hardware_mcp.experiments.plans.language import MAX_STEPS
 from hardware_mcp.experiments.results.assay import assay
 from hardware_mcp.experiments.results.findings import Findings
 from hardware_mcp.experiments.results.injections import Aliquot, Injection
@@ -100,3 +102,18 @@ def test_with_no_conclusion_it_says_whether_there_were_too_few_measurements(repl
 def test_the_rooms_sensor_must_exist(tmp_path, room):
     (make_lab(tmp_path) / "lab.yaml").write_text(f"room: {room}\n", encoding="utf-8")
     assert [(each.file, each.code) for each in check(tmp_path)] == [("lab.yaml", "invalid_value")]
+
+
+def test_the_longest_run_reads_each_chromatogram_once(tmp_path, monkeypatch):
+    opened, flat = [], Chromatogram(TIME, TIME)
+    monkeypatch.setattr(f"{assay.__module__}.read_chromatogram", lambda file: opened.append(file) or flat)
+    monkeypatch.setattr(f"{assay.__module__}.features", lambda trace: Features(0.05, ()))
+    step = Step(number=1, kind="invoke", summary="", plan_step=1, operation="inject")
+    records = (
+        {"status": "succeeded", "result": {}, "artifacts": [{"id": str(number), "name": "trace.csv"}]}
+        for number in range(MAX_STEPS)
+    )
+    injections = [Injection(step, record, None, None, 30, ()) for record in records]
+    for _ in range(2):
+        assay(injections, tmp_path.joinpath)
+    assert len(opened) == MAX_STEPS

@@ -18,6 +18,7 @@ from hardware_mcp.experiments.analysis.calibration import (
 from hardware_mcp.experiments.analysis.chromatogram import Features, Peak, features
 from hardware_mcp.experiments.analysis.exports import read_chromatogram
 from hardware_mcp.experiments.plans.compiled import Reference
+from hardware_mcp.experiments.plans.language import MAX_STEPS
 from hardware_mcp.experiments.results.injections import Injection
 from hardware_mcp.model.errors import Refused
 
@@ -184,9 +185,9 @@ def _read(injection: Injection, locate: Callable[[str], Path]) -> Row:
     return row
 
 
-@lru_cache(4096)
+@lru_cache(MAX_STEPS)
 def _features(file: Path, limit: float | None) -> Features:
-    """An artifact's path holds the hash of its bytes."""
+    """An artifact's path holds the hash of its bytes. The longest run must fit, or no replay would hit."""
     trace = read_chromatogram(file)
     trace.limit = limit or trace.limit
     return features(trace)
