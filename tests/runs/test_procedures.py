@@ -113,3 +113,17 @@ async def test_a_long_text_is_saved_unchanged_beside_100_parameters(bench):
     assert reading.read(file, "", []).at("plan", "objective").value == reason
     again = await bench.agent("start_run", run_id="next", procedure="双剂量", args=dict.fromkeys(places, 1))
     assert code(again) == "awaiting_approval"
+
+
+async def test_of_many_procedures_only_the_changed_one_is_read_again(bench, monkeypatch):
+    (folder := bench.root / "Procedures").mkdir()
+    for number in range(300):
+        (folder / f"p{number:03}.yaml").write_text("description: Old\nplan: {}\n", encoding="utf-8")
+    await bench.agent("describe")
+    read, opened = reading.read, []
+    monkeypatch.setattr(reading, "read", lambda file, *rest: opened.append(file.name) or read(file, *rest))
+    (folder / "p000.yaml").unlink()
+    edit(folder / "p001.yaml", "Old", "Newer")
+    listed = (await bench.agent("describe"))["procedures"]
+    assert [each["description"] for each in listed] == ["Newer"] + ["Old"] * 298
+    assert opened == ["p001.yaml"]

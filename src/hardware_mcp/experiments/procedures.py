@@ -4,7 +4,6 @@ import asyncio
 import json
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -56,16 +55,22 @@ class Procedures:
 
     def __init__(self, root: Path, runs: Runs) -> None:
         self._folder, self._runs = root / FOLDER, runs
+        self._summaries: dict[tuple[Path, str], Json] = {}
+        """By file and stamp, since every `describe` lists them all."""
         description = "Save the plan of a run as a procedure, which start_run then takes by name."
         self.actions = {"save_procedure": LabAction(description, _PARAMETERS, self._prepare)}
 
     def listed(self) -> list[Json]:
-        found = []
+        found, summaries = [], {}
         for name, file in self._files().items():
+            key = file, stamp(file)
             try:
-                found.append({"name": name, **_load(file).model_dump(include={"description", "parameters"})})
+                known = self._summaries.get(key)
+                summaries[key] = known or _load(file).model_dump(include={"description", "parameters"})
+                found.append({"name": name, **summaries[key]})
             except Refused as refusal:
                 found.append({"name": name, "error": refusal.message})
+        self._summaries = summaries
         return found
 
     def plan(self, name: str, args: Json) -> Json:
@@ -186,12 +191,6 @@ def _take_out(plan: Json, name: str, places: str | list[str]) -> Any:
 
 
 def _load(file: Path) -> ProcedureFile:
-    return _read(file, stamp(file))
-
-
-@lru_cache(256)
-def _read(file: Path, _stamp: str) -> ProcedureFile:
-    """Once for each state of the file, since `describe` lists them all."""
     mistakes: list[Mistake] = []
     node = reading.read(file, f"{FOLDER}/{file.name}", mistakes)
     procedure = validate(ProcedureFile, node, mistakes) if node else None
