@@ -15,6 +15,8 @@ class Unattended(NamedTuple):
     kind: str
     device: str
     message: str
+    repeats: bool = True
+    """False if people are told once, and not again every `repeat_s`."""
 
 
 def unattended(kernel: Kernel) -> list[Unattended]:

@@ -142,7 +142,7 @@ class _Announcer:
                 continue
             passing.pop((each.kind, each.device or ""), None)
             last = before.get(each.key)
-            if last is None or now - last >= repeat_s:
+            if last is None or (each.repeats and now - last >= repeat_s):
                 text = each.message if last is None else f"Still waiting: {each.message}"
                 due.append(_Line(each.kind, text, f"inbox/{item_id(each)}"))
                 last = now

@@ -147,6 +147,7 @@ export const ZH = {
   "Alarm": "报警",
   "Interlock": "联锁",
   "Connection lost": "连接中断",
+  "Left on": "设备仍在运行",
   "Long lease": "长时间占用",
   "Run paused": "运行已暂停",
   "Run stalled": "运行受阻",

@@ -4,8 +4,9 @@ import { call } from "../api.js";
 import { h } from "../dom.js";
 import { exact, moment, plain, range, unit, withUnit } from "../format.js";
 import { t } from "../language.js";
-import { isOperator } from "../live.js";
+import { isOperator, mayOperate } from "../live.js";
 import { artifactLink, forecast, lesson, lessonParts, outcome, request } from "../records.js";
+import { stopButton } from "../stop.js";
 import {
   badge,
   deviceLink,
@@ -36,6 +37,7 @@ const kinds = () => ({
   alarm: ["bad", t("Alarm"), fault],
   interlock: ["bad", t("Interlock"), fault],
   device_lost: ["bad", t("Connection lost"), other],
+  left_on: ["warn", t("Left on"), leftOn],
   long_lease: ["idle", t("Long lease"), other],
   run_paused: ["warn", t("Run paused"), other],
   run_stalled: ["warn", t("Run stalled"), other],
@@ -271,6 +273,8 @@ const fault = (item) => [
   ...other(item),
   decide([], [t("Reset"), "reset", () => ({ device: item.device }), t("Reset. Nothing was restarted."), "primary"]),
 ];
+
+const leftOn = (item) => [...other(item), mayOperate() && row(stopButton(item.device))];
 
 const other = (item) => [item.run_id ? runLink(item.run_id) : deviceLink(item.device), h("p", item.message)];
 
