@@ -18,5 +18,6 @@ interlocks:
     hint: The rotor shook. Have a person look at the buckets and balance them.
 
 e_stop:
+  safe_state: {}
   timeout_ms: 60000  # the rotor runs down
   note: Brakes the rotor, and is confirmed only once that stands. The lid stays locked.

@@ -16,4 +16,5 @@ interlocks:
     hint: The column or a frit is blocked. Have a person flush or change it.
 
 e_stop:
+  safe_state: {}
   note: Stops the pump. The chromatogram is lost, and what is left on the column comes off in the next run, so run a blank.

@@ -4,4 +4,5 @@ hard_limits:
   measure_voltage.samples: {min: 1, max: 10000}
 
 e_stop:
+  safe_state: {}
   note: Ends a measurement. The meter stays connected to whatever is on its terminals.

@@ -7,6 +7,7 @@ hard_limits:
   mix.cycles: {min: 1, max: 20}
 
 e_stop:
+  safe_state: {}
   remote: false
   note: >-
     PyLabRobot has no stop that every robot understands. After a stop, the stroke or move that has begun runs to its

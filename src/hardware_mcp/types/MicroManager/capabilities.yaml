@@ -23,6 +23,10 @@ properties:
       If there is no reading, acquire an image first.
   enclosure_closed: {access: get, type: boolean}
   laser_on: {access: get, type: boolean}
+  light_on:
+    access: get_set
+    type: boolean
+    description: Whether any shutter is open, a laser's or a lamp's. It can only be set to false.
   exposure_ms:
     access: get_set
     type: number

@@ -196,6 +196,9 @@ class Microscope:
     def get_laser_on(self) -> bool:
         return any(self.core.getShutterOpen(each) for each in self.shutters)
 
+    def get_light_on(self) -> bool:
+        return any(self.core.getShutterOpen(each) for each in self._all_shutters())
+
     def get_focus_score(self) -> float | None:
         """A reading lights the sample only where the unit's settings allow that."""
         if self.scored and self.scored[0] == self.read(FIELD):
@@ -223,6 +226,9 @@ class Microscope:
 
     def set_exposure_ms(self, ctx: Any, value: float) -> None:
         self.core.setExposure(value)
+
+    def set_light_on(self, ctx: Any, value: bool) -> None:
+        self._darken(self._all_shutters())
 
     def set_channel(self, ctx: Any, value: str) -> None:
         self._select(self.channels, self._offered(self.channels, value, "channel", fold=False))
@@ -364,7 +370,7 @@ class Microscope:
             return time.monotonic()
 
         try:
-            self._darken([*self.shutters, *filter(None, [self.core.getShutterDevice()])])
+            self._darken(self._all_shutters())
         finally:
             for axis in (each for each in (self.z, self.xy) if each.label):
                 # Many adapters have no stop. Their position then shows when they have come to rest.
@@ -372,6 +378,9 @@ class Microscope:
                     self.core.stop(axis.label)
         for axis in (self.z, self.xy):
             axis.rest(pause)
+
+    def _all_shutters(self) -> list[str]:
+        return [*self.shutters, *filter(None, [self.core.getShutterDevice()])]
 
     def _darken(self, shutters: list[str]) -> None:
         """One shutter that fails does not keep the others open."""

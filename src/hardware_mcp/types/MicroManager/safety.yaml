@@ -1,5 +1,6 @@
 # These span many microscopes. Give each unit its own travel, objectives and lasers in instance.md.
 hard_limits:
+  light_on: {allowed: [false]}
   exposure_ms: {min: 0.01, max: 10000}
   move_stage_absolute.x_um: {min: -150000, max: 150000}
   move_stage_absolute.y_um: {min: -150000, max: 150000}
@@ -17,6 +18,7 @@ interlocks:
     hint: Close the enclosure. Its switch is named under `enclosure` in the settings of connection.yaml.
 
 e_stop:
+  safe_state: {light_on: false}
   # A camera cannot be interrupted, so this outlasts the longest exposure.
   timeout_ms: 15000
   note: Closes the shutters and stops the stage and the focus drive. A turret finishes its turn.

@@ -13,6 +13,7 @@ interlocks:
     hint: The lid must stay closed until the rotor stands, and the window must show that it is.
 
 e_stop:
+  safe_state: {}
   timeout_ms: 60000  # the rotor runs down
   note: >-
     Brings the window forward and clicks Stop, and is confirmed only once the window shows that the rotor stands.

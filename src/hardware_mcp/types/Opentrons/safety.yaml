@@ -1,4 +1,5 @@
 e_stop:
+  safe_state: {}
   timeout_ms: 60000
   note: >-
     Ends the current run for good, whoever started it. The robot may then still home and drop its tips, so this

@@ -6,6 +6,7 @@ hard_limits:
   read_fluorescence.focal_height_mm: {min: 0, max: 25}
 
 e_stop:
+  safe_state: {}
   remote: false
   note: >-
     PyLabRobot has no stop that every reader understands. A reading or a move of the tray that has begun runs to its

@@ -7,6 +7,7 @@ hard_limits:
   speed_percent: {min: 1, max: 100}
 
 e_stop:
+  safe_state: {}
   timeout_ms: 10000
   note: >-
     A stop halts the arm where it is. The motors stay on and the fingers keep their grip. The controller reads no

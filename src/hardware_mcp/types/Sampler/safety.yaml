@@ -9,4 +9,5 @@ interlocks:
     hint: The needle can pierce a hand. Have a person close the guard.
 
 e_stop:
+  safe_state: {}
   note: Stops the syringe and the needle where they are. The needle may be in a vial, and may hold sample.

@@ -11,4 +11,5 @@ interlocks:
     hint: Dust would reach the room. Have a person switch the extraction on.
 
 e_stop:
+  safe_state: {}
   note: Closes the head. What has fallen stays in the vial, and nobody knows how much that is until it is weighed.

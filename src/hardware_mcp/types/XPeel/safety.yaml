@@ -5,6 +5,7 @@ hard_limits:
   calibrate_sensor.margin: {min: 10, max: 400}
 
 e_stop:
+  safe_state: {}
   remote: false
   note: >-
     The XPeel has no remote stop. A stop keeps further commands from being sent, but a cycle that has begun
