@@ -74,13 +74,14 @@ class Approvals:
         return pending
 
     def restore(self, device: Device | None, job: Job, shown: Json, ttl_s: float) -> Pending:
-        left_s = (datetime.fromisoformat(shown["expires_at"]) - self._clock.now()).total_seconds() + 1
-        expires = self._clock.monotonic() + min(left_s, ttl_s)
+        expires = self._clock.monotonic() + min(self._left_s(shown), ttl_s)
         pending = Pending(job, device, shown, expires, asyncio.get_running_loop().create_future())
         self.pending[job.action_id] = pending
         return pending
 
     async def approve(self, caller: Caller, action_id: str) -> None:
+        # A paused virtual machine shows the lost time on its wall clock alone.
+        self.withdraw(lambda each: each.job.action_id == action_id and self._left_s(each.shown) <= 0, _late())
         pending = self._take(action_id)
         event = self._journal.event("approval_granted", pending.device_name, caller.name, id=action_id)
         # It is no longer pending, so a stop in this moment finds it through the checks at dispatch.
@@ -111,10 +112,11 @@ class Approvals:
 
     def expire(self) -> None:
         now = self._clock.monotonic()
-        refusal = Refused(
-            "not_permitted", "Nobody approved it in time.", hint="Tell an operator, then ask again."
-        )
-        self.withdraw(lambda pending: pending.expires <= now, refusal)
+        self.withdraw(lambda pending: pending.expires <= now, _late())
+
+    def _left_s(self, shown: Json) -> float:
+        """By the wall clock. `expires_at` is cut to a whole second."""
+        return (datetime.fromisoformat(shown["expires_at"]) - self._clock.now()).total_seconds() + 1
 
     def _take(self, action_id: str) -> Pending:
         self.expire()
@@ -127,6 +129,10 @@ class Approvals:
         self.pending.pop(pending.job.action_id, None)
         if not pending.verdict.done():
             pending.verdict.set_result(refusal)
+
+
+def _late() -> Refused:
+    return Refused("not_permitted", "Nobody approved it in time.", hint="Tell an operator, then ask again.")
 
 
 def forget(job: Job) -> Facts:

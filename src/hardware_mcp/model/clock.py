@@ -1,11 +1,20 @@
 """Time. Durations come from `monotonic`, which a simulation may speed up; `now` only stamps."""
 
 import asyncio
+import sys
 import time
 from datetime import UTC, datetime
 
 # I/O and scheduling do not speed up with a simulation, so a fast clock adds this much to a deadline.
 _SLACK_S = 3.0
+
+
+def uptime_s() -> float:
+    """Real seconds that nobody can set. Unlike `time.monotonic`, they go on while the machine sleeps."""
+    if sys.platform == "win32":
+        return time.perf_counter()
+    # On macOS this is not the clock that Python calls monotonic.
+    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
 
 class Clock:
@@ -22,7 +31,7 @@ class Clock:
         return self.now().isoformat(timespec="milliseconds")
 
     def monotonic(self) -> float:
-        return time.monotonic() * self.speed
+        return uptime_s() * self.speed
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds / self.speed)
