@@ -5,6 +5,7 @@ import logging
 import sqlite3
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
+from dataclasses import replace
 
 from pydantic import ValidationError
 
@@ -14,7 +15,7 @@ from hardware_mcp.journal.subscribers import Callback, Wanted, every_kind
 from hardware_mcp.kernel.attention import Unattended, unattended
 from hardware_mcp.kernel.job import plain
 from hardware_mcp.kernel.kernel import Kernel
-from hardware_mcp.model.access import Caller, Credentials
+from hardware_mcp.model.access import Caller, Credentials, Grant
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
 from hardware_mcp.model.policy import LabPolicy
 from hardware_mcp.model.secrets import scrub
@@ -61,12 +62,15 @@ class Service:
     def unattended(self) -> list[Unattended]:
         return [*unattended(self.kernel), *self.runs.unattended(), *self.gateway.unattended()]
 
-    async def call(self, caller: Caller, name: str, params: Json) -> Json:
+    async def call(self, caller: Caller, name: str, params: Json, *, local: bool = False) -> Json:
+        """A `local` caller came through the local socket."""
         try:
             if self.kernel.closed:
                 raise Refused("unavailable", "The daemon has shut down.", hint="Repeat the request.")
             if name == "stop":
-                return await self._call(caller, name, params)
+                local = local or (caller.stdio and not caller.gateway)
+                anywhere = local and not self.policy.settings.access.require_tokens
+                return await self._call(caller, name, params, anywhere=anywhere)
             with self._throttle.admit(caller.name, self.policy.settings.access.requests_per_s):
                 return await self._call(caller, name, params)
         except Refused as refusal:
@@ -78,13 +82,16 @@ class Service:
             message = f"The daemon failed with {type(error).__name__}."
             return Refused("unavailable", message, hint="See .hwmcp/daemon.log, and report it.").answer()
 
-    async def _call(self, caller: Caller, name: str, params: Json) -> Json:
+    async def _call(self, caller: Caller, name: str, params: Json, *, anywhere: bool = False) -> Json:
+        """With `anywhere`, a token narrows nothing: its holder could have called without it."""
         operation = self.operations.get(name)
         if operation is None:
             names = (each.name for each in self.offered(caller))
             raise Refused("not_found", f"There is no operation {quoted(name)}.", hint=suggest(name, names))
         try:
             caller = self.kernel.pipeline.vouch(caller)
+            if anywhere:
+                caller = replace(caller, grants=(Grant(),))
             if not (operation.checks_role or caller.is_at_least(operation.role)):
                 raise Refused(
                     "not_permitted",

@@ -21,7 +21,11 @@ _log = logging.getLogger(__name__)
 
 
 class DriverSource:
-    def __init__(self, person: Person, lab: LabPolicy, device: DevicePolicy, twin_of: str | None) -> None:
+    def __init__(
+        self, person: Person, lab: LabPolicy, device: DevicePolicy, twin_of: str | None, claims: bool = True
+    ) -> None:
+        """Only a stop goes without a claim to the port, which a frozen daemon may hold."""
+        self._claims = claims
         self.clock = Clock(lab.settings.simulation.speed if device.simulated else 1)
         self._person, self._lab, self._device, self._twin_of = person, lab, device, twin_of
         self._twin: Twin | None = None
@@ -39,7 +43,7 @@ class DriverSource:
                 await self._person.set_up()
         elif connection:
             connection = await asyncio.to_thread(connection.located)
-        endpoint = connection.endpoint() if connection else None
+        endpoint = connection.endpoint() if connection and self._claims else None
         with claim(endpoint) if endpoint else contextlib.nullcontext():
             if connection:
                 setup = Setup(
