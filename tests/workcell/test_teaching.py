@@ -59,6 +59,23 @@ def test_only_the_taught_pose_changes(file, before, after):
     assert file.read_bytes().decode() == after
 
 
+@pytest.mark.parametrize(
+    ("approach", "moved", "kept"),
+    [
+        ("{frame: base, x_mm: 420, z_mm: 350}", {"y_mm": 120.0}, False),
+        ("{frame: base, x_mm: 420, z_mm: 350}", {"yaw_deg": 90.0}, False),
+        ("{frame: base, x_mm: 420, z_mm: 350}", {"y_mm": 1.0, "yaw_deg": 359.5}, True),
+        ("{frame: tool, x_mm: -140, z_mm: 10}", {"y_mm": 120.0}, True),
+    ],
+)
+def test_an_approach_that_stays_behind_when_its_pose_moves_is_removed(file, approach, moved, kept):
+    file.write_text(f"reaches:\n  hotel/1:\n    pose: {NEW}\n    approach: {approach}\n", encoding="utf-8")
+    answer = teach(file.parents[2], "arm-01", "hotel/1", "pose", AXES | moved)
+    reach = catalog.load_lab(file.parents[2]).devices["arm-01"].relations.reaches["hotel/1"]
+    assert (reach.approach is not None, answer["complete"], "removed_approach" not in answer) == (kept,) * 3
+    assert teach(file.parents[2], "arm-01", "hotel/1", "approach", AXES | {"x_mm": 400.0})["complete"]
+
+
 def test_a_file_from_windows_stays_one(file):
     def saved(pose):
         return codecs.BOM_UTF8 + f"reaches:\r\n  hotel/1:\r\n    pose: {pose}\r\n".encode()

@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,9 +14,12 @@ from ruamel.yaml.nodes import MappingNode
 
 from hardware_mcp.catalog import load_lab
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
-from hardware_mcp.model.relations import BASE
+from hardware_mcp.model.relations import AXES, BASE, Pose, RelationsFile
+from hardware_mcp.safety.poses import in_base
 
 FILE = "relations.yaml"
+_NUDGE_MM, _NUDGE_DEG = 2, 1
+"""How far a pose may be corrected and still keep an approach that does not move with it."""
 
 
 def teach(root: Path, device: str, slot: str, part: str, axes: Mapping[str, float]) -> Json:
@@ -32,13 +36,31 @@ def teach(root: Path, device: str, slot: str, part: str, axes: Mapping[str, floa
         raise Refused("precondition_failed", f"{found.name} has no pose yet.", hint="Teach that first.")
     file, pose = robot.source / FILE, {"frame": BASE, **axes}
     old = file.read_bytes() if file.exists() else None
-    _write(file, _with(old or b"", ["reaches", found.name, part], pose))
+    new = _with(old or b"", ["reaches", found.name, part], pose)
+    answer: Json = {"device": device, "slot": found.name, part: pose}
+    if part == "pose" and (stale := _left_behind(robot.relations, found.name, Pose.model_validate(pose))):
+        new = _with(new, ["reaches", found.name, "approach"], None)
+        answer["removed_approach"] = stale.model_dump(exclude_defaults=True)
+    _write(file, new)
     try:
         taught = load_lab(root).devices[device].relations.reaches[found.name]
     except Refused:
         _write(file, old)
         raise
-    return {"device": device, "slot": found.name, part: pose, "complete": taught.approach is not None}
+    return answer | {"complete": taught.approach is not None}
+
+
+def _left_behind(relations: RelationsFile, slot: str, new: Pose) -> Pose | None:
+    """The approach, if it would lead into the slot from where the slot used to be."""
+    reach = relations.reaches.get(slot)
+    if reach is None or reach.approach is None:
+        return None
+    old = in_base(relations, reach.pose, None)
+    if in_base(relations, reach.approach, old) != in_base(relations, reach.approach, new):
+        return None  # Its frame is on the tool.
+    steps = [getattr(new, axis) - getattr(old, axis) for axis in AXES]
+    turn = max(abs(math.remainder(step, 360)) for step in steps[3:])
+    return reach.approach if math.hypot(*steps[:3]) > _NUDGE_MM or turn > _NUDGE_DEG else None
 
 
 def _write(file: Path, content: bytes | None) -> None:
@@ -49,9 +71,9 @@ def _write(file: Path, content: bytes | None) -> None:
         draft.replace(file)
 
 
-def _with(content: bytes, keys: list[str], pose: Json) -> bytes:
+def _with(content: bytes, keys: list[str], pose: Json | None) -> bytes:
     text, yaml = content.decode("utf-8-sig").replace("\r\n", "\n"), YAML(typ="safe", pure=True)
-    value = "{" + ", ".join(f"{name}: {each}" for name, each in pose.items()) + "}"
+    value = "{" + ", ".join(f"{name}: {each}" for name, each in pose.items()) + "}" if pose else "null"
     edited = _spliced(text, yaml.compose(text), keys, value)
     message = f"That entry of {FILE} shares an anchor with others, which would change too."
     try:
@@ -65,7 +87,7 @@ def _with(content: bytes, keys: list[str], pose: Json) -> bytes:
     return edited.encode("utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8")
 
 
-def _merged(data: Any, keys: list[str], value: Json) -> Any:
+def _merged(data: Any, keys: list[str], value: Json | None) -> Any:
     return {**(data or {}), keys[0]: _merged((data or {}).get(keys[0]), keys[1:], value)} if keys else value
 
 

@@ -37,6 +37,10 @@ def teach(call: Call) -> Outcome:
 def _show(data: Json) -> None:
     part = "pose" if "pose" in data else "approach"
     display.say(f"The {part} of {data['slot']} is now {display.plain(data[part])}.")
+    if "removed_approach" in data:
+        display.say(
+            f"Its approach {display.plain(data['removed_approach'])} led to the old pose, and is removed."
+        )
     if not data["complete"]:
         display.say("Move to where the robot goes in from, and repeat this with --approach.")
     display.say("It takes effect with `hwmcp apply`.")
