@@ -72,6 +72,17 @@ def test_a_tail_is_counted_and_a_gradients_hump_is_not():
     assert found.area == pytest.approx(10, rel=0.015)
 
 
+def test_a_late_broad_peak_counts_beside_a_tall_solvent_front():
+    front, late = peaks(signal() + 5 * norm.pdf(TIME, 0.6, 0.008) + 45 * norm.pdf(TIME, 5, 0.11))
+    assert (front.purity, late.purity) == pytest.approx((0.1, 0.9), abs=0.01)
+
+
+def test_an_export_of_only_the_minute_round_a_peak_gives_its_area():
+    values, minute = signal() + 10 * norm.pdf(TIME, 5, 0.05), slice(900, 1100)
+    (found,) = features(Chromatogram(TIME[minute], values[minute])).peaks
+    assert found.area == pytest.approx(10, rel=0.01)
+
+
 def test_peaks_that_touch_are_parted_and_flagged():
     first, second = peaks(signal((2, 10), (2.11, 10)))
     assert (first.area, second.area) == pytest.approx((10, 10), rel=0.03)

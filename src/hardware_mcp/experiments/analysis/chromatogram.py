@@ -20,6 +20,8 @@ _LEAST_HEIGHT = 8
 """In standard deviations of the noise."""
 _REACH = 3.2
 """In half widths from the apex: a Gaussian peak has 99.98% of its area within."""
+_BROADEST = 0.1
+"""A peak's width at half height, as a share of its retention time, on a column of only 550 plates."""
 
 
 class Chromatogram:
@@ -111,9 +113,9 @@ class _Apex:
 
 
 def features(trace: Chromatogram) -> Features:
-    """Peaks in order of time. What is wider at half height than a tenth of the run is baseline."""
+    """Peaks in order of time. What is broader than a column makes a peak is baseline."""
     noise = _noise(trace.signal)
-    apexes = _apexes(trace.signal, noise)
+    apexes = _apexes(trace, noise)
     broadest = np.zeros(len(trace.signal))
     for apex in sorted(apexes, key=lambda apex: apex.block):
         broadest[max(apex.start, 0) : apex.end] = apex.block
@@ -127,7 +129,7 @@ def features(trace: Chromatogram) -> Features:
     # A solvent gradient makes humps, which are far wider than what the column gives.
     run, sharp = np.ptp(trace.time_min), max(peaks, key=lambda peak: peak.height, default=None)
     widest = min(run / 10, max(run / 30, 10 * sharp.width_min)) if sharp else 0
-    peaks = [peak for peak in peaks if peak.width_min <= widest]
+    peaks = [peak for peak in peaks if peak.width_min <= max(widest, _BROADEST * peak.retention_min)]
     total = sum(peak.area for peak in peaks)
     peaks.sort(key=lambda peak: peak.retention_min)
     return Features(noise, tuple(replace(peak, purity=peak.area / total) for peak in peaks))
@@ -163,8 +165,11 @@ def _noise(signal: Floats) -> float:
     return float(max(np.median(scatter), rounding, np.ptp(signal) * 1e-6, 1e-30))
 
 
-def _apexes(signal: Floats, noise: float) -> list[_Apex]:
-    widest = max(len(signal) // 10, 5)
+def _apexes(trace: Chromatogram, noise: float) -> list[_Apex]:
+    signal = trace.signal
+    # An export may hold only the part of the run round a peak.
+    share = np.clip(_BROADEST * trace.time_min[-1] / np.ptp(trace.time_min), 0.1, 0.5)
+    widest = max(int(share * len(signal)), 5)
     smooth = uniform_filter1d(signal, 3, mode="nearest")
     flat = smooth - grey_opening(smooth, (4 * widest + 1,), mode="nearest")
     # Of two equal tops each would count as the whole peak, and a rounded signal has many.
