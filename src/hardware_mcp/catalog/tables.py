@@ -30,6 +30,9 @@ _NUMBER = re.compile(r"([-+]?\d[\d.,]*)(.*)", re.DOTALL)
 _PLAIN = re.compile(r"[-+]?[0-9]{1,20}(\.[0-9]{0,20})?")
 _GROUPED = {mark: re.compile(rf"[-+]?\d{{1,3}}(\{mark}\d{{3}})+\{point}\d+") for mark, point in (",.", ".,")}
 _GROUPS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_LITERALS = r'(?:"[^"]*"|\\.|[ -])*'
+_FORMAT = re.compile(rf"({_LITERALS})(General|[0#?.,]+)({_LITERALS})(%?)(?:_.)?(?:;.*)?")
+"""A workbook's format for a number: the text before it, its digits, the text after it and a percent sign."""
 _HEADING = re.compile(r"(.*?) ?(?:[(\[](.*)[)\]]|(?:/|, ?| in | |_)(.*))")
 
 
@@ -258,13 +261,30 @@ def _filled_rows(sheet: Any) -> dict[int, list[object]]:
     found: dict[int, list[object]] = {}
     for line, row in enumerate(sheet.iter_rows(max_row=_LAST_ROW), 1):
         # A formula that gave empty text has no value either, but it has a type.
-        cells = ["" if c.value is None and c.data_type == "str" else c.value for c in row]
+        cells = ["" if c.value is None and c.data_type == "str" else _value(c) for c in row]
         while cells and cells[-1] is None:
             cells.pop()
         if cells:
             found[line] = cells
             _require_room(len(found), len(cells))
     return found
+
+
+def _value(cell: Any) -> object:
+    """With all its digits, and with what its format says that it means: `85%`, `0.2 mL`, the name `S007`."""
+    value = cell.value
+    if type(value) not in (int, float) or cell.number_format == "General":
+        return value
+    if not (match := _FORMAT.fullmatch(cell.number_format[:255])):
+        return value
+    before, digits, after, percent = (re.sub(r'["\\]', "", each) for each in match.groups())
+    if percent:
+        return f"{value * 100:.15g}%"
+    if re.match(r" *([^\W\d]|[%°℃℉])", after):
+        return _shown(value) + after
+    if re.fullmatch("00+", digits) and value >= 0 and value == int(value):
+        return f"{before}{int(value):0{len(digits)}}"
+    return value
 
 
 def _shown(value: object) -> str:

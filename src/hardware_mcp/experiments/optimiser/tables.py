@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median_high
@@ -13,6 +13,7 @@ from hardware_mcp.experiments.optimiser.space import Point, Result
 from hardware_mcp.model.errors import Refused, quoted, suggest
 
 _NUMBER = re.compile(r"[-+−]?(\d([\d.,．]|[\s'’](?=\d{3}))*|[.,]\d+)([eE][-+]?\d+)?")
+_AMOUNT = re.compile(rf"(?:{_NUMBER.pattern}) ?(?P<unit>(?![eE][-+]?\d)(?:[^\W\d]|[%％°℃℉]).{{0,15}})")
 _WHOLE = re.compile(r"[-+]?\d{1,15}")
 _FAILED = re.compile(
     r"fail(ed|ure)?|error|n[./]?a\.?|nan|n\.?d\.?|none|null|[-–—]+|#[a-z/0]+[!?]?|失败|未检出"
@@ -63,7 +64,8 @@ def read_study(
     for column in factors.values():
         column.refuse_slip(candidates)
     warnings = [f"{candidates.name}: {doubt}" for each in factors.values() for doubt in each.doubts()]
-    study = Study(_points(columns.values()), _points(factors.values()), [], [], warnings)
+    rows = _points({each.name: each.shown for each in columns.values()})
+    study = Study(rows, _points({each.name: each.values for each in factors.values()}), [], [], warnings)
     if results and (outcomes := _read_results(results, list(factors), objective, encoding, results_sheet)):
         _add_results(study, outcomes, results, factors, objective)
     return study
@@ -77,19 +79,33 @@ def _refusal(path: Path, message: str, hint: str) -> Refused:
     return Refused("invalid_argument", f"{path.name}: {message}", hint=hint)
 
 
-def _points(columns: Iterable["_Column"]) -> list[Point]:
-    values = {each.name: each.values for each in columns}
+def _points(values: Mapping[str, Sequence[float | str]]) -> list[Point]:
     return [dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True)]
 
 
-def _number(table: Table, row: Row, text: str, name: str) -> float:
+def _number(table: Table, row: Row, text: str, name: str, unit: str | None = None) -> float:
     if _NUMBER.fullmatch(text):
         text = re.sub(r"[\s'’]", "", unicodedata.normalize("NFKC", text))
-    return int(text) if _WHOLE.fullmatch(text) else table.number(row, text, name, None)
+    return int(text) if _WHOLE.fullmatch(text) else table.number(row, text, name, unit)
+
+
+def _unit(table: Table, cells: Sequence[tuple[Row, str]]) -> str | None:
+    """That of the first cell, if all are amounts of one kind. Chemists name compounds `1a` and `2a`."""
+    amounts = [_AMOUNT.fullmatch(text) for _, text in cells]
+    if not (amounts and amounts[0] and all(amounts)):
+        return None
+    if all(re.fullmatch(r"\d+[a-zA-Z]", text) for _, text in cells):
+        return None
+    try:
+        for row, text in cells:
+            table.number(row, text, "", amounts[0]["unit"])
+    except Refused:
+        return None
+    return amounts[0]["unit"]
 
 
 class _Column:
-    """Numbers if every cell is one, and otherwise categories."""
+    """Numbers if every cell is one or every cell is an amount with a unit, and otherwise categories."""
 
     def __init__(self, table: Table, index: int) -> None:
         self.name = table.header.cell(index)
@@ -97,12 +113,15 @@ class _Column:
         # 007 is a name.
         self._numbers = [t for t in self._first if _NUMBER.fullmatch(t) and not re.fullmatch(r"0\d+", t)]
         self._with_point = {text.replace(",", "."): text for text in reversed(self._numbers)}
-        self.numeric = len(self._numbers) == len(self._first)
+        in_order = sorted(self._first.items(), key=lambda each: each[1].line)
+        self._unit = _unit(table, [(row, text) for text, row in in_order])
+        self.numeric = bool(self._unit) or len(self._numbers) == len(self._first)
         value_of: dict[str, float | str] = {
-            text: _number(table, row, text, self.name) if self.numeric else text
+            text: _number(table, row, text, self.name, self._unit) if self.numeric else text
             for text, row in self._first.items()
         }
         self.values = [value_of[row.cell(index)] for row in table.rows]
+        self.shown = [row.cell(index) for row in table.rows] if self._unit else self.values
         self.levels = set(self.values)
         # SMILES differ by letter case alone, so another case counts only where it is unambiguous.
         counts = Counter(map(_key, self._first))
@@ -135,7 +154,7 @@ class _Column:
 
     def match(self, table: Table, row: Row, text: str) -> float | str:
         if self.numeric:
-            return _number(table, row, text, self.name)
+            return _number(table, row, text, self.name, self._unit)
         if text in self.levels:
             return text
         if _NUMBER.fullmatch(text):
@@ -219,6 +238,8 @@ def _add_results(study: Study, table: Table, path: Path, factors: dict[str, _Col
             raise _refusal(path, f"It has no column {quoted(name)}.", suggest(name, table.header.cells))
     listed = {tuple(point.values()) for point in study.candidates}
     lines: dict[str, list[int]] = {"failed": [], "pending": [], "foreign": []}
+    outcomes = [(row, row.cell(places[_key(objective)]).rstrip("%％ ")) for row in table.rows]
+    unit = _unit(table, [(row, text) for row, text in outcomes if _NUMBER.match(text)])
     for row in table.rows:
         advice = ""
         try:
@@ -235,7 +256,7 @@ def _add_results(study: Study, table: Table, path: Path, factors: dict[str, _Col
                 study.results.append(Result(point, None))
                 lines["failed"].append(row.line)
             else:
-                study.results.append(Result(point, _number(table, row, text.rstrip("%％ "), objective)))
+                study.results.append(Result(point, _number(table, row, text.rstrip("%％ "), objective, unit)))
         except Refused as refusal:
             raise _refusal(path, refusal.message, refusal.hint + advice) from None
         if tuple(point.values()) not in listed:
