@@ -40,16 +40,19 @@ def unattended(kernel: Kernel) -> list[Unattended]:
 
 def _of_device(kernel: Kernel, device: Device) -> Iterator[tuple[str, str, str]]:
     name = device.name
-    if latch := device.latch:
-        doubt = (
-            ""
-            if latch["confirmed"] or not (device.securing and device.securing.done())
-            else " NOT CONFIRMED."
-        )
+    doubt = " NOT CONFIRMED." if device.pending_halt and device.pending_halt.problem else ""
+    for stop in device.stops.values():
         yield (
             "stop",
-            latch["at"] + doubt,
-            f"{latch['by']} stopped {name}: {latch['reason'] or 'no reason given'}.{doubt}",
+            stop["id"] + doubt,
+            f"{stop['by']} stopped {name}: {stop['reason'] or 'no reason given'}.{doubt}",
+        )
+    if (halt := device.undelivered) and not device.stops:
+        yield (
+            "halt_pending",
+            halt["id"],
+            f"{name} is NOT CONFIRMED safe, and may still be on. {halt['reason']} {halt['problem']} "
+            "It is made safe as soon as it answers.",
         )
     for action_id, job in device.unknown.items():
         yield (

@@ -1,7 +1,8 @@
-"""One device's live state: its latch, its alarms, what runs on it and what is unknown about it."""
+"""One device's live state: its stops, its alarms, what runs on it and what is unknown about it."""
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import cast
 
 from hardware_mcp.driver.shared import Shared
@@ -9,6 +10,7 @@ from hardware_mcp.journal.events import Facts
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel.connection import Connection, Source
 from hardware_mcp.kernel.job import Job, Outcome
+from hardware_mcp.kernel.latches import in_words, latch
 from hardware_mcp.kernel.tasks import Tasks
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json, OutcomeUnknown, Refused
@@ -16,7 +18,24 @@ from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.model.policy import DevicePolicy
 
 MAX_ALARMS = 50
+SECURING = "being made safe"
+_STOPS_NAMED = 5
 _LAST_WORD_S = 0.25
+
+
+@dataclass
+class PendingHalt:
+    """The device is to be made safe, and has not confirmed that it is."""
+
+    why: str
+    at: str
+    problem: str | None = None
+    """What went wrong in the last try. None until the first has ended."""
+    tries: int = 0
+    retry: asyncio.TimerHandle | None = None
+
+    def to_json(self) -> Json:
+        return {"why": self.why, "at": self.at}
 
 
 class Device:
@@ -26,6 +45,7 @@ class Device:
         source: Source,
         journal: Journal,
         on_connect: Callable[["Device"], None],
+        on_fault: Callable[["Device", Json], None],
         twin_of: str | None = None,
     ) -> None:
         self.policy = policy
@@ -33,7 +53,9 @@ class Device:
         """The agent whose private twin this is."""
         self.name = policy.name + (TWIN_SUFFIX if twin_of else "")
         self.connection = Connection(policy, source, self)
-        self.latch: Json | None = None
+        self.stops: dict[str, Json] = {}
+        """The stops that stand, oldest first, by their keys in the journal."""
+        self.pending_halt: PendingHalt | None = None
         self.alarms: dict[str, Json] = {}
         self.jobs: set[Job] = set()
         """They hold its lock."""
@@ -52,7 +74,7 @@ class Device:
         self.monitors = Tasks()
         self.state = "OFFLINE"
         self._journal = journal
-        self._on_connect = on_connect
+        self._on_connect, self._on_fault = on_connect, on_fault
 
     @property
     def clock(self) -> Clock:
@@ -76,12 +98,53 @@ class Device:
     def faults(self) -> list[Json]:
         return [alarm for alarm in self.alarms.values() if alarm["fault"]]
 
+    @property
+    def latch(self) -> Json | None:
+        """The newest stop, with whether the instrument has confirmed it. None unless it is stopped."""
+        newest = next(reversed(self.stops.values()), None)
+        return newest and newest | {"confirmed": self.pending_halt is None}
+
+    @property
+    def can_be_made_safe(self) -> bool:
+        """There is a halt or a safe state to send. Nothing is sent to what is worked by hand."""
+        kind = self.policy.type
+        by_hand = kind.files.protocol.driver == "manual"
+        return kind.remote_stop or (bool(kind.files.safety.e_stop.safe_state) and not by_hand)
+
+    @property
+    def undelivered(self) -> Json | None:
+        """The latch of a halt or a safe state that has been tried in vain."""
+        pending = self.pending_halt
+        if not (pending and pending.problem and self.can_be_made_safe):
+            return None
+        return latch("halt", self.name, pending.why, pending.at) | {"problem": pending.problem}
+
+    def alarm_latch(self, alarm: Json) -> Json:
+        return latch("alarm", self.name, f"{alarm['code']}: {alarm['message']}", alarm["at"])
+
+    def trip_latch(self, interlock: str) -> Json:
+        return latch("interlock", self.name, interlock, None)
+
+    def latches(self) -> list[Json]:
+        """All that a reset can lift."""
+        return [
+            *self.stops.values(),
+            *map(self.alarm_latch, self.faults),
+            *map(self.trip_latch, self.trips),
+            *filter(None, [self.undelivered]),
+        ]
+
     def status(self) -> Json:
         return {"state": self.state, "alarms": list(self.alarms.values())}
 
     def facts(self, kind: str, value: Json | None) -> Facts | None:
         """A change to what outlives a restart. Nothing of a twin does."""
         return None if self.twin_of else {kind: {self.name: value}}
+
+    def halt_facts(self) -> Facts | None:
+        """Under the folded name, so that a device whose name changes its case still settles it."""
+        fact = self.pending_halt.to_json() if self.pending_halt else None
+        return None if self.twin_of else {"halt": {self.name.casefold(): fact}}
 
     def note(self, kind: str, facts: Facts | None = None, /, **data: object) -> None:
         self._journal.note(self._journal.event(kind, self.name, self.twin_of, **data), facts)
@@ -95,22 +158,22 @@ class Device:
                 self.state = step
 
     def _derive_state(self) -> str:
-        if self.latch:
+        if self.stops:
             return "STOPPED"
         if self.unknown:
             return "PAUSED"
-        if self.faults:
+        if self.faults or (self.undelivered and self.connection.driver):
             return "FAILED"
         if any(job.work for job in self.jobs):
             return "EXECUTING"
         return "READY" if self.connection.driver else "OFFLINE"
 
     def require_usable(self) -> None:
-        if self.latch:
-            why = f": {self.latch['reason']}" if self.latch["reason"] else "."
+        if self.stops:
+            stops = " and by ".join(map(in_words, list(self.stops.values())[:_STOPS_NAMED]))
             raise Refused(
                 "stopped",
-                f"{self.name} was stopped by {self.latch['by']} at {self.latch['at']}{why}",
+                f"{self.name} was stopped by {stops}.",
                 hint="Release the twin to get a new one."
                 if self.twin_of
                 else f"An operator checks it and runs `hwmcp reset {self.name}`.",
@@ -126,6 +189,14 @@ class Device:
                 "needs_attention",
                 f"{self.name} has raised the alarm {alarm['code']}: {alarm['message']}",
                 hint=f"An operator removes the cause and runs `hwmcp reset {self.name}`.",
+            )
+        # One that is away is refused as offline, and one that is being made safe as busy.
+        if (halt := self.undelivered) and self.connection.driver and SECURING not in self.chores:
+            raise Refused(
+                "needs_attention",
+                f"{self.name} is not confirmed safe. {halt['reason']} {halt['problem']}",
+                hint="The daemon keeps trying. An operator who has made it safe by hand runs "
+                f"`hwmcp reset {self.name} --latch {halt['id']}`.",
             )
 
     def busy(
@@ -172,6 +243,8 @@ class Device:
         alarm = {"code": code, "message": message, "fault": fault, "at": self.clock.stamp()}
         self.alarms[code] = alarm
         self.note("alarm", self.facts("faults", {"alarms": self.faults}) if fault else None, **alarm)
+        if fault:
+            self._on_fault(self, alarm)
         self.refresh()
 
     def on_cleared(self, code: str) -> None:

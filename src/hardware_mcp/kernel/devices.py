@@ -31,6 +31,8 @@ class Devices:
     ) -> None:
         self.sources = sources
         self._on_connect, self._on_twin = on_connect, on_twin
+        self.on_fault: Callable[[Device, Json], None]
+        """Called with each new fault alarm. The stop sets it, before any device is added."""
         self._journal, self._tasks = journal, tasks
         self._real: dict[str, Device] = {}
         self._twins: dict[tuple[str, str], Device] = {}
@@ -63,7 +65,7 @@ class Devices:
 
     def add(self, policy: DevicePolicy, twin_of: str | None = None) -> Device:
         source = self.sources(self.policy, policy, twin_of)
-        device = Device(policy, source, self._journal, self._on_connect, twin_of)
+        device = Device(policy, source, self._journal, self._on_connect, self.on_fault, twin_of)
         if twin_of is None:
             self._real[policy.name.casefold()] = device
         else:

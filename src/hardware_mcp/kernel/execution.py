@@ -10,7 +10,7 @@ from hardware_mcp.kernel.acting import Act, Halted
 from hardware_mcp.kernel.connection import explain
 from hardware_mcp.kernel.device import Device
 from hardware_mcp.kernel.devices import Devices
-from hardware_mcp.kernel.halting import give_up, halt, why_unstoppable
+from hardware_mcp.kernel.halting import deliver, failure, give_up, halt, why_unstoppable
 from hardware_mcp.kernel.job import Job, Outcome
 from hardware_mcp.model.errors import DeviceFault, OutcomeUnknown, Refused
 from hardware_mcp.safety.gates import Gates, effects
@@ -37,6 +37,7 @@ async def execute(devices: Devices, device: Device, driver: Driver, job: Job, ga
         finished = work.done() and not work.cancelled() and job.halt is None
         give_up(job)
     outcome = _of_work(job, work) if finished else await _of_interruption(job)
+    outcome = await _despite_faults(device, job, outcome)
     job.record |= {"halted": job.halt is not None, "duration_s": round(device.clock.monotonic() - began, 4)}
     await _take_readings(device, job, gates, act.consulted, outcome)
     return outcome
@@ -91,6 +92,16 @@ async def _of_interruption(job: Job) -> Outcome:
     return replace(
         why, status="unknown", error=OutcomeUnknown(message, code=why.error.code, origin=why.error.origin)
     )
+
+
+async def _despite_faults(device: Device, job: Job, outcome: Outcome) -> Outcome:
+    """No action starts under a fault alarm, so this one met it. It is answered once the device is safe."""
+    alarmed = failure(device, device.faults[0]) if device.faults else job.interruption
+    if not (alarmed and alarmed.error and alarmed.error.code == "device_fault"):
+        return outcome
+    if securing := deliver(device):
+        await asyncio.shield(securing)
+    return replace(alarmed, result=outcome.result) if outcome.status == "succeeded" else outcome
 
 
 async def _take_readings(

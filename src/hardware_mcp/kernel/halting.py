@@ -10,12 +10,15 @@ from typing import Any
 from hardware_mcp.driver.interface import Driver
 from hardware_mcp.kernel.acting import Act
 from hardware_mcp.kernel.connection import explain
-from hardware_mcp.kernel.device import Device
+from hardware_mcp.kernel.device import SECURING, Device, PendingHalt
 from hardware_mcp.kernel.job import Job, Outcome
 from hardware_mcp.kernel.tasks import abandon, within
-from hardware_mcp.model.errors import OutcomeUnknown
+from hardware_mcp.model.errors import DeviceFault, Json, OutcomeUnknown, Refused
 
 Report = asyncio.Task[str | None]
+_FIRST_RETRY_S, _LONGEST_RETRY_S = 1.0, 30.0
+# A driver that raises an alarm and then fails the action knows best what had been done by then.
+_LAST_WORD_S = 0.1
 
 
 def halt(device: Device, why: Outcome) -> Report:
@@ -40,11 +43,78 @@ def halt(device: Device, why: Outcome) -> Report:
 
 
 def make_safe(device: Device, why: Outcome) -> Report:
-    """Halt the device, then set its safe state."""
+    """Halt the device, then set its safe state.
+
+    What it does not confirm stays pending, also over a reset and a restart. It is tried again, no action
+    starts before it, and meanwhile it is in the inbox.
+    """
     halted = halt(device, why)
+    _require_halt(device, why)
     if device.securing is None or device.securing.done():
-        device.securing = _chore(device, "being made safe", _secure(device, halted))
+        device.securing = _chore(device, SECURING, _secure_and_report(device, halted))
     return device.securing
+
+
+def deliver(device: Device) -> Report | None:
+    """Try a pending halt now, unless a try is under way. None if there is nothing to wait for."""
+    if device.securing and not device.securing.done():
+        return device.securing
+    if device.pending_halt is None or device.connection.driver is None:
+        return None
+    if not (device.can_be_made_safe or device.stops):
+        return None
+    why = Refused("device_busy", f"{device.name} had to be made safe first.", hint="Try again in a moment.")
+    return make_safe(device, Outcome("cancelled", why))
+
+
+def on_fault(device: Device, alarm: Json) -> None:
+    """A fault alarm fails what runs on the device, and makes it safe."""
+    why = failure(device, alarm)
+    for job in device.jobs:
+        job.interruption = job.interruption or why
+
+    def announce(secured: Report) -> None:
+        if device.can_be_made_safe and not secured.cancelled():
+            problem = secured.result()
+            message = f"{_words(why)} It is not confirmed safe. {problem}" if problem else _words(why)
+            safe_state = device.policy.type.files.safety.e_stop.safe_state
+            device.note("made_safe", safe_state=safe_state, confirmed=problem is None, message=message)
+
+    def secure() -> None:
+        # An action that has ended meanwhile has seen to it.
+        secured = make_safe(device, why) if device.pending_halt else device.securing
+        if secured:
+            secured.add_done_callback(announce)
+
+    _require_halt(device, why)
+    if any(job.work for job in device.jobs):
+        asyncio.get_running_loop().call_later(_LAST_WORD_S, secure)
+    else:
+        secure()
+
+
+def failure(device: Device, alarm: Json) -> Outcome:
+    error = DeviceFault(
+        f"{device.name} raised the alarm {alarm['code']}: {alarm['message']}",
+        hint=f"It may be done in part. An operator removes the cause and runs `hwmcp reset {device.name}`.",
+        partial=True,
+    )
+    return Outcome("failed", error)
+
+
+def report_line(device: Device, problem: str | None) -> Json:
+    """What a stop says of one device."""
+    kind = device.policy.type
+    done = ["Halted." if kind.remote_stop else "It has no remote stop, and nothing of ours is running."]
+    done += ["Its safe state is confirmed."] if kind.files.safety.e_stop.safe_state else []
+    if device.policy.shared and not device.in_hand:
+        done = ["Nobody here holds it, so it was only latched."]
+    return {
+        "device": device.name,
+        "latched": bool(device.stops),
+        "confirmed": problem is None,
+        "message": problem or " ".join(done),
+    }
 
 
 def give_up(job: Job) -> None:
@@ -68,6 +138,46 @@ def why_unstoppable(device: Device, job: Job) -> str | None:
     return None
 
 
+def _words(why: Outcome) -> str:
+    return why.error.message if why.error else "It was to be made safe."
+
+
+def _require_halt(device: Device, why: Outcome) -> None:
+    if device.pending_halt is None:
+        device.pending_halt = pending = PendingHalt(_words(why), device.clock.stamp())
+        device.note("halt", device.halt_facts(), message=pending.why)
+
+
+async def _secure_and_report(device: Device, halted: Report) -> str | None:
+    problem = await _secure(device, halted)
+    if (pending := device.pending_halt) is None:
+        return problem
+    if pending.retry:
+        pending.retry.cancel()
+    is_news = problem is None or problem != pending.problem
+    if problem and (device.can_be_made_safe or device.stops):
+        delay_s = min(_FIRST_RETRY_S * 2 ** min(pending.tries, 10), _LONGEST_RETRY_S)
+        pending.problem, pending.tries = problem, pending.tries + 1
+        pending.retry = asyncio.get_running_loop().call_later(delay_s, _retry, device)
+    else:
+        device.pending_halt = None
+    if is_news:
+        device.note(
+            "stop_report" if device.stops else "halt_report",
+            device.halt_facts(),
+            safe_state=device.policy.type.files.safety.e_stop.safe_state,
+            **report_line(device, problem),
+        )
+    device.refresh()
+    return problem
+
+
+def _retry(device: Device) -> None:
+    """A link can be mended without ever having been seen to break. Work that runs on tries when it ends."""
+    if not any(job.work for job in device.jobs):
+        deliver(device)
+
+
 async def _secure(device: Device, halted: Report) -> str | None:
     problems = [await asyncio.shield(halted)]
     if any(
@@ -82,9 +192,23 @@ async def _secure(device: Device, halted: Report) -> str | None:
 
         if problem := await _attempt(device, write):
             problems.append(f"{name} is not confirmed safe: {problem}")
-    if not any(problems) and device.connection.driver is None:
-        problems.append(device.connection.problem)
-    return " ".join(filter(None, problems)) or None
+    return " ".join(filter(None, problems)) or _doubt(device)
+
+
+def _doubt(device: Device) -> str | None:
+    """Why it may not be at rest, although nothing that was sent has failed."""
+    kind = device.policy.type
+    if not (kind.remote_stop or kind.actions):
+        return None
+    if device.connection.driver is None:
+        return device.connection.problem
+    if device.can_be_made_safe:
+        return None
+    if "safe_state" not in kind.files.safety.e_stop.model_fields_set:
+        return "Its type has no halt and no safe state, so nothing was sent. What was started may go on."
+    for job in device.unknown.values():
+        return f"It has no remote stop, and {job.record['action']} may still be running."
+    return None
 
 
 async def _attempt(device: Device, step: Callable[[Driver], Coroutine[Any, Any, object]]) -> str | None:

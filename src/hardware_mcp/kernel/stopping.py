@@ -2,16 +2,26 @@
 
 import asyncio
 import contextlib
+from collections.abc import Collection
 
 from hardware_mcp.journal.events import Facts
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel.approvals import Approvals
-from hardware_mcp.kernel.device import Device
+from hardware_mcp.kernel.device import Device, PendingHalt
 from hardware_mcp.kernel.devices import Devices
 from hardware_mcp.kernel.execution import interrupt
-from hardware_mcp.kernel.halting import Report, halt, make_safe, why_unstoppable
+from hardware_mcp.kernel.halting import (
+    Report,
+    deliver,
+    halt,
+    make_safe,
+    on_fault,
+    report_line,
+    why_unstoppable,
+)
 from hardware_mcp.kernel.inventory import Inventory
 from hardware_mcp.kernel.job import Outcome
+from hardware_mcp.kernel.latches import latch, to_lift
 from hardware_mcp.kernel.records import Records, until_set
 from hardware_mcp.kernel.tasks import Tasks, ahead
 from hardware_mcp.model.access import Caller
@@ -22,6 +32,8 @@ from hardware_mcp.safety.permission import may_stop
 
 _DISK_WAIT_S = 2.0
 _CANCEL_WAIT_S = 20.0
+_DELIVERY_WAIT_S = 3.0
+_STOPS_OF_AN_AUTHOR = 10
 
 
 class Stopping:
@@ -38,11 +50,24 @@ class Stopping:
         self._inventory, self._journal, self._tasks = inventory, journal, tasks
         # An empty file needs no room on the disk. It stands for a stop that the journal does not have yet.
         self._unrecorded = state_dir(journal.lab) / "unrecorded-stop"
+        devices.on_fault = on_fault
 
     async def restore(self, devices: list[Device]) -> None:
-        latches = {name.casefold(): latch for name, latch in self._journal.read.facts("stop").items()}
-        for device in devices:
-            device.latch = latches.get(device.name.casefold())
+        by_name, read = {device.name.casefold(): device for device in devices}, self._journal.read
+        halts = read.facts("halt")
+        taken_over: dict[str, Facts] = {}
+        for key, fact in sorted(read.facts("stop").items(), key=lambda item: item[1]["at"]):
+            name = key.partition("/")[0].casefold()
+            if device := by_name.get(name):
+                device.stops[key] = stop = latch("stop", fact["by"], fact["reason"], fact["at"])
+                # A stop that was written from outside, as by a restore, says itself that it was never sent.
+                if fact.get("confirmed") is False:
+                    halts[name] = {"why": _stopped(stop["by"], device.name).message, "at": stop["at"]}
+                    taken_over[name] = {"stop": {key: stop}, "halt": {name: halts[name]}}
+        for name in halts.keys() & by_name.keys():
+            device = by_name[name]
+            device.pending_halt = PendingHalt(**halts[name], problem="It has not been reached since.")
+            device.note("halt", taken_over.get(name), message=halts[name]["why"])
         if self._unrecorded.exists():
             reason = "A stop could not be written to the journal before the daemon ended."
             self._latch(devices, "hwmcp", reason, None)
@@ -61,23 +86,24 @@ class Stopping:
         allowed = [device for device in allowed if device not in untouched]
         self._latch(allowed, caller.name, scrub(reason), asked[0].name if name else None)
         with ahead():
-            reports = [self._secure(device) for device in allowed]
+            reports = [self._secure(device, caller.name) for device in allowed]
             robots = self._halt_robots(allowed, caller.name)
         recording = self._tasks.start(self._record())
         # The stop belongs to the daemon: a caller who leaves now takes nothing back.
         await asyncio.wait([*reports, *robots.values(), recording])
         problems = {device: report.result() for device, report in zip(allowed, reports, strict=True)}
         lines = [
-            _line(device, f"{untouched[device]} holds it, so it was left untouched.") | {"untouched": True}
+            report_line(device, f"{untouched[device]} holds it, so it was left untouched.")
+            | {"untouched": True}
             if device in untouched
-            else _line(
+            else report_line(
                 device, problems.get(device, f"{caller.name} may not operate it, so it was left alone.")
             )
             for device in asked
             if device not in robots
         ]
         lines += [
-            _line(robot, report.result())
+            report_line(robot, report.result())
             | {"message": f"It was reaching into a stopped device. {report.result() or 'Halted.'}"}
             for robot, report in robots.items()
         ]
@@ -88,34 +114,72 @@ class Stopping:
         }
 
     def complete(self, device: Device) -> None:
-        """Try again to make a stopped device safe, now that it is back or its work has ended."""
-        if (
-            device.latch
-            and not device.latch["confirmed"]
-            and (device.securing is None or device.securing.done())
-        ):
-            self._secure(device)
+        """Deliver a pending halt, now that the device is back or its work has ended."""
+        deliver(device)
 
-    async def reset(self, caller: Caller, name: str | None) -> Json:
+    async def reset(
+        self,
+        caller: Caller,
+        name: str | None,
+        named: Collection[str] | None = None,
+        *,
+        everything: bool = False,
+    ) -> Json:
+        """Lift the latches whose ids are `named`, or those that `to_lift` takes the caller to mean."""
         asked = list(self._devices) if name is None else [self._devices.find(caller.name, name)]
-        latches = {device: device.latch for device in asked if device.latch or device.faults or device.trips}
-        names = [device.name for device in latches]
-        seen = {device: dict(device.alarms) for device in latches}
-        facts: Facts = {kind: dict.fromkeys(names) for kind in ("stop", "faults")}
-        event = self._journal.event("reset", asked[0].name if name else None, caller.name, devices=names)
+        standing = {device: found for device in asked if (found := _latches(device, caller))}
+        ids = to_lift([each for found in standing.values() for each in found], named, everything=everything)
+        lifted = {device: [each for each in found if each["id"] in ids] for device, found in standing.items()}
+        lifted = {device: found for device, found in lifted.items() if found}
+        if named is None or lifted:
+            await self._lift(caller, asked[0].name if name else None, lifted, ids)
+            if tries := list(filter(None, map(deliver, standing))):
+                await asyncio.wait(tries, timeout=_DELIVERY_WAIT_S)
+        return {
+            "devices": [
+                {
+                    "device": device.name,
+                    "state": device.state,
+                    "lifted": lifted.get(device, []),
+                    "standing": _latches(device, caller),
+                }
+                for device in standing or asked[:1]
+            ]
+        }
+
+    async def _lift(
+        self, caller: Caller, only: str | None, lifted: dict[Device, list[Json]], ids: set[str]
+    ) -> None:
+        stops = {d: {key: each for key, each in d.stops.items() if each["id"] in ids} for d in lifted}
+        alarms = {d: [each for each in d.faults if d.alarm_latch(each)["id"] in ids] for d in lifted}
+        halts = {device: device.pending_halt for device in lifted if _halt_ends(device, ids)}
+        facts: Facts = {"stop": {}, "faults": {}, "halt": {}}
+        for device in (device for device in lifted if not device.twin_of):
+            facts["stop"] |= dict.fromkeys(stops[device])
+            if alarms[device]:
+                left = [each for each in device.faults if each not in alarms[device]]
+                facts["faults"][device.name] = {"alarms": left} if left else None
+            if device in halts:
+                facts["halt"][device.name.casefold()] = None
+        each_once = list({each["id"]: each for found in lifted.values() for each in found}.values())
+        names = [device.name for device in lifted]
+        event = self._journal.event("reset", only, caller.name, devices=names, lifted=each_once)
         await self._journal.commit(event, facts)
         await self._record()
         # A stop or an alarm that came while this was being written stands.
-        for device in (device for device, latch in latches.items() if device.latch is latch):
-            device.latch, device.lost_in_use = None, False
+        for device in lifted:
+            device.stops = {k: each for k, each in device.stops.items() if stops[device].get(k) is not each}
             device.alarms = {
-                code: each for code, each in device.alarms.items() if seen[device].get(code) != each
+                code: each
+                for code, each in device.alarms.items()
+                if each["fault"] and each not in alarms[device]
             }
-            device.trips.clear()
+            for interlock in [each for each in device.trips if device.trip_latch(each)["id"] in ids]:
+                del device.trips[interlock]
+            if device in halts and device.pending_halt is halts[device]:
+                device.pending_halt = None
+            device.lost_in_use = False
             device.refresh()
-        return {
-            "devices": [{"device": device.name, "state": device.state} for device in latches or asked[:1]]
-        }
 
     async def cancel(self, caller: Caller, action_id: str) -> Json:
         record = self._records.find(action_id)
@@ -144,9 +208,18 @@ class Stopping:
         event = self._journal.event(
             "stop", only, by, devices=[device.name for device in devices], reason=reason
         )
+        stop = latch("stop", by, reason, event.at)
+        facts: Facts = {"stop": {}, "halt": {}}
         for device in devices:
-            device.latch = {"by": by, "reason": reason, "at": event.at, "confirmed": False}
-        self._journal.note(event, {"stop": {each.name: each.latch for each in devices if not each.twin_of}})
+            key, replaced = f"{device.name}/{stop['id']}", _replaced_by(stop, device.stops)
+            for each in replaced:
+                del device.stops[each]
+            device.stops[key] = stop
+            device.pending_halt = PendingHalt(_stopped(by, device.name).message, event.at)
+            if not device.twin_of:
+                facts["stop"] |= dict.fromkeys(replaced) | {key: stop}
+                facts["halt"][device.name.casefold()] = device.pending_halt.to_json()
+        self._journal.note(event, facts)
         for device in devices:
             device.refresh()
         # A request that is still being judged must not go out after a quick reset.
@@ -168,22 +241,10 @@ class Stopping:
                     reports[robot] = halt(robot, Outcome("cancelled", why))
         return reports
 
-    def _secure(self, device: Device) -> Report:
-        latch = device.latch or {}
-        why = _stopped(latch["by"], device.name)
+    def _secure(self, device: Device, by: str) -> Report:
+        why = _stopped(by, device.name)
         secured = make_safe(device, Outcome("cancelled", why))
         self._approvals.withdraw(lambda pending: pending.device is device, why)
-
-        def report(_: Report) -> None:
-            problem = "It was given up." if secured.cancelled() else secured.result()
-            facts = (
-                device.facts("stop", latch | {"confirmed": not problem}) if device.latch is latch else None
-            )
-            latch["confirmed"] = not problem
-            safe_state = device.policy.type.files.safety.e_stop.safe_state
-            device.note("stop_report", facts, safe_state=safe_state, **_line(device, problem))
-
-        secured.add_done_callback(report)
         return secured
 
     async def _record(self) -> bool:
@@ -200,19 +261,20 @@ def _stopped(by: str, name: str) -> Refused:
     return Refused("stopped", f"{by} stopped {name}.", hint="An operator must reset it.")
 
 
-def _line(device: Device, problem: str | None) -> Json:
-    done = [
-        "Halted."
-        if device.policy.type.remote_stop
-        else "It has no remote stop, and nothing of ours is running."
+def _latches(device: Device, caller: Caller) -> list[Json]:
+    return [
+        each | {"yours": each["kind"] == "stop" and each["by"] == caller.name} for each in device.latches()
     ]
-    done += ["Its safe state is confirmed."] if device.policy.type.files.safety.e_stop.safe_state else []
-    if device.policy.shared and not device.in_hand:
-        done = ["Nobody here holds it, so it was only latched."]
-    message = problem or " ".join(done)
-    return {
-        "device": device.name,
-        "latched": bool(device.latch),
-        "confirmed": problem is None,
-        "message": message,
-    }
+
+
+def _replaced_by(stop: Json, stops: dict[str, Json]) -> list[str]:
+    """Only an author's own stops give way, so that pressing again and again piles nothing up."""
+    own = [key for key, each in stops.items() if each["by"] == stop["by"]]
+    return [key for key in own if stops[key]["reason"] == stop["reason"]] or own[_STOPS_OF_AN_AUTHOR - 1 :]
+
+
+def _halt_ends(device: Device, ids: set[str]) -> bool:
+    """It is named, or there is nothing to send and its last stop goes."""
+    if device.can_be_made_safe:
+        return device.undelivered is not None and device.undelivered["id"] in ids
+    return all(each["id"] in ids for each in device.stops.values())

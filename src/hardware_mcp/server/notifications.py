@@ -31,7 +31,7 @@ _MAX_BACKLOG = 20
 
 _WAKING = frozenset(
     {"approval_requested", "stop", "stop_report", "reset", "alarm", "interlock_tripped", "device_lost"}
-    | {"policy_applied", "run_paused", "run_stalled", "instruction_given"}
+    | {"halt_report", "policy_applied", "run_paused", "run_stalled", "instruction_given"}
 )
 # These are announced even if they are over before the message goes out.
 _PASSING = {

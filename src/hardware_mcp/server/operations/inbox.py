@@ -13,7 +13,7 @@ from hardware_mcp.server.service import Service
 
 MAX_ITEMS = 200
 _COUNT_KEPT_S = 1.0
-_ORDER = {"unknown": 0, "approval": 1, "instruction": 1, "lesson": 3}
+_ORDER = {"unknown": 0, "halt_pending": 0, "approval": 1, "instruction": 1, "lesson": 3}
 
 
 class ShowInbox(Request):
@@ -54,7 +54,7 @@ class Inbox:
         await self._kernel.journal.settled()
         approvals = await self._listed(caller, "approvals", "approvals")
         instructions = await self._listed(caller, "instructions", "instructions")
-        details = self._details(approvals)
+        details, stops = self._details(approvals), self._stops()
         items: dict[str, Json] = {}
         for matter in self._service.unattended():
             if matter.kind == "approval" and matter.key not in details:
@@ -62,7 +62,7 @@ class Inbox:
             new = {"kind": matter.kind, "device": matter.device, "message": scrub(matter.message)}
             item = items.setdefault(key := item_id(matter), {"id": key} | new | details.get(matter.key, {}))
             if matter.kind == "stop":
-                item.setdefault("devices", []).append(self._stopped(matter.device))
+                item["devices"] = stops
             elif matter.kind == "instruction":
                 item["instruction"] = next((each for each in instructions if each["id"] in matter.key), None)
             elif matter.key.startswith("run/"):
@@ -88,11 +88,21 @@ class Inbox:
         for device in kernel.devices:
             for action_id, job in device.unknown.items():
                 details[f"unknown/{device.name}/{action_id}"] = {"record": job.snapshot()}
+            for alarm in device.faults:
+                details[f"alarm/{device.name}/{alarm['code']}"] = {"latch": device.alarm_latch(alarm)["id"]}
+            for name in device.trips:
+                details[f"interlock/{device.name}/{name}"] = {"latch": device.trip_latch(name)["id"]}
+            if halt := device.undelivered:
+                details[f"halt_pending/{device.name}/{halt['id']}"] = {"latch": halt["id"]}
         return details
 
-    def _stopped(self, name: str) -> Json:
-        device = self._kernel.devices.get(name)
-        return {"device": name} | ((device.latch or {}) if device else {})
+    def _stops(self) -> list[Json]:
+        """A device comes once for each stop that stands on it."""
+        return [
+            {"device": device.name, **stop, "confirmed": device.pending_halt is None}
+            for device in self._kernel.devices
+            for stop in device.stops.values()
+        ]
 
     def _run_of(self, key: str) -> str | None:
         """A run's id may hold a slash, so it is the longest one that fits."""

@@ -8,7 +8,7 @@ from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.server.operation import Operation, Request
-from hardware_mcp.server.operations.arguments import Label, Reason
+from hardware_mcp.server.operations.arguments import Flag, Label, Labels, Reason
 
 
 class Approvals(Request):
@@ -37,9 +37,16 @@ class Deny(Request):
 
 
 class Reset(Request):
-    """Clear the stop and the alarms of one device or, with none, of all. Nothing is restarted."""
+    """Lift stops and alarms of one device or, with none, of all. Nothing is restarted.
+
+    Unless `latches` or `all` says otherwise, another's stop is lifted only where nothing else is latched.
+    The answer gives, for each device, what was `lifted` and what is still `standing`."""
 
     device: Label | None = None
+    latches: Labels | None = None
+    """The ids of those to lift. An empty list lifts nothing, and so shows what stands."""
+    all: Flag = False
+    """Lift everybody's stops too."""
 
 
 class Resolve(Request):
@@ -70,7 +77,7 @@ def operations(kernel: Kernel) -> list[Operation]:
         return {"denied": request.id}
 
     async def reset(caller: Caller, request: Reset) -> Json:
-        return await kernel.stopping.reset(caller, request.device)
+        return await kernel.stopping.reset(caller, request.device, request.latches, everything=request.all)
 
     async def resolve(caller: Caller, request: Resolve) -> Json:
         return await kernel.unknowns.resolve(caller, request.action_id, request.outcome, request.note)

@@ -77,6 +77,8 @@ def operations(kernel: Kernel, waiting: Callable[[Caller], Awaitable[int]]) -> l
             "problem": None,
             **description.listed(kernel, device),
             "alarms": list(device.alarms.values()),
+            "latches": device.latches(),
+            "not_confirmed": device.pending_halt.problem if device.pending_halt else None,
             "readings": device.connection.last_known(names),
             "doing": [
                 {key: job.record[key] for key in ("action", "action_id", "agent")} for job in device.jobs

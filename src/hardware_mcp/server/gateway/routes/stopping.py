@@ -3,6 +3,7 @@
 import asyncio
 
 from hardware_mcp.kernel.job import plain
+from hardware_mcp.kernel.latches import to_lift
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.server.gateway.bench import CALL_S, Bench, Site
 from hardware_mcp.server.gateway.link import LinkError
@@ -76,14 +77,28 @@ def _note(asked: Asked, away: list[str]) -> None:
 
 async def reset(asked: Asked) -> Json:
     """A bench that is away is not reset later: nobody would be watching."""
-    directory, device = asked.directory, asked.request.device
+    directory, request = asked.directory, asked.request
+    places = dict([directory.find(request.device)]) if request.device else dict.fromkeys(directory.sites)
+    # What a reset lifts depends on all that stands in the lab, which no one bench knows.
+    seen = await gathered(
+        (site, asked.at(site, ALL_S, device=name, latches=[])) for site, name in places.items()
+    )
+    standing = {
+        site: [each for line in objects(told, "devices") for each in objects(line, "standing")]
+        for site, told in seen.given
+    }
+    latches = [each for found in standing.values() for each in found]
+    ids = to_lift(latches, request.latches, everything=request.all) if seen.given else set()
+    refusals = dict(seen.refused)
 
     async def at(site: Site, name: str | None) -> Json:
-        answer = await asked.at(site, CALL_S / 6, device=name)
+        if site in refusals:
+            raise refusals[site]
+        there = sorted(ids.intersection(each["id"] for each in standing[site]))
+        answer = await asked.at(site, CALL_S / 6, device=name, latches=there)
         await site.refresh()
         return answer
 
-    places = dict.fromkeys(directory.sites) if device is None else dict([directory.find(device)])
     answers = await gathered((site, at(site, name)) for site, name in places.items())
     if answers.refused and not any(
         objects(told, "devices") or site.entries() for site, told in answers.given
