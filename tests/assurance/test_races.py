@@ -99,7 +99,7 @@ async def test_an_alarm_that_comes_during_a_reset_stands(lab, doser, monkeypatch
         await reset
         assert list(device.alarms) == ["new"]
         assert code(await bench.agent.invoke(D, "prime")) == ("refused", "needs_attention")
-    assert doser.writes == []
+    assert "PRIME" not in doser.writes
 
 
 async def test_interlocks_are_watched_during_a_proof_and_their_halt_proves_nothing(lab, doser, monkeypatch):

@@ -174,6 +174,33 @@ def test_one_press_stops_all_and_says_what_was_not_confirmed(lab, browse):
     until(lambda: lab.operator("overview")["states"] == {"READY": 4})
 
 
+def test_each_stop_is_shown_and_lifted_by_itself(lab, browse):
+    lab.agent("stop", device="doser-01", reason="Hand inside.")
+    lab.operator("stop", reason="Drill.")
+    console = browse(lab.url, lab.token, "inbox")
+    console.shows("4 devices are stopped", "Hand inside.", "Drill.")
+    assert console.findings() == []
+    console.button("Lift this stop").last.click()
+    console.shows("1 device is stopped")
+    console.go("device/doser-01")
+    console.shows("Stopped by dosing-agent", "Hand inside.")
+    assert console.findings() == []
+    console.press("Reset")
+    until(lambda: lab.operator("overview")["states"] == {"READY": 4})
+
+
+def test_a_halt_that_outlived_its_reset_is_shown_until_a_person_answers_for_it(lab, browse):
+    lab.first.faults["STOP"] = lambda line, carry_out: "ERR 9"
+    lab.operator("stop", device="doser-01")
+    lab.operator("reset")
+    console = browse(lab.url, lab.token)
+    console.shows("Not confirmed safe")
+    console.go("inbox")
+    console.shows("doser-01 is NOT CONFIRMED safe")
+    console.press("I have made it safe by hand")
+    until(lambda: lab.operator("overview")["states"] == {"READY": 4})
+
+
 def test_an_unknown_outcome_is_resolved(lab, browse):
     action_id = lose_a_dose(lab)
     console = browse(lab.url, lab.token, "inbox")

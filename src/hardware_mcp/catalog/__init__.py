@@ -2,6 +2,7 @@
 
 from hardware_mcp.catalog import applied, difference, notes
 from hardware_mcp.catalog.applied import activate, load_applied, stage
+from hardware_mcp.catalog.cautions import warnings
 from hardware_mcp.catalog.loading import check, device_for, list_types, load_lab, load_type
 from hardware_mcp.catalog.mistakes import InvalidLab, Mistake
 
@@ -19,4 +20,5 @@ __all__ = [
     "load_type",
     "notes",
     "stage",
+    "warnings",
 ]

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from hardware_mcp.journal.database import unusable
 from hardware_mcp.kernel.device import Device
 from hardware_mcp.kernel.job import HOLDER_MARK
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.errors import quoted
+from hardware_mcp.model.layout import LAB
 
 
 class Unattended(NamedTuple):
@@ -35,6 +37,9 @@ def unattended(kernel: Kernel) -> list[Unattended]:
             f"{shown['device']}: {shown['text']}"
         )
         matters.append((shown["device"], ("instruction", shown["id"], message)))
+    if kernel.journal.damage:
+        refusal = unusable(kernel.journal.damage)
+        matters.append((LAB, ("journal_damaged", "", f"{refusal.message} {refusal.hint}")))
     return [Unattended(f"{kind}/{name}/{key}", kind, name, message) for name, (kind, key, message) in matters]
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 from hardware_mcp.driver.interface import Driver, LinkError, Reporter, Value
 from hardware_mcp.driver.readings import MAX_TEXT, believe
 from hardware_mcp.kernel.tasks import contained
-from hardware_mcp.model.clock import Clock
+from hardware_mcp.model.clock import Clock, uptime_s
 from hardware_mcp.model.errors import Json, LabError, Refused
 from hardware_mcp.model.policy import DevicePolicy
 from hardware_mcp.model.secrets import scrub
@@ -51,6 +51,12 @@ class Listener(Protocol):
 class _Sample(NamedTuple):
     reading: Json
     taken: float
+    stamped: float
+    """A paused virtual machine shows the lost time on its wall clock alone."""
+
+    @property
+    def age_s(self) -> float:
+        return max(uptime_s() - self.taken, time.time() - self.stamped)
 
 
 class Connection:
@@ -90,8 +96,7 @@ class Connection:
 
     async def read(self, names: Collection[str], max_age_s: float = 0) -> dict[str, Json]:
         """`{value, unit, at}` by name. The value is None where the instrument gave nothing believable."""
-        oldest = time.monotonic() - max_age_s
-        samples = {n: s for n in names if max_age_s and (s := self._samples.get(n)) and s.taken >= oldest}
+        samples = {n: s for n in names if max_age_s and (s := self._samples.get(n)) and s.age_s <= max_age_s}
         if missing := [name for name in names if name not in samples]:
             samples |= await self._ask(missing)
         return {name: samples[name].reading for name in names}
@@ -112,9 +117,10 @@ class Connection:
             self._listener.on_lost(self.problem)
 
     def keep(self, values: Mapping[str, Value]) -> dict[str, _Sample]:
-        at, now, specs = self.source.clock.stamp(), time.monotonic(), self._policy.type.properties
+        at, specs = self.source.clock.stamp(), self._policy.type.properties
+        now = uptime_s(), time.time()
         samples = {
-            name: _Sample({"value": believe(specs[name], value), "unit": specs[name].unit, "at": at}, now)
+            name: _Sample({"value": believe(specs[name], value), "unit": specs[name].unit, "at": at}, *now)
             for name, value in values.items()
             if name in specs
         }

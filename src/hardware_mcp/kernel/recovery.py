@@ -41,6 +41,9 @@ async def recover(pipeline: Pipeline, only: Device | None = None) -> None:
             endings.append(records.finish(job, found, Outcome("refused", refusal), forget(job)))
     for device in devices:
         device.refresh()
+        if device.undelivered:
+            # Also one that is otherwise opened only when it is needed.
+            device.connection.start()
     await asyncio.gather(*endings)
 
 

@@ -31,6 +31,7 @@ from hardware_mcp.model.secrets import scrub
 from hardware_mcp.safety.permission import may_stop
 
 _DISK_WAIT_S = 2.0
+_ANSWER_S = 3.5
 _CANCEL_WAIT_S = 20.0
 _DELIVERY_WAIT_S = 3.0
 _STOPS_OF_AN_AUTHOR = 10
@@ -90,8 +91,10 @@ class Stopping:
             robots = self._halt_robots(allowed, caller.name)
         recording = self._tasks.start(self._record())
         # The stop belongs to the daemon: a caller who leaves now takes nothing back.
-        await asyncio.wait([*reports, *robots.values(), recording])
-        problems = {device: report.result() for device, report in zip(allowed, reports, strict=True)}
+        halts = [device.halting for device in allowed if device.halting and not device.halting.done()]
+        await _answers({*reports, *robots.values(), *halts})
+        await asyncio.wait([recording])
+        problems = {device: _problem(report) for device, report in zip(allowed, reports, strict=True)}
         lines = [
             report_line(device, f"{untouched[device]} holds it, so it was left untouched.")
             | {"untouched": True}
@@ -103,8 +106,8 @@ class Stopping:
             if device not in robots
         ]
         lines += [
-            report_line(robot, report.result())
-            | {"message": f"It was reaching into a stopped device. {report.result() or 'Halted.'}"}
+            report_line(robot, _problem(report))
+            | {"message": f"It was reaching into a stopped device. {_problem(report) or 'Halted.'}"}
             for robot, report in robots.items()
         ]
         return {
@@ -255,6 +258,19 @@ class Stopping:
         with contextlib.suppress(OSError):
             self._unrecorded.unlink(missing_ok=True) if recorded else self._unrecorded.touch()
         return recorded
+
+
+async def _answers(reports: set[Report]) -> None:
+    """A device that brakes is waited for, unless another has failed and somebody must run to that one."""
+    if not reports:
+        return
+    done, waiting = await asyncio.wait(reports, timeout=_ANSWER_S)
+    while waiting and not any(map(_problem, done)):
+        done, waiting = await asyncio.wait(waiting, return_when=asyncio.FIRST_COMPLETED)
+
+
+def _problem(report: Report) -> str | None:
+    return report.result() if report.done() else "It has not confirmed yet. The daemon keeps trying."
 
 
 def _stopped(by: str, name: str) -> Refused:

@@ -7,13 +7,13 @@ port of the same host.
 
 import hashlib
 import secrets
-import time
 from dataclasses import dataclass, field
 
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from hardware_mcp.model.clock import uptime_s
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.server.http.guard import Rejected, identify, respond
 from hardware_mcp.server.service import Service
@@ -45,7 +45,7 @@ class Sessions:
     async def sign_in(self, request: Request) -> Response:
         _require_own_page(request)
         caller = identify(self._service, request, "sdk")
-        now = time.monotonic()
+        now = uptime_s()
         authorization = f"Bearer {request.headers['authorization'].partition(' ')[2].strip()}"
         self._open.pop(request.cookies.get(_cookie_name(request), ""), None)
         self._open = {name: each for name, each in self._open.items() if not each.is_over(now)}
@@ -80,7 +80,7 @@ class Sessions:
         return with_token
 
     def _presented(self, request: Request) -> _Session | None:
-        headers, path, now = request.headers, request.scope["path"], time.monotonic()
+        headers, path, now = request.headers, request.scope["path"], uptime_s()
         if "cookie" not in headers or "authorization" in headers or _is_foreign(request):
             return None
         session = self._open.get(request.cookies.get(_cookie_name(request), ""))

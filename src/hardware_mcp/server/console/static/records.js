@@ -55,6 +55,9 @@ export function readingList(lines) {
 export const alarms = (device) =>
   device.alarms.map((each) => notice(each.fault ? "bad" : "warn", h("strong", each.code), " ", each.message));
 
+export const notConfirmed = (device) =>
+  device.not_confirmed && notice("bad", h("strong", t("Not confirmed safe")), " ", device.not_confirmed);
+
 export const lessonParts = () => ({
   phenomenon: t("What was seen"),
   investigation: t("Investigation"),

@@ -5,7 +5,7 @@ import { fill, h } from "./dom.js";
 import { timeOfDay } from "./format.js";
 import { t } from "./language.js";
 import { lab, mayOperate, refresh } from "./live.js";
-import { badge, button, deviceLink, icon, problem } from "./ui.js";
+import { badge, button, deviceLink, icon, problem, toast } from "./ui.js";
 
 export const stopReport = h(".stop-report", { role: "status" });
 let latest = 0;
@@ -27,6 +27,13 @@ export function stopButton(device) {
     icon("M8.300 3h7.400L21 8.300v7.400L15.700 21H8.300L3 15.700V8.300zM9.500 9.500h5v5h-5z"),
     device ? t("Stop this device") : t("Stop all"),
   );
+}
+
+/** A form's action that lifts one latch of a device, and no other. */
+export function resetChoice(device, { id, kind }) {
+  const reset = () =>
+    call("reset", { device, latches: id && [id] }).then(() => toast(t("Reset. Nothing was restarted.")));
+  return kind === "halt" ? [t("I have made it safe by hand"), reset] : [t("Reset"), reset, "primary"];
 }
 
 async function stop(device) {

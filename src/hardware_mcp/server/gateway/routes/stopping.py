@@ -92,10 +92,14 @@ async def reset(asked: Asked) -> Json:
     refusals = dict(seen.refused)
 
     async def at(site: Site, name: str | None) -> Json:
-        if site in refusals:
+        if site in standing:
+            there = sorted(ids.intersection(each["id"] for each in standing[site]))
+            answer = await asked.at(site, CALL_S / 6, device=name, latches=there)
+        elif refusals[site].code == "invalid_argument" and request.latches is None:
+            # A bench of a release that has one latch for each device.
+            answer = await asked.instead("reset").at(site, CALL_S / 6, device=name)
+        else:
             raise refusals[site]
-        there = sorted(ids.intersection(each["id"] for each in standing[site]))
-        answer = await asked.at(site, CALL_S / 6, device=name, latches=there)
         await site.refresh()
         return answer
 

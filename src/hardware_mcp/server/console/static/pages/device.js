@@ -7,8 +7,8 @@ import { t } from "../language.js";
 import { isOperator, mayOperate, refresh } from "../live.js";
 import { plot } from "../plot.js";
 import { prose } from "../prose.js";
-import { actionTable, alarms, artifactLink, lesson, readingLines, readingList } from "../records.js";
-import { stopButton } from "../stop.js";
+import { actionTable, alarms, artifactLink, lesson, notConfirmed, readingLines, readingList } from "../records.js";
+import { resetChoice, stopButton } from "../stop.js";
 import {
   card,
   facts,
@@ -22,7 +22,6 @@ import {
   runLink,
   simulatedBadge,
   statusBadge,
-  toast,
 } from "../ui.js";
 import { controls, leaseButtons } from "./controls.js";
 
@@ -50,17 +49,22 @@ export function devicePage(name = "") {
     ]);
     redraw(lease, device.holder, (holder) => leaseButtons(name, holder));
     const trouble = ["STOPPED", "FAILED", "PAUSED"].includes(device.state) && device.state;
-    redraw(standing, [device.alarms, device.problem, trouble], () => [
+    redraw(standing, [device.alarms, device.problem, device.latches, device.not_confirmed, trouble], () => [
       device.simulated && h(".notice.is-simulated", t("This device is simulated. Nothing here moves real hardware.")),
-      alarms(device),
+      notConfirmed(device),
+      alarms({ alarms: device.alarms.filter((each) => !(each.fault && device.latches)) }),
+      device.latches?.map((each) => latchNotice(name, each)),
       device.problem && notice("idle", device.problem),
       device.state === "PAUSED" &&
         notice("warn", t("An outcome is unknown."), " ", h("a", { href: "#/inbox" }, t("Open the inbox"))),
-      ["STOPPED", "FAILED"].includes(device.state) && isOperator() && form([], [[t("Reset"), reset, "primary"]]),
+      // A bench of an earlier release lists no latches.
+      !device.latches &&
+        ["STOPPED", "FAILED"].includes(device.state) &&
+        isOperator() &&
+        form([], [resetChoice(name, {})]),
     ]);
   }
 
-  const reset = () => call("reset", { device: name }).then(() => toast(t("Reset. Nothing was restarted.")));
   const read = () => call("get", { device: name }).then(() => null);
 
   function layOut(about) {
@@ -99,6 +103,20 @@ export function devicePage(name = "") {
     load,
     every: 2000,
   };
+}
+
+function latchNotice(device, latch) {
+  const title = {
+    stop: t("Stopped by {name}", { name: latch.by }),
+    alarm: t("Alarm"),
+    interlock: t("Interlock"),
+    halt: t("Halt not delivered"),
+  }[latch.kind];
+  return h(
+    ".notice.bad.latch",
+    h("p", h("strong", title), latch.at && ` · ${moment(latch.at)}`, latch.reason && ` · ${latch.reason}`),
+    isOperator() && form([], [resetChoice(device, latch)]),
+  );
 }
 
 function series(device, property, spec) {

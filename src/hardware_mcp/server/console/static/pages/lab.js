@@ -3,7 +3,7 @@
 import { h, redraw } from "../dom.js";
 import { t } from "../language.js";
 import { refresh } from "../live.js";
-import { alarms, readingLines, readingList } from "../records.js";
+import { alarms, notConfirmed, readingLines, readingList } from "../records.js";
 import { address, empty, heading, input, notice, pager, simulatedBadge, status, statusBadge, typed } from "../ui.js";
 
 const STATES = ["STOPPED", "FAILED", "PAUSED", "EXECUTING", "READY", "OFFLINE"];
@@ -74,6 +74,7 @@ function tile(device) {
     h(".row.spread", h("h2", h("a", { href: address("device", device.name) }, device.name)), statusBadge(device.state)),
     h("p.small.muted", [device.bench, device.type, device.location].filter(Boolean).join(" · ")),
     readingList(device.readings),
+    notConfirmed(device),
     alarms(device),
     device.problem && h("p.small.muted", device.problem),
     device.doing.map((each) => h("p.doing", h("code", each.action), " · ", each.agent)),

@@ -6,7 +6,7 @@ import { exact, moment, plain, range, unit, withUnit } from "../format.js";
 import { t } from "../language.js";
 import { isOperator, mayOperate } from "../live.js";
 import { artifactLink, forecast, lesson, lessonParts, outcome, request } from "../records.js";
-import { stopButton } from "../stop.js";
+import { resetChoice, stopButton } from "../stop.js";
 import {
   badge,
   deviceLink,
@@ -37,6 +37,8 @@ const kinds = () => ({
   alarm: ["bad", t("Alarm"), fault],
   interlock: ["bad", t("Interlock"), fault],
   device_lost: ["bad", t("Connection lost"), other],
+  halt_pending: ["bad", t("Not confirmed safe"), haltPending],
+  journal_damaged: ["bad", t("Journal damaged"), (item) => [item.message]],
   left_on: ["warn", t("Left on"), leftOn],
   long_lease: ["idle", t("Long lease"), other],
   run_paused: ["warn", t("Run paused"), other],
@@ -233,46 +235,50 @@ function proposal({ proposal: entry, evidence }) {
   ];
 }
 
+/** A device is listed once for each stop that stands on it. A reset lifts only the stops that were shown. */
 function stop({ devices }) {
   const groups = new Map();
-  for (const each of devices) groups.set(each.at, [...(groups.get(each.at) ?? []), each]);
+  for (const each of devices) groups.set(each.id ?? each.at, [...(groups.get(each.id ?? each.at) ?? []), each]);
+  const distinct = (some) => [...new Set(some.map((each) => each.device))];
   const names = (some) =>
     h(
       ".row",
-      some.map((each) => deviceLink(each.device)),
+      distinct(some).map((each) => deviceLink(each)),
     );
   const doubtful = devices.filter((each) => !each.confirmed);
-  const only = devices.length === 1 ? devices[0].device : undefined;
+  const count = distinct(devices).length;
+  const ids = [...groups.values()].map((group) => group[0].id);
+  // A bench of an earlier release gives its stop no id.
+  const lift = (label, latches, kind) => [
+    label,
+    "reset",
+    () => (latches.every(Boolean) ? { latches } : { all: true }),
+    t("Reset. Nothing was restarted."),
+    kind,
+  ];
   return [
-    only ? t("1 device is stopped") : t("{n} devices are stopped", { n: devices.length }),
+    count === 1 ? t("1 device is stopped") : t("{n} devices are stopped", { n: count }),
     doubtful.length > 0 && notice("bad", h("strong", t("Not confirmed")), names(doubtful)),
-    [...groups.values()].map((group) =>
+    [...groups.values()].map((group) => [
       facts([
         [t("Stopped by"), `${group[0].by} · ${moment(group[0].at)}`],
         reasonGiven(group[0].reason),
         [t("Devices"), names(group)],
       ]),
-    ),
-    !only &&
-      isOperator() &&
-      muted(t("This clears every stop and alarm in the lab. To reset one device, open its page.")),
-    decide(
-      [],
-      [
-        only ? t("Reset") : t("Reset all"),
-        "reset",
-        () => ({ device: only }),
-        t("Reset. Nothing was restarted."),
-        "primary",
-      ],
-    ),
+      groups.size > 1 && group[0].id && isOperator() && decide([], lift(t("Lift this stop"), [group[0].id])),
+    ]),
+    count > 1 && isOperator() && muted(t("This lifts every stop shown here. To reset one device, open its page.")),
+    decide([], lift(devices.length === 1 ? t("Reset") : t("Reset all"), ids, "primary")),
   ];
 }
 
-const fault = (item) => [
+const latched = (kind) => (item) => [
   ...other(item),
-  decide([], [t("Reset"), "reset", () => ({ device: item.device }), t("Reset. Nothing was restarted."), "primary"]),
+  isOperator()
+    ? form([], [resetChoice(item.device, { id: item.latch, kind })])
+    : muted(t("Only an operator can decide this.")),
 ];
+const [fault, haltPending] = [latched("alarm"), latched("halt")];
 
 const leftOn = (item) => [...other(item), mayOperate() && row(stopButton(item.device))];
 

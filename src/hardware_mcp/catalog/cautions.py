@@ -1,0 +1,46 @@
+"""What `check` warns of: a lab's own types that are valid, but that a stop would leave running."""
+
+from pathlib import Path
+
+from hardware_mcp.catalog import folders, type_folder
+from hardware_mcp.catalog.mistakes import Mistake
+from hardware_mcp.catalog.reading import read
+from hardware_mcp.model import layout
+from hardware_mcp.model.policy import HardwareType
+
+_NOTHING_LASTS = "If nothing that it does outlasts its command, say so with `e_stop: {safe_state: {}}`."
+
+
+def warnings(root: Path) -> list[Mistake]:
+    """A type with mistakes has none."""
+    try:
+        own = folders.subfolders(root / layout.TYPES)
+    except OSError:
+        return []
+    found = []
+    for name, folder in sorted(own.items()):
+        kind = type_folder.load(folder.absolute(), []).whole
+        if kind and (gap := _gap_in_stop(kind)):
+            file = f"{layout.TYPES}/{name}/safety.yaml"
+            node = read(folder / "safety.yaml", file, [])
+            found.append(Mistake(file, node.at("e_stop").line if node else 1, *gap))
+    return found
+
+
+def _gap_in_stop(kind: HardwareType) -> tuple[str, str] | None:
+    if not kind.actions or "safe_state" in kind.files.safety.e_stop.model_fields_set:
+        return None
+    if not kind.remote_stop:
+        return "no_stop", (
+            f"{kind.name} has neither a halt nor a safe state, so a stop sends it nothing and is never "
+            f"confirmed. Give it a `halt`, or an `e_stop.safe_state`. {_NOTHING_LASTS}"
+        )
+    switches = [
+        n for n, each in kind.properties.items() if each.access == "get_set" and each.type == "boolean"
+    ]
+    if switches:
+        return "no_safe_state", (
+            f"{kind.name} declares no safe state, so a stop or a clean-up may leave {', '.join(switches)} "
+            f"as it is. Give `e_stop.safe_state` the safe value of each. {_NOTHING_LASTS}"
+        )
+    return None

@@ -1,0 +1,19 @@
+import pytest
+
+from tests.gateway.benches import code, column
+
+pytestmark = pytest.mark.anyio
+
+
+async def test_a_reset_of_ones_own_stop_lifts_nobody_elses_on_another_bench(lab, dosers):
+    await lab.call("stop", device="doser-02", reason="Hand inside.")
+    await lab.operator("stop", device="doser-01")
+    lines = {each["device"]: each for each in (await lab.operator("reset"))["devices"]}
+    assert [each["yours"] for each in lines["doser-01"]["lifted"]] == [True]
+    (standing,) = lines["doser-02"]["standing"]
+    assert (standing["by"], standing["reason"]) == ("tester", "Hand inside.")
+    assert (await column(lab, "state"))["doser-02"] == "STOPPED"
+
+    assert code(await lab.operator("reset", latches=["0badf00d"])) == "not_found"
+    await lab.operator("reset", latches=[standing["id"]])
+    assert set((await column(lab, "state")).values()) == {"READY"}
