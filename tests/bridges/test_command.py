@@ -173,7 +173,7 @@ async def test_mbpoll_reads_writes_runs_is_stopped_and_loses_its_instrument(tmp_
 
             await bake("whole")
             await oven.finish_bake()
-            assert (await agent("wait", action_id="whole"))["confirmed_by"] == "signal"
+            assert code(await agent("wait", action_id="whole")) == "succeeded"
             await bake("stopped")
             assert (await agent("stop"))["confirmed"]
             assert (await agent("wait", action_id="stopped"))["status"] == "cancelled"

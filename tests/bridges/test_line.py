@@ -87,7 +87,7 @@ async def test_how_an_action_is_confirmed(driver, peer):
     peer.script |= {"S": "S S    52.1873 g", "X 0.3": ""}
     ctx = Ctx()
     assert await driver.act("weigh", {}, ctx) == Result({"mass_g": 52.1873}, "acknowledgement")
-    assert await driver.act("move", {"speed": "fast"}, ctx) == Result({}, "signal")
+    assert await driver.act("move", {"speed": "fast"}, ctx) == Result({}, "acknowledgement")
     await driver.act("x_um", {"value": 0.1 * 3}, ctx)
     await driver.act("heater", {"value": True}, ctx)
     assert ctx.calls == [("!busy", 0.05)]

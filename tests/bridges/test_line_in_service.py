@@ -88,9 +88,10 @@ async def test_an_unhomed_stage_fails_and_reports_where_it_really_is(lab):
 
 async def test_a_stop_in_the_middle_of_a_poll_is_written_at_once_and_once(lab):
     bench, peer = lab
-    peer.stall_at("Z?")
     focus = asyncio.create_task(bench.agent.invoke("stage", "focus"))
-    await peer.got("Z?")
+    await peer.got("FOCUS")
+    peer.stall_at("Z?")
+    await peer.got("Z?", peer.received.count("Z?") + 1)
     stop = asyncio.create_task(bench.agent("stop", device="stage"))
     await peer.got("STOP")
     peer.release()

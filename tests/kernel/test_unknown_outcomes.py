@@ -57,7 +57,7 @@ async def test_a_proof_that_does_not_hold_settles_nothing_until_it_does(bench, d
 async def test_an_instrument_that_restarts_in_mid_action_confirms_nothing(bench, doser):
     doser.primed = doser.hold = True
     await bench.agent.invoke(D, "dispense", DOSE, action_id="a", wait_s=0)
-    await eventually(lambda: "BUSY?" in doser.received)
+    await eventually(lambda: doser.received.count("BUSY?") > 1)
     doser.power_off()
     doser.finish()
     doser.power_on()

@@ -1,6 +1,6 @@
 """What a driver is, and what the daemon gives it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol, runtime_checkable
@@ -32,7 +32,8 @@ class Result:
     """An action has physically finished. For a `set` the daemon reads the value back itself."""
 
     data: Mapping[str, Any] = field(default_factory=dict)
-    confirmed_by: Literal["readback", "signal", "acknowledgement"] = "signal"
+    confirmed_by: Literal["readback", "signal", "acknowledgement"] = "acknowledgement"
+    """Say `signal` if the instrument reported its end. The daemon does if `Context.until` saw a change."""
 
 
 class Reporter(Protocol):
@@ -41,7 +42,7 @@ class Reporter(Protocol):
     def readings(self, values: Mapping[str, Value]) -> None: ...
 
     def alarm(self, code: str, message: str, *, fault: bool = True) -> None:
-        """A fault makes the device FAILED until an operator resets it. A warning is only shown."""
+        """A fault halts the device, which is FAILED until an operator resets it. A warning is only shown."""
 
     def clear(self, code: str) -> None:
         """Withdraw a warning."""
@@ -97,8 +98,11 @@ class Context(Protocol):
     def checkpoint(self) -> None:
         """Raise if a halt was asked for. An action that cannot be interrupted calls it between commands."""
 
-    async def until(self, condition: str, *, stable_s: float = 0) -> None:
-        """Read until a CEL condition over the properties and `args` holds, and has for `stable_s`."""
+    async def until(self, condition: str, *, stable_s: float = 0, lag_s: float | None = None) -> None:
+        """Read until a CEL condition over the properties and `args` holds, and has for `stable_s`.
+
+        One that was never seen false proves nothing, and is watched for `lag_s` in case the status lags.
+        """
 
     async def delegate(self, task: str) -> str | None:
         """Have the robot whose relations.yaml has this task do it. Gives its name, or None if there is none.
@@ -151,6 +155,14 @@ class Driver(Protocol):
         """Stop all motion, ahead of any queue. Return once at rest, or raise. Repeatable."""
 
     async def close(self) -> None: ...
+
+
+@runtime_checkable
+class Awaits(Protocol):
+    """For a driver that calls `Context.until`."""
+
+    def awaited_properties(self, write: str) -> Collection[str]:
+        """What the conditions of a set or an action read. The daemon reads them before it too."""
 
 
 @runtime_checkable

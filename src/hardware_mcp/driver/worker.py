@@ -199,7 +199,7 @@ class WorkerDriver:
             file, preview = Path(message["file"]), message["preview"] and Path(message["preview"])
             answer = await ctx.store(message["name"], file, media_type=message["media_type"], preview=preview)
         elif message["ask"] == "until":
-            await ctx.until(message["condition"], stable_s=message["stable_s"])
+            await ctx.until(message["condition"], **message["timing"])
         else:
             ctx.checkpoint()
         self._send({"id": number, "call": "resume", "answer": answer})

@@ -48,7 +48,7 @@ class Halted(BaseException):
 
 
 class Result:
-    def __init__(self, data: Any = None, confirmed_by: str = "signal") -> None:
+    def __init__(self, data: Any = None, confirmed_by: str = "acknowledgement") -> None:
         self.data, self.confirmed_by = dict(data or {}), confirmed_by
 
 
@@ -79,8 +79,8 @@ class Context:
     def checkpoint(self) -> None:
         self._ask({"ask": "checkpoint"})
 
-    def until(self, condition: str, *, stable_s: float = 0) -> None:
-        self._ask({"ask": "until", "condition": condition, "stable_s": stable_s})
+    def until(self, condition: str, **timing: float | None) -> None:
+        self._ask({"ask": "until", "condition": condition, "timing": timing})
 
     def sleep(self, seconds: float) -> None:
         if self.halted.wait(seconds / self._worker.speed):

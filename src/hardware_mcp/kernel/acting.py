@@ -2,13 +2,14 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from hardware_mcp.driver.instrument import BEFORE_COMMAND
-from hardware_mcp.driver.interface import Driver, LinkError, Result
-from hardware_mcp.driver.polling import LONGEST_POLL_S, poll
+from hardware_mcp.driver.interface import Awaits, Driver, LinkError, Result
+from hardware_mcp.driver.polling import LAG_S, LONGEST_POLL_S, poll, wait_for_signal
+from hardware_mcp.driver.readings import believe_result
 from hardware_mcp.driver.shared import Unreadable
 from hardware_mcp.kernel.device import Device
 from hardware_mcp.kernel.devices import values_of
@@ -22,7 +23,7 @@ from hardware_mcp.model.errors import DeviceFault, Json, OutcomeUnknown, Refused
 from hardware_mcp.model.instructions import Confirmation, Wanted
 from hardware_mcp.model.policy import Action
 from hardware_mcp.model.secrets import scrub
-from hardware_mcp.safety.gates import agrees
+from hardware_mcp.safety.gates import agrees, effects
 from hardware_mcp.safety.poses import args_in_base
 
 _READ_BACKS = 3
@@ -30,6 +31,15 @@ _READ_BACKS = 3
 
 class Halted(Exception):
     """An action that cannot be interrupted has come to a checkpoint after a halt was asked for."""
+
+
+def baseline_of(device: Device, action: Action) -> set[str]:
+    """What to read before the dispatch, so that a change can be told from what was true all along."""
+    conditions = [*action.conditions.values(), *filter(None, [action.proof])]
+    names = {name for each in conditions for name in each.names}
+    if isinstance(driver := device.connection.driver, Awaits):
+        names.update(driver.awaited_properties(action.name))
+    return names & device.policy.type.properties.keys()
 
 
 class Act:
@@ -41,6 +51,10 @@ class Act:
         self._device, self._driver, self._action, self._args, self._job = device, driver, action, args, job
         self._deadline = device.clock.monotonic() + action.timeout_s
         self._at_checkpoint = False
+        self._seen: Json = {}
+        """The last value of each property that it has read, from before its first command on."""
+        self._signalled = False
+        """A condition was seen to come true, and no command is known to have followed."""
 
     async def perform(self) -> Result:
         self.checkpoint()
@@ -49,6 +63,7 @@ class Act:
         try:
             # From the readings by which the pose was judged.
             readings = values_of(self._job.record["readings"]) if self._job else {}
+            self._seen |= readings
             args = args_in_base(self._device.policy, self._action, self._args, readings)
             args = args | (files.given if files else {})
             result = await contained(self._driver.act(self._action.name, args, self))
@@ -58,6 +73,7 @@ class Act:
         finally:
             if files:
                 files.close()
+        result = replace(result, data=believe_result(result.data)) if result.data else result
         if files and result.data:
             result = replace(result, data=await files.bounded(result.data))
         if isinstance(spec := self._action.spec, Property):
@@ -67,6 +83,8 @@ class Act:
                 return result if asked else replace(result, confirmed_by="acknowledgement")
             await self._read_back(spec)
             return Result(result.data, "readback")
+        if self._signalled and result.confirmed_by == "acknowledgement":
+            return replace(result, confirmed_by="signal")
         return result
 
     @property
@@ -89,19 +107,41 @@ class Act:
     def checkpoint(self) -> None:
         if self._job and self._job.interruption:
             raise Halted
-        self._at_checkpoint = True
+        self._at_checkpoint, self._signalled = True, False
 
     def _before_command(self) -> None:
         """A checkpoint lasts until the next command, which may have had to wait for its link."""
+        self._signalled = False
         if self._at_checkpoint:
             self.checkpoint()
             self._at_checkpoint = False
 
-    async def until(self, condition: str, *, stable_s: float = 0) -> None:
+    async def until(self, condition: str, *, stable_s: float = 0, lag_s: float | None = None) -> None:
         compiled = _compiled(condition, self._device.policy.type.properties, self._action)
         args = {f"args.{name}": value for name, value in self._args.items()}
         names = [name for name in compiled.names if not name.startswith("args.")]
-        await self._watch(names, lambda values: compiled.holds(values | args), stable_s)
+
+        async def judge() -> bool | None:
+            return compiled.evaluate(await self._read(names) | args)
+
+        before, lag_s = compiled.evaluate(self._seen | args), self._lag_s(names, lag_s)
+        self._signalled = await wait_for_signal(
+            self.clock, judge, before=before, lag_s=lag_s, stable_s=stable_s
+        )
+
+    def _lag_s(self, names: Collection[str], given_s: float | None) -> float:
+        """How long to distrust a condition over these properties that has held all along."""
+        if self._job is None:
+            return 0  # The rest of a safe state must not wait, and this part is read back.
+        if given_s is not None:
+            return given_s
+        lag_s, duration_ms = min(LAG_S, self.remaining_s / 2), self._action.spec.duration_ms
+        if not effects(self._action, self._args).keys() >= set(names):
+            return lag_s
+        # It reads the very state that was asked for, which only an action that does its work again leaves.
+        if self._action.is_set:
+            return 0
+        return min(lag_s, 3 * duration_ms / 1000) if duration_ms else lag_s
 
     async def delegate(self, task: str) -> str | None:
         self.checkpoint()
@@ -147,8 +187,11 @@ class Act:
     async def _read_back(self, spec: Property) -> None:
         name, wanted = self._action.name, self._args["value"]
         if spec.settle_ms:
-            await self._watch(
-                [name], lambda values: agrees(spec, wanted, values[name]), spec.settle_ms / 1000
+            await poll(
+                self.clock,
+                lambda: self._read([name]),
+                lambda values: agrees(spec, wanted, values[name]),
+                spec.settle_ms / 1000,
             )
             return
         # Some instruments acknowledge a value a moment before they report it.
@@ -164,9 +207,6 @@ class Act:
             hint="It ignored or changed the value. Check its own limits, and its remote mode.",
             code="not_confirmed",
         )
-
-    async def _watch(self, names: Collection[str], holds: Callable[[Json], bool], stable_s: float) -> None:
-        await poll(self.clock, lambda: self._read(names), holds, stable_s)
 
     async def _read(self, names: Collection[str]) -> Json:
         """An instrument that has been reconnected may have restarted, so it confirms nothing."""
@@ -184,6 +224,7 @@ class Act:
             raise OutcomeUnknown(
                 f"The link was lost in mid-action. {connection.problem}", code="device_offline"
             )
+        self._seen |= values
         return values
 
 

@@ -24,8 +24,8 @@ class Write(Ends):
     """A line that the output must have. Its fields are the result."""
     maps: dict[Name, ValueMap] = {}
     """For a parameter or a field of the output: text to value."""
-    waits: bool = True
-    """False if the program ends before the instrument does. Its end is then only an acknowledgement."""
+    waits: bool = False
+    """True if the program ends only once the instrument has physically finished."""
 
 
 class Halt(Ends):

@@ -65,7 +65,7 @@ class Board(Hold):
     async def do_cycle(self, ctx: Context, delay_s: float) -> Result:
         """Not labgrid's own `cycle`, which would switch on again after a cancel."""
         if readable := not isinstance(await self.set_power(ctx, False), Unreadable):
-            await ctx.until("!power")
+            await ctx.until("!power", lag_s=0)
         await ctx.clock.sleep(delay_s)
         try:
             await self.set_power(ctx, True)
@@ -73,12 +73,12 @@ class Board(Hold):
             raise DeviceFault(f"It was switched off, but not on again. {refusal.message}") from None
         if not readable:
             return _SENT
-        await ctx.until("power")
+        await ctx.until("power", lag_s=0)
         return Result(confirmed_by="readback")
 
     async def do_boot(
         self, ctx: Context, pattern: str, timeout_s: float, delay_s: float, fail_pattern: str | None = None
-    ) -> Json:
+    ) -> Result:
         patterns = _patterns(pattern, fail_pattern)
         await self.call("open_console")
         await self.do_cycle(ctx, delay_s)
@@ -149,7 +149,7 @@ class Board(Hold):
         timeout_s: float,
         fail_pattern: str | None = None,
         cursor: int | None = None,
-    ) -> Json:
+    ) -> Result:
         start = self._mark if cursor is None else self.console.position(cursor)
         try:
             return await self._wait(_patterns(pattern, fail_pattern), pattern, start, timeout_s)
@@ -226,7 +226,7 @@ class Board(Hold):
             sizes | ({"flash_log": self.flash_log.size} if self.flash_log.file.exists() else {})
         )
 
-    async def _wait(self, patterns: list[object], wanted: str, start: int, timeout_s: float) -> Json:
+    async def _wait(self, patterns: list[object], wanted: str, start: int, timeout_s: float) -> Result:
         deadline, seen, found = time.monotonic() + timeout_s, start, None
         hint = f"Call console_read with cursor {start}."
         while found is None:
@@ -247,7 +247,7 @@ class Board(Hold):
             message = f"The console showed {quoted(found.line, 200)}, and not {quoted(wanted)}."
             raise DeviceFault(message, hint=hint)
         self.ledger.matched()
-        return {"matched": found.text, "cursor": seen}
+        return Result({"matched": found.text, "cursor": seen}, "signal")
 
     async def _report_progress(self, ctx: Context, size: int) -> None:
         """Flash tools print a percentage or, like dd, a count of bytes."""

@@ -8,6 +8,7 @@ from hardware_mcp.bridges.line.values import Template, reading
 from hardware_mcp.bridges.mapping.driver import MappedDriver
 from hardware_mcp.driver import Args, Context, DeviceFault, Link, LinkError, Result, Setup, Value
 from hardware_mcp.driver.pattern import Pattern
+from hardware_mcp.driver.readings import is_overload
 from hardware_mcp.driver.step import Unexpected
 from hardware_mcp.model.errors import quoted
 
@@ -26,6 +27,9 @@ class LineDriver(MappedDriver):
             for name, query in options.get.items()
         }
         self._alarms = [(alarm, self.condition(alarm.when)) for alarm in options.alarms]
+        self._fault_inputs = sorted(
+            {name for alarm, when in self._alarms if alarm.fault for name in when.names}
+        )
         self._raised: set[str] = set()
         unsolicited = [Pattern(text) for text in options.unsolicited]
         self._link = Link(
@@ -45,6 +49,8 @@ class LineDriver(MappedDriver):
         await self._link.close()
 
     async def read(self, names: Sequence[str]) -> Mapping[str, Value]:
+        if self._unfinished:  # A fault in mid-action must show, whether or not its property is polled.
+            names = list(dict.fromkeys([*names, *self._fault_inputs]))
         replies: dict[str, str | None] = {}
         values: dict[str, Value] = {}
         silence = None
@@ -65,6 +71,7 @@ class LineDriver(MappedDriver):
             values[name] = None if reply is None or self._fault(reply) else self._value(name, reply)
         if silence and not any(replies.values()):
             raise silence
+        values = {name: None if is_overload(value) else value for name, value in values.items()}
         self._judge_alarms(values)
         return values
 

@@ -110,3 +110,5 @@ def _endings(options: Mapped, files: TypeFiles) -> Found:
         yield from condition((*keys, "until"), write.until, scope(files.capabilities, name))
         if write.stable_ms and not write.until:
             yield (*keys, "stable_ms"), "It needs an `until`."
+        if write.lag_ms is not None and name is None:
+            yield (*keys, "lag_ms"), "Only a set or an action takes it."

@@ -1,7 +1,7 @@
 """What every such bridge does: one write, then a wait for the end; a halt, then a wait for rest."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -27,6 +27,7 @@ class MappedDriver(ABC):
         self.capabilities = setup.files.capabilities
         self._mapped: Mapped = setup.files.options
         self._unfinished: dict[str, Args] = {}
+        self._conditions: dict[tuple[str, str | None], Condition] = {}
 
     @abstractmethod
     async def read(self, names: Sequence[str]) -> Mapping[str, Value]: ...
@@ -53,10 +54,15 @@ class MappedDriver(ABC):
                 raise offline(str(error)) from None
             raise
         if (ends := self._ends(name)).until:
-            await ctx.until(ends.until, stable_s=ends.stable_ms / 1000)
-            result = replace(result, confirmed_by="signal")
+            await ctx.until(ends.until, **ends.timing)
+            # The daemon makes it `signal` if it saw the condition come true.
+            result = replace(result, confirmed_by="acknowledgement")
         self._forget(name)
         return result
+
+    def awaited_properties(self, write: str) -> Collection[str]:
+        until = self._ends(write).until
+        return self.condition(until, write).names & self._mapped.get.keys() if until else ()
 
     async def halt(self) -> None:
         halt = self._mapped.halt
@@ -72,7 +78,9 @@ class MappedDriver(ABC):
             self._unfinished.pop(name, None)
 
     def condition(self, text: str, write: str | None = None) -> Condition:
-        return compile_condition(text, scope(self.capabilities, write))
+        if (text, write) not in self._conditions:
+            self._conditions[text, write] = compile_condition(text, scope(self.capabilities, write))
+        return self._conditions[text, write]
 
     def _ends(self, name: str) -> Ends:
         return self._mapped.set.get(name) or self._mapped.actions[name]

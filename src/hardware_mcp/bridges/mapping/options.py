@@ -19,6 +19,14 @@ class Ends(Section):
     """A CEL condition that shows that it has physically finished or, after a halt, come to rest."""
     stable_ms: int = Field(default=0, ge=0)
     """How long `until` must go on holding."""
+    lag_ms: int | None = Field(default=None, ge=0)
+    """How long the instrument may take to show that it has begun. The default is 1500."""
+
+    @property
+    def timing(self) -> dict[str, float]:
+        """The keywords for `Context.until`."""
+        lag = {} if self.lag_ms is None else {"lag_s": self.lag_ms / 1000}
+        return {"stable_s": self.stable_ms / 1000, **lag}
 
 
 class Mapped(Protocol):

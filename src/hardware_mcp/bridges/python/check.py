@@ -27,6 +27,17 @@ class DriverClass:
     """Those that come from other files."""
 
     @property
+    def has_empty_halt(self) -> bool:
+        """Such as `pass`: it touches nothing, so it can neither send nor read."""
+        halt = self.methods.get("halt")
+        if halt is None or halt.decorator_list:
+            return False
+        nodes = (node for statement in halt.body for node in ast.walk(statement))
+        return not any(
+            isinstance(node, ast.Call | ast.Attribute | ast.Subscript | ast.Raise) for node in nodes
+        )
+
+    @property
     def partly_hidden(self) -> bool:
         return bool(self.bases - {"Instrument", "Driver", "object"})
 

@@ -164,7 +164,7 @@ class Goals:
             time.sleep(TICK_S)
         status, result = ending.result().status, ending.result().result
         if status == GoalStatus.STATUS_SUCCEEDED:
-            return Result(_outcome(result, self.name, self.spec))
+            return Result(_outcome(result, self.name, self.spec), "signal")
         end = {GoalStatus.STATUS_ABORTED: "aborted", GoalStatus.STATUS_CANCELED: "canceled"}.get(status)
         if end is None:
             raise LinkError(f"{self.name} no longer knows the goal.")

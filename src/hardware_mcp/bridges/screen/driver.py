@@ -27,6 +27,7 @@ from hardware_mcp.driver import (
     Value,
 )
 from hardware_mcp.driver.instrument import offline
+from hardware_mcp.driver.polling import LAG_S, wait_for_signal
 from hardware_mcp.driver.readings import believe
 from hardware_mcp.model.conditions import Condition, compile_condition
 from hardware_mcp.model.instructions import Confirmation
@@ -45,6 +46,7 @@ class ScreenDriver:
         )
         self._conditions: dict[tuple[str, str | None], Condition] = {}
         self._faults: dict[str, str] = {}
+        self._last: dict[str, Value] = {}
 
     async def open(self) -> None:
         await self._eyes.open()
@@ -70,6 +72,7 @@ class ScreenDriver:
             else:
                 report.clear(f"unreadable_{name}")
                 values[name] = believe(self._capabilities.properties[name], value)
+        self._last |= values
         self._judge_alarms(values)
         return values
 
@@ -92,13 +95,14 @@ class ScreenDriver:
         for step in write.steps:
             keystrokes(step, args)
         self._faults.clear()
-        known, run = (
+        known, lag_s = (
             self._hands.forget(name, args),
-            Sequence(self._eyes, args, partial(self._holds, name, args)),
+            write.timing.get("lag_s", min(LAG_S, ctx.remaining_s / 2)),
         )
+        run = Sequence(self._eyes, args, partial(self._holds, name, args), self._setup.clock, lag_s)
         await self._keep("before.png", ctx)
         try:
-            confirmations = await self._go_through(write, run, name, args, ctx)
+            confirmations, signalled = await self._go_through(write, run, name, args, ctx)
         except Exception as error:
             await self._keep("after.png", ctx)
             if not run.begun and isinstance(error, Obstructed | Unmet | LinkError | Refused):
@@ -110,25 +114,33 @@ class ScreenDriver:
         await self._keep("after.png", ctx)
         result = result_of(confirmations)
         self._hands.remember(self._hands.effects(name, args) | result)
-        return Result(result, "signal" if write.until or write.steps[-1].until else "acknowledgement")
+        return Result(result, "signal" if signalled else "acknowledgement")
 
     async def _go_through(
         self, write: Write, run: Sequence, name: str, args: Args, ctx: Context
-    ) -> list[Confirmation]:
-        confirmations = []
+    ) -> tuple[list[Confirmation], bool]:
+        """What people confirmed, and whether the condition that ends the write was seen to come true."""
+        confirmations, changed, ended_before = [], False, None
         for by_hand, group in groupby(enumerate(write.steps, 1), lambda each: each[1].ask is not None):
             async with contextlib.nullcontext() if by_hand else self._at_the_controls("actions"):
                 for number, step in group:
                     ctx.checkpoint()
                     ctx.progress((number - 1) / len(write.steps), f"Step {number} of {len(write.steps)}")
+                    before = await run.baseline(step)
+                    if write.until and number == len(write.steps) and not run.dialog:
+                        ended_before = await self._holds(name, args, write.until)
                     if by_hand:
                         confirmations.append(await self._by_hand(step, number, run, name, args, ctx))
                     else:
                         await run.perform(step)
-                    await run.check(step)
+                    changed = await run.check(step, before)
         ctx.progress()
-        await self._await_end(write, name, args)
-        return confirmations
+        if write.until is None:
+            return confirmations, changed and write.steps[-1].until is not None
+        # The last step's check may have seen the work under way.
+        if ended_before and self._condition(write.until, name).evaluate(self._last | _named(args)) is False:
+            ended_before = False
+        return confirmations, await self._await_end(write, name, args, ended_before, run.lag_s)
 
     async def _by_hand(
         self, step: Step, number: int, run: Sequence, name: str, args: Args, ctx: Context
@@ -173,7 +185,7 @@ class ScreenDriver:
         halt = self._options.halt
         if halt is None or not self._setup.files.safety.e_stop.remote:
             raise DeviceFault("This instrument cannot be stopped from its screen.", hint="Stop it by hand.")
-        run = Sequence(self._eyes, {}, partial(self._holds, None, {}))
+        run = Sequence(self._eyes, {}, partial(self._holds, None, {}), self._setup.clock)
         try:
             async with self._at_the_controls("halts"):
                 for step in halt.steps:
@@ -183,21 +195,28 @@ class ScreenDriver:
         except (Obstructed, Unmet) as why:
             raise DeviceFault(str(why), hint="Stop it by hand.") from None
 
-    async def _await_end(self, write: Write, name: str | None, args: Args) -> None:
+    async def _await_end(
+        self, write: Write, name: str | None, args: Args, before: bool | None = None, lag_s: float = 0
+    ) -> bool:
         """The daemon sets the deadline."""
-        clock, since = self._setup.clock, None
-        while write.until:
-            since = (since or clock.monotonic()) if await self._holds(name, args, write.until) else None
-            if since and clock.monotonic() - since >= write.stable_ms / 1000:
-                return
-            await asyncio.sleep(POLL_S)
+        if write.until is None:
+            return False
+        judge, stable_s = partial(self._holds, name, args, write.until), write.stable_ms / 1000
+        return await wait_for_signal(
+            self._setup.clock, judge, before=before, lag_s=lag_s, stable_s=stable_s, pause_s=POLL_S
+        )
 
-    async def _holds(self, write: str | None, args: Args, text: str) -> bool:
+    async def _holds(self, write: str | None, args: Args, text: str) -> bool | None:
+        """A write also looks out for faults, whether or not their properties are polled."""
         condition = self._condition(text, write)
-        values = await self._read(sorted(condition.names & self._options.get.keys()))
+        faults = [
+            self._condition(alarm.when, None) for alarm in self._options.alarms if write and alarm.fault
+        ]
+        names = {name for each in (condition, *faults) for name in each.names}
+        values = await self._read(sorted(names & self._options.get.keys()))
         if write and self._faults:
             raise Unmet(" ".join(self._faults.values()))
-        return condition.holds(values | {f"args.{name}": value for name, value in args.items()})
+        return condition.evaluate(values | _named(args))
 
     def _condition(self, text: str, write: str | None) -> Condition:
         if (text, write) not in self._conditions:
@@ -208,3 +227,7 @@ class ScreenDriver:
         # A window that is gone has no picture, and a write of the safe state no record to keep one in.
         with contextlib.suppress(Obstructed, LinkError, RuntimeError):
             await ctx.store(name, await self._eyes.evidence())
+
+
+def _named(args: Args) -> dict[str, Value]:
+    return {f"args.{name}": value for name, value in args.items()}

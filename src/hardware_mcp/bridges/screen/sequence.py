@@ -9,10 +9,12 @@ from hardware_mcp.bridges.screen.desktops import Obstructed
 from hardware_mcp.bridges.screen.eyes import Eyes, find, part
 from hardware_mcp.bridges.screen.options import Click, Step, Typed
 from hardware_mcp.driver import Args
+from hardware_mcp.driver.polling import wait_for_signal
+from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import quoted
 
 POLL_S = 0.1
-Holds = Callable[[str], Awaitable[bool]]
+Holds = Callable[[str], Awaitable[bool | None]]
 
 
 class Unmet(Exception):
@@ -29,12 +31,13 @@ def keystrokes(step: Step, args: Args) -> list[str]:
 
 
 class Sequence:
-    def __init__(self, eyes: Eyes, args: Args, holds: Holds) -> None:
+    def __init__(self, eyes: Eyes, args: Args, holds: Holds, clock: Clock, lag_s: float = 0) -> None:
         self.begun = False
         """Something may have reached the instrument."""
         self.dialog: str | None = None
         """The one in which the next step acts."""
         self._eyes, self._args, self._holds = eyes, args, holds
+        self._clock, self.lag_s = clock, lag_s
 
     async def perform(self, step: Step) -> None:
         eyes, window, dialog = self._eyes, self._eyes.window, self.dialog
@@ -47,27 +50,46 @@ class Sequence:
         for key in keystrokes(step, self._args):
             await eyes.call(window.press, key, dialog)
 
-    async def check(self, step: Step) -> None:
+    async def baseline(self, step: Step) -> bool | None:
+        """Whether its check is true before the step. What lies behind a dialog cannot be told."""
+        if not (step.shows or step.until) or (step.shows and step.opens):
+            return False
+        return None if self.dialog else (await self._look(step))[0]
+
+    async def check(self, step: Step, before: bool | None = None) -> bool:
+        """Whether it was seen to come true. The last look is begun after the deadline, however slow it is."""
         eyes, left = self._eyes, self.dialog if self.dialog != step.opens else None
+        deadline = time.monotonic() + step.within_ms / 1000
 
         async def is_open(dialog: str) -> bool:
             return await eyes.call(eyes.window.is_open, dialog)
 
-        async def lacking() -> str | None:
+        async def look() -> tuple[bool | None, str]:
             if left and await is_open(left):
-                return f"The dialog {quoted(left)} stayed open."
+                return None, f"The dialog {quoted(left)} stayed open."
             if step.opens and not await is_open(step.opens):
-                return f"The dialog {quoted(step.opens)} did not open."
-            if step.shows and not await find(await eyes.picture(step.opens), step.shows):
-                return f"The screen does not show {quoted(step.shows.text)}."
-            if step.until and not await self._holds(step.until):
-                return f"The screen does not show that {step.until}."
-            return None
+                return None, f"The dialog {quoted(step.opens)} did not open."
+            return await self._look(step)
 
-        await _awaited(lacking, step.within_ms)
+        async def judge() -> bool | None:
+            overdue = time.monotonic() > deadline
+            verdict, problem = await look()
+            if overdue and not verdict:
+                raise Unmet(problem)
+            return verdict
+
+        changed = await wait_for_signal(self._clock, judge, before=before, lag_s=self.lag_s, pause_s=POLL_S)
         if left or step.opens:
             eyes.window.expected, self.dialog = (step.opens,) if step.opens else (), step.opens
             await eyes.call(eyes.window.take_focus, self.dialog)
+        return changed
+
+    async def _look(self, step: Step) -> tuple[bool | None, str]:
+        """Whether its `shows` and `until` are true, and what to say if not."""
+        if step.shows and not await find(await self._eyes.picture(step.opens), step.shows):
+            return False, f"The screen does not show {quoted(step.shows.text)}."
+        verdict = await self._holds(step.until) if step.until else True
+        return verdict, f"The screen does not show that {step.until}."
 
     async def _place(self, click: Click, within_ms: int) -> tuple[int, int]:
         point = (0, 0)

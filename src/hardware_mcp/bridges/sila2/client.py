@@ -102,7 +102,7 @@ class Client(Instrument):
             ctx.sleep(0)
             if shown != answer.progress:
                 ctx.progress(*(shown := answer.progress))
-        return Result(_responses(command, answer.outcome.result()))
+        return Result(_responses(command, answer.outcome.result()), "signal")
 
     def halt(self) -> None:  # type: ignore[override]
         self._send_constant("the halt")

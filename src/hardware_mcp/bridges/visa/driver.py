@@ -8,17 +8,16 @@ from hardware_mcp.bridges.line.options import ValueMap
 from hardware_mcp.bridges.line.values import Template, reading
 from hardware_mcp.bridges.mapping.driver import MappedDriver
 from hardware_mcp.bridges.visa.options import Action, Commands, Halt, Setter, VisaOptions
-from hardware_mcp.driver import Args, Context, DeviceFault, LinkError, OutcomeUnknown, Result, Setup, Value
+from hardware_mcp.driver import Args, Context, LinkError, OutcomeUnknown, Result, Setup, Value
 from hardware_mcp.driver.framing import frame
-from hardware_mcp.driver.pattern import Pattern, number
+from hardware_mcp.driver.pattern import Pattern
+from hardware_mcp.driver.readings import is_overload
 from hardware_mcp.driver.worker import WorkerDriver
 from hardware_mcp.model.errors import quoted
 
 _SESSION = Path(__file__).with_name("session.py")
 _RESERVED = ";,\"'#?"
 """In a text value these would end it, add a parameter, or begin a command, a block or a query."""
-_NO_NUMBER = 9.9e37
-"""SCPI writes infinity as 9.9E37 and "not a number" as 9.91E37."""
 
 
 class VisaDriver(MappedDriver):
@@ -101,7 +100,7 @@ class VisaDriver(MappedDriver):
     def _value(self, name: str, reply: Value) -> Value:
         expect = self._queries[name][1]
         fields = expect.match(reply) if isinstance(reply, str) else None
-        if fields is None or _is_no_number(fields["value"]):
+        if fields is None or is_overload(fields["value"]):
             return None
         declared = self.capabilities.properties[name].type
         return reading(fields["value"], expect.kinds["value"], declared, self._options.get[name].map)
@@ -119,11 +118,4 @@ def _fields(expect: Pattern, maps: dict[str, ValueMap], reply: str) -> dict[str,
     }
     if texts is None or None in values.values():
         raise OutcomeUnknown(f"The instrument answered {quoted(reply)}, not {quoted(expect.text)}.")
-    if bad := [name for name, text in texts.items() if _is_no_number(text)]:
-        message = f"The instrument has no value for {', '.join(bad)}: its input is out of range or missing."
-        raise DeviceFault(message, hint="Check the range and the leads.")
     return values
-
-
-def _is_no_number(text: str) -> bool:
-    return abs(number(text) or 0) >= _NO_NUMBER

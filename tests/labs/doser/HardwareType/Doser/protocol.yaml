@@ -20,6 +20,6 @@ line:
     setpoint_c: {send: "SP {value:.1f}", expect: OK}
     heater_on: {send: "HEAT {value:d}", expect: OK}
   actions:
-    prime: {send: PRIME, expect: OK, until: primed}
-    dispense: {send: "DOSE {volume_ul:.1f}", expect: OK, until: "!dosing"}
-    purge: {send: PURGE, expect: OK, until: "!primed"}
+    prime: {send: PRIME, expect: OK, until: primed, lag_ms: 0}
+    dispense: {send: "DOSE {volume_ul:.1f}", expect: OK, until: "!dosing", lag_ms: 0}
+    purge: {send: PURGE, expect: OK, until: "!primed", lag_ms: 0}
