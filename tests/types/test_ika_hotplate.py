@@ -49,6 +49,28 @@ async def test_it_heats_stirs_and_stops(bench, hotplate):
     assert theirs.speed < 1
 
 
+class Ret(Hotplate):
+    """labmcp-ika's one setpoint stands for the probe's, and the plate has its own."""
+
+    plate_c = 0.0
+
+    def handle(self, line):
+        if line.startswith("OUT_SP_2 "):
+            self.plate_c = float(line.split()[1])
+        return {"IN_NAME": self.called, "IN_SP_2": f"{self.plate_c} 2"}.get(line) or super().handle(line)
+
+
+@pytest.mark.parametrize(
+    ("name", "probe", "of_plate"), [("IKARET", False, True), ("Hood3", False, True), ("IKARET", True, False)]
+)
+async def test_a_ret_control_visc_gets_the_setpoint_of_what_is_measured(tmp_path, name, probe, of_plate):
+    unit = Ret()
+    unit.called, before = name, unit.theirs.temp_setpoint_c
+    async with serving(tmp_path, "IkaHotplate", unit, settings={"probe": probe}) as bench:
+        assert code(await bench.agent.set(UNIT, "setpoint_c", 61)) == "succeeded"
+    assert (unit.plate_c, unit.theirs.temp_setpoint_c) == ((61, before) if of_plate else (0, 61))
+
+
 async def test_the_watchdog_is_fed_until_the_daemon_ends(bench, hotplate):
     await bench.agent.set(UNIT, "heater_on", True)
     hotplate.received.clear()

@@ -107,6 +107,78 @@ async def test_a_run_that_awaits_recovery_calls_for_a_person(bench, robot):
     assert code(await bench.coder.invoke(UNIT, "resume")) == ("refused", "precondition_failed")
 
 
+@pytest.mark.parametrize("repeat", [None, "failed", "succeeded"])
+async def test_a_step_that_failed_counts_only_if_a_person_repeated_it(bench, robot, front, repeat):
+    action_id = await start(bench, TRANSFER + b"# SIMULATE_RECOVERABLE_ERROR\n")
+    robot.command_duration_s = 0
+    await until(bench, "run_status == 'awaiting-recovery'")
+    (run,) = robot.runs.values()
+    theirs, failed = front.answer, run.commands[-1]
+
+    def answer(method, target, body):
+        """The fake takes no commands during a recovery, so the repeat is added to its list."""
+        status, page = theirs(method, target, body)
+        if repeat and "cursor=0" in target:
+            page["data"].append(
+                failed | {"intent": "fixit", "status": repeat, "failedCommandId": failed["id"]}
+            )
+        return status, page
+
+    front.answer = answer
+    robot.request("POST", f"/runs/{run.id}/actions", json={"data": {"actionType": "resume-from-recovery"}})
+    record = await bench.coder("wait", action_id=action_id)
+    assert run.status == "succeeded"
+    if repeat == "succeeded":
+        assert code(record) == "succeeded"
+    else:
+        assert code(record) == ("failed", "device_fault")
+        assert f"{failed['commandType']}: No tip detected" in record["error"]["message"]
+
+
+async def test_a_stop_ends_the_idle_run_through_which_another_client_moves_the_robot(bench, robot):
+    robot.request("POST", "/runs", json={"data": {}})
+    assert (await bench.agent("stop", device=UNIT))["confirmed"]
+    assert [run.status for run in robot.runs.values()] == ["stopped"]
+
+
+@pytest.mark.parametrize("moving", [True, False])
+async def test_a_maintenance_run_is_ended_or_the_stop_is_not_confirmed(bench, front, moving):
+    theirs, open_runs = front.answer, ["m1"]
+
+    def answer(method, target, body):
+        if target == "/maintenance_runs/current_run" and open_runs:
+            return 200, {"data": {"id": "m1", "status": "idle"}}
+        if (method, target) == ("DELETE", "/maintenance_runs/m1"):
+            if moving:
+                return 409, {"errors": [{"id": "RunNotIdle", "detail": "Run is currently active."}]}
+            open_runs.clear()
+            return 200, {}
+        return theirs(method, target, body)
+
+    front.answer = answer
+    refused = await bench.coder.invoke(UNIT, "analyze_protocol", await put(bench, TRANSFER))
+    assert code(refused) == ("refused", "precondition_failed")
+    confirmed = (await bench.agent("stop", device=UNIT))["confirmed"]
+    assert (confirmed, open_runs) == ((False, ["m1"]) if moving else (True, []))
+
+
+async def test_a_stop_is_not_confirmed_while_another_clients_single_command_runs(bench, front):
+    theirs, homing = front.answer, (200, {"data": [{"commandType": "home", "status": "running"}]})
+    front.answer = lambda *request: homing if request[1].startswith("/commands") else theirs(*request)
+    assert not (await bench.agent("stop", device=UNIT))["confirmed"]
+
+
+async def test_a_stop_switches_off_every_module_that_is_on(bench, robot):
+    block, shaker, cycler = robot.attached_modules[:3]
+    block["target"], shaker["target"], cycler["target"], cycler["lid_target"] = 0, 80, 95, 105
+    shaker["rpm"] = shaker["target_rpm"] = 1000
+    assert await bench.agent.get(UNIT, "modules_on") is True
+    assert code(await bench.agent.set(UNIT, "modules_on", True)) == ("refused", "limit_exceeded")
+    assert (await bench.agent("stop", device=UNIT))["confirmed"]
+    assert [each["target"] for each in (block, shaker, cycler)] == [None] * 3
+    assert (shaker["rpm"], cycler["lid_target"]) == (0, None)
+
+
 async def test_a_failed_run_gives_the_robots_error(bench, robot):
     action_id = await start(bench, TRANSFER + b"# SIMULATE_FATAL_ERROR\n")
     robot.command_duration_s = 0

@@ -9,7 +9,8 @@ properties:
     initial: none
     description: >-
       Of the robot's current run, whoever started it: none, idle, running, paused, blocked-by-open-door,
-      awaiting-recovery, stop-requested, finishing, stopped, failed or succeeded.
+      awaiting-recovery, stop-requested, finishing, stopped, failed or succeeded. It is maintenance while a
+      calibration or another maintenance run is open.
   current_command:
     access: get
     type: string
@@ -27,6 +28,13 @@ properties:
     access: get
     type: boolean
     description: Whether the door is open and the robot is set not to run like that.
+  modules_on:
+    access: get_set
+    type: boolean
+    timeout_ms: 60000
+    description: Whether any module heats, cools or shakes. It can only be set to false.
+    side_effects: Switches every module off, also one that keeps samples cold.
+    preconditions: [*free]
   analyzed_protocol:
     access: get
     type: string

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,17 @@ REQUEST_S, WRITE_S = 10, 300
 """An OT-2 reads the whole file before it answers an upload or makes a run."""
 MAX_FAILURES = 5
 """Requests in a row that may fail before the link counts as lost. A run outlasts a hiccup of the Wi-Fi."""
+GRACE_S = 1
+"""How long a stop waits for the end of a command that nothing can interrupt."""
+PAGE = 200
+SWITCHES = (
+    ("thermocyclerModuleType", "targetTemperature", "thermocycler/deactivateBlock"),
+    ("thermocyclerModuleType", "lidTargetTemperature", "thermocycler/deactivateLid"),
+    ("temperatureModuleType", "targetTemperature", "temperatureModule/deactivate"),
+    ("heaterShakerModuleType", "targetTemperature", "heaterShaker/deactivateHeater"),
+    ("heaterShakerModuleType", "targetSpeed", "heaterShaker/deactivateShaker"),
+)
+"""A kind of module, the target that it has while a part of it is on, and what switches that part off."""
 
 
 def details(errors: list[Json]) -> str:
@@ -46,6 +58,22 @@ def needs(analysis: Json) -> Json:
             if kind == "loadLabware"
         ],
     }
+
+
+def skipped(commands: list[Json]) -> list[str]:
+    """The protocol's commands that failed, and that nobody repeated with success during the recovery."""
+    repeated = {
+        (each.get("failedCommandId"), each["commandType"])
+        for each in commands
+        if each.get("intent") == "fixit" and each["status"] == "succeeded"
+    }
+    return [
+        f"{number} {each['commandType']}: {details([each.get('error') or {}])}"
+        for number, each in enumerate(commands, 1)
+        if each["status"] == "failed"
+        and each.get("intent") != "fixit"
+        and (each["id"], each["commandType"]) not in repeated
+    ]
 
 
 class Opentrons(Instrument):
@@ -82,9 +110,18 @@ class Opentrons(Instrument):
         if "door_blocks" in names:
             door = (await self._get("/robot/door/status"))["data"]
             values["door_blocks"] = door["status"] != "closed" and door["doorRequiredClosedForProtocol"]
+        if "modules_on" in names:
+            values["modules_on"] = bool(await self._deactivations())
         if set(names) - values.keys():
             values |= await self._standing(await self._current_run())
+            if values["run_status"] in ("none", "idle", *ENDED) and await self._maintenance_run():
+                values["run_status"] = "maintenance"
         return values
+
+    async def set_modules_on(self, ctx: Context, value: bool) -> None:
+        """A command that fails keeps no other from being sent. The read-back tells."""
+        for command in await self._deactivations():
+            await self._post("/commands?waitUntilComplete=true", json={"data": command})
 
     async def do_analyze_protocol(self, ctx: Context, protocol: Path) -> Json:
         self._analyzed = ""
@@ -94,7 +131,7 @@ class Opentrons(Instrument):
             "analysis": await ctx.store("analysis.json", json.dumps(analysis, indent=1))
         }
 
-    async def do_run_protocol(self, ctx: Context, protocol: Path) -> Json:
+    async def do_run_protocol(self, ctx: Context, protocol: Path) -> Result:
         # The robot drops old protocols, so the approved bytes go again. It knows a repeat by its hash.
         protocol_id, analysis = await self._analyze(ctx, protocol)
         run_id = (await self._post("/runs", json={"data": {"protocolId": protocol_id}}))["id"]
@@ -108,7 +145,16 @@ class Opentrons(Instrument):
                 hint="Earlier commands were carried out. Have a person look at the deck before any new run.",
                 partial=True,
             )
-        return {"robot_run_id": run_id, "commands": now["done"], "elapsed_s": now["elapsed_s"]}
+        # The robot also calls a run succeeded in which a person skipped a step that had failed.
+        if left_out := skipped(await self._commands(run_id)):
+            raise DeviceFault(
+                f"The run went on to its end without command {' Command '.join(left_out)}"[:2000],
+                hint="All other commands were carried out. Have a person look at what those were to do.",
+                partial=True,
+            )
+        return Result(
+            {"robot_run_id": run_id, "commands": now["done"], "elapsed_s": now["elapsed_s"]}, "signal"
+        )
 
     async def do_pause(self, ctx: Context) -> Result:
         return await self._steer("pause")
@@ -117,10 +163,31 @@ class Opentrons(Instrument):
         return await self._steer("play")
 
     async def halt(self) -> None:
-        run = await self._current_run()
-        # A run of ours that is still idle may have its `play` on the way.
-        if run is None or (run["status"] == "idle" and run["id"] != self._own_run):
-            return
+        # An idle run is ended too, since any client can move the robot with its setup commands.
+        if run := await self._current_run():
+            await self._stop(run)
+        deadline = time.monotonic() + GRACE_S
+        while work := await self._other_work():
+            if time.monotonic() > deadline:
+                raise DeviceFault(
+                    f"The robot is carrying out {work}, which cannot be interrupted over its link.",
+                    hint="Press its E-stop button, or switch it off.",
+                )
+            await asyncio.sleep(0.05)
+
+    async def _other_work(self) -> str | None:
+        """What moves the robot outside a run. A maintenance run can be ended only between two commands."""
+        if run := await self._maintenance_run():
+            try:
+                await self._request("DELETE", f"/maintenance_runs/{run['id']}", timeout=WRITE_S)
+            except DeviceFault:
+                return "a maintenance run"
+        for command in await self._get_if_there("/commands?pageLength=1") or ():
+            if command["status"] in ("queued", "running"):
+                return f"another program's command {command['commandType']}"
+        return None
+
+    async def _stop(self, run: Json) -> None:
         if run["status"] not in (*ENDED, "stop-requested"):
             try:
                 await self._order(run["id"], "stop")
@@ -211,6 +278,27 @@ class Opentrons(Instrument):
     async def _current_run(self) -> Json | None:
         return next((run for run in (await self._get("/runs?pageLength=1"))["data"] if run["current"]), None)
 
+    async def _maintenance_run(self) -> Json | None:
+        run: Json | None = await self._get_if_there("/maintenance_runs/current_run")
+        return run
+
+    async def _commands(self, run_id: str) -> list[Json]:
+        commands: list[Json] = []
+        while True:
+            page = await self._watch(f"/runs/{run_id}/commands?cursor={len(commands)}&pageLength={PAGE}")
+            commands += page["data"]
+            if not page["data"] or len(commands) >= page["meta"]["totalLength"]:
+                return commands
+
+    async def _deactivations(self) -> list[Json]:
+        modules = (await self._get("/modules"))["data"]
+        return [
+            {"commandType": command, "params": {"moduleId": module["id"]}}
+            for kind, target, command in SWITCHES
+            for module in modules
+            if module["moduleType"] == kind and module["data"].get(target) is not None
+        ]
+
     async def _order(self, run_id: str, order: str) -> None:
         await self._post(f"/runs/{run_id}/actions", json={"data": {"actionType": order}})
 
@@ -230,21 +318,24 @@ class Opentrons(Instrument):
     async def _get(self, path: str) -> Json:
         return await self._request("GET", path, timeout=REQUEST_S)
 
+    async def _get_if_there(self, path: str) -> Any:
+        return (await self._request("GET", path, optional=True, timeout=REQUEST_S)).get("data")
+
     async def _post(self, path: str, **body: Any) -> Json:
         return dict((await self._request("POST", path, timeout=WRITE_S, **body))["data"])
 
-    async def _request(self, method: str, path: str, **options: Any) -> Json:
+    async def _request(self, method: str, path: str, *, optional: bool = False, **options: Any) -> Json:
         try:
             response = await self._http.request(method, path, **options)
             answer = dict(response.json())
         except (httpx2.HTTPError, ValueError, TypeError) as error:
             raise self._failure(f"{method} {path} failed: {str(error) or 'no answer in time'}.") from None
-        if response.is_success:
+        if response.is_success or (optional and response.status_code == 404):
             self._failures = 0
             return answer
         message = f"The robot answered {response.status_code}. {details(answer.get('errors', []))}"
         # Only a write that the robot turned down is known to have done nothing.
-        if method == "POST" and response.is_client_error:
+        if method != "GET" and response.is_client_error:
             raise DeviceFault(message, hint="The robot did not carry it out.")
         raise self._failure(message)
 

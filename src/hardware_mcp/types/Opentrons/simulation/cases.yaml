@@ -51,3 +51,9 @@ cases:
       - {invoke: pause, expect: {simulator: {status: paused}}}
       - {invoke: resume, expect: {simulator: {status: running}}}
       - {get: [elapsed_s], expect: {readings: {elapsed_s: null}}}
+
+  - name: A stop switches off a module that a protocol left on
+    steps:
+      - {change: {block_c: 95.0}}
+      - {get: [modules_on], expect: {readings: {modules_on: true}}}
+      - {operator: stop, expect: {simulator: {block_c: 0.0}}}

@@ -58,6 +58,8 @@ class Opentrons(Simulator):
     door_open: bool = False
     fails_with: str = ""
     """The error that ends the run at its next command."""
+    block_c: float = 0.0
+    """The target of its one temperature module, which is off at 0."""
     _server: asyncio.Server | None = None
     _dropped: tuple[str, ...] = ()
     _analyses: tuple[Json, ...] = ()
@@ -98,6 +100,9 @@ class Opentrons(Simulator):
                 return self._make_run(int(body["data"]["protocolId"]))
             case ["GET", "runs", _]:
                 return 200, {"data": self._run()}
+            case ["GET", "runs", _, "commands"] if "cursor=" in target:
+                page = [{**each, "status": "succeeded"} for each in self._commands[: self.done]]
+                return 200, {"data": page, "meta": {"cursor": 0, "totalLength": len(page)}}
             case ["GET", "runs", _, "commands"]:
                 index = max(0, min(self.done, len(self._commands) - 1))
                 status = "succeeded" if index < self.done else "running"
@@ -105,6 +110,15 @@ class Opentrons(Simulator):
                 return 200, {"data": page, "meta": {"cursor": index}}
             case ["POST", "runs", _, "actions"]:
                 return self._obey(body["data"]["actionType"])
+        return self._answer_for_module(f"{method} {target.partition('?')[0]}", body)
+
+    def _answer_for_module(self, route: str, body: Any) -> Answer:
+        if route == "GET /modules":
+            data = {"targetTemperature": self.block_c or None}
+            return 200, {"data": [{"id": "1", "moduleType": "temperatureModuleType", "data": data}]}
+        if route == "POST /commands" and body["data"]["commandType"] == "temperatureModule/deactivate":
+            self.block_c = 0.0
+            return 201, {"data": {"status": "succeeded"}}
         return refusal(404, "There is no such route.")
 
     def analyse(self, name: str, source: bytes) -> Json:
