@@ -121,6 +121,7 @@ async def test_units_share_a_bus(tmp_path, framing):
         lab = oven_lab(tmp_path, peer.port, framing)
         second = shutil.copytree(lab / "HardwareInstance" / OVEN, lab / "HardwareInstance/oven-02")
         edit(second / "connection.yaml", "unit: 1", "unit: 2")
+        edit(second / "connection.yaml", "127.0.0.1", "127.1")
         async with Bench(lab) as bench:
             reads = (bench.caller(f"a{n}").get(f"oven-0{n % 2 + 1}", "temperature_c") for n in range(20))
             assert await asyncio.gather(*reads) == [-12.5, -25.0] * 10
@@ -228,6 +229,60 @@ async def test_a_halt_reaches_an_rtu_unit_whose_replies_are_lost(tmp_path):
             received.clear()
             assert not (await bench.agent("stop"))["confirmed"]
             assert received[0] == (5, 0)
+
+
+@contextlib.asynccontextmanager
+async def echoing(held, piece):
+    """An adapter that hands back each frame, before a unit that takes no register's value above 1,000."""
+
+    async def serve(reader, writer):
+        with contextlib.suppress(asyncio.IncompleteReadError, OSError), contextlib.closing(writer):
+            while True:
+                frame = await reader.readexactly(8)
+                function, address, value = struct.unpack(">BHH", frame[1:6])
+                if function < 3:
+                    pdu = bytes([1, function, 1, 0])
+                elif function < 5:
+                    pdu = bytes([1, function, 2 * value]) + struct.pack(">H", held.get(address, 0)) * value
+                elif function == 5 or value > 1000:
+                    pdu = bytes([1, function | 0x80, 3])
+                else:
+                    held[address], pdu = value, frame[:6]
+                wire = frame + pdu + FramerRTU.compute_CRC(pdu).to_bytes(2, "big")
+                for at in range(0, len(wire), piece):
+                    writer.write(wire[at : at + piece])
+                    for _ in range(3):
+                        await asyncio.sleep(0)
+
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+        yield server.sockets[0].getsockname()[1]
+
+
+@pytest.mark.parametrize("piece", [1, 8, 100])
+async def test_an_adapters_echo_is_no_acknowledgement(tmp_path, piece):
+    held = {}
+    async with echoing(held, piece) as port:
+        lab = oven_lab(tmp_path, port, "rtu")
+        edit(lab / PROTOCOL, "address: 10, type: float32", "address: 10, scale: 0.1")
+        async with Bench(lab) as bench:
+            assert code(await bench.agent.set(OVEN, "setpoint_c", 50)) == "succeeded"
+            record = await bench.agent.set(OVEN, "setpoint_c", 200)
+            assert (record["status"], record["result"], held) == (
+                "failed",
+                {"device_codes": ["3"]},
+                {10: 500},
+            )
+            assert not (await bench.agent("stop"))["confirmed"]
+
+
+@pytest.mark.parametrize("urgent", [False, True])
+async def test_an_echo_is_known_also_where_the_first_request_is_a_write(urgent):
+    async with echoing({}, 8) as port:
+        bus = await Bus.join(ModbusConnection(host="127.0.0.1", port=port, framing="rtu"), print)
+        try:
+            assert await bus.ask(1, struct.pack(">BHH", 6, 10, 2000), 30, urgent=urgent) == b"\x86\x03"
+        finally:
+            bus.leave(print)
 
 
 async def test_it_conforms(tmp_path):

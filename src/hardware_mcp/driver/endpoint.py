@@ -1,10 +1,15 @@
 """One process at a time holds a port, whichever lab or user it belongs to."""
 
+import asyncio
 import contextlib
 import hashlib
+import ipaddress
 import os
+import re
+import socket
+import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
@@ -13,6 +18,47 @@ from hardware_mcp.driver.interface import LinkError
 
 _held: dict[str, BaseFileLock] = {}
 _guard = threading.Lock()
+_ON_A_HOST = (
+    re.compile(r"(tcp:|opcua:|sila2:)([^/]+):0*(\d+)((?:/.*)?)"),
+    re.compile(r"(visa:TCPIP)\d*::(\[.+\]|[^:]+)(?:::HISLIP0?$)?()(.*)"),
+)
+_ON_USB = re.compile(r"visa:USB\d*::(0X[0-9A-F]+|\d+)::(0X[0-9A-F]+|\d+)::([^:]+).*")
+
+
+@contextlib.asynccontextmanager
+async def claim_however_named(endpoint: str) -> AsyncIterator[None]:
+    """Also against a process that has another name for it."""
+    with contextlib.ExitStack() as stack:
+        for each in (endpoint, *await standard_names(endpoint)):
+            stack.enter_context(claim(each))
+        yield
+
+
+async def standard_names(endpoint: str) -> list[str]:
+    """Sorted. Any two spellings of one endpoint have at least one of these in common."""
+    for form in _ON_A_HOST:
+        if found := form.fullmatch(endpoint):
+            kind, host, port, rest = found.groups()
+            return sorted({f"{kind}{each}:{port}{rest}" for each in await _addresses(host.strip("[]"))})
+    if found := _ON_USB.fullmatch(endpoint):
+        # One VISA library writes the ids in hexadecimal, and another in decimal.
+        vendor, product = (int(each, 16 if "X" in each else 10) for each in found.group(1, 2))
+        return [f"visa:USB::{vendor}::{product}::{found[3]}"]
+    # macOS has two files for each serial port.
+    return [re.sub(r"^serial:/dev/cu\.", "serial:/dev/tty.", endpoint)]
+
+
+async def _addresses(host: str) -> list[str]:
+    try:
+        found = [ipaddress.ip_address(host)]
+    except ValueError:
+        try:
+            answers = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+        except (OSError, UnicodeError):
+            return [host]  # The driver says what is wrong with it.
+        found = [ipaddress.ip_address(each[4][0]) for each in answers]
+    plain = (str(getattr(each, "ipv4_mapped", None) or each) for each in found)
+    return ["127.0.0.1" if each in ("::1", "::", "0.0.0.0") else each for each in plain]
 
 
 @contextlib.contextmanager
@@ -39,7 +85,9 @@ def claim(endpoint: str) -> Iterator[None]:
 
 def _file(endpoint: str) -> Path:
     # Not the temporary folder, which differs from user to user on Windows and macOS.
-    folder = Path(os.environ.get("PROGRAMDATA", "/tmp")) / "hardware-mcp-locks"
+    # An MCP client on Windows starts the daemon without PROGRAMDATA.
+    shared = os.environ.get("PROGRAMDATA") or os.environ.get("SYSTEMDRIVE", "C:") + "\\ProgramData"
+    folder = Path(shared if sys.platform == "win32" else "/tmp") / "hardware-mcp-locks"
     with contextlib.suppress(FileExistsError):
         folder.mkdir()
         folder.chmod(0o777)

@@ -5,7 +5,7 @@ import contextlib
 import logging
 from collections.abc import AsyncIterator
 
-from hardware_mcp.driver.endpoint import claim
+from hardware_mcp.driver.endpoint import claim_however_named
 from hardware_mcp.driver.interface import Driver, Reporter, Setup
 from hardware_mcp.driver.shared import Shared
 from hardware_mcp.kernel.tasks import within
@@ -44,7 +44,7 @@ class DriverSource:
         elif connection:
             connection = await asyncio.to_thread(connection.located)
         endpoint = connection.endpoint() if connection and self._claims else None
-        with claim(endpoint) if endpoint else contextlib.nullcontext():
+        async with claim_however_named(endpoint) if endpoint else contextlib.nullcontext():
             if connection:
                 setup = Setup(
                     device.name,

@@ -8,16 +8,19 @@ from typing import cast
 from hardware_mcp.bridges.modbus.options import ModbusConnection
 from hardware_mcp.driver import LinkError
 from hardware_mcp.driver.address import connect
+from hardware_mcp.driver.endpoint import standard_names
 from hardware_mcp.driver.turns import Turns
 from hardware_mcp.driver.worker import missing_module
 
 MAX_SILENCES = 3
 _MAX_BUFFER = 2048
-_buses: dict[tuple[object, str | None], "Bus"] = {}
+_ANSWERED_IN_KIND = (5, 6)
+"""The functions whose reply is the request itself, and so looks like an adapter's echo."""
+_buses: set["Bus"] = set()
 
 
 class Bus(asyncio.Protocol):
-    def __init__(self, where: ModbusConnection) -> None:
+    def __init__(self, where: ModbusConnection, names: set[str]) -> None:
         try:
             from pymodbus.framer import FramerRTU, FramerSocket
             from pymodbus.pdu import DecodePDU
@@ -25,7 +28,7 @@ class Bus(asyncio.Protocol):
             raise LinkError(missing_module(error.name, "modbus"), sent=False, lost=True) from None
         self._where, self._loop = where, asyncio.get_running_loop()
         # Kept, since a port's symbolic link is gone by the time that its adapter is found unplugged.
-        self._key = (self._loop, where.endpoint())
+        self._names = names
         self._framer = (FramerRTU if where.is_rtu else FramerSocket)(DecodePDU(is_server=False))
         # RTU frames are set apart by 3.5 characters of silence.
         self._gap_s = 0 if where.is_tcp or not where.is_rtu else max(3.5 * 11 / where.baud, 0.00175)
@@ -38,12 +41,18 @@ class Bus(asyncio.Protocol):
         """Per RTU unit, the functions whose replies may still come."""
         self._silences: dict[int, int] = {}
         self._buffer, self._heard_at = b"", 0.0
+        self._echoes: bool | None = None if where.is_rtu else False
+        """Whether the adapter hands back what is sent, as some for RS-485 do. The first read shows it."""
+        self._echo = b""
+        """The frame that may yet come back."""
         self._gone: str | None = None
 
     @classmethod
     async def join(cls, where: ModbusConnection, lost: Callable[[str], None]) -> "Bus":
-        key = (asyncio.get_running_loop(), where.endpoint())
-        bus = _buses[key] = _buses.get(key) or cls(where)
+        loop, names = asyncio.get_running_loop(), set(await standard_names(where.endpoint() or ""))
+        known = (each for each in _buses if each._loop is loop and each._names & names)
+        bus = next(known, None) or cls(where, names)
+        _buses.add(bus)
         bus._users.append(lost)
         try:
             if _settings(where) != _settings(bus._where):
@@ -78,18 +87,18 @@ class Bus(asyncio.Protocol):
         await self._turns.take(first=urgent)
         reply = None
         try:
-            if urgent and self._owed.get(unit):
+            if urgent and self._is_unclear(unit, request):
                 # A unit whose replies get lost may still hear a halt. Only its repeat can be confirmed.
                 await self._quiet()
                 reply = self._send(unit, request, timeout_s)
                 await asyncio.shield(reply)
-            while self._owed.get(unit):
+            while self._is_unclear(unit, request):
                 # A unit answers in order, so once a harmless read is answered no late reply is left.
-                function = min({1, 2, 3, 4} - self._owed[unit], key=(2, 1, 4, 3).index)
+                function = min({1, 2, 3, 4} - self._owed.get(unit, set()), key=(2, 1, 4, 3).index)
                 await self._quiet()
                 reply = self._send(unit, bytes([function, 0, 0, 0, 1]), timeout_s)
                 self._answer(unit, await asyncio.shield(reply), sent=urgent)
-                self._owed[unit].clear()
+                self._owed.pop(unit, None)
             await self._quiet()
             if before:
                 before()
@@ -102,6 +111,10 @@ class Bus(asyncio.Protocol):
             else:
                 reply.add_done_callback(lambda _: self._turns.pass_on())
 
+    def _is_unclear(self, unit: int, request: bytes) -> bool:
+        """Whether a late reply or an echo could pass for the reply to this request."""
+        return bool(self._owed.get(unit)) or (self._echoes is None and request[0] in _ANSWERED_IN_KIND)
+
     async def _quiet(self) -> None:
         if self._gap_s and (wait_s := self._heard_at + self._gap_s - self._loop.time()) > 0:
             await asyncio.sleep(wait_s)
@@ -113,9 +126,11 @@ class Bus(asyncio.Protocol):
         reply = self._waiting[key] = self._loop.create_future()
         timer = self._loop.call_later(timeout_s, self._overdue, key)
         reply.add_done_callback(lambda _: timer.cancel())
+        frame = self._framer.encode(request, unit, key[1])
         if self._where.is_rtu:
             self._buffer = b""
-        self._transport.write(self._framer.encode(request, unit, key[1]))
+            self._echo = frame if self._echoes or request[0] not in _ANSWERED_IN_KIND else b""
+        self._transport.write(frame)
         return reply
 
     def _overdue(self, key: tuple[int, int, int]) -> None:
@@ -146,19 +161,25 @@ class Bus(asyncio.Protocol):
         self._heard_at = self._loop.time()
         if len(self._buffer) > _MAX_BUFFER:
             self._drop("The link is flooded with data that nobody asked for.")
+        if self._echo and self._echo in self._buffer:
+            self._buffer, self._echo, self._echoes = self._buffer.partition(self._echo)[2], b"", True
+        elif self._echo and (self._echoes or (self._echoes is None and self._echo.startswith(self._buffer))):
+            return
         while self._buffer and not self._gone:
             used, unit, transaction, pdu = self._framer.decode(self._buffer)
             if not used:
                 return
             self._buffer = self._buffer[used:]
             if pdu and (reply := self._waiting.pop((unit, transaction, pdu[0] & 0x7F), None)):
+                if self._echo:
+                    self._echo, self._echoes = b"", False
                 reply.set_result(pdu)
 
     def _drop(self, reason: str) -> None:
         if self._gone:
             return
         self._gone = reason
-        del _buses[self._key]
+        _buses.remove(self)
         if self._transport:
             self._transport.abort()
         while self._waiting:

@@ -3,6 +3,7 @@
 A node is named by its id, or by a path of browse names from the connection's `root`.
 """
 
+import re
 from collections.abc import Iterable
 from typing import Literal
 from urllib.parse import urlsplit
@@ -110,6 +111,13 @@ class OpcUaConnection(Connection):
     """That certificate's key, as PEM."""
     username: str | None = None
     password: Secret | None = None
+
+    def endpoint(self) -> str | None:
+        """One server can stand for several instruments, each under its own `root`."""
+        if self.url is None:
+            return None
+        server = re.split("[/?]", self.url.partition("://")[2].rpartition("@")[2])[0]
+        return f"opcua:{server.lower()}/{self.root.strip('/')}"
 
     def mistakes(self) -> Iterable[tuple[str, str]]:
         try:
