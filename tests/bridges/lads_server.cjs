@@ -81,6 +81,22 @@ function addBlock(device, type, own) {
                 put(active.getChildByName("EstimatedRuntime"), DataType.Double, 4000);
                 put(active.getChildByName("CurrentRuntime"), DataType.Double, 1000);
             },
+            // These two end by way of Stopping, as a stop does.
+            Timed: async () => {
+                machine.setState("Running");
+                put(active.getChildByName("EstimatedRuntime"), DataType.Double, 300);
+                for (const spent of [0, 150, 301]) {
+                    put(active.getChildByName("CurrentRuntime"), DataType.Double, spent);
+                    await pause(30);
+                }
+                for (const state of ["Stopping", "Stopped"]) machine.setState(state);
+            },
+            Passes: async () => {
+                machine.setState("Running");
+                for (const state of ["Execute", "Completing", "Complete", "Idle"]) inner.setState(state);
+                for (const state of ["Stopping", "Stopped"]) machine.setState(state);
+            },
+            Silent: async () => machine.setState("Running"),
             Overheats: async () => machine.setState("Aborted"),
         };
         if (!programs[template]) return StatusCodes.BadInvalidArgument;

@@ -3,6 +3,7 @@ import re
 import sys
 
 import pytest
+from asyncua import Client
 from cryptography import x509
 
 from hardware_mcp.bridges.opcua import security
@@ -149,6 +150,20 @@ async def test_a_program_ends_when_its_unit_has_run_and_come_to_rest(lab, cycler
         assert (await run(bench, "Overheats"))["result"] == {"device_codes": ["Aborted"]}
         await bench.operator("reset")
         assert code(await bench.agent.invoke(CYCLER, "clear")) == "succeeded"
+
+
+async def test_a_program_that_somebody_else_stops_is_no_success(lab, cycler):
+    async with Bench(lab) as bench, Client(f"opc.tcp://127.0.0.1:{cycler.port}", timeout=30) as panel:
+        await connected(bench, CYCLER)
+        stop = link(bench, CYCLER).driver._unit._stopped[0].methods["Stop"]
+        # Each stop follows a whole run, whose signs of completion the server still shows.
+        for whole, stopped in (("Timed", "Silent"), ("Passes", "Endless")):
+            assert code(await run(bench, whole)) == "succeeded"
+            await run(bench, stopped, action_id=stopped, wait_s=0)
+            assert (await bench.agent("wait", device=CYCLER, until="state == 'Running'"))["met"]
+            await panel.uaclient.call([stop])
+            assert (await bench.agent("wait", action_id=stopped))["status"] == "unknown"
+            await bench.operator("resolve", action_id=stopped, outcome="not-done")
 
 
 async def test_a_program_shows_progress_and_it_and_a_waiting_method_are_halted(lab, cycler):

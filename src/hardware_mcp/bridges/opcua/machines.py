@@ -1,16 +1,43 @@
 """State machines, and how LADS (OPC 30500) starts and stops one."""
 
 import asyncio
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
 
 from asyncua import ua
 
 from hardware_mcp.bridges.opcua.nodes import Nodes, Unmapped
-from hardware_mcp.bridges.opcua.session import Session, before_command, content
+from hardware_mcp.bridges.opcua.session import Listener, Session, before_command, content
 from hardware_mcp.driver import Context, DeviceFault, LinkError
 
 _MACHINES = ("FunctionalUnitState", "ControlFunctionState", "DeviceState", "CoverState")
 _AT_REST = ("Stopped", "Aborted")
 POLL_S = 0.05
+
+
+class Trail:
+    """The values that a server has pushed for some nodes, from the one that each had at first."""
+
+    def __init__(self, nodes: Iterable[ua.NodeId]) -> None:
+        self._values: dict[ua.NodeId, list[Any]] = {node: [] for node in nodes}
+        self.listeners: dict[ua.NodeId, list[Listener]] = {
+            node: [partial(self._add, node)] for node in self._values
+        }
+
+    def is_open(self) -> bool:
+        return all(self._values.values())
+
+    def is_back(self, node: ua.NodeId) -> bool:
+        """Whether it has left its first value and returned to it."""
+        return bool(self.changes(node)) and self._values[node][-1] == self._values[node][0]
+
+    def changes(self, node: ua.NodeId | None) -> list[Any]:
+        return self._values.get(node, [])[1:]
+
+    def _add(self, node: ua.NodeId, data: ua.DataValue) -> None:
+        if [value := content(data)] != self._values[node][-1:]:
+            self._values[node].append(value)
 
 
 class Machine:
@@ -52,13 +79,23 @@ class Machine:
         text, node = content(shown[0]), content(shown[-1])
         if not isinstance(text, ua.LocalizedText):
             return None
-        said: str | None = text.Text
-        if isinstance(node, ua.NodeId) and not node.is_null():
-            if node not in self._names:
-                name = await self._session.value(node, ua.AttributeIds.BrowseName)
-                self._names[node] = name and name.Name
-            return self._names[node] or said
-        return said
+        return await self._name(node) or await self._name(text)
+
+    async def passed(self, trail: Trail) -> set[str]:
+        """The states that it has entered."""
+        names = [await self._name(each) for node in self.shown for each in trail.changes(node)]
+        return set(filter(None, names))
+
+    async def _name(self, shown: object) -> str | None:
+        if isinstance(shown, ua.LocalizedText):
+            said: str | None = shown.Text
+            return said
+        if not isinstance(shown, ua.NodeId) or shown.is_null():
+            return None
+        if shown not in self._names:
+            name = await self._session.value(shown, ua.AttributeIds.BrowseName)
+            self._names[shown] = name and name.Name
+        return self._names[shown]
 
     async def call(self, method: str, ctx: Context | None = None) -> None:
         await self._session.call(self.methods[method], f"{method} of {self.name}", ctx)

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -10,17 +10,18 @@ from asyncua import ua
 from asyncua.ua.ua_binary import Primitives
 
 from hardware_mcp.bridges.mapping.options import filled
-from hardware_mcp.bridges.opcua.machines import POLL_S, Machine, aborted
+from hardware_mcp.bridges.opcua.machines import POLL_S, Machine, Trail, aborted
 from hardware_mcp.bridges.opcua.nodes import Nodes
 from hardware_mcp.bridges.opcua.options import Program
 from hardware_mcp.bridges.opcua.session import Session, before_command, content
 from hardware_mcp.bridges.opcua.values import decode
-from hardware_mcp.driver import Args, Context, LinkError, Result
+from hardware_mcp.driver import Args, Context, LinkError, OutcomeUnknown, Result
 
 _LADS = "http://opcfoundation.org/UA/LADS/"
 # The binary encodings of KeyValueType and SampleInfoType. Both are a row of strings.
 _KEY_VALUE, _SAMPLE_INFO = 5045, 5042
-_FIRST_STATE_S = 5.0
+_PUSH_S = 5.0
+_BROKEN_OFF = {"Stopping", "Aborting", "Aborted", "Clearing"}
 
 
 class Runner:
@@ -41,58 +42,73 @@ class Runner:
                 runner._progress[name] = node
         return runner
 
-    async def run(self, args: Args, ctx: Context) -> Result:
+    async def run(self, args: Args, ctx: Context, *, judged: bool) -> Result:
+        """`judged` says that the action has an `until`, which tells a stop from the program's own end."""
         request = replace(self._machine.methods["StartProgram"], InputArguments=self._arguments(args))
         # A short program can come and go between two reads, and a slow one is still Stopped at the first.
-        pushed: set[str | None] = set()
-        told = asyncio.Event()
-
-        def on_state(data: ua.DataValue) -> None:
-            if isinstance(text := content(data), ua.LocalizedText):
-                pushed.add(text.Text)
-            told.set()
-
+        spent = filter(None, [self._progress.get("CurrentRuntime")])
+        trail = Trail([*self._machine.shown, *(self._inner.shown if self._inner else ()), *spent])
         with before_command():
             stale = await self._is_complete()
-            subscription = await self._session.subscribe({self._machine.shown[0]: [on_state]})
+            subscription = await self._session.subscribe(trail.listeners)
         try:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_FIRST_STATE_S):
-                    await told.wait()
+            await _soon(trail.is_open)
             started = await self._session.call(request, f"StartProgram of {self._machine.name}", ctx)
-            await self._follow(pushed, stale, ctx)
+            if await self._follow(trail, stale, ctx) == "Stopped" and not judged:
+                await self._require_own_end(trail)
         finally:
             with contextlib.suppress(LinkError):
                 await self._session.ask(subscription.delete)
         run_id = next(map(decode, started.OutputArguments or []), None)
-        return Result({"program_run_id": run_id})
+        return Result({"program_run_id": run_id}, "signal")
 
-    async def _follow(self, pushed: set[str | None], stale: bool, ctx: Context) -> None:
-        """`stale` says that the inner machine still shows the last program's Complete."""
+    async def _follow(self, trail: Trail, stale: bool, ctx: Context) -> str:
+        """Gives the state that it ended in. `stale` says that the last program's Complete is still shown."""
         begun = False
         while True:
-            changed = len(pushed) > 1
+            changed = bool(trail.changes(self._machine.shown[0]))
             state = await self._machine.state_after_command()
             if state == "Aborted":
                 raise aborted(self._machine.name)
             if state == "Stopped" and (begun or changed):
-                return
+                return state
             begun |= state not in (None, "Stopped")
             with contextlib.suppress(LinkError):
                 complete = state == "Running" and await self._is_complete()
                 if complete and not stale:
-                    return
+                    return "Complete"
                 stale &= complete or state != "Running"
                 await self._show_progress(ctx)
             await asyncio.sleep(POLL_S)
 
+    async def _require_own_end(self, trail: Trail) -> None:
+        """A Stop leads through Stopping to Stopped, and LADS lets a program's own end take the same way."""
+        # What the server pushes comes later than what it is asked.
+        whole = await _soon(lambda: trail.is_back(self._machine.shown[0]))
+        inner = await self._inner.passed(trail) if self._inner else set()
+        if "Complete" in inner:
+            return
+        spent = trail.changes(self._progress.get("CurrentRuntime"))
+        estimate = (await self._read_progress()).get("EstimatedRuntime")
+        if estimate and not inner and any((each or 0) >= estimate for each in spent):
+            return
+        short = estimate and any(spent)
+        if inner or short or not whole or await self._machine.passed(trail) & _BROKEN_OFF:
+            raise OutcomeUnknown(
+                f"{self._machine.name} has stopped, and does not show that its program came to its end. "
+                "Somebody may have stopped it at the instrument.",
+                origin="device",
+            )
+
     async def _is_complete(self) -> bool:
         return self._inner is not None and await self._inner.state() == "Complete"
 
+    async def _read_progress(self) -> dict[str, Any]:
+        found = await self._session.read(list(self._progress.values())) if self._progress else []
+        return dict(zip(self._progress, map(content, found), strict=True))
+
     async def _show_progress(self, ctx: Context) -> None:
-        if self._progress:
-            found = await self._session.read(list(self._progress.values()))
-            now = dict(zip(self._progress, map(content, found), strict=True))
+        if now := await self._read_progress():
             spent, whole = now.get("CurrentRuntime"), now.get("EstimatedRuntime")
             step = getattr(now.get("CurrentStepName"), "Text", None)
             ctx.progress(min(spent / whole, 1) if spent is not None and whole else None, step or "")
@@ -110,6 +126,14 @@ class Runner:
         bodies = (b"".join(Primitives.String.pack(_text(each)) for each in row) for row in rows)
         packed = [ua.ExtensionObject(ua.NodeId(encoding, self._namespace), body) for body in bodies]
         return ua.Variant(packed, ua.VariantType.ExtensionObject, is_array=True)
+
+
+async def _soon(pushed: Callable[[], bool]) -> bool:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_PUSH_S):
+            while not pushed():
+                await asyncio.sleep(POLL_S)
+    return pushed()
 
 
 def _text(value: Any) -> str:

@@ -68,7 +68,7 @@ class Unit:
                 await self.session.write(variable.node, value, f"Writing {variable.name}", ctx)
                 sent = True
             if runner := self._runners.get(name):
-                return await runner.run(args, ctx)
+                return await runner.run(args, ctx, judged=bool(self._options.actions[name].until))
             if request is None or command.method is None:
                 return Result(confirmed_by="acknowledgement")
             waits = isinstance(command, Action) and command.waits
