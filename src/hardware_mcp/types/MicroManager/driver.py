@@ -19,6 +19,7 @@ from hardware_mcp.driver import DeviceFault, OutcomeUnknown, Refused, Result
 
 # A type's folder is no package.
 frames = SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("frames.py"))))
+Light = runpy.run_path(str(Path(__file__).with_name("light.py")))["Light"]
 
 DEFAULTS: dict[str, Any] = {
     "config": None,
@@ -129,9 +130,9 @@ class Microscope:
             if re.search("[\udc80-\udcff]", "".join(core.getAvailableConfigs(group))):
                 raise ValueError(f"A preset of {group!a} is not in UTF-8. Save the .cfg file as that.")
         self.lasers = {int(line): laser for line, laser in self.settings["lasers"].items()}
-        self.shutters = list(dict.fromkeys(laser["shutter"] for laser in self.lasers.values()))
+        self.light = Light(core, self.lasers.values())
         # A worker that crashed may have left one open.
-        self._darken(self.shutters)
+        self.light.close(self.light.laser_shutters())
 
     def _load(self) -> Any:
         if self.setup.connection.simulated and not self.settings["config"]:
@@ -154,7 +155,7 @@ class Microscope:
         return core
 
     def close(self) -> None:
-        self._darken(self.shutters)
+        self.light.close(self.light.laser_shutters())
         self.core.unloadAllDevices()
 
     def read(self, names: Sequence[str]) -> dict[str, Any]:
@@ -194,10 +195,10 @@ class Microscope:
         return str(self.core.getProperty(switch["device"], switch["property"])) == str(switch["closed"])
 
     def get_laser_on(self) -> bool:
-        return any(self.core.getShutterOpen(each) for each in self.shutters)
+        return bool(self.light.is_open(self.light.laser_shutters()))
 
     def get_light_on(self) -> bool:
-        return any(self.core.getShutterOpen(each) for each in self._all_shutters())
+        return bool(self.light.is_open(self.light.shutters()))
 
     def get_focus_score(self) -> float | None:
         """A reading lights the sample only where the unit's settings allow that."""
@@ -205,7 +206,7 @@ class Microscope:
             return self.scored[1]
         if self.settings["live_focus_score"] and self.acting.acquire(blocking=False):
             try:
-                return self._snap()[1] if self.core.getShutterDevice() not in self.shutters else None
+                return None if self.light.is_laser(self.core.getShutterDevice()) else self._snap()[1]
             finally:
                 self.acting.release()
         return None
@@ -228,10 +229,12 @@ class Microscope:
         self.core.setExposure(value)
 
     def set_light_on(self, ctx: Any, value: bool) -> None:
-        self._darken(self._all_shutters())
+        self.light.close(self.light.shutters())
 
     def set_channel(self, ctx: Any, value: str) -> None:
-        self._select(self.channels, self._offered(self.channels, value, "channel", fold=False))
+        preset = self._offered(self.channels, value, "channel", fold=False)
+        self._prepare_light(self.channels, preset)
+        self._select(self.channels, preset)
 
     def do_home(self, ctx: Any) -> None:
         self.homed = False
@@ -251,6 +254,7 @@ class Microscope:
 
     def do_switch_objective(self, ctx: Any, objective: str) -> Result:
         preset = self._offered(self.objectives, objective, "objective", fold=True)
+        self._prepare_light(self.objectives, preset)
         self.turned = False
         self._select(self.objectives, preset)
         if (found := self.get_objective()) != preset:
@@ -355,7 +359,7 @@ class Microscope:
                         raise RuntimeError(f"{shutter} does not report that it is open")
                 ctx.sleep(max(0, duration_ms / 1000 - (began - ctx.remaining_s)))
             finally:
-                self._darken([shutter])
+                self.light.close([shutter])
         except RuntimeError as error:
             raise OutcomeUnknown(f"Nobody knows how much light the sample got: {error}") from None
         return int(1000 * (began - ctx.remaining_s))
@@ -370,7 +374,7 @@ class Microscope:
             return time.monotonic()
 
         try:
-            self._darken(self._all_shutters())
+            self.light.close(self.light.shutters())
         finally:
             for axis in (each for each in (self.z, self.xy) if each.label):
                 # Many adapters have no stop. Their position then shows when they have come to rest.
@@ -379,25 +383,25 @@ class Microscope:
         for axis in (self.z, self.xy):
             axis.rest(pause)
 
-    def _all_shutters(self) -> list[str]:
-        return [*self.shutters, *filter(None, [self.core.getShutterDevice()])]
-
-    def _darken(self, shutters: list[str]) -> None:
-        """One shutter that fails does not keep the others open."""
-        for shutter in shutters:
-            with suppress(RuntimeError):
-                self.core.setShutterOpen(shutter, False)
-        for shutter in shutters:
-            self.core.waitForDevice(shutter)
-            if self.core.getShutterOpen(shutter):
-                raise RuntimeError(f"{shutter} is still open.")
-
     def _require_light_allowed(self) -> None:
-        if self.core.getShutterDevice() in self.shutters and not self.get_enclosure_closed():
+        if self.light.is_laser(self.core.getShutterDevice()) and not self.get_enclosure_closed():
             message = "This channel uses a laser, and the enclosure is not closed."
             raise Refused("interlock_open", message, hint="Close it, or set another channel.")
 
+    def _prepare_light(self, group: str, preset: str) -> None:
+        """In an open enclosure no preset lights a laser, or hands an open shutter's state on to one."""
+        if not self.lasers or self.get_enclosure_closed():
+            return
+        settings = {(each[0], each[1]): each[2] for each in self.core.getConfigData(group, preset)}
+        if self.light.may_fire(settings):
+            message = f"The preset {preset} can switch a laser on, and the enclosure is not closed."
+            raise Refused("interlock_open", message, hint="Close it, or choose another preset.")
+        self.light.close(self.light.shutters())
+
     def _snap(self) -> tuple[Any, float]:
+        # An autofocus takes many frames, each too short for the interlock to see the laser.
+        if self.light.is_laser(self.core.getShutterDevice()) and not self.get_enclosure_closed():
+            raise DeviceFault("The enclosure was opened, so no further frame was taken.", hint="Close it.")
         field, frame = self.read(FIELD), self.core.snap()
         self.scored = field, (score := frames.sharpness(frame))
         return frame, score

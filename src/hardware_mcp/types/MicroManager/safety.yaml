@@ -21,4 +21,4 @@ e_stop:
   safe_state: {light_on: false}
   # A camera cannot be interrupted, so this outlasts the longest exposure.
   timeout_ms: 15000
-  note: Closes the shutters and stops the stage and the focus drive. A turret finishes its turn.
+  note: Closes every shutter, and stops the stage and the focus drive. A turret finishes its turn.
