@@ -97,6 +97,8 @@ async def test_a_head_noted_earlier_finds_a_tail_that_was_cut_off(used):
         f"DELETE FROM events WHERE seq >= (SELECT seq FROM events WHERE hash = '{head}');"
         "UPDATE log_files SET written_to = 0",
     )
+    assert not audit.verify(used.root)["valid"]
+    (used.root / ".hwmcp" / "journal.tail").unlink()
     assert audit.verify(used.root)["valid"]
     assert not audit.verify(used.root, head)["valid"]
 

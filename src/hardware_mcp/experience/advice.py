@@ -15,12 +15,6 @@ RECORD_BUDGET = 3000
 FREE_TEXT_BUDGET = 2000
 
 
-def prepare(shelf: Shelf, device: DevicePolicy) -> None:
-    """Fill the caches that the other functions use."""
-    for entry in _entries(shelf, device):
-        _ = entry.gist, entry.concerned, entry.mentioned
-
-
 def describe(shelf: Shelf, device: DevicePolicy, query: str | None) -> Json:
     entries = _entries(shelf, device)
     if wanted := stems(query or ""):

@@ -11,6 +11,7 @@ from hardware_mcp.experience.entries import PARTS, Entry
 from hardware_mcp.experience.files import Shelf
 from hardware_mcp.experience.likeness import alike
 from hardware_mcp.experience.words import folded
+from hardware_mcp.journal.events import Event
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.model.access import Caller, same_agent
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
@@ -30,14 +31,15 @@ _HIDDEN = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\u202a-\u202e\u2066-\
 class Proposals:
     def __init__(self, journal: Journal, shelf: Shelf) -> None:
         self._journal, self._shelf = journal, shelf
+        self._waiting = journal.read.facts(_FACT)
         self.lock = asyncio.Lock()
         """Held from the check to the commit of every change."""
 
     def pending(self) -> list[Json]:
-        return sorted(self._journal.read.facts(_FACT).values(), key=lambda each: each["proposed_at"])
+        return sorted(self._waiting.values(), key=lambda each: each["proposed_at"])
 
     def find(self, proposal_id: str) -> Json:
-        found = self._journal.read.facts(_FACT).get(proposal_id)
+        found = self._waiting.get(proposal_id)
         if found is None:
             raise Refused(
                 "not_found",
@@ -70,7 +72,7 @@ class Proposals:
                 proposal = event.data | content
                 proposal |= {"proposed_by": caller.name, "proposed_at": event.at, "similar": similar}
                 # Every agent can follow the events, so the text stays out of them until it is confirmed.
-                await self._journal.commit(event, {_FACT: {proposal["id"]: proposal}})
+                await self._commit(event, proposal["id"], proposal)
         hint = "No other agent sees it until an operator runs `hwmcp experience confirm`."
         if proposal["similar"]:
             hint += " It is much like what `similar` names. To update an entry, give its title as `replaces`."
@@ -98,7 +100,7 @@ class Proposals:
                 await asyncio.to_thread(files.append, file, replace(entry, recorded=recorded))
             people = {"proposed_by": proposal["proposed_by"], "confirmed_by": caller.name}
             event.data.update(title=entry.title, edited=edited, **people)
-            await self._journal.commit(event, {_FACT: {proposal_id: None}})
+            await self._commit(event, proposal_id, None)
         return {"device": device.name, "file": files.shown(self._shelf.lab, file), **event.data}
 
     async def reject(self, caller: Caller, proposal_id: str, reason: str | None) -> Json:
@@ -106,8 +108,19 @@ class Proposals:
             proposal = self.find(proposal_id)
             data = {"id": proposal_id, "proposed_by": proposal["proposed_by"], "reason": scrub(reason)}
             event = self._journal.event("experience_rejected", proposal["device"], caller.name, **data)
-            await self._journal.commit(event, {_FACT: {proposal_id: None}})
+            await self._commit(event, proposal_id, None)
         return data | {"rejected_by": caller.name}
+
+    async def _commit(self, event: Event, proposal_id: str, proposal: Json | None) -> None:
+        async def commit() -> None:
+            await self._journal.commit(event, {_FACT: {proposal_id: proposal}})
+            if proposal:
+                self._waiting[proposal_id] = proposal
+            else:
+                self._waiting.pop(proposal_id, None)
+
+        # It is written also if the caller leaves.
+        await asyncio.shield(commit())
 
     def _known(self, device: DevicePolicy, entry: Entry) -> list[Entry]:
         """The entries in force that are like this one. Refuses if it would end one that is not there."""

@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
+from typing import TypeVar
 
 from hardware_mcp.experience import advice, promotion
 from hardware_mcp.experience.analysis.scan import analyse
@@ -20,7 +21,9 @@ from hardware_mcp.model.access import Caller, same_agent
 from hardware_mcp.model.errors import Json, Refused, quoted
 from hardware_mcp.model.policy import DevicePolicy
 
+T = TypeVar("T")
 MAX_FINDINGS = 25
+_FEW_LESSONS = 50
 
 
 class Experience:
@@ -34,24 +37,27 @@ class Experience:
         # One thread each: PDFium is not thread-safe, and a search should not wait for a long analysis.
         self._searching = ThreadPoolExecutor(1, "search")
         self._analysing = ThreadPoolExecutor(1, "analysis")
+        self._advising = ThreadPoolExecutor(1, "advice")
         self._closing = False
 
     async def close(self) -> None:
         self._closing = True
-        for threads in (self._searching, self._analysing):
+        for threads in (self._searching, self._analysing, self._advising):
             await asyncio.to_thread(threads.shutdown)
         self._index.close()
 
-    async def prepare(self, policy: DevicePolicy) -> None:
-        """Await this before `describe` or `explaining`, and a long file is not parsed on the event loop."""
-        if not self._shelf.is_current(self._shelf.files(policy)):
-            await asyncio.to_thread(advice.prepare, self._shelf, policy)
+    async def describe(self, policy: DevicePolicy, query: str | None = None) -> Json:
+        return await self._advise(policy, lambda: advice.describe(self._shelf, policy, query))
 
-    def describe(self, policy: DevicePolicy, query: str | None = None) -> Json:
-        return advice.describe(self._shelf, policy, query)
+    async def explaining(self, policy: DevicePolicy, record: Json) -> list[Json]:
+        return await self._advise(policy, lambda: advice.explaining(self._shelf, policy, record))
 
-    def explaining(self, policy: DevicePolicy, record: Json) -> list[Json]:
-        return advice.explaining(self._shelf, policy, record)
+    async def _advise(self, policy: DevicePolicy, choose: Callable[[], T]) -> T:
+        """Only a few lessons, which have been parsed already, are looked through on the event loop."""
+        files = self._shelf.files(policy)
+        if self._shelf.is_current(files) and len(self._shelf.lessons(files)) <= _FEW_LESSONS:
+            return choose()
+        return await asyncio.wrap_future(self._advising.submit(choose))
 
     async def propose(self, caller: Caller, device: str, entry: Entry, action_ids: Sequence[str]) -> Json:
         return await self._proposals.propose(caller, self._kernel.visible(caller, device), entry, action_ids)
@@ -81,7 +87,8 @@ class Experience:
         return await self._proposals.reject(caller, proposal_id, reason)
 
     async def offers(self, caller: Caller) -> list[promotion.Offer]:
-        return await asyncio.to_thread(list, promotion.offers(self._shelf, self._devices(caller, None)))
+        offers = promotion.offers(self._shelf, self._devices(caller, None))
+        return await asyncio.wrap_future(self._searching.submit(list, offers))
 
     async def promote(self, caller: Caller, offer_id: str) -> Json:
         journal = self._kernel.journal

@@ -10,7 +10,9 @@ from hardware_mcp.model.errors import Json
 def events_since(reader: Reader, device: str, since: str, *, reads: bool) -> Iterator[Event]:
     """What is older is skipped without being decoded."""
     first = reader.db.execute("SELECT seq FROM events WHERE at >= ? ORDER BY seq LIMIT 1", [since]).fetchone()
-    return reader.events(after=first[0] - 1 if first else reader.last_seq(), device=device, reads=reads)
+    events = reader.events(after=first[0] - 1 if first else reader.last_seq(), device=device, reads=reads)
+    # The first may have been stamped while the clock was ahead.
+    return (event for event in events if event.at >= since)
 
 
 def timeline(

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+from hardware_mcp.journal import tail
 from hardware_mcp.journal.events import COLUMNS, GENESIS, Event, chain, index_row
 from hardware_mcp.journal.reader import reading
 from hardware_mcp.model.errors import Json
@@ -15,13 +16,13 @@ _Finding = tuple[int | None, str]
 
 
 def verify(lab: Path, head: str | None = None) -> Json:
-    """`head` is what an earlier verification gave. Without it, a neatly cut tail is not seen."""
-    rows, last = 0, None
+    """`head` is what an earlier verification gave. Without it, a tail that was cut on purpose is not seen."""
+    rows, last, noted = 0, None, tail.read(lab)
     try:
         with reading(lab) as reader:
             db = reader.db
             rows, _, last = db.execute("SELECT count(*), max(seq), hash FROM events").fetchone()
-            findings = list(islice(_chain(db), MAX_ERRORS))
+            findings = list(islice(_chain(db, noted.seq if noted else 0), MAX_ERRORS))
             if head is not None and not db.execute("SELECT 1 FROM events WHERE hash = ?", [head]).fetchone():
                 findings.append(
                     (None, "No row has the head that was given: the tail was cut off or rewritten.")
@@ -35,7 +36,7 @@ def verify(lab: Path, head: str | None = None) -> Json:
     return {"valid": not errors, "rows": rows, "head": last, "errors": errors}
 
 
-def _chain(db: sqlite3.Connection) -> Iterator[_Finding]:
+def _chain(db: sqlite3.Connection, reached: int) -> Iterator[_Finding]:
     expected, previous = 1, GENESIS
     for *row, digest in db.execute(f"SELECT {COLUMNS}, hash FROM events ORDER BY seq"):
         if row[0] != expected:
@@ -44,7 +45,7 @@ def _chain(db: sqlite3.Connection) -> Iterator[_Finding]:
             yield row[0], f"Row {row[0]} was edited."
         expected, previous = row[0] + 1, str(digest)
     (logged,) = db.execute("SELECT coalesce(max(written_to), 0) FROM log_files").fetchone()
-    if expected == 1 or logged >= expected:
+    if expected == 1 or max(logged, reached) >= expected:
         yield expected, f"The rows from {expected} on were removed."
 
 

@@ -27,6 +27,9 @@ def of_lease(reader: Reader, device: str, lease_id: str | None, agent: str | Non
     records: dict[tuple[str, str], Json] = {}
     for event in reader.events(after=start.seq, device=device, kinds=_KINDS):
         if event.kind == ACTION_FINISHED:
+            # By the journal's order, since the wall clock may have been set meanwhile.
+            if next(reader.events(number=event.number, limit=1)).seq < start.seq:
+                continue
             record: Json = {key: event.data.get(key) for key in (*_KEPT, *_TIMES)}
             # Pages of a log would make this as large as the log, which is an artifact already.
             record["result"] = {k: v for k, v in (record["result"] or {}).items() if k != "text"}
@@ -42,8 +45,7 @@ def of_lease(reader: Reader, device: str, lease_id: str | None, agent: str | Non
     actions = [
         each
         for each in records.values()
-        if each["requested_at"] >= start.at
-        and (each["agent"] == start.agent or each["action_id"].startswith(ending))
+        if each["agent"] == start.agent or each["action_id"].startswith(ending)
     ]
     opened, ended, closed = (steps[kind].data if kind in steps else {} for kind in _KINDS[1:4])
     console = closed.get("console") and closed["console"] | {"artifact": closed["streams"].get("console")}

@@ -4,12 +4,14 @@ import asyncio
 import itertools
 import logging
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import TypeVar
 
 from hardware_mcp.journal.database import connect, prepare, unusable
 from hardware_mcp.journal.events import READ, Event, Facts, encode
+from hardware_mcp.journal.queries import Queries
 from hardware_mcp.journal.reader import Reader
 from hardware_mcp.journal.subscribers import Callback, Subscribers, Wanted, every_kind
 from hardware_mcp.journal.writer import Entry, Waiter, Writer
@@ -17,8 +19,10 @@ from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.layout import journal_file
 
+T = TypeVar("T")
 MAX_BACKLOG = 100_000
 """Events that wait for the disk. Beyond it, those that change no stored state are only counted."""
+_FEW = 50
 _log = logging.getLogger(__name__)
 
 
@@ -34,22 +38,30 @@ def create(lab: Path) -> None:
 def append(lab: Path, event: Event, facts: Facts | None = None) -> None:
     """Write one event while no daemon runs."""
     try:
-        with closing(connect(journal_file(lab))) as db:
-            prepare(db)
-            writer = Writer(lab, db, lambda *_: None)
-            writer.add(Entry(event, encode(event.data), facts, None, happened=False))
-            writer.start()
-            writer.close()
-    except sqlite3.Error as error:
+        write(lab, [event], facts)
+    except (sqlite3.Error, OSError) as error:
         raise unusable(error) from None
+
+
+def write(lab: Path, events: Sequence[Event], facts: Facts | None) -> None:
+    """All or none. The note of the tail stays as it is, so the next daemon still sees what is missing."""
+    with closing(connect(journal_file(lab))) as db:
+        prepare(db)
+        writer = Writer(lab, db, Clock(), lambda *_: None, is_daemon=False)
+        for event in events:
+            own = facts if event is events[-1] else None
+            writer.add(Entry(event, encode(event.data), own, None, happened=False))
+        writer.start()
+        writer.close()
     if writer.error:
-        raise unusable(writer.error)
+        raise writer.error
 
 
 class Journal:
     """A journal that cannot be opened reads as empty and refuses every commit, so that a stop still works."""
 
-    def __init__(self, lab: Path, clock: Clock) -> None:
+    def __init__(self, lab: Path, clock: Clock, examine: Callable[[Reader], None]) -> None:
+        """`examine` sees the journal as the last daemon left it."""
         self.lab = lab
         self.damage: str | None = None
         self._clock = clock
@@ -57,8 +69,9 @@ class Journal:
         self._subscribers = Subscribers()
         self._writer: Writer | None = None
         self._dropped = 0
+        self._queries = Queries(lab)
         try:
-            self.read = self._open()
+            self.read = self._open(examine)
         except (sqlite3.Error, OSError, ValueError) as error:
             _log.error("The journal cannot be opened: %s", error)
             self.damage = str(error)
@@ -67,7 +80,7 @@ class Journal:
         (last,) = self.read.db.execute("SELECT coalesce(max(number), 0) FROM actions").fetchone()
         self._numbers = itertools.count(int(last) + 1)
 
-    def _open(self) -> Reader:
+    def _open(self, examine: Callable[[Reader], None]) -> Reader:
         with ExitStack() as on_failure:
             db = on_failure.enter_context(closing(connect(journal_file(self.lab))))
             if db.execute("PRAGMA user_version").fetchone() == (0,):
@@ -78,7 +91,8 @@ class Journal:
             for status in ("awaiting_approval", "running", "unknown"):
                 list(reader.actions(status=status, twins=True))
             db.execute("SELECT (SELECT sum(length(value)) FROM facts), (SELECT max(number) FROM actions)")
-            self._writer = Writer(self.lab, db, self._written)
+            examine(reader)
+            self._writer = Writer(self.lab, db, self._clock, self._written, is_daemon=True)
             on_failure.pop_all()
         self._writer.start()
         return reader
@@ -92,6 +106,20 @@ class Journal:
         """For questions to which "nothing" would be a wrong answer."""
         if self.damage:
             raise unusable(self.damage)
+
+    async def query(self, ask: Callable[[Reader], T]) -> T:
+        """For every question whose cost grows with the journal. `read` is for those that an index answers."""
+        self.require_whole()
+        await self.settled()
+        return await self._queries.run(ask)
+
+    async def events_after(self, cursor: int, *, device: str | None = None, limit: int) -> list[Event]:
+        """Whoever keeps up is answered at once, and whoever is far behind by a query."""
+
+        def page(reader: Reader) -> list[Event]:
+            return list(reader.events(after=cursor, device=device, limit=limit))
+
+        return page(self.read) if self.read.last_seq() - cursor <= _FEW else await self._queries.run(page)
 
     def next_number(self) -> int:
         return next(self._numbers)
@@ -141,6 +169,7 @@ class Journal:
         self._admit_drops()
         writer, self._writer = self._writer, None
         self.read.db.close()
+        await self._queries.close()
         if writer:
             await asyncio.to_thread(writer.close)
 

@@ -9,11 +9,12 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TypeVar
 
+from hardware_mcp.journal import tail
 from hardware_mcp.journal.database import MIGRATIONS
 from hardware_mcp.journal.events import (
     ACTION_FINISHED,
@@ -26,9 +27,10 @@ from hardware_mcp.journal.events import (
     index_row,
 )
 from hardware_mcp.journal.logfiles import LogFiles
+from hardware_mcp.journal.retention import Retention
+from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.layout import journal_file
 
-SERIES_RETENTION = timedelta(days=30)
 _GATHER_S = 0.05
 _RETRY_S = 1.0
 _INSERT = f"INSERT INTO events ({COLUMNS}, hash) VALUES (?,?,?,?,?,?,?,?,?,?)"
@@ -64,18 +66,28 @@ class Writer(threading.Thread):
         self,
         lab: Path,
         db: sqlite3.Connection,
+        clock: Clock,
         report: Callable[[list[Event], list[Waiter], Exception | None], None],
+        *,
+        is_daemon: bool,
     ) -> None:
         super().__init__(name="journal", daemon=True)
         self.db = db
         self.error: Exception | None = None
         """Why the last write failed."""
         self._file = os.fspath(journal_file(lab))
-        self._inode = os.stat(self._file).st_ino
+        self._found = os.stat(self._file)
         self._report = report
         self._logs = LogFiles(lab, db)
-        last = db.execute("SELECT seq, hash FROM events ORDER BY seq DESC LIMIT 1").fetchone()
-        self._head: tuple[int, str] = last or (0, GENESIS)
+        last = db.execute("SELECT seq, hash, at FROM events ORDER BY seq DESC LIMIT 1").fetchone()
+        seq, digest, at = last or (0, GENESIS, clock.stamp())
+        self._head: tuple[int, str] = seq, digest
+        noted = tail.read(lab)
+        self._retention = Retention(
+            clock, noted.believed_s if noted else datetime.fromisoformat(at).timestamp()
+        )
+        self._tail = tail.TailFile(lab) if is_daemon else None
+        self._under_way: dict[int, str] = {}
         self._entries: deque[Entry] = deque()
         self._samples: deque[Sample] = deque()
         self._flushes: deque[Waiter] = deque()
@@ -122,8 +134,15 @@ class Writer(threading.Thread):
                 events = self._write(entries, samples, sync)
                 self._in_hand = 0
             self._report(events, waiters, self.error)
-        self._logs.close()
+        # Events that were entered with no daemon may be in the logs already, so the next one looks.
+        if self._tail:
+            self._logs.close()
         self.db.close()
+        if self._tail:
+            with contextlib.suppress(OSError):
+                self._found = max(self._found, os.stat(self._file), key=lambda found: found.st_size)
+            self._note_tail()
+            self._tail.close()
 
     def _wait(self) -> None:
         """Until somebody waits, or the rest has had a moment to gather. A busy writer needs no waking."""
@@ -154,12 +173,26 @@ class Writer(threading.Thread):
             return []
         self.error = None
         self._logs.append(events)
+        for entry in entries:
+            if (number := entry.event.number) is not None and entry.event.data["status"] == "running":
+                self._under_way[number] = entry.data
+            elif number is not None:
+                self._under_way.pop(number, None)
+        self._note_tail()
         return events
+
+    def _note_tail(self) -> None:
+        if self._tail and not self._unsynced:
+            noted = tail.Tail(*self._head, self._found.st_size, self._retention.believed_s)
+            self._tail.write(noted, self._under_way.values())
 
     def _transact(self, entries: list[Entry], samples: list[Sample], sync: bool) -> list[Event]:
         # SQLite would go on writing to a file that nobody can ever open again.
-        if os.stat(self._file).st_ino != self._inode:
+        if (found := os.stat(self._file)).st_ino != self._found.st_ino:
             raise OSError("its file was replaced")
+        if found.st_size < self._found.st_size:
+            raise OSError("its file was cut short")
+        self._found = found
         (seq, digest), db = self._head, self.db
 
         def rows() -> Iterator[tuple[object, ...]]:
@@ -209,10 +242,7 @@ class Writer(threading.Thread):
     def _insert_samples(self, samples: list[Sample]) -> None:
         """Each new sample may push two expired ones out, so pruning never takes a long turn of its own."""
         self.db.executemany("INSERT INTO series (device, property, at, value) VALUES (?,?,?,?)", samples)
-        self.db.execute(
-            "DELETE FROM series WHERE id IN (SELECT id FROM series ORDER BY id LIMIT ?) AND at < ?",
-            (2 * len(samples), (datetime.now(UTC) - SERIES_RETENTION).isoformat()),
-        )
+        self._retention.prune(self.db, 2 * len(samples))
 
 
 def _take(queue: deque[T]) -> list[T]:

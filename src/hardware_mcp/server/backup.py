@@ -3,26 +3,26 @@
 import os
 import shutil
 import sqlite3
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 
 from hardware_mcp.catalog import applied
 from hardware_mcp.client.platform import private_dir
-from hardware_mcp.experiments.runs.state import ENDED
-from hardware_mcp.journal import audit, logfiles
+from hardware_mcp.journal import audit, logfiles, tail
 from hardware_mcp.journal import journal as journals
 from hardware_mcp.journal.database import connect
-from hardware_mcp.journal.events import Event, Facts
+from hardware_mcp.journal.events import Event
 from hardware_mcp.journal.reader import reading
 from hardware_mcp.model import layout
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.server import quarantine
+from hardware_mcp.server import scratch as scratches
 
 _MARK = b"hardware-mcp backup 1"
 # In this order, so that the journal knows of every step that a run has on record.
@@ -33,7 +33,7 @@ _LEFT_OUT = (
         f"{layout.STATE}/{name}"
         for name in ("*.sqlite*", "*.lock", "daemon.*", "simulators.*", "runs.alive", "artifacts/incoming")
     ),
-    f"{layout.STATE}/policy/lock",
+    *(f"{layout.STATE}/{name}" for name in ("policy/lock", tail.NAME, quarantine.HOME)),
     f"{layout.INSTANCES}/*/log",
 )
 _REASON = "The lab was restored from a backup, and the instruments may have moved on since."
@@ -46,14 +46,14 @@ def back_up(root: Path, file: Path) -> Json:
     if not file.parent.is_dir():
         raise Refused("not_found", f"There is no folder {file.parent}.", hint="Make it, or mount its disk.")
     links: list[str] = []
-    with _scratch(file) as scratch:
-        draft = scratch / "backup.zip"
+    with scratches.inside(file.parent) as scratch:
+        draft = scratch / scratches.ARCHIVE
         draft.touch(0o600)
         with zipfile.ZipFile(
             draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
         ) as out:
             out.comment = _MARK
-            copy = scratch / "lab"
+            copy = scratch / scratches.LAB
             for name in (name for name in _DATABASES if (root / name).exists()):
                 _copy_database(root / name, copy / name)
                 out.write(copy / name, name)
@@ -77,19 +77,20 @@ def restore(file: Path, root: Path) -> Json:
     """Nothing appears at `root` unless all of it does."""
     if not file.is_file():
         raise Refused("not_found", f"There is no file {file}.", hint="Name the ZIP file, as it was made.")
+    scratches.sweep(root)
     if root.exists() and any(root.iterdir()):
         raise Refused("invalid_argument", f"{root} is not empty.", hint="Restore into a new or empty folder.")
-    root.parent.mkdir(parents=True, exist_ok=True)
-    with _scratch(root) as scratch:
-        _unpack(file, draft := scratch / "lab")
+    nearest = next(each for each in (root, *root.absolute().parents) if each.exists())
+    with scratches.inside(nearest) as scratch:
+        _unpack(file, draft := scratch / scratches.LAB)
         report = _require_intact(draft)
         stopped, given_up = _start_stopped(draft, report["head"])
         logfiles.rebuild(draft)
-        if root.exists():
+        if nearest == root:
             # The folder itself stays: it may be a mount point, or somebody's current one.
-            for each in draft.iterdir():
-                each.rename(root / each.name)
+            scratches.move_out(scratch)
         else:
+            root.parent.mkdir(parents=True, exist_ok=True)
             draft.rename(root)
     made = {"lab": str(root), "head": report["head"], "stopped": stopped, "runs_given_up": given_up}
     return made | {"is_gateway": _is_gateway(root)}
@@ -100,18 +101,14 @@ def _is_gateway(lab: Path) -> bool:
     return bool(settings.benches or settings.database) or (layout.state_dir(lab) / "gateway.sqlite").exists()
 
 
-@contextmanager
-def _scratch(near: Path) -> Iterator[Path]:
-    """A private folder on the same disk, so that moving out of it copies nothing."""
-    with tempfile.TemporaryDirectory(prefix=".hwmcp-", dir=near if near.is_dir() else near.parent) as name:
-        yield Path(name).resolve()
-
-
 def _copy_database(source: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
         with closing(connect(source, "ro")) as db, closing(sqlite3.connect(target)) as copy:
-            db.backup(copy)
+            # One snapshot, in steps between which a signal is heard.
+            db.execute("BEGIN")
+            db.execute("SELECT count(*) FROM sqlite_master").fetchall()
+            db.backup(copy, pages=4096, progress=lambda *_: None)
     except sqlite3.Error as error:
         message = f"{source.name} cannot be copied: {error}."
         raise Refused("unavailable", message, hint="Check the file, and the free space.") from None
@@ -164,17 +161,12 @@ def _unpack(file: Path, lab: Path) -> None:
 
 
 def _start_stopped(lab: Path, head: str) -> tuple[list[str], list[str]]:
-    """A run that went on after the backup would repeat those steps, so no unfinished run is resumed."""
     at = Clock().stamp()
     devices = [device.name for device in applied.load_applied(lab).devices.values()]
     with reading(lab) as reader:
-        runs = {key: brief for key, brief in reader.facts("run").items() if brief["status"] not in ENDED}
-        facts: Facts = {kind: dict.fromkeys(reader.facts(kind)) for kind in ("lease", "approval")}
-    facts["stop"] = {
-        name: {"by": "hwmcp", "reason": _REASON, "at": at, "confirmed": False} for name in devices
-    }
-    facts["run"] = {key: brief | {"status": "failed", "finished_at": at} for key, brief in runs.items()}
-    facts["restored"] = {"last": {"at": at}}  # A gateway ends the runs that it began before.
-    data = {"head": head, "devices": devices, "runs": list(runs)}
-    journals.append(lab, Event(at, "lab_restored", data=data), facts)
-    return devices, list(runs)
+        facts = quarantine.stopped(reader, devices, _REASON, at)
+    runs = list(facts["run"])
+    journals.append(
+        lab, Event(at, "lab_restored", data={"head": head, "devices": devices, "runs": runs}), facts
+    )
+    return devices, runs

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any
 
-from hardware_mcp.model.errors import Refused
-from hardware_mcp.server.messages import MAX_REQUEST_BYTES, encode
+from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.server.messages import MAX_REQUEST_BYTES, encode, encode_in_turns
 
 MAX_IN_FLIGHT = 256
 _ENDS_BYTES = 512
@@ -64,6 +64,12 @@ class Lines:
     def write(self, message: object) -> None:
         if not self._writer.is_closing():
             self._writer.write(encode(message) + b"\n")
+
+    async def answer(self, message: Json) -> None:
+        """For a message that may be long."""
+        line = await encode_in_turns(message)
+        if not self._writer.is_closing():
+            self._writer.write(line + b"\n")
 
     async def drain(self) -> None:
         await self._writer.drain()

@@ -1,7 +1,10 @@
 """Requests and answers as JSON. A request is read strictly, so that it can mean only one thing."""
 
+import asyncio
 import json
 import re
+import time
+from collections.abc import Iterator
 from typing import Any
 
 import pydantic_core
@@ -10,6 +13,8 @@ from hardware_mcp.model.errors import Json, Refused, quoted
 
 MAX_REQUEST_BYTES = 1024 * 1024
 MAX_DEPTH = 32
+_FEW_ITEMS = 20
+_TURN_S = 0.0003
 
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 _ID = rb'"id"\s*:\s*(-?\d{1,18}|"[\w .:-]{0,128}")\s*'
@@ -93,3 +98,37 @@ def encode(answer: object) -> bytes:
     except pydantic_core.PydanticSerializationError:
         # Half a surrogate pair, from a file name or a driver, must not cost the caller its answer.
         return json.dumps(answer, ensure_ascii=False, default=str).encode(errors="replace")
+
+
+async def encode_in_turns(answer: Json) -> bytes:
+    """The same bytes. A page of 1,000 records takes milliseconds, and a stop gets in between its items."""
+    if not _is_long(answer):
+        return encode(answer)
+    pieces, began = [], time.perf_counter()
+    for piece in _pieces(answer):
+        pieces.append(piece)
+        if time.perf_counter() - began > _TURN_S:
+            await asyncio.sleep(0)
+            began = time.perf_counter()
+    return b"".join(pieces)
+
+
+def _is_long(value: object) -> bool:
+    """Pages are lists in the answer itself, or in the `result` of the local socket."""
+    if isinstance(value, dict):
+        return any(_is_long(each) for key, each in value.items() if key == "result" or isinstance(each, list))
+    return isinstance(value, list) and len(value) > _FEW_ITEMS
+
+
+def _pieces(value: Any) -> Iterator[bytes]:
+    if not _is_long(value):
+        yield encode(value)
+    elif isinstance(value, dict):
+        for number, (key, each) in enumerate(list(value.items())):
+            yield (b"," if number else b"{") + encode(str(key)) + b":"
+            yield from _pieces(each)
+        yield b"}"
+    else:
+        for number, each in enumerate(list(value)):
+            yield (b"," if number else b"[") + encode(each)
+        yield b"]"

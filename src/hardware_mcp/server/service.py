@@ -20,6 +20,7 @@ from hardware_mcp.model.errors import Json, Refused, quoted, suggest
 from hardware_mcp.model.policy import LabPolicy
 from hardware_mcp.model.secrets import scrub
 from hardware_mcp.server.auth import Tokens
+from hardware_mcp.server.damage import require_answerable
 from hardware_mcp.server.gateway.gateway import Gateway
 from hardware_mcp.server.operation import Operation, Request
 from hardware_mcp.server.throttle import Throttle
@@ -98,6 +99,7 @@ class Service:
                     f"{name} needs the role {operation.role}; here {caller.name} has the role {caller.role}.",
                     hint="Ask an operator. An operator's token counts as such only outside MCP.",
                 )
+            require_answerable(self.kernel.journal, name)
             return await operation.run(caller, _parse(operation, params))
         except Refused as refusal:
             if operation.role != "viewer":

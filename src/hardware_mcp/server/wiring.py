@@ -16,12 +16,14 @@ from hardware_mcp.experience import Experience
 from hardware_mcp.journal import journal as journals
 from hardware_mcp.journal.events import Event
 from hardware_mcp.journal.journal import Journal
+from hardware_mcp.journal.queries import quick_turns
 from hardware_mcp.kernel.devices import Sources
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model import layout
 from hardware_mcp.model.access import Caller, Grant
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.server import quarantine
 from hardware_mcp.server.auth import Tokens, offline_operator
 from hardware_mcp.server.gateway.gateway import Gateway
 from hardware_mcp.server.gateway.store import SqliteStore
@@ -111,7 +113,9 @@ async def open_service(
         return tokens.vouch(caller, require_token=kernel.policy.settings.access.require_tokens)
 
     async with AsyncExitStack() as stack:
-        journal = Journal(root, clock)
+        stack.enter_context(quick_turns())
+        devices = [device.name for device in policy.devices.values()]
+        journal = Journal(root, clock, partial(quarantine.examine, root, devices, clock))
         stack.push_async_callback(journal.close)
         journal.note(journal.event("daemon_started", pid=os.getpid(), digest=policy.digest))
         stack.callback(lambda: journal.note(journal.event("daemon_stopped")))

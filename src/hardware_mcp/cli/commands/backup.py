@@ -1,5 +1,9 @@
 """Commands that copy a whole lab: backup and restore."""
 
+import contextlib
+import signal
+import threading
+from collections.abc import Iterator
 from pathlib import Path
 
 from hardware_mcp.cli import display
@@ -16,7 +20,8 @@ def backup(call: Call) -> Outcome:
 
     call.need_token()
     offline_operator(root := call.initialised_root, call.token)
-    return Outcome(back_up(root, call.args.file.absolute()), _show_backup)
+    with _interruptible():
+        return Outcome(back_up(root, call.args.file.absolute()), _show_backup)
 
 
 def _show_backup(data: Json) -> None:
@@ -32,9 +37,9 @@ def restore(call: Call) -> Outcome:
 
     if not folder.named(call.args.lab):
         raise UsageError("restore needs --lab DIR.", hint="Name a new or empty folder.")
-    return Outcome(
-        backup.restore(call.args.file, Path(folder.find(call.args.lab, must_exist=False))), _show_restore
-    )
+    root = Path(folder.find(call.args.lab, must_exist=False))
+    with _interruptible():
+        return Outcome(backup.restore(call.args.file, root), _show_restore)
 
 
 def _show_restore(data: Json) -> None:
@@ -47,3 +52,23 @@ def _show_restore(data: Json) -> None:
         display.say("Its benches are not stopped. Revoke again any token that was revoked since the backup.")
     for run_id in data["runs_given_up"]:
         display.say("The unfinished run", run_id, "was given up, since it may have gone on after the backup.")
+
+
+@contextlib.contextmanager
+def _interruptible() -> Iterator[None]:
+    """The first request to end is taken as Ctrl-C. Later ones do not disturb the clearing away."""
+    names = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    heard = False
+
+    def interrupt(*_: object) -> None:
+        nonlocal heard
+        if not heard:
+            heard = True
+            raise KeyboardInterrupt
+
+    with contextlib.ExitStack() as handlers:
+        if threading.current_thread() is threading.main_thread():
+            for number in (each for each in numbers if signal.getsignal(each) is not signal.SIG_IGN):
+                handlers.callback(signal.signal, number, signal.signal(number, interrupt))
+        yield

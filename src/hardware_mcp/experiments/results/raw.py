@@ -1,38 +1,45 @@
 """The temperature and pressure series that were kept while a run went on."""
 
+import json
 from collections.abc import Iterable
-from pathlib import Path
+from itertools import islice
 from typing import TypeVar
 
-from hardware_mcp.journal.reader import reading
+from hardware_mcp.journal.reader import Reader
 from hardware_mcp.model.errors import Json
 from hardware_mcp.model.policy import DevicePolicy
 
 T = TypeVar("T")
 _UNITS = {"degC", "degF", "K", "°C", "bar", "mbar", "Pa", "hPa", "kPa", "MPa", "psi", "atm", "torr"}
 _DRAWN_POINTS = 600
+_SAMPLES = (
+    "FROM series WHERE device = :device AND property = :property AND at >= :since AND at < :until"
+    " AND value != 'null'"
+)
 
 
-def series(lab: Path, devices: Iterable[DevicePolicy], since: str, until: str, *, points: bool) -> list[Json]:
+def series(
+    journal: Reader, devices: Iterable[DevicePolicy], since: str, until: str, *, points: bool
+) -> list[Json]:
     """Each has what `history` needs to give all of it. `points` adds enough to draw it, extremes included."""
     found = []
-    with reading(lab) as journal:
-        for device in devices:
-            for name, spec in device.type.properties.items():
-                if spec.unit not in _UNITS:
-                    continue
-                samples = (each for _, each in journal.series(device.name, name, since=since, until=until))
-                pairs = [(each["at"], each["value"]) for each in samples if each["value"] is not None][::-1]
-                if pairs:
-                    where = {"device": device.name, "property": name, "since": since, "until": until}
-                    values = [value for _, value in pairs]
-                    about = {"unit": spec.unit, "count": len(pairs), "min": min(values), "max": max(values)}
-                    found.append(where | about | ({"points": thinned(pairs)} if points else {}))
+    for device in devices:
+        for name in (name for name, spec in device.type.properties.items() if spec.unit in _UNITS):
+            where = {"device": device.name, "property": name, "since": since, "until": until}
+            if count := journal.db.execute(f"SELECT count(*) {_SAMPLES}", where).fetchone()[0]:
+                rows = journal.db.execute(f"SELECT at, value {_SAMPLES} ORDER BY id", where)
+                pairs = thinned(((at, json.loads(value)) for at, value in rows), count)
+                values, unit = [value for _, value in pairs], device.type.properties[name].unit
+                about = {"unit": unit, "count": count, "min": min(values), "max": max(values)}
+                found.append(where | about | ({"points": pairs} if points else {}))
     return found
 
 
-def thinned(pairs: list[tuple[T, float]]) -> list[tuple[T, float]]:
-    size = max(1, 2 * len(pairs) // _DRAWN_POINTS)
-    spans = (range(start, min(start + size, len(pairs))) for start in range(0, len(pairs), size))
-    kept = {pick(span, key=lambda index: pairs[index][1]) for span in spans for pick in (min, max)}
-    return [pairs[index] for index in sorted(kept)]
+def thinned(pairs: Iterable[tuple[T, float]], count: int) -> list[tuple[T, float]]:
+    """Takes a span at a time, so that a month of samples is never in memory."""
+    size, rest = max(1, 2 * count // _DRAWN_POINTS), iter(pairs)
+    kept = []
+    while span := list(islice(rest, size)):
+        values = [value for _, value in span]
+        kept += [span[index] for index in sorted({values.index(min(values)), values.index(max(values))})]
+    return kept

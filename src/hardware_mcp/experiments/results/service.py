@@ -85,8 +85,9 @@ class Results:
         room = self._kernel.policy.settings.room
         names = {step.device for step in run.state.steps.values()} | run.devices() | {room and room.device}
         devices = [each.policy for each in self._kernel.devices if each.name in names]
-        await self._journal.settled()
-        return await in_thread(lambda: raw.series(self._journal.lab, devices, since, until, points=points))
+        return await self._journal.query(
+            lambda reader: raw.series(reader, devices, since, until, points=points)
+        )
 
     async def traces(self, ids: Sequence[str]) -> dict[str, list[tuple[float, float]]]:
         """Enough of each chromatogram to draw it."""
@@ -97,7 +98,9 @@ class Results:
 
             read = {each: read_chromatogram(self._kernel.artifacts.path(each)) for each in ids}
             return {
-                id_: raw.thinned(list(zip(each.time_min.tolist(), each.signal.tolist(), strict=True)))
+                id_: raw.thinned(
+                    zip(map(float, each.time_min), map(float, each.signal), strict=True), len(each.signal)
+                )
                 for id_, each in read.items()
             }
 

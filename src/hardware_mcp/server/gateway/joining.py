@@ -3,7 +3,7 @@
 import hashlib
 import secrets
 from dataclasses import asdict
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from pydantic import Field
 
@@ -21,6 +21,7 @@ from hardware_mcp.server.operations.arguments import Label, Seconds
 
 INVITED = "invited"
 _CHECK_S = 10.0
+_SKEW_S = 3600
 
 
 class BenchList(Request):
@@ -51,7 +52,10 @@ class Join(Request):
 async def invitation(gateway: Gateway, code: str) -> tuple[str, Json]:
     """Its key in the store, and what is stored."""
     found = await gateway.store.get(INVITED, key := _hash(code))
-    if found is None or found["expires_at"] <= gateway.kernel.clock.stamp():
+    now = gateway.kernel.clock.now()
+    # One that was made while the clock was ahead would otherwise last until then.
+    early = found is not None and found.get("made_s", 0) > now.timestamp() + _SKEW_S
+    if found is None or early or datetime.fromisoformat(found["expires_at"]) <= now:
         raise Refused(
             "not_permitted",
             "The code is not valid, has been used or has expired.",
@@ -132,7 +136,10 @@ def operations(gateway: Gateway) -> list[Operation]:
         await journal.commit(journal.event("bench_invited", None, caller.name, bench=request.name))
         code = "-".join(secrets.token_hex(4) for _ in range(4))
         await store.swap(
-            INVITED, _hash(code), None, {"name": request.name, "by": caller.name, "expires_at": expires_at}
+            INVITED,
+            _hash(code),
+            None,
+            {"name": request.name, "by": caller.name, "made_s": now.timestamp(), "expires_at": expires_at},
         )
         return {"code": code, "bench": request.name, "expires_at": expires_at}
 

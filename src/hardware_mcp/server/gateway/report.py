@@ -155,7 +155,7 @@ class Reporter:
             kernel.tasks.start(self._keep_attached(names, request.wait_s + HEARTBEAT_S))
         await self._await_news(request)
         head = journal.read.last_seq()
-        events, cursor = self._page(
+        events, cursor = await self._page(
             caller, head if request.cursor is None else min(request.cursor, head), head
         )
         barcodes = [name for name, _ in kernel.inventory.books.all("labware")]
@@ -197,9 +197,9 @@ class Reporter:
         devices = [entry(kernel, device) for device in kernel.devices]
         return {"devices": devices, "slots": list(kernel.policy.slots), "barcodes": barcodes}
 
-    def _page(self, caller: Caller, cursor: int, head: int) -> tuple[list[Json], int]:
+    async def _page(self, caller: Caller, cursor: int, head: int) -> tuple[list[Json], int]:
         """The events, and the cursor after them. The bench's tokens are its own affair."""
-        page = list(self._kernel.journal.read.events(after=cursor, limit=MAX_EVENTS))
+        page = await self._kernel.journal.events_after(cursor, limit=MAX_EVENTS)
         events, room = [], _MAX_PAGE_BYTES
         for event in page:
             if event.kind.startswith(("token_", "bench_")) or not may_see(caller, event.kind):

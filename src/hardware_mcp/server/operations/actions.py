@@ -128,8 +128,7 @@ async def _advised(kernel: Kernel, lessons: Experience, caller: Caller, record: 
     """With the lessons that explain a dry run, a refusal or a failure."""
     if record["status"] in ("accepted", "refused", "failed", "unknown"):
         with contextlib.suppress(Refused):
-            await lessons.prepare(policy := kernel.visible(caller, record["device"]))
-            if entries := lessons.explaining(policy, record):
+            if entries := await lessons.explaining(kernel.visible(caller, record["device"]), record):
                 return record | {"experience": entries, "experience_notice": NOTICE}
     return record
 
@@ -196,14 +195,14 @@ async def events_after(
         private = (event.device or "").endswith(TWIN_SUFFIX) and event.agent != caller.name
         return not private and may_see(caller, event.kind)
 
-    news, read = asyncio.Event(), kernel.journal.read
+    news = asyncio.Event()
     unsubscribe = kernel.journal.subscribe(lambda event: news.set())
     deadline = asyncio.get_running_loop().time() + wait_s
     try:
         await kernel.journal.settled()
         while True:
             news.clear()
-            page = list(read.events(after=cursor, device=device, limit=EVENTS_PAGE))
+            page = await kernel.journal.events_after(cursor, device=device, limit=EVENTS_PAGE)
             cursor = page[-1].seq if page else cursor
             events = [event.to_json() for event in page if shown(event)]
             left_s = deadline - asyncio.get_running_loop().time()

@@ -1,13 +1,11 @@
 """Holding devices: acquire and release, and the evidence of a lease."""
 
-import asyncio
 import contextlib
 from typing import Self
 
 from pydantic import Field, model_validator
 
 from hardware_mcp.journal.evidence import of_lease
-from hardware_mcp.journal.reader import reading
 from hardware_mcp.kernel.device import Device
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.kernel.leases import Wish
@@ -56,12 +54,10 @@ class Evidence(Request):
 
 def operations(kernel: Kernel) -> list[Operation]:
     async def evidence(caller: Caller, request: Evidence) -> Json:
-        def read(device: str) -> Json:
-            with reading(kernel.journal.lab) as reader:
-                return of_lease(reader, device, request.lease, request.holder)
-
-        await kernel.journal.settled()
-        return await asyncio.to_thread(read, kernel.visible(caller, request.device).name)
+        device = kernel.visible(caller, request.device).name
+        return await kernel.journal.query(
+            lambda reader: of_lease(reader, device, request.lease, request.holder)
+        )
 
     async def acquire(caller: Caller, request: Acquire) -> Json:
         require_group(caller, "acquire", "acquire", "reservation")

@@ -111,19 +111,15 @@ def operations(kernel: Kernel, lessons: Experience) -> list[Operation]:
                 "plan_schema": schema.plan_schema(),
             }
         device = kernel.device(caller, request.device)
-        await lessons.prepare(device.policy)
-        return await description.describe(kernel, caller, device) | lessons.describe(
-            device.policy, request.query
-        )
+        advice = await lessons.describe(device.policy, request.query)
+        return await description.describe(kernel, caller, device) | advice
 
     async def get(caller: Caller, request: Get) -> Json:
         device = kernel.device(caller, request.device)
         return await kernel.reading.get(caller, device, request.names, request.max_age_ms / 1000)
 
     async def history(caller: Caller, request: History) -> Json:
-        kernel.journal.require_whole()
-        await kernel.journal.settled()
-        return _series(kernel, caller, request) if request.property else _actions(kernel, caller, request)
+        return await (_series if request.property else _actions)(kernel, caller, request)
 
     looks = Tool(read_only=True)
     return [
@@ -134,24 +130,25 @@ def operations(kernel: Kernel, lessons: Experience) -> list[Operation]:
     ]
 
 
-def _actions(kernel: Kernel, caller: Caller, request: History) -> Json:
+async def _actions(kernel: Kernel, caller: Caller, request: History) -> Json:
     filters = request.model_dump(include={"action", "agent", "status", "run_id", "since", "until", "before"})
     if request.device is not None:
         filters["device"] = kernel.visible(caller, request.device).name
         if request.device.casefold().endswith(TWIN_SUFFIX):
             filters |= {"device": filters["device"] + TWIN_SUFFIX, "agent": caller.name, "twins": True}
-    rows = list(kernel.journal.read.actions(limit=request.limit + 1, **filters))
+    rows = await kernel.journal.query(lambda reader: list(reader.actions(limit=request.limit + 1, **filters)))
     return _page("actions", rows, request.limit)
 
 
-def _series(kernel: Kernel, caller: Caller, request: History) -> Json:
+async def _series(kernel: Kernel, caller: Caller, request: History) -> Json:
     device, name = kernel.device(caller, request.device or ""), request.property or ""
     sampled = {name: spec for name, spec in device.policy.type.properties.items() if spec.poll_ms}
     if name not in sampled:
         message = f"{device.name} keeps no series of {quoted(name)}; only a property with poll_ms has one."
         raise Refused("not_found", message, hint=suggest(name, sampled))
     filters = request.model_dump(include={"since", "until", "before"})
-    rows = list(kernel.journal.read.series(device.name, name, limit=request.limit + 1, **filters))
+    filters["limit"] = request.limit + 1
+    rows = await kernel.journal.query(lambda reader: list(reader.series(device.name, name, **filters)))
     return {
         "device": device.name,
         "property": name,

@@ -3,7 +3,6 @@
 import asyncio
 import csv
 import io
-from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
@@ -11,7 +10,7 @@ from pydantic import Field
 from hardware_mcp.experience.export import cell
 from hardware_mcp.journal.events import COLUMNS, READ, Event
 from hardware_mcp.journal.journal import Journal
-from hardware_mcp.journal.reader import reading
+from hardware_mcp.journal.reader import Reader
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json
 from hardware_mcp.model.layout import TWIN_SUFFIX
@@ -41,19 +40,17 @@ class Audit(Request):
 
 
 def operations(journal: Journal) -> list[Operation]:
-    # A filter may have to pass over years of events, and the threads are everybody's.
+    # A filter may have to pass over years of events, and `history` needs a thread too.
     turns = asyncio.Semaphore(2)
 
     async def audit(caller: Caller, request: Audit) -> Json:
-        journal.require_whole()
-        await journal.settled()
         async with turns:
-            return await asyncio.to_thread(_page, journal.lab, caller, request)
+            return await journal.query(lambda reader: _page(reader, caller, request))
 
     return [Operation("audit", Audit, audit, "viewer")]
 
 
-def _page(lab: Path, caller: Caller, request: Audit) -> Json:
+def _page(reader: Reader, caller: Caller, request: Audit) -> Json:
     conditions: dict[str, object] = {
         "device = ? COLLATE NOCASE": request.device,
         "agent = ? COLLATE NOCASE": request.agent,
@@ -72,8 +69,7 @@ def _page(lab: Path, caller: Caller, request: Audit) -> Json:
     if not caller.is_at_least("operator"):
         clauses += [f"kind NOT GLOB '{start}*'" for start in FOR_OPERATORS]
     query = f"SELECT {COLUMNS} FROM events WHERE {' AND '.join(clauses)} ORDER BY seq DESC LIMIT ?"
-    with reading(lab) as reader:
-        rows = reader.db.execute(query, [*given.values(), request.limit + 1]).fetchall()
+    rows = reader.db.execute(query, [*given.values(), request.limit + 1]).fetchall()
     events = [Event.from_row(row).to_json() for row in rows[: request.limit]]
     more = {"next_before": events[-1]["seq"] if rows[request.limit :] else None}
     if request.format == "json":
