@@ -40,7 +40,14 @@ def unattended(kernel: Kernel) -> list[Unattended]:
     if kernel.journal.damage:
         refusal = unusable(kernel.journal.damage)
         matters.append((LAB, ("journal_damaged", "", f"{refusal.message} {refusal.hint}")))
-    return [Unattended(f"{kind}/{name}/{key}", kind, name, message) for name, (kind, key, message) in matters]
+    # Nothing reaches a device in maintenance, so a reminder of its halt would help nobody.
+    once = {
+        ("halt_pending", each.name) for each in kernel.devices if each.policy.card.status == "maintenance"
+    }
+    return [
+        Unattended(f"{kind}/{name}/{key}", kind, name, message, repeats=(kind, name) not in once)
+        for name, (kind, key, message) in matters
+    ]
 
 
 def _of_device(kernel: Kernel, device: Device) -> Iterator[tuple[str, str, str]]:

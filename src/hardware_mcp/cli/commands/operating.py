@@ -72,15 +72,61 @@ def deny(call: Call) -> Outcome:
     return Outcome(answer, lambda _: display.say("Denied", call.args.id))
 
 
-@command("reset", argument("device", metavar="DEV", nargs="?", help="none: the whole lab"))
+@command(
+    "reset",
+    argument("device", metavar="DEV", nargs="?", help="none: the whole lab"),
+    argument("--latch", metavar="ID", action="append", help="lift only this stop or alarm; repeatable"),
+    argument("--all", action="store_true", help="lift everybody's stops too"),
+)
 def reset(call: Call) -> Outcome:
-    """Clear a stop or an alarm; nothing restarts (operator)."""
-    return Outcome(call.ask_as_operator("reset", device=call.args.device), _show_reset)
+    """Lift stops and alarms; nothing restarts (operator)."""
+    args = call.args
+    latches = args.latch
+    if latches is None and not args.all and call.at_terminal and not call.json:
+        latches = _chosen(call)
+    answer = call.ask_as_operator("reset", device=args.device, latches=latches, all=args.all or None)
+    return Outcome(answer, _show_reset)
+
+
+def _chosen(call: Call) -> list[str] | None:
+    """A person is asked about each stop that somebody else made. None if there is no such stop."""
+    standing = _by_latch(call.ask_as_operator("reset", device=call.args.device, latches=[]), "standing")
+    others = [each for each in standing if each["kind"] == "stop" and not each["yours"]]
+    if not others:
+        return None
+    chosen = [each["id"] for each in standing if each["kind"] != "halt" and each not in others]
+    for each in others:
+        stopped = f"{each['by']} stopped {', '.join(each['devices'])} at {each['at']}:"
+        display.say(stopped, display.one_line(each["reason"] or "no reason given"), stderr=True)
+        if call.confirm("Lift this stop?"):
+            chosen.append(each["id"])
+    return chosen
+
+
+def _by_latch(answer: Json, key: str) -> list[Json]:
+    latches: dict[str, Json] = {}
+    for line in answer["devices"]:
+        for each in line.get(key, []):
+            latches.setdefault(each["id"], each | {"devices": []})["devices"].append(line["device"])
+    return list(latches.values())
 
 
 def _show_reset(data: Json) -> None:
     rows = [[each["device"], each["state"]] for each in data["devices"]]
     display.table(["Device", "State"], rows, empty="There was nothing to reset.")
+    for key, title in (("lifted", "Lifted"), ("standing", "STILL STANDING")):
+        rows = [
+            [*(display.one_line(each[k]) for k in ("id", "kind", "by", "reason")), ", ".join(each["devices"])]
+            for each in _by_latch(data, key)
+        ]
+        display.table(["Latch", "Kind", "By", "Reason", "Devices"], rows, title=title)
+    kinds = {each["kind"] for each in _by_latch(data, "standing")}
+    if "halt" in kinds:
+        display.say(
+            "A device with a halt standing is NOT CONFIRMED safe. The daemon keeps trying.", style="bold red"
+        )
+    if kinds:
+        display.say("`hwmcp reset --latch ID` lifts one of these.")
 
 
 @command(
