@@ -4,10 +4,10 @@
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from hardware_mcp.client.asynchronous import AsyncLab
-    from hardware_mcp.client.lab import Lab
+    from hardware_mcp.client.lab import Lab, stop
     from hardware_mcp.model.errors import DeviceFault, LabError, OutcomeUnknown, Refused
 
-__all__ = ["AsyncLab", "DeviceFault", "Lab", "LabError", "OutcomeUnknown", "Refused"]
+__all__ = ["AsyncLab", "DeviceFault", "Lab", "LabError", "OutcomeUnknown", "Refused", "stop"]
 
 if not TYPE_CHECKING:
 
@@ -16,7 +16,8 @@ if not TYPE_CHECKING:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from importlib import import_module
 
-        home = {"Lab": "client.lab", "AsyncLab": "client.asynchronous"}.get(name, "model.errors")
+        homes = {"Lab": "client.lab", "stop": "client.lab", "AsyncLab": "client.asynchronous"}
+        home = homes.get(name, "model.errors")
         return getattr(import_module(f"{__name__}.{home}"), name)
 
     def __dir__() -> list[str]:

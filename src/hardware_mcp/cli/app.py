@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from hardware_mcp.cli.command import REGISTERED, Call, Command, Outcome, UsageError, exit_code
+from hardware_mcp.client.platform import use_utf8
 from hardware_mcp.model.errors import LabError, Refused, quoted, suggest
 
 # A command's first word, and its module in `cli/commands`. A module is imported only when it is called.
@@ -72,6 +73,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        use_utf8()
     words = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

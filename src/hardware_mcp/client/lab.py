@@ -161,6 +161,19 @@ class Lab:
         return waiting.for_events(self._link, cursor, device)
 
 
+def stop(
+    device: str | None = None,
+    *,
+    reason: str | None = None,
+    lab: Where = None,
+    agent: str | None = None,
+    token: str | None = None,
+) -> Record:
+    """The emergency stop without `Lab.connect`, which needs a working daemon and a valid token."""
+    with contextlib.closing(link_to(lab, agent, token, via="sdk", for_stop=True)) as link:
+        return link.call("stop", {"device": device, "reason": reason})
+
+
 class Device:
     """Made by `Lab.device`."""
 

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any, Protocol
 
-from hardware_mcp.client import folder, local, platform
+from hardware_mcp.client import folder, local, platform, stopping
 from hardware_mcp.client.record import Record, carrying, parse, refusal, unless_refused
-from hardware_mcp.model.errors import LabError, OutcomeUnknown
+from hardware_mcp.model.errors import Json, LabError, OutcomeUnknown
 
 _READS = {"ping", "discover", "describe", "get", "history", "approvals", "search", "token_list", "wait"}
 _READS |= {"view", "artifact_read"}
@@ -69,24 +69,30 @@ def pause(duration_s: float) -> None:
 
 
 class Link:
-    def __init__(self, address: str, agent: str, dial: Callable[[str, bool], Channel]) -> None:
+    def __init__(
+        self, address: str, agent: str, dial: Callable[[str, bool], Channel], caller: Json | None = None
+    ) -> None:
+        """With a `caller`, the address is a folder on this computer."""
         self.address = address
         self.agent = agent
         self._dial = dial
+        self._caller = caller
         self._idle: list[Channel] = []
         self._lock = threading.Lock()
         self._closed = False
 
     def named(self, agent: str) -> Link:
-        return Link(self.address, agent, self._dial)
+        return Link(self.address, agent, self._dial, self._caller)
 
     def call(self, operation: str, params: Mapping[str, Any], *, start: bool = True) -> Record:
         """Sends once. Raises Refused if nothing was done, and OutcomeUnknown if that cannot be known."""
         params = {name: value for name, value in params.items() if value is not None}
+        if operation == "stop" and self._caller and (arguments := stopping.arguments(params)) is not None:
+            return self._stop(self._caller | {"agent": self.agent}, arguments)
         body = _encode(params)
         wait_s = params.get("wait_s")
         timeout_s = _SLACK_S + (min(max(0, wait_s), 1e6) if isinstance(wait_s, int | float) else 0)
-        channel = self._take(start)
+        channel = self._take_idle() or self._dial(self.agent, start)
         try:
             channel.socket.settimeout(timeout_s)
             interruption = INTERRUPTION.get()
@@ -106,14 +112,36 @@ class Link:
             while self._idle:
                 self._idle.pop().close()
 
-    def _take(self, start: bool) -> Channel:
+    def _stop(self, caller: Json, arguments: Json) -> Record:
+        body = _encode(arguments)
+        channel, answered = self._take_idle(), False
+        if not isinstance(channel, _LocalChannel):
+            return stopping.stop(self.address, caller, arguments)
+
+        def sent(wait_s: float) -> Record | None:
+            nonlocal answered
+            answer = channel.answer_within(wait_s)
+            answered = answer is not None
+            return answer
+
+        try:
+            with contextlib.suppress(OSError):
+                channel.send("stop", body)
+            return stopping.stop(self.address, caller, arguments, sent)
+        finally:
+            if answered:
+                self._put_back(channel)
+            else:
+                channel.close()
+
+    def _take_idle(self) -> Channel | None:
         with self._lock:
             while self._idle:
                 channel = self._idle.pop()
                 if channel.reusable():
                     return channel
                 channel.close()
-        return self._dial(self.agent, start)
+        return None
 
     def _put_back(self, channel: Channel) -> None:
         with self._lock:
@@ -129,12 +157,16 @@ class _LocalChannel:
         self.socket = lines.socket
 
     def exchange(self, operation: str, params: bytes) -> Record:
+        self.send(operation, params)
+        return _result(self._lines.read())
+
+    def send(self, operation: str, params: bytes) -> None:
         name = json.dumps(operation).encode()
         self.socket.sendall(b'{"id":1,"operation":%s,"params":%s}\n' % (name, params))
-        result = parse(self._lines.read()).get("result")
-        if not isinstance(result, Record):
-            raise ValueError("the answer has no result")
-        return result
+
+    def answer_within(self, wait_s: float) -> Record | None:
+        line = self._lines.read_within(wait_s)
+        return None if line is None else _result(line)
 
     def reusable(self) -> bool:
         """An idle connection has nothing to read, unless the daemon has gone."""
@@ -149,8 +181,17 @@ class _LocalChannel:
         self._lines.close()
 
 
-def link_to(where: folder.Where, agent: str | None, token: str | None, *, via: str) -> Link:
-    """Nothing is connected until the first call."""
+def _result(line: bytes) -> Record:
+    result = parse(line).get("result")
+    if not isinstance(result, Record):
+        raise ValueError("the answer has no result")
+    return result
+
+
+def link_to(
+    where: folder.Where, agent: str | None, token: str | None, *, via: str, for_stop: bool = False
+) -> Link:
+    """Nothing is connected until the first call. For a stop, the folder need no longer be there."""
     agent = local.named_agent(agent)
     agent = platform.user_name() if agent is None else agent
     token = local.presented_token(token)
@@ -159,13 +200,13 @@ def link_to(where: folder.Where, agent: str | None, token: str | None, *, via: s
         from hardware_mcp.client.remote import dialler
 
         return Link(name, agent, dialler(name, token))
-    root = folder.find(where)
+    root = stopping.find(where) if for_stop else folder.find(where)
+    caller = {"protocol": "api", "via": via, "token": token}
 
     def dial(agent: str, start: bool) -> Channel:
-        caller = {"protocol": "api", "via": via, "token": token, "agent": agent}
-        return _LocalChannel(local.dial(root, caller, start=start))
+        return _LocalChannel(local.dial(root, caller | {"agent": agent}, start=start))
 
-    return Link(root, agent, dial)
+    return Link(root, agent, dial, caller)
 
 
 def _encode(params: Mapping[str, Any]) -> bytes:

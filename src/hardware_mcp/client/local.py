@@ -5,12 +5,12 @@ import json
 import os
 import socket
 
-from hardware_mcp.client import platform
-from hardware_mcp.client.record import Record, parse, refusal, unless_refused
+from hardware_mcp.client.addresses import Root
+from hardware_mcp.client.addresses import running as running
+from hardware_mcp.client.record import parse, refusal, unless_refused
 from hardware_mcp.model import layout
 from hardware_mcp.model.errors import Json
 
-Root = str | os.PathLike[str]
 MAX_REQUEST_BYTES = 1024 * 1024
 _GREETING_TIMEOUT_S = 30
 
@@ -18,11 +18,11 @@ _GREETING_TIMEOUT_S = 30
 class Lines:
     """A connection that carries one JSON object per line."""
 
-    def __init__(self, port: int) -> None:
+    def __init__(self, port: int, timeout_s: float = _GREETING_TIMEOUT_S) -> None:
         self.socket = socket.socket()
         self._reader = self.socket.makefile("rb")
         try:
-            self.socket.settimeout(_GREETING_TIMEOUT_S)
+            self.socket.settimeout(timeout_s)
             self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self.socket.connect(("127.0.0.1", port))
         except BaseException:
@@ -35,6 +35,17 @@ class Lines:
             raise ConnectionResetError("the daemon closed the connection")
         return line
 
+    def read_within(self, wait_s: float) -> bytes | None:
+        """For a connection with one request under way. After None it can be read again."""
+        self.socket.settimeout(wait_s)
+        try:
+            self.socket.recv(1, socket.MSG_PEEK)
+        except TimeoutError:
+            return None
+        finally:
+            self.socket.settimeout(_GREETING_TIMEOUT_S)
+        return self.read()
+
     def close(self) -> None:
         hang_up(self.socket)
         self._reader.close()
@@ -45,24 +56,6 @@ def hang_up(connection: socket.socket) -> None:
     """Unlike `close`, this wakes a thread that is reading."""
     with contextlib.suppress(OSError):
         connection.shutdown(socket.SHUT_RDWR)
-
-
-def running(root: Root) -> Record | None:
-    """What this lab's daemon wrote about itself, unless it was killed or the folder is a copy."""
-    file = os.path.join(root, layout.STATE, layout.DAEMON)
-    try:
-        with open(file, "rb") as published:
-            daemon = parse(published.read())
-        ours = os.path.samefile(root, daemon.get("lab", root))
-        return daemon if ours and platform.is_alive(daemon["pid"]) else None
-    except PermissionError:
-        raise refusal(
-            "not_permitted",
-            f"This user may not read {file}.",
-            hint="The daemon runs as another user. Give its URL as the lab, and a token in HWMCP_TOKEN.",
-        ) from None
-    except (OSError, ValueError, KeyError):
-        return None
 
 
 def attach(root: Root, caller: Json) -> Lines | None:
@@ -85,7 +78,7 @@ def attach(root: Root, caller: Json) -> Lines | None:
         raise refusal(
             "unavailable",
             f"The daemon (process {daemon['pid']}) does not answer.",
-            hint=f"See {layout.daemon_log(Path(root))}. In an emergency, use the instrument's own stop.",
+            hint=f"See {layout.daemon_log(Path(root))}. `hwmcp stop` works without it.",
         ) from None
     except (OSError, ValueError):
         return None

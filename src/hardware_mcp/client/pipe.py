@@ -4,9 +4,11 @@ import contextlib
 import json
 import re
 import threading
+from collections import deque
 from typing import Any, BinaryIO
 
 from hardware_mcp.client import local
+from hardware_mcp.client.pipe_stop import StopCall, arguments_in
 from hardware_mcp.model.errors import Json, LabError
 
 _DRAIN_S = 3.0
@@ -32,10 +34,13 @@ class Pipe:
         """Held to change the connection or to send on it. Delivering an answer never needs it."""
         self._lines: local.Lines | None = None
         self._settled = threading.Condition()
-        """Guards the two below."""
+        """Guards the four below."""
         self._asked: dict[object, Json] = {}
         self._session: dict[str, Json] = {}
         """What a new daemon has to be told again, in order."""
+        self._stops: dict[str, StopCall] = {}
+        self._backlog: deque[tuple[bytes, Json]] = deque()
+        """What waits for a daemon to start. A stop that comes after it is still read at once."""
         self._relistening: set[object] = set()
 
     def run(self, requests: BinaryIO) -> None:
@@ -49,6 +54,7 @@ class Pipe:
                 elif line := line.removeprefix(b"\xef\xbb\xbf").strip():
                     self._take(line)
             with self._settled:
+                self._settled.wait_for(lambda: not (self._stops or self._backlog))
                 self._settled.wait_for(lambda: self._ended.is_set() or not self._in_flight(), _DRAIN_S)
         finally:
             with self._writing:
@@ -65,16 +71,55 @@ class Pipe:
             return self._fail(
                 None, _INVALID_REQUEST, "A message is one object, whose id is text or a number."
             )
+        if (arguments := arguments_in(message)) is not None:
+            return self._stop(StopCall(message, arguments, _REPLAY))
+        with self._settled:
+            if self._backlog or self._lines is None:
+                self._backlog.append((line, message))
+                if len(self._backlog) == 1:
+                    threading.Thread(target=self._catch_up, daemon=True).start()
+                return None
+        return self._forward(line, message)
+
+    def _catch_up(self) -> None:
+        more = True
+        while more:
+            self._forward(*self._backlog[0])
+            with self._settled:
+                self._backlog.popleft()
+                more = bool(self._backlog)
+                self._settled.notify_all()
+
+    def _stop(self, call: StopCall) -> None:
+        """It takes the open connection if there is one, and never waits for a daemon to start."""
+        with self._settled:
+            lines = None if self._backlog else self._lines
+            self._stops[call.key] = call
+        if lines:
+            with contextlib.suppress(OSError):
+                lines.socket.sendall(_line(call.forwarded))
+
+        def see_through() -> None:
+            try:
+                self._write(_line(call.response(self._root, self._caller, was_sent=lines is not None)))
+            finally:
+                with self._settled:
+                    del self._stops[call.key]
+                    self._settled.notify_all()
+
+        threading.Thread(target=see_through, daemon=True).start()
+
+    def _forward(self, line: bytes, message: Json) -> None:
         is_request = "method" in message and message.get("id") is not None
         with self._attaching:
             if self._lines is None and is_request and not self._attach_for(message):
-                return None
+                return
             self._note(message, is_request)
             if self._lines is not None:
                 # If this fails, the delivering thread finds the connection closed and answers.
                 with contextlib.suppress(OSError):
                     self._lines.socket.sendall(line + b"\n")
-        return None
+        return
 
     def _attach_for(self, request: Json) -> bool:
         """False if the request has been answered here instead."""
@@ -118,6 +163,8 @@ class Pipe:
         with self._attaching, self._settled:
             lines.close()
             self._lines = None
+            for call in self._stops.values():
+                call.hear(None)
             for key in self._in_flight():
                 del self._asked[key]
                 self._fail(key, _INTERNAL_ERROR, _LOST)
@@ -135,6 +182,8 @@ class Pipe:
                 self._write(line)
         elif "method" in message:
             self._write(line)
+        elif call := self._stops.get(str(key)):
+            call.hear(message.get("result"))
         elif not str(key).startswith(_REPLAY):
             with self._settled:
                 request = self._asked.pop(key, None)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import sys
 
+from hardware_mcp.model import layout
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import subprocess
@@ -14,24 +16,32 @@ if TYPE_CHECKING:
 
 
 def spawn_detached(
-    argv: Sequence[str], log: Path, *, cwd: Path | None = None, env: Mapping[str, str] | None = None
+    argv: Sequence[str],
+    log: Path | None,
+    *,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    umask: int = -1,
 ) -> subprocess.Popen[bytes]:
     """Start a process that outlives this one and its terminal, with its output appended to `log`.
 
+    With no `log`, it has pipes for `converse`.
     A thread reaps it, so the caller may drop the result. `returncode` is set once it has ended.
     """
+    import contextlib
     import subprocess
     import threading
 
     def spawn(flags: int) -> subprocess.Popen[bytes]:
-        with log.open("ab") as output:
+        with log.open("ab") if log else contextlib.nullcontext() as output:
             return subprocess.Popen(
                 argv,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.STDOUT,
+                stdin=subprocess.DEVNULL if log else subprocess.PIPE,
+                stdout=output or subprocess.PIPE,
+                stderr=subprocess.STDOUT if log else subprocess.DEVNULL,
                 cwd=cwd,
                 env=env,
+                umask=umask,
                 start_new_session=True,
                 creationflags=flags,
             )
@@ -49,6 +59,68 @@ def spawn_detached(
     return process
 
 
+def converse(process: subprocess.Popen[bytes], request: bytes, timeout_s: float) -> bytes:
+    """Its first line of output, for which it need not end. A thread reads: Windows cannot poll a pipe."""
+    import contextlib
+    import threading
+
+    heard: list[bytes] = []
+
+    def talk() -> None:
+        assert process.stdin is not None
+        assert process.stdout is not None
+        with contextlib.suppress(OSError), process.stdout:
+            with process.stdin:
+                process.stdin.write(request)
+            heard.append(process.stdout.readline())
+
+    talking = threading.Thread(target=talk, daemon=True)
+    talking.start()
+    talking.join(timeout_s)
+    if not any(heard):
+        raise ChildProcessError("the process gave no answer")
+    return heard[0]
+
+
+def resume(pid: int) -> None:
+    """Let a process go on that Ctrl-Z or SIGSTOP has suspended. Any other notices nothing."""
+    if sys.platform != "win32":
+        import contextlib
+        import signal
+
+        with contextlib.suppress(OSError):
+            os.kill(pid, signal.SIGCONT)
+
+
+def use_utf8() -> None:
+    """Under the C locale, start this program again in Python's UTF-8 mode: no Chinese name is ASCII."""
+    if sys.getfilesystemencoding() == "ascii":
+        argv = [sys.executable, "-X", "utf8", *sys.orig_argv[1:]]
+        os.execve(sys.executable, argv, os.environ | {"PYTHONUTF8": "1"})
+
+
+def spare_folder(lab: str | os.PathLike[str], *, make: bool = False) -> str:
+    """A private folder outside every lab, which no TMPDIR or HOME moves. Root uses the lab's owner's."""
+    if sys.platform == "win32":
+        folder = os.path.expanduser("~\\AppData\\Local\\hardware-mcp")
+        if make:
+            os.makedirs(folder, exist_ok=True)
+        return folder
+    user = os.geteuid()
+    for path in (os.path.join(lab, layout.STATE), lab) if user == 0 else ():
+        if os.path.exists(path):
+            user = os.stat(path).st_uid
+            break
+    folder = f"/tmp/hardware-mcp-{user}"
+    if make and not os.path.lexists(folder):
+        os.mkdir(folder, 0o700)
+        os.lchown(folder, user, -1)
+    found = os.lstat(folder)
+    if found.st_uid != user or found.st_mode & 0o077 or os.path.islink(folder):
+        raise PermissionError(f"{folder} is not private")
+    return folder
+
+
 def private_dir(path: Path) -> None:
     """Make a folder that only this user can enter. An existing one keeps the access that it was given."""
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -57,8 +129,10 @@ def private_dir(path: Path) -> None:
 def write_private(path: Path, text: str) -> None:
     """Replace a file atomically and durably with one that only this user can read.
 
+    Root's goes to the owner of the folder, who could not reach a daemon that root started otherwise.
     On Windows the file takes the access rules of its folder.
     """
+    import contextlib
     import tempfile
     from pathlib import Path
 
@@ -66,6 +140,9 @@ def write_private(path: Path, text: str) -> None:
     temporary = Path(name)
     try:
         with os.fdopen(descriptor, "w", encoding="utf-8", newline="\n") as file:
+            if sys.platform != "win32" and os.geteuid() == 0 and (owner := path.parent.stat()).st_uid:
+                with contextlib.suppress(PermissionError):
+                    os.fchown(descriptor, owner.st_uid, owner.st_gid)
             file.write(text)
             file.flush()
             os.fsync(file.fileno())

@@ -1,7 +1,7 @@
 """Starting a lab's daemon, and knowing when it has gone."""
 
 import contextlib
-import os
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import filelock
 
-from hardware_mcp.client import platform
+from hardware_mcp.client import environment, platform
 from hardware_mcp.client.record import Record, parse, refusal, unless_refused
 from hardware_mcp.model import layout
 
@@ -18,8 +18,6 @@ T = TypeVar("T")
 
 _PATIENCE_S = 90
 _POLL_S = 0.02
-# They belong to the client that happens to start the daemon; drivers must not inherit them.
-_PERSONAL = ("HWMCP_TOKEN", "HWMCP_AGENT", "HWMCP_DEVICES")
 
 
 def start_daemon(root: Path, attach: Callable[[], T | None]) -> T:
@@ -36,10 +34,7 @@ def start_daemon(root: Path, attach: Callable[[], T | None]) -> T:
                     return found
                 if process is None:
                     offset = log.stat().st_size if log.exists() else 0
-                    # -P: a folder of the lab must not pass for a Python package.
-                    argv = [sys.executable, "-P", "-m", "hardware_mcp.server", "--lab", str(root)]
-                    env = {name: value for name, value in os.environ.items() if name not in _PERSONAL}
-                    process = platform.spawn_detached(argv, log, cwd=root, env=env)
+                    process = spawn_daemon(root)
                 elif process.returncode is not None:
                     _raise_unless_beaten(log, offset)
                     process = None
@@ -51,6 +46,13 @@ def start_daemon(root: Path, attach: Callable[[], T | None]) -> T:
             "unavailable", f"The daemon cannot be started: {error}", hint="Run `hwmcp doctor`."
         ) from None
     raise refusal("unavailable", f"The daemon did not start within {_PATIENCE_S} s.", hint=f"See {log}.")
+
+
+def spawn_daemon(root: Path) -> subprocess.Popen[bytes]:
+    # -P: a folder of the lab must not pass for a Python package.
+    argv = [sys.executable, "-P", "-m", "hardware_mcp.server", "--lab", str(root), "--for-client"]
+    env, umask = environment.of_lab(root)
+    return platform.spawn_detached(argv, layout.daemon_log(root), cwd=root, env=env, umask=umask)
 
 
 def _raise_unless_beaten(log: Path, offset: int) -> None:

@@ -53,6 +53,15 @@ class Secret(Section):
         )
 
 
+def unset_variables(data: object) -> list[str]:
+    """The variables that `env:` references anywhere in JSON data name, and this process lacks."""
+    if isinstance(data, dict):
+        store, _, name = str(data.get("secret_ref")).partition(":")
+        own = [name] if store == "env" and not os.environ.get(name) else []
+        return sorted({*own, *unset_variables(list(data.values()))})
+    return sorted({name for each in data for name in unset_variables(each)}) if isinstance(data, list) else []
+
+
 def holds_token(text: str) -> bool:
     return _TOKEN.search(text) is not None
 

@@ -5,6 +5,7 @@ import json
 import sys
 from pathlib import Path
 
+from hardware_mcp.client.platform import use_utf8
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.server.daemon import run
 
@@ -14,12 +15,14 @@ def _print(message: Json) -> None:
 
 
 def main() -> int:
+    use_utf8()
     parser = argparse.ArgumentParser(prog="python -m hardware_mcp.server", allow_abbrev=False)
     parser.add_argument("--lab", type=Path, required=True)
     parser.add_argument("--port", type=int)
+    parser.add_argument("--for-client", action="store_true", help="the environment is a client's")
     options = parser.parse_args()
     try:
-        run(options.lab, options.port, _print)
+        run(options.lab, options.port, _print, for_client=options.for_client)
     except Refused as refusal:
         _print(refusal.answer())
         return 3

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import gc
-import json
 import logging
 import os
 import signal
@@ -14,10 +13,11 @@ from typing import Any
 
 import filelock
 
-from hardware_mcp.client.platform import write_private
+from hardware_mcp.client import environment
 from hardware_mcp.model import layout
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.server import logs
+from hardware_mcp.server.publishing import hand_back, published
 
 log = logging.getLogger(__name__)
 
@@ -26,11 +26,15 @@ _LOCK_WAIT_S = 0.3
 _SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
 
 
-def run(lab: Path, port: int | None, announce: Callable[[Json], None]) -> None:
+def run(lab: Path, port: int | None, announce: Callable[[Json], None], *, for_client: bool = False) -> None:
     """Serve the lab until a signal or `shutdown`. With no `port`, lab.yaml decides."""
     lab = lab.resolve()
     try:
         with _locked(lab), logs.to_stderr():
+            if for_client:
+                _require_secrets(lab)
+            else:
+                environment.remember(lab)
             asyncio.run(_serve(lab, port, announce))
     except OSError as error:
         raise Refused(
@@ -56,13 +60,36 @@ def _locked(lab: Path) -> Iterator[None]:
     with held:
         # What a killed daemon left would send clients, with their tokens, to a port that is no longer ours.
         layout.daemon_file(lab).unlink(missing_ok=True)
-        yield
+        try:
+            yield
+        finally:
+            hand_back(lab)
+
+
+def _require_secrets(lab: Path) -> None:
+    """Without them a daemon would reach no bench or tell nobody, and keep a proper one from starting."""
+    from hardware_mcp.catalog.applied import load_applied
+    from hardware_mcp.model.secrets import unset_variables
+
+    policy = load_applied(lab)
+    used = [policy.settings.model_dump(include={"benches", "database", "notifications"})]
+    for device in policy.devices.values():
+        if not device.simulated and device.card.status != "maintenance":
+            used.append(device.connection.model_dump())
+    if missing := unset_variables(used):
+        raise Refused(
+            "unavailable",
+            f"No daemon was started: the lab's secrets need {', '.join(missing)}, which this caller lacks.",
+            hint="Run `hwmcp serve` where that is set. Or use a file: or keyring: secret, which does not "
+            "depend on the environment, and run `hwmcp apply --offline`.",
+        )
 
 
 async def _serve(lab: Path, port: int | None, announce: Callable[[Json], None]) -> None:
     # These take a second to import, which a daemon that loses the race for the lock need not spend.
     from hardware_mcp.server.listeners import listening
     from hardware_mcp.server.notifications import announcing
+    from hardware_mcp.server.pending_stops import latching
     from hardware_mcp.server.service import Service
     from hardware_mcp.server.wiring import open_service
 
@@ -70,7 +97,7 @@ async def _serve(lab: Path, port: int | None, announce: Callable[[Json], None]) 
     url: asyncio.Future[str] = asyncio.get_running_loop().create_future()
 
     async def hold_open() -> None:
-        async with open_service(lab) as service, announcing(service, url):
+        async with open_service(lab) as service, latching(service), announcing(service, url):
             opened.set_result(service)
             await service.closing.wait()
 
@@ -86,31 +113,19 @@ async def _serve(lab: Path, port: int | None, announce: Callable[[Json], None]) 
         signalled.add_done_callback(lambda _: service.closing.set())
         trimming = asyncio.create_task(logs.keep_short(layout.daemon_log(lab)))
         try:
-            async with listening(service, port) as address:
-                with _published(lab, address):
-                    url.set_result(address["url"])
-                    gc.freeze()  # Or each full collection would hold a stop up while it scans the libraries.
-                    log.info("Serving %s at %s.", lab, address["url"])
-                    announce({"running": True, "url": address["url"], "pid": os.getpid()})
-                    await asyncio.wait([holder])
+            async with listening(service, port) as address, published(lab, address):
+                url.set_result(address["url"])
+                gc.freeze()  # Or each full collection would hold a stop up while it scans the libraries.
+                log.info("Serving %s at %s.", lab, address["url"])
+                announce({"running": True, "url": address["url"], "pid": os.getpid()})
+                await asyncio.to_thread(hand_back, lab)
+                await asyncio.wait([holder])
         finally:
             trimming.cancel()
             service.closing.set()
             await holder
     log.info("The daemon has ended.")
     return None
-
-
-@contextlib.contextmanager
-def _published(lab: Path, address: Json) -> Iterator[None]:
-    file = layout.daemon_file(lab)
-    write_private(file, json.dumps({"pid": os.getpid(), "lab": str(lab), **address}))
-    try:
-        yield
-    finally:
-        # Windows refuses while a client reads it. Clients cope with a stale file, as after a crash.
-        with contextlib.suppress(OSError):
-            file.unlink()
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ from hardware_mcp.cli import display, records
 from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command, exit_code, pairs, seconds
 from hardware_mcp.cli.commands import runs
 from hardware_mcp.client import waiting
+from hardware_mcp.client.link import link_to
 from hardware_mcp.model.errors import Json, Refused
 
 _DEVICE = argument("device", metavar="DEV")
@@ -128,9 +129,12 @@ def _or_run(call: Call, of_action: Callable[[], Outcome], of_run: Callable[[Call
 )
 def stop(call: Call) -> Outcome:
     """The emergency stop. It latches until an operator resets it."""
+    args = call.args
     try:
-        report = call.ask("stop", device=call.args.device, reason=call.args.reason)
-    except Refused:
+        link = link_to(args.lab, args.agent, call.token, via="cli", for_stop=True)
+        with contextlib.closing(link):
+            report = link.call("stop", {"device": args.device, "reason": args.reason})
+    except (Refused, OSError):
         if not call.json:
             display.say("NOTHING WAS STOPPED. Use the instrument's own stop.", style="bold red", stderr=True)
         raise
@@ -143,6 +147,10 @@ def _show_stop(report: Json) -> None:
         for each in report["devices"]
     ]
     display.table(["Device", "Latched", "Confirmed", "Note"], rows)
+    if report.get("direct"):
+        display.say("No daemon answered, so the stop went to the instruments directly.")
+    if report.get("direct") and not report["recorded"]:
+        display.say("It could not be stored. Stop again once the daemon runs.", style="bold red")
     if report["confirmed"]:
         display.say("Stopped. An operator clears it with `hwmcp reset`.")
     else:

@@ -11,6 +11,7 @@ from hardware_mcp.model.errors import Json, Refused
 @command("init")
 def init(call: Call) -> Outcome:
     """Make a lab, apply what is there and print the first operator token."""
+    from hardware_mcp.client import environment
     from hardware_mcp.server.wiring import initialise
 
     if folder.named(call.args.lab):
@@ -18,7 +19,9 @@ def init(call: Call) -> Outcome:
     else:
         root = Path(folder.nearest() or ".").resolve()
     root.mkdir(parents=True, exist_ok=True)
-    return Outcome({"operator_token": initialise(root), "lab": str(root)}, _show_init)
+    token = initialise(root)
+    environment.remember(root)
+    return Outcome({"operator_token": token, "lab": str(root)}, _show_init)
 
 
 def _show_init(data: Json) -> None:

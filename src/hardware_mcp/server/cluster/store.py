@@ -9,7 +9,7 @@ from typing import Any
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.server.cluster.database import Connection
 from hardware_mcp.server.gateway import debts
-from hardware_mcp.server.gateway.gateway import JOINED
+from hardware_mcp.server.gateway.addresses import JOINED
 from hardware_mcp.server.gateway.store import SqliteStore, update
 
 _ROW = "kind = %(kind)s AND key = %(key)s"

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 from collections.abc import Callable
-from pathlib import Path
 
 from hardware_mcp.journal.events import Event
 from hardware_mcp.journal.subscribers import Callback, Wanted, every_kind
@@ -15,6 +14,7 @@ from hardware_mcp.model import lab
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.server.gateway import events
 from hardware_mcp.server.gateway.action_ids import ActionIds
+from hardware_mcp.server.gateway.addresses import JOINED, address_of
 from hardware_mcp.server.gateway.bench import Bench, Here
 from hardware_mcp.server.gateway.debts import Debts
 from hardware_mcp.server.gateway.directory import Directory
@@ -24,7 +24,6 @@ from hardware_mcp.server.gateway.link import Address
 from hardware_mcp.server.gateway.report import Reporter
 from hardware_mcp.server.gateway.store import Store
 
-JOINED = "joined"
 _FIRST_CONTACT_S, _KEEP_UP_S, _STORE_S = 3.0, 1.0, 3.0
 
 
@@ -96,11 +95,11 @@ class Gateway:
     def _has_new_secrets(self, key: str) -> bool:
         source, link = self._sources[key], self.directory.benches[key].link
         root = self.kernel.policy.root
-        return isinstance(source, lab.Bench) and (link is None or link.address != _address(source, root))
+        return isinstance(source, lab.Bench) and (link is None or link.address != address_of(source, root))
 
     async def _add(self, key: str, source: lab.Bench | Json) -> Follower | None:
         if isinstance(source, lab.Bench):
-            bench = Bench(source.name, _address(source, self.kernel.policy.root), joined=False)
+            bench = Bench(source.name, address_of(source, self.kernel.policy.root), joined=False)
         else:
             bench = Bench(source["name"], Address(source["url"], source["token"], source["ca"]), joined=True)
         with contextlib.suppress(Refused, TimeoutError):
@@ -124,14 +123,3 @@ class Gateway:
         if bench.link:
             self._following.pop(key).cancel()
             await bench.link.close()
-
-
-def _address(listed: lab.Bench, root: Path) -> Address | Refused:
-    try:
-        # `ssl` takes ASCII only, and a bundle's comments may be in any language.
-        ca = listed.ca and (root / Path(listed.ca).expanduser()).read_text(encoding="ascii", errors="ignore")
-        return Address(listed.url, listed.token.reveal(root), ca if listed.ca else None)
-    except Refused as refusal:
-        return refusal
-    except (OSError, ValueError) as error:
-        return Refused("unavailable", f"{listed.ca} cannot be read ({type(error).__name__}).", hint="")

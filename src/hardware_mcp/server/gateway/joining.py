@@ -11,8 +11,9 @@ from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
 from hardware_mcp.model.lab import BenchName, LinkUrl
 from hardware_mcp.model.secrets import TOKEN_PREFIX
+from hardware_mcp.server.gateway.addresses import JOINED
 from hardware_mcp.server.gateway.following import LISTINGS, ask, require_fit
-from hardware_mcp.server.gateway.gateway import JOINED, Gateway
+from hardware_mcp.server.gateway.gateway import Gateway
 from hardware_mcp.server.gateway.link import Address, Link
 from hardware_mcp.server.gateway.report import Report
 from hardware_mcp.server.gateway.store import update

@@ -1,0 +1,171 @@
+"""A stop from the lab's own computer: through the daemon while that answers, and otherwise without it."""
+# Every agent's process imports this, and `pathlib` costs too much.
+# ruff: noqa: PTH110, PTH111, PTH117, PTH118
+
+import contextlib
+import json
+import os
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from hardware_mcp.client import addresses, folder, local, platform
+from hardware_mcp.client.record import Record, parse, refusal, unless_refused
+from hardware_mcp.model import layout
+from hardware_mcp.model.errors import Json, Refused
+
+Answer = Callable[[float], Record | None]
+"""Waits that long for the answer to a stop that has been sent. Raises OSError if none will come."""
+
+ANSWER_S = 4.5
+"""When a direct stop reports, counted from the call."""
+_QUICK_S, _SILENCE_S = 0.25, 1.5
+_DIRECT_S, _DAEMON_S = 20.0, 120.0
+_MAX_REASON = 2000
+_OWN_STOP = "Use the instrument's own stop."
+
+
+def arguments(given: Mapping[str, Any]) -> Json | None:
+    """None for a stop that is the daemon's alone: a twin's, or one with arguments that it will refuse."""
+    device, reason = given.get("device"), given.get("reason")
+    if not (given.keys() <= {"device", "reason"} and isinstance(device, str | None)):
+        return None
+    if device and device.casefold().endswith(layout.TWIN_SUFFIX):
+        return None
+    if reason is not None:
+        # No reason is so long or so badly encoded that its stop would be refused.
+        reason = str(reason)[:_MAX_REASON].encode(errors="backslashreplace").decode()
+    return {name: each for name, each in {"device": device, "reason": reason}.items() if each is not None}
+
+
+def find(given: folder.Where) -> str:
+    """The lab's folder, or where it was when its daemon started."""
+    try:
+        return folder.find(given)
+    except (Refused, OSError):
+        name = folder.named(given)
+        place = os.path.expanduser(name or os.curdir)
+        if not os.path.isabs(place):
+            # Only the shell still knows the name of a working directory that has been deleted.
+            place = os.path.join(os.environ.get("PWD", os.sep), place)
+        if daemon := addresses.bereft(os.path.realpath(place)):
+            return addresses.path_of(daemon)
+        raise
+
+
+def stop(root: str, caller: Json, params: Json, sent: Answer | None = None) -> Record:
+    """Gives the report, or raises Refused. `sent` stands for this stop on a connection that was open."""
+    callers = _callers(caller)
+    request = {"callers": callers, "params": params, "report_at": time.time() + ANSWER_S}
+    daemon = None
+    try:
+        daemon = addresses.running(root) or addresses.bereft(root)
+    except Refused:
+        if not os.access(os.path.join(root, layout.STATE), os.R_OK | os.X_OK):
+            raise
+    refusals = []
+    with contextlib.ExitStack() as connections:
+        for each in callers:
+            try:
+                sent = sent or _send(connections, daemon, each, params)
+                answer = _follow(sent, daemon)
+            except (OSError, ValueError):
+                return _directly(root, request, sent)
+            if "error" not in answer:
+                return _kept(answer, root, daemon, each, params)
+            if answer["error"]["code"] == "unavailable":
+                return _directly(root, request, None)
+            if answer["error"]["code"] not in ("not_permitted", "invalid_argument"):
+                return unless_refused(answer)
+            refusals.append(answer)
+            sent = None
+    return unless_refused(refusals[0])
+
+
+def _callers(caller: Json) -> list[Json]:
+    """The caller as it is, then as anybody at this computer may call: with no token, and no token's name."""
+    first = caller | {"protocol": "api"}
+    if caller.get("read_only"):
+        return [first]
+    name = caller.get("agent")
+    plain = {"protocol": "api", "via": caller["via"]}
+    names = [name] if caller.get("token") is not None else []
+    names += [f"unverified {name}", "unverified caller"]
+    return [first, *(plain | {"agent": each} for each in names)]
+
+
+def _send(connections: contextlib.ExitStack, daemon: Record | None, caller: Json, params: Json) -> Answer:
+    lines = _greet(connections, daemon, caller)
+    accepted = False
+
+    def answer(wait_s: float) -> Record | None:
+        nonlocal accepted
+        while (line := lines.read_within(wait_s)) is not None:
+            said = parse(line)
+            if accepted:
+                return Record(said["result"])
+            if said.get("status") == "refused":
+                return said
+            accepted = True
+            lines.socket.sendall(
+                json.dumps({"id": 1, "operation": "stop", "params": params}).encode() + b"\n"
+            )
+        return None
+
+    return answer
+
+
+def _greet(connections: contextlib.ExitStack, daemon: Record | None, caller: Json) -> local.Lines:
+    if daemon is None:
+        raise ConnectionRefusedError
+    lines = local.Lines(daemon["port"], _SILENCE_S)
+    connections.callback(lines.close)
+    lines.socket.sendall(json.dumps({**caller, "secret": daemon["secret"]}).encode() + b"\n")
+    return lines
+
+
+def _follow(sent: Answer, daemon: Record | None) -> Record:
+    """Making devices safe takes a while, so the daemon is waited for as long as it shows signs of life."""
+    deadline = time.monotonic() + _DAEMON_S
+    while (answer := sent(_QUICK_S if daemon else _SILENCE_S)) is None:
+        if daemon is None or time.monotonic() > deadline:
+            raise TimeoutError
+        # Only the daemon can end its work and use its open ports, so one that was suspended goes on.
+        platform.resume(daemon["pid"])
+        with contextlib.ExitStack() as probe:
+            if _greet(probe, daemon, {"protocol": "api"}).read_within(_SILENCE_S) is None:
+                raise TimeoutError
+    return answer
+
+
+def _kept(report: Record, root: str, daemon: Record | None, caller: Json, params: Json) -> Record:
+    """A daemon cannot write to a folder that has moved, so the next one is told from here."""
+    if daemon and not report.get("recorded") and not os.path.exists(addresses.path_of(daemon)):
+        from pathlib import Path
+
+        from hardware_mcp.client import pending_stops
+
+        report["recorded"] = pending_stops.leave(Path(root), params | {"by": caller.get("agent")})
+    return report
+
+
+def _directly(root: str, request: Json, sent: Answer | None) -> Record:
+    """In a process of its own, which a caller who leaves does not end, and no driver can crash this one."""
+    import sys
+    from pathlib import Path
+
+    from hardware_mcp.client import environment
+
+    try:
+        env, umask = environment.of_lab(Path(root))
+        argv = [sys.executable, "-P", "-m", "hardware_mcp.server.direct_stop", root]
+        process = platform.spawn_detached(argv, None, cwd=Path(root), env=env, umask=umask)
+        report = parse(platform.converse(process, json.dumps(request).encode(), _DIRECT_S))
+    except (OSError, ValueError) as error:
+        message = f"No daemon answers, and the instruments could not be stopped without one: {error}."
+        report = Record(refusal("unavailable", message, hint=_OWN_STOP).record)
+    if sent and not report.get("confirmed"):
+        with contextlib.suppress(OSError, ValueError):
+            if (late := sent(0.01)) and "devices" in late:
+                return late
+    return unless_refused(report)
