@@ -2,7 +2,7 @@
 
 with Daemon(make_lab(tmp_path / "lab", {"doser-01": doser.port})) as daemon:
     code, record = daemon.run("invoke", "doser-01", "prime")
-    daemon.run("reset", token=daemon.token)
+    daemon.run("reset", "--all", token=daemon.token)
 """
 
 import contextlib
@@ -152,7 +152,7 @@ def fresh(daemon):
         doser.temperature_c = 25.0
 
     def ready():
-        daemon.run("reset", token=daemon.token)
+        daemon.run("reset", "--all", token=daemon.token)
         return {each["state"] for each in daemon.run("discover")[1]["devices"]} == {"READY"}
 
     until(ready)
