@@ -44,7 +44,7 @@ class Ovens:
 
     def __init__(self, framing):
         self.framer = FramerType.RTU if framing == "rtu" else FramerType.SOCKET
-        self.writes = []
+        self.writes, self.polls = [], 0
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
 
@@ -57,6 +57,7 @@ class Ovens:
             )
 
         def trace(sending, pdu):
+            self.polls += sending and pdu.function_code == 1
             if not sending and pdu.function_code > 4:
                 self.writes.append((pdu.address, list(pdu.registers or pdu.bits)))
             return pdu
@@ -68,6 +69,8 @@ class Ovens:
         await self.server.serve_forever(background=True)
 
     async def finish_bake(self):
+        self.polls = 0
+        await eventually(lambda: self.polls >= 2)
         await self.server.async_setValues(1, 5, 0, [False])
 
 
@@ -322,7 +325,7 @@ async def test_an_adapter_that_is_unplugged_with_its_link_is_lost_and_found_agai
         ({"type": "uint32", "byte_order": "little"}, 0x12345678, "34127856"),
         ({"type": "int32", "byte_order": "little", "word_order": "little"}, -2, "feffffff"),
         ({"type": "float32", "word_order": "little"}, 0.1, "cccd3dcc"),
-        ({"type": "float32"}, 3.4028235e38, "7f7fffff"),
+        ({"type": "float32"}, 8.507059e37, "7e800000"),
         ({"type": "float32"}, 16777216, "4b800000"),
         ({}, 65535, "ffff"),
         ({"type": "text", "length": 2}, "SN1", "534e3100"),
@@ -345,6 +348,10 @@ def test_a_value_is_written_exactly_or_not_at_all(point, value, wire):
 
 
 def test_a_broken_sensors_value_is_no_reading():
+    assert (
+        decode(Point(address=0, type="float32", scale=0.1), struct.pack(">f", 9.9e37), ModbusOptions())
+        is None
+    )
     assert decode(Point(address=0, map={32767: None}), b"\x7f\xff", ModbusOptions()) is None
     assert decode(Point(address=0, type="float32"), b"\x7f\xc0\0\0", ModbusOptions()) is None
 

@@ -151,6 +151,16 @@ async def test_calibration_tells_a_seal_from_none_whichever_source_is_right(unit
         assert (await unit.act("invoke", action="seal_check"))["result"] == {"sealed": sealed}
 
 
+async def test_nothing_is_peeled_by_the_threshold_that_a_failed_calibration_left(unit):
+    failed = await unit.act("invoke", action="calibrate_sensor", args={"margin": 400, "mode": "lower"})
+    assert failed["status"] == "failed"
+    await unit.call("reset")
+    assert (await unit.act("invoke", action="peel"))["error"]["code"] == "precondition_failed"
+    assert peels(unit) == []
+    assert (await unit.act("set", name="seal_threshold", value=450))["status"] == "succeeded"
+    assert (await unit.act("invoke", action="peel"))["status"] == "succeeded"
+
+
 async def test_calibration_without_a_plate_leaves_the_threshold_alone(unit):
     unit.simulator.change(plate=False)
     assert (await unit.act("invoke", action="calibrate_sensor"))["status"] == "failed"

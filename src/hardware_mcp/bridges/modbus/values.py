@@ -7,6 +7,7 @@ from fractions import Fraction
 from hardware_mcp.bridges.mapping.single import as_single
 from hardware_mcp.bridges.modbus.options import ModbusOptions, Point
 from hardware_mcp.driver import Value
+from hardware_mcp.driver.readings import is_overload
 
 _CODES = {
     "uint16": "H",
@@ -67,6 +68,8 @@ def decode(point: Point, data: bytes, options: ModbusOptions) -> Value:
         return None
     if point.type == "float32":
         raw = as_single(raw)
+    if is_overload(raw):
+        return None
     if point.bit is not None:
         raw = raw >> point.bit & 1
     if raw in point.map or any(meant is not None for meant in point.map.values()):

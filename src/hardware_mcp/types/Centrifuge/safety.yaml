@@ -11,11 +11,6 @@ interlocks:
     guards: [spin]
     require: "!lid_open"
     hint: The lid must stay closed until the rotor stands.
-  # An alarm alone ends no action, so the spin would wait for its deadline.
-  - name: balance
-    guards: [spin]
-    require: spin_state != 'imbalance'
-    hint: The rotor shook. Have a person look at the buckets and balance them.
 
 e_stop:
   safe_state: {}

@@ -95,9 +95,10 @@ class HeaterShaker(Instrument):
         await self._command("M243" if value else "M242")
         await ctx.until("latch_closed" if value else "!latch_closed")
 
-    async def do_home(self, ctx: Context) -> None:
+    async def do_home(self, ctx: Context) -> Result:
         await self._command("G28")
-        await ctx.until("!mixing_on")
+        await ctx.until("!mixing_on", lag_s=0)
+        return Result(confirmed_by="signal")
 
     async def halt(self) -> None:
         """Not by homing, as the vendor's software does, since that sets a plate at rest in motion."""

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hardware_mcp.driver import Context, DeviceFault, Instrument, Link, LinkError, Setup
+from hardware_mcp.driver import Context, DeviceFault, Instrument, Link, LinkError, Result, Setup
 
 PAGE = 200
 MAX_POINTS = 100_000
@@ -34,24 +34,26 @@ class Hplc(Instrument):
     async def get_leak(self) -> str:
         return await self._query("LEAK")
 
-    async def do_inject(self, ctx: Context, volume_ul: float, **_: str) -> dict[str, Any]:
+    async def do_inject(self, ctx: Context, volume_ul: float, **_: str) -> Result:
         source = ctx.inventory["steps"][0]
         result = await self._record(ctx, f"INJECT {volume_ul:.1f} {source['slot']} {source['well']}")
-        return result | {"volume_ul": volume_ul, "labware": source["labware"], "well": source["well"]}
+        return Result(
+            result | {"volume_ul": volume_ul, "labware": source["labware"], "well": source["well"]}, "signal"
+        )
 
     async def do_inject_standard(
         self, ctx: Context, substance: str, concentration_mg_per_ml: float, volume_ul: float
-    ) -> dict[str, Any]:
+    ) -> Result:
         result = await self._record(
             ctx, f"STANDARD {volume_ul:.1f} {concentration_mg_per_ml:.3f} {substance}"
         )
         known = {"substance": substance, "concentration_mg_per_ml": concentration_mg_per_ml}
-        return result | {"volume_ul": volume_ul, **known}
+        return Result(result | {"volume_ul": volume_ul, **known}, "signal")
 
     async def _record(self, ctx: Context, command: str) -> dict[str, Any]:
         if (reply := await self.link.ask(command, accept=lambda line: line[:3] in ("OK", "ERR"))) != "OK":
             raise DeviceFault(f"The HPLC did not begin: {reply}.", device_codes=[reply[4:]])
-        await ctx.until("!running")
+        await ctx.until("!running", lag_s=0)
         end, *numbers = (await self._query("RESULT")).split()
         if end == "lamp":
             message = "The lamp went out. The sample was injected, and there is no chromatogram."

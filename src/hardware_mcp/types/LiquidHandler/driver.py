@@ -11,7 +11,7 @@ from typing import Any
 from pylabrobot import liquid_handling, resources
 from pylabrobot.liquid_handling.backends import LiquidHandlerBackend
 
-from hardware_mcp.driver import DeviceFault, LinkError, OutcomeUnknown, Refused
+from hardware_mcp.driver import DeviceFault, LinkError, OutcomeUnknown, Refused, Result
 
 SETTINGS = ("backend", "options", "deck", "slots", "labware", "channel")
 FOOTPRINT = {"size_x": 127.76, "size_y": 85.48, "size_z": 15.0}
@@ -176,7 +176,7 @@ class LiquidHandler:
     def get_backend(self) -> str:
         return type(self._robot.backend).__name__
 
-    def do_initialise(self, ctx: Any) -> None:
+    def do_initialise(self, ctx: Any) -> Result:
         """Not part of `open`, since PyLabRobot's setup moves the robot."""
         if not self._robot.setup_finished:
             try:
@@ -185,31 +185,33 @@ class LiquidHandler:
                 raise
             except Exception as error:
                 raise DeviceFault(f"The robot could not be set up: {error!r}"[:500]) from error
+        return Result(confirmed_by="signal")
 
-    def do_transfer(self, ctx: Any, **judged: Any) -> Json:
+    def do_transfer(self, ctx: Any, **judged: Any) -> Result:
         self._carry_out(ctx, steps := ctx.inventory["steps"])
-        return {"wells": [step["well"] for step in steps if step["do"] == "dispense"]}
+        return Result({"wells": [step["well"] for step in steps if step["do"] == "dispense"]}, "signal")
 
-    def do_pick_up_tip(self, ctx: Any, **judged: Any) -> Json:
+    def do_pick_up_tip(self, ctx: Any, **judged: Any) -> Result:
         self._carry_out(ctx, steps := ctx.inventory["steps"])
-        return {"tips": steps[0]["labware"], "well": steps[0]["well"]}
+        return Result({"tips": steps[0]["labware"], "well": steps[0]["well"]}, "signal")
 
-    def do_drop_tip(self, ctx: Any) -> None:
-        self._carry_out(ctx, ctx.inventory["steps"])
+    def do_drop_tip(self, ctx: Any) -> Result:
+        return self._carry_out(ctx, ctx.inventory["steps"])
 
-    def do_discard_tip(self, ctx: Any) -> None:
-        self._carry_out(ctx, ctx.inventory["steps"])
+    def do_discard_tip(self, ctx: Any) -> Result:
+        return self._carry_out(ctx, ctx.inventory["steps"])
 
-    def do_aspirate(self, ctx: Any, **judged: Any) -> None:
-        self._carry_out(ctx, ctx.inventory["steps"])
+    def do_aspirate(self, ctx: Any, **judged: Any) -> Result:
+        return self._carry_out(ctx, ctx.inventory["steps"])
 
-    def do_dispense(self, ctx: Any, **judged: Any) -> None:
-        self._carry_out(ctx, ctx.inventory["steps"])
+    def do_dispense(self, ctx: Any, **judged: Any) -> Result:
+        return self._carry_out(ctx, ctx.inventory["steps"])
 
-    def do_mix(self, ctx: Any, cycles: int, **judged: Any) -> None:
-        self._carry_out(ctx, ctx.inventory["steps"] * cycles)
+    def do_mix(self, ctx: Any, cycles: int, **judged: Any) -> Result:
+        return self._carry_out(ctx, ctx.inventory["steps"] * cycles)
 
-    def _carry_out(self, ctx: Any, steps: list[Json]) -> None:
+    def _carry_out(self, ctx: Any, steps: list[Json]) -> Result:
+        """A backend returns once the robot has reported the end of a step."""
         try:
             self._deck.arrange(ctx.inventory["slots"], {_slot(step) for step in steps if "slot" in step})
         except ValueError as error:
@@ -231,6 +233,7 @@ class LiquidHandler:
                 raise DeviceFault(
                     f"The robot failed to {step['do']}: {error!r}"[:500], partial=True
                 ) from error
+        return Result(confirmed_by="signal")
 
     def _follow_books(self, tip: Json | None) -> None:
         if tip is None:

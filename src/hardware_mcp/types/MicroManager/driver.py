@@ -236,7 +236,7 @@ class Microscope:
         self._prepare_light(self.channels, preset)
         self._select(self.channels, preset)
 
-    def do_home(self, ctx: Any) -> None:
+    def do_home(self, ctx: Any) -> Result:
         self.homed = False
         for axis in (self.z, self.xy):
             if axis.label and axis.name in self.settings["home_axes"]:
@@ -244,6 +244,7 @@ class Microscope:
             else:
                 axis.arrive(ctx, None)
         self.homed = True
+        return Result(confirmed_by="signal")
 
     def do_move_stage_absolute(self, ctx: Any, x_um: float, y_um: float) -> Result:
         x_um, y_um = self.xy.move(ctx, (x_um, y_um))
@@ -303,7 +304,7 @@ class Microscope:
             step /= 3
             planes = [best + step * each for each in (-2, -1, 1, 2)]
 
-    def do_acquire_image(self, ctx: Any) -> dict[str, Any]:
+    def do_acquire_image(self, ctx: Any) -> Result:
         self._require_light_allowed()
         for axis in (self.xy, self.z):
             axis.arrive(ctx, None)
@@ -313,7 +314,7 @@ class Microscope:
         frames.write_ome(file := ctx.folder / "frame.ome.tif", frame, known)
         name = f"{self.setup.name}-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}.ome.tif"
         frame_id = ctx.store(name, file, media_type="image/tiff", preview=frames.preview(frame))
-        return {
+        found = {
             "frame_id": frame_id,
             "width": frame.shape[1],
             "height": frame.shape[0],
@@ -321,6 +322,7 @@ class Microscope:
             "focus_score": score,
             **frames.brightness(frame, self.core.getImageBitDepth()),
         }
+        return Result(found, "signal")
 
     def do_run_laser_exposure(
         self, ctx: Any, wavelength_nm: int, power_mw: float, duration_ms: float

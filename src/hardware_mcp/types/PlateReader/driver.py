@@ -11,7 +11,7 @@ from typing import Any
 from pylabrobot import plate_reading
 from pylabrobot.plate_reading.backend import PlateReaderBackend
 
-from hardware_mcp.driver import DeviceFault, LinkError, OutcomeUnknown, Refused
+from hardware_mcp.driver import DeviceFault, LinkError, OutcomeUnknown, Refused, Result
 
 SETTINGS = ("backend", "options", "labware", "kind")
 PLATES = {
@@ -111,23 +111,25 @@ class PlateReader:
     def get_backend(self) -> str:
         return type(self._reader.backend).__name__
 
-    def do_open_tray(self, ctx: Any) -> None:
+    def do_open_tray(self, ctx: Any) -> Result:
         self._begin(ctx)
         self._run("move the tray out", self._reader.open())
         self._tray_out = True
+        return Result(confirmed_by="signal")
 
-    def do_close_tray(self, ctx: Any) -> None:
+    def do_close_tray(self, ctx: Any) -> Result:
         self._draw_in(ctx, ctx.inventory["slots"]["tray"])
+        return Result(confirmed_by="signal")
 
-    def do_read_absorbance(self, ctx: Any, wavelength_nm: int) -> Json:
+    def do_read_absorbance(self, ctx: Any, wavelength_nm: int) -> Result:
         return self._read(ctx, "read_absorbance", wavelength_nm)
 
     def do_read_fluorescence(
         self, ctx: Any, excitation_nm: int, emission_nm: int, focal_height_mm: float
-    ) -> Json:
+    ) -> Result:
         return self._read(ctx, "read_fluorescence", excitation_nm, emission_nm, focal_height_mm)
 
-    def _read(self, ctx: Any, method: str, *settings: float) -> Json:
+    def _read(self, ctx: Any, method: str, *settings: float) -> Result:
         labware = ctx.inventory["slots"]["tray"] or self._unbooked
         self._draw_in(ctx, labware)
         ctx.checkpoint()
@@ -143,8 +145,10 @@ class PlateReader:
             self.do_open_tray(ctx)
         except DeviceFault as fault:
             # The reading is good, and must not be lost with the tray.
-            return {"labware": labware["barcode"], "values": values, "warnings": [str(fault)]}
-        return {"labware": labware["barcode"], "values": values}
+            return Result(
+                {"labware": labware["barcode"], "values": values, "warnings": [str(fault)]}, "signal"
+            )
+        return Result({"labware": labware["barcode"], "values": values}, "signal")
 
     def _draw_in(self, ctx: Any, labware: Json | None) -> None:
         if labware and labware["kind"] not in self._plates:

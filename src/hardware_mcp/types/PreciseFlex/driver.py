@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any, NamedTuple
 
-from hardware_mcp.driver import Context, DeviceFault, Instrument, Link, LinkError, Refused, Setup
+from hardware_mcp.driver import Context, DeviceFault, Instrument, Link, LinkError, Refused, Result, Setup
 
 SETTINGS = {"grip_width_mm": 123.0, "open_width_mm": 130.0, "grip_force_n": 10.0}
 FINGER_SPEED = 50
@@ -97,13 +97,14 @@ class PreciseFlex(Instrument):
     async def set_speed_percent(self, ctx: Context, value: int) -> None:
         await self._command(f"mspeed {value}")
 
-    async def do_home(self, ctx: Context) -> None:
+    async def do_home(self, ctx: Context) -> Result:
         await self._command("hp 1 20", 25)
         await self._command("attach 1")
         if not await self.get_homed():
             ctx.checkpoint()
             await self._command("home", ctx.remaining_s)
-        await ctx.until("powered && homed")
+        await ctx.until("powered && homed", lag_s=0)
+        return Result(confirmed_by="signal")
 
     async def do_free_mode(self, ctx: Context, enabled: bool) -> None:
         await self._command("attach 1")
@@ -112,20 +113,20 @@ class PreciseFlex(Instrument):
 
     async def do_move_to(
         self, ctx: Context, frame: str, x_mm: float, y_mm: float, z_mm: float, yaw_deg: float
-    ) -> dict[str, Any]:
+    ) -> Result:
         async with self._in_control():
             if await self.get_holding():
                 await self._require_grip("The grip was not confirmed, so the arm did not move.")
             await self._go(ctx, Place(x_mm, y_mm, z_mm, yaw_deg))
-        return {"frame": frame, **(await self._where())._asdict()}
+        return Result({"frame": frame, **(await self._where())._asdict()}, "signal")
 
-    async def do_transfer(self, ctx: Context, source: str, destination: str) -> dict[str, Any]:
+    async def do_transfer(self, ctx: Context, source: str, destination: str) -> Result:
         return await self._carry(ctx)
 
-    async def do_pick(self, ctx: Context, source: str) -> dict[str, Any]:
+    async def do_pick(self, ctx: Context, source: str) -> Result:
         return await self._carry(ctx)
 
-    async def do_place(self, ctx: Context, destination: str) -> dict[str, Any]:
+    async def do_place(self, ctx: Context, destination: str) -> Result:
         return await self._carry(ctx)
 
     async def halt(self) -> None:
@@ -138,7 +139,7 @@ class PreciseFlex(Instrument):
             here = await self._where()
             still, last = still + 1 if here.near(last, 0.02) else 0, here
 
-    async def _carry(self, ctx: Context) -> dict[str, Any]:
+    async def _carry(self, ctx: Context) -> Result:
         step = ctx.inventory["steps"][0]
         source, target = self._station(step["slot"]), self._station(step["to"])
         async with self._in_control():
@@ -150,7 +151,9 @@ class PreciseFlex(Instrument):
             if target:
                 ctx.progress(0.5, f"Taking {step['labware']} to {step['to']}")
                 await self._place(ctx, target)
-        return {"labware": step["labware"], "source": step["slot"], "destination": step["to"]}
+        return Result(
+            {"labware": step["labware"], "source": step["slot"], "destination": step["to"]}, "signal"
+        )
 
     def _station(self, slot: str) -> Station | None:
         """None for the gripper."""

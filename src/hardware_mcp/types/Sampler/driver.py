@@ -1,6 +1,6 @@
 """The reference sampler. It is sent the slots and wells that the inventory has judged."""
 
-from hardware_mcp.driver import Context, DeviceFault, Instrument, Link, LinkError, Setup
+from hardware_mcp.driver import Context, DeviceFault, Instrument, Link, LinkError, Result, Setup
 
 
 class Sampler(Instrument):
@@ -23,20 +23,18 @@ class Sampler(Instrument):
     async def get_guard_closed(self) -> str:
         return await self._query("GUARD")
 
-    async def do_sample(
-        self, ctx: Context, volume_ul: float, diluent_ul: float, **_: str
-    ) -> dict[str, float]:
+    async def do_sample(self, ctx: Context, volume_ul: float, diluent_ul: float, **_: str) -> Result:
         ends = " ".join(f"{step['slot']} {step.get('well', 'A1')}" for step in ctx.inventory["steps"][:2])
         command = f"SAMPLE {ends} {volume_ul:.1f} {diluent_ul:.1f}"
         if (reply := await self.link.ask(command, accept=lambda line: line[:3] in ("OK", "ERR"))) != "OK":
             raise DeviceFault(f"The sampler did not begin: {reply}.", device_codes=[reply[4:]])
-        await ctx.until("!sampling")
+        await ctx.until("!sampling", lag_s=0)
         if (end := await self._query("RESULT")) == "clogged":
             message = "The tip was clogged, and has been flushed. No liquid has moved."
             raise DeviceFault(message, hint="It is safe to try again.", device_codes=[end])
         if end != "done":
             raise LinkError(f"Sampling ended as {end!r}.")
-        return {"volume_ul": volume_ul, "dilution": (volume_ul + diluent_ul) / volume_ul}
+        return Result({"volume_ul": volume_ul, "dilution": (volume_ul + diluent_ul) / volume_ul}, "signal")
 
     async def _query(self, word: str) -> str:
         reply = await self.link.query(f"{word}?", accept=lambda line: line.startswith(f"{word} "))

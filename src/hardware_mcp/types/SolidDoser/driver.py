@@ -1,6 +1,6 @@
 """The reference solid doser. Its result comes after the dose has ended, which protocol.yaml cannot say."""
 
-from hardware_mcp.driver import Context, DeviceFault, Instrument, Link, LinkError, Refused, Setup
+from hardware_mcp.driver import Context, DeviceFault, Instrument, Link, LinkError, Refused, Result, Setup
 
 FAULTS = {
     "no_flow": "No powder came out of the head, and the vial is as it was.",
@@ -39,7 +39,7 @@ class SolidDoser(Instrument):
 
     async def do_dose(
         self, ctx: Context, destination: str, substance: str, mass_mg: float, destination_well: str = "A1"
-    ) -> dict[str, str | float]:
+    ) -> Result:
         if any(step["slot"] != f"{self.setup.name}/pan" for step in ctx.inventory["steps"]):
             raise Refused(
                 "precondition_failed", "It doses only on its own pan.", hint="Move the labware there."
@@ -54,14 +54,14 @@ class SolidDoser(Instrument):
         )
         if reply != "OK":
             raise DeviceFault(f"The doser did not begin: {reply}.", device_codes=[reply[4:]])
-        await ctx.until("!dosing")
+        await ctx.until("!dosing", lag_s=0)
         end, _, dosed_mg = (await self._query("RESULT")).partition(" ")
         if end in FAULTS:
             message = f"{FAULTS[end]} {dosed_mg} mg went in."
             raise DeviceFault(message, device_codes=[end], partial=end != "no_flow")
         if end != "done":
             raise LinkError(f"The dose ended as {end!r}.")
-        return {"mass_mg": float(dosed_mg), "substance": substance, "lot": lot}
+        return Result({"mass_mg": float(dosed_mg), "substance": substance, "lot": lot}, "signal")
 
     async def _query(self, word: str) -> str:
         reply = await self.link.query(f"{word}?", accept=lambda line: line.startswith(f"{word} "))

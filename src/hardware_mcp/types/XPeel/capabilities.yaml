@@ -82,7 +82,7 @@ actions:
         default: higher
         description: Which of the unit's two threshold modes to use. Try the other if a bare plate looks sealed.
     preconditions: *free
-    side_effects: Runs about 13 seal checks. If it ends early, the threshold is left at a trial value.
+    side_effects: Runs about 13 seal checks. If it ends early, nothing is peeled until the threshold has been set again.
     require_operator: true
     duration_ms: 70000
     timeout_ms: 600000

@@ -5,7 +5,6 @@ import re
 import time
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
-from typing import Any
 
 from hardware_mcp.driver import (
     Context,
@@ -77,6 +76,8 @@ class XPeel(Instrument):
         self._command: str | None = None
         self._panel_until = 0.0
         self._answers: dict[str, str] = {}
+        self._on_trial = False
+        """A calibration has left a threshold by which every seal may look peeled."""
 
     async def open(self) -> None:
         await self._link.open()
@@ -110,6 +111,7 @@ class XPeel(Instrument):
     async def set_seal_threshold(self, ctx: Context, value: int) -> None:
         async with self._action() as old:
             await self._configure(ctx, f"*sealhigher:{value:03d}", old)
+        self._on_trial = False
 
     async def do_plate_check(self, ctx: Context, enabled: bool) -> Result:
         async with self._action() as old:
@@ -118,20 +120,22 @@ class XPeel(Instrument):
 
     async def do_peel(
         self, ctx: Context, seal_type: str, parameter_set: int = 4, adhere_s: float | None = None
-    ) -> dict[str, Any]:
+    ) -> Result:
+        self._require_threshold()
         adhere_s = adhere_s or PRESETS[seal_type]
         async with self._action():
             codes = await self._move(ctx, f"*xpeel:{parameter_set}{round(adhere_s / 2.5)}")
         for code in WARNINGS - codes:
             self.setup.report.clear(code)
         warnings = [f"{describe(code)[0]} ({code})" for code in sorted(codes)]
-        return {"parameter_set": parameter_set, "adhere_s": adhere_s, "warnings": warnings}
+        return Result({"parameter_set": parameter_set, "adhere_s": adhere_s, "warnings": warnings}, "signal")
 
-    async def do_seal_check(self, ctx: Context) -> dict[str, Any]:
+    async def do_seal_check(self, ctx: Context) -> Result:
+        self._require_threshold()
         async with self._action():
-            return {"sealed": await self._sees_seal(ctx)}
+            return Result({"sealed": await self._sees_seal(ctx)}, "signal")
 
-    async def do_calibrate_sensor(self, ctx: Context, margin: int, mode: str) -> dict[str, Any]:
+    async def do_calibrate_sensor(self, ctx: Context, margin: int, mode: str) -> Result:
         """Bisects with seal checks, and so assumes neither a live reading nor which side means sealed."""
 
         async def sealed_at(threshold: int) -> bool:
@@ -140,6 +144,7 @@ class XPeel(Instrument):
 
         async with self._action():
             await self._sees_seal(ctx)  # With no plate it fails here, before the threshold is touched.
+            self._on_trial = True
             low, high = 0, 999
             sealed_below = await sealed_at(low)
             has_edge = sealed_below != await sealed_at(high)
@@ -152,35 +157,47 @@ class XPeel(Instrument):
                     f"The sensor gives no threshold with a margin of {margin}. It is left at a trial value.",
                     hint="Use a sealed plate or a smaller margin, or set seal_threshold by hand.",
                 )
-        return {"seal_reading": high if sealed_below else low, "threshold": threshold, "mode": mode}
+        self._on_trial = False
+        return Result(
+            {"seal_reading": high if sealed_below else low, "threshold": threshold, "mode": mode}, "signal"
+        )
 
-    async def do_reset(self, ctx: Context) -> None:
+    async def do_reset(self, ctx: Context) -> Result:
         async with self._action() as old:
             # Some units keep their codes over a reset. One that a reset could cause itself still counts.
             await self._move(ctx, "*reset", harmless=old & NOT_FROM_RESET)
+        return Result(confirmed_by="signal")
 
-    async def do_restart(self, ctx: Context) -> None:
-        await self._simply(ctx, "*restart")
+    async def do_restart(self, ctx: Context) -> Result:
+        result = await self._simply(ctx, "*restart")
         self._answers.clear()
+        return result
 
-    async def do_move_in(self, ctx: Context) -> None:
-        await self._simply(ctx, "*movein")
+    async def do_move_in(self, ctx: Context) -> Result:
+        return await self._simply(ctx, "*movein")
 
-    async def do_move_out(self, ctx: Context) -> None:
-        await self._simply(ctx, "*moveout")
+    async def do_move_out(self, ctx: Context) -> Result:
+        return await self._simply(ctx, "*moveout")
 
-    async def do_move_up(self, ctx: Context) -> None:
-        await self._simply(ctx, "*moveup")
+    async def do_move_up(self, ctx: Context) -> Result:
+        return await self._simply(ctx, "*moveup")
 
-    async def do_move_down(self, ctx: Context) -> None:
-        await self._simply(ctx, "*movedown")
+    async def do_move_down(self, ctx: Context) -> Result:
+        return await self._simply(ctx, "*movedown")
 
-    async def do_advance_tape(self, ctx: Context) -> None:
-        await self._simply(ctx, "*movespool")
+    async def do_advance_tape(self, ctx: Context) -> Result:
+        return await self._simply(ctx, "*movespool")
 
     @property
     def _panel_in_use(self) -> bool:
         return time.monotonic() < self._panel_until
+
+    def _require_threshold(self) -> None:
+        if self._on_trial:
+            message = "A calibration ended early, and left the seal sensor at a trial threshold."
+            raise Refused(
+                "precondition_failed", message, hint="Invoke calibrate_sensor, or set seal_threshold."
+            )
 
     def _overhear(self, line: str) -> bool:
         """Take out the lines that answer no command of ours."""
@@ -292,9 +309,10 @@ class XPeel(Instrument):
         raise_for(codes - WARNINGS - harmless)
         return codes
 
-    async def _simply(self, ctx: Context, command: str) -> None:
+    async def _simply(self, ctx: Context, command: str) -> Result:
         async with self._action():
             await self._move(ctx, command)
+        return Result(confirmed_by="signal")
 
     async def _sees_seal(self, ctx: Context) -> bool:
         return "04" in await self._move(ctx, "*sealcheck", harmless=frozenset({"04"}))

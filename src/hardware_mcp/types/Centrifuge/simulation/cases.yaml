@@ -19,7 +19,7 @@ cases:
     steps:
       - invoke: spin
         args: *spin
-        expect: {status: failed, error: interlock_open, state: FAILED, alarms: [imbalance], simulator: {spinning: false}}
+        expect: {status: failed, error: device_fault, state: FAILED, alarms: [imbalance], simulator: {spinning: false}}
       - {invoke: open_lid, expect: {error: needs_attention}}
       - {operator: reset}
       - invoke: open_lid
