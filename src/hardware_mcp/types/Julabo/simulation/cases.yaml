@@ -22,7 +22,7 @@ cases:
     steps:
       - {change: {alarm: -01 LOW LEVEL ALARM}}
       - {get: [status], expect: {state: FAILED, alarms: [low_level]}}
-      - {set: circulating, value: true, expect: {error: needs_attention, not_received: [OUT_]}}
+      - {set: circulating, value: true, expect: {error: needs_attention, not_received: [OUT_MODE_05 1]}}
 
   - name: A stop ends the circulation
     steps:
