@@ -115,7 +115,7 @@ CASES = [
 
 
 def device_steps(report):
-    from hardware_mcp.experiments.plans.chemistry import plain_name
+    from hardware_mcp.safety.chemistry import plain_name
 
     def plain(args):
         return {key: plain_name(each) if key == "substance" else each for key, each in args.items()}

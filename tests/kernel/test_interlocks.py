@@ -69,12 +69,6 @@ async def test_what_stands_under_an_interlock_is_made_safe_before_the_daemon_end
     assert doser.heater_on is False
 
 
-async def test_what_stands_under_none_is_left_as_it_is(lab, doser):
-    async with Bench(lab) as bench:
-        await bench.agent.set(D, "heater_on", True)
-    assert doser.writes == ["HEAT 1"]
-
-
 async def test_a_guard_reads_another_device_and_holds_it_still(tmp_path, doser, door):
     lab = make_lab(tmp_path, {D: doser.port, "door-01": door.port})
     add_interlock(lab, "{name: room, guards: [dispense], require: door-01.lid_closed, period_ms: 20}")

@@ -85,7 +85,7 @@ def _keys(node, definitions, path, within):
     """By their path in a file, since the names of definitions are private."""
     if not isinstance(node, dict):
         return
-    if (name := node.get("$ref", "").rpartition("/")[2]) and name not in within:
+    if (name := node.get("$ref", "").rpartition("/")[2]) and name in definitions.keys() - within:
         yield from _keys(definitions[name], definitions, path, (*within, name))
     for key, value in node.get("properties", {}).items():
         yield f"{path}.{key}"

@@ -172,11 +172,12 @@ async def test_a_wait_records_what_was_reached_and_reports_a_deadline_or_a_lost_
 async def test_the_wall_clock_has_no_say_in_a_hold_or_a_lease(bench, doser):
     await begin(bench, hold(600), prime(max_delay_s=60))
     await shown(bench, at_step(1))
-    for shift_s in (3600, -3600):
+    for shift_s, holds in ((3600, ["outage"]), (-3600, [])):
         bench.clock.wall_ahead_s = shift_s
         bench.advance(1)
-        run = await bench.agent("wait", run_id="r", wait_s=0.55)
-        assert (run["status"], doser.writes) == ("running", [])
+        # A leap forward may have been a sleep, so somebody has to look.
+        assert reasons(await bench.agent("wait", run_id="r", wait_s=30 if holds else 0.55)) == holds
+        assert ((await control(bench, "resume"))["status"], doser.writes) == ("running", [])
     bench.advance(600)
     run = await outcome(bench)
     assert (run["status"], run["flags"]) == ("succeeded", [])

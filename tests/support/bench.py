@@ -56,7 +56,13 @@ class Bench:
         return BenchCaller(self, Credentials(via=via, local=local, agent=agent, **presented))
 
     def advance(self, seconds):
-        self.clock.ahead_s += seconds
+        """With the daemon awake. To have it sleep through them, add them to `clock.ahead_s`."""
+        runs, until = list(self.service.runs.live.values()), self.clock.ahead_s + seconds
+        while runs and self.clock.ahead_s + 5 < until:
+            self.clock.ahead_s += 5
+            for run in runs:
+                run.notice_outage()
+        self.clock.ahead_s = until
         self.kernel.tick()
 
     async def apply(self):

@@ -6,12 +6,10 @@ from collections.abc import Awaitable, Callable
 from hardware_mcp.kernel import monitors
 from hardware_mcp.kernel.connection import Connection
 from hardware_mcp.kernel.device import Device
-from hardware_mcp.kernel.halting import make_safe
-from hardware_mcp.kernel.interlocks import under_hazard
-from hardware_mcp.kernel.job import Outcome
 from hardware_mcp.kernel.pipeline import Pipeline
 from hardware_mcp.kernel.recovery import recover
-from hardware_mcp.model.errors import Refused
+from hardware_mcp.kernel.supervision import Supervision
+from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.policy import DevicePolicy, LabPolicy
 
 _CHORE = "getting a new policy"
@@ -19,11 +17,12 @@ _CHORE = "getting a new policy"
 
 async def apply(
     pipeline: Pipeline,
+    supervision: Supervision,
     new: LabPolicy,
     activate: Callable[[], Awaitable[None]],
     restore_latches: Callable[[list[Device]], Awaitable[None]],
-) -> list[Device]:
-    """`activate` makes the change durable. Gives the devices that were added."""
+) -> tuple[list[Device], Json]:
+    """`activate` makes the change durable. Gives the devices that were added, and what was made safe."""
     devices = pipeline.devices
     retimed = new.settings.simulation != devices.policy.settings.simulation
     changed = {
@@ -45,7 +44,13 @@ async def apply(
         reopened = {
             d for d, policy in changed.items() if policy is None or retimed or _reopens(d.policy, policy)
         }
-        await asyncio.gather(*(leave_safe(pipeline, device, why) for device in reopened))
+        retired = {device for device in reopened if _retires(device.policy, changed[device])}
+        # While a device is being opened again, nothing watches its standing interlocks.
+        retired |= {
+            device for device in reopened - retired if await supervision.stands_under_interlock(device)
+        }
+        applied = Refused("stopped", "A new policy was applied to it.", hint="Read the device's state.")
+        report = await supervision.retire(sorted(retired, key=lambda device: device.name), applied)
         stale = {device.policy.name for device in changed}
         twins = [twin for twin in devices.with_twins() if twin.twin_of and twin.policy.name in stale]
         await asyncio.gather(*map(devices.remove, twins), *(device.monitors.close() for device in changed))
@@ -67,18 +72,19 @@ async def apply(
         await restore_latches(added)
         for device in added:
             await recover(pipeline, device)
-        return added
+        return added, report
     finally:
         for device in changed:
             device.chores.discard(_CHORE)
 
 
-async def leave_safe(pipeline: Pipeline, device: Device, why: Refused) -> None:
-    """Nobody is about to watch its standing interlocks, so whatever stands under one is made safe."""
-    if device.connection.driver and await under_hazard(pipeline.devices, device):
-        problem = await make_safe(device, Outcome("cancelled", why))
-        safe_state = device.policy.type.files.safety.e_stop.safe_state
-        device.note("made_safe", safe_state=safe_state, confirmed=problem is None, message=problem)
+def _retires(old: DevicePolicy, new: DevicePolicy | None) -> bool:
+    """Whether the unit that the daemon reaches now may be out of its reach afterwards."""
+
+    def unit(policy: DevicePolicy) -> object:
+        return policy.type.name, policy.connection, policy.card.serial, policy.card.status
+
+    return new is None or (old.card.status == "in_service" and unit(old) != unit(new))
 
 
 def _reopens(old: DevicePolicy, new: DevicePolicy) -> bool:

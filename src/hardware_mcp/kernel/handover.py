@@ -2,6 +2,7 @@
 
 import asyncio
 
+from hardware_mcp.kernel.device import Device
 from hardware_mcp.kernel.execution import interrupt
 from hardware_mcp.kernel.job import Command, Outcome
 from hardware_mcp.kernel.leases import Lease
@@ -14,30 +15,34 @@ _BUSY_RETRY_S = 0.2
 
 async def end_work(pipeline: Pipeline, lease: Lease, why: str, halt: bool) -> Refused:
     """Gives what its old holder is told."""
-    device, rule = lease.device, lease.device.policy.type.files.safety.lease_end
+    device = lease.device
     ended = Refused("leased", f"The lease on {device.name} has ended: {why}.", hint="Acquire it again.")
     pipeline.approvals.withdraw(
         lambda each: each.device is device and each.job.caller.name == lease.agent, ended
     )
-    jobs = [job for job in device.jobs if job.caller.name == lease.agent]
-    for job in jobs:
-        # A concurrent action is a stream, such as a console, and no stream outlasts its lease.
-        if halt or rule.running == "halt" or job.concurrent:
-            interrupt(device, job, Outcome("cancelled", ended))
-    for job in jobs:
-        await job.ended.wait()
+    await end_jobs(device, lease.agent, ended, halt=halt)
     return ended
 
 
-async def follow_rule(pipeline: Pipeline, lease: Lease, ended: Refused) -> None:
-    device, rule = lease.device, lease.device.policy.type.files.safety.lease_end
+async def end_jobs(device: Device, agent: str, why: Refused, *, halt: bool) -> None:
+    jobs = [job for job in device.jobs if job.caller.name == agent]
+    for job in jobs:
+        # A concurrent action is a stream, such as a console, and no stream outlasts its agent's turn.
+        if halt or device.policy.type.files.safety.lease_end.running == "halt" or job.concurrent:
+            interrupt(device, job, Outcome("cancelled", why))
+    for job in jobs:
+        await job.ended.wait()
+
+
+async def follow_rule(pipeline: Pipeline, device: Device, turn_id: str, why: Refused) -> bool:
+    """Whether all of the type's `lease_end` rule was carried out."""
+    rule, followed = device.policy.type.files.safety.lease_end, True
     steps: list[tuple[str, Json, bool]] = [(rule.invoke, {}, False)] if rule.invoke else []
     steps += [(name, {"value": value}, True) for name, value in rule.set.items()]
     for name, args, is_set in steps:
         while device.busy():
             await asyncio.sleep(_BUSY_RETRY_S)
         # The id is fixed, so a hand-over that a restart picks up again repeats nothing.
-        action_id = f"lease-end-{lease.shown['id']}-{name}"
-        await pipeline.submit(
-            DAEMON, Command(device.name, name, args, action_id, is_set, ended.message), None
-        )
+        command = Command(device.name, name, args, f"lease-end-{turn_id}-{name}", is_set, why.message)
+        followed &= (await pipeline.submit(DAEMON, command, None))["status"] == "succeeded"
+    return followed

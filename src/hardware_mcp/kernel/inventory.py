@@ -1,29 +1,36 @@
 """The books in the daemon: what running actions have locked, and how each outcome is entered."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+import contextlib
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from hardware_mcp.journal.events import Facts
 from hardware_mcp.journal.journal import Journal
+from hardware_mcp.kernel import hazards
 from hardware_mcp.kernel.device import Device
 from hardware_mcp.kernel.devices import Devices
 from hardware_mcp.kernel.inventory_history import History
 from hardware_mcp.kernel.inventory_views import for_driver
 from hardware_mcp.kernel.job import Job, Outcome
 from hardware_mcp.kernel.leases import Leases
+from hardware_mcp.kernel.ownership import Owners
+from hardware_mcp.kernel.reservations import Reservations
 from hardware_mcp.model.access import Caller
+from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import DeviceFault, Json, Refused
-from hardware_mcp.model.inventory import Books, Key, Writes, restored, stored
+from hardware_mcp.model.inventory import Books, Key, Writes, key_of, restored, stored, text_of
 from hardware_mcp.safety.doors import doors, require_door
 from hardware_mcp.safety.inventory import evaluate
-from hardware_mcp.safety.inventory_draft import Change
+from hardware_mcp.safety.inventory_draft import Change, Draft, name_of
 from hardware_mcp.safety.inventory_edits import Edit
+from hardware_mcp.safety.scene import Scene
 
 RECORDS, DOUBTS, CLAIMS = "inventory", "inventory_doubt", "inventory_claim"
 """Kinds of fact in the journal."""
+_READING_S = 5.0
 
 
 @dataclass
@@ -45,19 +52,22 @@ class Claim:
 
 
 class Inventory:
-    def __init__(self, devices: Devices, leases: Leases, journal: Journal) -> None:
+    def __init__(
+        self, devices: Devices, leases: Leases, owners: Owners, journal: Journal, clock: Clock
+    ) -> None:
         self.history = History(journal)
         self.books = Books()
-        self._devices, self._leases, self._journal = devices, leases, journal
+        self.reservations = Reservations(journal, clock, lambda key: name_of(self.books, devices.policy, key))
+        self._devices, self._leases, self._owners, self._journal = devices, leases, owners, journal
         self._real = Ledger(self.books)
         self._rehearsals: WeakKeyDictionary[Device, Ledger] = WeakKeyDictionary()
         self._editing = asyncio.Lock()
         self.after_edit: Callable[[set[Key]], Awaitable[None]] | None = None
         """Told what a person has changed or vouched for, before any action can use it."""
         self.books.apply(_writes(journal.read.facts(RECORDS)))
-        self.books.doubts = {
-            _key(name): each["action_id"] for name, each in journal.read.facts(DOUBTS).items()
-        }
+        for name, fact in journal.read.facts(DOUBTS).items():
+            self.books.doubts[each := key_of(name)] = fact["action_id"]
+            self.books.intentions[each] = restored(each[0], fact.get("intended"))
         self._claims = {
             int(number): Claim(self._real, each["action_id"], Change(_writes(each["writes"]), each["steps"]))
             for number, each in journal.read.facts(CLAIMS).items()
@@ -90,6 +100,8 @@ class Inventory:
         change = evaluate(
             ledger.books, self._devices.policy, device.policy, job.action, job.args, held=ledger.held
         )
+        if ledger is self._real:
+            self.reservations.require_free(job.caller.name, change.touched)
         ends = [self._devices.beside(device, name) for name in sorted(change.devices)]
         for end in ends:
             end.require_usable()
@@ -100,6 +112,25 @@ class Inventory:
             if busy := end.busy(only_reading=not others, apart_from=job.serves):
                 raise busy
         return Claim(ledger, job.action_id, change, ends)
+
+    def scene(self, device: Device, job: Job) -> Scene:
+        """What the job would bring about now. If it cannot be done at all, `judge` says why."""
+        assert job.action
+        books, lab, change = self.ledger(device.twin_of).books, self._devices.policy, Change()
+        with contextlib.suppress(Refused):
+            change = (
+                evaluate(books, lab, device.policy, job.action, job.args) if job.action.handling else change
+            )
+        return Scene(lab, books, change, device.policy, job.action, job.args)
+
+    def require_undisturbed(self, device: Device, job: Job, scene: Scene) -> None:
+        """What it heats, shakes or spins must be nobody else's, and must not be changing."""
+        ledger = self.ledger(device.twin_of)
+        draft = Draft(ledger.books, scene.lab, ledger.held)
+        for each in scene.relies_on:
+            draft.read(each)
+        if ledger is self._real:
+            self.reservations.require_free(job.caller.name, scene.relies_on)
 
     async def require_reachable(self, claim: Claim | None) -> None:
         """Ask the devices at its ends whether a robot can get at those slots now."""
@@ -152,11 +183,11 @@ class Inventory:
         doubted = {each for each, since in books.doubts.items() if since == job.action_id}
         facts: Facts = {}
         if status == "succeeded":
-            facts = _enter(books, change.writes, doubted, None)
+            facts = _enter(books, change.writes, doubted)
         elif status in ("unknown", "unbookable") or verdict == "partial" or _part_of_the_way(job, outcome):
-            facts, status = _enter(books, {}, change.writes, job.action_id), "uncertain"
+            facts, status = _doubt(books, change.writes, job.action_id), "uncertain"
         elif verdict == "not-done":
-            facts, status = _enter(books, {}, doubted, None), "not-done"
+            facts, status = _enter(books, {}, doubted), "not-done"
         if outcome.status != "unknown" or claim.ledger is not self._real:
             self._claims.pop(job.number, None)
             facts[CLAIMS] = {str(job.number): None}
@@ -175,18 +206,20 @@ class Inventory:
             work(edit := Edit(self.books, self._devices.policy, self._real.held))
             change = edit.change
             keys = change.touched | change.settled
+            self.reservations.require_free(caller.name, change.writes, booking=True)
             # What a person has corrected, `resolve` must not write over.
             overruled = {self.books.doubts.get(each) for each in (*change.writes, *change.settled)}
             stale = [n for n, claim in self._claims.items() if claim.action_id in overruled]
-            facts = _facts(change.writes, change.settled & self.books.doubts.keys(), None)
+            facts = _facts(change.writes, change.settled & self.books.doubts.keys())
             facts[CLAIMS] = dict.fromkeys(map(str, stale))
             facts |= self.history.entries(change.steps, {"agent": caller.name, "status": "succeeded"})
             event = self._journal.event("inventory_edited", None, caller.name, what=what)
             self._real.held |= dict.fromkeys(keys, "inventory edit")
             claims = {number: self._claims.pop(number) for number in stale}
             try:
+                await self._require_no_hazard(Scene(self._devices.policy, self.books, change))
                 await self._journal.commit(event, facts)
-                _enter(self.books, change.writes, change.settled, None)
+                _enter(self.books, change.writes, change.settled)
             except Refused:
                 self._claims |= claims
                 raise
@@ -197,6 +230,22 @@ class Inventory:
                 for each in keys:
                     self._real.held.pop(each, None)
             return change
+
+    async def _require_no_hazard(self, scene: Scene) -> None:
+        """Its labware is locked by now, so no heater under it can be set until the booking is over."""
+        await hazards.prepare(scene)
+        inputs = scene.inputs()
+        devices = [self._devices.real(name) for name in inputs]
+        for device in devices:
+            if busy := device.busy(only_reading=True):
+                raise busy
+        values = await self._devices.read(devices[0], inputs, _READING_S) if devices else {}
+        try:
+            hazards.require_safe(scene, self._owners.with_last_known(values), scene.lab.rules)
+        except Refused as refusal:
+            refusal.message = f"Nothing was booked: {refusal.message}"
+            refusal.hint = f"If it is so already, make it safe at the bench now. {refusal.hint}"
+            raise
 
     def _actual(self, claim: Claim, device: Device, job: Job, outcome: Outcome) -> Change:
         if job.action and (done := _done(outcome)):
@@ -229,31 +278,28 @@ def _part_of_the_way(job: Job, outcome: Outcome) -> bool:
     return partial or outcome.status == "cancelled" or outcome is job.interruption or job.record["halted"]
 
 
-def _enter(books: Books, writes: Writes, keys: Iterable[Key], doubt: str | None) -> Facts:
-    """Apply the writes, and make the keys uncertain since the action `doubt`, or certain."""
+def _enter(books: Books, writes: Writes, certain: Collection[Key]) -> Facts:
     books.apply(writes)
-    for each in keys:
-        if doubt is None:
-            books.doubts.pop(each, None)
-        else:
-            books.doubts[each] = doubt
-    return _facts(writes, keys, doubt)
+    for each in certain:
+        books.doubts.pop(each, None)
+        books.intentions.pop(each, None)
+    return _facts(writes, certain)
 
 
-def _facts(writes: Writes, keys: Iterable[Key], doubt: str | None) -> Facts:
-    fact = None if doubt is None else {"action_id": doubt}
-    return {RECORDS: _stored(writes), DOUBTS: {" ".join(each): fact for each in keys}}
+def _doubt(books: Books, intended: Writes, action_id: str) -> Facts:
+    books.doubts |= dict.fromkeys(intended, action_id)
+    books.intentions |= intended
+    doubts = {name: {"action_id": action_id, "intended": each} for name, each in _stored(intended).items()}
+    return {RECORDS: {}, DOUBTS: dict(doubts)}
+
+
+def _facts(writes: Writes, certain: Iterable[Key]) -> Facts:
+    return {RECORDS: _stored(writes), DOUBTS: dict.fromkeys(map(text_of, certain))}
 
 
 def _stored(writes: Writes) -> dict[str, Json | None]:
-    return {" ".join(each): stored(record) for each, record in writes.items()}
+    return {text_of(each): stored(record) for each, record in writes.items()}
 
 
 def _writes(facts: Json) -> dict[Key, Any]:
-    return {(each := _key(name)): restored(each[0], data) for name, data in facts.items()}
-
-
-def _key(name: str) -> Key:
-    section: Any
-    section, _, rest = name.partition(" ")
-    return section, rest
+    return {(each := key_of(name)): restored(each[0], data) for name, data in facts.items()}

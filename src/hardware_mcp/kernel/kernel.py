@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
+from typing import cast
 
 from hardware_mcp.journal.artifacts import Artifacts
 from hardware_mcp.journal.journal import Journal
@@ -14,18 +15,20 @@ from hardware_mcp.kernel.execution import interrupt
 from hardware_mcp.kernel.inventory import Inventory
 from hardware_mcp.kernel.job import Job, Outcome
 from hardware_mcp.kernel.leases import Leases
+from hardware_mcp.kernel.ownership import Owners
 from hardware_mcp.kernel.pipeline import Pipeline
 from hardware_mcp.kernel.reading import Reading
 from hardware_mcp.kernel.records import Records, until_set
 from hardware_mcp.kernel.recovery import recover
 from hardware_mcp.kernel.sharing import Sharing
 from hardware_mcp.kernel.stopping import Stopping
+from hardware_mcp.kernel.supervision import Supervision
 from hardware_mcp.kernel.supply import Supply
 from hardware_mcp.kernel.tasks import Tasks
 from hardware_mcp.kernel.unknowns import Unknowns
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.clock import Clock
-from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.policy import DevicePolicy, LabPolicy
 from hardware_mcp.safety.permission import require_binding
 
@@ -49,8 +52,9 @@ class Kernel:
         self.tasks = tasks = Tasks()
         self.devices = devices = Devices(policy, sources, journal, tasks, self._on_connect, self._monitor)
         self.leases = leases = Leases(journal, clock, tasks)
-        self.inventory = Inventory(devices, leases, journal)
-        self.records = records = Records(journal, clock, self.inventory)
+        self.owners = Owners(journal, clock)
+        self.inventory = Inventory(devices, leases, self.owners, journal, clock)
+        self.records = records = Records(journal, clock, self.inventory, self.owners)
         self.approvals = approvals = Approvals(journal, records, clock)
         self.unknowns = unknowns = Unknowns(devices, records, journal)
         self.stopping = Stopping(devices, approvals, records, self.inventory, journal, tasks)
@@ -63,6 +67,7 @@ class Kernel:
             leases,
             unknowns,
             self.inventory,
+            self.owners,
             journal,
             self.artifacts,
             clock,
@@ -70,9 +75,11 @@ class Kernel:
             vouch,
             self.stopping.complete,
         )
-        self.sharing = Sharing(self.pipeline)
+        self.supervision = Supervision(self.pipeline)
+        self.sharing = Sharing(self.pipeline, self.supervision)
         leases.hand_over, leases.on_grant = self.sharing.hand_over, self.sharing.open
         self.closed = False
+        self._securing: asyncio.Task[Json] | None = None
         self._applying = asyncio.Lock()
         self._supply = Supply(self.pipeline, self.stopping, self._applying)
 
@@ -89,14 +96,18 @@ class Kernel:
         await self._supply.settle()
         self.tasks.start(self._keep_time())
 
-    async def apply(self, policy: LabPolicy, activate: Callable[[], Awaitable[None]]) -> None:
+    async def apply(self, policy: LabPolicy, activate: Callable[[], Awaitable[None]]) -> Json:
+        """Gives what was made safe for it, and what is still on."""
         async with self._applying:
             policy = self._supply.carried_into(policy)
-            added = await applying.apply(self.pipeline, policy, activate, self.stopping.restore)
+            added, report = await applying.apply(
+                self.pipeline, self.supervision, policy, activate, self.stopping.restore
+            )
             await self._connect(added)
             for device in self.devices:
                 self.sharing.retag(device)
         await self._supply.settle()
+        return report
 
     def device(self, caller: Caller, name: str) -> Device:
         device = self.devices.find(caller.name, name)
@@ -122,10 +133,20 @@ class Kernel:
         self.approvals.expire()
         self.leases.expire()
         self.leases.serve_queue()
+        self.supervision.tick()
+
+    async def secure(self, *, leave_on: bool = False) -> Json:
+        """Take no more work, halt what runs, and make the lab safe. Approvals keep waiting."""
+        self._securing = self._securing or self.tasks.start(self._secure(leave_on))
+        return await asyncio.shield(self._securing)
 
     async def close(self) -> None:
-        """Halt what runs, and make safe whatever is under a standing interlock. Approvals keep waiting."""
-        await self.sharing.close()
+        await self.secure()
+        self.closed = True
+        await self.tasks.close()
+        await self.devices.close()
+
+    async def _secure(self, leave_on: bool) -> Json:
         self.pipeline.closing = True
         why = Refused(
             "stopped", "The daemon was shut down.", hint="Read the device's state before you go on."
@@ -133,15 +154,15 @@ class Kernel:
         work = [(device, job) for device in self.devices.with_twins() for job in device.jobs]
         for device, job in work:
             interrupt(device, job, Outcome("cancelled", why))
-        securing = [each.securing for each in self.devices if each.securing]
-        await asyncio.gather(
-            *securing,
-            *(applying.leave_safe(self.pipeline, device, why) for device in self.devices),
+        own = [each for each in self.devices if not each.policy.shared]
+        report, *_ = await asyncio.gather(
+            self.supervision.retire(own, why, leave_on=leave_on),
+            self.sharing.close(),
             *(until_set(job.ended, _LAST_WORK_S) for _, job in work),
+            *(each.securing for each in self.devices if each.securing),
         )
-        self.closed = True
-        await self.tasks.close()
-        await self.devices.close()
+        self.supervision.closed = True
+        return cast(Json, report)
 
     def _monitor(self, device: Device) -> None:
         monitors.start(self.devices, self.journal, device)

@@ -60,7 +60,7 @@ class Leases:
 
     def __init__(self, journal: Journal, clock: Clock, tasks: Tasks) -> None:
         self.held: dict[Device, Lease] = {}
-        self._ending: dict[Device, asyncio.Task[None]] = {}
+        self._ending: dict[Device, tuple[Lease, asyncio.Task[None]]] = {}
         self._queue: list[Wish] = []
         self._attached: Counter[str] = Counter()
         self._journal, self._clock, self._tasks = journal, clock, tasks
@@ -75,6 +75,11 @@ class Leases:
         # The streams of a shared device ended with the daemon, and other people may be waiting for it.
         if shown.get("ended") or device.policy.shared:
             self.end([lease], shown.get("ended") or "the daemon was restarted")
+
+    def holder(self, device: Device) -> str | None:
+        """Also while the device is being handed over."""
+        lease = self._ending[device][0] if device in self._ending else self.held.get(device)
+        return lease.agent if lease else None
 
     def require_access(self, caller: Caller, device: Device) -> None:
         if caller is DAEMON or device.twin_of:
@@ -125,7 +130,7 @@ class Leases:
         return [lease.device.name for lease in leases]
 
     async def handed_over(self, devices: list[Device], timeout_s: float) -> None:
-        if endings := [self._ending[device] for device in devices if device in self._ending]:
+        if endings := [self._ending[device][1] for device in devices if device in self._ending]:
             await asyncio.wait(endings, timeout=timeout_s)
 
     def is_free(self, wish: Wish) -> bool:
@@ -138,7 +143,7 @@ class Leases:
         for lease in leases:
             del self.held[lease.device]
             self._note("lease_ended", lease.device, lease.agent, facts, why=why)
-            self._ending[lease.device] = self._tasks.start(self._finish(lease, why, halt))
+            self._ending[lease.device] = lease, self._tasks.start(self._finish(lease, why, halt))
             facts = None
 
     def expire(self) -> None:

@@ -1,13 +1,14 @@
 """The one path of every `set` and `invoke`."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from hardware_mcp.journal.artifacts import Artifacts
 from hardware_mcp.journal.journal import Journal
-from hardware_mcp.kernel import files, images
+from hardware_mcp.kernel import files, hazards, images
+from hardware_mcp.kernel.acting import baseline_of
 from hardware_mcp.kernel.approvals import Approvals, Pending, forget, run_approver
 from hardware_mcp.kernel.device import Device
 from hardware_mcp.kernel.devices import Devices, values_of
@@ -17,16 +18,18 @@ from hardware_mcp.kernel.instructions import Instructions
 from hardware_mcp.kernel.inventory import Inventory
 from hardware_mcp.kernel.job import Command, Job, Outcome, new_record
 from hardware_mcp.kernel.leases import Leases
+from hardware_mcp.kernel.ownership import Owners
 from hardware_mcp.kernel.records import Records, answer, until_set
 from hardware_mcp.kernel.tasks import Tasks
 from hardware_mcp.kernel.unknowns import Unknowns
-from hardware_mcp.model.access import Caller
+from hardware_mcp.model.access import DAEMON, Caller
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.policy import Action
 from hardware_mcp.safety import request
-from hardware_mcp.safety.gates import Gates, gates_for
+from hardware_mcp.safety.gates import Gates, Values, gates_for
 from hardware_mcp.safety.permission import require_action
+from hardware_mcp.safety.scene import Scene
 
 _log = logging.getLogger(__name__)
 
@@ -39,6 +42,7 @@ class Pipeline:
     leases: Leases
     unknowns: Unknowns
     inventory: Inventory
+    owners: Owners
     journal: Journal
     artifacts: Artifacts
     clock: Clock
@@ -65,7 +69,7 @@ class Pipeline:
                 self.records.require_repeat(first, job.record, understood=refusal is None)
                 if earlier:
                     await until_set(earlier.answered, wait_s)
-                return (earlier.snapshot() if earlier else first) | {"replayed": True}
+                return await self.records.replay(earlier.snapshot() if earlier else first, device, job.action)
         except Refused as conflict:
             refusal = conflict
         if refusal or device is None or job.action is None:
@@ -177,7 +181,8 @@ class Pipeline:
 
     def _admit(self, device: Device, job: Job, gates: Gates) -> None:
         """Everything that needs no reading. It is asked again whenever time has passed."""
-        if self.closing:
+        # The boards that a shutdown hands back still need their end-of-lease rule.
+        if self.closing and job.caller is not DAEMON:
             raise Refused("unavailable", "The daemon is shutting down.", hint="Repeat the request.")
         if job.record["policy_hash"] != device.policy.digest:
             raise Refused(
@@ -217,13 +222,17 @@ class Pipeline:
         await job.files.verify(gates.action)
         # While it waited, another device may have gained a standing interlock that names this one.
         gates = gates_for(gates.device, gates.action, gates.args, self.devices.standing_on(device))
-        with self._locks(device, job, gates):
-            await self._require_open(device, job, gates)
+        read = self.inventory.scene(device, job).inputs()
+        with self._locks(device, job, gates, read):
             driver = await device.connection.ready()
+            unread = await self.owners.found_off(device, job)
+            await self._require_open(device, job, gates, locked=read)
             self._admit(device, job, gates)
+            gates = gates.in_base(values_of(job.record["readings"]))
             job.record |= device.status()
             dispatched = self.records.event("action_dispatched", job.number, job.record, device.name)
-            await self.journal.commit(dispatched, self.inventory.claim(device, job))
+            facts = (self.inventory.claim(device, job) or {}) | self.owners.take(device, job, unread)
+            await self.journal.commit(dispatched, facts)
             # A stop may have come while the disk was busy. From here to the driver's call nothing else runs.
             self._admit(device, job, gates)
             if device.connection.driver is not driver:
@@ -235,8 +244,11 @@ class Pipeline:
                 return await self.unknowns.prove(device, job) or outcome
             return outcome
 
-    def require_free(self, device: Device, gates: Gates, serves: Job | None = None) -> list[Device]:
-        read = [self.devices.beside(device, name) for name in gates.shared_locks()]
+    def require_free(
+        self, device: Device, gates: Gates, serves: Job | None = None, also_read: Iterable[str] = ()
+    ) -> list[Device]:
+        names = gates.shared_locks().union(also_read) - {device.policy.name}
+        read = [self.devices.beside(device, name) for name in names]
         for busy in (
             device.busy(concurrent=gates.action.concurrent),
             *(d.busy(only_reading=True, apart_from=serves) for d in read),
@@ -246,9 +258,10 @@ class Pipeline:
         return read
 
     @contextmanager
-    def _locks(self, device: Device, job: Job, gates: Gates) -> Iterator[None]:
+    def _locks(self, device: Device, job: Job, gates: Gates, read: Iterable[str]) -> Iterator[None]:
         """All at once or not at all, so that no two jobs can wait for each other."""
-        holders = [device.jobs, *(other.readers for other in self.require_free(device, gates, job.serves))]
+        others = self.require_free(device, gates, job.serves, read)
+        holders = [device.jobs, *(other.readers for other in others)]
         for each in holders:
             each.add(job)
         try:
@@ -257,18 +270,37 @@ class Pipeline:
             for each in holders:
                 each.discard(job)
 
-    async def _require_open(self, device: Device, job: Job, gates: Gates) -> None:
+    async def _require_open(
+        self, device: Device, job: Job, gates: Gates, locked: Iterable[str] | None = None
+    ) -> None:
+        """It ends with the judgement of the labware as it is at that moment, so nothing can come between."""
         inputs, own = gates.inputs(), device.policy.name
         await device.connection.ready()
         await self.inventory.require_reachable(self.inventory.judge(device, job))
+        scene = self.inventory.scene(device, job)
+        await hazards.prepare(scene)
+        for name, needed in (asked := scene.inputs()).items():
+            inputs.setdefault(name, set()).update(needed)
         # Other devices may be slow, so the device's own readings are taken last.
-        names = inputs.pop(own, ())
+        names = {*inputs.pop(own, ()), *baseline_of(device, gates.action)}
         values = await self.devices.read(device, inputs)
         try:
-            job.record["readings"] = await device.connection.read(names)
+            job.record["readings"] = await device.connection.read(sorted(names))
         except Refused:
             # A sensor that is silent on a link that is still up counts as open, not as offline.
             if device.connection.driver is None:
                 raise
             job.record["readings"] = {}
-        gates.require_open({**values, own: values_of(job.record["readings"])})
+        values = {**values, own: values_of(job.record["readings"])}
+        gates.require_open(values)
+        scene = self.inventory.scene(device, job)
+        if not scene.inputs().keys() <= asked.keys() & {*(asked if locked is None else locked)}:
+            raise Refused("device_busy", "Its labware was moved while it was judged.", hint="Try again.")
+        self._require_no_hazard(device, job, scene, values)
+
+    def _require_no_hazard(self, device: Device, job: Job, scene: Scene, values: Values) -> None:
+        rules = self.devices.policy.rules + hazards.rules_of_gateway(self.devices.policy, job.caller)
+        values = values if device.twin_of else self.owners.with_last_known(values)
+        warnings = hazards.require_safe(scene, values, rules, planned=job.run is not None)
+        self.inventory.require_undisturbed(device, job, scene)
+        job.record |= {"warnings": warnings} if warnings else {}

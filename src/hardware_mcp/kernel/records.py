@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import sqlite3
 from datetime import datetime, timedelta
 
@@ -11,18 +12,24 @@ from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel.device import Device
 from hardware_mcp.kernel.inventory import Inventory
 from hardware_mcp.kernel.job import UNSETTLED, Job, Outcome, plain
+from hardware_mcp.kernel.ownership import Owners
 from hardware_mcp.model.access import same_agent
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json, Refused, quoted
+from hardware_mcp.model.policy import Action
+from hardware_mcp.safety.gates import agrees, effects
 
 REPLAY_WINDOW = timedelta(minutes=15)
 
 
 class Records:
-    def __init__(self, journal: Journal, clock: Clock, inventory: Inventory) -> None:
+    def __init__(self, journal: Journal, clock: Clock, inventory: Inventory, owners: Owners) -> None:
         self.live: dict[str, Job] = {}
         """By action_id: every job whose final record is not yet on the disk."""
         self._journal, self._clock, self._inventory = journal, clock, inventory
+        self._owners = owners
+        self._last_writes: dict[tuple[str, str], tuple[object, Json]] = {}
+        """By device and property, the value that was last set, with that request's record."""
 
     def latest(self, action_id: str) -> Json | None:
         if job := self.live.get(action_id):
@@ -53,7 +60,7 @@ class Records:
         recent = (
             first["status"] in UNSETTLED
             or first["run_id"] is not None
-            or (self._clock.now() - datetime.fromisoformat(first["finished_at"]) <= REPLAY_WINDOW)
+            or abs(self._clock.now() - datetime.fromisoformat(first["finished_at"])) <= REPLAY_WINDOW
         )
         if not (same and recent and same_agent(first["agent"], again["agent"])):
             raise Refused(
@@ -62,6 +69,27 @@ class Records:
                 f"{first['action']} {quoted(first['args'], 200)} on {first['device']}: {first['status']}.",
                 hint="This request was not carried out. If it is new work, give it a new action_id.",
             )
+
+    async def replay(self, first: Json, device: Device | None, action: Action | None) -> Json:
+        """The first record, with the device as it is now. Refuses a setting that has been undone since."""
+        record = first | {"replayed": True}
+        if device is None or action is None or first["status"] in UNSETTLED:
+            return record
+        # Doing more than a change of state twice is worse than an answer that comes late.
+        is_setting = action.is_set or (action.reversible and not action.handling)
+        wanted = effects(action, first["args"]) if is_setting and first["status"] == "succeeded" else {}
+        old, fresh, properties = first["readings"], {}, device.policy.type.properties
+        with contextlib.suppress(Refused):
+            if device.connection.driver and (names := [n for n in {*old, *wanted} if n in properties]):
+                fresh = await device.connection.read(sorted(names))
+        for name, value in wanted.items():
+            written, by = self._last_writes.get((device.name, name), (value, first))
+            now = fresh.get(name, {}).get("value")
+            if not agrees(properties[name], value, now := written if now is None else now):
+                raise _undone(first, name, now, None if agrees(properties[name], value, written) else by)
+        same = {name for name, each in old.items() if name in fresh and fresh[name]["value"] == each["value"]}
+        readings = {name: old[name] if name in same else fresh[name] for name in old if name in fresh}
+        return record | device.status() | {"readings": readings}
 
     async def wait(self, action_id: str, wait_s: float) -> Json:
         job = self.live.get(action_id)
@@ -91,6 +119,10 @@ class Records:
         record = self.ended(job, device, outcome)
         event = self.event(ACTION_FINISHED, job.number, record, device.name if device else None)
         facts = (facts or {}) | self._inventory.settle(job, device, outcome)
+        if device and job.action and outcome.status == "succeeded":
+            facts |= self._owners.settle(device, job)
+            for name, value in effects(job.action, job.args).items() if not device.twin_of else ():
+                self._last_writes[device.name, name] = value, record
         written = False
         with contextlib.suppress(Refused):
             # If a power cut takes a success, its dispatch still stands, and the outcome is unknown.
@@ -103,6 +135,18 @@ class Records:
             del self.live[job.action_id]
         for signal in (job.judged, job.answered, job.ended):
             signal.set()
+
+
+def _undone(first: Json, name: str, now: object, by: Json | None) -> Refused:
+    cause = (
+        f", after {by['action']} ({by['action_id']!r}) of {by['agent']} at {by['finished_at']}" if by else ""
+    )
+    return Refused(
+        "action_id_conflict",
+        f"The id {first['action_id']!r} was used at {first['requested_at']} for the same request, which "
+        f"succeeded. That has changed since: {name} of {first['device']} is now {json.dumps(now)}{cause}.",
+        hint="This request was not carried out. To do it again, give it a new action_id.",
+    )
 
 
 async def answer(job: Job, wait_s: float | None) -> Json:

@@ -17,6 +17,7 @@ from hardware_mcp.kernel.halting import make_safe
 from hardware_mcp.kernel.job import Outcome
 from hardware_mcp.kernel.leases import Lease, Wish
 from hardware_mcp.kernel.pipeline import Pipeline
+from hardware_mcp.kernel.supervision import Supervision
 from hardware_mcp.model.errors import Json, Refused, quoted
 
 _RETRY_S, _CONTACT_S = 0.2, 3.0
@@ -24,8 +25,8 @@ _LAST_HAND_OVER_S = 20.0
 
 
 class Sharing:
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline, self._leases = pipeline, pipeline.leases
+    def __init__(self, pipeline: Pipeline, supervision: Supervision) -> None:
+        self._pipeline, self._leases, self._supervision = pipeline, pipeline.leases, supervision
         self._opening: dict[Device, asyncio.Task[Refused | None]] = {}
         self._closing = False
 
@@ -127,7 +128,7 @@ class Sharing:
         device, pipeline = lease.device, self._pipeline
         ended = await handover.end_work(pipeline, lease, why, halt)
         if not device.policy.shared:
-            await handover.follow_rule(pipeline, lease, ended)
+            await self._supervision.hand_over(lease, ended, why)
             return
         if opening := self._opening.pop(device, None):
             await asyncio.wait([opening])
@@ -164,7 +165,7 @@ class Sharing:
         if device.in_hand:
             with contextlib.suppress(Refused):
                 await driver.begin_lease(lease.agent, lease.shown["id"])
-            await handover.follow_rule(self._pipeline, lease, ended)
+            await handover.follow_rule(self._pipeline, device, lease.shown["id"], ended)
             # Such a device refuses the rule's steps, and nobody could make it safe once it is let go.
             if device.unknown or device.faults or (device.latch and not device.latch["confirmed"]):
                 await make_safe(device, Outcome("cancelled", ended))

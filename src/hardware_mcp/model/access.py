@@ -9,6 +9,7 @@ from pydantic import Field
 from hardware_mcp.model.capabilities import Category
 from hardware_mcp.model.errors import Json
 from hardware_mcp.model.protocol import Via
+from hardware_mcp.model.rules import Rule
 from hardware_mcp.model.schema import Section
 
 Role = Literal["viewer", "agent", "operator"]
@@ -49,6 +50,8 @@ class Delegation(Section):
     allow: list[str] | None = None
     has_token: bool = False
     stdio: bool = False
+    rules: list[Rule] = []
+    """The gateway's own, for a `set` or an `invoke`."""
 
 
 @dataclass(frozen=True)
@@ -81,11 +84,14 @@ class Caller:
     """The name of the token with which a gateway calls for it."""
     delegated: tuple[Grant, ...] = ()
     """What it has been granted at that gateway."""
+    rules: tuple[Rule, ...] = ()
+    """That gateway's rules, which bind it beside this lab's."""
 
     def to_json(self) -> Json:
         """All but its grants, which are looked up afresh whenever they matter."""
         allow = None if self.allow is None else sorted(self.allow)
         through = {"gateway": self.gateway, "delegated": [each.model_dump() for each in self.delegated]}
+        through |= {"rules": [each.model_dump() for each in self.rules]} if self.rules else {}
         return {
             "name": self.name,
             "role": self.role,
@@ -98,6 +104,7 @@ class Caller:
     def from_json(cls, data: Json) -> "Caller":
         fields: Json = data | {"allow": None if data["allow"] is None else frozenset(data["allow"])}
         fields["delegated"] = tuple(Grant(**each) for each in data.get("delegated", ()))
+        fields["rules"] = tuple(Rule(**each) for each in data.get("rules", ()))
         return cls(**fields)
 
     def is_at_least(self, role: Role) -> bool:

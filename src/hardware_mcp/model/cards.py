@@ -25,6 +25,8 @@ class InstanceCard(File):
     status: Literal["in_service", "maintenance"] = "in_service"
     tags: dict[str, str] = {}
     lease: Literal["optional", "required"] = "optional"
+    keep_running: bool | None = None
+    """In place of the type's."""
     limits: dict[str, Limit] = {}
     """They may only tighten the type's hard limits."""
     soft_limits: dict[str, Limit] = {}

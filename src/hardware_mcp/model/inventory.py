@@ -73,6 +73,8 @@ class Books:
     def __init__(self) -> None:
         self.doubts: dict[Key, str] = {}
         """What is uncertain, with the id of the action that made it so."""
+        self.intentions: dict[Key, Record | None] = {}
+        """What that action was about to write there."""
         self._records: dict[Section, dict[str, Any]] = {section: {} for section in _KINDS}
 
     @property
@@ -81,6 +83,9 @@ class Books:
 
     def get(self, key: Key) -> Any:
         return self._records[key[0]].get(key[1])
+
+    def intended(self, key: Key) -> Any:
+        return self.intentions.get(key) if key in self.doubts else None
 
     def all(self, section: Section) -> Iterator[tuple[str, Any]]:
         return iter(self._records[section].items())
@@ -94,7 +99,7 @@ class Books:
 
     def copy(self) -> "Books":
         books = Books()
-        books.doubts = dict(self.doubts)
+        books.doubts, books.intentions = dict(self.doubts), dict(self.intentions)
         books._records = {section: dict(records) for section, records in self._records.items()}
         return books
 
@@ -105,6 +110,16 @@ def key(section: Section, name: str) -> Key:
 
 def well_key(barcode: str, well: str) -> Key:
     return "well", f"{barcode.casefold()}:{well}"
+
+
+def text_of(key: Key) -> str:
+    return " ".join(key)
+
+
+def key_of(text: str) -> Key:
+    section: Any
+    section, _, name = text.partition(" ")
+    return section, name
 
 
 def stored(record: Record | None) -> Json | None:

@@ -154,7 +154,7 @@ class LabFile(File):
     labware: dict[Name, Kind] = {}
     """Kinds of labware, beside those that ship."""
     rules: list[Rule] = []
-    """The lab's own rules for plans."""
+    """The lab's own rules, for single calls and for plans."""
     benches: list[Bench] = []
     """Other labs' daemons, whose devices this one offers as their gateway."""
     bench_timeout_s: float = Field(default=8, ge=0.5, le=600)

@@ -7,14 +7,16 @@ from pathlib import Path
 
 from hardware_mcp.model.capabilities import ActionSpec, Parameter, Property, ValueSpec
 from hardware_mcp.model.cards import InstanceCard, TypeCard
-from hardware_mcp.model.conditions import Condition
+from hardware_mcp.model.conditions import Condition, compile_condition
 from hardware_mcp.model.handling import Step
 from hardware_mcp.model.lab import LabFile
 from hardware_mcp.model.labware import Kind, Slot, shipped_kinds
 from hardware_mcp.model.protocol import Connection, DriverInfo, TypeFiles
 from hardware_mcp.model.relations import RelationsFile
-from hardware_mcp.model.rules import scope
+from hardware_mcp.model.rules import Rule, scope
 from hardware_mcp.model.safety import InterlockSpec, Limit
+from hardware_mcp.model.schema import Scalar
+from hardware_mcp.model.thermostat import HEATING_SWITCHES, Thermostat, thermostat_of
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,28 @@ class HardwareType:
         return self.files.capabilities.properties
 
     @cached_property
+    def thermostat(self) -> Thermostat | None:
+        return thermostat_of(self.files.capabilities)
+
+    @cached_property
+    def off_state(self) -> Mapping[str, Scalar]:
+        """Its safe state, and the switches whose meaning the classes fix, should the type leave those out."""
+        declared = self.files.safety.e_stop.safe_state
+        known = [name for name in self.switches if name in (*HEATING_SWITCHES, "mixing_on")]
+        return declared | {name: False for name in known if name not in declared}
+
+    @cached_property
+    def declares_safe_state(self) -> bool:
+        """An empty one says that nothing of it lasts."""
+        return "safe_state" in self.files.safety.e_stop.model_fields_set
+
+    @cached_property
+    def switches(self) -> list[str]:
+        return [
+            name for name, each in self.properties.items() if each.type == "boolean" and name in self.actions
+        ]
+
+    @cached_property
     def remote_stop(self) -> bool:
         return self.files.safety.e_stop.remote and self.driver.can_halt(self.files)
 
@@ -142,6 +166,19 @@ class DevicePolicy:
     def simulated(self) -> bool:
         return bool(self.connection.simulated)
 
+    @property
+    def keep_running(self) -> bool:
+        own = self.card.keep_running
+        return self.type.files.safety.keep_running if own is None else own
+
+    @cached_property
+    def places(self) -> list[str]:
+        """The slots in which it can work on labware."""
+        return [
+            *(f"{self.name}/{name}" for name in self.type.files.capabilities.slots),
+            *self.relations.reaches,
+        ]
+
     @cached_property
     def searchable(self) -> str:
         """The text in which `discover` looks for a query's words."""
@@ -167,6 +204,20 @@ class LabPolicy:
     def rule_scope(self) -> Mapping[str, ValueSpec]:
         types = {device.type.name: device.type for device in self.devices.values()}
         return scope(action.parameters for each in types.values() for action in each.actions.values())
+
+    @cached_property
+    def rules(self) -> list[tuple[Rule, Condition]]:
+        return [(each, compile_condition(each.require, self.rule_scope)) for each in self.settings.rules]
+
+    @cached_property
+    def conditioners(self) -> Mapping[str, list[DevicePolicy]]:
+        """By slot, the devices that can heat or shake what stands in it."""
+        found: dict[str, list[DevicePolicy]] = {}
+        for device in self.devices.values():
+            if device.type.thermostat or "speed_rpm" in device.type.actions:
+                for slot in device.places:
+                    found.setdefault(slot, []).append(device)
+        return found
 
     @cached_property
     def kinds(self) -> Mapping[str, Kind]:

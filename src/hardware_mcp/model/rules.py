@@ -1,4 +1,4 @@
-"""A lab's own rules for plans, in lab.yaml, and the names that they can read."""
+"""A lab's own rules, in lab.yaml, and the names that they can read."""
 
 from collections.abc import Iterable, Mapping
 from typing import Literal
@@ -13,7 +13,7 @@ _SAMPLE_TEXTS = ("name", "solvent", "compound", "vessel")
 
 
 class Rule(Section):
-    """It judges every compiled step, and sample in it, that has all the values that it reads."""
+    """It judges every call or step, and each sample in it, that has all the values that it reads."""
 
     name: str
     require: str

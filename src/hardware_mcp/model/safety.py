@@ -78,5 +78,7 @@ class SafetyFile(File):
     interlocks: list[InterlockSpec] = []
     e_stop: EStop = Field(default_factory=EStop)
     lease_end: LeaseEnd = Field(default_factory=LeaseEnd)
+    keep_running: bool = False
+    """Switching it off would do harm. Clean-up and shutdown leave it on and say so. A stop still stops it."""
     watchdog: Watchdog | None = None
     audit: Audit = Field(default_factory=Audit)

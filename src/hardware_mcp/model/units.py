@@ -106,6 +106,16 @@ def convert(number: Fraction, given: str, declared: str) -> Fraction:
     return Fraction(registry.Quantity(number, fitting[0]).to(wanted).magnitude)
 
 
+def celsius(number: float, unit: str) -> float | None:
+    """None unless the unit is a scale of temperature."""
+    names = _named("degC" if unit == "C" else _tidy(unit))
+    if "degC" in names:
+        return number
+    if "degF" in names:
+        return (number - 32) * 5 / 9
+    return number - 273.15 if "kelvin" in names else None
+
+
 def _tidy(text: str) -> str:
     text = unicodedata.normalize("NFKC", text.translate(_LOOK_ALIKES)).replace("μ", "u")
     text = re.sub(r"\sper\s|每", "/", text).strip()

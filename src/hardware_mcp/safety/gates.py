@@ -56,10 +56,20 @@ class Gates:
         guards = tuple(guard for guard in self.guards if blind(guard.require))
         return replace(self, action=replace(self.action, preconditions=checks), guards=guards)
 
+    def in_base(self, readings: Mapping[str, Any]) -> "Gates":
+        """Conditions judge a pose in `base`, or another frame would be a way round them."""
+        if "frame" not in self.args:
+            return self
+        return replace(self, args=poses.args_in_base(self.device, self.action, self.args, dict(readings)))
+
     def require_open(self, values: Values) -> None:
-        own = self.device.name
+        readings = values.get(self.device.name, {})
         if self._follows_tool:
-            require_hard_limits(self.device, self.action, self.args, dict(values.get(own, {})))
+            require_hard_limits(self.device, self.action, self.args, dict(readings))
+        self.in_base(readings)._require_open(values)
+
+    def _require_open(self, values: Values) -> None:
+        own = self.device.name
         for check in self.action.preconditions:
             if not check.require.holds(seen := seen_by(own, check.require, values, self.args)):
                 raise Refused(
@@ -82,11 +92,15 @@ def gates_for(
 ) -> Gates:
     """`standing` are the standing interlocks that belong to the device or name it."""
     guards = tuple(each for each in device.interlocks if action.name in each.spec.guards)
-    safe_state = device.type.files.safety.e_stop.safe_state
-    if action.is_set and action.name in safe_state and safe_state[action.name] == args.get("value"):
+    if makes_safe(device, action, args):
         # An open interlock of its own must never keep the laser from being switched off.
         return Gates(device, action, args, (), tuple(each for each in standing if each[0] != device.name))
     return Gates(device, action, args, guards, tuple(standing))
+
+
+def makes_safe(device: DevicePolicy, action: Action, args: Json) -> bool:
+    off_state = device.type.off_state
+    return action.is_set and action.name in off_state and off_state[action.name] == args.get("value")
 
 
 def guard_breach(owner: str, interlock: Interlock, values: Values, args: Json) -> Refused | None:

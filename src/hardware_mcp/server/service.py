@@ -61,13 +61,18 @@ class Service:
         return self.gateway.subscribe(callback, wanted)
 
     def unattended(self) -> list[Unattended]:
-        return [*unattended(self.kernel), *self.runs.unattended(), *self.gateway.unattended()]
+        left = self.kernel.supervision.notices()
+        own = [
+            Unattended(f"{e.kind}/{e.device}/{e.key}", e.kind, e.device, e.message, e.repeats) for e in left
+        ]
+        return [*unattended(self.kernel), *own, *self.runs.unattended(), *self.gateway.unattended()]
 
     async def call(self, caller: Caller, name: str, params: Json, *, local: bool = False) -> Json:
         """A `local` caller came through the local socket."""
         try:
             if self.kernel.closed:
                 raise Refused("unavailable", "The daemon has shut down.", hint="Repeat the request.")
+            self.kernel.owners.hear(caller.name)
             if name == "stop":
                 local = local or (caller.stdio and not caller.gateway)
                 anywhere = local and not self.policy.settings.access.require_tokens

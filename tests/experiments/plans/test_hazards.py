@@ -1,6 +1,6 @@
 import pytest
 
-from hardware_mcp.experiments.plans import chemistry
+from hardware_mcp.safety import chemistry
 from tests.support.planning import found, invoke, pour, setting
 
 pytestmark = pytest.mark.anyio
@@ -60,7 +60,7 @@ async def test_labware_is_not_heated_past_its_rating(check):
 async def test_an_unknown_chemical_is_a_warning(check):
     report = await check(*heated("mystery buffer", 90, False))
     assert report["valid"]
-    assert (1, "unknown_chemical") in found(report, "warnings")
+    assert (2, "unknown_chemical") in found(report, "warnings")
 
 
 async def test_incompatible_liquids_do_not_share_a_waste(check):

@@ -8,6 +8,12 @@ from hardware_mcp.cli.command import Call, Outcome, argument, command
 from hardware_mcp.client import folder, local
 from hardware_mcp.model.errors import Json, Refused
 
+_WHY_ON = {
+    "keep_running": "It has keep_running.",
+    "leave_on": "You asked for that.",
+    "not_confirmed": "It could NOT be made safe. Switch it off by hand.",
+}
+
 
 def port(text: str) -> int:
     if not 0 <= int(text) <= 65535:
@@ -61,7 +67,11 @@ def _show_status(data: Json) -> None:
         display.say("The daemon is not running.")
 
 
-@command("shutdown", argument("--force", action="store_true", help="halt running work"))
+@command(
+    "shutdown",
+    argument("--force", action="store_true", help="halt running work"),
+    argument("--leave-on", action="store_true", help="for an upgrade: leave the devices as they are"),
+)
 def shutdown(call: Call) -> Outcome:
     """End the daemon, once it has made the lab safe (operator)."""
     from hardware_mcp.client.starting import wait_until_gone
@@ -70,10 +80,25 @@ def shutdown(call: Call) -> Outcome:
     before = {"running": True, "pid": None} if _url(call) else status_of(call.root)
     answer: Json = {}
     if before["running"]:
-        answer = call.link.call("shutdown", {"force": call.args.force}, start=False)
+        asked = {"force": call.args.force} | ({"leave_on": True} if call.args.leave_on else {})
+        answer = call.link.call("shutdown", asked, start=False)
         call.close()
     if before["pid"]:
         wait_until_gone(call.root, before["pid"])
     ended = "The daemon has ended." if before["running"] else "The daemon is not running."
     words = "The daemon is ending." if _url(call) else ended
-    return Outcome({**answer, "running": False}, lambda _: display.say(words))
+    return said_of_devices({**answer, "running": False}, words)
+
+
+def said_of_devices(answer: Json, words: str) -> Outcome:
+    """For a shutdown or an apply, with what it has made safe and what is still on."""
+    left_on = answer.get("left_on", [])
+
+    def show(_: Json) -> None:
+        if answer.get("made_safe"):
+            display.say("Made safe:", ", ".join(answer["made_safe"]))
+        rows = [[each["device"], display.one_line(each["on"]), _WHY_ON[each["why"]]] for each in left_on]
+        display.table(["Device", "On", "Why"], rows, title="STILL ON")
+        display.say(words)
+
+    return Outcome(answer, show, int(any(each["why"] == "not_confirmed" for each in left_on)))

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from hardware_mcp.cli import display
 from hardware_mcp.cli.command import Call, Outcome, argument, command
+from hardware_mcp.cli.commands.daemon import said_of_devices
 from hardware_mcp.client import folder
 from hardware_mcp.model.errors import Json, Refused
 
@@ -77,8 +78,7 @@ def apply(call: Call) -> Outcome:
         declined.record = {**declined.answer(), "changes": changes}
         raise declined
     # By digest: an edit made since the preview is not applied unseen.
-    answer = ask(preview["digest"])
-    return Outcome(answer, lambda _: display.say("Applied." if changes else "Nothing has changed."))
+    return said_of_devices(ask(preview["digest"]), "Applied." if changes else "Nothing has changed.")
 
 
 def _show_changes(changes: list[Json], *, stderr: bool) -> None:

@@ -12,9 +12,9 @@ from hardware_mcp.experiments.analysis.curves import fit_curve
 from hardware_mcp.experiments.asking.briefing import Ask
 from hardware_mcp.experiments.asking.quantities import Quantity, quantities
 from hardware_mcp.experiments.asking.substances import substances, without_names
-from hardware_mcp.experiments.plans.chemistry import plain_name
 from hardware_mcp.llm import Garbled, LanguageModel
 from hardware_mcp.model.errors import Json
+from hardware_mcp.safety.chemistry import plain_name
 
 _INSTRUCTIONS = """\
 Answer the question in its own language, in a few sentences, from the facts alone. Reply with JSON only.

@@ -10,8 +10,8 @@ from hardware_mcp.experiments.asking.briefing import Briefing
 from hardware_mcp.experiments.asking.quantities import Quantity, quantities
 from hardware_mcp.experiments.asking.stated import Stated, Value, stated
 from hardware_mcp.experiments.asking.substances import stands_in, substances, without_names
-from hardware_mcp.experiments.plans.chemistry import plain_name
 from hardware_mcp.model.errors import Json
+from hardware_mcp.safety.chemistry import plain_name
 
 
 @dataclass

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from hardware_mcp.experience.words import folded
-from hardware_mcp.experiments.plans.chemistry import known_names, plain_name
+from hardware_mcp.safety.chemistry import known_names, plain_name
 
 _NOT_A_SUBSTANCE = re.compile(r"water bath|水[浴平分]")
 _NEGATION = re.compile(

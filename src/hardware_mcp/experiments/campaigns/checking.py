@@ -133,6 +133,7 @@ def _compile(campaign: Campaign, plan: Json, passed: list[Report], report: Repor
         twins=first.twins,
         # Its runs take the leases. These only say whose stop or interlock pauses it.
         leases={name: "step" for each in plans for name in each.leases},
+        leave_on=first.leave_on,
         steps=report.steps,
         duration_s=report.duration_s,
         campaign={

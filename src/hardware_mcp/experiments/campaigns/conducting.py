@@ -142,7 +142,8 @@ class _Turn:
         except asyncio.CancelledError:
             # A daemon that is closing leaves both to the next one.
             if run.state.ending:
-                await control.cancel(child, starter, "its campaign was cancelled")
+                await control.cancel(child, starter, "its campaign has ended")
+                await child.until(lambda: child.state.end)
             raise
         return child
 

@@ -9,18 +9,23 @@ from typing import Any
 from hardware_mcp.experiments.plans.compiled import Delay, KeyParameter, Place, Requirement, Step, Vial
 from hardware_mcp.experiments.plans.consumption import Consumption
 from hardware_mcp.experiments.plans.forecast import Forecast, Verdict
-from hardware_mcp.experiments.plans.hazards import Hazards
 from hardware_mcp.experiments.plans.language import MAX_STEPS, Written
 from hardware_mcp.experiments.plans.ordering import Outline
 from hardware_mcp.experiments.plans.reading import Entry
 from hardware_mcp.experiments.plans.report import Report
 from hardware_mcp.experiments.plans.results import Results
-from hardware_mcp.experiments.plans.rules import LabRules
+from hardware_mcp.experiments.plans.warmth import Warmth
 from hardware_mcp.model.capabilities import ActionSpec
 from hardware_mcp.model.errors import Json, Refused, suggest
+from hardware_mcp.model.inventory import Key
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.model.policy import DevicePolicy
+from hardware_mcp.model.rules import STEP_NUMBERS
+from hardware_mcp.safety import hazards
+from hardware_mcp.safety.inventory_draft import Change
 from hardware_mcp.safety.request import approval_reasons
+from hardware_mcp.safety.rules import LabRules, worked_on
+from hardware_mcp.safety.scene import Finding, Scene
 
 _YIELD_S = 0.001
 
@@ -67,15 +72,19 @@ class Builder:
     ) -> None:
         self.lab, self.outline, self.report, self.twins = lab, outline, report, twins
         self.bench, self.results = Bench(), Results(outline)
-        self.hazards, self.consumption = Hazards(lab, report), Consumption(lab)
+        self.warmth, self.consumption = Warmth(), Consumption(lab)
+        self.relies_on: set[Key] = set()
+        """All of the inventory that the check has counted on."""
         self.leased: dict[str, DevicePolicy] = {}
         self.entry = outline.plan.entries[0]
         self.follows: set[int] = set()
         """What the next step comes after."""
+        self.cleaning_up = False
         self.sweep_c: float | None = None
         self.condition: dict[str, float] = {}
         self.vial: Vial | None = None
-        self._rules = LabRules(lab, report)
+        self._rules = LabRules(lab.lab.rules, lab.is_under, lab.sample_name)
+        self._unjudged: set[Finding] = set()
         self._first, self._abandoned = first, abandoned
         self._gate: Requirement | None = None
         self._users: dict[str, int] = {}
@@ -133,19 +142,15 @@ class Builder:
         approvals = [] if self.twins else approval_reasons(device, action, args)
         if main and not action.is_set:
             more = {"key": _key(verdict, tolerance), "alternatives": self._alternatives(verdict)} | more
-        self.consumption.count(verdict)
-        self.lab.apply(verdict)
-        self.hazards.judge(self.entry.number, verdict)
-        told = verdict.change.steps
-        wells = [(each["labware"], each.get("well")) for each in told if "labware" in each]
-        wells = wells or [(barcode, None) for barcode in self.lab.held_by(device) if action.is_set]
+        scene = self.lab.scene(verdict)
+        self._report(hazards.judge(scene, self.lab.values))
+        self.warmth.follow(scene, self.lab.values)
         ends = [self.lab.device(name) for name in sorted(verdict.change.devices)]
         self.leased |= {each.name: each for each in ends if each.card.lease == "required"}
         shown = ", ".join(f"{name}={_shown(value)}" for name, value in args.items())
-        return self._add(
-            device,
+        step = self._add(
+            scene,
             main,
-            wells,
             [*verdict.reads, *verdict.change.devices],
             kind="set" if action.is_set else "invoke",
             summary=f"Set {action.name} to {_shown(args['value'])}"
@@ -158,26 +163,30 @@ class Builder:
             duration_s=_duration_s(verdict),
             **more,
         )
+        self.consumption.count(verdict)
+        self.lab.apply(verdict)
+        return step
 
     def pause(self, kind: str, device: DevicePolicy | None, summary: str, *, main: bool, **more: Any) -> Step:
         """A wait or a hold. What stands in the device stays there meanwhile."""
-        wells = [(barcode, None) for barcode in self.lab.held_by(device)] if device else []
-        return self._add(device, main, wells, (), kind=kind, summary=summary, **more)
+        scene = Scene(self.lab.lab, self.lab.books, Change(), device)
+        return self._add(scene, main, (), kind=kind, summary=summary, **more)
 
-    def _add(
-        self,
-        device: DevicePolicy | None,
-        main: bool,
-        wells: list[tuple[str, Any]],
-        others: Iterable[str],
-        **fields: Any,
-    ) -> Step:
+    def _report(self, findings: Iterable[Finding]) -> None:
+        for each in findings:
+            if each not in self._unjudged:
+                say = self.report.error if each.refuses else self.report.warn
+                say(self.entry.number, each.code, each.message, each.hint)
+            if each.code == hazards.UNKNOWN_CHEMICAL:
+                self._unjudged.add(each)
+
+    def _add(self, scene: Scene, main: bool, others: Iterable[str], **fields: Any) -> Step:
         self._let_others_run()
         if len(self.report.steps) >= MAX_STEPS:
             hint = "Split it up, or use fewer samples or larger tips."
             self.refuse(Refused("limit_exceeded", f"It compiles to more than {MAX_STEPS} steps.", hint=hint))
             raise GivenUp
-        number = self._first + len(self.report.steps)
+        number, device, wells = self._first + len(self.report.steps), scene.device, worked_on(scene)
         shared = {*others, *([device.name] if device else ()), *(f"/{barcode}" for barcode, _ in wells)}
         delay = self._delay() if main else None
         # A move or peel serves all vials, so it is not skipped with the one that happens to come first.
@@ -192,6 +201,8 @@ class Builder:
             rule = "ask"
         if main and self.written.reason:
             fields["summary"] += f": {self.written.reason}"
+        if self.cleaning_up:
+            fields |= {"summary": f"Clean-up: {fields['summary']}", "cleanup": True}
         step = Step(
             number=number,
             after=sorted(after),
@@ -212,7 +223,8 @@ class Builder:
         if main:
             self.results.note(self.entry.number, self.vial, number)
         self._time(step)
-        self._rules.judge(step, device, wells)
+        self._report(self._rules.judge(scene, self.lab.values, step.operation, _for_rules(step)))
+        self.relies_on |= scene.change.touched | scene.relies_on
         return step
 
     def _time(self, step: Step) -> None:
@@ -263,6 +275,16 @@ class Builder:
                 raise GivenUp
             time.sleep(0)
             self._yielded = time.monotonic()
+
+
+def _for_rules(step: Step) -> Json:
+    """What a rule may read of a step and not of a single call."""
+    values: Json = {"step.action": step.name or step.kind}
+    if step.key and step.key.name in STEP_NUMBERS:
+        values[f"step.{step.key.name}"] = step.key.target
+    if step.kind == "hold" and step.state is None:
+        values["step.duration_s"] = step.duration_s
+    return values
 
 
 def _key(verdict: Verdict, tolerance: float | None) -> KeyParameter | None:

@@ -13,7 +13,6 @@ from hardware_mcp.experiments.plans.builder import Builder
 from hardware_mcp.experiments.plans.compiled import CompiledPlan
 from hardware_mcp.experiments.plans.compiler import compile_plan
 from hardware_mcp.experiments.plans.forecast import Forecast
-from hardware_mcp.experiments.plans.hazards import SWITCHES
 from hardware_mcp.experiments.plans.ordering import Outline
 from hardware_mcp.experiments.plans.report import Report
 from hardware_mcp.kernel.devices import values_of
@@ -22,11 +21,11 @@ from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.safety.gates import gates_for
+from hardware_mcp.safety.scene import inputs_of
 
 T = TypeVar("T")
 # Checks take turns, and leave the loop's own threads free.
 _THREAD = ThreadPoolExecutor(1, "plan-check")
-_OF_CLASSES = {"temperature_c", "setpoint_c", *SWITCHES.values(), "max_imbalance_g", "stock_mg"}
 Survey = Callable[[Caller, Outline, bool], Awaitable[Forecast]]
 """Gives the lab, or the caller's twins, as a plan finds them."""
 
@@ -147,10 +146,12 @@ def inputs_for(kernel: Kernel, needs: Needs) -> dict[str, set[str]]:
         each for each in everyone if each.name.casefold() in named or each.policy.type.card.class_ in classes
     ]
     reached = {slot.partition("/")[0] for each in used for slot in each.policy.relations.reaches}
+    places = (slot for each in used for slot in each.policy.places)
+    reached |= {each.name for slot in places for each in kernel.policy.conditioners.get(slot, ())}
     inputs: dict[str, set[str]] = {}
     for device in {*used, *(each for each in everyone if each.name in reached)}:
         policy = device.policy
-        inputs.setdefault(policy.name, set()).update(_OF_CLASSES & policy.type.properties.keys())
+        inputs.setdefault(policy.name, set()).update(inputs_of(policy))
         inputs[policy.name] |= {
             each.reachable_if for each in policy.type.files.capabilities.slots.values() if each.reachable_if
         }

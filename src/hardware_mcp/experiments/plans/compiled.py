@@ -138,6 +138,8 @@ class Step(Stored):
     delay: Delay | None = None
     keeps: list[str] | None = None
     """Properties that a wait or hold reads as it ends, for the quality conditions of later steps."""
+    cleanup: bool | None = None
+    """It is also carried out if the run fails or is cancelled."""
 
 
 class CompiledPlan(Stored):
@@ -154,6 +156,9 @@ class CompiledPlan(Stored):
     duration_s: float = 0
     campaign: Json | None = None
     """Its `settings`, the `plan` that it repeats, and which device's soft limits it `may_exceed`."""
+    leave_on: list[str] | None = None
+    reserves: list[str] | None = None
+    """The labware, slots and stock that the check has counted on, as the inventory's keys."""
 
     def digest(self) -> str:
         return hashlib.sha256(self.model_dump_json(exclude_none=True).encode()).hexdigest()

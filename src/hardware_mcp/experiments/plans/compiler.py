@@ -1,6 +1,6 @@
 """Compiles a whole plan against a forecast of the lab. It does no I/O, and moves nothing."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Literal, cast
@@ -11,6 +11,7 @@ from hardware_mcp.experiments.plans.language import Operation
 from hardware_mcp.experiments.plans.reading import Entry
 from hardware_mcp.experiments.plans.steps import logistics, plain, plates, thermal, vials
 from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.inventory import Key, text_of
 
 _COMPILE: dict[str, Callable[[Builder, Any], None]] = {
     "set": plain.set_,
@@ -34,16 +35,12 @@ _COMPILE: dict[str, Callable[[Builder, Any], None]] = {
 def compile_plan(plan: Builder, earlier: CompiledPlan | None, done: Collection[int]) -> None:
     """Fills in the builder's report."""
     report, heading = plan.report, plan.outline.plan.heading
-    shared = set()
-    for name in heading.shared:
-        try:
-            shared.add(plan.lab.device(name).name)
-        except Refused as refusal:
-            report.error(None, refusal.code, refusal.message, refusal.hint)
+    shared, leave_on = _named(plan, heading.shared), _named(plan, heading.leave_on)
     if earlier:
         _take_over(plan, earlier, done)
     try:
         _compile_steps(plan)
+        _compile_the_end(plan, leave_on)
     except GivenUp:
         return
     _warn_of_unmeasured(plan)
@@ -52,6 +49,8 @@ def compile_plan(plan: Builder, earlier: CompiledPlan | None, done: Collection[i
         plan.name(each): "step" if name in shared or each.type.card.class_ == "robot_arm" else "run"
         for name, each in plan.leased.items()
     }
+    for name in sorted(leave_on - plan.leased.keys() if not report.errors else ()):
+        report.error(None, "invalid_argument", f"leave_on names {name}, which no step uses.", "Remove it.")
     if not report.errors:
         report.plan = CompiledPlan(
             experiment_id=heading.experiment_id,
@@ -62,33 +61,74 @@ def compile_plan(plan: Builder, earlier: CompiledPlan | None, done: Collection[i
             leases=leases,
             steps=report.steps,
             duration_s=report.duration_s,
+            leave_on=sorted(plan.name(plan.leased[name]) for name in leave_on) or None,
+            reserves=_reserved(plan, leases) or None,
         )
+
+
+def _named(plan: Builder, names: list[str]) -> set[str]:
+    found = set()
+    for name in names:
+        try:
+            found.add(plan.lab.device(name).name)
+        except Refused as refusal:
+            plan.report.error(None, refusal.code, refusal.message, refusal.hint)
+    return found
+
+
+def _reserved(plan: Builder, leases: Mapping[str, str]) -> list[str]:
+    """Others may use the slots of a device that the run takes step by step, and stock that nobody counts."""
+
+    def is_reserved(name: Key) -> bool:
+        section, text = name
+        if section == "slot":
+            return leases.get(plan.lab.slot(text).device or "") != "step"
+        return section == "labware" or (section == "stock" and plan.lab.books.get(name) is not None)
+
+    return [] if plan.twins else sorted(map(text_of, filter(is_reserved, plan.relies_on)))
 
 
 def _compile_steps(plan: Builder) -> None:
     outline = plan.outline
     ends: dict[int, set[int]] = {}
+
+    def before(entry: Entry) -> set[int]:
+        return set[int]().union(*(ends.get(number, ()) for number in outline.after[entry.number]))
+
     for entry in outline.once:
-        ends[entry.number] = _compile(plan, entry, ends, set())
+        ends[entry.number] = _compile(plan, entry, before(entry))
     last_round: set[int] = set()
     for plan.sweep_c in outline.temperatures if outline.repeated else ():
         for entry in outline.repeated:
             # A step that follows nothing in its own round still follows the whole round before.
             inside = any(number >= outline.repeated[0].number for number in outline.after[entry.number])
-            ends[entry.number] = _compile(plan, entry, ends, set() if inside else last_round)
+            ends[entry.number] = _compile(plan, entry, before(entry) | (set() if inside else last_round))
         last_round = _last(plan, {number for entry in outline.repeated for number in ends[entry.number]})
     plan.follows, plan.condition = _last(plan, {number for each in ends.values() for number in each}), {}
-    for name, (switch, entry) in plan.bench.switched_on.items():
-        plan.entry = replace(entry, step=None)
+
+
+def _compile_the_end(plan: Builder, leave_on: set[str]) -> None:
+    """The heaters go off first, also after a failure, since a step of `cleanup` may wait for them to cool."""
+    cleanup = plan.outline.plan.cleanup
+    plan.cleaning_up = bool(cleanup)
+    _switch_off(plan, leave_on)
+    for entry in cleanup:
+        plan.follows = _compile(plan, entry, plan.follows)
+    _switch_off(plan, leave_on)
+
+
+def _switch_off(plan: Builder, leave_on: set[str]) -> None:
+    while plan.bench.switched_on:
+        switch, entry = plan.bench.switched_on.pop(name := next(iter(plan.bench.switched_on)))
+        plan.entry, device = replace(entry, step=None), plan.lab.device(name)
         plan.begin()
-        if plan.lab.readings(device := plan.lab.device(name)).get(switch):
+        if plan.lab.readings(device).get(switch) and not (device.keep_running or name in leave_on):
             plan.set(device, switch, False)
 
 
-def _compile(plan: Builder, entry: Entry, ends: dict[int, set[int]], also: set[int]) -> set[int]:
+def _compile(plan: Builder, entry: Entry, follows: set[int]) -> set[int]:
     """Gives the compiled steps with which it ends."""
-    plan.entry, step = entry, entry.step
-    plan.follows = also.union(*(ends.get(number, ()) for number in plan.outline.after[entry.number]))
+    plan.entry, plan.follows, step = entry, follows, entry.step
     if step is None:
         return plan.follows
     try:

@@ -1,6 +1,5 @@
 """The lab as it will be after the steps so far, judged by the pipeline's own rules."""
 
-from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -8,6 +7,7 @@ from functools import partial
 
 from hardware_mcp.experiments.plans.compiled import Vial
 from hardware_mcp.model.access import Caller
+from hardware_mcp.model.capabilities import ActionSpec
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
 from hardware_mcp.model.inventory import Books, Labware, Well, key, well_key
 from hardware_mcp.model.labware import Kind, Slot
@@ -18,6 +18,7 @@ from hardware_mcp.safety import gates, inventory, poses, request
 from hardware_mcp.safety.doors import doors, require_door
 from hardware_mcp.safety.inventory_draft import Change, Draft, unmet
 from hardware_mcp.safety.permission import require_action, require_binding, require_permission
+from hardware_mcp.safety.scene import HOPPER, Scene
 
 
 @dataclass
@@ -48,8 +49,6 @@ class Forecast:
     """The plan's, by barcode and well."""
 
     def __post_init__(self) -> None:
-        self.revisions = Counter[str]()
-        """By casefolded barcode. It rises whenever one of that labware's wells changes."""
         self._named = {name.casefold(): each for name, each in self.lab.devices.items()}
         self._classes: dict[str, list[DevicePolicy]] = {}
         for each in self.lab.devices.values():
@@ -108,13 +107,38 @@ class Forecast:
         verdict.refusals = [each for each in found if each]
         return verdict
 
+    def remedy(self, verdict: Verdict) -> Verdict | None:
+        """An action such as `home` or `open_tray` whose declared effects take away one of the refusals."""
+        if not any(each.code == "precondition_failed" for each in verdict.refusals):
+            return None
+        for device in map(self.device, (verdict.device.name, *sorted(verdict.change.devices))):
+            before = self.values.get(device.name)
+            for action in filter(_prepares, device.type.actions.values()) if before is not None else ():
+                remedy = self.judge(device, action.name, {}, is_set=False)
+                self.values[device.name] = self.readings(device) | gates.effects(action, remedy.args)
+                again = self.judge(
+                    verdict.device, verdict.action.name, verdict.args, is_set=verdict.action.is_set
+                )
+                self.values[device.name] = before or {}
+                if not remedy.refusals and len(again.refusals) < len(verdict.refusals):
+                    return remedy
+        return None
+
     def apply(self, verdict: Verdict) -> None:
         """Also after a refusal, so that one mistake is not blamed on every later step."""
         self.books.apply(verdict.change.writes)
-        self.revisions.update(
-            name.partition(":")[0] for kind, name in verdict.change.writes if kind == "well"
-        )
-        self.readings(verdict.device).update(gates.effects(verdict.action, verdict.args))
+        readings = self.readings(verdict.device)
+        readings.update(gates.effects(verdict.action, verdict.args))
+        if readings.get(HOPPER) is not None:
+            readings[HOPPER] = max(0, readings[HOPPER] - self.scene(verdict).doses_mg)
+
+    def scene(self, verdict: Verdict) -> Scene:
+        """Before the verdict is applied."""
+        return Scene(self.lab, self.books, verdict.change, verdict.device, verdict.action, verdict.args)
+
+    def sample_name(self, barcode: str, well: str) -> str | None:
+        vial = self.vials.get((barcode, well))
+        return vial.sample if vial else None
 
     def readings(self, device: DevicePolicy) -> Json:
         return self.values.get(device.name, {})
@@ -141,7 +165,7 @@ class Forecast:
 
     def places(self, device: DevicePolicy) -> list[Slot]:
         """Where it can work on labware."""
-        return [*self.own_slots(device), *map(self._draft().slot, device.relations.reaches)]
+        return list(map(self.slot, device.places))
 
     def occupant(self, slot: Slot) -> Labware | None:
         return self._draft().occupant(slot)
@@ -169,6 +193,12 @@ class Forecast:
 
     def _draft(self) -> Draft:
         return Draft(self.books, self.lab, {})
+
+
+def _prepares(action: Action) -> bool:
+    spec = action.spec
+    harmless = isinstance(spec, ActionSpec) and bool(spec.effects) and not (spec.parameters or spec.inventory)
+    return harmless and (action.reversible or action.name in ("home", "initialise", "initialize"))
 
 
 def _refusal(rule: Callable[[], None]) -> Refused | None:

@@ -324,3 +324,5 @@ class Heading(File):
     on_failure: Literal["skip_sample", "other_device", "ask", "end"] = "ask"
     shared: Labels = []
     """Devices that a run leases step by step, as it does arms."""
+    leave_on: Labels = []
+    """Devices that it means to leave on, also when it fails. A run that fails makes all others safe."""

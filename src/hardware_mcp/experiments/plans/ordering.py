@@ -37,11 +37,14 @@ class Outline:
     def __init__(self, plan: Plan, report: Report) -> None:
         self.plan, self._report = plan, report
         self.ids: dict[str, int] = {}
-        for entry in plan.entries:
+        for entry in (*plan.entries, *plan.cleanup):
             if entry.id and self.ids.setdefault(entry.id, entry.number) != entry.number:
                 message = f"Step {self.ids[entry.id]} already has the id {quoted(entry.id)}."
                 report.error(entry.number, "invalid_argument", message, "Give each step its own.")
         self.after = {entry.number: self._after(entry) for entry in plan.entries}
+        for entry in (each for each in plan.cleanup if each.step and each.step.after is not None):
+            message = "The steps of cleanup run in their order, after all others."
+            report.error(entry.number, "invalid_argument", message, "Remove after.")
         first = plan.first("prepare_vials")
         self.preparing = first.step if first and isinstance(first.step, PrepareVials) else None
         self.prepared_at = first.number if first else None
@@ -65,7 +68,7 @@ class Outline:
         self.classes: set[str] = set()
         """Those that operations may call on."""
         self.may_change_device = plan.heading.on_failure == "other_device"
-        for entry in plan.entries:
+        for entry in (*plan.entries, *plan.cleanup):
             if device := getattr(entry.step, "device", None):
                 self.devices.setdefault(device.casefold(), entry.number)
             if isinstance(entry.step, Operation):
@@ -74,7 +77,7 @@ class Outline:
 
     def number(self, reference: str | int) -> int:
         number = self.ids.get(reference) if isinstance(reference, str) else reference
-        if number is None or not 1 <= number <= len(self.plan.entries):
+        if number is None or not 1 <= number <= len(self.plan.entries) + len(self.plan.cleanup):
             hint = f"Give a step's number or id. Ids: {suggest(str(reference), islice(self.ids, 200))}"
             raise Refused("not_found", f"The plan has no step {quoted(reference)}.", hint=hint)
         return number
@@ -85,7 +88,11 @@ class Outline:
         numbers = set()
         for reference in entry.step.after:
             try:
-                numbers.add(self.number(reference))
+                if (number := self.number(reference)) > len(self.plan.entries):
+                    raise Refused(
+                        "invalid_argument", "It cannot follow a step of cleanup.", hint="Change after."
+                    )
+                numbers.add(number)
             except Refused as refusal:
                 self._report.error(entry.number, refusal.code, refusal.message, refusal.hint)
         return numbers

@@ -11,12 +11,12 @@ from hardware_mcp.catalog import reading
 from hardware_mcp.catalog.mistakes import InvalidLab, Mistake
 from hardware_mcp.catalog.nodes import Node
 from hardware_mcp.catalog.validation import validate
-from hardware_mcp.experience.words import folded
 from hardware_mcp.experiments.plans.language import MAX_STEPS, STEPS, Heading, Sample, Written
 from hardware_mcp.experiments.plans.report import Report
 from hardware_mcp.model.errors import Json, quoted, suggest
+from hardware_mcp.model.text import folded
 
-SEQUENCE = "operation_sequence"
+SEQUENCE, CLEANUP = "operation_sequence", "cleanup"
 SEE_SCHEMA = "`describe` with no device, or `hwmcp plan schema`, gives the plan's schema."
 PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
 _UNIT_IN_KEY = re.compile(r"(.+)_(s|c|ul|mg|rpm|nm)")
@@ -38,6 +38,8 @@ class Entry:
 class Plan:
     heading: Heading
     entries: list[Entry] = field(default_factory=list)
+    cleanup: list[Entry] = field(default_factory=list)
+    """They are numbered on from `entries`."""
 
     def first(self, name: str) -> Entry | None:
         return next((each for each in self.entries if each.name == name), None)
@@ -54,14 +56,19 @@ def _plan(root: Node, report: Report) -> Plan | None:
     nodes = sequence.value if sequence and isinstance(sequence.value, list) else []
     if not nodes:
         report.error(None, "invalid_argument", f"The plan needs {SEQUENCE}: a list of steps.", SEE_SCHEMA)
-    if len(nodes) > MAX_STEPS:
+    last = root.value.pop(CLEANUP, None)
+    cleanup = last.value if last and isinstance(last.value, list) else []
+    if last and last.value is not None and not isinstance(last.value, list):
+        report.error(None, "invalid_argument", f"{CLEANUP} must be a list of steps.", SEE_SCHEMA)
+    if len(nodes) + len(cleanup) > MAX_STEPS:
         report.error(None, "limit_exceeded", f"A plan has at most {MAX_STEPS} steps.", "Split it up.")
         return None
     plan = Plan(Heading(experiment_id="?"), [_entry(*each, report) for each in enumerate(nodes, 1)])
+    plan.cleanup = [_entry(*each, report) for each in enumerate(cleanup, len(nodes) + 1)]
     for _, sample in root.at("samples").children() if "samples" in root.value else ():
         _with_declared_units(Sample, sample)
     mistakes: list[Mistake] = []
-    heading = validate(Heading, root, mistakes, also=(SEQUENCE,))
+    heading = validate(Heading, root, mistakes, also=(SEQUENCE, CLEANUP))
     if heading is None:
         root.value["experiment_id"] = Node("", 1, "?")
         heading = validate(Heading, root, mistakes)

@@ -49,6 +49,11 @@ def plan_schema() -> Json:
     step = {"type": "object", "properties": common, **_FREE, "oneOf": kinds, "unevaluatedProperties": False}
     plan["$defs"] |= {key: _of(Operation)["properties"][key] for key in ("device", "args")}
     plan["properties"]["operation_sequence"] = {"type": "array", "minItems": 1, "items": step}
+    plan["properties"]["cleanup"] = {
+        "description": "Steps that run however the run ends, unless a stop is latched.",
+        "type": "array",
+        "items": {"$ref": "#/properties/operation_sequence/items"},
+    }
     plan["properties"]["campaign"] = campaign = _of(Campaign)
     plan["$defs"] |= campaign.pop("$defs")
     plan["required"].append("operation_sequence")

@@ -5,10 +5,12 @@ import logging
 from collections.abc import Sequence
 
 from hardware_mcp.experiments.plans.compiled import CompiledPlan
-from hardware_mcp.experiments.runs import control, sending, stepping
+from hardware_mcp.experiments.runs import cleanup, control, sending, stepping
 from hardware_mcp.experiments.runs.lab import Checked
+from hardware_mcp.experiments.runs.reserving import Reservation
 from hardware_mcp.experiments.runs.run import Run
 from hardware_mcp.experiments.runs.state import PASSED
+from hardware_mcp.kernel.supervision import RunEnd
 from hardware_mcp.model.errors import Json, Refused
 
 _RECHECK_S = 1.0
@@ -25,10 +27,11 @@ class Conductor:
         self._unmet: dict[int, set[int]] = {}
         self._followers: dict[int, list[int]] = {}
         self._ready: set[int] = set()
+        self._reservation = Reservation(run)
 
     async def conduct(self) -> None:
         run, state = self._run, self._state
-        following = asyncio.create_task(run.lab.follow())
+        following = [asyncio.create_task(each) for each in (run.lab.follow(), self._reservation.keep())]
         try:
             # A crash may have left it a device that it had for one step.
             kept = {name for part in state.parts for name, span in part.plan.leases.items() if span == "run"}
@@ -44,7 +47,7 @@ class Conductor:
                     await run.changed()
             await self._finish()
         finally:
-            for task in (tasks := [following, *self._tasks.values()]):
+            for task in (tasks := [*following, *self._tasks.values()]):
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
@@ -78,14 +81,14 @@ class Conductor:
 
     async def _begin(self) -> None:
         """The lab may have changed while the run waited for an operator and for its devices."""
-        run, state = self._run, self._state
+        run, state, more = self._run, self._state, set[str]()
         while not state.ending:
             await run.until(lambda: not state.holds and not state.proposal)
             if (part := state.unchecked) is None:
                 return
             done = [number for number in state.steps if state.status_of(number) == "succeeded"]
             try:
-                await sending.lease(run, "start")
+                await self._reservation.take(more or set(part.plan.reserves or ()))
                 await run.lab.require_unused(run.run_id, min((s.number for s in part.plan.steps), default=1))
                 fresh = (
                     None
@@ -98,7 +101,10 @@ class Conductor:
                 await asyncio.sleep(_RECHECK_S)
                 continue
             run.clear("check")
-            if part is state.unchecked and not (state.holds or state.ending):
+            # What it has not reserved may have changed while it was being checked.
+            if fresh and not self._reservation.items.issuperset(fresh.plan.reserves or ()):
+                more = set(fresh.plan.reserves or ())
+            elif part is state.unchecked and not (state.holds or state.ending):
                 self._begin_with(fresh)
 
     def _fail_check(self, refusal: Refused) -> None:
@@ -145,6 +151,7 @@ class Conductor:
         for number in sorted(self._ready - self._tasks.keys()):
             if state.status_of(number) in ("pending", "running"):
                 self._start(number)
+        run.notice_outage()
         if not (self._ready or self._tasks or state.holds or state.proposal):
             run.conclude("succeeded")
 
@@ -172,14 +179,20 @@ class Conductor:
         await run.until(lambda: not self._tasks)
         self._sort()
         for step in (state.steps[number] for number in sorted(self._ready)):
-            if state.status_of(step.number) == "running":
+            if state.status_of(step.number) == "running" and not step.cleanup:
                 run.update(step.number, status="cancelled", finished_at=run.lab.clock.stamp())
             elif state.status_of(step.number) == "pending" and (
                 record := await stepping.sent_before(run, step)
             ):
                 await stepping.enter(run, step, record)
+        assert state.ending
+        succeeded = state.ending["status"] == "succeeded"
+        if state.started_at and not succeeded:
+            await cleanup.clean_up(run)
+        self._reservation.close()
         if not run.twins:
-            await run.lab.leave(run.caller, run.run_id)
+            end = RunEnd(succeeded, state.plan.leave_on or (), campaign=state.plan.campaign is not None)
+            await run.lab.leave(run.caller, run.run_id, end)
         still_on = await run.lab.still_on(run.caller, self._switched_on()) if state.started_at else []
         run.hindrances.clear()
         run.record("ended", still_on=still_on)
@@ -200,6 +213,16 @@ def _places(homes: Json) -> Json:
 
 def _approved_in(plan: CompiledPlan) -> list[object]:
     """What an operator's approval is about. Waits and allowances follow the readings at the start."""
-    fixed = {"kind", "device", "name", "args", "approvals", "retry_on", "alternatives", "on_failure"}
+    fixed = {
+        "kind",
+        "device",
+        "name",
+        "args",
+        "approvals",
+        "retry_on",
+        "alternatives",
+        "on_failure",
+        "cleanup",
+    }
     commands = [step.model_dump(include=fixed) for step in plan.steps if stepping.sends(step)]
-    return [plan.policy_hash, plan.leases, plan.vials, commands]
+    return [plan.policy_hash, plan.leases, plan.leave_on, plan.vials, commands]

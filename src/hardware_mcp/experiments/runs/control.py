@@ -3,9 +3,11 @@
 import asyncio
 import json
 from collections.abc import Collection, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Literal
 
+from hardware_mcp.experiments.plans import reading
+from hardware_mcp.experiments.plans.checking import off_the_loop
 from hardware_mcp.experiments.plans.compiled import Step
 from hardware_mcp.experiments.runs import stepping
 from hardware_mcp.experiments.runs.lab import Checked, Lab
@@ -55,7 +57,7 @@ def offer(run: Run, caller: Caller) -> None:
 
 
 async def approve(run: Run, caller: Caller) -> None:
-    expire(run)
+    expire(run, by_wall_clock=True)
     if part := run.state.proposal:
         brief, data = run.brief() | {"status": "running"}, {"id": run.run_id, "plan_hash": part.plan.digest()}
         await run.lab.enter("approval_granted", caller.name, brief, data)
@@ -71,12 +73,14 @@ def deny(run: Run, caller: Caller, reason: str | None) -> None:
     run.lab.note("approval_denied", caller.name, run.brief(), {"id": run.run_id, "reason": scrub(reason)})
 
 
-def expire(run: Run) -> None:
+def expire(run: Run, *, by_wall_clock: bool = False) -> None:
+    """The wall clock is asked only at an approval, so that a moment's jump of it withdraws nothing."""
     if (part := run.state.proposal) is None:
         return
+    late_s = (run.lab.clock.now() - datetime.fromisoformat(part.entry["expires_at"])).total_seconds()
     if run.lab.outdated(part):
         withdraw(run, Refused("not_permitted", "The policy changed while it waited.", hint="Ask again."))
-    elif run.t - part.entry["t"] >= part.entry["ttl_s"]:
+    elif run.t - part.entry["t"] >= part.entry["ttl_s"] or (by_wall_clock and late_s > 1):
         hint = "Tell an operator, then ask again."
         withdraw(run, Refused("not_permitted", "Nobody approved it in time.", hint=hint))
 
@@ -99,7 +103,8 @@ def pause(run: Run, caller: Caller, reason: str | None) -> None:
 async def cancel(run: Run, caller: Caller, reason: str | None) -> None:
     message = f"{caller.name} cancelled it" + (f": {reason}" if reason else ".")
     run.conclude("cancelled", Refused("stopped", message, hint="See what is still on."))
-    halts = (run.lab.halt(run.state.starter, each["action_id"]) for each in run.flying.values())
+    flying = (each for number, each in run.flying.items() if not run.state.steps[number].cleanup)
+    halts = (run.lab.halt(run.state.starter, each["action_id"]) for each in flying)
     await asyncio.shield(asyncio.gather(*halts))
 
 
@@ -129,6 +134,7 @@ async def resume(run: Run, caller: Caller, choice: Choice | None) -> None:
             run.update(number, status="skipped")
         else:
             run.update(number, status="pending", resolved=True)
+    run.may_prepare = True
     run.record("resumed", by=caller.name, cursor=run.lab.cursor())
 
 
@@ -164,6 +170,11 @@ async def _settled(run: Run, number: int) -> Json:
 
 async def replace(run: Run, caller: Caller, source: Json | str, reason: str | None) -> None:
     state, operator = run.state, caller.is_at_least("operator")
+    source = (
+        await off_the_loop(lambda: _with_the_same_end(source, state.parts[-1].source))
+        if state.parts
+        else source
+    )
     if (
         state.proposal
         and state.parts
@@ -189,6 +200,13 @@ async def replace(run: Run, caller: Caller, source: Json | str, reason: str | No
         await stepping.enter(run, state.steps[number], await _settled(run, number))
     run.record("proposed", **proposal(run.lab, caller, source, checked, reason))
     offer(run, caller)
+
+
+def _with_the_same_end(source: Json | str, earlier: Json | str) -> Json | str:
+    """New steps keep the run's `cleanup` and `leave_on`, unless they come with their own."""
+    old, new = reading.data(earlier) or {}, reading.data(source)
+    kept = {key: old[key] for key in (reading.CLEANUP, "leave_on") if new and key in old and key not in new}
+    return new | kept if new and kept else source
 
 
 def _require_at_rest(run: Run) -> None:
@@ -242,6 +260,9 @@ def disturb(run: Run, event: Event) -> None:
     data, devices = event.data, run.devices() | {run.state.progress[n].get("device") for n in run.flying}
     if event.kind == "stop" and (devices.intersection(data["devices"]) or not (event.device or run.twins)):
         message = f"{event.agent} stopped {event.device or 'the lab'}: {data['reason'] or 'no reason given'}."
+        if run.state.ending:
+            run.stopped = message
+            run.wake()
         withdraw(run, Refused("stopped", message, hint="Ask again once an operator has reset it."))
         run.pause(
             "stop", message, "An operator resets it. What the stop switched off stays off when you resume."

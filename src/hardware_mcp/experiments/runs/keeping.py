@@ -5,6 +5,7 @@ import concurrent.futures
 import contextlib
 import logging
 import os
+import sqlite3
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
@@ -26,6 +27,8 @@ class Keeper:
     remedy = "Free some disk space. If .hwmcp/runs.sqlite is damaged, restore it or move it away."
     conducts = True
     """False if another process does, and this one only reads."""
+    is_damaged = False
+    """Its file is no whole database, which no waiting will change."""
     live: dict[str, Run]
     revive: Callable[[list[Json]], Run]
     """Gives the live run that has these entries."""
@@ -103,6 +106,7 @@ class Keeper:
                 raise RuntimeError("they are no longer kept here")
             return found
         except Exception as error:
+            self.is_damaged = type(getattr(error, "orig", error)) is sqlite3.DatabaseError
             raise Refused(
                 "unavailable",
                 f"Runs cannot be stored or read ({_reason(error)}). Actions and a stop still work.",

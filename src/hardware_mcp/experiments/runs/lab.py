@@ -8,6 +8,7 @@ from hardware_mcp.experiments.plans.compiled import CompiledPlan, Place
 from hardware_mcp.experiments.runs.state import Cursor, Part
 from hardware_mcp.journal.events import Event
 from hardware_mcp.kernel.job import Command
+from hardware_mcp.kernel.supervision import RunEnd
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.conditions import Condition
@@ -72,6 +73,9 @@ class Lab(Protocol):
 
     async def obstacle(self, caller: Caller, command: Command) -> Refused | None: ...
 
+    async def preparation(self, caller: Caller, command: Command) -> tuple[str, str] | None:
+        """The device and the action, such as `home`, that a check would now put before the command."""
+
     async def halt(self, caller: Caller, action_id: str) -> None: ...
 
     async def read(self, caller: Caller, device: str, names: Collection[str] | None) -> dict[str, Json]: ...
@@ -92,12 +96,15 @@ class Lab(Protocol):
     async def lease(self, caller: Caller, devices: Collection[str], queued: Callable[[str], None]) -> None:
         """Return once the caller holds them all. `queued` is told who is in the way."""
 
+    async def reserve(self, caller: Caller, items: Collection[str], *, paused: bool) -> None:
+        """In place of what the caller had. Refuses if another run has one of them."""
+
     async def renew(self, caller: Caller) -> None: ...
 
     async def release(self, caller: Caller, which: Callable[[str], bool]) -> None: ...
 
-    async def leave(self, caller: Caller, run_id: str) -> None:
-        """The run is over: free all that it holds."""
+    async def leave(self, caller: Caller, run_id: str, end: RunEnd) -> None:
+        """The run is over: see to what it has on, and free all that it holds."""
 
     def briefs(self) -> dict[str, Json]:
         """The latest `brief` of every run."""

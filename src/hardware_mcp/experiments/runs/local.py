@@ -5,20 +5,23 @@ import contextlib
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 
 from hardware_mcp.experiments.campaigns.checking import check
+from hardware_mcp.experiments.plans import checking
 from hardware_mcp.experiments.plans.compiled import CompiledPlan, Place
 from hardware_mcp.experiments.plans.report import Report
 from hardware_mcp.experiments.runs.lab import Checked, Lab
 from hardware_mcp.experiments.runs.run import Run
 from hardware_mcp.experiments.runs.state import Cursor, Part
 from hardware_mcp.journal.events import Event, Facts
+from hardware_mcp.kernel.devices import values_of
 from hardware_mcp.kernel.job import Command
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.kernel.leases import Wish
+from hardware_mcp.kernel.supervision import RunEnd
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.capabilities import ValueSpec
 from hardware_mcp.model.conditions import Condition, compile_condition
 from hardware_mcp.model.errors import Json, Refused
-from hardware_mcp.model.inventory import well_key
+from hardware_mcp.model.inventory import TIP, key, key_of, well_key
 from hardware_mcp.model.layout import LAB, TWIN_SUFFIX
 from hardware_mcp.model.policy import LabPolicy
 from hardware_mcp.safety.permission import require_permission
@@ -92,11 +95,27 @@ class LocalLab:
     async def obstacle(self, caller: Caller, command: Command) -> Refused | None:
         return await self._kernel.pipeline.obstacle(caller, command)
 
+    async def preparation(self, caller: Caller, command: Command) -> tuple[str, str] | None:
+        twins = command.device.endswith(TWIN_SUFFIX)
+        needs = checking.Needs([command.device.casefold()], (), may_change_device=False)
+        with contextlib.suppress(Refused):
+            lab = await checking.forecast(self._kernel, self._kernel.pipeline.vouch(caller), needs, twins)
+            verdict = lab.judge(
+                lab.device(command.device), command.name, dict(command.args), is_set=command.is_set
+            )
+            remedy = lab.remedy(verdict)
+            # Most pipettes throw their tip off when they are set up.
+            if remedy and not lab.books.get(key("tip", f"{remedy.device.name}/{TIP}")):
+                return remedy.device.name + TWIN_SUFFIX * twins, remedy.action.name
+        return None
+
     async def halt(self, caller: Caller, action_id: str) -> None:
         with contextlib.suppress(Refused):
             await self._kernel.stopping.cancel(caller, action_id)
 
     async def read(self, caller: Caller, device: str, names: Collection[str] | None) -> dict[str, Json]:
+        if self._kernel.pipeline.closing:
+            raise Refused("unavailable", "The daemon is shutting down.", hint="Repeat the request.")
         found = self._kernel.device(caller, device)
         wanted = found.policy.type.properties if names is None else names
         return await self._kernel.reading.read(caller, found, sorted(wanted))
@@ -133,21 +152,21 @@ class LocalLab:
             if (declared := self._safe_state(name)) is None:
                 return []
             safe = dict.fromkeys(switched_on[name], False) | declared
-            values = dict.fromkeys(safe)
+            values: Json = dict.fromkeys(safe)
             with contextlib.suppress(Refused):
                 readings = await self.read(caller, name, safe) if safe else {}
-                values = {key: reading["value"] for key, reading in readings.items()}
+                values = values_of(readings)
             return [
-                {"device": name, "name": key, "value": value, "safe": safe[key]}
-                for key, value in values.items()
-                if value != safe[key]
+                {"device": name, "name": each, "value": value, "safe": safe[each]}
+                for each, value in values.items()
+                if value != safe[each]
             ]
 
         return [each for found in await asyncio.gather(*map(of, switched_on)) for each in found]
 
     def _safe_state(self, name: str) -> Json | None:
         device = self._kernel.devices.get(name.removesuffix(TWIN_SUFFIX))
-        return device.policy.type.files.safety.e_stop.safe_state if device else None
+        return dict(device.policy.type.off_state) if device else None
 
     async def lease(self, caller: Caller, devices: Collection[str], queued: Callable[[str], None]) -> None:
         leases, wanted = self._kernel.leases, list(map(self._kernel.devices.real, devices))
@@ -172,7 +191,12 @@ class LocalLab:
             await asyncio.wait([acquiring])
         acquiring.result()
 
+    async def reserve(self, caller: Caller, items: Collection[str], *, paused: bool) -> None:
+        self._kernel.inventory.reservations.reserve(caller.name, map(key_of, items), paused=paused)
+
     async def renew(self, caller: Caller) -> None:
+        self._kernel.owners.hear(caller.name)
+        self._kernel.inventory.reservations.renew(caller.name)
         leases, soon = self._kernel.leases, self.clock.monotonic() + LEASE_S / 2
         if due := [d for d, each in leases.held.items() if each.agent == caller.name and each.expires < soon]:
             with contextlib.suppress(Refused):
@@ -183,7 +207,9 @@ class LocalLab:
         if own := [d for d, each in leases.held.items() if each.agent == caller.name and which(d.name)]:
             await leases.release(caller, own)
 
-    async def leave(self, caller: Caller, run_id: str) -> None:
+    async def leave(self, caller: Caller, run_id: str, end: RunEnd) -> None:
+        await self._kernel.supervision.end_run(caller.name, end)
+        self._kernel.inventory.reservations.release(caller.name)
         await self.release(caller, lambda name: True)
 
     def briefs(self) -> dict[str, Json]:

@@ -20,6 +20,8 @@ _ANNOUNCED = {
     "added": "run_extended",
     "withdrawn": "run_replacement_withdrawn",
 }
+_LEAST_OUTAGE_S = 10.0
+"""Of a daemon that has not ended. A shorter silence may be a busy machine."""
 
 
 @dataclass
@@ -52,6 +54,13 @@ class Run:
         self._origin = lab.clock.monotonic() - float(state.last["t"]) - max(away_s, 0)
         self.abandoned = False
         """Another gateway has taken it over, so this is no longer what is known of it."""
+        self.cleaning: int | None = None
+        """The step of its `cleanup` that is being carried out although it has failed or been cancelled."""
+        self.stopped: str | None = None
+        """What is told of a stop that came while it was ending."""
+        self.may_prepare = len(entries) > 1
+        """Since its check a restart or a pause may have undone what it had homed, set up or opened."""
+        self._awake = lab.clock.monotonic(), lab.clock.now()
         self.lab = lab.of(self)
 
     @property
@@ -147,9 +156,26 @@ class Run:
                 self.announce("run_resumed", by=None)
             self.wake()
 
+    def notice_outage(self) -> None:
+        """A machine that slept, or a daemon that was frozen, has watched nothing for that long."""
+        clock, (monotonic, wall) = self.lab.clock, self._awake
+        self._awake = clock.monotonic(), clock.now()
+        # A paused virtual machine shows the lost time on its wall clock alone.
+        away_s = max(self._awake[0] - monotonic, (self._awake[1] - wall).total_seconds())
+        if away_s > max(self.lab.policy.settings.runs.max_outage_s, _LEAST_OUTAGE_S):
+            self.pause_after_outage(away_s)
+
+    def pause_after_outage(self, away_s: float | None) -> None:
+        if self.state.parts and not self.twins:
+            span = "an unknown time" if away_s is None else f"{away_s:.0f} s"
+            self.pause("outage", f"The daemon was away for {span}.", "Check the samples, then resume it.")
+
     def admits(self, number: int) -> bool:
         """Whether the step may send its action now."""
         state = self.state
+        if number == self.cleaning:
+            return not self.stopped
+        self.notice_outage()
         return not (self.held or state.ending or state.proposal) and (
             state.status_of(number) == "pending"
             and all(state.status_of(earlier) in PASSED for earlier in state.steps[number].after)

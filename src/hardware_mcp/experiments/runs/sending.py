@@ -12,7 +12,7 @@ PROBE_S = 0.25
 _HOLD_ALL = {"interlock_open": "interlock", "device_offline": "offline", "unavailable": "storage"}
 _HOLD_ONE = {"leased": "leased", "device_busy": "busy"}
 _NEED_RESUME = {"stopped": "stop", "needs_attention": "attention"}
-_SECOND_REFUSAL_S = 2.0
+_SECOND_REFUSAL_S, _DISK_WAIT_S = 2.0, 5.0
 
 
 def action_id(run: Run, number: int) -> str:
@@ -46,7 +46,8 @@ async def lease(run: Run, key: object, *also: str) -> None:
         run.hinder(key, reason, message or "Others are ahead in the queue.", holds_all=False)
 
     if not run.twins:
-        kept = [name for name, span in run.state.plan.leases.items() if span == "run"]
+        # A clean-up does not queue for a device that it has no step for.
+        kept = [name for name, span in run.state.plan.leases.items() if span == "run" and not run.cleaning]
         await run.lab.lease(run.caller, {*kept, *also}, queued)
         run.clear(key)
 
@@ -58,7 +59,7 @@ async def send(run: Run, step: Step) -> Json:
         while True:
             if stuck := await _await_turn(run, step, command, look=refusals > 0):
                 return stuck
-            record = await _attempt(run, step, command)
+            record = await attempt_prepared(run, step)
             error = record["error"] if record["status"] == "refused" else None
             if error is None or _gives_way(run, step, error["code"]):
                 return record
@@ -95,6 +96,34 @@ def _gives_way(run: Run, step: Step, code: str) -> bool:
         return False
     hindrance = run.hindrances.get(step.number)
     return code == "needs_attention" or (code == "device_offline" and bool(hindrance and hindrance.stalled))
+
+
+async def attempt_prepared(run: Run, step: Step) -> Json:
+    """If the device has lost what the check counted on, such as its homing, that is done again first."""
+    command = _command(run, step)
+    record, done = await _attempt(run, step, command), set[tuple[str, str]]()
+    while (run.may_prepare or run.cleaning) and _lacks_something(record):
+        found = await run.lab.preparation(run.caller, command)
+        if found is None or found in done or found[0] not in run.state.plan.leases:
+            break
+        done.add(found)
+        count = 1 + run.state.progress[step.number].get("preparations", 0)
+        run.update(step.number, preparations=count)
+        if not await run.recorded(_DISK_WAIT_S):
+            break
+        reason = f"To prepare step {step.number} again."
+        first = Command(*found, {}, f"{run.run_id}/{step.number}.p{count}", reason=reason, run=command.run)
+        if (prepared := await _attempt(run, step, first))["status"] != "succeeded":
+            error = prepared["error"] | {
+                "message": f"{found[1]} of {found[0]}: {prepared['error']['message']}"
+            }
+            return {"status": "refused", "error": error}
+        record = await _attempt(run, step, command)
+    return record
+
+
+def _lacks_something(record: Json) -> bool:
+    return bool(record["status"] == "refused" and record["error"]["code"] == "precondition_failed")
 
 
 async def _attempt(run: Run, step: Step, command: Command) -> Json:

@@ -16,6 +16,7 @@ from hardware_mcp.journal.events import Event
 from hardware_mcp.kernel.attention import Unattended
 from hardware_mcp.kernel.job import HOLDER_MARK
 from hardware_mcp.kernel.records import REPLAY_WINDOW
+from hardware_mcp.kernel.supervision import RunEnd
 from hardware_mcp.kernel.tasks import Tasks
 from hardware_mcp.model.access import Caller, same_agent
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
@@ -247,6 +248,8 @@ class Runs:
                 await self._pick_up(run_id)
             except Refused as refusal:
                 _log.error("The run %s cannot be picked up: %s", run_id, refusal.message)
+                if self._keeper.is_damaged:
+                    await self._let_go(run_id)
 
     async def _pick_up(self, run_id: str) -> None:
         if entries := await self._keeper.adopt(run_id):
@@ -261,8 +264,12 @@ class Runs:
             Refused("unavailable", f"The run {self._lost()}", hint=_SEE_HISTORY),
         )
         self._lab.note("run_finished", brief["agent"], brief, {"error": error.to_json()})
-        holder = Caller(f"{brief['agent']}{HOLDER_MARK}{run_id}", "agent", "sdk")
-        await self._lab.leave(holder, run_id)
+        await self._let_go(run_id)
+
+    async def _let_go(self, run_id: str) -> None:
+        """Nothing is known of the run, so nobody watches what it has on."""
+        holder = Caller(f"{self._briefs[run_id]['agent']}{HOLDER_MARK}{run_id}", "agent", "sdk")
+        await self._lab.leave(holder, run_id, RunEnd(campaign=True))
 
     def _forget(self, run_id: str) -> None:
         """It was never stored, so nothing of it was sent, and a repeated request may start it."""
@@ -278,7 +285,7 @@ class Runs:
         if run.twins or known["status"] in ENDED:
             message = "The daemon restarted, and its twins with it." if run.twins else "It had been given up."
             run.conclude("failed", Refused("unavailable", message, hint="Start it again with a new run_id."))
-        elif run.state.parts:
+        else:
             self._pause_after_outage(run)
         self._catch_up(run)
         self._conduct(run)
@@ -287,8 +294,7 @@ class Runs:
     def _pause_after_outage(self, run: Run) -> None:
         away_s = None if self._away_s is None else self._away_s + self._lab.clock.monotonic() - self._made_at
         if away_s is None or away_s > self._lab.policy.settings.runs.max_outage_s:
-            span = "an unknown time" if away_s is None else f"{away_s:.0f} s"
-            run.pause("outage", f"The daemon was away for {span}.", "Check the samples, then resume it.")
+            run.pause_after_outage(away_s)
 
     def _catch_up(self, run: Run) -> None:
         for event in self._lab.events(run.state.cursor, control.DISTURBANCES):
@@ -316,6 +322,8 @@ class Runs:
         retrying: asyncio.Task[None] | None = None
         while self.live:
             settings = self._lab.policy.settings.runs
+            for run in self.live.values():
+                run.notice_outage()
             # Until a pause for an outage is on the disk, the next daemon must find that outage too.
             if self._recovery.done() and not any(
                 "outage" in _unsaved_holds(run) for run in self.live.values()

@@ -14,6 +14,8 @@ Observer = Callable[[Run, Step, Json], Awaitable[None]]
 
 After a crash it may get the same step again."""
 
+Performer = Callable[[Run, Step], Awaitable[Json]]
+
 # A hold overran if what follows it starts later than this share of its length, and this much real time.
 _OVERRUN_SHARE, _OVERRUN_S = 0.1, 5.0
 # Skipping a sample or changing the device would answer none of these.
@@ -23,14 +25,16 @@ _RESOLVE = "An operator inspects the instrument and runs `hwmcp resolve`. Then r
 DECIDE = "Replace the remaining steps or cancel, or an operator runs `hwmcp run resume ID --failed-step`."
 
 
-async def carry_out(run: Run, step: Step, observers: Sequence[Observer]) -> None:
+async def carry_out(
+    run: Run, step: Step, observers: Sequence[Observer], perform: Performer | None = None
+) -> None:
     """One attempt. Unless that ends the step or holds it, the step is pending again afterwards."""
     record = await sent_before(run, step)
     if record is None:
         if step.vial in run.state.skipped_vials:
             run.update(step.number, status="skipped")
             return
-        perform = run.lab.performers.get(step.kind, sending.send if sends(step) else watch)
+        perform = perform or run.lab.performers.get(step.kind, sending.send if sends(step) else watch)
         record = _unmet(run, step) or await perform(run, step)
     await enter(run, step, record, observers)
 

@@ -11,7 +11,17 @@ from hardware_mcp.model.errors import Json
 
 STEPS_PAGE = 50
 _LISTED = 20
-_APPROVED = {"number", "summary", "device", "name", "args", "retry_on", "alternatives", "on_failure"}
+_APPROVED = {
+    "number",
+    "summary",
+    "device",
+    "name",
+    "args",
+    "retry_on",
+    "alternatives",
+    "on_failure",
+    "cleanup",
+}
 _OF_STEP = ("kind", "summary", "plan_step", "operation", "device", "name", "args", "vial", "condition")
 _OF_PROGRESS = (
     "device",
@@ -104,7 +114,9 @@ def approval(run: Run) -> Json:
         "args": {"experiment_id": plan.experiment_id, "steps": len(plan.steps)},
         "agent": entry["by"],
         "reason": entry["reason"] or plan.objective or None,
-        "why": [f"Step {step.number}: {why}" for step in plan.steps for why in step.approvals],
+        "why": [f"Step {step.number}: {why}" for step in plan.steps for why in step.approvals]
+        + [f"It leaves {name} on, also if it fails." for name in plan.leave_on or ()],
+        "leave_on": plan.leave_on or [],
         "reversible": False,
         "expires_at": entry["expires_at"],
         "plan_hash": plan.digest(),

@@ -143,6 +143,7 @@ class Link:
             "has_token": caller.token_id is not None,
             "stdio": caller.stdio,
         }
+        claim |= {"rules": [each.model_dump() for each in caller.rules]} if caller.rules else {}
         return json.dumps(claim, separators=(",", ":"))
 
     def _open(self) -> "aiohttp.ClientSession":

@@ -14,6 +14,7 @@ from hardware_mcp.experiments.runs.local import LocalLab, devices_of
 from hardware_mcp.journal.events import Event
 from hardware_mcp.kernel.files import file_parameters
 from hardware_mcp.kernel.job import HOLDER_MARK
+from hardware_mcp.kernel.supervision import RunEnd
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.layout import TWIN_SUFFIX
@@ -135,14 +136,13 @@ class CheckingLab(LocalLab):
     def forget(self, run_id: str) -> None:
         return self._sharing.note(None, run_id, None) if self._sharing else super().forget(run_id)
 
-    async def leave(self, caller: Caller, run_id: str) -> None:
+    async def leave(self, caller: Caller, run_id: str, end: RunEnd) -> None:
         """For a run of which nothing is known any more, and so not its benches."""
-        await super().leave(caller, run_id)
+        await super().leave(caller, run_id, end)
         starter = replace(caller, name=caller.name.removesuffix(HOLDER_MARK + run_id), token_id="")
         benches = [each.name for each in self._sites.gateway.directory.benches.values()]
-        await asyncio.gather(
-            *(self._sites.insist(each, starter, "run_end", {"run_id": run_id}) for each in benches)
-        )
+        params = {"run_id": run_id, "campaign": end.campaign}
+        await asyncio.gather(*(self._sites.insist(each, starter, "run_end", params) for each in benches))
 
 
 def _home(bench: Surveyed, own: str, twins: bool, watched: bool) -> Json:
@@ -158,6 +158,7 @@ def _home(bench: Surveyed, own: str, twins: bool, watched: bool) -> Json:
         "serial": device.card.serial,
         "simulated": device.simulated,
         "speed": bench.told["speeds"].get(own, 1),
-        "safe_state": device.type.files.safety.e_stop.safe_state,
+        "safe_state": dict(device.type.off_state),
+        "inventory": bench.handles_labware,
         "properties": {name: policies.dump(each, "type") for name, each in properties.items()},
     }

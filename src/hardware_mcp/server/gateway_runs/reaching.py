@@ -13,6 +13,7 @@ from hardware_mcp.experiments.runs.run import Run
 from hardware_mcp.experiments.runs.state import PASSED, Cursor, Part
 from hardware_mcp.journal.events import Event
 from hardware_mcp.kernel.job import HOLDER_MARK, Command
+from hardware_mcp.kernel.supervision import RunEnd
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.capabilities import ValueSpec
 from hardware_mcp.model.errors import Json, OutcomeUnknown, Refused
@@ -50,7 +51,10 @@ class _Reaching(CheckingLab):
         self._doubtful = {
             number
             for number, step in state.steps.items()
-            if stepping.sends(step) and all(state.status_of(each) in PASSED for each in step.after)
+            if stepping.sends(step)
+            and (
+                (step.cleanup and state.ending) or all(state.status_of(each) in PASSED for each in step.after)
+            )
         }
         """The steps that it may have sent."""
         if not state.started_at:
@@ -165,7 +169,8 @@ class _Reaching(CheckingLab):
                 return self._unknown(action_id, why.message, why.hint)
             if not self._is_own(record) or record["status"] != "running":
                 return record if self._is_own(record) else None
-            if self._state.ending and self._state.ending["status"] == "cancelled" and not halted:
+            cancelled = self._state.ending and self._state.ending["status"] == "cancelled"
+            if cancelled and not (halted or self._state.steps[number].cleanup):
                 halted = True
                 await self.halt(run.caller, action_id)
             wait_s = _POLL_S
@@ -194,6 +199,23 @@ class _Reaching(CheckingLab):
         except Refused as refusal:
             return refusal
         return refusal_of(found) if found else None
+
+    async def preparation(self, caller: Caller, command: Command) -> tuple[str, str] | None:
+        bench, asked = self._home(command.device)["bench"], self._step(command) | {"prepare": True}
+        with contextlib.suppress(Refused):
+            found = (await self._call(bench, "run_step", asked, self._starter()))["preparation"]
+            if found and (name := self._names_on(bench).get(found[0])):
+                return name, found[1]
+        return None
+
+    async def reserve(self, caller: Caller, items: Collection[str], *, paused: bool) -> None:
+        """Its benches have no name in common, so each is given all. Their order rules out a deadlock."""
+        for bench in sorted(
+            {home["bench"] for home in self._state.homes().values() if home.get("inventory")}
+        ):
+            answer = await self._lease(bench, reserve=sorted(items), paused=paused)
+            if not answer["done"]:
+                raise Refused("leased", answer["message"], hint="Wait for that run to end.")
 
     async def halt(self, caller: Caller, action_id: str) -> None:
         """A bench that cannot be told now learns it with the run's end."""
@@ -278,12 +300,23 @@ class _Reaching(CheckingLab):
             if (await self._lease(bench, release=own))["done"]:
                 self._inherited -= there
 
-    async def leave(self, caller: Caller, run_id: str) -> None:
+    async def leave(self, caller: Caller, run_id: str, end: RunEnd) -> None:
+        def params(bench: str) -> Json:
+            leave_on = self._by_bench(end.leave_on).get(bench, [])
+            return {
+                "run_id": run_id,
+                "succeeded": end.succeeded,
+                "leave_on": leave_on,
+                "campaign": end.campaign,
+            }
+
         # No gateway may go on with a run whose benches have been told that it is over.
         await self._run.recorded(None)
-        params = {"run_id": run_id}
         await asyncio.gather(
-            *(self._sites.insist(each, self._state.starter, "run_end", params) for each in self._cursors())
+            *(
+                self._sites.insist(each, self._state.starter, "run_end", params(each))
+                for each in self._cursors()
+            )
         )
 
     async def _lease(self, bench: str, **params: object) -> Json:
@@ -312,7 +345,7 @@ class _Reaching(CheckingLab):
         # The journal of a bench that was restored from a backup ends before the cursor.
         self._seen[bench] = news["cursor"] if news["cursor"] < after else max(seen, news["cursor"])
         self._digests[bench] = news["policy"]
-        names = {home["device"]: name for name, home in self._state.homes().items() if home["bench"] == bench}
+        names = self._names_on(bench)
         for told in (
             each for each in news["events"] if each["seq"] > seen and each["kind"] in control.DISTURBANCES
         ):
@@ -354,6 +387,10 @@ class _Reaching(CheckingLab):
 
     def _home(self, device: str) -> Json:
         return self._state.homes()[device]
+
+    def _names_on(self, bench: str) -> dict[str, str]:
+        """By a device's name there, its name in the run."""
+        return {home["device"]: name for name, home in self._state.homes().items() if home["bench"] == bench}
 
     def _by_bench(self, devices: Iterable[str]) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}

@@ -16,6 +16,7 @@ from hardware_mcp.journal.events import Event
 from hardware_mcp.kernel.job import HOLDER_MARK, Command, RunStep
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.kernel.records import until_set
+from hardware_mcp.kernel.supervision import RunEnd
 from hardware_mcp.kernel.tasks import abandon
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused
@@ -30,7 +31,7 @@ _LINGER_S = 3.0
 ANSWERS = {
     "run_survey": [{"edition", "cursor", "speeds", "values", "troubles", "books", "doubts", "grants"}],
     "run_news": [{"events", "cursor", "policy", "stopped", "record", "ticket"}],
-    "run_step": [{"record"}, {"obstacle"}],
+    "run_step": [{"record"}, {"obstacle"}, {"preparation"}],
     "run_read": [{"readings"}, {"lots"}],
     "run_lease": [{"done", "message"}],
     "run_end": [{"ended"}],
@@ -81,6 +82,8 @@ class Step(_OfRun):
     approved: list[str]
     policy_hash: str | None
     permit: Permit | None = None
+    prepare: bool = False
+    """Without a permit: say instead which action would have to come before it."""
     wait_s: float = Field(default=0, ge=0, le=60)
 
 
@@ -93,11 +96,13 @@ class Read(_OfRun):
 
 
 class Lease(_OfRun):
-    """For a gateway: lease devices to its run, all or none, or release them."""
+    """For a gateway: lease devices to its run, all or none, or release them, or reserve labware."""
 
     permit: Permit
     acquire: Labels = []
     release: Labels = []
+    reserve: list[Label] | None = None
+    paused: bool = False
     wait_s: float = Field(default=0, ge=0, le=60)
 
 
@@ -106,6 +111,9 @@ class End(_OfRun):
 
     only: Label | None = None
     """Halt this step, and nothing more."""
+    succeeded: bool = False
+    leave_on: Labels = []
+    campaign: bool = False
 
 
 @dataclass
@@ -175,6 +183,7 @@ class Steps:
             await self._await_disturbance(request)
             await self._lab.renew(_holder(caller, request))
         else:
+            await self._lab.renew(_holder(caller, request))
             self._tickets.void(request.action_id)
             if request.action_id in kernel.records.live:
                 await kernel.records.wait(request.action_id, request.wait_s)
@@ -230,6 +239,8 @@ class Steps:
         )
         what = (request.device, request.name, request.args, request.action_id, request.is_set, request.reason)
         command = Command(*what, run=of_run)
+        if permit is None and request.prepare:
+            return {"preparation": await self._lab.preparation(holder, command)}
         if permit is None:
             obstacle = await self._lab.obstacle(holder, command)
             return {"obstacle": obstacle and obstacle.to_json()}
@@ -246,8 +257,15 @@ class Steps:
             self._tickets.is_fresh(request.permit) and self._tickets.stands(request.permit, _whole(request))
         ):
             return {"done": False, "message": ""}
+        if request.reserve is not None:
+            try:
+                await self._lab.reserve(holder, request.reserve, paused=request.paused)
+            except Refused as refusal:
+                return {"done": False, "message": refusal.message}
+            return {"done": True, "message": ""}
         if request.release:
-            await self._release(holder, set(request.release).__contains__)
+            await self._leave_queues(holder, set(request.release).__contains__)
+            await self._lab.release(holder, set(request.release).__contains__)
             return {"done": True, "message": ""}
         key = (holder.name, frozenset(request.acquire))
         if (queueing := self._queues.get(key)) is None:
@@ -269,12 +287,11 @@ class Steps:
             if queueing.lapse:
                 queueing.lapse.cancel()
 
-    async def _release(self, holder: Caller, which: Callable[[str], bool]) -> None:
+    async def _leave_queues(self, holder: Caller, which: Callable[[str], bool]) -> None:
         for key in [key for key in self._queues if key[0] == holder.name and any(map(which, key[1]))]:
             task = self._queues[key].task
             self._drop(key)
             await asyncio.wait([task])
-        await self._lab.release(holder, which)
 
     async def _end(self, caller: Caller, request: End) -> Json:
         self._tickets.void(request.only or _whole(request))
@@ -284,7 +301,10 @@ class Steps:
         holder = _holder(caller, request)
         left = [id_ for id_, job in self._kernel.records.live.items() if job.caller.name == holder.name]
         await asyncio.gather(*(self._lab.halt(caller, action_id) for action_id in left))
-        await self._release(holder, lambda name: True)
+        await self._leave_queues(holder, lambda name: True)
+        await self._lab.leave(
+            holder, request.run_id, RunEnd(request.succeeded, request.leave_on, request.campaign)
+        )
         return {"ended": request.run_id}
 
 

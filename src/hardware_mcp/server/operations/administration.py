@@ -57,10 +57,12 @@ class Apply(Request):
 
 
 class Shutdown(Request):
-    """End the daemon."""
+    """Make the lab safe, and end the daemon."""
 
     force: Flag = False
     """Also while work runs, which is then halted."""
+    leave_on: Flag = False
+    """For an upgrade: leave the devices as they are."""
 
 
 class Ping(Request):
@@ -130,9 +132,11 @@ class _Administration:
                 "device_busy", f"Work is running: {running}.", hint="Wait, or halt it with --force."
             )
         kernel.pipeline.closing = True
-        kernel.journal.note(kernel.journal.event("shutdown", None, caller.name, force=request.force))
-        self._closing.set()
-        return {"shutting_down": True}
+        kernel.journal.note(kernel.journal.event("shutdown", None, caller.name, **request.model_dump()))
+        try:
+            return {"shutting_down": True} | await kernel.secure(leave_on=request.leave_on)
+        finally:
+            self._closing.set()
 
     async def ping(self, caller: Caller, request: Ping) -> Json:
         return {"agent": caller.name, "role": caller.role}
@@ -157,9 +161,9 @@ class _Administration:
                 await kernel.journal.commit(event)
                 await asyncio.to_thread(applied.activate, staged)
 
-            if digest not in (None, kernel.policy.digest):
-                await kernel.apply(staged, activate)
-        return {"applied": digest is not None, "digest": staged.digest, "changes": changes}
+            report = {} if digest in (None, kernel.policy.digest) else await kernel.apply(staged, activate)
+        told = {key: each for key, each in report.items() if each}
+        return {"applied": digest is not None, "digest": staged.digest, "changes": changes} | told
 
     async def _save(self, kind: str, caller: Caller, token: Token) -> None:
         if (size := len(json.dumps(token.shown()["grants"]))) > MAX_GRANTS_BYTES:

@@ -1,12 +1,12 @@
 """Standards before the first sample, and controls between samples and after the last."""
 
 from hardware_mcp.experiments.plans.builder import Builder
-from hardware_mcp.experiments.plans.chemistry import plain_name
 from hardware_mcp.experiments.plans.compiled import Reference
 from hardware_mcp.experiments.plans.language import Calibration, Inject
 from hardware_mcp.experiments.plans.steps import logistics
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.policy import DevicePolicy
+from hardware_mcp.safety.chemistry import plain_name
 
 
 def before_sample(plan: Builder, step: Inject, device: DevicePolicy) -> None:

@@ -9,16 +9,13 @@ from hardware_mcp.experiments.plans.builder import Builder
 from hardware_mcp.experiments.plans.compiled import Step
 from hardware_mcp.experiments.plans.forecast import Verdict
 from hardware_mcp.experiments.plans.language import Operation
-from hardware_mcp.model.capabilities import ActionSpec
 from hardware_mcp.model.errors import Json, Refused, suggest
 from hardware_mcp.model.labware import Slot
-from hardware_mcp.model.policy import Action, DevicePolicy
-from hardware_mcp.safety.gates import effects
+from hardware_mcp.model.policy import DevicePolicy
 from hardware_mcp.safety.inventory_draft import unmet
 
 _FIXTURES = ("tip_rack", "waste")
 """Never moved away to make room."""
-_START_UP = ("home", "initialise", "initialize")
 
 
 def choose(
@@ -81,7 +78,7 @@ def invoke(plan: Builder, device: DevicePolicy, name: str, args: Json, *, main: 
 def enable(plan: Builder, device: DevicePolicy, name: str, args: Json) -> Verdict:
     """Adds what must come first, such as homing, and judges the request after that."""
     verdict = plan.lab.judge(device, name, args, is_set=False)
-    while remedy := _remedy(plan, verdict):
+    while remedy := plan.lab.remedy(verdict):
         plan.act(remedy, main=False)
         verdict = plan.lab.judge(device, name, args, is_set=False)
     return verdict
@@ -174,26 +171,3 @@ def _arm(plan: Builder, barcode: str, to: Slot, arms: Sequence[DevicePolicy] = (
         if lab.reaches(each, start) and lab.reaches(each, to.name)
     ]
     return min(able, key=lambda each: not lab.usable(each), default=None)
-
-
-def _remedy(plan: Builder, verdict: Verdict) -> Verdict | None:
-    """An action such as `home` or `open_tray` whose declared effects take away one of the refusals."""
-    lab = plan.lab
-    if not any(each.code == "precondition_failed" for each in verdict.refusals):
-        return None
-    for device in map(lab.device, (verdict.device.name, *sorted(verdict.change.devices))):
-        before = lab.values.get(device.name)
-        for action in filter(_prepares, device.type.actions.values()) if before is not None else ():
-            remedy = lab.judge(device, action.name, {}, is_set=False)
-            lab.values[device.name] = lab.readings(device) | effects(action, remedy.args)
-            again = lab.judge(verdict.device, verdict.action.name, verdict.args, is_set=False)
-            lab.values[device.name] = before or {}
-            if not remedy.refusals and len(again.refusals) < len(verdict.refusals):
-                return remedy
-    return None
-
-
-def _prepares(action: Action) -> bool:
-    spec = action.spec
-    harmless = isinstance(spec, ActionSpec) and bool(spec.effects) and not (spec.parameters or spec.inventory)
-    return harmless and (action.reversible or action.name in _START_UP)

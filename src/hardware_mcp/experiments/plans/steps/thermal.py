@@ -5,9 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from hardware_mcp.experiments.plans.builder import Builder, Heated
-from hardware_mcp.experiments.plans.chemistry import ROOM_C
 from hardware_mcp.experiments.plans.compiled import PROBE_AT_TEMPERATURE, SAMPLE_READY, KeyParameter
-from hardware_mcp.experiments.plans.hazards import SWITCHES
 from hardware_mcp.experiments.plans.language import HeatEquilibrate, Shake
 from hardware_mcp.experiments.plans.steps import logistics
 from hardware_mcp.experiments.plans.steps.plain import between, maintained
@@ -15,6 +13,7 @@ from hardware_mcp.experiments.plans.steps.vials import labware_if_any
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.labware import Kind
 from hardware_mcp.model.policy import DevicePolicy
+from hardware_mcp.safety.chemistry import ROOM_C
 
 USUAL_TIME_CONSTANT_S = 300.0
 _WATER_J_PER_K_UL = 4.18e-3
@@ -48,7 +47,7 @@ def heat_equilibrate(plan: Builder, step: HeatEquilibrate) -> None:
             f"{device.name} would hold {setpoint_c:g} °C, which is not within tolerance_c of {target_c:g}."
         )
         raise Refused("invalid_argument", message, hint="Widen tolerance_c, or choose what it can be set to.")
-    switch = SWITCHES[device.type.card.class_]
+    switch = (device.type.thermostat and device.type.thermostat.switch) or ""
     if switch in device.type.actions and not (readings.get(switch) and device.name in plan.bench.switched_on):
         plan.set(device, switch, True)
         plan.bench.switched_on[device.name] = (switch, plan.entry)
@@ -84,7 +83,7 @@ def heat_equilibrate(plan: Builder, step: HeatEquilibrate) -> None:
     plan.bench.unsettled.clear()
     plan.bench.heated[barcode] = Heated(device, key)
     if barcode:
-        plan.hazards.warmth[barcode] = {setpoint_c}
+        plan.warmth[barcode] = {setpoint_c}
 
 
 def shake(plan: Builder, step: Shake) -> None:
@@ -107,7 +106,7 @@ def lag_s(kind: Kind | None, volume_ul: float, step_k: float, within_k: float) -
 def _allowance_s(
     plan: Builder, step: HeatEquilibrate, barcode: str | None, target_c: float, probe_c: float, slack_k: float
 ) -> float:
-    known_c = {probe_c, *plan.hazards.warmth.get(barcode or "", {ROOM_C})}
+    known_c = {probe_c, *plan.warmth.get(barcode or "", {ROOM_C})}
     step_k = max(abs(target_c - each) for each in known_c)
     fullest_ul = (
         max((float(well.volume_ul) for _, well in plan.lab.filled(barcode)), default=0) if barcode else 0

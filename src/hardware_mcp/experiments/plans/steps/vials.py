@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from hardware_mcp.experiments.plans.builder import Builder
-from hardware_mcp.experiments.plans.chemistry import plain_name
 from hardware_mcp.experiments.plans.compiled import Place, Vial
 from hardware_mcp.experiments.plans.language import (
     AddCompound,
@@ -18,6 +17,7 @@ from hardware_mcp.experiments.plans.steps import calibrating, logistics, pipetti
 from hardware_mcp.model.errors import Refused, quoted
 from hardware_mcp.model.inventory import Labware
 from hardware_mcp.model.policy import DevicePolicy
+from hardware_mcp.safety.chemistry import plain_name
 from hardware_mcp.safety.inventory_draft import unmet
 
 _LOAD = "An operator loads it, and books it with `hwmcp inventory`."

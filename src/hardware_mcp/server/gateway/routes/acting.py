@@ -1,6 +1,7 @@
 """Actions: sending one to its bench, and finding it again by its id."""
 
 import contextlib
+from dataclasses import replace
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -24,7 +25,9 @@ async def write(asked: Asked) -> Json:
     try:
         site, name = Place(directory.here, LAB) if device.casefold() == LAB else directory.find(device)
         params = asked.params | {"device": name} | await _args_for(asked, site, name)
-        record = await asked.gateway.action_ids.send(asked.caller, site, asked.operation, params)
+        rules = () if site is directory.here else asked.gateway.kernel.policy.settings.rules
+        caller = replace(asked.caller, rules=(*asked.caller.rules, *rules))
+        record = await asked.gateway.action_ids.send(caller, site, asked.operation, params)
     except Refused as refusal:
         if isinstance(refusal, Lost) and not asked.request.dry_run:
             return _record(asked) | _out_of_sight(refusal, asked.request.action_id)

@@ -1,4 +1,4 @@
-"""What the check knows about substances: names, boiling points, and what must not meet."""
+"""What is known about substances: names, boiling points, and what must not meet."""
 
 import math
 import re
@@ -6,7 +6,7 @@ import threading
 from dataclasses import dataclass
 from functools import lru_cache
 
-from hardware_mcp.experience.words import folded
+from hardware_mcp.model.text import folded
 
 KELVIN = 273.15
 ROOM_C = 22.0
@@ -110,6 +110,7 @@ _CLASHES = (
 )
 _DETAIL = re.compile(r"\([^()]*\)$|(?<![\w,.-])\d+(\.\d+)? ?(%|[mu]?m|n|mol/l)(?![a-z])")
 _loading = threading.Lock()
+loaded = threading.Event()
 
 
 @dataclass(frozen=True)
@@ -157,6 +158,12 @@ def identify(name: str) -> Substance | None:
         # Ammonia leaves its solution long before the water does.
         boiling_c = None if "ammonia" in groups else min(boiling_c or 100.0, 100.0)
     return Substance(boiling_c, frozenset(groups))
+
+
+def load() -> None:
+    """After this, `identify` is quick."""
+    identify("acetone")
+    loaded.set()
 
 
 def clash(one: Substance, other: Substance) -> str | None:

@@ -1,0 +1,150 @@
+"""Judges a request, or a plan's wait, by the lab's own `rules`."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from hardware_mcp.model.conditions import Condition
+from hardware_mcp.model.errors import Json, quoted
+from hardware_mcp.model.inventory import Well
+from hardware_mcp.model.policy import DevicePolicy
+from hardware_mcp.model.rules import STEP_NUMBERS, Rule
+from hardware_mcp.safety.chemistry import plain_name
+from hardware_mcp.safety.gates import Values
+from hardware_mcp.safety.scene import MIXING, ROTOR, Exposure, Finding, Scene, Vessel
+
+_OPERATIONS = {
+    **dict.fromkeys(MIXING, "shake"),
+    **{name: name for name in ("transfer", "sample", "inject", "peel")},
+    **dict.fromkeys(("aspirate", "dispense"), "transfer"),
+    **dict.fromkeys(("read_absorbance", "read_fluorescence"), "read_plate"),
+    "dose": "add_compound",
+    "spin": "centrifuge",
+    "acquire_image": "image",
+}
+"""By action, the plan step that does the same."""
+_Values = tuple[object, ...]
+
+
+@dataclass
+class LabRules:
+    rules: Sequence[tuple[Rule, Condition]]
+    binds: Callable[[Rule, DevicePolicy | None], bool] = lambda rule, device: True
+    names: Callable[[str, str], str | None] | None = lambda barcode, well: None
+    """What a plan calls the sample in a well. With None, no sample's name is judged."""
+    _seen: dict[str, dict[object, dict[_Values, None]]] = field(default_factory=dict)
+    """By labware, since its wells last changed: many steps act on a whole plate and change none."""
+
+    def judge(self, scene: Scene, values: Values, operation: str | None, more: Json) -> Iterator[Finding]:
+        """`more` has the `step.` values that only a plan knows. With no `operation`, none is judged."""
+        for section, name in scene.change.writes if self._seen else ():
+            if section == "well":
+                self._seen.pop(name.partition(":")[0], None)
+        if not self.rules or scene.makes_safe:
+            return
+        if scene.action or operation:
+            own, vessels = _of_request(scene) | more, worked_on(scene)
+            for each in dict.fromkeys([operation, _does_the_same(scene, operation)]):
+                yield from self._judge(scene, scene.device, own | {"step.operation": each}, vessels)
+        for exposure in scene.exposures:
+            for number, setting in _settings(scene, exposure, values).items():
+                yield from self._judge(scene, exposure.device, setting, exposure.vessels, about=number)
+
+    def _judge(
+        self, scene: Scene, device: DevicePolicy | None, own: Json, vessels: list[Vessel], about: str = ""
+    ) -> Iterator[Finding]:
+        for rule, condition in self.rules:
+            names = sorted(condition.names)
+            of_sample = tuple(name for name in names if name.startswith("sample."))
+            given = {name: own.get(name) for name in names if name not in of_sample}
+            if (about and about not in names) or None in given.values() or not self.binds(rule, device):
+                continue
+            for sample in self._distinct(scene, vessels, of_sample) if of_sample else [()]:
+                seen = given | dict(zip(of_sample, sample, strict=True))
+                if None not in sample and not condition.holds(seen):
+                    found = ", ".join(f"{name} = {quoted(seen[name])}" for name in names)
+                    message = f"The lab's rule {rule.name} requires `{rule.require}`, but {found}."
+                    hint = rule.hint or "Do it in another way, or ask an operator."
+                    yield Finding("lab_rule", message, hint, refuses=rule.severity == "error")
+
+    def _distinct(self, scene: Scene, vessels: list[Vessel], names: tuple[str, ...]) -> list[_Values]:
+        """The different values that the samples have for these names."""
+        found: dict[_Values, None] = {}
+        for vessel in dict.fromkeys(vessels):
+            known = self._seen.setdefault(vessel.barcode.casefold(), {})
+            entry = (vessel.well, scene.labware(vessel.barcode).seal, names)
+            if entry not in known:
+                samples = self._samples(scene, vessel)
+                known[entry] = dict.fromkeys(tuple(each[name] for name in names) for each in samples)
+            found |= known[entry]
+        return list(found)
+
+    def _samples(self, scene: Scene, vessel: Vessel) -> Iterator[Json]:
+        kind, labware = scene.kind(vessel.barcode), scene.labware(vessel.barcode)
+        own = {"sample.vessel": labware.kind, "sample.sealed": bool(kind.max_pressure_bar or labware.seal)}
+        for position, well in scene.wells(vessel):
+            name = None if self.names is None else self.names(labware.barcode, position) or well.sample or ""
+            yield from _contents(well, own | {"sample.name": name})
+
+
+def worked_on(scene: Scene) -> list[Vessel]:
+    told = [Vessel(each["labware"], each.get("well")) for each in scene.change.steps if "labware" in each]
+    device, action = scene.device, scene.action
+    if told or device is None:
+        return told
+    whole = action is None or action.is_set or scene.spins or scene.asked_c is not None
+    return scene.held_by(device) if whole else []
+
+
+def _does_the_same(scene: Scene, operation: str | None) -> str | None:
+    """A rule about a kind of step also holds for the single call that does the same."""
+    if operation not in ("set", "invoke") or not (scene.device and scene.action):
+        return operation
+    name, thermostat = scene.action.name, scene.device.type.thermostat
+    if scene.asked_c is not None or (thermostat and name == thermostat.switch):
+        return "heat_equilibrate"
+    if any(each["do"] == "move" for each in scene.change.steps):
+        return "move_plate"
+    return "centrifuge" if scene.spins else _OPERATIONS.get(name, operation)
+
+
+def _of_request(scene: Scene) -> Json:
+    action, args = scene.action, scene.args
+    numbers = {action.name: args["value"]} if action and action.is_set else dict(args)
+    if scene.asked_c is not None:
+        numbers["temperature_c"] = scene.asked_c
+    return {
+        "step.device": scene.device.name if scene.device else "",
+        "step.action": action and action.name,
+        **{f"step.{name}": numbers.get(name) for name in STEP_NUMBERS},
+        **{f"args.{name}": value for name, value in args.items()},
+    }
+
+
+def _settings(scene: Scene, exposure: Exposure, values: Values) -> dict[str, Json]:
+    """The temperature and the speed that the labware meets, each as the step that would set it now."""
+    device, readings = exposure.device, scene.readings(exposure.device, values)
+    mixes = readings.get("mixing_on") is not False and ROTOR not in device.type.properties
+    steps = [
+        ("step.temperature_c", scene.target_c(device, values), "heat_equilibrate", "setpoint_c"),
+        ("step.speed_rpm", readings.get("speed_rpm") if mixes else None, "shake", "speed_rpm"),
+    ]
+    return {
+        number: {
+            number: value,
+            "step.device": device.name,
+            "step.operation": operation,
+            "step.action": action,
+        }
+        for number, value, operation, action in steps
+        if value is not None
+    }
+
+
+def _contents(well: Well, values: Json) -> Iterator[Json]:
+    """A mixture is judged as each of its liquids with each of its solids. What is not there is ""."""
+    liquids = [plain_name(each.substance or "") for each in well.contents if each.volume_ul]
+    solids = [plain_name(each.substance or "") for each in well.contents if each.mass_mg]
+    values = values | {"sample.volume_ul": float(well.volume_ul)}
+    for solvent in liquids or [""]:
+        for compound in solids or [""]:
+            yield values | {"sample.solvent": solvent, "sample.compound": compound}

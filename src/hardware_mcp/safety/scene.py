@@ -1,0 +1,220 @@
+"""The labware as one request would leave it, and what that request brings together."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from hardware_mcp.model.errors import Json
+from hardware_mcp.model.inventory import Books, Key, Labware, Tip, Well, key, well_key
+from hardware_mcp.model.labware import Kind
+from hardware_mcp.model.policy import Action, DevicePolicy, LabPolicy
+from hardware_mcp.model.thermostat import hottest_c
+from hardware_mcp.safety.gates import Values, effects, makes_safe
+from hardware_mcp.safety.inventory_draft import Change, Draft
+
+MIXING = ("speed_rpm", "mixing_on")
+ROTOR, HOPPER = "max_imbalance_g", "stock_mg"
+"""A device that has the first property spins its slots, and one that has the second doses from a stock."""
+_SPEEDS = ("rpm", "RPM", "rcf", "xg", "×g")
+
+
+class Finding(NamedTuple):
+    code: str
+    message: str
+    hint: str
+    refuses: bool = True
+    """Otherwise it is a warning."""
+
+
+class Vessel(NamedTuple):
+    barcode: str
+    well: str | None = None
+    """None stands for all of its wells."""
+
+
+class Exposure(NamedTuple):
+    """Labware meets a device that heats or shakes, whichever of the two came last."""
+
+    device: DevicePolicy
+    vessels: list[Vessel]
+    arrives: bool
+    """The labware or the liquid is what came last."""
+
+
+@dataclass
+class Scene:
+    """`books` are as they are before the request. A person's booking has no `device` and no `action`."""
+
+    lab: LabPolicy
+    books: Books
+    change: Change
+    device: DevicePolicy | None = None
+    action: Action | None = None
+    args: Json = field(default_factory=dict)
+    relies_on: set[Key] = field(default_factory=set)
+    """The slots and labware that it has looked at beyond those of `change`."""
+
+    def get(self, name: Key) -> Any:
+        return self.change.writes[name] if name in self.change.writes else self.books.get(name)
+
+    def labware(self, barcode: str) -> Labware:
+        found: Labware = self.get(key("labware", barcode))
+        return found
+
+    def kind(self, barcode: str) -> Kind:
+        return Draft(self.books, self.lab, {}).kind(self.labware(barcode))
+
+    def wells(self, vessel: Vessel) -> Iterator[tuple[str, Well]]:
+        for name in [vessel.well] if vessel.well else self.kind(vessel.barcode).wells():
+            if well := self._at_worst(well_key(vessel.barcode, name)):
+                yield name, well
+
+    def occupants(self, slot: str) -> list[Labware]:
+        """After a move that may not have happened, that is also what may have got there."""
+        name = key("slot", slot)
+        possible = [self.get(name), self.books.intended(name)]
+        barcodes = dict.fromkeys(each.barcode for each in possible if each)
+        self.relies_on |= {name, *(key("labware", each) for each in barcodes)}
+        return list(filter(None, map(self.labware, barcodes)))
+
+    def held_by(self, device: DevicePolicy) -> list[Vessel]:
+        return [Vessel(each.barcode) for slot in device.places for each in self.occupants(slot)]
+
+    def readings(self, device: DevicePolicy, values: Values) -> Json:
+        """As they are once the request has been carried out."""
+        own = effects(self.action, self.args) if self.action and device is self.device else {}
+        return {**values.get(device.name, {}), **own}
+
+    def target_c(self, device: DevicePolicy, values: Values) -> float | None:
+        thermostat = device.type.thermostat
+        asked_c = self.asked_c if self.action and not self.action.is_set and device is self.device else None
+        held_c = thermostat.target_c(self.readings(device, values)) if thermostat else None
+        return max((each for each in (asked_c, held_c) if each is not None), default=None)
+
+    @cached_property
+    def asked_c(self) -> float | None:
+        """The temperature that the request itself names."""
+        thermostat = self.device.type.thermostat if self.device else None
+        if not (self.action and thermostat) or (
+            self.action.is_set and self.action.name not in thermostat.targets
+        ):
+            return None
+        return hottest_c(self.action.parameters, self.args)
+
+    @cached_property
+    def makes_safe(self) -> bool:
+        return bool(self.device and self.action and makes_safe(self.device, self.action, self.args))
+
+    @cached_property
+    def spins(self) -> bool:
+        if not (self.device and self.action and ROTOR in self.device.type.properties):
+            return False
+        speeds = (self.args.get(n) for n, each in self.action.parameters.items() if each.unit in _SPEEDS)
+        started = {name for name, value in effects(self.action, self.args).items() if value is True}
+        return any(speeds) or self.action.name in ("spin", "start") or bool(started & {"spinning", "running"})
+
+    @cached_property
+    def doses_mg(self) -> float:
+        if not (self.device and HOPPER in self.device.type.properties):
+            return 0
+        return float(sum(each.get("mass_mg", 0) for each in self.change.steps if each["do"] == "add"))
+
+    @cached_property
+    def additions(self) -> dict[Key, set[str | None]]:
+        """By well or tip, the substances of which it gets more."""
+        found = {}
+        for name, record in self.change.writes.items():
+            if isinstance(record, Well | Tip):
+                before, after = _amounts(self.books.get(name)), _amounts(record)
+                if added := {each for each, amount in after.items() if amount > before[each] * (1 + 1e-9)}:
+                    found[name] = added
+        return found
+
+    def mixture(self, name: Key) -> set[str | None]:
+        return set(_amounts(self._at_worst(name) if name[0] == "well" else self.get(name)))
+
+    @cached_property
+    def exposures(self) -> list[Exposure]:
+        arrivals: dict[str, Exposure] = {}
+        for vessel in self._arrivals():
+            for device in self.lab.conditioners.get(self.labware(vessel.barcode).slot or "", ()):
+                arrivals.setdefault(device.name, Exposure(device, [], True)).vessels.append(vessel)
+        own = (
+            [Exposure(self.device, self.held_by(self.device), False)] if self.device and self._drives else []
+        )
+        return [*own, *arrivals.values()]
+
+    def inputs(self) -> dict[str, set[str]]:
+        """By device, the readings by which it is judged."""
+        inputs = {
+            each.device.name: inputs_of(each.device)
+            for each in self.exposures
+            if each.vessels or self.lab.settings.rules
+        }
+        if self.device and (self.spins or self.doses_mg):
+            inputs[self.device.name] = inputs_of(self.device)
+        return inputs
+
+    @property
+    def needs_chemistry(self) -> bool:
+        heated = any(each.vessels and each.device.type.thermostat for each in self.exposures)
+        return heated or any(len(self.mixture(name) - {None}) > 1 for name in self.additions)
+
+    @property
+    def _drives(self) -> bool:
+        """Whether it may start its device heating or shaking, or change how much."""
+        if not (self.device and self.action) or self.makes_safe:
+            return False
+        name, thermostat = self.action.name, self.device.type.thermostat
+        if name in MIXING or (thermostat and (name in thermostat.targets or name == thermostat.switch)):
+            return self.args.get("value") is not False
+        if thermostat is None:
+            return False
+        # An action may do anything, and where the switch is not known any switch may be the one.
+        return not self.action.is_set or (
+            thermostat.switch is None and not self.action.parameters["value"].numeric
+        )
+
+    def _arrivals(self) -> Iterator[Vessel]:
+        whole = set()
+        for name, record in self.change.writes.items():
+            if isinstance(record, Labware):
+                before = self.books.get(name)
+                if before is None or (before.slot, before.seal) != (record.slot, record.seal):
+                    whole.add(name[1])
+                    yield Vessel(record.barcode)
+        for section, text in self.additions:
+            barcode, _, well = text.partition(":")
+            if section == "well" and barcode not in whole:
+                yield Vessel(self.labware(barcode).barcode, well)
+
+    def _at_worst(self, name: Key) -> Well | None:
+        """An uncertain well may also hold what was being put into it."""
+        well: Well | None = self.get(name)
+        intended = None if name in self.change.settled else self.books.intended(name)
+        if well is None or intended is None:
+            return well or intended
+        known = {each.substance for each in well.contents}
+        more = tuple(each for each in intended.contents if each.substance not in known)
+        return replace(well, contents=well.contents + more)
+
+
+def inputs_of(device: DevicePolicy) -> set[str]:
+    """All of its properties that hazards and rules may ask for."""
+    thermostat = device.type.thermostat
+    return {
+        *MIXING,
+        ROTOR,
+        HOPPER,
+        *(thermostat.inputs if thermostat else ()),
+    } & device.type.properties.keys()
+
+
+def _amounts(record: Well | Tip | None) -> Mapping[str | None, float]:
+    well = record.load if isinstance(record, Tip) else record
+    amounts = defaultdict[str | None, float](float)
+    for each in well.contents if well else ():
+        amounts[each.substance] += each.volume_ul + each.mass_mg
+    return amounts
