@@ -42,6 +42,7 @@ from hardware_mcp.sim import control
 _LEAST_S = 1.5
 """What the instruments are given on a computer so slow that the report is due before they are asked."""
 _LONGEST_S = 120.0
+_STORING = "/"
 _SILENT = "It has not confirmed in time. The halt goes on."
 _LATER = "Only the daemon can reach it. It is stopped as soon as that runs."
 
@@ -67,12 +68,12 @@ class DirectStop:
             groups[each.type.name if each.type.files.protocol.driver == "python" else ""].append(each)
         for name, (_, device) in benches.items():
             self._expect(f"{name}/", f"{name}/{device or '*'}")
+        self._expect(_STORING, None)
         for group in groups.values():
-            self._beside(self._stop_devices(group))
+            self._beside([each.name for each in group], self._stop_devices(group))
         for name, (address, device) in benches.items():
-            self._beside(self._stop_bench(name, address, device))
-        self._expect("", None)
-        self._beside(self._record())
+            self._beside([f"{name}/"], self._stop_bench(name, address, device))
+        self._beside([_STORING], self._record())
 
     def report(self, wait_s: float) -> Json:
         with self._answered:
@@ -122,8 +123,15 @@ class DirectStop:
             self._unanswered.discard(key)
             self._answered.notify()
 
-    def _beside(self, work: Coroutine[Any, Any, None]) -> None:
-        self._threads.append(threading.Thread(target=asyncio.run, args=(work,), daemon=True))
+    def _beside(self, keys: list[str], work: Coroutine[Any, Any, None]) -> None:
+        def run() -> None:
+            try:
+                asyncio.run(work)
+            except Exception as error:
+                for key in self._unanswered.intersection(keys):
+                    self._answer(key, [each | {"message": explain(error)} for each in self._lines[key]])
+
+        self._threads.append(threading.Thread(target=run, daemon=True))
         self._threads[-1].start()
 
     async def _record(self) -> None:
@@ -131,13 +139,13 @@ class DirectStop:
         grants = [each.model_dump() for each in caller.grants]
         stop = {"by": caller.name, "grants": grants, "device": self._device, "reason": self._reason}
         self._recorded = pending_stops.leave(self.policy.root, stop)
-        self._answer("", [])
+        self._answer(_STORING, [])
 
     async def _stop_devices(self, devices: list[DevicePolicy]) -> None:
         policy, clock = self.policy, Clock()
         person = Person(lambda: policy, lambda agent: kernel.inventory.ledger(agent).books)
         # A journal that cannot be opened reads as empty and stores nothing.
-        journal = Journal(Path(os.devnull), clock)
+        journal = Journal(Path(os.devnull), clock, lambda _: None)
         sources = partial(DriverSource, person, claims=False)
         kernel: Kernel = Kernel(policy, journal, clock, sources, lambda caller: caller)
 
