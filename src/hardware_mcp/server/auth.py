@@ -159,7 +159,8 @@ class Tokens:
         role = min(token.role, claim.role, most, key=get_args(Role).index)
         own = tuple(claim.grants)
         grants = narrowed(token.grants, own)
-        return Caller(name, role, claim.via, grants, allow, token.id, claim.stdio, token.name, own)
+        rules = tuple(claim.rules)
+        return Caller(name, role, claim.via, grants, allow, token.id, claim.stdio, token.name, own, rules)
 
     def _index(self, tokens: list[Token]) -> None:
         self._by_name = {token.name.casefold(): token for token in tokens}

@@ -100,6 +100,7 @@ async def _serve(lab: Path, port: int | None, announce: Callable[[Json], None]) 
         async with open_service(lab) as service, latching(service), announcing(service, url):
             opened.set_result(service)
             await service.closing.wait()
+            await service.kernel.secure()  # While people can still be told what stays on.
 
     # The service has a task of its own so that it can end first: the listeners must still be there
     # to tell callers what became of the work that it halted.

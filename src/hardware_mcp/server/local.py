@@ -130,7 +130,9 @@ async def _converse(service: Service, endpoint: Endpoint, secret: str, lines: Li
 
 async def _serve_api(service: Service, caller: Caller, lines: Lines) -> None:
     async def answer(request_id: Any, operation: str, params: Json) -> None:
-        lines.write({"id": request_id, "result": await service.call(caller, operation, params, local=True)})
+        await lines.answer(
+            {"id": request_id, "result": await service.call(caller, operation, params, local=True)}
+        )
 
     while (line := await lines.read()) is not None:
         message: Json = {}

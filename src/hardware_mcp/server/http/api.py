@@ -11,7 +11,7 @@ from starlette.responses import Response
 
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.server.http.guard import Rejected, identify, read_body, respond
-from hardware_mcp.server.messages import decode
+from hardware_mcp.server.messages import decode, encode_in_turns
 from hardware_mcp.server.operation import Operation
 from hardware_mcp.server.service import Service
 
@@ -46,7 +46,7 @@ async def call(service: Service, request: Request) -> Response:
         await asyncio.wait([answer, gone], return_when=asyncio.FIRST_COMPLETED)
         if not answer.done():
             raise ClientDisconnect
-        return respond(status_of(answer.result()), answer.result())
+        return respond(status_of(answer.result()), await encode_in_turns(answer.result()))
     finally:
         answer.cancel()
         gone.cancel()

@@ -24,9 +24,14 @@ class Rejected(Exception):
         self.response = respond(status, refusal.answer(), headers)
 
 
-def respond(status: int, body: Json, headers: dict[str, str] | None = None) -> Response:
+def respond(status: int, body: Json | bytes, headers: dict[str, str] | None = None) -> Response:
     always = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
-    return Response(encode(body), status, always | (headers or {}), "application/json")
+    return Response(
+        body if isinstance(body, bytes) else encode(body),
+        status,
+        always | (headers or {}),
+        "application/json",
+    )
 
 
 def _name(authority: str) -> str:

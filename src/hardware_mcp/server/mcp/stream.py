@@ -127,7 +127,8 @@ class _Stream:
                 await self._lines.drain()
             return
         if self._trial and self._trial[0] == message["id"] and "result" in message:
-            envelope = {key: each for key, each in message["result"].items() if key not in as_result({})}
+            own = await as_result({})
+            envelope = {key: each for key, each in message["result"].items() if key not in own}
             self._precedent = _Precedent(self._trial[1], envelope)
         self._settled(message["id"])
 

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
 from hardware_mcp.server.mcp.schemas import input_schema, one_line
-from hardware_mcp.server.messages import encode
+from hardware_mcp.server.messages import encode_in_turns
 from hardware_mcp.server.operation import Operation, Tool
 from hardware_mcp.server.service import Service
 
@@ -30,14 +30,14 @@ def definition(operation: Operation, tool: Tool) -> Json:
     }
 
 
-def as_result(answer: Json) -> Json:
+async def as_result(answer: Json) -> Json:
     """There is no `structuredContent`: some clients would show the model both, and others drop the text."""
     pictures = []
     if image := answer.get("image"):
         pictures = [{"type": "image", "mimeType": image["media_type"], "data": image["data"]}]
         answer = answer | {"image": {key: value for key, value in image.items() if key != "data"}}
     return {
-        "content": [{"type": "text", "text": encode(answer).decode()}, *pictures],
+        "content": [{"type": "text", "text": (await encode_in_turns(answer)).decode()}, *pictures],
         "isError": answer.get("status") in _ERRORS,
     }
 
@@ -54,13 +54,13 @@ class Tools:
 
     async def call(self, caller: Caller, name: str, arguments: Json, report: Report | None = None) -> Json:
         if name not in self._definitions:
-            return as_result(self._no_such_tool(caller, name).answer())
+            return await as_result(self._no_such_tool(caller, name).answer())
         action_id = arguments.get("action_id")
         if report is None or not isinstance(action_id, str):
-            return as_result(await self._service.call(caller, name, arguments))
+            return await as_result(await self._service.call(caller, name, arguments))
         reporting = asyncio.create_task(self._report_progress(caller, action_id, report))
         try:
-            return as_result(await self._service.call(caller, name, arguments))
+            return await as_result(await self._service.call(caller, name, arguments))
         finally:
             reporting.cancel()
 
