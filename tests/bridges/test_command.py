@@ -184,3 +184,20 @@ async def test_mbpoll_reads_writes_runs_is_stopped_and_loses_its_instrument(tmp_
             assert (await agent("cancel", action_id="lost"))["status"] == "unknown"
             await oven.start()
             assert await agent.get(OVEN, "baking") is False
+
+
+@pytest.mark.parametrize(("waits", "confirmed_by"), [("", "acknowledgement"), ("waits: true, ", "signal")])
+async def test_the_end_of_a_program_is_a_signal_only_if_the_type_says_that_it_waits(lab, waits, confirmed_by):
+    edit(lab / PROTOCOL, "waits: true, ", waits)
+    async with Bench(lab) as bench:
+        assert (await dose(bench, "x"))["confirmed_by"] == confirmed_by
+
+
+@pytest.mark.parametrize("running", [True, False])
+async def test_a_halt_that_only_kills_the_program_is_confirmed_only_if_there_was_one(lab, running):
+    edit(lab / PROTOCOL, '{args: [stop], until: "!running"}', "{args: null}")
+    async with Bench(lab) as bench:
+        if running:
+            await dose(bench, "long", wait_s=0)
+            await eventually((lab / "running").exists)
+        assert (await bench.agent("stop"))["confirmed"] is running

@@ -148,6 +148,17 @@ async def test_what_the_device_declines_fails_and_a_refused_cancel_is_no_stop(ro
         assert (carousel()["turning"], carousel()["goals"]) == (0, 3)
 
 
+async def test_cancelling_goals_confirms_no_stop_of_what_a_service_began(root, carousel):
+    edit(root / TYPE / "protocol.yaml", "{service: stop, type: std_srvs/srv/Trigger}", "{}")
+    light = "light: {service: switch_lamp, type: std_srvs/srv/SetBool, fields: {data: true}}"
+    edit(root / TYPE / "protocol.yaml", "  actions:\n", f"  actions:\n    {light}\n")
+    edit(root / TYPE / "capabilities.yaml", "actions:\n", "actions:\n  light: {}\n")
+    async with Bench(root) as bench:
+        assert (await bench.agent.invoke(UNIT, "light"))["confirmed_by"] == "acknowledgement"
+        assert not (await bench.agent("stop"))["confirmed"]
+        assert await bench.agent.get(UNIT, "lamp_on") is True
+
+
 async def test_no_stop_is_confirmed_while_a_goal_may_still_be_accepted(root, carousel):
     async with Bench(root) as bench:
         carousel(trouble="dither")

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from hardware_mcp.driver.interface import Args, Context, LinkError, Result, Setup, Value
 from hardware_mcp.driver.step import Unexpected
 from hardware_mcp.model.errors import DeviceFault, Refused
+from hardware_mcp.model.protocol import TypeFiles
 
 COMMANDS: ContextVar[set[bytes]] = ContextVar("commands")
 """What the running action has written to any link, apart from queries."""
@@ -22,6 +23,13 @@ def about_to_command(data: bytes) -> None:
 
 def offline(reason: str) -> Refused:
     return Refused("device_offline", reason, hint="Check the instrument's power and cable, then try again.")
+
+
+def nothing_sent(files: TypeFiles, why: str, *, interrupted: bool) -> None:
+    """For a halt that has neither sent nor read anything. At rest, the safe state can confirm the stop."""
+    declared = "safe_state" in files.safety.e_stop.model_fields_set
+    if interrupted or not declared:
+        raise DeviceFault(why, hint="Stop it by hand, and give its type a halt or a safe state.")
 
 
 @contextlib.contextmanager

@@ -2,16 +2,18 @@
 
 import asyncio
 import contextlib
+import math
 
-from hardware_mcp.driver.polling import poll
+from hardware_mcp.driver.polling import wait_for_signal
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel import interlocks
 from hardware_mcp.kernel.device import Device
-from hardware_mcp.kernel.devices import Devices
+from hardware_mcp.kernel.devices import Devices, values_of
 from hardware_mcp.kernel.job import Job, Outcome
 from hardware_mcp.kernel.records import Records
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.capabilities import Property
+from hardware_mcp.model.conditions import Condition
 from hardware_mcp.model.errors import DeviceFault, Json, Refused
 from hardware_mcp.model.secrets import scrub
 from hardware_mcp.safety.gates import agrees, gates_for, inputs_of, seen_by
@@ -46,14 +48,14 @@ class Unknowns:
             return None
         inputs = inputs_of([(own, proof.names if proof else [action.name])])
 
-        def holds(values: Json) -> bool:
+        async def judge() -> bool | None:
+            values = await self._devices.read(device, inputs)
             if isinstance(spec, Property):
                 return agrees(spec, args["value"], values[own].get(action.name))
-            return proof is not None and proof.holds(seen_by(own, proof, values, args))
+            return proof.evaluate(seen_by(own, proof, values, args)) if proof else None
 
-        async def read() -> Json:
-            return dict(await self._devices.read(device, inputs))
-
+        # A setting is proved by its value. A proof that held before the command must first be seen not to.
+        before, lag_s = (self._at_dispatch(device, job, proof), math.inf) if proof else (None, 0)
         stable_s = (spec.settle_ms or 0) / 1000 if isinstance(spec, Property) else 0
         usual_s = min((spec.duration_ms or 0) / 1000 + stable_s, _LONGEST_PROOF_S)
         halting = device.halting
@@ -61,7 +63,7 @@ class Unknowns:
             for guard in () if job in self._guards else self._watch(device, job):
                 watching.callback(guard.cancel)
             async with asyncio.timeout(usual_s + device.policy.type.link_timeout_s):
-                await poll(device.clock, read, holds, stable_s)
+                await wait_for_signal(device.clock, judge, before=before, lag_s=lag_s, stable_s=stable_s)
             # A halt can make a proof such as "it is at rest" true.
             if device.halting is not halting or (proof and await self._halted_since(device, job)):
                 job.record["halted"] = True
@@ -69,6 +71,13 @@ class Unknowns:
             job.record["readings"] = device.connection.last_known(inputs.get(own, ()))
             confirmed_by = "readback" if action.is_set else "signal"
             return Outcome("succeeded", confirmed_by=confirmed_by, result={"settled_by": "proof"})
+        return None
+
+    def _at_dispatch(self, device: Device, job: Job, proof: Condition) -> bool | None:
+        """The proof by the readings that went to the disk before the command, perhaps an earlier daemon's."""
+        own = device.policy.name
+        for dispatch in list(self._journal.read.events(number=job.number, kinds=["action_dispatched"])):
+            return proof.evaluate(seen_by(own, proof, {own: values_of(dispatch.data["readings"])}, job.args))
         return None
 
     async def _halted_since(self, device: Device, job: Job) -> bool:

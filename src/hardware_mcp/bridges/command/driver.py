@@ -23,6 +23,7 @@ from hardware_mcp.driver import (
     Setup,
     Value,
 )
+from hardware_mcp.driver.instrument import nothing_sent
 from hardware_mcp.driver.pattern import Pattern
 from hardware_mcp.model.errors import quoted
 
@@ -46,6 +47,8 @@ class CommandDriver(MappedDriver):
         self._variables = setup.connection.variables(setup.lab)
         self._endings: set[asyncio.Future[tuple[str, str, int]]] = set()
         self._reading = asyncio.Lock()
+        self._killed = False
+        """The program of the last write was killed, and did not end by itself."""
 
     async def open(self) -> None:
         if query := self._options.serial:
@@ -72,7 +75,12 @@ class CommandDriver(MappedDriver):
         write = self._options.set.get(name) or self._options.actions[name]
         words = _words(write, args)
         ctx.checkpoint()
-        output = await self._run(words)
+        self._killed = False
+        try:
+            output = await self._run(words)
+        except asyncio.CancelledError:
+            self._killed = True
+            raise
         self._require_success(output)
         data: dict[str, Value] = {}
         if write.expect is not None:
@@ -93,6 +101,9 @@ class CommandDriver(MappedDriver):
         ended = await self._have_ended()
         if halt.args is not None:
             self._require_success(await self._run([Template(each).fill({}, {}) for each in halt.args]))
+        elif not (self._killed or halt.until):
+            why = "Its halt only kills the program, and none was running."
+            nothing_sent(self.setup.files, why, interrupted=bool(self._unfinished))
         if not ended and not await self._have_ended():
             message = "The program was killed, but something that it started is still running."
             raise DeviceFault(message, hint="End that process, and stop the instrument by hand.")

@@ -5,9 +5,11 @@ from typing import Any, cast
 
 from hardware_mcp.bridges.python.awaited import awaited_properties
 from hardware_mcp.bridges.python.check import FILE, driver_class
-from hardware_mcp.driver import DeviceFault, Driver, LinkError, Setup
+from hardware_mcp.driver import Args, Context, DeviceFault, Driver, LinkError, Refused, Result, Setup
+from hardware_mcp.driver.instrument import nothing_sent
 from hardware_mcp.driver.modules import load_module
 from hardware_mcp.driver.worker import WorkerDriver, missing_module
+from hardware_mcp.model.protocol import TypeFiles
 
 
 def create(setup: Setup) -> Driver:
@@ -23,11 +25,35 @@ def create(setup: Setup) -> Driver:
         raise LinkError(missing_module(error.name, options.extra), sent=False, lost=True) from None
     properties = setup.files.capabilities.properties
     driver.awaited_properties = partial(awaited_properties, file.read_bytes(), properties)
-    # It still counts as a remote stop: cancelling the action keeps that from sending more.
-    if found.has_empty_halt:
-        driver.halt = _unconfirmed_halt
+    if found.has_empty_halt and _has_writes(setup.files):
+        guard = _EmptyHalt(driver, setup.files)
+        driver.act, driver.halt = guard.act, guard.halt
     return cast(Driver, driver)
 
 
-async def _unconfirmed_halt() -> None:
-    raise DeviceFault(f"The halt in its {FILE} sends and reads nothing.", hint="Stop it by hand.")
+def _has_writes(files: TypeFiles) -> bool:
+    settable = any(spec.access == "get_set" for spec in files.capabilities.properties.values())
+    return settable or bool(files.capabilities.actions)
+
+
+class _EmptyHalt:
+    """Such a halt confirms nothing. It stays a remote stop, since the cancelled action then sends no more."""
+
+    def __init__(self, driver: Driver, files: TypeFiles) -> None:
+        self._act, self._halt, self._files = driver.act, driver.halt, files
+        self._unfinished = False
+
+    async def act(self, name: str, args: Args, ctx: Context) -> Result:
+        self._unfinished = True
+        try:
+            result = await self._act(name, args, ctx)
+        except (Refused, DeviceFault):
+            self._unfinished = False
+            raise
+        self._unfinished = False
+        return result
+
+    async def halt(self) -> None:
+        interrupted, self._unfinished = self._unfinished, False
+        await self._halt()  # A worker waits for its action to end.
+        nothing_sent(self._files, f"The halt in its {FILE} sends and reads nothing.", interrupted=interrupted)

@@ -7,6 +7,7 @@ from hardware_mcp.bridges.mapping.driver import MappedDriver
 from hardware_mcp.bridges.mapping.options import filled
 from hardware_mcp.bridges.ros2.options import Call, Ros2Options
 from hardware_mcp.driver import Args, Context, Result, Setup, Value
+from hardware_mcp.driver.instrument import nothing_sent
 from hardware_mcp.driver.worker import WorkerDriver
 from hardware_mcp.model.errors import Json
 
@@ -18,6 +19,8 @@ class Ros2Driver(MappedDriver):
         super().__init__(setup)
         options: Ros2Options = setup.files.options
         self._calls: dict[str, Call] = {**options.set, **options.actions}
+        self._no_goal: str | None = None
+        """The last action that was sent as a message or a service call, which no cancel ends."""
         # No capability's name holds a blank.
         every = {**self._calls, "the halt": options.halt, "the feed": options.feed}
         given = {
@@ -40,11 +43,16 @@ class Ros2Driver(MappedDriver):
 
     async def write(self, name: str, args: Args, ctx: Context) -> Result:
         call = self._calls[name]
+        if name in self.capabilities.actions and not call.action:
+            self._no_goal = name
         job = {"fields": call.fields, "progress_end": getattr(call, "progress_end", 1)}
         return await self._worker.act(name, filled(job, args), ctx)
 
     async def write_halt(self, halt: Call) -> None:
         await self._worker.halt()
+        if self._no_goal and not (halt.targets or halt.until):
+            why = f"Its halt only cancels goals, and {self._no_goal} is none."
+            nothing_sent(self.setup.files, why, interrupted=self._no_goal in self._unfinished)
 
     async def feed(self) -> None:
         await self._worker.feed()

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import runpy
+import sys
 import threading
 import time
 import uuid
@@ -33,6 +34,13 @@ _ANY_PUBLISHER = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
 _ACTIVE = (GoalStatus.STATUS_ACCEPTED, GoalStatus.STATUS_EXECUTING, GoalStatus.STATUS_CANCELING)
 
 
+def uptime_s() -> float:
+    """It goes on while the machine sleeps, so that a message from before does not pass for a fresh one."""
+    if sys.platform == "win32":
+        return time.perf_counter()
+    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
+
+
 def wait(holds: Callable[[], object], seconds: float) -> bool:
     deadline = time.monotonic() + seconds
     while not holds():
@@ -55,7 +63,7 @@ class Listener:
         )
 
     def _take(self, message: Any) -> None:
-        self.last = message, time.monotonic()
+        self.last = message, uptime_s()
 
     def absence(self) -> str | None:
         types = {each.topic_type for each in self._node.get_publishers_info_by_topic(self.name)}
@@ -68,7 +76,7 @@ class Listener:
         max_age_s = self._spec["max_age_ms"] / 1000
         while self.last:
             message, at = self.last
-            if not self._spec["latched"] and time.monotonic() > at + max_age_s:
+            if not self._spec["latched"] and uptime_s() > at + max_age_s:
                 break
             if self._spec["latched"] or at > written_at:
                 return messages.pick(message, self._spec["field"])
@@ -234,7 +242,7 @@ class Device:
         try:
             return call.send(message, ctx, job["progress_end"])
         finally:
-            self._written_at = time.monotonic()
+            self._written_at = uptime_s()
 
     def halt(self) -> None:
         """Goals are cancelled again for as long as one is active: it may have been accepted late."""
@@ -252,7 +260,7 @@ class Device:
             if requests and time.monotonic() + WATCH_S > deadline:
                 message = f"{requests[0][0].name} was asked to cancel its goal, and has not ended it."
                 raise DeviceFault(message, hint="Stop it by hand.")
-        self._written_at = time.monotonic()
+        self._written_at = uptime_s()
 
     def feed(self) -> None:
         self._send("the feed")
