@@ -20,7 +20,7 @@ class Ros2Driver(MappedDriver):
         options: Ros2Options = setup.files.options
         self._calls: dict[str, Call] = {**options.set, **options.actions}
         self._no_goal: str | None = None
-        """The last action that was sent as a message or a service call, which no cancel ends."""
+        """The last action that began something with a message or a service call, which no cancel ends."""
         # No capability's name holds a blank.
         every = {**self._calls, "the halt": options.halt, "the feed": options.feed}
         given = {
@@ -43,7 +43,7 @@ class Ros2Driver(MappedDriver):
 
     async def write(self, name: str, args: Args, ctx: Context) -> Result:
         call = self._calls[name]
-        if name in self.capabilities.actions and not call.action:
+        if name in self.capabilities.actions and not (call.action or self._busy_signal(name)):
             self._no_goal = name
         job = {"fields": call.fields, "progress_end": getattr(call, "progress_end", 1)}
         return await self._worker.act(name, filled(job, args), ctx)

@@ -50,7 +50,7 @@ class Action(Call):
     """Each key of the result, and its path in the response or in the goal's result."""
     progress: str | None = None
     """The path of a number in the feedback, which runs from 0 to `progress_end`."""
-    progress_end: float | str = 1
+    progress_end: float | str = 1.0
     """A number, or `args.<parameter>`."""
 
 
