@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from hardware_mcp.journal.events import Facts
 from hardware_mcp.journal.journal import Journal
+from hardware_mcp.journal.reader import Reader
 from hardware_mcp.model.errors import Json
 
 ENTRIES, INDEX = "inventory_entry", "inventory_index"
@@ -32,6 +33,13 @@ class History:
             index |= {_prefix(trail) + f"{number:012}": {} for trail in _trails_of(step)}
         return {ENTRIES: entries, INDEX: index} if entries else {}
 
+
+class Past:
+    """Follows the entries back. That may take long, so give it a query's reader."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+
     def of_labware(self, barcode: str) -> Iterator[Json]:
         return self._follow([("labware", barcode)])
 
@@ -49,7 +57,7 @@ class History:
 
         def advance(trail: _Trail, before: int) -> None:
             prefix = _prefix(trail)
-            if found := self._journal.read.fact_before(INDEX, prefix, f"{prefix}{before:012}"):
+            if found := self._reader.fact_before(INDEX, prefix, f"{prefix}{before:012}"):
                 heapq.heappush(waiting, (-int(found[0].removeprefix(prefix)), trail))
 
         def start(more: Iterable[_Trail], before: int) -> None:
@@ -62,7 +70,7 @@ class History:
             number, here = -waiting[0][0], []
             while waiting and waiting[0][0] == -number:
                 here.append(heapq.heappop(waiting)[1])
-            found = self._journal.read.fact_before(ENTRIES, "", f"{number + 1:012}")
+            found = self._reader.fact_before(ENTRIES, "", f"{number + 1:012}")
             assert found
             entry = found[1]
             began = entry.pop("first", False) and entry["status"] == "succeeded"

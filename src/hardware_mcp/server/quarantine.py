@@ -26,9 +26,8 @@ def stopped(reader: Reader, devices: Sequence[str], reason: str, at: str) -> Fac
     """A run that went on meanwhile would repeat those steps, so no unfinished run is resumed."""
     runs = {key: brief for key, brief in reader.facts("run").items() if brief["status"] not in ENDED}
     facts: Facts = {kind: dict.fromkeys(reader.facts(kind)) for kind in ("lease", "approval")}
-    facts["stop"] = {
-        name: {"by": "hwmcp", "reason": reason, "at": at, "confirmed": False} for name in devices
-    }
+    stop = {"by": "hwmcp", "reason": reason, "at": at, "confirmed": False}
+    facts["stop"] = {f"{name}/quarantine": stop for name in devices}
     facts["run"] = {key: brief | {"status": "failed", "finished_at": at} for key, brief in runs.items()}
     facts["restored"] = {"last": {"at": at}}  # A gateway ends the runs that it began before.
     return facts

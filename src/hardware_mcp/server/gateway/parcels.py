@@ -7,6 +7,7 @@ from decimal import Decimal
 
 from pydantic import Field
 
+from hardware_mcp.kernel.inventory_history import Past
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused
@@ -73,7 +74,7 @@ def operations(kernel: Kernel) -> list[Operation]:
         return Edit(inventory.books, kernel.policy, inventory.ledger(None).held)
 
     def done(step: str, request: BookOut) -> bool:
-        past = inventory.history.of_labware(request.parcel.barcode)
+        past = Past(kernel.journal.read).of_labware(request.parcel.barcode)
         return any(each["do"] == step and each.get("handover") == request.handover for each in past)
 
     async def pack(caller: Caller, request: Pack) -> Json:

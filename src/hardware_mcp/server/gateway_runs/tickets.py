@@ -5,10 +5,10 @@ bench measures that time from when it gave the ticket, on its own clock, so no t
 """
 
 import secrets
-import time
 
 from pydantic import Field
 
+from hardware_mcp.model.clock import uptime_s
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.server.operation import Request
 
@@ -30,17 +30,17 @@ class Tickets:
         """Oldest first."""
 
     def issue(self, cursor: int) -> Json:
-        return {"instance": self._instance, "at": time.perf_counter(), "cursor": cursor}
+        return {"instance": self._instance, "at": uptime_s(), "cursor": cursor}
 
     def void(self, subject: str) -> None:
         """No ticket given so far is good for this any more."""
         self._voided.pop(subject, None)
-        self._voided[subject] = now = time.perf_counter()
+        self._voided[subject] = now = uptime_s()
         while now - self._voided[oldest := next(iter(self._voided))] > _REMEMBERED_S:
             del self._voided[oldest]
 
     def is_fresh(self, permit: Permit) -> bool:
-        return permit.instance == self._instance and time.perf_counter() - permit.at <= permit.valid_s
+        return permit.instance == self._instance and uptime_s() - permit.at <= permit.valid_s
 
     def stands(self, permit: Permit, *subjects: str) -> bool:
         return all(self._voided.get(each, permit.at) <= permit.at for each in subjects)

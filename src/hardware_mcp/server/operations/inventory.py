@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, StringConstraints, model_validator
 
 from hardware_mcp.kernel import inventory_views as views
+from hardware_mcp.kernel.inventory_history import Past
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
@@ -124,18 +125,12 @@ class Confirm(Request):
 
 def operations(kernel: Kernel) -> list[Operation]:
     async def look(caller: Caller, request: Inventory) -> Json:
-        if request.history:
-            await kernel.journal.settled()
         books = kernel.inventory.ledger(caller.name if request.twin else None).books
-        draft = Draft(books, kernel.policy, {})
-        if request.sample:
-            return _sample(kernel, draft, request.sample.strip(), request)
-        if request.labware:
-            return _labware(kernel, draft, request.labware.strip(), request)
-        lists = views.overview(books, kernel.policy)
-        pages = [_page(name, iter(each), request.page, PAGE) for name, each in lists.items()]
-        more = max(page["next_page"] or 0 for page in pages)
-        return {name: each for page in pages for name, each in page.items()} | {"next_page": more or None}
+        if request.labware and not request.history:
+            return _look(Draft(books, kernel.policy, {}), Past(kernel.journal.read), request)
+        # The rest grows with the lab and its past.
+        draft = Draft(books.copy(), kernel.policy, {})
+        return await kernel.journal.query(lambda reader: _look(draft, Past(reader), request))
 
     def editing(name: str, model: type[Request], work: Callable[..., None]) -> Operation:
         async def run(caller: Caller, request: Request) -> Json:
@@ -159,13 +154,24 @@ def operations(kernel: Kernel) -> list[Operation]:
     ]
 
 
+def _look(draft: Draft, history: Past, request: Inventory) -> Json:
+    if request.sample:
+        return _sample(history, draft, request.sample.strip(), request)
+    if request.labware:
+        return _labware(history, draft, request.labware.strip(), request)
+    lists = views.overview(draft.books, draft.lab)
+    pages = [_page(name, iter(each), request.page, PAGE) for name, each in lists.items()]
+    more = max(page["next_page"] or 0 for page in pages)
+    return {name: each for page in pages for name, each in page.items()} | {"next_page": more or None}
+
+
 def _page(name: str, items: Iterator[object], page: int, size: int) -> Json:
     shown = list(islice(items, (page - 1) * size, page * size + 1))
     return {name: shown[:size], "next_page": page + 1 if shown[size:] else None}
 
 
-def _labware(kernel: Kernel, draft: Draft, name: str, request: Inventory) -> Json:
-    books, history = draft.books, kernel.inventory.history
+def _labware(history: Past, draft: Draft, name: str, request: Inventory) -> Json:
+    books = draft.books
     if "/" in name:
         slot = draft.slot(name)
         if (found := draft.occupant(slot)) is None:
@@ -193,14 +199,14 @@ def _labware(kernel: Kernel, draft: Draft, name: str, request: Inventory) -> Jso
     return told | _page("wells", rows, request.page, WELLS_PAGE)
 
 
-def _sample(kernel: Kernel, draft: Draft, name: str, request: Inventory) -> Json:
+def _sample(history: Past, draft: Draft, name: str, request: Inventory) -> Json:
     books, folded = draft.books, name.casefold()
     places = sorted(at for at, well in books.all("well") if well.sample and well.sample.casefold() == folded)
-    if not places and not next(kernel.inventory.history.of_sample(name, ()), None):
+    if not places and not next(history.of_sample(name, ()), None):
         known = islice(dict.fromkeys(well.sample for _, well in books.all("well") if well.sample), 200)
         raise Refused("not_found", f"The lab has no sample {quoted(name)}.", hint=suggest(name, known))
     if request.history:
-        return _page("history", kernel.inventory.history.of_sample(name, places), request.page, PAGE)
+        return _page("history", history.of_sample(name, places), request.page, PAGE)
 
     def row(place: str) -> Json:
         barcode, _, well = place.partition(":")
