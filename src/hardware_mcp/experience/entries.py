@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from hardware_mcp.experience.words import folded, stems
+from hardware_mcp.experience.words import stems
 from hardware_mcp.model.errors import Json
+from hardware_mcp.model.text import folded
 
 PARTS = ("phenomenon", "investigation", "conclusion", "recommendation", "source")
 _SPELLINGS = {

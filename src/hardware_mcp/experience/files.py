@@ -8,10 +8,10 @@ from pathlib import Path
 
 from hardware_mcp.experience.entries import Entry, render
 from hardware_mcp.experience.parsing import Document, parse
-from hardware_mcp.experience.words import folded
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.layout import INSTANCES, TYPES
 from hardware_mcp.model.policy import DevicePolicy, HardwareType
+from hardware_mcp.model.text import folded
 
 FILE = "experience.md"
 SHIPPED_TYPES = "TypeExperience"

@@ -10,13 +10,13 @@ from hardware_mcp.experience import files
 from hardware_mcp.experience.entries import PARTS, Entry
 from hardware_mcp.experience.files import Shelf
 from hardware_mcp.experience.likeness import alike
-from hardware_mcp.experience.words import folded
 from hardware_mcp.journal.events import Event
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.model.access import Caller, same_agent
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
 from hardware_mcp.model.policy import DevicePolicy
 from hardware_mcp.model.secrets import scrub
+from hardware_mcp.model.text import folded
 
 MAX_TITLE = 200
 MAX_PART = 2000

@@ -1,7 +1,8 @@
 """Words in English and Chinese, which has no spaces: there, each pair of neighbours counts as a word."""
 
 import re
-import unicodedata
+
+from hardware_mcp.model.text import folded
 
 _CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\U00020000-\U0002fa1f"
 _CHARACTER = re.compile(f"[{_CJK}]")
@@ -13,11 +14,6 @@ _COMMON = frozenset(
         "then this to was were what when which why with",
     )
 )
-
-
-def folded(text: str) -> str:
-    """The same for texts that differ only in letter case, width or spacing."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def spaced(text: str) -> str:

@@ -13,7 +13,7 @@ from hardware_mcp.model.errors import Json, Refused, quoted
 
 MAX_REQUEST_BYTES = 1024 * 1024
 MAX_DEPTH = 32
-_FEW_ITEMS = 20
+_FEW_ITEMS, _FEW_CHARS = 20, 65_536
 _TURN_S = 0.0003
 
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
@@ -114,9 +114,11 @@ async def encode_in_turns(answer: Json) -> bytes:
 
 
 def _is_long(value: object) -> bool:
-    """Pages are lists in the answer itself, or in the `result` of the local socket."""
+    """Pages and texts are in the answer itself, or in the `result` of the local socket."""
     if isinstance(value, dict):
-        return any(_is_long(each) for key, each in value.items() if key == "result" or isinstance(each, list))
+        return any(_is_long(each) for key, each in value.items() if key == "result" or type(each) is not dict)
+    if isinstance(value, str):
+        return len(value) > _FEW_CHARS
     return isinstance(value, list) and len(value) > _FEW_ITEMS
 
 
@@ -128,6 +130,10 @@ def _pieces(value: Any) -> Iterator[bytes]:
             yield (b"," if number else b"{") + encode(str(key)) + b":"
             yield from _pieces(each)
         yield b"}"
+    elif isinstance(value, str):
+        yield b'"'
+        yield from (encode(value[at : at + _FEW_CHARS])[1:-1] for at in range(0, len(value), _FEW_CHARS))
+        yield b'"'
     else:
         for number, each in enumerate(list(value)):
             yield (b"," if number else b"[") + encode(each)

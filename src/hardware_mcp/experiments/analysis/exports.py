@@ -8,9 +8,9 @@ import numpy as np
 from scipy.io import netcdf_file
 
 from hardware_mcp.catalog.tables import Table, read_table
-from hardware_mcp.experience.words import folded
 from hardware_mcp.experiments.analysis.chromatogram import MOST_POINTS, Chromatogram
 from hardware_mcp.model.errors import Refused, quoted, suggest
+from hardware_mcp.model.text import folded
 
 _MINUTES = {
     r"min(ute)?s?|分钟?": 1.0,

@@ -6,7 +6,6 @@ import unicodedata
 from dataclasses import asdict, dataclass
 from itertools import islice
 
-from hardware_mcp.experience.words import folded
 from hardware_mcp.experiments.analysis.calibration import Measurement
 from hardware_mcp.experiments.analysis.curves import fit_curve
 from hardware_mcp.experiments.asking.briefing import Ask
@@ -14,6 +13,7 @@ from hardware_mcp.experiments.asking.quantities import Quantity, quantities
 from hardware_mcp.experiments.asking.substances import substances, without_names
 from hardware_mcp.llm import Garbled, LanguageModel
 from hardware_mcp.model.errors import Json
+from hardware_mcp.model.text import folded
 from hardware_mcp.safety.chemistry import plain_name
 
 _INSTRUCTIONS = """\

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from hardware_mcp.experience.words import folded
+from hardware_mcp.model.text import folded
 from hardware_mcp.safety.chemistry import known_names, plain_name
 
 _NOT_A_SUBSTANCE = re.compile(r"water bath|水[浴平分]")

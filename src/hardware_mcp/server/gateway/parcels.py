@@ -3,10 +3,13 @@
 Each step names its hand-over, and a bench takes each step of one hand-over once.
 """
 
+from collections.abc import Callable, Iterator
 from decimal import Decimal
+from itertools import takewhile
 
 from pydantic import Field
 
+from hardware_mcp.journal.reader import Reader
 from hardware_mcp.kernel.inventory_history import Past
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.access import Caller
@@ -73,26 +76,36 @@ def operations(kernel: Kernel) -> list[Operation]:
     def draft() -> Edit:
         return Edit(inventory.books, kernel.policy, inventory.ledger(None).held)
 
-    def done(step: str, request: BookOut) -> bool:
-        past = Past(kernel.journal.read).of_labware(request.parcel.barcode)
-        return any(each["do"] == step and each.get("handover") == request.handover for each in past)
+    async def once(step: str, request: BookOut, book: Callable[[Edit], None]) -> Callable[[Edit], None]:
+        """The labware's past may be long, so only what is added to it meanwhile is read on the loop."""
+
+        def is_it(entry: Json) -> bool:
+            return bool(entry["do"] == step and entry.get("handover") == request.handover)
+
+        def past(reader: Reader) -> Iterator[Json]:
+            return Past(reader).of_labware(request.parcel.barcode)
+
+        newest, done = await kernel.journal.query(
+            lambda reader: (next(past(reader), None), any(map(is_it, past(reader))))
+        )
+
+        def work(edit: Edit) -> None:
+            since = takewhile(lambda entry: entry != newest, past(kernel.journal.read))
+            if not (done or any(map(is_it, since))):
+                book(edit)
+
+        return work
 
     async def pack(caller: Caller, request: Pack) -> Json:
         return {"parcel": _packed(draft(), request.barcode).model_dump()}
 
     async def book_out(caller: Caller, request: BookOut) -> Json:
-        def work(edit: Edit) -> None:
-            if not done("hand_out", request):
-                _book_out(edit, request)
-
+        work = await once("hand_out", request, lambda edit: _book_out(edit, request))
         await inventory.edit(caller, "hand_out", work)
         return {}
 
     async def book_in(caller: Caller, request: BookIn) -> Json:
-        def work(edit: Edit) -> None:
-            if not done("hand_in", request):
-                _book_in(edit, request)
-
+        work = await once("hand_in", request, lambda edit: _book_in(edit, request))
         if request.dry_run:
             work(draft())
         else:

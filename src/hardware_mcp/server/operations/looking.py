@@ -1,5 +1,6 @@
 """Finding out what there is and what has happened: discover, describe, get and history."""
 
+import asyncio
 from collections.abc import Callable
 from typing import Literal, Self, TypeVar
 
@@ -98,6 +99,7 @@ def operations(kernel: Kernel, lessons: Experience) -> list[Operation]:
 
     async def describe(caller: Caller, request: Describe) -> Json:
         if request.device is None or request.device.casefold() == "lab":
+            plan_schema = await asyncio.to_thread(schema.plan_schema)  # The first takes 60 ms.
             policies = kernel.visible_policies(caller)
             return {
                 "lab": kernel.policy.name,
@@ -108,7 +110,7 @@ def operations(kernel: Kernel, lessons: Experience) -> list[Operation]:
                 "policy_hash": kernel.policy.digest,
                 "operations": schema.operations({each.type.card.class_ for each in policies}),
                 "plan_rules": [rule.model_dump() for rule in kernel.policy.settings.rules],
-                "plan_schema": schema.plan_schema(),
+                "plan_schema": plan_schema,
             }
         device = kernel.device(caller, request.device)
         advice = await lessons.describe(device.policy, request.query)
