@@ -2,7 +2,7 @@
 """Installs this checkout into .venv, and runs the demo, the tests or the linters there.
 
 python run.py demo [options of `hwmcp demo`]
-python run.py test [options of pytest]
+python run.py test [--all] [files, or options of pytest]
 python run.py lint
 """
 
@@ -18,7 +18,10 @@ VENV = ROOT / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
 TASKS = {
     "demo": ("all", [["hwmcp", "demo"]]),
-    "test": ("all,dev", [["pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]]),
+    "test": (
+        "all,dev",
+        [["pytest", "--quick", "--numprocesses=auto", "--dist=loadfile", "--no-loadscope-reorder"]],
+    ),
     "lint": (
         "all,dev",
         [
