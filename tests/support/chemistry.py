@@ -46,7 +46,8 @@ class Chemistry(Workcell):
                 self.simulator(heater).change(temperature_c=22.0)
         for each in labware:
             await self.edit("inventory_add", **each)
-        self.simulator(chemistry.SAMPLER).change(drawn=[])
+        if (self.root / "HardwareInstance" / chemistry.SAMPLER).exists():
+            self.simulator(chemistry.SAMPLER).change(drawn=[])
 
     @property
     def drawn(self):
