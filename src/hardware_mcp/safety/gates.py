@@ -31,11 +31,26 @@ class Gates:
     def _follows_tool(self) -> bool:
         return "frame" in self.args and poses.follows_tool(self.device, self.action, self.args)
 
+    @property
+    def _in_force(self) -> dict[str, float]:
+        """The most that each setting may be if this switches the device on. A hand may have turned one up."""
+        kind = self.device.type
+        after = effects(self.action, self.args)
+        switches_on = any(after.get(name, off) != off for name, off in kind.off_state.items())
+        hazardous = not self.action.is_set and any(each.hazard for each in self.guards)
+        limits = self.device.hard_limits.items() if switches_on or hazardous else ()
+        return {
+            name: limit.max
+            for name, limit in limits
+            if name in kind.properties and name not in after and limit.max is not None
+        }
+
     def inputs(self) -> dict[str, set[str]]:
         own = self.device.name
         return inputs_of(
             [(own, check.require.names) for check in self.action.preconditions]
             + [(own, guard.require.names) for guard in self.guards]
+            + [(own, list(self._in_force))]
             + [(own, poses.axes_of(self.action) if self._follows_tool else [])]
             + [(owner, interlock.names) for owner, interlock in self.standing]
         )
@@ -80,6 +95,10 @@ class Gates:
         for guard in self.guards:
             if breach := guard_breach(own, guard, values, self.args):
                 raise breach
+        for name, most in self._in_force.items():
+            if (value := values.get(own, {}).get(name)) is not None and value > most:
+                message = f"{name} stands at {quoted(value)}, above its hard limit of {most:g}."
+                raise Refused("limit_exceeded", message, hint=f"Set {name} within the limit first.")
         after = {**values, own: {**values.get(own, {}), **effects(self.action, self.args)}}
         for owner, interlock in self.standing:
             if breach := standing_breach(owner, interlock, after):

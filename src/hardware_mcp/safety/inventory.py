@@ -183,6 +183,8 @@ class _Handling(Draft):
         target, well = self._open_well(step.to, step.to_well)
         drawn = self._draw(source, source_well, volume := exact(_amount(step.volume_ul)))
         told = {"well": well, "volume_ul": float(volume), "sources": [f"{source.barcode}:{source_well}"]}
+        if held_ul := self.well(target, well).volume_ul:
+            told["held_ul"] = float(held_ul)
         return _told(target) | told | self.pour(target, well, drawn)
 
     def add(self, step: Step) -> Json:

@@ -14,8 +14,8 @@ consumables:
 actions:
   sample:
     description: >-
-      Draw clear liquid through a filter and dilute it into another well. Gives `dilution`: the concentration in the
-      source is that many times the one in the destination, if that was empty.
+      Draw clear liquid through a filter and dilute it into another well. Gives `dilution`: the volume that the
+      destination then holds, over the volume that was drawn.
     parameters:
       source: *labware
       source_well: *well

@@ -34,7 +34,8 @@ class Sampler(Instrument):
             raise DeviceFault(message, hint="It is safe to try again.", device_codes=[end])
         if end != "done":
             raise LinkError(f"Sampling ended as {end!r}.")
-        return Result({"volume_ul": volume_ul, "dilution": (volume_ul + diluent_ul) / volume_ul}, "signal")
+        total_ul = ctx.inventory["steps"][1].get("held_ul", 0) + volume_ul + diluent_ul
+        return Result({"volume_ul": volume_ul, "dilution": total_ul / volume_ul}, "signal")
 
     async def _query(self, word: str) -> str:
         reply = await self.link.query(f"{word}?", accept=lambda line: line.startswith(f"{word} "))

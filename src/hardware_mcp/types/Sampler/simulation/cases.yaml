@@ -10,6 +10,9 @@ cases:
       - invoke: sample
         args: {<<: *sample, destination_well: C1, diluent_ul: 0}
         expect: {result: {dilution: 1}, labware: {R1: {C1: 50}}}
+      - invoke: sample
+        args: {<<: *sample, destination_well: C1}
+        expect: {result: {dilution: 6}, labware: {R1: {C1: 300}}}
 
   - name: A clog moves nothing, so the same request can follow
     labware: *rack
