@@ -95,7 +95,7 @@ async def test_open_acetone_is_not_heated_whatever_the_class_is_called(bench):
     (error,) = (await bench.agent("check_plan", plan=plan(*steps)))["errors"]
     assert said((await heat(bench, 90))["error"]) == said(error)
     assert "boils at 56" in error["message"]
-    assert not bench.simulator(HOTPLATE).state["heater_on"]
+    assert not bench.simulator(HOTPLATE).state["heating"]
     assert (await heat(bench, 48))["warnings"][0]["code"] == "near_boiling"
     assert code(await bench.agent.set(HOTPLATE, "setpoint_c", 100)) == ("refused", "limit_exceeded")
     assert bench.simulator(HOTPLATE).state["setpoint_c"] == 48

@@ -70,6 +70,17 @@ async def test_an_agent_over_http_has_vanished_after_ten_silent_minutes(lab, dos
         await eventually(lambda: not doser.heater_on)
 
 
+async def test_an_agent_whose_token_is_revoked_has_gone(lab, doser):
+    with_rule(lab)
+    async with Bench(lab) as bench:
+        token = (await bench.operator("token_create", name="far", role="agent"))["token"]
+        await bench.caller(token=token).set(D, "heater_on", True)
+        told = (await bench.agent("describe", device=D))["on"]
+        assert told == {"values": {"heater_on": True}, "owner": "far", "left": None}
+        await bench.operator("token_revoke", name="far")
+        await eventually(lambda: not doser.heater_on)
+
+
 @pytest.mark.parametrize("kept", [False, True])
 async def test_what_no_rule_switches_off_is_announced_until_somebody_takes_charge(lab, doser, kept):
     if kept:
@@ -149,7 +160,7 @@ async def test_a_shutdown_names_what_stays_on(lab, doser, why):
             doser.power_off()
         answer = await bench.operator("shutdown", leave_on=why == "leave_on")
         assert answer["left_on"] == [{"device": D, "on": {"heater_on": True}, "why": why}]
-        assert "left_on" in waiting(bench)
+        assert waiting(bench) == ["halt_pending" if why == "not_confirmed" else "left_on"]
     assert doser.writes == ["HEAT 1"]
 
 

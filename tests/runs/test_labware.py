@@ -49,7 +49,10 @@ async def test_another_run_queues_and_other_calls_are_refused(tmp_path):
         bench.advance(1000)
         assert [code(await outcome(bench, each)) for each in ("r", "B")] == ["succeeded"] * 2
         rack = bench.world["labware"]["RACK"]
-        assert (rack["slot"], rack["wells"]["A1"]["liquids_ul"]) == (f"{PIPETTOR}/deck1", {"acetone": 500})
+        assert (rack["slot"], rack["wells"]["A1"]["liquids_ul"]) == (
+            f"{PIPETTOR}/deck1",
+            {"acetone": pytest.approx(500)},
+        )
 
 
 async def test_a_paused_run_may_be_refilled_and_is_judged_by_what_is_there_then(tmp_path):
@@ -64,7 +67,7 @@ async def test_a_paused_run_may_be_refilled_and_is_judged_by_what_is_there_then(
         assert code(await bench.operator("inventory_remove", barcode="RACK")) == ("refused", "leased")
         bench.advance(1000)
         assert "acetone boils" in (await outcome(bench))["holds"][0]["message"]
-        assert not bench.simulator(HOTPLATE).state["heater_on"]
+        assert not bench.simulator(HOTPLATE).state["heating"]
 
 
 async def test_after_a_restart_a_run_prepares_its_devices_again(tmp_path):

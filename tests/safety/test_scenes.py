@@ -12,7 +12,7 @@ from hardware_mcp.safety.scene import Scene
 from tests.support.planning import DRIVER
 
 OVEN = """
-slots: {shelf: {}, door: {}}
+slots: {shelf: {}, door: {}, ledge: {heated: false}}
 properties:
   goal: {access: get_set, type: number, unit: K, measured_by: inside}
   inside: {access: get, type: number, unit: K}
@@ -87,6 +87,10 @@ def test_whatever_takes_a_temperature_heats(lab, action, args, goal, refused):
 def test_a_heater_that_has_been_turned_down_is_as_hot_as_it_reads(lab, inside, refused):
     books = books_with("oven/door")
     assert bool(refusals(lab, books, "oven", "fetch", {}, goal=295, inside=inside)) == refused
+
+
+def test_a_slot_may_say_that_it_is_not_heated(lab):
+    assert refusals(lab, books_with("oven/ledge"), "oven", "goal", {"value": 363}) == []
 
 
 def test_what_an_action_may_have_brought_counts_as_there(lab):

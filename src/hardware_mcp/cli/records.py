@@ -28,7 +28,7 @@ def show_record(record: Json) -> None:
     }
     said = "; ".join(note for note, holds in notes.items() if holds)
     display.say(status, one_line(record.get("device")), request(record), said and f"({said})")
-    shown = ("action_id", "result", "artifacts", "state", "alarms", "progress")
+    shown = ("action_id", "result", "artifacts", "state", "alarms", "warnings", "progress")
     # A page of a console, or a command's output, is read line by line.
     result = record.get("result") or {}
     texts = {key: text for key, text in result.items() if isinstance(text, str) and "\n" in text}

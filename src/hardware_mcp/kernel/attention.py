@@ -47,6 +47,11 @@ def unattended(kernel: Kernel) -> list[Unattended]:
     return [
         Unattended(f"{kind}/{name}/{key}", kind, name, message, repeats=(kind, name) not in once)
         for name, (kind, key, message) in matters
+    ] + [
+        Unattended(
+            f"{each.kind}/{each.device}/{each.key}", each.kind, each.device, each.message, each.repeats
+        )
+        for each in kernel.supervision.notices()
     ]
 
 

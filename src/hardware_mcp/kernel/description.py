@@ -43,6 +43,7 @@ def listed(kernel: Kernel, device: Device) -> Json:
 async def describe(kernel: Kernel, caller: Caller, device: Device) -> Json:
     policy, kind = device.policy, device.policy.type
     available = await _available(kernel, caller, device)
+    owner = kernel.owners.of(device)
     actions = {name: _write(kernel, caller, policy, action) for name, action in kind.actions.items()}
     return {
         "device": device.name,
@@ -60,6 +61,12 @@ async def describe(kernel: Kernel, caller: Caller, device: Device) -> Json:
         "actions": {name: actions[name] for name in kind.files.capabilities.actions},
         "interlocks": [_interlock(kernel.policy, policy, each) for each in policy.interlocks],
         "stop": _stop(policy),
+        **({"keep_running": True} if policy.keep_running else {}),
+        **(
+            {"on": {"values": owner.on, "owner": owner.agent, "left": owner.left}}
+            if owner and owner.on
+            else {}
+        ),
         **({"caveat": kind.driver.caveat} if kind.driver.caveat else {}),
         "lease": policy.card.lease,
         "slots": [f"{policy.name}/{name}" for name in kind.files.capabilities.slots],
@@ -111,7 +118,11 @@ def _interlock(lab: LabPolicy, policy: DevicePolicy, interlock: Interlock) -> Js
 def _stop(policy: DevicePolicy) -> Json:
     e_stop, remote = policy.type.files.safety.e_stop, policy.type.remote_stop
     none = "" if remote else "This instrument has no remote stop: an action that has started runs to its end."
-    return {"remote_stop": remote, "safe_state": e_stop.safe_state, "note": f"{none} {e_stop.note}".strip()}
+    return {
+        "remote_stop": remote,
+        "safe_state": dict(policy.type.off_state),
+        "note": f"{none} {e_stop.note}".strip(),
+    }
 
 
 def _prose(text: str) -> str:

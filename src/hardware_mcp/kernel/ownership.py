@@ -78,9 +78,11 @@ class Owners:
         owner, off_state = self.of(device), device.policy.type.off_state
         if not (off_state and job.action and _is_ours(device)) or (owner and owner.on):
             return ()
-        if job.action.is_set:
-            return () if makes_safe(device.policy, job.action, job.args) else tuple(off_state)
-        # What a person has switched on at the panel does not become an agent's by an action beside it.
+        if makes_safe(device.policy, job.action, job.args):
+            return ()
+        if job.action.is_set and (job.action.name in off_state or job.action.parameters["value"].numeric):
+            return tuple(off_state)
+        # What a person has switched on at the panel becomes ours by a new setpoint, not by other work.
         values: Json = {}
         with contextlib.suppress(Refused):
             values = values_of(await device.connection.read(list(off_state)))

@@ -66,6 +66,8 @@ class Supervision:
     def notices(self) -> Iterator[Notice]:
         for owner in (each for each in self._owners if each.on):
             device, on = self._devices.get(owner.device), f"{owner.device} is on ({_account(owner.on)})"
+            if device and device.undelivered:
+                continue  # Its halt that is not confirmed says more.
             if problem := self._problem(device):
                 if owner.device not in self._acknowledged and not (device and device.lost_in_use):
                     message = f"{on} as far as is known, and cannot be reached. {problem} See to it by hand."
@@ -86,6 +88,13 @@ class Supervision:
             stays = owner.presence == "run" or (owner.presence == "stdio" and bool(owner.on))
             if not (stays and why == "released"):
                 await self._leave(device, owner, f"the lease of {owner.agent} has ended ({why})")
+
+    def on_revoked(self, token: str) -> None:
+        """A run of its holder stays in charge: it pauses at its next step, which is announced."""
+        for owner in (each for each in self._owners if each.presence != "run" and not each.left):
+            device = self._devices.get(owner.device)
+            if device and owner.agent.partition("#")[0] == token and not self._pipeline.leases.holder(device):
+                self._pipeline.tasks.start(self._let_go(device, owner, f"the token {token} was revoked"))
 
     async def end_run(self, holder: str, end: RunEnd) -> None:
         """Before its leases end."""
@@ -172,17 +181,21 @@ class Supervision:
 
     async def _see_to(self, device: Device, owner: Owner | None) -> None:
         if owner and self._has_gone(device, owner):
-            gone = Refused("stopped", f"{owner.agent} has gone.", hint="Read the device's state.")
-            await handover.end_jobs(device, owner.agent, gone, halt=False)
-            now = self._owners.of(device)
-            if now and now.id == owner.id and not self._pipeline.leases.holder(device):
-                await self._follow_rule(device, owner.id, gone)
-            await self._leave(device, owner, f"{owner.agent} has gone")
+            await self._let_go(device, owner, f"{owner.agent} has gone")
         elif owner and owner.to_make_safe and not device.busy():
             self._owners.update(replace(owner, to_make_safe=False))
             await self._secure(device, "switched_off", _run_ended())
         else:
             await self._look(device)
+
+    async def _let_go(self, device: Device, owner: Owner, why: str) -> None:
+        """As at the end of a lease, for an owner that had none."""
+        gone = Refused("stopped", f"{why}.", hint="Read the device's state.")
+        await handover.end_jobs(device, owner.agent, gone, halt=False)
+        now = self._owners.of(device)
+        if now and now.id == owner.id and not self._pipeline.leases.holder(device):
+            await self._follow_rule(device, owner.id, gone)
+        await self._leave(device, owner, why)
 
     async def _follow_rule(self, device: Device, id_: str, why: Refused) -> None:
         await self._look(device)

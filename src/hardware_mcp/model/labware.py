@@ -49,6 +49,8 @@ class SlotSpec(Section):
 class DeviceSlot(SlotSpec):
     reachable_if: str | None = None
     """A boolean property that must be true before a robot reaches in, such as that a tray is out."""
+    heated: bool = True
+    """False if the device's temperatures do not reach it, as a column's do not reach an HPLC's tray."""
 
 
 class Storage(SlotSpec):

@@ -180,6 +180,15 @@ class DevicePolicy:
         ]
 
     @cached_property
+    def heated_places(self) -> list[str]:
+        cool = {
+            f"{self.name}/{name}"
+            for name, each in self.type.files.capabilities.slots.items()
+            if not each.heated
+        }
+        return [slot for slot in self.places if slot not in cool] if self.type.thermostat else []
+
+    @cached_property
     def searchable(self) -> str:
         """The text in which `discover` looks for a query's words."""
         kind, card = self.type, self.card
@@ -211,12 +220,12 @@ class LabPolicy:
 
     @cached_property
     def conditioners(self) -> Mapping[str, list[DevicePolicy]]:
-        """By slot, the devices that can heat or shake what stands in it."""
+        """By slot, the devices that can heat what stands in it or, where a rule may ask, shake it."""
         found: dict[str, list[DevicePolicy]] = {}
         for device in self.devices.values():
-            if device.type.thermostat or "speed_rpm" in device.type.actions:
-                for slot in device.places:
-                    found.setdefault(slot, []).append(device)
+            shakes = self.settings.rules and "speed_rpm" in device.type.actions
+            for slot in device.places if shakes else device.heated_places:
+                found.setdefault(slot, []).append(device)
         return found
 
     @cached_property

@@ -60,12 +60,10 @@ def _mixed(scene: Scene, vessel: Key, added: set[str | None]) -> Iterator[Findin
 
 
 def _heated(scene: Scene, exposure: Exposure, thermostat: Thermostat, values: Values) -> Iterator[Finding]:
-    device = exposure.device
+    device, vessels = exposure.device, scene.heated(exposure)
     readings, target_c = scene.readings(device, values), scene.target_c(device, values)
-    if exposure.vessels and target_c is None and readings.get(thermostat.switch or "") is True:
-        message = (
-            f"Nobody can tell to what temperature {device.name} would heat {exposure.vessels[0].barcode}."
-        )
+    if vessels and target_c is None and readings.get(thermostat.switch or "") is True:
+        message = f"Nobody can tell to what temperature {device.name} would heat {vessels[0].barcode}."
         yield Finding("precondition_failed", message, "Set its temperature first, or switch it off.")
     # A block that has been switched off or turned down is still hot. What stands on it already is no hotter.
     probe_c = hottest_c(thermostat.probes, readings) if exposure.arrives else None
@@ -73,7 +71,7 @@ def _heated(scene: Scene, exposure: Exposure, thermostat: Thermostat, values: Va
     hot_c = probe_c if still_hot else target_c
     if hot_c is None:
         return
-    for vessel in exposure.vessels:
+    for vessel in vessels:
         liquids = (c.substance for _, well in scene.wells(vessel) for c in well.contents if c.volume_ul)
         for finding in _too_hot(vessel.barcode, scene.kind(vessel.barcode), liquids, round(hot_c, 2)):
             cool = f"{device.name} is still that hot. Let it cool first."

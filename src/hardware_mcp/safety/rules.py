@@ -47,7 +47,8 @@ class LabRules:
                 yield from self._judge(scene, scene.device, own | {"step.operation": each}, vessels)
         for exposure in scene.exposures:
             for number, setting in _settings(scene, exposure, values).items():
-                yield from self._judge(scene, exposure.device, setting, exposure.vessels, about=number)
+                met = scene.heated(exposure) if number == "step.temperature_c" else exposure.vessels
+                yield from self._judge(scene, exposure.device, setting, met, about=number)
 
     def _judge(
         self, scene: Scene, device: DevicePolicy | None, own: Json, vessels: list[Vessel], about: str = ""

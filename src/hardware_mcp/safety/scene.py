@@ -82,6 +82,10 @@ class Scene:
     def held_by(self, device: DevicePolicy) -> list[Vessel]:
         return [Vessel(each.barcode) for slot in device.places for each in self.occupants(slot)]
 
+    def heated(self, exposure: Exposure) -> list[Vessel]:
+        cool = set(exposure.device.places).difference(exposure.device.heated_places)
+        return [each for each in exposure.vessels if self.labware(each.barcode).slot not in cool]
+
     def readings(self, device: DevicePolicy, values: Values) -> Json:
         """As they are once the request has been carried out."""
         own = effects(self.action, self.args) if self.action and device is self.device else {}
@@ -159,7 +163,7 @@ class Scene:
 
     @property
     def needs_chemistry(self) -> bool:
-        heated = any(each.vessels and each.device.type.thermostat for each in self.exposures)
+        heated = any(map(self.heated, self.exposures))
         return heated or any(len(self.mixture(name) - {None}) > 1 for name in self.additions)
 
     @property

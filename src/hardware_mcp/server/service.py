@@ -61,11 +61,7 @@ class Service:
         return self.gateway.subscribe(callback, wanted)
 
     def unattended(self) -> list[Unattended]:
-        left = self.kernel.supervision.notices()
-        own = [
-            Unattended(f"{e.kind}/{e.device}/{e.key}", e.kind, e.device, e.message, e.repeats) for e in left
-        ]
-        return [*unattended(self.kernel), *own, *self.runs.unattended(), *self.gateway.unattended()]
+        return [*unattended(self.kernel), *self.runs.unattended(), *self.gateway.unattended()]
 
     async def call(self, caller: Caller, name: str, params: Json, *, local: bool = False) -> Json:
         """A `local` caller came through the local socket."""

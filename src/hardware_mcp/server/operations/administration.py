@@ -114,6 +114,7 @@ class _Administration:
             if lease.shown.get("gateway", lease.agent.partition("#")[0]) == token.name
         ]
         kernel.leases.end(held, "its token was revoked")
+        kernel.supervision.on_revoked(token.name)
         await kernel.journal.settled()
         return {"revoked": token.name}
 
