@@ -1,5 +1,6 @@
 import pytest
 
+from hardware_mcp.server.operation import Operation, Request
 from tests.gateway.benches import code, column
 
 pytestmark = pytest.mark.anyio
@@ -16,4 +17,21 @@ async def test_a_reset_of_ones_own_stop_lifts_nobody_elses_on_another_bench(lab,
 
     assert code(await lab.operator("reset", latches=["0badf00d"])) == "not_found"
     await lab.operator("reset", latches=[standing["id"]])
+    assert set((await column(lab, "state")).values()) == {"READY"}
+
+
+async def test_a_bench_whose_release_names_no_latches_is_still_reset(lab):
+    class OldReset(Request):
+        """As the first release took it."""
+
+        device: str | None = None
+
+    service = lab.hosts["east"].service
+
+    async def reset(caller, request):
+        return await service.kernel.stopping.reset(caller, request.device, everything=True)
+
+    service.operations["reset"] = Operation("reset", OldReset, reset, "operator")
+    await lab.call("stop")
+    assert "unreached" not in await lab.operator("reset")
     assert set((await column(lab, "state")).values()) == {"READY"}

@@ -214,13 +214,14 @@ async def test_a_fault_alarm_pauses_the_run_whose_heater_it_switches_off(lab, do
         assert doser.heater_on is False
 
 
-async def test_what_a_driver_says_of_its_fault_is_kept_beside_the_alarm(bench, doser):
+async def test_what_a_driver_says_of_its_fault_is_kept_beside_the_alarm(bench, doser, monkeypatch):
+    monkeypatch.setattr(halting, "_LAST_WORD_S", 60)
     driver = bench.kernel.devices.real(D).connection.driver
 
     async def jam(*_):
         del driver.act
         driver.setup.report.alarm("52", "Jammed.")
-        await asyncio.sleep(0)
+        await bench.kernel.devices.real(D).connection.read(["dosing"])
         raise DeviceFault("It jammed at the third well.", device_codes=["52"])
 
     driver.act = jam
@@ -232,19 +233,36 @@ async def test_what_a_driver_says_of_its_fault_is_kept_beside_the_alarm(bench, d
     assert doser.writes == ["STOP", "HEAT 0"]
 
 
-async def test_a_stop_that_sent_and_read_nothing_is_not_confirmed(lab, doser):
+async def test_the_stop_of_a_type_with_no_halt_and_no_safe_state_is_not_confirmed(lab, doser):
     edit(lab / TYPE / "protocol.yaml", HALT, "")
     edit(lab / TYPE / "protocol.yaml", ', until: "!dosing"', "")
     edit(lab / TYPE / "safety.yaml", SAFE_STATE, "note: Pull its plug.")
     async with Bench(lab) as bench:
+        doser.heater_on = True
         await bench.agent("wait", action_id=await dosing(bench, doser))
-        assert ((await bench.agent("stop"))["confirmed"], doser.dosing) == (False, True)
+        assert ((await bench.agent("stop"))["confirmed"], doser.dosing, doser.heater_on) == (
+            False,
+            True,
+            False,
+        )
         await bench.restart()
         assert "NOT CONFIRMED" in (await inbox(bench))["stop"]["message"]
-        # Nothing could ever be delivered, so the reset is the operator's word for it.
+        await eventually(lambda: not bench.kernel.devices.real(D).chores)
+        # Nothing more could ever be delivered, so the reset is the operator's word for it.
         await bench.operator("reset")
         await bench.restart()
         assert (await inbox(bench), await bench.state()) == ({}, "READY")
+
+
+async def test_a_halt_with_nothing_to_send_is_not_confirmed_and_holds_nothing_up_after_a_reset(bench, doser):
+    async def empty():
+        raise DeviceFault("Its halt sends nothing.", code="no_halt")
+
+    bench.kernel.devices.real(D).connection.driver.halt = empty
+    assert (await bench.agent("stop"))["confirmed"] is False
+    await bench.operator("reset")
+    assert code(await bench.agent.invoke(D, "prime")) == "succeeded"
+    assert doser.writes == ["HEAT 0", "PRIME"]
 
 
 async def test_a_type_with_nothing_lasting_confirms_unless_an_action_may_still_run(lab, doser):

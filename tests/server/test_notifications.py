@@ -190,3 +190,14 @@ async def test_a_stop_of_a_hundred_devices_is_one_message(tmp_path, phone, monke
         heard = await phone.hears(1)
         assert heard["title"].endswith("stop (100)")
         assert "And 80 more" in heard["message"]
+
+
+async def test_a_shutdown_still_announces_what_it_leaves_on(lab, phone, doser, monkeypatch):
+    monkeypatch.setattr(notifications, "QUIET_S", 600)
+    monkeypatch.setattr(notifications, "_LAST_MESSAGE_S", 60)
+    async with lab(phone.url) as (served, agent):
+        await agent.call("set", device="doser-01", name="heater_on", value=True, action_id="on")
+        await served.operator("shutdown", leave_on=True)
+        await served.service.kernel.secure()
+    assert doser.heater_on
+    assert "doser-01 is on" in phone.messages[-1]["message"]

@@ -28,19 +28,16 @@ def warnings(root: Path) -> list[Mistake]:
 
 
 def _gap_in_stop(kind: HardwareType) -> tuple[str, str] | None:
-    if not kind.actions or "safe_state" in kind.files.safety.e_stop.model_fields_set:
+    if not kind.actions or kind.declares_safe_state:
         return None
     if not kind.remote_stop:
         return "no_stop", (
-            f"{kind.name} has neither a halt nor a safe state, so a stop sends it nothing and is never "
+            f"{kind.name} has neither a halt nor a safe state, so a stop may leave it running and is never "
             f"confirmed. Give it a `halt`, or an `e_stop.safe_state`. {_NOTHING_LASTS}"
         )
-    switches = [
-        n for n, each in kind.properties.items() if each.access == "get_set" and each.type == "boolean"
-    ]
-    if switches:
+    if kind.switches:
         return "no_safe_state", (
-            f"{kind.name} declares no safe state, so a stop or a clean-up may leave {', '.join(switches)} "
+            f"{kind.name} declares no safe state, so a stop may leave {', '.join(kind.switches)} "
             f"as it is. Give `e_stop.safe_state` the safe value of each. {_NOTHING_LASTS}"
         )
     return None

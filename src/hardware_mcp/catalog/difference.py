@@ -17,13 +17,14 @@ from hardware_mcp.model.safety import Limit
 Keys = tuple[str, ...]
 _SHOWN_LINES = 12
 _PROSE = {"description", "side_effects", "hint", "note", "location", "vendor", "class", "name"}
-_HARMLESS = _PROSE | {"poll_ms", "initial", "measured_by", "long_lease_s"}
+_HARMLESS = _PROSE | {"poll_ms", "initial", "long_lease_s"}
 # Below these, keys are names that the user chose, and mean nothing here.
 _FREE_FORM = {"tags", "effects", "safe_state", "set", "connection", "protocol", "relations"}
 _TIGHTENS: dict[str, Callable[[Any, Any], bool]] = {
     "require_operator": lambda old, new: new is True,
     "require_tokens": lambda old, new: new is True,
     "reads": lambda old, new: new is True,
+    "keep_running": lambda old, new: new is False,
     "concurrent": lambda old, new: new is False,
     "category": lambda old, new: old == "operate",
     "access": lambda old, new: new == "get",

@@ -31,6 +31,8 @@ class PendingHalt:
     at: str
     problem: str | None = None
     """What went wrong in the last try. None until the first has ended."""
+    delivered: bool = False
+    """All that could be sent has been, and that is too little to confirm it."""
     tries: int = 0
     retry: asyncio.TimerHandle | None = None
 
@@ -109,13 +111,17 @@ class Device:
         """There is a halt or a safe state to send. Nothing is sent to what is worked by hand."""
         kind = self.policy.type
         by_hand = kind.files.protocol.driver == "manual"
-        return kind.remote_stop or (bool(kind.files.safety.e_stop.safe_state) and not by_hand)
+        return kind.remote_stop or (bool(kind.off_state) and not by_hand)
+
+    @property
+    def owes_halt(self) -> bool:
+        return self.pending_halt is not None and not self.pending_halt.delivered and self.can_be_made_safe
 
     @property
     def undelivered(self) -> Json | None:
         """The latch of a halt or a safe state that has been tried in vain."""
         pending = self.pending_halt
-        if not (pending and pending.problem and self.can_be_made_safe):
+        if not (pending and pending.problem and self.owes_halt):
             return None
         return latch("halt", self.name, pending.why, pending.at) | {"problem": pending.problem}
 

@@ -21,6 +21,10 @@ _FIRST_RETRY_S, _LONGEST_RETRY_S = 1.0, 30.0
 _LAST_WORD_S = 0.1
 
 
+class _NoHalt(str):
+    """The problem of a halt that had nothing to send, and so would gain nothing by another try."""
+
+
 def halt(device: Device, why: Outcome) -> Report:
     """Interrupt everything that runs on the device, and halt it."""
     running = [job for job in device.jobs if job.work and not job.work.done() and not job.woken.is_set()]
@@ -59,9 +63,7 @@ def deliver(device: Device) -> Report | None:
     """Try a pending halt now, unless a try is under way. None if there is nothing to wait for."""
     if device.securing and not device.securing.done():
         return device.securing
-    if device.pending_halt is None or device.connection.driver is None:
-        return None
-    if not (device.can_be_made_safe or device.stops):
+    if device.pending_halt is None or device.pending_halt.delivered or device.connection.driver is None:
         return None
     why = Refused("device_busy", f"{device.name} had to be made safe first.", hint="Try again in a moment.")
     return make_safe(device, Outcome("cancelled", why))
@@ -77,7 +79,7 @@ def on_fault(device: Device, alarm: Json) -> None:
         if device.can_be_made_safe and not secured.cancelled():
             problem = secured.result()
             message = f"{_words(why)} It is not confirmed safe. {problem}" if problem else _words(why)
-            safe_state = device.policy.type.files.safety.e_stop.safe_state
+            safe_state = device.policy.type.off_state
             device.note("made_safe", safe_state=safe_state, confirmed=problem is None, message=message)
 
     def secure() -> None:
@@ -106,7 +108,7 @@ def report_line(device: Device, problem: str | None) -> Json:
     """What a stop says of one device."""
     kind = device.policy.type
     done = ["Halted." if kind.remote_stop else "It has no remote stop, and nothing of ours is running."]
-    done += ["Its safe state is confirmed."] if kind.files.safety.e_stop.safe_state else []
+    done += ["Its safe state is confirmed."] if kind.off_state else []
     if device.policy.shared and not device.in_hand:
         done = ["Nobody here holds it, so it was only latched."]
     return {
@@ -149,23 +151,26 @@ def _require_halt(device: Device, why: Outcome) -> None:
 
 
 async def _secure_and_report(device: Device, halted: Report) -> str | None:
-    problem = await _secure(device, halted)
+    problems = await _secure(device, halted)
+    failed = not all(isinstance(each, _NoHalt) for each in problems)
+    problem = " ".join(problems) or _doubt(device)
     if (pending := device.pending_halt) is None:
         return problem
     if pending.retry:
         pending.retry.cancel()
     is_news = problem is None or problem != pending.problem
-    if problem and (device.can_be_made_safe or device.stops):
-        delay_s = min(_FIRST_RETRY_S * 2 ** min(pending.tries, 10), _LONGEST_RETRY_S)
-        pending.problem, pending.tries = problem, pending.tries + 1
-        pending.retry = asyncio.get_running_loop().call_later(delay_s, _retry, device)
-    else:
+    pending.problem, pending.delivered = problem, not failed
+    if not (device.owes_halt or (problem and device.stops)):
         device.pending_halt = None
+    elif failed:
+        delay_s = min(_FIRST_RETRY_S * 2 ** min(pending.tries, 10), _LONGEST_RETRY_S)
+        pending.tries += 1
+        pending.retry = asyncio.get_running_loop().call_later(delay_s, _retry, device)
     if is_news:
         device.note(
             "stop_report" if device.stops else "halt_report",
             device.halt_facts(),
-            safe_state=device.policy.type.files.safety.e_stop.safe_state,
+            safe_state=device.policy.type.off_state,
             **report_line(device, problem),
         )
     device.refresh()
@@ -178,34 +183,37 @@ def _retry(device: Device) -> None:
         deliver(device)
 
 
-async def _secure(device: Device, halted: Report) -> str | None:
-    problems = [await asyncio.shield(halted)]
+async def _secure(device: Device, halted: Report) -> list[str]:
+    """Gives all that went wrong."""
+    kind = device.policy.type
+    problems = list(filter(None, [await asyncio.shield(halted)]))
     if any(
         job.work and not job.woken.is_set() and job.action and not job.action.interruptible
         for job in device.jobs
     ):
-        return problems[0]
-    for name, value in device.policy.type.files.safety.e_stop.safe_state.items():
+        return problems or ["An action that cannot be interrupted is still running."]
+    for name, value in kind.off_state.items():
 
         def write(driver: Driver, name: str = name, value: object = value) -> Coroutine[Any, Any, object]:
-            return Act(device, driver, device.policy.type.actions[name], {"value": value}, None).perform()
+            return Act(device, driver, kind.actions[name], {"value": value}, None).perform()
 
         if problem := await _attempt(device, write):
-            problems.append(f"{name} is not confirmed safe: {problem}")
-    return " ".join(filter(None, problems)) or _doubt(device)
+            problems.append(
+                f"{name} is not confirmed safe" + ("." if problem in problems else f": {problem}")
+            )
+    if not problems and device.connection.driver is None and (kind.remote_stop or kind.actions):
+        problems.append(device.connection.problem)
+    return problems
 
 
 def _doubt(device: Device) -> str | None:
     """Why it may not be at rest, although nothing that was sent has failed."""
     kind = device.policy.type
-    if not (kind.remote_stop or kind.actions):
+    if kind.remote_stop or kind.files.safety.e_stop.safe_state:
         return None
-    if device.connection.driver is None:
-        return device.connection.problem
-    if device.can_be_made_safe:
-        return None
-    if "safe_state" not in kind.files.safety.e_stop.model_fields_set:
-        return "Its type has no halt and no safe state, so nothing was sent. What was started may go on."
+    # A heater that is switched off on no declaration says nothing of the motor beside it.
+    if not kind.declares_safe_state and kind.actions:
+        return "Its type has no halt and declares no safe state. What was started on it may go on."
     for job in device.unknown.values():
         return f"It has no remote stop, and {job.record['action']} may still be running."
     return None
@@ -225,7 +233,8 @@ async def _attempt(device: Device, step: Callable[[Driver], Coroutine[Any, Any, 
     try:
         await within(device.policy.type.files.safety.e_stop.timeout_ms / 1000, on_driver(), urgent=True)
     except Exception as error:
-        return explain(error)
+        no_halt = isinstance(error, DeviceFault) and error.code == "no_halt"
+        return _NoHalt(explain(error)) if no_halt else explain(error)
     return None
 
 

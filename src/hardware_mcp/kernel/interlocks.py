@@ -78,7 +78,7 @@ async def stand(devices: Devices, device: Device, interlock: Interlock) -> None:
             device.trips.pop(name, None)
         elif hazard and (breach := standing_breach(owner, interlock, values)):
             secured = make_safe(device, Outcome("failed", breach))
-            safe_state = device.policy.type.files.safety.e_stop.safe_state
+            safe_state = device.policy.type.off_state
             # While the device is away there is no write to record, only the first trip.
             if name not in device.trips or device.connection.driver is not None:
                 _tripped(device, interlock, breach, halt=True, safe_state=safe_state)

@@ -127,14 +127,16 @@ class Stopping:
         named: Collection[str] | None = None,
         *,
         everything: bool = False,
+        look_only: bool = False,
     ) -> Json:
         """Lift the latches whose ids are `named`, or those that `to_lift` takes the caller to mean."""
         asked = list(self._devices) if name is None else [self._devices.find(caller.name, name)]
         standing = {device: found for device in asked if (found := _latches(device, caller))}
-        ids = to_lift([each for found in standing.values() for each in found], named, everything=everything)
+        latches = [each for found in standing.values() for each in found]
+        ids = set() if look_only else to_lift(latches, named, everything=everything)
         lifted = {device: [each for each in found if each["id"] in ids] for device, found in standing.items()}
         lifted = {device: found for device, found in lifted.items() if found}
-        if named is None or lifted:
+        if not look_only:
             await self._lift(caller, asked[0].name if name else None, lifted, ids)
             if tries := list(filter(None, map(deliver, standing))):
                 await asyncio.wait(tries, timeout=_DELIVERY_WAIT_S)
@@ -290,7 +292,7 @@ def _replaced_by(stop: Json, stops: dict[str, Json]) -> list[str]:
 
 
 def _halt_ends(device: Device, ids: set[str]) -> bool:
-    """It is named, or there is nothing to send and its last stop goes."""
-    if device.can_be_made_safe:
+    """It is named, or there is nothing more to send and its last stop goes."""
+    if device.owes_halt:
         return device.undelivered is not None and device.undelivered["id"] in ids
     return all(each["id"] in ids for each in device.stops.values())

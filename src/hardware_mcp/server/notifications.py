@@ -28,6 +28,7 @@ _LOOK_EVERY_S = 5.0
 _MAX_LINES = 20
 _MAX_LINE_CHARS = 500
 _MAX_BACKLOG = 20
+_LAST_MESSAGE_S = 5.0
 
 _WAKING = frozenset(
     {"approval_requested", "stop", "stop_report", "reset", "alarm", "interlock_tripped", "device_lost"}
@@ -60,6 +61,8 @@ async def announcing(service: Service, url: asyncio.Future[str] | None = None) -
     finally:
         unsubscribe()
         task.cancel()
+        if service.closing.is_set():
+            await announcer.finish()
 
 
 class _Announcer:
@@ -98,6 +101,13 @@ class _Announcer:
                 while await self._woken_within(QUIET_S) and time.monotonic() < ends:
                     pass
 
+    async def finish(self) -> None:
+        """Nobody could be told later what a shutdown leaves on."""
+        if self._announce():
+            ends = time.monotonic() + _LAST_MESSAGE_S
+            while any(each.sending for each in self._channels.values()) and time.monotonic() < ends:
+                await asyncio.sleep(0.02)
+
     async def _woken_within(self, seconds: float) -> bool:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
@@ -106,7 +116,8 @@ class _Announcer:
         self._woken.clear()
         return woken
 
-    def _announce(self) -> None:
+    def _announce(self) -> bool:
+        """Whether there was anything to send."""
         policy = self._service.policy
         settings = policy.settings.notifications
         urls = {repr(url): (place, url) for place, url in enumerate(settings.urls, 1)}
@@ -114,10 +125,12 @@ class _Announcer:
             # Whoever is behind a new channel has not heard what waits.
             self._announced.clear()
         self._channels = {key: self._channels.get(key) or _Channel(policy.root, *urls[key]) for key in urls}
-        if urls and (due := self._due(settings.repeat_s)):
+        due = self._due(settings.repeat_s) if urls else []
+        if due:
             message = _message(policy.name, due, self._console())
             for channel in self._channels.values():
                 channel.send(message)
+        return bool(due)
 
     def _console(self) -> str | None:
         """Under the lab's first public name, if it has one: a phone cannot follow a link to loopback."""
@@ -179,7 +192,7 @@ def _one_line(text: str) -> str:
 
 
 class _Channel:
-    """One Apprise URL. It sends from a thread of its own, which nothing ever waits for."""
+    """One Apprise URL. It sends from a thread of its own, so that one that hangs holds nothing up."""
 
     def __init__(self, lab: Path, place: int, url: Secret | str) -> None:
         self._lab = lab
@@ -187,7 +200,7 @@ class _Channel:
         self._url = url
         self._backlog: deque[tuple[str, str] | None] = deque(maxlen=_MAX_BACKLOG)
         self._lock = threading.Lock()
-        self._sending = False
+        self.sending = False
         # Apprise takes seconds to load, and a wrong URL is better found now than at the first alarm.
         self.send(None)
 
@@ -195,15 +208,15 @@ class _Channel:
         """A title and a body. None only checks the URL."""
         with self._lock:
             self._backlog.append(message)
-            if not self._sending:
+            if not self.sending:
                 threading.Thread(target=self._work, name="hwmcp-notify", daemon=True).start()
-                self._sending = True
+                self.sending = True
 
     def _work(self) -> None:
         while True:
             with self._lock:
                 if not self._backlog:
-                    self._sending = False
+                    self.sending = False
                     return
                 message = self._backlog.popleft()
             try:

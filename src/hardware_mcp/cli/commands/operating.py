@@ -90,7 +90,7 @@ def reset(call: Call) -> Outcome:
 
 def _chosen(call: Call) -> list[str] | None:
     """A person is asked about each stop that somebody else made. None if there is no such stop."""
-    standing = _by_latch(call.ask_as_operator("reset", device=call.args.device, latches=[]), "standing")
+    standing = _by_latch(call.ask_as_operator("reset", device=call.args.device, look_only=True), "standing")
     others = [each for each in standing if each["kind"] == "stop" and not each["yours"]]
     if not others:
         return None

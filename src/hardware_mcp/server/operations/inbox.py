@@ -71,8 +71,12 @@ class Inbox:
             about = {"kind": "lesson", "device": each["device"], "message": each["title"], "proposal": each}
             items[each["id"]] = {"id": each["id"]} | about
         shown = sorted(items.values(), key=urgency)[:MAX_ITEMS]
-        for item in (item for item in shown if "proposal" in item):
-            item["evidence"] = list(map(self._kernel.journal.read.record, item["proposal"]["action_ids"]))
+        if lessons := [item for item in shown if "proposal" in item]:
+            cited = await self._kernel.journal.query(
+                lambda reader: [list(map(reader.record, item["proposal"]["action_ids"])) for item in lessons]
+            )
+            for item, records in zip(lessons, cited, strict=True):
+                item["evidence"] = records
         return {"items": shown, "total": len(items)}
 
     def _details(self, approvals: list[Json]) -> dict[str, Json]:

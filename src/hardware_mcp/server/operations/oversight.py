@@ -44,9 +44,11 @@ class Reset(Request):
 
     device: Label | None = None
     latches: Labels | None = None
-    """The ids of those to lift. An empty list lifts nothing, and so shows what stands."""
+    """The ids of those to lift."""
     all: Flag = False
     """Lift everybody's stops too."""
+    look_only: Flag = False
+    """Change nothing, and give what stands."""
 
 
 class Resolve(Request):
@@ -77,7 +79,9 @@ def operations(kernel: Kernel) -> list[Operation]:
         return {"denied": request.id}
 
     async def reset(caller: Caller, request: Reset) -> Json:
-        return await kernel.stopping.reset(caller, request.device, request.latches, everything=request.all)
+        return await kernel.stopping.reset(
+            caller, request.device, request.latches, everything=request.all, look_only=request.look_only
+        )
 
     async def resolve(caller: Caller, request: Resolve) -> Json:
         return await kernel.unknowns.resolve(caller, request.action_id, request.outcome, request.note)

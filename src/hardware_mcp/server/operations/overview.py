@@ -78,6 +78,7 @@ def operations(kernel: Kernel, waiting: Callable[[Caller], Awaitable[int]]) -> l
             **description.listed(kernel, device),
             "alarms": list(device.alarms.values()),
             "latches": device.latches(),
+            "halting": device.pending_halt is not None,
             "not_confirmed": device.pending_halt.problem if device.pending_halt else None,
             "readings": device.connection.last_known(names),
             "doing": [

@@ -81,8 +81,10 @@ async def reset(asked: Asked) -> Json:
     places = dict([directory.find(request.device)]) if request.device else dict.fromkeys(directory.sites)
     # What a reset lifts depends on all that stands in the lab, which no one bench knows.
     seen = await gathered(
-        (site, asked.at(site, ALL_S, device=name, latches=[])) for site, name in places.items()
+        (site, asked.at(site, ALL_S, device=name, look_only=True)) for site, name in places.items()
     )
+    if request.look_only and seen.given:
+        return {"devices": asked.items(seen, "devices")} | seen.unreached
     standing = {
         site: [each for line in objects(told, "devices") for each in objects(line, "standing")]
         for site, told in seen.given
@@ -94,8 +96,10 @@ async def reset(asked: Asked) -> Json:
     async def at(site: Site, name: str | None) -> Json:
         if site in standing:
             there = sorted(ids.intersection(each["id"] for each in standing[site]))
-            answer = await asked.at(site, CALL_S / 6, device=name, latches=there)
-        elif refusals[site].code == "invalid_argument" and request.latches is None:
+            # One whose latches were not named has no part in it.
+            idle = bool(request.latches) and not there
+            answer = await asked.at(site, CALL_S / 6, device=name, latches=there, look_only=idle)
+        elif refusals[site].code == "invalid_argument" and request.latches is None and not request.look_only:
             # A bench of a release that has one latch for each device.
             answer = await asked.instead("reset").at(site, CALL_S / 6, device=name)
         else:
