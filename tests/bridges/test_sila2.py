@@ -1,6 +1,8 @@
 import asyncio
 import re
+import select
 import shutil
+import socket
 
 import pytest
 from cryptography import x509
@@ -20,6 +22,7 @@ from tests.bridges.standards import (
     sila_interop_server,
     write_certificate,
 )
+from tests.driver.test_endpoint import held_elsewhere
 from tests.support.bench import Bench, code, eventually
 from tests.support.labs import edit
 
@@ -284,3 +287,15 @@ async def test_it_conforms(lab, shaker):
     append(lab / CONNECTION, f"server_fingerprint: '{shaker.fingerprint}'")
     assert await conformance_of(lab) == []
     assert shaker.received() == [["CancelAll"]]
+
+
+async def test_a_server_that_another_lab_holds_is_not_connected_to(tmp_path):
+    lab = lab_from("sila2.md", tmp_path)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+        edit(lab / "HardwareInstance/shaker-01/connection.yaml", "50052", str(port))
+        with held_elsewhere(f"sila2:127.0.0.1:{port}"):
+            async with Bench(lab) as bench:
+                answer = await bench.agent("get", device="shaker-01")
+        assert "Another process holds" in answer["error"]["message"]
+        assert not select.select([server], [], [], 0)[0]

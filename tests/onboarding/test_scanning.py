@@ -157,7 +157,8 @@ async def test_a_person_at_a_terminal_is_asked(tmp_path, monkeypatch, capsys, po
     assert "Added julabo-01" in capsys.readouterr().out
 
 
-async def test_what_another_process_holds_is_not_opened(scan, meter):
+@pytest.mark.parametrize("host", ["127.0.0.1", "127.1"])
+async def test_what_another_process_holds_is_not_opened(scan, meter, host):
     hold = """
 import sys
 from hardware_mcp.driver.endpoint import claim
@@ -168,7 +169,9 @@ with claim(sys.argv[1]):
     command = [sys.executable, "-c", hold, f"tcp:{meter.address}"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
         other.stdout.readline()
-        answer = await scan(meter.address, "--probe", "--type", "Keysight34465A", "--add")
+        answer = await scan(
+            meter.address.replace("127.0.0.1", host), "--probe", "--type", "Keysight34465A", "--add"
+        )
         other.communicate(b"\n")
     assert (answer["found"][0]["in_use"], answer["added"], list(meter.received)) == (True, [], [])
 

@@ -126,7 +126,11 @@ def test_damaged_cases_are_named_with_their_line(lab, folder):
 
 def test_a_draft_that_was_written_by_hand_can_be_reviewed(lab):
     assert hwmcp(lab, "type", "new", "Made")[0] == 0
-    assert still_open(lab)["writes", "e_stop.halt"]["now"] == {"send": "STOP", "expect": "OK"}
+    assert still_open(lab)["writes", "e_stop.halt"]["now"] == {
+        "send": "STOP",
+        "expect": "OK",
+        "until": "!running",
+    }
     review(lab)
 
 

@@ -67,6 +67,9 @@ class SilaConnection(Connection):
     lock: bool = True
     """Lock the server against other clients, if it has the LockController feature."""
 
+    def endpoint(self) -> str | None:
+        return self.host and f"sila2:{self.host.lower()}:{self.port}"
+
     def mistakes(self) -> Iterable[tuple[str, str]]:
         if not self.host:
             yield "host", "It needs the server's `host`."

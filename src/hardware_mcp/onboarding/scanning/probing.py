@@ -7,7 +7,7 @@ from pathlib import Path
 from hardware_mcp.bridges.line.options import LineOptions
 from hardware_mcp.bridges.visa.driver import VisaDriver
 from hardware_mcp.driver import Link, LinkError, Setup, Value
-from hardware_mcp.driver.endpoint import claim
+from hardware_mcp.driver.endpoint import claim_however_named
 from hardware_mcp.driver.pattern import Pattern
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.policy import HardwareType
@@ -36,9 +36,9 @@ async def probe(finding: Finding, types: Sequence[HardwareType]) -> None:
         asked = list(filter(_can_be_told, asked))
     if finding.device or finding.in_use or endpoint is None or not asked:
         return
-    with contextlib.ExitStack() as stack:
+    async with contextlib.AsyncExitStack() as stack:
         try:
-            stack.enter_context(claim(endpoint))
+            await stack.enter_async_context(claim_however_named(endpoint))
             finding.in_use = is_open_elsewhere(endpoint)
         except LinkError:
             finding.in_use = True
