@@ -57,7 +57,10 @@ class Inventory:
     ) -> None:
         self.history = History(journal)
         self.books = Books()
-        self.reservations = Reservations(journal, clock, lambda key: name_of(self.books, devices.policy, key))
+        self.reservations = Reservations(
+            journal, clock, lambda key: name_of(self.books, devices.policy, key), self._in_use
+        )
+        self._worked_on: WeakKeyDictionary[Job, set[Key]] = WeakKeyDictionary()
         self._devices, self._leases, self._owners, self._journal = devices, leases, owners, journal
         self._real = Ledger(self.books)
         self._rehearsals: WeakKeyDictionary[Device, Ledger] = WeakKeyDictionary()
@@ -131,6 +134,11 @@ class Inventory:
             draft.read(each)
         if ledger is self._real:
             self.reservations.require_free(job.caller.name, scene.relies_on)
+            self._worked_on[job] = scene.relies_on
+
+    def _in_use(self) -> set[Key]:
+        jobs = (job for device in self._devices for job in device.jobs)
+        return set(self._real.held).union(*(self._worked_on.get(job, ()) for job in jobs))
 
     async def require_reachable(self, claim: Claim | None) -> None:
         """Ask the devices at its ends whether a robot can get at those slots now."""

@@ -24,8 +24,15 @@ class _Reservation:
 class Reservations:
     """A well is reserved with its labware, and a tip with its rack."""
 
-    def __init__(self, journal: Journal, clock: Clock, named: Callable[[Key], str]) -> None:
-        self._journal, self._clock, self._named = journal, clock, named
+    def __init__(
+        self,
+        journal: Journal,
+        clock: Clock,
+        named: Callable[[Key], str],
+        in_use: Callable[[], Iterable[Key]],
+    ) -> None:
+        """`in_use` gives what the actions and bookings under way are changing."""
+        self._journal, self._clock, self._named, self._in_use = journal, clock, named, in_use
         self._held = {
             holder: _Reservation(frozenset(map(key_of, fact["keys"])), clock.monotonic(), paused=True)
             for holder, fact in journal.read.facts(FACT).items()
@@ -34,7 +41,12 @@ class Reservations:
     def reserve(self, holder: str, keys: Iterable[Key], *, paused: bool) -> None:
         """All of them or none, in place of what the holder had."""
         self.require_free(holder, wanted := frozenset(keys))
-        before = self._held.pop(holder, None)
+        before = self._held.get(holder)
+        # The check that follows would not see what work that began earlier is about to do.
+        if changing := _wholes(self._in_use()) & (wanted - before.keys if before else wanted):
+            message = f"{self._named(min(changing))} is in use by an action that is under way."
+            raise Refused("leased", message, hint="Wait for it to end.", origin="experiment")
+        self._held.pop(holder, None)
         if wanted:
             self._held[holder] = _Reservation(wanted, self._clock.monotonic(), paused)
         if wanted != (before.keys if before else frozenset()):
@@ -53,9 +65,7 @@ class Reservations:
         """While a run stands still an operator may refill or correct its labware: that is a `booking`."""
         if not self._held:
             return
-        wanted = {
-            ("labware", name.partition(":")[0]) if kind == "well" else (kind, name) for kind, name in keys
-        }
+        wanted = _wholes(keys)
         for holder, reservation in self._held.items():
             silent_s = self._clock.monotonic() - reservation.heard
             if holder == caller or silent_s > _LAPSES_S:
@@ -70,3 +80,7 @@ class Reservations:
                     hint="Pause that run first." if booking else "Wait for that run to end.",
                     origin="experiment",
                 )
+
+
+def _wholes(keys: Iterable[Key]) -> set[Key]:
+    return {("labware", name.partition(":")[0]) if kind == "well" else (kind, name) for kind, name in keys}

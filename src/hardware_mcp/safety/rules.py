@@ -1,7 +1,9 @@
 """Judges a request, or a plan's wait, by the lab's own `rules`."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from hardware_mcp.model.conditions import Condition
 from hardware_mcp.model.errors import Json, quoted
@@ -22,6 +24,7 @@ _OPERATIONS = {
     "acquire_image": "image",
 }
 """By action, the plan step that does the same."""
+_SUBSTANCES = ("sample.solvent", "sample.compound")
 _Values = tuple[object, ...]
 
 
@@ -61,6 +64,8 @@ class LabRules:
                 continue
             for sample in self._distinct(scene, vessels, of_sample) if of_sample else [()]:
                 seen = given | dict(zip(of_sample, sample, strict=True))
+                spelt = _spellings(rule.require)
+                seen |= {name: spelt.get(seen[name], seen[name]) for name in _SUBSTANCES if name in seen}
                 if None not in sample and not condition.holds(seen):
                     found = ", ".join(f"{name} = {quoted(seen[name])}" for name in names)
                     message = f"The lab's rule {rule.name} requires `{rule.require}`, but {found}."
@@ -85,6 +90,13 @@ class LabRules:
         for position, well in scene.wells(vessel):
             name = None if self.names is None else self.names(labware.barcode, position) or well.sample or ""
             yield from _contents(well, own | {"sample.name": name})
+
+
+@lru_cache(maxsize=256)
+def _spellings(condition: str) -> dict[object, str]:
+    """By plain name, what a rule calls a substance: one about "DMSO" must not pass over every sample."""
+    texts = [each[2] for each in re.finditer(r"([\"'])(.*?)\1", condition)]
+    return {plain_name(text): text for text in texts if plain_name(text) not in texts}
 
 
 def worked_on(scene: Scene) -> list[Vessel]:
