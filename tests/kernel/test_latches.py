@@ -268,6 +268,7 @@ async def test_a_halt_with_nothing_to_send_is_not_confirmed_and_holds_nothing_up
 async def test_a_type_with_nothing_lasting_confirms_unless_an_action_may_still_run(lab, doser):
     edit(lab / TYPE / "protocol.yaml", HALT, "")
     edit(lab / TYPE / "protocol.yaml", "timeout_ms: 1000", "timeout_ms: 300")
+    edit(lab / TYPE / "protocol.yaml", "port: 5025", "port: 5025, startup_ms: 1")
     edit(lab / TYPE / "safety.yaml", SAFE_STATE, "safe_state: {}")
     async with Bench(lab) as bench:
         assert (await bench.agent("stop"))["confirmed"] is True

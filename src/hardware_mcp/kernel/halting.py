@@ -202,7 +202,9 @@ async def _secure(device: Device, halted: Report) -> list[str]:
                 f"{name} is not confirmed safe" + ("." if problem in problems else f": {problem}")
             )
     if not problems and device.connection.driver is None and (kind.remote_stop or kind.actions):
-        problems.append(device.connection.problem)
+        # With nothing to send, it must at least answer. It may only not have been opened yet.
+        problem = await _attempt(device, lambda _: asyncio.sleep(0))
+        problems += [] if device.connection.driver else [problem or device.connection.problem]
     return problems
 
 
