@@ -207,6 +207,7 @@ class Lab:
             await self.bench.__aexit__()
             with contextlib.closing(sqlite3.connect(journal_file(self.root))) as live:
                 saved.backup(live)
+            journal_file(self.root).with_name("journal.tail").unlink()  # It would tell of the lost end.
         for each in self.dosers:
             each.power_on()
         await self.bench.__aenter__()
