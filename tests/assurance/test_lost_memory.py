@@ -12,7 +12,7 @@ from hardware_mcp.model.layout import journal_file
 from hardware_mcp.server.wiring import initialise, recover
 from tests.assurance.crashing import calling, running
 from tests.support.bench import Bench, code, eventually
-from tests.support.daemon import until
+from tests.support.daemon import hwmcp, until
 
 D = "doser-01"
 WARM = {"step": "wait", "device": D, "until": "temperature_c > 40", "timeout_s": 300}
@@ -54,11 +54,12 @@ def test_a_copy_made_in_mid_run_starts_stopped_and_repeats_no_dose(lab, doser):
     assert doses(doser) == 2
 
 
-def test_a_folder_that_was_renamed_after_a_kill_is_no_copy(lab, doser):
+def test_a_folder_that_was_renamed_under_its_daemon_is_no_copy(lab, doser):
     token = initialise(lab)
     with running(lab), calling(lab, token=token) as call:
         dose(call, "a")
-    lab = lab.rename(lab.with_name("实验室"))
+        lab = lab.rename(lab.with_name("实验室"))
+        assert len(call("history")["actions"]) == 1
     with running(lab), calling(lab, token=token) as call:
         assert code(dose(call, "b")) == "succeeded"
     assert "STOP" not in doser.received
@@ -91,6 +92,7 @@ def test_a_lost_tail_stops_the_lab_and_no_id_doses_again(lab, doser, cut):
         doser.wait_for("DOSE", 3)
     os.truncate(wal(lab), 0 if cut == "all" else kept)
     assert not audit.verify(lab)["valid"]
+    assert "lost its end" in json.dumps(hwmcp("doctor", "--lab", lab))
     if cut == "then written offline":
         for _ in range(20):
             token = recover(lab)
@@ -166,6 +168,7 @@ async def test_no_query_takes_a_truncated_journal_for_an_empty_lab(lab, doser, k
             await dose(bench.agent, f"a{number}")
     size = journal_file(lab).stat().st_size
     os.truncate(journal_file(lab), size + keep if keep < 0 else int(size * keep))
+    assert not hwmcp("doctor", "--lab", lab)[1]["healthy"]
     doser.heater_on = True
     async with bench:
         for operation, params in {

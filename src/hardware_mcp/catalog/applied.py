@@ -148,7 +148,7 @@ def _copy(folder: Path, files: Mapping[str, bytes]) -> None:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         _write(folder / name, content)
     for parent in (folder, *folder.parents[:2]):
-        _flush(parent)
+        flush_folder(parent)
 
 
 def _write(file: Path, content: bytes) -> None:
@@ -158,10 +158,10 @@ def _write(file: Path, content: bytes) -> None:
         stream.flush()
         os.fsync(stream.fileno())
     draft.replace(file)
-    _flush(file.parent)
+    flush_folder(file.parent)
 
 
-def _flush(folder: Path) -> None:
+def flush_folder(folder: Path) -> None:
     # Windows cannot open a folder, and NTFS journals the rename itself.
     with suppress(PermissionError):
         handle = os.open(folder, os.O_RDONLY)

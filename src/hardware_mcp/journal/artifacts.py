@@ -14,6 +14,7 @@ from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
+from hardware_mcp.catalog.applied import flush_folder
 from hardware_mcp.journal.events import Event
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.model.errors import Json, Refused, quoted
@@ -92,6 +93,9 @@ class Artifacts:
         except OSError:
             # It is there already. Storing it again mends a copy that was damaged or deleted.
             file.replace(next(home.iterdir(), home / file.name))
+        # Or a power cut could put it back among the incoming files, which the next start removes.
+        for folder in (home, home.parent, self._root):
+            flush_folder(folder)
 
     def _home(self, artifact_id: str) -> Path:
         return self._root / artifact_id[:2] / artifact_id

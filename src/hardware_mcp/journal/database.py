@@ -62,5 +62,6 @@ def unusable(reason: object) -> Refused:
     return Refused(
         "unavailable",
         f"The journal cannot be used ({reason}), so no new action starts. A stop still works.",
-        hint="Free some disk space. If .hwmcp/journal.sqlite is damaged, restore it and restart the daemon.",
+        hint="Free some disk space. If the lab's folder was renamed, restart the daemon. "
+        "If .hwmcp/journal.sqlite is damaged, end the daemon and use `hwmcp restore`.",
     )

@@ -69,7 +69,7 @@ class Journal:
         self._subscribers = Subscribers()
         self._writer: Writer | None = None
         self._dropped = 0
-        self._queries = Queries(lab)
+        self._queries: Queries | None = None
         try:
             self.read = self._open(examine)
         except (sqlite3.Error, OSError, ValueError) as error:
@@ -92,9 +92,11 @@ class Journal:
                 list(reader.actions(status=status, twins=True))
             db.execute("SELECT (SELECT sum(length(value)) FROM facts), (SELECT max(number) FROM actions)")
             examine(reader)
-            self._writer = Writer(self.lab, db, self._clock, self._written, is_daemon=True)
+            writer = Writer(self.lab, db, self._clock, self._written, is_daemon=True)
+            self._queries = Queries(self.lab)
             on_failure.pop_all()
-        self._writer.start()
+        self._writer = writer
+        writer.start()
         return reader
 
     @property
@@ -109,8 +111,12 @@ class Journal:
 
     async def query(self, ask: Callable[[Reader], T]) -> T:
         """For every question whose cost grows with the journal. `read` is for those that an index answers."""
-        self.require_whole()
         await self.settled()
+        return await self._ask(ask)
+
+    async def _ask(self, ask: Callable[[Reader], T]) -> T:
+        if self._queries is None:
+            raise unusable(self.damage or "it is closed")
         return await self._queries.run(ask)
 
     async def events_after(self, cursor: int, *, device: str | None = None, limit: int) -> list[Event]:
@@ -119,7 +125,7 @@ class Journal:
         def page(reader: Reader) -> list[Event]:
             return list(reader.events(after=cursor, device=device, limit=limit))
 
-        return page(self.read) if self.read.last_seq() - cursor <= _FEW else await self._queries.run(page)
+        return page(self.read) if self.read.last_seq() - cursor <= _FEW else await self._ask(page)
 
     def next_number(self) -> int:
         return next(self._numbers)
@@ -169,7 +175,9 @@ class Journal:
         self._admit_drops()
         writer, self._writer = self._writer, None
         self.read.db.close()
-        await self._queries.close()
+        queries, self._queries = self._queries, None
+        if queries:
+            await queries.close()
         if writer:
             await asyncio.to_thread(writer.close)
 

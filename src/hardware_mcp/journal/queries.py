@@ -9,7 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
-from hardware_mcp.journal.reader import Reader, reading
+from hardware_mcp.journal.database import connect
+from hardware_mcp.journal.reader import Reader
+from hardware_mcp.model.layout import journal_file
 
 T = TypeVar("T")
 _THREADS = 4
@@ -21,26 +23,36 @@ class Queries:
     """The threads are their own: a driver may need one of asyncio's to send its halt."""
 
     def __init__(self, lab: Path) -> None:
-        self._lab = lab
         self._threads = ThreadPoolExecutor(_THREADS, "query")
-        self._open: set[sqlite3.Connection] = set()
+        self._all: list[sqlite3.Connection] = []
+        with contextlib.ExitStack() as on_failure:
+            # Opened now, so that they still answer once the folder has been renamed.
+            for _ in range(_THREADS):
+                self._all.append(
+                    on_failure.enter_context(contextlib.closing(connect(journal_file(lab), "ro")))
+                )
+                self._all[-1].execute("PRAGMA user_version").fetchall()
+            on_failure.pop_all()
+        self._free = list(self._all)
 
     async def run(self, ask: Callable[[Reader], T]) -> T:
         def work() -> T:
-            with reading(self._lab) as reader:
-                self._open.add(reader.db)
-                try:
-                    return ask(reader)
-                finally:
-                    self._open.discard(reader.db)
+            db = self._free.pop()
+            try:
+                with db:
+                    db.execute("BEGIN")
+                    return ask(Reader(db))
+            finally:
+                self._free.append(db)
 
         return await asyncio.wrap_future(self._threads.submit(work))
 
     async def close(self) -> None:
-        for db in list(self._open):
-            with contextlib.suppress(sqlite3.ProgrammingError):  # It has ended meanwhile.
-                db.interrupt()
+        for db in self._all:
+            db.interrupt()
         await asyncio.to_thread(self._threads.shutdown)
+        for db in self._all:
+            db.close()
 
 
 @contextlib.contextmanager

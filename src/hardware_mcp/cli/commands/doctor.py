@@ -31,7 +31,8 @@ def doctor(call: Call) -> Outcome:
     """Explain a missing port, permission, extra or daemon. Opens no instrument."""
     root = call.root
     checks: list[Json] = []
-    for name, examine in (("permission", _permissions), ("files", _files), ("daemon", _daemon)):
+    parts = {"permission": _permissions, "files": _files, "journal": _journal, "daemon": _daemon}
+    for name, examine in parts.items():
         try:
             checks.extend(examine(call, root))
         except LabError as error:
@@ -84,6 +85,26 @@ def _files(call: Call, root: Path) -> Iterator[Json]:
             yield _found("policy", "problem", "The files have edits that are not applied.", hint)
         else:
             yield _found("policy", "ok", "The files are what is enforced.")
+
+
+def _journal(call: Call, root: Path) -> Iterator[Json]:
+    import sqlite3
+
+    from hardware_mcp.journal.database import unusable
+    from hardware_mcp.journal.reader import reading
+    from hardware_mcp.journal.salvage import is_cut
+
+    if not layout.tokens_file(root).exists():
+        return
+    try:
+        with reading(root) as reader:
+            cut = is_cut(root, reader)
+            reader.last_seq()
+    except sqlite3.Error as error:
+        raise unusable(error) from None
+    if cut:
+        hint = "The next daemon starts stopped. Check the instruments and the inventory, then reset."
+        yield _found("journal", "problem", "The journal has lost its end.", hint)
 
 
 def _devices(policy: LabPolicy) -> Iterator[Json]:
