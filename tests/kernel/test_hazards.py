@@ -16,7 +16,7 @@ ARM, PIPETTOR, TOP = "arm-01", "pipettor-01", f"{HOTPLATE}/top"
 ACETONE, WATER, BLEACH, ACID, ETHER = "A1", "A2", "A3", "A4", "A5"
 LIQUIDS = ("acetone", "water", "bleach", "hydrochloric acid", "乙醚")
 RULES = [
-    {"name": "cool methanol", "require": 'sample.solvent != "methanol" || step.temperature_c <= 30'},
+    {"name": "cool methanol", "require": 'sample.solvent != "MeOH" || step.temperature_c <= 30'},
     {"name": "small", "require": 'step.operation != "transfer" || step.volume_ul <= 500'},
     {"name": "gentle", "require": "step.speed_rpm <= 400", "severity": "warning"},
 ]

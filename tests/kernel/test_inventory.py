@@ -184,6 +184,8 @@ async def test_a_crash_in_mid_move_is_uncertain_and_done_applies_it(cell, tmp_pa
     for leftover in journal_file(cell.root).parent.glob("journal.sqlite*"):
         leftover.unlink()
     shutil.copy(tmp_path / "j", journal_file(cell.root))
+    for witness in ("journal.tail", "home"):  # Or the lab would notice that its journal was put back.
+        (journal_file(cell.root).parent / witness).unlink()
     await cell.__aenter__()
     assert code(await cell.agent.invoke("arm2", "move", {"at": "P2", "to": "deck/b"})) == UNMET
     await cell.operator("resolve", action_id=moving, outcome="done")

@@ -3,7 +3,9 @@ from dataclasses import replace
 import pytest
 
 from hardware_mcp import catalog
+from hardware_mcp.model.conditions import compile_condition
 from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.policy import Check
 from hardware_mcp.model.relations import Pose, RelationsFile
 from hardware_mcp.model.safety import Limit
 from hardware_mcp.safety import poses, request
@@ -63,6 +65,15 @@ def test_limits_judge_the_pose_after_the_transform(arm, given):
     with pytest.raises(Refused) as refusal:
         judge(arm, given)
     assert refusal.value.code == "limit_exceeded"
+
+
+def test_a_precondition_is_not_passed_by_naming_the_same_place_in_another_frame(arm):
+    move = arm.type.actions["move_to"]
+    high = compile_condition("args.z_mm > 200", {"args.z_mm": move.parameters["z_mm"]})
+    move = replace(move, preconditions=(Check(high, ""),))
+    gates_for(arm, move, pose("vision", 0, 0, 100, 0), ()).require_open({"arm": HERE})
+    with pytest.raises(Refused, match=r"args\.z_mm = 100"):
+        gates_for(arm, move, pose("vision", 0, 0, 400, 0), ()).require_open({"arm": HERE})
 
 
 def test_an_unknown_frame_is_refused_with_the_valid_ones(arm):

@@ -37,7 +37,7 @@ class Robot(Instrument):
         return Result(await script.then.pop(0)() if script.then else {})
 
     async def halt(self):
-        pass
+        script.halts += 1
 """
 RELATIONS = """reaches:
   hotel/1: &here {pose: {frame: base, x_mm: 5}}
@@ -45,7 +45,7 @@ RELATIONS = """reaches:
   deck/a: *here
   deck/b: *here
 """
-script = SimpleNamespace(seen=[], then=[])
+script = SimpleNamespace(seen=[], then=[], halts=0)
 """What drivers were told, and coroutine functions that stand for their next actions."""
 
 

@@ -25,7 +25,7 @@ _log = logging.getLogger(__name__)
 def stopped(reader: Reader, devices: Sequence[str], reason: str, at: str) -> Facts:
     """A run that went on meanwhile would repeat those steps, so no unfinished run is resumed."""
     runs = {key: brief for key, brief in reader.facts("run").items() if brief["status"] not in ENDED}
-    facts: Facts = {kind: dict.fromkeys(reader.facts(kind)) for kind in ("lease", "approval")}
+    facts: Facts = {kind: dict.fromkeys(reader.facts(kind)) for kind in ("lease", "approval", "reservation")}
     stop = {"by": "hwmcp", "reason": reason, "at": at, "confirmed": False}
     facts["stop"] = {f"{name}/quarantine": stop for name in devices}
     facts["run"] = {key: brief | {"status": "failed", "finished_at": at} for key, brief in runs.items()}

@@ -105,7 +105,8 @@ class Runs:
             entries = await self._keeper.entries(run_id)
             if entries is None:
                 raise Refused("not_found", f"The run {run_id!r} {self._lost()}", hint=_SEE_HISTORY)
-            if not (run := Run(self._lab, entries)).state.end and self._keeper.conducts:
+            run = await asyncio.to_thread(Run, self._lab, entries)  # A stop must not wait for a long one.
+            if not run.state.end and self._keeper.conducts:
                 # Only the journal knows that it was given up, unless DBOS has revived it meanwhile.
                 ended = self._last_read is not None and self._last_read.run_id == run_id
                 return await self.find(caller, run_id) if ended else self._revive(entries)
