@@ -244,4 +244,7 @@ async def test_beside_an_empty_halt_only_the_safe_state_confirms_a_stop(lab, dos
         edit(lab / TYPE / "safety.yaml", "safe_state: {heater_on: false}", "note: None.")
     async with with_driver(lab, "python", EMPTY_HALT) as bench:
         await bench.agent.set(D, "heater_on", True)
-        assert ((await bench.agent("stop"))["confirmed"], doser.heater_on) == (safe_state, not safe_state)
+        assert (await bench.agent("stop"))["confirmed"] is safe_state
+        await bench.operator("reset")
+        assert code(await bench.agent.invoke(D, "prime")) == "succeeded"
+    assert doser.writes[:2] == ["HEAT 1", "HEAT 0"]

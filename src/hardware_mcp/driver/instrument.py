@@ -29,7 +29,9 @@ def nothing_sent(files: TypeFiles, why: str, *, interrupted: bool) -> None:
     """For a halt that has neither sent nor read anything. At rest, the safe state can confirm the stop."""
     declared = "safe_state" in files.safety.e_stop.model_fields_set
     if interrupted or not declared:
-        raise DeviceFault(why, hint="Stop it by hand, and give its type a halt or a safe state.")
+        raise DeviceFault(
+            why, hint="Stop it by hand, and give its type a halt or a safe state.", code="no_halt"
+        )
 
 
 @contextlib.contextmanager
@@ -77,7 +79,9 @@ class Instrument:
         return done if isinstance(done, Result) else Result(done or {})
 
     async def halt(self) -> None:
-        raise DeviceFault("This instrument cannot be stopped over its link.", hint="Stop it by hand.")
+        raise DeviceFault(
+            "This instrument cannot be stopped over its link.", hint="Stop it by hand.", code="no_halt"
+        )
 
     async def close(self) -> None:
         pass

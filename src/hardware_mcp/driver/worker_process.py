@@ -245,7 +245,9 @@ class Worker:
 
     def _halt(self, message: dict[str, Any]) -> None:
         if not hasattr(self._driver, "halt"):
-            raise DeviceFault("This instrument cannot be stopped over its link.", hint="Stop it by hand.")
+            raise DeviceFault(
+                "This instrument cannot be stopped over its link.", hint="Stop it by hand.", code="no_halt"
+            )
         running = list(self._actions.values())
         for action in running:
             action.interrupt()
