@@ -62,13 +62,17 @@ async def test_pruning_catches_up_with_the_time_that_the_daemon_was_off(bench):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It stands in for Linux's clock.")
-async def test_a_sleep_ends_a_lease_and_a_waiting_request(bench, doser, monkeypatch):
+async def test_a_sleep_ends_a_lease_a_waiting_request_and_a_cached_reading(bench, doser, monkeypatch):
     await bench.agent("acquire", devices=[D], ttl_s=600)
     await bench.agent.set(D, "setpoint_c", 70, action_id="a")
+    await bench.agent.get(D, "temperature_c")
+    doser.temperature_c = 60.0
     awake = time.clock_gettime
     with monkeypatch.context() as slept:
         slept.setattr(time, "clock_gettime", lambda of: awake(of) + 8 * HOUR_S * (of == time.CLOCK_BOOTTIME))
         assert code(await bench.operator("approve", id="a")) == ("refused", "not_found")
+        got = await bench.agent("get", device=D, names=["temperature_c"], max_age_ms=600_000)
+        assert got["readings"]["temperature_c"]["value"] == 60
         await eventually(lambda: not bench.kernel.leases.held)
     assert "SP 70.0" not in doser.writes
 

@@ -182,6 +182,7 @@ async def test_no_query_takes_a_truncated_journal_for_an_empty_lab(lab, doser, k
         }.items():
             assert code(await bench.operator(operation, **params)) == ("refused", "unavailable"), operation
         assert code(await dose(bench.agent, "a0")) == ("refused", "unavailable")
+        assert "journal" in (await bench.operator("inbox"))["items"][0]["message"]
         assert (await bench.operator("overview"))["total"] == 1
         assert (await bench.agent("stop"))["confirmed"]
     assert (doses(doser), doser.heater_on) == (10, False)
