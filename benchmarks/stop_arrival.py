@@ -2,8 +2,9 @@
 
     python benchmarks/stop_arrival.py [--rounds 3]
 
-Each round makes a lab of two simulated dosers that heat, has the accident, and runs the real command. It gives the
-time until the first doser's heater is off, and until the command has ended. Exits 1 if either is ever over 5 s.
+Each round makes a lab of two simulated dosers that heat, has the accident, and runs the real command. It
+gives the time until the first doser's heater is off, and until the command has ended. Exits 1 if either is
+ever over 5 s. A full disk is a limit of 0 bytes on the size of the files that the command may write.
 """
 
 import argparse

@@ -6,14 +6,17 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 
 import pytest
 
 import hardware_mcp
 from hardware_mcp import Refused
+from hardware_mcp.cli.commands import acting
 from hardware_mcp.client import pending_stops, platform
 from hardware_mcp.model import layout
 from tests.assurance.test_own_user import as_user, public  # noqa: F401
+from tests.assurance.unruly import add_unruly
 from tests.client.test_pipe import Peer
 from tests.support.daemon import HWMCP, Daemon, fresh, hwmcp, served_dosers, until
 from tests.support.labs import make_lab
@@ -151,6 +154,49 @@ def test_a_silent_device_is_named_and_holds_up_no_other(absent):
         "doser-02": True,
     }
     assert (code, absent.second.heater_on) == (1, False)
+
+
+def test_the_command_names_the_device_that_it_still_waits_for(daemon, monkeypatch):
+    named = threading.Event()
+    monkeypatch.setattr(acting, "_NOTICE_S", 0)
+    show = acting._name_the_slow
+
+    def once_only_one_is_left(link):
+        daemon.first.wait_for("STOP")
+        until(lambda: not link.call("overview", {"device": "doser-02"})["devices"][0]["halting"])
+        show(link)
+        named.set()
+
+    monkeypatch.setattr(acting, "_name_the_slow", once_only_one_is_left)
+    daemon.first.faults["STOP"] = lambda line, carry_out: named.wait(20) and carry_out(line)
+    assert "Not confirmed yet: doser-01\n" in daemon.text("stop")[2]
+
+
+STUCK = """
+import threading
+from hardware_mcp.driver import Instrument
+
+class Unruly(Instrument):
+    async def open(self):
+        (self.setup.lab / "stuck").touch()
+        while not (self.setup.lab / "free").exists(): threading.Event().wait(0.02)
+    async def get_level(self): return 1
+    async def do_work(self, ctx, text): pass
+    async def halt(self): pass
+"""
+
+
+def test_a_driver_that_has_hung_the_daemon_keeps_the_stop_from_no_other_device(tmp_path, doser):
+    add_unruly(root := make_lab(tmp_path / "lab", {"doser-01": doser.port}), STUCK, worker=False)
+    with Daemon(root) as daemon:
+        try:
+            daemon.spawn("get", "unruly")
+            until((root / "stuck").exists)
+            _, report = daemon.run("stop")
+            assert doser.writes == SAFE
+        finally:
+            (root / "free").touch()
+    assert [each["device"] for each in report["devices"] if not each["confirmed"]] == ["unruly"]
 
 
 def test_a_gateway_with_no_daemon_stops_its_benches(daemon, tmp_path):

@@ -34,7 +34,7 @@ def files(root: Path) -> list[Path]:
 
 
 def read(file: Path) -> Json:
-    """Its `by`, `device`, `reason` and `grants`. One that says nothing stands for a stop of the whole lab."""
+    """Its `by`, `at`, `device`, `reason` and `grants`. One that says nothing is a stop of the whole lab."""
     try:
         return parse(file.read_bytes())
     except (OSError, ValueError):

@@ -2,17 +2,23 @@
 # Every agent's process imports this, and `pathlib` costs too much.
 # ruff: noqa: PTH110, PTH111, PTH117, PTH118
 
+from __future__ import annotations
+
 import contextlib
 import json
 import os
+import sys
 import time
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hardware_mcp.client import addresses, folder, local, platform
 from hardware_mcp.client.record import Record, parse, refusal, unless_refused
 from hardware_mcp.model import layout
 from hardware_mcp.model.errors import Json, Refused
+
+if TYPE_CHECKING:
+    from subprocess import Popen
 
 Answer = Callable[[float], Record | None]
 """Waits that long for the answer to a stop that has been sent. Raises OSError if none will come."""
@@ -56,7 +62,7 @@ def find(given: folder.Where) -> str:
 def stop(root: str, caller: Json, params: Json, sent: Answer | None = None) -> Record:
     """Gives the report, or raises Refused. `sent` stands for this stop on a connection that was open."""
     callers = _callers(caller)
-    request = {"callers": callers, "params": params, "report_at": time.time() + ANSWER_S}
+    direct = _Direct(root, {"callers": callers, "params": params, "report_at": time.time() + ANSWER_S})
     daemon = None
     try:
         daemon = addresses.running(root) or addresses.bereft(root)
@@ -64,17 +70,17 @@ def stop(root: str, caller: Json, params: Json, sent: Answer | None = None) -> R
         if not os.access(os.path.join(root, layout.STATE), os.R_OK | os.X_OK):
             raise
     refusals = []
-    with contextlib.ExitStack() as connections:
+    with contextlib.ExitStack() as connections, contextlib.closing(direct):
         for each in callers:
             try:
                 sent = sent or _send(connections, daemon, each, params)
-                answer = _follow(sent, daemon)
+                answer = _follow(sent, daemon, direct.prepare)
             except (OSError, ValueError):
-                return _directly(root, request, sent)
+                return direct.stop(sent)
             if "error" not in answer:
                 return _kept(answer, root, daemon, each, params)
             if answer["error"]["code"] == "unavailable":
-                return _directly(root, request, None)
+                return direct.stop(None)
             if answer["error"]["code"] not in ("not_permitted", "invalid_argument"):
                 return unless_refused(answer)
             refusals.append(answer)
@@ -124,7 +130,7 @@ def _greet(connections: contextlib.ExitStack, daemon: Record | None, caller: Jso
     return lines
 
 
-def _follow(sent: Answer, daemon: Record | None) -> Record:
+def _follow(sent: Answer, daemon: Record | None, on_doubt: Callable[[], object]) -> Record:
     """Making devices safe takes a while, so the daemon is waited for as long as it shows signs of life."""
     deadline = time.monotonic() + _DAEMON_S
     while (answer := sent(_QUICK_S if daemon else _SILENCE_S)) is None:
@@ -133,8 +139,12 @@ def _follow(sent: Answer, daemon: Record | None) -> Record:
         # Only the daemon can end its work and use its open ports, so one that was suspended goes on.
         platform.resume(daemon["pid"])
         with contextlib.ExitStack() as probe:
-            if _greet(probe, daemon, {"protocol": "api"}).read_within(_SILENCE_S) is None:
-                raise TimeoutError
+            lines = _greet(probe, daemon, {"protocol": "api"})
+            if lines.read_within(_QUICK_S) is None:
+                with contextlib.suppress(OSError):
+                    on_doubt()
+                if lines.read_within(_SILENCE_S - _QUICK_S) is None:
+                    raise TimeoutError
     return answer
 
 
@@ -149,23 +159,40 @@ def _kept(report: Record, root: str, daemon: Record | None, caller: Json, params
     return report
 
 
-def _directly(root: str, request: Json, sent: Answer | None) -> Record:
-    """In a process of its own, which a caller who leaves does not end, and no driver can crash this one."""
-    import sys
-    from pathlib import Path
+class _Direct:
+    """The stop without a daemon. It has its own process, which goes on if the caller leaves."""
 
-    from hardware_mcp.client import environment
+    def __init__(self, root: str, request: Json) -> None:
+        self._root, self._request = root, request
+        self._waiting: Popen[bytes] | None = None
 
-    try:
-        env, umask = environment.of_lab(Path(root))
-        argv = [sys.executable, "-P", "-m", "hardware_mcp.server.direct_stop", root]
-        process = platform.spawn_detached(argv, None, cwd=Path(root), env=env, umask=umask)
-        report = parse(platform.converse(process, json.dumps(request).encode(), _DIRECT_S))
-    except (OSError, ValueError) as error:
-        message = f"No daemon answers, and the instruments could not be stopped without one: {error}."
-        report = Record(refusal("unavailable", message, hint=_OWN_STOP).record)
-    if sent and not report.get("confirmed"):
-        with contextlib.suppress(OSError, ValueError):
-            if (late := sent(0.01)) and "devices" in late:
-                return late
-    return unless_refused(report)
+    def prepare(self) -> Popen[bytes]:
+        """It takes a second to load, and does nothing until it is asked."""
+        from pathlib import Path
+
+        from hardware_mcp.client import environment
+
+        if self._waiting is None:
+            env, umask = environment.of_lab(root := Path(self._root))
+            argv = [sys.executable, "-P", "-m", "hardware_mcp.server.direct_stop", self._root]
+            self._waiting = platform.spawn_detached(argv, None, cwd=root, env=env, umask=umask)
+        return self._waiting
+
+    def stop(self, sent: Answer | None) -> Record:
+        try:
+            process, self._waiting = self.prepare(), None
+            report = parse(platform.converse(process, json.dumps(self._request).encode(), _DIRECT_S))
+        except (OSError, ValueError) as error:
+            message = f"No daemon answers, and the instruments could not be stopped without one: {error}."
+            report = Record(refusal("unavailable", message, hint=_OWN_STOP).record)
+        if sent and not report.get("confirmed"):
+            # A daemon that was only slow holds the ports, and knows better.
+            with contextlib.suppress(OSError, ValueError):
+                if (late := sent(0.01)) and "devices" in late:
+                    return late
+        return unless_refused(report)
+
+    def close(self) -> None:
+        if self._waiting:
+            with self._waiting:
+                self._waiting.kill()

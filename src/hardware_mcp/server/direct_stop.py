@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from hardware_mcp.catalog import applied, load_lab
-from hardware_mcp.client import pending_stops, platform, starting
+from hardware_mcp.client import addresses, pending_stops, platform, starting
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel.connection import explain
 from hardware_mcp.kernel.job import plain
@@ -39,7 +39,7 @@ from hardware_mcp.server.person import Person
 from hardware_mcp.server.sources import DriverSource
 from hardware_mcp.sim import control
 
-_LEAST_S = 1.5
+_LEAST_S = 1.25
 """What the instruments are given on a computer so slow that the report is due before they are asked."""
 _LONGEST_S = 120.0
 _STORING = "/"
@@ -138,6 +138,7 @@ class DirectStop:
         caller = self._caller
         grants = [each.model_dump() for each in caller.grants]
         stop = {"by": caller.name, "grants": grants, "device": self._device, "reason": self._reason}
+        stop["at"] = Clock().stamp()
         self._recorded = pending_stops.leave(self.policy.root, stop)
         self._answer(_STORING, [])
 
@@ -262,10 +263,9 @@ def main() -> None:
     tell(report)
     stop.finish()
     # A daemon tries the rest again, and tells people.
-    if layout.tokens_file(root).exists() and (
-        not report["confirmed"] or stop.policy.settings.notifications.urls
-    ):
-        with contextlib.suppress(OSError):
+    wanted = not report["confirmed"] or stop.policy.settings.notifications.urls
+    with contextlib.suppress(OSError, Refused):
+        if wanted and layout.tokens_file(root).exists() and not addresses.running(root):
             starting.spawn_daemon(root)
     os._exit(0)  # A driver's thread that hangs must not keep its port open.
 

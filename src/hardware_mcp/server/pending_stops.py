@@ -48,11 +48,13 @@ async def _latch(service: Service, file: Path) -> None:
     grants = tuple(Grant(**each) for each in left.get("grants", [{}]))
     caller = Caller(left.get("by") or DAEMON.name, "agent", "cli", grants)
     params = {"device": left.get("device"), "reason": left.get("reason") if left else _UNEXPLAINED}
+    journal = service.kernel.journal
+    journal.note(journal.event("stop_found", None, caller.name, made_at=left.get("at")))
     try:
         await stop.run(caller, stop.request.model_validate(params))
     except Refused as refusal:
         _log.warning("The stop that %s made without the daemon is void: %s", caller.name, refusal.message)
-    while not (await service.kernel.journal.settled() and await service.gateway.debts.sync()):
+    while not (await journal.settled() and await service.gateway.debts.sync()):
         await asyncio.sleep(_RETRY_S)
     with contextlib.suppress(OSError):
         await asyncio.to_thread(file.unlink)

@@ -1,15 +1,17 @@
 """Commands that make hardware do something, or stop doing it."""
 
 import contextlib
+import threading
 from collections.abc import Callable
 
 from hardware_mcp.cli import display, records
 from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command, exit_code, pairs, seconds
 from hardware_mcp.cli.commands import runs
 from hardware_mcp.client import waiting
-from hardware_mcp.client.link import link_to
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.client.link import Link, link_to
+from hardware_mcp.model.errors import Json, LabError, Refused
 
+_NOTICE_S = 4.0
 _DEVICE = argument("device", metavar="DEV")
 _WAIT = argument("--wait-s", type=seconds, metavar="S", help="return after this long (default: at the end)")
 _OPTIONS = (
@@ -132,13 +134,29 @@ def stop(call: Call) -> Outcome:
     args = call.args
     try:
         link = link_to(args.lab, args.agent, call.token, via="cli", for_stop=True)
-        with contextlib.closing(link):
+        notice = threading.Timer(_NOTICE_S, _name_the_slow, [link])
+        notice.daemon = True
+        with contextlib.closing(link), contextlib.ExitStack() as after:
+            notice.start()
+            after.callback(notice.cancel)
             report = link.call("stop", {"device": args.device, "reason": args.reason})
     except (Refused, OSError):
         if not call.json:
             display.say("NOTHING WAS STOPPED. Use the instrument's own stop.", style="bold red", stderr=True)
         raise
     return Outcome(report, _show_stop, 0 if report["confirmed"] else 1)
+
+
+def _name_the_slow(link: Link) -> None:
+    """The answer waits for a rotor to run down, and a person should not have to guess what for."""
+    slow, page = [], 1
+    with contextlib.suppress(LabError):
+        while page:
+            seen = link.call("overview", {"state": "STOPPED", "limit": 100, "page": page}, start=False)
+            slow += [each["name"] for each in seen["devices"] if each.get("halting")]
+            page = seen["next_page"]
+    if slow:
+        display.say("Not confirmed yet:", ", ".join(slow), style="bold red", stderr=True)
 
 
 def _show_stop(report: Json) -> None:
