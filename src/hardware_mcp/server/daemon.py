@@ -31,11 +31,9 @@ def run(lab: Path, port: int | None, announce: Callable[[Json], None], *, for_cl
     lab = lab.resolve()
     try:
         with _locked(lab), logs.to_stderr():
-            if for_client:
-                _require_secrets(lab)
-            else:
+            if not for_client:
                 environment.remember(lab)
-            asyncio.run(_serve(lab, port, announce))
+            asyncio.run(_serve(lab, port, announce, for_client))
     except OSError as error:
         raise Refused(
             "unavailable",
@@ -66,26 +64,7 @@ def _locked(lab: Path) -> Iterator[None]:
             hand_back(lab)
 
 
-def _require_secrets(lab: Path) -> None:
-    """Without them a daemon would reach no bench or tell nobody, and keep a proper one from starting."""
-    from hardware_mcp.catalog.applied import load_applied
-    from hardware_mcp.model.secrets import unset_variables
-
-    policy = load_applied(lab)
-    used = [policy.settings.model_dump(include={"benches", "database", "notifications"})]
-    for device in policy.devices.values():
-        if not device.simulated and device.card.status != "maintenance":
-            used.append(device.connection.model_dump())
-    if missing := unset_variables(used):
-        raise Refused(
-            "unavailable",
-            f"No daemon was started: the lab's secrets need {', '.join(missing)}, which this caller lacks.",
-            hint="Run `hwmcp serve` where that is set. Or use a file: or keyring: secret, which does not "
-            "depend on the environment, and run `hwmcp apply --offline`.",
-        )
-
-
-async def _serve(lab: Path, port: int | None, announce: Callable[[Json], None]) -> None:
+async def _serve(lab: Path, port: int | None, announce: Callable[[Json], None], for_client: bool) -> None:
     # These take a second to import, which a daemon that loses the race for the lock need not spend.
     from hardware_mcp.server.listeners import listening
     from hardware_mcp.server.notifications import announcing
@@ -97,7 +76,11 @@ async def _serve(lab: Path, port: int | None, announce: Callable[[Json], None]) 
     url: asyncio.Future[str] = asyncio.get_running_loop().create_future()
 
     async def hold_open() -> None:
-        async with open_service(lab) as service, latching(service), announcing(service, url):
+        async with (
+            open_service(lab, for_client=for_client) as service,
+            latching(service),
+            announcing(service, url),
+        ):
             opened.set_result(service)
             await service.closing.wait()
             await service.kernel.secure()  # While people can still be told what stays on.

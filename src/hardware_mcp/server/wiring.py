@@ -23,6 +23,8 @@ from hardware_mcp.model import layout
 from hardware_mcp.model.access import Caller, Grant
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.policy import LabPolicy
+from hardware_mcp.model.secrets import unset_variables
 from hardware_mcp.server import quarantine
 from hardware_mcp.server.auth import Tokens, offline_operator
 from hardware_mcp.server.gateway.gateway import Gateway
@@ -103,11 +105,13 @@ def apply_offline(root: Path, token: str | None, digest: str | None = None) -> J
 
 @asynccontextmanager
 async def open_service(
-    root: Path, clock: Clock | None = None, sources: Sources | None = None
+    root: Path, clock: Clock | None = None, sources: Sources | None = None, *, for_client: bool = False
 ) -> AsyncIterator[Service]:
     clock, closing = clock or Clock(), asyncio.Event()
     tokens = Tokens.load(root)
     policy = applied.load_applied(root)
+    if for_client:
+        _require_secrets(policy)
 
     def vouch(caller: Caller) -> Caller:
         return tokens.vouch(caller, require_token=kernel.policy.settings.access.require_tokens)
@@ -155,6 +159,21 @@ async def open_service(
         service.operations |= console_operations(service, results)
         service.operations = experiments.routed(service.operations, tokens)
         yield service
+
+
+def _require_secrets(policy: LabPolicy) -> None:
+    """Without them a daemon would reach no bench or tell nobody, and keep a proper one from starting."""
+    used = [policy.settings.model_dump(include={"benches", "database", "notifications"})]
+    for device in policy.devices.values():
+        if not device.simulated and device.card.status != "maintenance":
+            used.append(device.connection.model_dump())
+    if missing := unset_variables(used):
+        raise Refused(
+            "unavailable",
+            f"No daemon was started: the lab's secrets need {', '.join(missing)}, which this caller lacks.",
+            hint="Run `hwmcp serve` where that is set. Or use a file: or keyring: secret, which does not "
+            "depend on the environment, and run `hwmcp apply --offline`.",
+        )
 
 
 def _require_new(root: Path) -> None:
