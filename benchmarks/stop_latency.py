@@ -6,8 +6,8 @@ The time runs from sending `stop` on the local socket to the arrival of STOP at 
 one worker's driver hangs and 20 agents each dose and read their own device without a pause. With --dose-ms 0
 the doses take no time, and the agents saturate the daemon. Then each of the heaviest queries is asked without
 a pause, of a lab with a long past (see `long_past.py`). Idle and busy turns alternate, so that both meet the
-same machine. Exits 1 if a 99th percentile is over 5 times the idle one. It takes about four minutes, and needs
-400 MB in the temporary folder.
+same machine. Exits 1 if a 99th percentile is over 5 times the idle one. It takes about four minutes, and
+needs 400 MB in the temporary folder.
 """
 
 import argparse
