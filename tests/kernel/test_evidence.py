@@ -225,6 +225,26 @@ async def test_a_fault_in_mid_action_is_seen_though_nothing_polls_for_it(lab, do
         assert (code(await dose), doser.dosing) == (("failed", "device_fault"), False)
 
 
+OPEN_LID = '  alarms: [{code: lid, when: "!lid_closed", message: The lid is open.}]\n  get:'
+
+
+async def test_nothing_starts_under_a_fault_that_nobody_has_read_yet(lab, doser):
+    edit(lab / TYPE / "protocol.yaml", "  get:", OPEN_LID)
+    doser.lid_closed = False
+    async with Bench(lab) as bench:
+        assert code(await bench.agent.set(D, "heater_on", True)) == ("refused", "needs_attention")
+    assert "HEAT 1" not in doser.writes
+
+
+async def test_a_fault_switches_off_what_is_on_though_nothing_polls_for_it(lab, doser):
+    edit(lab / TYPE / "protocol.yaml", "  get:", OPEN_LID)
+    async with Bench(lab) as bench:
+        assert code(await bench.agent.set(D, "heater_on", True)) == "succeeded"
+        doser.lid_closed = False
+        await eventually(lambda: bench.advance(4) or not doser.heater_on)
+        assert doser.writes == ["HEAT 1", "STOP", "HEAT 0"]
+
+
 EMPTY_HALT = ('await self.link.halt("STOP", accept="OK".__eq__)', "pass")
 
 

@@ -34,9 +34,9 @@ class Halted(Exception):
 
 
 def baseline_of(device: Device, action: Action) -> set[str]:
-    """What to read before the dispatch, so that a change can be told from what was true all along."""
+    """What to read before the dispatch: to tell a change from what was true all along, and to see a fault."""
     conditions = [*action.conditions.values(), *filter(None, [action.proof])]
-    names = {name for each in conditions for name in each.names}
+    names = {name for each in conditions for name in each.names} | {*device.policy.type.fault_inputs}
     if isinstance(driver := device.connection.driver, Awaits):
         names.update(driver.awaited_properties(action.name))
     return names & device.policy.type.properties.keys()

@@ -133,6 +133,7 @@ class Owners:
             return
         names = [name for name in dict.fromkeys((*owner.on, *owner.unread)) if name in kind.properties]
         working, values = bool(device.jobs), values_of(await device.connection.read(names))
+        await device.connection.read(kind.fault_inputs)  # The driver raises the alarm.
         if self.of(device) is not owner:
             return
         # What cannot be read stays as it was set, and so does what an action under way may be about to set.
@@ -169,7 +170,7 @@ def _is_on(kind: HardwareType, name: str, value: object) -> bool:
     """Of a type that declares no safe state, any switch that is on may be the one that matters."""
     if name in kind.off_state:
         return value is not None and not agrees(kind.properties[name], kind.off_state[name], value)
-    return value is True and name in kind.switches and not kind.declares_safe_state
+    return value is True and (name in kind.switches or name in kind.started) and not kind.declares_safe_state
 
 
 def _is_ours(device: Device) -> bool:

@@ -1,6 +1,6 @@
 """A lab's files after loading and cross-checking: everything that the pipeline enforces."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -129,6 +129,16 @@ class HardwareType:
         return [
             name for name, each in self.properties.items() if each.type == "boolean" and name in self.actions
         ]
+
+    @cached_property
+    def started(self) -> set[str]:
+        """The states that one action switches on and another off, as `start` and `finish` do a motor."""
+        effects = [each for spec in self.files.capabilities.actions.values() for each in spec.effects.items()]
+        return {name for name, on in effects if on is True} & {name for name, on in effects if on is False}
+
+    @cached_property
+    def fault_inputs(self) -> Collection[str]:
+        return self.driver.fault_inputs(self.files)
 
     @cached_property
     def remote_stop(self) -> bool:

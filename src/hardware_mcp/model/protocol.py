@@ -121,3 +121,5 @@ class DriverInfo:
     """Those that a type's actions ask of robots. None if that cannot be told."""
     caveat: str = ""
     """For `describe`: how this driver's readings and confirmations are weaker than an instrument's own."""
+    fault_inputs: Callable[[TypeFiles], Collection[str]] = lambda files: ()
+    """The properties that can show a fault. They are read before each write, and while it is on."""

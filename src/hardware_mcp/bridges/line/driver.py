@@ -5,6 +5,7 @@ from functools import lru_cache, partial
 
 from hardware_mcp.bridges.line.options import Action, Command, Halt, LineOptions, Setter, ValueMap
 from hardware_mcp.bridges.line.values import Template, reading
+from hardware_mcp.bridges.mapping.check import fault_inputs
 from hardware_mcp.bridges.mapping.driver import MappedDriver
 from hardware_mcp.driver import Args, Context, DeviceFault, Link, LinkError, Result, Setup, Value
 from hardware_mcp.driver.pattern import Pattern
@@ -27,9 +28,7 @@ class LineDriver(MappedDriver):
             for name, query in options.get.items()
         }
         self._alarms = [(alarm, self.condition(alarm.when)) for alarm in options.alarms]
-        self._fault_inputs = sorted(
-            {name for alarm, when in self._alarms if alarm.fault for name in when.names}
-        )
+        self._fault_inputs = fault_inputs(setup.files)
         self._raised: set[str] = set()
         unsolicited = [Pattern(text) for text in options.unsolicited]
         self._link = Link(

@@ -25,6 +25,14 @@ def scope(capabilities: CapabilitiesFile, write: str | None = None) -> dict[str,
     return {**capabilities.properties, **args}
 
 
+def fault_inputs(files: TypeFiles) -> list[str]:
+    """For a section that has `alarms`."""
+    faults = (alarm.when for alarm in files.options.alarms if alarm.fault)
+    return sorted(
+        {name for when in faults for name in compile_condition(when, scope(files.capabilities)).names}
+    )
+
+
 def mismatches(files: TypeFiles, *own_parts: Callable[[Any, TypeFiles], Found]) -> Iterator[Mismatch]:
     """What every bridge checks, and then what `own_parts` find in the driver's section."""
     for part in (_coverage, _endings, *own_parts):

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from hardware_mcp.bridges.manual.check import tasks
+from hardware_mcp.bridges.mapping.check import fault_inputs
 from hardware_mcp.bridges.screen.check import check
 from hardware_mcp.bridges.screen.options import GESTURE, LOOK, ScreenConnection, ScreenOptions
 from hardware_mcp.driver import Driver, DriverInfo, Setup
@@ -70,6 +71,7 @@ INFO = DriverInfo(
     extra="screen",
     tailor=_tailor,
     tasks=tasks,
+    fault_inputs=fault_inputs,
     caveat="This instrument is read from a picture of its screen, by OCR. Success means that it showed "
     "there, and a program that has frozen goes on showing its last state. A remote stop is a click: it takes "
     "seconds, and fails while a dialog is open or the screen is locked. Each action keeps a picture from "
