@@ -12,8 +12,9 @@ from tests.support.bench import Bench, code
 pytestmark = pytest.mark.anyio
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def lewis_port():
+    """One for each test, since lewis crashes when a connection ends after a newer one has."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     adapter = f"julabo-version-1: {{bind_address: 127.0.0.1, port: {port}}}"
