@@ -13,10 +13,15 @@ cases:
       - invoke: open_lid
       - {invoke: spin, args: *spin, expect: {error: precondition_failed, not_received: [SPIN]}}
 
-  - name: A lone plate breaks the spin off, until an operator resets it
+  - name: A lone plate is not spun
     labware:
       - {barcode: P1, kind: plate_96, slot: bucket1}
     steps:
+      - {invoke: spin, args: *spin, expect: {error: precondition_failed, not_received: [SPIN]}}
+
+  - name: A load that nobody booked breaks the spin off, until an operator resets it
+    steps:
+      - change: {unbooked_g: 50.0}
       - invoke: spin
         args: *spin
         expect: {status: failed, error: device_fault, state: FAILED, alarms: [imbalance], simulator: {spinning: false}}

@@ -38,10 +38,15 @@ cases:
       - {get: [spinning], expect: {error: device_offline}}
       - {invoke: open_lid, expect: {status: refused, alarms: [obstructed], not_received: [Open lid]}}
 
-  - name: A lone plate breaks the spin off, until an operator resets it
+  - name: A lone plate is not spun
     labware:
       - {barcode: P1, kind: plate_96, slot: bucket1}
     steps:
+      - {invoke: spin, args: *spin, expect: {error: precondition_failed, not_received: [Speed, Start]}}
+
+  - name: A load that nobody booked breaks the spin off, until an operator resets it
+    steps:
+      - change: {unbooked_g: 50.0}
       - invoke: spin
         args: *spin
         expect: {status: failed, state: FAILED, alarms: [imbalance], simulator: {spinning: false}}

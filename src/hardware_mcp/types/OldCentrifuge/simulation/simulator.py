@@ -29,6 +29,8 @@ class OldCentrifuge(PanelSimulator):
     spinning: bool = False
     spin_state: Literal["idle", "running", "done", "imbalance"] = "idle"
     max_imbalance_g: float = 5.0
+    unbooked_g: float = 0.0
+    """What lies in the first bucket that nobody has booked."""
     speed_rpm: int = 1000
     duration_s: int = 60
     _work: asyncio.Task[None] | None = None
@@ -112,7 +114,7 @@ class OldCentrifuge(PanelSimulator):
         loads = (self.world.at(f"{self.name}/{bucket}") for bucket in BUCKETS)
         one_g, other_g = (EMPTY_LABWARE_G + each.mass_g if each else 0 for each in loads)
         await self.clock.sleep(RAMP_S)
-        if abs(one_g - other_g) > self.max_imbalance_g:
+        if abs(one_g + self.unbooked_g - other_g) > self.max_imbalance_g:
             self.spin_state = "imbalance"
             await self._run_down()
             return
