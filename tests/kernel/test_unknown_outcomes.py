@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.bench import code, eventually
+from tests.support.bench import Bench, code, eventually
 from tests.support.labs import edit
 
 pytestmark = pytest.mark.anyio
@@ -72,3 +72,31 @@ async def test_the_interlocks_of_an_unknown_action_stay_watched(bench, doser):
     assert doser.dosing
     doser.lid_closed = False
     await eventually(lambda: not doser.dosing)
+
+
+async def test_they_judge_a_pose_in_the_base_frame(lab, doser):
+    """The doser plays a needle that may go below 200 mm only with the lid closed."""
+    kind = lab / "HardwareType/Doser"
+
+    def axes(line):
+        return "".join(line.replace("AXIS", f"{each}_mm") + "\n" for each in "xyz")
+
+    mm = "type: number, unit: mm, resolution: 1"
+    lower = "actions:\n  lower:\n    pose: true\n    parameters:\n      frame: {type: string}\n"
+    declared = axes(f"  AXIS: {{access: get, {mm}}}") + lower + axes(f"      AXIS: {{{mm}}}")
+    edit(kind / "capabilities.yaml", "actions:\n", declared)
+    edit(kind / "protocol.yaml", "  get:\n", "  get:\n" + axes('    AXIS: {send: "SP?", expect: "{value}"}'))
+    sent = '    lower: {send: "DOSE {frame} {x_mm:.0f} {y_mm:.0f} {z_mm:.0f}", expect: OK, until: "!dosing"}'
+    edit(kind / "protocol.yaml", "  actions:\n", f"  actions:\n{sent}\n")
+    edit(kind / "safety.yaml", "hard_limits:\n", "hard_limits:\n" + axes("  lower.AXIS: {min: 0, max: 900}"))
+    guard = "  - {name: low, guards: [lower], require: args.z_mm > 200 || lid_closed}\n"
+    edit(kind / "safety.yaml", "interlocks:\n", f"interlocks:\n{guard}")
+    frames = "frames: {camera: {frame: base, z_mm: 900, roll_deg: 180}}\n"
+    (lab / f"HardwareInstance/{D}/relations.yaml").write_text(frames, encoding="utf-8")
+    doser.primed = doser.hold = True
+    doser.faults["DOSE"] = lambda line, carry_out: carry_out("DOSE 1") and None
+    async with Bench(lab) as bench:
+        record = await bench.agent.invoke(D, "lower", {"frame": "camera", "x_mm": 0, "y_mm": 0, "z_mm": 800})
+        assert (record["status"], doser.writes, doser.dosing) == ("unknown", ["DOSE base 0 0 100"], True)
+        doser.lid_closed = False
+        await eventually(lambda: not doser.dosing)

@@ -100,6 +100,11 @@ class Job:
         return dict(self.record["args"])
 
     @property
+    def sent_args(self) -> Json:
+        """As the driver got them and conditions judge them: with a pose in the base frame."""
+        return dict(self.record.get("args_in_base", self.args))
+
+    @property
     def concurrent(self) -> bool:
         return self.action is not None and self.action.concurrent
 

@@ -229,7 +229,7 @@ class Pipeline:
             await self._require_open(device, job, gates, locked=read)
             self._admit(device, job, gates)
             gates = gates.in_base(values_of(job.record["readings"]))
-            job.record |= device.status()
+            job.record |= device.status() | ({} if gates.args == job.args else {"args_in_base": gates.args})
             dispatched = self.records.event("action_dispatched", job.number, job.record, device.name)
             facts = (self.inventory.claim(device, job) or {}) | self.owners.take(device, job, unread)
             await self.journal.commit(dispatched, facts)

@@ -33,14 +33,13 @@ class Unknowns:
         self._guards[job] = self._watch(device, job)
 
     def _watch(self, device: Device, job: Job) -> list[asyncio.Task[None]]:
-        guards = gates_for(device.policy, job.action, job.args, ()).guards if job.action else ()
-        return [
-            device.monitors.start(interlocks.guard(self._devices, device, each, job.args)) for each in guards
-        ]
+        args = job.sent_args
+        guards = gates_for(device.policy, job.action, args, ()).guards if job.action else ()
+        return [device.monitors.start(interlocks.guard(self._devices, device, each, args)) for each in guards]
 
     async def prove(self, device: Device, job: Job) -> Outcome | None:
         """Success, if the instrument shows it. A proof that does not hold shows nothing either way."""
-        action, args, own = job.action, job.args, device.policy.name
+        action, args, own = job.action, job.sent_args, device.policy.name
         if action is None or job.record["halted"] or not (action.is_set or action.proof):
             return None
         spec, proof = action.spec, action.proof
@@ -77,7 +76,8 @@ class Unknowns:
         """The proof by the readings that went to the disk before the command, perhaps an earlier daemon's."""
         own = device.policy.name
         for dispatch in list(self._journal.read.events(number=job.number, kinds=["action_dispatched"])):
-            return proof.evaluate(seen_by(own, proof, {own: values_of(dispatch.data["readings"])}, job.args))
+            values = {own: values_of(dispatch.data["readings"])}
+            return proof.evaluate(seen_by(own, proof, values, job.sent_args))
         return None
 
     async def _halted_since(self, device: Device, job: Job) -> bool:
