@@ -108,7 +108,11 @@ _CLASHES = (
     ("acid chloride", "aqueous", "react violently and give off hydrogen chloride"),
     ("acid chloride", "alcohol", "react violently and give off hydrogen chloride"),
 )
-_DETAIL = re.compile(r"\([^()]*\)$|(?<![\w,.-])\d+(\.\d+)? ?(%|[mu]?m|n|mol/l)(?![a-z])")
+_DETAIL = re.compile(
+    r"\([^()]*\)$|(?<![a-z\d,.-])\d+(\.\d+)? ?(%|[mu]?m|n|mol/l)(?![a-z])"
+    r"|\b(diluted?|concentrated|conc|anhydrous|absolute|glacial|saturated|aqueous|aq|household|solution)\b\.?"
+    r"|稀|浓|无水|饱和|(?<![氨氧])水溶液|溶液"
+)
 _loading = threading.Lock()
 loaded = threading.Event()
 
@@ -133,7 +137,7 @@ def known_names() -> list[str]:
 
 @lru_cache(maxsize=4096)
 def identify(name: str) -> Substance | None:
-    """`70% ethanol` is judged as ethanol. The first call for anything but water takes seconds."""
+    """`70% ethanol` and `稀盐酸` count as ethanol and 盐酸. The first call but for water takes seconds."""
     name = plain_name(_DETAIL.sub("", plain_name(name)))
     if name == "water":
         return Substance(100.0, frozenset({"aqueous"}))

@@ -95,6 +95,22 @@ def test_solvents_are_known_by_their_usual_names(name, boiling_c):
     assert chemistry.identify(name).boiling_c == pytest.approx(boiling_c, abs=1)
 
 
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("稀盐酸", "10%次氯酸钠溶液"),
+        ("浓盐酸", "次氯酸钠水溶液"),
+        ("conc. HCl", "Household bleach"),
+        ("dilute sulfuric acid", "10% bleach solution"),
+        ("盐酸1M", "sodium azide (aq)"),
+        ("氨水溶液", "漂白剂"),
+        ("双氧水溶液", "无水丙酮"),
+    ],
+)
+def test_a_word_about_its_strength_does_not_hide_a_substance(one, other):
+    assert chemistry.clash(chemistry.identify(one), chemistry.identify(other))
+
+
 @pytest.mark.parametrize("name", ["Petroleum Ether", "benzine", "石油醚（30-60）"])
 def test_petroleum_ether_is_not_benzene(name):
     assert chemistry.identify(name).boiling_c == 30
