@@ -129,6 +129,22 @@ async def test_a_stop_ends_the_cleanup_but_not_the_making_safe(bench, doser, sec
     assert (flags(run)[-1], doser.writes) == ("cleanup_skipped", ["SP 60.0", "HEAT 1", *SAFE])
 
 
+@pytest.mark.parametrize("shut_down", [False, True])
+async def test_a_cleanup_does_not_go_on_by_surprise_after_an_outage(bench, doser, shut_down):
+    await begin(bench, *HEAT, hold(600), cleanup=[hold(600), prime()])
+    await shown(bench, at_step(3))
+    bench.service.runs.live["r"].conclude("cancelled")
+    await shown(bench, at_step(4))
+    if shut_down:
+        await bench.__aexit__()
+    bench.clock.ahead_s = 8 * 3600
+    if shut_down:
+        await bench.__aenter__()
+    run = await outcome(bench)
+    assert (run["status"], flags(run)[-1]) == ("cancelled", "cleanup_skipped")
+    assert doser.writes == ["SP 60.0", "HEAT 1", *SAFE]
+
+
 async def test_new_steps_keep_the_cleanup(bench, doser):
     await begin(bench, prime(), hold(600), cleanup=[put("setpoint_c", 20)])
     await shown(bench, at_step(2))

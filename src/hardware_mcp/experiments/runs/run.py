@@ -57,7 +57,7 @@ class Run:
         self.cleaning: int | None = None
         """The step of its `cleanup` that is being carried out although it has failed or been cancelled."""
         self.stopped: str | None = None
-        """What is told of a stop that came while it was ending."""
+        """What is told of a stop or an outage that came while it was ending."""
         self.may_prepare = len(entries) > 1
         """Since its check a restart or a pause may have undone what it had homed, set up or opened."""
         self._awake = lab.clock.monotonic(), lab.clock.now()
@@ -168,14 +168,18 @@ class Run:
     def pause_after_outage(self, away_s: float | None) -> None:
         if self.state.parts and not self.twins:
             span = "an unknown time" if away_s is None else f"{away_s:.0f} s"
-            self.pause("outage", f"The daemon was away for {span}.", "Check the samples, then resume it.")
+            message = f"The daemon was away for {span}."
+            self.pause("outage", message, "Check the samples, then resume it.")
+            if self.state.ending:  # Nobody can resume a clean-up.
+                self.stopped = message
+                self.wake()
 
     def admits(self, number: int) -> bool:
         """Whether the step may send its action now."""
         state = self.state
+        self.notice_outage()
         if number == self.cleaning:
             return not self.stopped
-        self.notice_outage()
         return not (self.held or state.ending or state.proposal) and (
             state.status_of(number) == "pending"
             and all(state.status_of(earlier) in PASSED for earlier in state.steps[number].after)
