@@ -1,5 +1,7 @@
 """Whatever is on has an owner, is made safe, or is announced. The instrument says which."""
 
+import asyncio
+
 import pytest
 
 from tests.support.bench import Bench, code, eventually
@@ -41,6 +43,18 @@ async def test_an_agent_that_vanishes_sets_off_the_rule_without_a_lease(lab, dos
         await switch_on_and_vanish(bench)
         await eventually(lambda: not doser.heater_on and not list(bench.kernel.owners))
         assert (doser.writes, waiting(bench)) == (["HEAT 1", "HEAT 0"], [])
+
+
+async def test_a_script_that_polls_under_its_name_does_not_stand_in_for_it(lab, doser):
+    with_rule(lab)
+    async with Bench(lab) as bench:
+        agent, script = bench.caller("ann", via="mcp"), bench.caller("ann")
+        with bench.service.attached(agent.identify()):
+            await agent.set(D, "heater_on", True)
+        async with asyncio.timeout(30):
+            while await script.get(D, "heater_on"):
+                bench.advance(1)
+        assert doser.writes == ["HEAT 1", "HEAT 0"]
 
 
 async def test_the_rule_is_followed_also_by_a_device_that_waits_for_a_person(lab, doser):

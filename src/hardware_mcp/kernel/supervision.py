@@ -14,6 +14,7 @@ from hardware_mcp.kernel.leases import GRACE_S, Lease
 from hardware_mcp.kernel.ownership import Owner
 from hardware_mcp.kernel.pipeline import Pipeline
 from hardware_mcp.kernel.records import until_set
+from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused, quoted
 
 _GONE_AFTER_S = {"stdio": GRACE_S, "mcp": 600.0}
@@ -62,6 +63,12 @@ class Supervision:
             if device and device not in self._at_work and self._is_due(device, owner):
                 self._at_work.add(device)
                 self._pipeline.tasks.start(self._attend(device))
+
+    def hear(self, caller: Caller) -> None:
+        """A script under an MCP agent's name, as from HWMCP_AGENT, does not keep that agent alive."""
+        own = (each for each in self._owners if each.agent == caller.name and not each.left)
+        if caller.via == "mcp" or not any(each.presence == "stdio" for each in own):
+            self._owners.hear(caller.name)
 
     def notices(self) -> Iterator[Notice]:
         for owner in (each for each in self._owners if each.on):

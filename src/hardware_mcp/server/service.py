@@ -68,7 +68,7 @@ class Service:
         try:
             if self.kernel.closed:
                 raise Refused("unavailable", "The daemon has shut down.", hint="Repeat the request.")
-            self.kernel.owners.hear(caller.name)
+            self.kernel.supervision.hear(caller)
             if name == "stop":
                 local = local or (caller.stdio and not caller.gateway)
                 anywhere = local and not self.policy.settings.access.require_tokens
