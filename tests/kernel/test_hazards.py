@@ -6,7 +6,7 @@ from importlib.resources import files
 import pytest
 
 from tests.support.bench import code
-from tests.support.chemistry import HOTPLATE, Chemistry, make_chemistry
+from tests.support.chemistry import HOTPLATE, Chemistry, make_chemistry, open_chemistry
 from tests.support.labs import edit
 from tests.support.planning import invoke, plan, setting
 
@@ -113,6 +113,44 @@ async def test_the_liquid_does_not_come_to_the_heat_by_arm_or_by_hand(bench, sub
     await bench.edit("inventory_add", **rack(TOP))
     filled = await bench.operator("inventory_set", barcode="RACK", wells=rack(TOP, substance)["wells"])
     assert (code(filled), in_the_rack(bench)) == (("refused", cause), {})
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+async def test_no_acetone_goes_into_a_rack_that_has_just_left_the_heat(tmp_path, by_hand):
+    async with open_chemistry(tmp_path, speed=50, units=(ARM, PIPETTOR, HOTPLATE)) as bench:
+        await bench.stock([*DECK, rack(TOP)])
+        await bench.must(ARM, "home")
+        await bench.must(PIPETTOR, "initialise")
+        assert code(await bench.agent.set(HOTPLATE, "heater_on", False)) == "succeeded"
+        onto, pour = f"{PIPETTOR}/deck1", invoke(PIPETTOR, "transfer", **pouring(ACETONE))
+        move = invoke(ARM, "transfer", source="RACK", destination=onto)
+        for wait_s, valid in ((60, False), (1200, True)):
+            bench.simulator(HOTPLATE).change(temperature_c=140.0)
+            steps = move, {"step": "wait", "duration_s": wait_s}, pour
+            assert (await bench.agent("check_plan", plan=plan(*steps)))["valid"] == valid
+        bench.simulator(HOTPLATE).change(temperature_c=140.0)
+        if by_hand:
+            await bench.edit("inventory_move", barcode="RACK", slot=onto)
+        else:
+            await bench.must(ARM, "transfer", source="RACK", destination=onto)
+        bench.clock.wall_ahead_s = -3600  # However slow the test is, no time has passed.
+        await bench.restart()
+        await bench.must(PIPETTOR, "initialise")
+        refused = await bench.do(PIPETTOR, "transfer", **pouring(ACETONE))
+        assert (code(refused), in_the_rack(bench)) == (("refused", "limit_exceeded"), {})
+        assert "Let it cool" in refused["error"]["hint"]
+        bench.clock.wall_ahead_s = 1200
+        await bench.must(PIPETTOR, "transfer", **pouring(ACETONE))
+        assert list(in_the_rack(bench)) == ["acetone"]
+
+
+async def test_a_heater_that_cannot_say_whether_it_is_on_is_switched_off_first(tmp_path):
+    async with open_chemistry(tmp_path, units=(HOTPLATE,)) as bench:
+        assert code(await bench.agent.set(HOTPLATE, "setpoint_c", 90)) == "succeeded"
+        refused = await bench.operator("inventory_add", **rack(TOP, "acetone"))
+        assert "Set its heater_on to false first" in refused["error"]["hint"]
+        assert code(await bench.agent.set(HOTPLATE, "heater_on", False)) == "succeeded"
+        await bench.edit("inventory_add", **rack(TOP, "acetone"))
 
 
 async def test_a_mixture_that_reacts_is_not_booked(bench):

@@ -23,6 +23,7 @@ from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import DeviceFault, Json, Refused
 from hardware_mcp.model.inventory import Books, Key, Writes, key_of, restored, stored, text_of
 from hardware_mcp.safety.doors import doors, require_door
+from hardware_mcp.safety.gates import Values
 from hardware_mcp.safety.inventory import evaluate
 from hardware_mcp.safety.inventory_draft import Change, Draft, name_of
 from hardware_mcp.safety.inventory_edits import Edit
@@ -61,7 +62,9 @@ class Inventory:
             journal, clock, lambda key: name_of(self.books, devices.policy, key), self._in_use
         )
         self._worked_on: WeakKeyDictionary[Job, set[Key]] = WeakKeyDictionary()
+        self._cooling: WeakKeyDictionary[Job, Writes] = WeakKeyDictionary()
         self._devices, self._leases, self._owners, self._journal = devices, leases, owners, journal
+        self._clock = clock
         self._real = Ledger(self.books)
         self._rehearsals: WeakKeyDictionary[Device, Ledger] = WeakKeyDictionary()
         self._editing = asyncio.Lock()
@@ -124,7 +127,14 @@ class Inventory:
             change = (
                 evaluate(books, lab, device.policy, job.action, job.args) if job.action.handling else change
             )
-        return Scene(lab, books, change, device.policy, job.action, job.args)
+        now_s = self._clock.now().timestamp()
+        return Scene(lab, books, change, device.policy, job.action, job.args, now_s=now_s)
+
+    def note_cooling(self, device: Device, job: Job, scene: Scene, values: Values) -> None:
+        """How hot what it takes off a heater is, for the claim that follows."""
+        self._cooling[job] = scene.cooling(
+            values, lambda name: self._devices.beside(device, name).clock.speed
+        )
 
     def require_undisturbed(self, device: Device, job: Job, scene: Scene) -> None:
         """What it heats, shakes or spins must be nobody else's, and must not be changing."""
@@ -160,6 +170,7 @@ class Inventory:
             job.inventory = for_driver(books, self._devices.policy, device.policy, steps)
         if claim is None or not claim.change.touched:
             return None
+        claim.change.writes |= self._cooling.pop(job, {})
         self._claims[job.number] = claim
         claim.ledger.held |= dict.fromkeys(claim.change.touched, job.action_id)
         for end in claim.ends:
@@ -218,14 +229,16 @@ class Inventory:
             # What a person has corrected, `resolve` must not write over.
             overruled = {self.books.doubts.get(each) for each in (*change.writes, *change.settled)}
             stale = [n for n, claim in self._claims.items() if claim.action_id in overruled]
-            facts = _facts(change.writes, change.settled & self.books.doubts.keys())
-            facts[CLAIMS] = dict.fromkeys(map(str, stale))
-            facts |= self.history.entries(change.steps, {"agent": caller.name, "status": "succeeded"})
-            event = self._journal.event("inventory_edited", None, caller.name, what=what)
+            scene = Scene(self._devices.policy, self.books, change, now_s=self._clock.now().timestamp())
             self._real.held |= dict.fromkeys(keys, "inventory edit")
             claims = {number: self._claims.pop(number) for number in stale}
             try:
-                await self._require_no_hazard(Scene(self._devices.policy, self.books, change))
+                values = await self._require_no_hazard(scene)
+                change.writes |= scene.cooling(values, lambda name: self._devices.real(name).clock.speed)
+                facts = _facts(change.writes, change.settled & self.books.doubts.keys())
+                facts[CLAIMS] = dict.fromkeys(map(str, stale))
+                facts |= self.history.entries(change.steps, {"agent": caller.name, "status": "succeeded"})
+                event = self._journal.event("inventory_edited", None, caller.name, what=what)
                 await self._journal.commit(event, facts)
                 _enter(self.books, change.writes, change.settled)
             except Refused:
@@ -239,13 +252,13 @@ class Inventory:
                     self._real.held.pop(each, None)
             return change
 
-    async def _require_no_hazard(self, scene: Scene) -> None:
+    async def _require_no_hazard(self, scene: Scene) -> Values:
         """Its labware is locked by now, so no heater under it can be set until the booking is over."""
         await hazards.prepare(scene)
         inputs = scene.inputs()
         devices = [self._devices.real(name) for name in inputs]
-        for device in devices:
-            if busy := device.busy(only_reading=True):
+        for each in scene.exposures:
+            if busy := self._devices.real(each.device.name).busy(only_reading=True):
                 raise busy
         values = await self._devices.read(devices[0], inputs, _READING_S) if devices else {}
         try:
@@ -254,6 +267,7 @@ class Inventory:
             refusal.message = f"Nothing was booked: {refusal.message}"
             refusal.hint = f"If it is so already, make it safe at the bench now. {refusal.hint}"
             raise
+        return values
 
     def _actual(self, claim: Claim, device: Device, job: Job, outcome: Outcome) -> Change:
         if job.action and (done := _done(outcome)):

@@ -303,4 +303,5 @@ class Pipeline:
         values = values if device.twin_of else self.owners.with_last_known(values)
         warnings = hazards.require_safe(scene, values, rules, planned=job.run is not None)
         self.inventory.require_undisturbed(device, job, scene)
+        self.inventory.note_cooling(device, job, scene, values)
         job.record |= {"warnings": warnings} if warnings else {}

@@ -1,6 +1,6 @@
 """The books: what the lab believes about its labware. Every record is immutable and has a key of its own."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from decimal import Decimal
 from typing import Any, Literal
@@ -25,6 +25,8 @@ class Labware:
     """The seal's type."""
     tips_taken: int = 0
     """One bit for each of `Kind.wells`."""
+    cooling: Sequence[float] | None = None
+    """How it last left a heater: its °C, the Unix time, and the time constant in seconds."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,6 +28,11 @@ def judge(scene: Scene, values: Values) -> Iterator[Finding]:
     for exposure in scene.exposures:
         if thermostat := exposure.device.type.thermostat:
             yield from _heated(scene, exposure, thermostat, values)
+    for barcode, liquids in scene.poured_while_warm.items():
+        hint = f"{barcode} has come off a heater, and may still be that hot. Let it cool for some minutes."
+        warm_c = round(scene.still_warm_c(barcode) or ROOM_C)
+        found = _too_hot(barcode, scene.kind(barcode), sorted(liquids, key=str), warm_c)
+        yield from (each._replace(hint=hint) for each in found if each.refuses)
     if scene.device and scene.spins:
         yield from _spun(scene, scene.device, values.get(scene.device.name, {}).get(ROTOR) or 0)
     if scene.device and scene.doses_mg:
@@ -71,11 +76,13 @@ def _heated(scene: Scene, exposure: Exposure, thermostat: Thermostat, values: Va
     hot_c = probe_c if still_hot else target_c
     if hot_c is None:
         return
+    hint = f"{device.name} is still that hot. Let it cool first." if still_hot else None
+    if exposure.arrives and not hint and thermostat.switch and readings.get(thermostat.switch) is None:
+        hint = f"{device.name} cannot say whether it heats. Set its {thermostat.switch} to false first."
     for vessel in vessels:
         liquids = (c.substance for _, well in scene.wells(vessel) for c in well.contents if c.volume_ul)
         for finding in _too_hot(vessel.barcode, scene.kind(vessel.barcode), liquids, round(hot_c, 2)):
-            cool = f"{device.name} is still that hot. Let it cool first."
-            yield finding._replace(hint=cool) if still_hot and finding.refuses else finding
+            yield finding._replace(hint=hint) if hint and finding.refuses else finding
 
 
 def _too_hot(barcode: str, kind: Kind, liquids: Iterable[str | None], target_c: float) -> Iterator[Finding]:

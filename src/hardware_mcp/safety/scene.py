@@ -1,16 +1,18 @@
 """The labware as one request would leave it, and what that request brings together."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from hardware_mcp.model.errors import Json
-from hardware_mcp.model.inventory import Books, Key, Labware, Tip, Well, key, well_key
+from hardware_mcp.model.inventory import Books, Key, Labware, Tip, Well, Writes, key, well_key
 from hardware_mcp.model.labware import Kind
 from hardware_mcp.model.policy import Action, DevicePolicy, LabPolicy
 from hardware_mcp.model.thermostat import hottest_c
+from hardware_mcp.safety.chemistry import ROOM_C
 from hardware_mcp.safety.gates import Values, effects, makes_safe
 from hardware_mcp.safety.inventory_draft import Change, Draft
 
@@ -18,6 +20,8 @@ MIXING = ("speed_rpm", "mixing_on")
 ROTOR, HOPPER = "max_imbalance_g", "stock_mg"
 """A device that has the first property spins its slots, and one that has the second doses from a stock."""
 _SPEEDS = ("rpm", "RPM", "rcf", "xg", "×g")
+_SLOWER_IN_AIR, _USUAL_TIME_CONSTANT_S = 3, 300.0
+"""A kind's time constant is that on a block. How much slower it follows the room is an estimate."""
 
 
 class Finding(NamedTuple):
@@ -55,6 +59,8 @@ class Scene:
     args: Json = field(default_factory=dict)
     relies_on: set[Key] = field(default_factory=set)
     """The slots and labware that it has looked at beyond those of `change`."""
+    now_s: float = 0
+    """Unix time."""
 
     def get(self, name: Key) -> Any:
         return self.change.writes[name] if name in self.change.writes else self.books.get(name)
@@ -85,6 +91,26 @@ class Scene:
     def heated(self, exposure: Exposure) -> list[Vessel]:
         cool = set(exposure.device.places).difference(exposure.device.heated_places)
         return [each for each in exposure.vessels if self.labware(each.barcode).slot not in cool]
+
+    def still_warm_c(self, barcode: str) -> float | None:
+        """How hot it may be from the last heater that it has left. None once it has cooled."""
+        left_c, left_s, lag_s = self.labware(barcode).cooling or (ROOM_C, 0, 1)
+        above_k = (left_c - ROOM_C) * math.exp(-max(0, self.now_s - left_s) / lag_s)
+        return ROOM_C + above_k if above_k > 1 else None
+
+    def cooling(self, values: Values, speed: Callable[[str], float] = lambda device: 1) -> Writes:
+        """What to write for labware that it takes off a heater. `speed` is that of a device's clock."""
+        writes, hottest = {}, dict[str, float]()
+        for barcode, heater in self._departures:
+            probes = heater.type.thermostat.probes if heater.type.thermostat else {}
+            known = [hottest_c(probes, self.readings(heater, values)), self.target_c(heater, values)]
+            left_c = max(filter(None, (ROOM_C, self.still_warm_c(barcode), *known)))
+            lag_s = _SLOWER_IN_AIR * (self.kind(barcode).time_constant_s or _USUAL_TIME_CONSTANT_S)
+            cooling = left_c, self.now_s, lag_s / speed(heater.name)
+            if left_c > hottest.get(barcode, ROOM_C):
+                hottest[barcode] = left_c
+                writes[key("labware", barcode)] = replace(self.labware(barcode), cooling=cooling)
+        return writes
 
     def readings(self, device: DevicePolicy, values: Values) -> Json:
         """As they are once the request has been carried out."""
@@ -150,6 +176,16 @@ class Scene:
         )
         return [*own, *arrivals.values()]
 
+    @cached_property
+    def poured_while_warm(self) -> dict[str, set[str | None]]:
+        """By barcode, the liquids that go into labware which has not cooled yet."""
+        found = defaultdict[str, set[str | None]](set)
+        for name, added in self.additions.items():
+            if name[0] == "well" and self.still_warm_c(barcode := name[1].partition(":")[0]):
+                liquids = {each.substance for each in self.get(name).contents if each.volume_ul}
+                found[self.labware(barcode).barcode] |= added & liquids
+        return found
+
     def inputs(self) -> dict[str, set[str]]:
         """By device, the readings by which it is judged."""
         inputs = {
@@ -157,13 +193,14 @@ class Scene:
             for each in self.exposures
             if each.vessels or self.lab.settings.rules
         }
+        inputs |= {heater.name: inputs_of(heater) for _, heater in self._departures}
         if self.device and (self.spins or self.doses_mg):
             inputs[self.device.name] = inputs_of(self.device)
         return inputs
 
     @property
     def needs_chemistry(self) -> bool:
-        heated = any(map(self.heated, self.exposures))
+        heated = any(map(self.heated, self.exposures)) or bool(self.poured_while_warm)
         return heated or any(len(self.mixture(name) - {None}) > 1 for name in self.additions)
 
     @property
@@ -180,6 +217,17 @@ class Scene:
         return not self.action.is_set or (
             thermostat.switch is None and not self.action.parameters["value"].numeric
         )
+
+    @cached_property
+    def _departures(self) -> list[tuple[str, DevicePolicy]]:
+        """Labware by its barcode, and a heater that it leaves."""
+        return [
+            (after.barcode, device)
+            for name, after in self.change.writes.items()
+            if isinstance(after, Labware) and (before := self.books.get(name)) and before.slot != after.slot
+            for device in self.lab.conditioners.get(before.slot or "", ())
+            if before.slot in device.heated_places
+        ]
 
     def _arrivals(self) -> Iterator[Vessel]:
         whole = set()

@@ -48,8 +48,9 @@ async def test_a_plate_that_was_heated_before_is_judged_by_what_it_holds_now(che
     heat = setting("heater", "setpoint_c", 60), setting("heater", "heater_on", True)
     place = {"step": "move_plate", "labware": "P2", "to": "heater"}
     drain = pour("H12", "WASTE", "A1", 100) | {"source": "P2"}
-    report = await check(*heat, place, pour(ACETONE, "P2", "H12", 100), place, drain, place)
-    assert found(report) == [(5, "limit_exceeded")]
+    away, cool = place | {"to": "pipettor"}, {"step": "wait", "duration_s": 3600}
+    report = await check(*heat, place, away, cool, pour(ACETONE, "P2", "H12", 100), place, drain, place)
+    assert found(report) == [(7, "limit_exceeded")]
 
 
 async def test_labware_is_not_heated_past_its_rating(check):

@@ -143,7 +143,9 @@ class Builder:
         if main and not action.is_set:
             more = {"key": _key(verdict, tolerance), "alternatives": self._alternatives(verdict)} | more
         scene = self.lab.scene(verdict)
+        scene.now_s = self.lab.now.timestamp() + max(map(self._ends_s.__getitem__, self.follows), default=0)
         self._report(hazards.judge(scene, self.lab.values))
+        verdict.change.writes |= scene.cooling(self.lab.values)
         self.warmth.follow(scene, self.lab.values)
         ends = [self.lab.device(name) for name in sorted(verdict.change.devices)]
         self.leased |= {each.name: each for each in ends if each.card.lease == "required"}
