@@ -65,6 +65,24 @@ def test_a_folder_that_was_renamed_under_its_daemon_is_no_copy(lab, doser):
     assert "STOP" not in doser.received
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows renames no folder that is in use.")
+def test_a_renamed_lab_starts_nothing_and_keeps_the_end_of_what_was_under_way(lab, doser):
+    token = initialise(lab)
+    with running(lab), calling(lab, token=token) as call:
+        doser.hold = True
+        dose(call, "under-way", wait_s=0)
+        doser.wait_for("DOSE")
+        old, lab = lab, lab.rename(lab.with_name("renamed"))
+        call("cancel", action_id="under-way")
+        assert code(dose(call, "new")) == ("refused", "unavailable")
+        call("history")
+    with running(lab), calling(lab, token=token) as call:
+        assert dose(call, "under-way")["status"] == "cancelled"
+    (log,) = lab.glob(f"HardwareInstance/{D}/log/*.jsonl")
+    assert '"action_id": "under-way"' in log.read_text(encoding="utf-8")
+    assert (doses(doser), old.exists()) == (1, False)
+
+
 @pytest.mark.anyio
 async def test_an_older_copy_that_takes_the_folders_place_starts_stopped(lab, doser):
     async with Bench(lab) as bench:

@@ -67,12 +67,13 @@ def test_through_a_daemon_whose_folder_is_renamed_and_then_deleted(tmp_path):
     with served_dosers(tmp_path / "lab") as daemon:
         old, new = daemon.root, daemon.root.rename(tmp_path / "renamed")
         daemon.root = new
-        for name in (old, new):
-            code, report = hwmcp("stop", "doser-01", "--lab", name, "--agent", "ann", "--reason", "smoke")
-            assert (code, report["recorded"]) == (0, name == new)
+        for name, agent in ((old, "ann"), (new, "bob")):
+            code, report = hwmcp("stop", "doser-01", "--lab", name, "--agent", agent, "--reason", "smoke")
+            assert (code, report["recorded"]) == (0, True)
         assert daemon.first.writes == SAFE * 2
         daemon.kill()
-        assert "ann" in refusal_of_priming(daemon, "doser-01")
+        assert all(agent in refusal_of_priming(daemon, "doser-01") for agent in ("ann", "bob"))
+        assert "PRIME" not in daemon.first.writes
         pid = daemon.pid
         try:
             for lost in (layout.state_dir(new), new):

@@ -1,6 +1,6 @@
 """A stop from the lab's own computer: through the daemon while that answers, and otherwise without it."""
 # Every agent's process imports this, and `pathlib` costs too much.
-# ruff: noqa: PTH110, PTH111, PTH117, PTH118
+# ruff: noqa: PTH111, PTH117, PTH118
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ def stop(root: str, caller: Json, params: Json, sent: Answer | None = None) -> R
             except (OSError, ValueError):
                 return direct.stop(sent)
             if "error" not in answer:
-                return _kept(answer, root, daemon, each, params)
+                return answer
             if answer["error"]["code"] == "unavailable":
                 return direct.stop(None)
             if answer["error"]["code"] not in ("not_permitted", "invalid_argument"):
@@ -146,17 +146,6 @@ def _follow(sent: Answer, daemon: Record | None, on_doubt: Callable[[], object])
                 if lines.read_within(_SILENCE_S - _QUICK_S) is None:
                     raise TimeoutError
     return answer
-
-
-def _kept(report: Record, root: str, daemon: Record | None, caller: Json, params: Json) -> Record:
-    """A daemon cannot write to a folder that has moved, so the next one is told from here."""
-    if daemon and not report.get("recorded") and not os.path.exists(addresses.path_of(daemon)):
-        from pathlib import Path
-
-        from hardware_mcp.client import pending_stops
-
-        report["recorded"] = pending_stops.leave(Path(root), params | {"by": caller.get("agent")})
-    return report
 
 
 class _Direct:

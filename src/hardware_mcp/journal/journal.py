@@ -101,8 +101,8 @@ class Journal:
 
     @property
     def writable(self) -> bool:
-        """Whether the last write worked."""
-        return self._writer is not None and self._writer.error is None
+        """Whether the last write worked, and the lab is where it was."""
+        return self._writer is not None and self._writer.error is None and self._writer.in_place
 
     def require_whole(self) -> None:
         """For questions to which "nothing" would be a wrong answer."""
@@ -151,6 +151,9 @@ class Journal:
         """
         if self._writer is None:
             raise unusable(self.damage or "it is closed")
+        # A renamed lab has lost its other files, so only what has happened, such as a stop, is still written.
+        if not (happened or self._writer.in_place):
+            raise unusable("its file was moved or replaced")
         waiter = self._loop.create_future()
         self._writer.add(Entry(event, encode(event.data), facts, waiter, happened, sync))
         if error := await waiter:

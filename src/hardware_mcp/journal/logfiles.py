@@ -97,6 +97,8 @@ def _write(lab: Path, events: list[Event], begun: set[str] | None) -> None:
         try:
             out = os.open(file, mode, 0o666)
         except OSError:
+            if not lab.is_dir():
+                raise
             if not (lab / INSTANCES / device).is_dir():
                 continue  # A twin has no folder.
             Path(file).parent.mkdir(parents=True, exist_ok=True)

@@ -5,6 +5,7 @@ import contextlib
 import logging
 import os
 import sqlite3
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -75,8 +76,8 @@ class Writer(threading.Thread):
         self.db = db
         self.error: Exception | None = None
         """Why the last write failed."""
-        self._file = os.fspath(journal_file(lab))
-        self._found = os.stat(self._file)
+        self._file = journal_file(lab)
+        self._found = self._file.stat()
         self._report = report
         self._logs = LogFiles(lab, db)
         last = db.execute("SELECT seq, hash, at FROM events ORDER BY seq DESC LIMIT 1").fetchone()
@@ -87,6 +88,8 @@ class Writer(threading.Thread):
             clock, noted.believed_s if noted else datetime.fromisoformat(at).timestamp()
         )
         self._tail = tail.TailFile(lab) if is_daemon else None
+        # Through its open folder the file is still found after a rename. Windows renames no folder in use.
+        self._folder = None if sys.platform == "win32" else os.open(self._file.parent, os.O_RDONLY)
         self._under_way: dict[int, str] = {}
         self._entries: deque[Entry] = deque()
         self._samples: deque[Sample] = deque()
@@ -99,6 +102,14 @@ class Writer(threading.Thread):
     @property
     def backlog(self) -> int:
         return self._in_hand + len(self._entries)
+
+    @property
+    def in_place(self) -> bool:
+        """Whether the lab's path still leads to this journal."""
+        try:
+            return self._file.stat().st_ino == self._found.st_ino
+        except OSError:
+            return False
 
     def add(self, entry: Entry) -> None:
         self._entries.append(entry)
@@ -140,9 +151,14 @@ class Writer(threading.Thread):
         self.db.close()
         if self._tail:
             with contextlib.suppress(OSError):
-                self._found = max(self._found, os.stat(self._file), key=lambda found: found.st_size)
+                self._found = max(self._found, self._stat(), key=lambda found: found.st_size)
             self._note_tail()
             self._tail.close()
+        if self._folder is not None:
+            os.close(self._folder)
+
+    def _stat(self) -> os.stat_result:
+        return os.stat(self._file if self._folder is None else self._file.name, dir_fd=self._folder)
 
     def _wait(self) -> None:
         """Until somebody waits, or the rest has had a moment to gather. A busy writer needs no waking."""
@@ -188,7 +204,7 @@ class Writer(threading.Thread):
 
     def _transact(self, entries: list[Entry], samples: list[Sample], sync: bool) -> list[Event]:
         # SQLite would go on writing to a file that nobody can ever open again.
-        if (found := os.stat(self._file)).st_ino != self._found.st_ino:
+        if (found := self._stat()).st_ino != self._found.st_ino:
             raise OSError("its file was replaced")
         if found.st_size < self._found.st_size:
             raise OSError("its file was cut short")
