@@ -20,7 +20,7 @@ def backup(call: Call) -> Outcome:
 
     call.need_token()
     offline_operator(root := call.initialised_root, call.token)
-    with _interruptible():
+    with _interruptible(call):
         return Outcome(back_up(root, call.args.file.absolute()), _show_backup)
 
 
@@ -38,7 +38,7 @@ def restore(call: Call) -> Outcome:
     if not folder.named(call.args.lab):
         raise UsageError("restore needs --lab DIR.", hint="Name a new or empty folder.")
     root = Path(folder.find(call.args.lab, must_exist=False))
-    with _interruptible():
+    with _interruptible(call):
         return Outcome(backup.restore(call.args.file, root), _show_restore)
 
 
@@ -55,8 +55,9 @@ def _show_restore(data: Json) -> None:
 
 
 @contextlib.contextmanager
-def _interruptible() -> Iterator[None]:
+def _interruptible(call: Call) -> Iterator[None]:
     """The first request to end is taken as Ctrl-C. Later ones do not disturb the clearing away."""
+    call.if_interrupted = "Nothing half made was left. Run it again."
     names = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
     numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
     heard = False
