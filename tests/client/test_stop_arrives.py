@@ -19,7 +19,7 @@ from tests.assurance.test_own_user import as_user, public  # noqa: F401
 from tests.assurance.unruly import add_unruly
 from tests.client.test_pipe import Peer
 from tests.support.daemon import HWMCP, Daemon, fresh, hwmcp, served_dosers, until
-from tests.support.labs import make_lab
+from tests.support.labs import edit, make_lab
 
 SAFE = ["STOP", "HEAT 0"]
 C_LOCALE = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
@@ -138,6 +138,14 @@ def test_with_no_daemon_it_is_latched_for_the_next_with_its_author_and_reason(ab
     until(lambda: not pending_stops.files(absent.root))
 
 
+def test_in_a_copy_it_halts_but_confirms_nothing_that_the_original_may_start_again(daemon, tmp_path):
+    copy = shutil.copytree(daemon.root, tmp_path / "copy")
+    layout.tokens_file(copy).unlink()  # Or a daemon would be started to try again.
+    code, report = hwmcp("stop", "doser-01", "--lab", copy)
+    assert (code, daemon.first.writes) == (1, SAFE)
+    assert "another lab" in report["devices"][0]["message"]
+
+
 @pytest.mark.parametrize("damaged", ["journal.sqlite", "tokens.json", "policy/current", "."])
 def test_where_the_stored_state_is_damaged(absent, damaged):
     path = layout.state_dir(absent.root) / damaged
@@ -172,13 +180,17 @@ def test_a_silent_device_is_named_and_holds_up_no_other(absent):
     assert (code, absent.second.heater_on) == (1, False)
 
 
-def test_the_command_names_the_device_that_it_still_waits_for(daemon, monkeypatch):
+def test_the_command_names_the_device_that_it_still_waits_for(absent, monkeypatch):
+    daemon, kind = absent, absent.root / "HardwareType/Doser"
+    edit(kind / "protocol.yaml", "timeout_ms: 1000", "timeout_ms: 60000")
+    edit(kind / "safety.yaml", "e_stop:\n", "e_stop:\n  timeout_ms: 60000\n")
+    assert daemon.run("apply", "--yes", token=daemon.token)[0] == 0
     named = threading.Event()
     monkeypatch.setattr(acting, "_NOTICE_S", 0)
     show = acting._name_the_slow
 
     def once_only_one_is_left(link):
-        daemon.first.wait_for("STOP")
+        until(lambda: "STOP" in daemon.first.received)
         until(lambda: not link.call("overview", {"device": "doser-02"})["devices"][0]["halting"])
         show(link)
         named.set()

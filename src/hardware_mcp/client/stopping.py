@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 Answer = Callable[[float], Record | None]
 """Waits that long for the answer to a stop that has been sent. Raises OSError if none will come."""
 
-ANSWER_S = 4.5
-"""When a direct stop reports, counted from the call."""
+ANSWER_S = 4.0
+"""When a direct stop reports, counted from the call. The rest of the 5 s is for the command to start."""
 _QUICK_S, _SILENCE_S = 0.25, 1.5
 _DIRECT_S, _DAEMON_S = 20.0, 120.0
 _MAX_REASON = 2000

@@ -34,6 +34,21 @@ async def claim_however_named(endpoint: str) -> AsyncIterator[None]:
         yield
 
 
+async def is_claimed(endpoint: str) -> bool:
+    """Whether another process holds it, under any name."""
+    with contextlib.suppress(OSError):
+        return any(is_locked(_file(each), 0o666) for each in (endpoint, *await standard_names(endpoint)))
+    return False
+
+
+def is_locked(file: Path, mode: int = 0o644) -> bool:
+    try:
+        with FileLock(file, mode=mode, blocking=False):
+            return False
+    except OSError as error:
+        return isinstance(error, Timeout)
+
+
 async def standard_names(endpoint: str) -> list[str]:
     """Sorted. Any two spellings of one endpoint have at least one of these in common."""
     for form in _ON_A_HOST:

@@ -20,6 +20,7 @@ from typing import Any
 
 from hardware_mcp.catalog import applied, load_lab
 from hardware_mcp.client import addresses, pending_stops, platform, starting
+from hardware_mcp.driver.endpoint import is_claimed, is_locked
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel.connection import explain
 from hardware_mcp.kernel.job import plain
@@ -44,6 +45,7 @@ _LEAST_S = 1.25
 _LONGEST_S = 120.0
 _STORING = "/"
 _SILENT = "It has not confirmed in time. The halt goes on."
+_TAKEN = "It was halted, but the daemon of another lab holds it and may start it again. Stop that lab too."
 _LATER = "Only the daemon can reach it. It is stopped as soon as that runs."
 
 
@@ -158,6 +160,8 @@ class DirectStop:
                     kernel.devices.add(device)
                     (line,) = (await kernel.stopping.stop(self._caller, device.name, self._reason))["devices"]
                     del line["latched"]
+                    if line["confirmed"] and await _is_anothers(policy.root, device):
+                        line = _line(device.name, _TAKEN)
             except Refused as refusal:
                 line = _line(device.name, refusal.message) | {"latched": False}
             except Exception as error:
@@ -232,6 +236,14 @@ def _benches(policy: LabPolicy) -> dict[str, Address | Refused]:
     if policy.settings.database:
         found["*"] = Refused("unavailable", "Only the daemon knows which benches have joined.", hint="")
     return found | {each.name: address_of(each, policy.root) for each in policy.settings.benches}
+
+
+async def _is_anothers(root: Path, device: DevicePolicy) -> bool:
+    """The lab's own daemon latches this stop when it wakes. Another's, as of a copy, never hears of it."""
+    if device.connection.simulated is True:
+        return False
+    endpoint = (await asyncio.to_thread(device.connection.located)).endpoint()
+    return endpoint is not None and await is_claimed(endpoint) and not is_locked(layout.daemon_lock(root))
 
 
 def _simulating(policy: LabPolicy) -> bool:
