@@ -39,6 +39,7 @@ def sim_file(tmp_path):
     device["error"] = {"error_queue": [{"q": q, **queue} for q in ("SYST:ERR?", "SYSTem:ERRor?")]}
     device["delimiter"] = ""
     device["dialogues"] += [{"q": q} for q in ("INIT", "ABORt", "*OPC", "CALC:AVER:STAT ON")]
+    device["dialogues"] += [{"q": q} for q in ("VOLT:DC:NULL:STAT OFF", "CALC:SCAL:STAT OFF")]
     device["dialogues"] += [{"q": "*OPC?", "r": "1"}, {"q": STATISTICS, "r": "10;0.5;9;11"}]
     device["properties"]["esr"] = {
         "default": 0,

@@ -18,7 +18,9 @@ actions:
     description: Measure DC volts. Gives mean_v, deviation_v, lowest_v and highest_v.
     parameters:
       samples: {type: integer, default: 1, description: How many readings to take.}
-    side_effects: Selects DC volts and immediate triggering, and replaces the readings in the meter's memory.
+    side_effects: >-
+      Selects DC volts and immediate triggering, switches null and scaling off, and replaces the readings in the
+      meter's memory.
     duration_ms: 400
     timeout_ms: 600000
   restore_defaults:

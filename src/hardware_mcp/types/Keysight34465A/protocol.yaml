@@ -16,6 +16,9 @@ visa:
     measure_voltage:
       send:
         - 'SENSe:FUNCtion "VOLT"'
+        # Left on at the front panel, these would change the result and not show in it.
+        - VOLT:DC:NULL:STAT OFF
+        - CALC:SCAL:STAT OFF
         - TRIGger:SOURce IMM
         - TRIGger:COUNt 1
         - "SAMPle:COUNt {samples:d}"

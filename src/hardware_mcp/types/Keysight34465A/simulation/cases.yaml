@@ -19,3 +19,8 @@ cases:
     steps:
       - {change: {rejects: SAMPle}}
       - {invoke: measure_voltage, expect: {status: failed, error: device_fault, not_received: [INIT]}}
+
+  - name: A null offset and a scaling from the front panel do not reach the result
+    steps:
+      - {change: {input_v: 4.2, null_v: 1.0, gain: 2.0}}
+      - {invoke: measure_voltage, expect: {result: {mean_v: 4.2}}}

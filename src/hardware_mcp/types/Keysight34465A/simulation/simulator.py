@@ -15,6 +15,9 @@ class Keysight34465A(LineSimulator):
     terminator = "\n"
     input_v: float = 1.5
     noise_v: float = 0.0
+    null_v: float = 0.0
+    gain: float = 1.0
+    """These two are set at the front panel."""
     range_v: float = 10.0
     autorange: bool = True
     nplc: float = 10.0
@@ -88,6 +91,10 @@ class Keysight34465A(LineSimulator):
                 self.autorange = value == "1"
             case ["SENSe:VOLT:NPLC", value]:
                 self.nplc = float(value)
+            case ["VOLT:DC:NULL:STAT", "OFF"]:
+                self.null_v = 0.0
+            case ["CALC:SCAL:STAT", "OFF"]:
+                self.gain = 1.0
             case ["SAMPle:COUNt", value]:
                 self.samples = int(value)
             case _:
@@ -97,7 +104,9 @@ class Keysight34465A(LineSimulator):
         if self.autorange:
             self.range_v = next((r for r in (0.1, 1.0, 10.0, 100.0) if abs(self.input_v) <= 1.2 * r), 1000.0)
         noise, most_v = random.Random(0), min(1.2 * self.range_v, 1000)
-        volts = (noise.gauss(self.input_v, self.noise_v) for _ in range(self.samples))
+        volts = (
+            self.gain * noise.gauss(self.input_v - self.null_v, self.noise_v) for _ in range(self.samples)
+        )
         self._readings = tuple(v if abs(v) <= most_v else math.copysign(OVERLOAD, v) for v in volts)
         self._busy_until = self.clock.monotonic() + self.samples * 2 * self.nplc / MAINS_HZ
 
