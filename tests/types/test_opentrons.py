@@ -135,6 +135,27 @@ async def test_a_step_that_failed_counts_only_if_a_person_repeated_it(bench, rob
         assert f"{failed['commandType']}: No tip detected" in record["error"]["message"]
 
 
+async def test_a_run_gets_the_offsets_that_a_person_measured_for_that_file(bench, robot, front):
+    await bench.coder.invoke(UNIT, "analyze_protocol", await put(bench, TRANSFER))
+    (ours,), theirs, sent = robot.protocols, front.answer, []
+    earlier = [
+        {"protocolId": protocol, "labwareOffsets": [{"vector": {"x": 0, "y": 0, "z": z}}]}
+        for protocol, z in ((ours, 0.1), (ours, 0.4), ("another", 2.0))
+    ]
+
+    def answer(method, target, body):
+        """The fake keeps no offsets."""
+        if (method, target) == ("POST", "/runs"):
+            sent.append(body["data"])
+        return (
+            (200, {"data": earlier}) if (method, target) == ("GET", "/runs") else theirs(method, target, body)
+        )
+
+    front.answer = answer
+    await start(bench)
+    assert sent == [earlier[1]]
+
+
 async def test_a_stop_ends_the_idle_run_through_which_another_client_moves_the_robot(bench, robot):
     robot.request("POST", "/runs", json={"data": {}})
     assert (await bench.agent("stop", device=UNIT))["confirmed"]

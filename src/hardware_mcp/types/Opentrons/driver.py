@@ -134,7 +134,8 @@ class Opentrons(Instrument):
     async def do_run_protocol(self, ctx: Context, protocol: Path) -> Result:
         # The robot drops old protocols, so the approved bytes go again. It knows a repeat by its hash.
         protocol_id, analysis = await self._analyze(ctx, protocol)
-        run_id = (await self._post("/runs", json={"data": {"protocolId": protocol_id}}))["id"]
+        run = {"protocolId": protocol_id, "labwareOffsets": await self._offsets(protocol_id)}
+        run_id = (await self._post("/runs", json={"data": run}))["id"]
         self._own_run, self._began_s, self._ended_s = run_id, ctx.clock.monotonic(), None
         await self._order(run_id, "play")
         now = await self._follow(ctx, run_id, len(analysis["commands"]))
@@ -277,6 +278,11 @@ class Opentrons(Instrument):
 
     async def _current_run(self) -> Json | None:
         return next((run for run in (await self._get("/runs?pageLength=1"))["data"] if run["current"]), None)
+
+    async def _offsets(self, protocol_id: str) -> list[Json]:
+        """Those of its newest run, as when the Opentrons App repeats one. Runs are listed oldest first."""
+        runs = [run for run in (await self._watch("/runs"))["data"] if run.get("protocolId") == protocol_id]
+        return runs[-1]["labwareOffsets"] if runs else []
 
     async def _maintenance_run(self) -> Json | None:
         run: Json | None = await self._get_if_there("/maintenance_runs/current_run")
