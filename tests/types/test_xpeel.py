@@ -7,6 +7,8 @@ import pytest
 from hardware_mcp import catalog
 from hardware_mcp.onboarding.testing import open_units
 from hardware_mcp.server import wiring
+from tests.support.bench import code
+from tests.support.units import UNIT, own_simulator, serving
 
 pytestmark = pytest.mark.anyio
 
@@ -159,6 +161,17 @@ async def test_nothing_is_peeled_by_the_threshold_that_a_failed_calibration_left
     assert peels(unit) == []
     assert (await unit.act("set", name="seal_threshold", value=450))["status"] == "succeeded"
     assert (await unit.act("invoke", action="peel"))["status"] == "succeeded"
+
+
+async def test_a_trial_threshold_is_remembered_over_a_restart(tmp_path):
+    peeler = own_simulator("XPeel")
+    async with serving(tmp_path, "XPeel", peeler) as bench:
+        failed = await bench.operator.invoke(UNIT, "calibrate_sensor", {"margin": 400, "mode": "lower"})
+        assert failed["status"] == "failed"
+        await bench.restart()
+        assert code(await bench.agent.invoke(UNIT, "peel")) == ("refused", "precondition_failed")
+        assert code(await bench.agent.invoke(f"{UNIT}@sim", "peel")) == "succeeded"
+    assert not [line for line in peeler.received if line.startswith("*xpeel")]
 
 
 async def test_calibration_without_a_plate_leaves_the_threshold_alone(unit):

@@ -16,6 +16,7 @@ from hardware_mcp.driver import (
     Result,
     Setup,
 )
+from hardware_mcp.model.layout import state_dir
 
 PRESETS = {"standard": 2.5, "adhesive_foil": 5.0, "heat_seal_film": 7.5, "heat_seal_foil": 10.0}
 """Seconds of adhesion. All start with parameter set 4."""
@@ -76,8 +77,12 @@ class XPeel(Instrument):
         self._command: str | None = None
         self._panel_until = 0.0
         self._answers: dict[str, str] = {}
-        self._on_trial = False
-        """A calibration has left a threshold by which every seal may look peeled."""
+        unit = setup.connection.port if setup.connection.simulated is True else "unit"
+        self._on_trial = state_dir(setup.lab) / f"xpeel-on-trial-{setup.name}-{unit}"
+        """It exists while a calibration has left a threshold by which every seal may look peeled.
+
+        A lost link or a crash ends a calibration and this driver together, hence a file. A twin has its own.
+        """
 
     async def open(self) -> None:
         await self._link.open()
@@ -111,7 +116,7 @@ class XPeel(Instrument):
     async def set_seal_threshold(self, ctx: Context, value: int) -> None:
         async with self._action() as old:
             await self._configure(ctx, f"*sealhigher:{value:03d}", old)
-        self._on_trial = False
+        self._on_trial.unlink(missing_ok=True)
 
     async def do_plate_check(self, ctx: Context, enabled: bool) -> Result:
         async with self._action() as old:
@@ -144,7 +149,7 @@ class XPeel(Instrument):
 
         async with self._action():
             await self._sees_seal(ctx)  # With no plate it fails here, before the threshold is touched.
-            self._on_trial = True
+            self._on_trial.touch()
             low, high = 0, 999
             sealed_below = await sealed_at(low)
             has_edge = sealed_below != await sealed_at(high)
@@ -157,7 +162,7 @@ class XPeel(Instrument):
                     f"The sensor gives no threshold with a margin of {margin}. It is left at a trial value.",
                     hint="Use a sealed plate or a smaller margin, or set seal_threshold by hand.",
                 )
-        self._on_trial = False
+        self._on_trial.unlink(missing_ok=True)
         return Result(
             {"seal_reading": high if sealed_below else low, "threshold": threshold, "mode": mode}, "signal"
         )
@@ -193,7 +198,7 @@ class XPeel(Instrument):
         return time.monotonic() < self._panel_until
 
     def _require_threshold(self) -> None:
-        if self._on_trial:
+        if self._on_trial.exists():
             message = "A calibration ended early, and left the seal sensor at a trial threshold."
             raise Refused(
                 "precondition_failed", message, hint="Invoke calibrate_sensor, or set seal_threshold."
