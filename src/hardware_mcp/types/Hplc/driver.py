@@ -53,7 +53,7 @@ class Hplc(Instrument):
     async def _record(self, ctx: Context, command: str) -> dict[str, Any]:
         if (reply := await self.link.ask(command, accept=lambda line: line[:3] in ("OK", "ERR"))) != "OK":
             raise DeviceFault(f"The HPLC did not begin: {reply}.", device_codes=[reply[4:]])
-        await ctx.until("!running", lag_s=0)
+        await ctx.until("!running")
         end, *numbers = (await self._query("RESULT")).split()
         if end == "lamp":
             message = "The lamp went out. The sample was injected, and there is no chromatogram."

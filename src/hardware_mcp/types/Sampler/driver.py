@@ -28,7 +28,7 @@ class Sampler(Instrument):
         command = f"SAMPLE {ends} {volume_ul:.1f} {diluent_ul:.1f}"
         if (reply := await self.link.ask(command, accept=lambda line: line[:3] in ("OK", "ERR"))) != "OK":
             raise DeviceFault(f"The sampler did not begin: {reply}.", device_codes=[reply[4:]])
-        await ctx.until("!sampling", lag_s=0)
+        await ctx.until("!sampling")
         if (end := await self._query("RESULT")) == "clogged":
             message = "The tip was clogged, and has been flushed. No liquid has moved."
             raise DeviceFault(message, hint="It is safe to try again.", device_codes=[end])

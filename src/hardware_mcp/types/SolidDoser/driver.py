@@ -54,7 +54,7 @@ class SolidDoser(Instrument):
         )
         if reply != "OK":
             raise DeviceFault(f"The doser did not begin: {reply}.", device_codes=[reply[4:]])
-        await ctx.until("!dosing", lag_s=0)
+        await ctx.until("!dosing")
         end, _, dosed_mg = (await self._query("RESULT")).partition(" ")
         if end in FAULTS:
             message = f"{FAULTS[end]} {dosed_mg} mg went in."
