@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from hardware_mcp.catalog import check
+from hardware_mcp.catalog import check, warnings
 from tests.bridges.howto import lab_from
 from tests.support.bench import Bench
 from tests.support.labs import edit
@@ -49,6 +49,13 @@ def test_check_finds_what_cannot_work(tmp_path, page, name, old, new, words):
     (file,) = lab_from(page, tmp_path).glob(f"*/*/{name}")
     edit(file, old, new)
     assert words in " ".join(each.message for each in check(tmp_path))
+
+
+@pytest.mark.parametrize(
+    "page", [*MISTAKES, "ros2.md", "visa.md", "command-line-program.md", "screens-and-hands.md"]
+)
+def test_no_example_is_left_running_by_a_stop(tmp_path, page):
+    assert warnings(lab_from(page, tmp_path)) == []
 
 
 @pytest.mark.anyio

@@ -119,7 +119,7 @@ async def test_the_how_to_reads_writes_turns_and_stops(root, carousel):
 
         carousel(trouble="mute")
         await until_reading(bench, "temperature_c", None)
-        assert await bench.agent.get(UNIT, "lamp_on") is True
+        assert await bench.agent.get(UNIT, "lamp_on") is False
 
 
 async def test_what_the_device_declines_fails_and_a_refused_cancel_is_no_stop(root, carousel):
@@ -150,6 +150,7 @@ async def test_what_the_device_declines_fails_and_a_refused_cancel_is_no_stop(ro
 
 async def test_cancelling_goals_confirms_no_stop_of_what_a_service_began(root, carousel):
     edit(root / TYPE / "protocol.yaml", "{service: stop, type: std_srvs/srv/Trigger}", "{}")
+    edit(root / TYPE / "safety.yaml", "e_stop: {safe_state: {lamp_on: false}}\n", "")
     light = "light: {service: switch_lamp, type: std_srvs/srv/SetBool, fields: {data: true}}"
     edit(root / TYPE / "protocol.yaml", "  actions:\n", f"  actions:\n    {light}\n")
     edit(root / TYPE / "capabilities.yaml", "actions:\n", "actions:\n  light: {}\n")
