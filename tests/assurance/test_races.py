@@ -41,7 +41,7 @@ async def test_with_no_remote_stop_a_stop_holds_back_a_write_that_waits_for_its_
         await bench.agent("stop")
         go.set()
         assert code(await dose) == ("cancelled", "stopped")
-    assert doser.writes == []
+    assert doser.writes == ["HEAT 0"]
 
 
 async def test_a_request_from_before_a_stop_is_not_sent_after_the_reset(lab, doser, monkeypatch):

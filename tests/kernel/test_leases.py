@@ -138,7 +138,7 @@ async def test_an_operator_takes_over_and_the_old_holders_commands_end_at_once(b
     assert len(await bench.events("lease_taken_over")) == 1
 
 
-async def test_a_hand_over_that_a_restart_cuts_short_is_completed(lab, doser):
+async def test_a_hand_over_that_meets_a_shutdown_is_completed(lab, doser):
     doser.primed = doser.hold = doser.heater_on = True
     async with Bench(lab) as bench:
         await bench.agent("acquire", devices=[D], ttl_s=60)

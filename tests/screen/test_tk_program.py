@@ -101,8 +101,11 @@ def picture(cell, artifact):
 
 
 async def spinning(cell, told):
+    # A window that has just been uncovered is blank until its program has drawn it again.
+    assert (await cell.agent("wait", device=UNIT, until="!lid_open && !spinning", wait_s=120))["met"]
     await cell.agent.invoke(UNIT, "spin", LONG, action_id="long", wait_s=0)
-    await eventually(lambda: "Start" in told(), 120)
+    await eventually(lambda: "Start" in told() or "long" not in cell.kernel.records.live, 120)
+    assert "Start" in told(), await cell.agent("wait", action_id="long")
 
 
 async def test_a_dialog_halts_it_and_the_stop_waits_until_a_person_has_closed_that(tmp_path, display, told):

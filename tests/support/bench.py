@@ -48,7 +48,9 @@ class Bench:
     async def __aexit__(self, *_):
         await self._stack.aclose()
 
-    async def restart(self):
+    async def restart(self, *, leave_on=False):
+        if leave_on:
+            await self.kernel.secure(leave_on=True)
         await self.__aexit__()
         await self.__aenter__()
 

@@ -61,7 +61,7 @@ async def test_the_shaker_drives_the_vendors_emulator(tmp_path, emulator_port):
         assert (await bench.agent.set(UNIT, "setpoint_c", 45.5))["confirmed_by"] == "readback"
         running = "temperature_c == 45.5 && measured_speed_rpm == 400 && latch_closed"
         assert (await bench.agent("wait", device=UNIT, until=running))["met"]
-        await bench.restart()
+        await bench.restart(leave_on=True)
         assert [await bench.agent.get(UNIT, name) for name in PLAN] == [45.5, True, 400, True]
         await carry_out(bench, {"mixing_on": False})
         assert await bench.agent.get(UNIT, "reachable")

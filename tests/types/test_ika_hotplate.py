@@ -86,7 +86,7 @@ async def test_a_remembered_value_is_marked_and_does_not_outlive_its_link(bench,
     assert (await bench.agent("describe", device=UNIT))["properties"]["heater_on"]["remembered"]
     await bench.agent.set(UNIT, "heater_on", True)
     assert await bench.agent.get(UNIT, "heater_on") is True
-    await bench.restart()
+    await bench.restart(leave_on=True)
     assert await bench.agent.get(UNIT, "heater_on") is None
     assert hotplate.theirs.heating
 

@@ -158,6 +158,7 @@ class Kernel:
         report, *_ = await asyncio.gather(
             self.supervision.retire(own, why, leave_on=leave_on),
             self.sharing.close(),
+            self.leases.handed_over(own, _LAST_WORK_S),
             *(until_set(job.ended, _LAST_WORK_S) for _, job in work),
             *(each.securing for each in self.devices if each.securing),
         )

@@ -181,7 +181,7 @@ class Pipeline:
 
     def _admit(self, device: Device, job: Job, gates: Gates) -> None:
         """Everything that needs no reading. It is asked again whenever time has passed."""
-        # The boards that a shutdown hands back still need their end-of-lease rule.
+        # A lease that has ended, or that the shutdown ends, still needs its end-of-lease rule.
         if self.closing and job.caller is not DAEMON:
             raise Refused("unavailable", "The daemon is shutting down.", hint="Repeat the request.")
         if job.record["policy_hash"] != device.policy.digest:
