@@ -101,6 +101,13 @@ async def test_open_acetone_is_not_heated_whatever_the_class_is_called(bench):
     assert bench.simulator(HOTPLATE).state["setpoint_c"] == 48
 
 
+async def test_a_single_call_says_which_liquid_it_could_not_judge(bench):
+    await bench.stock([rack(TOP, "solvent 7")])
+    (warning,) = (await heat(bench, 90))["warnings"]
+    assert warning["code"] == "unknown_chemical"
+    assert "solvent 7" in warning["message"]
+
+
 @pytest.mark.parametrize(("substance", "cause"), [("acetone", "limit_exceeded"), ("methanol", "lab_rule")])
 async def test_the_liquid_does_not_come_to_the_heat_by_arm_or_by_hand(bench, substance, cause):
     await bench.stock([rack("racks/1", substance)])

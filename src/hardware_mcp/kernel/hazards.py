@@ -45,6 +45,6 @@ def require_safe(
     for each in dict.fromkeys(chain(hazards.judge(scene, values), own.judge(scene, values, operation, {}))):
         if each.refuses:
             raise Refused(each.code, each.message, hint=each.hint, origin="experiment")
-        if each.code != hazards.UNKNOWN_CHEMICAL:
+        if not (planned and each.code == hazards.UNKNOWN_CHEMICAL):
             warnings.append({"code": each.code, "message": each.message, "hint": each.hint})
     return warnings[:20]
