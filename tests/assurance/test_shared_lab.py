@@ -473,6 +473,10 @@ async def do_nothing(*_):
     pass
 
 
+async def read_nothing(*_):
+    return {}
+
+
 def with_arguments(method, **fixed):
     return lambda self, *args, **given: method(self, *args, **given | fixed)
 
@@ -493,7 +497,7 @@ GUARDS = {
         "heat carry fill fill",
         [(Pipeline, "_require_no_hazard", judge_no_hazard)],
     ),
-    "hazards at a booking": (HAZARD, "heat book", [(Inventory, "_require_no_hazard", do_nothing)]),
+    "hazards at a booking": (HAZARD, "heat book", [(Inventory, "_require_no_hazard", read_nothing)]),
     "the heater is held still while labware arrives": (
         HAZARD,
         "heat heat carry carry book pass_time",
