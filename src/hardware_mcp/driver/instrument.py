@@ -27,8 +27,7 @@ def offline(reason: str) -> Refused:
 
 def nothing_sent(files: TypeFiles, why: str, *, interrupted: bool) -> None:
     """For a halt that has neither sent nor read anything. At rest, the safe state can confirm the stop."""
-    declared = "safe_state" in files.safety.e_stop.model_fields_set
-    if interrupted or not declared:
+    if interrupted or not files.safety.e_stop.declares_safe_state:
         raise DeviceFault(
             why, hint="Stop it by hand, and give its type a halt or a safe state.", code="no_halt"
         )

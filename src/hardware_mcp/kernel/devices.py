@@ -27,12 +27,11 @@ class Devices:
         journal: Journal,
         tasks: Tasks,
         on_connect: Callable[[Device], None],
+        on_fault: Callable[[Device, Json], None],
         on_twin: Callable[[Device], None],
     ) -> None:
         self.sources = sources
-        self._on_connect, self._on_twin = on_connect, on_twin
-        self.on_fault: Callable[[Device, Json], None]
-        """Called with each new fault alarm. The stop sets it, before any device is added."""
+        self._on_connect, self._on_fault, self._on_twin = on_connect, on_fault, on_twin
         self._journal, self._tasks = journal, tasks
         self._real: dict[str, Device] = {}
         self._twins: dict[tuple[str, str], Device] = {}
@@ -65,7 +64,7 @@ class Devices:
 
     def add(self, policy: DevicePolicy, twin_of: str | None = None) -> Device:
         source = self.sources(self.policy, policy, twin_of)
-        device = Device(policy, source, self._journal, self._on_connect, self.on_fault, twin_of)
+        device = Device(policy, source, self._journal, self._on_connect, self._on_fault, twin_of)
         if twin_of is None:
             self._real[policy.name.casefold()] = device
         else:

@@ -12,6 +12,7 @@ from hardware_mcp.kernel.approvals import Approvals
 from hardware_mcp.kernel.device import Device
 from hardware_mcp.kernel.devices import Devices, Sources
 from hardware_mcp.kernel.execution import interrupt
+from hardware_mcp.kernel.halting import deliver, on_fault
 from hardware_mcp.kernel.inventory import Inventory
 from hardware_mcp.kernel.job import Job, Outcome
 from hardware_mcp.kernel.leases import Leases
@@ -22,7 +23,7 @@ from hardware_mcp.kernel.records import Records, until_set
 from hardware_mcp.kernel.recovery import recover
 from hardware_mcp.kernel.sharing import Sharing
 from hardware_mcp.kernel.stopping import Stopping
-from hardware_mcp.kernel.supervision import Supervision
+from hardware_mcp.kernel.supervision import LAST_WORK_S, Supervision
 from hardware_mcp.kernel.supply import Supply
 from hardware_mcp.kernel.tasks import Tasks
 from hardware_mcp.kernel.unknowns import Unknowns
@@ -34,7 +35,6 @@ from hardware_mcp.safety.permission import require_binding
 
 _TICK_S = 0.25
 _FIRST_CONTACT_S = 3.0
-_LAST_WORK_S = 10.0
 
 
 class Kernel:
@@ -50,7 +50,9 @@ class Kernel:
     ) -> None:
         self.journal, self.clock = journal, clock
         self.tasks = tasks = Tasks()
-        self.devices = devices = Devices(policy, sources, journal, tasks, self._on_connect, self._monitor)
+        self.devices = devices = Devices(
+            policy, sources, journal, tasks, self._on_connect, on_fault, self._monitor
+        )
         self.leases = leases = Leases(journal, clock, tasks)
         self.owners = Owners(journal, clock)
         self.inventory = Inventory(devices, leases, self.owners, journal, clock)
@@ -73,7 +75,7 @@ class Kernel:
             clock,
             tasks,
             vouch,
-            self.stopping.complete,
+            deliver,
         )
         self.supervision = Supervision(self.pipeline)
         self.sharing = Sharing(self.pipeline, self.supervision)
@@ -158,8 +160,8 @@ class Kernel:
         report, *_ = await asyncio.gather(
             self.supervision.retire(own, why, leave_on=leave_on),
             self.sharing.close(),
-            self.leases.handed_over(own, _LAST_WORK_S),
-            *(until_set(job.ended, _LAST_WORK_S) for _, job in work),
+            self.leases.handed_over(own, LAST_WORK_S),
+            *(until_set(job.ended, LAST_WORK_S) for _, job in work),
             *(each.securing for each in self.devices if each.securing),
         )
         self.supervision.closed = True
@@ -184,7 +186,7 @@ class Kernel:
     def _on_connect(self, device: Device) -> None:
         self._supply.on_connect(device)
         self.sharing.on_connect(device)
-        self.stopping.complete(device)
+        deliver(device)
         if device.unknown:
             self.tasks.start(self.unknowns.reconcile(device))
 

@@ -49,7 +49,7 @@ class Pipeline:
     tasks: Tasks
     vouch: Callable[[Caller], Caller]
     """The caller with the grants that it has now. Refuses one whose token has been revoked."""
-    after_work: Callable[[Device], None]
+    after_work: Callable[[Device], object]
     closing: bool = False
 
     def __post_init__(self) -> None:

@@ -10,15 +10,7 @@ from hardware_mcp.kernel.approvals import Approvals
 from hardware_mcp.kernel.device import Device, PendingHalt
 from hardware_mcp.kernel.devices import Devices
 from hardware_mcp.kernel.execution import interrupt
-from hardware_mcp.kernel.halting import (
-    Report,
-    deliver,
-    halt,
-    make_safe,
-    on_fault,
-    report_line,
-    why_unstoppable,
-)
+from hardware_mcp.kernel.halting import Report, deliver, halt, make_safe, report_line, why_unstoppable
 from hardware_mcp.kernel.inventory import Inventory
 from hardware_mcp.kernel.job import Outcome
 from hardware_mcp.kernel.latches import latch, to_lift
@@ -51,7 +43,6 @@ class Stopping:
         self._inventory, self._journal, self._tasks = inventory, journal, tasks
         # An empty file needs no room on the disk. It stands for a stop that the journal does not have yet.
         self._unrecorded = state_dir(journal.lab) / "unrecorded-stop"
-        devices.on_fault = on_fault
 
     async def restore(self, devices: list[Device]) -> None:
         by_name, read = {device.name.casefold(): device for device in devices}, self._journal.read
@@ -115,10 +106,6 @@ class Stopping:
             "recorded": recording.result(),
             "devices": lines,
         }
-
-    def complete(self, device: Device) -> None:
-        """Deliver a pending halt, now that the device is back or its work has ended."""
-        deliver(device)
 
     async def reset(
         self,

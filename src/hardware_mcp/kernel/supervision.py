@@ -21,7 +21,7 @@ _GONE_AFTER_S = {"stdio": GRACE_S, "mcp": 600.0}
 """Over HTTP nothing shows that an agent has gone, so it lasts as long as a lease that it does not renew."""
 _RUN_SILENT_S = 120.0
 _LOOK_S, _LOOK_UNATTENDED_S = 3.0, 1.0
-_LOOK_WAIT_S, _LAST_WORK_S = 5.0, 10.0
+_LOOK_WAIT_S, LAST_WORK_S = 5.0, 10.0
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ class Supervision:
         """Nobody is about to watch them any more. Gives what was made safe, and what is still on."""
 
         async def make_it_safe(device: Device) -> bool:
-            await asyncio.gather(*(until_set(job.ended, _LAST_WORK_S) for job in device.jobs))
+            await asyncio.gather(*(until_set(job.ended, LAST_WORK_S) for job in device.jobs))
             await self._look(device)
             if leave_on or device.policy.keep_running:
                 return False

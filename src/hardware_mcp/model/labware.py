@@ -15,6 +15,8 @@ Form = Literal["plate", "reservoir", "tip_rack", "vial", "vial_rack", "waste", "
 SlotName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$", max_length=64)]
 
 ROWS = (*"ABCDEFGHIJKLMNOPQRSTUVWXYZ", "AA", "AB", "AC", "AD", "AE", "AF")
+USUAL_TIME_CONSTANT_S = 300.0
+"""For a kind that gives none."""
 _WELL = re.compile(r"([A-Z]{1,2}) ?0*([1-9][0-9]?)")
 
 

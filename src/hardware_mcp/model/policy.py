@@ -121,8 +121,7 @@ class HardwareType:
 
     @cached_property
     def declares_safe_state(self) -> bool:
-        """An empty one says that nothing of it lasts."""
-        return "safe_state" in self.files.safety.e_stop.model_fields_set
+        return self.files.safety.e_stop.declares_safe_state
 
     @cached_property
     def switches(self) -> list[str]:

@@ -49,6 +49,11 @@ class EStop(Section):
     note: str = ""
     """What a stop does and does not do on this instrument."""
 
+    @property
+    def declares_safe_state(self) -> bool:
+        """An empty one says that nothing of it lasts."""
+        return "safe_state" in self.model_fields_set
+
 
 class LeaseEnd(Section):
     """What happens before a device passes to its next holder."""

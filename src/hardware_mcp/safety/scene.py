@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from hardware_mcp.model.errors import Json
 from hardware_mcp.model.inventory import Books, Key, Labware, Tip, Well, Writes, key, well_key
-from hardware_mcp.model.labware import Kind
+from hardware_mcp.model.labware import USUAL_TIME_CONSTANT_S, Kind
 from hardware_mcp.model.policy import Action, DevicePolicy, LabPolicy
 from hardware_mcp.model.thermostat import hottest_c
 from hardware_mcp.safety.chemistry import ROOM_C
@@ -20,7 +20,7 @@ MIXING = ("speed_rpm", "mixing_on")
 ROTOR, HOPPER = "max_imbalance_g", "stock_mg"
 """A device that has the first property spins its slots, and one that has the second doses from a stock."""
 _SPEEDS = ("rpm", "RPM", "rcf", "xg", "×g")
-_SLOWER_IN_AIR, _USUAL_TIME_CONSTANT_S = 3, 300.0
+_SLOWER_IN_AIR = 3
 """A kind's time constant is that on a block. How much slower it follows the room is an estimate."""
 
 
@@ -105,7 +105,7 @@ class Scene:
             probes = heater.type.thermostat.probes if heater.type.thermostat else {}
             known = [hottest_c(probes, self.readings(heater, values)), self.target_c(heater, values)]
             left_c = max(filter(None, (ROOM_C, self.still_warm_c(barcode), *known)))
-            lag_s = _SLOWER_IN_AIR * (self.kind(barcode).time_constant_s or _USUAL_TIME_CONSTANT_S)
+            lag_s = _SLOWER_IN_AIR * (self.kind(barcode).time_constant_s or USUAL_TIME_CONSTANT_S)
             cooling = left_c, self.now_s, lag_s / speed(heater.name)
             if left_c > hottest.get(barcode, ROOM_C):
                 hottest[barcode] = left_c

@@ -230,7 +230,7 @@ def _benches(policy: LabPolicy) -> dict[str, Address | Refused]:
     found: dict[str, Address | Refused] = {}
     try:
         joined = asyncio.run(SqliteStore(policy.root).all(JOINED))
-        found = {each["name"]: Address(each["url"], each["token"], each["ca"]) for each in joined.values()}
+        found = {each["name"]: address_of(each, policy.root) for each in joined.values()}
     except Refused as refusal:
         found["*"] = refusal
     if policy.settings.database:

@@ -8,7 +8,7 @@ from itertools import groupby
 from weakref import WeakKeyDictionary
 
 from hardware_mcp.bridges.manual.hands import Hands, part_of_the_way, result_of
-from hardware_mcp.bridges.mapping.check import scope
+from hardware_mcp.bridges.mapping.check import fault_inputs, scope
 from hardware_mcp.bridges.screen import gestures
 from hardware_mcp.bridges.screen.desktops import Obstructed
 from hardware_mcp.bridges.screen.eyes import Eyes
@@ -46,6 +46,7 @@ class ScreenDriver:
         )
         self._conditions: dict[tuple[str, str | None], Condition] = {}
         self._faults: dict[str, str] = {}
+        self._fault_inputs = fault_inputs(setup.files)
         self._last: dict[str, Value] = {}
 
     async def open(self) -> None:
@@ -209,10 +210,7 @@ class ScreenDriver:
     async def _holds(self, write: str | None, args: Args, text: str) -> bool | None:
         """A write also looks out for faults, whether or not their properties are polled."""
         condition = self._condition(text, write)
-        faults = [
-            self._condition(alarm.when, None) for alarm in self._options.alarms if write and alarm.fault
-        ]
-        names = {name for each in (condition, *faults) for name in each.names}
+        names = condition.names.union(self._fault_inputs if write else ())
         values = await self._read(sorted(names & self._options.get.keys()))
         if write and self._faults:
             raise Unmet(" ".join(self._faults.values()))

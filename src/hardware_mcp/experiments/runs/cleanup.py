@@ -8,8 +8,6 @@ from hardware_mcp.experiments.runs.run import Run
 from hardware_mcp.experiments.runs.watching import watch
 from hardware_mcp.model.errors import Json, Refused
 
-_DISK_WAIT_S = 5.0
-
 
 async def clean_up(run: Run) -> None:
     """A failed step holds back only the rest of its own plan step. A failed wait holds back all."""
@@ -42,7 +40,7 @@ def _skip(run: Run, steps: list[Step], why: str) -> None:
 
 async def _obstacle(run: Run) -> str | None:
     # After a crash, a run whose end is not on the disk would go on as though nothing had been cleaned up.
-    if not await run.recorded(_DISK_WAIT_S):
+    if not await run.recorded(sending.DISK_WAIT_S):
         return "The run's progress cannot be stored."
     try:
         await run.lab.require_not_stopped(run.caller, run.devices())

@@ -12,7 +12,7 @@ PROBE_S = 0.25
 _HOLD_ALL = {"interlock_open": "interlock", "device_offline": "offline", "unavailable": "storage"}
 _HOLD_ONE = {"leased": "leased", "device_busy": "busy"}
 _NEED_RESUME = {"stopped": "stop", "needs_attention": "attention"}
-_SECOND_REFUSAL_S, _DISK_WAIT_S = 2.0, 5.0
+_SECOND_REFUSAL_S, DISK_WAIT_S = 2.0, 5.0
 
 
 def action_id(run: Run, number: int) -> str:
@@ -109,7 +109,7 @@ async def attempt_prepared(run: Run, step: Step) -> Json:
         done.add(found)
         count = 1 + run.state.progress[step.number].get("preparations", 0)
         run.update(step.number, preparations=count)
-        if not await run.recorded(_DISK_WAIT_S):
+        if not await run.recorded(DISK_WAIT_S):
             break
         reason = f"To prepare step {step.number} again."
         first = Command(*found, {}, f"{run.run_id}/{step.number}.p{count}", reason=reason, run=command.run)

@@ -3,13 +3,15 @@
 from pathlib import Path
 
 from hardware_mcp.model import lab
-from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.server.gateway.link import Address
 
 JOINED = "joined"
 
 
-def address_of(listed: lab.Bench, root: Path) -> Address | Refused:
+def address_of(listed: lab.Bench | Json, root: Path) -> Address | Refused:
+    if not isinstance(listed, lab.Bench):
+        return Address(listed["url"], listed["token"], listed["ca"])
     try:
         # `ssl` takes ASCII only, and a bundle's comments may be in any language.
         ca = listed.ca and (root / Path(listed.ca).expanduser()).read_text(encoding="ascii", errors="ignore")

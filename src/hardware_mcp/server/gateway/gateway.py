@@ -20,7 +20,6 @@ from hardware_mcp.server.gateway.debts import Debts
 from hardware_mcp.server.gateway.directory import Directory
 from hardware_mcp.server.gateway.following import LISTINGS, Follower, adopt
 from hardware_mcp.server.gateway.handovers import Handovers
-from hardware_mcp.server.gateway.link import Address
 from hardware_mcp.server.gateway.report import Reporter
 from hardware_mcp.server.gateway.store import Store
 
@@ -98,10 +97,9 @@ class Gateway:
         return isinstance(source, lab.Bench) and (link is None or link.address != address_of(source, root))
 
     async def _add(self, key: str, source: lab.Bench | Json) -> Follower | None:
-        if isinstance(source, lab.Bench):
-            bench = Bench(source.name, address_of(source, self.kernel.policy.root), joined=False)
-        else:
-            bench = Bench(source["name"], Address(source["url"], source["token"], source["ca"]), joined=True)
+        name = source.name if isinstance(source, lab.Bench) else source["name"]
+        address = address_of(source, self.kernel.policy.root)
+        bench = Bench(name, address, joined=not isinstance(source, lab.Bench))
         with contextlib.suppress(Refused, TimeoutError):
             async with asyncio.timeout(_STORE_S):
                 if listing := await self.store.get(LISTINGS, key):

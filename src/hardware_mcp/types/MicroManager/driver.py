@@ -385,8 +385,11 @@ class Microscope:
         for axis in (self.z, self.xy):
             axis.rest(pause)
 
+    def _laser_is_exposed(self) -> bool:
+        return bool(self.light.is_laser(self.core.getShutterDevice()) and not self.get_enclosure_closed())
+
     def _require_light_allowed(self) -> None:
-        if self.light.is_laser(self.core.getShutterDevice()) and not self.get_enclosure_closed():
+        if self._laser_is_exposed():
             message = "This channel uses a laser, and the enclosure is not closed."
             raise Refused("interlock_open", message, hint="Close it, or set another channel.")
 
@@ -402,7 +405,7 @@ class Microscope:
 
     def _snap(self) -> tuple[Any, float]:
         # An autofocus takes many frames, each too short for the interlock to see the laser.
-        if self.light.is_laser(self.core.getShutterDevice()) and not self.get_enclosure_closed():
+        if self._laser_is_exposed():
             raise DeviceFault("The enclosure was opened, so no further frame was taken.", hint="Close it.")
         field, frame = self.read(FIELD), self.core.snap()
         self.scored = field, (score := frames.sharpness(frame))

@@ -11,11 +11,10 @@ from hardware_mcp.experiments.plans.steps import logistics
 from hardware_mcp.experiments.plans.steps.plain import between, maintained
 from hardware_mcp.experiments.plans.steps.vials import labware_if_any
 from hardware_mcp.model.errors import Refused
-from hardware_mcp.model.labware import Kind
+from hardware_mcp.model.labware import USUAL_TIME_CONSTANT_S, Kind
 from hardware_mcp.model.policy import DevicePolicy
 from hardware_mcp.safety.chemistry import ROOM_C
 
-USUAL_TIME_CONSTANT_S = 300.0
 _WATER_J_PER_K_UL = 4.18e-3
 """Common solvents hold less heat for their volume, so they are ready sooner."""
 _STEADY_S = 30.0
