@@ -138,7 +138,7 @@ async def test_a_bench_that_babbles_or_is_of_another_release_is_refused_with_the
         "HTTP 307": saying({}, f"307 Go\r\nLocation: {lab.hosts['east'].url}/api/bench_report"),
         "cannot be understood": saying({"protocol": report.PROTOCOL, "listing": 7}),
         "at most 10000 items": saying(real | {"listing": real["listing"] | {"devices": [entry] * 10_001}}),
-        "runs release '9.0' with protocol 2": saying({"protocol": 2, "release": "9.0"}),
+        "runs release '9.0' with protocol 9": saying({"protocol": 9, "release": "9.0"}),
         "knows no gateway": saying(OLD, "404 Not Found"),
     }
     async with contextlib.AsyncExitStack() as stack:

@@ -1,7 +1,9 @@
+from dataclasses import replace
+
 import pytest
 
-from hardware_mcp.server.operation import Operation, Request
 from tests.gateway.benches import code, column
+from tests.server.served import until
 
 pytestmark = pytest.mark.anyio
 
@@ -20,18 +22,15 @@ async def test_a_reset_of_ones_own_stop_lifts_nobody_elses_on_another_bench(lab,
     assert set((await column(lab, "state")).values()) == {"READY"}
 
 
-async def test_a_bench_whose_release_names_no_latches_is_still_reset(lab):
-    class OldReset(Request):
-        """As the first release took it."""
+async def test_a_bench_of_the_first_release_gets_no_work(lab, dosers):
+    """It would refuse the end of a run, and so keep that run's devices on and leased."""
+    operations = lab.hosts["east"].service.operations
+    real = operations["bench_report"]
 
-        device: str | None = None
+    async def report(caller, request):
+        return await real.run(caller, request) | {"protocol": 1}
 
-    service = lab.hosts["east"].service
-
-    async def reset(caller, request):
-        return await service.kernel.stopping.reset(caller, request.device, everything=True)
-
-    service.operations["reset"] = Operation("reset", OldReset, reset, "operator")
-    await lab.call("stop")
-    assert "unreached" not in await lab.operator("reset")
-    assert set((await column(lab, "state")).values()) == {"READY"}
+    operations["bench_report"] = replace(real, run=report)
+    await until(lambda: "upgrade the older of the two" in (lab.bench("east").problem or ""))
+    assert (await lab.call("invoke", device="doser-01", action="prime", action_id="p"))["status"] == "refused"
+    assert dosers["doser-01"].writes == []

@@ -23,8 +23,11 @@ from hardware_mcp.server.operation import Operation, Request
 from hardware_mcp.server.operations.actions import may_see
 from hardware_mcp.server.operations.arguments import Count
 
-PROTOCOL = 1
-"""Raised only when a gateway and a bench would misunderstand each other. Added keys do not raise it."""
+PROTOCOL = 2
+"""Raised when a gateway and a bench would misunderstand each other, as by a new key in a request.
+
+Keys that are added to an answer do not raise it.
+"""
 HEARTBEAT_S = 2.0
 MAX_DEVICES, MAX_EVENTS = 10_000, 200
 _MAX_EVENT_BYTES, _MAX_PAGE_BYTES = 256 * 1024, 1024 * 1024

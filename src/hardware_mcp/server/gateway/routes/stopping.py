@@ -94,16 +94,12 @@ async def reset(asked: Asked) -> Json:
     refusals = dict(seen.refused)
 
     async def at(site: Site, name: str | None) -> Json:
-        if site in standing:
-            there = sorted(ids.intersection(each["id"] for each in standing[site]))
-            # One whose latches were not named has no part in it.
-            idle = bool(request.latches) and not there
-            answer = await asked.at(site, CALL_S / 6, device=name, latches=there, look_only=idle)
-        elif refusals[site].code == "invalid_argument" and request.latches is None and not request.look_only:
-            # A bench of a release that has one latch for each device.
-            answer = await asked.instead("reset").at(site, CALL_S / 6, device=name)
-        else:
+        if site in refusals:
             raise refusals[site]
+        there = sorted(ids.intersection(each["id"] for each in standing[site]))
+        # One whose latches were not named has no part in it.
+        idle = bool(request.latches) and not there
+        answer = await asked.at(site, CALL_S / 6, device=name, latches=there, look_only=idle)
         await site.refresh()
         return answer
 

@@ -57,11 +57,6 @@ export function devicePage(name = "") {
       device.problem && notice("idle", device.problem),
       device.state === "PAUSED" &&
         notice("warn", t("An outcome is unknown."), " ", h("a", { href: "#/inbox" }, t("Open the inbox"))),
-      // A bench of an earlier release lists no latches.
-      !device.latches &&
-        ["STOPPED", "FAILED"].includes(device.state) &&
-        isOperator() &&
-        form([], [resetChoice(name, {})]),
     ]);
   }
 

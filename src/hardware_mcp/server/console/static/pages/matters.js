@@ -238,7 +238,7 @@ function proposal({ proposal: entry, evidence }) {
 /** A device is listed once for each stop that stands on it. A reset lifts only the stops that were shown. */
 function stop({ devices }) {
   const groups = new Map();
-  for (const each of devices) groups.set(each.id ?? each.at, [...(groups.get(each.id ?? each.at) ?? []), each]);
+  for (const each of devices) groups.set(each.id, [...(groups.get(each.id) ?? []), each]);
   const distinct = (some) => [...new Set(some.map((each) => each.device))];
   const names = (some) =>
     h(
@@ -247,15 +247,8 @@ function stop({ devices }) {
     );
   const doubtful = devices.filter((each) => !each.confirmed);
   const count = distinct(devices).length;
-  const ids = [...groups.values()].map((group) => group[0].id);
-  // A bench of an earlier release gives its stop no id.
-  const lift = (label, latches, kind) => [
-    label,
-    "reset",
-    () => (latches.every(Boolean) ? { latches } : { all: true }),
-    t("Reset. Nothing was restarted."),
-    kind,
-  ];
+  const done = t("Reset. Nothing was restarted.");
+  const lift = (label, latches, kind) => [label, "reset", () => ({ latches }), done, kind];
   return [
     count === 1 ? t("1 device is stopped") : t("{n} devices are stopped", { n: count }),
     doubtful.length > 0 && notice("bad", h("strong", t("Not confirmed")), names(doubtful)),
@@ -265,10 +258,10 @@ function stop({ devices }) {
         reasonGiven(group[0].reason),
         [t("Devices"), names(group)],
       ]),
-      groups.size > 1 && group[0].id && isOperator() && decide([], lift(t("Lift this stop"), [group[0].id])),
+      groups.size > 1 && isOperator() && decide([], lift(t("Lift this stop"), [group[0].id])),
     ]),
     count > 1 && isOperator() && muted(t("This lifts every stop shown here. To reset one device, open its page.")),
-    decide([], lift(devices.length === 1 ? t("Reset") : t("Reset all"), ids, "primary")),
+    decide([], lift(devices.length === 1 ? t("Reset") : t("Reset all"), [...groups.keys()], "primary")),
   ];
 }
 
