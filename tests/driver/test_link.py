@@ -155,6 +155,17 @@ async def test_the_late_ok_of_another_command_does_not_confirm_a_halt(link, peer
     assert peer.received.count("GO") == 1
 
 
+async def test_the_ok_of_a_cancelled_halt_does_not_confirm_another_halt(link, peer):
+    peer.script |= {"STOP": None, "OFF": [None, "IS OFF"]}
+    first = asyncio.create_task(link.halt("STOP"))
+    await peer.got("STOP")
+    second = asyncio.create_task(link.halt("OFF"))
+    await peer.got("STOP", 2)
+    await cancel(first)
+    peer.say(b"OK\r\n")
+    assert await second == "IS OFF"
+
+
 async def test_halts_at_the_same_time_are_all_confirmed(link):
     assert await asyncio.gather(link.query("A?"), *(link.halt("STOP") for _ in range(3))) == [
         "a",

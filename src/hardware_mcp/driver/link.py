@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 from collections.abc import AsyncIterator
 
 from hardware_mcp.driver.address import connect
@@ -167,8 +168,10 @@ class Link:
             step.pause(gap_s)
         step.overtaken = True
         self._wire.wake()
+        own = None
         if accept and in_step and not marks:
-            step.due.append(accept)
+            own = functools.partial(accept)  # Other commands may have the very same test.
+            step.due.append(own)
             step.due_by = self._wire.loop.time() + self._timeout_s
         elif accept or self._question or not undisturbed:
             step.doubt()
@@ -180,6 +183,8 @@ class Link:
                 while True:
                     step.overtaken = False
                     with contextlib.suppress(Overtaken):
+                        if step.due and step.due[-1] is own and (reply := await step.catch_up()) is not None:
+                            return reply
                         return await self._confirm_halt(command, accept, gap_s, undisturbed)
             finally:
                 self._end_turn()
@@ -197,9 +202,6 @@ class Link:
             if self._question:
                 await step.hear_out()
             return None
-        reply = await step.catch_up()
-        if reply is not None and accept(reply):
-            return reply
         await step.regain()
         return await self._exchange(command, data, accept, None, gap_s, self._fits_marker(accept))
 
