@@ -27,11 +27,11 @@ def reason_to_leave(node_id):
 
 
 def workers(config):
-    """One more than there are cores, since tests wait a lot. A single file needs none."""
+    """More than there are cores, since tests wait a lot. A single file needs none."""
     files = {each.partition("::")[0] for each in config.args}
     if len(files) == 1 and files.pop().endswith(".py"):
         return 0
-    return min(4, (os.cpu_count() or 1) + 1)
+    return min(4, (os.cpu_count() or 1) + (2 if config.option.quick else 1))
 
 
 class Selection:
