@@ -12,8 +12,8 @@ from statistics import fmean, stdev
 
 os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
-from hardware_mcp.experiments.optimiser.batches import suggest
-from hardware_mcp.experiments.optimiser.space import Result
+from hardware_mcp.analysis.optimiser.batches import suggest
+from hardware_mcp.analysis.optimiser.space import Result
 
 
 def load(path):

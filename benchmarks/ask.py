@@ -17,9 +17,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from hardware_mcp.assistant.draft import Draft, draft
+from hardware_mcp.assistant.prompt import brief
 from hardware_mcp.client.link import link_to
-from hardware_mcp.experiments.asking.briefing import brief
-from hardware_mcp.experiments.asking.drafting import Draft, draft
 from hardware_mcp.llm import configured
 from hardware_mcp.model.lab import ModelSettings
 from tests.support.daemon import Daemon
@@ -127,7 +127,7 @@ def device_steps(report):
 
 
 def verdict(ask, briefing, request, made, expected):
-    from hardware_mcp.experiments.asking.comparing import compare
+    from hardware_mcp.assistant.comparison import compare
 
     if not made.valid:
         return "no plan: " + ("a question" if made.question and not made.plan else "refused or garbled")

@@ -9,9 +9,9 @@ from pathlib import Path
 
 os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
-from hardware_mcp.experiments.analysis.calibration import Standard, calibrate
-from hardware_mcp.experiments.analysis.chromatogram import features
-from hardware_mcp.experiments.analysis.exports import read_chromatogram
+from hardware_mcp.assays.solubility.calibration import Standard, calibrate
+from hardware_mcp.assays.solubility.chromatogram import features
+from hardware_mcp.assays.solubility.chromatogram_files import read_chromatogram
 
 MILLIMOLAR = {"0.25": 0.2486, "0.50": 0.4841, "1.00": 0.9947}
 

@@ -31,7 +31,7 @@ import speed_at_scale
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from hardware_mcp import Lab
-from hardware_mcp.server.wiring import recover
+from hardware_mcp.daemon.wiring import recover
 from tests.console import browsing
 from tests.support.daemon import Daemon, until
 

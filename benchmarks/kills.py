@@ -19,9 +19,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from hardware_mcp.daemon.wiring import initialise
 from hardware_mcp.journal import audit
 from hardware_mcp.journal.reader import reading
-from hardware_mcp.server.wiring import initialise
 from tests.assurance.crashing import calling, running
 from tests.support.doser import Doser
 from tests.support.labs import make_lab

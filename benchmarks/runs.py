@@ -28,8 +28,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import hardware_mcp
 from benchmarks.kills import TimedDoser
+from hardware_mcp.daemon.wiring import initialise
 from hardware_mcp.journal import audit
-from hardware_mcp.server.wiring import initialise
 from tests.assurance.crashing import calling, running
 from tests.support.bench import Bench
 from tests.support.labs import edit, make_lab

@@ -213,7 +213,7 @@ def beside_the_peer(options):
         lab = Path(folder) / "lab"
         device = copy_lab(options.lab, lab, int(greeting.split()[-1]))
         start = time.perf_counter()
-        with running([sys.executable, "-m", "hardware_mcp.server", "--lab", lab, "--port", "0"]) as (
+        with running([sys.executable, "-m", "hardware_mcp.daemon", "--lab", lab, "--port", "0"]) as (
             pid,
             said,
         ):

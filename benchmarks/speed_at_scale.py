@@ -18,9 +18,9 @@ import psutil
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from hardware_mcp.client import local
+from hardware_mcp.daemon.wiring import initialise
 from hardware_mcp.journal.database import connect
 from hardware_mcp.model.layout import journal_file
-from hardware_mcp.server.wiring import initialise
 from tests.assurance.crashing import calling, running
 from tests.support.labs import edit, make_lab
 

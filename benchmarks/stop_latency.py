@@ -28,7 +28,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from benchmarks import long_past
-from hardware_mcp.server.wiring import initialise
+from hardware_mcp.daemon.wiring import initialise
 from tests.assurance.crashing import calling, running
 from tests.assurance.unruly import BLOCKING, add_unruly
 from tests.support.doser import Doser

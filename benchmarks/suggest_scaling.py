@@ -14,9 +14,9 @@ os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS
 
 import numpy as np
 
-from hardware_mcp.experiments.optimiser.batches import suggest, suggest_within
-from hardware_mcp.experiments.optimiser.space import Range, Result
-from hardware_mcp.experiments.optimiser.tables import read_study
+from hardware_mcp.analysis.optimiser.batches import suggest, suggest_within
+from hardware_mcp.analysis.optimiser.space import Range, Result
+from hardware_mcp.analysis.optimiser.tables import read_study
 
 
 def seconds_for(count, folder):

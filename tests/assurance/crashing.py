@@ -7,11 +7,11 @@ import os
 import signal
 
 from hardware_mcp.client import local
+from hardware_mcp.daemon import process as daemon
 from hardware_mcp.journal.journal import Journal
-from hardware_mcp.kernel.acting import Act
-from hardware_mcp.kernel.approvals import Approvals
-from hardware_mcp.kernel.pipeline import Pipeline
-from hardware_mcp.server import daemon
+from hardware_mcp.kernel.actions.approvals import Approvals
+from hardware_mcp.kernel.actions.pipeline import Pipeline
+from hardware_mcp.kernel.devices.driver_call import Act
 
 if "forkserver" in multiprocessing.get_all_start_methods():
     _PROCESSES = multiprocessing.get_context("forkserver")

@@ -2,9 +2,9 @@ import shutil
 
 import pytest
 
+from hardware_mcp.daemon.wiring import initialise
 from hardware_mcp.journal.reader import reading
 from hardware_mcp.model.errors import Refused
-from hardware_mcp.server.wiring import initialise
 from tests.assurance.crashing import calling, running
 from tests.support.bench import Bench, code
 from tests.support.daemon import hwmcp

@@ -6,7 +6,7 @@ import pytest
 
 from hardware_mcp import catalog
 from hardware_mcp.client import local
-from hardware_mcp.server.wiring import initialise
+from hardware_mcp.daemon.wiring import initialise
 from tests.assurance.crashing import running
 from tests.assurance.unruly import add_unruly
 from tests.support.bench import Bench, code

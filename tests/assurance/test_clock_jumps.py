@@ -7,8 +7,8 @@ from datetime import timedelta
 import pytest
 
 from hardware_mcp.experience.timeline import timeline
+from hardware_mcp.federation.gateway.registration import invitation
 from hardware_mcp.model.errors import Refused
-from hardware_mcp.server.gateway.joining import invitation
 from tests.support.bench import Bench, code, eventually
 
 pytestmark = pytest.mark.anyio

@@ -2,8 +2,8 @@
 
 import pytest
 
+from hardware_mcp.daemon.wiring import initialise
 from hardware_mcp.journal import audit
-from hardware_mcp.server.wiring import initialise
 from tests.assurance.crashing import calling, running
 
 resource = pytest.importorskip("resource")

@@ -11,8 +11,8 @@ import pytest
 from hardware_mcp.journal import audit
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.journal.reader import reading
-from hardware_mcp.kernel.device import Device
-from hardware_mcp.kernel.records import Records
+from hardware_mcp.kernel.actions.records import Records
+from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.model.layout import journal_file
 from hardware_mcp.safety import request
 from tests.support.bench import Bench

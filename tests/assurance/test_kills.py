@@ -5,9 +5,9 @@ import contextlib
 
 import pytest
 
+from hardware_mcp.daemon.wiring import initialise, open_service
 from hardware_mcp.journal import audit
 from hardware_mcp.model.access import Credentials
-from hardware_mcp.server.wiring import initialise, open_service
 from tests.assurance.crashing import calling, running
 from tests.support.bench import eventually
 from tests.support.labs import edit

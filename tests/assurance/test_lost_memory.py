@@ -6,10 +6,10 @@ import shutil
 
 import pytest
 
+from hardware_mcp.daemon.wiring import initialise, recover
 from hardware_mcp.journal import audit, tail
 from hardware_mcp.journal.writer import Writer
 from hardware_mcp.model.layout import journal_file
-from hardware_mcp.server.wiring import initialise, recover
 from tests.assurance.crashing import calling, running
 from tests.support.bench import Bench, code, eventually
 from tests.support.daemon import hwmcp, until

@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from hardware_mcp.api import messages
+from hardware_mcp.api.operations import audit
 from hardware_mcp.experience import advice
 from hardware_mcp.journal.reader import Reader
-from hardware_mcp.kernel.inventory_history import Past
-from hardware_mcp.server import messages
-from hardware_mcp.server.operations import trail
+from hardware_mcp.kernel.inventory.history import Past
 from tests.support.bench import Bench, eventually
 from tests.support.labs import edit
 
@@ -27,7 +27,7 @@ QUERIES = {
     "actions": (Reader, "actions", "history", {}),
     "events": (Reader, "events", "wait", {"cursor": 0, "wait_s": 0}),
     "evidence": (Reader, "events", "evidence", {"device": D}),
-    "audit": (trail, "_page", "audit", {"text": "absent"}),
+    "audit": (audit, "_page", "audit", {"text": "absent"}),
     "inventory": (Past, "of_labware", "inventory", {"labware": "P1", "history": True}),
     "lessons": (advice, "describe", "describe", {"device": D, "query": "drips"}),
 }

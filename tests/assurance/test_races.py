@@ -7,8 +7,8 @@ import pytest
 from hardware_mcp.driver.link import Link
 from hardware_mcp.driver.step import Step
 from hardware_mcp.journal.journal import Journal
-from hardware_mcp.kernel.files import Files
-from hardware_mcp.kernel.unknowns import Unknowns
+from hardware_mcp.kernel.action_files import Files
+from hardware_mcp.kernel.actions.unknown_outcomes import Unknowns
 from tests.support.bench import Bench, code, eventually
 from tests.support.labs import edit, make_lab
 

@@ -9,11 +9,11 @@ from dataclasses import replace
 
 import pytest
 
-from hardware_mcp.kernel.device import Device
-from hardware_mcp.kernel.inventory import Inventory
-from hardware_mcp.kernel.pipeline import Pipeline
-from hardware_mcp.kernel.reservations import Reservations
-from hardware_mcp.kernel.supervision import Supervision
+from hardware_mcp.kernel.actions.pipeline import Pipeline
+from hardware_mcp.kernel.devices.device import Device
+from hardware_mcp.kernel.inventory.reservations import Reservations
+from hardware_mcp.kernel.inventory.service import Inventory
+from hardware_mcp.kernel.supervision.supervisor import Supervision
 from hardware_mcp.safety.rules import LabRules
 from tests.assurance import world as worlds
 from tests.assurance.world import HAZARD, LIQUIDS, ROBOTS, RULE, SLOTS, SWITCHES, TEMPERATURES_C, TOP, World

@@ -12,9 +12,9 @@ import sys
 
 import pytest
 
+from hardware_mcp.api.auth import Tokens
+from hardware_mcp.daemon.wiring import initialise
 from hardware_mcp.model.access import Grant
-from hardware_mcp.server.auth import Tokens
-from hardware_mcp.server.wiring import initialise
 from tests.gateway.benches import write_settings
 from tests.support.daemon import HWMCP, until
 from tests.support.doser import Doser

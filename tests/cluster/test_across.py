@@ -10,11 +10,11 @@ import pytest
 from hardware_mcp.catalog import load_lab
 from hardware_mcp.demo import chemistry, loop
 from hardware_mcp.demo.running import TEMPLATE
+from hardware_mcp.federation.runs import policies
+from hardware_mcp.federation.runs.survey import _can_judge
 from hardware_mcp.model.capabilities import ValueSpec
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.rules import Rule
-from hardware_mcp.server.gateway_runs import policies
-from hardware_mcp.server.gateway_runs.survey import _can_judge
 from tests.gateway.benches import linked, write_settings
 from tests.server.served import until
 from tests.support.bench import code

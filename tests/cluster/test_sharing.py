@@ -8,19 +8,19 @@ import random
 
 import pytest
 
+from hardware_mcp.api.auth import Tokens
 from hardware_mcp.catalog.loading import check
+from hardware_mcp.federation.cluster.database import checked_url
+from hardware_mcp.federation.cluster.leadership import Ledger
+from hardware_mcp.federation.cluster.store import SharedStore
+from hardware_mcp.federation.cluster.tokens import SharedTokens
+from hardware_mcp.federation.gateway.bench import Bench
+from hardware_mcp.federation.gateway.outbox import Debts
+from hardware_mcp.federation.gateway.store import SqliteStore, update
 from hardware_mcp.kernel.tasks import Tasks
 from hardware_mcp.model.access import Caller, Grant
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.layout import state_dir
-from hardware_mcp.server.auth import Tokens
-from hardware_mcp.server.cluster.database import checked_url
-from hardware_mcp.server.cluster.ledger import Ledger
-from hardware_mcp.server.cluster.store import SharedStore
-from hardware_mcp.server.cluster.tokens import SharedTokens
-from hardware_mcp.server.gateway.bench import Bench
-from hardware_mcp.server.gateway.debts import Debts
-from hardware_mcp.server.gateway.store import SqliteStore, update
 from tests.cluster.postgres import PASSWORD, Postgres
 from tests.gateway.benches import listing, write_settings
 from tests.support.daemon import Daemon, until

@@ -6,9 +6,10 @@ import re
 
 import pytest
 
-from hardware_mcp.server import notifications
-from hardware_mcp.server.console import files, sessions
-from hardware_mcp.server.operations import overview
+from hardware_mcp.api.operations import overview
+from hardware_mcp.daemon import notifications
+from hardware_mcp.transport.console import files
+from hardware_mcp.transport.http import sessions
 from tests.server.served import serve, until
 from tests.support.daemon import hwmcp_text, served_dosers
 from tests.support.doser import Doser

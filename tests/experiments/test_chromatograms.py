@@ -5,7 +5,7 @@ import pytest
 from scipy.io import netcdf_file
 from scipy.stats import exponnorm, norm
 
-from hardware_mcp.experiments.analysis.calibration import (
+from hardware_mcp.assays.solubility.calibration import (
     Calibration,
     Control,
     Measurement,
@@ -14,8 +14,8 @@ from hardware_mcp.experiments.analysis.calibration import (
     check_excess,
     drift,
 )
-from hardware_mcp.experiments.analysis.chromatogram import Chromatogram, features
-from hardware_mcp.experiments.analysis.exports import read_chromatogram
+from hardware_mcp.assays.solubility.chromatogram import Chromatogram, features
+from hardware_mcp.assays.solubility.chromatogram_files import read_chromatogram
 from hardware_mcp.model.errors import Refused
 from tests.support.daemon import hwmcp, hwmcp_text
 

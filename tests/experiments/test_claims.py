@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from hardware_mcp.experiments.analysis.calibration import Measurement
-from hardware_mcp.experiments.analysis.claims import Quantity, conclude
-from hardware_mcp.experiments.analysis.curves import fit_curve, next_points
+from hardware_mcp.analysis.claims import Quantity, conclude
+from hardware_mcp.analysis.curves import fit_curve, next_points
+from hardware_mcp.assays.solubility.calibration import Measurement
 
 X, Y = Quantity("temperature", "°C", "温度"), Quantity("solubility", "mg/mL", "溶解度")
 TARGETS = [t for t in range(25, 61, 5) for _ in range(2)]

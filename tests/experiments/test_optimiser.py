@@ -7,9 +7,9 @@ import numpy as np
 import openpyxl
 import pytest
 
-from hardware_mcp.experiments.optimiser.batches import suggest, suggest_within
-from hardware_mcp.experiments.optimiser.process import Kernel, Process
-from hardware_mcp.experiments.optimiser.space import Range, Result
+from hardware_mcp.analysis.optimiser.batches import suggest, suggest_within
+from hardware_mcp.analysis.optimiser.process import Kernel, Process
+from hardware_mcp.analysis.optimiser.space import Range, Result
 from hardware_mcp.model.errors import Refused
 from tests.support.daemon import hwmcp, hwmcp_text
 

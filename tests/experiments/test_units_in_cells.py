@@ -1,7 +1,7 @@
 import openpyxl
 import pytest
 
-from hardware_mcp.experiments.optimiser.tables import read_study
+from hardware_mcp.analysis.optimiser.tables import read_study
 from hardware_mcp.model.errors import Refused
 
 

@@ -10,9 +10,9 @@ import contextlib
 import json
 from urllib.parse import urlsplit
 
+from hardware_mcp.daemon.wiring import initialise, open_service
 from hardware_mcp.model.access import Credentials
-from hardware_mcp.server.listeners import listening
-from hardware_mcp.server.wiring import initialise, open_service
+from hardware_mcp.transport.listeners import listening
 from tests.server.served import Served, until
 from tests.support.daemon import Daemon
 from tests.support.labs import make_lab

@@ -1,7 +1,7 @@
 import pytest
 
-from hardware_mcp.server.gateway import following, gateway
-from hardware_mcp.server.gateway.routes import console
+from hardware_mcp.federation.gateway import follower, gateway
+from hardware_mcp.federation.routes import console
 from tests.gateway.benches import linked
 from tests.support.doser import Doser
 
@@ -9,9 +9,9 @@ from tests.support.doser import Doser
 @pytest.fixture(autouse=True)
 def any_machine(monkeypatch):
     """A bench that is back is found soon, and one on a slow machine is not left out of an answer."""
-    monkeypatch.setattr(following, "_RETRY_S", 0.1)
+    monkeypatch.setattr(follower, "_RETRY_S", 0.1)
     monkeypatch.setattr(gateway, "_KEEP_UP_S", 0.2)
-    monkeypatch.setattr(following, "_REFRESH_S", 30)
+    monkeypatch.setattr(follower, "_REFRESH_S", 30)
     monkeypatch.setattr(console, "_GLANCE_S", 30)
 
 

@@ -59,7 +59,7 @@ async def test_agents_that_want_the_same_devices_take_turns(lab):
 
 
 async def test_a_lease_whose_answer_was_lost_is_given_back(lab, monkeypatch):
-    monkeypatch.setattr("hardware_mcp.server.gateway.following._REFRESH_S", 0.1)
+    monkeypatch.setattr("hardware_mcp.federation.gateway.follower._REFRESH_S", 0.1)
     lab.wires["west"].set("deaf")
     asking = asyncio.create_task(lab.call("acquire", devices=BOTH))
     await until(lambda: len(held(lab)) == 2)
@@ -86,7 +86,7 @@ async def test_a_match_looks_on_every_bench(lab):
 
 
 async def test_a_lease_over_stdio_ends_with_its_agent(lab, monkeypatch):
-    monkeypatch.setattr("hardware_mcp.server.gateway.following.HEARTBEAT_S", 0.1)
+    monkeypatch.setattr("hardware_mcp.federation.gateway.follower.HEARTBEAT_S", 0.1)
     client, leases = await lab.served.mcp(agent="ada"), lab.hosts["east"].service.kernel.leases
     await client.tool("acquire", devices=["doser-01"])
     await until(lambda: [lease.orphaned for lease in leases.held.values()] == [None])

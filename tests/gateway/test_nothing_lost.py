@@ -5,8 +5,8 @@ import hashlib
 
 import pytest
 
-from hardware_mcp.server import backup
-from hardware_mcp.server.http.guard import KnownHostsOnly
+from hardware_mcp.daemon import backup
+from hardware_mcp.transport.http.guard import KnownHostsOnly
 from tests.gateway.benches import Host, code, linked, listing
 from tests.gateway.test_faults import relist
 from tests.server.served import until

@@ -5,8 +5,8 @@ import random
 import pytest
 
 from hardware_mcp import AsyncLab
+from hardware_mcp.federation.routes.table import ROUTES
 from hardware_mcp.journal import audit
-from hardware_mcp.server.gateway.routes.table import ROUTES
 from tests.gateway.benches import code, eventually, linked
 from tests.screen.labs import manual_lab
 from tests.server.served import dose

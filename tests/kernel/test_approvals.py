@@ -1,6 +1,6 @@
 import pytest
 
-from hardware_mcp.kernel.approvals import MAX_PENDING_PER_AGENT
+from hardware_mcp.kernel.actions.approvals import MAX_PENDING_PER_AGENT
 from tests.support.bench import code
 from tests.support.labs import edit
 

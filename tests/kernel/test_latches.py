@@ -8,7 +8,8 @@ from hardware_mcp import catalog
 from hardware_mcp.journal import audit
 from hardware_mcp.journal import journal as journals
 from hardware_mcp.journal.events import Event
-from hardware_mcp.kernel import halting, stopping
+from hardware_mcp.kernel import stop
+from hardware_mcp.kernel.devices import halt as halting
 from hardware_mcp.kernel.job import Outcome
 from hardware_mcp.model.errors import DeviceFault, Refused
 from tests.kernel.test_stop import D, dosing
@@ -282,7 +283,7 @@ async def test_a_type_with_nothing_lasting_confirms_unless_an_action_may_still_r
 async def test_a_device_that_brakes_does_not_hold_back_the_news_of_one_that_failed(
     tmp_path, doser, monkeypatch
 ):
-    monkeypatch.setattr(stopping, "_ANSWER_S", 0.01)
+    monkeypatch.setattr(stop, "_ANSWER_S", 0.01)
     with Doser() as other:
         lab = make_lab(tmp_path, {"other": other.port, D: doser.port})
         edit(lab / TYPE / "safety.yaml", "e_stop:", "e_stop:\n  timeout_ms: 600000")

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from hardware_mcp.kernel.files import Files
+from hardware_mcp.kernel.action_files import Files
 from hardware_mcp.model.errors import Refused
 from tests.support.bench import Bench, code
 

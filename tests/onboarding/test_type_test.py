@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from hardware_mcp import catalog
+from hardware_mcp.daemon import wiring
 from hardware_mcp.onboarding import folders, testing
-from hardware_mcp.server import wiring
 from tests.support.labs import edit, make_lab
 
 pytestmark = pytest.mark.anyio

@@ -11,8 +11,8 @@ from pathlib import Path
 from hardware_mcp.catalog import folders
 from hardware_mcp.cli import app
 from hardware_mcp.client import lab as sdk
-from hardware_mcp.server.http.api import openapi
-from hardware_mcp.server.wiring import initialise, open_service
+from hardware_mcp.daemon.wiring import initialise, open_service
+from hardware_mcp.transport.http.api import openapi
 
 FILE = Path(__file__).with_name("surface.txt")
 SCHEMAS = Path(__file__).parents[2] / "schemas"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from hardware_mcp.experiments.runs import store
+from hardware_mcp.runs import run_log
 from tests.support.bench import code, eventually
 from tests.support.runs import (
     at_step,
@@ -69,7 +69,7 @@ async def test_a_long_outage_pauses_the_run(bench, doser):
 
 
 async def test_a_step_whose_end_was_not_stored_is_found_and_not_repeated(bench, doser, monkeypatch):
-    monkeypatch.setattr("hardware_mcp.experiments.runs.service._LAST_SAVE_S", 0)
+    monkeypatch.setattr("hardware_mcp.runs.service._LAST_SAVE_S", 0)
     doser.primed = doser.hold = True
     await begin(bench, dose(1), dose(2))
     await eventually(lambda: doser.dosing)
@@ -90,7 +90,7 @@ async def test_a_step_whose_end_was_not_stored_is_found_and_not_repeated(bench, 
 
 
 async def test_a_run_goes_on_once_it_can_be_stored_again(bench, doser, monkeypatch):
-    monkeypatch.setattr("hardware_mcp.experiments.runs.service._STORAGE_RETRY_S", 0.05)
+    monkeypatch.setattr("hardware_mcp.runs.service._STORAGE_RETRY_S", 0.05)
     await begin(bench, hold(100), prime())
     await shown(bench, at_step(1))
     fill_disk(bench)
@@ -128,7 +128,7 @@ async def test_dbos_is_left_alone_while_no_run_is_unfinished(bench, monkeypatch)
     await outcome(bench)
     await eventually(lambda: not bench.service.runs.live)
     launches = []
-    monkeypatch.setattr(store, "launch", lambda *args: launches.append(args))
+    monkeypatch.setattr(run_log, "launch", lambda *args: launches.append(args))
     await bench.restart()
     assert [each["status"] for each in (await bench.agent("run_list"))["runs"]] == ["succeeded"]
     assert (await bench.operator("approvals"), launches) == ({"approvals": []}, [])

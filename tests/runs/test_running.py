@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from hardware_mcp.experiments.plans.compiled import Step
-from hardware_mcp.experiments.runs import control as controls
+from hardware_mcp.plans.compiled import Step
+from hardware_mcp.runs import control as controls
 from tests.support.bench import code, eventually
 from tests.support.labs import edit
 from tests.support.runs import (
@@ -277,7 +277,7 @@ async def test_history_gives_one_runs_steps_and_its_id_is_no_actions(bench):
 
 
 async def test_unfinished_runs_and_their_ids_are_limited(bench, monkeypatch):
-    monkeypatch.setattr("hardware_mcp.experiments.runs.service.MAX_UNFINISHED", 2)
+    monkeypatch.setattr("hardware_mcp.runs.service.MAX_UNFINISHED", 2)
     ids = "a" * 65, "a" * 64, "b", "c"
     assert [code(await bench.agent("start_run", run_id=each, plan=plan(hold(0)))) for each in ids] == [
         ("refused", "invalid_argument"),

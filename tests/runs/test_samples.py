@@ -2,7 +2,7 @@
 
 import pytest
 
-from hardware_mcp.kernel.acting import Act
+from hardware_mcp.kernel.devices.driver_call import Act
 from hardware_mcp.model.errors import DeviceFault
 from tests.support.planning import planning_bench
 from tests.support.runs import begin, outcome, shown

@@ -7,9 +7,9 @@ import json
 
 import httpx2
 
+from hardware_mcp.daemon.wiring import initialise, open_service
 from hardware_mcp.model.access import Credentials
-from hardware_mcp.server.listeners import listening
-from hardware_mcp.server.wiring import initialise, open_service
+from hardware_mcp.transport.listeners import listening
 
 OLD, NEW = "2025-11-25", "2026-07-28"
 ENVELOPE = {

@@ -9,7 +9,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from hardware_mcp import AsyncLab, Refused, catalog
-from hardware_mcp.server import previews
+from hardware_mcp.api import previews
 from tests.server.served import serve
 from tests.support.bench import Bench, code
 from tests.support.daemon import Daemon

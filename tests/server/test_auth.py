@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
+from hardware_mcp.api.throttle import MAX_IN_FLIGHT
+from hardware_mcp.daemon import wiring
 from hardware_mcp.model.errors import Refused
-from hardware_mcp.server import wiring
-from hardware_mcp.server.throttle import MAX_IN_FLIGHT
 from tests.support.bench import Bench, code
 from tests.support.labs import edit, make_lab
 

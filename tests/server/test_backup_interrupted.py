@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from hardware_mcp.server import scratch
-from hardware_mcp.server.wiring import initialise
+from hardware_mcp.daemon import scratch
+from hardware_mcp.daemon.wiring import initialise
 from tests.support.daemon import hwmcp
 from tests.support.labs import make_lab
 

@@ -10,11 +10,11 @@ import sys
 import httpx2
 import pytest
 
+from hardware_mcp.daemon import logs
+from hardware_mcp.daemon.process import run
+from hardware_mcp.daemon.wiring import initialise
 from hardware_mcp.model import layout
 from hardware_mcp.model.errors import Refused
-from hardware_mcp.server import logs
-from hardware_mcp.server.daemon import run
-from hardware_mcp.server.wiring import initialise
 from tests.server.served import INITIALIZE, NEW, Socket, dose, result_of, until
 from tests.support.labs import make_lab
 
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.anyio
 
 
 def command(root):
-    return [sys.executable, "-m", "hardware_mcp.server", "--lab", str(root)]
+    return [sys.executable, "-m", "hardware_mcp.daemon", "--lab", str(root)]
 
 
 @contextlib.contextmanager

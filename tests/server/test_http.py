@@ -9,11 +9,11 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from hardware_mcp.api.messages import MAX_REQUEST_BYTES
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.lab import Http
-from hardware_mcp.server.http import listener
-from hardware_mcp.server.listeners import listening
-from hardware_mcp.server.messages import MAX_REQUEST_BYTES
+from hardware_mcp.transport.http import listener
+from hardware_mcp.transport.listeners import listening
 from tests.server.served import INITIALIZE, dose, serve, until
 from tests.support.labs import make_lab
 

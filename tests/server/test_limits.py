@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from hardware_mcp.server.http import listener
-from hardware_mcp.server.listeners import listening
+from hardware_mcp.transport.http import listener
+from hardware_mcp.transport.listeners import listening
 from tests.server.served import ENVELOPE, INITIALIZE, NEW, serve
 from tests.support.doser import Doser
 from tests.support.labs import make_lab

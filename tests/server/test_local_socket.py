@@ -3,8 +3,8 @@ import os
 
 import pytest
 
-from hardware_mcp.server.lines import MAX_IN_FLIGHT
-from hardware_mcp.server.messages import MAX_REQUEST_BYTES
+from hardware_mcp.api.messages import MAX_REQUEST_BYTES
+from hardware_mcp.transport.lines import MAX_IN_FLIGHT
 from tests.server.served import dose, result_of, until
 
 pytestmark = pytest.mark.anyio

@@ -1,6 +1,6 @@
 import pytest
 
-from hardware_mcp.server.mcp.updates import Watch
+from hardware_mcp.transport.mcp.updates import Watch
 from tests.server.served import NEW, OLD, dose, serve
 from tests.support.labs import edit, make_lab
 

@@ -3,7 +3,7 @@ import json
 import pytest
 from mcp.server.lowlevel import Server
 
-from hardware_mcp.server.mcp import tools
+from hardware_mcp.transport.mcp import tools
 from tests.server.served import ENVELOPE, INITIALIZE, NEW, OLD, dose, result_of, until
 from tests.support.labs import edit
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hardware_mcp.api.messages import MAX_DEPTH, MAX_REQUEST_BYTES, decode, encode, id_of
 from hardware_mcp.model.errors import Refused
-from hardware_mcp.server.messages import MAX_DEPTH, MAX_REQUEST_BYTES, decode, encode, id_of
 
 
 def nested(depth):

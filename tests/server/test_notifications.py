@@ -6,8 +6,8 @@ import threading
 
 import pytest
 
-from hardware_mcp.server import notifications
-from hardware_mcp.server.notifications import announcing
+from hardware_mcp.daemon import notifications
+from hardware_mcp.daemon.notifications import announcing
 from tests.server.served import dose, serve, until
 from tests.support.labs import make_lab
 

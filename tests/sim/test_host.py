@@ -7,9 +7,9 @@ import pytest
 
 from hardware_mcp import catalog
 from hardware_mcp.client.platform import is_alive
+from hardware_mcp.daemon import wiring
 from hardware_mcp.model.access import Credentials
 from hardware_mcp.model.errors import Refused
-from hardware_mcp.server import wiring
 from hardware_mcp.sim import RemoteSimulator, host
 from hardware_mcp.sim.control import address_file
 

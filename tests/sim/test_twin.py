@@ -1,8 +1,8 @@
 import pytest
 
 from hardware_mcp import catalog
+from hardware_mcp.daemon import wiring
 from hardware_mcp.model.access import Credentials
-from hardware_mcp.server import wiring
 from hardware_mcp.sim.initial import initial_values
 from tests.support.labs import edit, make_lab
 

@@ -5,9 +5,9 @@ import itertools
 from contextlib import AsyncExitStack
 from datetime import timedelta
 
+from hardware_mcp.daemon.wiring import initialise, open_service
 from hardware_mcp.model.access import Credentials
 from hardware_mcp.model.clock import Clock
-from hardware_mcp.server.wiring import initialise, open_service
 
 
 class PushedClock(Clock):

@@ -1,6 +1,6 @@
 """Plans of plain steps for the doser, and a short way to see a run through."""
 
-from hardware_mcp.experiments.runs import views
+from hardware_mcp.runs import views
 from tests.support.bench import eventually
 
 

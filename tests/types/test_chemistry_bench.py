@@ -2,9 +2,9 @@
 
 import pytest
 
+from hardware_mcp.assays.solubility.chromatogram import features
+from hardware_mcp.assays.solubility.chromatogram_files import read_chromatogram
 from hardware_mcp.demo.chemistry import HPLC, SAMPLER, STOCK
-from hardware_mcp.experiments.analysis.chromatogram import features
-from hardware_mcp.experiments.analysis.exports import read_chromatogram
 from hardware_mcp.sim.solubility import solubility_mg_per_ml
 from tests.support.bench import code, eventually
 from tests.support.chemistry import SOLID, open_chemistry

@@ -10,8 +10,8 @@ import tifffile
 from PIL import Image
 
 import hardware_mcp
+from hardware_mcp.daemon import wiring
 from hardware_mcp.onboarding import testing
-from hardware_mcp.server import wiring
 from hardware_mcp.sim import RemoteSimulator, loading
 from tests.server.served import result_of, serve
 from tests.support.bench import Bench, code, eventually

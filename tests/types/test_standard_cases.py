@@ -1,8 +1,8 @@
 import pytest
 
 from hardware_mcp.catalog.folders import type_folders
+from hardware_mcp.daemon import wiring
 from hardware_mcp.onboarding import testing
-from hardware_mcp.server import wiring
 
 pytestmark = pytest.mark.anyio
 

@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from hardware_mcp import catalog
+from hardware_mcp.daemon import wiring
 from hardware_mcp.onboarding.testing import open_units
-from hardware_mcp.server import wiring
 from tests.support.bench import code
 from tests.support.units import UNIT, own_simulator, serving
 

@@ -50,7 +50,7 @@ def start_daemon(root: Path, attach: Callable[[], T | None]) -> T:
 
 def spawn_daemon(root: Path) -> subprocess.Popen[bytes]:
     # -P: a folder of the lab must not pass for a Python package.
-    argv = [sys.executable, "-P", "-m", "hardware_mcp.server", "--lab", str(root), "--for-client"]
+    argv = [sys.executable, "-P", "-m", "hardware_mcp.daemon", "--lab", str(root), "--for-client"]
     env, umask = environment.of_lab(root)
     return platform.spawn_detached(argv, layout.daemon_log(root), cwd=root, env=env, umask=umask)
 

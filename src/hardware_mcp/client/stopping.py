@@ -163,7 +163,7 @@ class _Direct:
 
         if self._waiting is None:
             env, umask = environment.of_lab(root := Path(self._root))
-            argv = [sys.executable, "-P", "-m", "hardware_mcp.server.direct_stop", self._root]
+            argv = [sys.executable, "-P", "-m", "hardware_mcp.daemon.direct_stop", self._root]
             self._waiting = platform.spawn_detached(argv, None, cwd=root, env=env, umask=umask)
         return self._waiting
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hardware_mcp.model.errors import Json
+from hardware_mcp.model.record import Record
 
 COLUMNS = "seq, at, kind, device, agent, action_id, number, data, facts"
 GENESIS = "0" * 64
@@ -40,7 +41,7 @@ class Event:
         return cls(at, kind, device, agent, action_id, json.loads(data), number, seq)
 
 
-encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=Record.to_json).encode
 _encode_row = json.JSONEncoder(default=repr).encode
 
 

@@ -3,9 +3,9 @@
 import contextlib
 
 from hardware_mcp.catalog.notes import body
-from hardware_mcp.kernel.device import Device
-from hardware_mcp.kernel.devices import values_of
-from hardware_mcp.kernel.interlocks import stale_after_s
+from hardware_mcp.kernel.devices.device import Device
+from hardware_mcp.kernel.devices.interlocks import stale_after_s
+from hardware_mcp.kernel.devices.registry import values_of
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.capabilities import ActionSpec, ValueSpec

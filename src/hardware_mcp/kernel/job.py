@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from hardware_mcp.kernel.files import Files
+from hardware_mcp.kernel.action_files import Files
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, LabError, Refused, quoted
 from hardware_mcp.model.policy import Action
 from hardware_mcp.model.secrets import scrub
 
 if TYPE_CHECKING:
-    from hardware_mcp.kernel.helping import Helping
+    from hardware_mcp.kernel.actions.assistance import Helping
 
 UNSETTLED = ("awaiting_approval", "running", "unknown")
 HOLDER_MARK = "#run-"

@@ -7,26 +7,27 @@ from typing import cast
 
 from hardware_mcp.journal.artifacts import Artifacts
 from hardware_mcp.journal.journal import Journal
-from hardware_mcp.kernel import applying, monitors
-from hardware_mcp.kernel.approvals import Approvals
-from hardware_mcp.kernel.device import Device
-from hardware_mcp.kernel.devices import Devices, Sources
-from hardware_mcp.kernel.execution import interrupt
-from hardware_mcp.kernel.halting import deliver, on_fault
-from hardware_mcp.kernel.inventory import Inventory
+from hardware_mcp.kernel import policy_update
+from hardware_mcp.kernel.actions.approvals import Approvals
+from hardware_mcp.kernel.actions.execution import interrupt
+from hardware_mcp.kernel.actions.pipeline import Pipeline
+from hardware_mcp.kernel.actions.records import Records, until_set
+from hardware_mcp.kernel.actions.recovery import recover
+from hardware_mcp.kernel.actions.unknown_outcomes import Unknowns
+from hardware_mcp.kernel.devices import monitors
+from hardware_mcp.kernel.devices.device import Device
+from hardware_mcp.kernel.devices.halt import deliver, on_fault
+from hardware_mcp.kernel.devices.reads import Reading
+from hardware_mcp.kernel.devices.registry import Devices, Sources
+from hardware_mcp.kernel.inventory.service import Inventory
 from hardware_mcp.kernel.job import Job, Outcome
-from hardware_mcp.kernel.leases import Leases
-from hardware_mcp.kernel.ownership import Owners
-from hardware_mcp.kernel.pipeline import Pipeline
-from hardware_mcp.kernel.reading import Reading
-from hardware_mcp.kernel.records import Records, until_set
-from hardware_mcp.kernel.recovery import recover
-from hardware_mcp.kernel.sharing import Sharing
-from hardware_mcp.kernel.stopping import Stopping
-from hardware_mcp.kernel.supervision import LAST_WORK_S, Supervision
-from hardware_mcp.kernel.supply import Supply
+from hardware_mcp.kernel.leases.ownership import Owners
+from hardware_mcp.kernel.leases.table import Leases
+from hardware_mcp.kernel.stop import Stopping
+from hardware_mcp.kernel.supervision.device_supply import Supply
+from hardware_mcp.kernel.supervision.shared_devices import Sharing
+from hardware_mcp.kernel.supervision.supervisor import LAST_WORK_S, Supervision
 from hardware_mcp.kernel.tasks import Tasks
-from hardware_mcp.kernel.unknowns import Unknowns
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json, Refused
@@ -102,7 +103,7 @@ class Kernel:
         """Gives what was made safe for it, and what is still on."""
         async with self._applying:
             policy = self._supply.carried_into(policy)
-            added, report = await applying.apply(
+            added, report = await policy_update.apply(
                 self.pipeline, self.supervision, policy, activate, self.stopping.restore
             )
             await self._connect(added)

@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import timedelta
 
+from hardware_mcp.kernel.actions.records import answer
 from hardware_mcp.kernel.job import Command, Job, Outcome, new_record, plain
 from hardware_mcp.kernel.kernel import Kernel
-from hardware_mcp.kernel.records import answer
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
 from hardware_mcp.model.layout import LAB

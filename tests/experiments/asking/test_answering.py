@@ -1,6 +1,6 @@
 import pytest
 
-from hardware_mcp.experiments.asking.answering import answer
+from hardware_mcp.assistant.answers import answer
 from hardware_mcp.llm import Garbled
 from tests.support.models import Scripted
 

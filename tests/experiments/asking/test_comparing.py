@@ -3,8 +3,8 @@ from unittest import mock
 
 import pytest
 
-from hardware_mcp.experiments.asking.briefing import Briefing
-from hardware_mcp.experiments.asking.comparing import compare
+from hardware_mcp.assistant.comparison import compare
+from hardware_mcp.assistant.prompt import Briefing
 from hardware_mcp.model import units
 from tests.support.planning import invoke, plan, setting
 

@@ -1,8 +1,8 @@
 import pytest
 
-from hardware_mcp.experiments.asking.cues import is_question
-from hardware_mcp.experiments.asking.quantities import COUNT, quantities
-from hardware_mcp.experiments.asking.substances import substances, without_names
+from hardware_mcp.assistant.cues import is_question
+from hardware_mcp.assistant.quantities import COUNT, quantities
+from hardware_mcp.assistant.substances import substances, without_names
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from hardware_mcp import catalog
-from hardware_mcp.experiments.plans import checking
+from hardware_mcp.plans import check as checking
 from tests.support.bench import code
 from tests.support.planning import (
     DEVICES,

@@ -5,9 +5,9 @@ from importlib.resources import files
 
 import pytest
 
-from hardware_mcp.experiments.plans import checking
-from hardware_mcp.experiments.plans.compiled import CompiledPlan
 from hardware_mcp.model.labware import shipped_kinds
+from hardware_mcp.plans import check as checking
+from hardware_mcp.plans.compiled import CompiledPlan
 from hardware_mcp.sim.labware import Labware
 from tests.support.planning import DEVICES, found, invoke, plan, planning_bench, pour, setting
 

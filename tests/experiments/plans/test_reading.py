@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
 from hardware_mcp.catalog import reading
-from hardware_mcp.experiments.plans import reading as plans
-from hardware_mcp.experiments.plans.language import STEPS
-from hardware_mcp.experiments.plans.schema import plan_schema
+from hardware_mcp.plans import parser as plans
+from hardware_mcp.plans.language import STEPS
+from hardware_mcp.plans.schema import plan_schema
 from tests.support.planning import found, invoke, plan, setting
 
 pytestmark = pytest.mark.anyio
@@ -166,7 +166,7 @@ async def test_names_of_digits_stay_as_typed_in_a_plan_that_is_used_again(bench)
 
 @pytest.mark.parametrize(("most", "errors"), [(6, []), (5, [(None, "limit_exceeded")])])
 async def test_a_campaigns_check_tries_only_so_many_steps(check, monkeypatch, most, errors):
-    monkeypatch.setattr("hardware_mcp.experiments.campaigns.checking.MAX_PROBED_STEPS", most)
+    monkeypatch.setattr("hardware_mcp.plans.campaign_check.MAX_PROBED_STEPS", most)
     campaign = {"maximize": "look.temperature_c", "factors": {"s": [1, 2, 3]}, "max_runs": 2}
     steps = PAUSE | {"duration_s": "${s}"}, {"step": "wait", "device": "heater", "id": "look"}
     assert found(await check(*steps, campaign=campaign)) == errors

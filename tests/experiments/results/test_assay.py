@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from hardware_mcp.assays.solubility.assay import assay
+from hardware_mcp.assays.solubility.chromatogram import Chromatogram, Features
+from hardware_mcp.assays.solubility.findings import Findings
+from hardware_mcp.assays.solubility.injections import Aliquot, Injection
 from hardware_mcp.catalog import check
-from hardware_mcp.experiments.analysis.chromatogram import Chromatogram, Features
-from hardware_mcp.experiments.plans.compiled import Place, Reference, Step, Vial
-from hardware_mcp.experiments.plans.language import MAX_STEPS
-from hardware_mcp.experiments.results.assay import assay
-from hardware_mcp.experiments.results.findings import Findings
-from hardware_mcp.experiments.results.injections import Aliquot, Injection
+from hardware_mcp.plans.compiled import Place, Reference, Step, Vial
+from hardware_mcp.plans.language import MAX_STEPS
 from tests.support.labs import make_lab
 
 TIME = np.linspace(0, 2, 401)

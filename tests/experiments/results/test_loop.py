@@ -116,7 +116,7 @@ async def test_each_level_leads_to_the_one_below(bench):
 
 async def test_an_agent_gets_it_in_pages(bench, monkeypatch):
     assert len(json.dumps(await bench.demo.quietly("results", run_id="screen"))) < 25_000
-    monkeypatch.setattr("hardware_mcp.experiments.results.answers.PAGE", 15)
+    monkeypatch.setattr("hardware_mcp.results.answers.PAGE", 15)
     first = await bench.demo.quietly("results", run_id="screen")
     second = await bench.demo.quietly("results", run_id="screen", page=first["next_page"])
     assert (len(first["rows"]), second["next_page"]) == (15, None)

@@ -28,14 +28,14 @@ def ask(call: Call) -> Outcome:
     model = llm.configured(catalog.load_applied(call.root).settings.model, call.root)
     if not (find_spec("pydantic_ai") and find_spec("cn2an")):
         raise Refused("unavailable", "`hwmcp ask` needs hardware-mcp with its extra `llm`.", hint="")
-    from hardware_mcp.experiments.asking import cues
+    from hardware_mcp.assistant import cues
 
     call.if_interrupted = "Nothing was started."
     if call.args.kind == "question" or (not (call.args.kind or call.args.save) and cues.is_question(request)):
-        from hardware_mcp.experiments.asking.answering import answer
+        from hardware_mcp.assistant.answers import answer
 
         return Outcome(answer(model, call.ask, request), _show_answer)
-    from hardware_mcp.experiments.asking.proposing import propose
+    from hardware_mcp.assistant.proposal import propose
 
     # Whoever says yes must have seen the plan, so the output has to be a terminal too.
     attended = call.at_terminal and call.stdout.isatty() and not call.json

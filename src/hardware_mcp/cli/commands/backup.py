@@ -15,8 +15,8 @@ from hardware_mcp.model.errors import Json
 @command("backup", argument("file", type=Path, help="the ZIP file to make"))
 def backup(call: Call) -> Outcome:
     """Copy the whole lab into one file, also while it runs (operator)."""
-    from hardware_mcp.server.auth import offline_operator
-    from hardware_mcp.server.backup import back_up
+    from hardware_mcp.api.auth import offline_operator
+    from hardware_mcp.daemon.backup import back_up
 
     call.need_token()
     offline_operator(root := call.initialised_root, call.token)
@@ -33,7 +33,7 @@ def _show_backup(data: Json) -> None:
 @command("restore", argument("file", type=Path, help="what `hwmcp backup` made"))
 def restore(call: Call) -> Outcome:
     """Make a lab from a backup, in the new or empty folder --lab. It starts stopped."""
-    from hardware_mcp.server import backup
+    from hardware_mcp.daemon import backup
 
     if not folder.named(call.args.lab):
         raise UsageError("restore needs --lab DIR.", hint="Name a new or empty folder.")

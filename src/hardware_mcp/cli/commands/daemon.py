@@ -25,7 +25,7 @@ def port(text: str) -> int:
 def serve(call: Call) -> Outcome:
     """Run the lab's daemon in the foreground."""
     root = call.root
-    from hardware_mcp.server import daemon
+    from hardware_mcp.daemon import process as daemon
 
     daemon.run(root, call.args.port, lambda listening: call.emit(listening, _show_status))
     return Outcome(None)

@@ -152,7 +152,7 @@ def _port(device: DevicePolicy) -> Iterator[Json]:
 
 
 def _daemon(call: Call, root: Path) -> Iterator[Json]:
-    from hardware_mcp.kernel.connection import LEFT_CLOSED
+    from hardware_mcp.kernel.devices.connection import LEFT_CLOSED
 
     status = status_of(root)
     if not status["running"]:

@@ -13,7 +13,7 @@ from hardware_mcp.model.errors import Json, Refused
 def init(call: Call) -> Outcome:
     """Make a lab, apply what is there and print the first operator token."""
     from hardware_mcp.client import environment
-    from hardware_mcp.server.wiring import initialise
+    from hardware_mcp.daemon.wiring import initialise
 
     if folder.named(call.args.lab):
         root = Path(folder.find(call.args.lab, must_exist=False))
@@ -63,7 +63,7 @@ def apply(call: Call) -> Outcome:
     def ask(digest: str | None) -> Json:
         if not call.args.offline:
             return call.ask("apply", digest=digest)
-        from hardware_mcp.server.wiring import apply_offline
+        from hardware_mcp.daemon.wiring import apply_offline
 
         return apply_offline(call.root, call.token, digest)
 

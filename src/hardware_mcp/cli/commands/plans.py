@@ -27,7 +27,7 @@ def check(call: Call) -> Outcome:
 @command("plan schema")
 def schema(call: Call) -> Outcome:
     """Print the JSON Schema of a plan."""
-    from hardware_mcp.experiments.plans.schema import plan_schema
+    from hardware_mcp.plans.schema import plan_schema
 
     return Outcome(plan_schema(), lambda data: print(json.dumps(data, indent=2), file=call.stdout))
 

@@ -13,7 +13,7 @@ from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, comman
 from hardware_mcp.model.errors import Json, Refused
 
 if TYPE_CHECKING:
-    from hardware_mcp.experiments.analysis.chromatogram import Chromatogram
+    from hardware_mcp.assays.solubility.chromatogram import Chromatogram
 
 _ENCODING = argument("--encoding", help="of a CSV that is not UTF-8, such as gbk, cp1252 or utf-16")
 
@@ -39,8 +39,8 @@ def suggest(call: Call) -> Outcome:
         raise UsageError("Give either --maximize or --minimize.", hint="It names a column of the results.")
     # On matrices this small, further threads only get in each other's way.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from hardware_mcp.experiments.optimiser import batches
-    from hardware_mcp.experiments.optimiser.tables import read_study
+    from hardware_mcp.analysis.optimiser import batches
+    from hardware_mcp.analysis.optimiser.tables import read_study
 
     options = {name: getattr(args, name) for name in ("encoding", "candidates_sheet", "results_sheet")}
     study = read_study(args.candidates, args.results, args.maximize or args.minimize, **options)
@@ -77,7 +77,7 @@ def _show_suggestions(data: Json) -> None:
 
 
 def _estimate(value: float | None, uncertainty: float) -> str:
-    from hardware_mcp.experiments.analysis.curves import Estimate
+    from hardware_mcp.analysis.curves import Estimate
 
     return "" if value is None else str(Estimate(value, uncertainty))
 
@@ -120,8 +120,8 @@ def peaks(call: Call) -> Outcome:
         raise UsageError("Name at least one file.", hint="See `hwmcp peaks --help`.")
     if (args.at or args.window) and not args.standard:
         raise UsageError("--at and --window choose the peak to calibrate.", hint="Add a --standard.")
-    from hardware_mcp.experiments.analysis.calibration import Standard, calibrate
-    from hardware_mcp.experiments.analysis.chromatogram import features
+    from hardware_mcp.assays.solubility.calibration import Standard, calibrate
+    from hardware_mcp.assays.solubility.chromatogram import features
 
     traces = {path: _read(call, path) for path in [*(path for path, _ in args.standard), *args.files]}
     blank = _read(call, args.blank) if args.blank else None
@@ -144,7 +144,7 @@ def peaks(call: Call) -> Outcome:
 
 
 def _read(call: Call, path: Path) -> Chromatogram:
-    from hardware_mcp.experiments.analysis.exports import read_chromatogram
+    from hardware_mcp.assays.solubility.chromatogram_files import read_chromatogram
 
     options = {name: getattr(call.args, name) for name in ("signal", "time_unit", "sheet", "encoding")}
     try:

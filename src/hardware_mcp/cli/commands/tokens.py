@@ -74,7 +74,7 @@ def recover(call: Call) -> Outcome:
     if not call.at_terminal:
         message = "Only a person at a terminal may recover the operator's token."
         raise Refused("not_permitted", message, hint="Run it by hand on the lab's computer.")
-    from hardware_mcp.server import wiring
+    from hardware_mcp.daemon import wiring
 
     token = wiring.recover(root)
     return Outcome({"operator_token": token}, lambda _: _show_token(token))

@@ -81,8 +81,8 @@ def test(call: Call) -> Outcome:
     """Run a type's standard cases against its simulator."""
     import asyncio
 
+    from hardware_mcp.daemon import wiring
     from hardware_mcp.onboarding import testing
-    from hardware_mcp.server import wiring
 
     report = asyncio.run(testing.run(call.args.name, call.root_if_any, wiring))
     return Outcome(report, _show_report, 0 if report["passed"] else 1)
@@ -168,11 +168,11 @@ def review(call: Call) -> Outcome:
     """Go through a draft's open questions, writes and limits, then lift its draft mark."""
     import asyncio
 
+    from hardware_mcp.daemon import wiring
     from hardware_mcp.onboarding import testing
     from hardware_mcp.onboarding.folders import lift
     from hardware_mcp.onboarding.generating import answers
     from hardware_mcp.onboarding.generating.review import Review, draft_folder
-    from hardware_mcp.server import wiring
 
     folder = draft_folder(call.args.name, call.root_if_any)
     reviewer = named_agent(call.args.agent) or user_name()

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from hardware_mcp.kernel import files
+from hardware_mcp.kernel import action_files
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.kernel.lab_actions import LabAction, Prepared
 from hardware_mcp.model.access import Caller
@@ -74,7 +74,9 @@ async def _prepare(kernel: Kernel, turn: asyncio.Lock, caller: Caller, args: Jso
         raise unusable(f"{quoted(error['loc'][0])}: {error['msg']}.", hint) from None
     lab = kernel.policy.root
     await asyncio.to_thread(folders.free_place, lab, asked.name)
-    artifact = await files.take(kernel.artifacts, kernel.policy, asked.manual, caller.name, action_id="")
+    artifact = await action_files.take(
+        kernel.artifacts, kernel.policy, asked.manual, caller.name, action_id=""
+    )
     async with turn:
         path = await asyncio.to_thread(kernel.artifacts.verified, artifact)
         pages = await _pages(path)

@@ -1,0 +1,152 @@
+"""Artifacts: looking at one, and carrying one in or out, a piece at a time."""
+
+import asyncio
+import binascii
+import shutil
+import time
+import uuid
+from base64 import b64decode, b64encode
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import Field
+
+from hardware_mcp.api import previews
+from hardware_mcp.api.arguments import Count, Flag, Label, Offset
+from hardware_mcp.api.operation import Operation, Request, Tool
+from hardware_mcp.client.artifacts import PIECE_BYTES
+from hardware_mcp.journal.artifacts import MEDIA_TYPE, Artifacts, disk_errors
+from hardware_mcp.kernel.kernel import Kernel
+from hardware_mcp.model.access import Caller
+from hardware_mcp.model.errors import Json, Refused
+
+UPLOAD_IDLE_S = 300
+MAX_UPLOADS = 32
+"""Of one caller at a time."""
+
+
+class View(Request):
+    """Look at an artifact or frame: a small preview of an image, or a page of text."""
+
+    id: Label
+    offset: Offset = 0
+    """In bytes: the last next_offset, or negative to count from the end."""
+
+
+class ArtifactRead(Request):
+    """A piece of an artifact, as base64 `data`. Over HTTP, `GET /artifacts/{id}` gives it whole."""
+
+    id: Label
+    offset: Count = 0
+    length: Count = Field(default=PIECE_BYTES, le=PIECE_BYTES)
+
+
+class ArtifactWrite(Request):
+    """A piece of a new artifact. Over HTTP, `POST /artifacts?name=NAME` takes it whole."""
+
+    name: str = Field(min_length=1, max_length=1024)
+    data: str = ""
+    """In base64."""
+    more: Flag = False
+    """Another piece follows. The answer then gives the `upload` to send with it."""
+    upload: Label | None = None
+    size: Count | None = None
+    """Of the whole, if it is known. Any other size is refused."""
+    media_type: str | None = Field(default=None, pattern=MEDIA_TYPE)
+
+
+@dataclass
+class _Upload:
+    owner: str
+    file: Path
+    size: int = 0
+    touched: float = 0.0
+
+
+class _Uploads:
+    def __init__(self, artifacts: Artifacts) -> None:
+        self._artifacts = artifacts
+        self._waiting: dict[str, _Upload] = {}
+
+    async def write(self, caller: Caller, request: ArtifactWrite) -> Json:
+        key, upload = await self._take(caller, request.upload)
+        try:
+            await asyncio.to_thread(self._append, upload, request)
+            if request.more:
+                upload.touched = time.monotonic()
+                self._waiting[key] = upload
+                return {"upload": key}
+            added = await asyncio.to_thread(self._artifacts.add, request.name, upload.file)
+            return await self._artifacts.enter(added, caller.name, media_type=request.media_type)
+        finally:
+            if key not in self._waiting:
+                await _discard(upload)
+
+    async def _take(self, caller: Caller, key: str | None) -> tuple[str, _Upload]:
+        """An upload is out of `_waiting` while a piece is written, so that two cannot cross."""
+        if key is None:
+            own = [key for key, each in self._waiting.items() if each.owner == caller.name]
+            idle = [k for k, each in self._waiting.items() if time.monotonic() - each.touched > UPLOAD_IDLE_S]
+            for abandoned in [self._waiting.pop(key) for key in {*idle, *own[: 1 - MAX_UPLOADS]}]:
+                await _discard(abandoned)
+            return uuid.uuid4().hex, _Upload(caller.name, self._artifacts.new_folder() / "upload")
+        if key in self._waiting and self._waiting[key].owner == caller.name:
+            return key, self._waiting.pop(key)
+        raise Refused("not_found", "That upload has ended or was given up.", hint="Put the file again.")
+
+    def _append(self, upload: _Upload, request: ArtifactWrite) -> None:
+        try:
+            data = b64decode(request.data, validate=True)
+        except (binascii.Error, ValueError):
+            raise Refused("invalid_argument", "data is not base64.", hint="Put the file again.") from None
+        upload.size += len(data)
+        self._artifacts.require_room(max(upload.size, request.size or 0))
+        if not request.more and request.size not in (None, upload.size):
+            message = f"{request.size} bytes were announced, and {upload.size} came."
+            raise Refused("invalid_argument", message, hint="Put the file again once it no longer changes.")
+        with disk_errors(), upload.file.open("ab") as file:
+            file.write(data)
+
+
+async def _discard(upload: _Upload) -> None:
+    await asyncio.to_thread(shutil.rmtree, upload.file.parent, ignore_errors=True)
+
+
+def operations(kernel: Kernel) -> list[Operation]:
+    artifacts = kernel.artifacts
+
+    def look(about: Json, offset: int) -> Json:
+        file, preview = artifacts.path(about["id"]), about.pop("preview")
+        with disk_errors():
+            if image := previews.picture(artifacts.path(preview) if preview else file):
+                return about | {"image": image}
+            if previews.is_text(file, about["media_type"]):
+                return about | previews.page(file, offset)
+        why = "It is neither text nor an image small enough to preview."
+        return about | {"note": f"{why} `hwmcp artifact get {about['id']}` saves it."}
+
+    def piece(about: Json, request: ArtifactRead) -> Json:
+        del about["preview"]
+        with disk_errors(), artifacts.path(about["id"]).open("rb") as file:
+            file.seek(min(request.offset, about["size"]))
+            return about | {"data": b64encode(file.read(request.length)).decode()}
+
+    def follow(file: Path, request: View) -> Json:
+        with disk_errors():
+            return {"id": request.id, **previews.page(file, request.offset), "size": file.stat().st_size}
+
+    async def view(caller: Caller, request: View) -> Json:
+        name, _, stream = request.id.rpartition("/")
+        if (device := kernel.devices.get(name)) and device.policy.shared:
+            file = kernel.sharing.stream(kernel.device(caller, name), stream)
+            return await asyncio.to_thread(follow, file, request)
+        return await asyncio.to_thread(look, await artifacts.about(request.id), request.offset)
+
+    async def read(caller: Caller, request: ArtifactRead) -> Json:
+        return await asyncio.to_thread(piece, await artifacts.about(request.id), request)
+
+    return [
+        Operation("view", View, view, "viewer", Tool(read_only=True)),
+        Operation("artifact_read", ArtifactRead, read, "viewer"),
+        Operation("artifact_write", ArtifactWrite, _Uploads(artifacts).write, "agent"),
+    ]

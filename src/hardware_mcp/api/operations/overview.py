@@ -1,0 +1,123 @@
+"""The lab at a glance, cheap enough to be asked every second by every open console."""
+
+import contextlib
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from typing import Literal
+from weakref import WeakKeyDictionary
+
+from pydantic import Field
+
+from hardware_mcp.api.arguments import Count, Label, Reason
+from hardware_mcp.api.operation import Operation, Request
+from hardware_mcp.api.operations.queries import mentioning
+from hardware_mcp.journal.events import READ
+from hardware_mcp.kernel import description
+from hardware_mcp.kernel.devices.device import Device
+from hardware_mcp.kernel.kernel import Kernel
+from hardware_mcp.model.access import Caller
+from hardware_mcp.model.errors import Json, Refused
+
+KEY_READINGS = 3
+REFRESH_S = 2.0
+_SHARE_OF_LINK = 0.05
+State = Literal["OFFLINE", "READY", "EXECUTING", "PAUSED", "FAILED", "STOPPED"]
+
+
+class Overview(Request):
+    """How many devices are in each state, and a page of them with their last readings and alarms.
+
+    It never waits for an instrument. `cursor` differs once anything has happened."""
+
+    query: Reason | None = None
+    """Words to find, as `discover` finds them."""
+    state: State | None = None
+    device: Label | None = None
+    """Only this one, with all its readings."""
+    page: Count = Field(default=1, ge=1)
+    limit: Count = Field(default=48, le=100)
+
+
+class _Refresher:
+    """However many are watching, a device is read at most once in `REFRESH_S`, and a slow one more seldom."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self._due: WeakKeyDictionary[Device, float] = WeakKeyDictionary()
+
+    def want(self, device: Device, names: list[str]) -> None:
+        # Watching opens no port, and keeps off the link of an action and off what is shared with others.
+        idle = device.connection.driver and not (device.jobs or device.chores or device.policy.shared)
+        # To read a screen may be to pay a model.
+        free = device.policy.type.files.protocol.driver != "screen"
+        if idle and free and self._due.get(device, 0) <= time.monotonic():
+            self._due[device] = float("inf")
+            self._kernel.tasks.start(self._read(device, names))
+
+    async def _read(self, device: Device, names: list[str]) -> None:
+        began = time.monotonic()
+        try:
+            for name in names:
+                with contextlib.suppress(Refused):
+                    if device.connection.driver and not device.jobs:
+                        await device.connection.read([name], REFRESH_S)
+        finally:
+            now = time.monotonic()
+            self._due[device] = now + max(REFRESH_S, (now - began) / _SHARE_OF_LINK)
+
+
+def operations(kernel: Kernel, waiting: Callable[[Caller], Awaitable[int]]) -> list[Operation]:
+    key_readings, all_readings = _Refresher(kernel), _Refresher(kernel)
+
+    def card(device: Device, *, whole: bool) -> Json:
+        names = list(device.policy.type.properties) if whole else _key_properties(device)
+        (all_readings if whole else key_readings).want(device, names)
+        return {
+            "problem": None,
+            **description.listed(kernel, device),
+            "alarms": list(device.alarms.values()),
+            "latches": device.latches(),
+            "halting": device.pending_halt is not None,
+            "not_confirmed": device.pending_halt.problem if device.pending_halt else None,
+            "readings": device.connection.last_known(names),
+            "doing": [
+                {key: job.record[key] for key in ("action", "action_id", "agent")} for job in device.jobs
+            ],
+        }
+
+    async def overview(caller: Caller, request: Overview) -> Json:
+        count = await waiting(caller)
+        visible = [each for each in kernel.devices if caller.via in each.policy.type.files.protocol.bindings]
+        found = [kernel.device(caller, request.device)] if request.device else visible
+        if request.state:
+            found = [each for each in found if each.state == request.state]
+        found = mentioning(request.query, found, lambda each: each.policy.searchable)
+        end = request.page * request.limit
+        return {
+            "lab": kernel.policy.name,
+            "agent": caller.name,
+            "role": caller.role,
+            "now": kernel.clock.stamp(),
+            "cursor": last_news(kernel),
+            "waiting": count,
+            "states": Counter(each.state for each in visible),
+            "simulated": sum(each.simulated for each in visible),
+            "total": len(found),
+            "devices": [card(each, whole=bool(request.device)) for each in found[end - request.limit : end]],
+            "next_page": request.page + 1 if 0 < end < len(found) else None,
+        }
+
+    return [Operation("overview", Overview, overview, "viewer")]
+
+
+def last_news(kernel: Kernel) -> int:
+    """The number of the last event that is more than a reading."""
+    query = f"SELECT seq FROM events WHERE kind != '{READ}' ORDER BY seq DESC LIMIT 1"
+    return int((kernel.journal.read.db.execute(query).fetchone() or [0])[0])
+
+
+def _key_properties(device: Device) -> list[str]:
+    """What is sampled comes first, then quantities, and otherwise the order of capabilities.yaml."""
+    specs = device.policy.type.properties
+    return sorted(specs, key=lambda name: (not specs[name].poll_ms, not specs[name].unit))[:KEY_READINGS]

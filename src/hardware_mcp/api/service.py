@@ -1,0 +1,145 @@
+"""The one door to the lab: every way in identifies its caller here, and calls operations here."""
+
+import asyncio
+import logging
+import sqlite3
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from dataclasses import replace
+
+from pydantic import ValidationError
+
+from hardware_mcp.api.auth import Tokens
+from hardware_mcp.api.damage import require_answerable
+from hardware_mcp.api.operation import Operation, Request
+from hardware_mcp.api.throttle import Throttle
+from hardware_mcp.federation.gateway.gateway import Gateway
+from hardware_mcp.journal.database import unusable
+from hardware_mcp.journal.subscribers import Callback, Wanted, every_kind
+from hardware_mcp.kernel.alerts import Unattended, unattended
+from hardware_mcp.kernel.job import plain
+from hardware_mcp.kernel.kernel import Kernel
+from hardware_mcp.model.access import Caller, Credentials, Grant
+from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.policy import LabPolicy
+from hardware_mcp.model.secrets import scrub
+from hardware_mcp.runs.service import Runs
+
+_log = logging.getLogger(__name__)
+
+
+class Service:
+    def __init__(
+        self,
+        kernel: Kernel,
+        runs: Runs,
+        tokens: Tokens,
+        operations: Iterable[Operation],
+        closing: asyncio.Event,
+        gateway: Gateway,
+    ) -> None:
+        self.kernel, self.runs, self.gateway = kernel, runs, gateway
+        self.operations = {operation.name: operation for operation in operations}
+        self.closing = closing
+        self._tokens = tokens
+        self._throttle = Throttle()
+
+    @property
+    def policy(self) -> LabPolicy:
+        return self.kernel.policy
+
+    def identify(self, credentials: Credentials) -> Caller:
+        return self._tokens.identify(credentials, require_token=self.policy.settings.access.require_tokens)
+
+    def offered(self, caller: Caller) -> list[Operation]:
+        return [operation for operation in self.operations.values() if caller.is_at_least(operation.role)]
+
+    def attached(self, caller: Caller) -> AbstractContextManager[None]:
+        return self.kernel.leases.attached(caller.name)
+
+    def subscribe(self, callback: Callback, wanted: Wanted = every_kind) -> Callable[[], None]:
+        return self.gateway.subscribe(callback, wanted)
+
+    def unattended(self) -> list[Unattended]:
+        return [*unattended(self.kernel), *self.runs.unattended(), *self.gateway.unattended()]
+
+    async def call(self, caller: Caller, name: str, params: Json, *, local: bool = False) -> Json:
+        """A `local` caller came through the local socket."""
+        try:
+            if self.kernel.closed:
+                raise Refused("unavailable", "The daemon has shut down.", hint="Repeat the request.")
+            self.kernel.supervision.hear(caller)
+            if name == "stop":
+                local = local or (caller.stdio and not caller.gateway)
+                anywhere = local and not self.policy.settings.access.require_tokens
+                return await self._call(caller, name, params, anywhere=anywhere)
+            with self._throttle.admit(caller.name, self.policy.settings.access.requests_per_s):
+                return await self._call(caller, name, params)
+        except Refused as refusal:
+            return scrub(refusal.answer())
+        except sqlite3.Error as error:
+            return unusable(error).answer()
+        except Exception as error:
+            _log.exception("The operation %s failed", quoted(name))
+            message = f"The daemon failed with {type(error).__name__}."
+            return Refused("unavailable", message, hint="See .hwmcp/daemon.log, and report it.").answer()
+
+    async def _call(self, caller: Caller, name: str, params: Json, *, anywhere: bool = False) -> Json:
+        """With `anywhere`, a token narrows nothing: its holder could have called without it."""
+        operation = self.operations.get(name)
+        if operation is None:
+            names = (each.name for each in self.offered(caller))
+            raise Refused("not_found", f"There is no operation {quoted(name)}.", hint=suggest(name, names))
+        try:
+            caller = self.kernel.pipeline.vouch(caller)
+            if anywhere:
+                caller = replace(caller, grants=(Grant(),))
+            if not (operation.checks_role or caller.is_at_least(operation.role)):
+                raise Refused(
+                    "not_permitted",
+                    f"{name} needs the role {operation.role}; here {caller.name} has the role {caller.role}.",
+                    hint="Ask an operator. An operator's token counts as such only outside MCP.",
+                )
+            require_answerable(self.kernel.journal, name)
+            return await operation.run(caller, _parse(operation, params))
+        except Refused as refusal:
+            if operation.role != "viewer":
+                self._audit(caller, name, params, refusal)
+            raise
+
+    def _audit(self, caller: Caller, name: str, params: Json, refusal: Refused) -> None:
+        given = plain(params, room=20)
+        device = self.kernel.devices.get(str(given.get("device")))
+        journal, error = self.kernel.journal, plain(refusal.to_json())
+        journal.note(
+            journal.event(
+                "refused",
+                device.name if device else None,
+                caller.name,
+                operation=name,
+                params=given,
+                error=error,
+            )
+        )
+
+
+def _parse(operation: Operation, params: Json) -> Request:
+    try:
+        return operation.request.model_validate(params)
+    except ValidationError as invalid:
+        fields = operation.request.model_fields
+        errors = sorted(
+            invalid.errors(include_url=False), key=lambda error: error["type"] != "extra_forbidden"
+        )
+        error = errors[0]
+        place = str(error["loc"][0]) if error["loc"] else ""
+        if error["type"] == "extra_forbidden":
+            message, hint = f"{operation.name} has no argument {quoted(place)}.", suggest(place, fields)
+        else:
+            said = error["msg"].removeprefix("Value error, ").rstrip(".")
+            given = "" if error["type"] == "missing" or not place else f", but it is {quoted(error['input'])}"
+            message = f"{place or operation.name}: {said}{given}."
+            hint = (
+                fields[place].description if place in fields else None
+            ) or f"It takes: {', '.join(fields)}."
+        raise Refused("invalid_argument", message, hint=hint) from None

@@ -1,0 +1,1 @@
+"""What is particular to one field of work. Each assay registers as an outside package would."""

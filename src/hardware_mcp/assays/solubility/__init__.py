@@ -1,0 +1,1 @@
+"""Solubility screens: vials, aliquots, chromatograms and their calibration."""

@@ -1,0 +1,286 @@
+"""A stop where no daemon answers: `python -m hardware_mcp.daemon.direct_stop LAB`, run by the client.
+
+The request comes on standard input and the report goes to standard output. The drivers and the halting are
+the daemon's own. It needs no journal, lock or listener, so it works where a daemon cannot start.
+"""
+
+import asyncio
+import contextlib
+import json
+import os
+import sys
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Coroutine
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from hardware_mcp.api.auth import Tokens
+from hardware_mcp.catalog import applied, load_lab
+from hardware_mcp.client import addresses, pending_stops, platform, starting
+from hardware_mcp.daemon.driver_sources import DriverSource
+from hardware_mcp.daemon.simulated_operator import Person
+from hardware_mcp.driver.endpoint import is_claimed, is_locked
+from hardware_mcp.federation.gateway.addresses import JOINED, address_of
+from hardware_mcp.federation.gateway.link import Address, Link
+from hardware_mcp.federation.gateway.store import SqliteStore
+from hardware_mcp.journal.journal import Journal
+from hardware_mcp.kernel.devices.connection import explain
+from hardware_mcp.kernel.job import plain
+from hardware_mcp.kernel.kernel import Kernel
+from hardware_mcp.model import layout
+from hardware_mcp.model.access import Caller, Credentials, Grant
+from hardware_mcp.model.clock import Clock
+from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.lab import HERE
+from hardware_mcp.model.policy import DevicePolicy, LabPolicy
+from hardware_mcp.safety.permission import may_stop
+from hardware_mcp.sim import control
+
+_LEAST_S = 1.25
+"""What the instruments are given on a computer so slow that the report is due before they are asked."""
+_LONGEST_S = 120.0
+_STORING = "/"
+_SILENT = "It has not confirmed in time. The halt goes on."
+_TAKEN = "It was halted, but the daemon of another lab holds it and may start it again. Stop that lab too."
+_LATER = "Only the daemon can reach it. It is stopped as soon as that runs."
+
+
+class DirectStop:
+    def __init__(self, root: Path, callers: list[Json], device: str | None, reason: str | None) -> None:
+        self.policy = _policy(root)
+        self._caller = _identify(self.policy, callers)
+        self._device, self._reason = device, plain(reason, room=100)
+        self._lines: dict[str, list[Json]] = {}
+        """By device, or by bench: what would be reported now."""
+        self._unanswered: set[str] = set()
+        self._answered = threading.Condition()
+        self._threads: list[threading.Thread] = []
+        self._recorded = False
+
+    def start(self) -> None:
+        """A lab's own driver may block its event loop, as it may have the daemon's, so each type has one."""
+        devices, benches = self._targets()
+        groups: dict[str, list[DevicePolicy]] = defaultdict(list)
+        for each in devices:
+            self._expect(each.name, each.name)
+            groups[each.type.name if each.type.files.protocol.driver == "python" else ""].append(each)
+        for name, (_, device) in benches.items():
+            self._expect(f"{name}/", f"{name}/{device or '*'}")
+        self._expect(_STORING, None)
+        for group in groups.values():
+            self._beside([each.name for each in group], self._stop_devices(group))
+        for name, (address, device) in benches.items():
+            self._beside([f"{name}/"], self._stop_bench(name, address, device))
+        self._beside([_STORING], self._record())
+
+    def report(self, wait_s: float) -> Json:
+        with self._answered:
+            self._answered.wait_for(lambda: not self._unanswered, wait_s)
+            lines = [line for each in self._lines.values() for line in each]
+        if self._device and not lines:
+            lines = [_line(self._device, _LATER)]
+        return {
+            "confirmed": all(line["confirmed"] for line in lines if self._device or "untouched" not in line),
+            "recorded": self._recorded,
+            "direct": True,
+            "devices": [{"latched": self._recorded} | line for line in lines],
+        }
+
+    def finish(self) -> None:
+        deadline = time.monotonic() + _LONGEST_S
+        for thread in self._threads:
+            thread.join(deadline - time.monotonic())
+
+    def _targets(self) -> tuple[list[DevicePolicy], dict[str, tuple[Address | Refused, str | None]]]:
+        devices, benches = list(self.policy.devices.values()), _benches(self.policy)
+        if self._device is None:
+            return devices, {name: (each, None) for name, each in benches.items()}
+        site, _, name = self._device.rpartition("/")
+        own = [each for each in devices if each.name.casefold() == name.casefold()]
+        if own and site.casefold() in ("", HERE):
+            if not may_stop(self._caller, own[0]):
+                message = f"{self._caller.name} may not operate {name}, and so may not stop it."
+                raise Refused("not_permitted", message, hint="Tell an operator at once.")
+            return own, {}
+        asked = {
+            key: (each, name) for key, each in benches.items() if site.casefold() in ("", key.casefold())
+        }
+        if not (asked or self.policy.settings.database or any(each.template for each in devices)):
+            message = f"The lab has no device {quoted(self._device)}."
+            raise Refused("not_found", message, hint=suggest(self._device, self.policy.devices))
+        return [], dict(asked)
+
+    def _expect(self, key: str, device: str | None) -> None:
+        with self._answered:
+            self._lines[key] = [_line(device, _SILENT)] if device else []
+            self._unanswered.add(key)
+
+    def _answer(self, key: str, lines: list[Json]) -> None:
+        with self._answered:
+            self._lines[key] = lines
+            self._unanswered.discard(key)
+            self._answered.notify()
+
+    def _beside(self, keys: list[str], work: Coroutine[Any, Any, None]) -> None:
+        def run() -> None:
+            try:
+                asyncio.run(work)
+            except Exception as error:
+                for key in self._unanswered.intersection(keys):
+                    self._answer(key, [each | {"message": explain(error)} for each in self._lines[key]])
+
+        self._threads.append(threading.Thread(target=run, daemon=True))
+        self._threads[-1].start()
+
+    async def _record(self) -> None:
+        caller = self._caller
+        grants = [each.model_dump() for each in caller.grants]
+        stop = {"by": caller.name, "grants": grants, "device": self._device, "reason": self._reason}
+        stop["at"] = Clock().stamp()
+        self._recorded = pending_stops.leave(self.policy.root, stop)
+        self._answer(_STORING, [])
+
+    async def _stop_devices(self, devices: list[DevicePolicy]) -> None:
+        policy, clock = self.policy, Clock()
+        person = Person(lambda: policy, lambda agent: kernel.inventory.ledger(agent).books)
+        # A journal that cannot be opened reads as empty and stores nothing.
+        journal = Journal(Path(os.devnull), clock, lambda _: None)
+        sources = partial(DriverSource, person, claims=False)
+        kernel: Kernel = Kernel(policy, journal, clock, sources, lambda caller: caller)
+
+        async def stop(device: DevicePolicy) -> None:
+            try:
+                if device.connection.simulated is True and not await asyncio.to_thread(_simulating, policy):
+                    line = _line(device.name, "Its simulator is not running.") | {"confirmed": True}
+                else:
+                    kernel.devices.add(device)
+                    (line,) = (await kernel.stopping.stop(self._caller, device.name, self._reason))["devices"]
+                    del line["latched"]
+                    if line["confirmed"] and await _is_anothers(policy.root, device):
+                        line = _line(device.name, _TAKEN)
+            except Refused as refusal:
+                line = _line(device.name, refusal.message) | {"latched": False}
+            except Exception as error:
+                line = _line(device.name, explain(error))
+            self._answer(device.name, [line])
+
+        await asyncio.gather(*map(stop, devices))
+        await asyncio.gather(*(each.securing for each in kernel.devices if each.securing))
+        await kernel.devices.close()
+
+    async def _stop_bench(self, name: str, address: Address | Refused, device: str | None) -> None:
+        try:
+            if isinstance(address, Refused):
+                raise address
+            link = Link(name, address)
+            try:
+                told = await link.call(
+                    self._caller, "stop", {"device": device, "reason": self._reason}, _LONGEST_S
+                )
+            finally:
+                await link.close()
+            lines = [each | {"device": f"{name}/{each['device']}", "bench": name} for each in told["devices"]]
+        except Refused as refusal:
+            line = _line(f"{name}/{device or '*'}", refusal.message) | {"bench": name, "latched": False}
+            lines = [] if refusal.code == "not_found" else [line]
+        self._answer(f"{name}/", lines)
+
+
+def _line(device: str, problem: str) -> Json:
+    return {"device": device, "confirmed": False, "message": problem}
+
+
+def _policy(root: Path) -> LabPolicy:
+    """Where the applied copy is lost, the lab's files are the best that is known."""
+    try:
+        return applied.load_applied(root)
+    except Refused as refusal:
+        try:
+            return load_lab(root)
+        except Refused:
+            raise refusal from None
+
+
+def _identify(policy: LabPolicy, callers: list[Json]) -> Caller:
+    """The first of these who may stop. Tokens that cannot be read keep nobody from it."""
+    try:
+        tokens, required = Tokens.load(policy.root), policy.settings.access.require_tokens
+    except Refused:
+        tokens, required = Tokens(policy.root, []), False
+    refusals = []
+    for each in callers:
+        presented = {name: each.get(name) for name in ("token", "agent")}
+        credentials = Credentials(each["via"], local=True, read_only=bool(each.get("read_only")), **presented)
+        try:
+            caller = tokens.identify(credentials, require_token=required)
+        except Refused as refusal:
+            refusals.append(refusal)
+            continue
+        if caller.is_at_least("agent"):
+            return caller if required else replace(caller, grants=(Grant(),))
+        refusals.append(Refused("not_permitted", f"{caller.name} may only read.", hint="Tell an operator."))
+    raise refusals[0]
+
+
+def _benches(policy: LabPolicy) -> dict[str, Address | Refused]:
+    found: dict[str, Address | Refused] = {}
+    try:
+        joined = asyncio.run(SqliteStore(policy.root).all(JOINED))
+        found = {each["name"]: address_of(each, policy.root) for each in joined.values()}
+    except Refused as refusal:
+        found["*"] = refusal
+    if policy.settings.database:
+        found["*"] = Refused("unavailable", "Only the daemon knows which benches have joined.", hint="")
+    return found | {each.name: address_of(each, policy.root) for each in policy.settings.benches}
+
+
+async def _is_anothers(root: Path, device: DevicePolicy) -> bool:
+    """The lab's own daemon latches this stop when it wakes. Another's, as of a copy, never hears of it."""
+    if device.connection.simulated is True:
+        return False
+    endpoint = (await asyncio.to_thread(device.connection.located)).endpoint()
+    return endpoint is not None and await is_claimed(endpoint) and not is_locked(layout.daemon_lock(root))
+
+
+def _simulating(policy: LabPolicy) -> bool:
+    try:
+        control.ask(policy.root, "is_set_up")
+    except control.NotRunning:
+        return False
+    return True
+
+
+def main() -> None:
+    platform.use_utf8()
+    # What a driver prints must not land in the report.
+    output = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    root, request = Path(sys.argv[1]), json.loads(sys.stdin.buffer.read())
+
+    def tell(answer: Json) -> None:
+        with contextlib.suppress(OSError), output:
+            output.write(json.dumps(answer) + "\n")
+
+    try:
+        stop = DirectStop(root, request["callers"], *map(request["params"].get, ("device", "reason")))
+        stop.start()
+    except Refused as refusal:
+        tell(refusal.answer())
+        return
+    report = stop.report(max(request["report_at"] - time.time(), _LEAST_S))
+    tell(report)
+    stop.finish()
+    # A daemon tries the rest again, and tells people.
+    wanted = not report["confirmed"] or stop.policy.settings.notifications.urls
+    with contextlib.suppress(OSError, Refused):
+        if wanted and layout.tokens_file(root).exists() and not addresses.running(root):
+            starting.spawn_daemon(root)
+    os._exit(0)  # A driver's thread that hangs must not keep its port open.
+
+
+if __name__ == "__main__":
+    main()

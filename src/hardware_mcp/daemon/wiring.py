@@ -1,0 +1,204 @@
+"""Makes a lab's stored state, and builds the running service from it."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from functools import partial
+from pathlib import Path
+
+import filelock
+
+from hardware_mcp.api.auth import Tokens, offline_operator
+from hardware_mcp.api.operations import (
+    actions,
+    administration,
+    artifacts,
+    experience,
+    instructions,
+    inventory,
+    leases,
+    operator_actions,
+    plans,
+    queries,
+)
+from hardware_mcp.api.operations.console import console_operations
+from hardware_mcp.api.operations.results import with_results
+from hardware_mcp.api.operations.runs import with_runs
+from hardware_mcp.api.service import Service
+from hardware_mcp.catalog import applied, load_lab, schemas
+from hardware_mcp.catalog.difference import compare
+from hardware_mcp.client.platform import private_dir
+from hardware_mcp.daemon import quarantine
+from hardware_mcp.daemon.driver_sources import DriverSource
+from hardware_mcp.daemon.simulated_operator import Person
+from hardware_mcp.experience import Experience
+from hardware_mcp.federation.gateway.gateway import Gateway
+from hardware_mcp.federation.gateway.store import SqliteStore
+from hardware_mcp.federation.runs.wiring import Experiments, cluster_of
+from hardware_mcp.journal import journal as journals
+from hardware_mcp.journal.events import Event
+from hardware_mcp.journal.journal import Journal
+from hardware_mcp.journal.queries import quick_turns
+from hardware_mcp.kernel.devices.registry import Sources
+from hardware_mcp.kernel.kernel import Kernel
+from hardware_mcp.model import layout
+from hardware_mcp.model.access import Caller, Grant
+from hardware_mcp.model.clock import Clock
+from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.policy import LabPolicy
+from hardware_mcp.model.secrets import unset_variables
+from hardware_mcp.sim import host
+
+FIRST_OPERATOR = "operator"
+
+
+def initialise(root: Path) -> str:
+    """Make the missing folders, apply what is there, and give the first operator's token."""
+    _require_new(root)
+    for folder in (layout.TYPES, layout.INSTANCES):
+        (root / folder).mkdir(parents=True, exist_ok=True)
+    load_lab(root)
+    private_dir(layout.state_dir(root))
+    with _daemon_stopped(root):
+        _require_new(root)
+        (layout.state_dir(root) / ".gitignore").write_text("*\n", encoding="utf-8")
+        schemas.write(layout.state_dir(root) / "schemas")
+        applied.activate(policy := applied.stage(root))
+        journals.create(root)
+        return _issue_operator_token(root, Tokens(root, []), "lab_initialised", digest=policy.digest)
+
+
+def recover(root: Path) -> str:
+    """Replace the first operator's token."""
+    if not layout.journal_file(root).exists():
+        Tokens.load(root)
+    with _daemon_stopped(root):
+        try:
+            others = [token for token in Tokens.load(root).all() if token.name != FIRST_OPERATOR]
+        except Refused:
+            others = []
+        return _issue_operator_token(root, Tokens(root, others), "token_recovered")
+
+
+def apply_offline(root: Path, token: str | None, digest: str | None = None) -> Json:
+    """The operation `apply`, for a daemon that its applied policy keeps from starting."""
+    caller = offline_operator(root, token)
+    with _daemon_stopped(root):
+        # Before staging, which repairs the copy. What cannot be trusted is compared with nothing.
+        try:
+            old = applied.load_applied(root)
+        except Refused:
+            old = None
+        staged = applied.stage(root)
+        changes = [change.to_json() for change in compare(old, staged)]
+        if digest not in (None, staged.digest):
+            raise Refused(
+                "not_permitted", "The files have changed since they were shown.", hint="Apply again."
+            )
+        if digest:
+            data = {"digest": digest, "changes": changes, "offline": True}
+            journals.append(root, Event(Clock().stamp(), "policy_applied", agent=caller.name, data=data))
+            applied.activate(staged)
+    return {"applied": digest is not None, "digest": staged.digest, "changes": changes}
+
+
+@asynccontextmanager
+async def open_service(
+    root: Path, clock: Clock | None = None, sources: Sources | None = None, *, for_client: bool = False
+) -> AsyncIterator[Service]:
+    clock, closing = clock or Clock(), asyncio.Event()
+    tokens = Tokens.load(root)
+    policy = applied.load_applied(root)
+    if for_client:
+        _require_secrets(policy)
+
+    def vouch(caller: Caller) -> Caller:
+        return tokens.vouch(caller, require_token=kernel.policy.settings.access.require_tokens)
+
+    async with AsyncExitStack() as stack:
+        stack.enter_context(quick_turns())
+        devices = [device.name for device in policy.devices.values()]
+        journal = Journal(root, clock, partial(quarantine.examine, root, devices, clock))
+        stack.push_async_callback(journal.close)
+        journal.note(journal.event("daemon_started", pid=os.getpid(), digest=policy.digest))
+        stack.callback(lambda: journal.note(journal.event("daemon_stopped")))
+        stack.push_async_callback(host.stop, root)
+        person = Person(lambda: kernel.policy, lambda agent: kernel.inventory.ledger(agent).books)
+        kernel: Kernel = Kernel(policy, journal, clock, sources or partial(DriverSource, person), vouch)
+        kernel.inventory.after_edit = person.follow
+        lessons = Experience(kernel)
+        stack.push_async_callback(lessons.close)
+        cluster = cluster_of(kernel, tokens)
+        store = cluster.store if cluster else SqliteStore(root)
+        stack.push_async_callback(store.close)
+        gateway = Gateway(kernel, store)
+        stack.push_async_callback(gateway.close)
+        after_kernel = await stack.enter_async_context(AsyncExitStack())
+        stack.push_async_callback(kernel.close)
+        await kernel.start()
+        await gateway.start()
+        experiments = Experiments(gateway, cluster)
+        await experiments.start(stack, after_kernel)
+        runs, results, procedures = experiments.runs, experiments.results, experiments.procedures
+        lessons.more_sources += [procedures.sources, results.sources]
+        operations = [
+            *queries.operations(kernel, lessons),
+            *actions.operations(kernel, lessons),
+            *leases.operations(kernel),
+            *artifacts.operations(kernel),
+            *experience.operations(lessons),
+            *inventory.operations(kernel),
+            *plans.operations(experiments.lab),
+            *operator_actions.operations(kernel),
+            *instructions.operations(kernel),
+            *administration.operations(kernel, tokens, closing, gateway.directory.full_name),
+        ]
+        operations = with_results(with_runs(operations, kernel, runs, procedures), runs, results)
+        service = Service(kernel, runs, tokens, operations, closing, gateway)
+        service.operations |= console_operations(service, results)
+        service.operations = experiments.routed(service.operations, tokens)
+        yield service
+
+
+def _require_secrets(policy: LabPolicy) -> None:
+    """Without them a daemon would reach no bench or tell nobody, and keep a proper one from starting."""
+    used = [policy.settings.model_dump(include={"benches", "database", "notifications"})]
+    for device in policy.devices.values():
+        if not device.simulated and device.card.status != "maintenance":
+            used.append(device.connection.model_dump())
+    if missing := unset_variables(used):
+        raise Refused(
+            "unavailable",
+            f"No daemon was started: the lab's secrets need {', '.join(missing)}, which this caller lacks.",
+            hint="Run `hwmcp serve` where that is set. Or use a file: or keyring: secret, which does not "
+            "depend on the environment, and run `hwmcp apply --offline`.",
+        )
+
+
+def _require_new(root: Path) -> None:
+    if layout.tokens_file(root).exists():
+        raise Refused(
+            "not_permitted",
+            f"{root} has been initialised already.",
+            hint="`hwmcp apply` activates changes, and `hwmcp token recover` replaces a lost operator token.",
+        )
+
+
+@contextmanager
+def _daemon_stopped(root: Path) -> Iterator[None]:
+    try:
+        with filelock.FileLock(layout.daemon_lock(root), timeout=0):
+            yield
+    except filelock.Timeout:
+        raise Refused(
+            "not_permitted", "The lab's daemon is running.", hint="End its process first."
+        ) from None
+
+
+def _issue_operator_token(root: Path, tokens: Tokens, kind: str, **data: object) -> str:
+    clock = Clock()
+    secret, token = tokens.mint(FIRST_OPERATOR, "operator", Grant(), clock.stamp())
+    journals.append(root, Event(clock.stamp(), kind, data={**data, "token": token.shown()}))
+    tokens.save(token.name, token)
+    return secret

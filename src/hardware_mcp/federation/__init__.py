@@ -1,0 +1,1 @@
+"""Several benches as one lab. A lab with no benches never imports this package."""

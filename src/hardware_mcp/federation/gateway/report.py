@@ -1,0 +1,224 @@
+"""`bench_report`: what a bench tells its gateway. One call is heartbeat, directory and event stream."""
+
+import asyncio
+import contextlib
+import itertools
+import secrets
+import time
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from hardware_mcp.api.arguments import Count
+from hardware_mcp.api.messages import encode
+from hardware_mcp.api.operation import Operation, Request
+from hardware_mcp.api.operations.actions import may_see
+from hardware_mcp.kernel import description
+from hardware_mcp.kernel.action_files import file_parameters
+from hardware_mcp.kernel.actions.records import until_set
+from hardware_mcp.kernel.devices.device import Device
+from hardware_mcp.kernel.kernel import Kernel
+from hardware_mcp.model.access import Caller, Role
+from hardware_mcp.model.errors import Json, Refused
+
+PROTOCOL = 2
+"""Raised when a gateway and a bench would misunderstand each other, as by a new key in a request.
+
+Keys that are added to an answer do not raise it.
+"""
+HEARTBEAT_S = 2.0
+MAX_DEVICES, MAX_EVENTS = 10_000, 200
+_MAX_EVENT_BYTES, _MAX_PAGE_BYTES = 256 * 1024, 1024 * 1024
+_Text = Annotated[str, Field(min_length=1, max_length=256, pattern=r"^\PC+$")]
+
+
+class BenchReport(Request):
+    """For a gateway: this lab's devices, and its events after a cursor."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    cursor: Count | None = None
+    edition: str | None = None
+    """Of the listing that the gateway has. While it holds, only the devices that changed are told."""
+    wait_s: float = Field(default=0, ge=0, le=HEARTBEAT_S)
+    attached: list[str] = []
+    """The agents whose `hwmcp mcp` is connected to the gateway."""
+
+
+class BenchForget(Request):
+    """For a gateway that has revoked the caller's token: end its leases and its waiting requests."""
+
+
+class _Told(BaseModel):
+    model_config = ConfigDict(strict=True, defer_build=True)
+
+
+class Summary(_Told):
+    """A line of `discover`."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: _Text
+    type: str
+    class_: str = Field(alias="class")
+    state: _Text
+    tags: dict[str, str]
+    holder: str | None
+
+
+class Entry(_Told):
+    summary: Summary
+    bindings: list[str]
+    words: str
+    """What a query of `discover` is looked up in."""
+    files: dict[str, list[str]] = {}
+    """Each action's `file` parameters."""
+
+
+class Listing(_Told):
+    devices: list[Entry] = Field(max_length=MAX_DEVICES)
+    slots: list[str]
+    barcodes: list[str]
+
+
+class Happening(_Told):
+    seq: int
+    at: _Text
+    kind: _Text
+    device: str | None
+    agent: str | None
+    action_id: str | None
+    data: Json
+
+
+class Report(_Told):
+    release: _Text
+    instance: _Text
+    is_gateway: bool
+    role: Role
+    stamp: int
+    """Of two reports of one instance, the later has the greater."""
+    edition: _Text
+    listing: Listing | None
+    changed: list[Summary] = Field(max_length=MAX_EVENTS)
+    events: list[Happening] = Field(max_length=MAX_EVENTS)
+    cursor: int = Field(ge=0, lt=2**63)
+    head: int = Field(ge=0, lt=2**63)
+
+
+def entry(kernel: Kernel, device: Device) -> Json:
+    kind = device.policy.type
+    return {
+        "summary": description.summary(kernel, device),
+        "bindings": list(kind.files.protocol.bindings),
+        "words": device.policy.searchable,
+        "files": {name: files for name, each in kind.actions.items() if (files := file_parameters(each))},
+    }
+
+
+def _require_gateway(caller: Caller) -> None:
+    if caller.gateway is None:
+        raise Refused("not_permitted", "Only a gateway asks for this.", hint="See the guide to gateways.")
+
+
+class Reporter:
+    def __init__(self, kernel: Kernel, is_gateway: Callable[[], bool]) -> None:
+        self.instance = secrets.token_hex(8)
+        """This run of this daemon."""
+        self._kernel, self._is_gateway = kernel, is_gateway
+        self._stamps = itertools.count(1)
+        self._release = ""
+
+    def operations(self) -> list[Operation]:
+        return [
+            Operation("bench_report", BenchReport, self._report, "viewer"),
+            Operation("bench_forget", BenchForget, self._forget, "agent"),
+        ]
+
+    async def _forget(self, caller: Caller, request: BenchForget) -> Json:
+        _require_gateway(caller)
+        kernel = self._kernel
+        why = Refused("not_permitted", "Its token was revoked.", hint="Ask an operator.")
+
+        def its(name: str, gateway: str | None) -> bool:
+            return gateway is not None and f"{name}#".startswith(f"{caller.name}#")
+
+        kernel.approvals.withdraw(lambda each: its(each.job.caller.name, each.job.caller.gateway), why)
+        held = [each for each in kernel.leases.held.values() if its(each.agent, each.shown.get("gateway"))]
+        kernel.leases.end(held, "its token was revoked")
+        return {}
+
+    async def _report(self, caller: Caller, request: BenchReport) -> Json:
+        _require_gateway(caller)
+        kernel, journal = self._kernel, self._kernel.journal
+        if request.attached:
+            names = {*request.attached, *(f"{caller.gateway}#{name}" for name in request.attached)}
+            kernel.tasks.start(self._keep_attached(names, request.wait_s + HEARTBEAT_S))
+        await self._await_news(request)
+        head = journal.read.last_seq()
+        events, cursor = await self._page(
+            caller, head if request.cursor is None else min(request.cursor, head), head
+        )
+        barcodes = [name for name, _ in kernel.inventory.books.all("labware")]
+        edition = str(hash((self.instance, kernel.policy.digest, *kernel.policy.devices, "", *barcodes)))
+        whole = edition != request.edition or cursor < head
+        touched = filter(None, map(kernel.devices.get, {each["device"] or "" for each in events}))
+        self._release = self._release or version("hardware-mcp")
+        return {
+            "protocol": PROTOCOL,
+            "release": self._release,
+            "instance": self.instance,
+            "is_gateway": self._is_gateway(),
+            "role": caller.role,
+            "stamp": next(self._stamps),
+            "edition": edition,
+            "listing": self._listing(barcodes) if whole else None,
+            "changed": [] if whole else [description.summary(kernel, device) for device in touched],
+            "events": events,
+            "cursor": cursor,
+            "head": head,
+        }
+
+    async def _await_news(self, request: BenchReport) -> None:
+        journal, news = self._kernel.journal, asyncio.Event()
+        unsubscribe = journal.subscribe(lambda _: news.set())
+        try:
+            began = time.monotonic()
+            with contextlib.suppress(TimeoutError):
+                # A slow disk must not make the bench look dead.
+                async with asyncio.timeout(HEARTBEAT_S / 4):
+                    await journal.settled()
+            if request.cursor is not None and not list(journal.read.events(after=request.cursor, limit=1)):
+                await until_set(news, request.wait_s - (time.monotonic() - began))
+        finally:
+            unsubscribe()
+
+    def _listing(self, barcodes: list[str]) -> Json:
+        kernel = self._kernel
+        devices = [entry(kernel, device) for device in kernel.devices]
+        return {"devices": devices, "slots": list(kernel.policy.slots), "barcodes": barcodes}
+
+    async def _page(self, caller: Caller, cursor: int, head: int) -> tuple[list[Json], int]:
+        """The events, and the cursor after them. The bench's tokens are its own affair."""
+        page = await self._kernel.journal.events_after(cursor, limit=MAX_EVENTS)
+        events, room = [], _MAX_PAGE_BYTES
+        for event in page:
+            if event.kind.startswith(("token_", "bench_")) or not may_see(caller, event.kind):
+                continue
+            told = event.to_json()
+            if (size := len(encode(told))) > _MAX_EVENT_BYTES:
+                brief = {key: value for key, value in event.data.items() if len(encode(value)) < 1024}
+                told, size = told | {"data": brief | {"shortened": True}}, 0
+            events.append(told)
+            if (room := room - size) < 0:
+                return events, event.seq
+        return events, max(page[-1].seq if page else 0, head if len(page) < MAX_EVENTS else 0)
+
+    async def _keep_attached(self, agents: set[str], seconds: float) -> None:
+        """Their leases last for as long as the gateway goes on naming them."""
+        with contextlib.ExitStack() as stack:
+            for agent in agents:
+                stack.enter_context(self._kernel.leases.attached(agent))
+            await asyncio.sleep(seconds)

@@ -1,0 +1,164 @@
+"""A bench's part in handing labware to another: it is packed, booked out there and booked in here.
+
+Each step names its hand-over, and a bench takes each step of one hand-over once.
+"""
+
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from itertools import takewhile
+
+from pydantic import Field
+
+from hardware_mcp.api.arguments import Flag, Label
+from hardware_mcp.api.operation import Operation, Request
+from hardware_mcp.api.operations.inventory import Amount, Text
+from hardware_mcp.journal.reader import Reader
+from hardware_mcp.kernel.inventory.history import Past
+from hardware_mcp.kernel.kernel import Kernel
+from hardware_mcp.model.access import Caller
+from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.inventory import Content, Labware, Well, key, well_key
+from hardware_mcp.model.labware import Kind, well_name
+from hardware_mcp.safety.inventory_draft import unmet
+from hardware_mcp.safety.inventory_edits import Edit
+
+
+class Share(Request):
+    substance: str | None
+    lot: str | None
+    volume_ul: Amount
+    mass_mg: Amount
+
+
+class PackedWell(Request):
+    volume_ul: str = Field(pattern=r"^\d{1,40}(\.\d{1,60})?$")
+    sample: str | None
+    contents: list[Share]
+
+
+class Parcel(Request):
+    """Labware with all that it holds, exactly."""
+
+    barcode: Text
+    kind: Text
+    shape: Json
+    lid: bool
+    seal: str | None
+    tips_taken: str = Field(pattern=r"^[0-9a-f]{1,1000}$")
+    wells: dict[str, PackedWell]
+
+
+class Pack(Request):
+    """For a gateway: labware as a parcel."""
+
+    barcode: Text
+
+
+class BookOut(Request):
+    """For a gateway: take labware off the books, if it is still as it was packed."""
+
+    handover: Label
+    parcel: Parcel
+    bench: Label
+    """The other one."""
+
+
+class BookIn(BookOut):
+    """For a gateway: put labware from another bench on the books."""
+
+    slot: Text | None = None
+    dry_run: Flag = False
+
+
+def operations(kernel: Kernel) -> list[Operation]:
+    inventory = kernel.inventory
+
+    def draft() -> Edit:
+        return Edit(inventory.books, kernel.policy, inventory.ledger(None).held)
+
+    async def once(step: str, request: BookOut, book: Callable[[Edit], None]) -> Callable[[Edit], None]:
+        """The labware's past may be long, so only what is added to it meanwhile is read on the loop."""
+
+        def is_it(entry: Json) -> bool:
+            return bool(entry["do"] == step and entry.get("handover") == request.handover)
+
+        def past(reader: Reader) -> Iterator[Json]:
+            return Past(reader).of_labware(request.parcel.barcode)
+
+        newest, done = await kernel.journal.query(
+            lambda reader: (next(past(reader), None), any(map(is_it, past(reader))))
+        )
+
+        def work(edit: Edit) -> None:
+            since = takewhile(lambda entry: entry != newest, past(kernel.journal.read))
+            if not (done or any(map(is_it, since))):
+                book(edit)
+
+        return work
+
+    async def pack(caller: Caller, request: Pack) -> Json:
+        return {"parcel": _packed(draft(), request.barcode).model_dump()}
+
+    async def book_out(caller: Caller, request: BookOut) -> Json:
+        work = await once("hand_out", request, lambda edit: _book_out(edit, request))
+        await inventory.edit(caller, "hand_out", work)
+        return {}
+
+    async def book_in(caller: Caller, request: BookIn) -> Json:
+        work = await once("hand_in", request, lambda edit: _book_in(edit, request))
+        if request.dry_run:
+            work(draft())
+        else:
+            await inventory.edit(caller, "hand_in", work)
+        return {"still_uncertain": len(inventory.books.doubts)}
+
+    return [
+        Operation("labware_pack", Pack, pack, "operator"),
+        Operation("labware_out", BookOut, book_out, "operator"),
+        Operation("labware_in", BookIn, book_in, "operator"),
+    ]
+
+
+def _shape(kind: Kind) -> Json:
+    return kind.model_dump(include={"form", "rows", "columns", "capacity_ul"})
+
+
+def _packed(edit: Edit, barcode: str) -> Parcel:
+    labware = edit.labware(barcode)
+    kind, wells = edit.kind(labware), {}
+    for well in kind.wells():
+        if (name := well_key(labware.barcode, well)) in edit.books.doubts:
+            message = (
+                f"What {labware.barcode}:{well} holds is uncertain, and the other bench would not know that."
+            )
+            raise unmet(message, "Correct or confirm it first.")
+        if held := edit.read(name):
+            shares = [Share(**{k: getattr(each, k) for k in Share.model_fields}) for each in held.contents]
+            wells[well] = PackedWell(volume_ul=f"{held.volume_ul:f}", sample=held.sample, contents=shares)
+    told = {name: getattr(labware, name) for name in ("barcode", "kind", "lid", "seal")}
+    return Parcel(**told, shape=_shape(kind), tips_taken=f"{labware.tips_taken:x}", wells=wells)
+
+
+def _book_out(edit: Edit, request: BookOut) -> None:
+    barcode = request.parcel.barcode
+    if _packed(edit, barcode) != request.parcel:
+        raise Refused("device_busy", f"{barcode} has just changed.", hint="Move it again.")
+    edit.remove(barcode)
+    edit.change.steps[-1] |= {"do": "hand_out", "handover": request.handover, "to": request.bench}
+
+
+def _book_in(edit: Edit, request: BookIn) -> None:
+    parcel = request.parcel
+    edit.add(parcel.barcode, parcel.kind, request.slot, parcel.lid, parcel.seal)
+    edit.change.steps[-1] |= {"do": "hand_in", "handover": request.handover, "from": request.bench}
+    labware: Labware = edit.peek(key("labware", parcel.barcode))
+    if _shape(kind := edit.kind(labware)) != parcel.shape:
+        message = f"The two benches define the kind {parcel.kind} differently."
+        raise Refused("invalid_argument", message, hint="Make `labware` in their lab.yaml agree.")
+    edit.update(labware, tips_taken=int(parcel.tips_taken, 16))
+    for name, held in parcel.wells.items():
+        contents = tuple(Content(**each.model_dump()) for each in held.contents)
+        well = well_name(kind, name, labware.barcode)
+        told = edit.pour(labware, well, Well(Decimal(held.volume_ul), contents, held.sample))
+        about = {"slot": labware.slot, "labware": labware.barcode, "well": well}
+        edit.change.steps.append({"do": "fill", **about, "volume_ul": float(held.volume_ul), **told})

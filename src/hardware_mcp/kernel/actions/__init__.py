@@ -1,0 +1,1 @@
+"""The pipeline that every `set` and `invoke` passes, and the records that it writes."""

@@ -1,0 +1,1 @@
+"""Each device's link, state, readings, interlocks and halt."""

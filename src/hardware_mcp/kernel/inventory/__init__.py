@@ -1,0 +1,1 @@
+"""The live inventory: its locks, reservations, history and views."""

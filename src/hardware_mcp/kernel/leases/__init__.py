@@ -1,0 +1,1 @@
+"""Who holds a device, and who last switched it on."""

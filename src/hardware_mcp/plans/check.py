@@ -1,0 +1,163 @@
+"""Checks a plan against the running lab: fresh readings here, and the work itself in a thread."""
+
+import asyncio
+import gc
+from collections.abc import Awaitable, Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from threading import Event
+from typing import TypeVar
+
+from hardware_mcp.kernel.devices.registry import values_of
+from hardware_mcp.kernel.kernel import Kernel
+from hardware_mcp.model.access import Caller
+from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.layout import TWIN_SUFFIX
+from hardware_mcp.plans import parser
+from hardware_mcp.plans.builder import Builder
+from hardware_mcp.plans.compiled import CompiledPlan
+from hardware_mcp.plans.compiler import compile_plan
+from hardware_mcp.plans.forecast import Forecast
+from hardware_mcp.plans.outline import Outline
+from hardware_mcp.plans.report import Report
+from hardware_mcp.safety.gates import gates_for
+from hardware_mcp.safety.scene import inputs_of
+
+T = TypeVar("T")
+# Checks take turns, and leave the loop's own threads free.
+_THREAD = ThreadPoolExecutor(1, "plan-check")
+Survey = Callable[[Caller, Outline, bool], Awaitable[Forecast]]
+"""Gives the lab, or the caller's twins, as a plan finds them."""
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a plan may use."""
+
+    devices: Collection[str]
+    """Casefolded."""
+    classes: Collection[str]
+    may_change_device: bool
+
+
+async def check(
+    where: Kernel | Survey,
+    caller: Caller,
+    source: object,
+    *,
+    twins: bool = False,
+    earlier: CompiledPlan | None = None,
+    done: Collection[int] = (),
+) -> Report:
+    """`source` is a plan's data or text. With `earlier`, it replaces all of that but the steps `done`."""
+    report = Report()
+    outline = await off_the_loop(lambda: _outline(source, report))
+    if outline is None:
+        return report
+    twins = _on_twins(outline, report, twins or bool(earlier and earlier.twins))
+    needs = Needs(outline.devices, outline.classes, outline.may_change_device)
+    lab = await (
+        forecast(where, caller, needs, twins) if isinstance(where, Kernel) else where(caller, outline, twins)
+    )
+    first = earlier.steps[-1].number + 1 if earlier and earlier.steps else 1
+    abandoned = Event()
+    try:
+        await off_the_loop(
+            lambda: compile_plan(Builder(lab, outline, report, twins, first, abandoned), earlier, set(done))
+        )
+    finally:
+        abandoned.set()
+    return report
+
+
+async def off_the_loop(work: Callable[[], T]) -> T:
+    def without_collector() -> T:
+        # A long plan sets off full collections, each of which holds up the loop and finds next to nothing.
+        enabled = gc.isenabled()
+        gc.disable()
+        try:
+            return work()
+        finally:
+            if enabled:
+                gc.enable()
+
+    return await asyncio.get_running_loop().run_in_executor(_THREAD, without_collector)
+
+
+def _outline(source: object, report: Report) -> Outline | None:
+    plan = parser.read(source, report)
+    if plan is None or not plan.entries:
+        return None
+    try:
+        return Outline(plan, report)
+    except Refused as refusal:
+        at = plan.first("heat_equilibrate") or plan.first("prepare_vials")
+        report.error(at.number if at else None, refusal.code, refusal.message, refusal.hint)
+        return None
+
+
+def _on_twins(outline: Outline, report: Report, asked: bool) -> bool:
+    real = [number for name, number in outline.devices.items() if not name.endswith(TWIN_SUFFIX)]
+    twins = len(real) < len(outline.devices)
+    if twins and real and not asked:
+        hint = f"End every device's name in {TWIN_SUFFIX}, or none."
+        report.error(real[0], "invalid_argument", "The plan mixes real devices and twins.", hint)
+    return asked or twins
+
+
+async def forecast(kernel: Kernel, caller: Caller, needs: Needs, twins: bool) -> Forecast:
+    lab, wanted = kernel.policy, inputs_for(kernel, needs)
+    values: dict[str, Json] = {}
+    troubles: dict[str, Refused] = {}
+
+    async def look(name: str) -> None:
+        try:
+            device = kernel.devices.find(caller.name, name + TWIN_SUFFIX * twins)
+            await device.connection.ready()
+            try:
+                values[name] = values_of(await kernel.reading.read(caller, device, sorted(wanted[name])))
+            except Refused:
+                # As in the pipeline, a sensor that is silent on a live link only has no reading.
+                await device.connection.ready()
+                values[name] = {}
+        except Refused as refusal:
+            troubles[name] = refusal
+
+    await asyncio.gather(*map(look, wanted))
+    for device in kernel.devices.with_twins():
+        if device.twin_of == (caller.name if twins else None):
+            try:
+                device.require_usable()
+            except Refused as refusal:
+                troubles[device.policy.name] = refusal
+    standing = {device.policy.name: kernel.devices.standing_on(device) for device in kernel.devices}
+    books = kernel.inventory.ledger(caller.name if twins else None).books.copy()
+    return Forecast(lab, caller, kernel.clock.now(), books, values, troubles, standing, kernel.artifacts.path)
+
+
+def inputs_for(kernel: Kernel, needs: Needs) -> dict[str, set[str]]:
+    """By device, every property that judging a step on a device that the plan may use could ask for."""
+    named = {name.removesuffix(TWIN_SUFFIX) for name in needs.devices}
+    everyone = list(kernel.devices)
+    classes = set(needs.classes)
+    if needs.may_change_device:
+        classes |= {each.policy.type.card.class_ for each in everyone if each.name.casefold() in named}
+    used = [
+        each for each in everyone if each.name.casefold() in named or each.policy.type.card.class_ in classes
+    ]
+    reached = {slot.partition("/")[0] for each in used for slot in each.policy.relations.reaches}
+    places = (slot for each in used for slot in each.policy.places)
+    reached |= {each.name for slot in places for each in kernel.policy.conditioners.get(slot, ())}
+    inputs: dict[str, set[str]] = {}
+    for device in {*used, *(each for each in everyone if each.name in reached)}:
+        policy = device.policy
+        inputs.setdefault(policy.name, set()).update(inputs_of(policy))
+        inputs[policy.name] |= {
+            each.reachable_if for each in policy.type.files.capabilities.slots.values() if each.reachable_if
+        }
+        for action in policy.type.actions.values():
+            for name, needed in (
+                gates_for(policy, action, {}, kernel.devices.standing_on(device)).inputs().items()
+            ):
+                inputs.setdefault(name, set()).update(needed)
+    return inputs

@@ -1,0 +1,209 @@
+"""The lab as it will be after the steps so far, judged by the pipeline's own rules."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial
+
+from hardware_mcp.model.access import Caller
+from hardware_mcp.model.capabilities import ActionSpec
+from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.inventory import Books, Labware, Well, key, well_key
+from hardware_mcp.model.labware import Kind, Slot
+from hardware_mcp.model.layout import TWIN_SUFFIX
+from hardware_mcp.model.policy import Action, DevicePolicy, Interlock, LabPolicy
+from hardware_mcp.model.rules import Rule
+from hardware_mcp.plans.compiled import Vial
+from hardware_mcp.safety import gates, inventory, poses, request
+from hardware_mcp.safety.doors import doors, require_door
+from hardware_mcp.safety.inventory_draft import Change, Draft, unmet
+from hardware_mcp.safety.permission import require_action, require_binding, require_permission
+from hardware_mcp.safety.scene import HOPPER, Scene
+
+
+@dataclass
+class Verdict:
+    device: DevicePolicy
+    action: Action
+    args: Json
+    refusals: list[Refused] = field(default_factory=list)
+    change: Change = field(default_factory=Change)
+    reads: Collection[str] = ()
+    """The devices whose readings were judged."""
+
+
+@dataclass
+class Forecast:
+    lab: LabPolicy
+    caller: Caller
+    now: datetime
+    books: Books
+    values: dict[str, Json]
+    """By device, for those that could be read."""
+    troubles: Mapping[str, Refused]
+    """Why a device would refuse whatever it is asked."""
+    standing: Mapping[str, list[tuple[str, Interlock]]]
+    find_artifact: Callable[[str], object]
+    """Refuses an id that is not in the store."""
+    vials: dict[tuple[str, str], Vial] = field(default_factory=dict)
+    """The plan's, by barcode and well."""
+
+    def __post_init__(self) -> None:
+        self._named = {name.casefold(): each for name, each in self.lab.devices.items()}
+        self._classes: dict[str, list[DevicePolicy]] = {}
+        for each in self.lab.devices.values():
+            self._classes.setdefault(each.type.card.class_, []).append(each)
+
+    def device(self, name: str) -> DevicePolicy:
+        if device := self._named.get(name.casefold().removesuffix(TWIN_SUFFIX)):
+            return device
+        hint = suggest(name, self.lab.devices)
+        raise Refused("not_found", f"The lab has no device {quoted(name)}.", hint=hint)
+
+    def of_class(self, *classes: str) -> list[DevicePolicy]:
+        return [device for each in classes for device in self._classes.get(each, ())]
+
+    def is_under(self, rule: Rule, device: DevicePolicy | None) -> bool:
+        return True
+
+    def usable(self, device: DevicePolicy) -> bool:
+        permitted = not _refusal(lambda: require_permission(self.caller, device, "operate", self.now))
+        return permitted and device.name not in self.troubles
+
+    def judge(self, device: DevicePolicy, name: str, given: Json, *, is_set: bool) -> Verdict:
+        """Every reason to refuse, in the pipeline's order. Raises Refused if the request has no meaning."""
+        action = request.find_action(device, name, is_set=is_set)
+        verdict = Verdict(device, action, args := request.convert_args(device, action, given))
+        require_binding(self.caller, device)
+        if poses.follows_tool(device, action, args):
+            message = f"The frame {args['frame']} moves with the tool, so no check can tell where this ends."
+            raise Refused("invalid_argument", message, hint="In a plan, give the pose in the frame base.")
+        for parameter, value in args.items():
+            # Never a path: that file could change after the plan is approved.
+            if action.parameters[parameter].type == "file":
+                self.find_artifact(value)
+        books = None
+        try:
+            verdict.change = inventory.evaluate(self.books, self.lab, device, action, args)
+        except Refused as refusal:
+            if (books := refusal).code != "precondition_failed":
+                raise
+        needed = gates.gates_for(device, action, args, self.standing.get(device.name, ()))
+        verdict.reads = needed.inputs()
+        ends = (self.troubles.get(end) for end in sorted(verdict.change.devices))
+        found = [
+            _refusal(lambda: require_action(self.caller, device, action, self.now)),
+            _refusal(lambda: request.require_hard_limits(device, action, args)),
+            self.troubles.get(device.name),
+            *(each for each in ends if each and each.code != "device_offline"),
+            books,
+            _refusal(lambda: needed.require_open(self.values)) if device.name in self.values else None,
+            *(
+                _refusal(partial(require_door, slot, door, self.values[end].get(door)))
+                for end in sorted(verdict.change.devices & self.values.keys())
+                for slot, door in doors(verdict.change, self.device(end)).items()
+            ),
+        ]
+        verdict.refusals = [each for each in found if each]
+        return verdict
+
+    def remedy(self, verdict: Verdict) -> Verdict | None:
+        """An action such as `home` or `open_tray` whose declared effects take away one of the refusals."""
+        if not any(each.code == "precondition_failed" for each in verdict.refusals):
+            return None
+        for device in map(self.device, (verdict.device.name, *sorted(verdict.change.devices))):
+            before = self.values.get(device.name)
+            for action in filter(_prepares, device.type.actions.values()) if before is not None else ():
+                remedy = self.judge(device, action.name, {}, is_set=False)
+                self.values[device.name] = self.readings(device) | gates.effects(action, remedy.args)
+                again = self.judge(
+                    verdict.device, verdict.action.name, verdict.args, is_set=verdict.action.is_set
+                )
+                self.values[device.name] = before or {}
+                if not remedy.refusals and len(again.refusals) < len(verdict.refusals):
+                    return remedy
+        return None
+
+    def apply(self, verdict: Verdict) -> None:
+        """Also after a refusal, so that one mistake is not blamed on every later step."""
+        self.books.apply(verdict.change.writes)
+        readings = self.readings(verdict.device)
+        readings.update(gates.effects(verdict.action, verdict.args))
+        if readings.get(HOPPER) is not None:
+            readings[HOPPER] = max(0, readings[HOPPER] - self.scene(verdict).doses_mg)
+
+    def scene(self, verdict: Verdict) -> Scene:
+        """Before the verdict is applied."""
+        return Scene(self.lab, self.books, verdict.change, verdict.device, verdict.action, verdict.args)
+
+    def sample_name(self, barcode: str, well: str) -> str | None:
+        vial = self.vials.get((barcode, well))
+        return vial.sample if vial else None
+
+    def readings(self, device: DevicePolicy) -> Json:
+        return self.values.get(device.name, {})
+
+    def labware(self, barcode: str) -> Labware:
+        return self._draft().labware(barcode)
+
+    def barcode(self, name: str) -> str:
+        """Of the labware that a plan names by its barcode, or by the slot that it is in by then."""
+        if (slot := self.lab.slots.get(name.casefold())) is None:
+            return self.labware(name).barcode
+        if (labware := self.occupant(slot)) is None:
+            raise unmet(f"{slot.name} is empty by then.", "Name the labware by its barcode.")
+        return labware.barcode
+
+    def kind(self, barcode: str) -> Kind:
+        return self._draft().kind(self.labware(barcode))
+
+    def slot(self, name: str) -> Slot:
+        return self._draft().slot(name)
+
+    def own_slots(self, device: DevicePolicy) -> list[Slot]:
+        return [self.slot(f"{device.name}/{name}") for name in device.type.files.capabilities.slots]
+
+    def places(self, device: DevicePolicy) -> list[Slot]:
+        """Where it can work on labware."""
+        return list(map(self.slot, device.places))
+
+    def occupant(self, slot: Slot) -> Labware | None:
+        return self._draft().occupant(slot)
+
+    def is_free(self, slot: Slot) -> bool:
+        return self.books.get(key("slot", slot.name)) is None
+
+    def held_by(self, device: DevicePolicy) -> list[str]:
+        occupants = (self.books.get(key("slot", each.name)) for each in self.places(device))
+        return [each.barcode for each in occupants if each]
+
+    def reaches(self, device: DevicePolicy, slot: str | None) -> bool:
+        known = self.lab.slots.get((slot or "").casefold())
+        return known is not None and (known.device == device.name or known.name in device.relations.reaches)
+
+    def well(self, barcode: str, well: str) -> Well | None:
+        found: Well | None = self.books.get(well_key(barcode, well))
+        return found
+
+    def filled(self, barcode: str) -> Iterator[tuple[str, Well]]:
+        return ((name, well) for name in self.kind(barcode).wells() if (well := self.well(barcode, name)))
+
+    def certain(self, barcode: str, well: str) -> bool:
+        return self.books.doubts.keys().isdisjoint((well_key(barcode, well), key("labware", barcode)))
+
+    def _draft(self) -> Draft:
+        return Draft(self.books, self.lab, {})
+
+
+def _prepares(action: Action) -> bool:
+    spec = action.spec
+    harmless = isinstance(spec, ActionSpec) and bool(spec.effects) and not (spec.parameters or spec.inventory)
+    return harmless and (action.reversible or action.name in ("home", "initialise", "initialize"))
+
+
+def _refusal(rule: Callable[[], None]) -> Refused | None:
+    try:
+        rule()
+    except Refused as refusal:
+        return refusal
+    return None

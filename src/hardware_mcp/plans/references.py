@@ -1,0 +1,50 @@
+"""Ties a plan's references to earlier steps, in quality conditions and delays, to compiled steps."""
+
+import re
+
+from hardware_mcp.model.errors import Refused, quoted
+from hardware_mcp.plans.compiled import Requirement, Vial, over_results
+from hardware_mcp.plans.outline import Outline
+
+_REFERENCE = re.compile(r"\"(?:\\.|[^\"\\])*\"|'(?:\\.|[^'\\])*'|(?<![\w.])([A-Za-z]\w*)\.(\w+)", re.ASCII)
+
+
+class Results:
+    def __init__(self, outline: Outline) -> None:
+        self._outline = outline
+        self._steps: dict[int, dict[str | None, int]] = {}
+        self._sound: set[str] = set()
+
+    def note(self, plan_step: int, vial: Vial | None, number: int) -> None:
+        self._steps.setdefault(plan_step, {})[vial.id if vial else None] = number
+
+    def find(self, reference: str | int, vial: Vial | None, *, last_will_do: bool = False) -> int:
+        """The latest compiled step of that plan step: the one for the same vial, if it has one for each."""
+        steps = self._steps.get(self._outline.number(reference))
+        if not steps:
+            raise Refused(
+                "invalid_argument",
+                f"The step {quoted(reference)} has given no result by then.",
+                hint="Name a step that comes earlier and has no error.",
+            )
+        if found := steps.get(vial.id if vial else None) or steps.get(None):
+            return found
+        if last_will_do:
+            return max(steps.values())
+        raise Refused(
+            "invalid_argument",
+            f"The step {quoted(reference)} has one result for each vial, and none for this step.",
+            hint="Put the condition on a step that acts on each of those vials, such as sample or inject.",
+        )
+
+    def requirement(self, text: str, vial: Vial | None) -> Requirement:
+        named = (match for match in _REFERENCE.finditer(text) if match[1])
+        reads = {match[0]: self.find(match[1], vial) for match in named}
+        if text not in self._sound:
+            try:
+                over_results(text, reads)
+            except ValueError as error:
+                hint = "Give the earlier step an id, and compare <id>.<key of its result> with something."
+                raise Refused("invalid_argument", f"require cannot be used. {error}", hint=hint) from None
+            self._sound.add(text)
+        return Requirement(text=text, reads=reads)

@@ -1,0 +1,78 @@
+"""What a check found."""
+
+from dataclasses import asdict, dataclass, field
+
+from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.plans.compiled import CompiledPlan, Step
+
+PAGE = 40
+
+
+@dataclass(frozen=True)
+class Problem:
+    step: int | None
+    """None for the plan as a whole."""
+    code: str
+    message: str
+    hint: str
+
+
+@dataclass
+class Report:
+    errors: dict[Problem, None] = field(default_factory=dict)
+    """Ordered sets, so that a sweep does not repeat itself."""
+    warnings: dict[Problem, None] = field(default_factory=dict)
+    steps: list[Step] = field(default_factory=list)
+    duration_s: float = 0
+    consumption: Json = field(default_factory=dict)
+    plan: CompiledPlan | None = None
+    """Only if it is valid."""
+
+    @property
+    def valid(self) -> bool:
+        return self.plan is not None
+
+    def error(self, step: int | None, code: str, message: str, hint: str) -> None:
+        self.errors[Problem(step, code, message, hint)] = None
+
+    def warn(self, step: int | None, code: str, message: str, hint: str) -> None:
+        self.warnings[Problem(step, code, message, hint)] = None
+
+    def to_json(self, page: int | None = 1) -> Json:
+        """That page of every list, or with None all."""
+        cut = slice(None) if page is None else slice((page - 1) * PAGE, page * PAGE)
+        errors, warnings = (sorted(each, key=_place) for each in (self.errors, self.warnings))
+        approvals = [step for step in self.steps if step.approvals]
+        retries = [step for step in self.steps if step.retry_on]
+        longest = max(len(errors), len(warnings), len(self.steps))
+        return {
+            "valid": self.valid,
+            "errors": [asdict(each) for each in errors[cut]],
+            "warnings": [asdict(each) for each in warnings[cut]],
+            "error_count": len(errors),
+            "step_count": len(self.steps),
+            "approval_count": len(approvals),
+            "duration_s": round(self.duration_s, 1),
+            "consumption": self.consumption,
+            "approvals": [_about(step) | {"why": step.approvals} for step in approvals[cut]],
+            "retries": [_about(step) | {"on": step.retry_on} for step in retries[cut]],
+            "steps": [step.model_dump(mode="json", exclude_defaults=True) for step in self.steps[cut]],
+            "next_page": page + 1 if page is not None and page * PAGE < longest else None,
+        }
+
+    def refusal(self) -> Refused:
+        """For an invalid plan that someone wants to run."""
+        first = min(self.errors, key=_place)
+        where = "" if first.step is None else f"Step {first.step}: "
+        more = f" The plan has {len(self.errors)} errors in all." if len(self.errors) > 1 else ""
+        refusal = Refused(first.code, where + first.message + more, hint=first.hint)
+        refusal.record = refusal.answer() | {"errors": self.to_json()["errors"]}
+        return refusal
+
+
+def _place(problem: Problem) -> int:
+    return problem.step or 0
+
+
+def _about(step: Step) -> Json:
+    return {"step": step.plan_step, "number": step.number, "device": step.device, "action": step.name}

@@ -1,0 +1,61 @@
+"""Moves a volume with a liquid handler, in as many portions as its tips need."""
+
+import math
+from collections.abc import Callable
+
+from hardware_mcp.model.policy import DevicePolicy
+from hardware_mcp.plans.builder import Builder
+from hardware_mcp.plans.compiled import Place
+from hardware_mcp.plans.steps import logistics
+
+_LIMIT = "transfer.volume_ul"
+
+
+def choose_for(volume_ul: float) -> Callable[[DevicePolicy], bool]:
+    """A large volume is split, so only the least that a pipette can give rules it out."""
+    return lambda device: (limit := device.hard_limits.get(_LIMIT)) is None or volume_ul >= (limit.min or 0)
+
+
+def pipette(
+    plan: Builder,
+    device: DevicePolicy,
+    source: Place | Callable[[float], Place],
+    target: Place,
+    volume_ul: float,
+) -> None:
+    """`source` is, or gives, the well from which a portion of that size is drawn."""
+    errors = len(plan.report.errors)
+    while volume_ul > 1e-6:
+        portion_ul = volume_ul / math.ceil(volume_ul / _most_ul(plan, device))
+        start = source(portion_ul) if callable(source) else source
+        logistics.ready(plan, device, "transfer", [start.labware, target.labware])
+        args = well_to_well(start, target, portion_ul)
+        given_ul = logistics.invoke(plan, device, "transfer", args, main=True).args["volume_ul"]
+        if portion_ul == volume_ul or given_ul <= 0 or len(plan.report.errors) > errors:
+            return
+        volume_ul -= given_ul
+
+
+def well_to_well(source: Place, target: Place, volume_ul: float) -> dict[str, str | float]:
+    return {
+        "source": source.labware,
+        "source_well": source.well,
+        "destination": target.labware,
+        "destination_well": target.well,
+        "volume_ul": volume_ul,
+    }
+
+
+def _most_ul(plan: Builder, device: DevicePolicy) -> float:
+    """What the pipette, and the next tip that it will take, can hold."""
+    limit = device.hard_limits.get(_LIMIT)
+    most_ul = (limit and limit.max) or 1e9
+    named = getattr(plan.entry.step, "args", {}).get("tips")
+    for rack in filter(None, map(plan.lab.occupant, plan.lab.own_slots(device))):
+        kind = plan.lab.kind(rack.barcode)
+        left = rack.tips_taken.bit_count() < kind.rows * kind.columns and not (rack.lid or rack.seal)
+        slot = (rack.slot or "").casefold()
+        names = (rack.barcode.casefold(), slot, slot.partition("/")[2])
+        if kind.form == "tip_rack" and left and (not named or str(named).casefold() in names):
+            return min(most_ul, kind.capacity_ul)
+    return most_ul

@@ -1,0 +1,71 @@
+"""No suggestion is made that the plan check, with the lab's rules, would refuse."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import TypeVar
+
+from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.runs.run import Run
+
+T = TypeVar("T")
+_MOST_REFUSALS, _CHECK_WAIT_S = 200, 300.0
+_LASTING = ("lab_rule", "limit_exceeded", "invalid_argument")
+"""Codes that are about the plan itself, and not about what the lab has just now."""
+# It waits for the loop, so it must not take one of the threads that the loop waits for.
+_THREAD = ThreadPoolExecutor(1, "suggestions")
+
+
+class Vetting:
+    def __init__(self, run: Run, plan_for: Callable[[Json], Json], vetoed: Sequence[Json]) -> None:
+        self._run, self._plan_for, self._vetoed = run, plan_for, vetoed
+        self._loop = asyncio.get_running_loop()
+        self._abandoned = False
+        self.refused: list[tuple[Json, Refused]] = []
+
+    async def choose(self, work: Callable[[], T]) -> T:
+        """Does work that calls `allows`. Raises Refused once the check has turned down too many."""
+        try:
+            return await self._loop.run_in_executor(_THREAD, work)
+        finally:
+            self._abandoned = True
+
+    def allows(self, point: Json) -> bool:
+        if point in self._vetoed:
+            return False
+        if self._abandoned:
+            raise TimeoutError
+        asked = asyncio.run_coroutine_threadsafe(self.check(self._plan_for(point)), self._loop)
+        for _ in range(int(_CHECK_WAIT_S * 10)):
+            with suppress(TimeoutError):
+                refusal = asked.result(0.1)
+                break
+            if self._abandoned:
+                raise TimeoutError
+        else:
+            raise Refused("unavailable", "A plan check did not end.", hint="Try again.")
+        if refusal:
+            self.refused.append((point, refusal))
+            # Empty stocks or a stopped device refuse every point alike.
+            if len(self.refused) >= _MOST_REFUSALS or len(self.passing) >= _MOST_REFUSALS / 20:
+                raise (self.passing or [refusal])[-1]
+        return refusal is None
+
+    @property
+    def passing(self) -> list[Refused]:
+        """The refusals that somebody can do something about."""
+        return [each for _, each in self.refused if each.code not in _LASTING]
+
+    async def check(self, plan: Json) -> Refused | None:
+        run = self._run
+        try:
+            await run.lab.check(run.state.starter, plan, run.twins, None, ())
+        except Refused as refusal:
+            return refusal
+        return None
+
+    def turned_down(self) -> list[Json]:
+        return [
+            {"point": point, "code": each.code, "message": each.message} for point, each in self.refused[:5]
+        ]

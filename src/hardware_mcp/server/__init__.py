@@ -1,1 +1,0 @@
-"""The daemon: wiring, authentication, the HTTP API and MCP."""

@@ -1,0 +1,1 @@
+"""The interfaces to the API: MCP, HTTP, the local socket and the console."""

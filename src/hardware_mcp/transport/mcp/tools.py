@@ -1,0 +1,89 @@
+"""Operations as MCP tools."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable
+
+from hardware_mcp.api.messages import encode_in_turns
+from hardware_mcp.api.operation import Operation, Tool
+from hardware_mcp.api.service import Service
+from hardware_mcp.model.access import Caller
+from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.transport.mcp.schemas import input_schema, one_line
+
+Report = Callable[[float, float | None, str | None], Awaitable[None]]
+
+PROGRESS_EVERY_S = 0.5
+_ERRORS = ("refused", "failed", "unknown")
+
+
+def definition(operation: Operation, tool: Tool) -> Json:
+    # A hint that is left out means the worst, so each is stated where it has a meaning.
+    hints = {"readOnlyHint": tool.read_only, "openWorldHint": False}
+    if not tool.read_only:
+        hints |= {"destructiveHint": tool.destructive, "idempotentHint": tool.idempotent}
+    return {
+        "name": operation.name,
+        "description": one_line(inspect.getdoc(operation.request) or ""),
+        "inputSchema": input_schema(operation.request),
+        "annotations": hints,
+    }
+
+
+async def as_result(answer: Json) -> Json:
+    """There is no `structuredContent`: some clients would show the model both, and others drop the text."""
+    pictures = []
+    if image := answer.get("image"):
+        pictures = [{"type": "image", "mimeType": image["media_type"], "data": image["data"]}]
+        answer = answer | {"image": {key: value for key, value in image.items() if key != "data"}}
+    return {
+        "content": [{"type": "text", "text": (await encode_in_turns(answer)).decode()}, *pictures],
+        "isError": answer.get("status") in _ERRORS,
+    }
+
+
+class Tools:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._definitions = {
+            name: definition(each, each.tool) for name, each in service.operations.items() if each.tool
+        }
+
+    def offered(self, caller: Caller) -> list[Json]:
+        return [self._definitions[each.name] for each in self._service.offered(caller) if each.tool]
+
+    async def call(self, caller: Caller, name: str, arguments: Json, report: Report | None = None) -> Json:
+        if name not in self._definitions:
+            return await as_result(self._no_such_tool(caller, name).answer())
+        action_id = arguments.get("action_id")
+        if report is None or not isinstance(action_id, str):
+            return await as_result(await self._service.call(caller, name, arguments))
+        reporting = asyncio.create_task(self._report_progress(caller, action_id, report))
+        try:
+            return await as_result(await self._service.call(caller, name, arguments))
+        finally:
+            reporting.cancel()
+
+    def _no_such_tool(self, caller: Caller, name: str) -> Refused:
+        if name in self._service.operations:
+            return Refused(
+                "not_permitted",
+                f"{name} is not offered over MCP.",
+                hint="Ask a person to do it with the hwmcp command.",
+            )
+        names = (each["name"] for each in self.offered(caller))
+        return Refused("not_found", f"There is no tool {quoted(name)}.", hint=suggest(name, names))
+
+    async def _report_progress(self, caller: Caller, action_id: str, report: Report) -> None:
+        percent = 0.0
+        while True:
+            await asyncio.sleep(PROGRESS_EVERY_S)
+            record = await self._service.call(caller, "wait", {"action_id": action_id, "wait_s": 0})
+            if record.get("status") not in ("running", "awaiting_approval"):
+                continue
+            progress = record.get("progress") or {}
+            fraction = progress.get("fraction")
+            # MCP demands a number that grows, and clients put off their timeout at each one.
+            percent = round(max(percent + 0.001, 99 * (fraction or 0)), 3)
+            message = progress.get("message") or f"{record['device']} {record['action']}: {record['status']}"
+            await report(percent, None if fraction is None else 100, message)
