@@ -5,7 +5,7 @@ import json
 import pytest
 
 from hardware_mcp import Refused, catalog
-from hardware_mcp.federation.gateway import report
+from hardware_mcp.api.operations.bench import report
 from tests.gateway.benches import Host, code, column, linked, listing, write_settings
 from tests.server.served import dose, until
 

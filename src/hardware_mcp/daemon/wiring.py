@@ -33,9 +33,9 @@ from hardware_mcp.daemon import quarantine
 from hardware_mcp.daemon.driver_sources import DriverSource
 from hardware_mcp.daemon.simulated_operator import Person
 from hardware_mcp.experience import Experience
+from hardware_mcp.federation.federation import Experiments, cluster_of
 from hardware_mcp.federation.gateway.gateway import Gateway
 from hardware_mcp.federation.gateway.store import SqliteStore
-from hardware_mcp.federation.runs.wiring import Experiments, cluster_of
 from hardware_mcp.journal import journal as journals
 from hardware_mcp.journal.events import Event
 from hardware_mcp.journal.journal import Journal

@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping
 from typing import Protocol
 
 from hardware_mcp.api.operation import Operation
+from hardware_mcp.api.operations.bench.report import entry
 from hardware_mcp.federation.gateway.link import Address, Link, LinkError, Unreached
-from hardware_mcp.federation.gateway.report import entry
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.access import Caller, Role
 from hardware_mcp.model.errors import Json, Refused

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
+from hardware_mcp.api.operations.bench.report import HEARTBEAT_S, PROTOCOL, Listing, Report
 from hardware_mcp.federation.gateway import events
 from hardware_mcp.federation.gateway.bench import Bench
 from hardware_mcp.federation.gateway.directory import Directory
 from hardware_mcp.federation.gateway.link import Link, LinkError, Lost, Unreached
-from hardware_mcp.federation.gateway.report import HEARTBEAT_S, PROTOCOL, Listing, Report
 from hardware_mcp.federation.gateway.store import update
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused, quoted

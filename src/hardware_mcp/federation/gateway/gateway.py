@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Callable
 
+from hardware_mcp.api.operations.bench.report import Reporter
 from hardware_mcp.federation.gateway import events
 from hardware_mcp.federation.gateway.action_ids import ActionIds
 from hardware_mcp.federation.gateway.addresses import JOINED, address_of
@@ -11,7 +12,6 @@ from hardware_mcp.federation.gateway.bench import Bench, Here
 from hardware_mcp.federation.gateway.directory import Directory
 from hardware_mcp.federation.gateway.follower import LISTINGS, Follower, adopt
 from hardware_mcp.federation.gateway.outbox import Debts
-from hardware_mcp.federation.gateway.report import Reporter
 from hardware_mcp.federation.gateway.store import Store
 from hardware_mcp.federation.gateway.transfers import Handovers
 from hardware_mcp.journal.events import Event

@@ -9,11 +9,11 @@ from pydantic import Field
 
 from hardware_mcp.api.arguments import Label, Seconds
 from hardware_mcp.api.operation import Operation, Request
+from hardware_mcp.api.operations.bench.report import Report
 from hardware_mcp.federation.gateway.addresses import JOINED
 from hardware_mcp.federation.gateway.follower import LISTINGS, ask, require_fit
 from hardware_mcp.federation.gateway.gateway import Gateway
 from hardware_mcp.federation.gateway.link import Address, Link
-from hardware_mcp.federation.gateway.report import Report
 from hardware_mcp.federation.gateway.store import update
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from hardware_mcp.api.operation import Operation, Request
-from hardware_mcp.federation.gateway import registration, transfer_operations
+from hardware_mcp.api.operations.bench import labware
+from hardware_mcp.federation.gateway import registration
 from hardware_mcp.federation.gateway.gateway import Gateway
 from hardware_mcp.federation.routes import actions, console, inventory, leases, queries, stop
 from hardware_mcp.federation.routes.request import Asked, Route, merged, own, to_device, to_lister
@@ -84,7 +85,7 @@ def with_benches(others: Mapping[str, Operation], gateway: Gateway) -> dict[str,
     added = [
         *gateway.reporter.operations(),
         *registration.operations(gateway),
-        *transfer_operations.operations(gateway.kernel),
+        *labware.operations(gateway.kernel),
     ]
     known = gateway.directory.here.operations = {**others, **{each.name: each for each in added}}
     return {name: _routed(each, ROUTES.get(name, own), gateway) for name, each in known.items()}

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 
 from hardware_mcp.api.messages import refusal_of
-from hardware_mcp.federation.runs.fencing import LONGEST_S
+from hardware_mcp.api.operations.bench.fencing import LONGEST_S
 from hardware_mcp.federation.runs.lab import CheckingLab, Sharing
 from hardware_mcp.federation.runs.sites import Sites
 from hardware_mcp.federation.runs.survey import Surveyor

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Protocol
 
-from hardware_mcp.federation.runs import policies
+from hardware_mcp.api.operations.bench import policies
 from hardware_mcp.federation.runs.sites import Sites
 from hardware_mcp.federation.runs.survey import Benches, Surveyed, Surveyor
 from hardware_mcp.journal.events import Event

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from hardware_mcp.api.auth import Tokens
 from hardware_mcp.api.operation import Operation, Request
-from hardware_mcp.federation.runs.steps import for_gateways
+from hardware_mcp.api.operations.bench.runs import for_gateways
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json

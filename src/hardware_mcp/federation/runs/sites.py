@@ -4,12 +4,12 @@ import asyncio
 import contextlib
 from collections.abc import Collection, Iterable
 
+from hardware_mcp.api.operations.bench.runs import ANSWERS, Steps
 from hardware_mcp.federation.gateway.artifacts import bring
 from hardware_mcp.federation.gateway.bench import Bench
 from hardware_mcp.federation.gateway.follower import ITSELF
 from hardware_mcp.federation.gateway.gateway import Gateway
 from hardware_mcp.federation.gateway.link import Lost, Unreached
-from hardware_mcp.federation.runs.steps import ANSWERS, Steps
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.lab import HERE

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hardware_mcp.api.messages import refusal_of
+from hardware_mcp.api.operations.bench import policies
 from hardware_mcp.catalog import contents
-from hardware_mcp.federation.runs import policies
 from hardware_mcp.federation.runs.sites import Sites
 from hardware_mcp.model.access import Caller, Grant
 from hardware_mcp.model.conditions import UnknownName, compile_condition

@@ -10,8 +10,8 @@ from pydantic import Field
 
 from hardware_mcp.api.arguments import Count, Label, Labels
 from hardware_mcp.api.operation import Operation, Request
-from hardware_mcp.federation.runs import policies
-from hardware_mcp.federation.runs.fencing import Permit, Tickets
+from hardware_mcp.api.operations.bench import policies
+from hardware_mcp.api.operations.bench.fencing import Permit, Tickets
 from hardware_mcp.journal.events import Event
 from hardware_mcp.kernel.actions.records import until_set
 from hardware_mcp.kernel.job import HOLDER_MARK, Command, RunStep

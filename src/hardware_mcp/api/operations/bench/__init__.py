@@ -1,0 +1,1 @@
+"""What a lab answers to the gateway whose bench it is."""
