@@ -3,9 +3,15 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from decimal import Decimal
+from enum import StrEnum
 from typing import Any, Literal
 
+from pydantic import Field
+
+from hardware_mcp.model import record
 from hardware_mcp.model.errors import Json
+from hardware_mcp.model.handling import Verb
+from hardware_mcp.model.record import Located, Omitted
 
 TIP = "tip"
 """`device/tip` is what a pipette carries."""
@@ -67,6 +73,50 @@ class Stock:
 Record = Labware | Occupant | Well | Tip | Stock
 Writes = Mapping[Key, Record | None]
 """None forgets a record."""
+
+
+class InventoryStep(record.Record):
+    """One thing that an action or a person does to labware, with every name resolved."""
+
+    do: Verb | Literal["register", "remove", "correct", "fill", "confirm", "hand_out", "hand_in"]
+    slot: Omitted[str] = None
+    labware: Omitted[str] = None
+    kind: Omitted[str] = None
+    well: Omitted[str] = None
+    to: Omitted[str] = None
+    """A slot or, for `hand_out`, a bench."""
+    from_bench: Omitted[str] = Field(default=None, alias="from")
+    handover: Omitted[str] = None
+    lid: Omitted[bool] = None
+    seal: Omitted[str] = None
+    seal_type: Omitted[str] = None
+    tips_left: Omitted[int] = None
+    substance: Omitted[str] = None
+    lot: Omitted[str] = None
+    volume_ul: Omitted[int | float] = None
+    mass_mg: Omitted[int | float] = None
+    held_ul: Omitted[float] = None
+    """What the well held before a transfer."""
+    sources: Omitted[list[str]] = None
+    """The wells that the liquid came from, as `barcode:well`."""
+    samples: Omitted[list[str]] = None
+    first: Omitted[bool] = None
+    """Only if something is put into the well: whether it was empty, so that its history begins here."""
+
+
+class EntryStatus(StrEnum):
+    SUCCEEDED = "succeeded"
+    UNCERTAIN = "uncertain"
+    NOT_DONE = "not-done"
+
+
+class HistoryEntry(InventoryStep, Located):
+    at: str
+    device: Omitted[str] = None
+    action: Omitted[str] = None
+    action_id: Omitted[str] = None
+    agent: str
+    status: EntryStatus
 
 
 class Books:
