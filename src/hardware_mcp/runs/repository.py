@@ -1,4 +1,4 @@
-"""The daemon's side of the stored runs: opens DBOS when first needed, and passes entries to its threads."""
+"""The stored runs, for the event loop: it opens the run log on demand, and passes entries to its threads."""
 
 import asyncio
 import concurrent.futures
@@ -9,71 +9,86 @@ import sqlite3
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.layout import state_dir
 from hardware_mcp.model.secrets import scrub
 from hardware_mcp.runs.run import Run
 
+if TYPE_CHECKING:
+    from hardware_mcp.runs.run_log import RunLog
+
+T = TypeVar("T")
 _CLOSE_S = 20.0
-_log = logging.getLogger(__name__)
+_logger = logging.getLogger(__name__)
 
 
-class Keeper:
-    """Keeps them in the lab's own SQLite file."""
+class LiveRuns(Protocol):
+    """The unfinished runs that are in memory."""
+
+    live: dict[str, Run]
+
+    def revive(self, entries: list[Json]) -> Run:
+        """The live run that has these entries."""
+
+
+class RunRepository:
+    """Keeps runs in the lab's own SQLite file."""
 
     place = ".hwmcp/runs.sqlite"
     remedy = "Free some disk space. If .hwmcp/runs.sqlite is damaged, restore it or move it away."
-    conducts = True
-    """False if another process does, and this one only reads."""
+    is_leader = True
+    """False if another process executes the runs, and this one only reads them."""
     is_damaged = False
     """Its file is no whole database, which no waiting will change."""
-    live: dict[str, Run]
-    revive: Callable[[list[Json]], Run]
-    """Gives the live run that has these entries."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, runs: LiveRuns | None = None) -> None:
+        self._runs: LiveRuns = runs or self  # SCAFFOLD
+        self.conducts = self.is_leader  # SCAFFOLD
         self._file = state_dir(root).absolute() / "runs.sqlite"
-        self._pulse = state_dir(root) / "runs.alive"
+        self._heartbeat = state_dir(root) / "runs.alive"
         self._loop = asyncio.get_running_loop()
         # A thread of its own: DBOS waits without end for a locked database.
         self._thread = concurrent.futures.ThreadPoolExecutor(1, "runs")
-        self._store: Any = None
+        self._log: RunLog | None = None
         self._closed = False
         self._stuck: set[str] = set()
 
     async def begin(self, first: Json) -> None:
-        await self._call("begin", first)
+        await self._call(lambda log: log.begin(first))
 
     async def open(self) -> None:
-        await self._call(None)
+        await self._call(lambda log: None)
 
     async def entries(self, run_id: str) -> list[Json] | None:
-        return cast(list[Json] | None, await self._call("entries", run_id))
+        return await self._call(lambda log: log.entries(run_id))
 
     async def adopt(self, run_id: str) -> list[Json] | None:
         """The entries of an unfinished run, which goes on here."""
-        return await self.entries(run_id)
+        return await self._call(lambda log: log.adopt(run_id))
 
     async def try_again(self) -> None:
         for run_id in list(self._stuck):
             self._stuck.discard(run_id)
             try:
-                await self._call("try_again", run_id)
+                await self._resume(run_id)
             except Refused:
                 self._stuck.add(run_id)
+
+    async def _resume(self, run_id: str) -> None:
+        await self._call(lambda log: log.resume(run_id))
 
     def beat(self, now: datetime) -> None:
         """A file's time needs no room on the disk."""
         with contextlib.suppress(OSError):
-            self._pulse.touch()
-            os.utime(self._pulse, (now.timestamp(), now.timestamp()))
+            self._heartbeat.touch()
+            os.utime(self._heartbeat, (now.timestamp(), now.timestamp()))
 
     def away_s(self, now: datetime) -> float | None:
         """Since the last beat. None if that cannot be told."""
         try:
-            away_s = now.timestamp() - self._pulse.stat().st_mtime
+            away_s = now.timestamp() - self._heartbeat.stat().st_mtime
         except OSError:
             return None
         return away_s if away_s > -2 else None
@@ -84,19 +99,16 @@ class Keeper:
 
     async def close(self) -> None:
         self.retire()
-        for run in self.live.values():
+        for run in self._runs.live.values():
             run.wake()
-        closing = self._loop.run_in_executor(self._thread, lambda: self._store and self._store.close())
+        closing = self._loop.run_in_executor(self._thread, lambda: self._log and self._log.close())
         await asyncio.wait([closing], timeout=_CLOSE_S)
         self._thread.shutdown(wait=False)
 
-    async def _call(self, function: str | None, *args: object) -> object:
-        """A function of `store`, which is imported and launched at the first call."""
-
-        def opened() -> object:
-            if self._store is None:
-                self._store = self._launch()
-            return function and getattr(self._store, function)(*args)
+    async def _call(self, work: "Callable[[RunLog], T]") -> T:
+        def opened() -> T:
+            self._log = self._log or self._open_log()
+            return work(self._log)
 
         try:
             if self._closed:
@@ -113,11 +125,11 @@ class Keeper:
                 hint=self.remedy,
             ) from None
 
-    def _launch(self) -> object:
-        from hardware_mcp.runs import run_log
+    def _open_log(self) -> "RunLog":
+        """Importing DBOS is slow, so a daemon that has no runs never does."""
+        from hardware_mcp.runs.run_log import RunLog
 
-        run_log.launch_on_file(self._file, self)
-        return run_log
+        return RunLog.on_file(self._file, self)
 
     def problem(self) -> str | None:
         """Why no run could be stored now, if that is known."""
@@ -130,34 +142,39 @@ class Keeper:
         if self._closed:
             return None
         try:
-            return asyncio.run_coroutine_threadsafe(self._news(entries), self._loop).result()
+            return asyncio.run_coroutine_threadsafe(self._unsaved_entries(entries), self._loop).result()
         except concurrent.futures.CancelledError:
             return None
 
-    async def _news(self, entries: list[Json]) -> list[Json] | None:
+    async def _unsaved_entries(self, entries: list[Json]) -> list[Json] | None:
         if self._closed:
             return None
-        run = self.revive(entries)
+        run = self._runs.revive(entries)
         run.saved(len(entries))
         await run.until(lambda: run.unsaved or self._closed)
         return None if self._closed else list(run.unsaved)
 
     def saved(self, run_id: str, count: int) -> None:
-        self._on_loop(lambda: self.live[run_id].saved(count) if run_id in self.live else None)
+        live = self._runs.live
+        self._on_loop(lambda: live[run_id].saved(count) if run_id in live else None)
 
     def unsaved(self, run_id: str, error: Exception) -> None:
         def note() -> None:
             self._stuck.add(run_id)
-            if run := self.live.get(run_id):
+            if run := self._runs.live.get(run_id):
                 message = f"Its progress cannot be stored ({_reason(error)}). {self.remedy}"
                 run.hinder("storage", "storage", message, holds_all=True)
 
-        _log.error("The run %s cannot be stored: %s", run_id, _reason(error))
+        _logger.error("The run %s cannot be stored: %s", run_id, _reason(error))
         self._on_loop(note)
 
     def _on_loop(self, callback: Callable[[], object]) -> None:
         with contextlib.suppress(RuntimeError):  # The loop has closed.
             self._loop.call_soon_threadsafe(lambda: self._closed or callback())
+
+
+RepositoryFactory = Callable[[Path, LiveRuns], RunRepository]
+Keeper = RunRepository  # SCAFFOLD
 
 
 def _reason(error: Exception) -> str:

@@ -1,4 +1,4 @@
-"""A run as a DBOS workflow.
+"""The run log: each run's entries, stored as a DBOS workflow. The rest of the product sees only `RunLog`.
 
 The workflow repeats one step: carry on until something has happened that must not be forgotten, and give
 those entries. After a crash DBOS replays them and the step in flight runs again, which is harmless because
@@ -11,9 +11,9 @@ executor, and a database that hangs must not hold up anything that a stop needs.
 import sqlite3
 from contextlib import closing
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
-from dbos import DBOS, DBOSClient, DBOSConfig, DBOSPortableJSONSerializer, SetWorkflowID
+from dbos import DBOS, DBOSClient, DBOSConfig, DBOSPortableJSONSerializer, SetWorkflowID, WorkflowStatus
 from sqlalchemy import URL
 
 from hardware_mcp.model.errors import Json
@@ -21,15 +21,13 @@ from hardware_mcp.model.errors import Json
 # DBOS recovers only its own version's workflows, so this is the workflow's shape and never the package's.
 APPLICATION_VERSION = "runs-1"
 APPLICATION = "hardware-mcp"
-# A recovered workflow waits here for up to a second unless the queue is woken.
-_RECOVERY_QUEUE = "_dbos_internal_queue"
 
 
 class Host(Protocol):
     """Called in the workflow's thread."""
 
     def owns(self) -> bool:
-        """Whether runs are this process's to conduct. It raises if that cannot be told."""
+        """Whether runs are this process's to execute. It raises if that cannot be told."""
 
     def advance(self, entries: list[Json]) -> list[Json] | None:
         """Block until the run has entries beyond these, and give them. None when the host closes."""
@@ -44,7 +42,6 @@ class _Leave(BaseException):
 
 
 _host: Host | None = None
-_queue = _RECOVERY_QUEUE
 _latest: dict[str, object] = {}
 """By run, its newest execution. DBOS lets only that one write, so the failure of any other is no news."""
 
@@ -89,28 +86,11 @@ def _run(first: Json) -> None:
     _latest.pop(run_id, None)
 
 
-def launch_on_file(file: Path, host: Host) -> None:
-    """DBOS then picks up every unfinished run."""
-    with closing(sqlite3.connect(file)) as db:
-        db.execute("PRAGMA journal_mode = WAL")
-    url = URL.create("sqlite", database=str(file)).render_as_string()
-    # Closing waits for one of these polls.
-    launch(
-        host,
-        {
-            "system_database_url": url,
-            "executor_id": "local",
-            "notification_listener_polling_interval_sec": 0.1,
-        },
-    )
-
-
-def launch(host: Host, config: DBOSConfig, queue: str = _RECOVERY_QUEUE) -> None:
-    """`queue` is the one by which a workflow comes to this process and to no other."""
-    global _host, _queue
+def launch(host: Host, config: DBOSConfig, queue: str | None) -> None:
+    global _host
     if _host is not None:
         raise RuntimeError("another lab in this process has runs")
-    _host, _queue = host, queue
+    _host = host
     try:
         DBOS(
             config={
@@ -122,15 +102,15 @@ def launch(host: Host, config: DBOSConfig, queue: str = _RECOVERY_QUEUE) -> None
                 **config,
             }
         )
-        if queue != _RECOVERY_QUEUE:
+        if queue:
             DBOS.listen_queues([queue])
         DBOS.launch()
     except BaseException:
-        close()
+        _destroy()
         raise
 
 
-def close() -> None:
+def _destroy() -> None:
     global _host
     try:
         DBOS.destroy()
@@ -138,26 +118,62 @@ def close() -> None:
         _host = None
 
 
-def begin(first: Json) -> None:
-    with SetWorkflowID(first["run_id"]):
-        DBOS.start_workflow(_run, first)
+class RunLog:
+    """A process has one at a time. Opening it picks up this executor's unfinished runs. Everything blocks."""
+
+    def __init__(self, host: Host, config: DBOSConfig, queue: str | None = None) -> None:
+        """`queue` is the one by which a workflow comes to this process and to no other."""
+        self._queue = queue
+        launch(host, config, queue)
+
+    @staticmethod
+    def on_file(file: Path, host: Host) -> "RunLog":
+        with closing(sqlite3.connect(file)) as db:
+            db.execute("PRAGMA journal_mode = WAL")
+        config: DBOSConfig = {
+            "system_database_url": URL.create("sqlite", database=str(file)).render_as_string(),
+            "executor_id": "local",
+            # Closing waits for one of these polls.
+            "notification_listener_polling_interval_sec": 0.1,
+        }
+        return RunLog(host, config)
+
+    def begin(self, first: Json) -> None:
+        with SetWorkflowID(first["run_id"]):
+            DBOS.start_workflow(_run, first)
+
+    def entries(self, run_id: str) -> list[Json] | None:
+        return read(DBOS, run_id)
+
+    def adopt(self, run_id: str) -> list[Json] | None:
+        """The entries of an unfinished run, which goes on here."""
+        entries = self.entries(run_id)
+        self._wake(run_id)
+        return entries
+
+    def resume(self, run_id: str) -> None:
+        """Take up a workflow that could not write. DBOS refuses any write of its earlier execution."""
+        DBOS.resume_workflow(run_id, queue_name=self._queue)
+        self._wake(run_id)
+
+    def close(self) -> None:
+        _destroy()
+
+    def _wake(self, run_id: str) -> None:
+        """A workflow waits in its queue for up to a second unless that is woken."""
+        workflow = _workflow(DBOS, run_id)
+        queue = self._queue or (workflow and workflow.queue_name)
+        if queue:
+            DBOS.wake_queue(queue)
 
 
-def try_again(run_id: str) -> None:
-    """Take up a workflow that could not write."""
-    DBOS.resume_workflow(run_id, queue_name=None if _queue == _RECOVERY_QUEUE else _queue)
-    DBOS.wake_queue(_queue)
-
-
-def entries(run_id: str) -> list[Json] | None:
-    found = read(DBOS, run_id)
-    DBOS.wake_queue(_queue)
-    return found
+def _workflow(source: type[DBOS] | DBOSClient, run_id: str) -> WorkflowStatus | None:
+    return next(iter(source.list_workflows(workflow_ids=[run_id], name="run")), None)
 
 
 def read(source: type[DBOS] | DBOSClient, run_id: str) -> list[Json] | None:
-    found: list[Any] = source.list_workflows(workflow_ids=[run_id], name="run")
-    if not found or found[0].input is None:
+    workflow = _workflow(source, run_id)
+    if workflow is None or workflow.input is None:
         return None
     steps = source.list_workflow_steps(run_id)
-    return [found[0].input["args"][0], *(entry for step in steps for entry in step["output"] or ())]
+    return [workflow.input["args"][0], *(entry for step in steps for entry in step["output"] or ())]

@@ -14,7 +14,8 @@ from hardware_mcp.federation.cluster import workflows
 from hardware_mcp.federation.cluster.database import REMEDY, unusable
 from hardware_mcp.federation.cluster.leadership import Lease
 from hardware_mcp.model.errors import Json, Refused
-from hardware_mcp.runs.repository import Keeper
+from hardware_mcp.runs.repository import LiveRuns, RunRepository
+from hardware_mcp.runs.run_log import RunLog
 
 T = TypeVar("T")
 _PATIENCE_S = 30.0
@@ -34,11 +35,11 @@ class Conductorship(Protocol):
     async def answer(self, term: int, request: Json) -> Json: ...
 
 
-class _Shared(Keeper):
+class _Shared(RunRepository):
     place, remedy = "the shared database", REMEDY
 
-    def __init__(self, root: Path, cluster: Conductorship) -> None:
-        super().__init__(root)
+    def __init__(self, root: Path, cluster: Conductorship, runs: LiveRuns | None = None) -> None:
+        super().__init__(root, runs)
         self._cluster = cluster
 
     def problem(self) -> str | None:
@@ -46,16 +47,17 @@ class _Shared(Keeper):
 
 
 class Conducting(_Shared):
-    def __init__(self, root: Path, cluster: Conductorship, lease: Lease) -> None:
-        super().__init__(root, cluster)
+    def __init__(
+        self, root: Path, cluster: Conductorship, lease: Lease, runs: LiveRuns | None = None
+    ) -> None:
+        super().__init__(root, cluster, runs)
         self._lease, self._lease_s = lease, cluster.lease_s
         self._since = time.monotonic()
         self._waits: set[concurrent.futures.Future[Any]] = set()
         self._prodded: dict[str, float] = {}
 
-    def _launch(self) -> object:
-        workflows.launch(self._cluster.url, self._lease.term, self._lease_s, self, self._answer)
-        return workflows
+    def _open_log(self) -> RunLog:
+        return workflows.SharedRunLog(self._cluster.url, self._lease.term, self._lease_s, self, self._answer)
 
     def owns(self) -> bool:
         return not self._closed and bool(self._wait_for(self._cluster.holds(self._lease.term)))
@@ -77,13 +79,10 @@ class Conducting(_Shared):
         for future in list(self._waits):
             future.cancel()
 
-    async def adopt(self, run_id: str) -> list[Json] | None:
-        return cast(list[Json] | None, await self._call("adopt", run_id))
-
     async def try_again(self) -> None:
         """Also a workflow that was lost with no error: a former conductor may have pulled it away."""
-        self._prodded = {run_id: t for run_id, t in self._prodded.items() if run_id in self.live}
-        for run in (run for run in self.live.values() if run.unsaved):
+        self._prodded = {run_id: t for run_id, t in self._prodded.items() if run_id in self._runs.live}
+        for run in (run for run in self._runs.live.values() if run.unsaved):
             if run.t - max(run.unsaved[0]["t"], self._prodded.get(run.run_id, 0)) > self._lease_s:
                 self._prodded[run.run_id] = run.t
                 self._stuck.add(run.run_id)
@@ -115,9 +114,9 @@ class Others:
 
 
 class Reading(_Shared):
-    conducts = False
+    is_leader = False
 
-    def _launch(self) -> object:
+    def _open_log(self) -> RunLog:
         raise RuntimeError("another gateway conducts them")
 
     async def entries(self, run_id: str) -> list[Json] | None:

@@ -1,4 +1,4 @@
-"""DBOS on the shared database. Each term has a queue, to which only its conductor listens.
+"""The run log on the shared database. Each term has a DBOS queue, to which only its leader listens.
 
 A run is taken over by resuming its workflow onto that queue, after which DBOS refuses every write of its
 former owner. Requests of the other gateways come by the same queue. All of this blocks.
@@ -9,84 +9,99 @@ import secrets
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
-from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
-from dbos._dbos import _get_dbos_instance
-from sqlalchemy import URL, create_engine
+import psycopg
+from dbos import DBOS, DBOSClient, DBOSConfig, DBOSPortableJSONSerializer
+from sqlalchemy import URL, Engine, ExceptionContext, create_engine, event
 
 from hardware_mcp.federation.cluster.database import settings_of
 from hardware_mcp.model.errors import Json
 from hardware_mcp.runs import run_log
-from hardware_mcp.runs.run_log import entries, try_again
 
-__all__ = ["Client", "adopt", "begin", "close", "entries", "launch", "try_again"]
-
-_TERM, _ASK, _POLL_S, _POOL = "term-", "ask", 0.1, 10
-_answer: Callable[[Json], Json] | None = None
-_term = 0
+_TERM, _REQUEST, _POLL_S, _POOL = "term-", "ask", 0.1, 10
+# SQLSTATE classes: connection exception, insufficient resources, operator intervention.
+_OUTAGE = ("08", "53", "57")
+_respond: Callable[[Json], Json] | None = None
 
 
-@DBOS.workflow(name=_ASK)
-def _ask(request: Json) -> Json | None:
-    return _answer(request) if _answer else None
+@DBOS.workflow(name=_REQUEST)
+def _forwarded(request: Json) -> Json | None:
+    return _respond(request) if _respond else None
 
 
-def _address(url: str) -> tuple[URL, Json]:
-    """SQLAlchemy's URL, and its `connect_args`."""
+def _engine(url: str, **pool: int) -> Engine:
     settings = settings_of(url)
-    return URL.create("postgresql+psycopg", database=settings.pop("dbname")), settings
+    address = URL.create("postgresql+psycopg", database=settings.pop("dbname"))
+    return create_engine(address, connect_args=settings, pool_pre_ping=True, **pool)
 
 
-def launch(url: str, term: int, lease_s: float, host: run_log.Host, answer: Callable[[Json], Json]) -> None:
-    global _answer, _term
-    _answer, _term, name = answer, term, f"{_TERM}{term}"
-    address, settings = _address(url)
-    run_log.launch(
-        host,
-        {
-            "system_database_url": address.render_as_string(),
+def _fail_fast(context: ExceptionContext) -> None:
+    """On SQLAlchemy's error DBOS would wait for the database silently, and keep the process from ending."""
+    error = context.original_exception
+    lost = isinstance(error, psycopg.OperationalError) and (error.sqlstate or "08").startswith(_OUTAGE)
+    if (lost or context.is_disconnect) and not context.is_pre_ping:
+        raise ConnectionError(str(error))
+
+
+class SharedRunLog(run_log.RunLog):
+    """The leader's, for one term."""
+
+    def __init__(
+        self, url: str, term: int, lease_s: float, host: run_log.Host, respond: Callable[[Json], Json]
+    ) -> None:
+        global _respond
+        _respond, self._term, name = respond, term, f"{_TERM}{term}"
+        self._engine = engine = _engine(url, pool_size=_POOL, max_overflow=0)
+        event.listen(engine, "handle_error", _fail_fast)
+
+        @event.listens_for(engine, "connect")
+        def limit_transactions(db: psycopg.Connection, record: object) -> None:
+            """A gateway that froze inside a transaction must not keep its successor from a run."""
+            query = "SELECT set_config('idle_in_transaction_session_timeout', %s, false)"
+            db.execute(query, [f"{lease_s * 1000:.0f}"])
+            db.commit()
+
+        config: DBOSConfig = {
+            "system_database_url": engine.url.render_as_string(),
+            "system_database_engine": engine,
             "executor_id": name,
-            "db_engine_kwargs": {"connect_args": settings, "pool_size": _POOL},
             "use_listen_notify": False,
-            # A gateway that froze inside a transaction must not keep its successor from a run.
-            "sys_db_idle_transaction_timeout_sec": lease_s,
-        },
-        name,
-    )
-    try:
-        # DBOS would wait for a lost database without a word, for ever, and keep the process from ending.
-        # Only its client has a setting for this.
-        _get_dbos_instance()._sys_db._retry_connection_errors = False
-        DBOS.register_queue(name, polling_interval_sec=_POLL_S, on_conflict="always_update")
+        }
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(engine.dispose)
+            super().__init__(host, config, name)
+            on_failure.callback(self.close)
+            DBOS.register_queue(name, polling_interval_sec=_POLL_S, on_conflict="always_update")
+            self._clear_earlier_terms()
+            on_failure.pop_all()
+
+    def _clear_earlier_terms(self) -> None:
         for queue in DBOS.list_queues():
-            if _term_of(queue.name) < term:
+            if _term_of(queue.name) < self._term:
                 DBOS.delete_queue(queue.name)
         long_ago = (datetime.now(UTC) - timedelta(days=1)).isoformat()
-        left = DBOS.list_workflows(name=_ASK, end_time=long_ago, load_input=False, load_output=False)
-        DBOS.delete_workflows([each.workflow_id for each in left])
-    except BaseException:
-        close()
-        raise
+        left = DBOS.list_workflows(name=_REQUEST, end_time=long_ago, load_input=False, load_output=False)
+        DBOS.delete_workflows([workflow.workflow_id for workflow in left])
 
+    def begin(self, first: Json) -> None:
+        """A former leader may have begun it too late, and then sent nothing of it."""
+        if earlier := DBOS.get_workflow_status(first["run_id"]):
+            if _term_of(earlier.executor_id or "") > self._term:
+                raise RuntimeError("another gateway has begun it")
+            DBOS.delete_workflow(first["run_id"])
+        super().begin(first)
 
-def close() -> None:
-    run_log.close()
+    def adopt(self, run_id: str) -> list[Json] | None:
+        """Its former owner is shut out before its entries are read."""
+        if DBOS.get_workflow_status(run_id) is None:
+            return None
+        self.resume(run_id)
+        return self.entries(run_id)
 
-
-def begin(first: Json) -> None:
-    """A former conductor may have begun it too late, and then sent nothing of it."""
-    if earlier := DBOS.get_workflow_status(first["run_id"]):
-        if _term_of(earlier.executor_id or "") > _term:
-            raise RuntimeError("another gateway has begun it")
-        DBOS.delete_workflow(first["run_id"])
-    run_log.begin(first)
-
-
-def adopt(run_id: str) -> list[Json] | None:
-    """Its former owner is shut out before its entries are read."""
-    if DBOS.get_workflow_status(run_id) is None:
-        return None
-    try_again(run_id)
-    return entries(run_id)
+    def close(self) -> None:
+        try:
+            super().close()
+        finally:
+            self._engine.dispose()
 
 
 def _term_of(name: str) -> float:
@@ -98,8 +113,7 @@ class Client:
     """For a gateway that does not conduct."""
 
     def __init__(self, url: str) -> None:
-        address, settings = _address(url)
-        self._engine = create_engine(address, connect_args=settings, pool_pre_ping=True, pool_timeout=5)
+        self._engine = _engine(url, pool_timeout=5)
         self._client = DBOSClient(
             system_database_engine=self._engine,
             serializer=DBOSPortableJSONSerializer(),
@@ -113,9 +127,9 @@ class Client:
 
     def ask(self, term: int, request: Json) -> str:
         # It is longer than any run's id.
-        id_ = f"{_ASK}-{secrets.token_hex(32)}"
+        id_ = f"{_REQUEST}-{secrets.token_hex(32)}"
         where = {"queue_name": f"{_TERM}{term}", "app_version": run_log.APPLICATION_VERSION}
-        self._client.enqueue({"workflow_name": _ASK, "workflow_id": id_, **where}, request)  # type: ignore[typeddict-item]
+        self._client.enqueue({"workflow_name": _REQUEST, "workflow_id": id_, **where}, request)  # type: ignore[typeddict-item]
         return id_
 
     def answer(self, id_: str) -> tuple[str, Json | None]:
