@@ -17,6 +17,7 @@ from typing import BinaryIO
 from hardware_mcp.catalog.applied import flush_folder
 from hardware_mcp.journal.events import Event
 from hardware_mcp.journal.journal import Journal
+from hardware_mcp.model.actions import Artifact
 from hardware_mcp.model.errors import Json, Refused, quoted
 from hardware_mcp.model.layout import state_dir
 
@@ -27,6 +28,13 @@ RESERVE_BYTES = 256 * 10**6
 """Room that artifacts leave on the disk, since no action starts once the journal cannot be written."""
 _CHUNK_BYTES = 256 * 1024
 _UNFIT = re.compile(r'[<>:"|?*]|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))', re.IGNORECASE)
+
+
+class ArtifactDetails(Artifact):
+    preview: str | None = None
+    """The id of a small picture of it."""
+    devices: list[str] = []
+    """Those that gave it."""
 
 
 class Artifacts:

@@ -10,9 +10,22 @@ from hardware_mcp.journal import tail
 from hardware_mcp.journal.events import COLUMNS, GENESIS, Event, chain, index_row
 from hardware_mcp.journal.reader import reading
 from hardware_mcp.model.errors import Json
+from hardware_mcp.model.record import Record, Result
 
 MAX_ERRORS = 100
 _Finding = tuple[int | None, str]
+
+
+class AuditError(Record):
+    seq: int | None
+    message: str
+
+
+class AuditReport(Result):
+    valid: bool
+    rows: int
+    head: str | None
+    errors: list[AuditError]
 
 
 def verify(lab: Path, head: str | None = None) -> Json:

@@ -3,17 +3,20 @@
 import hashlib
 import json
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
+from hardware_mcp.model.actions import ActionRecord
 from hardware_mcp.model.errors import Json
+from hardware_mcp.model.events import JournalEvent
 from hardware_mcp.model.record import Record
 
+R = TypeVar("R", bound=Record)
 COLUMNS = "seq, at, kind, device, agent, action_id, number, data, facts"
 GENESIS = "0" * 64
 READ = "read"
 ACTION_FINISHED = "action_finished"
 
-Facts = dict[str, dict[str, Json | None]]
+Facts = dict[str, dict[str, Record | Json | None]]
 """Changes to durable state: kind, then key, then the new value or None to forget it."""
 
 
@@ -29,6 +32,16 @@ class Event:
     """Set if `data` is an action's record. All the events of one request have the same number."""
     seq: int = 0
     """The journal's order, given when it is written."""
+
+    def payload(self, shape: type[R]) -> R:
+        return shape.model_validate(self.data)
+
+    def record(self) -> ActionRecord:
+        """Of an event that has a `number`, or is a `read`."""
+        return self.payload(ActionRecord)
+
+    def shown(self) -> JournalEvent:
+        return JournalEvent.model_validate(self, from_attributes=True)
 
     def to_json(self) -> Json:
         return {

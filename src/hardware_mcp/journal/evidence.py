@@ -1,13 +1,68 @@
 """What happened during one lease, put together from the journal."""
 
+from pydantic import JsonValue
+
 from hardware_mcp.journal.events import ACTION_FINISHED, Event
 from hardware_mcp.journal.reader import Reader
+from hardware_mcp.model.actions import ActionStatus, Artifact, ErrorInfo
 from hardware_mcp.model.errors import Json, Refused, quoted
+from hardware_mcp.model.record import Record, Result
 
 _KINDS = ("lease_acquired", "lease_opened", "lease_ended", "lease_closed", "lease_freed", ACTION_FINISHED)
 _KEPT = ("action_id", "action", "args", "agent", "reason", "status", "error", "result", "simulated")
 _TIMES = ("requested_at", "finished_at", "duration_s")
 _LISTED_LEASES = 10
+
+
+class _ActionOutcome(Record):
+    action_id: str
+    status: ActionStatus
+    error: ErrorInfo | None
+    requested_at: str
+    finished_at: str | None
+    duration_s: float | None
+
+
+class EvidenceAction(_ActionOutcome):
+    action: str
+    args: Json
+    agent: str
+    reason: str | None
+    result: Json
+    simulated: bool
+    artifacts: list[Artifact] = []
+
+
+class EvidenceFlash(_ActionOutcome):
+    method: JsonValue
+    sha256: str | None
+    log: str | None
+
+
+class EvidenceRequest(Record):
+    agent: str | None
+    at: str
+    reason: str | None
+    ttl_s: int | float
+
+
+class EvidencePower(Record):
+    before: bool | None
+    after: bool | None
+
+
+class LeaseEvidence(Result):
+    lease: str
+    device: str
+    request: EvidenceRequest
+    board: Json | None
+    """What the driver of a shared device said of it when the lease began."""
+    power: EvidencePower
+    console: Json | None
+    flashes: list[EvidenceFlash]
+    actions: list[EvidenceAction]
+    ended_because: str | None
+    released_at: str | None
 
 
 def of_lease(reader: Reader, device: str, lease_id: str | None, agent: str | None) -> Json:

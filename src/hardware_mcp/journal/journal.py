@@ -17,7 +17,9 @@ from hardware_mcp.journal.subscribers import Callback, Subscribers, Wanted, ever
 from hardware_mcp.journal.writer import Entry, Waiter, Writer
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.layout import journal_file
+from hardware_mcp.model.record import Record
 
 T = TypeVar("T")
 MAX_BACKLOG = 100_000
@@ -131,8 +133,16 @@ class Journal:
         return next(self._numbers)
 
     def event(
-        self, kind: str, device: str | None = None, agent: str | None = None, /, **data: object
+        self,
+        kind: EventKind,
+        device: str | None = None,
+        agent: str | None = None,
+        payload: Record | None = None,
+        /,
+        **data: object,
     ) -> Event:
+        """Data that any code reads back is a `payload`. What only people read may be given by keyword."""
+        data |= payload.to_json() if payload else {}
         return Event(self._clock.stamp(), kind, device, agent, data=data)
 
     def note(self, event: Event, facts: Facts | None = None) -> None:

@@ -8,11 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from hardware_mcp.journal.database import connect
-from hardware_mcp.journal.events import COLUMNS, Event
+from hardware_mcp.journal.events import COLUMNS, Event, R
 from hardware_mcp.model.errors import Json
 from hardware_mcp.model.layout import TWIN_SUFFIX, journal_file
+from hardware_mcp.model.record import Record
+from hardware_mcp.model.schema import Scalar
 
 _RECORDS = "SELECT a.number, e.data FROM actions a CROSS JOIN events e ON e.seq = a.seq"
+
+
+class SeriesSample(Record):
+    at: str
+    value: Scalar | None
 
 
 def _where(conditions: dict[str, Any]) -> tuple[str, list[Any]]:
@@ -98,6 +105,9 @@ class Reader:
     def facts(self, kind: str) -> dict[str, Json]:
         rows = self.db.execute("SELECT key, value FROM facts WHERE kind = ?", [kind])
         return {key: json.loads(value) for key, value in rows}
+
+    def facts_as(self, kind: str, shape: type[R]) -> dict[str, R]:
+        return {key: shape.model_validate(value) for key, value in self.facts(kind).items()}
 
     def fact_before(self, kind: str, start: str, end: str) -> tuple[str, Json] | None:
         """The fact with the last key from `start` on and before `end`."""

@@ -1,17 +1,15 @@
 """One request to set or invoke, from its arrival to its final record."""
 
 import asyncio
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from hardware_mcp.kernel.action_files import Files
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.errors import Json, LabError, Refused, quoted
+from hardware_mcp.model.errors import Json, LabError, Refused
 from hardware_mcp.model.policy import Action
-from hardware_mcp.model.secrets import scrub
+from hardware_mcp.model.secrets import sanitize, scrub
 
 if TYPE_CHECKING:
     from hardware_mcp.kernel.actions.assistance import Helping
@@ -148,16 +146,5 @@ def new_record(command: Command, caller: Caller, now: str) -> Json:
     } | ({"gateway": caller.gateway} if caller.gateway else {})
 
 
-def plain(value: Any, room: int = 2000, depth: int = 6) -> Any:
-    """Anything from a caller or a driver as JSON without secrets, `room` items wide at the most."""
-    if isinstance(value, str):
-        return scrub(value)[: 20 * room].encode(errors="backslashreplace").decode()
-    if value is None or (isinstance(value, int) and abs(value) < 2**63):
-        return value
-    if isinstance(value, float) and math.isfinite(value):
-        return value
-    if isinstance(value, Mapping) and depth:
-        return {plain(str(k), room): plain(v, room, depth - 1) for k, v in islice(value.items(), room)}
-    if isinstance(value, list | tuple) and depth:
-        return [plain(each, room, depth - 1) for each in value[:room]]
-    return scrub(quoted(value))
+def plain(value: Any, room: int = 2000) -> Any:
+    return sanitize(value, room)

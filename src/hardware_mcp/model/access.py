@@ -1,7 +1,7 @@
 """Who is calling, and what they have been granted."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from pydantic import Field
@@ -22,6 +22,7 @@ GROUPS = (
     *("console", "ssh", "flash", "metadata", "place_delete"),
 )
 UPLOADS = "uploads"
+_RUN_MARK = "#run-"
 _UNNAMED = re.compile(r"mcp-[0-9a-f]{12}")
 
 
@@ -86,6 +87,12 @@ class Caller:
     """What it has been granted at that gateway."""
     rules: tuple[Rule, ...] = ()
     """That gateway's rules, which bind it beside this lab's."""
+    run_id: str | None = None
+    """Set if the caller is a run."""
+
+    def for_run(self, run_id: str) -> "Caller":
+        """A run holds leases and labware under a name of its own, which no other work of its agent shares."""
+        return replace(self, name=holder_name(self.name, run_id), run_id=run_id)
 
     def to_json(self) -> Json:
         """All but its grants, which are looked up afresh whenever they matter."""
@@ -118,3 +125,13 @@ DAEMON = Caller("hwmcp", "operator", "sdk")
 def same_agent(one: str, other: str) -> bool:
     """For repeating an `action_id`, all the names that `hwmcp mcp` makes up count as one agent."""
     return one == other or bool(_UNNAMED.fullmatch(one) and _UNNAMED.fullmatch(other))
+
+
+def holder_name(agent: str, run_id: str) -> str:
+    return agent + _RUN_MARK + run_id
+
+
+def parse_holder(name: str) -> tuple[str, str | None]:
+    """The agent and the run in a `holder_name`, for where only the name was stored or sent."""
+    agent, _, run_id = name.partition(_RUN_MARK)
+    return agent, run_id or None

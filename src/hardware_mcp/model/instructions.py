@@ -6,7 +6,47 @@ from typing import Any
 
 from hardware_mcp.model.capabilities import ValueSpec
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.record import Located, Record, Result
+from hardware_mcp.model.schema import Scalar
 from hardware_mcp.model.values import convert
+
+
+class RequestedReading(Record):
+    name: str
+    type: str
+    unit: str | None
+    enum: list[Scalar] | None
+    description: str
+    min: int | float | None
+    max: int | float | None
+
+
+class Instruction(Located):
+    id: str
+    action_id: str
+    run_id: str | None
+    device: str
+    action: str
+    agent: str
+    reason: str | None
+    simulated: bool
+    text: str
+    readings: list[RequestedReading]
+    asked_at: str
+    expires_at: str
+
+
+class InstructionList(Result):
+    instructions: list[Instruction]
+
+
+class InstructionConfirmed(Result):
+    confirmed: str
+    readings: dict[str, Scalar]
+
+
+class InstructionDeclined(Result):
+    declined: str
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,16 @@
 """Secrets: how a file refers to one, and how they are kept out of everything that leaves the daemon."""
 
+import math
 import os
 import re
+from collections.abc import Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from pydantic import Field
 
-from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.errors import Refused, quoted
 from hardware_mcp.model.record import Record
 from hardware_mcp.model.schema import Section
 
@@ -81,3 +84,20 @@ def scrub(value: T) -> T:
     if isinstance(item, Record):
         return cast(T, item.model_validate(scrub(item.to_json())))
     return value
+
+
+def sanitize(value: Any, width: int = 2000, depth: int = 6) -> Any:
+    """Anything from a caller or a driver as JSON without secrets, `width` items wide at the most."""
+    if isinstance(value, str):
+        return scrub(value)[: 20 * width].encode(errors="backslashreplace").decode()
+    if value is None or (isinstance(value, int) and abs(value) < 2**63):
+        return value
+    if isinstance(value, float) and math.isfinite(value):
+        return value
+    if isinstance(value, Mapping) and depth:
+        return {
+            sanitize(str(k), width): sanitize(v, width, depth - 1) for k, v in islice(value.items(), width)
+        }
+    if isinstance(value, list | tuple) and depth:
+        return [sanitize(each, width, depth - 1) for each in value[:width]]
+    return scrub(quoted(value))

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Protocol
 
 from hardware_mcp.journal.events import Facts
 from hardware_mcp.journal.journal import Journal
@@ -11,12 +12,27 @@ from hardware_mcp.kernel.actions.records import Records
 from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.job import Job, RunStep
 from hardware_mcp.model.access import Caller
+from hardware_mcp.model.approvals import Approval
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
 from hardware_mcp.model.policy import Action
 from hardware_mcp.model.secrets import scrub
 
 MAX_PENDING_PER_AGENT = 20
+
+
+class RunProposals(Protocol):
+    """Runs keep what waits for approval in their own log, and take part through this."""
+
+    async def waiting(self) -> list[Approval]: ...
+
+    async def find(self, run_id: str) -> Approval | None:
+        """It is asked about every id, so one that is no run's must be answered without the run log."""
+
+    async def approve(self, caller: Caller, run_id: str) -> None:
+        """Called straight after `find`. Like `deny`, it returns once the decision is recorded."""
+
+    async def deny(self, caller: Caller, run_id: str, reason: str | None) -> None: ...
 
 
 @dataclass
@@ -38,7 +54,11 @@ class Pending:
 class Approvals:
     def __init__(self, journal: Journal, records: Records, clock: Clock) -> None:
         self.pending: dict[str, Pending] = {}
+        self._runs: list[RunProposals] = []
         self._journal, self._records, self._clock = journal, records, clock
+
+    def include(self, runs: RunProposals) -> None:
+        self._runs.append(runs)
 
     def require_room(self, job: Job) -> None:
         if (

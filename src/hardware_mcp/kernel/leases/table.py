@@ -13,7 +13,7 @@ from hardware_mcp.journal.events import Facts
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.tasks import Tasks
-from hardware_mcp.model.access import DAEMON, Caller
+from hardware_mcp.model.access import DAEMON, Caller, parse_holder
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json, Refused
 
@@ -80,6 +80,10 @@ class Leases:
         """Also while the device is being handed over."""
         lease = self._ending[device][0] if device in self._ending else self.held.get(device)
         return lease.agent if lease else None
+
+    def holding_run(self, device: Device) -> str | None:
+        """The id of the run that is its `holder`, if a run is."""
+        return parse_holder(self.holder(device) or "")[1]
 
     def require_access(self, caller: Caller, device: Device) -> None:
         if caller is DAEMON or device.twin_of:
