@@ -1,20 +1,25 @@
-"""A compiled plan: primitive steps that a run carries out. Runs store it, so fields are only ever added."""
+"""A compiled plan: primitive steps that a run carries out.
+
+Runs store it, and an approval is for its digest. So keys are only ever added, at the end and absent by
+default. Where a stored key is narrower than what it holds today, it is the field's alias.
+"""
 
 import hashlib
-from collections.abc import Iterable, Mapping
-from typing import Any, Literal
+from collections.abc import Callable, Iterable, Mapping
+from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from hardware_mcp.model.conditions import ANY_KIND, Condition, compile_condition
 from hardware_mcp.model.errors import Json
+from hardware_mcp.model.record import Omitted
 
 FailureRule = Literal["skip_sample", "other_device", "ask", "end"]
 PROBE_AT_TEMPERATURE, SAMPLE_READY = "probe at temperature", "sample ready"
 
 
 class Stored(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
+    model_config = ConfigDict(frozen=True, defer_build=True, validate_by_name=True, serialize_by_alias=True)
 
     def to_json(self) -> Json:
         """With the defaults, so that a later release may choose others. None always means absent."""
@@ -26,14 +31,19 @@ class Place(Stored):
     well: str
 
 
-class Vial(Stored):
+class CompiledSample(Stored):
+    """One replicate of a sample, and where it is. Any further keys are its assay's labels."""
+
+    model_config = ConfigDict(extra="allow")
+
     id: str
     """Such as `acetone-2`."""
-    sample: str
+    name: str = Field(alias="sample")
     replicate: int
     place: Place
-    solvent: str | None = None
-    compound: str | None = None
+
+    def label(self, key: str) -> str | None:
+        return (self.model_extra or {}).get(key)
 
 
 class KeyParameter(Stored):
@@ -58,6 +68,14 @@ class Requirement(Stored):
     reads: dict[str, int]
     """Each `<id>.<key>` in the text, with the number of the compiled step whose record has that key."""
 
+    def inputs(self, value_of: Callable[[int, str], object]) -> dict[str, object]:
+        """`value_of(number, key)` is that key of the step's result, or else of its readings, or None."""
+        return {name: value_of(number, name.rpartition(".")[2]) for name, number in self.reads.items()}
+
+    def is_met(self, inputs: Mapping[str, object]) -> bool:
+        """A missing result counts as false."""
+        return over_results(self.text, self.reads).holds(inputs)
+
     def values(self, records: Mapping[int, Json]) -> Json:
         """A key is looked up in the record's `result`, then in its `readings`."""
         values = {}
@@ -68,8 +86,7 @@ class Requirement(Stored):
         return values
 
     def holds(self, records: Mapping[int, Json]) -> bool:
-        """A missing result counts as false."""
-        return over_results(self.text, self.reads).holds(self.values(records))
+        return self.is_met(self.values(records))
 
 
 class Delay(Stored):
@@ -88,7 +105,17 @@ class Reference(Stored):
     """How far a control may be off, relative."""
 
 
-class Step(Stored):
+class AnalysisRequest(Stored):
+    """What an `analyze` step asks for."""
+
+    id: str
+    method: str
+    options: dict[str, JsonValue]
+    of: list[int]
+    """The compiled steps whose measurements it takes."""
+
+
+class CompiledStep(Stored):
     number: int
     kind: Literal["set", "invoke", "wait", "hold", "run"]
     """A `run` is one of a campaign's."""
@@ -99,18 +126,18 @@ class Step(Stored):
     plan_step: int
     operation: str
     """The plan step's own kind, also for a move or peel that was added for it."""
-    vial: str | None = None
-    """None: it acts on all vials at once, or on none."""
+    sample: str | None = Field(default=None, alias="vial")
+    """The id of the sample that it acts on. None: it acts on all at once, or on none."""
     condition: dict[str, float] = {}
-    """The point of the sweep, such as `{"temperature_c": 40}`."""
-    aliquot: Place | None = None
-    """Where a `sample` puts its share of the vial, and where an `inject` takes it from."""
+    """The point of the sweep, such as `{"speed_rpm": 400}`."""
+    portion: Place | None = Field(default=None, alias="aliquot")
+    """Where it puts, or finds, the part of its sample that it works on."""
 
     device: str | None = None
     """Only a hold may have none."""
     name: str | None = None
     """The property or action."""
-    args: dict[str, Any] = {}
+    args: Json = {}
     """Converted. Those of a `set` are `{"value": …}`."""
     until: str | None = None
     """CEL over the device's properties. A wait ends once it has held for `stable_s`."""
@@ -137,9 +164,59 @@ class Step(Stored):
     """Judged before it starts. False counts as a failure of the step, with nothing sent."""
     delay: Delay | None = None
     keeps: list[str] | None = None
-    """Properties that a wait or hold reads as it ends, for the quality conditions of later steps."""
+    """Properties that a wait or hold reads as it ends, for later quality conditions and analyses."""
     cleanup: bool | None = None
     """It is also carried out if the run fails or is cancelled."""
+    analysis: AnalysisRequest | None = None
+
+    @property
+    def is_timed(self) -> bool:
+        """A hold that is there for its length, and so can overrun. One that leads to a `state` cannot."""
+        return self.kind == "hold" and self.state is None
+
+    @property
+    def vial(self) -> str | None:
+        return self.sample
+
+    @property
+    def aliquot(self) -> Place | None:
+        return self.portion
+
+
+class FactorRange(Stored):
+    min: float
+    max: float
+    step: Omitted[float] = None
+
+
+class CampaignSettings(Stored):
+    """The plan's `campaign` key, as it was checked."""
+
+    maximize: Omitted[str] = None
+    minimize: Omitted[str] = None
+    factors: dict[str, FactorRange | list[int | float | str]] = {}
+    max_runs: int
+    max_hours: Omitted[int | float] = None
+    batch: int
+    veto_s: int | float
+    seed: int
+
+    @property
+    def objective(self) -> str | None:
+        return self.maximize or self.minimize
+
+
+class CompiledCampaign(Stored):
+    settings: CampaignSettings
+    plan: Json
+    """The plan that it repeats, as plain data."""
+    may_exceed: list[str]
+    """Each is a device and an action, whose soft limits the approval covers."""
+
+
+class SweptParameter(Stored):
+    name: str
+    unit: str | None = None
 
 
 class CompiledPlan(Stored):
@@ -149,16 +226,25 @@ class CompiledPlan(Stored):
     policy_hash: str
     twins: bool = False
     """A rehearsal: every device's name ends in `@sim`."""
-    vials: list[Vial] = []
+    samples: list[CompiledSample] = Field(default=[], alias="vials")
     leases: dict[str, Literal["run", "step"]] = {}
     """Every device that a step names, with how long it is leased."""
-    steps: list[Step]
+    steps: list[CompiledStep]
     duration_s: float = 0
-    campaign: Json | None = None
-    """Its `settings`, the `plan` that it repeats, and which device's soft limits it `may_exceed`."""
+    campaign_spec: CompiledCampaign | None = Field(default=None, alias="campaign")
     leave_on: list[str] | None = None
     reserves: list[str] | None = None
     """The labware, slots and stock that the check has counted on, as the inventory's keys."""
+    sweep: SweptParameter | None = None
+    """What the plan's `sweep` key runs over."""
+
+    @property
+    def vials(self) -> list[CompiledSample]:
+        return self.__dict__.get("vials", self.samples)  # type: ignore[no-any-return]
+
+    @property
+    def campaign(self) -> Json | None:
+        return self.campaign_spec.model_dump(mode="json") if self.campaign_spec else None
 
     def digest(self) -> str:
         return hashlib.sha256(self.model_dump_json(exclude_none=True).encode()).hexdigest()
@@ -166,3 +252,6 @@ class CompiledPlan(Stored):
 
 def over_results(text: str, names: Iterable[str]) -> Condition:
     return compile_condition(text, dict.fromkeys(names, ANY_KIND))
+
+
+Step, Vial = CompiledStep, CompiledSample

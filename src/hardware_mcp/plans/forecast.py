@@ -138,7 +138,7 @@ class Forecast:
 
     def sample_name(self, barcode: str, well: str) -> str | None:
         vial = self.vials.get((barcode, well))
-        return vial.sample if vial else None
+        return vial.name if vial else None
 
     def readings(self, device: DevicePolicy) -> Json:
         return self.values.get(device.name, {})

@@ -1,11 +1,72 @@
 """What a check found."""
 
 from dataclasses import asdict, dataclass, field
+from typing import Annotated
+
+from pydantic import PlainSerializer
 
 from hardware_mcp.model.errors import Json, Refused
-from hardware_mcp.plans.compiled import CompiledPlan, Step
+from hardware_mcp.model.record import Omitted, Record, Result
+from hardware_mcp.plans.compiled import CompiledPlan, CompiledStep, Step
 
 PAGE = 40
+
+
+class PlanProblem(Record, frozen=True):
+    step: int | None
+    """None for the plan as a whole."""
+    code: str
+    message: str
+    hint: str
+
+
+class PlanConsumption(Record):
+    """What a plan uses up."""
+
+    liquids_ul: Omitted[dict[str, float]] = None
+    solids_mg: Omitted[dict[str, float]] = None
+    tips: Omitted[int] = None
+    wells: Omitted[int] = None
+    consumables: Omitted[dict[str, int | float]] = None
+    in_the_first_run: "Omitted[PlanConsumption]" = None
+    """All that is said of a campaign."""
+
+
+class StepAction(Record):
+    step: int
+    """Of the plan as it was written."""
+    number: int
+    """Of the compiled step."""
+    device: str | None
+    action: str | None
+
+
+class StepApproval(StepAction):
+    why: list[str]
+
+
+class StepRetry(StepAction):
+    on: list[str]
+
+
+_WITHOUT_DEFAULTS = PlainSerializer(lambda step: step.model_dump(mode="json", exclude_defaults=True))
+
+
+class PlanCheck(Result):
+    """What `check_plan` gives."""
+
+    valid: bool
+    errors: list[PlanProblem]
+    warnings: list[PlanProblem]
+    error_count: int
+    step_count: int
+    approval_count: int
+    duration_s: int | float
+    consumption: PlanConsumption
+    approvals: list[StepApproval]
+    retries: list[StepRetry]
+    steps: list[Annotated[CompiledStep, _WITHOUT_DEFAULTS]]
+    next_page: int | None
 
 
 @dataclass(frozen=True)
@@ -37,6 +98,9 @@ class Report:
 
     def warn(self, step: int | None, code: str, message: str, hint: str) -> None:
         self.warnings[Problem(step, code, message, hint)] = None
+
+    def result(self, page: int | None = 1) -> PlanCheck:
+        return PlanCheck.model_validate(self.to_json(page))
 
     def to_json(self, page: int | None = 1) -> Json:
         """That page of every list, or with None all."""

@@ -24,7 +24,11 @@ def kept(findings: "Findings") -> list[Json]:
         points = sorted(points, key=lambda each: each.x or 0)
         count = min(len(points), MOST_READINGS)
         chosen = [points[round(n * (len(points) - 1) / max(count - 1, 1))] for n in range(count)]
-        about = {"series": name, "solvent": vial and vial.solvent, "compound": vial and vial.compound}
+        about = {
+            "series": name,
+            "solvent": vial and vial.label("solvent"),
+            "compound": vial and vial.label("compound"),
+        }
         readings = [[each.x, each.row.measured.value, each.row.measured.uncertainty] for each in chosen]
         own = [claim for claim in claims if name in claim["series"]][:10]
         entries.append(short(about | findings.quantities | {"readings": readings, "claims": own}))

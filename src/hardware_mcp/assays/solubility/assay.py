@@ -128,7 +128,12 @@ class Channel:
     def _sample(self, row: Row) -> None:
         vial, aliquot = row.injection.vial, row.injection.aliquot
         meant = _of(self.standards[0]).compound if self.standards else None
-        if meant and vial and vial.compound and vial.compound.casefold() != meant.casefold():
+        if (
+            meant
+            and vial
+            and vial.label("compound")
+            and vial.label("compound").casefold() != meant.casefold()
+        ):
             row.flag("no_calibration")
             return
         self._measure(row, aliquot.dilution if aliquot else 1.0)

@@ -38,7 +38,7 @@ class Findings:
         for run_id, row in samples:
             vial, x = row.injection.vial, row.injection.temperature_c
             if vial and row.usable is not None and (x is not None or not self.swept):
-                self.series.setdefault(vial.sample, []).append(Point(run_id, row, x))
+                self.series.setdefault(vial.name, []).append(Point(run_id, row, x))
         readings = {name: self._readings(points) for name, points in self.series.items()}
         self.claims = conclude(readings, TEMPERATURE, self.y)
         fitted = {name: fit_curve(each) for name, each in readings.items()} if self.swept else {}
@@ -104,7 +104,7 @@ def _row(run_id: str, row: Row, used: bool) -> Json:
             "run_id": run_id,
             "step": step.number,
             "role": step.reference.role if step.reference else "sample",
-            "sample": vial and vial.sample,
+            "sample": vial and vial.name,
             "vial": step.vial,
             "target_c": step.condition.get("temperature_c") if vial else None,
             "temperature_c": injection.temperature_c if vial else None,

@@ -35,7 +35,7 @@ def controls(plan: Builder, step: Inject, least: int = 1) -> None:
 def _inject(
     plan: Builder, step: Inject, wanted: Calibration, device: DevicePolicy, role: str, concentration: float
 ) -> None:
-    dosed = {each.compound for each in plan.bench.vials or () if each.compound}
+    dosed = {each.label("compound") for each in plan.bench.vials or () if each.label("compound")}
     compound = wanted.compound or (dosed.pop() if len(dosed) == 1 else None)
     if compound is None:
         raise Refused("invalid_argument", "calibration needs compound.", hint="Name what its standards hold.")

@@ -32,13 +32,15 @@ def prepare_vials(plan: Builder, step: PrepareVials) -> None:
     def fill(vial: Vial, sample: Sample) -> None:
         plan.bench.unfilled.add(vial.id)
         solvent = (
-            vial.solvent if step is plan.outline.preparing or len(step.solvents) != 1 else step.solvents[0]
+            vial.label("solvent")
+            if step is plan.outline.preparing or len(step.solvents) != 1
+            else step.solvents[0]
         )
         if solvent is None:
             hint = "Give the sample a solvent, or list just one under solvents."
-            raise Refused("invalid_argument", f"The sample {vial.sample} has no solvent.", hint=hint)
+            raise Refused("invalid_argument", f"The sample {vial.name} has no solvent.", hint=hint)
         if listed and plain_name(solvent) not in listed:
-            message = f"The sample {vial.sample} uses {quoted(solvent)}, which is not among solvents."
+            message = f"The sample {vial.name} uses {quoted(solvent)}, which is not among solvents."
             raise Refused("invalid_argument", message, hint="List it there, or leave solvents out.")
         used.add(plain_name(solvent))
         volume_ul = (sample.volume_ul if step is plan.outline.preparing else None) or step.volume_ul
@@ -100,7 +102,7 @@ def inject(plan: Builder, step: Inject) -> None:
         plan.bench.measured.add(vial.id)
         place = plan.bench.aliquots.get(vial.id)
         if place is None and (first := plan.outline.sampling) and first.number < plan.entry.number:
-            raise unmet(f"No aliquot of {vial.sample} has been taken.", "See the sample step.")
+            raise unmet(f"No aliquot of {vial.name} has been taken.", "See the sample step.")
         place = place or vial.place
         device = logistics.choose(plan, step, [place.labware])
         logistics.ready(plan, device, "inject", [place.labware])

@@ -1,0 +1,73 @@
+"""What follows from measurements, as callers get it. It needs no SciPy."""
+
+from pydantic import SerializeAsAny
+
+from hardware_mcp.model.record import Omitted, Record
+from hardware_mcp.model.schema import Scalar
+
+Point = dict[str, Scalar]
+"""One experiment's value of each factor."""
+
+
+class Axis(Record):
+    name: str
+    unit: str
+
+
+class Sentence(Record):
+    en: str
+    zh: str
+
+
+class EstimatedNumber(Record):
+    value: float
+    uncertainty: float | None
+    """One standard deviation."""
+
+
+class Conclusion(Record):
+    """A `trend`, `bend` or `difference` that stands out from the noise, or a campaign's `best` run."""
+
+    kind: str
+    shape: str
+    objective: Omitted[str] = None
+    series: list[str]
+    run_id: Omitted[str] = None
+    where: Point
+    numbers: dict[str, EstimatedNumber]
+    p_value: Omitted[float] = None
+    sentence: Sentence
+
+
+class ResultRow(Record):
+    """One measured sample, standard or control. Its assay adds the other columns."""
+
+    run_id: str
+    step: int
+    role: str
+    sample: str | None
+
+
+class CalibrationLine(Record):
+    id: str
+    run_id: str
+    steps: list[int]
+    """Those of its standards."""
+    replaces: str | None
+    drift: float | None
+    slope: float
+    intercept: float
+    r_squared: float | None
+    low: float
+    high: float
+    unit: str
+
+
+class AssayReport(Record):
+    x: Axis | None
+    """What was swept."""
+    y: Axis
+    conclusions: list[Conclusion]
+    notes: list[str]
+    calibrations: list[SerializeAsAny[CalibrationLine]]
+    rows: list[SerializeAsAny[ResultRow]]
