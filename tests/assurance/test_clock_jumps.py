@@ -98,7 +98,7 @@ async def test_what_was_stamped_ahead_neither_hides_nor_outlasts_the_rest(bench)
     await bench.agent.set(D, "setpoint_c", 30, action_id="a")
     assert [each["action_id"] for each in (await bench.agent("evidence", device=D))["actions"]] == ["a"]
     with pytest.raises(Refused, match="expired"):
-        await invitation(bench.service.gateway, invited["code"])
+        await invitation(bench.service.federation.gateway, invited["code"])
     tomorrow = (bench.clock.now() + timedelta(days=1)).isoformat()
     later = timeline(bench.kernel.journal.read, D, since=tomorrow, until=None, reads=False)
     assert [each["kind"] for each in later] == ["lease_acquired"]

@@ -293,12 +293,12 @@ async def test_a_campaign_crosses_benches_under_one_approval(lab):
 
 
 async def test_a_bench_that_babbles_holds_the_run_and_no_other(lab):
-    async def babble(caller, request):
+    async def babble(service, caller, request):
         return {"nonsense": True}
 
     operations = lab.hosts["west"].service.operations
     await lab.call("start_run", run_id="r", plan=plan(dose(1, device=WEST)))
-    sound, operations["run_news"] = operations["run_news"], replace(operations["run_news"], run=babble)
+    sound, operations["run_news"] = operations["run_news"], replace(operations["run_news"], handler=babble)
     await lab.operator("approve", id="r")
     await held(lab, "offline")
     await begin(lab, dose(2), run_id="other")

@@ -27,10 +27,10 @@ async def test_a_bench_of_the_first_release_gets_no_work(lab, dosers):
     operations = lab.hosts["east"].service.operations
     real = operations["bench_report"]
 
-    async def report(caller, request):
-        return await real.run(caller, request) | {"protocol": 1}
+    async def report(service, caller, request):
+        return await real.handler(service, caller, request) | {"protocol": 1}
 
-    operations["bench_report"] = replace(real, run=report)
+    operations["bench_report"] = replace(real, handler=report)
     await until(lambda: "upgrade the older of the two" in (lab.bench("east").problem or ""))
     assert (await lab.call("invoke", device="doser-01", action="prime", action_id="p"))["status"] == "refused"
     assert dosers["doser-01"].writes == []

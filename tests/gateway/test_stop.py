@@ -52,7 +52,7 @@ async def test_a_bench_that_was_not_reached_is_named_and_stopped_when_it_returns
     assert not any(line.startswith("DOSE") for line in dosers["doser-01"].writes)
 
     async def paid():
-        return not await lab.service.gateway.store.all("owed")
+        return not await lab.service.federation.gateway.store.all("owed")
 
     await eventually(paid)
 

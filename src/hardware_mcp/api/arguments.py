@@ -1,9 +1,9 @@
 """Kinds of argument that several operations take. Some clients send every value as text."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -11,6 +11,7 @@ from hardware_mcp.api.messages import decode
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Refused
 
+T = TypeVar("T")
 DEFAULT_WAIT_S, MAX_MCP_WAIT_S, MAX_WAIT_S = 20.0, 50.0, 86_400.0
 
 
@@ -65,6 +66,12 @@ Labels = Annotated[list[Label], Field(max_length=1000), BeforeValidator(_one_or_
 Object = Annotated[dict[str, Any], BeforeValidator(_object)]
 
 
-def patience(caller: Caller, wait_s: float) -> float:
+def page_of(items: Sequence[T], page: int, size: int) -> tuple[list[T], int | None]:
+    """That page, counted from 1, and the number of the next if there is one."""
+    end = page * size
+    return list(items[end - size : end]), page + 1 if 0 < end < len(items) else None
+
+
+def wait_limit(caller: Caller, wait_s: float) -> float:
     """MCP clients give up after about a minute, so their waits are capped below that."""
     return min(wait_s, MAX_MCP_WAIT_S if caller.via == "mcp" else MAX_WAIT_S)

@@ -10,6 +10,7 @@ from typing import Any
 import pydantic_core
 
 from hardware_mcp.model.errors import Json, Refused, quoted
+from hardware_mcp.model.record import Record
 
 MAX_REQUEST_BYTES = 1024 * 1024
 MAX_DEPTH = 32
@@ -100,8 +101,29 @@ def encode(answer: object) -> bytes:
         return json.dumps(answer, ensure_ascii=False, default=str).encode(errors="replace")
 
 
+async def to_json_in_turns(result: Record) -> Json:
+    """`result.to_json()`. A page of 1,000 records takes milliseconds, and a stop gets in between them."""
+    if not isinstance(result, Record):  # SCAFFOLD
+        return result
+    pages = {name: value for name, value in result if _is_page(value)}
+    if not pages:
+        return result.to_json()
+    answer, began = result.model_copy(update={name: [] for name in pages}).to_json(), time.perf_counter()
+    for name, page in pages.items():
+        for item in page:
+            answer[name].append(item.to_json())
+            if time.perf_counter() - began > _TURN_S:
+                await asyncio.sleep(0)
+                began = time.perf_counter()
+    return answer
+
+
+def _is_page(value: object) -> bool:
+    return isinstance(value, list) and len(value) > _FEW_ITEMS and isinstance(value[0], Record)
+
+
 async def encode_in_turns(answer: Json) -> bytes:
-    """The same bytes. A page of 1,000 records takes milliseconds, and a stop gets in between its items."""
+    """The same bytes as `encode` gives, with pauses in which a stop gets in."""
     if not _is_long(answer):
         return encode(answer)
     pieces, began = [], time.perf_counter()

@@ -1,20 +1,30 @@
-"""The one door to the lab: every way in identifies its caller here, and calls operations here."""
+"""The one entrance to a lab: every interface identifies its caller here, and calls operations here."""
 
 import asyncio
 import logging
 import sqlite3
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import TypeVar, cast
 
 from pydantic import ValidationError
 
 from hardware_mcp.api.auth import Tokens
-from hardware_mcp.api.damage import require_answerable
-from hardware_mcp.api.operation import Operation, Request
+from hardware_mcp.api.federation_port import BenchStatus, FederationPort
+from hardware_mcp.api.messages import to_json_in_turns
+from hardware_mcp.api.operation import (
+    AnyOperation,
+    Operation,
+    Request,
+    RequestT,
+    ResultT,
+    declared_operations,
+)
 from hardware_mcp.api.throttle import Throttle
-from hardware_mcp.federation.gateway.gateway import Gateway
+from hardware_mcp.experience import Experience
 from hardware_mcp.journal.database import unusable
+from hardware_mcp.journal.events import Event
 from hardware_mcp.journal.subscribers import Callback, Wanted, every_kind
 from hardware_mcp.kernel.alerts import Unattended, unattended
 from hardware_mcp.kernel.job import plain
@@ -23,45 +33,90 @@ from hardware_mcp.model.access import Caller, Credentials, Grant
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
 from hardware_mcp.model.policy import LabPolicy
 from hardware_mcp.model.secrets import scrub
+from hardware_mcp.results.service import Results
+from hardware_mcp.runs.procedures import Procedures
 from hardware_mcp.runs.service import Runs
 
 _log = logging.getLogger(__name__)
 
 
+T = TypeVar("T")
+BENCH_EVENT = "bench_event"
+
+
+@dataclass(eq=False)
 class Service:
-    def __init__(
-        self,
-        kernel: Kernel,
-        runs: Runs,
-        tokens: Tokens,
-        operations: Iterable[Operation],
-        closing: asyncio.Event,
-        gateway: Gateway,
-    ) -> None:
-        self.kernel, self.runs, self.gateway = kernel, runs, gateway
-        self.operations = {operation.name: operation for operation in operations}
-        self.closing = closing
-        self._tokens = tokens
+    """It also holds the parts of the lab that the operations' handlers use."""
+
+    kernel: Kernel
+    tokens: Tokens
+    experience: Experience
+    runs: Runs
+    results: Results
+    procedures: Procedures
+    instance: str
+    """Tells this start of this daemon from any other."""
+    start_federation: Callable[["Service"], Awaitable[FederationPort]]
+    federation: FederationPort | None = None
+    """None until the lab has, or has invited, a bench."""
+    closing: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def __post_init__(self) -> None:
+        self.operations = dict(declared_operations())
         self._throttle = Throttle()
+        self._starting_federation = asyncio.Lock()
+        self._states: dict[object, object] = {}
+
+    def state(self, kind: Callable[["Service"], T]) -> T:
+        """What operations keep between calls: the one `kind(service)`, made when it is first needed."""
+        if kind not in self._states:
+            self._states[kind] = kind(self)
+        return cast(T, self._states[kind])
 
     @property
     def policy(self) -> LabPolicy:
         return self.kernel.policy
 
     def identify(self, credentials: Credentials) -> Caller:
-        return self._tokens.identify(credentials, require_token=self.policy.settings.access.require_tokens)
+        return self.tokens.identify(credentials, require_token=self.policy.settings.access.require_tokens)
 
-    def offered(self, caller: Caller) -> list[Operation]:
+    def offered(self, caller: Caller) -> list[AnyOperation]:
         return [operation for operation in self.operations.values() if caller.is_at_least(operation.role)]
 
     def attached(self, caller: Caller) -> AbstractContextManager[None]:
         return self.kernel.leases.attached(caller.name)
 
     def subscribe(self, callback: Callback, wanted: Wanted = every_kind) -> Callable[[], None]:
-        return self.gateway.subscribe(callback, wanted)
+        """Call back with the lab's own events, and those of its benches."""
+
+        def forward(event: Event) -> None:
+            if event.kind == BENCH_EVENT and self.federation:
+                event = self.federation.unwrap(event)
+            if wanted(event.kind):
+                callback(event)
+
+        return self.kernel.journal.subscribe(forward, lambda kind: kind == BENCH_EVENT or wanted(kind))
+
+    async def become_gateway(self) -> FederationPort:
+        async with self._starting_federation:
+            if self.federation is None:
+                self.federation = await self.start_federation(self)
+        return self.federation
+
+    def benches(self) -> list[BenchStatus]:
+        return self.federation.benches() if self.federation else []
 
     def unattended(self) -> list[Unattended]:
-        return [*unattended(self.kernel), *self.runs.unattended(), *self.gateway.unattended()]
+        of_benches = self.federation.unattended() if self.federation else []
+        return [*unattended(self.kernel), *self.runs.unattended(), *of_benches]
+
+    async def dispatch(
+        self, operation: Operation[RequestT, ResultT], caller: Caller, request: RequestT
+    ) -> ResultT:
+        """Run an operation for a caller who has been admitted."""
+        if self.federation:
+            return await self.federation.dispatch(operation, caller, request)
+        return await operation.handler(self, caller, request)
 
     async def call(self, caller: Caller, name: str, params: Json, *, local: bool = False) -> Json:
         """A `local` caller came through the local socket."""
@@ -100,8 +155,14 @@ class Service:
                     f"{name} needs the role {operation.role}; here {caller.name} has the role {caller.role}.",
                     hint="Ask an operator. An operator's token counts as such only outside MCP.",
                 )
-            require_answerable(self.kernel.journal, name)
-            return await operation.run(caller, _parse(operation, params))
+            if operation.needs_journal:
+                self.kernel.journal.require_whole()
+            request = _parse(operation, params)
+            if operation.gateways_only and caller.gateway is None:
+                raise Refused(
+                    "not_permitted", "Only a gateway asks for this.", hint="See the guide to gateways."
+                )
+            return await to_json_in_turns(await self.dispatch(operation, caller, request))
         except Refused as refusal:
             if operation.role != "viewer":
                 self._audit(caller, name, params, refusal)
@@ -123,9 +184,9 @@ class Service:
         )
 
 
-def _parse(operation: Operation, params: Json) -> Request:
+def _parse(operation: AnyOperation, params: Json) -> Request:
     try:
-        return operation.request.model_validate(params)
+        return cast(Request, operation.request.model_validate(params))
     except ValidationError as invalid:
         fields = operation.request.model_fields
         errors = sorted(

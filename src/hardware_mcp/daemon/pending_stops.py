@@ -6,6 +6,7 @@ import logging
 from collections.abc import AsyncIterator
 from pathlib import Path
 
+from hardware_mcp.api.operations.stop import StopRequest, stop
 from hardware_mcp.api.service import Service
 from hardware_mcp.client import pending_stops
 from hardware_mcp.kernel.tasks import Tasks, ahead
@@ -44,17 +45,18 @@ async def latching(service: Service) -> AsyncIterator[None]:
 
 
 async def _latch(service: Service, file: Path) -> None:
-    left, stop = pending_stops.read(file), service.operations["stop"]
+    left = pending_stops.read(file)
     grants = tuple(Grant(**each) for each in left.get("grants", [{}]))
     caller = Caller(left.get("by") or DAEMON.name, "agent", "cli", grants)
     params = {"device": left.get("device"), "reason": left.get("reason") if left else _UNEXPLAINED}
     journal = service.kernel.journal
     journal.note(journal.event("stop_found", None, caller.name, made_at=left.get("at")))
     try:
-        await stop.run(caller, stop.request.model_validate(params))
+        await service.dispatch(stop, caller, StopRequest.model_validate(params))
     except Refused as refusal:
         _log.warning("The stop that %s made without the daemon is void: %s", caller.name, refusal.message)
-    while not (await journal.settled() and await service.gateway.debts.sync()):
+    federation = service.federation
+    while not (await journal.settled() and (federation is None or await federation.stops_recorded())):
         await asyncio.sleep(_RETRY_S)
     with contextlib.suppress(OSError):
         await asyncio.to_thread(file.unlink)

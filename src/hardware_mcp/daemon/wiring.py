@@ -1,7 +1,7 @@
 """Makes a lab's stored state, and builds the running service from it."""
 
-import asyncio
 import os
+import secrets
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from functools import partial
@@ -10,21 +10,6 @@ from pathlib import Path
 import filelock
 
 from hardware_mcp.api.auth import Tokens, offline_operator
-from hardware_mcp.api.operations import (
-    actions,
-    administration,
-    artifacts,
-    experience,
-    instructions,
-    inventory,
-    leases,
-    operator_actions,
-    plans,
-    queries,
-)
-from hardware_mcp.api.operations.console import console_operations
-from hardware_mcp.api.operations.results import with_results
-from hardware_mcp.api.operations.runs import with_runs
 from hardware_mcp.api.service import Service
 from hardware_mcp.catalog import applied, load_lab, schemas
 from hardware_mcp.catalog.difference import compare
@@ -33,7 +18,7 @@ from hardware_mcp.daemon import quarantine
 from hardware_mcp.daemon.driver_sources import DriverSource
 from hardware_mcp.daemon.simulated_operator import Person
 from hardware_mcp.experience import Experience
-from hardware_mcp.federation.federation import Experiments, cluster_of
+from hardware_mcp.federation.federation import Experiments, Federation, cluster_of
 from hardware_mcp.federation.gateway.gateway import Gateway
 from hardware_mcp.federation.gateway.store import SqliteStore
 from hardware_mcp.journal import journal as journals
@@ -107,7 +92,7 @@ def apply_offline(root: Path, token: str | None, digest: str | None = None) -> J
 async def open_service(
     root: Path, clock: Clock | None = None, sources: Sources | None = None, *, for_client: bool = False
 ) -> AsyncIterator[Service]:
-    clock, closing = clock or Clock(), asyncio.Event()
+    clock, instance = clock or Clock(), secrets.token_hex(8)
     tokens = Tokens.load(root)
     policy = applied.load_applied(root)
     if for_client:
@@ -132,7 +117,7 @@ async def open_service(
         cluster = cluster_of(kernel, tokens)
         store = cluster.store if cluster else SqliteStore(root)
         stack.push_async_callback(store.close)
-        gateway = Gateway(kernel, store)
+        gateway = Gateway(kernel, store, instance)
         stack.push_async_callback(gateway.close)
         after_kernel = await stack.enter_async_context(AsyncExitStack())
         stack.push_async_callback(kernel.close)
@@ -142,22 +127,12 @@ async def open_service(
         await experiments.start(stack, after_kernel)
         runs, results, procedures = experiments.runs, experiments.results, experiments.procedures
         lessons.more_sources += [procedures.sources, results.sources]
-        operations = [
-            *queries.operations(kernel, lessons),
-            *actions.operations(kernel, lessons),
-            *leases.operations(kernel),
-            *artifacts.operations(kernel),
-            *experience.operations(lessons),
-            *inventory.operations(kernel),
-            *plans.operations(experiments.lab),
-            *operator_actions.operations(kernel),
-            *instructions.operations(kernel),
-            *administration.operations(kernel, tokens, closing, gateway.directory.full_name),
-        ]
-        operations = with_results(with_runs(operations, kernel, runs, procedures), runs, results)
-        service = Service(kernel, runs, tokens, operations, closing, gateway)
-        service.operations |= console_operations(service, results)
-        service.operations = experiments.routed(service.operations, tokens)
+
+        async def start_federation(service: Service) -> Federation:
+            return Federation(service, gateway, cluster)
+
+        service = Service(kernel, tokens, lessons, runs, results, procedures, instance, start_federation)
+        await service.become_gateway()
         yield service
 
 

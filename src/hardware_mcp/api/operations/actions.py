@@ -1,9 +1,9 @@
-"""Operating a device: set, invoke, wait, cancel and stop."""
+"""Operating a device: set, invoke, wait, cancel and resolve."""
 
-import asyncio
 import contextlib
-from functools import partial
-from typing import Any, Self
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, Literal, Self
 
 from pydantic import Field, SkipValidation, TypeAdapter, ValidationError, field_validator, model_validator
 
@@ -15,28 +15,36 @@ from hardware_mcp.api.arguments import (
     Object,
     Reason,
     Seconds,
-    patience,
+    wait_limit,
 )
+from hardware_mcp.api.events import events_after
 from hardware_mcp.api.messages import MAX_DEPTH
-from hardware_mcp.api.operation import Operation, Request, Tool
-from hardware_mcp.experience import Experience
+from hardware_mcp.api.operation import ACTS, READS, Request, operation
+from hardware_mcp.api.operations import runs
+from hardware_mcp.api.routing import Cluster, Route
+from hardware_mcp.api.service import Service
 from hardware_mcp.experience.advice import NOTICE
-from hardware_mcp.journal.events import Event
-from hardware_mcp.kernel.actions.records import until_set
-from hardware_mcp.kernel.job import Command, plain
-from hardware_mcp.kernel.kernel import Kernel
+from hardware_mcp.kernel.job import Command
+from hardware_mcp.kernel.lab_actions import LabActions
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused, quoted
-from hardware_mcp.model.layout import TWIN_SUFFIX
+from hardware_mcp.model.layout import LAB
 from hardware_mcp.model.secrets import scrub
+from hardware_mcp.onboarding.generating import handing_in
 
-EVENTS_PAGE = 50
-FOR_OPERATORS = ("token_", "experience_prop")
-"""How the kinds of event start that nobody else is shown."""
 _ARGS: TypeAdapter[Json | None] = TypeAdapter(Object | None)
+_WAIT_FORMS = (
+    {"action_id"},
+    {"action_id", "device"},
+    {"run_id"},
+    {"cursor"},
+    {"cursor", "device"},
+    {"device", "until"},
+    {"device", "until", "stable_s"},
+)
 
 
-class _Write(Request):
+class WriteRequest(Request):
     device: Label
     action_id: Label
     """Unique text for this request. Repeating it with the same id is safe: it acts once."""
@@ -53,15 +61,20 @@ class _Write(Request):
         return action_id
 
 
-class Set(_Write):
+class SetRequest(WriteRequest):
     """Set a property. Succeeds once the instrument reads the value back."""
 
     name: Label
     value: Any
     """In the property's unit, or text with a unit, such as "98.6 degF"."""
 
+    def command(self) -> Command:
+        return Command(
+            self.device, self.name, {"value": self.value}, self.action_id, True, self.reason, self.dry_run
+        )
 
-class Invoke(_Write):
+
+class InvokeRequest(WriteRequest):
     """Run an action. Succeeds once physically finished. If running or awaiting_approval, call wait.
     Never retry an unknown outcome."""
 
@@ -69,9 +82,23 @@ class Invoke(_Write):
     args: SkipValidation[Json | None] = None
     """By parameter name. Numbers are in the declared unit, or text with a unit, such as "0.2 mL"."""
 
+    def command(self) -> Command:
+        """Unreadable args go through the pipeline too, so that their refusal is in the device's log."""
+        command = Command(self.device, self.action, {}, self.action_id, False, self.reason, self.dry_run)
+        try:
+            return replace(command, args=_ARGS.validate_python(self.args, strict=True) or {})
+        except ValidationError:
+            message = (
+                f"args cannot be {quoted(self.args)}: it is not a JSON object that names each parameter "
+                f"once, in valid text and at most {MAX_DEPTH} deep."
+            )
+            hint = 'Write it as {"volume_ul": "0.2 mL"}.'
+            return replace(command, unreadable=Refused("invalid_argument", message, hint=hint))
 
-class Wait(Request):
-    """Wait up to wait_s (at most 50) for one of: an action to end, events after a cursor, or a condition."""
+
+class WaitRequest(Request):
+    """Wait up to wait_s (at most 50) for one of: an action to end, a run to end or pause, events after a
+    cursor, or a condition."""
 
     action_id: Label | None = None
     cursor: Count | None = None
@@ -81,133 +108,105 @@ class Wait(Request):
     """CEL over the device's properties, such as "temperature_c > 36.5". The answer says if it was met."""
     stable_s: Seconds = 0
     wait_s: Seconds = DEFAULT_WAIT_S
+    run_id: Label | None = None
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
-        given = {
-            name for name in ("action_id", "cursor", "device", "until") if getattr(self, name) is not None
-        }
-        forms = (
-            {"action_id"},
-            {"action_id", "device"},
-            {"cursor"},
-            {"cursor", "device"},
-            {"device", "until"},
-        )
-        if given not in forms or (self.stable_s and self.until is None):
-            raise ValueError("give action_id, or cursor, or device with until (and stable_s)")
+        given = self.model_dump(exclude={"wait_s"}, exclude_defaults=True).keys()
+        if given not in _WAIT_FORMS:
+            raise ValueError("give action_id, or run_id, or cursor, or device with until (and stable_s)")
         return self
 
 
-class Cancel(Request):
-    """Halt your own action, or withdraw it before it is approved. Nothing latches."""
+class CancelRequest(Request):
+    """Halt your own action or run, or withdraw it before it is approved. Nothing latches."""
+
+    action_id: Label | None = None
+    run_id: Label | None = None
+
+    @model_validator(mode="after")
+    def _one_id(self) -> Self:
+        if (self.action_id is None) == (self.run_id is None):
+            raise ValueError("give action_id or run_id")
+        return self
+
+
+class ResolveRequest(Request):
+    """Say what became of an action whose outcome is unknown."""
 
     action_id: Label
+    outcome: Literal["done", "not-done", "partial"]
+    note: Reason | None = None
 
 
-class Stop(Request):
-    """Emergency stop of one device or, with none, the whole lab. It latches until an operator resets it."""
-
-    device: Label | None = None
-    reason: str | None = None
+@operation("agent", Route.WRITE, name="set", tool=ACTS, checks_role=True, needs_journal=False)
+async def set_property(service: Service, caller: Caller, request: SetRequest) -> Json:
+    return await _submit(service, caller, request.command(), request.wait_s)
 
 
-def read_args(given: object) -> tuple[Json, Refused | None]:
-    """A refusal goes through the pipeline, so that it is a record in the device's log."""
-    try:
-        return _ARGS.validate_python(given, strict=True) or {}, None
-    except ValidationError:
-        message = (
-            f"args cannot be {quoted(given)}: it is not a JSON object that names each parameter once, "
-            f"in valid text and at most {MAX_DEPTH} deep."
-        )
-        return {}, Refused("invalid_argument", message, hint='Write it as {"volume_ul": "0.2 mL"}.')
+@operation("agent", Route.WRITE, tool=ACTS, checks_role=True, needs_journal=False)
+async def invoke(service: Service, caller: Caller, request: InvokeRequest) -> Json:
+    command = request.command()
+    if request.device.casefold() != LAB:
+        return await _submit(service, caller, command, request.wait_s)
+    if command.unreadable:
+        raise command.unreadable
+    return await service.state(lab_actions).submit(caller, command, wait_limit(caller, request.wait_s))
 
 
-async def _advised(kernel: Kernel, lessons: Experience, caller: Caller, record: Json) -> Json:
-    """With the lessons that explain a dry run, a refusal or a failure."""
+@operation("viewer", Route.COMBINED, tool=READS, cluster=Cluster.READS_RUNS)
+async def wait(service: Service, caller: Caller, request: WaitRequest) -> Json:
+    kernel, wait_s = service.kernel, wait_limit(caller, request.wait_s)
+    if request.run_id is not None:
+        return await runs.wait_for_run(service, caller, request.run_id, wait_s)
+    if request.action_id is not None:
+        with _hinting_at_run(service, request.action_id):
+            return await _with_lessons(service, caller, await kernel.records.wait(request.action_id, wait_s))
+    device = None if request.device is None else kernel.device(caller, request.device)
+    if device and request.until is not None:
+        return await kernel.reading.until(caller, device, request.until, request.stable_s, wait_s)
+    return await events_after(kernel, caller, request.cursor or 0, device.name if device else None, wait_s)
+
+
+@operation("agent", Route.ACTION, tool=ACTS, cluster=Cluster.CHANGES_RUNS, needs_journal=False)
+async def cancel(service: Service, caller: Caller, request: CancelRequest) -> Json:
+    if request.action_id is None:
+        return await runs.cancel_run(service, caller, request.run_id or "", None)
+    with _hinting_at_run(service, request.action_id):
+        return await service.kernel.stopping.cancel(caller, request.action_id)
+
+
+@operation("operator", Route.ACTION)
+async def resolve(service: Service, caller: Caller, request: ResolveRequest) -> Json:
+    return await service.kernel.unknowns.resolve(caller, request.action_id, request.outcome, request.note)
+
+
+def lab_actions(service: Service) -> LabActions:
+    """Those that are invoked on the reserved name `lab`."""
+    return LabActions(service.kernel, service.procedures.actions | handing_in.actions(service.kernel))
+
+
+async def _submit(service: Service, caller: Caller, command: Command, wait_s: float) -> Json:
+    record = await service.kernel.pipeline.submit(caller, command, wait_limit(caller, wait_s))
+    return await _with_lessons(service, caller, record)
+
+
+async def _with_lessons(service: Service, caller: Caller, record: Json) -> Json:
+    """Adds the lessons that explain a dry run, a refusal or a failure."""
     if record["status"] in ("accepted", "refused", "failed", "unknown"):
         with contextlib.suppress(Refused):
-            if entries := await lessons.explaining(kernel.visible(caller, record["device"]), record):
+            device = service.kernel.visible(caller, record["device"])
+            if entries := await service.experience.explaining(device, record):
                 return record | {"experience": entries, "experience_notice": NOTICE}
     return record
 
 
-def operations(kernel: Kernel, lessons: Experience) -> list[Operation]:
-    advised = partial(_advised, kernel, lessons)
-
-    async def submit(caller: Caller, request: _Write, name: str, given: object, is_set: bool) -> Json:
-        args, unreadable = read_args(given)
-        command = Command(
-            request.device,
-            name,
-            args,
-            request.action_id,
-            is_set,
-            request.reason,
-            request.dry_run,
-            unreadable=unreadable,
-        )
-        record = await kernel.pipeline.submit(caller, command, patience(caller, request.wait_s))
-        return await advised(caller, record)
-
-    async def set_(caller: Caller, request: Set) -> Json:
-        return await submit(caller, request, request.name, {"value": request.value}, True)
-
-    async def invoke(caller: Caller, request: Invoke) -> Json:
-        return await submit(caller, request, request.action, request.args, False)
-
-    async def wait(caller: Caller, request: Wait) -> Json:
-        wait_s = patience(caller, request.wait_s)
-        if request.action_id is not None:
-            return await advised(caller, await kernel.records.wait(request.action_id, wait_s))
-        device = None if request.device is None else kernel.device(caller, request.device)
-        if device and request.until is not None:
-            return await kernel.reading.until(caller, device, request.until, request.stable_s, wait_s)
-        return await events_after(
-            kernel, caller, request.cursor or 0, device.name if device else None, wait_s
-        )
-
-    async def cancel(caller: Caller, request: Cancel) -> Json:
-        return await kernel.stopping.cancel(caller, request.action_id)
-
-    async def stop(caller: Caller, request: Stop) -> Json:
-        return await kernel.stopping.stop(caller, request.device, plain(request.reason, room=100))
-
-    acts = Tool(destructive=True)
-    return [
-        Operation("set", Set, set_, "agent", acts, checks_role=True),
-        Operation("invoke", Invoke, invoke, "agent", acts, checks_role=True),
-        Operation("wait", Wait, wait, "viewer", Tool(read_only=True)),
-        Operation("cancel", Cancel, cancel, "agent", acts),
-        Operation("stop", Stop, stop, "agent", acts),
-    ]
-
-
-def may_see(caller: Caller, kind: str) -> bool:
-    return caller.is_at_least("operator") or not kind.startswith(FOR_OPERATORS)
-
-
-async def events_after(
-    kernel: Kernel, caller: Caller, cursor: int, device: str | None, wait_s: float
-) -> Json:
-    def shown(event: Event) -> bool:
-        private = (event.device or "").endswith(TWIN_SUFFIX) and event.agent != caller.name
-        return not private and may_see(caller, event.kind)
-
-    news = asyncio.Event()
-    unsubscribe = kernel.journal.subscribe(lambda event: news.set())
-    deadline = asyncio.get_running_loop().time() + wait_s
+@contextlib.contextmanager
+def _hinting_at_run(service: Service, action_id: str) -> Iterator[None]:
+    """The usual hint for an unknown id says that nothing was sent, while a run may be moving things."""
     try:
-        await kernel.journal.settled()
-        while True:
-            news.clear()
-            page = await kernel.journal.events_after(cursor, device=device, limit=EVENTS_PAGE)
-            cursor = page[-1].seq if page else cursor
-            events = [event.to_json() for event in page if shown(event)]
-            left_s = deadline - asyncio.get_running_loop().time()
-            if events or (left_s <= 0 and not page):
-                return {"events": events, "cursor": cursor}
-            await (asyncio.sleep(0) if page else until_set(news, left_s))
-    finally:
-        unsubscribe()
+        yield
+    except Refused as refusal:
+        if refusal.code == "not_found" and service.runs.knows(action_id):
+            refusal.hint = "It is a run's id. Give it as run_id."
+        raise

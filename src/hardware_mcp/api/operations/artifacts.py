@@ -13,10 +13,11 @@ from pydantic import Field
 
 from hardware_mcp.api import previews
 from hardware_mcp.api.arguments import Count, Flag, Label, Offset
-from hardware_mcp.api.operation import Operation, Request, Tool
+from hardware_mcp.api.operation import READS, Request, operation
+from hardware_mcp.api.routing import Route
+from hardware_mcp.api.service import Service
 from hardware_mcp.client.artifacts import PIECE_BYTES
 from hardware_mcp.journal.artifacts import MEDIA_TYPE, Artifacts, disk_errors
-from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused
 
@@ -25,7 +26,7 @@ MAX_UPLOADS = 32
 """Of one caller at a time."""
 
 
-class View(Request):
+class ViewRequest(Request):
     """Look at an artifact or frame: a small preview of an image, or a page of text."""
 
     id: Label
@@ -33,7 +34,7 @@ class View(Request):
     """In bytes: the last next_offset, or negative to count from the end."""
 
 
-class ArtifactRead(Request):
+class ArtifactReadRequest(Request):
     """A piece of an artifact, as base64 `data`. Over HTTP, `GET /artifacts/{id}` gives it whole."""
 
     id: Label
@@ -41,7 +42,7 @@ class ArtifactRead(Request):
     length: Count = Field(default=PIECE_BYTES, le=PIECE_BYTES)
 
 
-class ArtifactWrite(Request):
+class ArtifactWriteRequest(Request):
     """A piece of a new artifact. Over HTTP, `POST /artifacts?name=NAME` takes it whole."""
 
     name: str = Field(min_length=1, max_length=1024)
@@ -64,11 +65,11 @@ class _Upload:
 
 
 class _Uploads:
-    def __init__(self, artifacts: Artifacts) -> None:
-        self._artifacts = artifacts
+    def __init__(self, service: Service) -> None:
+        self._artifacts = service.kernel.artifacts
         self._waiting: dict[str, _Upload] = {}
 
-    async def write(self, caller: Caller, request: ArtifactWrite) -> Json:
+    async def write(self, caller: Caller, request: ArtifactWriteRequest) -> Json:
         key, upload = await self._take(caller, request.upload)
         try:
             await asyncio.to_thread(self._append, upload, request)
@@ -94,7 +95,7 @@ class _Uploads:
             return key, self._waiting.pop(key)
         raise Refused("not_found", "That upload has ended or was given up.", hint="Put the file again.")
 
-    def _append(self, upload: _Upload, request: ArtifactWrite) -> None:
+    def _append(self, upload: _Upload, request: ArtifactWriteRequest) -> None:
         try:
             data = b64decode(request.data, validate=True)
         except (binascii.Error, ValueError):
@@ -112,41 +113,46 @@ async def _discard(upload: _Upload) -> None:
     await asyncio.to_thread(shutil.rmtree, upload.file.parent, ignore_errors=True)
 
 
-def operations(kernel: Kernel) -> list[Operation]:
-    artifacts = kernel.artifacts
+@operation("viewer", Route.ARTIFACT, tool=READS)
+async def view(service: Service, caller: Caller, request: ViewRequest) -> Json:
+    kernel = service.kernel
+    name, _, stream = request.id.rpartition("/")
+    if (device := kernel.devices.get(name)) and device.policy.shared:
+        file = kernel.sharing.stream(kernel.device(caller, name), stream)
+        return await asyncio.to_thread(_stream_page, file, request)
+    about = await kernel.artifacts.about(request.id)
+    return await asyncio.to_thread(_preview, kernel.artifacts, about, request.offset)
 
-    def look(about: Json, offset: int) -> Json:
-        file, preview = artifacts.path(about["id"]), about.pop("preview")
-        with disk_errors():
-            if image := previews.picture(artifacts.path(preview) if preview else file):
-                return about | {"image": image}
-            if previews.is_text(file, about["media_type"]):
-                return about | previews.page(file, offset)
-        why = "It is neither text nor an image small enough to preview."
-        return about | {"note": f"{why} `hwmcp artifact get {about['id']}` saves it."}
 
-    def piece(about: Json, request: ArtifactRead) -> Json:
-        del about["preview"]
-        with disk_errors(), artifacts.path(about["id"]).open("rb") as file:
-            file.seek(min(request.offset, about["size"]))
-            return about | {"data": b64encode(file.read(request.length)).decode()}
+@operation("viewer", Route.ARTIFACT)
+async def artifact_read(service: Service, caller: Caller, request: ArtifactReadRequest) -> Json:
+    artifacts = service.kernel.artifacts
+    return await asyncio.to_thread(_piece, artifacts, await artifacts.about(request.id), request)
 
-    def follow(file: Path, request: View) -> Json:
-        with disk_errors():
-            return {"id": request.id, **previews.page(file, request.offset), "size": file.stat().st_size}
 
-    async def view(caller: Caller, request: View) -> Json:
-        name, _, stream = request.id.rpartition("/")
-        if (device := kernel.devices.get(name)) and device.policy.shared:
-            file = kernel.sharing.stream(kernel.device(caller, name), stream)
-            return await asyncio.to_thread(follow, file, request)
-        return await asyncio.to_thread(look, await artifacts.about(request.id), request.offset)
+@operation("agent")
+async def artifact_write(service: Service, caller: Caller, request: ArtifactWriteRequest) -> Json:
+    return await service.state(_Uploads).write(caller, request)
 
-    async def read(caller: Caller, request: ArtifactRead) -> Json:
-        return await asyncio.to_thread(piece, await artifacts.about(request.id), request)
 
-    return [
-        Operation("view", View, view, "viewer", Tool(read_only=True)),
-        Operation("artifact_read", ArtifactRead, read, "viewer"),
-        Operation("artifact_write", ArtifactWrite, _Uploads(artifacts).write, "agent"),
-    ]
+def _preview(artifacts: Artifacts, about: Json, offset: int) -> Json:
+    file, preview = artifacts.path(about["id"]), about.pop("preview")
+    with disk_errors():
+        if image := previews.picture(artifacts.path(preview) if preview else file):
+            return about | {"image": image}
+        if previews.is_text(file, about["media_type"]):
+            return about | previews.page(file, offset)
+    why = "It is neither text nor an image small enough to preview."
+    return about | {"note": f"{why} `hwmcp artifact get {about['id']}` saves it."}
+
+
+def _piece(artifacts: Artifacts, about: Json, request: ArtifactReadRequest) -> Json:
+    del about["preview"]
+    with disk_errors(), artifacts.path(about["id"]).open("rb") as file:
+        file.seek(min(request.offset, about["size"]))
+        return about | {"data": b64encode(file.read(request.length)).decode()}
+
+
+def _stream_page(file: Path, request: ViewRequest) -> Json:
+    with disk_errors():
+        return {"id": request.id, **previews.page(file, request.offset), "size": file.stat().st_size}

@@ -8,11 +8,12 @@ from typing import Literal
 from pydantic import Field
 
 from hardware_mcp.api.arguments import Count, Label, Moment
-from hardware_mcp.api.operation import Operation, Request
-from hardware_mcp.api.operations.actions import FOR_OPERATORS
+from hardware_mcp.api.events import FOR_OPERATORS
+from hardware_mcp.api.operation import Request, operation
+from hardware_mcp.api.routing import Route
+from hardware_mcp.api.service import Service
 from hardware_mcp.experience.export import cell
 from hardware_mcp.journal.events import COLUMNS, READ, Event
-from hardware_mcp.journal.journal import Journal
 from hardware_mcp.journal.reader import Reader
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json
@@ -21,7 +22,7 @@ from hardware_mcp.model.layout import TWIN_SUFFIX
 _CSV_COLUMNS = ("seq", "at", "kind", "device", "agent", "action_id", "action", "status", "reason", "data")
 
 
-class Audit(Request):
+class AuditRequest(Request):
     """The journal's events, newest first. Readings are left out unless `kind` is `read`."""
 
     device: Label | None = None
@@ -39,18 +40,18 @@ class Audit(Request):
     """`csv` gives `text` in place of `events`. Only the first page has the header."""
 
 
-def operations(journal: Journal) -> list[Operation]:
-    # A filter may have to pass over years of events, and `history` needs a thread too.
-    turns = asyncio.Semaphore(2)
-
-    async def audit(caller: Caller, request: Audit) -> Json:
-        async with turns:
-            return await journal.query(lambda reader: _page(reader, caller, request))
-
-    return [Operation("audit", Audit, audit, "viewer")]
+def _turns(service: Service) -> asyncio.Semaphore:
+    """A filter may have to pass over years of events, and `history` needs a thread too."""
+    return asyncio.Semaphore(2)
 
 
-def _page(reader: Reader, caller: Caller, request: Audit) -> Json:
+@operation("viewer", Route.COMBINED)
+async def audit(service: Service, caller: Caller, request: AuditRequest) -> Json:
+    async with service.state(_turns):
+        return await service.kernel.journal.query(lambda reader: _page(reader, caller, request))
+
+
+def _page(reader: Reader, caller: Caller, request: AuditRequest) -> Json:
     conditions: dict[str, object] = {
         "device = ? COLLATE NOCASE": request.device,
         "agent = ? COLLATE NOCASE": request.agent,

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pydantic import Field
 
 from hardware_mcp.api.messages import refusal_of
-from hardware_mcp.api.operation import Operation, Request
+from hardware_mcp.api.operation import Request, operation
 from hardware_mcp.api.service import Service
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused
@@ -16,53 +16,54 @@ from hardware_mcp.model.errors import Json, Refused
 MAX_AT_ONCE = 2
 
 
-class DraftPlan(Request):
+class DraftPlanRequest(Request):
     """Have the lab's model draft a plan. It is checked and compared with the request; nothing starts."""
 
     request: str = Field(max_length=2000, pattern=r"\S")
     """An experiment, in English or Chinese."""
 
 
-def operations(service: Service) -> list[Operation]:
-    places = threading.Semaphore(MAX_AT_ONCE)
+def _places(service: Service) -> threading.Semaphore:
+    return threading.Semaphore(MAX_AT_ONCE)
 
-    async def draft_plan(caller: Caller, asked: DraftPlan) -> Json:
-        loop, policy = asyncio.get_running_loop(), service.policy
-        done: Future[Json] = Future()
-        done.set_running_or_notify_cancel()
 
-        def ask(operation: str, /, **params: object) -> Json:
-            given = {name: value for name, value in params.items() if value is not None}
-            answer = asyncio.run_coroutine_threadsafe(service.call(caller, operation, given), loop).result()
-            if answer.get("status") == "refused":
-                raise refusal_of(answer["error"])
-            return answer
+@operation("agent")
+async def draft_plan(service: Service, caller: Caller, request: DraftPlanRequest) -> Json:
+    places = service.state(_places)
+    loop, policy = asyncio.get_running_loop(), service.policy
+    done: Future[Json] = Future()
+    done.set_running_or_notify_cancel()
 
-        def work() -> Json:
-            from hardware_mcp import llm
+    def ask(operation: str, /, **params: object) -> Json:
+        given = {name: value for name, value in params.items() if value is not None}
+        answer = asyncio.run_coroutine_threadsafe(service.call(caller, operation, given), loop).result()
+        if answer.get("status") == "refused":
+            raise refusal_of(answer["error"])
+        return answer
 
-            model = llm.configured(policy.settings.model, policy.root)
-            if not (find_spec("pydantic_ai") and find_spec("cn2an")):
-                raise Refused("unavailable", "Drafting needs hardware-mcp with its extra `llm`.", hint="")
-            from hardware_mcp.assistant.proposal import propose
+    def work() -> Json:
+        from hardware_mcp import llm
 
-            return propose(model, ask, asked.request.strip())
+        model = llm.configured(policy.settings.model, policy.root)
+        if not (find_spec("pydantic_ai") and find_spec("cn2an")):
+            raise Refused("unavailable", "Drafting needs hardware-mcp with its extra `llm`.", hint="")
+        from hardware_mcp.assistant.proposal import propose
 
-        def carry_out() -> None:
-            try:
-                done.set_result(work())
-            except Exception as error:
-                done.set_exception(error)
-            finally:
-                places.release()
+        return propose(model, ask, request.request.strip())
 
-        if policy.settings.model is None:
-            hint = "Add `model: {name: PROVIDER:MODEL}` to lab.yaml and apply it, or give a plan."
-            raise Refused("not_found", "This lab has no language model.", hint=hint)
-        if not places.acquire(blocking=False):
-            raise Refused("rate_limited", "The model is drafting other plans.", hint="Try again shortly.")
-        # Not the loop's own threads: the daemon would wait minutes for a slow model before it could end.
-        threading.Thread(target=carry_out, name="hwmcp-draft", daemon=True).start()
-        return await asyncio.wrap_future(done)
+    def carry_out() -> None:
+        try:
+            done.set_result(work())
+        except Exception as error:
+            done.set_exception(error)
+        finally:
+            places.release()
 
-    return [Operation("draft_plan", DraftPlan, draft_plan, "agent")]
+    if policy.settings.model is None:
+        hint = "Add `model: {name: PROVIDER:MODEL}` to lab.yaml and apply it, or give a plan."
+        raise Refused("not_found", "This lab has no language model.", hint=hint)
+    if not places.acquire(blocking=False):
+        raise Refused("rate_limited", "The model is drafting other plans.", hint="Try again shortly.")
+    # Not the loop's own threads: the daemon would wait minutes for a slow model before it could end.
+    threading.Thread(target=carry_out, name="hwmcp-draft", daemon=True).start()
+    return await asyncio.wrap_future(done)

@@ -3,14 +3,15 @@
 from pydantic import Field
 
 from hardware_mcp.api.arguments import Count, Label, Labels, Moment, Reason
-from hardware_mcp.api.operation import Operation, Request, Tool
-from hardware_mcp.experience import Experience
+from hardware_mcp.api.operation import READS, Request, Tool, operation
+from hardware_mcp.api.routing import ListedItem, MergedList, Route
+from hardware_mcp.api.service import Service
 from hardware_mcp.experience.entries import Entry
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json
 
 
-class ProposeExperience(Request):
+class ProposeRequest(Request):
     """Propose a lesson about a device. Other agents get it once an operator confirms it."""
 
     device: Label
@@ -29,7 +30,7 @@ class ProposeExperience(Request):
     """Title of an entry that no longer holds."""
 
 
-class Search(Request):
+class SearchRequest(Request):
     """Search experience, notes and manuals in plain English or Chinese. Gives passages with file and page."""
 
     query: Reason
@@ -37,7 +38,7 @@ class Search(Request):
     limit: Count = Field(default=5, ge=1, le=20)
 
 
-class Analyze(Request):
+class AnalyzeRequest(Request):
     """Find recurring errors, their fixes, gaps to target, drift and slowing in the logs.
 
     Each finding's `proposal` is a draft for propose_experience."""
@@ -47,13 +48,13 @@ class Analyze(Request):
     """ISO date or time."""
 
 
-class ListProposals(Request):
+class ProposalsRequest(Request):
     """The proposals that wait for an operator. Anyone else sees only their own."""
 
     device: Label | None = None
 
 
-class Confirm(Request):
+class ConfirmLessonRequest(Request):
     """Make a proposal an entry. A part that is given replaces the proposed one."""
 
     id: Label
@@ -67,57 +68,62 @@ class Confirm(Request):
     """Separated by commas."""
 
 
-class Reject(Request):
+class RejectLessonRequest(Request):
     """Turn a proposal down."""
 
     id: Label
     reason: Reason | None = None
 
 
-class ListOffers(Request):
+class OffersRequest(Request):
     """The lessons that several units of a type share, and that the type does not have."""
 
 
-class Promote(Request):
+class PromoteRequest(Request):
     """Give a lesson that is on offer to the type, and raise the type's version."""
 
     id: Label
 
 
-def operations(experience: Experience) -> list[Operation]:
-    async def propose(caller: Caller, asked: ProposeExperience) -> Json:
-        texts = asked.model_dump(exclude={"device", "action_ids"})
-        texts["concerns"] = ", ".join(asked.concerns)
-        return await experience.propose(caller, asked.device, Entry(**texts), asked.action_ids)
+@operation("agent", Route.DEVICE, tool=Tool())
+async def propose_experience(service: Service, caller: Caller, request: ProposeRequest) -> Json:
+    texts = request.model_dump(exclude={"device", "action_ids"})
+    texts["concerns"] = ", ".join(request.concerns)
+    return await service.experience.propose(caller, request.device, Entry(**texts), request.action_ids)
 
-    async def search(caller: Caller, asked: Search) -> Json:
-        return await experience.search(caller, asked.query, asked.device, asked.limit)
 
-    async def analyze(caller: Caller, asked: Analyze) -> Json:
-        return await experience.analyze(caller, asked.device, asked.since or "")
+@operation("viewer", Route.COMBINED, tool=READS)
+async def search(service: Service, caller: Caller, request: SearchRequest) -> Json:
+    await service.results.remember()
+    return await service.experience.search(caller, request.query, request.device, request.limit)
 
-    async def pending(caller: Caller, asked: ListProposals) -> Json:
-        return experience.pending(caller, asked.device)
 
-    async def confirm(caller: Caller, asked: Confirm) -> Json:
-        return await experience.confirm(caller, asked.id, asked.model_dump(exclude={"id"}, exclude_none=True))
+@operation("viewer", Route.COMBINED, tool=READS)
+async def analyze(service: Service, caller: Caller, request: AnalyzeRequest) -> Json:
+    return await service.experience.analyze(caller, request.device, request.since or "")
 
-    async def reject(caller: Caller, asked: Reject) -> Json:
-        return await experience.reject(caller, asked.id, asked.reason)
 
-    async def offers(caller: Caller, _: ListOffers) -> Json:
-        return {"offers": [offer.to_json() for offer in await experience.offers(caller)]}
+@operation("viewer", MergedList("proposals"))
+async def experience_list(service: Service, caller: Caller, request: ProposalsRequest) -> Json:
+    return service.experience.pending(caller, request.device)
 
-    async def promote(caller: Caller, asked: Promote) -> Json:
-        return await experience.promote(caller, asked.id)
 
-    return [
-        Operation("propose_experience", ProposeExperience, propose, "agent", Tool()),
-        Operation("search", Search, search, "viewer", Tool(read_only=True)),
-        Operation("analyze", Analyze, analyze, "viewer", Tool(read_only=True)),
-        Operation("experience_list", ListProposals, pending, "viewer"),
-        Operation("experience_confirm", Confirm, confirm, "operator"),
-        Operation("experience_reject", Reject, reject, "operator"),
-        Operation("experience_offers", ListOffers, offers, "viewer"),
-        Operation("experience_promote", Promote, promote, "operator"),
-    ]
+@operation("operator", ListedItem("experience_list"))
+async def experience_confirm(service: Service, caller: Caller, request: ConfirmLessonRequest) -> Json:
+    edits = request.model_dump(exclude={"id"}, exclude_none=True)
+    return await service.experience.confirm(caller, request.id, edits)
+
+
+@operation("operator", ListedItem("experience_list"))
+async def experience_reject(service: Service, caller: Caller, request: RejectLessonRequest) -> Json:
+    return await service.experience.reject(caller, request.id, request.reason)
+
+
+@operation("viewer", MergedList("offers"))
+async def experience_offers(service: Service, caller: Caller, request: OffersRequest) -> Json:
+    return {"offers": [offer.to_json() for offer in await service.experience.offers(caller)]}
+
+
+@operation("operator", ListedItem("experience_offers"))
+async def experience_promote(service: Service, caller: Caller, request: PromoteRequest) -> Json:
+    return await service.experience.promote(caller, request.id)

@@ -3,8 +3,9 @@
 import hashlib
 import time
 
-from hardware_mcp.api.operation import Operation, Request
-from hardware_mcp.api.operations.overview import last_news
+from hardware_mcp.api.events import last_news
+from hardware_mcp.api.operation import Request, operation
+from hardware_mcp.api.routing import Cluster, Route
 from hardware_mcp.api.service import Service
 from hardware_mcp.kernel.alerts import Unattended
 from hardware_mcp.model.access import Caller
@@ -16,7 +17,7 @@ _COUNT_KEPT_S = 1.0
 _ORDER = {"unknown": 0, "halt_pending": 0, "approval": 1, "instruction": 1, "lesson": 3}
 
 
-class ShowInbox(Request):
+class InboxRequest(Request):
     """What waits for a person: approvals, unknown outcomes, manual steps, stops, alarms and lessons.
 
     An item keeps its `id` while it is the same matter. Changed policy files are shown by `apply`."""
@@ -37,7 +38,6 @@ class Inbox:
     def __init__(self, service: Service) -> None:
         self._service, self._kernel = service, service.kernel
         self._counted: tuple[float, int, int] = (0.0, -1, 0)
-        self.operation = Operation("inbox", ShowInbox, self._show, "viewer")
 
     async def count(self, caller: Caller) -> int:
         until, seq, count = self._counted
@@ -48,9 +48,9 @@ class Inbox:
 
     async def _listed(self, caller: Caller, name: str, key: str) -> list[Json]:
         operation = self._service.operations[name]
-        return list((await operation.run(caller, operation.request()))[key])
+        return list((await operation.handler(self._service, caller, operation.request()))[key])
 
-    async def _show(self, caller: Caller, request: ShowInbox) -> Json:
+    async def show(self, caller: Caller) -> Json:
         await self._kernel.journal.settled()
         approvals = await self._listed(caller, "approvals", "approvals")
         instructions = await self._listed(caller, "instructions", "instructions")
@@ -111,3 +111,8 @@ class Inbox:
     def _run_of(self, key: str) -> str | None:
         """A run's id may hold a slash, so it is the longest one that fits."""
         return max((each for each in self._service.runs.live if key.startswith(each + "/")), default=None)
+
+
+@operation("viewer", Route.COMBINED, cluster=Cluster.READS_RUNS, needs_journal=False)
+async def inbox(service: Service, caller: Caller, request: InboxRequest) -> Json:
+    return await service.state(Inbox).show(caller)

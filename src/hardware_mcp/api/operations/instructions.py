@@ -1,17 +1,19 @@
 """Instructions to a person: seeing them, and answering them. None of it is a tool."""
 
 from hardware_mcp.api.arguments import Label, Object, Reason
-from hardware_mcp.api.operation import Operation, Request
-from hardware_mcp.kernel.kernel import Kernel
+from hardware_mcp.api.operation import Request, operation
+from hardware_mcp.api.routing import ListedItem, MergedList
+from hardware_mcp.api.service import Service
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json
+from hardware_mcp.model.record import Result
 
 
-class Instructions(Request):
+class InstructionsRequest(Request):
     """What running actions are waiting for a person to do."""
 
 
-class Confirm(Request):
+class ConfirmInstructionRequest(Request):
     """Say that an instruction has been carried out."""
 
     id: Label
@@ -20,29 +22,40 @@ class Confirm(Request):
     note: Reason | None = None
 
 
-class Decline(Request):
+class DeclineRequest(Request):
     """Say that none of an instruction has been or will be carried out."""
 
     id: Label
     reason: Reason | None = None
 
 
-def operations(kernel: Kernel) -> list[Operation]:
-    waiting = kernel.pipeline.instructions
+class InstructionConfirmed(Result):
+    confirmed: str
+    readings: Json
 
-    async def instructions(caller: Caller, request: Instructions) -> Json:
-        return {"instructions": waiting.shown()}
 
-    async def confirm(caller: Caller, request: Confirm) -> Json:
-        readings = waiting.confirm(caller, request.id, request.readings or {}, request.note)
-        return {"confirmed": request.id, "readings": readings}
+class InstructionDeclined(Result):
+    declined: str
 
-    async def decline(caller: Caller, request: Decline) -> Json:
-        waiting.decline(caller, request.id, request.reason)
-        return {"declined": request.id}
 
-    return [
-        Operation("instructions", Instructions, instructions, "viewer"),
-        Operation("instruction_confirm", Confirm, confirm, "operator"),
-        Operation("instruction_decline", Decline, decline, "operator"),
-    ]
+@operation("viewer", MergedList("instructions", sort_by="asked_at"))
+async def instructions(service: Service, caller: Caller, request: InstructionsRequest) -> Json:
+    return {"instructions": service.kernel.pipeline.instructions.shown()}
+
+
+@operation("operator", ListedItem("instructions"))
+async def instruction_confirm(
+    service: Service, caller: Caller, request: ConfirmInstructionRequest
+) -> InstructionConfirmed:
+    readings = service.kernel.pipeline.instructions.confirm(
+        caller, request.id, request.readings or {}, request.note
+    )
+    return InstructionConfirmed(confirmed=request.id, readings=readings)
+
+
+@operation("operator", ListedItem("instructions"))
+async def instruction_decline(
+    service: Service, caller: Caller, request: DeclineRequest
+) -> InstructionDeclined:
+    service.kernel.pipeline.instructions.decline(caller, request.id, request.reason)
+    return InstructionDeclined(declined=request.id)

@@ -7,10 +7,11 @@ from typing import Annotated, Any, Self
 from pydantic import Field, StringConstraints, model_validator
 
 from hardware_mcp.api.arguments import Count, Flag
-from hardware_mcp.api.operation import Operation, Request, Tool
+from hardware_mcp.api.operation import READS, Request, operation
+from hardware_mcp.api.routing import Route
+from hardware_mcp.api.service import Service
 from hardware_mcp.kernel.inventory import views
 from hardware_mcp.kernel.inventory.history import Past
-from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
 from hardware_mcp.model.inventory import key, well_key
@@ -25,7 +26,7 @@ Text = Annotated[
 Amount = Annotated[float, Field(ge=0, le=1e12)]
 
 
-class Inventory(Request):
+class InventoryRequest(Request):
     """Labware, free slots, stock and what is uncertain; or one labware's wells, or where a sample is."""
 
     labware: str | None = None
@@ -59,19 +60,19 @@ class WellContent(Request):
         return Filling(**self.model_dump(include=set(WellContent.model_fields)), origin=origin)
 
 
-class Remove(Request):
+class RemoveLabwareRequest(Request):
     """Take labware off the books. Its history stays."""
 
     barcode: Text
 
 
-class Move(Remove):
+class MoveLabwareRequest(RemoveLabwareRequest):
     """Say where labware is: in a slot or, with none, somewhere else."""
 
     slot: Text | None = None
 
 
-class Add(Move):
+class AddLabwareRequest(MoveLabwareRequest):
     """Put new labware on the books. A rack of tips starts full."""
 
     kind: Text
@@ -81,7 +82,7 @@ class Add(Move):
     wells: list[WellContent] = Field(default=[], max_length=MAX_ROWS)
 
 
-class Correct(Remove):
+class CorrectLabwareRequest(RemoveLabwareRequest):
     """Correct labware. What is given is certain afterwards."""
 
     lid: bool | None = None
@@ -102,7 +103,7 @@ class Row(WellContent):
     """In the file, for messages."""
 
 
-class Load(Request):
+class LoadPlateMapRequest(Request):
     """Enter a plate map, whole or not at all."""
 
     rows: list[Row] = Field(min_length=1, max_length=MAX_ROWS)
@@ -110,51 +111,74 @@ class Load(Request):
     """Also replace the contents of labware that holds something."""
 
 
-class Stock(Request):
+class StockRequest(Request):
     """Set a consumable's count, or stop counting it. For `DEVICE/tip`, 0 is no tip and 1 an empty one."""
 
     name: Text
     count: Count | None = None
 
 
-class Confirm(Request):
+class ConfirmInventoryRequest(Request):
     """Say that the books are right about what is uncertain: all, or an action's, a labware's or one thing."""
 
     name: Text | None = None
 
 
-def operations(kernel: Kernel) -> list[Operation]:
-    async def look(caller: Caller, request: Inventory) -> Json:
-        books = kernel.inventory.ledger(caller.name if request.twin else None).books
-        if request.labware and not request.history:
-            return _look(Draft(books, kernel.policy, {}), Past(kernel.journal.read), request)
-        # The rest grows with the lab and its past.
-        draft = Draft(books.copy(), kernel.policy, {})
-        return await kernel.journal.query(lambda reader: _look(draft, Past(reader), request))
-
-    def editing(name: str, model: type[Request], work: Callable[..., None]) -> Operation:
-        async def run(caller: Caller, request: Request) -> Json:
-            change = await kernel.inventory.edit(caller, name, lambda edit: work(edit, request))
-            barcodes = dict.fromkeys(step["labware"] for step in change.steps)
-            wells = {(step["labware"], step["well"]) for step in change.steps if step["do"] == "fill"}
-            uncertain = len(kernel.inventory.books.doubts)
-            return {"labware": list(barcodes), "wells": len(wells), "still_uncertain": uncertain}
-
-        return Operation(f"inventory_{name}", model, run, "operator")
-
-    return [
-        Operation("inventory", Inventory, look, "viewer", Tool(read_only=True)),
-        editing("add", Add, _add),
-        editing("load", Load, _load),
-        editing("set", Correct, _correct),
-        editing("move", Move, lambda edit, request: edit.move(request.barcode, request.slot)),
-        editing("remove", Remove, lambda edit, request: edit.remove(request.barcode)),
-        editing("stock", Stock, lambda edit, request: edit.stock(request.name, request.count)),
-        editing("confirm", Confirm, lambda edit, request: edit.confirm(request.name)),
-    ]
+@operation("viewer", Route.COMBINED, tool=READS)
+async def inventory(service: Service, caller: Caller, request: InventoryRequest) -> Json:
+    kernel = service.kernel
+    books = kernel.inventory.ledger(caller.name if request.twin else None).books
+    if request.labware and not request.history:
+        return _look(Draft(books, kernel.policy, {}), Past(kernel.journal.read), request)
+    # The rest grows with the lab and its past.
+    draft = Draft(books.copy(), kernel.policy, {})
+    return await kernel.journal.query(lambda reader: _look(draft, Past(reader), request))
 
 
-def _look(draft: Draft, history: Past, request: Inventory) -> Json:
+@operation("operator", Route.COMBINED)
+async def inventory_add(service: Service, caller: Caller, request: AddLabwareRequest) -> Json:
+    return await _edit(service, caller, "add", lambda edit: _add(edit, request))
+
+
+@operation("operator", Route.COMBINED)
+async def inventory_load(service: Service, caller: Caller, request: LoadPlateMapRequest) -> Json:
+    return await _edit(service, caller, "load", lambda edit: _load(edit, request))
+
+
+@operation("operator", Route.LABWARE)
+async def inventory_set(service: Service, caller: Caller, request: CorrectLabwareRequest) -> Json:
+    return await _edit(service, caller, "set", lambda edit: _correct(edit, request))
+
+
+@operation("operator", Route.COMBINED)
+async def inventory_move(service: Service, caller: Caller, request: MoveLabwareRequest) -> Json:
+    return await _edit(service, caller, "move", lambda edit: edit.move(request.barcode, request.slot))
+
+
+@operation("operator", Route.LABWARE)
+async def inventory_remove(service: Service, caller: Caller, request: RemoveLabwareRequest) -> Json:
+    return await _edit(service, caller, "remove", lambda edit: edit.remove(request.barcode))
+
+
+@operation("operator", Route.COMBINED)
+async def inventory_stock(service: Service, caller: Caller, request: StockRequest) -> Json:
+    return await _edit(service, caller, "stock", lambda edit: edit.stock(request.name, request.count))
+
+
+@operation("operator", Route.COMBINED)
+async def inventory_confirm(service: Service, caller: Caller, request: ConfirmInventoryRequest) -> Json:
+    return await _edit(service, caller, "confirm", lambda edit: edit.confirm(request.name))
+
+
+async def _edit(service: Service, caller: Caller, name: str, work: Callable[[Edit], None]) -> Json:
+    change = await service.kernel.inventory.edit(caller, name, work)
+    barcodes = dict.fromkeys(step["labware"] for step in change.steps)
+    wells = {(step["labware"], step["well"]) for step in change.steps if step["do"] == "fill"}
+    uncertain = len(service.kernel.inventory.books.doubts)
+    return {"labware": list(barcodes), "wells": len(wells), "still_uncertain": uncertain}
+
+
+def _look(draft: Draft, history: Past, request: InventoryRequest) -> Json:
     if request.sample:
         return _sample(history, draft, request.sample.strip(), request)
     if request.labware:
@@ -170,7 +194,7 @@ def _page(name: str, items: Iterator[object], page: int, size: int) -> Json:
     return {name: shown[:size], "next_page": page + 1 if shown[size:] else None}
 
 
-def _labware(history: Past, draft: Draft, name: str, request: Inventory) -> Json:
+def _labware(history: Past, draft: Draft, name: str, request: InventoryRequest) -> Json:
     books = draft.books
     if "/" in name:
         slot = draft.slot(name)
@@ -199,7 +223,7 @@ def _labware(history: Past, draft: Draft, name: str, request: Inventory) -> Json
     return told | _page("wells", rows, request.page, WELLS_PAGE)
 
 
-def _sample(history: Past, draft: Draft, name: str, request: Inventory) -> Json:
+def _sample(history: Past, draft: Draft, name: str, request: InventoryRequest) -> Json:
     books, folded = draft.books, name.casefold()
     places = sorted(at for at, well in books.all("well") if well.sample and well.sample.casefold() == folded)
     if not places and not next(history.of_sample(name, ()), None):
@@ -216,12 +240,12 @@ def _sample(history: Past, draft: Draft, name: str, request: Inventory) -> Json:
     return {"sample": name} | _page("wells", map(row, places), request.page, WELLS_PAGE)
 
 
-def _add(edit: Edit, request: Add) -> None:
+def _add(edit: Edit, request: AddLabwareRequest) -> None:
     edit.add(request.barcode, request.kind, request.slot, request.lid, _seal(request.seal))
     edit.fill(request.barcode, (each.filling() for each in request.wells))
 
 
-def _correct(edit: Edit, request: Correct) -> None:
+def _correct(edit: Edit, request: CorrectLabwareRequest) -> None:
     facts = request.model_dump(include={"lid", "seal", "tips_left"}, exclude_none=True)
     if not (facts or request.wells):
         raise Refused(
@@ -236,7 +260,7 @@ def _seal(text: str | None) -> str | None:
     return None if text is None or text.casefold() in ("none", "no", "false", "-", "无", "否") else text
 
 
-def _load(edit: Edit, request: Load) -> None:
+def _load(edit: Edit, request: LoadPlateMapRequest) -> None:
     plates: dict[str, list[Row]] = {}
     for row in request.rows:
         plates.setdefault(row.barcode.casefold(), []).append(row)

@@ -5,8 +5,10 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from hardware_mcp.api.arguments import Flag, Label, Labels, Object, Reason, Seconds, patience
-from hardware_mcp.api.operation import Operation, Request, Tool
+from hardware_mcp.api.arguments import Flag, Label, Labels, Object, Reason, Seconds, wait_limit
+from hardware_mcp.api.operation import ACTS, Request, Tool, operation
+from hardware_mcp.api.routing import Route
+from hardware_mcp.api.service import Service
 from hardware_mcp.journal.evidence import of_lease
 from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.kernel import Kernel
@@ -18,7 +20,7 @@ from hardware_mcp.model.secrets import scrub
 from hardware_mcp.safety.permission import require_group, require_permission
 
 
-class Acquire(Request):
+class AcquireRequest(Request):
     """Lease devices so that nobody else operates them: all or none. Acquire again to renew."""
 
     devices: Labels | None = None
@@ -38,13 +40,13 @@ class Acquire(Request):
         return self
 
 
-class Release(Request):
+class ReleaseRequest(Request):
     """End your lease on devices. Releasing NAME@sim discards that twin."""
 
     devices: Labels = Field(min_length=1)
 
 
-class Evidence(Request):
+class EvidenceRequest(Request):
     """What happened during one lease of a device: by default the latest."""
 
     device: Label
@@ -52,58 +54,55 @@ class Evidence(Request):
     holder: Label | None = None
 
 
-def operations(kernel: Kernel) -> list[Operation]:
-    async def evidence(caller: Caller, request: Evidence) -> Json:
-        device = kernel.visible(caller, request.device).name
-        return await kernel.journal.query(
-            lambda reader: of_lease(reader, device, request.lease, request.holder)
-        )
-
-    async def acquire(caller: Caller, request: Acquire) -> Json:
-        require_group(caller, "acquire", "acquire", "reservation")
-        devices = (
-            _matching(kernel, caller, request.match) if request.match else _named(kernel, caller, request)
-        )
-        if request.take_over and not caller.is_at_least("operator"):
-            raise Refused("not_permitted", "Only an operator takes a device over.", hint="Queue with wait_s.")
-        wish = Wish(caller, devices, bool(request.match), request.ttl_s, scrub(request.reason))
-        leases = await kernel.sharing.acquire(
-            wish, patience(caller, request.wait_s), take_over=request.take_over
-        )
-        try:
-            kernel.pipeline.vouch(caller)
-        except Refused:
-            # Its token was revoked while it queued.
-            held = [lease for lease in leases if kernel.leases.held.get(lease.device) is lease]
-            kernel.leases.end(held, "its token was revoked")
-            raise
-        names = [lease.device.name for lease in leases]
-        return {
-            "agent": caller.name,
-            "devices": names,
-            "ttl_s": request.ttl_s,
-            "expires_at": leases[0].shown["expires_at"],
-        }
-
-    async def release(caller: Caller, request: Release) -> Json:
-        devices = [kernel.device(caller, name) for name in request.devices]
-        twins = list(dict.fromkeys(device for device in devices if device.twin_of))
-        for twin in twins:
-            if busy := twin.busy():
-                raise busy
-        released = await kernel.leases.release(caller, devices)
-        for twin in twins:
-            await kernel.devices.remove(twin)
-        return {"released": released + [twin.name for twin in twins]}
-
-    return [
-        Operation("acquire", Acquire, acquire, "agent", Tool()),
-        Operation("release", Release, release, "agent", Tool(destructive=True)),
-        Operation("evidence", Evidence, evidence, "viewer"),
-    ]
+@operation("viewer", Route.DEVICE)
+async def evidence(service: Service, caller: Caller, request: EvidenceRequest) -> Json:
+    kernel = service.kernel
+    device = kernel.visible(caller, request.device).name
+    return await kernel.journal.query(lambda reader: of_lease(reader, device, request.lease, request.holder))
 
 
-def _named(kernel: Kernel, caller: Caller, request: Acquire) -> list[Device]:
+@operation("agent", Route.COMBINED, tool=Tool())
+async def acquire(service: Service, caller: Caller, request: AcquireRequest) -> Json:
+    kernel = service.kernel
+    require_group(caller, "acquire", "acquire", "reservation")
+    devices = _matching(kernel, caller, request.match) if request.match else _named(kernel, caller, request)
+    if request.take_over and not caller.is_at_least("operator"):
+        raise Refused("not_permitted", "Only an operator takes a device over.", hint="Queue with wait_s.")
+    wish = Wish(caller, devices, bool(request.match), request.ttl_s, scrub(request.reason))
+    leases = await kernel.sharing.acquire(
+        wish, wait_limit(caller, request.wait_s), take_over=request.take_over
+    )
+    try:
+        kernel.pipeline.vouch(caller)
+    except Refused:
+        # Its token was revoked while it queued.
+        held = [lease for lease in leases if kernel.leases.held.get(lease.device) is lease]
+        kernel.leases.end(held, "its token was revoked")
+        raise
+    names = [lease.device.name for lease in leases]
+    return {
+        "agent": caller.name,
+        "devices": names,
+        "ttl_s": request.ttl_s,
+        "expires_at": leases[0].shown["expires_at"],
+    }
+
+
+@operation("agent", Route.COMBINED, tool=ACTS)
+async def release(service: Service, caller: Caller, request: ReleaseRequest) -> Json:
+    kernel = service.kernel
+    devices = [kernel.device(caller, name) for name in request.devices]
+    twins = list(dict.fromkeys(device for device in devices if device.twin_of))
+    for twin in twins:
+        if busy := twin.busy():
+            raise busy
+    released = await kernel.leases.release(caller, devices)
+    for twin in twins:
+        await kernel.devices.remove(twin)
+    return {"released": released + [twin.name for twin in twins]}
+
+
+def _named(kernel: Kernel, caller: Caller, request: AcquireRequest) -> list[Device]:
     names = request.devices or []
     devices = list(dict.fromkeys(map(kernel.devices.real, names)))
     if any(name.casefold().endswith(TWIN_SUFFIX) for name in names):

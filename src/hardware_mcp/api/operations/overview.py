@@ -3,16 +3,18 @@
 import contextlib
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable
 from typing import Literal
 from weakref import WeakKeyDictionary
 
 from pydantic import Field
 
 from hardware_mcp.api.arguments import Count, Label, Reason
-from hardware_mcp.api.operation import Operation, Request
+from hardware_mcp.api.events import last_news
+from hardware_mcp.api.operation import Request, operation
+from hardware_mcp.api.operations.inbox import Inbox
 from hardware_mcp.api.operations.queries import mentioning
-from hardware_mcp.journal.events import READ
+from hardware_mcp.api.routing import Route
+from hardware_mcp.api.service import Service
 from hardware_mcp.kernel import description
 from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.kernel import Kernel
@@ -25,7 +27,7 @@ _SHARE_OF_LINK = 0.05
 State = Literal["OFFLINE", "READY", "EXECUTING", "PAUSED", "FAILED", "STOPPED"]
 
 
-class Overview(Request):
+class OverviewRequest(Request):
     """How many devices are in each state, and a page of them with their last readings and alarms.
 
     It never waits for an instrument. `cursor` differs once anything has happened."""
@@ -67,54 +69,50 @@ class _Refresher:
             self._due[device] = now + max(REFRESH_S, (now - began) / _SHARE_OF_LINK)
 
 
-def operations(kernel: Kernel, waiting: Callable[[Caller], Awaitable[int]]) -> list[Operation]:
-    key_readings, all_readings = _Refresher(kernel), _Refresher(kernel)
-
-    def card(device: Device, *, whole: bool) -> Json:
-        names = list(device.policy.type.properties) if whole else _key_properties(device)
-        (all_readings if whole else key_readings).want(device, names)
-        return {
-            "problem": None,
-            **description.listed(kernel, device),
-            "alarms": list(device.alarms.values()),
-            "latches": device.latches(),
-            "halting": device.pending_halt is not None,
-            "not_confirmed": device.pending_halt.problem if device.pending_halt else None,
-            "readings": device.connection.last_known(names),
-            "doing": [
-                {key: job.record[key] for key in ("action", "action_id", "agent")} for job in device.jobs
-            ],
-        }
-
-    async def overview(caller: Caller, request: Overview) -> Json:
-        count = await waiting(caller)
-        visible = [each for each in kernel.devices if caller.via in each.policy.type.files.protocol.bindings]
-        found = [kernel.device(caller, request.device)] if request.device else visible
-        if request.state:
-            found = [each for each in found if each.state == request.state]
-        found = mentioning(request.query, found, lambda each: each.policy.searchable)
-        end = request.page * request.limit
-        return {
-            "lab": kernel.policy.name,
-            "agent": caller.name,
-            "role": caller.role,
-            "now": kernel.clock.stamp(),
-            "cursor": last_news(kernel),
-            "waiting": count,
-            "states": Counter(each.state for each in visible),
-            "simulated": sum(each.simulated for each in visible),
-            "total": len(found),
-            "devices": [card(each, whole=bool(request.device)) for each in found[end - request.limit : end]],
-            "next_page": request.page + 1 if 0 < end < len(found) else None,
-        }
-
-    return [Operation("overview", Overview, overview, "viewer")]
+def _refreshers(service: Service) -> dict[bool, _Refresher]:
+    """One for the key readings, and one for a device that is shown whole."""
+    return {whole: _Refresher(service.kernel) for whole in (False, True)}
 
 
-def last_news(kernel: Kernel) -> int:
-    """The number of the last event that is more than a reading."""
-    query = f"SELECT seq FROM events WHERE kind != '{READ}' ORDER BY seq DESC LIMIT 1"
-    return int((kernel.journal.read.db.execute(query).fetchone() or [0])[0])
+@operation("viewer", Route.COMBINED, needs_journal=False)
+async def overview(service: Service, caller: Caller, request: OverviewRequest) -> Json:
+    kernel, count = service.kernel, await service.state(Inbox).count(caller)
+    visible = [each for each in kernel.devices if caller.via in each.policy.type.files.protocol.bindings]
+    found = [kernel.device(caller, request.device)] if request.device else visible
+    if request.state:
+        found = [each for each in found if each.state == request.state]
+    found = mentioning(request.query, found, lambda each: each.policy.searchable)
+    end = request.page * request.limit
+    return {
+        "lab": kernel.policy.name,
+        "agent": caller.name,
+        "role": caller.role,
+        "now": kernel.clock.stamp(),
+        "cursor": last_news(kernel),
+        "waiting": count,
+        "states": Counter(each.state for each in visible),
+        "simulated": sum(each.simulated for each in visible),
+        "total": len(found),
+        "devices": [
+            _card(service, each, whole=bool(request.device)) for each in found[end - request.limit : end]
+        ],
+        "next_page": request.page + 1 if 0 < end < len(found) else None,
+    }
+
+
+def _card(service: Service, device: Device, *, whole: bool) -> Json:
+    names = list(device.policy.type.properties) if whole else _key_properties(device)
+    service.state(_refreshers)[whole].want(device, names)
+    return {
+        "problem": None,
+        **description.listed(service.kernel, device),
+        "alarms": list(device.alarms.values()),
+        "latches": device.latches(),
+        "halting": device.pending_halt is not None,
+        "not_confirmed": device.pending_halt.problem if device.pending_halt else None,
+        "readings": device.connection.last_known(names),
+        "doing": [{key: job.record[key] for key in ("action", "action_id", "agent")} for job in device.jobs],
+    }
 
 
 def _key_properties(device: Device) -> list[str]:

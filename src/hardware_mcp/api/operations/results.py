@@ -1,83 +1,50 @@
-"""A run's results, and their share in `search` and `control_run`."""
+"""A run's results, and the veto of a suggested point."""
 
-from collections.abc import Iterable
-from dataclasses import replace
-from typing import Any, Literal, Self
+from typing import Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
-from hardware_mcp.api.arguments import Count, Label, Object
-from hardware_mcp.api.operation import Operation, Request, Tool
-from hardware_mcp.api.operations import runs as of_runs
+from hardware_mcp.api.arguments import Count, Label
+from hardware_mcp.api.operation import READS, Request, operation
+from hardware_mcp.api.routing import Cluster, Route
+from hardware_mcp.api.service import Service
 from hardware_mcp.campaigns import views
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused, quoted
 from hardware_mcp.results.answers import Answers
-from hardware_mcp.results.service import Results
-from hardware_mcp.runs import control
 from hardware_mcp.runs.run import Run
-from hardware_mcp.runs.service import Runs
 
 
-class ShowResults(Request):
+class ResultsRequest(Request):
     """A run's or campaign's measurements, conclusions and checked next round."""
 
     run_id: Label
     page: Count | None = Field(default=None, ge=1)
 
 
-class ExportResults(Request):
+class ExportRequest(Request):
     """A run's results as the text of a CSV file or of an HTML report."""
 
     run_id: Label
     format: Literal["csv", "html"]
 
 
-class ControlRun(of_runs.ControlRun):
-    """Control your run. replace gives a paused run a new plan for what remains, which needs approval.
-    veto strikes a suggested point."""
-
-    action: Literal["pause", "resume", "cancel", "replace", "veto"]  # type: ignore[assignment]
-    point: Object | None = None
-
-    @model_validator(mode="after")
-    def _point_to_veto(self) -> Self:
-        if (self.point is None) == (self.action == "veto"):
-            raise ValueError("point goes with veto, and veto needs it")
-        return self
+@operation("viewer", Route.RUN, tool=READS, cluster=Cluster.READS_RUNS)
+async def results(service: Service, caller: Caller, request: ResultsRequest) -> Json:
+    page = request.page or (1 if caller.via == "mcp" else None)
+    return await Answers(service.results).page(await service.runs.find(caller, request.run_id), page)
 
 
-def with_results(others: Iterable[Operation], runs: Runs, results: Results) -> list[Operation]:
-    known, answers = {each.name: each for each in others}, Answers(results)
+@operation("viewer", Route.RUN, cluster=Cluster.READS_RUNS)
+async def results_export(service: Service, caller: Caller, request: ExportRequest) -> Json:
+    run, answers = await service.runs.find(caller, request.run_id), Answers(service.results)
+    return {"text": await (answers.csv if request.format == "csv" else answers.html)(run)}
 
-    async def show(caller: Caller, request: ShowResults) -> Json:
-        page = request.page or (1 if caller.via == "mcp" else None)
-        return await answers.page(await runs.find(caller, request.run_id), page)
 
-    async def export(caller: Caller, request: ExportResults) -> Json:
-        run = await runs.find(caller, request.run_id)
-        return {"text": await (answers.csv if request.format == "csv" else answers.html)(run)}
-
-    async def search(caller: Caller, request: Any) -> Json:
-        await results.remember()
-        return await known["search"].run(caller, request)
-
-    async def control_run(caller: Caller, request: ControlRun) -> Json:
-        if request.point is None:
-            return await known["control_run"].run(caller, request)
-        run = await runs.find(caller, request.run_id)
-        control.require_control(caller, run.state.starter.name)
-        point = _suggestible(run, request.point)
-        await results.veto(caller, run, point, request.reason)
-        return {"run_id": run.run_id, "vetoed": point}
-
-    own = [
-        replace(known["search"], run=search),
-        replace(known["control_run"], request=ControlRun, run=control_run),
-        Operation("results", ShowResults, show, "viewer", Tool(read_only=True)),
-        Operation("results_export", ExportResults, export, "viewer"),
-    ]
-    return list((known | {each.name: each for each in own}).values())
+async def veto(service: Service, caller: Caller, run: Run, given: Json, reason: str | None) -> Json:
+    point = _suggestible(run, given)
+    await service.results.veto(caller, run, point, reason)
+    return {"run_id": run.run_id, "vetoed": point}
 
 
 def _suggestible(run: Run, given: Json) -> Json:

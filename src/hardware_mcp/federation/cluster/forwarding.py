@@ -8,9 +8,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from hardware_mcp.api.arguments import patience
+from hardware_mcp.api.arguments import wait_limit
 from hardware_mcp.api.messages import refusal_of
-from hardware_mcp.api.operation import Operation
+from hardware_mcp.api.operation import AnyOperation
 from hardware_mcp.api.operations.inbox import urgency
 from hardware_mcp.api.operations.runs import is_over
 from hardware_mcp.federation.cluster.cluster import LOOK_S, Cluster
@@ -38,9 +38,9 @@ class _Again(Exception):
 class Passing:
     def __init__(self, kernel: Kernel, cluster: Cluster, runs: Runs, procedures: Procedures) -> None:
         self._kernel, self._cluster, self._runs, self._procedures = kernel, cluster, runs, procedures
-        self._plain: Mapping[str, Operation] = {}
+        self._plain: Mapping[str, AnyOperation] = {}
 
-    def around(self, others: Mapping[str, Operation]) -> dict[str, Operation]:
+    def around(self, others: Mapping[str, AnyOperation]) -> dict[str, AnyOperation]:
         self._plain, self._cluster.answer_others = others, self.answer
         wrappers: dict[str, Call] = {
             **{name: partial(self.of_run, name) for name in (*_READS, "run_resume", "cancel")},
@@ -52,11 +52,18 @@ class Passing:
             "approvals": self.approvals,
             "inbox": self.inbox,
         }
-        return {name: replace(each, run=wrappers.get(name, each.run)) for name, each in others.items()}
+        return {
+            **others,
+            **{
+                name: replace(others[name], handler=lambda _, *args, call=call: call(*args))
+                for name, call in wrappers.items()
+                if name in others
+            },
+        }
 
     async def of_run(self, name: str, caller: Caller, request: Any) -> Json:
         if request.run_id is None:
-            return await self._plain[name].run(caller, request)
+            return await self._plain[name].handler(None, caller, request)
         return await self._route(caller, name, request.model_dump(exclude_unset=True))
 
     async def with_plan(self, name: str, caller: Caller, request: Any) -> Json:
@@ -71,8 +78,8 @@ class Passing:
 
     async def wait(self, caller: Caller, request: Any) -> Json:
         if request.run_id is None:
-            return await self._plain["wait"].run(caller, request)
-        deadline = time.monotonic() + patience(caller, request.wait_s)
+            return await self._plain["wait"].handler(None, caller, request)
+        deadline = time.monotonic() + wait_limit(caller, request.wait_s)
         while True:
             params = {"run_id": request.run_id, "wait_s": min(max(deadline - time.monotonic(), 0), _WAIT_S)}
             run = await self._route(caller, "wait", params)
@@ -82,12 +89,12 @@ class Passing:
     async def decide(self, name: str, caller: Caller, request: Any) -> Json:
         await self._try_sync()
         if self._cluster.briefs.get(request.id, {}).get("status") != "awaiting_approval":
-            return await self._plain[name].run(caller, request)
+            return await self._plain[name].handler(None, caller, request)
         return await self._route(caller, name, request.model_dump(exclude_unset=True))
 
     async def approvals(self, caller: Caller, request: Any) -> Json:
         await self._try_sync()
-        told = await self._plain["approvals"].run(caller, request)
+        told = await self._plain["approvals"].handler(None, caller, request)
         if self._cluster.term or all(
             each["status"] != "awaiting_approval" for each in self._cluster.briefs.values()
         ):
@@ -97,7 +104,7 @@ class Passing:
         }
 
     async def inbox(self, caller: Caller, request: Any) -> Json:
-        told = await self._plain["inbox"].run(caller, request)
+        told = await self._plain["inbox"].handler(None, caller, request)
         more = (await self._aside(caller, "_inbox", {})).get("items", []) if self._busy_elsewhere() else []
         return told | {"items": sorted(told["items"] + more, key=urgency), "total": told["total"] + len(more)}
 
@@ -113,12 +120,12 @@ class Passing:
 
     async def fresh(self, name: str, caller: Caller, request: Any) -> Json:
         await self._try_sync()
-        return await self._plain[name].run(caller, request)
+        return await self._plain[name].handler(None, caller, request)
 
     async def token(self, name: str, caller: Caller, request: Any) -> Json:
         """Taking a right away does not wait for the database. `shared` says if the others have been told."""
         await (self._try_sync() if name == "token_revoke" else self._cluster.sync())
-        answer = await self._plain[name].run(caller, request)
+        answer = await self._plain[name].handler(None, caller, request)
         if not await self._try_sync():
             return answer | {"shared": False}
         await asyncio.sleep(3 * LOOK_S)
@@ -175,7 +182,7 @@ class Passing:
             items = (await self._run(replace(caller, gateway=HERE), "inbox", {}))["items"]
             return {"items": [each for each in items if each.get("approval", each).get("run_id")]}
         operation = self._plain[name]
-        answer = await operation.run(caller, operation.request.model_validate(params))
+        answer = await operation.handler(None, caller, operation.request.model_validate(params))
         if name == "wait":
             answer["over"] = is_over(await self._runs.find(caller, params["run_id"]))
         return answer

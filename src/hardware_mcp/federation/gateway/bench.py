@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Collection, Mapping
 from typing import Protocol
 
-from hardware_mcp.api.operation import Operation
+from hardware_mcp.api.operation import AnyOperation
 from hardware_mcp.api.operations.bench.report import entry
 from hardware_mcp.federation.gateway.link import Address, Link, LinkError, Unreached
 from hardware_mcp.kernel.kernel import Kernel
@@ -107,7 +107,7 @@ class Here:
     name, online = HERE, True
 
     def __init__(self, kernel: Kernel) -> None:
-        self.operations: Mapping[str, Operation] = {}
+        self.operations: Mapping[str, AnyOperation] = {}
         """As they are before routing."""
         self._kernel = kernel
 
@@ -130,7 +130,7 @@ class Here:
         own = self.operations[operation]
         if not (own.checks_role or caller.is_at_least(own.role)):
             raise Refused("not_permitted", f"{operation} needs the role {own.role}.", hint="Ask an operator.")
-        return await own.run(caller, own.request.model_validate(params))
+        return await own.handler(None, caller, own.request.model_validate(params))
 
     async def refresh(self) -> None:
         return None

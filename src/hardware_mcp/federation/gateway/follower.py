@@ -139,7 +139,7 @@ class Follower:
         bench, attached = self._bench, self._kernel.leases.attached_agents()
         params = {"cursor": self._cursor, "edition": self._edition, "wait_s": wait_s, "attached": attached}
         report = await ask(bench.name, self._link, params, timeout_s)
-        require_fit(bench.name, report, self._gateway.reporter.instance, self._directory)
+        require_fit(bench.name, report, self._gateway.instance, self._directory)
         bench.heard_at = self._kernel.clock.stamp()
         # A refresh may have overtaken this report, and then told all that it does.
         if report.instance != bench.instance or report.stamp > self._stamp:

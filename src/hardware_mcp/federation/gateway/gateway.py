@@ -2,10 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
 
-from hardware_mcp.api.operations.bench.report import Reporter
-from hardware_mcp.federation.gateway import events
 from hardware_mcp.federation.gateway.action_ids import ActionIds
 from hardware_mcp.federation.gateway.addresses import JOINED, address_of
 from hardware_mcp.federation.gateway.bench import Bench, Here
@@ -14,8 +11,6 @@ from hardware_mcp.federation.gateway.follower import LISTINGS, Follower, adopt
 from hardware_mcp.federation.gateway.outbox import Debts
 from hardware_mcp.federation.gateway.store import Store
 from hardware_mcp.federation.gateway.transfers import Handovers
-from hardware_mcp.journal.events import Event
-from hardware_mcp.journal.subscribers import Callback, Wanted, every_kind
 from hardware_mcp.kernel.actions.records import until_set
 from hardware_mcp.kernel.alerts import Unattended
 from hardware_mcp.kernel.kernel import Kernel
@@ -29,7 +24,7 @@ _FIRST_CONTACT_S, _KEEP_UP_S, _STORE_S = 3.0, 1.0, 3.0
 class Gateway:
     """Every daemon has one. While it has no benches, it does nothing."""
 
-    def __init__(self, kernel: Kernel, store: Store) -> None:
+    def __init__(self, kernel: Kernel, store: Store, instance: str) -> None:
         self.kernel, self.store, self.tasks = kernel, store, Tasks()
         self.directory = directory = Directory(Here(kernel))
         self.debts = Debts(store, self.tasks)
@@ -39,7 +34,7 @@ class Gateway:
         """Held from seeing that no bench has a barcode until one has it."""
         self.artifact_homes: dict[str, str] = {}
         """The benches on which the last few were found."""
-        self.reporter = Reporter(kernel, lambda: bool(directory.benches))
+        self.instance = instance
         self._joined: dict[str, Json] = {}
         self._sources: dict[str, lab.Bench | Json] = {}
         self._following: dict[str, asyncio.Task[None]] = {}
@@ -67,15 +62,6 @@ class Gateway:
                     await self._drop(key)
             new = [await self._add(key, each) for key, each in wanted.items() if key not in self._sources]
         await asyncio.gather(*(until_set(each.tried, _FIRST_CONTACT_S) for each in new if each))
-
-    def subscribe(self, callback: Callback, wanted: Wanted = every_kind) -> Callable[[], None]:
-        """Call back with the gateway's own events and its benches', as `events.unwrapped` gives them."""
-
-        def tell(event: Event) -> None:
-            if event.kind != events.COPIED or wanted(event.data["kind"]):
-                callback(events.unwrapped(self.directory, event))
-
-        return self.kernel.journal.subscribe(tell, lambda kind: kind == events.COPIED or wanted(kind))
 
     def unattended(self) -> list[Unattended]:
         away = [each for each in self.directory.benches.values() if not each.online]

@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-from hardware_mcp.api.arguments import patience
+from hardware_mcp.api.arguments import wait_limit
 from hardware_mcp.api.operations.leases import fits
 from hardware_mcp.federation.gateway.bench import Bench, Site
 from hardware_mcp.federation.gateway.link import LinkError, Lost
@@ -16,7 +16,7 @@ Groups = dict[Site, list[str]]
 
 
 async def acquire(asked: Asked) -> Json:
-    deadline = time.monotonic() + patience(asked.caller, asked.request.wait_s)
+    deadline = time.monotonic() + wait_limit(asked.caller, asked.request.wait_s)
     if asked.request.match:
         return await _any_one(asked, deadline)
     groups = _grouped(asked, asked.request.devices)

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 from itertools import chain, islice, zip_longest
 from typing import Any
 
-from hardware_mcp.api.arguments import patience
-from hardware_mcp.api.operations.actions import events_after, may_see
+from hardware_mcp.api.arguments import wait_limit
+from hardware_mcp.api.events import events_after, may_see
 from hardware_mcp.api.operations.queries import DEVICES_PAGE, mentioning
 from hardware_mcp.experience.advice import NOTICE
 from hardware_mcp.experience.service import MAX_FINDINGS
@@ -85,7 +85,7 @@ async def wait_for_events(asked: Asked) -> Json:
             return await asked.at(site, device=name)
         device = asked.directory.full_name(device) + TWIN_SUFFIX * name.casefold().endswith(TWIN_SUFFIX)
     clock = asyncio.get_running_loop().time
-    deadline = clock() + patience(caller, request.wait_s)
+    deadline = clock() + wait_limit(caller, request.wait_s)
     while True:
         page = await events_after(gateway.kernel, caller, cursor, device, max(0, deadline - clock()))
         news = [events.unwrapped(asked.directory, Event(**each)) for each in page["events"]]

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Collection, Iterable
 
+from hardware_mcp.api.operation import declared_operations
 from hardware_mcp.api.operations.bench.runs import ANSWERS, Steps
 from hardware_mcp.federation.gateway.artifacts import bring
 from hardware_mcp.federation.gateway.bench import Bench
@@ -22,7 +23,7 @@ class Sites:
 
     def __init__(self, gateway: Gateway) -> None:
         self.gateway, self.kernel, self._directory = gateway, gateway.kernel, gateway.directory
-        self._own = {each.name: each for each in Steps(self.kernel, lambda caller: True).operations()}
+        self._own = Steps(self.kernel, lambda caller: True)
 
     def find(self, name: str) -> tuple[str, str]:
         """The bench, and the device's name there, case-folded."""
@@ -43,8 +44,8 @@ class Sites:
 
     async def call(self, bench: str, caller: Caller, operation: str, params: Json) -> Json:
         if bench == HERE:
-            own = self._own[operation]
-            return await own.run(caller, own.request.model_validate(params))
+            request = declared_operations()[operation].request.model_validate(params)
+            return await getattr(self._own, operation.removeprefix("run_"))(caller, request)
         try:
             answer = await self._bench(bench).call(caller, operation, params)
         except Refused as refusal:

@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from hardware_mcp.api.messages import decode, encode_in_turns
-from hardware_mcp.api.operation import Operation
+from hardware_mcp.api.operation import AnyOperation
 from hardware_mcp.api.service import Service
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.transport.http.guard import Rejected, identify, read_body, respond
@@ -113,7 +113,7 @@ _ARTIFACTS = {
 }
 
 
-def openapi(operations: Iterable[Operation]) -> Json:
+def openapi(operations: Iterable[AnyOperation]) -> Json:
     operations = list(operations)
     references, schemas = models_json_schema(
         [(each.request, "validation") for each in operations], ref_template="#/components/schemas/{model}"

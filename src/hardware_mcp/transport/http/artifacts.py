@@ -7,11 +7,12 @@ from urllib.parse import quote
 from starlette.requests import Request
 from starlette.responses import FileResponse, Response, StreamingResponse
 
+from hardware_mcp.api.operations.artifacts import ArtifactReadRequest, artifact_read
 from hardware_mcp.api.service import Service
 from hardware_mcp.client.artifacts import PIECE_BYTES
-from hardware_mcp.federation.gateway.bench import Bench
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json
+from hardware_mcp.model.lab import HERE
 from hardware_mcp.transport.http.api import status_of
 from hardware_mcp.transport.http.guard import identify, respond
 
@@ -50,18 +51,20 @@ async def get(service: Service, request: Request) -> Response:
     about = await service.call(caller, "artifact_read", {"id": request.path_params["id"], "length": 0})
     if "error" in about:
         return respond(status_of(about), about)
-    if bench := service.gateway.directory.benches.get(about.get("bench", "").casefold()):
-        return _from_bench(bench, caller, about)
+    if about.get("bench", HERE) != HERE:
+        return _from_bench(service, caller, about)
     file = service.kernel.artifacts.path(about["id"])
     return FileResponse(file, headers=_INERT, media_type=about["media_type"], filename=about["name"])
 
 
-def _from_bench(bench: Bench, caller: Caller, about: Json) -> Response:
+def _from_bench(service: Service, caller: Caller, about: Json) -> Response:
     """If the bench is lost on the way, the body ends short of its stated length."""
 
     async def pieces() -> AsyncIterator[bytes]:
         for offset in range(0, about["size"], PIECE_BYTES):
-            piece = await bench.call(caller, "artifact_read", {"id": about["id"], "offset": offset})
+            piece = await service.dispatch(
+                artifact_read, caller, ArtifactReadRequest(id=about["id"], offset=offset)
+            )
             yield b64decode(piece["data"])
 
     headers = {

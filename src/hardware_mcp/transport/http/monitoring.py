@@ -55,7 +55,7 @@ class Metrics:
             "hwmcp_action_duration_seconds", "How long the devices took.", self._sent, self._busy_s
         )
         yield _by("hwmcp_devices", "Devices.", "state", Counter(each.state for each in kernel.devices))
-        benches = service.gateway.directory.benches.values()
+        benches = service.benches()
         yield _by("hwmcp_benches", "Benches.", "state", Counter(_LINK[each.online] for each in benches))
         runs = Counter(run.brief()["status"] for run in service.runs.live.values() if not run.twins)
         yield _by("hwmcp_runs", "Unfinished runs.", "status", runs)

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Awaitable, Callable
 
 from hardware_mcp.api.messages import encode_in_turns
-from hardware_mcp.api.operation import Operation, Tool
+from hardware_mcp.api.operation import AnyOperation, Tool
 from hardware_mcp.api.service import Service
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
@@ -17,7 +17,7 @@ PROGRESS_EVERY_S = 0.5
 _ERRORS = ("refused", "failed", "unknown")
 
 
-def definition(operation: Operation, tool: Tool) -> Json:
+def definition(operation: AnyOperation, tool: Tool) -> Json:
     # A hint that is left out means the worst, so each is stated where it has a meaning.
     hints = {"readOnlyHint": tool.read_only, "openWorldHint": False}
     if not tool.read_only:

@@ -10,8 +10,9 @@ from itertools import takewhile
 from pydantic import Field
 
 from hardware_mcp.api.arguments import Flag, Label
-from hardware_mcp.api.operation import Operation, Request
+from hardware_mcp.api.operation import Request, operation
 from hardware_mcp.api.operations.inventory import Amount, Text
+from hardware_mcp.api.service import Service
 from hardware_mcp.journal.reader import Reader
 from hardware_mcp.kernel.inventory.history import Past
 from hardware_mcp.kernel.kernel import Kernel
@@ -70,53 +71,56 @@ class BookIn(BookOut):
     dry_run: Flag = False
 
 
-def operations(kernel: Kernel) -> list[Operation]:
-    inventory = kernel.inventory
+def _draft(kernel: Kernel) -> Edit:
+    return Edit(kernel.inventory.books, kernel.policy, kernel.inventory.ledger(None).held)
 
-    def draft() -> Edit:
-        return Edit(inventory.books, kernel.policy, inventory.ledger(None).held)
 
-    async def once(step: str, request: BookOut, book: Callable[[Edit], None]) -> Callable[[Edit], None]:
-        """The labware's past may be long, so only what is added to it meanwhile is read on the loop."""
+async def _once(
+    kernel: Kernel, step: str, request: BookOut, book: Callable[[Edit], None]
+) -> Callable[[Edit], None]:
+    """The labware's past may be long, so only what is added to it meanwhile is read on the loop."""
 
-        def is_it(entry: Json) -> bool:
-            return bool(entry["do"] == step and entry.get("handover") == request.handover)
+    def is_it(entry: Json) -> bool:
+        return bool(entry["do"] == step and entry.get("handover") == request.handover)
 
-        def past(reader: Reader) -> Iterator[Json]:
-            return Past(reader).of_labware(request.parcel.barcode)
+    def past(reader: Reader) -> Iterator[Json]:
+        return Past(reader).of_labware(request.parcel.barcode)
 
-        newest, done = await kernel.journal.query(
-            lambda reader: (next(past(reader), None), any(map(is_it, past(reader))))
-        )
+    newest, done = await kernel.journal.query(
+        lambda reader: (next(past(reader), None), any(map(is_it, past(reader))))
+    )
 
-        def work(edit: Edit) -> None:
-            since = takewhile(lambda entry: entry != newest, past(kernel.journal.read))
-            if not (done or any(map(is_it, since))):
-                book(edit)
+    def work(edit: Edit) -> None:
+        since = takewhile(lambda entry: entry != newest, past(kernel.journal.read))
+        if not (done or any(map(is_it, since))):
+            book(edit)
 
-        return work
+    return work
 
-    async def pack(caller: Caller, request: Pack) -> Json:
-        return {"parcel": _packed(draft(), request.barcode).model_dump()}
 
-    async def book_out(caller: Caller, request: BookOut) -> Json:
-        work = await once("hand_out", request, lambda edit: _book_out(edit, request))
-        await inventory.edit(caller, "hand_out", work)
-        return {}
+@operation("operator")
+async def labware_pack(service: Service, caller: Caller, request: Pack) -> Json:
+    kernel = service.kernel
+    return {"parcel": _packed(_draft(kernel), request.barcode).model_dump()}
 
-    async def book_in(caller: Caller, request: BookIn) -> Json:
-        work = await once("hand_in", request, lambda edit: _book_in(edit, request))
-        if request.dry_run:
-            work(draft())
-        else:
-            await inventory.edit(caller, "hand_in", work)
-        return {"still_uncertain": len(inventory.books.doubts)}
 
-    return [
-        Operation("labware_pack", Pack, pack, "operator"),
-        Operation("labware_out", BookOut, book_out, "operator"),
-        Operation("labware_in", BookIn, book_in, "operator"),
-    ]
+@operation("operator")
+async def labware_out(service: Service, caller: Caller, request: BookOut) -> Json:
+    kernel = service.kernel
+    work = await _once(kernel, "hand_out", request, lambda edit: _book_out(edit, request))
+    await kernel.inventory.edit(caller, "hand_out", work)
+    return {}
+
+
+@operation("operator")
+async def labware_in(service: Service, caller: Caller, request: BookIn) -> Json:
+    kernel = service.kernel
+    work = await _once(kernel, "hand_in", request, lambda edit: _book_in(edit, request))
+    if request.dry_run:
+        work(_draft(kernel))
+    else:
+        await kernel.inventory.edit(caller, "hand_in", work)
+    return {"still_uncertain": len(kernel.inventory.books.doubts)}
 
 
 def _shape(kind: Kind) -> Json:

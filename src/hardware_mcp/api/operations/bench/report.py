@@ -3,18 +3,17 @@
 import asyncio
 import contextlib
 import itertools
-import secrets
 import time
-from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from hardware_mcp.api.arguments import Count
+from hardware_mcp.api.events import may_see
 from hardware_mcp.api.messages import encode
-from hardware_mcp.api.operation import Operation, Request
-from hardware_mcp.api.operations.actions import may_see
+from hardware_mcp.api.operation import Request, operation
+from hardware_mcp.api.service import Service
 from hardware_mcp.kernel import description
 from hardware_mcp.kernel.action_files import file_parameters
 from hardware_mcp.kernel.actions.records import until_set
@@ -118,40 +117,13 @@ def entry(kernel: Kernel, device: Device) -> Json:
     }
 
 
-def _require_gateway(caller: Caller) -> None:
-    if caller.gateway is None:
-        raise Refused("not_permitted", "Only a gateway asks for this.", hint="See the guide to gateways.")
-
-
 class Reporter:
-    def __init__(self, kernel: Kernel, is_gateway: Callable[[], bool]) -> None:
-        self.instance = secrets.token_hex(8)
-        """This run of this daemon."""
-        self._kernel, self._is_gateway = kernel, is_gateway
+    def __init__(self, service: Service) -> None:
+        self._service, self._kernel = service, service.kernel
         self._stamps = itertools.count(1)
         self._release = ""
 
-    def operations(self) -> list[Operation]:
-        return [
-            Operation("bench_report", BenchReport, self._report, "viewer"),
-            Operation("bench_forget", BenchForget, self._forget, "agent"),
-        ]
-
-    async def _forget(self, caller: Caller, request: BenchForget) -> Json:
-        _require_gateway(caller)
-        kernel = self._kernel
-        why = Refused("not_permitted", "Its token was revoked.", hint="Ask an operator.")
-
-        def its(name: str, gateway: str | None) -> bool:
-            return gateway is not None and f"{name}#".startswith(f"{caller.name}#")
-
-        kernel.approvals.withdraw(lambda each: its(each.job.caller.name, each.job.caller.gateway), why)
-        held = [each for each in kernel.leases.held.values() if its(each.agent, each.shown.get("gateway"))]
-        kernel.leases.end(held, "its token was revoked")
-        return {}
-
-    async def _report(self, caller: Caller, request: BenchReport) -> Json:
-        _require_gateway(caller)
+    async def report(self, caller: Caller, request: BenchReport) -> Json:
         kernel, journal = self._kernel, self._kernel.journal
         if request.attached:
             names = {*request.attached, *(f"{caller.gateway}#{name}" for name in request.attached)}
@@ -162,15 +134,17 @@ class Reporter:
             caller, head if request.cursor is None else min(request.cursor, head), head
         )
         barcodes = [name for name, _ in kernel.inventory.books.all("labware")]
-        edition = str(hash((self.instance, kernel.policy.digest, *kernel.policy.devices, "", *barcodes)))
+        edition = str(
+            hash((self._service.instance, kernel.policy.digest, *kernel.policy.devices, "", *barcodes))
+        )
         whole = edition != request.edition or cursor < head
         touched = filter(None, map(kernel.devices.get, {each["device"] or "" for each in events}))
         self._release = self._release or version("hardware-mcp")
         return {
             "protocol": PROTOCOL,
             "release": self._release,
-            "instance": self.instance,
-            "is_gateway": self._is_gateway(),
+            "instance": self._service.instance,
+            "is_gateway": bool(self._service.benches()),
             "role": caller.role,
             "stamp": next(self._stamps),
             "edition": edition,
@@ -222,3 +196,22 @@ class Reporter:
             for agent in agents:
                 stack.enter_context(self._kernel.leases.attached(agent))
             await asyncio.sleep(seconds)
+
+
+@operation("viewer", needs_journal=False, gateways_only=True)
+async def bench_report(service: Service, caller: Caller, request: BenchReport) -> Json:
+    return await service.state(Reporter).report(caller, request)
+
+
+@operation("agent", needs_journal=False, gateways_only=True)
+async def bench_forget(service: Service, caller: Caller, request: BenchForget) -> Json:
+    kernel = service.kernel
+    why = Refused("not_permitted", "Its token was revoked.", hint="Ask an operator.")
+
+    def its(name: str, gateway: str | None) -> bool:
+        return gateway is not None and f"{name}#".startswith(f"{caller.name}#")
+
+    kernel.approvals.withdraw(lambda each: its(each.job.caller.name, each.job.caller.gateway), why)
+    held = [each for each in kernel.leases.held.values() if its(each.agent, each.shown.get("gateway"))]
+    kernel.leases.end(held, "its token was revoked")
+    return {}

@@ -9,9 +9,10 @@ from typing import get_args
 from pydantic import Field
 
 from hardware_mcp.api.arguments import Count, Label, Labels
-from hardware_mcp.api.operation import Operation, Request
+from hardware_mcp.api.operation import Request, operation
 from hardware_mcp.api.operations.bench import policies
 from hardware_mcp.api.operations.bench.fencing import Permit, Tickets
+from hardware_mcp.api.service import Service
 from hardware_mcp.journal.events import Event
 from hardware_mcp.kernel.actions.records import until_set
 from hardware_mcp.kernel.job import HOLDER_MARK, Command, RunStep
@@ -137,17 +138,7 @@ class Steps:
         restored = [each["at"] for each in read.facts("restored").values()]
         return max(restored or [each.at for each in read.events(limit=1)], default=None)
 
-    def operations(self) -> list[Operation]:
-        return [
-            Operation("run_survey", Survey, self._survey, "viewer"),
-            Operation("run_news", News, self._news, "viewer"),
-            Operation("run_read", Read, self._read, "viewer"),
-            Operation("run_step", Step, self._step, "agent"),
-            Operation("run_lease", Lease, self._lease, "agent"),
-            Operation("run_end", End, self._end, "agent"),
-        ]
-
-    async def _survey(self, caller: Caller, request: Survey) -> Json:
+    async def survey(self, caller: Caller, request: Survey) -> Json:
         kernel, cursor = self._kernel, self._kernel.journal.read.last_seq()
         needs = check.Needs(request.devices, request.classes, request.may_change_device)
         lab = await check.forecast(kernel, caller, needs, request.twins)
@@ -173,7 +164,7 @@ class Steps:
 
         return await check.off_the_loop(told)
 
-    async def _news(self, caller: Caller, request: News) -> Json:
+    async def news(self, caller: Caller, request: News) -> Json:
         kernel, record = self._kernel, None
         if request.first_step is not None:
             await self._lab.require_unused(request.run_id, request.first_step)
@@ -214,7 +205,7 @@ class Steps:
     def _disturbances(self, cursor: int) -> list[Event]:
         return list(filter(_disturbs, self._lab.events(cursor, (*DISTURBANCES, "policy_applied"))))
 
-    async def _read(self, caller: Caller, request: Read) -> Json:
+    async def read(self, caller: Caller, request: Read) -> Json:
         known = self._kernel.visible(caller, request.device).type.properties
         if request.place:
             return {"lots": await self._lab.lots(caller, request.device, request.place, request.twins)}
@@ -224,7 +215,7 @@ class Steps:
             )
         return {"readings": await self._lab.read(caller, request.device, request.names)}
 
-    async def _step(self, caller: Caller, request: Step) -> Json:
+    async def step(self, caller: Caller, request: Step) -> Json:
         permit, holder = request.permit, _holder(caller, request)
         of_run = RunStep(
             request.run_id,
@@ -249,7 +240,7 @@ class Steps:
         submitting = self._kernel.tasks.start(self._kernel.pipeline.submit(holder, command, request.wait_s))
         return {"record": await asyncio.shield(submitting)}
 
-    async def _lease(self, caller: Caller, request: Lease) -> Json:
+    async def lease(self, caller: Caller, request: Lease) -> Json:
         holder = _holder(caller, request)
         if not (
             self._tickets.is_fresh(request.permit) and self._tickets.stands(request.permit, _whole(request))
@@ -291,7 +282,7 @@ class Steps:
             self._drop(key)
             await asyncio.wait([task])
 
-    async def _end(self, caller: Caller, request: End) -> Json:
+    async def end(self, caller: Caller, request: End) -> Json:
         self._tickets.void(request.only or _whole(request))
         if request.only:
             await self._lab.halt(caller, request.only)
@@ -306,16 +297,38 @@ class Steps:
         return {"ended": request.run_id}
 
 
-def for_gateways(kernel: Kernel, may_approve: Callable[[Caller], bool]) -> list[Operation]:
-    def guarded(operation: Operation) -> Operation:
-        async def run(caller: Caller, request: Request) -> Json:
-            if caller.gateway is None:
-                raise Refused("not_permitted", "Only a gateway asks for this.", hint="Call start_run.")
-            return await operation.run(caller, request)
+def _steps(service: Service) -> Steps:
+    return Steps(service.kernel, lambda caller: service.tokens.named(caller.gateway or "").role == "operator")
 
-        return replace(operation, run=run)
 
-    return list(map(guarded, Steps(kernel, may_approve).operations()))
+@operation("viewer", gateways_only=True)
+async def run_survey(service: Service, caller: Caller, request: Survey) -> Json:
+    return await service.state(_steps).survey(caller, request)
+
+
+@operation("viewer", gateways_only=True)
+async def run_news(service: Service, caller: Caller, request: News) -> Json:
+    return await service.state(_steps).news(caller, request)
+
+
+@operation("viewer", gateways_only=True)
+async def run_read(service: Service, caller: Caller, request: Read) -> Json:
+    return await service.state(_steps).read(caller, request)
+
+
+@operation("agent", gateways_only=True)
+async def run_step(service: Service, caller: Caller, request: Step) -> Json:
+    return await service.state(_steps).step(caller, request)
+
+
+@operation("agent", gateways_only=True)
+async def run_lease(service: Service, caller: Caller, request: Lease) -> Json:
+    return await service.state(_steps).lease(caller, request)
+
+
+@operation("agent", gateways_only=True)
+async def run_end(service: Service, caller: Caller, request: End) -> Json:
+    return await service.state(_steps).end(caller, request)
 
 
 def _holder(caller: Caller, request: _OfRun) -> Caller:

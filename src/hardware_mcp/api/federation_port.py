@@ -1,0 +1,85 @@
+"""All that the API knows of a lab's benches. `federation` implements it."""
+
+from typing import Protocol
+
+from pydantic import Field
+
+from hardware_mcp.api.operation import Operation, Request, RequestT, ResultT
+from hardware_mcp.journal.events import Event
+from hardware_mcp.kernel.alerts import Unattended
+from hardware_mcp.model.access import Caller, Role
+from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.lab import LinkUrl
+from hardware_mcp.model.record import Record, Result
+from hardware_mcp.model.secrets import TOKEN_PREFIX
+
+
+class BenchStatus(Record):
+    name: str
+    url: str | None
+    online: bool
+    devices: int
+    role: Role | None
+    release: str | None
+    joined: bool
+    heard_at: str | None
+    stop_owed: bool
+    problem: str | None
+
+
+class Invitation(Result):
+    code: str
+    expires_at: str
+
+
+class JoinRequest(Request):
+    """The body of `POST /join`."""
+
+    url: LinkUrl
+    token: str = Field(pattern=rf"^{TOKEN_PREFIX}[A-Za-z0-9_-]{{20,100}}$")
+    ca: str | None = Field(default=None, max_length=65_536)
+
+
+class Joined(Result):
+    lab: str
+    role: Role
+    devices: int
+
+
+def invalid_invitation() -> Refused:
+    return Refused(
+        "not_permitted",
+        "The code is not valid, has been used or has expired.",
+        hint="An operator of the gateway makes a new one with `hwmcp bench invite NAME`.",
+    )
+
+
+class FederationPort(Protocol):
+    async def dispatch(
+        self, operation: Operation[RequestT, ResultT], caller: Caller, request: RequestT
+    ) -> ResultT:
+        """Take the request where its operation's `route` and `cluster` say."""
+
+    async def reload(self) -> None:
+        """Follow the benches that lab.yaml now lists."""
+
+    async def stops_recorded(self) -> bool:
+        """Whether every stop that a bench has yet to get is on the disk."""
+
+    def unwrap(self, event: Event) -> Event:
+        """The copy of a bench's event as that bench gave it, with the names that callers know."""
+
+    def unattended(self) -> list[Unattended]: ...
+
+    def full_name(self, device: str) -> str:
+        """A device as a grant keeps it."""
+
+    def benches(self) -> list[BenchStatus]: ...
+
+    async def invite(self, caller: Caller, name: str, ttl_s: float) -> Invitation: ...
+
+    async def require_invitation(self, code: str) -> None: ...
+
+    async def join(self, code: str, request: JoinRequest) -> Joined: ...
+
+    async def remove(self, caller: Caller, bench: BenchStatus) -> None: ...

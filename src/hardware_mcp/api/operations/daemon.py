@@ -1,0 +1,84 @@
+"""The daemon itself: its policy, its end, and whether it answers."""
+
+import asyncio
+
+from hardware_mcp.api.arguments import Flag, Label
+from hardware_mcp.api.operation import Request, operation
+from hardware_mcp.api.service import Service
+from hardware_mcp.catalog import applied
+from hardware_mcp.catalog.difference import compare
+from hardware_mcp.model.access import Caller
+from hardware_mcp.model.errors import Json, Refused
+
+
+class ApplyRequest(Request):
+    """Show how the lab's files differ from the policy in force or, given that answer's digest, apply them."""
+
+    digest: Label | None = None
+
+
+class ShutdownRequest(Request):
+    """Make the lab safe, and end the daemon."""
+
+    force: Flag = False
+    """Also while work runs, which is then halted."""
+    leave_on: Flag = False
+    """For an upgrade: leave the devices as they are."""
+
+
+class PingRequest(Request):
+    """Who the daemon takes the caller to be."""
+
+
+def administration_lock(service: Service) -> asyncio.Lock:
+    """The policy and the tokens are changed one request at a time."""
+    return asyncio.Lock()
+
+
+@operation("operator")
+async def apply(service: Service, caller: Caller, request: ApplyRequest) -> Json:
+    # A caller who leaves in the middle must not leave half a policy in force.
+    return await asyncio.shield(asyncio.ensure_future(_apply(service, caller, request.digest)))
+
+
+@operation("operator", needs_journal=False)
+async def shutdown(service: Service, caller: Caller, request: ShutdownRequest) -> Json:
+    kernel = service.kernel
+    if (work := kernel.work()) and not request.force:
+        running = ", ".join(f"{job.record['action']} on {device.name}" for device, job in work[:5])
+        raise Refused("device_busy", f"Work is running: {running}.", hint="Wait, or halt it with --force.")
+    kernel.pipeline.closing = True
+    kernel.journal.note(kernel.journal.event("shutdown", None, caller.name, **request.model_dump()))
+    try:
+        return {"shutting_down": True} | await kernel.secure(leave_on=request.leave_on)
+    finally:
+        service.closing.set()
+
+
+@operation("viewer", needs_journal=False)
+async def ping(service: Service, caller: Caller, request: PingRequest) -> Json:
+    return {"agent": caller.name, "role": caller.role}
+
+
+async def _apply(service: Service, caller: Caller, digest: str | None) -> Json:
+    kernel = service.kernel
+    async with service.state(administration_lock):
+        staged = await asyncio.to_thread(applied.stage, kernel.policy.root)
+        changes = [
+            change.to_json() for change in await asyncio.to_thread(compare, kernel.devices.applied, staged)
+        ]
+        if digest not in (None, staged.digest):
+            raise Refused(
+                "not_permitted", "The files have changed since they were shown.", hint="Apply again."
+            )
+
+        async def activate() -> None:
+            event = kernel.journal.event("policy_applied", None, caller.name, digest=digest, changes=changes)
+            await kernel.journal.commit(event)
+            await asyncio.to_thread(applied.activate, staged)
+
+        report = {} if digest in (None, kernel.policy.digest) else await kernel.apply(staged, activate)
+    if service.federation or kernel.policy.settings.benches:
+        await (await service.become_gateway()).reload()
+    told = {key: each for key, each in report.items() if each}
+    return {"applied": digest is not None, "digest": staged.digest, "changes": changes} | told
