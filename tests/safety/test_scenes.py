@@ -6,8 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 from hardware_mcp.catalog import load_lab
-from hardware_mcp.model.inventory import Books, Content, Labware, Occupant, Well
-from hardware_mcp.safety import hazards, inventory
+from hardware_mcp.model.inventory import Content, InventoryState, Labware, Occupant, Well
+from hardware_mcp.safety import hazards
+from hardware_mcp.safety.inventory import evaluate
 from hardware_mcp.safety.scene import Scene
 from tests.support.planning import DRIVER
 
@@ -52,17 +53,17 @@ def lab(tmp_path_factory):
     return load_lab(root)
 
 
-def books_with(slot, well=ACETONE):
-    books = Books()
-    books.apply({("labware", "r"): Labware("R", "vial_rack", slot), ("well", "r:A1"): well})
-    books.apply({("slot", slot): Occupant("R")} if slot else {})
-    return books
+def inventory_with(slot, well=ACETONE):
+    state = InventoryState()
+    state.apply({("labware", "r"): Labware("R", "vial_rack", slot), ("well", "r:A1"): well})
+    state.apply({("slot", slot): Occupant("R")} if slot else {})
+    return state
 
 
-def refusals(lab, books, name, action, args, **values):
+def refusals(lab, state, name, action, args, **values):
     device = lab.devices[name]
     asked = SimpleNamespace(device=device, action=device.type.actions[action], args=args)
-    scene = Scene(lab, books, inventory.evaluate(books, lab, **vars(asked)), **vars(asked))
+    scene = Scene(lab, state, evaluate(state, lab, **vars(asked)), **vars(asked))
     return [each.message for each in hazards.judge(scene, {name: values}) if each.refuses]
 
 
@@ -79,32 +80,32 @@ def refusals(lab, books, name, action, args, **values):
     ],
 )
 def test_whatever_takes_a_temperature_heats(lab, action, args, goal, refused):
-    found = refusals(lab, books_with("oven/shelf"), "oven", action, args, goal=goal)
+    found = refusals(lab, inventory_with("oven/shelf"), "oven", action, args, goal=goal)
     assert ["acetone boils" in each for each in found] == [True] * refused
 
 
 @pytest.mark.parametrize(("inside", "refused"), [(363, True), (296, False)])
 def test_a_heater_that_has_been_turned_down_is_as_hot_as_it_reads(lab, inside, refused):
-    books = books_with("oven/door")
-    assert bool(refusals(lab, books, "oven", "fetch", {}, goal=295, inside=inside)) == refused
+    state = inventory_with("oven/door")
+    assert bool(refusals(lab, state, "oven", "fetch", {}, goal=295, inside=inside)) == refused
 
 
 def test_a_slot_may_say_that_it_is_not_heated(lab):
-    assert refusals(lab, books_with("oven/ledge"), "oven", "goal", {"value": 363}) == []
+    assert refusals(lab, inventory_with("oven/ledge"), "oven", "goal", {"value": 363}) == []
 
 
 def test_what_an_action_may_have_brought_counts_as_there(lab):
-    moved, filled = books_with(None), books_with("oven/shelf", None)
-    for books, name, intended in (
+    moved, filled = inventory_with(None), inventory_with("oven/shelf", None)
+    for state, name, intended in (
         (moved, ("slot", "oven/shelf"), Occupant("R")),
         (filled, ("well", "r:A1"), ACETONE),
     ):
-        assert refusals(lab, books, "oven", "goal", {"value": 363}) == []
-        books.doubts[name], books.intentions[name] = "halted", intended
-        assert len(refusals(lab, books, "oven", "goal", {"value": 363})) == 1
+        assert refusals(lab, state, "oven", "goal", {"value": 363}) == []
+        state.uncertain[name], state.intended_writes[name] = "halted", intended
+        assert len(refusals(lab, state, "oven", "goal", {"value": 363})) == 1
 
 
 def test_whatever_has_a_limit_of_imbalance_spins(lab):
-    books = books_with("spinner/a")
-    assert "unbalanced" in refusals(lab, books, "spinner", "whirl", {"fast": 500}, max_imbalance_g=1)[0]
-    assert refusals(lab, books, "spinner", "open", {}, max_imbalance_g=1) == []
+    state = inventory_with("spinner/a")
+    assert "unbalanced" in refusals(lab, state, "spinner", "whirl", {"fast": 500}, max_imbalance_g=1)[0]
+    assert refusals(lab, state, "spinner", "open", {}, max_imbalance_g=1) == []

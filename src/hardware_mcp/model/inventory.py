@@ -1,6 +1,7 @@
-"""The books: what the lab believes about its labware. Every record is immutable and has a key of its own."""
+"""The inventory: what the lab believes about its labware. Each item is immutable and has its own key."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import asdict, dataclass
 from decimal import Decimal
 from enum import StrEnum
@@ -8,10 +9,9 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from hardware_mcp.model import record
 from hardware_mcp.model.errors import Json
 from hardware_mcp.model.handling import Verb
-from hardware_mcp.model.record import Located, Omitted
+from hardware_mcp.model.record import Located, Omitted, Record
 
 TIP = "tip"
 """`device/tip` is what a pipette carries."""
@@ -70,12 +70,12 @@ class Stock:
     count: int
 
 
-Record = Labware | Occupant | Well | Tip | Stock
-Writes = Mapping[Key, Record | None]
-"""None forgets a record."""
+Item = Labware | Occupant | Well | Tip | Stock
+Writes = Mapping[Key, Item | None]
+"""None deletes an item."""
 
 
-class InventoryStep(record.Record):
+class InventoryStep(Record):
     """One thing that an action or a person does to labware, with every name resolved."""
 
     do: Verb | Literal["register", "remove", "correct", "fill", "confirm", "hand_out", "hand_in"]
@@ -103,6 +103,10 @@ class InventoryStep(record.Record):
     first: Omitted[bool] = None
     """Only if something is put into the well: whether it was empty, so that its history begins here."""
 
+    def for_driver(self) -> Json:
+        """A driver gets every key of this kind of step, also one that has no value."""
+        return {name: copy(value) for name, value in self if name in self.model_fields_set}
+
 
 class EntryStatus(StrEnum):
     SUCCEEDED = "succeeded"
@@ -119,41 +123,51 @@ class HistoryEntry(InventoryStep, Located):
     status: EntryStatus
 
 
-class Books:
+class InventoryState:
     """Reading and applying cost the same in a lab of any size. Only `copy` grows with it."""
 
     def __init__(self) -> None:
-        self.doubts: dict[Key, str] = {}
-        """What is uncertain, with the id of the action that made it so."""
-        self.intentions: dict[Key, Record | None] = {}
+        self.uncertain: dict[Key, str] = {}
+        """The uncertain items, each with the id of the action that made it so."""
+        self.intended_writes: dict[Key, Item | None] = {}
         """What that action was about to write there."""
-        self._records: dict[Section, dict[str, Any]] = {section: {} for section in _KINDS}
+        self.locks: dict[Key, str] = {}
+        """The items that running actions are changing, each with that action's id. A copy has none."""
+        self._items: dict[Section, dict[str, Any]] = {section: {} for section in _KINDS}
+        self.doubts, self.books, self.held = self.uncertain, self, self.locks  # SCAFFOLD
 
     @property
-    def kept(self) -> bool:
-        return bool(self._records["labware"])
+    def has_labware(self) -> bool:
+        return bool(self._items["labware"])
 
     def get(self, key: Key) -> Any:
-        return self._records[key[0]].get(key[1])
+        return self._items[key[0]].get(key[1])
+
+    def labware(self, barcode: str) -> Labware | None:
+        return self._items["labware"].get(barcode.casefold())
 
     def intended(self, key: Key) -> Any:
-        return self.intentions.get(key) if key in self.doubts else None
+        return self.intended_writes.get(key) if key in self.uncertain else None
 
     def all(self, section: Section) -> Iterator[tuple[str, Any]]:
-        return iter(self._records[section].items())
+        return iter(self._items[section].items())
 
     def apply(self, writes: Writes) -> None:
-        for (section, name), record in writes.items():
-            if record is None:
-                self._records[section].pop(name, None)
+        for (section, name), item in writes.items():
+            if item is None:
+                self._items[section].pop(name, None)
             else:
-                self._records[section][name] = record
+                self._items[section][name] = item
 
-    def copy(self) -> "Books":
-        books = Books()
-        books.doubts, books.intentions = dict(self.doubts), dict(self.intentions)
-        books._records = {section: dict(records) for section, records in self._records.items()}
-        return books
+    def copy(self) -> "InventoryState":
+        state = InventoryState()
+        state.uncertain.update(self.uncertain)
+        state.intended_writes.update(self.intended_writes)
+        state._items = {section: dict(items) for section, items in self._items.items()}
+        return state
+
+
+Books = InventoryState  # SCAFFOLD
 
 
 def key(section: Section, name: str) -> Key:
@@ -174,16 +188,16 @@ def key_of(text: str) -> Key:
     return section, name
 
 
-def stored(record: Record | None) -> Json | None:
+def stored(item: Item | None) -> Json | None:
     """As the journal keeps it. A volume is text, so that it stays exact."""
 
     def exact(items: list[tuple[str, Any]]) -> Json:
         return {name: str(value) if isinstance(value, Decimal) else value for name, value in items}
 
-    return None if record is None else asdict(record, dict_factory=exact)
+    return None if item is None else asdict(item, dict_factory=exact)
 
 
-def restored(section: Section, data: Json | None) -> Record | None:
+def restored(section: Section, data: Json | None) -> Item | None:
     return None if data is None else _KINDS[section](**data)
 
 

@@ -7,7 +7,7 @@ from hardware_mcp.safety.inventory_draft import Change
 
 def doors(change: Change, end: DevicePolicy) -> dict[str, str]:
     """The slots of `end` that the change reaches into, each with the property that must be true."""
-    slots = {step.get(key) for step in change.steps for key in ("slot", "to")}
+    slots = {slot for step in change.steps for slot in (step.slot, step.to)}
     return {
         slot: spec.reachable_if
         for name, spec in end.type.files.capabilities.slots.items()

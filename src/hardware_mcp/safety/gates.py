@@ -11,8 +11,10 @@ from hardware_mcp.model.policy import Action, DevicePolicy, Interlock
 from hardware_mcp.safety import poses
 from hardware_mcp.safety.request import require_hard_limits
 
-Values = Mapping[str, Mapping[str, Any]]
-"""Readings by device, then by property."""
+Readings = Mapping[str, Any]
+"""One device's values, by property."""
+Values = Mapping[str, Readings]
+"""By device."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ class Gates:
         guards = tuple(guard for guard in self.guards if blind(guard.require))
         return replace(self, action=replace(self.action, preconditions=checks), guards=guards)
 
-    def in_base(self, readings: Mapping[str, Any]) -> "Gates":
+    def in_base(self, readings: Readings) -> "Gates":
         """Conditions judge a pose in `base`, or another frame would be a way round them."""
         if "frame" not in self.args:
             return self

@@ -129,7 +129,7 @@ def _spun(scene: Scene, device: DevicePolicy, allowed_g: float) -> Iterator[Find
     for index, bucket in enumerate(buckets):
         direction = cmath.rect(1, math.tau * index / len(buckets))
         occupants = scene.occupants(bucket)
-        if key("slot", bucket) in scene.books.doubts:
+        if key("slot", bucket) in scene.inventory.uncertain:
             message = f"It is uncertain what {bucket} holds, so the rotor may be unbalanced."
             yield Finding("precondition_failed", message, "An operator looks, and corrects the inventory.")
         for labware in occupants:

@@ -1,4 +1,4 @@
-"""Whether the books allow an action, and what it changes. Dispatch, dry runs and plans all ask here."""
+"""Whether the inventory allows an action, and what it changes. Dispatch, dry runs and plans all ask here."""
 
 import sys
 from collections.abc import Collection, Mapping
@@ -11,27 +11,37 @@ from typing import Any
 from hardware_mcp.model.capabilities import ActionSpec
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
 from hardware_mcp.model.handling import Step
-from hardware_mcp.model.inventory import TIP, Books, Key, Labware, Stock, Tip, Well, key
+from hardware_mcp.model.inventory import (
+    TIP,
+    InventoryState,
+    InventoryStep,
+    Key,
+    Labware,
+    Stock,
+    Tip,
+    Well,
+    key,
+)
 from hardware_mcp.model.labware import ROWS, Slot, well_name
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.model.policy import Action, DevicePolicy, LabPolicy
-from hardware_mcp.safety.inventory_draft import Change, Draft, ul, unmet
+from hardware_mcp.safety.inventory_draft import Change, Transaction, step_on, ul, unmet
 from hardware_mcp.safety.inventory_liquids import SLACK_UL, exact, portion, poured, split
 from hardware_mcp.safety.wells import rounds
 
 _NOTHING: Mapping[Any, Any] = MappingProxyType({})
 _HARMLESS = {"need", "unseal", "seal", "add", "use"}
-"""A person who loads an instrument by hand sees to these, so they need no books."""
+"""A person who loads an instrument by hand sees to these, so they need no inventory."""
 
 
 def evaluate(
-    books: Books,
+    inventory: InventoryState,
     lab: LabPolicy,
     device: DevicePolicy,
     action: Action,
     args: Json,
     *,
-    held: Mapping[Key, str] = _NOTHING,
+    locks: Mapping[Key, str] = _NOTHING,
     result: Mapping[str, Any] = _NOTHING,
     done: Collection[int] | None = None,
 ) -> Change:
@@ -40,21 +50,23 @@ def evaluate(
     With `done`, only those of the change's steps count.
     """
     steps = action.handling
-    if not books.kept and all(step.do in _HARMLESS for step in steps):
+    if not inventory.has_labware and all(step.do in _HARMLESS for step in steps):
         steps = [step for step in steps if step.do == "use"]
-    handling = _Handling(books, lab, held, device)
+    handling = _Handling(inventory, lab, locks, device)
     each_well = action.spec.each_well if isinstance(action.spec, ActionSpec) else []
     numbers = count()
-    for given, declared in product(rounds(each_well, args), steps):
-        step = declared.model_copy(update=_bound(declared, given, result))
+    for round_args, declared in product(rounds(each_well, args), steps):
+        step = declared.model_copy(update=_bound(declared, round_args, result))
         left_out = (declared.at and step.at is None and step.do != "take_tip") or (
             declared.to and step.to is None
         )
         if left_out or (declared.when is not None and not step.when):
             continue
-        untold = step.do == "use" or (step.do == "need" and step.empty)
-        if (done is None or untold or next(numbers) in done) and (told := getattr(handling, step.do)(step)):
-            handling.change.steps.append({"do": step.do, **told})
+        unlisted = step.do == "use" or (step.do == "need" and step.empty)
+        if done is None or unlisted or next(numbers) in done:
+            resolved = getattr(handling, step.do)(step)
+            if resolved is not None:
+                handling.change.steps.append(resolved)
     return handling.change
 
 
@@ -75,24 +87,26 @@ def _amount(value: Any) -> float:
     return value
 
 
-class _Handling(Draft):
-    """One method for each verb. It gives what is told of the step."""
+class _Handling(Transaction):
+    """One method for each verb. It gives the resolved step, if the driver and the history get one."""
 
-    def __init__(self, books: Books, lab: LabPolicy, held: Mapping[Key, str], device: DevicePolicy) -> None:
-        super().__init__(books, lab, held)
+    def __init__(
+        self, inventory: InventoryState, lab: LabPolicy, locks: Mapping[Key, str], device: DevicePolicy
+    ) -> None:
+        super().__init__(inventory, lab, locks)
         self._device = device
         self._tip_key = key("tip", f"{device.name}/{TIP}")
 
     def read(self, key: Key) -> Any:
-        record = super().read(key)
-        if key in self.books.doubts:
+        item = super().read(key)
+        if key in self.inventory.uncertain:
             raise unmet(
-                f"{self.named(key)} is uncertain since the action {self.books.doubts[key]!r}.",
+                f"{self.named(key)} is uncertain since the action {self.inventory.uncertain[key]!r}.",
                 "An operator looks at it, and then resolves that action or corrects `hwmcp inventory`.",
             )
-        return record
+        return item
 
-    def need(self, step: Step) -> Json | None:
+    def need(self, step: Step) -> InventoryStep | None:
         slot = self._reach(step.at)
         if step.empty:
             if other := self.occupant(slot):
@@ -106,12 +120,12 @@ class _Handling(Draft):
         if step.seal_type:
             _require_seal(labware, step.seal_type)
         if step.well is None:
-            return _told(labware)
+            return _resolved(step, labware)
         well = well_name(self.kind(labware), step.well, labware.barcode)
         sample = self.well(labware, well).sample
-        return _told(labware) | {"well": well, "samples": [sample] if sample else []}
+        return _resolved(step, labware, well=well, samples=[sample] if sample else [])
 
-    def move(self, step: Step) -> Json:
+    def move(self, step: Step) -> InventoryStep:
         source, target = self._reach(step.at), self._reach(step.to)
         labware = self._in(source)
         self.require_room(target, labware)
@@ -119,19 +133,20 @@ class _Handling(Draft):
             self.require_room(via, labware)
             self.write(key("slot", via.name), None)
         self.place(labware, target)
-        return _told(labware) | {"to": target.name}
+        return _resolved(step, labware, to=target.name)
 
-    def unseal(self, step: Step) -> Json:
+    def unseal(self, step: Step) -> InventoryStep:
         labware = self._in(self._reach(step.at))
         _require_seal(labware, step.seal_type)
         _require_open(self.update(labware, seal=None))
-        return _told(labware) | {"seal_type": labware.seal}
+        return _resolved(step, labware, seal_type=labware.seal)
 
-    def seal(self, step: Step) -> Json:
-        _require_open(labware := self._in(self._reach(step.at)))
-        return _told(labware) | {"seal_type": self.update(labware, seal=step.seal_type or "sealed").seal}
+    def seal(self, step: Step) -> InventoryStep:
+        labware = self._in(self._reach(step.at))
+        _require_open(labware)
+        return _resolved(step, labware, seal_type=self.update(labware, seal=step.seal_type or "sealed").seal)
 
-    def take_tip(self, step: Step) -> Json:
+    def take_tip(self, step: Step) -> InventoryStep:
         rack = self._in(self._reach(step.at)) if step.at else self._next_rack()
         kind = self.kind(rack)
         if kind.form != "tip_rack":
@@ -145,16 +160,17 @@ class _Handling(Draft):
             raise unmet(f"{rack.barcode} has no tip {where}.", "Take another, or have a full rack loaded.")
         self.update(rack, tips_taken=rack.tips_taken | 1 << index)
         self.write(self._tip_key, Tip(rack.kind))
-        return _told(rack) | {"well": f"{ROWS[index % kind.rows]}{index // kind.rows + 1}"}
+        return _resolved(step, rack, well=f"{ROWS[index % kind.rows]}{index // kind.rows + 1}")
 
-    def drop_tip(self, step: Step) -> Json:
+    def drop_tip(self, step: Step) -> InventoryStep:
         load = self._tip().load
         if load.volume_ul and step.empty is not False:
             raise unmet(f"The tip still holds {ul(load.volume_ul)}.", "Dispense that first.")
         self.write(self._tip_key, None)
-        return {"volume_ul": float(load.volume_ul), "samples": [load.sample] if load.sample else []}
+        samples = [load.sample] if load.sample else []
+        return InventoryStep(do=step.do, volume_ul=float(load.volume_ul), samples=samples)
 
-    def aspirate(self, step: Step) -> Json:
+    def aspirate(self, step: Step) -> InventoryStep:
         labware, well = self._open_well(step.at, step.well)
         tip, volume = self._tip(), exact(_amount(step.volume_ul))
         capacity = self.kind(Labware("The tip", tip.kind)).capacity_ul
@@ -167,32 +183,37 @@ class _Handling(Draft):
         sources = tuple(dict.fromkeys((*tip.sources, f"{labware.barcode}:{well}")))
         self.write(self._tip_key, Tip(tip.kind, poured(tip.load, drawn), sources))
         samples = [drawn.sample] if drawn.sample else []
-        return _told(labware) | {"well": well, "volume_ul": float(volume), "samples": samples}
+        return _resolved(step, labware, well=well, volume_ul=float(volume), samples=samples)
 
-    def dispense(self, step: Step) -> Json:
+    def dispense(self, step: Step) -> InventoryStep:
         labware, well = self._open_well(step.at, step.well)
         tip, volume = self._tip(), exact(_amount(step.volume_ul))
         _require_volume("The tip", tip.load, volume)
-        given, left = split(tip.load, volume)
+        dispensed, left = split(tip.load, volume)
         self.write(self._tip_key, replace(tip, load=left) if left.volume_ul else Tip(tip.kind))
-        told = {"well": well, "volume_ul": float(volume), "sources": list(tip.sources)}
-        return _told(labware) | told | self.pour(labware, well, given)
+        resolved = self.pour(labware, well, dispensed, step.do, kind=labware.kind, volume_ul=float(volume))
+        resolved.sources = list(tip.sources)
+        return resolved
 
-    def transfer(self, step: Step) -> Json:
+    def transfer(self, step: Step) -> InventoryStep:
         source, source_well = self._open_well(step.at, step.well)
         target, well = self._open_well(step.to, step.to_well)
-        drawn = self._draw(source, source_well, volume := exact(_amount(step.volume_ul)))
-        told = {"well": well, "volume_ul": float(volume), "sources": [f"{source.barcode}:{source_well}"]}
-        if held_ul := self.well(target, well).volume_ul:
-            told["held_ul"] = float(held_ul)
-        return _told(target) | told | self.pour(target, well, drawn)
+        volume = exact(_amount(step.volume_ul))
+        drawn = self._draw(source, source_well, volume)
+        held_ul = self.well(target, well).volume_ul
+        resolved = self.pour(target, well, drawn, step.do, kind=target.kind, volume_ul=float(volume))
+        resolved.sources = [f"{source.barcode}:{source_well}"]
+        if held_ul:
+            resolved.held_ul = float(held_ul)
+        return resolved
 
-    def add(self, step: Step) -> Json:
+    def add(self, step: Step) -> InventoryStep:
         labware, well = self._open_well(step.at, step.well)
         unit = "volume_ul" if step.mass_mg is None else "mass_mg"
         amount = {unit: _amount(getattr(step, unit))}
-        told = {"well": well, "substance": step.substance, "lot": step.lot, **amount}
-        return _told(labware) | told | self.pour(labware, well, portion(step.substance, step.lot, **amount))
+        added = portion(step.substance, step.lot, **amount)
+        details = {"kind": labware.kind, "substance": step.substance, "lot": step.lot, **amount}
+        return self.pour(labware, well, added, step.do, **details)
 
     def use(self, step: Step) -> None:
         name = f"{self._device.name}/{step.consumable}"
@@ -208,10 +229,10 @@ class _Handling(Draft):
             self.slot(f"{self._device.name}/{name}") for name in self._device.type.files.capabilities.slots
         ]
 
-    def _reach(self, given: str | None) -> Slot:
+    def _reach(self, written: str | None) -> Slot:
         """The slot that a name stands for: one of the device's own, any by its full name, or a barcode's."""
         device, slots = self._device, self.lab.slots
-        name = (given or "").strip().casefold().replace(TWIN_SUFFIX + "/", "/")
+        name = (written or "").strip().casefold().replace(TWIN_SUFFIX + "/", "/")
         slot = slots.get(f"{device.name.casefold()}/{name}") or slots.get(name)
         if slot and (slot.device == device.name or slot.name in device.relations.reaches):
             self.change.devices |= {slot.device or device.name} - {device.name}
@@ -228,10 +249,10 @@ class _Handling(Draft):
             )
         if "/" in name:
             raise Refused(
-                "invalid_argument", f"The lab has no slot {quoted(given)}.", hint=suggest(name, valid)
+                "invalid_argument", f"The lab has no slot {quoted(written)}.", hint=suggest(name, valid)
             )
-        hint = f"Slots: {suggest(name, valid)} Labware: {suggest(given or '', self.barcodes())}"
-        raise Refused("not_found", f"{quoted(given)} is neither a slot nor a barcode.", hint=hint)
+        hint = f"Slots: {suggest(name, valid)} Labware: {suggest(written or '', self.barcodes())}"
+        raise Refused("not_found", f"{quoted(written)} is neither a slot nor a barcode.", hint=hint)
 
     def _in(self, slot: Slot) -> Labware:
         if labware := self.occupant(slot):
@@ -270,8 +291,8 @@ class _Handling(Draft):
         raise unmet(f"{self._device.name} has no open rack with a tip left.", "Have a full rack loaded.")
 
 
-def _told(labware: Labware) -> Json:
-    return {"slot": labware.slot, "labware": labware.barcode, "kind": labware.kind}
+def _resolved(step: Step, labware: Labware, **more: object) -> InventoryStep:
+    return step_on(labware, step.do, kind=labware.kind, **more)
 
 
 def _require_open(labware: Labware) -> None:

@@ -1,4 +1,4 @@
-"""A change to the books while it is worked out, with the rules that bind actions and people alike."""
+"""A change to the inventory while it is worked out, with the rules that bind actions and people alike."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -6,8 +6,18 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any
 
-from hardware_mcp.model.errors import Json, Refused, quoted, suggest
-from hardware_mcp.model.inventory import Books, Key, Labware, Occupant, Record, Well, key, well_key
+from hardware_mcp.model.errors import Refused, quoted, suggest
+from hardware_mcp.model.inventory import (
+    InventoryState,
+    InventoryStep,
+    Item,
+    Key,
+    Labware,
+    Occupant,
+    Well,
+    key,
+    well_key,
+)
 from hardware_mcp.model.labware import Kind, Slot
 from hardware_mcp.model.policy import LabPolicy
 from hardware_mcp.safety.inventory_liquids import SLACK_UL, exact, poured
@@ -17,43 +27,44 @@ _SUGGESTED = 200
 
 @dataclass
 class Change:
-    writes: dict[Key, Record | None] = field(default_factory=dict)
-    steps: list[Json] = field(default_factory=list)
+    writes: dict[Key, Item | None] = field(default_factory=dict)
+    steps: list[InventoryStep] = field(default_factory=list)
     """What is done, with every name resolved: for the driver, and for the history."""
     touched: set[Key] = field(default_factory=set)
     """All that was read or written. It must hold still until the change is applied."""
     devices: set[str] = field(default_factory=set)
     """The other devices into whose slots it reaches."""
     settled: set[Key] = field(default_factory=set)
-    """What a person has vouched for, so that it is no longer uncertain."""
+    """What a person has confirmed, so that it is no longer uncertain."""
 
 
-class Draft:
-    """`held` are the keys that running actions have locked, each with that action's id."""
+class Transaction:
+    """Reads see its own writes. It refuses to read an item in `locks`."""
 
-    def __init__(self, books: Books, lab: LabPolicy, held: Mapping[Key, str]) -> None:
-        self.books, self.lab, self.change = books, lab, Change()
-        self._held = held
+    def __init__(self, inventory: InventoryState, lab: LabPolicy, locks: Mapping[Key, str]) -> None:
+        self.inventory, self.lab, self.change = inventory, lab, Change()
+        self._locks = locks
+        self.books = inventory  # SCAFFOLD
 
     def peek(self, key: Key) -> Any:
-        return self.change.writes[key] if key in self.change.writes else self.books.get(key)
+        return self.change.writes[key] if key in self.change.writes else self.inventory.get(key)
 
     def read(self, key: Key) -> Any:
-        if key in self._held:
+        if key in self._locks:
             raise Refused(
                 "device_busy",
                 f"{self.named(key)} is in use by a running action.",
-                hint=f"Call wait with the action_id {self._held[key]!r}, then try again.",
+                hint=f"Call wait with the action_id {self._locks[key]!r}, then try again.",
             )
         self.change.touched.add(key)
         return self.peek(key)
 
-    def write(self, key: Key, record: Record | None) -> None:
+    def write(self, key: Key, item: Item | None) -> None:
         self.read(key)
-        self.change.writes[key] = record
+        self.change.writes[key] = item
 
     def named(self, name: Key) -> str:
-        return name_of(self.books, self.lab, name)
+        return name_of(self.inventory, self.lab, name)
 
     def labware(self, barcode: str) -> Labware:
         found: Labware | None = self.read(key("labware", barcode.strip()))
@@ -66,7 +77,7 @@ class Draft:
         return found
 
     def barcodes(self) -> list[str]:
-        return [each.barcode for _, each in islice(self.books.all("labware"), _SUGGESTED)]
+        return [each.barcode for _, each in islice(self.inventory.all("labware"), _SUGGESTED)]
 
     def kind(self, labware: Labware) -> Kind:
         if labware.kind not in self.lab.kinds:
@@ -115,8 +126,9 @@ class Draft:
     def set_well(self, labware: Labware, well: str, content: Well) -> None:
         self.write(well_key(labware.barcode, well), None if content == Well() else content)
 
-    def pour(self, labware: Labware, well: str, added: Well) -> Json:
-        """Gives what the history says of it. `first` marks where a well's story begins."""
+    def pour(
+        self, labware: Labware, well: str, added: Well, do: str = "fill", **more: object
+    ) -> InventoryStep:
         before, kind = self.well(labware, well), self.kind(labware)
         after = poured(before, added)
         if after.volume_ul > exact(kind.capacity_ul) + SLACK_UL:
@@ -125,18 +137,23 @@ class Draft:
                 f"so {ul(added.volume_ul)} more would overfill it.",
                 f"There is room for {ul(max(Decimal(0), exact(kind.capacity_ul) - before.volume_ul))}.",
             )
-        named = None if kind.form == "waste" else after.sample
-        self.set_well(labware, well, replace(after, sample=named))
-        samples = sorted({each for each in (named, added.sample) if each})
-        return {"samples": samples, "first": before == Well()}
+        sample = None if kind.form == "waste" else after.sample
+        self.set_well(labware, well, replace(after, sample=sample))
+        samples = sorted({name for name in (sample, added.sample) if name})
+        return step_on(labware, do, well=well, samples=samples, first=before == Well(), **more)
 
 
-def name_of(books: Books, lab: LabPolicy, name: Key) -> str:
+def step_on(labware: Labware, do: str, **more: object) -> InventoryStep:
+    """`more` are further fields of the step."""
+    return InventoryStep.model_validate({"do": do, "slot": labware.slot, "labware": labware.barcode, **more})
+
+
+def name_of(inventory: InventoryState, lab: LabPolicy, name: Key) -> str:
     """A key as people spell it."""
     section, text = name
     if section in ("labware", "well"):
         barcode, colon, well = text.partition(":")
-        labware = books.get(("labware", barcode))
+        labware = inventory.labware(barcode)
         return f"{labware.barcode if labware else barcode}{colon}{well}"
     return lab.slots[text].name if section == "slot" and text in lab.slots else text
 
@@ -147,3 +164,6 @@ def unmet(message: str, hint: str) -> Refused:
 
 def ul(volume: Decimal | float) -> str:
     return f"{float(volume):.12g} uL"
+
+
+Draft = Transaction  # SCAFFOLD

@@ -1,4 +1,4 @@
-"""What a person tells the books. It is taken as true, if it is possible and no action is at work on it."""
+"""A person's edit of the inventory. It is taken as true, if it is possible and no action is at work on it."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from hardware_mcp.model.errors import Refused, quoted, suggest
 from hardware_mcp.model.inventory import TIP, Key, Labware, Stock, Tip, Well, key, well_key
 from hardware_mcp.model.labware import well_name
-from hardware_mcp.safety.inventory_draft import Draft
+from hardware_mcp.safety.inventory_draft import Transaction, step_on
 from hardware_mcp.safety.inventory_liquids import portion
 
 _BARCODE = re.compile(r"[^/:]{1,64}")
@@ -27,7 +27,7 @@ class Filling:
     """Where it was written, for messages."""
 
 
-class Edit(Draft):
+class InventoryEdit(Transaction):
     def add(
         self, barcode: str, kind: str, slot: str | None, lid: bool = False, seal: str | None = None
     ) -> None:
@@ -41,7 +41,7 @@ class Edit(Draft):
         labware = Labware(barcode, self.kind_named(kind), lid=lid, seal=seal)
         self.place(labware, self.slot(slot) if slot else None)
         self._settle_slot(slot)
-        self._tell("register", self.labware(barcode), lid=lid, seal_type=seal)
+        self._log("register", self.labware(barcode), lid=lid, seal_type=seal)
 
     def kind_named(self, name: str) -> str:
         for kind in self.lab.kinds:
@@ -55,21 +55,21 @@ class Edit(Draft):
         self._settle_place(labware)
         self.place(labware, target)
         self._settle_slot(slot)
-        self._tell("move", labware, to=target and target.name)
+        self._log("move", labware, to=target and target.name)
 
     def remove(self, barcode: str) -> None:
         labware = self.labware(barcode)
         self._settle_place(labware)
         self.place(labware, None)
         prefix = well_key(labware.barcode, "")[1]
-        for name, well in self.books.all("well"):
+        for name, well in self.inventory.all("well"):
             if name.startswith(prefix):
                 self.write(("well", name), None)
                 if well.sample:
-                    self._tell("remove", labware, well=name.removeprefix(prefix), samples=[well.sample])
+                    self._log("remove", labware, well=name.removeprefix(prefix), samples=[well.sample])
         self.write(key("labware", labware.barcode), None)
-        self.change.settled |= {key("labware", labware.barcode), *self._doubts_in(labware)}
-        self._tell("remove", labware)
+        self.change.settled |= {key("labware", labware.barcode), *self._uncertain_wells(labware)}
+        self._log("remove", labware)
 
     def correct(self, barcode: str, facts: Mapping[str, bool | int | str | None]) -> None:
         """`facts` has any of `lid`, `seal` and `tips_left`. The tips that are left are the last ones."""
@@ -82,25 +82,25 @@ class Edit(Draft):
                 raise Refused("invalid_argument", message, hint="Count them again.")
             changes["tips_taken"] = (1 << room - int(left)) - 1
         self.update(labware, **changes)
-        if not self._lost(labware):
+        if not self._misplaced_by(labware):
             self.change.settled.add(key("labware", labware.barcode))
-        self._tell("correct", labware, **facts)
+        self._log("correct", labware, **facts)
 
     def fill(self, barcode: str, fillings: Iterable[Filling], *, whole: bool = False) -> None:
         """Replace what the named wells hold. With `whole`, all the others are empty."""
         labware = self.labware(barcode)
         kind, emptied = self.kind(labware), set[str]()
-        for each in fillings:
+        for filling in fillings:
             try:
-                well = well_name(kind, each.well, labware.barcode)
-                self._fill(labware, well, each, fresh=well not in emptied, keep=not whole)
+                well = well_name(kind, filling.well, labware.barcode)
+                self._fill(labware, well, filling, fresh=well not in emptied, keep=not whole)
             except Refused as refusal:
-                refusal.message = each.origin + refusal.message
+                refusal.message = filling.origin + refusal.message
                 raise
             emptied.add(well)
         for well in kind.wells() if whole else ():
             name = well_key(labware.barcode, well)
-            if well not in emptied and (self.peek(name) or name in self.books.doubts):
+            if well not in emptied and (self.peek(name) or name in self.inventory.uncertain):
                 self._fill(labware, well, Filling(), fresh=True, keep=False)
 
     def _fill(self, labware: Labware, well: str, filling: Filling, *, fresh: bool, keep: bool) -> None:
@@ -119,10 +119,13 @@ class Edit(Draft):
         elif sample and before.sample not in (None, sample):
             message = f"{well} is named both {quoted(before.sample)} and {quoted(sample)}."
             raise Refused("invalid_argument", message, hint="A well holds one sample.")
-        told = self.pour(labware, well, replace(added, sample=sample)) | ({"first": False} if same else {})
+        step = self.pour(labware, well, replace(added, sample=sample))
+        step.substance, step.lot = filling.substance, filling.lot
+        step.volume_ul, step.mass_mg = filling.volume_ul, filling.mass_mg
+        if same:
+            step.first = False
+        self.change.steps.append(step)
         self.change.settled.add(well_key(labware.barcode, well))
-        given = {name: getattr(filling, name) for name in ("volume_ul", "mass_mg", "substance", "lot")}
-        self._tell("fill", labware, well=well, **given, **told)
 
     def stock(self, name: str, count: int | None) -> None:
         """A consumable's count, or None to stop counting. For a pipette, 0 is no tip and 1 an empty one."""
@@ -131,8 +134,8 @@ class Edit(Draft):
             for device in self.lab.devices.values()
             for each in device.type.files.capabilities.consumables
         }
-        tips = (each for each in (*self.books.doubts, *(("tip", n) for n, _ in self.books.all("tip"))))
-        valid |= {text: TIP for section, text in tips if section == "tip"}
+        valid |= {tip: TIP for section, tip in self.inventory.uncertain if section == "tip"}
+        valid |= {tip: TIP for tip, _ in self.inventory.all("tip")}
         if (name := name.strip().casefold()) not in valid:
             raise Refused("not_found", f"There is no stock {quoted(name)}.", hint=suggest(name, valid))
         changed: Key = ("tip" if valid[name] == TIP else "stock", name)
@@ -146,45 +149,47 @@ class Edit(Draft):
         self.change.settled.add(changed)
 
     def confirm(self, name: str | None) -> None:
-        """The books are right about what is uncertain: all, an action's, a labware's, or one thing."""
-        doubts, wanted = self.books.doubts, (name or "").strip().casefold()
+        """The inventory is right about what is uncertain: all, an action's, a labware's, or one thing."""
+        uncertain, wanted = self.inventory.uncertain, (name or "").strip().casefold()
         found = {
-            each for each, action in doubts.items() if name in (None, action) or wanted == each[1].casefold()
+            each
+            for each, action in uncertain.items()
+            if name in (None, action) or wanted == each[1].casefold()
         }
         if labware := self.peek(key("labware", wanted)):
-            found |= self._doubts_in(labware)
+            found |= self._uncertain_wells(labware)
             self._settle_place(labware)
         if name and not found:
-            hint = suggest(name, map(self.named, doubts))
+            hint = suggest(name, map(self.named, uncertain))
             raise Refused("not_found", f"Nothing named {quoted(name)} is uncertain.", hint=hint)
         self.change.settled |= found
         for section, text in sorted(found):
             barcode, _, well = text.partition(":")
             if section in ("labware", "well") and (labware := self.peek(("labware", barcode))):
-                self._tell("confirm", labware, **({"well": well} if well else {}))
+                self._log("confirm", labware, well=well or None)
 
-    def _doubts_in(self, labware: Labware) -> set[Key]:
+    def _uncertain_wells(self, labware: Labware) -> set[Key]:
         prefix = well_key(labware.barcode, "")[1]
-        return {each for each in self.books.doubts if each[0] == "well" and each[1].startswith(prefix)}
+        return {each for each in self.inventory.uncertain if each[0] == "well" and each[1].startswith(prefix)}
 
-    def _lost(self, labware: Labware) -> str | None:
-        """The action that left its place in doubt, and not merely its seal or its tips."""
-        action = self.books.doubts.get(key("labware", labware.barcode))
-        return action if action == self.books.doubts.get(key("slot", labware.slot or "")) else None
+    def _misplaced_by(self, labware: Labware) -> str | None:
+        """The action that left its place uncertain, and not merely its seal or its tips."""
+        action = self.inventory.uncertain.get(key("labware", labware.barcode))
+        return action if action == self.inventory.uncertain.get(key("slot", labware.slot or "")) else None
 
     def _settle_place(self, labware: Labware) -> None:
         """Once it is found, the slots where it might have been are certain again too."""
-        if action := self._lost(labware):
-            doubts = [each for each, since in self.books.doubts.items() if since == action]
-            alone = sum(each[0] == "labware" for each in doubts) == 1
-            self.change.settled |= {each for each in doubts if alone and each[0] == "slot"}
+        if action := self._misplaced_by(labware):
+            uncertain = [each for each, since in self.inventory.uncertain.items() if since == action]
+            alone = sum(each[0] == "labware" for each in uncertain) == 1
+            self.change.settled |= {each for each in uncertain if alone and each[0] == "slot"}
             self.change.settled.add(key("labware", labware.barcode))
 
     def _settle_slot(self, slot: str | None) -> None:
         self.change.settled |= {key("slot", slot.strip())} if slot else set()
 
-    def _tell(self, verb: str, labware: Labware, **told: object) -> None:
-        self.change.steps.append({"do": verb, "slot": labware.slot, "labware": labware.barcode, **told})
+    def _log(self, verb: str, labware: Labware, **more: object) -> None:
+        self.change.steps.append(step_on(labware, verb, **more))
 
 
 def _rescaled(before: Well, added: Well) -> Well:
@@ -193,3 +198,6 @@ def _rescaled(before: Well, added: Well) -> Well:
     part = float(added.volume_ul / before.volume_ul)
     scaled = (replace(c, volume_ul=c.volume_ul * part, mass_mg=c.mass_mg * part) for c in before.contents)
     return replace(added, contents=tuple(scaled))
+
+
+Edit = InventoryEdit  # SCAFFOLD

@@ -100,10 +100,10 @@ def _spellings(condition: str) -> dict[object, str]:
 
 
 def worked_on(scene: Scene) -> list[Vessel]:
-    told = [Vessel(each["labware"], each.get("well")) for each in scene.change.steps if "labware" in each]
+    handled = [Vessel(step.labware, step.well) for step in scene.change.steps if step.labware]
     device, action = scene.device, scene.action
-    if told or device is None:
-        return told
+    if handled or device is None:
+        return handled
     whole = action is None or action.is_set or scene.spins or scene.asked_c is not None
     return scene.held_by(device) if whole else []
 
@@ -115,7 +115,7 @@ def _does_the_same(scene: Scene, operation: str | None) -> str | None:
     name, thermostat = scene.action.name, scene.device.type.thermostat
     if scene.asked_c is not None or (thermostat and name == thermostat.switch):
         return "heat_equilibrate"
-    if any(each["do"] == "move" for each in scene.change.steps):
+    if any(step.do == "move" for step in scene.change.steps):
         return "move_plate"
     return "centrifuge" if scene.spins else _OPERATIONS.get(name, operation)
 

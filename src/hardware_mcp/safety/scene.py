@@ -8,13 +8,13 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from hardware_mcp.model.errors import Json
-from hardware_mcp.model.inventory import Books, Key, Labware, Tip, Well, Writes, key, well_key
+from hardware_mcp.model.inventory import InventoryState, Key, Labware, Tip, Well, Writes, key, well_key
 from hardware_mcp.model.labware import USUAL_TIME_CONSTANT_S, Kind
 from hardware_mcp.model.policy import Action, DevicePolicy, LabPolicy
 from hardware_mcp.model.thermostat import hottest_c
 from hardware_mcp.safety.chemistry import ROOM_C
-from hardware_mcp.safety.gates import Values, effects, makes_safe
-from hardware_mcp.safety.inventory_draft import Change, Draft
+from hardware_mcp.safety.gates import Readings, Values, effects, makes_safe
+from hardware_mcp.safety.inventory_draft import Change, Transaction
 
 MIXING = ("speed_rpm", "mixing_on")
 ROTOR, HOPPER = "max_imbalance_g", "stock_mg"
@@ -49,10 +49,10 @@ class Exposure(NamedTuple):
 
 @dataclass
 class Scene:
-    """`books` are as they are before the request. A person's booking has no `device` and no `action`."""
+    """`inventory` is as it is before the request. A person's booking has no `device` and no `action`."""
 
     lab: LabPolicy
-    books: Books
+    inventory: InventoryState
     change: Change
     device: DevicePolicy | None = None
     action: Action | None = None
@@ -63,14 +63,14 @@ class Scene:
     """Unix time."""
 
     def get(self, name: Key) -> Any:
-        return self.change.writes[name] if name in self.change.writes else self.books.get(name)
+        return self.change.writes[name] if name in self.change.writes else self.inventory.get(name)
 
     def labware(self, barcode: str) -> Labware:
         found: Labware = self.get(key("labware", barcode))
         return found
 
     def kind(self, barcode: str) -> Kind:
-        return Draft(self.books, self.lab, {}).kind(self.labware(barcode))
+        return Transaction(self.inventory, self.lab, {}).kind(self.labware(barcode))
 
     def wells(self, vessel: Vessel) -> Iterator[tuple[str, Well]]:
         for name in [vessel.well] if vessel.well else self.kind(vessel.barcode).wells():
@@ -80,7 +80,7 @@ class Scene:
     def occupants(self, slot: str) -> list[Labware]:
         """After a move that may not have happened, that is also what may have got there."""
         name = key("slot", slot)
-        possible = [self.get(name), self.books.intended(name)]
+        possible = [self.get(name), self.inventory.intended(name)]
         barcodes = dict.fromkeys(each.barcode for each in possible if each)
         self.relies_on |= {name, *(key("labware", each) for each in barcodes)}
         return list(filter(None, map(self.labware, barcodes)))
@@ -112,7 +112,7 @@ class Scene:
                 writes[key("labware", barcode)] = replace(self.labware(barcode), cooling=cooling)
         return writes
 
-    def readings(self, device: DevicePolicy, values: Values) -> Json:
+    def readings(self, device: DevicePolicy, values: Values) -> Readings:
         """As they are once the request has been carried out."""
         own = effects(self.action, self.args) if self.action and device is self.device else {}
         return {**values.get(device.name, {}), **own}
@@ -149,7 +149,7 @@ class Scene:
     def doses_mg(self) -> float:
         if not (self.device and HOPPER in self.device.type.properties):
             return 0
-        return float(sum(each.get("mass_mg", 0) for each in self.change.steps if each["do"] == "add"))
+        return float(sum(step.mass_mg or 0 for step in self.change.steps if step.do == "add"))
 
     @cached_property
     def additions(self) -> dict[Key, set[str | None]]:
@@ -157,7 +157,7 @@ class Scene:
         found = {}
         for name, record in self.change.writes.items():
             if isinstance(record, Well | Tip):
-                before, after = _amounts(self.books.get(name)), _amounts(record)
+                before, after = _amounts(self.inventory.get(name)), _amounts(record)
                 if added := {each for each, amount in after.items() if amount > before[each] * (1 + 1e-9)}:
                     found[name] = added
         return found
@@ -224,7 +224,9 @@ class Scene:
         return [
             (after.barcode, device)
             for name, after in self.change.writes.items()
-            if isinstance(after, Labware) and (before := self.books.get(name)) and before.slot != after.slot
+            if isinstance(after, Labware)
+            and (before := self.inventory.get(name))
+            and before.slot != after.slot
             for device in self.lab.conditioners.get(before.slot or "", ())
             if before.slot in device.heated_places
         ]
@@ -233,7 +235,7 @@ class Scene:
         whole = set()
         for name, record in self.change.writes.items():
             if isinstance(record, Labware):
-                before = self.books.get(name)
+                before = self.inventory.get(name)
                 if before is None or (before.slot, before.seal) != (record.slot, record.seal):
                     whole.add(name[1])
                     yield Vessel(record.barcode)
@@ -245,7 +247,7 @@ class Scene:
     def _at_worst(self, name: Key) -> Well | None:
         """An uncertain well may also hold what was being put into it."""
         well: Well | None = self.get(name)
-        intended = None if name in self.change.settled else self.books.intended(name)
+        intended = None if name in self.change.settled else self.inventory.intended(name)
         if well is None or intended is None:
             return well or intended
         known = {each.substance for each in well.contents}

@@ -8,116 +8,127 @@ from hardware_mcp.journal.events import Facts
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.journal.reader import Reader
 from hardware_mcp.model.errors import Json
+from hardware_mcp.model.inventory import EntryStatus, HistoryEntry, InventoryStep
 
 ENTRIES, INDEX = "inventory_entry", "inventory_index"
 _NOW = 10**12 - 1
-_Trail = tuple[str, str]
+_IndexKey = tuple[str, str]
 """What the index lists entries under: all of a `labware`, those about it as a `whole`, all of a `well`,
 what has gone `into` a well, and all that names a `sample`."""
 
 
-class History:
+class HistoryWriter:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         last = journal.read.fact_before(ENTRIES, "", f"{_NOW}")
         self._numbers = itertools.count(int(last[0]) + 1 if last else 1)
 
-    def entries(self, steps: Iterable[Json], about: Json) -> Facts:
-        entries: dict[str, Json | None] = {}
-        index: dict[str, Json | None] = {}
-        at = self._journal.event("").at
-        for step in steps:
-            number = next(self._numbers)
-            told = {name: value for name, value in step.items() if value not in (None, [])}
-            entries[f"{number:012}"] = {"at": at, **told, **about}
-            index |= {_prefix(trail) + f"{number:012}": {} for trail in _trails_of(step)}
-        return {ENTRIES: entries, INDEX: index} if entries else {}
+    def facts(self, steps: Iterable[InventoryStep], status: EntryStatus, **origin: str | None) -> Facts:
+        """`origin` is the entries' `agent` and, for an action, its `device`, `action` and `action_id`."""
+        common = {"at": self._journal.event("").at, **origin, "status": status.value}
+        numbered = {f"{next(self._numbers):012}": step for step in steps}
+        if not numbered:
+            return {}
+        return {
+            ENTRIES: {number: _filled_in(step) | common for number, step in numbered.items()},
+            INDEX: {
+                _prefix(key) + number: {} for number, step in numbered.items() for key in _index_keys(step)
+            },
+        }
 
 
-class Past:
+def _filled_in(step: InventoryStep) -> Json:
+    return {name: value for name, value in step.to_json().items() if value != []}
+
+
+class HistoryReader:
     """Follows the entries back. That may take long, so give it a query's reader."""
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
 
-    def of_labware(self, barcode: str) -> Iterator[Json]:
+    def of_labware(self, barcode: str) -> Iterator[HistoryEntry]:
         return self._follow([("labware", barcode)])
 
-    def of_well(self, barcode: str, well: str) -> Iterator[Json]:
+    def of_well(self, barcode: str, well: str) -> Iterator[HistoryEntry]:
         return self._follow([("well", f"{barcode}:{well}"), ("whole", barcode)])
 
-    def of_sample(self, name: str, wells: Iterable[str]) -> Iterator[Json]:
+    def of_sample(self, name: str, wells: Iterable[str]) -> Iterator[HistoryEntry]:
         """`wells` hold it now, as `barcode:well`."""
-        return self._follow([("sample", name), *(trail for well in wells for trail in _behind(well))])
+        return self._follow([("sample", name), *(key for well in wells for key in _upstream(well))])
 
-    def _follow(self, trails: list[_Trail]) -> Iterator[Json]:
+    def _follow(self, keys: list[_IndexKey]) -> Iterator[HistoryEntry]:
         """Newest first. Each transfer adds what had gone into its sources, and where they had been."""
-        waiting: list[tuple[int, _Trail]] = []
-        open_trails: set[_Trail] = set()
+        waiting: list[tuple[int, _IndexKey]] = []
+        followed: set[_IndexKey] = set()
 
-        def advance(trail: _Trail, before: int) -> None:
-            prefix = _prefix(trail)
+        def advance(key: _IndexKey, before: int) -> None:
+            prefix = _prefix(key)
             if found := self._reader.fact_before(INDEX, prefix, f"{prefix}{before:012}"):
-                heapq.heappush(waiting, (-int(found[0].removeprefix(prefix)), trail))
+                heapq.heappush(waiting, (-int(found[0].removeprefix(prefix)), key))
 
-        def start(more: Iterable[_Trail], before: int) -> None:
-            for trail in {(kind, name.casefold()) for kind, name in more} - open_trails:
-                open_trails.add(trail)
-                advance(trail, before)
+        def start(more: Iterable[_IndexKey], before: int) -> None:
+            for key in {(kind, name.casefold()) for kind, name in more} - followed:
+                followed.add(key)
+                advance(key, before)
 
-        start(trails, _NOW)
+        start(keys, _NOW)
         while waiting:
             number, here = -waiting[0][0], []
             while waiting and waiting[0][0] == -number:
                 here.append(heapq.heappop(waiting)[1])
             found = self._reader.fact_before(ENTRIES, "", f"{number + 1:012}")
             assert found
-            entry = found[1]
-            began = entry.pop("first", False) and entry["status"] == "succeeded"
-            for trail in here:
+            entry = HistoryEntry.model_validate(found[1])
+            began = entry.first and entry.status is EntryStatus.SUCCEEDED
+            entry.first = None
+            for key in here:
                 # Before that, the well held something else, or the barcode was another labware's.
-                if (trail[0] == "into" and began) or (trail[0] == "whole" and entry["do"] == "register"):
-                    open_trails.discard(trail)
+                if (key[0] == "into" and began) or (key[0] == "whole" and entry.do == "register"):
+                    followed.discard(key)
                 else:
-                    advance(trail, number)
-            start(_leads(entry, here), number)
+                    advance(key, number)
+            start(_further_keys(entry, here), number)
             yield entry
 
 
-def _leads(entry: Json, trails: list[_Trail]) -> Iterator[_Trail]:
-    """The wells whose past belongs to the story that these trails tell."""
-    if "well" not in entry:
+def _further_keys(entry: HistoryEntry, keys: list[_IndexKey]) -> Iterator[_IndexKey]:
+    """What else to follow, having come to this entry by these keys."""
+    if not (entry.labware and entry.well):
         return
-    well = f"{entry['labware']}:{entry['well']}"
-    if any(kind == "sample" for kind, _ in trails) and not (
-        "sources" in entry or entry["do"] in ("add", "fill")
-    ):
-        yield from _behind(well)
-    ours = {well.casefold(), entry["labware"].casefold()}
-    if any(kind == "sample" or name in ours for kind, name in trails):
-        for source in entry.get("sources", ()):
-            yield from _behind(source)
+    well = f"{entry.labware}:{entry.well}"
+    of_sample = any(kind == "sample" for kind, _ in keys)
+    if of_sample and not (entry.sources or entry.do in ("add", "fill")):
+        yield from _upstream(well)
+    if of_sample or any(name in (well.casefold(), entry.labware.casefold()) for _, name in keys):
+        for source in entry.sources or ():
+            yield from _upstream(source)
 
 
-def _behind(well: str) -> list[_Trail]:
+def _upstream(well: str) -> list[_IndexKey]:
     return [("into", well), ("whole", well.partition(":")[0])]
 
 
-def _trails_of(step: Json) -> Iterator[_Trail]:
-    yield from (("sample", name) for name in step.get("samples", ()))
-    if barcode := step.get("labware"):
-        yield "labware", barcode
-        if "well" not in step:
-            yield "whole", barcode
+def _index_keys(step: InventoryStep) -> Iterator[_IndexKey]:
+    yield from (("sample", name) for name in step.samples or ())
+    if step.labware:
+        yield "labware", step.labware
+        if step.well is None:
+            yield "whole", step.labware
             return
-        yield "well", f"{barcode}:{step['well']}"
-        if "first" in step or step["do"] in ("need", "confirm"):
-            yield "into", f"{barcode}:{step['well']}"
-    if step["do"] == "transfer":
-        for source in step["sources"]:
+        yield "well", f"{step.labware}:{step.well}"
+        if step.first is not None or step.do in ("need", "confirm"):
+            yield "into", f"{step.labware}:{step.well}"
+    if step.do == "transfer":
+        for source in step.sources or ():
             yield from (("well", source), ("labware", source.partition(":")[0]))
 
 
-def _prefix(trail: _Trail) -> str:
-    # No name holds a control character, so one trail's keys never begin with another's.
-    return f"{trail[0]} {trail[1].casefold()}\x1f"
+def _prefix(key: _IndexKey) -> str:
+    # No name holds a control character, so one prefix never begins with another.
+    return f"{key[0]} {key[1].casefold()}\x1f"
+
+
+class Past(HistoryReader):  # SCAFFOLD
+    def _follow(self, keys):  # type: ignore
+        return (entry.to_json() for entry in super()._follow(keys))

@@ -1,18 +1,17 @@
-"""The books in the daemon: what running actions have locked, and how each outcome is entered."""
+"""The inventory in the daemon: what running actions have locked, and how each outcome is entered."""
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable, Collection, Iterable
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
-from typing import Any
 from weakref import WeakKeyDictionary
 
 from hardware_mcp.journal.events import Facts
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.devices.registry import Devices
-from hardware_mcp.kernel.inventory import hazards
-from hardware_mcp.kernel.inventory.history import History
+from hardware_mcp.kernel.inventory import hazards, storage
+from hardware_mcp.kernel.inventory.history import HistoryWriter
 from hardware_mcp.kernel.inventory.reservations import Reservations
 from hardware_mcp.kernel.inventory.views import for_driver
 from hardware_mcp.kernel.job import Job, Outcome
@@ -20,80 +19,75 @@ from hardware_mcp.kernel.leases.ownership import Owners
 from hardware_mcp.kernel.leases.table import Leases
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.clock import Clock
-from hardware_mcp.model.errors import DeviceFault, Json, Refused
-from hardware_mcp.model.inventory import Books, Key, Writes, key_of, restored, stored, text_of
+from hardware_mcp.model.errors import DeviceFault, Refused
+from hardware_mcp.model.inventory import EntryStatus, InventoryState, InventoryStep, Key, Writes
 from hardware_mcp.safety.doors import doors, require_door
 from hardware_mcp.safety.gates import Values
 from hardware_mcp.safety.inventory import evaluate
-from hardware_mcp.safety.inventory_draft import Change, Draft, name_of
-from hardware_mcp.safety.inventory_edits import Edit
+from hardware_mcp.safety.inventory_draft import Change, Transaction, name_of
+from hardware_mcp.safety.inventory_edits import InventoryEdit
 from hardware_mcp.safety.scene import Scene
 
-RECORDS, DOUBTS, CLAIMS = "inventory", "inventory_doubt", "inventory_claim"
-"""Kinds of fact in the journal."""
 _READING_S = 5.0
-
-
-@dataclass
-class Ledger:
-    """The lab's books, or the copy on which one caller's twins rehearse."""
-
-    books: Books
-    held: dict[Key, str] = field(default_factory=dict)
+EditListener = Callable[[set[Key]], Awaitable[None]]
 
 
 @dataclass
 class Claim:
     """A dispatched action's change, until it is known whether that happened."""
 
-    ledger: Ledger
+    state: InventoryState
     action_id: str
     change: Change
     ends: list[Device] = field(default_factory=list)
+    """The other devices into whose slots it reaches."""
 
 
 class Inventory:
     def __init__(
         self, devices: Devices, leases: Leases, owners: Owners, journal: Journal, clock: Clock
     ) -> None:
-        self.history = History(journal)
-        self.books = Books()
+        self.state = storage.load_state(journal.read)
         self.reservations = Reservations(
-            journal, clock, lambda key: name_of(self.books, devices.policy, key), self._in_use
+            journal, clock, lambda key: name_of(self.state, devices.policy, key), self._in_use
         )
+        self._history = HistoryWriter(journal)
         self._worked_on: WeakKeyDictionary[Job, set[Key]] = WeakKeyDictionary()
         self._cooling: WeakKeyDictionary[Job, Writes] = WeakKeyDictionary()
         self._devices, self._leases, self._owners, self._journal = devices, leases, owners, journal
         self._clock = clock
-        self._real = Ledger(self.books)
-        self._rehearsals: WeakKeyDictionary[Device, Ledger] = WeakKeyDictionary()
+        self._rehearsals: WeakKeyDictionary[Device, InventoryState] = WeakKeyDictionary()
         self._editing = asyncio.Lock()
-        self.after_edit: Callable[[set[Key]], Awaitable[None]] | None = None
-        """Told what a person has changed or vouched for, before any action can use it."""
-        self.books.apply(_writes(journal.read.facts(RECORDS)))
-        for name, fact in journal.read.facts(DOUBTS).items():
-            self.books.doubts[each := key_of(name)] = fact["action_id"]
-            self.books.intentions[each] = restored(each[0], fact.get("intended"))
+        self._edit_listeners: list[EditListener] = []
         self._claims = {
-            int(number): Claim(self._real, each["action_id"], Change(_writes(each["writes"]), each["steps"]))
-            for number, each in journal.read.facts(CLAIMS).items()
+            number: Claim(self.state, action_id, change)
+            for number, action_id, change in storage.load_claims(journal.read)
         }
+        self.books, self.ledger = self.state, self.state_for  # SCAFFOLD
 
-    def ledger(self, twins_of: str | None) -> Ledger:
+    def on_edit(self, listener: EditListener) -> None:
+        """It hears what a person has changed or confirmed, before any action can use that."""
+        self._edit_listeners.append(listener)
+
+    after_edit = property(
+        None, lambda self, f: setattr(self, "_edit_listeners", [f] if f else [])
+    )  # SCAFFOLD
+
+    def state_for(self, twins_of: str | None) -> InventoryState:
         """A caller's copy is made when a twin first needs it, and lasts as long as any of its twins."""
         if twins_of is None:
-            return self._real
-        twins = [each for each in self._devices.with_twins() if each.twin_of == twins_of]
-        ledger = next(filter(None, map(self._rehearsals.get, twins)), None) or Ledger(self.books.copy())
-        self._rehearsals.update(dict.fromkeys(twins, ledger))
-        return ledger
+            return self.state
+        twins = [device for device in self._devices.with_twins() if device.twin_of == twins_of]
+        state = next(filter(None, map(self._rehearsals.get, twins)), None) or self.state.copy()
+        self._rehearsals.update(dict.fromkeys(twins, state))
+        return state
 
     def require_known(self, device: Device, job: Job) -> None:
         """A name that is wrong is refused ahead of all that may pass with time."""
         try:
             if job.action and job.action.handling:
-                books = self.ledger(device.twin_of).books
-                evaluate(books, self._devices.policy, device.policy, job.action, job.args)
+                state = self.state_for(device.twin_of)
+                evaluate(state, self._devices.policy, device.policy, job.action, job.args)
         except Refused as refusal:
             if refusal.code != "precondition_failed":
                 raise
@@ -102,11 +96,9 @@ class Inventory:
         """What the job would lock and change now. Raises Refused."""
         if not (job.action and job.action.handling):
             return None
-        ledger = self.ledger(device.twin_of)
-        change = evaluate(
-            ledger.books, self._devices.policy, device.policy, job.action, job.args, held=ledger.held
-        )
-        if ledger is self._real:
+        state = self.state_for(device.twin_of)
+        change = evaluate(state, self._devices.policy, device.policy, job.action, job.args, locks=state.locks)
+        if state is self.state:
             self.reservations.require_free(job.caller.name, change.touched)
         ends = [self._devices.beside(device, name) for name in sorted(change.devices)]
         for end in ends:
@@ -117,18 +109,17 @@ class Inventory:
             others = [claim for claim in self._claims.values() if end in claim.ends]
             if busy := end.busy(only_reading=not others, apart_from=job.serves):
                 raise busy
-        return Claim(ledger, job.action_id, change, ends)
+        return Claim(state, job.action_id, change, ends)
 
     def scene(self, device: Device, job: Job) -> Scene:
         """What the job would bring about now. If it cannot be done at all, `judge` says why."""
         assert job.action
-        books, lab, change = self.ledger(device.twin_of).books, self._devices.policy, Change()
-        with contextlib.suppress(Refused):
-            change = (
-                evaluate(books, lab, device.policy, job.action, job.args) if job.action.handling else change
-            )
+        state, lab, change = self.state_for(device.twin_of), self._devices.policy, Change()
+        if job.action.handling:
+            with contextlib.suppress(Refused):
+                change = evaluate(state, lab, device.policy, job.action, job.args)
         now_s = self._clock.now().timestamp()
-        return Scene(lab, books, change, device.policy, job.action, job.args, now_s=now_s)
+        return Scene(lab, state, change, device.policy, job.action, job.args, now_s=now_s)
 
     def note_cooling(self, device: Device, job: Job, scene: Scene, values: Values) -> None:
         """How hot what it takes off a heater is, for the claim that follows."""
@@ -138,17 +129,17 @@ class Inventory:
 
     def require_undisturbed(self, device: Device, job: Job, scene: Scene) -> None:
         """What it heats, shakes or spins must be nobody else's, and must not be changing."""
-        ledger = self.ledger(device.twin_of)
-        draft = Draft(ledger.books, scene.lab, ledger.held)
+        state = self.state_for(device.twin_of)
+        transaction = Transaction(state, scene.lab, state.locks)
         for each in scene.relies_on:
-            draft.read(each)
-        if ledger is self._real:
+            transaction.read(each)
+        if state is self.state:
             self.reservations.require_free(job.caller.name, scene.relies_on)
             self._worked_on[job] = scene.relies_on
 
     def _in_use(self) -> set[Key]:
         jobs = (job for device in self._devices for job in device.jobs)
-        return set(self._real.held).union(*(self._worked_on.get(job, ()) for job in jobs))
+        return set(self.state.locks).union(*(self._worked_on.get(job, ()) for job in jobs))
 
     async def require_reachable(self, claim: Claim | None) -> None:
         """Ask the devices at its ends whether a robot can get at those slots now."""
@@ -166,21 +157,16 @@ class Inventory:
         """Lock all at once, or nothing. The facts let a restart know what the action was about to change."""
         claim = self.judge(device, job)
         if claim or device.policy.type.files.capabilities.slots:
-            books, steps = self.ledger(device.twin_of).books, claim.change.steps if claim else []
-            job.inventory = for_driver(books, self._devices.policy, device.policy, steps)
+            state, steps = self.state_for(device.twin_of), claim.change.steps if claim else []
+            job.inventory = for_driver(state, self._devices.policy, device.policy, steps)
         if claim is None or not claim.change.touched:
             return None
         claim.change.writes |= self._cooling.pop(job, {})
         self._claims[job.number] = claim
-        claim.ledger.held |= dict.fromkeys(claim.change.touched, job.action_id)
+        claim.state.locks |= dict.fromkeys(claim.change.touched, job.action_id)
         for end in claim.ends:
             end.readers.add(job)
-        fact = {
-            "action_id": job.action_id,
-            "writes": _stored(claim.change.writes),
-            "steps": claim.change.steps,
-        }
-        return None if device.twin_of else {CLAIMS: {str(job.number): fact}}
+        return None if device.twin_of else storage.claimed(job.number, job.action_id, claim.change)
 
     def settle(self, job: Job, device: Device | None, outcome: Outcome) -> Facts:
         """Enter how the job ended, and unlock. The facts belong in the transaction of its final record."""
@@ -189,67 +175,67 @@ class Inventory:
         if claim is None and verdict != "not-done":
             return {}
         # With no claim left, a person has corrected part of what it touched.
-        claim = claim or Claim(self.ledger(device.twin_of if device else None), job.action_id, Change())
+        claim = claim or Claim(self.state_for(device.twin_of if device else None), job.action_id, Change())
         self._unlock(claim, job)
-        books, change, status = claim.ledger.books, claim.change, outcome.status
-        if _done(outcome):
-            status = "succeeded"
-        if status == "succeeded" and device:
+        state, change = claim.state, claim.change
+        status = _entry_status(job, outcome, verdict)
+        if status is EntryStatus.SUCCEEDED and device:
             try:
                 change = self._actual(claim, device, job, outcome)
             except Refused:
-                status = "unbookable"
-        doubted = {each for each, since in books.doubts.items() if since == job.action_id}
+                status = EntryStatus.UNCERTAIN
         facts: Facts = {}
-        if status == "succeeded":
-            facts = _enter(books, change.writes, doubted)
-        elif status in ("unknown", "unbookable") or verdict == "partial" or _part_of_the_way(job, outcome):
-            facts, status = _doubt(books, change.writes, job.action_id), "uncertain"
-        elif verdict == "not-done":
-            facts, status = _enter(books, {}, doubted), "not-done"
-        if outcome.status != "unknown" or claim.ledger is not self._real:
+        if status is EntryStatus.UNCERTAIN:
+            facts = _mark_uncertain(state, change.writes, job.action_id)
+        elif status is not None:
+            certain = {key for key, action_id in state.uncertain.items() if action_id == job.action_id}
+            facts = _apply(state, change.writes if status is EntryStatus.SUCCEEDED else {}, certain)
+        if outcome.status != "unknown" or state is not self.state:
             self._claims.pop(job.number, None)
-            facts[CLAIMS] = {str(job.number): None}
-        if claim.ledger is not self._real:
+            facts |= storage.released([job.number])
+        if state is not self.state:
             return {}
-        about = {name: job.record[name] for name in ("device", "action", "action_id", "agent")}
-        steps = change.steps if RECORDS in facts else []
-        return facts | self.history.entries(steps, about | {"status": status})
+        if status is not None:
+            origin = {name: job.record[name] for name in ("device", "action", "action_id", "agent")}
+            facts |= self._history.facts(change.steps, status, **origin)
+        return facts
 
-    async def edit(self, caller: Caller, what: str, work: Callable[[Edit], None]) -> Change:
+    async def edit(self, caller: Caller, what: str, work: Callable[[InventoryEdit], None]) -> Change:
         """A person's change. It counts once it is on the disk, and is locked until then."""
         return await asyncio.shield(self._edit(caller, what, work))
 
-    async def _edit(self, caller: Caller, what: str, work: Callable[[Edit], None]) -> Change:
+    async def _edit(self, caller: Caller, what: str, work: Callable[[InventoryEdit], None]) -> Change:
         async with self._editing:
-            work(edit := Edit(self.books, self._devices.policy, self._real.held))
+            edit = InventoryEdit(self.state, self._devices.policy, self.state.locks)
+            work(edit)
             change = edit.change
+            change.steps = list(map(InventoryStep.model_validate, change.steps))  # SCAFFOLD
             keys = change.touched | change.settled
             self.reservations.require_free(caller.name, change.writes, booking=True)
             # What a person has corrected, `resolve` must not write over.
-            overruled = {self.books.doubts.get(each) for each in (*change.writes, *change.settled)}
+            overruled = {self.state.uncertain.get(each) for each in (*change.writes, *change.settled)}
             stale = [n for n, claim in self._claims.items() if claim.action_id in overruled]
-            scene = Scene(self._devices.policy, self.books, change, now_s=self._clock.now().timestamp())
-            self._real.held |= dict.fromkeys(keys, "inventory edit")
+            scene = Scene(self._devices.policy, self.state, change, now_s=self._clock.now().timestamp())
+            self.state.locks |= dict.fromkeys(keys, "inventory edit")
             claims = {number: self._claims.pop(number) for number in stale}
             try:
                 values = await self._require_no_hazard(scene)
                 change.writes |= scene.cooling(values, lambda name: self._devices.real(name).clock.speed)
-                facts = _facts(change.writes, change.settled & self.books.doubts.keys())
-                facts[CLAIMS] = dict.fromkeys(map(str, stale))
-                facts |= self.history.entries(change.steps, {"agent": caller.name, "status": "succeeded"})
+                facts = storage.written(change.writes, change.settled & self.state.uncertain.keys())
+                facts |= storage.released(stale)
+                facts |= self._history.facts(change.steps, EntryStatus.SUCCEEDED, agent=caller.name)
                 event = self._journal.event("inventory_edited", None, caller.name, what=what)
                 await self._journal.commit(event, facts)
-                _enter(self.books, change.writes, change.settled)
+                _apply(self.state, change.writes, change.settled)
             except Refused:
                 self._claims |= claims
                 raise
             else:
-                if self.after_edit:
-                    await self.after_edit({*change.writes, *change.settled})
+                for listener in self._edit_listeners:
+                    await listener({*change.writes, *change.settled})
             finally:
                 for each in keys:
-                    self._real.held.pop(each, None)
+                    self.state.locks.pop(each, None)
             return change
 
     async def _require_no_hazard(self, scene: Scene) -> Values:
@@ -270,19 +256,17 @@ class Inventory:
         return values
 
     def _actual(self, claim: Claim, device: Device, job: Job, outcome: Outcome) -> Change:
-        if job.action and (done := _done(outcome)):
-            return evaluate(
-                claim.ledger.books, self._devices.policy, device.policy, job.action, job.args, done=done
-            )
-        if job.action and "settled_by" not in outcome.result and any(s.actual for s in job.action.handling):
-            lab, books = self._devices.policy, claim.ledger.books
-            return evaluate(books, lab, device.policy, job.action, job.args, result=outcome.result)
+        lab, action, done = self._devices.policy, job.action, _done(outcome)
+        if action and done:
+            return evaluate(claim.state, lab, device.policy, action, job.args, done=done)
+        if action and "settled_by" not in outcome.result and any(step.actual for step in action.handling):
+            return evaluate(claim.state, lab, device.policy, action, job.args, result=outcome.result)
         return claim.change
 
     @staticmethod
     def _unlock(claim: Claim, job: Job) -> None:
         for each in claim.change.touched:
-            del claim.ledger.held[each]
+            del claim.state.locks[each]
         for end in claim.ends:
             end.readers.discard(job)
         claim.change.touched, claim.ends = set(), []
@@ -293,6 +277,15 @@ def _done(outcome: Outcome) -> frozenset[int]:
     return outcome.error.done if isinstance(outcome.error, DeviceFault) else frozenset()
 
 
+def _entry_status(job: Job, outcome: Outcome, verdict: str | None) -> EntryStatus | None:
+    """None if the inventory stays as it was. `verdict` is how an operator resolved the action."""
+    if outcome.status == "succeeded" or _done(outcome):
+        return EntryStatus.SUCCEEDED
+    if outcome.status == "unknown" or verdict == "partial" or _part_of_the_way(job, outcome):
+        return EntryStatus.UNCERTAIN
+    return EntryStatus.NOT_DONE if verdict == "not-done" else None
+
+
 def _part_of_the_way(job: Job, outcome: Outcome) -> bool:
     if outcome.status == "refused" or job.work is None or "settled_by" in outcome.result:
         return False
@@ -300,28 +293,15 @@ def _part_of_the_way(job: Job, outcome: Outcome) -> bool:
     return partial or outcome.status == "cancelled" or outcome is job.interruption or job.record["halted"]
 
 
-def _enter(books: Books, writes: Writes, certain: Collection[Key]) -> Facts:
-    books.apply(writes)
-    for each in certain:
-        books.doubts.pop(each, None)
-        books.intentions.pop(each, None)
-    return _facts(writes, certain)
+def _apply(state: InventoryState, writes: Writes, certain: Collection[Key]) -> Facts:
+    state.apply(writes)
+    for key in certain:
+        state.uncertain.pop(key, None)
+        state.intended_writes.pop(key, None)
+    return storage.written(writes, certain)
 
 
-def _doubt(books: Books, intended: Writes, action_id: str) -> Facts:
-    books.doubts |= dict.fromkeys(intended, action_id)
-    books.intentions |= intended
-    doubts = {name: {"action_id": action_id, "intended": each} for name, each in _stored(intended).items()}
-    return {RECORDS: {}, DOUBTS: dict(doubts)}
-
-
-def _facts(writes: Writes, certain: Iterable[Key]) -> Facts:
-    return {RECORDS: _stored(writes), DOUBTS: dict.fromkeys(map(text_of, certain))}
-
-
-def _stored(writes: Writes) -> dict[str, Json | None]:
-    return {text_of(each): stored(record) for each, record in writes.items()}
-
-
-def _writes(facts: Json) -> dict[Key, Any]:
-    return {(each := key_of(name)): restored(each[0], data) for name, data in facts.items()}
+def _mark_uncertain(state: InventoryState, intended: Writes, action_id: str) -> Facts:
+    state.uncertain |= dict.fromkeys(intended, action_id)
+    state.intended_writes |= intended
+    return storage.uncertain(intended, action_id)
