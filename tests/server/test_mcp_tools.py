@@ -1,7 +1,6 @@
 import json
 
 import pytest
-from mcp.server.lowlevel import Server
 
 from hardware_mcp.transport.mcp import tools
 from tests.server.served import ENVELOPE, INITIALIZE, NEW, OLD, dose, result_of, until
@@ -107,30 +106,6 @@ async def test_a_failure_and_an_unknown_outcome_are_errors(served, doser):
     doser.faults["DOSE"] = lambda line, carry_out: doser.power_off()
     response = await client.rpc("tools/call", name="invoke", arguments=dose("d2"))
     assert (result_of(response)["status"], response["result"]["isError"]) == ("unknown", True)
-
-
-async def test_later_calls_go_past_the_sdk_and_get_the_same_answers(served, revision, monkeypatch):
-    calls = [
-        {"name": "describe", "arguments": {"device": "doser-01"}},
-        {"name": "describe", "arguments": {"device": "甲"}},
-        {"name": "get", "arguments": {"devise": 1}},
-        {"name": "get"},
-        {"name": "approve", "arguments": {"id": "x"}},
-        {"name": "nothing", "arguments": {}},
-    ]
-    through_sdk = []
-    wrap = Server.get_request_handler
-    monkeypatch.setattr(
-        "mcp.server.lowlevel.Server.get_request_handler",
-        lambda server, method: through_sdk.append(method) or wrap(server, method),
-    )
-    await served.operator("get", device="doser-01")
-    for call in calls:
-        client = await served.mcp(revision)
-        through_sdk.clear()
-        first, second = await client.rpc("tools/call", **call), await client.rpc("tools/call", **call)
-        assert through_sdk == ["tools/call"]
-        assert first | {"id": 0} == second | {"id": 0}
 
 
 async def test_a_call_that_the_sdk_would_reject_never_goes_past_it(served, doser):

@@ -62,7 +62,7 @@ class _Server(Server[Any]):
 
 class Endpoint:
     def __init__(self, service: Service) -> None:
-        self.tools = Tools(service)
+        self._tools = Tools(service)
         self._service = service
         self._resources = Resources(service)
         self._http_watches: set[Watch] = set()
@@ -94,11 +94,11 @@ class Endpoint:
             watch.close()
 
     async def _list_tools(self, ctx: Context, _: object) -> types.ListToolsResult:
-        return types.ListToolsResult.model_validate({"tools": self.tools.offered(_peer(ctx).caller)})
+        return types.ListToolsResult.model_validate({"tools": self._tools.offered(_peer(ctx).caller)})
 
     async def _call_tool(self, ctx: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
         wanted = "progressToken" in ((ctx.params or {}).get("_meta") or {})
-        result = await self.tools.call(
+        result = await self._tools.call(
             _peer(ctx).caller,
             params.name,
             params.arguments or {},
