@@ -14,7 +14,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from hardware_mcp.catalog import contents, folders, lab_folder, type_folder
+from hardware_mcp.catalog import classes, contents, folders, lab_folder, type_folder
 from hardware_mcp.catalog.instances import Instance
 from hardware_mcp.catalog.mistakes import Mistake
 from hardware_mcp.catalog.reading import from_data, read
@@ -109,7 +109,14 @@ def _load(root: Path, digest: str) -> LabPolicy:
     if manifest["format"] != 1:
         raise Refused("unavailable", "A newer release applied this policy.", hint="Upgrade hardware-mcp.")
     mistakes: list[Mistake] = []
-    types = {name: _load_type(root, name, each, mistakes) for name, each in manifest["types"].items()}
+    own = {
+        name: classes.contract_in(from_data(data, f"{classes.FOLDER}/{name}.yaml"), mistakes)
+        for name, data in manifest.get("classes", {}).items()
+    }
+    contracts = classes.Contracts({name: contract for name, contract in own.items() if contract})
+    types = {
+        name: _load_type(root, name, each, contracts, mistakes) for name, each in manifest["types"].items()
+    }
     units = [
         Instance(
             name,
@@ -120,15 +127,17 @@ def _load(root: Path, digest: str) -> LabPolicy:
         for name, data in manifest["devices"].items()
     ]
     settings = from_data(manifest["settings"], layout.SETTINGS)
-    lab = lab_folder.assemble(root, settings, units, types, {}, mistakes, applied=True)
+    lab = lab_folder.assemble(root, settings, units, types, {}, contracts, mistakes, applied=True)
     return replace(lab.policy, digest=digest)
 
 
-def _load_type(root: Path, name: str, digest: str, mistakes: list[Mistake]) -> LoadedType:
+def _load_type(
+    root: Path, name: str, digest: str, contracts: classes.Contracts, mistakes: list[Mistake]
+) -> LoadedType:
     folder = _type_copy(_store(root), name, digest)
     if not _holds(folder, digest):
         raise _altered(f"its copy of the type {name} is missing or was changed")
-    loaded = type_folder.load(folder, mistakes)
+    loaded = type_folder.load(folder, contracts, mistakes)
     if loaded.whole:
         source = root / layout.TYPES / name
         shipped = not source.is_dir() and name in folders.installed_types()

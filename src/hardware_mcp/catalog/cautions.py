@@ -1,12 +1,13 @@
-"""What `check` warns of: a lab's own types that are valid, but that a stop would leave running."""
+"""What `check` warns of: a type that a stop would leave running, and a contract that holds no type."""
 
 from pathlib import Path
 
-from hardware_mcp.catalog import folders, type_folder
+from hardware_mcp.catalog import classes, folders, type_folder
 from hardware_mcp.catalog.mistakes import Mistake
 from hardware_mcp.catalog.reading import read
 from hardware_mcp.model import layout
 from hardware_mcp.model.policy import HardwareType
+from hardware_mcp.model.text import folded
 
 _NOTHING_LASTS = "If nothing that it does outlasts its command, say so with `e_stop: {safe_state: {}}`."
 
@@ -14,17 +15,27 @@ _NOTHING_LASTS = "If nothing that it does outlasts its command, say so with `e_s
 def warnings(root: Path) -> list[Mistake]:
     """A type with mistakes has none."""
     try:
-        own = folders.subfolders(root / layout.TYPES)
+        own, contracts = folders.subfolders(root / layout.TYPES), classes.of_lab(root, [])
+        found = _unused(contracts, root) if contracts.own else []
     except OSError:
         return []
-    found = []
     for name, folder in sorted(own.items()):
-        kind = type_folder.load(folder.absolute(), []).whole
+        kind = type_folder.load(folder.absolute(), contracts, []).whole
         if kind and (gap := _gap_in_stop(kind)):
             file = f"{layout.TYPES}/{name}/safety.yaml"
             node = read(folder / "safety.yaml", file, [])
             found.append(Mistake(file, node.at("e_stop").line if node else 1, *gap))
     return found
+
+
+def _unused(contracts: classes.Contracts, root: Path) -> list[Mistake]:
+    cards = (read(folder / "type.md", "", []) for folder in folders.type_folders(root).values())
+    named = {folded(card.at("class").text or "") for card in cards if card}
+    return [
+        Mistake(contract.node.file, 1, "unused_class", f"No type has `class: {name}` in its type.md.")
+        for name, contract in contracts.own.items()
+        if folded(name) not in named
+    ]
 
 
 def _gap_in_stop(kind: HardwareType) -> tuple[str, str] | None:

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from hardware_mcp.catalog import contents, limits
+from hardware_mcp.model.classes import ClassFile
 from hardware_mcp.model.errors import Json
 from hardware_mcp.model.policy import DevicePolicy, HardwareType, LabPolicy
 from hardware_mcp.model.safety import Limit
@@ -60,6 +61,7 @@ def compare(old: LabPolicy | None, new: LabPolicy) -> list[Change]:
     before = old.devices if old else {}
     settings = old.settings if old else type(new.settings)()
     changes = list(_fields((), _dump(settings), _dump(new.settings)))
+    changes += _classes(old.classes if old else {}, new.classes)
     of_types: dict[tuple[Path, Path], list[Change]] = {}
     for name in {**before, **new.devices}:
         one, other = before.get(name), new.devices.get(name)
@@ -77,6 +79,29 @@ def compare(old: LabPolicy | None, new: LabPolicy) -> list[Change]:
                 ]
         changes += (replace(each, device=name) for each in found)
     return sorted(changes, key=lambda each: (not each.loosens, " limit on " not in each.what))
+
+
+def _classes(old: Mapping[str, ClassFile], new: Mapping[str, ClassFile]) -> Iterator[Change]:
+    """A contract loosens where it promises less than it did."""
+    for name in {**old, **new}:
+        if name not in old or name not in new:
+            shown = ["a contract" if name in side else None for side in (old, new)]
+            yield Change(None, f"class.{name}", shown[0], shown[1], name in old)
+        one, other = old.get(name, ClassFile()), new.get(name, ClassFile())
+        yield from _fields(("class", name, "description"), one.description, other.description)
+        weaker = other.weaker_than(one)
+        for change in _fields(("class", name), _promises(one), _promises(other)):
+            entry = tuple(change.what.rsplit(".", 2)[1:])
+            yield replace(change, loosens=change.after is None or entry in weaker)
+
+
+def _promises(contract: ClassFile) -> dict[str, dict[str, str | None]]:
+    """By section, each entry as one text."""
+    data = contract.model_dump(mode="json", exclude_defaults=True)
+    return {
+        section: {name: dumps(entry, ensure_ascii=False) for name, entry in data.get(section, {}).items()}
+        for section in ("properties", "actions")
+    }
 
 
 def _summary(device: DevicePolicy | None) -> str | None:

@@ -28,13 +28,18 @@ def subfolders(folder: Path) -> dict[str, Path]:
     return {name: folder / name for name in _names(folder) if (folder / name).is_dir()}
 
 
+def packaged(group: str) -> list[Path]:
+    """The folders of the packages that these entry points name."""
+    specs = (find_spec(point.module) for point in entry_points(group=group))
+    return [Path(place) for spec in specs if spec for place in spec.submodule_search_locations or ()]
+
+
 @cache
 def installed_types() -> dict[str, Path]:
     """Those that ship with this package, and with others that name a package of type folders."""
-    specs = (find_spec(each.module) for each in entry_points(group=TYPES_GROUP))
-    places = [Path(place) for spec in specs if spec for place in spec.submodule_search_locations or ()]
-    found = {name: each for place in (*places, SHIPPED) for name, each in subfolders(place).items()}
-    return {name: each for name, each in found.items() if (each / "type.md").is_file()}
+    places = (*packaged(TYPES_GROUP), SHIPPED)
+    found = {name: folder for place in places for name, folder in subfolders(place).items()}
+    return {name: folder for name, folder in found.items() if (folder / "type.md").is_file()}
 
 
 def type_folders(lab: Path | None) -> dict[str, Path]:

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator
 
-from hardware_mcp.catalog.classes import has_unit
 from hardware_mcp.catalog.mistakes import Mistake
 from hardware_mcp.catalog.nodes import Node
 from hardware_mcp.catalog.vocabulary import Vocabulary
 from hardware_mcp.model.capabilities import ActionSpec, CapabilitiesFile
+from hardware_mcp.model.classes import same_unit
 from hardware_mcp.model.errors import quoted, suggest
 from hardware_mcp.model.handling import Step
 from hardware_mcp.model.inventory import TIP
@@ -63,7 +63,7 @@ def _argument_problem(key: str, text: str, action: ActionSpec) -> str | None:
     if key == "count":
         fits, kind = spec.type == "integer", "an integer"
     else:
-        fits, kind = spec.numeric and has_unit(spec, _AMOUNTS[key]), f"a number in {_AMOUNTS[key]}"
+        fits, kind = spec.numeric and same_unit(spec.unit, _AMOUNTS[key]), f"a number in {_AMOUNTS[key]}"
     if not fits or (spec.optional and spec.default is None):
         return f"{text} must be {kind} that is not optional."
     return None

@@ -120,7 +120,7 @@ class Neighbours:
                 problem = f"{reader.name} is real, so its interlock cannot read the simulated {other.name}."
             if problem:
                 self._mistakes.append(node.mistake("invalid_interlock", problem))
-            if problem or other.type is None or other.type.names.doubts(text):
+            if problem or other.type is None or other.type.names.is_doubtful(text):
                 return None
             scope |= {f"{other.name}.{name}": spec for name, spec in other.type.names.properties.items()}
         return scope

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from hardware_mcp.catalog import contents, folders, instances, relations, tasks, type_folder
+from hardware_mcp.catalog import classes, contents, folders, instances, relations, tasks, type_folder
+from hardware_mcp.catalog.classes import Contracts
 from hardware_mcp.catalog.folders import Folder
 from hardware_mcp.catalog.instances import Instance
 from hardware_mcp.catalog.mistakes import InvalidLab, Mistake
@@ -27,7 +28,7 @@ _INSTANCE_FILES = ("instance.md", "connection.yaml", "relations.yaml", "experien
 class LoadedLab:
     policy: LabPolicy
     manifest: bytes
-    """The settings, the instances and the hashes of their types. Its own hash is the policy's digest."""
+    """The settings, instances, hashes of types and class contracts. Its hash is the policy's digest."""
     types: Mapping[str, LoadedType]
 
 
@@ -40,13 +41,15 @@ def load(root: Path) -> LoadedLab:
         top = Folder(root, "", (layout.SETTINGS, layout.TYPES, layout.INSTANCES), mistakes)
         for name in (layout.TYPES, layout.INSTANCES):
             Folder(root / name, name, (), mistakes).refuse_other_yaml("Each entry here is a folder.")
+        contracts = classes.of_lab(root, mistakes)
         own = folders.subfolders(root / layout.TYPES)
-        types = {name: type_folder.load(path, mistakes) for name, path in own.items()}
+        types = {name: type_folder.load(path, contracts, mistakes) for name, path in own.items()}
         units = [_instance(path, mistakes) for path in folders.subfolders(root / layout.INSTANCES).values()]
         available = None if layout.TYPES in top.misnamed.values() else folders.type_folders(root)
     except OSError as error:
         raise InvalidLab([*mistakes, Mistake(".", 1, "unreadable", f"{error}.")]) from None
-    return assemble(root, top.read(layout.SETTINGS, required=False), units, types, available, mistakes)
+    settings = top.read(layout.SETTINGS, required=False)
+    return assemble(root, settings, units, types, available, contracts, mistakes)
 
 
 def _instance(path: Path, mistakes: list[Mistake]) -> Instance:
@@ -62,6 +65,7 @@ def assemble(
     units: list[Instance],
     types: dict[str, LoadedType],
     available: Mapping[str, Path] | None,
+    contracts: Contracts,
     mistakes: list[Mistake],
     *,
     applied: bool = False,
@@ -72,7 +76,7 @@ def assemble(
         if unit.card_node and (card := validate(InstanceCard, unit.card_node, mistakes)):
             if card.type not in types and available is not None:
                 if card.type in available:
-                    types[card.type] = type_folder.load(available[card.type], mistakes)
+                    types[card.type] = type_folder.load(available[card.type], contracts, mistakes)
                 else:
                     message = f"There is no type {quoted(card.type)}. {suggest(card.type, available)}"
                     mistakes.append(unit.card_node.at("type").mistake("unknown_type", message))
@@ -93,17 +97,20 @@ def assemble(
     if mistakes or not (settings and settings_node):
         raise InvalidLab(mistakes)
     used = {each.card.type: each.type for each in units if each.card and each.type}
+    own_classes = {name: contract.node.data() for name, contract in contracts.own.items()}
     manifest = contents.encode(
         {
             "format": 1,
             "settings": settings_node.data(),
-            "types": {name: each.digest for name, each in used.items()},
-            "devices": {each.name: each.data() for each in units},
+            "types": {name: loaded.digest for name, loaded in used.items()},
+            "devices": {unit.name: unit.data() for unit in units},
+            # An empty key would change the digest of every lab that has none.
+            **({"classes": own_classes} if own_classes else {}),
         }
     )
-    policy = LabPolicy(
-        root, settings, {each.name: each for each in devices if each}, contents.digest(manifest)
-    )
+    specs = {name: contract.spec for name, contract in contracts.own.items()}
+    by_name = {device.name: device for device in devices if device}
+    policy = LabPolicy(root, settings, by_name, contents.digest(manifest), specs)
     nodes = {each.name: each.relations_node for each in units}
     if wrong := [*relations.check_reaches(policy, nodes), *tasks.check_tasks(policy, nodes)]:
         raise InvalidLab(wrong)

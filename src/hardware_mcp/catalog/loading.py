@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from hardware_mcp.catalog import contents, folders, lab_folder, type_folder
+from hardware_mcp.catalog import classes, contents, folders, lab_folder, type_folder
 from hardware_mcp.catalog.mistakes import InvalidLab, Mistake
 from hardware_mcp.catalog.reading import from_data
 from hardware_mcp.catalog.validation import validate
@@ -36,7 +36,9 @@ def load_type(name_or_folder: str | Path, lab: Path | None = None) -> HardwareTy
         if not folder.is_dir():
             name = str(name_or_folder)
             raise Refused("not_found", f"There is no type {quoted(name)}.", hint=suggest(name, known))
-    whole = type_folder.load(folder.absolute(), mistakes).whole
+    # Mistakes in the lab's contracts are not the type's: `check` names them.
+    contracts = classes.of_lab(lab, []) if lab else classes.Contracts()
+    whole = type_folder.load(folder.absolute(), contracts, mistakes).whole
     if whole is None:
         raise InvalidLab(mistakes)
     return whole
@@ -47,7 +49,7 @@ def list_types(lab: Path | None = None) -> list[HardwareType]:
     types = []
     for _, folder in sorted(folders.type_folders(lab).items()):
         with suppress(InvalidLab):
-            types.append(load_type(folder))
+            types.append(load_type(folder, lab))
     return types
 
 

@@ -13,6 +13,7 @@ from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 from hardware_mcp.catalog import drivers
 from hardware_mcp.model.capabilities import CapabilitiesFile
 from hardware_mcp.model.cards import InstanceCard, TypeCard
+from hardware_mcp.model.classes import ClassFile
 from hardware_mcp.model.errors import Json
 from hardware_mcp.model.lab import LabFile
 from hardware_mcp.model.protocol import Connection, DriverInfo, ProtocolFile
@@ -26,6 +27,7 @@ _FILES: dict[str, type[BaseModel]] = {
     "safety": SafetyFile,
     "instance": InstanceCard,
     "relations": RelationsFile,
+    "class": ClassFile,
 }
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hardware_mcp.catalog import contents, declarations, drivers, limits
-from hardware_mcp.catalog.classes import check_class
+from hardware_mcp.catalog.classes import Contracts
 from hardware_mcp.catalog.folders import Folder, installed_types
 from hardware_mcp.catalog.handling import check_handling
 from hardware_mcp.catalog.interlocks import compile_interlocks
@@ -52,7 +52,7 @@ class LoadedType:
     digest: str = ""
 
 
-def load(path: Path, mistakes: list[Mistake]) -> LoadedType:
+def load(path: Path, contracts: Contracts, mistakes: list[Mistake]) -> LoadedType:
     before, label = len(mistakes), f"{layout.TYPES}/{path.name}"
     folder = Folder(path, label, (*contents.TYPE_FILES, "driver.py"), mistakes)
     nodes = {name: folder.read(name) for name in contents.TYPE_FILES}
@@ -75,7 +75,8 @@ def load(path: Path, mistakes: list[Mistake]) -> LoadedType:
     if capabilities_node:
         mistakes += declarations.check_capabilities(names, loaded.hard_limits, capabilities_node)
         actions = declarations.compile_actions(names, capabilities_node, mistakes)
-        mistakes += check_class(card.class_, names, capabilities_node) if card else ()
+        if card and card_node:
+            mistakes += contracts.check(card.class_, names, card_node, capabilities_node)
         mistakes += check_handling(capabilities, names, capabilities_node) if capabilities else ()
         mistakes += check_poses(capabilities, names, capabilities_node) if capabilities else ()
     try:
@@ -135,7 +136,7 @@ def _mismatches(
     driver: DriverInfo, files: TypeFiles, names: Vocabulary, nodes: Mapping[str, Node | None], label: str
 ) -> Iterator[Mistake]:
     for each in driver.check(files):
-        if not names.doubts(" ".join([*map(str, each.keys), each.message])):
+        if not names.is_doubtful(" ".join([*map(str, each.keys), each.message])):
             node = nodes.get(each.file) or Node(f"{label}/{each.file}", 1, {})
             yield node.at(*each.keys).mistake("driver_mismatch", each.message)
 

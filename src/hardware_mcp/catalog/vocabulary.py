@@ -36,11 +36,11 @@ class Vocabulary:
             for name, spec in write.parameters.items()
         }
 
-    def doubts(self, text: str) -> bool:
+    def is_doubtful(self, text: str) -> bool:
         return self._blind or not self._doubtful.isdisjoint([text, *re.findall(r"\w+", text)])
 
     def unknown(self, name: str, what: str, valid: Iterable[str], node: Node) -> list[Mistake]:
-        if self.doubts(name):
+        if self.is_doubtful(name):
             return []
         return [node.mistake("unknown_name", f"{quoted(name)} is not {what}. {suggest(name, valid)}")]
 
@@ -48,7 +48,7 @@ class Vocabulary:
         self, text: str, extra: Mapping[str, ValueSpec], node: Node, mistakes: list[Mistake]
     ) -> Condition | None:
         """A condition over the properties and the names in `extra`."""
-        if self.doubts(text):
+        if self.is_doubtful(text):
             return None
         try:
             return compile_condition(text, {**self.properties, **extra})

@@ -1,99 +1,65 @@
-"""What a type promises by naming a class, so that one plan runs on another make. Others promise nothing."""
+"""Classes/<name>.yaml: what a type promises by naming that class, so that one plan runs on another make."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Literal
 
+from hardware_mcp.model.capabilities import ValueSpec
+from hardware_mcp.model.schema import File, Name, Section
 
-@dataclass(frozen=True)
-class Value:
-    """A property or a parameter. An integer counts as a number."""
+_MICRO = str.maketrans("µμ", "uu")
+_SPELLINGS = {"°C": "degC", "℃": "degC", "ul": "uL"}
 
-    type: Literal["number", "boolean", "string"]
+
+def same_unit(one: str | None, other: str | None) -> bool:
+    first, second = ((unit or "").translate(_MICRO) for unit in (one, other))
+    return _SPELLINGS.get(first, first) == _SPELLINGS.get(second, second)
+
+
+class ValueContract(Section):
+    type: Literal["number", "integer", "boolean", "string", "file"]
+    """An `integer` counts as a `number`."""
     unit: str | None = None
-    settable: bool = False
+    description: str = ""
+
+    def admits(self, value: "ValueSpec | ValueContract | None") -> bool:
+        if value is None or not same_unit(value.unit, self.unit):
+            return False
+        return value.type == self.type or (value.type, self.type) == ("integer", "number")
 
 
-@dataclass(frozen=True)
-class Contract:
-    properties: Mapping[str, Value] = field(default_factory=dict)
-    actions: Mapping[str, Mapping[str, Value]] = field(default_factory=dict)
-    """With the parameters that each has at least."""
-    optional: tuple[str, ...] = ()
-    """A type may leave these out. If it has them, they are as stated."""
+class PropertyContract(ValueContract):
+    access: Literal["get", "get_set"] = "get"
+    """With `get_set` it must be settable. With `get` it may be."""
+    optional: bool = False
+    """A type may leave it out. If the type has it, it is as stated."""
+
+    def implies(self, other: "PropertyContract") -> bool:
+        return other.admits(self) and other.access in ("get", self.access) and self.optional <= other.optional
 
 
-_TEXT = Value("string")
-_SWITCH = Value("boolean", settable=True)
-_UM = Value("number", "um")
-_VOLUME = {"volume_ul": Value("number", "uL")}
-_THERMOSTAT = {"setpoint_c": Value("number", "degC", settable=True), "temperature_c": Value("number", "degC")}
-_ENDS = {"source": _TEXT, "destination": _TEXT}
-_WELL_TO_WELL = {**_ENDS, "source_well": _TEXT, "destination_well": _TEXT, **_VOLUME}
-_MG = Value("number", "mg")
+class ActionContract(Section):
+    parameters: dict[Name, ValueContract] = {}
+    """The action may have further ones."""
+    optional: bool = False
+    """A type may leave it out. If the type has it, it is as stated."""
+    description: str = ""
 
-CLASSES = {
-    "balance": Contract(
-        {"weight_g": Value("number", "g")},
-        {"tare": {}, "zero": {}, "weigh": {}},
-        optional=("tare", "zero", "weigh"),
-    ),
-    "centrifuge": Contract(
-        {"max_imbalance_g": Value("number", "g")},
-        {"spin": {"speed_rpm": Value("number", "rpm"), "duration_s": Value("number", "s")}},
-    ),
-    "circulator": Contract({**_THERMOSTAT, "circulating": _SWITCH}, optional=("circulating",)),
-    "heater": Contract(
-        {
-            **_THERMOSTAT,
-            "heater_on": _SWITCH,
-            "speed_rpm": Value("number", "rpm", settable=True),
-            "mixing_on": _SWITCH,
-        },
-        optional=("speed_rpm", "mixing_on"),
-    ),
-    "hplc": Contract(
-        actions={
-            "inject": {"source": _TEXT, "source_well": _TEXT, **_VOLUME},
-            "inject_standard": {
-                "substance": _TEXT,
-                "concentration_mg_per_ml": Value("number", "mg/mL"),
-                **_VOLUME,
-            },
-        },
-        optional=("inject_standard",),
-    ),
-    "laser": Contract(
-        {"power_mw": Value("number", "mW")}, {"run_sequence": {"sequence": _TEXT}}, optional=("run_sequence",)
-    ),
-    "liquid_dispenser": Contract(actions={"dispense": _VOLUME}),
-    "liquid_handler": Contract(
-        actions={
-            "transfer": _WELL_TO_WELL,
-            "aspirate": _VOLUME,
-            "dispense": _VOLUME,
-            "mix": _VOLUME,
-        },
-        optional=("aspirate", "dispense", "mix"),
-    ),
-    "microscope": Contract(
-        actions={
-            "acquire_image": {},
-            "home": {},
-            "autofocus": {},
-            "move_stage_absolute": {"x_um": _UM, "y_um": _UM},
-            "move_z": {"z_um": _UM},
-        },
-        optional=("home", "autofocus", "move_stage_absolute", "move_z"),
-    ),
-    "plate_peeler": Contract(actions={"peel": {}}),
-    "plate_reader": Contract(actions={"read_absorbance": {"wavelength_nm": Value("number", "nm")}}),
-    "protocol_robot": Contract(actions={"run_protocol": {}}),
-    "robot_arm": Contract(actions={"transfer": _ENDS}),
-    "sampler": Contract(actions={"sample": _WELL_TO_WELL}),
-    "solid_doser": Contract(
-        {"stock_mg": _MG},
-        {"dose": {"destination": _TEXT, "destination_well": _TEXT, "substance": _TEXT, "mass_mg": _MG}},
-        optional=("stock_mg",),
-    ),
-}
+    def implies(self, other: "ActionContract") -> bool:
+        kept = all(value.admits(self.parameters.get(name)) for name, value in other.parameters.items())
+        return kept and self.optional <= other.optional
+
+
+class ClassFile(File):
+    """A class contract: the properties and actions that every type of the class has at least."""
+
+    description: str = ""
+    properties: dict[Name, PropertyContract] = {}
+    actions: dict[Name, ActionContract] = {}
+
+    def weaker_than(self, other: "ClassFile") -> list[tuple[str, str]]:
+        """The section and name of each entry that both have, and of which this one promises less."""
+        return [
+            (section, name)
+            for section in ("properties", "actions")
+            for name, entry in getattr(self, section).items()
+            if name in getattr(other, section) and not entry.implies(getattr(other, section)[name])
+        ]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from hardware_mcp.model.capabilities import ActionSpec, Parameter, Property, ValueSpec
 from hardware_mcp.model.cards import InstanceCard, TypeCard
+from hardware_mcp.model.classes import ClassFile
 from hardware_mcp.model.conditions import Condition, compile_condition
 from hardware_mcp.model.handling import Step
 from hardware_mcp.model.lab import LabFile
@@ -213,6 +214,8 @@ class LabPolicy:
     devices: Mapping[str, DevicePolicy]
     """By name, as the folder spells it."""
     digest: str
+    classes: Mapping[str, ClassFile] = field(default_factory=dict)
+    """The lab's own class contracts."""
 
     @property
     def name(self) -> str:
