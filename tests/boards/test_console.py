@@ -95,9 +95,9 @@ def test_a_match_of_4096_bytes_is_found_wherever_it_stands(tmp_path, before):
 def test_trouble_is_found_once_wherever_it_stands_and_whatever_is_beside_it(tmp_path, before):
     log = Log(tmp_path / "console.log")
     log.file.write_bytes(b"\n" * before + b"\xff[\x1b[31mFAILED\x1b[0m] Kernel panic\r\nfine\r\n")
-    assert log.summary()["trouble"] == ["?[FAILED] Kernel panic"]
+    assert log.summary().trouble == ["?[FAILED] Kernel panic"]
     seen, found = 0, None
     while not found:
         assert seen < log.size
         seen, found = log.search([compile_pattern(r"FAILED\] Kernel")], 0, seen)
-    assert log.page(seen)["text"] == " panic\nfine\n"
+    assert log.page(seen).text == " panic\nfine\n"

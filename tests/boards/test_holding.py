@@ -3,8 +3,8 @@ import contextlib
 
 import pytest
 
-from hardware_mcp.bridges.labgrid import coordinator, process
-from hardware_mcp.bridges.labgrid.process import Worker
+from hardware_mcp.bridges.labgrid import coordinator, session
+from hardware_mcp.bridges.labgrid.session import Session
 from hardware_mcp.model.errors import Refused
 from tests.boards.rack import PLACE
 from tests.support.bench import Bench, code, eventually
@@ -128,7 +128,7 @@ async def test_a_reservation_is_kept_alive_and_asks_for_nothing_that_the_caller_
 
 
 async def test_a_short_lease_outlasts_a_slow_start_and_a_failed_one_leaves_nothing_held(bench, monkeypatch):
-    start = Worker.start
+    start = Session.start
 
     async def slow_or_broken(folder, environ, settings):
         bench.advance(30)
@@ -136,7 +136,7 @@ async def test_a_short_lease_outlasts_a_slow_start_and_a_failed_one_leaves_nothi
             raise Refused("device_offline", "Its exporter is away.", hint="Start it.")
         return await start(folder, environ, settings)
 
-    monkeypatch.setattr(Worker, "start", slow_or_broken)
+    monkeypatch.setattr(Session, "start", slow_or_broken)
     assert code(await bench.agent("acquire", devices=[PLACE, "usb-place"])) == ("refused", "device_offline")
     await bench.kernel.leases.handed_over(list(bench.kernel.devices), 30)
     places = bench.kernel.devices.real(PLACE).shared_driver.coordinator.places
@@ -149,10 +149,10 @@ async def test_a_short_lease_outlasts_a_slow_start_and_a_failed_one_leaves_nothi
 
 
 async def test_a_worker_that_does_not_start_in_time_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(process, "_START_S", 0)
-    monkeypatch.setattr(process, "_CLOSE_S", 0)
+    monkeypatch.setattr(session, "_START_S", 0)
+    monkeypatch.setattr(session, "_CLOSE_S", 0)
     with pytest.raises(Refused, match="did not start in time"):
-        await Worker.start(tmp_path, {}, {"place": PLACE})
+        await Session.start(tmp_path, {}, {"place": PLACE})
 
 
 async def test_a_place_that_is_deleted_under_its_holder_vanishes(bench):

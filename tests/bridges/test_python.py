@@ -189,20 +189,24 @@ async def test_a_missing_interpreter_is_named(tmp_path):
         await INFO.create(setup).open()
 
 
+def received(process):
+    return worker_process.Message(*json.loads(process.stdout.readline()))
+
+
 def test_a_worker_needs_no_packages_and_halts_and_ends_when_the_daemon_goes(setup):
-    start = {"file": str(setup.lab / "driver.py"), "class": "Stage", "name": "", "serial": None, "lab": "."}
-    start |= {"speed": 1, "settings": {}, "connection": {}, "options": {}, "properties": [], "relations": {}}
-    act = {"name": "run", "args": {"how": "block"}, "left_s": 9, "inventory": {}}
-    calls = [{"call": "open", **start}, {"call": "act", **act}]
+    start = worker_process.Start(str(setup.lab / "driver.py"), "Stage", {"connection": {}, "settings": {}})
+    calls = {"open": start, "act": ["run", {"how": "block"}, [], 9, {}]}
     python = os.environ.get("HWMCP_TEST_WORKER_PYTHON", sys.executable)
     pipe = subprocess.PIPE
     with subprocess.Popen([python, "-S", worker_process.__file__], stdin=pipe, stdout=pipe) as process:
-        for number, call in enumerate(calls):
-            process.stdin.write(json.dumps({"id": number, **call}).encode() + b"\n")
+        for number, (name, args) in enumerate(calls.items()):
+            process.stdin.write(
+                json.dumps(worker_process.Message("call", number, name, args)).encode() + b"\n"
+            )
             process.stdin.flush()
-            assert "error" not in json.loads(process.stdout.readline())
+            assert received(process).kind != "error"
         process.stdin.close()
-        assert json.loads(process.stdout.readline())["args"] == [{"halted": True}]
+        assert received(process).args == [{"halted": True}]
         assert process.wait(30) == 0
 
 

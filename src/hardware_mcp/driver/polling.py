@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from hardware_mcp.model.clock import Clock, uptime_s
-from hardware_mcp.model.errors import Json
 
+T = TypeVar("T")
 FIRST_POLL_S, LONGEST_POLL_S = 0.005, 0.05
 LAG_S = 1.5
 """How long a status may lag its command. Many controllers and gateways refresh theirs once a second."""
@@ -14,7 +15,7 @@ _UNWATCHED_S = 60.0
 
 
 async def poll(
-    clock: Clock, read: Callable[[], Awaitable[Json]], holds: Callable[[Json], bool], stable_s: float
+    clock: Clock, read: Callable[[], Awaitable[T]], holds: Callable[[T], bool], stable_s: float
 ) -> None:
     """Read until the values have satisfied `holds` for `stable_s`. The caller sets the deadline."""
 

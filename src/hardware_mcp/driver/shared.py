@@ -6,12 +6,46 @@ from pathlib import Path
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from hardware_mcp.driver.interface import Result
-from hardware_mcp.model.errors import Json
 from hardware_mcp.model.protocol import Connection
+from hardware_mcp.model.record import Record
 
 
 class Unreadable(Result):
     """Of a `set` that cannot be read back on this unit, which only the other system knows."""
+
+
+class BoardDetails(Record):
+    resources: list[str]
+    reserved: bool
+    aliases: list[str]
+    comment: str
+
+
+class BoardIdentity(Record):
+    place: str
+    coordinator: str
+    tags: dict[str, str]
+    identity: str
+    """The name under which the agent holds it there."""
+    resources: list[str]
+
+
+class BoardAcquired(Record):
+    board: BoardIdentity
+    power: bool | None
+
+
+class ConsoleSummary(Record):
+    bytes: int
+    lines: int
+    truncated: bool
+    trouble: list[str]
+    last_lines: list[str]
+
+
+class BoardReleased(Record):
+    power: bool | None
+    console: ConsoleSummary
 
 
 class Standing(NamedTuple):
@@ -22,7 +56,7 @@ class Standing(NamedTuple):
     """Who holds it there, unless that is one of this lab's agents."""
     changed_at: float
     """In Unix time. Its holder has had it at least since then."""
-    about: Json
+    about: BoardDetails
     """What `discover` adds."""
 
 
@@ -57,10 +91,10 @@ class Shared(Protocol):
     async def evict(self) -> None:
         """End the hold of whoever `standing` names."""
 
-    async def begin_lease(self, agent: str, lease_id: str) -> Json:
+    async def begin_lease(self, agent: str, lease_id: str) -> BoardAcquired:
         """Take hold of it, unless the agent has that already. Gives how it was found. Raises Refused."""
 
-    async def end_lease(self, agent: str) -> Json:
+    async def end_lease(self, agent: str) -> BoardReleased:
         """Close its streams, and let go of it if the agent holds it. Gives how it was left."""
 
     def streams(self) -> Mapping[str, Path]:

@@ -18,9 +18,38 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import module_from_spec
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
-from typing import Any, Callable
+from typing import Any, Callable, Literal, NamedTuple, Sequence
 
 LAST_HALT_S = 2.0
+
+
+class Message(NamedTuple):
+    """One line on the pipes, in either direction, written as a JSON array.
+
+    The daemon sends a `call`, and may `cancel` it. It ends with a `result` or an `error`, whose `name` is the
+    exception's class. Meanwhile an action may use its context: a `request` waits for its `answer`, and a
+    `notice` has none. A `report` belongs to no call.
+    """
+
+    kind: Literal["call", "cancel", "result", "error", "request", "answer", "notice", "report"]
+    id: int | None
+    name: str = ""
+    args: Sequence[Any] = ()
+    named: dict[str, Any] = {}
+
+
+class Start(NamedTuple):
+    """The arguments of the call `open`."""
+
+    file: str
+    class_name: str
+    setup: dict[str, Any]
+    """The members of the driver's `setup`, apart from `lab` and `report`."""
+    lab: str = "."
+    speed: float = 1
+    properties: Sequence[str] = ()
+    own_python: bool = False
+    """It runs under the daemon's Python, and may import the rest of this package."""
 
 
 class _Error(Exception):
@@ -60,12 +89,11 @@ class Instrument:
 class Context:
     """What one running action may use. Once it was halted, every wait raises."""
 
-    def __init__(self, worker: Worker, number: int, left_s: float) -> None:
-        self._worker, self._number = worker, number
+    def __init__(self, worker: Worker, call_id: int | None, left_s: float, inventory: dict[str, Any]) -> None:
+        self._worker, self._call_id, self.inventory = worker, call_id, inventory
         self._deadline = time.monotonic() * worker.speed + left_s
-        self.resumed: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self.answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._folder: Path | None = None
-        self.inventory: dict[str, Any] = {}
         self.halted = threading.Event()
         self.ended = threading.Event()
 
@@ -74,30 +102,30 @@ class Context:
         return self._deadline - time.monotonic() * self._worker.speed
 
     def progress(self, fraction: float | None = None, message: str = "") -> None:
-        self._worker.send({"id": self._number, "ask": "progress", "fraction": fraction, "message": message})
+        self._worker.send(Message("notice", self._call_id, "progress", [fraction, message]))
 
     def checkpoint(self) -> None:
-        self._ask({"ask": "checkpoint"})
+        self._request("checkpoint")
 
     def until(self, condition: str, **timing: float | None) -> None:
-        self._ask({"ask": "until", "condition": condition, "timing": timing})
+        self._request("until", condition, **timing)
 
     def sleep(self, seconds: float) -> None:
         if self.halted.wait(seconds / self._worker.speed):
             raise Halted
 
     def bounds(self, key: str) -> tuple[float, ...]:
-        return tuple(self._ask({"ask": "bounds", "key": key}))
+        return tuple(self._request("bounds", key))
 
     @property
     def folder(self) -> Path:
-        self._folder = self._folder or Path(self._ask({"ask": "folder"}))
+        self._folder = self._folder or Path(self._request("folder"))
         return self._folder
 
     def store(self, name: str, content: Any, *, media_type: str | None = None, preview: Any = None) -> str:
         """Only paths cross the pipe."""
-        files = {"file": self._as_file(content), "preview": preview and self._as_file(preview)}
-        return str(self._ask({"ask": "store", "name": name, "media_type": media_type, **files}))
+        file = self._as_file(content)
+        return str(self._request("store", name, file, media_type, preview and self._as_file(preview)))
 
     def _as_file(self, content: Any) -> str:
         if isinstance(content, Path):
@@ -108,13 +136,13 @@ class Context:
 
     def interrupt(self) -> None:
         self.halted.set()
-        self.resumed.put(None)
+        self.answers.put(None)
 
-    def _ask(self, message: dict[str, Any]) -> Any:
+    def _request(self, name: str, *args: Any, **named: Any) -> Any:
         answer = None
         if not self.halted.is_set():
-            self._worker.send({"id": self._number, **message})
-            answer = self.resumed.get()
+            self._worker.send(Message("request", self._call_id, name, args, named))
+            answer = self.answers.get()
         if self.halted.is_set():
             raise Halted
         return answer
@@ -131,20 +159,21 @@ class Worker:
         sys.stdout = sys.stderr
         self._encode = json.JSONEncoder(default=_plain).encode
         self._sending = threading.Lock()
-        self._main: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
-        self._reads: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
-        self._wanted: set[int] = set()
-        self._actions: dict[int, Context] = {}
+        self._main: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
+        self._reads: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
+        self._wanted: set[int | None] = set()
+        self._actions: dict[int | None, Context] = {}
         self._driver: Any = None
-        self._properties: list[str] = []
+        self._properties: Sequence[str] = ()
         self.speed = 1.0
 
     def run(self) -> None:
         _thread(self._listen)
         _thread(self._work, self._reads)
         self._work(self._main)
+        self._close()
 
-    def send(self, message: dict[str, Any]) -> None:
+    def send(self, message: Message) -> None:
         data = self._encode(message).encode() + b"\n"
         with self._sending:
             try:
@@ -156,80 +185,84 @@ class Worker:
     def _listen(self) -> None:
         try:
             for line in self._input:
-                self._route(json.loads(line.decode()))
+                self._route(Message(*json.loads(line.decode())))
         finally:
-            if self._actions:
-                _thread(self._halt, {}).join(LAST_HALT_S)
-            os._exit(0)
+            if hasattr(self._driver, "on_end_of_input"):
+                # Such a driver decides what becomes of its running call. After that call it is closed.
+                self._main.put(None)
+                self._driver.on_end_of_input()
+            else:
+                if self._actions:
+                    _thread(self._halt).join(LAST_HALT_S)
+                os._exit(0)
 
-    def _route(self, message: dict[str, Any]) -> None:
-        number, call = message["id"], message["call"]
-        if call in ("abandon", "resume"):
-            action = self._actions.get(number)
-            if call == "abandon":
-                self._wanted.discard(number)
+    def _route(self, message: Message) -> None:
+        action = self._actions.get(message.id)
+        if message.kind == "call":
+            self._schedule(message)
+        elif message.kind == "cancel":
+            self._wanted.discard(message.id)
             if action:
-                action.interrupt() if call == "abandon" else action.resumed.put(message["answer"])
-            return
-        self._wanted.add(number)
-        beside_another = call == "act" and bool(self._actions)
-        if call == "act":
-            self._actions[number] = Context(self, number, message["left_s"])
-        if beside_another or call in ("halt", "feed"):
-            _thread(self._answer, message)
+                action.interrupt()
+        elif action:
+            action.answers.put(message.args[0])
+
+    def _schedule(self, call: Message) -> None:
+        self._wanted.add(call.id)
+        beside_another = call.name == "act" and bool(self._actions)
+        if call.name == "act":
+            name, args, files, left_s, inventory = call.args
+            ctx = self._actions[call.id] = Context(self, call.id, left_s, inventory)
+            args.update({key: Path(args[key]) for key in files})
+            call = call._replace(args=(name, args, ctx, call.id))
+        if beside_another or call.name in ("halt", "feed"):
+            _thread(self._execute, call)
         else:
-            (self._reads if call == "read" else self._main).put(message)
+            (self._reads if call.name == "read" else self._main).put(call)
 
-    def _work(self, messages: queue.SimpleQueue[dict[str, Any]]) -> None:
-        while True:
-            message = messages.get()
-            if message["call"] != "read" or message["id"] in self._wanted:
-                self._answer(message)
+    def _work(self, calls: queue.SimpleQueue[Message | None]) -> None:
+        for call in iter(calls.get, None):
+            if call.name != "read" or call.id in self._wanted:
+                self._execute(call)
 
-    def _answer(self, message: dict[str, Any]) -> None:
-        number = message["id"]
+    def _execute(self, call: Message) -> None:
         try:
-            self.send({"id": number, "result": getattr(self, "_" + message["call"])(message)})
+            self.send(Message("result", call.id, args=[getattr(self, "_" + call.name)(*call.args)]))
         except BaseException as error:
-            self.send({"id": number, "error": _describe(error)})
-        self._wanted.discard(number)
+            self.send(_error_message(call.id, error))
+        self._wanted.discard(call.id)
 
-    def _open(self, start: dict[str, Any]) -> None:
-        self.speed, self._properties = start["speed"], start["properties"]
-        file = Path(start["file"])
-        spec = ModuleSpec("hardware_mcp_type", SourceFileLoader("hardware_mcp_type", str(file)))
+    def _open(self, *args: Any) -> None:
+        start = Start(*args)
+        self.speed, self._properties = start.speed, start.properties
+        if start.own_python:
+            sys.modules["hardware_mcp"].__path__ = [str(Path(__file__).parents[1])]
+        spec = ModuleSpec("hardware_mcp_type", SourceFileLoader("hardware_mcp_type", start.file))
         module = sys.modules[spec.name] = module_from_spec(spec)
-        module.__file__ = str(file)
-        exec(compile(file.read_bytes(), str(file), "exec", dont_inherit=True), vars(module))
+        module.__file__ = start.file
+        exec(compile(Path(start.file).read_bytes(), start.file, "exec", dont_inherit=True), vars(module))
         reports = {name: self._reporter(name) for name in ("readings", "alarm", "clear", "lost")}
-        setup = SimpleNamespace(
-            **{key: start[key] for key in ("name", "serial", "settings", "options", "relations")},
-            connection=SimpleNamespace(**start["connection"]),
-            lab=Path(start["lab"]),
-            report=SimpleNamespace(**reports),
-        )
-        kind = getattr(module, start["class"])
+        setup = SimpleNamespace(**start.setup, lab=Path(start.lab), report=SimpleNamespace(**reports))
+        setup.connection = SimpleNamespace(**setup.connection)
+        kind = getattr(module, start.class_name)
         self._driver = kind() if kind.__init__ is object.__init__ else kind(setup)
         getattr(self._driver, "open", lambda: None)()
 
     def _reporter(self, name: str) -> Callable[..., None]:
-        return lambda *args, **named: self.send({"report": name, "args": args, "named": named})
+        return lambda *args, **named: self.send(Message("report", None, name, args, named))
 
-    def _read(self, message: dict[str, Any]) -> dict[str, Any]:
+    def _read(self, names: list[str]) -> object:
         if hasattr(self._driver, "read"):
-            return dict(self._driver.read(message["names"]))
+            return dict(self._driver.read(names))
         values = {}
-        for name in message["names"]:
+        for name in names:
             try:
                 values[name] = getattr(self._driver, "get_" + name)()
             except (DeviceFault, ValueError):
                 values[name] = None
         return values
 
-    def _act(self, message: dict[str, Any]) -> dict[str, Any]:
-        name, args, ctx = message["name"], message["args"], self._actions[message["id"]]
-        ctx.inventory = message["inventory"]
-        args.update({key: Path(args[key]) for key in message.get("files", ())})
+    def _act(self, name: str, args: dict[str, Any], ctx: Context, call_id: int) -> object:
         try:
             ctx.sleep(0)
             if hasattr(self._driver, "act"):
@@ -239,11 +272,12 @@ class Worker:
             else:
                 done = getattr(self._driver, "do_" + name)(ctx, **args)
         finally:
-            del self._actions[message["id"]]
+            del self._actions[call_id]
             ctx.ended.set()
-        return vars(done if isinstance(done, Result) else Result(done))
+        result = done if isinstance(done, Result) else Result(done)
+        return result.data, result.confirmed_by
 
-    def _halt(self, message: dict[str, Any]) -> None:
+    def _halt(self) -> None:
         if not hasattr(self._driver, "halt"):
             raise DeviceFault(
                 "This instrument cannot be stopped over its link.", hint="Stop it by hand.", code="no_halt"
@@ -257,10 +291,10 @@ class Worker:
         if running:
             self._driver.halt()  # An action may have started a move between the first halt and its own end.
 
-    def _feed(self, message: dict[str, Any]) -> None:
+    def _feed(self) -> None:
         self._driver.feed()
 
-    def _close(self, message: dict[str, Any]) -> None:
+    def _close(self) -> None:
         getattr(self._driver, "close", lambda: None)()
 
 
@@ -275,15 +309,15 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
-def _describe(error: BaseException) -> dict[str, Any]:
+def _error_message(call_id: int | None, error: BaseException) -> Message:
     for kind in (Refused, DeviceFault, OutcomeUnknown, LinkError):
         if isinstance(error, kind):
-            return {"kind": kind.__name__, "args": error.args, "named": error.named}
+            return Message("error", call_id, kind.__name__, error.args, error.named)
     if isinstance(error, ModuleNotFoundError):
-        return {"kind": "missing", "args": [error.name], "named": {}}
+        return Message("error", call_id, ModuleNotFoundError.__name__, [error.name])
     if not isinstance(error, Halted):
         traceback.print_exc()
-    return {"kind": "other", "args": [f"{type(error).__name__}: {error}"], "named": {}}
+    return Message("error", call_id, RuntimeError.__name__, [f"{type(error).__name__}: {error}"])
 
 
 def main() -> None:

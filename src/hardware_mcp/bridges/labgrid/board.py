@@ -7,28 +7,28 @@ from pathlib import Path
 
 from hardware_mcp.bridges.labgrid import ssh
 from hardware_mcp.bridges.labgrid.console import compile_pattern
-from hardware_mcp.bridges.labgrid.hold import Hold
+from hardware_mcp.bridges.labgrid.lease import LeasedPlace
 from hardware_mcp.bridges.labgrid.options import STATE_PREFIX
 from hardware_mcp.bridges.labgrid.worker import MAX_CONSOLE_BYTES
 from hardware_mcp.driver import Args, Context, DeviceFault, Refused, Result
-from hardware_mcp.driver.shared import Unreadable
-from hardware_mcp.model.errors import Json, quoted
+from hardware_mcp.driver.shared import BoardAcquired, Unreadable
+from hardware_mcp.model.errors import quoted
 
 _POLL_S = 0.03
 _SENT = Result(confirmed_by="acknowledgement")
 _READ_FIRST = "Read flash_log and console_read to their ends before you flash again."
 
 
-class Board(Hold):
+class Board(LeasedPlace):
     _mark = 0
     """Where the next wait starts: at the last power-on, or after the last match."""
 
-    async def begin_lease(self, agent: str, lease_id: str) -> Json:
+    async def begin_lease(self, agent: str, lease_id: str) -> BoardAcquired:
         self._mark = 0
         return await super().begin_lease(agent, lease_id)
 
     async def act(self, name: str, args: Args, ctx: Context) -> Result:
-        await self.worker()
+        await self.session()
         if name.startswith(STATE_PREFIX):
             await self.do_transition(ctx, name.removeprefix(STATE_PREFIX))
             return Result()
@@ -39,28 +39,28 @@ class Board(Hold):
         return standing.holder or self._agent or ""
 
     async def get_reservations(self) -> str:
-        has = {**self.coordinator.places[self.place].tags, "name": self.place}
-        return await self._reservations(lambda tags: tags.items() <= has.items())
+        tags = {**self.coordinator.places[self.place].tags, "name": self.place}
+        return await self.coordinator.reservations(tags)
 
     async def get_console(self) -> str:
         return f"{self.setup.name}/console"
 
     async def get_forwards(self) -> str:
-        return ", ".join(self._worker.forwards.values()) if self._worker and not self._worker.ended else ""
+        return ", ".join(self._session.forwards.values()) if self._session and not self._session.ended else ""
 
     async def get_flashes_left(self) -> int:
-        return max(0, self.connection.max_failures - self.ledger.failures)
+        return max(0, self.connection.max_failures - self.flashes.failures)
 
     async def get_unread(self) -> str:
-        return ", ".join(self.ledger.unread)
+        return ", ".join(sorted(self.flashes.state.unread))
 
     async def set_power(self, ctx: Context, value: bool) -> Result:
-        worker = await self.worker()
+        session = await self.session()
         if value:
             self._mark = self.console.size
         else:
-            worker.forwards.clear()
-        return Result() if await worker.call("set_power", on=value) else Unreadable()
+            session.forwards.clear()
+        return Result() if await session.call("set_power", on=value) else Unreadable()
 
     async def do_cycle(self, ctx: Context, delay_s: float) -> Result:
         """Not labgrid's own `cycle`, which would switch on again after a cancel."""
@@ -87,7 +87,7 @@ class Board(Hold):
         except DeviceFault:
             self._failed()
             raise
-        self.ledger.booted()
+        self.flashes.booted()
         return found
 
     async def do_transition(self, ctx: Context, state: str) -> None:
@@ -95,21 +95,21 @@ class Board(Hold):
         try:
             await self.call("transition", state=state)
         except DeviceFault:
-            if self.ledger.unproven:
+            if self.flashes.state.unverified:
                 self._failed()
             raise
         if state != "off":
-            self.ledger.matched()
+            self.flashes.matched()
 
-    async def do_get_io(self, ctx: Context, name: str | None = None) -> Json:
-        return {"value": await self.call("get_io", name=name)}
+    async def do_get_io(self, ctx: Context, name: str | None = None) -> Result:
+        return Result({"value": await self.call("get_io", name=name)})
 
     async def do_set_io(self, ctx: Context, value: bool, name: str | None = None) -> Result:
         await self.call("set_io", name=name, value=value)
         return await self._confirmed("get_io", name, value)
 
-    async def do_get_sd_mux(self, ctx: Context, name: str | None = None) -> Json:
-        return {"mode": await self.call("get_sd_mux", name=name)}
+    async def do_get_sd_mux(self, ctx: Context, name: str | None = None) -> Result:
+        return Result({"mode": await self.call("get_sd_mux", name=name)})
 
     async def do_set_sd_mux(self, ctx: Context, mode: str, name: str | None = None) -> Result:
         can_tell = await self.call("set_sd_mux", name=name, mode=mode)
@@ -119,18 +119,18 @@ class Board(Hold):
         await self.call("set_usb_mux", name=name, links=[] if links == "off" else links.split("+"))
         return _SENT
 
-    async def do_console_open(self, ctx: Context, name: str | None = None) -> Json:
+    async def do_console_open(self, ctx: Context, name: str | None = None) -> Result:
         await self.call("open_console", name=name)
-        return {"cursor": self.console.size, "view": await self.get_console()}
+        return Result({"cursor": self.console.size, "view": await self.get_console()})
 
-    async def do_console_close(self, ctx: Context) -> Json:
+    async def do_console_close(self, ctx: Context) -> Result:
         await self.call("close_console")
-        return {"artifact": await ctx.store("console.log", self.console.file)}
+        return Result({"artifact": await ctx.store("console.log", self.console.file)})
 
-    async def do_console_read(self, ctx: Context, cursor: int) -> Json:
+    async def do_console_read(self, ctx: Context, cursor: int) -> Result:
         page = self.console.page(cursor)
-        self.ledger.read("console", page["cursor"])
-        return page
+        self.flashes.read("console", page.cursor)
+        return Result(page._asdict())
 
     async def do_console_send(
         self, ctx: Context, text: str, enter: bool, control: str | None = None
@@ -154,66 +154,66 @@ class Board(Hold):
         try:
             return await self._wait(_patterns(pattern, fail_pattern), pattern, start, timeout_s)
         except DeviceFault:
-            if self.ledger.unproven:
+            if self.flashes.state.unverified:
                 self._failed()
             raise
 
-    async def do_ssh(self, ctx: Context, command: str, timeout_s: float) -> Json:
+    async def do_ssh(self, ctx: Context, command: str, timeout_s: float) -> Result:
         return await ssh.run(await self.call("ssh"), ctx, command, timeout_s)
 
-    async def do_put_file(self, ctx: Context, file: Path, path: str) -> Json:
+    async def do_put_file(self, ctx: Context, file: Path, path: str) -> Result:
         return await ssh.put(await self.call("ssh"), ctx, file, path)
 
-    async def do_get_file(self, ctx: Context, path: str) -> Json:
+    async def do_get_file(self, ctx: Context, path: str) -> Result:
         return await ssh.get(await self.call("ssh"), ctx, path)
 
-    async def do_forward(self, ctx: Context, port: int) -> Json:
-        worker = await self.worker()
-        local = await worker.call("forward", port=port)
-        worker.forwards[port] = f"127.0.0.1:{local} -> board:{port}"
-        return {"host": "127.0.0.1", "local_port": local}
+    async def do_forward(self, ctx: Context, port: int) -> Result:
+        session = await self.session()
+        local = await session.call("forward", port=port)
+        session.forwards[port] = f"127.0.0.1:{local} -> board:{port}"
+        return Result({"host": "127.0.0.1", "local_port": local})
 
     async def do_forward_remote(self, ctx: Context, port: int, local_port: int) -> None:
-        worker = await self.worker()
-        await worker.call("forward", port=port, back_to=local_port)
-        worker.forwards[port] = f"board:{port} -> 127.0.0.1:{local_port}"
+        session = await self.session()
+        await session.call("forward", port=port, back_to=local_port)
+        session.forwards[port] = f"board:{port} -> 127.0.0.1:{local_port}"
 
     async def do_forward_close(self, ctx: Context, port: int) -> None:
-        worker = await self.worker()
-        await worker.call("close_forward", port=port)
-        worker.forwards.pop(port, None)
+        session = await self.session()
+        await session.call("close_forward", port=port)
+        session.forwards.pop(port, None)
 
-    async def do_flash(self, ctx: Context, image: Path, method: str, part: str | None = None) -> Json:
+    async def do_flash(self, ctx: Context, image: Path, method: str, part: str | None = None) -> Result:
         # On their way to the exporter, labgrid's arguments pass through a shell.
         form = {"dfu": r"\w[\w.-]*", "fastboot": r"\w[\w.-]*", "usb_storage": r"\d*"}.get(method, "")
         if not re.fullmatch(form, part or "", re.ASCII):
             hint = "dfu needs an alternate setting, fastboot a partition; usb_storage may take a number."
             raise Refused("invalid_argument", f"part cannot be {quoted(part)} for {method}.", hint=hint)
-        worker, sha256 = await self.worker(), image.parent.name
-        await worker.call("prepare_flash", method=method, image=str(image), sha256=sha256)
+        session, sha256 = await self.session(), image.parent.name
+        await session.call("prepare_flash", method=method, image=str(image), sha256=sha256)
         ctx.checkpoint()
         self.flash_log.empty()
-        self.ledger.flashing()
+        self.flashes.flashing()
         progress = asyncio.create_task(self._report_progress(ctx, image.stat().st_size))
         try:
-            await worker.call("flash", method=method, part=part)
+            await session.call("flash", method=method, part=part)
         except DeviceFault as fault:
             self._failed()
             await ctx.store("flash.log", self.flash_log.file)
             raise DeviceFault(f"The flash failed. {fault.message}", hint=_READ_FIRST) from None
         finally:
             progress.cancel()
-        self.ledger.flashed()
+        self.flashes.flashed()
         log = await ctx.store("flash.log", self.flash_log.file)
-        return {"sha256": sha256, "size": image.stat().st_size, "log": log}
+        return Result({"sha256": sha256, "size": image.stat().st_size, "log": log})
 
-    async def do_flash_log(self, ctx: Context, cursor: int) -> Json:
+    async def do_flash_log(self, ctx: Context, cursor: int) -> Result:
         page = self.flash_log.page(cursor)
-        self.ledger.read("flash_log", page["cursor"])
-        return page
+        self.flashes.read("flash_log", page.cursor)
+        return Result(page._asdict())
 
     async def do_allow_flashing(self, ctx: Context) -> None:
-        self.ledger.forgive()
+        self.flashes.reset()
 
     async def _confirmed(self, query: str, name: str | None, wanted: object) -> Result:
         if (read := await self.call(query, name=name)) != wanted:
@@ -222,7 +222,7 @@ class Board(Hold):
 
     def _failed(self) -> None:
         sizes = {"console": self.console.size}
-        self.ledger.failed(
+        self.flashes.failed(
             sizes | ({"flash_log": self.flash_log.size} if self.flash_log.file.exists() else {})
         )
 
@@ -246,7 +246,7 @@ class Board(Hold):
         if found.which:
             message = f"The console showed {quoted(found.line, 200)}, and not {quoted(wanted)}."
             raise DeviceFault(message, hint=hint)
-        self.ledger.matched()
+        self.flashes.matched()
         return Result({"matched": found.text, "cursor": seen}, "signal")
 
     async def _report_progress(self, ctx: Context, size: int) -> None:

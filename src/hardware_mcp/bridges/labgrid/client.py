@@ -27,10 +27,3 @@ class Client(Instrument):
     def _watch(self, place: str | None, changed: Callable[[], None]) -> None:
         self.coordinator.watchers[place].append(changed)
         self._opened.callback(self.coordinator.watchers[place].remove, changed)
-
-    async def _reservations(self, concerns: Callable[[dict[str, str]], bool]) -> str:
-        return "; ".join(
-            f"{each['owner']} {each['state']} {each['place'] or each['tags']}"
-            for each in await self.coordinator.reservations()
-            if concerns(each["tags"])
-        )

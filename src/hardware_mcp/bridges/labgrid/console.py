@@ -1,27 +1,21 @@
 """Reading a log that the worker is writing, a bounded piece at a time."""
 
 import codecs
-import re
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from hardware_mcp.bridges.labgrid.text import NOISE, printable
 from hardware_mcp.bridges.labgrid.worker import MAX_CONSOLE_BYTES
-from hardware_mcp.model.errors import Json, Refused, quoted
+from hardware_mcp.driver.shared import ConsoleSummary
+from hardware_mcp.model.errors import Refused, quoted
 
 PAGE_BYTES = 4000
 _CHUNK_BYTES = 1 << 16
 _MAX_PATTERN_STEPS = 5000
 _LONGEST_MATCH_BYTES = 4096
 _SUMMARY_LINES, _LINE_CHARS = 20, 200
-_NOISE = re.compile(rb"\x1b\[[0-?]{0,32}[ -/]{0,8}[@-~]|\r")
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffd]")
 _TROUBLE = r"(?i)\b(panic|oops|error|fail(ed|ure)?|fatal|bad|unable to|(hard ?)?fault)\b"
-
-
-def printable(data: bytes) -> str:
-    """Without colours and cursor movements, and with `?` for whatever else is not text."""
-    return _UNPRINTABLE.sub("?", _NOISE.sub(b"", data).decode(errors="replace"))
 
 
 def compile_pattern(text: str) -> Any:
@@ -48,6 +42,14 @@ class Found(NamedTuple):
     line: str
 
 
+class Page(NamedTuple):
+    text: str
+    cursor: int
+    """Where the next page starts."""
+    more: bool
+    size: int
+
+
 class Log:
     def __init__(self, file: Path) -> None:
         self.file = file
@@ -72,7 +74,7 @@ class Log:
             raise Refused("invalid_argument", message, hint="Give the last cursor, or a negative one.")
         return max(0, size + cursor) if cursor < 0 else cursor
 
-    def page(self, cursor: int) -> Json:
+    def page(self, cursor: int) -> Page:
         start = self.position(cursor)
         data = self._read(start, PAGE_BYTES)
         if more := start + len(data) < self.size:
@@ -80,7 +82,7 @@ class Log:
             decoder = codecs.getincrementaldecoder("utf-8")("replace")
             decoder.decode(data)
             data = data[: len(data) - len(decoder.getstate()[0])]
-        return {"text": printable(data), "cursor": start + len(data), "more": more, "size": self.size}
+        return Page(printable(data), start + len(data), more, self.size)
 
     def last_lines(self, count: int, start: int = 0) -> list[str]:
         data = self._read(max(start, self.size - PAGE_BYTES), PAGE_BYTES)
@@ -92,36 +94,31 @@ class Log:
         raw = self._read(begin, _CHUNK_BYTES)
         if begin > start and (cut := raw.find(b"\n", 0, seen - begin) + 1):
             begin, raw = begin + cut, raw[cut:]
-        clean = _NOISE.sub(b"", raw)
+        clean = NOISE.sub(b"", raw)
         hits = [(hit.end(), i, hit.start()) for i, p in enumerate(patterns) if (hit := p.search(clean))]
         if not hits:
             return begin + len(raw), None
         end, which, at = min(hits)
         found = Found(which, printable(clean[at:end][:_LINE_CHARS]), _line_at(clean, at))
-        for noise in _NOISE.finditer(raw):
+        for noise in NOISE.finditer(raw):
             if noise.start() >= end:
                 break
             end += len(noise[0])
         return begin + end, found
 
-    def summary(self) -> Json:
+    def summary(self) -> ConsoleSummary:
         """The first lines that speak of trouble, and the last of all."""
         lines, trouble, pattern = 0, list[str](), compile_pattern(_TROUBLE)
         for start in range(0, size := self.size, _CHUNK_BYTES):
             lines += (data := self._read(start, _CHUNK_BYTES)).count(b"\n")
             # It reads on to the end of its last line, and leaves the rest of an earlier one alone.
             data += self._read(start + len(data), _LINE_CHARS).partition(b"\n")[0]
-            rest = _NOISE.sub(b"", data.partition(b"\n")[2] if start else data)
+            rest = NOISE.sub(b"", data.partition(b"\n")[2] if start else data)
             while len(trouble) < _SUMMARY_LINES and (hit := pattern.search(rest)):
                 trouble.append(_line_at(rest, hit.start()))
                 rest = rest[hit.end() :].partition(b"\n")[2]
-        return {
-            "bytes": size,
-            "lines": lines,
-            "truncated": size >= MAX_CONSOLE_BYTES,
-            "trouble": trouble,
-            "last_lines": self.last_lines(_SUMMARY_LINES),
-        }
+        last_lines, full = self.last_lines(_SUMMARY_LINES), size >= MAX_CONSOLE_BYTES
+        return ConsoleSummary(bytes=size, lines=lines, truncated=full, trouble=trouble, last_lines=last_lines)
 
     def _read(self, start: int, count: int) -> bytes:
         if not self.file.exists():

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from hardware_mcp.driver.interface import LinkError
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.errors import Refused
 
 _CALL_S = 15.0
 _KEEP_RESERVATION_S = 10.0
@@ -85,7 +85,7 @@ class Coordinator:
         self.following = asyncio.create_task(self._follow())
 
     async def call(self, method: str, **fields: Any) -> Any:
-        return await self._call(self._stub, method, fields)
+        return await self._call(self._stub, method, **fields)
 
     async def change(self, method: str, *, identity: str | None = None, **fields: Any) -> Any:
         """A call, under an identity if it needs one. `places` shows its effect when it returns."""
@@ -94,7 +94,7 @@ class Coordinator:
         else:
             async with self._session(identity) as (stub, stream):
                 await stream.read()
-                answer = await self._call(stub, method, fields)
+                answer = await self._call(stub, method, **fields)
         await self._catch_up()
         return answer
 
@@ -129,16 +129,15 @@ class Coordinator:
             keeping.cancel()
             await asyncio.shield(cancel())
 
-    async def reservations(self) -> list[Json]:
-        return [
-            {
-                "owner": each.owner,
-                "state": self._lib.common.ReservationState(each.state).name,
-                "tags": dict(each.filters["main"].filter),
-                "place": each.allocations.get("main"),
-            }
-            for each in (await self.call("GetReservations")).reservations
-        ]
+    async def reservations(self, tags: Mapping[str, str] | None = None) -> str:
+        """Those that a place with these tags could satisfy or, with None, all."""
+        lines = []
+        for reservation in (await self.call("GetReservations")).reservations:
+            wanted = dict(reservation.filters["main"].filter)
+            if tags is None or wanted.items() <= tags.items():
+                state = self._lib.common.ReservationState(reservation.state).name
+                lines.append(f"{reservation.owner} {state} {reservation.allocations.get('main') or wanted}")
+        return "; ".join(lines)
 
     def resources(self, place: str) -> Iterator[str]:
         """`Class/name` of each resource that the place matches."""
@@ -151,7 +150,7 @@ class Coordinator:
                     if match.ismatch((exporter, group, resource.cls, name)):
                         yield f"{resource.cls}/{match.rename or name}" + ("" if resource.avail else " (away)")
 
-    async def _call(self, stub: Any, method: str, fields: Json) -> Any:
+    async def _call(self, stub: Any, method: str, /, **fields: Any) -> Any:
         grpc, request = self._lib.grpc, getattr(self._lib.messages, f"{method}Request")(**fields)
         try:
             return await getattr(stub, method)(request, timeout=_CALL_S)
@@ -236,12 +235,12 @@ class Coordinator:
         elif kind == "place":
             name, is_new = update.place.name, update.place.name not in self.places
             self.places[name] = update.place
-            self._tell(name, *([None] if is_new else []))
+            self._notify(name, *([None] if is_new else []))
         elif kind == "del_place":
             self.places.pop(update.del_place, None)
-            self._tell(update.del_place, None)
+            self._notify(update.del_place, None)
 
-    def _tell(self, *keys: str | None) -> None:
+    def _notify(self, *keys: str | None) -> None:
         for key in keys:
             for changed in list(self.watchers.get(key, ())):
                 changed()

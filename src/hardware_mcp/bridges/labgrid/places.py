@@ -27,7 +27,7 @@ class Places(Client):
         """A coordinator moves nothing."""
 
     async def get_reservations(self) -> str:
-        return await self._reservations(lambda tags: True)
+        return await self.coordinator.reservations()
 
     async def do_add_place(self, ctx: Context, place: str) -> None:
         _require(PLACE_NAME, place, "Use letters, digits and . _ + -")

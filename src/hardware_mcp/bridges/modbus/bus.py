@@ -10,7 +10,7 @@ from hardware_mcp.driver import LinkError
 from hardware_mcp.driver.address import connect
 from hardware_mcp.driver.endpoint import standard_names
 from hardware_mcp.driver.turns import Turns
-from hardware_mcp.driver.worker import missing_module
+from hardware_mcp.driver.worker_transport import missing_module
 
 MAX_SILENCES = 3
 _MAX_BUFFER = 2048

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from hardware_mcp.bridges.mapping.driver import MappedDriver
 from hardware_mcp.bridges.opcua.options import Halt
 from hardware_mcp.driver import Args, Context, LinkError, Result, Setup, Value
-from hardware_mcp.driver.worker import missing_module
+from hardware_mcp.driver.worker_transport import missing_module
 
 if TYPE_CHECKING:
     from hardware_mcp.bridges.opcua.unit import Unit

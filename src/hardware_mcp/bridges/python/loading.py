@@ -8,7 +8,8 @@ from hardware_mcp.bridges.python.check import FILE, driver_class
 from hardware_mcp.driver import Args, Context, DeviceFault, Driver, LinkError, Refused, Result, Setup
 from hardware_mcp.driver.instrument import nothing_sent
 from hardware_mcp.driver.modules import load_module
-from hardware_mcp.driver.worker import WorkerDriver, missing_module
+from hardware_mcp.driver.worker import WorkerDriver
+from hardware_mcp.driver.worker_transport import missing_module
 from hardware_mcp.model.protocol import TypeFiles
 
 

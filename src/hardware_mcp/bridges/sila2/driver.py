@@ -11,7 +11,8 @@ from hardware_mcp.bridges.mapping.options import filled
 from hardware_mcp.bridges.sila2.options import Call, Halt, Query, SilaOptions, Switch
 from hardware_mcp.bridges.sila2.trust import trust
 from hardware_mcp.driver import Args, Context, DeviceFault, LinkError, Result, Setup, Value
-from hardware_mcp.driver.worker import WorkerDriver, missing_module
+from hardware_mcp.driver.worker import WorkerDriver
+from hardware_mcp.driver.worker_transport import missing_module
 from hardware_mcp.model.errors import Json
 from hardware_mcp.model.layout import state_dir
 

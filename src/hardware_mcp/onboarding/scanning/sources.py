@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from hardware_mcp.driver.worker import missing_module
+from hardware_mcp.driver.worker_transport import missing_module
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.onboarding.scanning.findings import Finding
 

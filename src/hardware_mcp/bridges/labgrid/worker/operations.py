@@ -34,7 +34,6 @@ class Operations:
         self._staging: Path | None = None
         self._strategy_knows = True
         """Whether the board is still as its strategy left it."""
-        self.doing: str | None = None
 
     @property
     def place(self) -> Place:

@@ -12,29 +12,32 @@ from pathlib import Path
 from typing import Any
 
 from hardware_mcp.bridges.labgrid.client import Client
-from hardware_mcp.bridges.labgrid.console import PAGE_BYTES, Log, printable
-from hardware_mcp.bridges.labgrid.ledger import Ledger
-from hardware_mcp.bridges.labgrid.process import Worker, is_flashing
+from hardware_mcp.bridges.labgrid.console import PAGE_BYTES, Log
+from hardware_mcp.bridges.labgrid.flash_history import FlashHistory
+from hardware_mcp.bridges.labgrid.session import Session
+from hardware_mcp.bridges.labgrid.text import printable
+from hardware_mcp.bridges.labgrid.worker import FLASH_LOCK
 from hardware_mcp.driver import LinkError, Refused, Setup
-from hardware_mcp.driver.shared import Standing
-from hardware_mcp.model.errors import Json, LabError
+from hardware_mcp.driver.endpoint import is_locked
+from hardware_mcp.driver.shared import BoardAcquired, BoardDetails, BoardIdentity, BoardReleased, Standing
+from hardware_mcp.model.errors import LabError
 from hardware_mcp.model.layout import state_dir
 
 _SETTLE_S, _POLL_S = 2.0, 0.2
 
 
-class Hold(Client):
+class LeasedPlace(Client):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self.place = self.connection.place or setup.name
         self.folder = state_dir(setup.lab).absolute() / "boards" / _short(self.connection.supplied_as(), 16)
         self.console, self.flash_log = Log(self.folder / "console.log"), Log(self.folder / "flash.log")
-        self.ledger = Ledger(self.folder / "ledger.json")
+        self.flashes = FlashHistory(self.folder / "ledger.json")
         # The lab is part of the host, so that no person and no other lab can be taken for one of our agents.
         host = os.environ.get("LG_HOSTNAME") or socket.gethostname()
         self._host = f"{host.replace('/', '_')}+hwmcp-{_short(setup.lab.resolve(), 6)}"
         self._agent: str | None = None
-        self._worker: Worker | None = None
+        self._session: Session | None = None
         self._changing = asyncio.Lock()
 
     async def open(self) -> None:
@@ -45,7 +48,7 @@ class Hold(Client):
 
     async def close(self) -> None:
         try:
-            await self._end_worker()
+            await self._end_session()
         finally:
             await super().close()
         if self.connection.simulated is True:
@@ -53,8 +56,8 @@ class Hold(Client):
 
     async def halt(self) -> None:
         """labgrid's calls cannot be interrupted, so one that goes on is ended with its process."""
-        if (worker := self._worker) and not await worker.settles(_SETTLE_S):
-            await worker.kill()
+        if (session := self._session) and not await session.settles(_SETTLE_S):
+            await session.kill()
 
     def watch(self, changed: Callable[[], None]) -> None:
         self._watch(self.place, lambda: changed() if self.place in self.coordinator.places else None)
@@ -62,12 +65,12 @@ class Hold(Client):
     def standing(self) -> Standing:
         place = self.coordinator.places[self.place]
         ours = place.acquired.startswith(f"{self._host}/")
-        about = {
-            "resources": sorted(map(_line, self.coordinator.resources(self.place))),
-            "reserved": bool(place.reservation),
-            "aliases": sorted(map(_line, place.aliases)),
-            "comment": _line(place.comment),
-        }
+        about = BoardDetails(
+            resources=sorted(map(_line, self.coordinator.resources(self.place))),
+            reserved=bool(place.reservation),
+            aliases=sorted(map(_line, place.aliases)),
+            comment=_line(place.comment),
+        )
         tags = {_line(key): _line(value) for key, value in place.tags.items()}
         return Standing(tags, None if ours else _line(place.acquired) or None, place.changed, about)
 
@@ -94,40 +97,44 @@ class Hold(Client):
         holder = self.coordinator.places[self.place].acquired
         await self.coordinator.change("ReleasePlace", placename=self.place, fromuser=holder)
 
-    async def begin_lease(self, agent: str, lease_id: str) -> Json:
-        if lease_id == self.ledger.lease:
+    async def begin_lease(self, agent: str, lease_id: str) -> BoardAcquired:
+        identity = self._identity(agent)
+        if lease_id == self.flashes.state.lease:
             # The daemon or its link to the coordinator has been away, but a flash does not end with those.
-            while self.holds(agent) and is_flashing(self.folder):
+            while self.holds(agent) and self._is_flashing():
                 await asyncio.sleep(_POLL_S)
             if not self.holds(agent):
                 message = f"{self.place} was released while the coordinator was away."
                 raise Refused("leased", message, hint="Acquire it again.")
-        elif is_flashing(self.folder):
+        elif self._is_flashing():
             raise Refused("leased", f"{self.place} is still being flashed.", hint="Queue with wait_s.")
         else:
             if not self.holds(agent):
-                await self.coordinator.change(
-                    "AcquirePlace", identity=self._identity(agent), placename=self.place
-                )
+                await self.coordinator.change("AcquirePlace", identity=identity, placename=self.place)
             self._start_logs(lease_id)
         self._agent = agent
-        await self.worker()
+        await self.session()
         standing = self.standing()
-        board = {"place": self.place, "coordinator": self.connection.address, "tags": standing.tags}
-        board |= {"identity": self._identity(agent), "resources": standing.about["resources"]}
-        return {"board": board, "power": await self.get_power()}
+        board = BoardIdentity(
+            place=self.place,
+            coordinator=self.connection.address,
+            tags=dict(standing.tags),
+            identity=identity,
+            resources=standing.about.resources,
+        )
+        return BoardAcquired(board=board, power=await self.get_power())
 
-    async def end_lease(self, agent: str) -> Json:
+    async def end_lease(self, agent: str) -> BoardReleased:
         power = await self.get_power()
         self._agent = None
-        await self._end_worker()
+        await self._end_session()
         if self.holds(agent):
             # With `fromuser` the coordinator releases it only if it is still this agent's.
             with contextlib.suppress(Refused):
                 await self.coordinator.change(
                     "ReleasePlace", placename=self.place, fromuser=self._identity(agent)
                 )
-        return {"power": power, "console": await asyncio.to_thread(self.console.summary)}
+        return BoardReleased(power=power, console=await asyncio.to_thread(self.console.summary))
 
     def streams(self) -> Mapping[str, Path]:
         return {"console": self.console.file} if self.console.file.exists() else {}
@@ -135,35 +142,38 @@ class Hold(Client):
     async def get_power(self) -> bool | None:
         """Only a place's holder may use its resources, and labgrid does one thing at a time."""
         with contextlib.suppress(LabError):
-            if not (worker := await self.worker()).long_call:
-                power: bool | None = await worker.call("get_power")
+            if not (session := await self.session()).in_long_call:
+                power: bool | None = await session.call("get_power")
                 return power
         return None
 
     async def call(self, operation: str, /, **arguments: Any) -> Any:
-        return await (await self.worker()).call(operation, **arguments)
+        return await (await self.session()).call(operation, **arguments)
 
-    async def worker(self) -> Worker:
+    async def session(self) -> Session:
         async with self._changing:
             if self._agent is None or not self.holds(self._agent):
                 message = f"{self.place} has not been acquired in labgrid."
                 raise Refused("leased", message, hint="Call acquire, and wait for its answer.")
-            if self._worker is None or self._worker.ended:
-                self._worker = await Worker.start(self.folder, self._environ(self._agent), self._settings())
-            return self._worker
+            if self._session is None or self._session.ended:
+                self._session = await Session.start(self.folder, self._environ(self._agent), self._settings())
+            return self._session
+
+    def _is_flashing(self) -> bool:
+        return is_locked(self.folder / FLASH_LOCK)
 
     def _start_logs(self, lease_id: str) -> None:
-        if "console" in self.ledger.unread:
-            tail = self.console.page(-PAGE_BYTES // 2)["text"]
+        if "console" in self.flashes.state.unread:
+            tail = self.console.page(-PAGE_BYTES // 2).text
             self.flash_log.append(f"\nThe end of the console in the lease that failed:\n{tail}\n")
-        self.ledger.begin(lease_id, self.flash_log.size)
+        self.flashes.begin(lease_id, self.flash_log.size)
         self.console.empty()
 
-    async def _end_worker(self) -> None:
+    async def _end_session(self) -> None:
         async with self._changing:
-            worker, self._worker = self._worker, None
-        if worker:
-            await worker.close()
+            session, self._session = self._session, None
+        if session:
+            await session.close()
 
     def _identity(self, agent: str) -> str:
         """labgrid splits it at its one slash."""
@@ -176,7 +186,7 @@ class Hold(Client):
         inherited = {key: value for key, value in os.environ.items() if not key.startswith("HWMCP_")}
         return inherited | own | {"LG_PLACE": self.place}
 
-    def _settings(self) -> Json:
+    def _settings(self) -> dict[str, str | None]:
         paths = self.connection.model_dump(include={"environment", "ssh_identity", "flash_script"})
         found = {k: v and str(self.setup.lab.absolute() / Path(v).expanduser()) for k, v in paths.items()}
         return found | {"place": self.place, "role": self.connection.target, "folder": str(self.folder)}
