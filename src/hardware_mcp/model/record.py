@@ -15,7 +15,13 @@ Omitted = Annotated[T | None, Field(exclude_if=lambda value: value is None)]
 class Record(BaseModel):
     """Keys that this release does not know are kept, so a later release's data passes through whole."""
 
-    model_config = ConfigDict(extra="allow", defer_build=True, validate_by_name=True, serialize_by_alias=True)
+    model_config = ConfigDict(
+        extra="allow",
+        defer_build=True,
+        validate_by_name=True,
+        serialize_by_alias=True,
+        json_schema_serialization_defaults_required=True,
+    )
 
     def to_json(self) -> Json:
         return self.model_dump(mode="json")

@@ -5,10 +5,10 @@ import { fill, h, redraw } from "../dom.js";
 import { t } from "../language.js";
 import { isOperator } from "../live.js";
 import { button, empty, heading, muted, notice, problem, rest, toast, unreached } from "../ui.js";
-import { matterCard, policyCard } from "./matters.js";
+import { itemCard, policyCard } from "./inbox-items.js";
 
 /** Keeps a card for each item. What has been typed into one stays, and new ones come last, so that little moves. */
-export function matterList() {
+export function inboxList() {
   const node = h(".stack");
   const cards = new Map();
   node.show = (items) => {
@@ -18,7 +18,7 @@ export function matterList() {
       if (!cards.has(item.id)) cards.set(item.id, node.appendChild(h("div", { "data-item": item.id })));
       const { message, ...lasting } = item;
       redraw(cards.get(item.id), item.approval || item.record || item.instruction ? lasting : item, () =>
-        matterCard(item),
+        itemCard(item),
       );
     }
     // A click that was aimed at one card must not land on another that has taken its place.
@@ -29,7 +29,7 @@ export function matterList() {
 }
 
 export function inboxPage(linked) {
-  const [gone, matters, policy, foot] = [h("div"), matterList(), h("div"), h("div")];
+  const [gone, waitingItems, policy, foot] = [h("div"), inboxList(), h("div"), h("div")];
   let [count, changed] = [null, false];
 
   const showFoot = () =>
@@ -60,9 +60,9 @@ export function inboxPage(linked) {
 
   async function load() {
     const { items, total, unreached: missing = [] } = await call("inbox");
-    const tall = matters.offsetHeight;
-    const card = matters.show(items).get(linked);
-    if (matters.offsetHeight !== tall) rest(policy);
+    const tall = waitingItems.offsetHeight;
+    const card = waitingItems.show(items).get(linked);
+    if (waitingItems.offsetHeight !== tall) rest(policy);
     if (linked && !card) fill(gone, notice("idle", t("The item in your link no longer waits.")));
     card?.classList.add("linked");
     card?.scrollIntoView();
@@ -72,5 +72,5 @@ export function inboxPage(linked) {
 
   if (isOperator()) compare();
   const again = isOperator() && button(t("Check the lab's files"), () => compare(true));
-  return { node: [heading(t("Inbox"), again), gone, h(".stack", matters, policy), foot], load, every: 5000 };
+  return { node: [heading(t("Inbox"), again), gone, h(".stack", waitingItems, policy), foot], load, every: 5000 };
 }

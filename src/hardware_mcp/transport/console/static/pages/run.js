@@ -20,7 +20,7 @@ import {
   statusBadge,
   table,
 } from "../ui.js";
-import { matterList } from "./inbox.js";
+import { inboxList } from "./inbox.js";
 import { rehearsalBadge, runTabs } from "./runs.js";
 import { timeline } from "./timeline.js";
 
@@ -30,7 +30,7 @@ const PAGES_A_LOAD = 20;
 
 export function runPage(id = "") {
   const [badges, buttons, standing, steps] = [h(".row"), h("div"), h(".stack"), h(".stack")];
-  const [matters, lanes] = [matterList(), timeline()];
+  const [waitingItems, lanes] = [inboxList(), timeline()];
   const pages = [];
   let shownPage = 1;
 
@@ -67,14 +67,14 @@ export function runPage(id = "") {
       pager(shownPage, shown.next_page, (n) => refresh((shownPage = n))),
     ]);
     const own = (item) => (item.approval ?? item.record ?? item.instruction)?.run_id === id;
-    matters.show(ended ? [] : (await call("inbox")).items.filter(own));
+    waitingItems.show(ended ? [] : (await call("inbox")).items.filter(own));
   }
 
   const page = {
     node: [
       heading(id, badges),
       runTabs(id, "run"),
-      h(".stack", matters, h("section.card", standing, buttons), card(t("Timeline"), lanes), card(t("Steps"), steps)),
+      h(".stack", waitingItems, h("section.card", standing, buttons), card(t("Timeline"), lanes), card(t("Steps"), steps)),
     ],
     load,
   };

@@ -45,12 +45,12 @@ const kinds = () => ({
   run_stalled: ["warn", t("Run stalled"), other],
 });
 
-export function matterCard(item) {
+export function itemCard(item) {
   const [tone, name, draw] = kinds()[item.kind] ?? ["warn", plain(item.kind), other];
   const [title, ...body] = draw(item);
   const simulated = (item.approval ?? item.record ?? item.instruction)?.simulated;
   return h(
-    `article.card.toned.matter.${tone}`,
+    `article.card.toned.inbox-item.${tone}`,
     row(badge(tone, name), simulated && simulatedBadge()),
     h("h2", title),
     body,
@@ -86,7 +86,8 @@ function values({ args, units = {}, limits = {} }) {
 function approval({ approval: asked }) {
   const [id, isRun] = [asked.action_id ?? asked.run_id, asked.action_id == null];
   const reason = input({ maxlength: 2000 });
-  const runTitle = asked.action.startsWith("replace") ? t("Replace the remaining steps") : t("Start a run");
+  // The steps of a replacement are numbered on from those that the run has had.
+  const runTitle = isRun && asked.steps[0]?.number > 1 ? t("Replace the remaining steps") : t("Start a run");
   return [
     isRun ? [runTitle, " · ", runLink(id)] : actionOn(asked),
     facts([
@@ -293,7 +294,7 @@ export function policyCard({ digest, changes }, onApplied) {
     }
   }
   return h(
-    "article.card.toned.matter.warn",
+    "article.card.toned.inbox-item.warn",
     row(badge("warn", t("Policy change"))),
     h("h2", t("The lab's files differ from the policy in force")),
     table([t("Setting"), t("In force"), t("In the files")], changes.map(line)),
