@@ -1,4 +1,4 @@
-"""The labs in which the answers are recorded: one on its own, and the same devices on a gateway's two benches."""
+"""The labs of the recorded answers: one on its own, the same on a gateway's two benches, and a chemist's."""
 
 import contextlib
 import json

@@ -92,7 +92,7 @@ class Session:
 
 
 class Caller:
-    """`caller("get", device=...)` gives the answer and records it. `_` takes the options of `Session.note`."""
+    """`caller("get", device=...)` records the answer and gives it. `_` has options for `Session.note`."""
 
     def __init__(self, session, name, daemon, token):
         self.session, self.name, self.token = session, name, token

@@ -58,7 +58,7 @@ def events(lab):
 
 
 def _step_schemas(answer):
-    """The steps and keys of the plan schema are pinned, and not the layout or the names of its definitions."""
+    """The steps and keys of the plan schema are pinned, and not the names of its definitions."""
     definitions = answer["plan_schema"].get("$defs", {})
 
     def inline(node):
