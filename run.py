@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
-"""Installs this checkout into .venv, and runs the demo, the tests or the linters there.
+"""Installs this checkout into .venv, and runs the demo, the tests, the linters or the generator there.
 
 python run.py demo [options of `hwmcp demo`]
 python run.py test [--all] [files, or options of pytest]
 python run.py lint
+python run.py docs      rewrites docs/reference/ and schemas/ from the code
 """
 
 import hashlib
@@ -22,6 +23,7 @@ TASKS = {
         "all,dev",
         [["pytest", "--quick", "--numprocesses=auto", "--dist=loadfile", "--no-loadscope-reorder"]],
     ),
+    "docs": ("all,dev", [["python", "-m", "scripts.reference"]]),
     "lint": (
         "all,dev",
         [

@@ -108,7 +108,7 @@ async def modbus(root):
 
     with Server(root, sys.executable, "-c", MODBUS_SERVER) as server:
         async with AsyncModbusTcpClient("127.0.0.1", port=server.port, retries=0) as client:
-            unit = setup_of("modbus.md", root, port=server.port)
+            unit = setup_of("modbus", root, port=server.port)
             return await compare(unit, "temperature_c", 2000, lambda: client.read_input_registers(0))
 
 
@@ -117,7 +117,7 @@ async def opcua(root):
 
     with lads_server(root) as server:
         url = f"opc.tcp://127.0.0.1:{server.port}"
-        unit = setup_of("opcua.md", root, url=url, security="none", username=None, password=None)
+        unit = setup_of("opcua", root, url=url, security="none", username=None, password=None)
         async with Client(url) as client:
             node = client.nodes.objects
             for step in (
@@ -143,7 +143,7 @@ async def sila2(root):
         async def bare():
             return client.Shaker.Speed.get(metadata=lock)
 
-        unit = setup_of("sila2.md", root, port=server.port, server_fingerprint=server.fingerprint)
+        unit = setup_of("sila2", root, port=server.port, server_fingerprint=server.fingerprint)
         return await compare(unit, "speed_rpm", 1000, bare, worker=True)
 
 
@@ -158,7 +158,7 @@ async def visa(root):
             async def bare():
                 return float(meter.query("SENSe:VOLTage:DC:RANGe?"))
 
-            unit = setup_of("visa.md", root, resource=ours, library="@py")
+            unit = setup_of("visa", root, resource=ours, library="@py")
             return await compare(unit, "range_v", 2000, bare, worker=True)
 
 
@@ -167,7 +167,7 @@ async def ros2(root):
     with ros_script(root) as python:
         carousel = Carousel(python)
         try:
-            taken = await compare(setup_of("ros2.md", root), "temperature_c", 2000, None, worker=True)
+            taken = await compare(setup_of("ros2", root), "temperature_c", 2000, None, worker=True)
             return taken | {"bare": float(subprocess.check_output([python, "-c", ROS_READER]))}
         finally:
             carousel.kill()
@@ -178,7 +178,7 @@ async def mcp(root):
 
     program = shutil.which("labmcp-ika", path=Path(sys.executable).parent)
     quiet = {"FASTMCP_CHECK_FOR_UPDATES": "off"}
-    unit = setup_of("instrument-mcp-server.md", root, program=program, environment=quiet)
+    unit = setup_of("mcp", root, program=program, environment=quiet)
     async with Client(StdioServerParameters(command=program, args=["--simulate"], env=quiet)) as client:
         return await compare(unit, "temperature_c", 200, lambda: client.call_tool("get_status"))
 
@@ -189,7 +189,7 @@ async def command(root):
     async def bare():
         return json.loads(subprocess.check_output([sys.executable, *arguments, "status"], cwd=root))
 
-    unit = setup_of("command-line-program.md", root, program=sys.executable, arguments=arguments)
+    unit = setup_of("command", root, program=sys.executable, arguments=arguments)
     return await compare(unit, "running", 60, bare)
 
 

@@ -1,4 +1,4 @@
-"""Makes a lab of the files that a how-to shows."""
+"""Makes a lab of the files that an example in the manual shows."""
 
 import asyncio
 import re
@@ -7,9 +7,23 @@ from pathlib import Path
 from hardware_mcp.catalog import load_lab
 from hardware_mcp.sim import conformance
 
-HOW_TO = Path(__file__).parents[2] / "docs" / "how-to"
+DOCS = Path(__file__).parents[2] / "docs"
+_EXAMPLES = {
+    "modbus": ("protocols.md", "Modbus"),
+    "visa": ("protocols.md", "SCPI over VISA"),
+    "sila2": ("protocols.md", "SiLA 2"),
+    "opcua": ("protocols.md", "OPC UA"),
+    "ros2": ("protocols.md", "ROS 2"),
+    "mcp": ("protocols.md", "An MCP server"),
+    "command": ("protocols.md", "A command-line program"),
+    "manual": ("screens-and-hands.md", "Have a person work it"),
+    "limits": ("safety.md", "Set a limit"),
+    "rules": ("safety.md", "Write your own rules"),
+    "class": ("extend.md", "Add a class"),
+    "scan": ("generate-a-type.md", "Find what is connected"),
+}
 _FILE = re.compile(
-    r"^```\w*\n(?:# |<!-- )(Hardware\S+|lab\.yaml)(?: -->)?\n(.*?)^```", re.MULTILINE | re.DOTALL
+    r"^```\w*\n(?:# |<!-- )(Hardware\S+|Classes/\S+|lab\.yaml)(?: -->)?\n(.*?)^```", re.MULTILINE | re.DOTALL
 )
 _SIMULATOR = """
 from hardware_mcp.sim import Simulator
@@ -20,11 +34,23 @@ class Elsewhere(Simulator):
 """
 
 
-def lab_from(page, root):
-    """Write each fenced block of the page whose first line is a comment with a path. Gives `root`."""
-    files = _FILE.findall((HOW_TO / page).read_text(encoding="utf-8"))
-    assert files, f"{page} shows no file"
-    for path, text in files:
+def section(page, heading):
+    text = (DOCS / page).read_text(encoding="utf-8")
+    return text.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+
+
+def lab_from(example, root):
+    """Write each fenced block of the example whose first line is a comment with a path. Gives `root`.
+
+    Where the example leaves type.md or instance.md to the reader, the shortest one is written.
+    """
+    files = dict(_FILE.findall(section(*_EXAMPLES[example])))
+    assert files, f"The example {example} shows no file"
+    for kind in {path.split("/")[1] for path in files if path.startswith("HardwareType/")}:
+        units = [path.split("/")[1] for path in files if path.startswith("HardwareInstance/")]
+        files.setdefault(f"HardwareType/{kind}/type.md", f"---\nname: {kind}\nclass: other\n---\n")
+        files.setdefault(f"HardwareInstance/{units[0]}/instance.md", f"---\ntype: {kind}\n---\n")
+    for path, text in files.items():
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         (root / path).write_text(text, encoding="utf-8")
     return root

@@ -31,7 +31,7 @@ command:
 
 
 def pump_lab(root):
-    lab = lab_from("command-line-program.md", root)
+    lab = lab_from("command", root)
     edit(lab / "HardwareType/Pump/safety.yaml", "hard_limits:", "e_stop: {timeout_ms: 30000}\nhard_limits:")
     edit(lab / CONNECTION, "pumpctl", json.dumps(sys.executable))
     edit(
@@ -155,7 +155,7 @@ async def test_a_program_that_cannot_be_run_safely_is_named(lab, program, words)
 
 @pytest.mark.skipif(not shutil.which("mbpoll"), reason="Run tests/interop/install-modbus.sh for mbpoll.")
 async def test_mbpoll_reads_writes_runs_is_stopped_and_loses_its_instrument(tmp_path):
-    kind = lab_from("modbus.md", tmp_path) / "HardwareType/Oven"
+    kind = lab_from("modbus", tmp_path) / "HardwareType/Oven"
     (kind / "protocol.yaml").write_text(MBPOLL, encoding="utf-8")
     edit(kind / "capabilities.yaml", "parameters: {time_s: {type: integer, unit: s}}", "description: Bake.")
     edit(kind / "safety.yaml", "  bake.time_s: {min: 1, max: 86400}", "e_stop: {timeout_ms: 30000}")

@@ -11,7 +11,7 @@ from tests.support.labs import edit
 
 PROTOCOL, CAPABILITIES, CONNECTION = "protocol.yaml", "capabilities.yaml", "connection.yaml"
 MISTAKES = {
-    "opcua.md": [
+    "opcua": [
         (PROTOCOL, "{node: Identification/SerialNumber}", "{}", "either `node` or `state_of`"),
         (PROTOCOL, "Cycles: args.cycles", "Cycles: 3", "leaves out cycles"),
         (PROTOCOL, "{runs: ", "{node: X, runs: ", "Give one of"),
@@ -21,7 +21,7 @@ MISTAKES = {
         (CONNECTION, "127.0.0.1", "lab@127.0.0.1", "must not hold a user"),
         (CONNECTION, "127.0.0.1:4840", "cycler.example:4840\nsecurity: none", "only over a secure channel"),
     ],
-    "sila2.md": [
+    "sila2": [
         (PROTOCOL, "Duration: args.time_s", "Duration: 3", "leaves out time_s"),
         (PROTOCOL, "Shaker/Shaking", "Shaking", "property"),
         (CAPABILITIES, "unit: s}", "unit: s, optional: true}", "Give time_s a default"),
@@ -33,7 +33,7 @@ MISTAKES = {
             "Only a boolean",
         ),
     ],
-    "modbus.md": [
+    "modbus": [
         (CONNECTION, "unit: 1", "unit: 0\nframing: rtu", "every unit on the line"),
         (CONNECTION, "unit: 1", "unit: 256", "255"),
         (PROTOCOL, "address: 0, type: int16", "address: 0, type: text, length: 124", "123"),
@@ -51,9 +51,7 @@ def test_check_finds_what_cannot_work(tmp_path, page, name, old, new, words):
     assert words in " ".join(each.message for each in check(tmp_path))
 
 
-@pytest.mark.parametrize(
-    "page", [*MISTAKES, "ros2.md", "visa.md", "command-line-program.md", "screens-and-hands.md"]
-)
+@pytest.mark.parametrize("page", [*MISTAKES, "ros2", "visa", "command", "manual"])
 def test_no_example_is_left_running_by_a_stop(tmp_path, page):
     assert warnings(lab_from(page, tmp_path)) == []
 
@@ -64,6 +62,6 @@ def test_no_example_is_left_running_by_a_stop(tmp_path, page):
 )
 async def test_a_missing_extra_is_named(tmp_path, monkeypatch, extra, module):
     monkeypatch.setitem(sys.modules, module, None)
-    (instance,) = lab_from(f"{extra}.md", tmp_path).glob("HardwareInstance/*")
+    (instance,) = lab_from(extra, tmp_path).glob("HardwareInstance/*")
     async with Bench(tmp_path) as bench:
         assert f"extra [{extra}]" in (await bench.agent("get", device=instance.name))["error"]["message"]

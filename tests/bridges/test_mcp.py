@@ -19,7 +19,7 @@ CONNECTION = "HardwareInstance/stirrer-01/connection.yaml"
 
 @pytest.fixture
 def lab(tmp_path):
-    lab = lab_from("instrument-mcp-server.md", tmp_path)
+    lab = lab_from("mcp", tmp_path)
     edit(lab / CONNECTION, "labmcp-ika", json.dumps(SERVER))
     edit(
         lab / CONNECTION,

@@ -30,7 +30,7 @@ either_framing = pytest.mark.parametrize("framing", ["tcp", "rtu"])
 
 
 def oven_lab(root, port, framing="tcp"):
-    lab = lab_from("modbus.md", root)
+    lab = lab_from("modbus", root)
     edit(
         lab / "HardwareInstance" / OVEN / "connection.yaml",
         "unit: 1",

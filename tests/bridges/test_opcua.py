@@ -34,7 +34,7 @@ STATE = "FunctionalUnitSet/Block/FunctionalUnitState"
 @pytest.fixture
 def example(tmp_path, monkeypatch):
     monkeypatch.setenv("CYCLER_PASSWORD", "open sesame")
-    lab = lab_from("opcua.md", tmp_path)
+    lab = lab_from("opcua", tmp_path)
     edit(lab / SAFETY, "e_stop: {", "e_stop: {timeout_ms: 30000, ")
     edit(lab / PROTOCOL, "opcua:\n", "opcua:\n  timeout_ms: 30000\n")
     return lab

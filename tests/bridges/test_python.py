@@ -249,7 +249,7 @@ def test_a_file_is_checked_however_it_was_saved(tmp_path, source, words):
 
 
 async def test_the_reference_s_example_drives_a_pump(tmp_path):
-    page = (Path(__file__).parents[2] / "docs/reference/drivers.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/python-drivers.md").read_text(encoding="utf-8")
     capabilities = """
     properties: {running: {access: get, type: boolean}}
     actions: {dispense: {parameters: {volume_ul: {type: number}}}}

@@ -77,7 +77,7 @@ def carousel(running_carousel):
 
 @pytest.fixture
 def root(tmp_path, ros_python, carousel):
-    shutil.copy(ros_python, lab_from("ros2.md", tmp_path))
+    shutil.copy(ros_python, lab_from("ros2", tmp_path))
     edit(tmp_path / f"HardwareInstance/{UNIT}/connection.yaml", "namespace", "discovery_ms: 25000\nnamespace")
     return tmp_path
 
@@ -254,6 +254,6 @@ assert fits("sensor_msgs/msg/Imu", orientation_covariance=[1, 2]) is None
     ],
 )
 def test_check_finds(tmp_path, old, new, words):
-    edit(lab_from("ros2.md", tmp_path) / TYPE / "protocol.yaml", old, new)
+    edit(lab_from("ros2", tmp_path) / TYPE / "protocol.yaml", old, new)
     [mistake] = catalog.check(tmp_path)
     assert words in mistake.message

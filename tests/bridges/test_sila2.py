@@ -83,7 +83,7 @@ def interop(tmp_path_factory):
 
 @pytest.fixture
 def example(tmp_path):
-    lab = lab_from("sila2.md", tmp_path / "lab")
+    lab = lab_from("sila2", tmp_path / "lab")
     append(lab / SAFETY, "e_stop: {timeout_ms: 30000}")
     edit(lab / PROTOCOL, "sila2:\n", "sila2:\n  timeout_ms: 30000\n")
     return lab
@@ -290,7 +290,7 @@ async def test_it_conforms(lab, shaker):
 
 
 async def test_a_server_that_another_lab_holds_is_not_connected_to(tmp_path):
-    lab = lab_from("sila2.md", tmp_path)
+    lab = lab_from("sila2", tmp_path)
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
         edit(lab / "HardwareInstance/shaker-01/connection.yaml", "50052", str(port))

@@ -11,7 +11,7 @@ import pytest
 from hardware_mcp.catalog.drivers import installed
 from hardware_mcp.catalog.folders import SHIPPED
 from hardware_mcp.sim import conformance
-from tests.bridges.howto import HOW_TO
+from tests.bridges.howto import DOCS, section
 from tests.support.labs import DOSER_LAB, edit
 
 PROBE = {
@@ -37,7 +37,7 @@ def write(folder, files):
 
 
 def test_a_package_adds_a_driver_and_types_by_entry_point(tmp_path, monkeypatch):
-    page = (HOW_TO / "package-a-driver.md").read_text(encoding="utf-8")
+    page = section("extend.md", "Ship types or a driver")
     toml, bridge, _ = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
     points = toml.replace("project.entry-points.", "").replace('"', "")
     write(tmp_path / "acme-1.dist-info", {"METADATA": "Name: acme\nVersion: 1\n", "entry_points.txt": points})
@@ -52,7 +52,7 @@ def test_a_package_adds_a_driver_and_types_by_entry_point(tmp_path, monkeypatch)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
 
     assert (
-        subprocess.check_output([sys.executable, "-c", READ, tmp_path / "lab"], cwd=HOW_TO.parents[1]).strip()
+        subprocess.check_output([sys.executable, "-c", READ, tmp_path / "lab"], cwd=DOCS.parent).strip()
         == b"21.5"
     )
     assert conformance("AcmeBath") == []

@@ -20,7 +20,7 @@ async def test_one_plan_uses_three_protocols_and_one_stop_halts_them_all(
     tmp_path, cycler, shaker, monkeypatch
 ):
     monkeypatch.setenv("CYCLER_PASSWORD", "open sesame")
-    lab = lab_from("opcua.md", lab_from("sila2.md", tmp_path))
+    lab = lab_from("opcua", lab_from("sila2", tmp_path))
     edit(lab / "HardwareType/Cycler/safety.yaml", "e_stop: {", "e_stop: {timeout_ms: 30000, ")
     append(lab / "HardwareType/Shaker/safety.yaml", "e_stop: {timeout_ms: 30000}")
     steps = [

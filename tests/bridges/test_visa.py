@@ -74,7 +74,7 @@ def quick_type(root, *edits):
 
 
 async def test_the_how_to_works_on_a_gpib_resource(tmp_path, sim_file):
-    root = lab_from("visa.md", tmp_path / "lab")
+    root = lab_from("visa", tmp_path / "lab")
     edit(
         root / "HardwareInstance/dmm-01/connection.yaml", "resource:", f"library: '{sim_file}@sim'\nresource:"
     )

@@ -42,11 +42,11 @@ def test_a_usage_error_is_one_object_and_exit_2(words):
 
 
 def test_every_command_has_help_and_is_in_the_reference():
-    page = (Path(__file__).parents[2] / "docs" / "reference" / "cli.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "reference" / "commands.md").read_text(encoding="utf-8")
     overview = hwmcp_text("--help")[1]
     for first in app.COMMANDS:
         assert f"\n  {first} " in overview
-        assert f"`{first}" in page
+        assert f"`hwmcp {first}" in page
         assert hwmcp_text(first, "--help")[0] == 0
 
 

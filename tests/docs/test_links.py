@@ -30,6 +30,8 @@ def test_every_link_in_the_docs_leads_somewhere():
     assert broken == []
 
 
-def test_both_readmes_lead_to_every_page():
-    for readme in ROOT.glob("README*.md"):
-        assert {page.name for page in set(PAGES) - {readme} - {file for file, _ in links(readme)}} == set()
+def test_both_readmes_and_the_index_lead_to_every_page():
+    index = ROOT / "docs" / "index.md"
+    for start in (*ROOT.glob("README*.md"), index):
+        pages = {page for page in PAGES if start != index or page.parent != ROOT}
+        assert {page.name for page in pages - {start} - {file for file, _ in links(start)}} == set()

@@ -89,7 +89,7 @@ async def test_ports_are_matched_by_usb_ids_and_added_by_serial_number_unopened(
     assert not (tmp_path / "HardwareInstance").exists()
 
     assert (await scan("--add"))["added"] == ["bath-01"]
-    shown = lab_from("scan.md", tmp_path / ".shown") / "HardwareInstance/bath-01/connection.yaml"
+    shown = lab_from("scan", tmp_path / ".shown") / "HardwareInstance/bath-01/connection.yaml"
     assert (tmp_path / "HardwareInstance/bath-01/connection.yaml").read_bytes() == shown.read_bytes()
     again = await scan(f"socket://{meter.address}", "--probe", "--add")
     assert (again["added"], again["found"][0]["device"]) == ([], "bath-01")
@@ -131,9 +131,9 @@ async def test_a_draft_is_never_asked_for_and_an_error_reply_names_no_type(tmp_p
 @pytest.mark.parametrize(
     ("page", "kind", "address", "other"),
     [
-        ("sila2.md", "Shaker", "127.0.0.1:1", "COM3"),
-        ("opcua.md", "Cycler", "opc.tcp://127.0.0.1:1", "127.0.0.1:1"),
-        ("modbus.md", "Oven", "127.0.0.1:1", "opc.tcp://127.0.0.1:1"),
+        ("sila2", "Shaker", "127.0.0.1:1", "COM3"),
+        ("opcua", "Cycler", "opc.tcp://127.0.0.1:1", "127.0.0.1:1"),
+        ("modbus", "Oven", "127.0.0.1:1", "opc.tcp://127.0.0.1:1"),
     ],
 )
 async def test_a_named_address_is_added_as_a_named_type_that_it_can_be(

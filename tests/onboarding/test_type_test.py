@@ -12,7 +12,7 @@ from hardware_mcp.onboarding import folders, testing
 from tests.support.labs import edit, make_lab
 
 pytestmark = pytest.mark.anyio
-HOW_TO = Path(__file__).parents[2] / "docs" / "how-to" / "add-an-instrument.md"
+HOW_TO = Path(__file__).parents[2] / "docs" / "add-an-instrument.md"
 
 
 async def problems(name, lab):

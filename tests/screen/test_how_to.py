@@ -3,7 +3,7 @@ from tests.support.daemon import Daemon, hwmcp_text, until
 
 
 def test_the_scale_is_worked_from_the_command_line(tmp_path):
-    with Daemon(lab_from("screens-and-hands.md", tmp_path)) as lab:
+    with Daemon(lab_from("manual", tmp_path)) as lab:
 
         def next_after(earlier=None):
             return until(

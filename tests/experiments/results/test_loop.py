@@ -171,8 +171,8 @@ async def test_conclusions_outlive_a_restart_with_their_circumstances(bench):
 
 
 async def campaign_from(bench, page, run_id, **keys):
-    """The page's last plan, with a smaller budget."""
-    text = re.findall(r"```yaml\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)[-1]
+    """The page's first plan, with a smaller budget."""
+    text = re.findall(r"```yaml\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)[0]
     plan = YAML(typ="safe").load(text)
     plan["campaign"] = plan.get("campaign", {}) | {"max_runs": 2, "veto_s": 0} | keys
     await bench.stock()
@@ -185,7 +185,7 @@ async def campaign_from(bench, page, run_id, **keys):
 
 
 async def test_the_references_campaign_measures_its_objective(bench):
-    found = await campaign_from(bench, "reference/results.md", "best")
+    found = await campaign_from(bench, "results.md", "best")
     assert [each["run_id"] for each in found["runs"]] == ["best.1", "best.2"]
     for each in found["runs"]:
         truth = solubility_mg_per_ml(SOLID, each["point"]["solvent"], each["point"]["celsius"])
@@ -195,7 +195,7 @@ async def test_the_references_campaign_measures_its_objective(bench):
 
 
 async def test_the_how_tos_campaign_refines_its_sweep(bench):
-    found = await campaign_from(bench, "how-to/from-plan-to-report.md", "closer", batch=1)
+    found = await campaign_from(bench, "experiments.md", "closer", batch=1)
     targets = {row["target_c"]: row["run_id"] for row in found["rows"] if row["used"]}
     (added,) = targets.keys() - {25, 40, 55}
     assert (25 < added < 55, targets[added], len(targets)) == (True, "closer.2", 4)

@@ -5,7 +5,7 @@ import pytest
 
 from hardware_mcp.cli import main
 from hardware_mcp.cli.command import Call
-from tests.bridges.howto import HOW_TO
+from tests.bridges.howto import section
 from tests.onboarding.generating.support import SAMPLES, add_instance, answer, generate, hwmcp, part, review
 from tests.support.labs import edit
 
@@ -154,7 +154,7 @@ def test_a_failure_while_writing_leaves_no_folder(lab, monkeypatch):
 
 
 def test_the_how_to_works_as_written(lab):
-    page = (HOW_TO / "generate-a-type.md").read_text(encoding="utf-8")
+    page = section("generate-a-type.md", "Generate a draft") + section("generate-a-type.md", "Review it")
     for kind, name in (("csv", "oven.csv"), ("yaml", "answers.yaml")):
         (lab.parent / name).write_text(page.split(f"```{kind}\n")[1].split("```")[0], encoding="utf-8")
     assert generate(lab, lab.parent / "oven.csv", name="Oven")["open_limits"] == ["fan"]
