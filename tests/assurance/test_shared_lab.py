@@ -209,7 +209,7 @@ class Lab:
             if run.status == "awaiting_approval":
                 self._start(self.operator, "approve", id=run_id)
             else:
-                action = self.chance.choice(["cancel", "resume" if run.held else "pause", "resume"])
+                action = self.chance.choice(["cancel", "resume" if run.is_paused else "pause", "resume"])
                 self._start(self.operator, "control_run", run_id=run_id, action=action)
 
     async def come_or_go(self):
@@ -333,7 +333,7 @@ class Lab:
             if self.world.unbooked or self.bench.kernel.pipeline.closing:
                 return {}
             journal, runs = self.bench.kernel.journal, self.bench.service.runs.live
-            since, paused = journal.read.last_seq(), {run_id for run_id, run in runs.items() if run.held}
+            since, paused = journal.read.last_seq(), {run_id for run_id, run in runs.items() if run.is_paused}
 
             def by_hand():
                 paused.update(
@@ -395,9 +395,9 @@ class Lab:
 
     def _status(self, run_id):
         return next(
-            each["status"]
+            each.status
             for each in self.bench.service.runs.listed(self.operator.identify())
-            if each["run_id"] == run_id
+            if each.run_id == run_id
         )
 
     def _start(self, caller, operation, **params):
@@ -434,7 +434,7 @@ class Lab:
         self.bench.clock.ahead_s += seconds
         for run in list(self.bench.service.runs.live.values()):
             run.notice_outage()
-            await run.lab.renew(run.caller)
+            await run.bench.renew()
         self.bench.kernel.tick()
 
     async def _catch_up(self):

@@ -62,9 +62,7 @@ async def outcome(lab, run_id="r"):
 
 async def held(lab, *why):
     run = lab.service.runs.live["r"]
-    await until(
-        lambda: {each.reason for each in run.hindrances.values()} | run.state.holds.keys() == set(why)
-    )
+    await until(lambda: {each.reason for each in run.blockers.values()} | run.state.pauses.keys() == set(why))
 
 
 async def errors(lab, *steps, caller=None):

@@ -139,6 +139,7 @@ async def test_a_run_stored_by_the_first_release_goes_on(bench, doser):
     with closing(sqlite3.connect(runs_file(bench))) as db:
         db.executescript((Path(__file__).parent / "stored-by-0.1.0.sql").read_text(encoding="utf-8"))
     brief = {"run_id": "r", "agent": "agent-a", "status": "running", "rehearsal": False, "requested_at": ""}
+    brief |= {"experiment_id": "trial", "finished_at": None}
     await bench.kernel.journal.commit(bench.kernel.journal.event("run_started"), {"run": {"r": brief}})
     await bench.restart()
     doser.primed = True

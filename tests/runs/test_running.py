@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from hardware_mcp.plans.compiled import Step
+from hardware_mcp.plans.compiled import CompiledStep
 from hardware_mcp.runs import control as controls
 from tests.support.bench import code, eventually
 from tests.support.labs import edit
@@ -219,14 +219,14 @@ async def test_added_steps_go_first_and_have_no_approval(bench, doser):
             "operation": "standard",
             "device": "doser-01",
         }
-        return Step(number=number, name=name, args=args, **fields, **keys)
+        return CompiledStep(number=number, name=name, args=args, **fields, **keys)
 
     async def insert(run, ended, record):
         if ended.number == 2:
             purge = extra(5, "purge", {}, after=[4], approvals=["purge always needs an operator."])
             controls.add_steps(run, [extra(4, "dispense", {"volume_ul": 7.0}, after=[2]), purge], before=[3])
 
-    bench.service.runs.observers.append(insert)
+    bench.service.runs.subscribe(insert)
     await begin(bench, prime(), dose(1), dose(2))
     assert "does not cover" in (await outcome(bench))["holds"][0]["message"]
     await bench.restart()

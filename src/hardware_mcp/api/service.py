@@ -108,7 +108,7 @@ class Service:
 
     def unattended(self) -> list[Unattended]:
         of_benches = self.federation.unattended() if self.federation else []
-        return [*unattended(self.kernel), *self.runs.unattended(), *of_benches]
+        return [*unattended(self.kernel), *self.runs.alerts(), *of_benches]
 
     async def dispatch(
         self, operation: Operation[RequestT, ResultT], caller: Caller, request: RequestT

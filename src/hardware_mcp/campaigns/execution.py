@@ -11,86 +11,91 @@ from statistics import fmean
 from hardware_mcp.campaigns import views
 from hardware_mcp.campaigns.suggestions import most_promising
 from hardware_mcp.model.errors import Json, Refused
-from hardware_mcp.plans.campaign import CONCENTRATION, Campaign
+from hardware_mcp.model.events import EventKind
+from hardware_mcp.plans.campaign import CONCENTRATION
 from hardware_mcp.plans.campaign_check import step_named
-from hardware_mcp.plans.compiled import Requirement, Step
+from hardware_mcp.plans.compiled import CompiledStep
 from hardware_mcp.plans.parser import filled
 from hardware_mcp.results import next_round
 from hardware_mcp.results.service import Results
 from hardware_mcp.runs import control
+from hardware_mcp.runs.entries import Approved
+from hardware_mcp.runs.records import CampaignRun, Point, StepProgress, Suggestion
 from hardware_mcp.runs.run import Run
 from hardware_mcp.runs.service import Runs
+from hardware_mcp.runs.status import RunStatus, StepStatus
 
-_FRUITLESS, _LOOK_S = 3, 0.25
+_FRUITLESS, _POLL_S = 3, 0.25
 
 
-async def carry_out(runs: Runs, results: Results, run: Run, step: Step) -> Json:
-    """In the form of an action's record."""
+async def execute_step(runs: Runs, results: Results, run: Run, step: CompiledStep) -> StepProgress:
+    """The `Performer` of a campaign's steps."""
     try:
-        return await _Turn(runs, results, run, step).take()
+        return await _Experiment(runs, results, run, step).execute()
     except Refused as refusal:
-        return {"status": "failed", "error": refusal.to_json()}
+        return StepProgress.of_error(refusal, StepStatus.FAILED)
     finally:
-        run.clear(step.number)
+        run.unblock(step.number)
 
 
-class _Turn:
-    def __init__(self, runs: Runs, results: Results, run: Run, step: Step) -> None:
+class _Experiment:
+    def __init__(self, runs: Runs, results: Results, run: Run, step: CompiledStep) -> None:
         self._runs, self._results, self._run, self._number = runs, results, run, step.number
-        self._progress, self._approved = run.state.progress[step.number], run.state.plan.campaign or {}
-        self._campaign, self._plan = (
-            Campaign.model_validate(self._approved["settings"]),
-            self._approved["plan"],
-        )
+        assert run.state.plan.campaign_spec
+        self._progress, self._approved = run.state.progress[step.number], run.state.plan.campaign_spec
+        self._campaign, self._plan = self._approved.settings, self._approved.plan
         self._id = f"{run.run_id}.{step.number}"
 
-    async def take(self) -> Json:
+    async def execute(self) -> StepProgress:
         run = self._run
-        if self._progress.get("status") != "running":
-            run.update(self._number, status="running", commanded_at=run.lab.clock.stamp(), began_t=run.t)
+        run.begin_step(self._number)
         await self._results.expect(run)
         if not self._runs.knows(self._id):
-            run.update(self._number, points=[])
+            run.update(self._number, StepProgress(points=[]))
             points = await self._choose()
             if points is None:
                 for number in range(self._number + 1, len(run.state.steps) + 1):
-                    run.update(number, status="skipped")
-                return {"status": "skipped", "error": None}
-            run.update(self._number, points=points, run_id=self._id)
+                    run.skip(number)
+                return StepProgress(status=StepStatus.SKIPPED, error=None)
+            run.update(self._number, StepProgress(points=points, run_id=self._id))
             await run.recorded(None)
-        child = await self._see_through()
-        point = self._progress["points"][0] if self._campaign.objective else None
-        result = {"run_id": self._id, "point": point, "status": child.status} | await self._measure(child)
+        child = await self._run_child()
+        point = self._progress.points[0] if self._campaign.objective and self._progress.points else None
+        value, uncertainty = await self._measure(child)
+        result = CampaignRun(
+            run_id=self._id, point=point, status=child.status, value=value, uncertainty=uncertainty
+        )
         self._pause_if_fruitless(result)
-        return {"status": "succeeded", "error": None, "result": result}
+        return StepProgress(status=StepStatus.SUCCEEDED, error=None, result=result.to_json())
 
-    async def _choose(self) -> list[Json] | None:
+    async def _choose(self) -> list[Point] | None:
         """The points of the next run, once nobody has vetoed them. None ends the campaign."""
         run, campaign = self._run, self._campaign
         while True:
-            await run.until(lambda: not (run.state.holds or run.state.proposal))
-            spent_s = run.t - run.state.progress[1]["began_t"]
+            await run.until(lambda: not (run.state.pauses or run.state.proposal))
+            spent_s = run.t - (run.state.progress[1].began_t or 0)
             if campaign.max_hours and spent_s >= 3600 * campaign.max_hours:
                 return None
             if self._number == 1 and not campaign.objective:
                 return []
-            waiting = [each["point"] for each in views.waiting(run.state, self._results.vetoed(run.run_id))]
+            waiting = [one.point for one in views.waiting(run.state, self._results.vetoed(run.run_id))]
             if not waiting:
-                if not (batch := await self._suggest()):
+                batch = await self._suggest()
+                if not batch:
                     return None
-                run.update(self._number, batch=batch, batch_t=run.t)
+                run.update(self._number, StepProgress(batch=batch, batch_t=run.t))
                 run.announce(
-                    "run_suggested", points=[each["point"] for each in batch], veto_s=campaign.veto_s
+                    EventKind.RUN_SUGGESTED, points=[one.point for one in batch], veto_s=campaign.veto_s
                 )
                 continue
-            made_t = max(each.get("batch_t", 0) for each in run.state.progress.values())
+            made_t = max(progress.batch_t for progress in run.state.progress.values())
             if run.t - made_t >= campaign.veto_s:
                 return waiting[:1] if campaign.objective else waiting
             message = f"Its suggestions wait {campaign.veto_s:g} s for a veto. `results` shows them."
-            run.hinder(self._number, "queued", message, holds_all=False)
-            await run.changed(_LOOK_S)
+            run.block(self._number, "queued", message, whole_run=False)
+            await run.changed(_POLL_S)
 
-    async def _suggest(self) -> list[Json]:
+    async def _suggest(self) -> list[Suggestion]:
         run, campaign, vetoed = self._run, self._campaign, self._results.vetoed(self._run.run_id)
         if campaign.objective:
             count = min(campaign.batch, campaign.max_runs - self._number + 1)
@@ -101,17 +106,21 @@ class _Turn:
         found = await next_round.closer_points(run, self._plan, findings, vetoed, campaign.batch)
         if error := found["error"]:
             raise Refused(error["code"], error["message"], hint=error["hint"])
-        return list(found["points"])
+        return list(map(Suggestion.model_validate, found["points"]))
 
     def _source(self) -> Json | None:
-        if "run_id" not in self._progress:
+        if self._progress.run_id is None:
             return None
-        points = self._progress["points"]
+        points = self._progress.points or []
         if self._campaign.objective:
             return dict(filled(self._plan, points[0]))
-        return next_round.at(self._plan, [each["temperature_c"] for each in points]) if points else self._plan
+        return (
+            next_round.at(self._plan, [float(each["temperature_c"]) for each in points])
+            if points
+            else self._plan
+        )
 
-    async def _see_through(self) -> Run:
+    async def _run_child(self) -> Run:
         run, source, starter = self._run, self._source(), self._run.state.starter
         if source and not self._runs.knows(self._id):
             reason = f"Run {self._number} of the campaign {run.run_id}."
@@ -121,24 +130,26 @@ class _Turn:
                 )
             except Refused:
                 # The lab has changed since the batch was checked, so the next attempt chooses afresh.
-                run.update(self._number, points=[], batch=[])
+                run.update(self._number, StepProgress(points=[], batch=[]))
                 raise
         child = await self._runs.find(starter, self._id)
-        if (child.state.source, child.state.starter.name) != (source, starter.name):
+        if (child.state.first.source, child.state.starter.name) != (source, starter.name):
             message = f"The id {self._id!r} belongs to a run that is not this campaign's."
             raise Refused("action_id_conflict", message, hint="Cancel it, and start it with a new run_id.")
         offered = None
         try:
             while not child.state.end:
-                if child.state.proposal not in (None, offered) and not (child.state.parts or run.state.holds):
+                if child.state.proposal not in (None, offered) and not (
+                    child.state.approved or run.state.pauses
+                ):
                     offered = child.state.proposal
                     self._offer(child)
-                if child.state.holds or child.state.proposal:
+                if child.state.pauses or child.state.proposal:
                     message = f"Its run {self._id!r} is {child.status.replace('_', ' ')}."
-                    run.hinder(self._number, "queued", message, holds_all=False)
+                    run.block(self._number, "queued", message, whole_run=False)
                 else:
-                    run.clear(self._number)
-                await child.changed(_LOOK_S)
+                    run.unblock(self._number)
+                await child.changed(_POLL_S)
         except asyncio.CancelledError:
             # A daemon that is closing leaves both to the next one.
             if run.state.ending:
@@ -150,35 +161,36 @@ class _Turn:
     def _offer(self, child: Run) -> None:
         """The campaign's approval covers a run under the same policy that crosses no other soft limit."""
         state, plan = self._run.state, child.state.plan
-        asked = {f"{step.device} {step.name}" for step in plan.steps if step.approvals}
-        if plan.policy_hash == state.plan.policy_hash and asked <= set(self._approved["may_exceed"]):
-            child.record("approved", by=state.parts[0].approved_by, campaign=self._run.run_id)
+        exceeded = {f"{step.device} {step.name}" for step in plan.steps if step.approvals}
+        if plan.policy_hash == state.plan.policy_hash and exceeded <= set(self._approved.may_exceed):
+            child.record(Approved(by=state.approved[0].approved_by, campaign=self._run.run_id))
         else:
-            child.announce("approval_requested")
+            child.announce(EventKind.APPROVAL_REQUESTED)
 
-    async def _measure(self, child: Run) -> Json:
+    async def _measure(self, child: Run) -> tuple[float | None, float | None]:
         """The mean over the run's samples. What was not measured is None, never zero."""
-        objective, values, doubts = self._campaign.objective, [], []
+        objective, values, uncertainties = self._campaign.objective, list[object](), []
         if objective == CONCENTRATION:
             series = (await self._results.findings([child])).series
             measured = [point.row.measured for points in series.values() for point in points]
-            values, doubts = [each.value for each in measured], [each.uncertainty or 0 for each in measured]
-        elif objective and child.status == "succeeded":
+            values, uncertainties = (
+                [each.value for each in measured],
+                [each.uncertainty or 0 for each in measured],
+            )
+        elif objective and child.status is RunStatus.SUCCEEDED:
             number, state = step_named(self._plan, objective.partition(".")[0]), child.state
             own = [n for n, each in state.steps.items() if each.plan_step == number]
-            per_vial = [n for n in own if state.steps[n].vial]
-            reads = (Requirement(text="", reads={objective: n}) for n in per_vial or own[-1:])
-            values = [each.values(state.progress)[objective] for each in reads]
+            per_sample = [n for n in own if state.steps[n].sample]
+            values = [state.progress[n].value(objective.rpartition(".")[2]) for n in per_sample or own[-1:]]
         numbers = [each for each in values if isinstance(each, int | float) and math.isfinite(each)]
-        return {
-            "value": fmean(numbers) if numbers else None,
-            "uncertainty": math.hypot(*doubts) / len(doubts) if doubts else None,
-        }
+        uncertainty = math.hypot(*uncertainties) / len(uncertainties) if uncertainties else None
+        return fmean(numbers) if numbers else None, uncertainty
 
-    def _pause_if_fruitless(self, result: Json) -> None:
-        run, latest = self._run, [*views.experiments(self._run.state), result][-_FRUITLESS:]
+    def _pause_if_fruitless(self, result: CampaignRun) -> None:
+        run, objective = self._run, self._campaign.objective
+        values = [earlier.value for earlier in (*views.experiments(run.state), result)]
         hint = "See why, then resume or cancel the campaign."
-        if result["status"] == "cancelled" or (result["status"] == "failed" and not self._campaign.objective):
-            run.pause("failure", f"Its run {self._id!r} ended as {result['status']}.", hint)
-        elif self._campaign.objective and [each["value"] for each in latest] == [None] * _FRUITLESS:
-            run.pause("failure", f"{_FRUITLESS} runs in a row gave no {self._campaign.objective}.", hint)
+        if result.status is RunStatus.CANCELLED or (result.status is RunStatus.FAILED and not objective):
+            run.pause("failure", f"Its run {self._id!r} ended as {result.status}.", hint)
+        elif objective and values[-_FRUITLESS:] == [None] * _FRUITLESS:
+            run.pause("failure", f"{_FRUITLESS} runs in a row gave no {objective}.", hint)

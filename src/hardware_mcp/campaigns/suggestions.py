@@ -4,35 +4,43 @@ from collections.abc import Sequence
 from functools import partial
 
 from hardware_mcp.model.errors import Json
-from hardware_mcp.plans.campaign import Bounds, Campaign
+from hardware_mcp.plans.compiled import CampaignSettings, FactorRange
 from hardware_mcp.plans.parser import filled
 from hardware_mcp.results.point_check import Vetting
+from hardware_mcp.runs.records import CampaignRun, Point, Suggestion
 from hardware_mcp.runs.run import Run
 
 
 async def most_promising(
-    run: Run, campaign: Campaign, plan: Json, tried: Sequence[Json], vetoed: Sequence[Json], count: int
-) -> list[Json]:
+    run: Run,
+    campaign: CampaignSettings,
+    plan: Json,
+    tried: Sequence[CampaignRun],
+    vetoed: Sequence[Point],
+    count: int,
+) -> list[Suggestion]:
     """None are left if it gives none. Raises Refused if the lab, as it is now, can run none."""
     vetting = Vetting(run, partial(filled, plan), vetoed)
 
-    def work() -> list[Json]:
+    def work() -> list[Suggestion]:
         from hardware_mcp.analysis.optimiser.batches import suggest_within
         from hardware_mcp.analysis.optimiser.space import Range, Result
 
         found = suggest_within(
             {
-                name: Range(each.min, each.max, each.step) if isinstance(each, Bounds) else each
+                name: Range(each.min, each.max, each.step) if isinstance(each, FactorRange) else each
                 for name, each in campaign.factors.items()
             },
-            [Result(each["point"], each["value"], each["uncertainty"] or 0) for each in tried],
+            [Result(each.point or {}, each.value, each.uncertainty or 0) for each in tried],
             maximize=campaign.maximize is not None,
             batch=count,
             seed=campaign.seed,
             feasible=lambda point: vetting.allows(dict(point)),
         )
         return [
-            {"point": dict(each.point), "expected": each.expected, "uncertainty": each.uncertainty}
+            Suggestion.model_validate(
+                {"point": dict(each.point), "expected": each.expected, "uncertainty": each.uncertainty}
+            )
             for each in found
         ]
 

@@ -1,24 +1,26 @@
 """What a campaign has tried, and which was best."""
 
 from hardware_mcp.model.errors import Json
+from hardware_mcp.runs.records import CampaignRun, Point, Suggestion
 from hardware_mcp.runs.state import RunState
+from hardware_mcp.runs.status import StepStatus
 
 
-def experiments(state: RunState) -> list[Json]:
-    """Those that have ended: `run_id`, `point`, `status`, and the objective's `value` and `uncertainty`."""
-    ended = (each for each in state.progress.values() if each.get("status") == "succeeded")
-    return [each["result"] for each in ended] if state.plan.campaign else []
+def experiments(state: RunState) -> list[CampaignRun]:
+    """Those that have ended."""
+    ended = state.steps_with(StepStatus.SUCCEEDED) if state.plan.campaign_spec else ()
+    return [CampaignRun.model_validate(state.progress[number].result) for number in ended]
 
 
-def started(state: RunState) -> list[Json]:
-    return [point for each in state.progress.values() for point in each.get("points", ())]
+def started(state: RunState) -> list[Point]:
+    return [point for progress in state.progress.values() for point in progress.points or ()]
 
 
-def waiting(state: RunState, vetoed: list[Json]) -> list[Json]:
+def waiting(state: RunState, vetoed: list[Point]) -> list[Suggestion]:
     """The latest suggestions that have been neither started nor vetoed."""
-    batches = [each["batch"] for each in state.progress.values() if "batch" in each]
+    batches = [progress.batch for progress in state.progress.values() if progress.batch is not None]
     taken = [*started(state), *vetoed]
-    return [each for each in (batches[-1] if batches else ()) if each["point"] not in taken]
+    return [suggestion for suggestion in (batches[-1] if batches else ()) if suggestion.point not in taken]
 
 
 def conclusions(state: RunState) -> list[Json]:

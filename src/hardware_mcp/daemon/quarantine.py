@@ -12,7 +12,7 @@ from hardware_mcp.journal.events import Event, Facts
 from hardware_mcp.journal.reader import Reader
 from hardware_mcp.model import layout
 from hardware_mcp.model.clock import Clock
-from hardware_mcp.runs.state import ENDED
+from hardware_mcp.runs.status import ENDED
 from hardware_mcp.sim.control import address_file
 
 HOME = "home"

@@ -2,7 +2,6 @@
 
 from contextlib import AsyncExitStack
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING
 
 from hardware_mcp.api.auth import Tokens
@@ -10,14 +9,13 @@ from hardware_mcp.api.federation_port import BenchStatus, Invitation, Joined, Jo
 from hardware_mcp.api.operation import AnyOperation, Operation, RequestT, ResultT
 from hardware_mcp.api.routing import Route
 from hardware_mcp.api.service import Service
-from hardware_mcp.campaigns import execution
+from hardware_mcp.campaigns.execution import execute_step
 from hardware_mcp.federation.gateway import events, registration
 from hardware_mcp.federation.gateway.gateway import Gateway
 from hardware_mcp.federation.routes.request import Asked
 from hardware_mcp.federation.routes.table import router_for
-from hardware_mcp.federation.runs.bench_client import GatewayLab
-from hardware_mcp.federation.runs.sites import Sites
-from hardware_mcp.federation.runs.survey import Surveyor
+from hardware_mcp.federation.runs.audit import SharedAuditTrail
+from hardware_mcp.federation.runs.benches import GatewayBenches
 from hardware_mcp.journal.events import Event
 from hardware_mcp.kernel.alerts import Unattended
 from hardware_mcp.kernel.kernel import Kernel
@@ -28,6 +26,7 @@ from hardware_mcp.model.record import Record
 from hardware_mcp.results.service import Results
 from hardware_mcp.runs.procedures import Procedures
 from hardware_mcp.runs.service import Runs
+from hardware_mcp.runs.step_execution import Performer
 
 if TYPE_CHECKING:
     from hardware_mcp.federation.cluster.cluster import Cluster
@@ -44,19 +43,21 @@ def cluster_of(kernel: Kernel, tokens: Tokens) -> "Cluster | None":
 
 class Experiments:
     def __init__(self, gateway: Gateway, cluster: "Cluster | None") -> None:
-        self._gateway, self._cluster, sites = gateway, cluster, Sites(gateway)
-        self.lab = GatewayLab(sites, Surveyor(sites), cluster)
-        self.runs = Runs(self.lab, cluster.reader() if cluster else None)
-        self.results = Results(gateway.kernel, self.runs, sites.fetch)
-        self.procedures = Procedures(gateway.kernel.policy.root, self.runs)
-        self.lab.performers["run"] = partial(execution.carry_out, self.runs, self.results)
+        kernel, benches, self._cluster = gateway.kernel, GatewayBenches(gateway, cluster), cluster
+        performers: dict[str, Performer] = {
+            "run": lambda run, step: execute_step(self.runs, self.results, run, step)
+        }
+        shared = (SharedAuditTrail(kernel, cluster), cluster.reader) if cluster else ()
+        self.runs: Runs = Runs(kernel, performers, benches, *shared)
+        self.results: Results = Results(kernel, self.runs, benches.transport.fetch_artifacts)
+        self.procedures = Procedures(kernel.policy.root, self.runs)
 
     async def start(self, before_kernel: AsyncExitStack, after_kernel: AsyncExitStack) -> None:
         """Each stack is given what must end before, or after, the kernel does."""
         if self._cluster:
             after_kernel.push_async_callback(self._cluster.close)
         after_kernel.push_async_callback(self.runs.close)
-        before_kernel.push_async_callback(self.runs.stand_still)
+        before_kernel.push_async_callback(self.runs.suspend)
         before_kernel.push_async_callback(self.results.close)
         if self._cluster:
             before_kernel.push_async_callback(self._cluster.stand_still)
@@ -103,7 +104,7 @@ class Federation:
         return told | {"run": found[0] if found else None, "other_runs": found[1:6]}
 
     async def _own_parts(self, caller: Caller, device: str) -> list[Json]:
-        return self._service.runs.part_of(caller, device)
+        return [part.to_json() for part in self._service.runs.using(caller, device)]
 
     async def reload(self) -> None:
         await self.gateway.load(secrets_too=True)

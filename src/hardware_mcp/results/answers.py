@@ -48,12 +48,14 @@ class Answers:
         findings, vetoed = await results.findings(parts), results.vetoed(run.run_id)
         best = views.conclusions(state)
         if state.plan.campaign:
-            next_round = {"points": [] if state.ending else views.waiting(state, vetoed)}
+            next_round = {
+                "points": [] if state.ending else [one.to_json() for one in views.waiting(state, vetoed)]
+            }
         elif (
             suggest
             and state.end
             and findings.curves
-            and (plan := await in_thread(lambda: parser.data(state.source)))
+            and (plan := await in_thread(lambda: parser.data(state.first.source)))
         ):
             next_round = await refining.closer_points(run, plan, findings, vetoed, _REFINING_POINTS)
         else:
@@ -67,7 +69,7 @@ class Answers:
             "conclusions": best or findings.conclusions(),
             "notes": [] if best else findings.notes() if listed else [_NOT_LISTED],
             "next_round": next_round and next_round | {"vetoed": vetoed[-PAGE:]},
-            "runs": views.experiments(state),
+            "runs": [one.to_json() for one in views.experiments(state)],
             "calibrations": findings.calibrations(),
             "flags": [
                 {"run_id": each.run_id} | {key: flag[key] for key in ("flag", "step", "message")}

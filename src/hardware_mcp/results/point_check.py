@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.runs.bench import PlanRequest
 from hardware_mcp.runs.run import Run
 
 T = TypeVar("T")
@@ -60,7 +61,7 @@ class Vetting:
     async def check(self, plan: Json) -> Refused | None:
         run = self._run
         try:
-            await run.lab.check(run.state.starter, plan, run.twins, None, ())
+            await run.bench.check(run.state.starter, PlanRequest(plan, run.twins))
         except Refused as refusal:
             return refusal
         return None

@@ -21,7 +21,7 @@ from hardware_mcp.results import circumstances, conclusions
 from hardware_mcp.results import series as raw
 from hardware_mcp.runs.run import Run
 from hardware_mcp.runs.service import Runs
-from hardware_mcp.runs.state import ENDED
+from hardware_mcp.runs.status import ENDED
 
 if TYPE_CHECKING:
     from hardware_mcp.assays.solubility.findings import Findings
@@ -49,7 +49,7 @@ class Results:
         self._vetoes = self._journal.read.facts("veto")
         self._tasks = Tasks()
         self._remembering = asyncio.Lock()
-        runs.observers.append(self._observe)
+        runs.subscribe(self._observe)
         self._unsubscribe = self._journal.subscribe(
             self._on_run_finished, lambda kind: kind == "run_finished"
         )
@@ -63,7 +63,7 @@ class Results:
         """The runs that a campaign has started. Any other run is its own only part."""
         if not run.state.plan.campaign:
             return [run]
-        ids = [each["run_id"] for each in run.state.progress.values() if "run_id" in each]
+        ids = [each.run_id for each in run.state.progress.values() if each.run_id]
         return [await self._runs.find(run.state.starter, each) for each in ids if self._runs.knows(each)]
 
     async def findings(self, runs: Sequence[Run]) -> "Findings":
@@ -80,7 +80,7 @@ class Results:
         return await in_thread(work)
 
     async def series(self, run: Run, *, points: bool) -> list[Json]:
-        since, until = run.state.started_at, run.brief()["finished_at"] or run.lab.clock.stamp()
+        since, until = run.state.started_at, run.brief()["finished_at"] or run.clock.stamp()
         if since is None or run.twins:
             return []
         room = self._kernel.policy.settings.room
@@ -174,7 +174,7 @@ class Results:
         if not is_injection(step):
             return
         await self.expect(run)
-        record["circumstances"] = await circumstances.observe(self._kernel, run, step)
+        record.circumstances = await circumstances.observe(self._kernel, run, step)
         if step.reference:
             copy = injections(run.state, {step.number: record})
             await self._have(each.trace for each in copy)
@@ -192,13 +192,13 @@ class Results:
 def about(run: Run, parts: Sequence[Run]) -> Json:
     """`parts` are a campaign's runs, or the run itself."""
     noted = circumstances.gathered(record for each in parts for record in each.state.progress.values())
-    policies = (run.lab.policy.devices.get(name) for name in run.devices())
+    policies = (run.policy.devices.get(name) for name in run.devices())
     return {
         **{key: run.brief()[key] for key in ("experiment_id", "status", "finished_at")},
         "objective": run.state.plan.objective,
         "simulated": run.twins
         or any(each["simulated"] for each in noted["devices"])
-        or any(each["simulated"] for each in run.state.homes().values())
+        or any(each["simulated"] for each in run.state.locations().values())
         or any(each.simulated for each in policies if each),
         **noted,
     }

@@ -1,124 +1,101 @@
-"""All that a run needs of a lab. It is the only way in which a run reaches a device."""
+"""The port through which a run reaches its devices, be they this daemon's or on benches behind a gateway."""
 
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Protocol
 
-from hardware_mcp.journal.events import Event
 from hardware_mcp.kernel.job import Command
 from hardware_mcp.kernel.supervision.supervisor import RunEnd
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.clock import Clock
-from hardware_mcp.model.conditions import Condition
+from hardware_mcp.model.capabilities import ValueSpec
+from hardware_mcp.model.devices import Reading
 from hardware_mcp.model.errors import Json, Refused
-from hardware_mcp.model.policy import LabPolicy
+from hardware_mcp.model.schema import Scalar
 from hardware_mcp.plans.compiled import CompiledPlan, Place
-from hardware_mcp.runs.state import Cursor, Part
+from hardware_mcp.plans.report import PlanCheck
+from hardware_mcp.runs.entries import Cursor, PlanEntry
+from hardware_mcp.runs.records import DeviceLocation, StepProgress, WellLot
 
-if TYPE_CHECKING:
-    from hardware_mcp.runs.run import Run
+OnWait = Callable[[str, bool], None]
+"""Is told who holds the devices that a run queues for, and whether another run is among them."""
 
 
 @dataclass(frozen=True)
-class Checked:
+class PlanRequest:
+    source: Json | str
+    twins: bool
+    earlier: CompiledPlan | None = None
+    """It replaces all of this plan but the steps `done`."""
+    done: Collection[int] = ()
+
+
+@dataclass(frozen=True)
+class CheckedPlan:
+    """See `PlanEntry`, which stores it."""
+
+    source: Json | str
     plan: CompiledPlan
-    report: Json
-    """What the check says of it, for the operator."""
+    report: PlanCheck
     digests: dict[str, str]
-    """The policy of each device that it may use."""
     cursor: Cursor
-    """What happens after this was not part of the check."""
-    homes: dict[str, Json] = field(default_factory=dict)
-    """Of each device that is on a bench: where it is, and what the run must know of it."""
+    locations: dict[str, DeviceLocation] | None = None
 
 
-class Lab(Protocol):
-    performers: dict[str, Callable[..., Awaitable[Json]]]
-    """By kind, what carries out a run's step that is no device's, and gives a record like an action's."""
+@dataclass(frozen=True)
+class DeviceTraits:
+    properties: Mapping[str, ValueSpec]
+    safe_state: Mapping[str, Scalar]
 
-    @property
-    def clock(self) -> Clock:
-        """People's time."""
 
-    @property
-    def policy(self) -> LabPolicy: ...
+class Bench(Protocol):
+    """The devices of one run, by the names that they had when its plan was checked."""
 
-    def of(self, run: "Run") -> "Lab":
-        """The lab as that run knows it, by the names that its devices had when its plan was checked."""
-
-    async def follow(self) -> None:
-        """For as long as the run lasts, tell it what disturbs it where `subscribe` does not reach."""
-
-    async def require_unused(self, run_id: str, first_step: int) -> None:
-        """Refuse if steps from there on have been sent under this id, which was then another run's."""
-
-    def outdated(self, part: Part) -> bool:
-        """Whether the policy has changed since it was proposed."""
-
-    async def check(
-        self,
-        caller: Caller,
-        plan: Json | str,
-        twins: bool,
-        earlier: CompiledPlan | None,
-        done: Collection[int],
-    ) -> Checked:
+    async def check(self, caller: Caller, request: PlanRequest) -> CheckedPlan:
         """Raises `Refused` unless the plan is valid."""
 
-    async def perform(self, caller: Caller, command: Command) -> Json:
-        """The final record of a request through the pipeline."""
-
-    async def outcome(self, action_id: str) -> Json | None:
-        """The final record of the request that used the id up, if any did."""
-
-    async def obstacle(self, caller: Caller, command: Command) -> Refused | None: ...
-
-    async def preparation(self, caller: Caller, command: Command) -> tuple[str, str] | None:
-        """The device and the action, such as `home`, that a check would now put before the command."""
-
-    async def halt(self, caller: Caller, action_id: str) -> None: ...
-
-    async def read(self, caller: Caller, device: str, names: Collection[str] | None) -> dict[str, Json]: ...
-
-    async def lots(self, caller: Caller, device: str, place: Place, twins: bool) -> list[Json]:
-        """The `substance` and `lot` of what is in a well, by the books of that device's lab."""
-
-    def condition(self, device: str, text: str) -> Condition: ...
-
-    def speed(self, caller: Caller, device: str | None, twins: bool) -> float:
-        """How fast physical time runs there."""
-
-    async def require_not_stopped(self, caller: Caller, devices: Iterable[str]) -> None: ...
-
-    async def still_on(self, caller: Caller, switched_on: Mapping[str, Collection[str]]) -> list[Json]:
-        """Whatever of these devices is not in its safe state, or is among those properties and true."""
-
-    async def lease(self, caller: Caller, devices: Collection[str], queued: Callable[[str], None]) -> None:
-        """Return once the caller holds them all. `queued` is told who is in the way."""
-
-    async def reserve(self, caller: Caller, items: Collection[str], *, paused: bool) -> None:
-        """In place of what the caller had. Refuses if another run has one of them."""
-
-    async def renew(self, caller: Caller) -> None: ...
-
-    async def release(self, caller: Caller, which: Callable[[str], bool]) -> None: ...
-
-    async def leave(self, caller: Caller, run_id: str, end: RunEnd) -> None:
-        """The run is over: see to what it has on, and free all that it holds."""
-
-    def briefs(self) -> dict[str, Json]:
-        """The latest `brief` of every run."""
-
-    async def enter(self, kind: str, agent: str, brief: Json, data: Json) -> None:
-        """Put an event of a run into the audit trail, or raise `Refused`."""
-
-    def note(self, kind: str, agent: str, brief: Json, data: Json) -> None:
-        """The same for what has happened whether or not it can be written now."""
-
-    def forget(self, run_id: str) -> None: ...
+    def policy_changed(self, since: PlanEntry) -> bool: ...
 
     def cursor(self) -> Cursor: ...
 
-    def events(self, after: Cursor, kinds: Collection[str]) -> Iterable[Event]: ...
+    async def keep_alive(self) -> None:
+        """For as long as the run lasts, renew its leases and bring it the events of other machines."""
 
-    def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]: ...
+    async def require_unused(self, first_step: int) -> None:
+        """Refuse if steps from there on have been sent under the run's id, which was then another run's."""
+
+    async def require_not_stopped(self, devices: Iterable[str]) -> None: ...
+
+    async def perform(self, command: Command) -> StepProgress:
+        """Send it through the device's pipeline, and wait for its end."""
+
+    async def outcome(self, action_id: str) -> StepProgress | None:
+        """How the run's action with this id ended. None if it was not sent, and then it never will be."""
+
+    async def obstacle(self, command: Command) -> Refused | None: ...
+
+    async def preparation(self, command: Command) -> tuple[str, str] | None:
+        """The device and the action, such as `home`, that a check would now put before the command."""
+
+    async def halt(self, action_id: str) -> None: ...
+
+    async def read(self, device: str, names: Collection[str] | None) -> dict[str, Reading]: ...
+
+    async def lots(self, device: str, place: Place) -> list[WellLot]:
+        """What is in a well, by the inventory of that device's lab."""
+
+    def traits(self, device: str) -> DeviceTraits:
+        """Raises `Refused` if the lab no longer has the device."""
+
+    def speed(self, device: str | None) -> float:
+        """How fast physical time runs there."""
+
+    async def lease(self, devices: Collection[str], on_wait: OnWait) -> None:
+        """Return once the run holds them all."""
+
+    async def release(self, which: Callable[[str], bool]) -> None: ...
+
+    async def reserve(self, items: Collection[str], *, paused: bool) -> None:
+        """Labware and stock, in place of what the run had. Refuses if another run has one of them."""
+
+    async def leave(self, end: RunEnd) -> None:
+        """The run is over: see to what it has on, and free all that it holds."""

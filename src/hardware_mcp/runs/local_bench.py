@@ -1,242 +1,178 @@
-"""The daemon's own lab, as a run sees it."""
+"""The `Bench` of this daemon's own devices. A gateway's run reaches it too, through the bench's API."""
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable
 
-from hardware_mcp.journal.events import Event, Facts
-from hardware_mcp.kernel.devices.registry import values_of
+from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.job import Command
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.kernel.leases.table import Wish
 from hardware_mcp.kernel.supervision.supervisor import RunEnd
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.capabilities import ValueSpec
-from hardware_mcp.model.conditions import Condition, compile_condition
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.actions import ActionRecord, ActionStatus
+from hardware_mcp.model.devices import Reading
+from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.inventory import TIP, key, key_of, well_key
-from hardware_mcp.model.layout import LAB, TWIN_SUFFIX
-from hardware_mcp.model.policy import LabPolicy
-from hardware_mcp.plans import check as checking
+from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.plans.campaign_check import check
+from hardware_mcp.plans.check import Needs, forecast
 from hardware_mcp.plans.compiled import CompiledPlan, Place
-from hardware_mcp.plans.report import Report
-from hardware_mcp.runs.bench import Checked, Lab
-from hardware_mcp.runs.run import Run
-from hardware_mcp.runs.state import Cursor, Part
+from hardware_mcp.runs.bench import CheckedPlan, DeviceTraits, OnWait, PlanRequest
+from hardware_mcp.runs.entries import PlanEntry
+from hardware_mcp.runs.records import StepProgress, WellLot
 from hardware_mcp.safety.permission import require_permission
-from hardware_mcp.sim.twin import SPEED
 
 LEASE_S = 86_400.0
 """Long, so that a device stays the run's through an outage of the daemon."""
-_FOR_EVER_S = 1e9
-_QUEUE_NEWS_S = 0.25
+_FOR_EVER_S, _POLL_S = 1e9, 0.25
 
 
 def devices_of(plan: CompiledPlan) -> set[str]:
     return {*plan.leases, *(name for step in plan.steps for name in step.alternatives)}
 
 
-class LocalLab:
-    def __init__(self, kernel: Kernel) -> None:
-        self.clock = kernel.clock
-        self.performers: dict[str, Callable[..., Awaitable[Json]]] = {}
-        self._kernel, self._journal = kernel, kernel.journal
+async def check_locally(kernel: Kernel, caller: Caller, request: PlanRequest) -> CheckedPlan:
+    report = await check(kernel, kernel.pipeline.vouch(caller), **vars(request))
+    if report.plan is None:
+        raise report.refusal()
+    digests = {name: kernel.devices.real(name).policy.digest for name in devices_of(report.plan)}
+    return CheckedPlan(request.source, report.plan, report.result(), digests, kernel.journal.read.last_seq())
 
-    @property
-    def policy(self) -> LabPolicy:
-        return self._kernel.policy
 
-    def of(self, run: Run) -> Lab:
-        return self
+class LocalBench:
+    def __init__(self, kernel: Kernel, starter: Caller, run_id: str, twins: bool = False) -> None:
+        self._kernel, self._starter, self._run_id, self._twins = kernel, starter, run_id, twins
+        self.holder = starter if twins else starter.for_run(run_id)
 
-    async def follow(self) -> None:
-        pass
+    async def check(self, caller: Caller, request: PlanRequest) -> CheckedPlan:
+        return await check_locally(self._kernel, caller, request)
 
-    async def require_unused(self, run_id: str, first_step: int) -> None:
-        for _, record in self._journal.read.actions(run_id=run_id, twins=True):
-            if record["step"] >= first_step and record["status"] != "refused":
+    def policy_changed(self, since: PlanEntry) -> bool:
+        return since.plan.policy_hash != self._kernel.policy.digest
+
+    def cursor(self) -> int:
+        return self._kernel.journal.read.last_seq()
+
+    async def keep_alive(self) -> None:
+        while True:
+            await self.renew()
+            await asyncio.sleep(_POLL_S)
+
+    async def renew(self) -> None:
+        kernel = self._kernel
+        kernel.owners.hear(self.holder.name)
+        kernel.inventory.reservations.renew(self.holder.name)
+        soon = kernel.clock.monotonic() + LEASE_S / 2
+        if due := [device for device in self._leased() if kernel.leases.held[device].expires < soon]:
+            with contextlib.suppress(Refused):
+                await kernel.leases.acquire(Wish(self.holder, due, False, LEASE_S, None), 0)
+
+    async def require_unused(self, first_step: int) -> None:
+        for _, stored in self._kernel.journal.read.actions(run_id=self._run_id, twins=True):
+            record = ActionRecord.model_validate(stored)
+            if (record.step or 0) >= first_step and record.status is not ActionStatus.REFUSED:
                 raise Refused(
                     "action_id_conflict",
-                    f"The id {run_id!r} was used by {record['agent']} at {record['requested_at']} for a run "
-                    f"on {record['device']}.",
+                    f"The id {self._run_id!r} was used by {record.agent} at {record.requested_at} for a run "
+                    f"on {record.device}.",
                     hint="If this is new work, give it a new run_id.",
                 )
 
-    def outdated(self, part: Part) -> bool:
-        return part.plan.policy_hash != self.policy.digest
-
-    async def report(self, caller: Caller, plan: Json | str, twins: bool) -> Report:
-        return await check(self._kernel, caller, plan, twins=twins)
-
-    async def check(
-        self,
-        caller: Caller,
-        plan: Json | str,
-        twins: bool,
-        earlier: CompiledPlan | None,
-        done: Collection[int],
-    ) -> Checked:
-        caller = self._kernel.pipeline.vouch(caller)
-        report = await check(self._kernel, caller, plan, twins=twins, earlier=earlier, done=done)
-        if report.plan is None:
-            raise report.refusal()
-        digests = {name: self._kernel.devices.real(name).policy.digest for name in devices_of(report.plan)}
-        return Checked(report.plan, report.to_json(), digests, self.cursor())
-
-    async def perform(self, caller: Caller, command: Command) -> Json:
-        return await self._kernel.pipeline.submit(caller, command, None)
-
-    async def outcome(self, action_id: str) -> Json | None:
-        if action_id in self._kernel.records.live:
-            await self._kernel.records.wait(action_id, _FOR_EVER_S)
-        return self._kernel.records.used(action_id)
-
-    async def obstacle(self, caller: Caller, command: Command) -> Refused | None:
-        return await self._kernel.pipeline.obstacle(caller, command)
-
-    async def preparation(self, caller: Caller, command: Command) -> tuple[str, str] | None:
-        twins = command.device.endswith(TWIN_SUFFIX)
-        needs = checking.Needs([command.device.casefold()], (), may_change_device=False)
-        with contextlib.suppress(Refused):
-            lab = await checking.forecast(self._kernel, self._kernel.pipeline.vouch(caller), needs, twins)
-            verdict = lab.judge(
-                lab.device(command.device), command.name, dict(command.args), is_set=command.is_set
-            )
-            remedy = lab.remedy(verdict)
-            # Most pipettes throw their tip off when they are set up.
-            if remedy and not lab.books.get(key("tip", f"{remedy.device.name}/{TIP}")):
-                return remedy.device.name + TWIN_SUFFIX * twins, remedy.action.name
-        return None
-
-    async def halt(self, caller: Caller, action_id: str) -> None:
-        with contextlib.suppress(Refused):
-            await self._kernel.stopping.cancel(caller, action_id)
-
-    async def read(self, caller: Caller, device: str, names: Collection[str] | None) -> dict[str, Json]:
-        if self._kernel.pipeline.closing:
-            raise Refused("unavailable", "The daemon is shutting down.", hint="Repeat the request.")
-        found = self._kernel.device(caller, device)
-        wanted = found.policy.type.properties if names is None else names
-        return await self._kernel.reading.read(caller, found, sorted(wanted))
-
-    async def lots(self, caller: Caller, device: str, place: Place, twins: bool) -> list[Json]:
-        books = self._kernel.inventory.ledger(caller.name if twins else None).books
-        well = books.get(well_key(place.labware, place.well))
-        return [{"substance": each.substance, "lot": each.lot} for each in (well.contents if well else ())]
-
-    def condition(self, device: str, text: str) -> Condition:
-        try:
-            return compile_condition(text, self._properties(device))
-        except ValueError as error:
-            raise Refused("invalid_argument", str(error), hint="Replace the remaining steps.") from None
-
-    def _properties(self, device: str) -> Mapping[str, ValueSpec]:
-        return self._kernel.devices.real(device).policy.type.properties
-
-    def speed(self, caller: Caller, device: str | None, twins: bool) -> float:
-        if twins:
-            return SPEED
-        found = self._kernel.devices.get(device) if device else None
-        return found.clock.speed if found else self.policy.settings.simulation.speed
-
-    async def require_not_stopped(self, caller: Caller, devices: Iterable[str]) -> None:
+    async def require_not_stopped(self, devices: Iterable[str]) -> None:
         for name in devices:
             if self._kernel.devices.get(name.removesuffix(TWIN_SUFFIX)):
-                device = self._kernel.devices.find(caller.name, name)
+                device = self._kernel.devices.find(self.holder.name, name)
                 if device.latch:
                     device.require_usable()
 
-    async def still_on(self, caller: Caller, switched_on: Mapping[str, Collection[str]]) -> list[Json]:
-        async def of(name: str) -> list[Json]:
-            if (declared := self._safe_state(name)) is None:
-                return []
-            safe = dict.fromkeys(switched_on[name], False) | declared
-            values: Json = dict.fromkeys(safe)
-            with contextlib.suppress(Refused):
-                readings = await self.read(caller, name, safe) if safe else {}
-                values = values_of(readings)
-            return [
-                {"device": name, "name": each, "value": value, "safe": safe[each]}
-                for each, value in values.items()
-                if value != safe[each]
-            ]
+    async def submit(self, command: Command, wait_s: float | None) -> ActionRecord:
+        return ActionRecord.model_validate(await self._kernel.pipeline.submit(self.holder, command, wait_s))
 
-        return [each for found in await asyncio.gather(*map(of, switched_on)) for each in found]
+    async def perform(self, command: Command) -> StepProgress:
+        return StepProgress.of_action(await self.submit(command, None))
 
-    def _safe_state(self, name: str) -> Json | None:
-        device = self._kernel.devices.get(name.removesuffix(TWIN_SUFFIX))
-        return dict(device.policy.type.off_state) if device else None
+    async def find_action(self, action_id: str, wait_s: float) -> ActionRecord | None:
+        """The record of the request that used the id up, once it has ended or `wait_s` is over."""
+        if action_id in self._kernel.records.live:
+            await self._kernel.records.wait(action_id, wait_s)
+        record = self._kernel.records.used(action_id)
+        return ActionRecord.model_validate(record) if record else None
 
-    async def lease(self, caller: Caller, devices: Collection[str], queued: Callable[[str], None]) -> None:
-        leases, wanted = self._kernel.leases, list(map(self._kernel.devices.real, devices))
+    async def outcome(self, action_id: str) -> StepProgress | None:
+        record = await self.find_action(action_id, _FOR_EVER_S)
+        return StepProgress.of_action(record) if record and record.run_id == self._run_id else None
 
-        def holder(name: str) -> str | None:
-            lease = leases.held.get(self._kernel.devices.real(name))
-            return lease.agent if lease else None
+    async def obstacle(self, command: Command) -> Refused | None:
+        return await self._kernel.pipeline.obstacle(self.holder, command)
 
-        if all(holder(name) == caller.name for name in devices):
+    async def preparation(self, command: Command) -> tuple[str, str] | None:
+        needs = Needs([command.device.casefold()], (), may_change_device=False)
+        with contextlib.suppress(Refused):
+            lab = await forecast(self._kernel, self._kernel.pipeline.vouch(self.holder), needs, self._twins)
+            device = lab.device(command.device)
+            remedy = lab.remedy(lab.judge(device, command.name, dict(command.args), is_set=command.is_set))
+            # Most pipettes throw their tip off when they are set up.
+            if remedy and not lab.books.get(key("tip", f"{remedy.device.name}/{TIP}")):
+                return remedy.device.name + TWIN_SUFFIX * self._twins, remedy.action.name
+        return None
+
+    async def halt(self, action_id: str) -> None:
+        with contextlib.suppress(Refused):
+            await self._kernel.stopping.cancel(self._starter, action_id)
+
+    async def read(self, device: str, names: Collection[str] | None) -> dict[str, Reading]:
+        if self._kernel.pipeline.closing:
+            raise Refused("unavailable", "The daemon is shutting down.", hint="Repeat the request.")
+        found = self._kernel.device(self.holder, device)
+        wanted = found.policy.type.properties if names is None else names
+        readings = await self._kernel.reading.read(self.holder, found, sorted(wanted))
+        return {name: Reading.model_validate(reading) for name, reading in readings.items()}
+
+    async def lots(self, device: str, place: Place) -> list[WellLot]:
+        inventory = self._kernel.inventory.ledger(self.holder.name if self._twins else None).books
+        well = inventory.get(well_key(place.labware, place.well))
+        return [WellLot(substance=part.substance, lot=part.lot) for part in (well.contents if well else ())]
+
+    def traits(self, device: str) -> DeviceTraits:
+        type_ = self._kernel.devices.real(device).policy.type
+        return DeviceTraits(type_.properties, type_.off_state)
+
+    def speed(self, device: str | None) -> float:
+        found = self._kernel.devices.get(device) if device else None
+        return found.clock.speed if found else self._kernel.policy.settings.simulation.speed
+
+    async def lease(self, devices: Collection[str], on_wait: OnWait) -> None:
+        kernel, leases = self._kernel, self._kernel.leases
+        wanted = list(map(kernel.devices.real, devices))
+        if set(wanted) <= set(self._leased()):
             return
         for device in wanted:
-            require_permission(self._kernel.pipeline.vouch(caller), device.policy, None, self.clock.now())
-        acquiring = asyncio.create_task(
-            leases.acquire(Wish(caller, wanted, False, LEASE_S, None), _FOR_EVER_S)
-        )
+            require_permission(kernel.pipeline.vouch(self.holder), device.policy, None, kernel.clock.now())
+        request = Wish(self.holder, wanted, False, LEASE_S, None)
+        acquiring = asyncio.create_task(leases.acquire(request, _FOR_EVER_S))
         try:
-            while not (await asyncio.wait([acquiring], timeout=_QUEUE_NEWS_S))[0]:
-                taken = [name for name in devices if holder(name) not in (None, caller.name)]
-                queued(" ".join(f"{holder(name)} holds {name}." for name in taken))
+            while not (await asyncio.wait([acquiring], timeout=_POLL_S))[0]:
+                taken = [d for d in wanted if d in leases.held and leases.held[d].agent != self.holder.name]
+                message = " ".join(f"{leases.held[device].agent} holds {device.name}." for device in taken)
+                on_wait(message, any(map(leases.holding_run, taken)))
         finally:
             acquiring.cancel()
             await asyncio.wait([acquiring])
         acquiring.result()
 
-    async def reserve(self, caller: Caller, items: Collection[str], *, paused: bool) -> None:
-        self._kernel.inventory.reservations.reserve(caller.name, map(key_of, items), paused=paused)
+    async def release(self, which: Callable[[str], bool]) -> None:
+        if devices := [device for device in self._leased() if which(device.name)]:
+            await self._kernel.leases.release(self.holder, devices)
 
-    async def renew(self, caller: Caller) -> None:
-        self._kernel.owners.hear(caller.name)
-        self._kernel.inventory.reservations.renew(caller.name)
-        leases, soon = self._kernel.leases, self.clock.monotonic() + LEASE_S / 2
-        if due := [d for d, each in leases.held.items() if each.agent == caller.name and each.expires < soon]:
-            with contextlib.suppress(Refused):
-                await leases.acquire(Wish(caller, due, False, LEASE_S, None), 0)
+    async def reserve(self, items: Collection[str], *, paused: bool) -> None:
+        self._kernel.inventory.reservations.reserve(self.holder.name, map(key_of, items), paused=paused)
 
-    async def release(self, caller: Caller, which: Callable[[str], bool]) -> None:
-        leases = self._kernel.leases
-        if own := [d for d, each in leases.held.items() if each.agent == caller.name and which(d.name)]:
-            await leases.release(caller, own)
+    async def leave(self, end: RunEnd) -> None:
+        await self._kernel.supervision.end_run(self.holder.name, end)
+        self._kernel.inventory.reservations.release(self.holder.name)
+        await self.release(lambda name: True)
 
-    async def leave(self, caller: Caller, run_id: str, end: RunEnd) -> None:
-        await self._kernel.supervision.end_run(caller.name, end)
-        self._kernel.inventory.reservations.release(caller.name)
-        await self.release(caller, lambda name: True)
-
-    def briefs(self) -> dict[str, Json]:
-        return self._journal.read.facts("run")
-
-    async def enter(self, kind: str, agent: str, brief: Json, data: Json) -> None:
-        await self._journal.commit(*self._entry(kind, agent, brief, data))
-
-    def note(self, kind: str, agent: str, brief: Json, data: Json) -> None:
-        self._journal.note(*self._entry(kind, agent, brief, data))
-
-    def forget(self, run_id: str) -> None:
-        self._journal.note(self._journal.event("run_dropped", run_id=run_id), {"run": {run_id: None}})
-
-    def _entry(self, kind: str, agent: str, brief: Json, data: Json) -> tuple[Event, Facts]:
-        # An event of a twin is shown to its owner alone.
-        device = LAB + TWIN_SUFFIX if brief["rehearsal"] else None
-        data = {"run_id": brief["run_id"], "status": brief["status"], **data}
-        return Event(self.clock.stamp(), kind, device, agent, data=data), {"run": {brief["run_id"]: brief}}
-
-    def cursor(self) -> Cursor:
-        return self._journal.read.last_seq()
-
-    def events(self, after: Cursor, kinds: Collection[str]) -> Iterable[Event]:
-        return (
-            list(self._journal.read.events(after=after, kinds=list(kinds))) if isinstance(after, int) else ()
-        )
-
-    def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]:
-        return self._journal.subscribe(callback)
+    def _leased(self) -> list[Device]:
+        held = self._kernel.leases.held
+        return [device for device, lease in held.items() if lease.agent == self.holder.name]

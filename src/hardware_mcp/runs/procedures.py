@@ -23,6 +23,8 @@ from hardware_mcp.model.secrets import scrub
 from hardware_mcp.plans import parser as plans
 from hardware_mcp.plans.check import off_the_loop
 from hardware_mcp.runs.service import Runs
+from hardware_mcp.runs.status import RunStatus, StepStatus
+from hardware_mcp.runs.summaries import ProcedureSummary
 
 FOLDER = "Procedures"
 _NAME = re.compile(r"(?!(?i:con|prn|aux|nul|com\d|lpt\d)$)\w[\w-]{0,63}")
@@ -43,7 +45,7 @@ class ProcedureFile(File):
     plan: dict[str, Any]
 
 
-class _Saving(Section):
+class _SaveRequest(Section):
     name: str
     description: str = Field(min_length=1, max_length=2000)
     run_id: str
@@ -55,21 +57,20 @@ class Procedures:
 
     def __init__(self, root: Path, runs: Runs) -> None:
         self._folder, self._runs = root / FOLDER, runs
-        self._summaries: dict[tuple[Path, str], Json] = {}
+        self._summaries: dict[tuple[Path, str], ProcedureSummary] = {}
         """By file and stamp, since every `describe` lists them all."""
         description = "Save the plan of a run as a procedure, which start_run then takes by name."
         self.actions = {"save_procedure": LabAction(description, _PARAMETERS, self._prepare)}
 
-    def listed(self) -> list[Json]:
+    def listed(self) -> list[ProcedureSummary]:
         found, summaries = [], {}
         for name, file in self._files().items():
             key = file, stamp(file)
             try:
-                known = self._summaries.get(key)
-                summaries[key] = known or _load(file).model_dump(include={"description", "parameters"})
-                found.append({"name": name, **summaries[key]})
+                summaries[key] = self._summaries.get(key) or _summary(name, _load(file))
+                found.append(summaries[key])
             except Refused as refusal:
-                found.append({"name": name, "error": refusal.message})
+                found.append(ProcedureSummary(name=name, error=refusal.message))
         self._summaries = summaries
         return found
 
@@ -115,53 +116,57 @@ class Procedures:
         )
 
     async def _prepare(self, caller: Caller, args: Json) -> Prepared:
-        asked = _parsed(args)
-        run = await self._runs.find(caller, asked.run_id)
-        deviated = len(run.state.parts) > 1 or any(
-            each.get("status") == "skipped" for each in run.state.progress.values()
-        )
-        if run.status != "succeeded" or run.twins or deviated:
+        request = _parsed(args)
+        run = await self._runs.find(caller, request.run_id)
+        deviated = len(run.state.approved) > 1 or run.state.steps_with(StepStatus.SKIPPED)
+        if run.status is not RunStatus.SUCCEEDED or run.twins or deviated:
             what = "not the plan as it was written" if deviated else run.status
-            message = f"The run {asked.run_id!r} is {'a rehearsal' if run.twins else what}."
+            message = f"The run {request.run_id!r} is {'a rehearsal' if run.twins else what}."
             raise Refused(
                 "invalid_argument", message, hint="Save a plan that has run to its end on the devices."
             )
-        plan = scrub(await off_the_loop(lambda: plans.data(run.state.source) or {}))
-        defaults = {name: _take_out(plan, name, places) for name, places in asked.parameters.items()}
-        data = {"format": 1, "description": scrub(asked.description), "parameters": defaults}
+        plan = scrub(await off_the_loop(lambda: plans.data(run.state.first.source) or {}))
+        defaults = {name: _take_out(plan, name, places) for name, places in request.parameters.items()}
+        data = {"format": 1, "description": scrub(request.description), "parameters": defaults}
         await off_the_loop(lambda: _text(data | {"plan": plan}))
-        existing = self._named(asked.name)
-        file = existing or self._folder / f"{asked.name}.yaml"
+        existing = self._named(request.name)
+        file = existing or self._folder / f"{request.name}.yaml"
 
         async def save(by: str) -> Json:
-            if self._named(asked.name) != existing:
+            if self._named(request.name) != existing:
                 raise Refused("invalid_argument", "That name was taken meanwhile.", hint="Ask again.")
             origin = {
-                "run_id": asked.run_id,
+                "run_id": request.run_id,
                 "agent": caller.name,
                 "confirmed_by": by,
-                "at": run.lab.clock.stamp(),
+                "at": run.clock.stamp(),
             }
             await asyncio.to_thread(_write, file, data | {"origin": origin, "plan": plan})
             return {"procedure": file.stem, "file": f"{FOLDER}/{file.name}", "parameters": defaults}
 
         verb = "replaces" if existing else "becomes"
-        return Prepared(f"The plan of the run {asked.run_id!r} {verb} the lab's procedure {file.stem}.", save)
+        return Prepared(
+            f"The plan of the run {request.run_id!r} {verb} the lab's procedure {file.stem}.", save
+        )
 
 
-def _parsed(args: Json) -> _Saving:
+def _summary(name: str, procedure: ProcedureFile) -> ProcedureSummary:
+    return ProcedureSummary(name=name, description=procedure.description, parameters=procedure.parameters)
+
+
+def _parsed(args: Json) -> _SaveRequest:
     try:
-        asked = _Saving.model_validate(args)
+        request = _SaveRequest.model_validate(args)
     except ValidationError as invalid:
         error = invalid.errors()[0]
         name = str(error["loc"][0])
         hint = _PARAMETERS.get(name) or suggest(name, _PARAMETERS)
         raise Refused("invalid_argument", f"{quoted(name)}: {error['msg']}.", hint=hint) from None
-    if not _NAME.fullmatch(asked.name):
+    if not _NAME.fullmatch(request.name):
         raise Refused(
-            "invalid_argument", f"{quoted(asked.name)} cannot be its name.", hint=_PARAMETERS["name"]
+            "invalid_argument", f"{quoted(request.name)} cannot be its name.", hint=_PARAMETERS["name"]
         )
-    return asked
+    return request
 
 
 def _take_out(plan: Json, name: str, places: str | list[str]) -> Any:

@@ -16,6 +16,7 @@ Point = dict[str, Scalar]
 PauseReason = Literal[
     "pause", "stop", "interlock", "lease", "outage", "attention", "failure", "unknown", "changed", "software"
 ]
+BlockerReason = Literal["interlock", "offline", "storage", "leased", "busy", "queued"]
 
 
 class RunBrief(Record):
@@ -62,6 +63,11 @@ class StillOn(Record):
     value: Scalar | None
     """None if it could not be read."""
     safe: Scalar
+
+
+class WellLot(Record):
+    substance: str | None
+    lot: str | None
 
 
 class DeviceLocation(Record):
@@ -154,6 +160,13 @@ class StepProgress(Record):
     @classmethod
     def of_error(cls, error: LabError, status: StepStatus = StepStatus.REFUSED) -> Self:
         return cls(status=status, error=ErrorInfo.of(error))
+
+    @property
+    def refusal(self) -> ErrorInfo | None:
+        return self.error if self.status is StepStatus.REFUSED else None
+
+    def is_refusal(self, code: str) -> bool:
+        return self.refusal is not None and self.refusal.code == code
 
     def merge(self, changes: "StepProgress") -> None:
         for name in changes.model_fields_set:

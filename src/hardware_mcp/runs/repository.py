@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Protocol, TypeVar
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.layout import state_dir
 from hardware_mcp.model.secrets import scrub
-from hardware_mcp.runs.run import Run
+from hardware_mcp.runs.run import STORAGE, Run
 
 if TYPE_CHECKING:
     from hardware_mcp.runs.run_log import RunLog
@@ -43,9 +43,8 @@ class RunRepository:
     is_damaged = False
     """Its file is no whole database, which no waiting will change."""
 
-    def __init__(self, root: Path, runs: LiveRuns | None = None) -> None:
-        self._runs: LiveRuns = runs or self  # SCAFFOLD
-        self.conducts = self.is_leader  # SCAFFOLD
+    def __init__(self, root: Path, runs: LiveRuns) -> None:
+        self._runs = runs
         self._file = state_dir(root).absolute() / "runs.sqlite"
         self._heartbeat = state_dir(root) / "runs.alive"
         self._loop = asyncio.get_running_loop()
@@ -101,7 +100,7 @@ class RunRepository:
         self.retire()
         for run in self._runs.live.values():
             run.wake()
-        closing = self._loop.run_in_executor(self._thread, lambda: self._log and self._log.close())
+        closing = self._loop.run_in_executor(self._thread, lambda: self._log.close() if self._log else None)
         await asyncio.wait([closing], timeout=_CLOSE_S)
         self._thread.shutdown(wait=False)
 
@@ -152,7 +151,7 @@ class RunRepository:
         run = self._runs.revive(entries)
         run.saved(len(entries))
         await run.until(lambda: run.unsaved or self._closed)
-        return None if self._closed else list(run.unsaved)
+        return None if self._closed else [entry.to_json() for entry in run.unsaved]
 
     def saved(self, run_id: str, count: int) -> None:
         live = self._runs.live
@@ -163,7 +162,7 @@ class RunRepository:
             self._stuck.add(run_id)
             if run := self._runs.live.get(run_id):
                 message = f"Its progress cannot be stored ({_reason(error)}). {self.remedy}"
-                run.hinder("storage", "storage", message, holds_all=True)
+                run.block(STORAGE, "storage", message, whole_run=True)
 
         _logger.error("The run %s cannot be stored: %s", run_id, _reason(error))
         self._on_loop(note)
@@ -174,7 +173,6 @@ class RunRepository:
 
 
 RepositoryFactory = Callable[[Path, LiveRuns], RunRepository]
-Keeper = RunRepository  # SCAFFOLD
 
 
 def _reason(error: Exception) -> str:

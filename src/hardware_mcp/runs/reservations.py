@@ -1,4 +1,4 @@
-"""A run's hold on the labware, slots and stock that it was checked with."""
+"""A run's reservation of the labware, slots and stock that it was checked with."""
 
 import asyncio
 import contextlib
@@ -18,7 +18,7 @@ class Reservation:
         """What the lab was last told."""
         self._closed = False
 
-    async def take(self, items: set[str]) -> None:
+    async def acquire(self, items: set[str]) -> None:
         """With its leases. Until it has begun it waits with neither, so no two runs wait for each other."""
         run = self._run
         while True:
@@ -27,21 +27,20 @@ class Reservation:
                 return
             if not run.state.started_at:
                 await self._give_back()
-                await run.lab.release(run.caller, lambda name: True)
+                await run.bench.release(lambda name: True)
             while not await self._try(items):
                 await asyncio.sleep(action_steps.PROBE_S)
             if not run.state.started_at:
                 await self._give_back()
 
-    async def keep(self) -> None:
+    async def report_pauses(self) -> None:
         """Tell the lab whether the run stands still, for only then may an operator change its labware."""
         run = self._run
         while not self._closed:
-            stalled = any(each.stalled for each in run.hindrances.values())
-            paused = bool(run.held or run.state.proposal or stalled)
+            paused = bool(run.is_paused or run.state.proposal or run.is_stalled)
             if self.items and paused != self._paused:
                 with contextlib.suppress(Refused):
-                    await run.lab.reserve(run.caller, self.items, paused=paused)
+                    await run.bench.reserve(self.items, paused=paused)
                     self._paused = paused
                     continue
             await run.changed(_RETRY_S)
@@ -51,20 +50,20 @@ class Reservation:
 
     async def _give_back(self) -> None:
         self.items = set()
-        await self._run.lab.reserve(self._run.caller, (), paused=False)
+        await self._run.bench.reserve((), paused=False)
 
     async def _try(self, items: set[str]) -> bool:
         run = self._run
         try:
             if items or self.items:
-                await run.lab.reserve(run.caller, items, paused=False)
+                await run.bench.reserve(items, paused=False)
         except Refused as refusal:
             if refusal.code != "leased":
                 raise
-            run.hinder(
-                "start", "leased" if run.state.started_at else "queued", refusal.message, holds_all=False
+            run.block(
+                "start", "leased" if run.state.started_at else "queued", refusal.message, whole_run=False
             )
             return False
         self.items, self._paused = items, False
-        run.clear("start")
+        run.unblock("start")
         return True

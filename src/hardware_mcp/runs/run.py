@@ -1,172 +1,220 @@
-"""A run in the daemon's memory: its entries on their way to the disk, and whatever holds it."""
+"""A run in the daemon's memory: its entries on their way to the disk, and whatever is in its way."""
 
 import asyncio
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 
 from hardware_mcp.kernel.actions.records import until_set
-from hardware_mcp.kernel.job import HOLDER_MARK
-from hardware_mcp.model.errors import Json, LabError, Refused
+from hardware_mcp.kernel.kernel import Kernel
+from hardware_mcp.model.actions import ErrorInfo
+from hardware_mcp.model.errors import LabError, Refused
+from hardware_mcp.model.events import EventKind
+from hardware_mcp.model.policy import LabPolicy
 from hardware_mcp.model.secrets import scrub
-from hardware_mcp.runs.bench import Lab
-from hardware_mcp.runs.state import PASSED, RunState
+from hardware_mcp.runs.audit import AuditTrail
+from hardware_mcp.runs.bench import Bench
+from hardware_mcp.runs.entries import Ending, Entry, Flagged, Paused, StepChanged
+from hardware_mcp.runs.records import BlockerReason, Pause, PauseReason, RunBrief, RunFlag, StepProgress
+from hardware_mcp.runs.state import RunState
+from hardware_mcp.runs.status import RUN_TRANSITIONS, STEP_TRANSITIONS, RunStatus, StepStatus
+from hardware_mcp.sim.twin import SPEED
 
-_ANNOUNCED = {
-    "began": "run_started",
-    "held": "run_paused",
-    "resumed": "run_resumed",
-    "flagged": "run_flagged",
-    "added": "run_extended",
-    "withdrawn": "run_replacement_withdrawn",
+STORAGE = "storage"
+"""The key of the blocker of a run whose entries cannot be stored."""
+_EVENTS = {
+    "began": EventKind.RUN_STARTED,
+    "held": EventKind.RUN_PAUSED,
+    "resumed": EventKind.RUN_RESUMED,
+    "flagged": EventKind.RUN_FLAGGED,
+    "added": EventKind.RUN_EXTENDED,
+    "withdrawn": EventKind.RUN_REPLACEMENT_WITHDRAWN,
 }
 _LEAST_OUTAGE_S = 10.0
 """Of a daemon that has not ended. A shorter silence may be a busy machine."""
+_log = logging.getLogger(__name__)
 
 
 @dataclass
-class Hindrance:
+class Blocker:
     """Something in the way that needs no `resume`: it is over when its cause is."""
 
-    reason: str
+    reason: BlockerReason
     message: str
     step: int | None
-    holds_all: bool
+    whole_run: bool
     since: str
     since_t: float
     stalled: bool = False
 
 
 class Run:
-    def __init__(self, lab: Lab, entries: list[Json]) -> None:
+    def __init__(
+        self, entries: Sequence[Entry], kernel: Kernel, audit: AuditTrail, connect: Callable[["Run"], Bench]
+    ) -> None:
         self.state = state = RunState(entries)
-        self.run_id = state.run_id
-        self.twins = state.plan.twins
+        self._kernel, self._connect = kernel, connect
+        self.clock, self.audit = kernel.clock, audit
+        self.run_id, self.twins = state.run_id, state.plan.twins
         # Under a name of its own, its leases keep its starter and the starter's other runs out too.
-        name = state.starter.name + ("" if self.twins else HOLDER_MARK + self.run_id)
-        self.caller = replace(state.starter, name=name)
-        self.hindrances: dict[object, Hindrance] = {}
-        self.flying: dict[int, Json] = {}
-        """The steps whose action is in the pipeline."""
-        self.unsaved: list[Json] = []
+        self.caller = state.starter if self.twins else state.starter.for_run(self.run_id)
+        self.blockers: dict[object, Blocker] = {}
+        self.in_flight: dict[int, StepProgress] = {}
+        """The steps whose action is in the pipeline, each with its `action_id`."""
+        self.unsaved: list[Entry] = []
         self._changed = asyncio.Event()
-        away_s = (lab.clock.now() - datetime.fromisoformat(state.last["at"])).total_seconds()
-        self._origin = lab.clock.monotonic() - float(state.last["t"]) - max(away_s, 0)
+        away_s = (self.clock.now() - datetime.fromisoformat(state.last.at)).total_seconds()
+        self._origin = self.clock.monotonic() - state.last.t - max(away_s, 0)
         self.abandoned = False
         """Another gateway has taken it over, so this is no longer what is known of it."""
-        self.cleaning: int | None = None
+        self.cleanup_step: int | None = None
         """The step of its `cleanup` that is being carried out although it has failed or been cancelled."""
         self.stopped: str | None = None
-        """What is told of a stop or an outage that came while it was ending."""
+        """The message of a stop or an outage that came while it was ending."""
         self.may_prepare = len(entries) > 1
         """Since its check a restart or a pause may have undone what it had homed, set up or opened."""
-        self._awake = lab.clock.monotonic(), lab.clock.now()
-        self.lab = lab.of(self)
+        self._awake = self.clock.monotonic(), self.clock.now()
+
+    @cached_property
+    def bench(self) -> Bench:
+        """A run that is only looked at needs none."""
+        return self._connect(self)
+
+    @property
+    def policy(self) -> LabPolicy:
+        return self._kernel.policy
 
     @property
     def t(self) -> float:
-        return self.lab.clock.monotonic() - self._origin
+        return self.clock.monotonic() - self._origin
 
     def t_at(self, stamp: str | None) -> float:
         """For a moment before a restart, of which only the wall clock can tell."""
-        return self.t - (
-            (self.lab.clock.now() - datetime.fromisoformat(stamp)).total_seconds() if stamp else 0
-        )
+        return self.t - ((self.clock.now() - datetime.fromisoformat(stamp)).total_seconds() if stamp else 0)
+
+    def speed(self, device: str | None) -> float:
+        return SPEED if self.twins else self.bench.speed(device)
 
     @property
-    def held(self) -> bool:
-        return bool(self.state.holds) or any(each.holds_all for each in self.hindrances.values())
+    def is_paused(self) -> bool:
+        return bool(self.state.pauses) or any(blocker.whole_run for blocker in self.blockers.values())
 
     @property
-    def status(self) -> str:
+    def is_stalled(self) -> bool:
+        return any(blocker.stalled for blocker in self.blockers.values())
+
+    @property
+    def status(self) -> RunStatus:
         state = self.state
         if state.end and state.ending:
-            return str(state.ending["status"])
+            return state.ending.status
         if state.proposal:
-            return "awaiting_approval"
-        return "paused" if self.held and not state.ending else "running"
+            return RunStatus.AWAITING_APPROVAL
+        return RunStatus.PAUSED if self.is_paused and not state.ending else RunStatus.RUNNING
 
-    def brief(self) -> Json:
+    def brief(self) -> RunBrief:
         state = self.state
-        return {
-            "run_id": self.run_id,
-            "experiment_id": state.first["plan"]["experiment_id"],
-            "agent": state.starter.name,
-            "status": self.status,
-            "rehearsal": self.twins,
-            "requested_at": state.first["at"],
-            "finished_at": state.end and state.end["at"],
-        }
+        return RunBrief(
+            run_id=self.run_id,
+            experiment_id=state.first.plan.experiment_id,
+            agent=state.starter.name,
+            status=self.status,
+            rehearsal=self.twins,
+            requested_at=state.first.at,
+            finished_at=state.end.at if state.end else None,
+        )
 
     def devices(self) -> set[str]:
         state = self.state
-        return {*state.plan.leases, *(state.proposal.plan.leases if state.proposal else ())}
+        return {*state.plan.leases, *(state.proposal.entry.plan.leases if state.proposal else ())}
 
-    def record(self, kind: str, /, **data: object) -> None:
+    def record(self, entry: Entry) -> None:
         """It counts at once. No action starts until it is on the disk."""
-        if self.state.end:
+        before = self.status
+        if before.has_ended:
             return
-        entry = {"kind": kind, "at": self.lab.clock.stamp(), "t": round(self.t, 4), **data}
+        entry.at, entry.t = self.clock.stamp(), round(self.t, 4)
         self.state.apply(entry)
         self.unsaved.append(entry)
-        if kind in _ANNOUNCED:
-            self.announce(
-                _ANNOUNCED[kind], **{k: v for k, v in data.items() if k not in ("plan", "cursor", "key")}
-            )
+        # To raise here could keep a run from making its devices safe.
+        if self.status is not before and self.status not in RUN_TRANSITIONS[before]:
+            _log.error("The run %s went from %s to %s", self.run_id, before, self.status)
+        if entry.kind in _EVENTS:
+            data = entry.model_dump(mode="json", exclude={"kind", "at", "t", "plan", "cursor", "key"})
+            self.announce(_EVENTS[entry.kind], **data)
         self.wake()
 
-    def announce(self, kind: str, /, **data: object) -> None:
-        self.lab.note(kind, self.state.starter.name, self.brief(), data)
+    def announce(self, kind: EventKind, /, **data: object) -> None:
+        brief = self.brief()
+        self.audit.note(self.audit.event(kind, brief.agent, brief, **data), brief)
 
-    def update(self, number: int, **changes: object) -> None:
-        self.record("step", step=number, changes=changes)
+    def update(self, number: int, changes: StepProgress) -> None:
+        before = self.state.status_of(number)
+        if before is StepStatus.REPLACED:  # A wait may end in the moment in which it is replaced.
+            return
+        if "status" in changes.model_fields_set and changes.status not in {before, *STEP_TRANSITIONS[before]}:
+            raise ValueError(f"a step that is {before} cannot become {changes.status}")
+        self.record(StepChanged(step=number, changes=changes))
+
+    def begin_step(self, number: int) -> float:
+        """For a step that sends nothing. Gives the time at which it began, which may be before a restart."""
+        if self.state.status_of(number) is not StepStatus.RUNNING:
+            stamp = self.clock.stamp()
+            self.update(number, StepProgress(status=StepStatus.RUNNING, commanded_at=stamp, began_t=self.t))
+        return self.state.progress[number].began_t or 0
+
+    def skip(self, number: int) -> None:
+        self.update(number, StepProgress(status=StepStatus.SKIPPED))
 
     def flag(self, flag: str, number: int, message: str) -> None:
-        if not any((each["flag"], each["step"]) == (flag, number) for each in self.state.flags[-20:]):
-            vial = self.state.steps[number].vial
-            vials = [vial] if vial else list(self.state.vials)
-            self.record("flagged", flag={"flag": flag, "step": number, "vials": vials, "message": message})
+        if not any((known.flag, known.step) == (flag, number) for known in self.state.flags[-20:]):
+            sample = self.state.steps[number].sample
+            samples = [sample] if sample else list(self.state.samples)
+            self.record(Flagged(flag=RunFlag(flag=flag, step=number, samples=samples, message=message)))
 
-    def pause(self, reason: str, message: str, hint: str, *, key: str | None = None, **more: object) -> None:
-        """Hold it until somebody resumes it."""
-        if not self.state.ending and (key or reason) not in self.state.holds:
-            hold = {"reason": reason, "message": scrub(message), "hint": hint, **more}
-            self.record("held", key=key or reason, hold=hold)
+    def pause(
+        self, reason: PauseReason, message: str, hint: str, *, key: str | None = None, **details: object
+    ) -> None:
+        """Until somebody resumes it. `details` are further fields of the `Pause`."""
+        if not self.state.ending and (key or reason) not in self.state.pauses:
+            pause = Pause.model_validate(
+                details | {"reason": reason, "message": scrub(message), "hint": hint}
+            )
+            self.record(Paused(key=key or reason, pause=pause))
 
-    def conclude(self, status: str, error: LabError | Json | None = None) -> None:
+    def conclude(self, status: RunStatus, error: LabError | None = None) -> None:
         if not self.state.ending:
-            shown = error.to_json() if isinstance(error, LabError) else error
-            self.record("ending", status=status, error=scrub(shown))
+            self.record(Ending(status=status, error=ErrorInfo.of(error) if error else None))
 
-    def hinder(self, key: object, reason: str, message: str, *, holds_all: bool) -> Hindrance:
-        known = self.hindrances.get(key)
-        if known is None or known.reason != reason:
+    def block(self, key: object, reason: BlockerReason, message: str, *, whole_run: bool) -> None:
+        """`key` is the number of the step that is blocked, or stands for some other work of the run."""
+        if key not in self.blockers or self.blockers[key].reason != reason:
             step = key if isinstance(key, int) else None
-            known = Hindrance(reason, message, step, holds_all, self.lab.clock.stamp(), self.t)
-            self.hindrances[key] = known
-            if holds_all:
-                self.announce("run_paused", hold={"reason": reason, "message": message, "step": step})
+            self.blockers[key] = Blocker(reason, message, step, whole_run, self.clock.stamp(), self.t)
+            if whole_run:
+                self.announce(EventKind.RUN_PAUSED, hold={"reason": reason, "message": message, "step": step})
             self.wake()
-        known.message = message
-        return known
+        self.blockers[key].message = message
 
-    def clear(self, key: object) -> None:
-        if gone := self.hindrances.pop(key, None):
-            if gone.holds_all and not self.held and not self.state.ending:
-                self.announce("run_resumed", by=None)
+    def unblock(self, key: object) -> None:
+        if blocker := self.blockers.pop(key, None):
+            if blocker.whole_run and not self.is_paused and not self.state.ending:
+                self.announce(EventKind.RUN_RESUMED, by=None)
             self.wake()
 
     def notice_outage(self) -> None:
         """A machine that slept, or a daemon that was frozen, has watched nothing for that long."""
-        clock, (monotonic, wall) = self.lab.clock, self._awake
-        self._awake = clock.monotonic(), clock.now()
+        monotonic, wall = self._awake
+        self._awake = self.clock.monotonic(), self.clock.now()
         # A paused virtual machine shows the lost time on its wall clock alone.
         away_s = max(self._awake[0] - monotonic, (self._awake[1] - wall).total_seconds())
-        if away_s > max(self.lab.policy.settings.runs.max_outage_s, _LEAST_OUTAGE_S):
+        if away_s > max(self.policy.settings.runs.max_outage_s, _LEAST_OUTAGE_S):
             self.pause_after_outage(away_s)
 
     def pause_after_outage(self, away_s: float | None) -> None:
-        if self.state.parts and not self.twins:
+        if self.state.approved and not self.twins:
             span = "an unknown time" if away_s is None else f"{away_s:.0f} s"
             message = f"The daemon was away for {span}."
             self.pause("outage", message, "Check the samples, then resume it.")
@@ -174,25 +222,23 @@ class Run:
                 self.stopped = message
                 self.wake()
 
-    def admits(self, number: int) -> bool:
-        """Whether the step may send its action now."""
+    def may_send(self, number: int) -> bool:
         state = self.state
         self.notice_outage()
-        if number == self.cleaning:
+        if number == self.cleanup_step:
             return not self.stopped
-        return not (self.held or state.ending or state.proposal) and (
-            state.status_of(number) == "pending"
-            and all(state.status_of(earlier) in PASSED for earlier in state.steps[number].after)
-        )
+        if self.is_paused or state.ending or state.proposal:
+            return False
+        return state.status_of(number) is StepStatus.PENDING and state.is_ready(number)
 
-    def admit(self, number: int) -> None:
-        if not self.admits(number):
+    def require_may_send(self, number: int) -> None:
+        if not self.may_send(number):
             raise Refused("run_held", f"The run {self.run_id} is held.", hint="See what holds it.")
 
     def saved(self, count: int) -> None:
         del self.unsaved[: max(0, count - (self.state.count - len(self.unsaved)))]
         if not self.unsaved:
-            self.clear("storage")
+            self.unblock(STORAGE)
         self.wake()
 
     async def recorded(self, wait_s: float | None) -> bool:

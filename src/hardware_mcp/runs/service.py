@@ -3,24 +3,37 @@
 import asyncio
 import logging
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Protocol
 
 from hardware_mcp.journal.events import Event
 from hardware_mcp.kernel.actions.records import REPLAY_WINDOW
-from hardware_mcp.kernel.alerts import Unattended
-from hardware_mcp.kernel.job import HOLDER_MARK
+from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.kernel.supervision.supervisor import RunEnd
 from hardware_mcp.kernel.tasks import Tasks
 from hardware_mcp.model.access import Caller, same_agent
+from hardware_mcp.model.alerts import Alert, AlertKind
+from hardware_mcp.model.approvals import Approval
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.layout import LAB
-from hardware_mcp.runs import control, views
-from hardware_mcp.runs.bench import Checked, Lab
-from hardware_mcp.runs.engine import Conductor
-from hardware_mcp.runs.repository import Keeper
-from hardware_mcp.runs.run import Run
-from hardware_mcp.runs.state import ENDED
-from hardware_mcp.runs.step_execution import Observer
+from hardware_mcp.model.secrets import scrub
+from hardware_mcp.plans.campaign_check import check
+from hardware_mcp.plans.report import Report
+from hardware_mcp.runs import control, proposals, views
+from hardware_mcp.runs.action_steps import DISK_WAIT_S
+from hardware_mcp.runs.audit import AuditTrail
+from hardware_mcp.runs.bench import Bench, CheckedPlan, PlanRequest
+from hardware_mcp.runs.engine import Engine
+from hardware_mcp.runs.entries import Entry, Made, Paused, parse_entries
+from hardware_mcp.runs.local_bench import LocalBench, check_locally
+from hardware_mcp.runs.records import RunBrief
+from hardware_mcp.runs.repository import RepositoryFactory, RunRepository
+from hardware_mcp.runs.run import STORAGE, Run
+from hardware_mcp.runs.status import RunStatus
+from hardware_mcp.runs.step_execution import Observer, Performer
+from hardware_mcp.runs.summaries import DeviceInRun
 
 MAX_UNFINISHED = 100
 _TICK_S, _STORAGE_RETRY_S, _LAST_SAVE_S, _RECOVERY_S = 0.25, 2.0, 2.0, 20.0
@@ -28,39 +41,73 @@ _SEE_HISTORY = "`history` shows what it did. Start the rest with a new run_id."
 _log = logging.getLogger(__name__)
 
 
+class RemoteBenches(Protocol):
+    """What a gateway adds: plans that are checked against its benches, and runs on those."""
+
+    @property
+    def in_use(self) -> bool:
+        """False while the gateway has no bench."""
+
+    async def report(self, caller: Caller, request: PlanRequest) -> Report: ...
+
+    async def check(self, caller: Caller, request: PlanRequest) -> CheckedPlan: ...
+
+    def connect(self, run: Run) -> Bench: ...
+
+    async def end_lost_run(self, starter: Caller, run_id: str) -> None:
+        """Nothing is known of the run any more, so every bench is told that it is over."""
+
+
 class Runs:
-    def __init__(self, lab: Lab, keeper: Keeper | None = None) -> None:
-        self.observers: list[Observer] = []
-        self._lab = lab
+    def __init__(
+        self,
+        kernel: Kernel,
+        performers: Mapping[str, Performer],
+        remote: RemoteBenches | None = None,
+        audit: AuditTrail | None = None,
+        repository: RepositoryFactory = RunRepository,
+    ) -> None:
+        self._kernel, self._clock, self._remote = kernel, kernel.clock, remote
+        self._performers, self._audit = performers, audit or AuditTrail(kernel)
+        self._observers: list[Observer] = []
         self.live: dict[str, Run] = {}
         self._tasks = Tasks()
         self._starting = asyncio.Lock()
-        self._unsubscribe = lab.subscribe(self._on_event)
-        self._take_up(keeper or Keeper(lab.policy.root))
+        self._unsubscribe = kernel.journal.subscribe(self._on_event)
+        kernel.approvals.include(_Proposals(self))
+        self._open(repository)
 
-    def _take_up(self, keeper: Keeper) -> None:
-        self._keeper, keeper.live, keeper.revive = keeper, self.live, self._revive
-        # While another gateway conducts, the lab keeps these up to date.
-        self._briefs = dict(self._lab.briefs()) if keeper.conducts else self._lab.briefs()
+    def _open(self, repository: RepositoryFactory) -> None:
+        self._repository = repository(self._kernel.policy.root, self)
+        self._own_briefs = self._audit.briefs() if self._repository.is_leader else None
         self._last_read: Run | None = None
         self._ticking: asyncio.Task[None] | None = None
-        self._away_s = keeper.away_s(self._lab.clock.now())
-        self._made_at = self._lab.clock.monotonic()
+        self._away_s = self._repository.away_s(self._clock.now())
+        self._opened_at = self._clock.monotonic()
         self._recovery = self._tasks.start(self.recover())
 
-    async def change_keeper(self, keeper: Keeper) -> None:
-        """This gateway begins or ceases to conduct. What it had in memory counts no more."""
-        self._keeper.retire()
+    @property
+    def _briefs(self) -> dict[str, RunBrief]:
+        """While another gateway leads, only the audit trail is up to date."""
+        return self._audit.briefs() if self._own_briefs is None else self._own_briefs
+
+    def use_benches(self, remote: RemoteBenches) -> None:
+        """The daemon has become a gateway. Runs that it already has stay on its own devices."""
+        self._remote = remote
+
+    async def change_repository(self, repository: RepositoryFactory) -> None:
+        """This gateway begins or ceases to lead. What it had in memory counts no more."""
+        self._repository.retire()
         for run in self.live.values():
             run.abandoned = True
             run.wake()
         await self._tasks.close()
-        await self._keeper.close()
+        await self._repository.close()
         self.live.clear()
-        self._take_up(keeper)
+        self._open(repository)
         await asyncio.wait([self._recovery])
 
-    async def stand_still(self) -> None:
+    async def suspend(self) -> None:
         """Runs stay unfinished. The kernel halts what is under way, and the next daemon finds that."""
         self._unsubscribe()
         await self._tasks.close()
@@ -68,7 +115,18 @@ class Runs:
     async def close(self) -> None:
         """After the kernel has closed: a database that hangs must not keep it from making things safe."""
         await asyncio.gather(*(run.recorded(_LAST_SAVE_S) for run in self.live.values()))
-        await self._keeper.close()
+        await self._repository.close()
+
+    def subscribe(self, observer: Observer) -> Callable[[], None]:
+        """Gives the function that unsubscribes."""
+        self._observers.append(observer)
+        return partial(self._observers.remove, observer)
+
+    async def report(self, caller: Caller, plan: Json | str, twins: bool) -> Report:
+        """Check a plan where it would run."""
+        if self._remote and self._remote.in_use:
+            return await self._remote.report(caller, PlanRequest(plan, twins))
+        return await check(self._kernel, caller, plan, twins=twins)
 
     async def start(
         self,
@@ -84,7 +142,9 @@ class Runs:
 
         Without `offer`, no operator is asked: a campaign sees to the approval of its runs.
         """
-        starting = asyncio.create_task(self._start(caller, run_id, source, rehearse, reason, offer))
+        starting = asyncio.create_task(
+            self._start(caller, run_id, PlanRequest(source, rehearse), reason, offer)
+        )
         starting.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
         return await asyncio.shield(starting)
 
@@ -94,152 +154,159 @@ class Runs:
             await asyncio.wait([self._recovery])
         brief = self._briefs.get(run_id)
         if brief is None or not _visible(caller, brief):
-            known = (each["run_id"] for each in self.listed(caller)[:200])
+            known = (brief.run_id for brief in self.listed(caller)[:200])
             raise Refused("not_found", f"There is no run {quoted(run_id)}.", hint=suggest(run_id, known))
         if run := self.live.get(run_id):
             return run
-        if brief["status"] not in ENDED and self._keeper.conducts:
+        if not brief.status.has_ended and self._repository.is_leader:
             await self._pick_up(run_id)
             return await self.find(caller, run_id)
         if self._last_read is None or self._last_read.run_id != run_id or not self._last_read.state.end:
-            entries = await self._keeper.entries(run_id)
-            if entries is None:
+            stored = await self._repository.entries(run_id)
+            if stored is None:
                 raise Refused("not_found", f"The run {run_id!r} {self._lost()}", hint=_SEE_HISTORY)
-            run = await asyncio.to_thread(Run, self._lab, entries)  # A stop must not wait for a long one.
-            if not run.state.end and self._keeper.conducts:
+            # A stop must not wait for a long one.
+            run = await asyncio.to_thread(lambda: self._load(parse_entries(stored)))
+            if not run.state.end and self._repository.is_leader:
                 # Only the journal knows that it was given up, unless DBOS has revived it meanwhile.
                 ended = self._last_read is not None and self._last_read.run_id == run_id
-                return await self.find(caller, run_id) if ended else self._revive(entries)
+                return await self.find(caller, run_id) if ended else self.revive(stored)
             self._last_read = run
         return self._last_read
 
     def knows(self, run_id: str) -> bool:
         return run_id in self._briefs
 
-    def listed(self, caller: Caller) -> list[Json]:
+    def listed(self, caller: Caller) -> list[RunBrief]:
         """Newest first."""
         briefs = self._briefs | {run_id: run.brief() for run_id, run in self.live.items()}
         found = [brief for brief in briefs.values() if _visible(caller, brief)]
-        return sorted(found, key=lambda brief: brief["requested_at"], reverse=True)
+        return sorted(found, key=lambda brief: brief.requested_at, reverse=True)
 
     async def proposals(self) -> dict[str, Run]:
         """The runs that wait for an operator's approval."""
         await asyncio.wait([self._recovery], timeout=_RECOVERY_S)
         for run in self.live.values():
-            control.expire(run)
+            proposals.expire(run)
         return {run_id: run for run_id, run in self.live.items() if run.state.proposal}
 
-    def part_of(self, caller: Caller, device: str) -> list[Json]:
-        """Runs that have begun come first."""
+    def using(self, caller: Caller, device: str) -> list[DeviceInRun]:
+        """The device's part in each unfinished run. Those that have begun come first."""
         runs = sorted(self.live.values(), key=lambda run: not run.state.started_at)
-        parts = (views.part_of(run, device) for run in runs if _visible(caller, run.brief()))
+        parts = (views.device_in(run, device) for run in runs if _visible(caller, run.brief()))
         return [part for part in parts if part]
 
-    def unattended(self) -> Iterator[Unattended]:
-        if problem := self._keeper.problem():
-            yield Unattended("runs/storage", "run_stalled", LAB, problem)
-        for run in (run for run in self.live.values() if not run.twins):
-            name = f"The run {run.run_id!r} ({run.state.plan.experiment_id})"
-            if part := run.state.proposal:
-                message = f"{name} of {part.entry['by']} waits to be approved or denied."
-                yield Unattended(f"approval/run/{run.run_id}/{part.entry['at']}", "approval", LAB, message)
-            for key, hold in run.state.holds.items():
-                if hold["reason"] != "pause":
-                    message = f"{name} is paused. {hold['message']}"
-                    yield Unattended(f"run/{run.run_id}/{key}/{hold['since']}", "run_paused", LAB, message)
-            for each in (each for each in run.hindrances.values() if each.stalled):
-                message = f"{name} has stalled. {each.message}"
-                yield Unattended(f"run/{run.run_id}/{each.step}/{each.since}", "run_stalled", LAB, message)
+    def alerts(self) -> Iterator[Alert]:
+        if problem := self._repository.problem():
+            yield Alert("runs/storage", AlertKind.RUN_STALLED, LAB, problem)
+        for run in self.live.values():
+            if not run.twins:
+                yield from views.alerts(run)
         for run_id in self._missing() if self._recovery.done() else ():
-            message = f"The run {run_id!r} cannot be read from {self._keeper.place}, and stands still."
-            yield Unattended(f"run/{run_id}/storage", "run_stalled", LAB, message)
+            message = f"The run {run_id!r} cannot be read from {self._repository.place}, and stands still."
+            yield Alert(f"run/{run_id}/storage", AlertKind.RUN_STALLED, LAB, message)
 
     def _missing(self) -> list[str]:
         """The runs that should be under way here and are not, oldest first."""
-        briefs = self._briefs.items() if self._keeper.conducts else ()
-        found = [
-            run_id for run_id, brief in briefs if brief["status"] not in ENDED and run_id not in self.live
-        ]
-        return sorted(found, key=lambda run_id: self._briefs[run_id]["requested_at"])
+        briefs = [brief for brief in (self._own_briefs or {}).values() if not brief.status.has_ended]
+        briefs.sort(key=lambda brief: brief.requested_at)
+        return [brief.run_id for brief in briefs if brief.run_id not in self.live]
 
     def _lost(self) -> str:
-        return f"is not in {self._keeper.place}: that was replaced."
+        return f"is not in {self._repository.place}: that was replaced."
+
+    def _load(self, entries: list[Entry]) -> Run:
+        return Run(entries, self._kernel, self._audit, self._connect)
+
+    def _connect(self, run: Run) -> Bench:
+        if isinstance(run.state.cursor, int):
+            return LocalBench(self._kernel, run.state.starter, run.run_id, run.twins)
+        if self._remote is None:
+            raise Refused(
+                "unavailable", "The run is on benches, and this lab has none.", hint="Add them again."
+            )
+        return self._remote.connect(run)
+
+    async def _check(self, caller: Caller, request: PlanRequest) -> CheckedPlan:
+        if self._remote and self._remote.in_use:
+            return await self._remote.check(caller, request)
+        return await check_locally(self._kernel, caller, request)
 
     async def _start(
-        self,
-        caller: Caller,
-        given: str | None,
-        source: Json | str,
-        rehearse: bool,
-        reason: str | None,
-        offer: bool,
+        self, caller: Caller, given_id: str | None, request: PlanRequest, reason: str | None, offer: bool
     ) -> tuple[Run, bool]:
         await asyncio.wait([self._recovery])
-        keeper = self._keeper
-        run_id, checked = given or self._id_for(caller, source, rehearse), None
+        repository = self._repository
+        run_id, checked = given_id or self._id_for(caller, request), None
 
-        def made(checked: Checked) -> Json:
-            entry = {"kind": "made", "at": self._lab.clock.stamp(), "t": 0, "run_id": run_id}
-            entry |= {"starter": caller.to_json(), "rehearse": rehearse}
-            return entry | control.proposal(self._lab, caller, source, checked, reason)
+        def new_run(checked: CheckedPlan) -> Run:
+            fields = {"run_id": run_id, "starter": caller.to_json(), "rehearse": request.twins}
+            fields |= {"at": self._clock.stamp(), "reason": scrub(reason)}
+            policy, now = self._kernel.policy, self._clock.now()
+            return self._load([proposals.entry(Made, checked, caller, policy, now, **fields)])
 
         if run_id not in self._briefs:
-            checked = await self._lab.check(caller, source, rehearse, None, ())
-            await self._require_unused(Run(self._lab, [made(checked)]))
+            checked = await self._check(caller, request)
+            try:
+                await new_run(checked).bench.require_unused(1)
+            except Refused:
+                if run_id not in self._briefs:  # Or a repeat of the request has overtaken it.
+                    raise
         async with self._starting:
-            if checked and not given:
-                run_id = self._id_for(caller, source, rehearse)
+            if checked and not given_id:
+                run_id = self._id_for(caller, request)
             if run_id in self._briefs:
-                return await self._repeated(caller, run_id, source, rehearse), True
-            checked = checked or await self._lab.check(caller, source, rehearse, None, ())
+                return await self._repeated(caller, run_id, request), True
+            checked = checked or await self._check(caller, request)
             if len(self.live) >= MAX_UNFINISHED:
                 message = f"The lab has {MAX_UNFINISHED} unfinished runs already."
                 raise Refused("not_permitted", message, hint="Wait for those, or cancel some.")
-            await keeper.open()
-            run = Run(self._lab, [made(checked)])
-            # The journal's brief comes first: it is what makes the next daemon look for the run.
-            brief = run.brief() | {"stored": False}
-            await self._lab.enter("run_requested", caller.name, brief, {"plan_hash": checked.plan.digest()})
-            self._briefs[run_id], self.live[run_id] = run.brief(), run
-            try:
-                await keeper.begin(run.state.first)
-            except Refused:
-                if self.live.get(run_id) is run:
-                    del self.live[run_id]
-                    self._forget(run_id)
-                raise
-            self._conduct(run)
+            await repository.open()
+            run = new_run(checked)
+            await self._store(run, repository)
+            self._execute(run)
             self._catch_up(run)
             if offer and run.state.proposal:
-                control.offer(run, caller)
+                proposals.offer(run, caller)
             return run, False
 
-    async def _require_unused(self, run: Run) -> None:
+    async def _store(self, run: Run, repository: RunRepository) -> None:
+        # The journal's brief comes first: it is what makes the next daemon look for the run.
+        brief = run.brief().model_copy(update={"stored": False})
+        event = self._audit.event(
+            EventKind.RUN_REQUESTED, brief.agent, brief, plan_hash=run.state.plan.digest()
+        )
+        await self._audit.commit(event, brief)
+        self._briefs[run.run_id], self.live[run.run_id] = run.brief(), run
         try:
-            await run.lab.require_unused(run.run_id, 1)
+            await repository.begin(run.state.first.to_json())
         except Refused:
-            if run.run_id not in self._briefs:  # Or a repeat of the request has overtaken it.
-                raise
+            if self.live.get(run.run_id) is run:
+                del self.live[run.run_id]
+                self._forget(run.run_id)
+            raise
 
-    def _id_for(self, caller: Caller, source: Json | str, rehearse: bool) -> str:
+    def _id_for(self, caller: Caller, request: PlanRequest) -> str:
         """With no id, a request repeats the caller's unfinished run of the same plan, if there is one."""
         for run in self.live.values():
-            own = same_agent(run.state.starter.name, caller.name) and not run.state.ending
-            if own and run.state.began_as(source, rehearse):
+            if (
+                same_agent(run.state.starter.name, caller.name)
+                and not run.state.ending
+                and _began_as(run, request)
+            ):
                 return run.run_id
         return secrets.token_hex(8)
 
-    async def _repeated(self, caller: Caller, run_id: str, source: Json | str, rehearse: bool) -> Run:
+    async def _repeated(self, caller: Caller, run_id: str, request: PlanRequest) -> Run:
         brief = self._briefs[run_id]
-        if same_agent(brief["agent"], caller.name):
+        if same_agent(brief.agent, caller.name):
             run = await self.find(caller, run_id)
-            recent = not run.state.end or run.t - run.state.end["t"] <= REPLAY_WINDOW.total_seconds()
-            if recent and run.state.began_as(source, rehearse):
+            recent = not run.state.end or run.t - run.state.end.t <= REPLAY_WINDOW.total_seconds()
+            if recent and _began_as(run, request):
                 return run
         raise Refused(
             "action_id_conflict",
-            f"The id {run_id!r} was used by {brief['agent']} at {brief['requested_at']} for "
-            f"{brief['experiment_id']}.",
+            f"The id {run_id!r} was used by {brief.agent} at {brief.requested_at} for {brief.experiment_id}.",
             hint="No run was started. If this is new work, give it a new run_id.",
         )
 
@@ -249,112 +316,141 @@ class Runs:
                 await self._pick_up(run_id)
             except Refused as refusal:
                 _log.error("The run %s cannot be picked up: %s", run_id, refusal.message)
-                if self._keeper.is_damaged:
-                    await self._let_go(run_id)
+                if self._repository.is_damaged:
+                    await self._end_lost_run(run_id)
 
     async def _pick_up(self, run_id: str) -> None:
-        if entries := await self._keeper.adopt(run_id):
-            self._revive(entries)
-            return
-        if not self._briefs[run_id].get("stored", True):
+        if stored := await self._repository.adopt(run_id):
+            self.revive(stored)
+        elif self._briefs[run_id].stored is False:
             self._forget(run_id)
-            return
-        self._briefs[run_id] |= {"status": "failed", "finished_at": self._lab.clock.stamp()}
-        brief, error = (
-            self._briefs[run_id],
-            Refused("unavailable", f"The run {self._lost()}", hint=_SEE_HISTORY),
-        )
-        self._lab.note("run_finished", brief["agent"], brief, {"error": error.to_json()})
-        await self._let_go(run_id)
+        else:
+            failed = {"status": RunStatus.FAILED, "finished_at": self._clock.stamp()}
+            self._briefs[run_id] = brief = self._briefs[run_id].model_copy(update=failed)
+            error = Refused("unavailable", f"The run {self._lost()}", hint=_SEE_HISTORY).to_json()
+            self._audit.note(
+                self._audit.event(EventKind.RUN_FINISHED, brief.agent, brief, error=error), brief
+            )
+            await self._end_lost_run(run_id)
 
-    async def _let_go(self, run_id: str) -> None:
+    async def _end_lost_run(self, run_id: str) -> None:
         """Nothing is known of the run, so nobody watches what it has on."""
-        holder = Caller(f"{self._briefs[run_id]['agent']}{HOLDER_MARK}{run_id}", "agent", "sdk")
-        await self._lab.leave(holder, run_id, RunEnd(campaign=True))
+        starter = Caller(self._briefs[run_id].agent, "agent", "sdk")
+        await LocalBench(self._kernel, starter, run_id).leave(RunEnd(campaign=True))
+        if self._remote:
+            await self._remote.end_lost_run(starter, run_id)
 
     def _forget(self, run_id: str) -> None:
         """It was never stored, so nothing of it was sent, and a repeated request may start it."""
-        del self._briefs[run_id]
-        self._lab.forget(run_id)
+        self._briefs.pop(run_id, None)
+        self._audit.forget(run_id)
 
-    def _revive(self, entries: list[Json]) -> Run:
+    def revive(self, entries: list[Json]) -> Run:
         if run := self.live.get(entries[0]["run_id"]):
             return run
-        run = Run(self._lab, entries)
-        known = self._briefs.setdefault(run.run_id, run.brief() | {"status": "failed"})
+        run = self._load(parse_entries(entries))
+        run.bench = self._connect(run)  # A run that cannot reach its devices is not picked up.
+        known = self._briefs.setdefault(
+            run.run_id, run.brief().model_copy(update={"status": RunStatus.FAILED})
+        )
         self.live[run.run_id] = run
-        if run.twins or known["status"] in ENDED:
+        away_s = None if self._away_s is None else self._away_s + self._clock.monotonic() - self._opened_at
+        if run.twins or known.status.has_ended:
             message = "The daemon restarted, and its twins with it." if run.twins else "It had been given up."
-            run.conclude("failed", Refused("unavailable", message, hint="Start it again with a new run_id."))
-        else:
-            self._pause_after_outage(run)
+            hint = "Start it again with a new run_id."
+            run.conclude(RunStatus.FAILED, Refused("unavailable", message, hint=hint))
+        elif away_s is None or away_s > run.policy.settings.runs.max_outage_s:
+            run.pause_after_outage(away_s)
         self._catch_up(run)
-        self._conduct(run)
+        self._execute(run)
         return run
 
-    def _pause_after_outage(self, run: Run) -> None:
-        away_s = None if self._away_s is None else self._away_s + self._lab.clock.monotonic() - self._made_at
-        if away_s is None or away_s > self._lab.policy.settings.runs.max_outage_s:
-            run.pause_after_outage(away_s)
-
     def _catch_up(self, run: Run) -> None:
-        for event in self._lab.events(run.state.cursor, control.DISTURBANCES):
-            control.disturb(run, event)
+        """The events of other machines reach it through its `Bench`."""
+        if isinstance(run.state.cursor, int):
+            events = self._kernel.journal.read.events(after=run.state.cursor, kinds=control.DISTURBANCES)
+            for event in list(events):
+                control.disturb(run, event)
 
     def _on_event(self, event: Event) -> None:
         if event.kind in control.DISTURBANCES:
             for run in self.live.values():
                 control.disturb(run, event)
 
-    def _conduct(self, run: Run) -> None:
+    def _execute(self, run: Run) -> None:
         async def to_its_end() -> None:
             if not run.state.end:
-                await Conductor(run, self.observers).conduct()
+                await Engine(run, self._performers, self._observers).execute()
             await run.recorded(None)
             self._briefs[run.run_id], self._last_read = run.brief(), self.live.pop(run.run_id)
-            summary = views.summary(run)
-            run.announce("run_finished", **{key: summary[key] for key in ("error", "still_on", "flag_count")})
+            outcome = views.summary(run).model_dump(mode="json", include={"error", "still_on", "flag_count"})
+            run.announce(EventKind.RUN_FINISHED, **outcome)
 
         self._tasks.start(to_its_end())
         if self._ticking is None or self._ticking.done():
-            self._ticking = self._tasks.start(self._keep_time())
+            self._ticking = self._tasks.start(self._tick())
 
-    async def _keep_time(self) -> None:
+    async def _tick(self) -> None:
         retrying: asyncio.Task[None] | None = None
         while self.live:
-            settings = self._lab.policy.settings.runs
             for run in self.live.values():
                 run.notice_outage()
             # Until a pause for an outage is on the disk, the next daemon must find that outage too.
-            if self._recovery.done() and not any(
-                "outage" in _unsaved_holds(run) for run in self.live.values()
-            ):
-                self._keeper.beat(self._lab.clock.now())
+            unsaved = (entry for run in self.live.values() for entry in run.unsaved)
+            outage = any(isinstance(entry, Paused) and entry.key == "outage" for entry in unsaved)
+            if self._recovery.done() and not outage:
+                self._repository.beat(self._clock.now())
             for run in list(self.live.values()):
-                control.expire(run)
-                _announce_stalls(run, settings.stall_s)
-                await run.lab.renew(run.caller)
+                proposals.expire(run)
+                _announce_stalls(run)
             if retrying is None or retrying.done():
                 retrying = self._tasks.start(self._store_again())
             await asyncio.sleep(_TICK_S)
 
     async def _store_again(self) -> None:
-        await self._keeper.try_again()
+        await self._repository.try_again()
         await asyncio.sleep(_STORAGE_RETRY_S)
 
 
-def _unsaved_holds(run: Run) -> set[str]:
-    return {entry["key"] for entry in run.unsaved if entry["kind"] == "held"}
+class _Proposals:
+    """The runs' part in the kernel's approval service."""
+
+    def __init__(self, runs: Runs) -> None:
+        self._runs = runs
+
+    async def waiting(self) -> list[Approval]:
+        return [views.approval(run) for run in (await self._runs.proposals()).values()]
+
+    async def find(self, run_id: str) -> Approval | None:
+        run = (await self._runs.proposals()).get(run_id) if self._runs.knows(run_id) else None
+        return views.approval(run) if run else None
+
+    async def approve(self, caller: Caller, run_id: str) -> None:
+        run = self._runs.live[run_id]
+        await proposals.approve(run, caller)
+        await run.recorded(DISK_WAIT_S)
+
+    async def deny(self, caller: Caller, run_id: str, reason: str | None) -> None:
+        run = self._runs.live[run_id]
+        proposals.deny(run, caller, reason)
+        await run.recorded(DISK_WAIT_S)
 
 
-def _announce_stalls(run: Run, stall_s: float) -> None:
-    if run.unsaved and run.t - run.unsaved[0]["t"] >= stall_s and "storage" not in run.hindrances:
-        run.hinder("storage", "storage", "Its progress is not being stored.", holds_all=True)
-    for each in run.hindrances.values():
-        if each.reason != "queued" and not each.stalled and run.t - each.since_t >= stall_s:
-            each.stalled = True
-            run.announce("run_stalled", reason=each.reason, message=each.message, step=each.step)
+def _announce_stalls(run: Run) -> None:
+    stall_s = run.policy.settings.runs.stall_s
+    if run.unsaved and run.t - run.unsaved[0].t >= stall_s and STORAGE not in run.blockers:
+        run.block(STORAGE, "storage", "Its progress is not being stored.", whole_run=True)
+    for blocker in run.blockers.values():
+        if blocker.reason != "queued" and not blocker.stalled and run.t - blocker.since_t >= stall_s:
+            blocker.stalled = True
+            run.announce(
+                EventKind.RUN_STALLED, reason=blocker.reason, message=blocker.message, step=blocker.step
+            )
 
 
-def _visible(caller: Caller, brief: Json) -> bool:
-    return not brief["rehearsal"] or same_agent(caller.name, brief["agent"])
+def _began_as(run: Run, request: PlanRequest) -> bool:
+    return (run.state.first.source, run.state.first.rehearse) == (request.source, request.twins)
+
+
+def _visible(caller: Caller, brief: RunBrief) -> bool:
+    return not brief.rehearsal or same_agent(caller.name, brief.agent)

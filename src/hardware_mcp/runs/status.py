@@ -45,6 +45,7 @@ class StepStatus(StrEnum):
         return not STEP_TRANSITIONS[self]
 
 
+UNFINISHED = (StepStatus.PENDING, StepStatus.RUNNING)
 _AFTER_A_FAILURE = {StepStatus.PENDING, StepStatus.SKIPPED, StepStatus.REPLACED}
 STEP_TRANSITIONS: dict[StepStatus, set[StepStatus]] = {status: set() for status in StepStatus} | {
     # While an action is in flight its step is stored as pending: the journal says whether it was sent.

@@ -12,15 +12,11 @@ from hardware_mcp.model.errors import Json
 from hardware_mcp.model.record import Omitted, Record, Result
 from hardware_mcp.plans.compiled import CompiledCampaign, CompiledSample, FailureRule, Place
 from hardware_mcp.plans.report import PlanConsumption, PlanProblem
-from hardware_mcp.runs.records import Pause, RunBrief, RunFlag, StepAttempt, StillOn
+from hardware_mcp.runs.records import BlockerReason, Pause, RunBrief, RunFlag, StepAttempt, StillOn
 from hardware_mcp.runs.status import RunStatus, StepStatus
 
-BlockerReason = Literal["interlock", "offline", "storage", "leased", "busy", "queued"]
 
-
-class Blocker(Record):
-    """Something in the way of a run or a step. It needs no `resume`: it is over when its cause is."""
-
+class RunBlocker(Record):
     reason: BlockerReason
     message: str
     step: int | None
@@ -28,7 +24,7 @@ class Blocker(Record):
     stalled: bool = False
 
 
-class BlockerHold(Blocker):
+class BlockerHold(RunBlocker):
     needs_resume: Literal[False] = False
 
 
@@ -92,7 +88,7 @@ class RunSummary(Result, RunBrief):
     current: list[StepBrief]
     holds: list[PauseHold | BlockerHold]
     """Why the whole run stands still."""
-    waiting: list[Blocker]
+    waiting: list[RunBlocker]
     """What single steps wait for."""
     stalled: bool
     flags: list[RunFlag]

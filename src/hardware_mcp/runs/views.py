@@ -1,151 +1,172 @@
-"""What callers are told of a run."""
+"""Builds what callers are told of a run."""
 
 from collections import Counter
-from dataclasses import asdict
+from collections.abc import Iterator
+from functools import partial
 from itertools import islice
+from typing import TypeVar
 
-from hardware_mcp.model.errors import Json
-from hardware_mcp.runs import action_steps
-from hardware_mcp.runs.run import Run
-from hardware_mcp.runs.state import PASSED
-
-STEPS_PAGE = 50
-_LISTED = 20
-_APPROVED = {
-    "number",
-    "summary",
-    "device",
-    "name",
-    "args",
-    "retry_on",
-    "alternatives",
-    "on_failure",
-    "cleanup",
-}
-_OF_STEP = ("kind", "summary", "plan_step", "operation", "device", "name", "args", "vial", "condition")
-_OF_PROGRESS = (
-    "device",
-    "action_id",
-    "commanded_at",
-    "finished_at",
-    "result",
-    "readings",
-    "artifacts",
-    "error",
+from hardware_mcp.model.alerts import Alert, AlertKind
+from hardware_mcp.model.layout import LAB
+from hardware_mcp.runs.entries import Withdrawn
+from hardware_mcp.runs.records import StepProgress
+from hardware_mcp.runs.run import STORAGE, Run
+from hardware_mcp.runs.status import StepStatus
+from hardware_mcp.runs.summaries import (
+    ApprovedStep,
+    BlockerHold,
+    DeviceInRun,
+    MeasuredKey,
+    PauseHold,
+    RunApproval,
+    RunBlocker,
+    RunDetails,
+    RunProgress,
+    RunSummary,
+    StepBrief,
+    StepDetails,
 )
 
-
-def summary(run: Run) -> Json:
-    """Of a bounded size, however long the plan is."""
-    state = run.state
-    total = len(state.steps)
-    hindrances = [(each.holds_all, asdict(each)) for each in run.hindrances.values()]
-    shown = ("reason", "message", "step", "since", "stalled")
-    holds, waiting = (
-        [{key: each[key] for key in shown} for all_, each in hindrances if all_ is x] for x in (True, False)
-    )
-    current = [n for n in state.steps if n in run.flying or state.status_of(n) not in ("pending", *PASSED)]
-    return run.brief() | {
-        "approved_by": state.parts[-1].approved_by if state.parts else None,
-        "started_at": state.started_at,
-        "progress": {
-            "done": state.passed,
-            "total": total,
-            "fraction": round(state.passed / max(total, 1), 4),
-        },
-        "step_counts": Counter(_status(run, number) for number in state.steps),
-        "current": [step_record(run, number, brief=True) for number in current[:_LISTED]],
-        "holds": [{"needs_resume": True, **each} for each in state.holds.values()]
-        + [{"needs_resume": False, **each} for each in holds],
-        "waiting": waiting[:_LISTED],
-        "stalled": any(each.stalled for each in run.hindrances.values()),
-        "flags": state.flags[-_LISTED:],
-        "flag_count": len(state.flags),
-        "warnings": ((state.proposal or state.parts[-1]).entry if state.parts else state.first)["report"][
-            "warnings"
-        ][:_LISTED],
-        "still_on": state.end and state.end["still_on"],
-        "error": state.ending and state.ending["error"],
-        "replacement_error": state.last["error"] if state.last["kind"] == "withdrawn" else None,
-        "recorded": "storage" not in run.hindrances,
-    }
+B = TypeVar("B", bound=RunBlocker)
+STEPS_PAGE = 50
+_LISTED = 20
 
 
-def page(run: Run, number: int) -> Json:
-    end = number * STEPS_PAGE
-    return {
-        "steps": [step_record(run, each) for each in islice(run.state.steps, end - STEPS_PAGE, end)],
-        "next_page": number + 1 if end < len(run.state.steps) else None,
-    }
-
-
-def step_record(run: Run, number: int, *, brief: bool = False) -> Json:
-    step, progress = run.state.steps[number], run.state.progress[number] | run.flying.get(number, {})
-    status = _status(run, number)
-    record = {"step": number, "status": status} | {key: getattr(step, key) for key in _OF_STEP}
-    record |= {key: progress.get(key, record.get(key)) for key in _OF_PROGRESS}
-    if brief:
-        return {
-            key: record[key] for key in ("step", "status", "summary", "device", "action_id", "commanded_at")
-        }
-    key, actual = step.key, progress.get("actual")
-    return record | {
-        "sample": step.vial and run.state.vials[step.vial].to_json(),
-        "aliquot": step.aliquot and step.aliquot.to_json(),
-        "state": step.state if status == "succeeded" else None,
-        "key": key
-        and key.model_dump(include={"name", "target", "tolerance", "unit"})
-        | {"actual": actual, "within": None if actual is None else key.within(actual)},
-        "earlier_attempts": progress.get("attempts", []),
-    }
-
-
-def approval(run: Run) -> Json:
-    """In the form of an action's, with the whole plan: the operator approves exactly these steps."""
-    part = run.state.proposal
-    assert part
-    plan, entry = part.plan, part.entry
-    what = "replace the remaining steps of" if run.state.parts else "start"
-    return {
-        "run_id": run.run_id,
-        "action_id": None,
-        "device": ", ".join(plan.leases),
-        "action": f"{what} the run",
-        "args": {"experiment_id": plan.experiment_id, "steps": len(plan.steps)},
-        "agent": entry["by"],
-        "reason": entry["reason"] or plan.objective or None,
-        "why": [f"Step {step.number}: {why}" for step in plan.steps for why in step.approvals]
-        + [f"It leaves {name} on, also if it fails." for name in plan.leave_on or ()],
-        "leave_on": plan.leave_on or [],
-        "reversible": False,
-        "expires_at": entry["expires_at"],
-        "plan_hash": plan.digest(),
-        "campaign": plan.campaign,
-        "steps": [step.model_dump(include=_APPROVED, exclude_defaults=True) for step in plan.steps],
-        **{key: entry["report"][key] for key in ("warnings", "duration_s", "consumption")},
-    }
-
-
-def part_of(run: Run, device: str) -> Json | None:
-    """A device's part in the run. On a bench it is BENCH/NAME, whatever the run calls it."""
-    state = run.state
-    device = {f"{home['bench']}/{home['device']}": name for name, home in state.homes().items()}.get(
-        device, device
-    )
-    own = [
-        n for n, step in state.steps.items() if step.device and action_steps.device_of(run, step) == device
+def summary(run: Run) -> RunSummary:
+    state, total = run.state, len(run.state.steps)
+    statuses = {number: _status(run, number) for number in state.steps}
+    current = [
+        n for n, status in statuses.items() if status is not StepStatus.PENDING and not status.has_passed
     ]
+    latest = (state.proposal or state.approved[-1]).entry if state.approved else state.first
+    pauses = [PauseHold(**dict(pause)) for pause in state.pauses.values()]
+    return RunSummary(
+        **dict(run.brief()),
+        approved_by=state.approved[-1].approved_by if state.approved else None,
+        started_at=state.started_at,
+        progress=RunProgress(done=state.passed, total=total, fraction=round(state.passed / max(total, 1), 4)),
+        step_counts=Counter(statuses.values()),
+        current=[_step_brief(run, number) for number in current[:_LISTED]],
+        holds=[*pauses, *_blockers(run, BlockerHold, whole_run=True)],
+        waiting=_blockers(run, RunBlocker, whole_run=False)[:_LISTED],
+        stalled=run.is_stalled,
+        flags=state.flags[-_LISTED:],
+        flag_count=len(state.flags),
+        warnings=latest.report.warnings[:_LISTED],
+        still_on=state.end.still_on if state.end else None,
+        error=state.ending.error if state.ending else None,
+        replacement_error=state.last.error if isinstance(state.last, Withdrawn) else None,
+        recorded=STORAGE not in run.blockers,
+    )
+
+
+def details(run: Run, page: int) -> RunDetails:
+    end = page * STEPS_PAGE
+    steps = [_step_details(run, number) for number in islice(run.state.steps, end - STEPS_PAGE, end)]
+    next_page = page + 1 if end < len(run.state.steps) else None
+    return RunDetails(**dict(summary(run)), steps=steps, next_page=next_page)
+
+
+def approval(run: Run) -> RunApproval:
+    assert run.state.proposal
+    entry = run.state.proposal.entry
+    plan, fields = entry.plan, set(ApprovedStep.model_fields)
+    why = [f"Step {step.number}: {why}" for step in plan.steps for why in step.approvals]
+    return RunApproval(
+        run_id=run.run_id,
+        action_id=None,
+        device=", ".join(plan.leases),
+        action="replace the remaining steps of the run" if run.state.approved else "start the run",
+        args={"experiment_id": plan.experiment_id, "steps": len(plan.steps)},
+        agent=entry.by,
+        reason=entry.reason or plan.objective or None,
+        why=why + [f"It leaves {name} on, also if it fails." for name in plan.leave_on or ()],
+        leave_on=plan.leave_on or [],
+        reversible=False,
+        expires_at=entry.expires_at,
+        plan_hash=plan.digest(),
+        campaign=plan.campaign_spec,
+        steps=[ApprovedStep(**step.model_dump(include=fields, exclude_defaults=True)) for step in plan.steps],
+        warnings=entry.report.warnings,
+        duration_s=entry.report.duration_s,
+        consumption=entry.report.consumption,
+    )
+
+
+def device_in(run: Run, device: str) -> DeviceInRun | None:
+    """A device on a bench is BENCH/NAME here, whatever the run calls it."""
+    state = run.state
+    device = {f"{at.bench}/{at.device}": name for name, at in state.locations().items()}.get(device, device)
+    own = [number for number in state.steps if state.device_of(number) == device]
     if not own:
         return None
-    left = [number for number in own if state.status_of(number) not in PASSED]
-    return {key: run.brief()[key] for key in ("run_id", "experiment_id", "agent", "status")} | {
-        "lease": None if run.twins else state.plan.leases.get(device, "step"),
-        "operations": list(dict.fromkeys(state.steps[number].operation for number in own)),
-        "steps_done": len(own) - len(left),
-        "steps_left": len(left),
-        "next": [step_record(run, number, brief=True) for number in left[:3]],
-    }
+    left = [number for number in own if not state.status_of(number).has_passed]
+    return DeviceInRun(
+        **run.brief().model_dump(include={"run_id", "experiment_id", "agent", "status"}),
+        lease=None if run.twins else state.plan.leases.get(device, "step"),
+        operations=list(dict.fromkeys(state.steps[number].operation for number in own)),
+        steps_done=len(own) - len(left),
+        steps_left=len(left),
+        next=[_step_brief(run, number) for number in left[:3]],
+    )
 
 
-def _status(run: Run, number: int) -> str:
-    return "running" if number in run.flying else run.state.status_of(number)
+def alerts(run: Run) -> Iterator[Alert]:
+    run_id, state = run.run_id, run.state
+    name = f"The run {run_id!r} ({state.plan.experiment_id})"
+    alert = partial(Alert, device=LAB, run_id=run_id)
+    if state.proposal:
+        entry = state.proposal.entry
+        message = f"{name} of {entry.by} waits to be approved or denied."
+        yield alert(f"approval/run/{run_id}/{entry.at}", AlertKind.APPROVAL, message=message)
+    for key, pause in state.pauses.items():
+        if pause.reason != "pause":
+            message = f"{name} is paused. {pause.message}"
+            yield alert(f"run/{run_id}/{key}/{pause.since}", AlertKind.RUN_PAUSED, message=message)
+    for blocker in run.blockers.values():
+        if blocker.stalled:
+            message = f"{name} has stalled. {blocker.message}"
+            yield alert(
+                f"run/{run_id}/{blocker.step}/{blocker.since}", AlertKind.RUN_STALLED, message=message
+            )
+
+
+def _blockers(run: Run, shape: type[B], *, whole_run: bool) -> list[B]:
+    blockers = (blocker for blocker in run.blockers.values() if blocker.whole_run is whole_run)
+    return [shape.model_validate(blocker, from_attributes=True) for blocker in blockers]
+
+
+def _step_brief(run: Run, number: int) -> StepBrief:
+    progress, sent = run.state.progress[number], run.in_flight.get(number, StepProgress())
+    return StepBrief(
+        step=number,
+        status=_status(run, number),
+        summary=run.state.steps[number].summary,
+        device=run.state.device_of(number) or None,
+        action_id=sent.action_id or progress.action_id,
+        commanded_at=sent.commanded_at or progress.commanded_at,
+    )
+
+
+def _step_details(run: Run, number: int) -> StepDetails:
+    step, progress, brief = run.state.steps[number], run.state.progress[number], _step_brief(run, number)
+    key = None
+    if step.key:
+        within = None if progress.actual is None else step.key.within(progress.actual)
+        planned = step.key.model_dump(include={"name", "target", "tolerance", "unit"})
+        key = MeasuredKey(**planned, actual=progress.actual, within=within)
+    return StepDetails(
+        **dict(brief),
+        **step.model_dump(include={"kind", "plan_step", "operation", "name", "args", "condition"}),
+        **progress.model_dump(include={"finished_at", "result", "readings", "artifacts", "error"}),
+        sample_id=step.sample,
+        sample=run.state.samples[step.sample] if step.sample else None,
+        portion=step.portion,
+        state=step.state if brief.status is StepStatus.SUCCEEDED else None,
+        key=key,
+        earlier_attempts=list(progress.attempts),
+    )
+
+
+def _status(run: Run, number: int) -> StepStatus:
+    return StepStatus.RUNNING if number in run.in_flight else run.state.status_of(number)

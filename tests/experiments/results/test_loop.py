@@ -209,10 +209,10 @@ async def test_a_hold_has_not_overrun_if_its_samples_were_drawn_in_time(bench):
     async def dawdle(run, step, record):
         bench.advance(20 * (step.name == "inject"))
 
-    bench.service.runs.observers.append(dawdle)
+    unsubscribe = bench.service.runs.subscribe(dawdle)
     await bench.agent("start_run", run_id="slow", plan=plan)
     await bench.edit("approve", id="slow")
     while (run := await bench.agent("wait", run_id="slow", wait_s=50))["status"] == "running":
         pass
-    bench.service.runs.observers.remove(dawdle)
+    unsubscribe()
     assert (run["status"], run["flags"]) == ("succeeded", [])

@@ -11,7 +11,7 @@ from hardware_mcp.kernel import action_files
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.record import Result
-from hardware_mcp.runs import control, views
+from hardware_mcp.runs import proposals, views
 from hardware_mcp.runs.run import Run
 
 
@@ -55,7 +55,7 @@ class Denied(Result):
 @operation("viewer", MergedList("approvals"), cluster=Cluster.READS_RUNS)
 async def approvals(service: Service, caller: Caller, request: ApprovalsRequest) -> Json:
     kernel = service.kernel
-    waiting = [views.approval(run) for run in (await service.runs.proposals()).values()]
+    waiting = [views.approval(run).to_json() for run in (await service.runs.proposals()).values()]
     kernel.approvals.expire()
     waiting = [pending.shown for pending in kernel.approvals.pending.values()] + waiting
     waiting = [each | {"digest": digest_of(each)} for each in waiting]
@@ -74,8 +74,8 @@ async def approve(service: Service, caller: Caller, request: ApproveRequest) -> 
         message = "Both a run and an action wait under that id."
         raise Refused("action_id_conflict", message, hint="Deny it, and have them asked for again.")
     else:
-        request.require_as_shown(views.approval(run))
-        await control.approve(run, caller)
+        request.require_as_shown(views.approval(run).to_json())
+        await proposals.approve(run, caller)
         await run.recorded(5)
     return Approved(approved=request.id)
 
@@ -83,7 +83,7 @@ async def approve(service: Service, caller: Caller, request: ApproveRequest) -> 
 @operation("operator", ListedItem("approvals"), cluster=Cluster.CHANGES_RUNS)
 async def deny(service: Service, caller: Caller, request: DenyRequest) -> Denied:
     if run := await _proposed(service, request.id):
-        control.deny(run, caller, request.reason)
+        proposals.deny(run, caller, request.reason)
         await run.recorded(5)
     else:
         await service.kernel.approvals.deny(caller, request.id, request.reason)

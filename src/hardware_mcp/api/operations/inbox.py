@@ -86,7 +86,7 @@ class Inbox:
             if each["action_id"] is None:
                 run = self._service.runs.live.get(each["run_id"])
                 if run and (part := run.state.proposal):
-                    details[f"approval/run/{run.run_id}/{part.entry['at']}"] = {"approval": each}
+                    details[f"approval/run/{run.run_id}/{part.entry.at}"] = {"approval": each}
             elif pending := kernel.approvals.pending.get(each["action_id"]):
                 details[f"approval/{each['device']}/{pending.job.number}"] = {"approval": each}
         for device in kernel.devices:

@@ -27,6 +27,6 @@ class CheckPlanRequest(Request):
 
 @operation("viewer", tool=READS)
 async def check_plan(service: Service, caller: Caller, request: CheckPlanRequest) -> Json:
-    report = await service.runs._lab.report(caller, request.plan, request.twins)
+    report = await service.runs.report(caller, request.plan, request.twins)
     page = request.page or (1 if caller.via == "mcp" else None)
     return await off_the_loop(lambda: report.to_json(page))

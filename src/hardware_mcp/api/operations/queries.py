@@ -78,7 +78,7 @@ async def describe(service: Service, caller: Caller, request: DescribeRequest) -
     device = service.kernel.device(caller, request.device)
     advice = await service.experience.describe(device.policy, request.query)
     told = await description.describe(service.kernel, caller, device) | advice
-    parts = service.runs.part_of(caller, device.name)
+    parts = service.runs.using(caller, device.name)
     return told | {"run": parts[0] if parts else None, "other_runs": parts[1:6]}
 
 

@@ -12,10 +12,12 @@ from hardware_mcp.api.operations.results import veto
 from hardware_mcp.api.routing import Cluster, Route
 from hardware_mcp.api.service import Service
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.secrets import scrub
+from hardware_mcp.results.records import PointVetoed
 from hardware_mcp.runs import control, views
-from hardware_mcp.runs.run import Run
+from hardware_mcp.runs.run import STORAGE, Run
+from hardware_mcp.runs.summaries import RunDetails, RunList, RunSummary, StartedRun
 
 RUNS_PAGE = 50
 _DISK_WAIT_S, _CANCEL_WAIT_S = 5.0, 20.0
@@ -87,23 +89,25 @@ class ListRunsRequest(Request):
 
 
 @operation("agent", tool=ACTS, cluster=Cluster.CHANGES_RUNS)
-async def start_run(service: Service, caller: Caller, request: StartRunRequest) -> Json:
+async def start_run(service: Service, caller: Caller, request: StartRunRequest) -> StartedRun:
     plan = request.plan
     if plan is None:
         plan = await asyncio.to_thread(service.procedures.plan, request.procedure or "", request.args or {})
     run, replayed = await service.runs.start(
         caller, request.run_id, plan, rehearse=request.rehearse, reason=request.reason
     )
-    return await _answer(run) | {"replayed": replayed}
+    return StartedRun(**dict(await _answer(run)), replayed=replayed)
 
 
 @operation("agent", Route.RUN, tool=ACTS, cluster=Cluster.CHANGES_RUNS)
-async def control_run(service: Service, caller: Caller, request: ControlRunRequest) -> Json:
+async def control_run(
+    service: Service, caller: Caller, request: ControlRunRequest
+) -> RunSummary | PointVetoed:
     if request.action == "cancel":
         return await cancel_run(service, caller, request.run_id, request.reason)
     run = await _controlled(service, caller, request.run_id, ended_too=request.action == "veto")
     if request.point is not None:
-        return await veto(service, caller, run, request.point, request.reason)
+        return PointVetoed.model_validate(await veto(service, caller, run, request.point, request.reason))
     if request.plan is not None:
         await control.replace(run, caller, request.plan, request.reason)
     elif request.action == "pause":
@@ -114,31 +118,30 @@ async def control_run(service: Service, caller: Caller, request: ControlRunReque
 
 
 @operation("operator", Route.RUN, cluster=Cluster.CHANGES_RUNS)
-async def run_resume(service: Service, caller: Caller, request: ResumeRunRequest) -> Json:
+async def run_resume(service: Service, caller: Caller, request: ResumeRunRequest) -> RunSummary:
     run = await _controlled(service, caller, request.run_id)
     await control.resume(run, caller, request.failed_step)
     return await _answer(run)
 
 
 @operation("viewer", Route.RUN, cluster=Cluster.READS_RUNS)
-async def run_show(service: Service, caller: Caller, request: ShowRunRequest) -> Json:
-    run = await service.runs.find(caller, request.run_id)
-    return views.summary(run) | views.page(run, request.page)
+async def run_show(service: Service, caller: Caller, request: ShowRunRequest) -> RunDetails:
+    return views.details(await service.runs.find(caller, request.run_id), request.page)
 
 
 @operation("viewer", cluster=Cluster.READS_DATABASE)
-async def run_list(service: Service, caller: Caller, request: ListRunsRequest) -> Json:
+async def run_list(service: Service, caller: Caller, request: ListRunsRequest) -> RunList:
     runs, next_page = page_of(service.runs.listed(caller), request.page, RUNS_PAGE)
-    return {"runs": runs, "next_page": next_page}
+    return RunList(runs=runs, next_page=next_page)
 
 
-async def wait_for_run(service: Service, caller: Caller, run_id: str, wait_s: float) -> Json:
+async def wait_for_run(service: Service, caller: Caller, run_id: str, wait_s: float) -> RunSummary:
     run = await service.runs.find(caller, run_id)
     await run.until(lambda: run.abandoned or is_over(run), wait_s)
     return views.summary(run)
 
 
-async def cancel_run(service: Service, caller: Caller, run_id: str, reason: str | None) -> Json:
+async def cancel_run(service: Service, caller: Caller, run_id: str, reason: str | None) -> RunSummary:
     run = await _controlled(service, caller, run_id, ended_too=True)
     await control.cancel(run, caller, reason)
     await run.until(lambda: run.state.end, _CANCEL_WAIT_S)
@@ -150,18 +153,18 @@ async def _controlled(service: Service, caller: Caller, run_id: str, *, ended_to
     run = await service.runs.find(caller, run_id)
     control.require_control(caller, run.state.starter.name)
     if run.state.ending and not ended_too:
-        message = f"The run {run_id!r} has ended: {run.state.ending['status']}."
+        message = f"The run {run_id!r} has ended: {run.state.ending.status}."
         raise Refused("invalid_argument", message, hint="Start what remains as a new run.")
     return run
 
 
 def is_over(run: Run) -> bool:
     """Whether there is nothing to wait for: it has ended, or needs somebody."""
-    at_rest = run.state.holds and not (run.flying or run.state.proposal)
-    return bool(run.state.end or at_rest) and (not run.unsaved or "storage" in run.hindrances)
+    at_rest = run.state.pauses and not (run.in_flight or run.state.proposal)
+    return bool(run.state.end or at_rest) and (not run.unsaved or STORAGE in run.blockers)
 
 
-async def _answer(run: Run) -> Json:
+async def _answer(run: Run) -> RunSummary:
     """Once what was asked for is on the disk. If it cannot be, `recorded` says so."""
     recorded = await run.recorded(_DISK_WAIT_S)
-    return views.summary(run) | {"recorded": recorded}
+    return views.summary(run).model_copy(update={"recorded": recorded})

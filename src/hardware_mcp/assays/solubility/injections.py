@@ -54,7 +54,10 @@ def is_injection(step: Step) -> bool:
 
 def injections(state: RunState, latest: dict[int, Json] | None = None) -> list[Injection]:
     """In the order in which they ended. `latest` is what is about to be recorded."""
-    records = {n: each | (latest or {}).get(n, {}) for n, each in state.progress.items()}
+    records = {
+        n: (latest or {}).get(n, each).to_json() | {"device": state.device_of(n)}
+        for n, each in state.progress.items()
+    }
     ended = {n: each["ended_t"] for n, each in records.items() if each.get("ended_t") is not None}
     flags: dict[str, list[Json]] = {}
     for flag in (each for each in state.flags if each["flag"] not in _ABOUT_THE_DETECTOR):
@@ -74,7 +77,7 @@ def injections(state: RunState, latest: dict[int, Json] | None = None) -> list[I
             )
             at_c = aliquot.temperature_c if aliquot else heated_c
             own = tuple(dict.fromkeys(about))
-            found.append(Injection(step, record, state.vials.get(vial), aliquot, at_c, own))
+            found.append(Injection(step, record, state.samples.get(vial), aliquot, at_c, own))
         elif record["status"] != "succeeded":
             continue
         elif step.operation == "heat_equilibrate" and step.key:

@@ -21,7 +21,7 @@ def respond(run: Run, step: Step, made: Assay) -> None:
     ):
         run.flag("calibration_failed", step.number, channel.problem)
     # After a crash the same step is seen again, and has been answered if an added one follows it directly.
-    answers = (each.reference for each in followers if each.number not in state.part_of)
+    answers = (each.reference for each in followers if each.number not in state.proposal_of)
     if channel.needs is None or any(each and each.role == channel.needs for each in answers):
         return
     steps: list[Step] = []

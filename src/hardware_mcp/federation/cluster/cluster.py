@@ -8,6 +8,7 @@ import secrets
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
+from pathlib import Path
 
 from hardware_mcp.api.auth import Tokens
 from hardware_mcp.federation.cluster.database import checked_url, unusable
@@ -21,6 +22,7 @@ from hardware_mcp.kernel.tasks import Tasks
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.secrets import Secret
 from hardware_mcp.results.service import SHARED_FACTS, Results
+from hardware_mcp.runs.repository import LiveRuns
 from hardware_mcp.runs.service import Runs
 
 LOOK_S = 0.25
@@ -67,8 +69,8 @@ class Cluster:
         """As of the last `sync`."""
         return self.lease.ours and self.lease.term == self.term
 
-    def reader(self) -> Reading:
-        return Reading(self._root, self)
+    def reader(self, root: Path, runs: LiveRuns) -> Reading:
+        return Reading(root, self, runs)
 
     async def start(self, runs: Runs, results: Results) -> None:
         """A database that is down does not keep the gateway from starting."""
@@ -176,7 +178,7 @@ class Cluster:
             try:
                 if self.term and not self.conducts:
                     self._note("runs_handed_over", term=self.term)
-                    await runs.change_keeper(self.reader())
+                    await runs.change_repository(self.reader)
                     self.term = None
                 elif self.lease.ours and not (self.term or self.problem):
                     await self._take_over(runs, self.lease)
@@ -195,7 +197,7 @@ class Cluster:
             await asyncio.sleep(LOOK_S / 5)
 
     async def _take_over(self, runs: Runs, lease: Lease) -> None:
-        keeper = Conducting(self._root, self, lease)
+        keeper = Conducting(self._root, self, lease, runs)
         try:
             await keeper.open()
         except BaseException as error:
@@ -206,7 +208,7 @@ class Cluster:
         self._outbox.clear()
         self.term = lease.term
         self._note("runs_taken_over", term=lease.term)
-        await runs.change_keeper(keeper)
+        await runs.change_repository(lambda root, runs: keeper)
         if self._results:
             self.tasks.start(self._results.remember())
 

@@ -23,7 +23,7 @@ from hardware_mcp.model.secrets import scrub
 from hardware_mcp.runs import views
 from hardware_mcp.runs.procedures import Procedures
 from hardware_mcp.runs.service import Runs
-from hardware_mcp.runs.state import ENDED
+from hardware_mcp.runs.status import ENDED
 
 Call = Callable[[Caller, Any], Awaitable[Json]]
 _READS = ("run_show", "results", "results_export", "wait", "_approvals", "_parts", "_inbox")
@@ -111,7 +111,7 @@ class Passing:
     async def parts(self, caller: Caller, device: str) -> list[Json]:
         if self._busy_elsewhere():
             return list((await self._aside(caller, "_parts", {"device": device})).get("parts", ()))
-        return self._runs.part_of(caller, device)
+        return [part.to_json() for part in self._runs.using(caller, device)]
 
     def _busy_elsewhere(self) -> bool:
         return not self._cluster.term and any(
@@ -175,9 +175,11 @@ class Passing:
 
     async def _run(self, caller: Caller, name: str, params: Json) -> Json:
         if name == "_approvals":
-            return {"runs": [views.approval(run) for run in (await self._runs.proposals()).values()]}
+            return {
+                "runs": [views.approval(run).to_json() for run in (await self._runs.proposals()).values()]
+            }
         if name == "_parts":
-            return {"parts": self._runs.part_of(caller, params["device"])}
+            return {"parts": [part.to_json() for part in self._runs.using(caller, params["device"])]}
         if name == "_inbox":
             items = (await self._run(replace(caller, gateway=HERE), "inbox", {}))["items"]
             return {"items": [each for each in items if each.get("approval", each).get("run_id")]}

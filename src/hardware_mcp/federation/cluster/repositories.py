@@ -38,7 +38,7 @@ class Conductorship(Protocol):
 class _Shared(RunRepository):
     place, remedy = "the shared database", REMEDY
 
-    def __init__(self, root: Path, cluster: Conductorship, runs: LiveRuns | None = None) -> None:
+    def __init__(self, root: Path, cluster: Conductorship, runs: LiveRuns) -> None:
         super().__init__(root, runs)
         self._cluster = cluster
 
@@ -47,9 +47,7 @@ class _Shared(RunRepository):
 
 
 class Conducting(_Shared):
-    def __init__(
-        self, root: Path, cluster: Conductorship, lease: Lease, runs: LiveRuns | None = None
-    ) -> None:
+    def __init__(self, root: Path, cluster: Conductorship, lease: Lease, runs: LiveRuns) -> None:
         super().__init__(root, cluster, runs)
         self._lease, self._lease_s = lease, cluster.lease_s
         self._since = time.monotonic()
@@ -83,7 +81,7 @@ class Conducting(_Shared):
         """Also a workflow that was lost with no error: a former conductor may have pulled it away."""
         self._prodded = {run_id: t for run_id, t in self._prodded.items() if run_id in self._runs.live}
         for run in (run for run in self._runs.live.values() if run.unsaved):
-            if run.t - max(run.unsaved[0]["t"], self._prodded.get(run.run_id, 0)) > self._lease_s:
+            if run.t - max(run.unsaved[0].t, self._prodded.get(run.run_id, 0)) > self._lease_s:
                 self._prodded[run.run_id] = run.t
                 self._stuck.add(run.run_id)
         await super().try_again()

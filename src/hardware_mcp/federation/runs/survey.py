@@ -5,19 +5,20 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
-from hardware_mcp.api.messages import refusal_of
 from hardware_mcp.api.operations.bench import policies
+from hardware_mcp.api.operations.bench.run_messages import BenchSurvey, SurveyRequest
+from hardware_mcp.api.operations.bench.runs import run_survey
 from hardware_mcp.catalog import contents
-from hardware_mcp.federation.runs.sites import Sites
+from hardware_mcp.federation.runs.transport import BenchTransport
 from hardware_mcp.model.access import Caller, Grant
 from hardware_mcp.model.conditions import UnknownName, compile_condition
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.inventory import Books, restored
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.model.policy import DevicePolicy, Interlock, LabPolicy
 from hardware_mcp.model.rules import Rule
+from hardware_mcp.model.schema import Scalar
 from hardware_mcp.plans.check import off_the_loop
 from hardware_mcp.plans.forecast import Forecast
 from hardware_mcp.plans.language import Operation
@@ -25,30 +26,28 @@ from hardware_mcp.plans.outline import Outline
 
 
 @dataclass
-class Surveyed:
-    """One bench's answer."""
-
-    bench: str
+class BenchSnapshot:
+    name: str
     policy: LabPolicy
-    told: Json
+    survey: BenchSurvey
     names: dict[str, str] = field(default_factory=dict)
     """By a device's name there, its name in the plan."""
 
     @property
     def handles_labware(self) -> bool:
         """Whether the plan needs its inventory."""
-        return any(_handles_labware(self.policy.devices[name]) for name in self.told["speeds"])
+        return any(_handles_labware(self.policy.devices[name]) for name in self.survey.speeds)
 
-    def things(self) -> set[str]:
+    def unique_names(self) -> set[str]:
         """What the inventory knows by a name that must be unique among a plan's benches."""
         owners = [name for name, each in self.policy.devices.items() if _handles_labware(each)]
-        barcodes = [name for part, name, _ in self.told["books"] if part == "labware"]
+        barcodes = [name for part, name, _ in self.survey.inventory if part == "labware"]
         return {name.casefold() for name in (*owners, *self.policy.settings.storage, *barcodes)}
 
 
 @dataclass
-class Benches(Forecast):
-    homes: dict[str, tuple[Surveyed, str]] = field(default_factory=dict)
+class MergedForecast(Forecast):
+    locations: dict[str, tuple[BenchSnapshot, str]] = field(default_factory=dict)
     """By a device's name in the plan, its bench and its name there."""
     written: dict[str, str | Refused] = field(default_factory=dict)
     """What each name that the plan spells out, case-folded, stands for."""
@@ -61,22 +60,24 @@ class Benches(Forecast):
 
     def is_under(self, rule: Rule, device: DevicePolicy | None) -> bool:
         """A bench's rule holds for its own devices and for waits on none. The gateway's hold for all."""
-        owners = (bench for bench, _ in self.homes.values() if _is_among(rule, bench.policy.settings.rules))
+        owners = (
+            bench for bench, _ in self.locations.values() if _is_among(rule, bench.policy.settings.rules)
+        )
         owner = next(owners, None)
-        return owner is None or device is None or self.homes[device.name][0] is owner
+        return owner is None or device is None or self.locations[device.name][0] is owner
 
 
-class Surveyor:
-    def __init__(self, sites: Sites) -> None:
-        self._sites = sites
+class Forecaster:
+    def __init__(self, transport: BenchTransport) -> None:
+        self._transport = transport
         self._policies: dict[str, tuple[str, LabPolicy]] = {}
 
-    async def survey(self, caller: Caller, outline: Outline, twins: bool) -> Benches:
+    async def forecast(self, caller: Caller, outline: Outline, twins: bool) -> MergedForecast:
         places: dict[str, tuple[str, str] | Refused] = {}
         for name in [*outline.devices, *outline.plan.heading.shared]:
             name = name.casefold().removesuffix(TWIN_SUFFIX)
             try:
-                places[name] = self._sites.find(name)
+                places[name] = self._transport.find(name)
             except Refused as refusal:
                 places[name] = refusal
         found = [each for each in places.values() if not isinstance(each, Refused)]
@@ -84,89 +85,98 @@ class Surveyor:
         unnamed = (each.step for each in outline.plan.entries if isinstance(each.step, Operation))
         open_classes = {class_ for step in unnamed if step.device is None for class_ in step.classes}
         if outline.may_change_device:
-            open_classes |= self._sites.classes_of(found)
+            open_classes |= self._transport.classes_of(found)
             classes |= open_classes
 
-        async def ask(bench: str) -> Surveyed | Refused:
-            needs = {"devices": [name for at, name in found if at == bench], "classes": sorted(classes)}
+        async def ask(bench: str) -> BenchSnapshot | Refused:
+            devices = [name for at, name in found if at == bench]
             try:
-                return await self._ask(caller, bench, needs | {"may_change_device": False, "twins": twins})
+                return await self._ask(caller, bench, devices, sorted(classes), twins)
             except Refused as refusal:
                 return refusal
 
-        benches = sorted(named | self._sites.having(open_classes))
+        benches = sorted(named | self._transport.having(open_classes))
         answers = dict(zip(benches, await asyncio.gather(*map(ask, benches)), strict=True))
-        surveys = [each for each in answers.values() if isinstance(each, Surveyed)]
+        surveys = [each for each in answers.values() if isinstance(each, BenchSnapshot)]
         if named and _clash(surveys):
-            surveys = [each for each in surveys if each.bench in named]
+            surveys = [each for each in surveys if each.name in named]
         away = [each for each in answers.values() if isinstance(each, Refused)]
         if problem := _clash(surveys) or (away[0] if away and not (surveys or named) else None):
             raise problem
         self._name_devices(surveys)
         lab = await off_the_loop(lambda: self._merged(caller, surveys))
         for name, place in places.items():
-            lab.written[name] = place if isinstance(place, Refused) else _meant(answers[place[0]], place[1])
+            lab.written[name] = (
+                place if isinstance(place, Refused) else _name_in_plan(answers[place[0]], place[1])
+            )
         return lab
 
-    async def _ask(self, caller: Caller, bench: str, needs: Json) -> Surveyed:
+    async def _ask(
+        self, caller: Caller, bench: str, devices: list[str], classes: list[str], twins: bool
+    ) -> BenchSnapshot:
         edition, policy = self._policies.get(bench, (None, None))
-        told = await self._sites.call(bench, caller, "run_survey", needs | {"have": edition})
+        request = SurveyRequest.model_construct(
+            devices=devices, classes=classes, may_change_device=False, twins=twins, have=edition
+        )
+        survey = await self._transport.call(bench, caller, run_survey, request, BenchSurvey)
         try:
-            if policy is None or told["edition"] != edition:
-                policy = await off_the_loop(lambda: policies.unpacked(told["policy"]))
+            if policy is None or survey.edition != edition:
+                policy = await off_the_loop(lambda: policies.unpacked(survey.policy or {}))
         except (ValueError, LookupError, TypeError):
             message = f"The policy of the bench {bench} cannot be understood here."
             raise Refused("unavailable", message, hint="Run the same release on both.") from None
-        self._policies[bench] = told["edition"], policy
-        return Surveyed(bench, policy, told)
+        self._policies[bench] = survey.edition, policy
+        return BenchSnapshot(bench, policy, survey)
 
-    def _name_devices(self, surveys: list[Surveyed]) -> None:
+    def _name_devices(self, surveys: list[BenchSnapshot]) -> None:
         """The inventory knows a device by its plain name, so one that handles labware keeps that."""
         uses = Counter(name.casefold() for each in surveys for name in each.policy.devices)
         for each in surveys:
             handling = each.handles_labware
             for name, device in each.policy.devices.items():
                 shown = (
-                    f"{each.bench}/{name}"
+                    f"{each.name}/{name}"
                     if uses[name.casefold()] > 1
-                    else self._sites.shown(each.bench, name)
+                    else self._transport.shown(each.name, name)
                 )
                 each.names[name] = name if handling and _handles_labware(device) else shown
 
-    def _merged(self, caller: Caller, surveys: list[Surveyed]) -> Benches:
-        kernel, books = self._sites.kernel, Books()
+    def _merged(self, caller: Caller, surveys: list[BenchSnapshot]) -> MergedForecast:
+        kernel, books = self._transport.kernel, Books()
         own = kernel.policy.settings
-        settings: dict[str, Any] = {"storage": {}, "labware": {}, "rules": []}
+        settings = own.model_copy(update={"storage": {}, "labware": {}, "rules": []})
         devices: dict[str, DevicePolicy] = {}
-        homes: dict[str, tuple[Surveyed, str]] = {}
-        values, troubles, grants = dict[str, Json](), dict[str, Refused](), list[Grant]()
+        locations: dict[str, tuple[BenchSnapshot, str]] = {}
+        values, troubles, grants = dict[str, dict[str, Scalar | None]](), dict[str, Refused](), list[Grant]()
         for each in surveys:
-            told, names = each.told, each.names
+            survey, names = each.survey, each.names
             devices |= {names[name]: _renamed(one, names) for name, one in each.policy.devices.items()}
-            homes |= {shown: (each, name) for name, shown in names.items()}
-            values |= {names[name]: one for name, one in told["values"].items()}
-            troubles |= {names[name]: refusal_of(one) for name, one in told["troubles"].items()}
-            grants += [_for_bench(Grant(**one), names) for one in told["grants"]]
-            settings["rules"] += each.policy.settings.rules
+            locations |= {shown: (each, name) for name, shown in names.items()}
+            values |= {names[name]: one for name, one in survey.readings.items()}
+            troubles |= {names[name]: one.refusal() for name, one in survey.troubles.items()}
+            grants += [_for_bench(one, names) for one in survey.grants]
+            settings.rules.extend(each.policy.settings.rules)
             if each.handles_labware:
-                settings["storage"] |= each.policy.settings.storage
-                settings["labware"] |= each.policy.settings.labware
-                books.apply({(part, name): restored(part, record) for part, name, record in told["books"]})
-                books.doubts |= {(part, name): action_id for part, name, action_id in told["doubts"]}
+                settings.storage.update(each.policy.settings.storage)
+                settings.labware.update(each.policy.settings.labware)
+                books.apply({(part, name): restored(part, record) for part, name, record in survey.inventory})
+                books.doubts |= {(part, name): action_id for part, name, action_id in survey.uncertain}
         basis = [[each.policy.digest for each in surveys], [policies.dump(rule) for rule in own.rules]]
         digest = contents.digest(json.dumps(basis).encode())
-        policy = LabPolicy(kernel.policy.root, own.model_copy(update=settings), devices, digest)
+        policy = LabPolicy(kernel.policy.root, settings, devices, digest)
         policy.settings.rules.extend(rule for rule in own.rules if _can_judge(rule, policy))
         caller, now = replace(caller, grants=tuple(grants)), kernel.clock.now()
         standing = _standing(devices.values())
         # Where a file is, and whether, is found out with the compiled steps.
-        return Benches(policy, caller, now, books, values, troubles, standing, lambda _: None, homes=homes)
+        return MergedForecast(
+            policy, caller, now, books, values, troubles, standing, lambda _: None, locations=locations
+        )
 
 
-def _meant(answer: Surveyed | Refused, name: str) -> str | Refused:
+def _name_in_plan(answer: BenchSnapshot | Refused, name: str) -> str | Refused:
     if isinstance(answer, Refused):
         return answer
-    unknown = Refused("not_found", f"The bench {answer.bench} has no device {name!r}.", hint="Call discover.")
+    unknown = Refused("not_found", f"The bench {answer.name} has no device {name!r}.", hint="Call discover.")
     return next((shown for own, shown in answer.names.items() if own.casefold() == name), unknown)
 
 
@@ -176,13 +186,15 @@ def _handles_labware(device: DevicePolicy) -> bool:
     return bool(declared.slots or declared.consumables or device.relations.reaches or handling)
 
 
-def _clash(surveys: list[Surveyed]) -> Refused | None:
-    seen: dict[str, Surveyed] = {}
-    kinds: dict[str, Surveyed] = {}
+def _clash(surveys: list[BenchSnapshot]) -> Refused | None:
+    seen: dict[str, BenchSnapshot] = {}
+    kinds: dict[str, BenchSnapshot] = {}
     for each in (each for each in surveys if each.handles_labware):
         own = each.policy.settings.labware
         clashes = [
-            (name, seen[name]) for name in sorted(each.things()) if seen.setdefault(name, each) is not each
+            (name, seen[name])
+            for name in sorted(each.unique_names())
+            if seen.setdefault(name, each) is not each
         ]
         clashes += [
             (name, kinds[name])
@@ -193,7 +205,7 @@ def _clash(surveys: list[Surveyed]) -> Refused | None:
             return Refused(
                 "invalid_argument",
                 f"The plan needs the inventories of two benches, which both have {name!r}: "
-                f"{other.bench}/{name} and {each.bench}/{name}.",
+                f"{other.name}/{name} and {each.name}/{name}.",
                 hint="Name devices of one of them, or have an operator rename one of the two.",
             )
     return None

@@ -6,222 +6,146 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import get_args
 
-from pydantic import Field
-
-from hardware_mcp.api.arguments import Count, Label, Labels
-from hardware_mcp.api.operation import Request, operation
+from hardware_mcp.api.operation import operation
 from hardware_mcp.api.operations.bench import policies
-from hardware_mcp.api.operations.bench.fencing import Permit, Tickets
+from hardware_mcp.api.operations.bench import run_messages as wire
+from hardware_mcp.api.operations.bench.fencing import FencingTokens
 from hardware_mcp.api.service import Service
 from hardware_mcp.journal.events import Event
 from hardware_mcp.kernel.actions.records import until_set
-from hardware_mcp.kernel.job import HOLDER_MARK, Command, RunStep
+from hardware_mcp.kernel.job import Command, RunStep
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.kernel.supervision.supervisor import RunEnd
 from hardware_mcp.kernel.tasks import abandon
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.actions import ErrorInfo
+from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.events import EventKind, LeaseEnded
 from hardware_mcp.model.inventory import Section, stored
 from hardware_mcp.plans import check
-from hardware_mcp.plans.compiled import Place
 from hardware_mcp.runs.control import DISTURBANCES
-from hardware_mcp.runs.local_bench import LocalLab
+from hardware_mcp.runs.local_bench import LocalBench
 
 # A place in the queue for a lease is kept for this long between two of the gateway's requests.
 _LINGER_S = 3.0
-ANSWERS = {
-    "run_survey": [{"edition", "cursor", "speeds", "values", "troubles", "books", "doubts", "grants"}],
-    "run_news": [{"events", "cursor", "policy", "stopped", "record", "ticket"}],
-    "run_step": [{"record"}, {"obstacle"}, {"preparation"}],
-    "run_read": [{"readings"}, {"lots"}],
-    "run_lease": [{"done", "message"}],
-    "run_end": [{"ended"}],
-}
-"""The keys by which a gateway knows each operation's answers."""
-
-
-class Survey(Request):
-    """For a gateway: this lab's policy, readings and inventory, as far as a plan needs them."""
-
-    devices: Labels
-    classes: Labels
-    may_change_device: bool
-    twins: bool
-    have: str | None = None
-    """The edition of the policy that the gateway has."""
-
-
-class _OfRun(Request):
-    run_id: Label
-    twins: bool = False
-
-
-class News(_OfRun):
-    """For a gateway: what has disturbed its run, what became of a step, and a ticket for the next request."""
-
-    cursor: Count
-    action_id: Label | None = None
-    """No request for this step that is still on its way is carried out from now on."""
-    usable: Labels = []
-    """Say whether one of these devices is stopped."""
-    first_step: Count | None = None
-    """Refuse if steps from this one on have been sent under the run's id."""
-    wait_s: float = Field(default=0, ge=0, le=60)
-
-
-class Step(_OfRun):
-    """For a gateway: one step of its run. Without a permit, only what would stand in its way."""
-
-    action_id: Label
-    number: Count
-    device: Label
-    name: Label
-    args: Json
-    is_set: bool
-    reason: str | None
-    approved_by: str | None
-    approved: list[str]
-    policy_hash: str | None
-    permit: Permit | None = None
-    prepare: bool = False
-    """Without a permit: say instead which action would have to come before it."""
-    wait_s: float = Field(default=0, ge=0, le=60)
-
-
-class Read(_OfRun):
-    """For a gateway: readings that its run waits on or, with `place`, the lots in a well."""
-
-    device: Label
-    names: Labels | None = None
-    place: Place | None = None
-
-
-class Lease(_OfRun):
-    """For a gateway: lease devices to its run, all or none, or release them, or reserve labware."""
-
-    permit: Permit
-    acquire: Labels = []
-    release: Labels = []
-    reserve: list[Label] | None = None
-    paused: bool = False
-    wait_s: float = Field(default=0, ge=0, le=60)
-
-
-class End(_OfRun):
-    """For a gateway: its run is over. What is left of it is halted, and its devices are freed."""
-
-    only: Label | None = None
-    """Halt this step, and nothing more."""
-    succeeded: bool = False
-    leave_on: Labels = []
-    campaign: bool = False
+_NEWS = (*DISTURBANCES, EventKind.POLICY_APPLIED)
 
 
 @dataclass
-class _Queueing:
+class _QueuedLease:
     task: asyncio.Task[None] = field(init=False)
     message: str = ""
-    lapse: asyncio.TimerHandle | None = None
+    behind_run: bool | None = None
+    expiry: asyncio.TimerHandle | None = None
+
+    def on_wait(self, message: str, behind_run: bool) -> None:
+        self.message, self.behind_run = message, behind_run or None
 
 
-class Steps:
+class RunHost:
+    """A `LocalBench` with what a link needs besides: fencing, and waits that outlast one request."""
+
     def __init__(self, kernel: Kernel, may_approve: Callable[[Caller], bool]) -> None:
-        """`may_approve` says whether the caller's gateway may vouch for an operator's approval."""
-        self._kernel, self._lab, self._may_approve = kernel, LocalLab(kernel), may_approve
-        self._tickets = Tickets()
-        self._queues: dict[tuple[str, frozenset[str]], _Queueing] = {}
+        """`may_approve` says whether this bench takes an operator's approval from the caller's gateway."""
+        self._kernel, self._journal, self._may_approve = kernel, kernel.journal, may_approve
+        self._tokens = FencingTokens()
+        self._queues: dict[tuple[str, frozenset[str]], _QueuedLease] = {}
 
     @cached_property
     def _since(self) -> str | None:
         """From when on this lab remembers all that it did: its making, or its last restoring."""
-        read = self._kernel.journal.read
-        restored = [each["at"] for each in read.facts("restored").values()]
-        return max(restored or [each.at for each in read.events(limit=1)], default=None)
+        restored = [fact["at"] for fact in self._journal.read.facts("restored").values()]
+        return max(restored or [event.at for event in self._journal.read.events(limit=1)], default=None)
 
-    async def survey(self, caller: Caller, request: Survey) -> Json:
-        kernel, cursor = self._kernel, self._kernel.journal.read.last_seq()
+    def _bench(self, caller: Caller, request: wire.RunRequest) -> LocalBench:
+        return LocalBench(self._kernel, caller, request.run_id, request.twins)
+
+    async def run_survey(self, caller: Caller, request: wire.SurveyRequest) -> wire.BenchSurvey:
+        kernel, cursor = self._kernel, self._journal.read.last_seq()
         needs = check.Needs(request.devices, request.classes, request.may_change_device)
         lab = await check.forecast(kernel, caller, needs, request.twins)
         policy = replace(lab.lab, devices=dict(lab.lab.devices))
-        edition = str(hash((policy.digest, *((name, each.digest) for name, each in policy.devices.items()))))
-        concerned = {name: kernel.devices.real(name).clock.speed for name in check.inputs_for(kernel, needs)}
+        edition = str(hash((policy.digest, *((name, one.digest) for name, one in policy.devices.items()))))
+        speeds = {name: kernel.devices.real(name).clock.speed for name in check.inputs_for(kernel, needs)}
 
-        def told() -> Json:
-            records = ((part, *each) for part in get_args(Section) for each in lab.books.all(part))
-            return {
-                "edition": edition,
-                "policy": None if edition == request.have else policies.packed(policy),
-                "cursor": cursor,
-                "speeds": concerned,
-                "values": lab.values,
-                "troubles": {name: each.to_json() for name, each in lab.troubles.items()},
-                "books": [[part, name, stored(record)] for part, name, record in records],
-                "doubts": [[*key, action_id] for key, action_id in lab.books.doubts.items()],
-                "grants": [each.model_dump() for each in caller.grants],
-                "may_approve": self._may_approve(caller),
-                "since": self._since,
-            }
+        def survey() -> wire.BenchSurvey:
+            items = ((section, *item) for section in get_args(Section) for item in lab.books.all(section))
+            return wire.BenchSurvey(
+                edition=edition,
+                policy=None if edition == request.have else policies.packed(policy),
+                cursor=cursor,
+                speeds=speeds,
+                readings=lab.values,
+                troubles={name: ErrorInfo.of(refusal) for name, refusal in lab.troubles.items()},
+                inventory=[(section, name, stored(item) or {}) for section, name, item in items],
+                uncertain=[(*key, action_id) for key, action_id in lab.books.doubts.items()],
+                grants=list(caller.grants),
+                may_approve=self._may_approve(caller),
+                since=self._since,
+            )
 
-        return await check.off_the_loop(told)
+        return await check.off_the_loop(survey)
 
-    async def news(self, caller: Caller, request: News) -> Json:
-        kernel, record = self._kernel, None
+    async def run_news(self, caller: Caller, request: wire.RunNewsRequest) -> wire.RunNews:
+        bench, record, stopped = self._bench(caller, request), None, None
         if request.first_step is not None:
-            await self._lab.require_unused(request.run_id, request.first_step)
+            await bench.require_unused(request.first_step)
         if request.action_id is None:
-            await self._await_disturbance(request)
-            await self._lab.renew(_holder(caller, request))
-        else:
-            await self._lab.renew(_holder(caller, request))
-            self._tickets.void(request.action_id)
-            if request.action_id in kernel.records.live:
-                await kernel.records.wait(request.action_id, request.wait_s)
-            record = kernel.records.used(request.action_id)
-        await kernel.journal.settled()
-        head, stopped = kernel.journal.read.last_seq(), None
+            await self._await_news(request)
+        await bench.renew()
+        if request.action_id is not None:
+            self._tokens.revoke(("action", request.action_id))
+            record = await bench.find_action(request.action_id, request.wait_s)
+        await self._journal.settled()
+        head = bench.cursor()
         try:
-            await self._lab.require_not_stopped(caller, request.usable)
+            await bench.require_not_stopped(request.usable)
         except Refused as refusal:
-            stopped = refusal.to_json()
-        return {
-            "events": [each.to_json() for each in self._disturbances(request.cursor) if each.seq <= head],
-            "cursor": head,
-            "policy": kernel.policy.digest,
-            "stopped": stopped,
-            "record": record,
-            "since": self._since,
-            "ticket": self._tickets.issue(head),
-        }
+            stopped = ErrorInfo.of(refusal)
+        return wire.RunNews(
+            events=[event.shown() for event in self._news(request.cursor) if event.seq <= head],
+            cursor=head,
+            policy=self._kernel.policy.digest,
+            stopped=stopped,
+            record=record,
+            since=self._since,
+            token=self._tokens.issue(head),
+        )
 
-    async def _await_disturbance(self, request: News) -> None:
+    async def _await_news(self, request: wire.RunNewsRequest) -> None:
         news = asyncio.Event()
-        unsubscribe = self._lab.subscribe(lambda event: news.set() if _disturbs(event) else None)
+        unsubscribe = self._journal.subscribe(lambda event: news.set() if _is_news(event) else None)
         try:
-            if request.wait_s and not self._disturbances(request.cursor):
+            if request.wait_s and not self._news(request.cursor):
                 await until_set(news, request.wait_s)
         finally:
             unsubscribe()
 
-    def _disturbances(self, cursor: int) -> list[Event]:
-        return list(filter(_disturbs, self._lab.events(cursor, (*DISTURBANCES, "policy_applied"))))
+    def _news(self, cursor: int) -> list[Event]:
+        return list(filter(_is_news, self._journal.read.events(after=cursor, kinds=_NEWS)))
 
-    async def read(self, caller: Caller, request: Read) -> Json:
-        known = self._kernel.visible(caller, request.device).type.properties
+    async def run_read(
+        self, caller: Caller, request: wire.RunReadRequest
+    ) -> wire.RunReadings | wire.WellLots:
+        bench, known = (
+            self._bench(caller, request),
+            self._kernel.visible(caller, request.device).type.properties,
+        )
         if request.place:
-            return {"lots": await self._lab.lots(caller, request.device, request.place, request.twins)}
+            return wire.WellLots(lots=await bench.lots(request.device, request.place))
         if missing := set(request.names or ()) - known.keys():
             raise Refused(
                 "not_found", f"{request.device} has no {min(missing)}.", hint="Check the plan again."
             )
-        return {"readings": await self._lab.read(caller, request.device, request.names)}
+        return wire.RunReadings(readings=await bench.read(request.device, request.names))
 
-    async def step(self, caller: Caller, request: Step) -> Json:
-        permit, holder = request.permit, _holder(caller, request)
+    async def run_step(self, caller: Caller, request: wire.RunStepRequest) -> wire.StepAnswer:
+        permit, bench = request.permit, self._bench(caller, request)
         of_run = RunStep(
             request.run_id,
             request.number,
             caller.name,
-            partial(self._tickets.require_standing, permit, request.action_id, _whole(request)),
+            partial(self._require_permit, request),
             request.approved_by if self._may_approve(caller) else None,
             request.approved,
             request.policy_hash,
@@ -229,116 +153,118 @@ class Steps:
         what = (request.device, request.name, request.args, request.action_id, request.is_set, request.reason)
         command = Command(*what, run=of_run)
         if permit is None and request.prepare:
-            return {"preparation": await self._lab.preparation(holder, command)}
+            return wire.StepPreparation(preparation=await bench.preparation(command))
         if permit is None:
-            obstacle = await self._lab.obstacle(holder, command)
-            return {"obstacle": obstacle and obstacle.to_json()}
+            obstacle = await bench.obstacle(command)
+            return wire.StepObstacle(obstacle=ErrorInfo.of(obstacle) if obstacle else None)
         # A stop that has been reset since must still pause the run.
-        if self._lab.events(permit.cursor, ["stop"]) or not self._tickets.is_fresh(permit):
-            return {"record": None}
+        stops = list(self._journal.read.events(after=permit.cursor, kinds=[EventKind.STOP]))
+        if stops or not self._tokens.is_fresh(permit):
+            return wire.StepSent(record=None)
         # The step belongs to this bench from here on, also if the link breaks.
-        submitting = self._kernel.tasks.start(self._kernel.pipeline.submit(holder, command, request.wait_s))
-        return {"record": await asyncio.shield(submitting)}
+        submitting = self._kernel.tasks.start(bench.submit(command, request.wait_s))
+        return wire.StepSent(record=await asyncio.shield(submitting))
 
-    async def lease(self, caller: Caller, request: Lease) -> Json:
-        holder = _holder(caller, request)
-        if not (
-            self._tickets.is_fresh(request.permit) and self._tickets.stands(request.permit, _whole(request))
-        ):
-            return {"done": False, "message": ""}
+    def _require_permit(self, request: wire.RunStepRequest) -> None:
+        subjects = ("action", request.action_id), ("run", request.run_id)
+        if request.permit is None or self._tokens.is_revoked(request.permit, *subjects):
+            raise Refused("run_held", "Its gateway has taken the step back.", hint="See what holds the run.")
+
+    async def run_lease(self, caller: Caller, request: wire.RunLeaseRequest) -> wire.LeaseProgress:
+        bench, permit = self._bench(caller, request), request.permit
+        if not self._tokens.is_fresh(permit) or self._tokens.is_revoked(permit, ("run", request.run_id)):
+            return wire.LeaseProgress(done=False)
         if request.reserve is not None:
             try:
-                await self._lab.reserve(holder, request.reserve, paused=request.paused)
+                await bench.reserve(request.reserve, paused=request.paused)
             except Refused as refusal:
-                return {"done": False, "message": refusal.message}
-            return {"done": True, "message": ""}
-        if request.release:
-            await self._leave_queues(holder, set(request.release).__contains__)
-            await self._lab.release(holder, set(request.release).__contains__)
-            return {"done": True, "message": ""}
-        key = (holder.name, frozenset(request.acquire))
-        if (queueing := self._queues.get(key)) is None:
-            self._queues[key] = queueing = _Queueing()
-            queued = partial(setattr, queueing, "message")
-            queueing.task = asyncio.create_task(self._lab.lease(holder, request.acquire, queued))
-        if queueing.lapse:
-            queueing.lapse.cancel()
-        queueing.lapse = asyncio.get_running_loop().call_later(request.wait_s + _LINGER_S, self._drop, key)
-        await asyncio.wait([queueing.task], timeout=request.wait_s)
-        if done := queueing.task.done() and not queueing.task.cancelled():
-            self._drop(key)
-            queueing.task.result()
-        return {"done": done, "message": queueing.message}
+                return wire.LeaseProgress(done=False, message=refusal.message)
+        elif request.release:
+            await self._leave_queues(bench, request.release.__contains__)
+            await bench.release(request.release.__contains__)
+        else:
+            return await self._acquire(bench, request.acquire, request.wait_s)
+        return wire.LeaseProgress(done=True)
 
-    def _drop(self, key: tuple[str, frozenset[str]]) -> None:
-        if queueing := self._queues.pop(key, None):
-            abandon(queueing.task)
-            if queueing.lapse:
-                queueing.lapse.cancel()
+    async def _acquire(self, bench: LocalBench, devices: list[str], wait_s: float) -> wire.LeaseProgress:
+        key = (bench.holder.name, frozenset(devices))
+        if (queued := self._queues.get(key)) is None:
+            self._queues[key] = queued = _QueuedLease()
+            queued.task = asyncio.create_task(bench.lease(devices, queued.on_wait))
+        if queued.expiry:
+            queued.expiry.cancel()
+        queued.expiry = asyncio.get_running_loop().call_later(wait_s + _LINGER_S, self._dequeue, key)
+        await asyncio.wait([queued.task], timeout=wait_s)
+        done = queued.task.done() and not queued.task.cancelled()
+        if done:
+            self._dequeue(key)
+            queued.task.result()
+        return wire.LeaseProgress(done=done, message=queued.message, behind_run=queued.behind_run)
 
-    async def _leave_queues(self, holder: Caller, which: Callable[[str], bool]) -> None:
-        for key in [key for key in self._queues if key[0] == holder.name and any(map(which, key[1]))]:
+    def _dequeue(self, key: tuple[str, frozenset[str]]) -> None:
+        if queued := self._queues.pop(key, None):
+            abandon(queued.task)
+            if queued.expiry:
+                queued.expiry.cancel()
+
+    async def _leave_queues(self, bench: LocalBench, which: Callable[[str], bool]) -> None:
+        for key in [key for key in self._queues if key[0] == bench.holder.name and any(map(which, key[1]))]:
             task = self._queues[key].task
-            self._drop(key)
+            self._dequeue(key)
             await asyncio.wait([task])
 
-    async def end(self, caller: Caller, request: End) -> Json:
-        self._tickets.void(request.only or _whole(request))
+    async def run_end(self, caller: Caller, request: wire.RunEndRequest) -> wire.RunLeft:
+        bench = self._bench(caller, request)
         if request.only:
-            await self._lab.halt(caller, request.only)
-            return {"ended": request.only}
-        holder = _holder(caller, request)
-        left = [id_ for id_, job in self._kernel.records.live.items() if job.caller.name == holder.name]
-        await asyncio.gather(*(self._lab.halt(caller, action_id) for action_id in left))
-        await self._leave_queues(holder, lambda name: True)
-        await self._lab.leave(
-            holder, request.run_id, RunEnd(request.succeeded, request.leave_on, request.campaign)
-        )
-        return {"ended": request.run_id}
+            self._tokens.revoke(("action", request.only))
+            await bench.halt(request.only)
+            return wire.RunLeft(ended=request.only)
+        self._tokens.revoke(("run", request.run_id))
+        left = [id_ for id_, job in self._kernel.records.live.items() if job.caller.name == bench.holder.name]
+        await asyncio.gather(*map(bench.halt, left))
+        await self._leave_queues(bench, lambda name: True)
+        await bench.leave(RunEnd(request.succeeded, request.leave_on, request.campaign))
+        return wire.RunLeft(ended=request.run_id)
 
 
-def _steps(service: Service) -> Steps:
-    return Steps(service.kernel, lambda caller: service.tokens.named(caller.gateway or "").role == "operator")
+def _host(service: Service) -> RunHost:
+    return RunHost(
+        service.kernel, lambda caller: service.tokens.named(caller.gateway or "").role == "operator"
+    )
 
 
-@operation("viewer", gateways_only=True)
-async def run_survey(service: Service, caller: Caller, request: Survey) -> Json:
-    return await service.state(_steps).survey(caller, request)
-
-
-@operation("viewer", gateways_only=True)
-async def run_news(service: Service, caller: Caller, request: News) -> Json:
-    return await service.state(_steps).news(caller, request)
+def _is_news(event: Event) -> bool:
+    released = event.kind == EventKind.LEASE_ENDED and event.payload(LeaseEnded).released
+    return event.kind in _NEWS and not released
 
 
 @operation("viewer", gateways_only=True)
-async def run_read(service: Service, caller: Caller, request: Read) -> Json:
-    return await service.state(_steps).read(caller, request)
+async def run_survey(service: Service, caller: Caller, request: wire.SurveyRequest) -> wire.BenchSurvey:
+    return await service.state(_host).run_survey(caller, request)
+
+
+@operation("viewer", gateways_only=True)
+async def run_news(service: Service, caller: Caller, request: wire.RunNewsRequest) -> wire.RunNews:
+    return await service.state(_host).run_news(caller, request)
+
+
+@operation("viewer", gateways_only=True)
+async def run_read(
+    service: Service, caller: Caller, request: wire.RunReadRequest
+) -> wire.RunReadings | wire.WellLots:
+    return await service.state(_host).run_read(caller, request)
 
 
 @operation("agent", gateways_only=True)
-async def run_step(service: Service, caller: Caller, request: Step) -> Json:
-    return await service.state(_steps).step(caller, request)
+async def run_step(service: Service, caller: Caller, request: wire.RunStepRequest) -> wire.StepAnswer:
+    return await service.state(_host).run_step(caller, request)
 
 
 @operation("agent", gateways_only=True)
-async def run_lease(service: Service, caller: Caller, request: Lease) -> Json:
-    return await service.state(_steps).lease(caller, request)
+async def run_lease(service: Service, caller: Caller, request: wire.RunLeaseRequest) -> wire.LeaseProgress:
+    return await service.state(_host).run_lease(caller, request)
 
 
 @operation("agent", gateways_only=True)
-async def run_end(service: Service, caller: Caller, request: End) -> Json:
-    return await service.state(_steps).end(caller, request)
-
-
-def _holder(caller: Caller, request: _OfRun) -> Caller:
-    return caller if request.twins else replace(caller, name=caller.name + _whole(request))
-
-
-def _whole(request: _OfRun) -> str:
-    return HOLDER_MARK + request.run_id
-
-
-def _disturbs(event: Event) -> bool:
-    released = event.kind == "lease_ended" and event.data["why"] == "released"
-    return event.kind in (*DISTURBANCES, "policy_applied") and not released
+async def run_end(service: Service, caller: Caller, request: wire.RunEndRequest) -> wire.RunLeft:
+    return await service.state(_host).run_end(caller, request)

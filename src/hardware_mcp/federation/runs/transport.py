@@ -3,27 +3,34 @@
 import asyncio
 import contextlib
 from collections.abc import Collection, Iterable
+from typing import TypeVar
 
-from hardware_mcp.api.operation import declared_operations
-from hardware_mcp.api.operations.bench.runs import ANSWERS, Steps
+from pydantic import ValidationError
+
+from hardware_mcp.api.operation import AnyOperation, Request
+from hardware_mcp.api.operations.bench.run_messages import RunEndRequest
+from hardware_mcp.api.operations.bench.runs import RunHost, run_end
 from hardware_mcp.federation.gateway.artifacts import bring
 from hardware_mcp.federation.gateway.bench import Bench
 from hardware_mcp.federation.gateway.follower import ITSELF
 from hardware_mcp.federation.gateway.gateway import Gateway
 from hardware_mcp.federation.gateway.link import Lost, Unreached
+from hardware_mcp.kernel.supervision.supervisor import RunEnd
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.lab import HERE
+from hardware_mcp.model.record import Result
 
+R = TypeVar("R", bound=Result)
 _DELIVERY_S = 30.0
 
 
-class Sites:
+class BenchTransport:
     """A bench goes by its name, so that a run finds it again after it was dropped and listed anew."""
 
     def __init__(self, gateway: Gateway) -> None:
         self.gateway, self.kernel, self._directory = gateway, gateway.kernel, gateway.directory
-        self._own = Steps(self.kernel, lambda caller: True)
+        self._own = RunHost(self.kernel, lambda caller: True)
 
     def find(self, name: str) -> tuple[str, str]:
         """The bench, and the device's name there, case-folded."""
@@ -42,21 +49,25 @@ class Sites:
         entries = (site.entry(name) for bench, name in devices if (site := self._directory.site(bench)))
         return {each["summary"]["class"] for each in entries if each}
 
-    async def call(self, bench: str, caller: Caller, operation: str, params: Json) -> Json:
+    def bench_names(self) -> list[str]:
+        return [bench.name for bench in self._directory.benches.values()]
+
+    async def call(
+        self, bench: str, caller: Caller, operation: AnyOperation, request: Request, shape: type[R]
+    ) -> R:
         if bench == HERE:
-            request = declared_operations()[operation].request.model_validate(params)
-            return await getattr(self._own, operation.removeprefix("run_"))(caller, request)
+            return shape.model_validate(await getattr(self._own, operation.name)(caller, request))
         try:
-            answer = await self._bench(bench).call(caller, operation, params)
+            params = request.model_dump(mode="json", exclude_unset=True)
+            return shape.model_validate(await self._bench(bench).call(caller, operation.name, params))
+        except ValidationError:
+            raise Lost(bench, "did not answer as a lab does") from None
         except Refused as refusal:
             if refusal.code == "rate_limited":
                 refusal.code = "device_busy"
             raise
-        if not any(answer.keys() >= keys for keys in ANSWERS[operation]):
-            raise Lost(bench, "did not answer as a lab does")
-        return answer
 
-    async def pay_debts(self, bench: str) -> None:
+    async def deliver_stops(self, bench: str) -> None:
         """A stop that another gateway could not deliver comes before any step."""
         if bench != HERE:
             if not await self.gateway.debts.sync():
@@ -67,24 +78,29 @@ class Sites:
             if any(debt["operation"] == "stop" for debt in self.gateway.debts.of(site)):
                 raise Unreached(bench, "has not yet been given a stop that it is owed")
 
-    async def insist(self, bench: str, caller: Caller, operation: str, params: Json) -> None:
+    async def end_run(self, bench: str, caller: Caller, run_id: str, end: RunEnd) -> None:
         """A bench that is away is told when it returns."""
         site = self._directory.site(bench)
+        request = RunEndRequest(
+            run_id=run_id, succeeded=end.succeeded, leave_on=list(end.leave_on), campaign=end.campaign
+        )
         if isinstance(site, Bench):
-            delivery = self.gateway.debts.owe(site, caller, operation, params)
+            delivery = self.gateway.debts.owe(
+                site, caller, run_end.name, request.model_dump(exclude_unset=True)
+            )
             await asyncio.wait([delivery], timeout=_DELIVERY_S if site.online else 0)
             if self.gateway.debts.of(site):
                 await self.gateway.debts.sync()
         elif site:
-            await self.call(bench, caller, operation, params)
+            await self._own.run_end(caller, request)
 
-    async def supply(self, caller: Caller, bench: str, artifact_id: str) -> None:
+    async def upload(self, caller: Caller, bench: str, artifact_id: str) -> None:
         """A step's file goes to its bench when the plan is checked, so no gateway needs it afterwards."""
         site = self._bench(bench) if bench != HERE and caller.is_at_least("agent") else self._directory.here
         await bring(self._directory, caller, artifact_id, site)
         await site.call(caller, "artifact_read", {"id": artifact_id, "length": 0})
 
-    async def fetch(self, artifact_ids: Iterable[str]) -> None:
+    async def fetch_artifacts(self, artifact_ids: Iterable[str]) -> None:
         """Copy them here, as far as that can be done now."""
         for artifact_id in artifact_ids if self._directory.benches else ():
             with contextlib.suppress(Refused):
