@@ -11,7 +11,7 @@ from hardware_mcp.daemon import process as daemon
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel.actions.approvals import Approvals
 from hardware_mcp.kernel.actions.pipeline import Pipeline
-from hardware_mcp.kernel.devices.driver_call import Act
+from hardware_mcp.kernel.devices.driver_call import DriverCall
 
 if "forkserver" in multiprocessing.get_all_start_methods():
     _PROCESSES = multiprocessing.get_context("forkserver")
@@ -23,10 +23,10 @@ else:
 # Each is a method and, for a commit, the kind of its event.
 STEPS = {
     "submitting": (Pipeline, "submit", None),
-    "asking": (Approvals, "ask", None),
+    "asking": (Approvals, "request", None),
     "granting": (Journal, "commit", "approval_granted"),
     "recording": (Journal, "commit", "action_dispatched"),
-    "confirming": (Act, "until", None),
+    "confirming": (DriverCall, "until", None),
     "finishing": (Journal, "commit", "action_finished"),
 }
 

@@ -33,4 +33,4 @@ def test_it_blocks_actions_but_no_stop_and_the_stop_outlives_a_kill(lab, doser):
     assert doser.writes == ["DOSE 1.0", "DOSE 3.0", "STOP", "HEAT 0"]
     with running(lab), calling(lab, token=token) as operator:
         assert dose(operator, 4)["error"]["code"] == "stopped"
-    assert audit.verify(lab)["valid"]
+    assert audit.verify(lab).valid

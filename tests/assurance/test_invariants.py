@@ -218,7 +218,7 @@ async def test_the_invariants_hold(tmp_path, seed):
     lab = Lab(tmp_path, seed)
     assert await lab.explore(150) == set()
     assert lab.sent
-    assert audit.verify(tmp_path)["valid"]
+    assert audit.verify(tmp_path).valid
 
 
 async def commit_all_but_dispatches(journal, event, facts=None, **options):

@@ -66,7 +66,7 @@ async def test_a_kill_at_any_step_doses_at_most_once_and_claims_nothing(lab, dos
             await operator("approve", id="dose")
             assert (await agent("wait", action_id="dose"))["status"] == "succeeded"
             assert doser.writes == ["DOSE 100.0"]
-    assert audit.verify(lab)["valid"]
+    assert audit.verify(lab).valid
 
 
 async def test_a_stop_that_was_answered_outlives_a_kill(lab, doser):

@@ -109,7 +109,7 @@ def test_a_lost_tail_stops_the_lab_and_no_id_doses_again(lab, doser, cut):
         dose(call, "under-way", wait_s=0)
         doser.wait_for("DOSE", 3)
     os.truncate(wal(lab), 0 if cut == "all" else kept)
-    assert not audit.verify(lab)["valid"]
+    assert not audit.verify(lab).valid
     assert "lost its end" in json.dumps(hwmcp("doctor", "--lab", lab))
     if cut == "then written offline":
         for _ in range(20):
@@ -129,7 +129,7 @@ def test_a_lost_tail_stops_the_lab_and_no_id_doses_again(lab, doser, cut):
         assert doses(doser) == 3
         doser.hold = False
         until(lambda: code(dose(call, "new")) == "succeeded")
-    assert audit.verify(lab)["valid"]
+    assert audit.verify(lab).valid
 
 
 def test_a_stop_in_a_lost_tail_still_holds(lab, doser):

@@ -7,8 +7,8 @@ import pytest
 from hardware_mcp.driver.link import Link
 from hardware_mcp.driver.step import Step
 from hardware_mcp.journal.journal import Journal
-from hardware_mcp.kernel.action_files import Files
-from hardware_mcp.kernel.actions.unknown_outcomes import Unknowns
+from hardware_mcp.kernel.action_files import ActionFiles
+from hardware_mcp.kernel.actions.unknown_outcomes import UnknownOutcomes
 from tests.support.bench import Bench, code, eventually
 from tests.support.labs import edit, make_lab
 
@@ -46,7 +46,7 @@ async def test_with_no_remote_stop_a_stop_holds_back_a_write_that_waits_for_its_
 
 async def test_a_request_from_before_a_stop_is_not_sent_after_the_reset(lab, doser, monkeypatch):
     async with Bench(lab) as bench:
-        arrived, go = hold(monkeypatch, Files, "verify")
+        arrived, go = hold(monkeypatch, ActionFiles, "verify")
         dose = asyncio.create_task(bench.agent.invoke(D, "dispense", {"volume_ul": 5}))
         await eventually(arrived.is_set)
         await bench.agent("stop")
@@ -106,7 +106,7 @@ async def test_interlocks_are_watched_during_a_proof_and_their_halt_proves_nothi
     edit(lab / TYPE / "capabilities.yaml", "duration_ms: 500", 'duration_ms: 5000\n    proof: "!dosing"')
     doser.hold, doser.faults["DOSE"] = True, lambda line, carry_out: carry_out(line) and "garbled"
     async with Bench(lab) as bench:
-        arrived, go = hold(monkeypatch, Unknowns, "prove")
+        arrived, go = hold(monkeypatch, UnknownOutcomes, "prove")
         dose = asyncio.create_task(bench.agent.invoke(D, "dispense", {"volume_ul": 5}))
         await eventually(arrived.is_set)
         doser.lid_closed = False
@@ -128,7 +128,7 @@ async def test_a_halt_by_an_earlier_daemon_proves_nothing_either(lab, doser):
         await bench.agent("stop")
         await bench.operator("reset")
         await bench.restart()
-        await bench.kernel.unknowns.reconcile(bench.kernel.devices.real(D))
+        await bench.kernel.unknown_outcomes.reconcile(bench.kernel.devices.real(D))
         assert (await bench.agent("wait", action_id=record["action_id"]))["status"] == "unknown"
 
 

@@ -13,7 +13,7 @@ from hardware_mcp.kernel.actions.pipeline import Pipeline
 from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.inventory.reservations import Reservations
 from hardware_mcp.kernel.inventory.service import Inventory
-from hardware_mcp.kernel.supervision.supervisor import Supervision
+from hardware_mcp.kernel.supervision.supervisor import Supervisor
 from hardware_mcp.safety.rules import LabRules
 from tests.assurance import world as worlds
 from tests.assurance.world import HAZARD, LIQUIDS, ROBOTS, RULE, SLOTS, SWITCHES, TEMPERATURES_C, TOP, World
@@ -117,7 +117,10 @@ class Lab:
             await self._advance(LONGER_THAN_ANY_GRACE_S)
             # The one task that stays keeps the time.
             await eventually(
-                lambda: len(kernel.tasks._running) == 1 and not any(each.chores for each in kernel.devices),
+                lambda: (
+                    len(kernel.tasks._running) == 1
+                    and not any(each.internal_operations for each in kernel.devices)
+                ),
                 200,
             )
             await kernel.journal.settled()
@@ -489,7 +492,7 @@ def end_as_though_it_had_succeeded(supervision, holder, end):
     return END_RUN(supervision, holder, replace(end, succeeded=True))
 
 
-END_RUN = Supervision.end_run
+END_RUN = Supervisor.end_run
 GUARDS = {
     # The invariant that it keeps, the moves that come to it soonest, and what takes it out.
     "hazards at dispatch": (
@@ -515,15 +518,15 @@ GUARDS = {
     "making safe at a run's end": (
         RUN_ENDED,
         "start_run control_run pass_time rest",
-        [(Supervision, "end_run", end_as_though_it_had_succeeded)],
+        [(Supervisor, "end_run", end_as_though_it_had_succeeded)],
     ),
-    "the rule on vanishing": (VANISHED, "light come_or_go rest", [(Supervision, "_follow_rule", do_nothing)]),
+    "the rule on vanishing": (VANISHED, "light come_or_go rest", [(Supervisor, "_follow_rule", do_nothing)]),
     "making safe at a shutdown": (
         SHUT_DOWN,
         "heat heat light light restart",
-        [(Supervision, "retire", with_arguments(Supervision.retire, leave_on=True))],
+        [(Supervisor, "retire", with_arguments(Supervisor.retire, leave_on=True))],
     ),
-    "the announcement": (OWNED, "heat come_or_go rest", [(Supervision, "notices", lambda _: ())]),
+    "the announcement": (OWNED, "heat come_or_go rest", [(Supervisor, "alerts", lambda _: ())]),
 }
 
 

@@ -66,7 +66,7 @@ async def test_a_place_can_be_given_a_folder_with_its_own_limits_and_log(bench, 
 
 async def test_a_person_and_an_agent_respect_each_other(bench, rack):
     assert (await asyncio.to_thread(rack.client, "-p", PLACE, "acquire"))[0] == 0
-    await eventually(lambda: bench.kernel.devices.real(PLACE).outsider)
+    await eventually(lambda: bench.kernel.devices.real(PLACE).external_holder)
     rack.board.change(power=True)
     assert (await listed(bench))["holder"] == "desk/alice"
     assert code(await bench.agent("acquire", devices=[PLACE])) == ("refused", "leased")
@@ -177,7 +177,7 @@ async def test_lg_coordinator_is_enough(rack, tmp_path, monkeypatch):
 
 async def test_a_long_held_place_raises_an_alert_and_an_operator_takes_it_over(bench, rack):
     await asyncio.to_thread(rack.client, "-p", PLACE, "acquire")
-    await eventually(lambda: bench.kernel.devices.real(PLACE).outsider)
+    await eventually(lambda: bench.kernel.devices.real(PLACE).external_holder)
     assert bench.service.unattended() == []
     bench.advance(5 * 3600)
     assert [(each.kind, each.device) for each in bench.service.unattended()] == [("long_lease", PLACE)]

@@ -9,6 +9,7 @@ import pytest
 
 from hardware_mcp.journal import audit, database, logfiles
 from hardware_mcp.journal.journal import create
+from hardware_mcp.model.devices import Reading
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.layout import journal_file
 from tests.support.bench import Bench, code, eventually
@@ -82,25 +83,25 @@ async def test_the_log_can_be_rebuilt_and_is_completed_after_a_crash(used):
     ],
 )
 async def test_verify_finds_an_edited_or_removed_row(used, sql):
-    assert audit.verify(used.root)["valid"]
+    assert audit.verify(used.root).valid
     tamper(used.root, sql)
-    assert not audit.verify(used.root)["valid"]
+    assert not audit.verify(used.root).valid
 
 
 async def test_a_head_noted_earlier_finds_a_tail_that_was_cut_off(used):
-    head = audit.verify(used.root)["head"]
+    head = audit.verify(used.root).head
     async with used:
         pass
-    assert audit.verify(used.root, head)["valid"]
+    assert audit.verify(used.root, head).valid
     tamper(
         used.root,
         f"DELETE FROM events WHERE seq >= (SELECT seq FROM events WHERE hash = '{head}');"
         "UPDATE log_files SET written_to = 0",
     )
-    assert not audit.verify(used.root)["valid"]
+    assert not audit.verify(used.root).valid
     (used.root / ".hwmcp" / "journal.tail").unlink()
-    assert audit.verify(used.root)["valid"]
-    assert not audit.verify(used.root, head)["valid"]
+    assert audit.verify(used.root).valid
+    assert not audit.verify(used.root, head).valid
 
 
 async def test_a_later_format_is_migrated_to_and_never_opened_by_an_earlier_release(used, monkeypatch):
@@ -132,7 +133,7 @@ async def test_a_full_disk_blocks_actions_but_no_stop_and_nothing_is_lost(tmp_pa
         await bench.operator("reset")
         await bench.restart()
         assert (await bench.state(), code(await bench.agent("wait", action_id="a"))) == ("READY", "succeeded")
-    assert audit.verify(tmp_path)["valid"]
+    assert audit.verify(tmp_path).valid
     assert "SP 30.0" not in doser.writes
 
 
@@ -164,7 +165,7 @@ async def test_a_series_keeps_thirty_days(tmp_path, doser):
     async with Bench(make_lab(tmp_path, {D: doser.port})) as bench:
         for hours in (30 * 24 + 1, 30 * 24 - 1, 0):
             at = (bench.clock.now() - timedelta(hours=hours)).isoformat()
-            bench.kernel.journal.sample(D, "temperature_c", {"at": at, "value": hours})
+            bench.kernel.journal.sample(D, "temperature_c", Reading(at=at, value=hours))
         await bench.kernel.journal.settled()
         kept = bench.kernel.journal.read.db.execute("SELECT value FROM series").fetchall()
     assert kept == [("719",), ("0",)]
@@ -190,7 +191,7 @@ async def test_a_damaged_journal_blocks_actions_but_no_stop(used, doser, content
         assert code(await used.agent("history")) == ("refused", "unavailable")
         assert (await used.operator("stop"))["confirmed"]
     assert doser.writes[sent:] == ["STOP", "HEAT 0"]
-    assert not audit.verify(used.root)["valid"]
+    assert not audit.verify(used.root).valid
 
 
 async def test_a_dispatch_waits_for_the_disk_and_a_success_is_synced_a_moment_later(tmp_path, doser):

@@ -173,7 +173,7 @@ async def test_a_proof_that_was_true_before_settles_nothing_also_after_a_restart
         record = await bench.agent.invoke(D, "dispense", DOSE, action_id="a")
         assert (record["status"], record["state"]) == ("unknown", "PAUSED")
         await bench.restart()
-        await bench.kernel.unknowns.reconcile(bench.kernel.devices.real(D))
+        await bench.kernel.unknown_outcomes.reconcile(bench.kernel.devices.real(D))
         assert (await bench.agent("wait", action_id="a"))["status"] == "unknown"
 
 

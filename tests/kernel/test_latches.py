@@ -11,6 +11,7 @@ from hardware_mcp.journal.events import Event
 from hardware_mcp.kernel import stop
 from hardware_mcp.kernel.devices import halt as halting
 from hardware_mcp.kernel.job import Outcome
+from hardware_mcp.model.actions import ActionStatus
 from hardware_mcp.model.errors import DeviceFault, Refused
 from tests.kernel.test_stop import D, dosing
 from tests.support.bench import Bench, code, eventually
@@ -65,7 +66,7 @@ async def test_a_stop_of_the_lab_and_its_reset_leave_anothers_stop_standing(benc
         ["ann"],
         ["bob"],
     ]
-    assert audit.verify(bench.root)["errors"] == []
+    assert audit.verify(bench.root).errors == []
 
 
 @pytest.mark.parametrize("cause", ["interlock", "alarm"])
@@ -115,7 +116,9 @@ async def test_a_stop_as_the_first_release_stored_it_stands_beside_new_ones(lab,
     stored = {"by": "bob", "reason": "Old.", "at": "2026-01-01T00:00:00.000+00:00", "confirmed": confirmed}
     journals.append(lab, Event(stored["at"], "stop"), {"stop": {D.upper(): stored}})
     async with bench:
-        await eventually(lambda: bench.kernel.devices.real(D).latch["confirmed"])
+        await eventually(
+            lambda: bench.kernel.devices.real(D).stops and not bench.kernel.devices.real(D).pending_halt
+        )
         await bench.restart()
         assert doser.writes == ([] if confirmed else ["STOP", "HEAT 0"])
         await bench.operator("stop")
@@ -133,7 +136,7 @@ async def test_an_undelivered_halt_outlives_a_reset_and_comes_before_any_action(
     if cause == "stop":
         assert (await bench.agent("stop"))["confirmed"] is False
     else:
-        why = Outcome("cancelled", Refused("stopped", "The run failed.", hint=""))
+        why = Outcome(ActionStatus.CANCELLED, Refused("stopped", "The run failed.", hint=""))
         assert await halting.make_safe(bench.kernel.devices.real(D), why)
     assert authors(await bench.operator("reset", all=True), "standing") == [("halt", D)]
     if restart:
@@ -216,7 +219,7 @@ async def test_a_fault_alarm_pauses_the_run_whose_heater_it_switches_off(lab, do
 
 
 async def test_what_a_driver_says_of_its_fault_is_kept_beside_the_alarm(bench, doser, monkeypatch):
-    monkeypatch.setattr(halting, "_LAST_WORD_S", 60)
+    monkeypatch.setattr(halting, "_DRIVER_GRACE_S", 60)
     driver = bench.kernel.devices.real(D).connection.driver
 
     async def jam(*_):
@@ -248,7 +251,7 @@ async def test_the_stop_of_a_type_with_no_halt_and_no_safe_state_is_not_confirme
         )
         await bench.restart()
         assert "NOT CONFIRMED" in (await inbox(bench))["stop"]["message"]
-        await eventually(lambda: not bench.kernel.devices.real(D).chores)
+        await eventually(lambda: not bench.kernel.devices.real(D).internal_operations)
         # Nothing more could ever be delivered, so the reset is the operator's word for it.
         await bench.operator("reset")
         await bench.restart()
@@ -293,7 +296,9 @@ async def test_a_device_that_brakes_does_not_hold_back_the_news_of_one_that_fail
             report = await bench.agent("stop")
             assert [each["confirmed"] for each in report["devices"]] == [False, False]
             doser.finish()
-            await eventually(lambda: bench.kernel.devices.real(D).latch["confirmed"])
+            await eventually(
+                lambda: bench.kernel.devices.real(D).stops and not bench.kernel.devices.real(D).pending_halt
+            )
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from hardware_mcp.kernel.action_files import Files
+from hardware_mcp.kernel.action_files import ActionFiles
+from hardware_mcp.kernel.job import Command, new_record
+from hardware_mcp.model.access import DAEMON
 from hardware_mcp.model.errors import Refused
 from tests.support.bench import Bench, code
 
@@ -15,8 +17,8 @@ D = "doser-01"
 
 @pytest.fixture
 def files(bench):
-    record = {"agent": "a", "device": D, "action_id": "x"}
-    return Files(bench.kernel.artifacts, record), record
+    record = new_record(Command(D, "prime", {}, "a"), DAEMON, bench.clock.stamp())
+    return ActionFiles(bench.kernel.artifacts, record), record
 
 
 async def test_an_id_is_replayed_for_fifteen_minutes(bench):
@@ -61,15 +63,15 @@ async def test_a_long_result_becomes_an_artifact(files, length, keys):
 async def test_a_record_lists_twenty_artifacts_and_counts_the_rest(files):
     store, record = files
     for number in range(21):
-        assert "artifacts_more" not in record
+        assert record.artifacts_more is None
         await store.store("a.txt", str(number), None, None)
-    assert (len(record["artifacts"]), record["artifacts_more"]) == (20, 1)
+    assert (len(record.artifacts), record.artifacts_more) == (20, 1)
 
 
 async def test_artifacts_leave_room_for_the_journal(bench, monkeypatch):
     disk = SimpleNamespace(free=256 * 10**6)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: disk)
-    assert bench.kernel.artifacts.add("a", b"a")["size"] == 1
+    assert bench.kernel.artifacts.add("a", b"a").size == 1
     disk.free -= 1
     with pytest.raises(Refused, match="nearly full"):
         bench.kernel.artifacts.add("b", b"b")

@@ -161,7 +161,9 @@ async def test_an_action_that_cannot_be_halted_says_so_and_stays_running(lab, do
         assert "STOP" not in doser.writes
         doser.finish()
         assert code(await bench.agent("wait", action_id=dose)) == "succeeded"
-        await eventually(lambda: bench.kernel.devices.real(D).latch["confirmed"])
+        await eventually(
+            lambda: bench.kernel.devices.real(D).stops and not bench.kernel.devices.real(D).pending_halt
+        )
         assert doser.heater_on is False
 
 

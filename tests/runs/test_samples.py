@@ -2,7 +2,7 @@
 
 import pytest
 
-from hardware_mcp.kernel.devices.driver_call import Act
+from hardware_mcp.kernel.devices.driver_call import DriverCall
 from hardware_mcp.model.errors import DeviceFault
 from tests.support.planning import planning_bench
 from tests.support.runs import begin, outcome, shown
@@ -11,14 +11,14 @@ pytestmark = pytest.mark.anyio
 
 
 async def test_a_failed_sample_is_skipped_and_the_others_are_measured(tmp_path, monkeypatch):
-    perform = Act.perform
+    perform = DriverCall.perform
 
     async def jam_on_the_first_vial(act):
         if act._action.name == "dose" and act._args["destination_well"] == "A1":
             raise DeviceFault("The powder is caked.")
         return await perform(act)
 
-    monkeypatch.setattr(Act, "perform", jam_on_the_first_vial)
+    monkeypatch.setattr(DriverCall, "perform", jam_on_the_first_vial)
     steps = [
         {"step": "prepare_vials", "volume_ul": 200, "sealed": True},
         {"step": "add_compound", "compound": "urea", "mass_mg": 10, "on_failure": "skip_sample"},

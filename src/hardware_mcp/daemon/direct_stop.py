@@ -158,7 +158,8 @@ class DirectStop:
                     line = _line(device.name, "Its simulator is not running.") | {"confirmed": True}
                 else:
                     kernel.devices.add(device)
-                    (line,) = (await kernel.stopping.stop(self._caller, device.name, self._reason))["devices"]
+                    report = await kernel.stops.stop(self._caller, device.name, self._reason)
+                    line = report.devices[0].to_json()
                     del line["latched"]
                     if line["confirmed"] and await _is_anothers(policy.root, device):
                         line = _line(device.name, _TAKEN)

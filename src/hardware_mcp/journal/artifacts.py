@@ -17,9 +17,11 @@ from typing import BinaryIO
 from hardware_mcp.catalog.applied import flush_folder
 from hardware_mcp.journal.events import Event
 from hardware_mcp.journal.journal import Journal
-from hardware_mcp.model.actions import Artifact
-from hardware_mcp.model.errors import Json, Refused, quoted
+from hardware_mcp.model.actions import Artifact, StoredFile
+from hardware_mcp.model.errors import Refused, quoted
+from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.layout import state_dir
+from hardware_mcp.model.record import Record
 
 ID = re.compile("[0-9a-f]{64}")
 MEDIA_TYPE = "^[a-zA-Z0-9_.+-]{1,60}/[a-zA-Z0-9_.+-]{1,100}$"
@@ -30,11 +32,16 @@ _CHUNK_BYTES = 256 * 1024
 _UNFIT = re.compile(r'[<>:"|?*]|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))', re.IGNORECASE)
 
 
-class ArtifactDetails(Artifact):
+class _ArtifactFact(Record):
+    media_type: str
     preview: str | None = None
     """The id of a small picture of it."""
     devices: list[str] = []
     """Those that gave it."""
+
+
+class ArtifactDetails(_ArtifactFact, Artifact):
+    pass
 
 
 class Artifacts:
@@ -65,8 +72,8 @@ class Artifacts:
         if shutil.disk_usage(self._journal.lab).free < RESERVE_BYTES:
             raise Refused("unavailable", "The lab's disk is nearly full.", hint="Free some disk space.")
 
-    def add(self, name: str, content: bytes | BinaryIO | Path) -> Json:
-        """Gives the `id`, `name` and `size`. A Path is moved in, and must be below a `new_folder`."""
+    def add(self, name: str, content: bytes | BinaryIO | Path) -> StoredFile:
+        """A Path is moved in, and must be below a `new_folder`."""
         file = self.new_folder() / file_name(name)
         try:
             with disk_errors():
@@ -78,7 +85,7 @@ class Artifacts:
                 self._publish(file, digest)
         finally:
             shutil.rmtree(file.parent, ignore_errors=True)
-        return {"id": digest, "name": file.name, "size": size}
+        return StoredFile(id=digest, name=file.name, size=size)
 
     def _fill(self, file: Path, content: bytes | BinaryIO | Path) -> None:
         if isinstance(content, Path):
@@ -126,36 +133,35 @@ class Artifacts:
 
     async def enter(
         self,
-        added: Json,
+        added: StoredFile,
         agent: str,
         *,
         media_type: str | None = None,
         preview: str | None = None,
         device: str | None = None,
         action_id: str | None = None,
-    ) -> Json:
-        """Write into the journal who stored what `add` gave. Gives that with its `media_type`."""
-        entry = added | {"media_type": media_type or _media_type(added["name"])}
-        fact: Json = {"media_type": entry["media_type"], "preview": None, "devices": []} | self._fact(
-            added["id"]
+    ) -> Artifact:
+        """Write into the journal who stored what `add` gave."""
+        artifact = Artifact(**dict(added), media_type=media_type or _media_type(added.name))
+        fact = self._fact(added.id) or _ArtifactFact(media_type=artifact.media_type)
+        fact.preview = fact.preview or preview
+        fact.devices = sorted({*fact.devices, device}) if device else fact.devices
+        event = Event(
+            self._journal.stamp(), EventKind.ARTIFACT_STORED, device, agent, action_id, artifact.to_json()
         )
-        fact["preview"] = fact["preview"] or preview
-        fact["devices"] = sorted({*fact["devices"], device} - {None})
-        event = Event(self._journal.event("").at, "artifact_stored", device, agent, action_id, entry)
-        await self._journal.commit(event, {"artifact": {added["id"]: fact}}, happened=True)
-        return entry
+        await self._journal.commit(event, {"artifact": {added.id: fact}}, happened=True)
+        return artifact
 
-    async def about(self, artifact_id: str) -> Json:
-        """Its `id`, `name`, `size` and `media_type`, its `preview`'s id, and the `devices` that gave it."""
-        path = await asyncio.to_thread(self.path, artifact_id := artifact_id.strip().lower())
-        known: Json = {"media_type": _media_type(path.name), "preview": None, "devices": []}
-        found = {"id": artifact_id, "name": path.name, "size": path.stat().st_size}
-        return found | known | self._fact(artifact_id)
+    async def about(self, artifact_id: str) -> ArtifactDetails:
+        artifact_id = artifact_id.strip().lower()
+        path = await asyncio.to_thread(self.path, artifact_id)
+        fact = self._fact(artifact_id) or _ArtifactFact(media_type=_media_type(path.name))
+        return ArtifactDetails(id=artifact_id, name=path.name, size=path.stat().st_size, **dict(fact))
 
-    def _fact(self, artifact_id: str) -> Json:
+    def _fact(self, artifact_id: str) -> _ArtifactFact | None:
         query = "SELECT value FROM facts WHERE kind = 'artifact' AND key = ?"
         row = self._journal.read.db.execute(query, [artifact_id]).fetchone()
-        return dict(json.loads(row[0])) if row else {}
+        return _ArtifactFact.model_validate(json.loads(row[0])) if row else None
 
 
 @contextmanager

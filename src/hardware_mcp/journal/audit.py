@@ -9,7 +9,6 @@ from pathlib import Path
 from hardware_mcp.journal import tail
 from hardware_mcp.journal.events import COLUMNS, GENESIS, Event, chain, index_row
 from hardware_mcp.journal.reader import reading
-from hardware_mcp.model.errors import Json
 from hardware_mcp.model.record import Record, Result
 
 MAX_ERRORS = 100
@@ -28,7 +27,7 @@ class AuditReport(Result):
     errors: list[AuditError]
 
 
-def verify(lab: Path, head: str | None = None) -> Json:
+def verify(lab: Path, head: str | None = None) -> AuditReport:
     """`head` is what an earlier verification gave. Without it, a tail that was cut on purpose is not seen."""
     rows, last, noted = 0, None, tail.read(lab)
     try:
@@ -45,8 +44,8 @@ def verify(lab: Path, head: str | None = None) -> Json:
             )
     except (sqlite3.Error, ValueError, KeyError, TypeError) as error:
         findings = [(None, f"The journal cannot be read: {error}")]
-    errors = [{"seq": seq, "message": message} for seq, message in findings]
-    return {"valid": not errors, "rows": rows, "head": last, "errors": errors}
+    errors = [AuditError(seq=seq, message=message) for seq, message in findings]
+    return AuditReport(valid=not errors, rows=rows, head=last, errors=errors)
 
 
 def _chain(db: sqlite3.Connection, reached: int) -> Iterator[_Finding]:
@@ -78,7 +77,7 @@ def _actions(db: sqlite3.Connection) -> Iterator[_Finding]:
 
 
 def _facts(db: sqlite3.Connection) -> Iterator[_Finding]:
-    replayed: dict[tuple[str, str], Json] = {}
+    replayed: dict[tuple[str, str], object] = {}
     for (facts,) in db.execute("SELECT facts FROM events WHERE facts IS NOT NULL ORDER BY seq"):
         for kind, changes in json.loads(facts).items():
             for key, value in changes.items():

@@ -13,8 +13,7 @@ from hardware_mcp.model.record import Record
 R = TypeVar("R", bound=Record)
 COLUMNS = "seq, at, kind, device, agent, action_id, number, data, facts"
 GENESIS = "0" * 64
-READ = "read"
-ACTION_FINISHED = "action_finished"
+READ, ACTION_FINISHED = "read", "action_finished"  # SCAFFOLD
 
 Facts = dict[str, dict[str, Record | Json | None]]
 """Changes to durable state: kind, then key, then the new value or None to forget it."""
@@ -33,6 +32,11 @@ class Event:
     seq: int = 0
     """The journal's order, given when it is written."""
 
+    @property
+    def status(self) -> str:
+        """Of its record, without the cost of parsing that."""
+        return str(self.data["status"])
+
     def payload(self, shape: type[R]) -> R:
         return shape.model_validate(self.data)
 
@@ -43,7 +47,7 @@ class Event:
     def shown(self) -> JournalEvent:
         return JournalEvent.model_validate(self, from_attributes=True)
 
-    def to_json(self) -> Json:
+    def to_json(self) -> Json:  # SCAFFOLD
         return {
             key: getattr(self, key) for key in ("seq", "at", "kind", "device", "agent", "action_id", "data")
         }

@@ -2,15 +2,17 @@
 
 from pydantic import JsonValue
 
-from hardware_mcp.journal.events import ACTION_FINISHED, Event
+from hardware_mcp.journal.events import Event
 from hardware_mcp.journal.reader import Reader
 from hardware_mcp.model.actions import ActionStatus, Artifact, ErrorInfo
 from hardware_mcp.model.errors import Json, Refused, quoted
+from hardware_mcp.model.events import EventKind, LeaseEnded, LeaseGranted
 from hardware_mcp.model.record import Record, Result
 
-_KINDS = ("lease_acquired", "lease_opened", "lease_ended", "lease_closed", "lease_freed", ACTION_FINISHED)
-_KEPT = ("action_id", "action", "args", "agent", "reason", "status", "error", "result", "simulated")
-_TIMES = ("requested_at", "finished_at", "duration_s")
+_KINDS = (
+    *(EventKind.LEASE_OPENED, EventKind.LEASE_ENDED, EventKind.LEASE_CLOSED, EventKind.LEASE_FREED),
+    EventKind.ACTION_FINISHED,
+)
 _LISTED_LEASES = 10
 
 
@@ -65,64 +67,74 @@ class LeaseEvidence(Result):
     released_at: str | None
 
 
-def of_lease(reader: Reader, device: str, lease_id: str | None, agent: str | None) -> Json:
+class _BoardEvent(Record):
+    """Of `lease_opened` and `lease_closed`."""
+
+    board: Json | None = None
+    power: bool | None = None
+    console: Json | None = None
+    streams: dict[str, str | None] = {}
+
+
+def of_lease(reader: Reader, device: str, lease_id: str | None, agent: str | None) -> LeaseEvidence:
     """Without an id, the latest lease on the device: of that agent, if one is named."""
-    leases = [
-        each
-        for each in reader.events(device=device, kinds=["lease_acquired"])
-        if agent in (None, each.agent, (each.agent or "").partition("#")[0]) and "id" in each.data
-    ]
-    start = next((each for each in reversed(leases) if lease_id in (None, each.data["id"])), None)
-    if start is None:
-        known = ", ".join(f"{each.data['id']} ({each.agent})" for each in leases[-_LISTED_LEASES:])
-        message = f"{device} has had no lease{f' {quoted(lease_id)}' if lease_id else ''}"
-        message += f" of {quoted(agent)}." if agent else "."
-        raise Refused("not_found", message, hint=f"Its latest are: {known or 'none'}.")
+    lease_id, start = _find_lease(reader, device, lease_id, agent)
     steps: dict[str, Event] = {}
-    records: dict[tuple[str, str], Json] = {}
+    actions: dict[tuple[str, str], EvidenceAction] = {}
     for event in reader.events(after=start.seq, device=device, kinds=_KINDS):
-        if event.kind == ACTION_FINISHED:
-            # By the journal's order, since the wall clock may have been set meanwhile.
-            if next(reader.events(number=event.number, limit=1)).seq < start.seq:
-                continue
-            record: Json = {key: event.data.get(key) for key in (*_KEPT, *_TIMES)}
-            # Pages of a log would make this as large as the log, which is an artifact already.
-            record["result"] = {k: v for k, v in (record["result"] or {}).items() if k != "text"}
-            # An outcome that was unknown is recorded again when it is settled.
-            records[record["action_id"], record["requested_at"]] = record | {
-                "artifacts": event.data.get("artifacts", [])
-            }
-        else:
+        if event.kind != EventKind.ACTION_FINISHED:
             steps.setdefault(event.kind, event)
-            if event.kind == "lease_freed":
+            if event.kind == EventKind.LEASE_FREED:
                 break
-    ending = f"lease-end-{start.data['id']}"
-    actions = [
-        each
-        for each in records.values()
-        if each["agent"] == start.agent or each["action_id"].startswith(ending)
+        # By the journal's order, since the wall clock may have been set meanwhile.
+        elif next(reader.events(number=event.number, limit=1)).seq >= start.seq:
+            action = EvidenceAction(**event.record().model_dump(include=set(EvidenceAction.model_fields)))
+            # Pages of a log would make this as large as the log, which is an artifact already.
+            action.result.pop("text", None)
+            if action.agent == start.agent or action.action_id.startswith(f"lease-end-{lease_id}"):
+                # An outcome that was unknown is recorded again when it is settled.
+                actions[action.action_id, action.requested_at] = action
+    opened, closed = (
+        steps[kind].payload(_BoardEvent) if kind in steps else _BoardEvent()
+        for kind in (EventKind.LEASE_OPENED, EventKind.LEASE_CLOSED)
+    )
+    granted = start.payload(LeaseGranted)
+    ended, freed = steps.get(EventKind.LEASE_ENDED), steps.get(EventKind.LEASE_FREED)
+    return LeaseEvidence(
+        lease=lease_id,
+        device=device,
+        request=EvidenceRequest(agent=start.agent, at=start.at, reason=granted.reason, ttl_s=granted.ttl_s),
+        board=opened.board,
+        power=EvidencePower(before=opened.power, after=closed.power),
+        console=closed.console and closed.console | {"artifact": closed.streams.get("console")},
+        flashes=[_flash(action) for action in actions.values() if action.action == "flash"],
+        actions=list(actions.values()),
+        ended_because=ended.payload(LeaseEnded).why if ended else None,
+        released_at=freed.at if freed else None,
+    )
+
+
+def _find_lease(reader: Reader, device: str, lease_id: str | None, agent: str | None) -> tuple[str, Event]:
+    leases = [
+        (granted_id, event)
+        for event in reader.events(device=device, kinds=[EventKind.LEASE_ACQUIRED])
+        if agent in (None, event.agent, (event.agent or "").partition("#")[0])
+        and (granted_id := event.payload(LeaseGranted).id)
     ]
-    opened, ended, closed = (steps[kind].data if kind in steps else {} for kind in _KINDS[1:4])
-    console = closed.get("console") and closed["console"] | {"artifact": closed["streams"].get("console")}
-    return {
-        "lease": start.data["id"],
-        "device": device,
-        "request": {"agent": start.agent, "at": start.at, **{k: start.data[k] for k in ("reason", "ttl_s")}},
-        "board": opened.get("board"),
-        "power": {"before": opened.get("power"), "after": closed.get("power")},
-        "console": console,
-        "flashes": [_flash(each) for each in actions if each["action"] == "flash"],
-        "actions": actions,
-        "ended_because": ended.get("why"),
-        "released_at": steps["lease_freed"].at if "lease_freed" in steps else None,
-    }
+    for granted_id, event in reversed(leases):
+        if lease_id in (None, granted_id):
+            return granted_id, event
+    known = ", ".join(f"{granted_id} ({event.agent})" for granted_id, event in leases[-_LISTED_LEASES:])
+    message = f"{device} has had no lease{f' {quoted(lease_id)}' if lease_id else ''}"
+    message += f" of {quoted(agent)}." if agent else "."
+    raise Refused("not_found", message, hint=f"Its latest are: {known or 'none'}.")
 
 
-def _flash(record: Json) -> Json:
+def _flash(action: EvidenceAction) -> EvidenceFlash:
     """An accepted `file` argument is the hash of its bytes. A refused one may still be a path."""
-    return {
-        **{key: record[key] for key in ("action_id", "status", "error", *_TIMES)},
-        "method": record["args"].get("method"),
-        "sha256": None if record["status"] == "refused" else record["args"].get("image"),
-        "log": next((each["id"] for each in record["artifacts"] if each["name"] == "flash.log"), None),
-    }
+    return EvidenceFlash(
+        **action.model_dump(include=set(_ActionOutcome.model_fields)),
+        method=action.args.get("method"),
+        sha256=None if action.status is ActionStatus.REFUSED else action.args.get("image"),
+        log=next((artifact.id for artifact in action.artifacts if artifact.name == "flash.log"), None),
+    )

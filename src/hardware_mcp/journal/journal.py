@@ -10,13 +10,15 @@ from pathlib import Path
 from typing import TypeVar
 
 from hardware_mcp.journal.database import connect, prepare, unusable
-from hardware_mcp.journal.events import READ, Event, Facts, encode
+from hardware_mcp.journal.events import Event, Facts, encode
 from hardware_mcp.journal.queries import Queries
 from hardware_mcp.journal.reader import Reader
 from hardware_mcp.journal.subscribers import Callback, Subscribers, Wanted, every_kind
 from hardware_mcp.journal.writer import Entry, Waiter, Writer
+from hardware_mcp.model.actions import ActionStatus
 from hardware_mcp.model.clock import Clock
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.devices import Reading
+from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.layout import journal_file
 from hardware_mcp.model.record import Record
@@ -90,7 +92,7 @@ class Journal:
             prepare(db)
             reader = Reader(on_failure.enter_context(closing(connect(journal_file(self.lab), "ro"))))
             # What a start reads must be readable now, or the daemon could not start at all.
-            for status in ("awaiting_approval", "running", "unknown"):
+            for status in (status for status in ActionStatus if not status.is_final):
                 list(reader.actions(status=status, twins=True))
             db.execute("SELECT (SELECT sum(length(value)) FROM facts), (SELECT max(number) FROM actions)")
             examine(reader)
@@ -128,6 +130,9 @@ class Journal:
             return list(reader.events(after=cursor, device=device, limit=limit))
 
         return page(self.read) if self.read.last_seq() - cursor <= _FEW else await self._ask(page)
+
+    def stamp(self) -> str:
+        return self._clock.stamp()
 
     def next_number(self) -> int:
         return next(self._numbers)
@@ -176,16 +181,16 @@ class Journal:
         self._writer.flush(waiter := self._loop.create_future())
         return await waiter is None
 
-    def sample(self, device: str, name: str, reading: Json) -> None:
+    def sample(self, device: str, name: str, reading: Reading) -> None:
         if self._writer:
-            self._writer.add_sample((device, name, reading["at"], encode(reading["value"])))
+            self._writer.add_sample((device, name, reading.at, encode(reading.value)))
 
     def subscribe(self, callback: Callback, wanted: Wanted = every_kind) -> Callable[[], None]:
         """Call back on the loop with each committed event, reads apart. Gives the way to unsubscribe."""
         return self._subscribers.add(callback, wanted)
 
     async def close(self) -> None:
-        self._admit_drops()
+        self._report_drops()
         writer, self._writer = self._writer, None
         self.read.db.close()
         queries, self._queries = self._queries, None
@@ -194,20 +199,20 @@ class Journal:
         if writer:
             await asyncio.to_thread(writer.close)
 
-    def _admit_drops(self) -> None:
+    def _report_drops(self) -> None:
         if self._dropped and self._writer:
-            event, self._dropped = self.event("events_dropped", count=self._dropped), 0
+            event, self._dropped = self.event(EventKind.EVENTS_DROPPED, count=self._dropped), 0
             self._writer.add(Entry(event, encode(event.data), None, None, happened=True))
 
     def _written(self, events: list[Event], waiters: list[Waiter], error: Exception | None) -> None:
-        if (news := [event for event in events if event.kind != READ]) or waiters or self._dropped:
+        if (news := [event for event in events if event.kind != EventKind.READ]) or waiters or self._dropped:
             self._loop.call_soon_threadsafe(self._publish, news, waiters, error)
 
     def _publish(self, events: list[Event], waiters: list[Waiter], error: Exception | None) -> None:
         if error is None:
-            self._admit_drops()
+            self._report_drops()
         for event in events:
-            self._subscribers.tell(event)
+            self._subscribers.notify(event)
         for waiter in waiters:
             if not waiter.done():
                 waiter.set_result(error)

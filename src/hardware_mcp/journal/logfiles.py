@@ -10,12 +10,14 @@ from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 
-from hardware_mcp.journal.events import ACTION_FINISHED, READ, Event
+from hardware_mcp.journal.events import Event
 from hardware_mcp.journal.reader import Reader, reading
+from hardware_mcp.model.actions import ActionStatus
+from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.layout import INSTANCES
 
-_LOGGED = (ACTION_FINISHED, READ)
-_FINE = ("succeeded", "accepted")
+_LOGGED = (EventKind.ACTION_FINISHED, EventKind.READ)
+_FINE = (ActionStatus.SUCCEEDED, ActionStatus.ACCEPTED)
 _MAX_LAG = 1000
 _APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
 _encode = json.JSONEncoder(ensure_ascii=False).encode
@@ -88,7 +90,7 @@ def _write(lab: Path, events: list[Event], begun: set[str] | None) -> None:
         line = _encode({**event.data, "seq": event.seq})
         # Some editors, and Python's `splitlines`, break a line at these.
         line = line.replace("\u2028", "\\u2028").replace("\u2029", "\\u2029").replace("\x85", "\\u0085")
-        for folder in ("log",) if event.data["status"] in _FINE else ("log", "log/errors"):
+        for folder in ("log",) if event.status in _FINE else ("log", "log/errors"):
             lines[event.device, folder, event.at[:10]].append(line + "\n")
     for (device, folder, day), texts in lines.items():
         # An action waits for this, and a `Path` or a file object would cost more than the writing.

@@ -5,10 +5,10 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
 
 from hardware_mcp.journal.database import connect
 from hardware_mcp.journal.events import COLUMNS, Event, R
+from hardware_mcp.model.actions import ActionRecord
 from hardware_mcp.model.errors import Json
 from hardware_mcp.model.layout import TWIN_SUFFIX, journal_file
 from hardware_mcp.model.record import Record
@@ -22,7 +22,7 @@ class SeriesSample(Record):
     value: Scalar | None
 
 
-def _where(conditions: dict[str, Any]) -> tuple[str, list[Any]]:
+def _where(conditions: dict[str, str | int | None]) -> tuple[str, list[str | int]]:
     """A WHERE clause from those conditions whose value was given."""
     given = {sql: value for sql, value in conditions.items() if value is not None}
     return "WHERE " + " AND ".join(given or ["1"]), list(given.values())
@@ -32,7 +32,7 @@ class Reader:
     def __init__(self, db: sqlite3.Connection) -> None:
         self.db = db
 
-    def record(self, action_id: str) -> Json | None:
+    def record(self, action_id: str) -> ActionRecord | None:
         """The request that used this id up or, if none has, the latest that tried."""
         # Nearly every id is new, and this is quicker than to sort nothing.
         if not self.db.execute("SELECT 1 FROM actions WHERE action_id = ?", [action_id]).fetchone():
@@ -42,7 +42,7 @@ class Reader:
             " ORDER BY a.status IN ('refused', 'accepted'), a.number DESC LIMIT 1",
             [action_id],
         ).fetchone()
-        return row and json.loads(row[1])  # type: ignore[no-any-return]
+        return ActionRecord.model_validate(json.loads(row[1])) if row else None
 
     def actions(
         self,
@@ -58,7 +58,7 @@ class Reader:
         twins: bool = False,
         oldest_first: bool = False,
         limit: int = -1,
-    ) -> Iterator[tuple[int, Json]]:
+    ) -> Iterator[tuple[int, ActionRecord]]:
         """Each request's number and latest record, one at a time."""
         where, values = _where(
             {
@@ -79,7 +79,7 @@ class Reader:
         query = f"{_RECORDS} {where} ORDER BY a.number {'ASC' if oldest_first else 'DESC'} LIMIT ?"
         with closing(self.db.execute(query, [*values, limit])) as rows:
             for number, data in rows:
-                yield number, json.loads(data)
+                yield number, ActionRecord.model_validate(json.loads(data))
 
     def events(
         self,
@@ -126,15 +126,15 @@ class Reader:
         until: str | None = None,
         before: int | None = None,
         limit: int = -1,
-    ) -> Iterator[tuple[int, Json]]:
-        """The number and `{at, value}` of each sample of a property, newest first."""
+    ) -> Iterator[tuple[int, SeriesSample]]:
+        """Each sample of a property with its number, newest first."""
         where, values = _where(
             {"device = ?": device, "property = ?": name, "at >= ?": since, "at < ?": until, "id < ?": before}
         )
         query = f"SELECT id, at, value FROM series {where} ORDER BY id DESC LIMIT ?"
         with closing(self.db.execute(query, [*values, limit])) as rows:
             for number, at, value in rows:
-                yield number, {"at": at, "value": json.loads(value)}
+                yield number, SeriesSample(at=at, value=json.loads(value))
 
 
 @contextmanager

@@ -29,7 +29,7 @@ class Subscribers:
         self._by_kind.clear()
         return remove
 
-    def tell(self, event: Event) -> None:
+    def notify(self, event: Event) -> None:
         kind = event.kind
         if kind not in self._by_kind:
             self._by_kind[kind] = [callback for callback, wanted in self._all if wanted(kind)]

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hardware_mcp.journal.events import encode
-from hardware_mcp.model.errors import Json
+from hardware_mcp.model.actions import ActionRecord
 from hardware_mcp.model.layout import state_dir
 
 NAME = "journal.tail"
@@ -35,11 +35,11 @@ def read(lab: Path) -> Tail | None:
         return None
 
 
-def under_way(lab: Path) -> list[Json]:
+def under_way(lab: Path) -> list[ActionRecord]:
     """The records of the actions that had been dispatched and had not ended."""
     try:
-        return json.loads(_lines(lab)[1])  # type: ignore[no-any-return]
-    except (OSError, ValueError, IndexError):
+        return [ActionRecord.model_validate(record) for record in json.loads(_lines(lab)[1])]
+    except (OSError, ValueError, IndexError, TypeError):
         return []
 
 

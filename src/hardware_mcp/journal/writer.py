@@ -18,7 +18,6 @@ from typing import TypeVar
 from hardware_mcp.journal import tail
 from hardware_mcp.journal.database import MIGRATIONS
 from hardware_mcp.journal.events import (
-    ACTION_FINISHED,
     COLUMNS,
     GENESIS,
     Event,
@@ -29,7 +28,9 @@ from hardware_mcp.journal.events import (
 )
 from hardware_mcp.journal.logfiles import LogFiles
 from hardware_mcp.journal.retention import Retention
+from hardware_mcp.model.actions import ActionStatus
 from hardware_mcp.model.clock import Clock
+from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.layout import journal_file
 
 _GATHER_S = 0.05
@@ -97,11 +98,11 @@ class Writer(threading.Thread):
         self._bell: SimpleQueue[bool] = SimpleQueue()
         """Rung after something has been queued: true if somebody waits for it."""
         self._closing = self._asleep = self._unsynced = False
-        self._in_hand = 0
+        self._writing = 0
 
     @property
     def backlog(self) -> int:
-        return self._in_hand + len(self._entries)
+        return self._writing + len(self._entries)
 
     @property
     def in_place(self) -> bool:
@@ -141,9 +142,9 @@ class Writer(threading.Thread):
             sync = any(awaited) or not awaited or bool(waiters) or closing or self._unsynced
             waiters += [entry.waiter for entry in entries if entry.waiter]
             if entries or samples or self._unsynced:
-                self._in_hand = len(entries)
+                self._writing = len(entries)
                 events = self._write(entries, samples, sync)
-                self._in_hand = 0
+                self._writing = 0
             self._report(events, waiters, self.error)
         # Events that were entered with no daemon may be in the logs already, so the next one looks.
         if self._tail:
@@ -190,7 +191,7 @@ class Writer(threading.Thread):
         self.error = None
         self._logs.append(events)
         for entry in entries:
-            if (number := entry.event.number) is not None and entry.event.data["status"] == "running":
+            if (number := entry.event.number) is not None and entry.event.status == ActionStatus.RUNNING:
                 self._under_way[number] = entry.data
             elif number is not None:
                 self._under_way.pop(number, None)
@@ -244,7 +245,7 @@ class Writer(threading.Thread):
         """Where only the status has changed, the other indexes' pages need not be written."""
         *keys, status, requested_at, seq = row = index_row(event)
         advance = (status, seq, *keys, requested_at)
-        if event.kind != ACTION_FINISHED or not self.db.execute(_ADVANCE, advance).rowcount:
+        if event.kind != EventKind.ACTION_FINISHED or not self.db.execute(_ADVANCE, advance).rowcount:
             self.db.execute("REPLACE INTO actions VALUES (?,?,?,?,?,?,?,?)", row)
 
     def _change(self, facts: Facts) -> None:

@@ -5,12 +5,10 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from hardware_mcp.journal.artifacts import ID, MEDIA_TYPE, Artifacts, disk_errors
+from hardware_mcp.model.actions import ActionRecord, StoredFile
 from hardware_mcp.model.errors import DeviceFault, Json, Refused, quoted
 from hardware_mcp.model.layout import state_dir
 from hardware_mcp.model.policy import Action, LabPolicy
@@ -25,38 +23,27 @@ def file_parameters(action: Action) -> list[str]:
     return [name for name, spec in action.parameters.items() if spec.type == "file"]
 
 
-async def take(artifacts: Artifacts, policy: LabPolicy, given: str, agent: str, action_id: str) -> str:
+async def take(artifacts: Artifacts, policy: LabPolicy, argument: str, agent: str, action_id: str) -> str:
     """The id of a `file` argument. A path is copied into the store first."""
-    if ID.fullmatch(given.strip().lower()):
-        return str((await artifacts.about(given))["id"])
+    if ID.fullmatch(argument.strip().lower()):
+        return (await artifacts.about(argument)).id
 
-    def copy() -> Json:
-        path = _allowed(policy, given)
+    def copy() -> StoredFile:
+        path = _allowed(policy, argument)
         with disk_errors(), path.open("rb") as file:
             # A link may have been put in its place since it was judged.
-            if not os.path.samestat(os.fstat(file.fileno()), _allowed(policy, given).stat()):
+            if not os.path.samestat(os.fstat(file.fileno()), _allowed(policy, argument).stat()):
                 raise OSError("it was replaced while it was opened")
             return artifacts.add(path.name, file)
 
-    return str((await artifacts.enter(await asyncio.to_thread(copy), agent, action_id=action_id))["id"])
+    return (await artifacts.enter(await asyncio.to_thread(copy), agent, action_id=action_id)).id
 
 
-async def with_names(artifacts: Artifacts, approval: Json) -> Json:
-    """With `files`: what the ids among its arguments, and those of its steps, stand for."""
-    values = (v for each in (approval, *approval.get("steps", ())) for v in each.get("args", {}).values())
-    found = []
-    for each in dict.fromkeys(value for value in values if isinstance(value, str) and ID.fullmatch(value)):
-        with suppress(Refused):
-            about = await artifacts.about(each)
-            found.append({key: about[key] for key in ("id", "name", "size")})
-    return approval | {"files": found} if found else approval
-
-
-def _allowed(policy: LabPolicy, given: str) -> Path:
+def _allowed(policy: LabPolicy, argument: str) -> Path:
     names = policy.settings.artifacts.folders
     folders = [policy.root.absolute() / os.path.expanduser(each) for each in names]  # noqa: PTH111 - never raises
     real = [Path(os.path.realpath(each)) for each in folders]
-    path = Path(os.path.normpath(policy.root.absolute() / given))
+    path = Path(os.path.normpath(policy.root.absolute() / argument))
     # Judged by its spelling first: merely looking at a network path would contact that machine.
     if any(path.is_relative_to(os.path.normpath(each)) for each in (*folders, *real)):
         path = Path(os.path.realpath(path))
@@ -64,28 +51,28 @@ def _allowed(policy: LabPolicy, given: str) -> Path:
         if any(map(path.is_relative_to, real)) and private not in map(str.casefold, path.parts):
             if os.path.isfile(path):  # noqa: PTH113 - never raises
                 return path
-            message = f"There is no file {quoted(given)}."
+            message = f"There is no file {quoted(argument)}."
             raise Refused("not_found", message, hint="A relative path starts at the lab's folder.")
     raise Refused(
         "invalid_argument",
-        f"{quoted(given)} is neither an artifact's id nor a path inside an allowed folder.",
+        f"{quoted(argument)} is neither an artifact's id nor a path inside an allowed folder.",
         hint="Give the id that `hwmcp artifact put FILE` prints. "
         f"The folders under artifacts.folders in lab.yaml are: {', '.join(names) or 'none'}.",
     )
 
 
-class Files:
+class ActionFiles:
     """Those of one dispatched action. What it stores is listed in `record`."""
 
-    def __init__(self, artifacts: Artifacts, record: Json) -> None:
-        self.given: dict[str, Path] = {}
+    def __init__(self, artifacts: Artifacts, record: ActionRecord) -> None:
+        self.arguments: dict[str, Path] = {}
         self._artifacts, self._record = artifacts, record
         self._folder: Path | None = None
 
     async def verify(self, action: Action) -> None:
         """Find each `file` argument, and refuse unless it still has the bytes that its id names."""
-        for name in self._record["args"].keys() & file_parameters(action):
-            self.given[name] = await asyncio.to_thread(self._artifacts.verified, self._record["args"][name])
+        for name in self._record.args.keys() & file_parameters(action):
+            self.arguments[name] = await asyncio.to_thread(self._artifacts.verified, self._record.args[name])
 
     @property
     def folder(self) -> Path:
@@ -103,24 +90,25 @@ class Files:
             media_type = None
         try:
             added = await asyncio.to_thread(self._add, name, content)
-            small = await asyncio.to_thread(self._add, "preview", preview) if preview else {}
+            small = await asyncio.to_thread(self._add, "preview", preview) if preview else None
             entry = await self._artifacts.enter(
                 added,
-                record["agent"],
+                record.agent,
                 media_type=media_type,
-                preview=small.get("id"),
-                device=record["device"],
-                action_id=record["action_id"],
+                preview=small.id if small else None,
+                device=record.device,
+                action_id=record.action_id,
             )
         except Refused as refusal:
             raise _after_dispatch(refusal) from None
-        if len(listed := record.get("artifacts", [])) < MAX_LISTED:
-            record["artifacts"] = [*listed, entry]
+        listed = record.artifacts or []
+        if len(listed) < MAX_LISTED:
+            record.artifacts = [*listed, entry]
         else:
-            record["artifacts_more"] = record.get("artifacts_more", 0) + 1
-        return str(entry["id"])
+            record.artifacts_more = (record.artifacts_more or 0) + 1
+        return entry.id
 
-    def _add(self, name: str, content: bytes | str | Path) -> Json:
+    def _add(self, name: str, content: bytes | str | Path) -> StoredFile:
         if isinstance(content, str):
             return self._artifacts.add(name, content.encode(errors="replace"))
         if not isinstance(content, Path):
@@ -130,7 +118,7 @@ class Files:
         with disk_errors(), content.open("rb") as file:
             return self._artifacts.add(name, file)
 
-    async def bounded(self, data: Mapping[str, Any]) -> Mapping[str, Any]:
+    async def bounded(self, data: Json) -> Json:
         """A result as it may stand in a record. One that is too large is kept whole as an artifact."""
         if len(whole := _text(data)) <= MAX_RESULT_CHARS:
             return data
@@ -147,7 +135,7 @@ class Files:
 
 def _text(value: object) -> str:
     try:
-        return json.dumps(dict(value) if isinstance(value, Mapping) else value, default=str, skipkeys=True)
+        return json.dumps(value, default=str, skipkeys=True)
     except (ValueError, RecursionError):
         return repr(value)
 

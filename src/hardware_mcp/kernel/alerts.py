@@ -1,104 +1,89 @@
-"""Everything that waits for a person."""
+"""Everything in the kernel that waits for a person."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from hardware_mcp.journal.database import unusable
 from hardware_mcp.kernel.devices.device import Device
-from hardware_mcp.kernel.job import HOLDER_MARK
 from hardware_mcp.kernel.kernel import Kernel
+from hardware_mcp.model.alerts import Alert, AlertKind
 from hardware_mcp.model.errors import quoted
 from hardware_mcp.model.layout import LAB
 
-
-class Unattended(NamedTuple):
-    key: str
-    """The same for as long as it is the same matter."""
-    kind: str
-    device: str
-    message: str
-    repeats: bool = True
-    """False if people are told once, and not again every `repeat_s`."""
+Unattended = Alert  # SCAFFOLD
 
 
-def unattended(kernel: Kernel) -> list[Unattended]:
-    matters = [(device.name, matter) for device in kernel.devices for matter in _of_device(kernel, device)]
+def alerts(kernel: Kernel) -> list[Alert]:
+    of_devices = (alert for device in kernel.devices for alert in _of_device(kernel, device))
+    return [*of_devices, *_of_lab(kernel), *kernel.supervisor.alerts()]
+
+
+unattended = alerts  # SCAFFOLD
+
+
+def _of_lab(kernel: Kernel) -> Iterator[Alert]:
     for action_id, pending in kernel.approvals.pending.items():
         shown = pending.shown
         message = (
-            f"{shown['agent']} asks for {shown['action']} {quoted(shown['args'], 300)} on {shown['device']}. "
-            f"{' '.join(shown['why'])} Reason given: {shown['reason'] or 'none'}. "
-            f"It {'can' if shown['reversible'] else 'cannot'} be undone. Approve or deny {action_id!r}."
+            f"{shown.agent} asks for {shown.action} {quoted(shown.args, 300)} on {shown.device}. "
+            f"{' '.join(shown.why)} Reason given: {shown.reason or 'none'}. "
+            f"It {'can' if shown.reversible else 'cannot'} be undone. Approve or deny {action_id!r}."
         )
-        matters.append((shown["device"], ("approval", str(pending.job.number), message)))
-    for shown in kernel.pipeline.instructions.shown():
+        key = f"approval/{shown.device}/{pending.job.number}"
+        yield Alert(key, AlertKind.APPROVAL, shown.device, message, action_id=action_id)
+    for instruction in kernel.instructions.waiting():
+        name = instruction.device
         message = (
-            f"Confirm or decline {shown['id']!r}, for {shown['action']} of {shown['agent']} on "
-            f"{shown['device']}: {shown['text']}"
+            f"Confirm or decline {instruction.id!r}, for {instruction.action} of {instruction.agent} on "
+            f"{name}: {instruction.text}"
         )
-        matters.append((shown["device"], ("instruction", shown["id"], message)))
+        key = f"instruction/{name}/{instruction.id}"
+        yield Alert(key, AlertKind.INSTRUCTION, name, message, instruction=instruction)
     if kernel.journal.damage:
         refusal = unusable(kernel.journal.damage)
-        matters.append((LAB, ("journal_damaged", "", f"{refusal.message} {refusal.hint}")))
-    # Nothing reaches a device in maintenance, so a reminder of its halt would help nobody.
-    once = {
-        ("halt_pending", each.name) for each in kernel.devices if each.policy.card.status == "maintenance"
-    }
-    return [
-        Unattended(f"{kind}/{name}/{key}", kind, name, message, repeats=(kind, name) not in once)
-        for name, (kind, key, message) in matters
-    ] + [
-        Unattended(
-            f"{each.kind}/{each.device}/{each.key}", each.kind, each.device, each.message, each.repeats
+        yield Alert(
+            f"journal_damaged/{LAB}/", AlertKind.JOURNAL_DAMAGED, LAB, f"{refusal.message} {refusal.hint}"
         )
-        for each in kernel.supervision.notices()
-    ]
 
 
-def _of_device(kernel: Kernel, device: Device) -> Iterator[tuple[str, str, str]]:
+def _of_device(kernel: Kernel, device: Device) -> Iterator[Alert]:
     name = device.name
-    doubt = " NOT CONFIRMED." if device.pending_halt and device.pending_halt.problem else ""
+    unconfirmed = " NOT CONFIRMED." if device.pending_halt and device.pending_halt.problem else ""
     for stop in device.stops.values():
-        yield (
-            "stop",
-            stop["id"] + doubt,
-            f"{stop['by']} stopped {name}: {stop['reason'] or 'no reason given'}.{doubt}",
-        )
+        message = f"{stop.by} stopped {name}: {stop.reason or 'no reason given'}.{unconfirmed}"
+        yield Alert(f"stop/{name}/{stop.id}{unconfirmed}", AlertKind.STOP, name, message)
     if (halt := device.undelivered) and not device.stops:
-        yield (
-            "halt_pending",
-            halt["id"],
-            f"{name} is NOT CONFIRMED safe, and may still be on. {halt['reason']} {halt['problem']} "
-            "It is made safe as soon as it answers.",
+        message = (
+            f"{name} is NOT CONFIRMED safe, and may still be on. {halt.reason} {halt.problem} "
+            "It is made safe as soon as it answers."
         )
+        # Nothing reaches a device in maintenance, so a reminder of its halt would help nobody.
+        repeats = device.policy.card.status != "maintenance"
+        key = f"halt_pending/{name}/{halt.id}"
+        yield Alert(key, AlertKind.HALT_PENDING, name, message, repeats=repeats, latch_id=halt.id)
     for action_id, job in device.unknown.items():
-        yield (
-            "unknown",
-            action_id,
-            f"Nobody knows whether {job.record['action']} on {name} was done. Resolve {action_id!r}.",
-        )
+        message = f"Nobody knows whether {job.record.action} on {name} was done. Resolve {action_id!r}."
+        key = f"unknown/{name}/{action_id}"
+        yield Alert(key, AlertKind.UNKNOWN, name, message, action_id=action_id, record=job.snapshot())
     for alarm in device.faults:
-        yield "alarm", alarm["code"], f"{name} raised the alarm {alarm['code']}: {alarm['message']}"
+        message, latch = f"{name} raised the alarm {alarm.code}: {alarm.message}", device.alarm_latch(alarm)
+        yield Alert(f"alarm/{name}/{alarm.code}", AlertKind.ALARM, name, message, latch_id=latch.id)
     for interlock, message in device.trips.items():
-        yield "interlock", interlock, message
+        latch = device.trip_latch(interlock)
+        yield Alert(f"interlock/{name}/{interlock}", AlertKind.INTERLOCK, name, message, latch_id=latch.id)
     if device.lost_in_use:
-        yield "device_lost", "", f"{name} was lost while in use. {device.connection.problem}"
+        message = f"{name} was lost while in use. {device.connection.problem}"
+        yield Alert(f"device_lost/{name}/", AlertKind.DEVICE_LOST, name, message)
+    yield from _long_leases(kernel, device)
+
+
+def _long_leases(kernel: Kernel, device: Device) -> Iterator[Alert]:
+    name, longest_s = device.name, kernel.policy.settings.notifications.long_lease_s
     if (driver := device.shared_driver) and (standing := driver.standing()).holder:
         held_s = kernel.clock.now().timestamp() - standing.changed_at
-        if held_s >= kernel.policy.settings.notifications.long_lease_s:
-            yield (
-                "long_lease",
-                standing.holder,
-                f"{standing.holder} has held {name} for {held_s / 3600:.1f} h.",
-            )
+        if held_s >= longest_s:
+            message = f"{standing.holder} has held {name} for {held_s / 3600:.1f} h."
+            yield Alert(f"long_lease/{name}/{standing.holder}", AlertKind.LONG_LEASE, name, message)
     lease = kernel.leases.held.get(device)
-    if (
-        lease
-        and HOLDER_MARK not in lease.agent
-        and kernel.clock.monotonic() - lease.since >= kernel.policy.settings.notifications.long_lease_s
-    ):
-        yield (
-            "long_lease",
-            lease.shown["id"],
-            f"{lease.agent} has held {name} since {lease.shown['acquired_at']}.",
-        )
+    if lease and lease.run_id is None and kernel.clock.monotonic() - lease.since >= longest_s:
+        message = f"{lease.agent} has held {name} since {lease.record.acquired_at}."
+        yield Alert(f"long_lease/{name}/{lease.record.id}", AlertKind.LONG_LEASE, name, message)

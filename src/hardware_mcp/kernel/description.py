@@ -5,124 +5,140 @@ import contextlib
 from hardware_mcp.catalog.notes import body
 from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.devices.interlocks import stale_after_s
-from hardware_mcp.kernel.devices.registry import values_of
 from hardware_mcp.kernel.kernel import Kernel
+from hardware_mcp.kernel.results import (
+    ActionDescription,
+    DeviceDescription,
+    DeviceSummary,
+    InterlockDescription,
+    LimitDescription,
+    PropertyDescription,
+    StopDescription,
+    SwitchedOn,
+    ValueDescription,
+)
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.capabilities import ActionSpec, ValueSpec
+from hardware_mcp.model.actions import ErrorInfo
+from hardware_mcp.model.capabilities import ValueSpec
+from hardware_mcp.model.devices import values_of
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.policy import Action, DevicePolicy, Interlock, LabPolicy
 from hardware_mcp.safety.gates import Gates, gates_for
 from hardware_mcp.safety.permission import require_action
 
 MAX_PROSE = 12_000
+_WRITE_FIELDS = {
+    "description",
+    "preconditions",
+    "side_effects",
+    "duration_ms",
+    "require_operator",
+    "category",
+}
 
 
-def summary(kernel: Kernel, device: Device) -> Json:
-    policy, lease = device.policy, kernel.leases.held.get(device)
-    about = driver.standing().about if (driver := device.shared_driver) else {}
-    return {
-        "name": device.name,
-        "type": policy.type.name,
-        "class": policy.type.card.class_,
-        "state": device.state,
-        "simulated": device.simulated,
-        "location": policy.card.location,
-        "tags": policy.card.tags,
-        "holder": lease.agent if lease else device.outsider,
-        **about,
-    }
-
-
-def listed(kernel: Kernel, device: Device) -> Json:
-    """With why it is offline, which may only be that nobody has needed it yet."""
-    return summary(kernel, device) | (
-        {} if device.connection.driver else {"problem": device.connection.problem}
+def summary(kernel: Kernel, device: Device) -> DeviceSummary:
+    policy, lease, driver = device.policy, kernel.leases.held.get(device), device.shared_driver
+    aliased: Json = {"class": policy.type.card.class_}
+    return DeviceSummary(
+        name=device.name,
+        type=policy.type.name,
+        **aliased,
+        state=device.state,
+        simulated=device.simulated,
+        location=policy.card.location,
+        tags=policy.card.tags,
+        holder=lease.agent if lease else device.external_holder,
+        **(driver.standing().about.to_json() if driver else {}),
     )
 
 
-async def describe(kernel: Kernel, caller: Caller, device: Device) -> Json:
+def listed(kernel: Kernel, device: Device) -> DeviceSummary:
+    item = summary(kernel, device)
+    item.problem = None if device.connection.driver else device.connection.problem
+    return item
+
+
+async def describe(kernel: Kernel, caller: Caller, device: Device) -> DeviceDescription:
     policy, kind = device.policy, device.policy.type
     available = await _available(kernel, caller, device)
-    owner = kernel.owners.of(device)
-    actions = {name: _write(kernel, caller, policy, action) for name, action in kind.actions.items()}
-    return {
-        "device": device.name,
-        **summary(kernel, device),
-        "vendor": kind.card.vendor,
-        "serial": policy.card.serial,
-        "verified": kind.card.verified,
-        "know_how": _prose(body(kind.source / "type.md")),
-        "notes": _prose(body(policy.source / "instance.md")),
-        "properties": {
-            name: {"access": spec.access, **_value(policy, name, spec), **actions.get(name, {})}
-            | spec.model_dump(include={"poll_ms", "remembered"}, exclude_defaults=True)
-            for name, spec in kind.properties.items()
+    owner, obstacle = kernel.owners.of(device), _obstacle(kernel, caller, device)
+    granted = {name: _granted(kernel, caller, policy, action) for name, action in kind.actions.items()}
+    return DeviceDescription(
+        **dict(summary(kernel, device)),
+        device=device.name,
+        vendor=kind.card.vendor,
+        serial=policy.card.serial,
+        verified=kind.card.verified,
+        know_how=_prose(body(kind.source / "type.md")),
+        notes=_prose(body(policy.source / "instance.md")),
+        properties={name: _property(policy, name, granted.get(name)) for name in kind.properties},
+        actions={name: _action(policy, name, granted[name]) for name in kind.files.capabilities.actions},
+        interlocks=[_interlock(kernel.policy, policy, interlock) for interlock in policy.interlocks],
+        stop=_stop(policy),
+        keep_running=policy.keep_running or None,
+        on=SwitchedOn(values=owner.on, owner=owner.agent, left=owner.left) if owner and owner.on else None,
+        caveat=kind.driver.caveat or None,
+        lease=policy.card.lease,
+        slots=[f"{policy.name}/{name}" for name in kind.files.capabilities.slots],
+        relations=policy.relations.plain(),
+        alarms=list(device.alarms.values()),
+        obstacle=ErrorInfo.of(obstacle) if obstacle else None,
+        available_actions=available,
+        derived_twin=device.connection.source.derived or None,
+    )
+
+
+def _value(policy: DevicePolicy, key: str, spec: ValueSpec) -> ValueDescription:
+    hard, soft = policy.hard_limits.get(key), policy.soft_limits.get(key)
+    return ValueDescription(
+        **spec.model_dump(include=set(ValueDescription.model_fields), exclude_defaults=True),
+        limits=LimitDescription(**dict(hard)) if hard else None,
+        soft_limits=LimitDescription(**dict(soft)) if soft else None,
+    )
+
+
+def _property(policy: DevicePolicy, name: str, granted: bool | None) -> PropertyDescription:
+    spec = policy.type.properties[name]
+    fields = dict(_value(policy, name, spec))
+    if write := policy.type.actions.get(name):
+        fields |= spec.model_dump(include=_WRITE_FIELDS)
+        fields |= {
+            "preconditions": spec.preconditions or None,
+            "reversible": write.reversible,
+            "granted": granted,
+        }
+    return PropertyDescription(
+        **fields, access=spec.access, poll_ms=spec.poll_ms, remembered=spec.remembered or None
+    )
+
+
+def _action(policy: DevicePolicy, name: str, granted: bool) -> ActionDescription:
+    action = policy.type.actions[name]
+    return ActionDescription(
+        **action.spec.model_dump(include=_WRITE_FIELDS),
+        **action.spec.model_dump(include={"effects", "inventory", "concurrent"}, exclude_defaults=True),
+        reversible=action.reversible,
+        granted=granted,
+        parameters={
+            key: _value(policy, action.limit_key(key), spec) for key, spec in action.parameters.items()
         },
-        "actions": {name: actions[name] for name in kind.files.capabilities.actions},
-        "interlocks": [_interlock(kernel.policy, policy, each) for each in policy.interlocks],
-        "stop": _stop(policy),
-        **({"keep_running": True} if policy.keep_running else {}),
-        **(
-            {"on": {"values": owner.on, "owner": owner.agent, "left": owner.left}}
-            if owner and owner.on
-            else {}
-        ),
-        **({"caveat": kind.driver.caveat} if kind.driver.caveat else {}),
-        "lease": policy.card.lease,
-        "slots": [f"{policy.name}/{name}" for name in kind.files.capabilities.slots],
-        "relations": policy.relations.plain(),
-        "alarms": list(device.alarms.values()),
-        "obstacle": (obstacle := _obstacle(kernel, caller, device)) and obstacle.to_json(),
-        "available_actions": available,
-    } | ({"derived_twin": True} if device.connection.source.derived else {})
+        timeout_ms=round(action.timeout_s * 1000),
+        can_be_halted=action.interruptible and policy.type.remote_stop,
+    )
 
 
-def _value(policy: DevicePolicy, key: str, spec: ValueSpec) -> Json:
-    limits = {"limits": policy.hard_limits.get(key), "soft_limits": policy.soft_limits.get(key)}
-    fields = {"type", "unit", "resolution", "enum", "description", "default", "optional", "measured_by"}
-    given = spec.model_dump(include=fields, exclude_defaults=True)
-    return given | {name: limit.model_dump(exclude_none=True) for name, limit in limits.items() if limit}
-
-
-def _write(kernel: Kernel, caller: Caller, policy: DevicePolicy, action: Action) -> Json:
-    spec = action.spec
-    told: Json = {
-        "description": spec.description,
-        "preconditions": [each.model_dump() for each in spec.preconditions],
-        "side_effects": spec.side_effects,
-        "duration_ms": spec.duration_ms,
-        "reversible": action.reversible,
-        "require_operator": spec.require_operator,
-        "category": spec.category,
-        "granted": _granted(kernel, caller, policy, action),
-    }
-    if not isinstance(spec, ActionSpec):
-        return {key: value for key, value in told.items() if value not in (None, [])}
-    return told | {
-        "parameters": {
-            name: _value(policy, action.limit_key(name), each) for name, each in spec.parameters.items()
-        },
-        "timeout_ms": round(action.timeout_s * 1000),
-        "can_be_halted": action.interruptible and policy.type.remote_stop,
-        **spec.model_dump(include={"effects", "inventory", "concurrent"}, exclude_defaults=True),
-    }
-
-
-def _interlock(lab: LabPolicy, policy: DevicePolicy, interlock: Interlock) -> Json:
+def _interlock(lab: LabPolicy, policy: DevicePolicy, interlock: Interlock) -> InterlockDescription:
     reaction_ms = round(1000 * stale_after_s(lab, policy, interlock))
-    return interlock.spec.model_dump(by_alias=True, exclude_none=True) | {
-        "worst_case_reaction_ms": reaction_ms
-    }
+    return InterlockDescription(**dict(interlock.spec), worst_case_reaction_ms=reaction_ms)
 
 
-def _stop(policy: DevicePolicy) -> Json:
+def _stop(policy: DevicePolicy) -> StopDescription:
     e_stop, remote = policy.type.files.safety.e_stop, policy.type.remote_stop
     none = "" if remote else "This instrument has no remote stop: an action that has started runs to its end."
-    return {
-        "remote_stop": remote,
-        "safe_state": dict(policy.type.off_state),
-        "note": f"{none} {e_stop.note}".strip(),
-    }
+    return StopDescription(
+        remote_stop=remote, safe_state=dict(policy.type.off_state), note=f"{none} {e_stop.note}".strip()
+    )
 
 
 def _prose(text: str) -> str:
@@ -166,7 +182,7 @@ async def _available(kernel: Kernel, caller: Caller, device: Device) -> list[str
     own = sorted(inputs.pop(policy.name, ()))
     values = dict(await kernel.devices.read(device, inputs))
     with contextlib.suppress(Refused):
-        values[policy.name] = values_of(await kernel.reading.read(caller, device, own))
+        values[policy.name] = values_of(await kernel.reads.read(caller, device, own))
     available = []
     for gates in candidates:
         with contextlib.suppress(Refused):

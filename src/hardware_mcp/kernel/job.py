@@ -3,20 +3,19 @@
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-from hardware_mcp.kernel.action_files import Files
+from hardware_mcp.driver.interface import Args
+from hardware_mcp.kernel.action_files import ActionFiles
 from hardware_mcp.model.access import Caller
+from hardware_mcp.model.actions import ActionRecord, ActionStatus, Progress
 from hardware_mcp.model.errors import Json, LabError, Refused
+from hardware_mcp.model.instructions import Confirmation, Wanted
 from hardware_mcp.model.policy import Action
 from hardware_mcp.model.secrets import sanitize, scrub
 
-if TYPE_CHECKING:
-    from hardware_mcp.kernel.actions.assistance import Helping
-
-UNSETTLED = ("awaiting_approval", "running", "unknown")
-HOLDER_MARK = "#run-"
-"""A run holds leases under its starter's name, then this, then its id."""
+UNSETTLED = ("awaiting_approval", "running", "unknown")  # SCAFFOLD
+HOLDER_MARK = "#run-"  # SCAFFOLD
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class RunStep:
     agent: str
     """Who started the run."""
     admit: Callable[[], None]
-    """Raises `Refused` while the run is held. It is asked up to the moment of sending."""
+    """Raises `Refused` while the run is paused. It is called up to the moment of sending."""
     approved_by: str | None = None
     approved: Sequence[str] = ()
     """The reasons for an approval that the operator was shown, under the device's policy `policy_hash`."""
@@ -37,11 +36,11 @@ class RunStep:
 
 @dataclass(frozen=True)
 class Command:
-    """What a caller asked for, as it was given."""
+    """A caller's request, before any of it has been checked."""
 
     device: str
     name: str
-    args: Mapping[str, Any]
+    args: Args
     action_id: str
     is_set: bool = False
     reason: str | None = None
@@ -55,35 +54,47 @@ class Command:
 
 @dataclass(frozen=True)
 class Outcome:
-    status: str
+    status: ActionStatus
     error: LabError | None = None
     confirmed_by: str | None = None
-    result: Mapping[str, Any] = field(default_factory=dict)
+    result: Json = field(default_factory=dict)
+
+
+class Assistance(Protocol):
+    """What a running action can ask of a robot or a person."""
+
+    waits_for: str | None
+
+    async def instruct(self, text: str, wanted: Mapping[str, Wanted], within_s: float) -> Confirmation: ...
+
+    async def delegate(self, task: str) -> str | None: ...
 
 
 @dataclass(eq=False)
 class Job:
+    """A command that is under way. `record` is what callers and the journal see of it."""
+
     number: int
     caller: Caller
-    record: Json
+    record: ActionRecord
     action: Action | None = None
-    """None until the request has been understood, or if the policy no longer has it."""
+    """None until the command's names have been resolved, or if the policy no longer has the action."""
     run: RunStep | None = None
     serves: "Job | None" = None
     """The action that waits for this one, and so does not keep it out of its device."""
-    helping: "Helping | None" = None
-    files: Files | None = None
-    inventory: Json = field(default_factory=dict)
-    """What its driver is told of the labware."""
+    assistance: Assistance | None = None
+    files: ActionFiles | None = None
+    inventory: Args = field(default_factory=dict)
+    """The labware as its driver sees it."""
+    progress: Progress | None = None
     work: asyncio.Task[Any] | None = None
     """The driver's call. Once it is set, something may have been sent."""
     interruption: Outcome | None = None
-    """How it ends if the halt that was asked for is confirmed."""
+    """How it ends if the halt that was requested is confirmed."""
     halt: asyncio.Task[str | None] | None = None
-    woken: asyncio.Event = field(default_factory=asyncio.Event)
-    """Its work has ended or has been given up."""
-    progress: Json | None = None
-    judged: asyncio.Event = field(default_factory=asyncio.Event)
+    work_ended: asyncio.Event = field(default_factory=asyncio.Event)
+    """The driver's call has returned or has been abandoned."""
+    checked: asyncio.Event = field(default_factory=asyncio.Event)
     """It has been refused, dispatched or handed to a person."""
     answered: asyncio.Event = field(default_factory=asyncio.Event)
     """It has ended, or waits for a person."""
@@ -91,60 +102,51 @@ class Job:
 
     @property
     def action_id(self) -> str:
-        return str(self.record["action_id"])
+        return str(self.record.action_id)
 
     @property
     def args(self) -> Json:
-        return dict(self.record["args"])
+        return dict(self.record.args)
 
     @property
     def sent_args(self) -> Json:
         """As the driver got them and conditions judge them: with a pose in the base frame."""
-        return dict(self.record.get("args_in_base", self.args))
+        return dict(self.record.args_in_base or self.record.args)
 
     @property
     def concurrent(self) -> bool:
         return self.action is not None and self.action.concurrent
 
-    def wake(self, outcome: Outcome) -> None:
-        """End the wait for its work, with this outcome and no halt."""
-        if not self.woken.is_set():
+    def end_work(self, outcome: Outcome) -> None:
+        """Stop waiting for the driver's call, with this outcome and no halt."""
+        if not self.work_ended.is_set():
             self.interruption = outcome
-            self.woken.set()
+            self.work_ended.set()
 
-    def snapshot(self) -> Json:
-        running = self.record["status"] == "running"
-        return {**self.record, "progress": self.progress} if running else dict(self.record)
-
-
-def new_record(command: Command, caller: Caller, now: str) -> Json:
-    return {
-        "action_id": command.action_id,
-        "device": scrub(command.device),
-        "action": scrub(command.name),
-        "args": plain(command.args, room=20),
-        "agent": command.run.agent if command.run else caller.name,
-        "via": caller.via,
-        "reason": scrub(command.reason),
-        "run_id": command.run and command.run.run_id,
-        "step": command.run and command.run.number,
-        "simulated": False,
-        "status": "running",
-        "confirmed_by": None,
-        "replayed": False,
-        "halted": False,
-        "result": {},
-        "state": None,
-        "readings": {},
-        "alarms": [],
-        "error": None,
-        "approved_by": None,
-        "policy_hash": None,
-        "requested_at": now,
-        "finished_at": None,
-        "duration_s": None,
-    } | ({"gateway": caller.gateway} if caller.gateway else {})
+    def snapshot(self) -> ActionRecord:
+        record = self.record.model_copy()
+        if record.status is ActionStatus.RUNNING:
+            record.progress = self.progress
+        return record
 
 
-def plain(value: Any, room: int = 2000) -> Any:
+def new_record(command: Command, caller: Caller, now: str) -> ActionRecord:
+    run = command.run
+    return ActionRecord(
+        action_id=command.action_id,
+        device=scrub(command.device),
+        action=scrub(command.name),
+        args=sanitize(command.args, width=20),
+        agent=run.agent if run else caller.name,
+        via=caller.via,
+        reason=scrub(command.reason),
+        run_id=run.run_id if run else None,
+        step=run.number if run else None,
+        status=ActionStatus.RUNNING,
+        requested_at=now,
+        gateway=caller.gateway or None,
+    )
+
+
+def plain(value: Any, room: int = 2000) -> Any:  # SCAFFOLD
     return sanitize(value, room)

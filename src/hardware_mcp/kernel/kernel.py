@@ -10,27 +10,30 @@ from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel import policy_update
 from hardware_mcp.kernel.actions.approvals import Approvals
 from hardware_mcp.kernel.actions.execution import interrupt
+from hardware_mcp.kernel.actions.instructions import Instructions
 from hardware_mcp.kernel.actions.pipeline import Pipeline
 from hardware_mcp.kernel.actions.records import Records, until_set
 from hardware_mcp.kernel.actions.recovery import recover
-from hardware_mcp.kernel.actions.unknown_outcomes import Unknowns
+from hardware_mcp.kernel.actions.unknown_outcomes import UnknownOutcomes
 from hardware_mcp.kernel.devices import monitors
 from hardware_mcp.kernel.devices.device import Device
-from hardware_mcp.kernel.devices.halt import deliver, on_fault
-from hardware_mcp.kernel.devices.reads import Reading
+from hardware_mcp.kernel.devices.halt import deliver_pending_halt, on_fault
+from hardware_mcp.kernel.devices.reads import DeviceReader
 from hardware_mcp.kernel.devices.registry import Devices, Sources
 from hardware_mcp.kernel.inventory.service import Inventory
 from hardware_mcp.kernel.job import Job, Outcome
 from hardware_mcp.kernel.leases.ownership import Owners
-from hardware_mcp.kernel.leases.table import Leases
-from hardware_mcp.kernel.stop import Stopping
-from hardware_mcp.kernel.supervision.device_supply import Supply
-from hardware_mcp.kernel.supervision.shared_devices import Sharing
-from hardware_mcp.kernel.supervision.supervisor import LAST_WORK_S, Supervision
+from hardware_mcp.kernel.leases.table import Lease, Leases
+from hardware_mcp.kernel.results import SafeStateReport
+from hardware_mcp.kernel.stop import StopService
+from hardware_mcp.kernel.supervision.device_supply import DeviceSupply
+from hardware_mcp.kernel.supervision.shared_devices import SharedDevices
+from hardware_mcp.kernel.supervision.supervisor import WORK_WAIT_S, Supervisor
 from hardware_mcp.kernel.tasks import Tasks
 from hardware_mcp.model.access import Caller
+from hardware_mcp.model.actions import ActionStatus
 from hardware_mcp.model.clock import Clock
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.policy import DevicePolicy, LabPolicy
 from hardware_mcp.safety.permission import require_binding
 
@@ -47,44 +50,48 @@ class Kernel:
         journal: Journal,
         clock: Clock,
         sources: Sources,
-        vouch: Callable[[Caller], Caller],
+        revalidate: Callable[[Caller], Caller],
     ) -> None:
         self.journal, self.clock = journal, clock
         self.tasks = tasks = Tasks()
         self.devices = devices = Devices(
             policy, sources, journal, tasks, self._on_connect, on_fault, self._monitor
         )
-        self.leases = leases = Leases(journal, clock, tasks)
+        self.leases = leases = Leases(journal, clock, tasks, self._on_lease_granted, self._hand_over)
         self.owners = Owners(journal, clock)
         self.inventory = Inventory(devices, leases, self.owners, journal, clock)
-        self.records = records = Records(journal, clock, self.inventory, self.owners)
-        self.approvals = approvals = Approvals(journal, records, clock)
-        self.unknowns = unknowns = Unknowns(devices, records, journal)
-        self.stopping = Stopping(devices, approvals, records, self.inventory, journal, tasks)
-        self.reading = Reading(journal)
         self.artifacts = Artifacts(journal, lambda: self.policy.settings.artifacts.max_mb * 10**6)
+        self.records = records = Records(journal, clock, self.inventory, self.owners)
+        self.approvals = approvals = Approvals(
+            journal, records, self.artifacts, clock, lambda: self.policy.settings.access.approval_ttl_s
+        )
+        self.instructions = Instructions(journal, clock)
+        self.unknown_outcomes = UnknownOutcomes(devices, records, journal)
+        self.stops = StopService(devices, approvals, records, self.inventory, journal, tasks)
+        self.reads = DeviceReader(journal)
         self.pipeline = Pipeline(
             devices,
             records,
             approvals,
+            self.instructions,
             leases,
-            unknowns,
+            self.unknown_outcomes,
             self.inventory,
             self.owners,
             journal,
             self.artifacts,
             clock,
             tasks,
-            vouch,
-            deliver,
+            revalidate,
         )
-        self.supervision = Supervision(self.pipeline)
-        self.sharing = Sharing(self.pipeline, self.supervision)
-        leases.hand_over, leases.on_grant = self.sharing.hand_over, self.sharing.open
+        self.supervisor = Supervisor(self.pipeline)
+        self.shared_devices = SharedDevices(self.pipeline, self.supervisor)
+        self.stopping, self.unknowns, self.reading = self.stops, self.unknown_outcomes, self.reads  # SCAFFOLD
+        self.supervision, self.sharing = self.supervisor, self.shared_devices  # SCAFFOLD
         self.closed = False
-        self._securing: asyncio.Task[Json] | None = None
+        self._securing: asyncio.Task[SafeStateReport] | None = None
         self._applying = asyncio.Lock()
-        self._supply = Supply(self.pipeline, self.stopping, self._applying)
+        self._supply = DeviceSupply(self.pipeline, self.stops, self._applying)
 
     @property
     def policy(self) -> LabPolicy:
@@ -93,22 +100,22 @@ class Kernel:
     async def start(self) -> None:
         """Nothing is connected until every latch and every unknown outcome is back in place."""
         devices = [self.devices.add(policy) for policy in self.policy.devices.values()]
-        await self.stopping.restore(devices)
+        await self.stops.restore(devices)
         await recover(self.pipeline)
         await self._connect(devices)
         await self._supply.settle()
         self.tasks.start(self._keep_time())
 
-    async def apply(self, policy: LabPolicy, activate: Callable[[], Awaitable[None]]) -> Json:
+    async def apply(self, policy: LabPolicy, activate: Callable[[], Awaitable[None]]) -> SafeStateReport:
         """Gives what was made safe for it, and what is still on."""
         async with self._applying:
             policy = self._supply.carried_into(policy)
             added, report = await policy_update.apply(
-                self.pipeline, self.supervision, policy, activate, self.stopping.restore
+                self.pipeline, self.supervisor, policy, activate, self.stops.restore
             )
             await self._connect(added)
             for device in self.devices:
-                self.sharing.retag(device)
+                self.shared_devices.retag(device)
         await self._supply.settle()
         return report
 
@@ -136,9 +143,9 @@ class Kernel:
         self.approvals.expire()
         self.leases.expire()
         self.leases.serve_queue()
-        self.supervision.tick()
+        self.supervisor.tick()
 
-    async def secure(self, *, leave_on: bool = False) -> Json:
+    async def secure(self, *, leave_on: bool = False) -> SafeStateReport:
         """Take no more work, halt what runs, and make the lab safe. Approvals keep waiting."""
         self._securing = self._securing or self.tasks.start(self._secure(leave_on))
         return await asyncio.shield(self._securing)
@@ -149,24 +156,30 @@ class Kernel:
         await self.tasks.close()
         await self.devices.close()
 
-    async def _secure(self, leave_on: bool) -> Json:
+    async def _secure(self, leave_on: bool) -> SafeStateReport:
         self.pipeline.closing = True
         why = Refused(
             "stopped", "The daemon was shut down.", hint="Read the device's state before you go on."
         )
         work = [(device, job) for device in self.devices.with_twins() for job in device.jobs]
         for device, job in work:
-            interrupt(device, job, Outcome("cancelled", why))
+            interrupt(device, job, Outcome(ActionStatus.CANCELLED, why))
         own = [each for each in self.devices if not each.policy.shared]
         report, *_ = await asyncio.gather(
-            self.supervision.retire(own, why, leave_on=leave_on),
-            self.sharing.close(),
-            self.leases.handed_over(own, LAST_WORK_S),
-            *(until_set(job.ended, LAST_WORK_S) for _, job in work),
-            *(each.securing for each in self.devices if each.securing),
+            self.supervisor.retire(own, why, leave_on=leave_on),
+            self.shared_devices.close(),
+            self.leases.handed_over(own, WORK_WAIT_S),
+            *(until_set(job.ended, WORK_WAIT_S) for _, job in work),
+            *(each.making_safe for each in self.devices if each.making_safe),
         )
-        self.supervision.closed = True
-        return cast(Json, report)
+        self.supervisor.closed = True
+        return cast(SafeStateReport, report)
+
+    def _on_lease_granted(self, lease: Lease) -> None:
+        self.shared_devices.open(lease)
+
+    async def _hand_over(self, lease: Lease, why: str, halt: bool) -> None:
+        await self.shared_devices.hand_over(lease, why, halt)
 
     def _monitor(self, device: Device) -> None:
         monitors.start(self.devices, self.journal, device)
@@ -177,7 +190,7 @@ class Kernel:
         async def contact(device: Device) -> None:
             with contextlib.suppress(Refused):
                 await device.connection.ready()
-                await self.unknowns.reconcile(device)
+                await self.unknown_outcomes.reconcile(device)
 
         for device in devices:
             self._monitor(device)
@@ -186,10 +199,10 @@ class Kernel:
 
     def _on_connect(self, device: Device) -> None:
         self._supply.on_connect(device)
-        self.sharing.on_connect(device)
-        deliver(device)
+        self.shared_devices.on_connect(device)
+        deliver_pending_halt(device)
         if device.unknown:
-            self.tasks.start(self.unknowns.reconcile(device))
+            self.tasks.start(self.unknown_outcomes.reconcile(device))
 
     async def _keep_time(self) -> None:
         while True:

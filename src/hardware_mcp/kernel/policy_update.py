@@ -8,20 +8,22 @@ from hardware_mcp.kernel.actions.recovery import recover
 from hardware_mcp.kernel.devices import monitors
 from hardware_mcp.kernel.devices.connection import Connection
 from hardware_mcp.kernel.devices.device import Device
-from hardware_mcp.kernel.supervision.supervisor import Supervision
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.kernel.results import SafeStateReport
+from hardware_mcp.kernel.supervision.supervisor import Supervisor
+from hardware_mcp.model.approvals import policy_changed
+from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.policy import DevicePolicy, LabPolicy
 
-_CHORE = "getting a new policy"
+_OPERATION = "getting a new policy"
 
 
 async def apply(
     pipeline: Pipeline,
-    supervision: Supervision,
+    supervisor: Supervisor,
     new: LabPolicy,
     activate: Callable[[], Awaitable[None]],
     restore_latches: Callable[[list[Device]], Awaitable[None]],
-) -> tuple[list[Device], Json]:
+) -> tuple[list[Device], SafeStateReport]:
     """`activate` makes the change durable. Gives the devices that were added, and what was made safe."""
     devices = pipeline.devices
     retimed = new.settings.simulation != devices.policy.settings.simulation
@@ -36,21 +38,20 @@ async def apply(
         if busy := device.busy():
             raise Refused(busy.code, f"Nothing was applied: {busy.message}", hint=busy.hint)
     for device in changed:
-        device.chores.add(_CHORE)
+        device.internal_operations.add(_OPERATION)
     try:
         await activate()
-        why = Refused("not_permitted", "The policy changed while it waited.", hint="Make the request again.")
-        pipeline.approvals.withdraw(lambda pending: pending.device in changed, why)
+        pipeline.approvals.withdraw(lambda pending: pending.device in changed, policy_changed())
         reopened = {
             d for d, policy in changed.items() if policy is None or retimed or _reopens(d.policy, policy)
         }
         retired = {device for device in reopened if _retires(device.policy, changed[device])}
         # While a device is being opened again, nothing watches its standing interlocks.
         retired |= {
-            device for device in reopened - retired if await supervision.stands_under_interlock(device)
+            device for device in reopened - retired if await supervisor.stands_under_interlock(device)
         }
         applied = Refused("stopped", "A new policy was applied to it.", hint="Read the device's state.")
-        report = await supervision.retire(sorted(retired, key=lambda device: device.name), applied)
+        report = await supervisor.retire(sorted(retired, key=lambda device: device.name), applied)
         stale = {device.policy.name for device in changed}
         twins = [twin for twin in devices.with_twins() if twin.twin_of and twin.policy.name in stale]
         await asyncio.gather(*map(devices.remove, twins), *(device.monitors.close() for device in changed))
@@ -75,7 +76,7 @@ async def apply(
         return added, report
     finally:
         for device in changed:
-            device.chores.discard(_CHORE)
+            device.internal_operations.discard(_OPERATION)
 
 
 def _retires(old: DevicePolicy, new: DevicePolicy | None) -> bool:
@@ -105,4 +106,4 @@ def _renew(pipeline: Pipeline, device: Device, policy: DevicePolicy, reopen: boo
     device.refresh()
     monitors.start(pipeline.devices, pipeline.journal, device)
     for job in list(device.unknown.values()):
-        pipeline.unknowns.pause(device, job)
+        pipeline.unknown_outcomes.pause(device, job)

@@ -1,15 +1,18 @@
-"""What the kernel answers, beside an action's record and the approvals. Importing it starts nothing."""
+"""What the kernel answers, beside an action's record. Importing it starts nothing."""
 
 from typing import Literal
 
 from pydantic import Field
 
 from hardware_mcp.model.actions import ErrorInfo
+from hardware_mcp.model.approvals import Approval
 from hardware_mcp.model.capabilities import Precondition
 from hardware_mcp.model.devices import Alarm, DeviceState, Latch, Reading
 from hardware_mcp.model.errors import Json
 from hardware_mcp.model.record import Located, Omitted, Record, Result
 from hardware_mcp.model.schema import Scalar
+
+LeftOnReason = Literal["leave_on", "keep_running", "not_confirmed"]
 
 
 class DeviceReadings(Result):
@@ -62,8 +65,8 @@ class LeasesReleased(Result):
 
 class DeviceLeftOn(Record):
     device: str
-    on: dict[str, Scalar]
-    why: Literal["leave_on", "keep_running", "not_confirmed"]
+    on: dict[str, Scalar | None]
+    why: LeftOnReason
 
 
 class SafeStateReport(Record):
@@ -96,6 +99,13 @@ class LimitDescription(Record):
     max: Omitted[float] = None
     allowed: Omitted[list[Scalar]] = None
     unlimited: Omitted[str] = None
+
+
+class ActionApproval(Approval):
+    units: dict[str, str | None]
+    limits: dict[str, LimitDescription]
+    side_effects: str | None
+    simulated: bool
 
 
 class ValueDescription(Record):
@@ -159,7 +169,7 @@ class StopDescription(Record):
 
 
 class SwitchedOn(Record):
-    values: dict[str, Scalar]
+    values: dict[str, Scalar | None]
     owner: str
     left: str | None
     """Why its owner is no longer in charge."""

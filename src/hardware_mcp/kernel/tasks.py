@@ -62,11 +62,17 @@ async def contained(work: Coroutine[Any, Any, T]) -> T:
         raise RuntimeError("it tried to exit") from error
 
 
-async def within(seconds: float, work: Coroutine[Any, Any, T], *, urgent: bool = False) -> T:
-    """Like `asyncio.timeout`, but it also returns on time from a driver that ignores being cancelled."""
-    with ahead(urgent):
-        task = asyncio.create_task(contained(work))
+def within(seconds: float, work: Coroutine[Any, Any, T]) -> Coroutine[Any, Any, T]:
+    """Like `asyncio.timeout`, but it also returns on time from a driver that ignores being cancelled.
+
+    The work is started by the call itself, so the result must be awaited.
+    """
+    task = asyncio.create_task(contained(work))
     task.add_done_callback(lambda _: work.close())  # It may be cancelled before it has begun.
+    return _result_within(seconds, task)
+
+
+async def _result_within(seconds: float, task: asyncio.Task[T]) -> T:
     try:
         done, _ = await asyncio.wait([task], timeout=seconds)
     finally:

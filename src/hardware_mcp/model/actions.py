@@ -39,7 +39,6 @@ class ActionStatus(StrEnum):
 
 TRANSITIONS: dict[ActionStatus, set[ActionStatus]] = {status: set() for status in ActionStatus} | {
     ActionStatus.RUNNING: set(ActionStatus) - {ActionStatus.RUNNING},
-    # After a restart, a request that needs no approval any more is taken up as running too.
     ActionStatus.AWAITING_APPROVAL: {ActionStatus.RUNNING, ActionStatus.REFUSED},
     ActionStatus.UNKNOWN: {ActionStatus.SUCCEEDED, ActionStatus.FAILED},
 }
@@ -80,7 +79,7 @@ class HazardWarning(Record):
 
 
 class Progress(Record):
-    fraction: float | None = None
+    fraction: int | float | None = None
     message: str = ""
 
 

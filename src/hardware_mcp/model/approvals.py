@@ -56,3 +56,7 @@ def denial(by: str, reason: str | None) -> Refused:
 
 def expiry() -> Refused:
     return Refused("not_permitted", "Nobody approved it in time.", hint="Tell an operator, then ask again.")
+
+
+def policy_changed() -> Refused:
+    return Refused("not_permitted", "The policy changed while it waited.", hint="Make the request again.")

@@ -3,7 +3,7 @@
 import asyncio
 import sys
 import time
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 # I/O and scheduling do not speed up with a simulation, so a fast clock adds this much to a deadline.
 _SLACK_S = 3.0
@@ -29,6 +29,10 @@ class Clock:
     def stamp(self) -> str:
         """`now` as it stands in records: ISO 8601 in UTC, so that text order is time order."""
         return self.now().isoformat(timespec="milliseconds")
+
+    def stamp_in(self, seconds: float) -> str:
+        """The time at which something expires, cut to a whole second."""
+        return (self.now() + timedelta(seconds=seconds)).isoformat(timespec="seconds")
 
     def monotonic(self) -> float:
         return uptime_s() * self.speed

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from hardware_mcp.model.capabilities import ValueSpec
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
@@ -57,29 +56,29 @@ class Wanted:
     min: float | None = None
     max: float | None = None
 
-    def shown(self, name: str) -> Json:
+    def shown(self, name: str) -> RequestedReading:
         about = self.spec.model_dump(include={"type", "unit", "enum", "description"})
-        return {"name": name, **about, "min": self.min, "max": self.max}
+        return RequestedReading(name=name, **about, min=self.min, max=self.max)
 
 
 @dataclass(frozen=True)
 class Confirmation:
     by: str
-    readings: Json
+    readings: dict[str, Scalar]
 
 
-def entered(wanted: Mapping[str, Wanted], given: Mapping[str, Any]) -> Json:
+def entered(wanted: Mapping[str, Wanted], values: Mapping[str, object]) -> dict[str, Scalar]:
     """Every wanted reading in its declared type and unit. Raises Refused."""
-    for name in given.keys() - wanted.keys():
+    for name in values.keys() - wanted.keys():
         raise Refused(
             "invalid_argument", f"It asks for no reading {quoted(name)}.", hint=suggest(name, wanted)
         )
     readings: Json = {}
     for name, each in wanted.items():
         unit = f" {each.spec.unit}" if each.spec.unit else ""
-        if name not in given:
+        if name not in values:
             raise Refused("invalid_argument", f"It needs the reading {name}.", hint=f"Give {name}=…{unit}.")
-        readings[name] = convert(name, each.spec, given[name])
+        readings[name] = convert(name, each.spec, values[name])
         if each.min is not None and each.max is not None and not each.min <= readings[name] <= each.max:
             raise Refused(
                 "limit_exceeded",

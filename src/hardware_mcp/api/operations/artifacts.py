@@ -120,14 +120,14 @@ async def view(service: Service, caller: Caller, request: ViewRequest) -> Json:
     if (device := kernel.devices.get(name)) and device.policy.shared:
         file = kernel.sharing.stream(kernel.device(caller, name), stream)
         return await asyncio.to_thread(_stream_page, file, request)
-    about = await kernel.artifacts.about(request.id)
+    about = (await kernel.artifacts.about(request.id)).to_json()
     return await asyncio.to_thread(_preview, kernel.artifacts, about, request.offset)
 
 
 @operation("viewer", Route.ARTIFACT)
 async def artifact_read(service: Service, caller: Caller, request: ArtifactReadRequest) -> Json:
     artifacts = service.kernel.artifacts
-    return await asyncio.to_thread(_piece, artifacts, await artifacts.about(request.id), request)
+    return await asyncio.to_thread(_piece, artifacts, (await artifacts.about(request.id)).to_json(), request)
 
 
 @operation("agent")

@@ -5,8 +5,7 @@ from hardware_mcp.api.operation import Request, operation
 from hardware_mcp.api.routing import ListedItem, MergedList
 from hardware_mcp.api.service import Service
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.errors import Json
-from hardware_mcp.model.record import Result
+from hardware_mcp.model.instructions import InstructionConfirmed, InstructionDeclined, InstructionList
 
 
 class InstructionsRequest(Request):
@@ -29,33 +28,20 @@ class DeclineRequest(Request):
     reason: Reason | None = None
 
 
-class InstructionConfirmed(Result):
-    confirmed: str
-    readings: Json
-
-
-class InstructionDeclined(Result):
-    declined: str
-
-
 @operation("viewer", MergedList("instructions", sort_by="asked_at"))
-async def instructions(service: Service, caller: Caller, request: InstructionsRequest) -> Json:
-    return {"instructions": service.kernel.pipeline.instructions.shown()}
+async def instructions(service: Service, caller: Caller, request: InstructionsRequest) -> InstructionList:
+    return InstructionList(instructions=service.kernel.instructions.waiting())
 
 
 @operation("operator", ListedItem("instructions"))
 async def instruction_confirm(
     service: Service, caller: Caller, request: ConfirmInstructionRequest
 ) -> InstructionConfirmed:
-    readings = service.kernel.pipeline.instructions.confirm(
-        caller, request.id, request.readings or {}, request.note
-    )
-    return InstructionConfirmed(confirmed=request.id, readings=readings)
+    return service.kernel.instructions.confirm(caller, request.id, request.readings or {}, request.note)
 
 
 @operation("operator", ListedItem("instructions"))
 async def instruction_decline(
     service: Service, caller: Caller, request: DeclineRequest
 ) -> InstructionDeclined:
-    service.kernel.pipeline.instructions.decline(caller, request.id, request.reason)
-    return InstructionDeclined(declined=request.id)
+    return service.kernel.instructions.decline(caller, request.id, request.reason)

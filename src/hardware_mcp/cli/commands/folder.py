@@ -97,7 +97,7 @@ def verify(call: Call) -> Outcome:
     from hardware_mcp.journal import audit
 
     report = audit.verify(call.initialised_root, call.args.head)
-    return Outcome(report, _show_audit, 0 if report["valid"] else 1)
+    return Outcome(report.to_json(), _show_audit, 0 if report.valid else 1)
 
 
 def _show_audit(report: Json) -> None:

@@ -136,7 +136,7 @@ def _record(asked: Asked) -> Json:
     args = {"value": request.value} if is_set else request.args if isinstance(request.args, dict) else {}
     name = request.name if is_set else request.action
     command = Command(request.device, name, args, request.action_id, is_set, request.reason)
-    return new_record(command, asked.caller, asked.gateway.kernel.clock.stamp())
+    return new_record(command, asked.caller, asked.gateway.kernel.clock.stamp()).to_json()
 
 
 def _out_of_sight(error: LabError, action_id: str) -> Json:

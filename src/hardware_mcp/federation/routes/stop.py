@@ -7,6 +7,7 @@ from hardware_mcp.federation.gateway.link import LinkError
 from hardware_mcp.federation.routes.request import ALL_S, Answers, Asked, gathered, objects
 from hardware_mcp.kernel.devices.latches import to_lift
 from hardware_mcp.kernel.job import plain
+from hardware_mcp.model.devices import Latch
 from hardware_mcp.model.errors import Json, Refused
 
 _QUICK_S = 0.5
@@ -89,7 +90,7 @@ async def reset(asked: Asked) -> Json:
         site: [each for line in objects(told, "devices") for each in objects(line, "standing")]
         for site, told in seen.given
     }
-    latches = [each for found in standing.values() for each in found]
+    latches = [Latch.model_validate(each) for found in standing.values() for each in found]
     ids = to_lift(latches, request.latches, everything=request.all) if seen.given else set()
     refusals = dict(seen.refused)
 

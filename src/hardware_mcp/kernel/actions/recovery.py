@@ -2,43 +2,53 @@
 
 import asyncio
 from collections.abc import Iterator
+from typing import cast
 
-from hardware_mcp.kernel.actions.approvals import forget
+from hardware_mcp.kernel.actions import approvals
 from hardware_mcp.kernel.actions.pipeline import Pipeline
-from hardware_mcp.kernel.devices.device import Device
+from hardware_mcp.kernel.devices.device import Device, StoredFaults
 from hardware_mcp.kernel.job import Job, Outcome
+from hardware_mcp.kernel.leases.table import LeaseRecord
 from hardware_mcp.model.access import Caller
+from hardware_mcp.model.actions import ActionStatus
 from hardware_mcp.model.errors import OutcomeUnknown, Refused
+from hardware_mcp.model.protocol import Via
 
 
 async def recover(pipeline: Pipeline, only: Device | None = None) -> None:
     """`only` is a device that an `apply` has added: it may have been here before."""
     read, records = pipeline.journal.read, pipeline.records
     devices = [only] if only else list(pipeline.devices)
-    for kind, restore in (("faults", _restore_faults), ("lease", pipeline.leases.restore)):
-        facts = {name.casefold(): value for name, value in read.facts(kind).items()}
-        for device in (device for device in devices if device.name.casefold() in facts):
-            restore(device, facts[device.name.casefold()])
-    for found, job in _jobs(pipeline, "unknown", only):
+    faults = {name.casefold(): fact for name, fact in read.facts_as("faults", StoredFaults).items()}
+    leases = {name.casefold(): fact for name, fact in read.facts_as("lease", LeaseRecord).items()}
+    for device in devices:
+        if stored := faults.get(device.name.casefold()):
+            device.alarms |= {alarm.code: alarm for alarm in stored.alarms}
+        if lease := leases.get(device.name.casefold()):
+            pipeline.leases.restore(device, lease)
+    for found, job in _jobs(pipeline, ActionStatus.UNKNOWN, only):
         job.ended.set()
         if found:
-            pipeline.unknowns.pause(found, job)
+            pipeline.unknown_outcomes.pause(found, job)
     endings = []
-    for found, job in _jobs(pipeline, "running", only):
+    for found, job in _jobs(pipeline, ActionStatus.RUNNING, only):
         if found:
-            pipeline.unknowns.pause(found, job)
+            pipeline.unknown_outcomes.pause(found, job)
             found.refresh()
         error = OutcomeUnknown("The daemon ended after it was dispatched.", origin="software")
-        endings.append(records.finish(job, found, Outcome("unknown", error)))
-    asked = read.facts("approval")
-    for found, job in _jobs(pipeline, "awaiting_approval", only):
-        if found and job.action and (fact := asked.get(job.action_id)):
-            job.caller = Caller.from_json(fact["caller"])
-            ttl_s = pipeline.devices.policy.settings.access.approval_ttl_s
-            pipeline.resume(pipeline.approvals.restore(found, job, fact["shown"], ttl_s), found, job.action)
+        endings.append(records.finish(job, found, Outcome(ActionStatus.UNKNOWN, error)))
+    requests = read.facts_as(approvals.FACT, approvals.StoredApproval)
+    for found, job in _jobs(pipeline, ActionStatus.AWAITING_APPROVAL, only):
+        if found and job.action and (fact := requests.get(job.action_id)):
+            job.caller = Caller.from_json(fact.caller)
+            pipeline.resume(pipeline.approvals.add(job, found, fact.shown), found, job.action)
         else:
             refusal = Refused("unavailable", "The daemon ended before it was sent.", hint="Ask again.")
-            endings.append(records.finish(job, found, Outcome("refused", refusal), forget(job)))
+            endings.append(
+                records.finish(
+                    job, found, Outcome(ActionStatus.REFUSED, refusal), pipeline.approvals.forget(job)
+                )
+            )
     for device in devices:
         device.refresh()
         if device.undelivered:
@@ -47,16 +57,14 @@ async def recover(pipeline: Pipeline, only: Device | None = None) -> None:
     await asyncio.gather(*endings)
 
 
-def _restore_faults(device: Device, fact: dict[str, list[dict[str, object]]]) -> None:
-    device.alarms |= {str(alarm["code"]): alarm for alarm in fact["alarms"]}
-
-
-def _jobs(pipeline: Pipeline, status: str, only: Device | None) -> Iterator[tuple[Device | None, Job]]:
+def _jobs(
+    pipeline: Pipeline, status: ActionStatus, only: Device | None
+) -> Iterator[tuple[Device | None, Job]]:
     """An action keeps its proof only under the policy that judged it."""
     for number, record in list(pipeline.journal.read.actions(status=status, twins=True, oldest_first=True)):
-        device = pipeline.devices.get(record["device"])
+        device = pipeline.devices.get(record.device)
         if only is None or device is only:
-            job = Job(number, Caller(record["agent"], "agent", record["via"]), record)
-            if device and device.policy.digest == record["policy_hash"]:
-                job.action = device.policy.type.actions.get(record["action"])
+            job = Job(number, Caller(record.agent, "agent", cast(Via, record.via)), record)
+            if device and device.policy.digest == record.policy_hash:
+                job.action = device.policy.type.actions.get(record.action)
             yield device, job

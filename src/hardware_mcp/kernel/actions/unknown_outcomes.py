@@ -9,20 +9,23 @@ from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel.actions.records import Records
 from hardware_mcp.kernel.devices import interlocks
 from hardware_mcp.kernel.devices.device import Device
-from hardware_mcp.kernel.devices.registry import Devices, values_of
+from hardware_mcp.kernel.devices.registry import Devices
 from hardware_mcp.kernel.job import Job, Outcome
 from hardware_mcp.model.access import Caller
+from hardware_mcp.model.actions import ActionRecord, ActionStatus
 from hardware_mcp.model.capabilities import Property
 from hardware_mcp.model.conditions import Condition
-from hardware_mcp.model.errors import DeviceFault, Json, Refused
+from hardware_mcp.model.devices import values_of
+from hardware_mcp.model.errors import DeviceFault, Refused
+from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.secrets import scrub
 from hardware_mcp.safety.gates import agrees, gates_for, inputs_of, seen_by
 
 _LONGEST_PROOF_S = 5.0
-_HALTS = ("halt", "stop_report", "interlock_tripped")
+_HALTS = (EventKind.HALT, EventKind.STOP_REPORT, EventKind.INTERLOCK_TRIPPED)
 
 
-class Unknowns:
+class UnknownOutcomes:
     def __init__(self, devices: Devices, records: Records, journal: Journal) -> None:
         self._devices, self._records, self._journal = devices, records, journal
         self._guards: dict[Job, list[asyncio.Task[None]]] = {}
@@ -40,7 +43,7 @@ class Unknowns:
     async def prove(self, device: Device, job: Job) -> Outcome | None:
         """Success, if the instrument shows it. A proof that does not hold shows nothing either way."""
         action, args, own = job.action, job.sent_args, device.policy.name
-        if action is None or job.record["halted"] or not (action.is_set or action.proof):
+        if action is None or job.record.halted or not (action.is_set or action.proof):
             return None
         spec, proof = action.spec, action.proof
         if isinstance(spec, Property) and spec.remembered:
@@ -65,18 +68,20 @@ class Unknowns:
                 await wait_for_signal(device.clock, judge, before=before, lag_s=lag_s, stable_s=stable_s)
             # A halt can make a proof such as "it is at rest" true.
             if device.halting is not halting or (proof and await self._halted_since(device, job)):
-                job.record["halted"] = True
+                job.record.halted = True
                 return None
-            job.record["readings"] = device.connection.last_known(inputs.get(own, ()))
+            job.record.readings = device.connection.last_known(inputs.get(own, ()))
             confirmed_by = "readback" if action.is_set else "signal"
-            return Outcome("succeeded", confirmed_by=confirmed_by, result={"settled_by": "proof"})
+            return Outcome(ActionStatus.SUCCEEDED, confirmed_by=confirmed_by, result={"settled_by": "proof"})
         return None
 
     def _at_dispatch(self, device: Device, job: Job, proof: Condition) -> bool | None:
         """The proof by the readings that went to the disk before the command, perhaps an earlier daemon's."""
         own = device.policy.name
-        for dispatch in list(self._journal.read.events(number=job.number, kinds=["action_dispatched"])):
-            values = {own: values_of(dispatch.data["readings"])}
+        for dispatch in list(
+            self._journal.read.events(number=job.number, kinds=[EventKind.ACTION_DISPATCHED])
+        ):
+            values = {own: values_of(dispatch.record().readings)}
             return proof.evaluate(seen_by(own, proof, values, job.sent_args))
         return None
 
@@ -86,29 +91,29 @@ class Unknowns:
         read = self._journal.read
         return device.policy.type.remote_stop and any(
             list(read.events(after=dispatch.seq, device=device.name, kinds=_HALTS, limit=1))
-            for dispatch in list(read.events(number=job.number, kinds=["action_dispatched"]))
+            for dispatch in list(read.events(number=job.number, kinds=[EventKind.ACTION_DISPATCHED]))
         )
 
     async def reconcile(self, device: Device) -> None:
         for job in list(device.unknown.values()):
             await job.ended.wait()
             outcome = await self.prove(device, job)
-            if outcome and device.unknown.get(job.action_id) is job and not device.latch:
+            if outcome and device.unknown.get(job.action_id) is job and not device.stops:
                 await self._settle(device, job, outcome)
 
-    async def resolve(self, caller: Caller, action_id: str, outcome: str, note: str | None) -> Json:
+    async def resolve(self, caller: Caller, action_id: str, outcome: str, note: str | None) -> ActionRecord:
         record = self._records.find(action_id)
-        device = self._devices.get(record["device"])
+        device = self._devices.get(record.device)
         job = device.unknown.get(action_id) if device else None
-        if device is None or job is None or record["status"] != "unknown":
+        if device is None or job is None or record.status is not ActionStatus.UNKNOWN:
             raise Refused(
                 "invalid_argument",
-                f"The action {action_id!r} is {record['status']}, and no device waits for its outcome.",
+                f"The action {action_id!r} is {record.status}, and no device waits for its outcome.",
                 hint="`hwmcp describe DEVICE` names what a paused device waits for.",
             )
         found = {"settled_by": caller.name, "outcome": outcome, "note": scrub(note)}
         await self._journal.commit(
-            self._journal.event("resolved", device.name, caller.name, id=action_id, **found)
+            self._journal.event(EventKind.RESOLVED, device.name, caller.name, None, id=action_id, **found)
         )
         if device.unknown.get(action_id) is job:
             error = DeviceFault(
@@ -116,10 +121,9 @@ class Unknowns:
                 hint="Read the instrument's state, and use a new action_id for whatever remains to be done.",
                 code="not_confirmed",
             )
-            done = Outcome("succeeded", confirmed_by="operator", result=found)
-            await self._settle(
-                device, job, done if outcome == "done" else Outcome("failed", error, result=found)
-            )
+            done = Outcome(ActionStatus.SUCCEEDED, confirmed_by="operator", result=found)
+            failed = Outcome(ActionStatus.FAILED, error, result=found)
+            await self._settle(device, job, done if outcome == "done" else failed)
         return job.snapshot()
 
     async def _settle(self, device: Device, job: Job, outcome: Outcome) -> None:

@@ -12,7 +12,8 @@ from hardware_mcp.driver.interface import Driver, LinkError, Reporter, Value
 from hardware_mcp.driver.readings import MAX_TEXT, believe
 from hardware_mcp.kernel.tasks import contained
 from hardware_mcp.model.clock import Clock, uptime_s
-from hardware_mcp.model.errors import Json, LabError, Refused
+from hardware_mcp.model.devices import Reading
+from hardware_mcp.model.errors import LabError, Refused
 from hardware_mcp.model.policy import DevicePolicy
 from hardware_mcp.model.secrets import scrub
 
@@ -49,7 +50,7 @@ class Listener(Protocol):
 
 
 class _Sample(NamedTuple):
-    reading: Json
+    reading: Reading
     taken: float
     stamped: float
     """A paused virtual machine shows the lost time on its wall clock alone."""
@@ -68,25 +69,25 @@ class Connection:
         self._listener = listener
         self._samples: dict[str, _Sample] = {}
         self._lost = asyncio.Event()
-        self._hurry = asyncio.Event()
+        self._retry_now = asyncio.Event()
         self._tried = asyncio.Event()
-        self._keeper: asyncio.Task[None] | None = None
-        self._barred: str | None = _MAINTENANCE if policy.card.status == "maintenance" else None
-        self.problem = self._barred or self.problem
+        self._task: asyncio.Task[None] | None = None
+        self._closed_because: str | None = _MAINTENANCE if policy.card.status == "maintenance" else None
+        self.problem = self._closed_because or self.problem
 
     @property
     def started(self) -> bool:
-        return self._keeper is not None
+        return self._task is not None
 
     def start(self) -> None:
-        if self._keeper is None and not self._barred:
-            self._keeper = asyncio.create_task(self._keep_open())
+        if self._task is None and not self._closed_because:
+            self._task = asyncio.create_task(self._keep_open())
 
     async def ready(self) -> Driver:
         """The open driver, after one more try if there is none."""
-        if self.driver is None and not self._barred:
+        if self.driver is None and not self._closed_because:
             self.start()
-            self._hurry.set()
+            self._retry_now.set()
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_OPEN_WAIT_S + self._policy.connection.startup_ms / 1000):
                     await self._tried.wait()
@@ -94,14 +95,13 @@ class Connection:
             raise self.offline()
         return self.driver
 
-    async def read(self, names: Collection[str], max_age_s: float = 0) -> dict[str, Json]:
-        """`{value, unit, at}` by name. The value is None where the instrument gave nothing believable."""
+    async def read(self, names: Collection[str], max_age_s: float = 0) -> dict[str, Reading]:
         samples = {n: s for n in names if max_age_s and (s := self._samples.get(n)) and s.age_s <= max_age_s}
         if missing := [name for name in names if name not in samples]:
-            samples |= await self._ask(missing)
+            samples |= await self._read_driver(missing)
         return {name: samples[name].reading for name in names}
 
-    def last_known(self, names: Collection[str]) -> dict[str, Json]:
+    def last_known(self, names: Collection[str]) -> dict[str, Reading]:
         return {name: self._samples[name].reading for name in names if name in self._samples}
 
     def failed(self, driver: Driver, error: BaseException) -> None:
@@ -120,7 +120,7 @@ class Connection:
         at, specs = self.source.clock.stamp(), self._policy.type.properties
         now = uptime_s(), time.time()
         samples = {
-            name: _Sample({"value": believe(specs[name], value), "unit": specs[name].unit, "at": at}, *now)
+            name: _Sample(Reading(value=believe(specs[name], value), unit=specs[name].unit, at=at), *now)
             for name, value in values.items()
             if name in specs
         }
@@ -129,14 +129,14 @@ class Connection:
 
     async def close(self) -> None:
         self.driver = None
-        self.problem = self._barred = "It has been closed."
+        self.problem = self._closed_because = "It has been closed."
         self._tried.set()
-        if self._keeper:
-            self._keeper.cancel()
-            await asyncio.wait([self._keeper], timeout=10)
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task], timeout=10)
         await self.source.close()
 
-    async def _ask(self, names: list[str]) -> dict[str, _Sample]:
+    async def _read_driver(self, names: list[str]) -> dict[str, _Sample]:
         driver = await self.ready()
         try:
             async with asyncio.timeout(self._policy.type.link_timeout_s * (len(names) + 3)):
@@ -152,7 +152,7 @@ class Connection:
 
     def offline(self, problem: str | None = None) -> Refused:
         hint = "Check its power, cable and connection.yaml, or run `hwmcp doctor`. It reconnects itself."
-        if self._barred == _MAINTENANCE:
+        if self._closed_because == _MAINTENANCE:
             hint = "An operator sets `status: in_service` in its instance.md and runs `hwmcp apply`."
         message = f"{self._policy.name} cannot be reached. {problem or self.problem}"
         return Refused("device_offline", message, hint=hint)
@@ -162,7 +162,7 @@ class Connection:
         while True:
             self._lost = lost = asyncio.Event()
             try:
-                async with self.source.session(_Report(self, self._listener, lost)) as driver:
+                async with self.source.session(_Reporter(self, self._listener, lost)) as driver:
                     if not lost.is_set():
                         self.driver, delay_s = driver, _FIRST_RETRY_S
                         self._listener.on_connected()
@@ -175,17 +175,17 @@ class Connection:
                 lost.set()
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(delay_s):
-                    await self._hurry.wait()
+                    await self._retry_now.wait()
             delay_s = min(2 * delay_s, _LONGEST_RETRY_S)
 
     def _end_try(self) -> None:
         self._tried.set()
         self._tried = asyncio.Event()
-        self._hurry.clear()
+        self._retry_now.clear()
 
 
-class _Report:
-    """One driver's voice. It is not heard once that driver has been given up."""
+class _Reporter:
+    """Takes what one driver reports unasked, until that driver has been given up."""
 
     def __init__(self, connection: Connection, listener: Listener, ended: asyncio.Event) -> None:
         self._connection, self._listener, self._ended = connection, listener, ended
@@ -196,7 +196,7 @@ class _Report:
 
     def alarm(self, code: str, message: str, *, fault: bool = True) -> None:
         if not self._ended.is_set():
-            self._listener.on_alarm(str(code), scrub(message[:MAX_TEXT]), fault)
+            self._listener.on_alarm(str(code), scrub(message[:MAX_TEXT]), bool(fault))
 
     def clear(self, code: str) -> None:
         if not self._ended.is_set():

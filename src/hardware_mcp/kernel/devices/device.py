@@ -9,18 +9,31 @@ from hardware_mcp.driver.shared import Shared
 from hardware_mcp.journal.events import Facts
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel.devices.connection import Connection, Source
-from hardware_mcp.kernel.devices.latches import in_words, latch
+from hardware_mcp.kernel.devices.latches import describe_stop, latch
 from hardware_mcp.kernel.job import Job, Outcome
 from hardware_mcp.kernel.tasks import Tasks
+from hardware_mcp.model.actions import ActionRecord, ActionStatus
 from hardware_mcp.model.clock import Clock
+from hardware_mcp.model.devices import Alarm, DeviceState, Latch, LatchKind
 from hardware_mcp.model.errors import Json, OutcomeUnknown, Refused
+from hardware_mcp.model.events import DeviceLost, EventKind, StateChanged
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.model.policy import DevicePolicy
+from hardware_mcp.model.record import Record
 
 MAX_ALARMS = 50
-SECURING = "being made safe"
+MAKING_SAFE = "being made safe"
 _STOPS_NAMED = 5
-_LAST_WORD_S = 0.25
+_DRIVER_GRACE_S = 0.25
+
+
+class StoredFaults(Record):
+    alarms: list[Alarm]
+
+
+class StoredHalt(Record):
+    why: str
+    at: str
 
 
 @dataclass
@@ -36,8 +49,8 @@ class PendingHalt:
     tries: int = 0
     retry: asyncio.TimerHandle | None = None
 
-    def to_json(self) -> Json:
-        return {"why": self.why, "at": self.at}
+    def stored(self) -> StoredHalt:
+        return StoredHalt(why=self.why, at=self.at)
 
 
 class Device:
@@ -47,7 +60,7 @@ class Device:
         source: Source,
         journal: Journal,
         on_connect: Callable[["Device"], None],
-        on_fault: Callable[["Device", Json], None],
+        on_fault: Callable[["Device", Alarm], None],
         twin_of: str | None = None,
     ) -> None:
         self.policy = policy
@@ -55,26 +68,26 @@ class Device:
         """The agent whose private twin this is."""
         self.name = policy.name + (TWIN_SUFFIX if twin_of else "")
         self.connection = Connection(policy, source, self)
-        self.stops: dict[str, Json] = {}
+        self.stops: dict[str, Latch] = {}
         """The stops that stand, oldest first, by their keys in the journal."""
         self.pending_halt: PendingHalt | None = None
-        self.alarms: dict[str, Json] = {}
+        self.alarms: dict[str, Alarm] = {}
         self.jobs: set[Job] = set()
         """They hold its lock."""
         self.readers: set[Job] = set()
         """Other devices' jobs whose interlocks read it, or that reach into its slots."""
         self.unknown: dict[str, Job] = {}
-        self.chores: set[str] = set()
+        self.internal_operations: set[str] = set()
         """What the daemon itself is doing to it, such as making it safe."""
         self.trips: dict[str, str] = {}
         """Interlocks that tripped and have not closed again, with the message."""
         self.lost_in_use = False
-        self.in_hand = twin_of is not None
+        self.acquired = twin_of is not None
         """For a shared device: this daemon holds it in the system that it belongs to."""
         self.halting: asyncio.Task[str | None] | None = None
-        self.securing: asyncio.Task[str | None] | None = None
+        self.making_safe: asyncio.Task[str | None] | None = None
         self.monitors = Tasks()
-        self.state = "OFFLINE"
+        self.state = DeviceState.OFFLINE
         self._journal = journal
         self._on_connect, self._on_fault = on_connect, on_fault
 
@@ -92,19 +105,22 @@ class Device:
         return cast(Shared | None, self.connection.driver) if shared else None
 
     @property
-    def outsider(self) -> str | None:
+    def external_holder(self) -> str | None:
         """Who holds a shared device, if that is none of this lab's agents."""
         return driver.standing().holder if (driver := self.shared_driver) else None
 
     @property
-    def faults(self) -> list[Json]:
-        return [alarm for alarm in self.alarms.values() if alarm["fault"]]
+    def faults(self) -> list[Alarm]:
+        return [alarm for alarm in self.alarms.values() if alarm.fault]
 
     @property
-    def latch(self) -> Json | None:
-        """The newest stop, with whether the instrument has confirmed it. None unless it is stopped."""
+    def latch(self) -> Json | None:  # SCAFFOLD
         newest = next(reversed(self.stops.values()), None)
-        return newest and newest | {"confirmed": self.pending_halt is None}
+        return newest.to_json() | {"confirmed": self.pending_halt is None} if newest else None
+
+    @property
+    def chores(self) -> set[str]:  # SCAFFOLD
+        return self.internal_operations
 
     @property
     def can_be_made_safe(self) -> bool:
@@ -114,24 +130,24 @@ class Device:
         return kind.remote_stop or (bool(kind.off_state) and not by_hand)
 
     @property
-    def owes_halt(self) -> bool:
+    def halt_due(self) -> bool:
         return self.pending_halt is not None and not self.pending_halt.delivered and self.can_be_made_safe
 
     @property
-    def undelivered(self) -> Json | None:
+    def undelivered(self) -> Latch | None:
         """The latch of a halt or a safe state that has been tried in vain."""
         pending = self.pending_halt
-        if not (pending and pending.problem and self.owes_halt):
+        if not (pending and pending.problem and self.halt_due):
             return None
-        return latch("halt", self.name, pending.why, pending.at) | {"problem": pending.problem}
+        return latch(LatchKind.HALT, self.name, pending.why, pending.at, pending.problem)
 
-    def alarm_latch(self, alarm: Json) -> Json:
-        return latch("alarm", self.name, f"{alarm['code']}: {alarm['message']}", alarm["at"])
+    def alarm_latch(self, alarm: Alarm) -> Latch:
+        return latch(LatchKind.ALARM, self.name, f"{alarm.code}: {alarm.message}", alarm.at)
 
-    def trip_latch(self, interlock: str) -> Json:
-        return latch("interlock", self.name, interlock, None)
+    def trip_latch(self, interlock: str) -> Latch:
+        return latch(LatchKind.INTERLOCK, self.name, interlock, None)
 
-    def latches(self) -> list[Json]:
+    def latches(self) -> list[Latch]:
         """All that a reset can lift."""
         return [
             *self.stops.values(),
@@ -140,43 +156,45 @@ class Device:
             *filter(None, [self.undelivered]),
         ]
 
-    def status(self) -> Json:
-        return {"state": self.state, "alarms": list(self.alarms.values())}
+    def copy_status_to(self, record: ActionRecord) -> None:
+        record.state, record.alarms = self.state, list(self.alarms.values())
 
-    def facts(self, kind: str, value: Json | None) -> Facts | None:
-        """A change to what outlives a restart. Nothing of a twin does."""
-        return None if self.twin_of else {kind: {self.name: value}}
-
-    def halt_facts(self) -> Facts | None:
+    def halt_facts(self) -> Facts:
         """Under the folded name, so that a device whose name changes its case still settles it."""
-        fact = self.pending_halt.to_json() if self.pending_halt else None
-        return None if self.twin_of else {"halt": {self.name.casefold(): fact}}
+        return {"halt": {self.name.casefold(): self.pending_halt.stored() if self.pending_halt else None}}
 
-    def note(self, kind: str, facts: Facts | None = None, /, **data: object) -> None:
-        self._journal.note(self._journal.event(kind, self.name, self.twin_of, **data), facts)
+    def note(
+        self, kind: EventKind, payload: Record | None = None, /, facts: Facts | None = None, **data: object
+    ) -> None:
+        """Write an event about it. `facts` outlive a restart, which nothing of a twin does."""
+        event = self._journal.event(kind, self.name, self.twin_of, payload, **data)
+        self._journal.note(event, None if self.twin_of else facts)
 
     def refresh(self) -> None:
         """Work the state out again after anything that it rests on has changed."""
         state = self._derive_state()
-        for step in ("FINISHED", state) if (self.state, state) == ("EXECUTING", "READY") else (state,):
-            if step != self.state:
-                self.note("state_changed", **{"from": self.state, "to": step})
+        finished = self.state is DeviceState.EXECUTING and state is DeviceState.READY
+        for step in (DeviceState.FINISHED, state) if finished else (state,):
+            if step is not self.state:
+                self.note(
+                    EventKind.STATE_CHANGED, StateChanged.model_validate({"from": self.state, "to": step})
+                )
                 self.state = step
 
-    def _derive_state(self) -> str:
+    def _derive_state(self) -> DeviceState:
         if self.stops:
-            return "STOPPED"
+            return DeviceState.STOPPED
         if self.unknown:
-            return "PAUSED"
+            return DeviceState.PAUSED
         if self.faults or (self.undelivered and self.connection.driver):
-            return "FAILED"
+            return DeviceState.FAILED
         if any(job.work for job in self.jobs):
-            return "EXECUTING"
-        return "READY" if self.connection.driver else "OFFLINE"
+            return DeviceState.EXECUTING
+        return DeviceState.READY if self.connection.driver else DeviceState.OFFLINE
 
     def require_usable(self) -> None:
         if self.stops:
-            stops = " and by ".join(map(in_words, list(self.stops.values())[:_STOPS_NAMED]))
+            stops = " and by ".join(map(describe_stop, list(self.stops.values())[:_STOPS_NAMED]))
             raise Refused(
                 "stopped",
                 f"{self.name} was stopped by {stops}.",
@@ -187,22 +205,26 @@ class Device:
         for action_id, job in self.unknown.items():
             raise Refused(
                 "needs_attention",
-                f"Nobody knows whether {job.record['action']} ({action_id}) was done on {self.name}.",
+                f"Nobody knows whether {job.record.action} ({action_id}) was done on {self.name}.",
                 hint="Do not repeat it. An operator inspects the instrument and runs `hwmcp resolve`.",
             )
         for alarm in self.faults:
             raise Refused(
                 "needs_attention",
-                f"{self.name} has raised the alarm {alarm['code']}: {alarm['message']}",
+                f"{self.name} has raised the alarm {alarm.code}: {alarm.message}",
                 hint=f"An operator removes the cause and runs `hwmcp reset {self.name}`.",
             )
         # One that is away is refused as offline, and one that is being made safe as busy.
-        if (halt := self.undelivered) and self.connection.driver and SECURING not in self.chores:
+        if (
+            (halt := self.undelivered)
+            and self.connection.driver
+            and MAKING_SAFE not in self.internal_operations
+        ):
             raise Refused(
                 "needs_attention",
-                f"{self.name} is not confirmed safe. {halt['reason']} {halt['problem']}",
+                f"{self.name} is not confirmed safe. {halt.reason} {halt.problem}",
                 hint="The daemon keeps trying. An operator who has made it safe by hand runs "
-                f"`hwmcp reset {self.name} --latch {halt['id']}`.",
+                f"`hwmcp reset {self.name} --latch {halt.id}`.",
             )
 
     def busy(
@@ -211,18 +233,20 @@ class Device:
         """Why its lock cannot be taken now, if so."""
         others = [] if concurrent else [job for job in self.jobs - {apart_from} if not job.concurrent]
         others += [] if concurrent or only_reading else self.readers
-        if not others and not self.chores:
+        if not others and not self.internal_operations:
             return None
         if not others:
             return Refused(
-                "device_busy", f"{self.name} is {min(self.chores)}.", hint="Try again in a moment."
+                "device_busy",
+                f"{self.name} is {min(self.internal_operations)}.",
+                hint="Try again in a moment.",
             )
         record = others[0].record
-        why = "is running" if others[0] in self.jobs else f"is held still by {record['device']}, for"
+        why = "is running" if others[0] in self.jobs else f"is held still by {record.device}, for"
         return Refused(
             "device_busy",
-            f"{self.name} {why} {record['action']} of {record['agent']}.",
-            hint=f"Call wait with the action_id {record['action_id']!r}, then try again.",
+            f"{self.name} {why} {record.action} of {record.agent}.",
+            hint=f"Call wait with the action_id {record.action_id!r}, then try again.",
         )
 
     def on_connected(self) -> None:
@@ -233,27 +257,33 @@ class Device:
     def on_lost(self, reason: str) -> None:
         running = [job for job in self.jobs if job.work and not job.work.done()]
         self.lost_in_use = bool(running)
-        self.note("device_lost", in_use=self.lost_in_use, message=reason)
+        self.note(EventKind.DEVICE_LOST, DeviceLost(in_use=self.lost_in_use, message=reason))
         error = OutcomeUnknown(f"The link was lost in mid-action. {reason}", code="device_offline")
         for job in running:
-            # The driver may know better, such as that nothing had been sent yet, so it speaks first.
-            asyncio.get_running_loop().call_later(_LAST_WORD_S, job.wake, Outcome("unknown", error))
+            # The driver may know better, such as that nothing had been sent yet, so it gets a moment.
+            asyncio.get_running_loop().call_later(
+                _DRIVER_GRACE_S, job.end_work, Outcome(ActionStatus.UNKNOWN, error)
+            )
         self.refresh()
 
     def on_alarm(self, code: str, message: str, fault: bool) -> None:
         known = self.alarms.get(code)
-        if (known and known["fault"] >= fault) or (
+        if (known and known.fault >= fault) or (
             len(self.alarms) >= MAX_ALARMS and (self.faults or not fault)
         ):
             return
-        alarm = {"code": code, "message": message, "fault": fault, "at": self.clock.stamp()}
+        alarm = Alarm(code=code, message=message, fault=fault, at=self.clock.stamp())
         self.alarms[code] = alarm
-        self.note("alarm", self.facts("faults", {"alarms": self.faults}) if fault else None, **alarm)
+        self.note(
+            EventKind.ALARM,
+            alarm,
+            {"faults": {self.name: StoredFaults(alarms=self.faults)}} if fault else None,
+        )
         if fault:
             self._on_fault(self, alarm)
         self.refresh()
 
     def on_cleared(self, code: str) -> None:
-        if code in self.alarms and not self.alarms[code]["fault"]:
+        if code in self.alarms and not self.alarms[code].fault:
             del self.alarms[code]
-            self.note("alarm_cleared", code=code)
+            self.note(EventKind.ALARM_CLEARED, code=code)

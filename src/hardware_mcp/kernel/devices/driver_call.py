@@ -7,18 +7,19 @@ from dataclasses import replace
 from pathlib import Path
 
 from hardware_mcp.driver.instrument import BEFORE_COMMAND
-from hardware_mcp.driver.interface import Awaits, Driver, LinkError, Result
+from hardware_mcp.driver.interface import Args, Awaits, Driver, LinkError, Result, Value
 from hardware_mcp.driver.polling import LAG_S, LONGEST_POLL_S, poll, wait_for_signal
 from hardware_mcp.driver.readings import believe_result
 from hardware_mcp.driver.shared import Unreadable
-from hardware_mcp.kernel.action_files import Files
+from hardware_mcp.kernel.action_files import ActionFiles
 from hardware_mcp.kernel.devices.device import Device
-from hardware_mcp.kernel.devices.registry import values_of
 from hardware_mcp.kernel.job import Job
 from hardware_mcp.kernel.tasks import contained
+from hardware_mcp.model.actions import Progress
 from hardware_mcp.model.capabilities import Property, ValueSpec
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.conditions import Condition, compile_condition
+from hardware_mcp.model.devices import values_of
 from hardware_mcp.model.errors import DeviceFault, Json, OutcomeUnknown, Refused, quoted
 from hardware_mcp.model.instructions import Confirmation, Wanted
 from hardware_mcp.model.policy import Action
@@ -33,7 +34,7 @@ class Halted(Exception):
     """An action that cannot be interrupted has come to a checkpoint after a halt was asked for."""
 
 
-def baseline_of(device: Device, action: Action) -> set[str]:
+def baseline_properties(device: Device, action: Action) -> set[str]:
     """What to read before the dispatch: to tell a change from what was true all along, and to see a fault."""
     conditions = [*action.conditions.values(), *filter(None, [action.proof])]
     names = {name for each in conditions for name in each.names} | {*device.policy.type.fault_inputs}
@@ -42,16 +43,16 @@ def baseline_of(device: Device, action: Action) -> set[str]:
     return names & device.policy.type.properties.keys()
 
 
-class Act:
-    """One write to a device, and the `Context` that its driver sees."""
+class DriverCall:
+    """One write to a device, and the `Context` that its driver sees. A write of the safe state has no job."""
 
     def __init__(self, device: Device, driver: Driver, action: Action, args: Json, job: Job | None) -> None:
-        self.consulted: set[str] = set()
-        """The properties that told whether it was done."""
+        self.properties_read: set[str] = set()
+        """Those that were read to tell whether it was done."""
         self._device, self._driver, self._action, self._args, self._job = device, driver, action, args, job
         self._deadline = device.clock.monotonic() + action.timeout_s
         self._at_checkpoint = False
-        self._seen: Json = {}
+        self._seen: dict[str, Value] = {}
         """The last value of each property that it has read, from before its first command on."""
         self._signalled = False
         """A condition was seen to come true, and no command is known to have followed."""
@@ -59,33 +60,41 @@ class Act:
     async def perform(self) -> Result:
         self.checkpoint()
         BEFORE_COMMAND.set(self._before_command)
+        result = await self._call_driver()
+        if result.data:
+            data = believe_result(result.data)
+            files = self._job.files if self._job else None
+            result = replace(result, data=await files.bounded(data) if files else data)
+        return await self._confirm(result)
+
+    async def _call_driver(self) -> Result:
         files = self._job.files if self._job else None
         try:
             # From the readings by which the pose was judged.
-            readings = values_of(self._job.record["readings"]) if self._job else {}
+            readings = values_of(self._job.record.readings) if self._job else {}
             self._seen |= readings
             args = args_in_base(self._device.policy, self._action, self._args, readings)
-            args = args | (files.given if files else {})
-            result = await contained(self._driver.act(self._action.name, args, self))
+            args = args | (files.arguments if files else {})
+            return await contained(self._driver.act(self._action.name, args, self))
         except LinkError as error:
             self._device.connection.failed(self._driver, error)
             raise
         finally:
             if files:
                 files.close()
-        result = replace(result, data=believe_result(result.data)) if result.data else result
-        if files and result.data:
-            result = replace(result, data=await files.bounded(result.data))
-        if isinstance(spec := self._action.spec, Property):
-            if spec.remembered or isinstance(result, Unreadable):
-                # Some instruments can be asked at times, such as only while they are on.
-                asked = result.confirmed_by == "readback"
-                return result if asked else replace(result, confirmed_by="acknowledgement")
-            await self._read_back(spec)
-            return Result(result.data, "readback")
-        if self._signalled and result.confirmed_by == "acknowledgement":
-            return replace(result, confirmed_by="signal")
-        return result
+
+    async def _confirm(self, result: Result) -> Result:
+        """Say what shows that it was done. A property is read back here, if the instrument allows it."""
+        spec = self._action.spec
+        if not isinstance(spec, Property):
+            signalled = self._signalled and result.confirmed_by == "acknowledgement"
+            return replace(result, confirmed_by="signal") if signalled else result
+        if spec.remembered or isinstance(result, Unreadable):
+            # Some instruments can be asked at times, such as only while they are on.
+            was_read = result.confirmed_by == "readback"
+            return result if was_read else replace(result, confirmed_by="acknowledgement")
+        await self._read_back(spec)
+        return Result(result.data, "readback")
 
     @property
     def clock(self) -> Clock:
@@ -96,13 +105,13 @@ class Act:
         return max(0.0, self._deadline - self.clock.monotonic())
 
     @property
-    def inventory(self) -> Json:
+    def inventory(self) -> Args:
         return self._job.inventory if self._job else {}
 
     def progress(self, fraction: float | None = None, message: str = "") -> None:
         if self._job:
             known = fraction is not None and 0 <= fraction <= 1
-            self._job.progress = {"fraction": fraction if known else None, "message": scrub(message)[:200]}
+            self._job.progress = Progress(fraction=fraction if known else None, message=scrub(message)[:200])
 
     def checkpoint(self) -> None:
         if self._job and self._job.interruption:
@@ -121,20 +130,20 @@ class Act:
         args = {f"args.{name}": value for name, value in self._args.items()}
         names = [name for name in compiled.names if not name.startswith("args.")]
 
-        async def judge() -> bool | None:
+        async def holds() -> bool | None:
             return compiled.evaluate(await self._read(names) | args)
 
         before, lag_s = compiled.evaluate(self._seen | args), self._lag_s(names, lag_s)
         self._signalled = await wait_for_signal(
-            self.clock, judge, before=before, lag_s=lag_s, stable_s=stable_s
+            self.clock, holds, before=before, lag_s=lag_s, stable_s=stable_s
         )
 
-    def _lag_s(self, names: Collection[str], given_s: float | None) -> float:
+    def _lag_s(self, names: Collection[str], requested_s: float | None) -> float:
         """How long to distrust a condition over these properties that has held all along."""
         if self._job is None:
             return 0  # The rest of a safe state must not wait, and this part is read back.
-        if given_s is not None:
-            return given_s
+        if requested_s is not None:
+            return requested_s
         lag_s, duration_ms = min(LAG_S, self.remaining_s / 2), self._action.spec.duration_ms
         if not effects(self._action, self._args).keys() >= set(names):
             return lag_s
@@ -145,15 +154,15 @@ class Act:
 
     async def delegate(self, task: str) -> str | None:
         self.checkpoint()
-        return await self._job.helping.delegate(task) if self._job and self._job.helping else None
+        return await self._job.assistance.delegate(task) if self._job and self._job.assistance else None
 
     async def instruct(self, text: str, wanted: Mapping[str, Wanted] | None = None) -> Confirmation:
-        if not (self._job and self._job.helping):
+        if not (self._job and self._job.assistance):
             raise DeviceFault(f"A person must do this: {text}", hint="A stop does not wait for one.")
         self.checkpoint()
         self.progress(message=f"Waiting for a person: {text}")
         within_s = self.clock.real_limit_s(self.remaining_s)
-        confirmation = await self._job.helping.instruct(text, wanted or {}, within_s)
+        confirmation = await self._job.assistance.instruct(text, wanted or {}, within_s)
         self.progress()
         return confirmation
 
@@ -179,7 +188,7 @@ class Act:
     ) -> str:
         return await self._files().store(name, content, media_type, preview)
 
-    def _files(self) -> Files:
+    def _files(self) -> ActionFiles:
         if self._job is None or self._job.files is None:
             raise RuntimeError("a write of the safe state cannot store an artifact")
         return self._job.files
@@ -198,7 +207,8 @@ class Act:
         for attempt in range(_READ_BACKS):
             if attempt:
                 await asyncio.sleep(LONGEST_POLL_S * attempt)
-            if agrees(spec, wanted, read := (await self._read([name]))[name]):
+            read = (await self._read([name]))[name]
+            if agrees(spec, wanted, read):
                 return
         if read is None:
             raise OutcomeUnknown(f"{name} was sent, but could not be read back.")
@@ -208,9 +218,9 @@ class Act:
             code="not_confirmed",
         )
 
-    async def _read(self, names: Collection[str]) -> Json:
+    async def _read(self, names: Collection[str]) -> dict[str, Value]:
         """An instrument that has been reconnected may have restarted, so it confirms nothing."""
-        self.consulted.update(names)
+        self.properties_read.update(names)
         connection, values = self._device.connection, dict.fromkeys(names)
         reading = BEFORE_COMMAND.set(lambda: None)
         try:

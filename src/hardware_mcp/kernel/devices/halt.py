@@ -4,175 +4,181 @@ Both ways give a task whose result is None if the instrument confirmed it, and o
 """
 
 import asyncio
-from collections.abc import Callable, Coroutine
-from typing import Any
+from collections.abc import Awaitable, Callable
 
 from hardware_mcp.driver.interface import Driver
 from hardware_mcp.kernel.devices.connection import explain
-from hardware_mcp.kernel.devices.device import SECURING, Device, PendingHalt
-from hardware_mcp.kernel.devices.driver_call import Act
+from hardware_mcp.kernel.devices.device import MAKING_SAFE, Device, PendingHalt
+from hardware_mcp.kernel.devices.driver_call import DriverCall
 from hardware_mcp.kernel.job import Job, Outcome
+from hardware_mcp.kernel.results import DeviceStopReport
 from hardware_mcp.kernel.tasks import abandon, within
-from hardware_mcp.model.errors import DeviceFault, Json, OutcomeUnknown, Refused
+from hardware_mcp.model.actions import ActionStatus
+from hardware_mcp.model.devices import Alarm
+from hardware_mcp.model.errors import DeviceFault, OutcomeUnknown, Refused
+from hardware_mcp.model.events import EventKind, SafetyResponse
 
-Report = asyncio.Task[str | None]
+HaltTask = asyncio.Task[str | None]
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 1.0, 30.0
 # A driver that raises an alarm and then fails the action knows best what had been done by then.
-_LAST_WORD_S = 0.1
+_DRIVER_GRACE_S = 0.1
 
 
 class _NoHalt(str):
     """The problem of a halt that had nothing to send, and so would gain nothing by another try."""
 
 
-def halt(device: Device, why: Outcome) -> Report:
+def halt(device: Device, why: Outcome) -> HaltTask:
     """Interrupt everything that runs on the device, and halt it."""
-    running = [job for job in device.jobs if job.work and not job.work.done() and not job.woken.is_set()]
+    running = [job for job in device.jobs if job.work and not job.work.done() and not job.work_ended.is_set()]
     obstacle = next(filter(None, (why_unstoppable(device, job) for job in running)), None)
     for job in device.jobs:
         job.interruption = job.interruption or why
     if obstacle or not device.policy.type.remote_stop:
-        for job in filter(_helper, running):
+        for job in filter(_awaited_helper, running):
             message = f"{why.error.message if why.error else ''} {obstacle}".strip()
-            job.wake(Outcome("unknown", OutcomeUnknown(message, code="stopped", origin="request")))
+            job.end_work(
+                Outcome(ActionStatus.UNKNOWN, OutcomeUnknown(message, code="stopped", origin="request"))
+            )
         return asyncio.create_task(asyncio.sleep(0, obstacle))
     # The work is cancelled first, or a write that waits for the link could follow the halt.
     for job in running:
-        give_up(job)
+        abandon_work(job)
     if device.halting is None or device.halting.done():
-        device.halting = _chore(device, "being halted", _attempt(device, lambda driver: driver.halt()))
+        device.halting = _start_operation(
+            device, "being halted", _attempt(device, lambda driver: driver.halt())
+        )
     for job in running:
         job.halt = device.halting
     return device.halting
 
 
-def make_safe(device: Device, why: Outcome) -> Report:
+def make_safe(device: Device, why: Outcome) -> HaltTask:
     """Halt the device, then set its safe state.
 
     What it does not confirm stays pending, also over a reset and a restart. It is tried again, no action
     starts before it, and meanwhile it is in the inbox.
     """
     halted = halt(device, why)
-    _require_halt(device, why)
-    if device.securing is None or device.securing.done():
-        device.securing = _chore(device, SECURING, _secure_and_report(device, halted))
-    return device.securing
+    _mark_halt_pending(device, why)
+    if device.making_safe is None or device.making_safe.done():
+        device.making_safe = _start_operation(device, MAKING_SAFE, _secure_and_report(device, halted))
+    return device.making_safe
 
 
-def deliver(device: Device) -> Report | None:
+def deliver_pending_halt(device: Device) -> HaltTask | None:
     """Try a pending halt now, unless a try is under way. None if there is nothing to wait for."""
-    if device.securing and not device.securing.done():
-        return device.securing
+    if device.making_safe and not device.making_safe.done():
+        return device.making_safe
     if device.pending_halt is None or device.pending_halt.delivered or device.connection.driver is None:
         return None
     why = Refused("device_busy", f"{device.name} had to be made safe first.", hint="Try again in a moment.")
-    return make_safe(device, Outcome("cancelled", why))
+    return make_safe(device, Outcome(ActionStatus.CANCELLED, why))
 
 
-def on_fault(device: Device, alarm: Json) -> None:
+def on_fault(device: Device, alarm: Alarm) -> None:
     """A fault alarm fails what runs on the device, and makes it safe."""
-    why = failure(device, alarm)
+    why = alarm_outcome(device, alarm)
     for job in device.jobs:
         job.interruption = job.interruption or why
 
-    def announce(secured: Report) -> None:
+    def announce(secured: HaltTask) -> None:
         if device.can_be_made_safe and not secured.cancelled():
             problem = secured.result()
-            message = f"{_words(why)} It is not confirmed safe. {problem}" if problem else _words(why)
-            safe_state = device.policy.type.off_state
-            device.note("made_safe", safe_state=safe_state, confirmed=problem is None, message=message)
+            message = (
+                f"{_message_of(why)} It is not confirmed safe. {problem}" if problem else _message_of(why)
+            )
+            safe_state = dict(device.policy.type.off_state)
+            device.note(
+                EventKind.MADE_SAFE,
+                SafetyResponse(safe_state=safe_state, confirmed=problem is None, message=message),
+            )
 
     def secure() -> None:
         # An action that has ended meanwhile has seen to it.
-        secured = make_safe(device, why) if device.pending_halt else device.securing
+        secured = make_safe(device, why) if device.pending_halt else device.making_safe
         if secured:
             secured.add_done_callback(announce)
 
-    _require_halt(device, why)
+    _mark_halt_pending(device, why)
     if any(job.work for job in device.jobs):
-        asyncio.get_running_loop().call_later(_LAST_WORD_S, secure)
+        asyncio.get_running_loop().call_later(_DRIVER_GRACE_S, secure)
     else:
         secure()
 
 
-def failure(device: Device, alarm: Json) -> Outcome:
+def alarm_outcome(device: Device, alarm: Alarm) -> Outcome:
     error = DeviceFault(
-        f"{device.name} raised the alarm {alarm['code']}: {alarm['message']}",
+        f"{device.name} raised the alarm {alarm.code}: {alarm.message}",
         hint=f"It may be done in part. An operator removes the cause and runs `hwmcp reset {device.name}`.",
         partial=True,
     )
-    return Outcome("failed", error)
+    return Outcome(ActionStatus.FAILED, error)
 
 
-def report_line(device: Device, problem: str | None) -> Json:
-    """What a stop says of one device."""
+def stop_report(device: Device, problem: str | None) -> DeviceStopReport:
     kind = device.policy.type
     done = ["Halted." if kind.remote_stop else "It has no remote stop, and nothing of ours is running."]
     done += ["Its safe state is confirmed."] if kind.off_state else []
-    if device.policy.shared and not device.in_hand:
+    if device.policy.shared and not device.acquired:
         done = ["Nobody here holds it, so it was only latched."]
-    return {
-        "device": device.name,
-        "latched": bool(device.stops),
-        "confirmed": problem is None,
-        "message": problem or " ".join(done),
-    }
+    message = problem or " ".join(done)
+    return DeviceStopReport(
+        device=device.name, latched=bool(device.stops), confirmed=problem is None, message=message
+    )
 
 
-def give_up(job: Job) -> None:
+def abandon_work(job: Job) -> None:
     if job.work:
         abandon(job.work)
-    job.woken.set()
+    job.work_ended.set()
 
 
-def _helper(job: Job) -> str | None:
+def _awaited_helper(job: Job) -> str | None:
     """Whom it waits for, if that request may be taken back."""
-    return job.helping.waits_for if job.helping and job.action and job.action.interruptible else None
+    return job.assistance.waits_for if job.assistance and job.action and job.action.interruptible else None
 
 
 def why_unstoppable(device: Device, job: Job) -> str | None:
-    if not device.policy.type.remote_stop and (helper := _helper(job)):
+    if not device.policy.type.remote_stop and (helper := _awaited_helper(job)):
         return f"The request to {helper} is withdrawn, but they may have begun."
     if not device.policy.type.remote_stop:
-        return f"{device.name} has no remote stop, so {job.record['action']} runs to its end."
+        return f"{device.name} has no remote stop, so {job.record.action} runs to its end."
     if job.action and not job.action.interruptible:
         return f"Halting {job.action.name} would do harm, so it runs to its end."
     return None
 
 
-def _words(why: Outcome) -> str:
+def _message_of(why: Outcome) -> str:
     return why.error.message if why.error else "It was to be made safe."
 
 
-def _require_halt(device: Device, why: Outcome) -> None:
+def _mark_halt_pending(device: Device, why: Outcome) -> None:
     if device.pending_halt is None:
-        device.pending_halt = pending = PendingHalt(_words(why), device.clock.stamp())
-        device.note("halt", device.halt_facts(), message=pending.why)
+        device.pending_halt = pending = PendingHalt(_message_of(why), device.clock.stamp())
+        device.note(EventKind.HALT, facts=device.halt_facts(), message=pending.why)
 
 
-async def _secure_and_report(device: Device, halted: Report) -> str | None:
+async def _secure_and_report(device: Device, halted: HaltTask) -> str | None:
     problems = await _secure(device, halted)
     failed = not all(isinstance(each, _NoHalt) for each in problems)
-    problem = " ".join(problems) or _doubt(device)
+    problem = " ".join(problems) or _why_unconfirmed(device)
     if (pending := device.pending_halt) is None:
         return problem
     if pending.retry:
         pending.retry.cancel()
     is_news = problem is None or problem != pending.problem
     pending.problem, pending.delivered = problem, not failed
-    if not (device.owes_halt or (problem and device.stops)):
+    if not (device.halt_due or (problem and device.stops)):
         device.pending_halt = None
     elif failed:
         delay_s = min(_FIRST_RETRY_S * 2 ** min(pending.tries, 10), _LONGEST_RETRY_S)
         pending.tries += 1
         pending.retry = asyncio.get_running_loop().call_later(delay_s, _retry, device)
     if is_news:
-        device.note(
-            "stop_report" if device.stops else "halt_report",
-            device.halt_facts(),
-            safe_state=device.policy.type.off_state,
-            **report_line(device, problem),
-        )
+        kind = EventKind.STOP_REPORT if device.stops else EventKind.HALT_REPORT
+        safe_state = device.policy.type.off_state
+        device.note(kind, stop_report(device, problem), device.halt_facts(), safe_state=safe_state)
     device.refresh()
     return problem
 
@@ -180,22 +186,22 @@ async def _secure_and_report(device: Device, halted: Report) -> str | None:
 def _retry(device: Device) -> None:
     """A link can be mended without ever having been seen to break. Work that runs on tries when it ends."""
     if not any(job.work for job in device.jobs):
-        deliver(device)
+        deliver_pending_halt(device)
 
 
-async def _secure(device: Device, halted: Report) -> list[str]:
+async def _secure(device: Device, halted: HaltTask) -> list[str]:
     """Gives all that went wrong."""
     kind = device.policy.type
     problems = list(filter(None, [await asyncio.shield(halted)]))
     if any(
-        job.work and not job.woken.is_set() and job.action and not job.action.interruptible
+        job.work and not job.work_ended.is_set() and job.action and not job.action.interruptible
         for job in device.jobs
     ):
         return problems or ["An action that cannot be interrupted is still running."]
     for name, value in kind.off_state.items():
 
-        def write(driver: Driver, name: str = name, value: object = value) -> Coroutine[Any, Any, object]:
-            return Act(device, driver, kind.actions[name], {"value": value}, None).perform()
+        def write(driver: Driver, name: str = name, value: object = value) -> Awaitable[object]:
+            return DriverCall(device, driver, kind.actions[name], {"value": value}, None).perform()
 
         if problem := await _attempt(device, write):
             problems.append(
@@ -208,7 +214,7 @@ async def _secure(device: Device, halted: Report) -> list[str]:
     return problems
 
 
-def _doubt(device: Device) -> str | None:
+def _why_unconfirmed(device: Device) -> str | None:
     """Why it may not be at rest, although nothing that was sent has failed."""
     kind = device.policy.type
     if kind.remote_stop or kind.files.safety.e_stop.safe_state:
@@ -217,11 +223,13 @@ def _doubt(device: Device) -> str | None:
     if not kind.declares_safe_state and kind.actions:
         return "Its type has no halt and declares no safe state. What was started on it may go on."
     for job in device.unknown.values():
-        return f"It has no remote stop, and {job.record['action']} may still be running."
+        return f"It has no remote stop, and {job.record.action} may still be running."
     return None
 
 
-async def _attempt(device: Device, step: Callable[[Driver], Coroutine[Any, Any, object]]) -> str | None:
+def _attempt(device: Device, step: Callable[[Driver], Awaitable[object]]) -> Awaitable[str | None]:
+    """The step starts at once, not when it is awaited: on a busy loop each further task delays a halt."""
+
     async def on_driver() -> None:
         driver = await device.connection.ready()
         try:
@@ -230,24 +238,28 @@ async def _attempt(device: Device, step: Callable[[Driver], Coroutine[Any, Any, 
             device.connection.failed(driver, error)
             raise
 
-    if device.policy.shared and not device.in_hand:
-        return None
+    if device.policy.shared and not device.acquired:
+        return asyncio.sleep(0)
+    return _problem_of(within(device.policy.type.files.safety.e_stop.timeout_ms / 1000, on_driver()))
+
+
+async def _problem_of(attempt: Awaitable[None]) -> str | None:
     try:
-        await within(device.policy.type.files.safety.e_stop.timeout_ms / 1000, on_driver(), urgent=True)
+        await attempt
     except Exception as error:
         no_halt = isinstance(error, DeviceFault) and error.code == "no_halt"
         return _NoHalt(explain(error)) if no_halt else explain(error)
     return None
 
 
-def _chore(device: Device, name: str, work: Coroutine[Any, Any, str | None]) -> Report:
+def _start_operation(device: Device, name: str, work: Awaitable[str | None]) -> HaltTask:
     """No action starts on the device until the work is over."""
 
     async def marked() -> str | None:
         try:
             return await work
         finally:
-            device.chores.discard(name)
+            device.internal_operations.discard(name)
 
-    device.chores.add(name)
+    device.internal_operations.add(name)
     return asyncio.create_task(marked())

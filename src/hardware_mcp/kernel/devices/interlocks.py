@@ -7,8 +7,11 @@ from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.devices.halt import halt, make_safe
 from hardware_mcp.kernel.devices.registry import Devices
 from hardware_mcp.kernel.job import Outcome
+from hardware_mcp.model.actions import ActionStatus
 from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.events import EventKind, SafetyResponse
 from hardware_mcp.model.policy import DevicePolicy, Interlock, LabPolicy
+from hardware_mcp.model.schema import Scalar
 from hardware_mcp.safety.gates import Values, guard_breach, hazard_stands, inputs_of, standing_breach
 
 _SHORTEST_PERIOD_S = 0.02
@@ -28,18 +31,18 @@ class _Sampler:
     def __init__(self, devices: Devices, device: Device, interlock: Interlock, period_s: float) -> None:
         self._devices, self._device, self._period_s = devices, device, period_s
         self._inputs = inputs_of([(device.policy.name, interlock.names)])
-        self._patience_s = (
+        self._timeout_s = (
             stale_after_s(devices.policy, device.policy, interlock) - interlock.spec.period_ms / 1000
         )
-        self._asked = time.monotonic()
+        self._last_read = time.monotonic()
 
     async def next(self) -> Values:
-        await asyncio.sleep(self._asked + self._period_s - time.monotonic())
+        await asyncio.sleep(self._last_read + self._period_s - time.monotonic())
         return await self.now()
 
     async def now(self) -> Values:
-        self._asked = time.monotonic()
-        return await self._devices.read(self._device, self._inputs, self._patience_s)
+        self._last_read = time.monotonic()
+        return await self._devices.read(self._device, self._inputs, self._timeout_s)
 
 
 async def guard(devices: Devices, device: Device, interlock: Interlock, args: Json) -> None:
@@ -49,10 +52,10 @@ async def guard(devices: Devices, device: Device, interlock: Interlock, args: Js
     sampler = _Sampler(devices, device, interlock, period_s)
     while not (breach := guard_breach(device.policy.name, interlock, await sampler.next(), args)):
         pass
-    halt(device, Outcome("failed", breach))
+    halt(device, Outcome(ActionStatus.FAILED, breach))
     if interlock.spec.name not in device.trips:
         device.monitors.start(_await_closing(devices, device, interlock, args))
-    _tripped(device, interlock, breach, halt=True)
+    _tripped(device, interlock, breach)
 
 
 async def _await_closing(devices: Devices, device: Device, interlock: Interlock, args: Json) -> None:
@@ -63,7 +66,7 @@ async def _await_closing(devices: Devices, device: Device, interlock: Interlock,
             device.trips.pop(name, None)
 
 
-async def stand(devices: Devices, device: Device, interlock: Interlock) -> None:
+async def watch_standing(devices: Devices, device: Device, interlock: Interlock) -> None:
     """Watch a standing interlock for as long as the device exists."""
     owner, name = device.policy.name, interlock.spec.name
     sampler = _Sampler(devices, device, interlock, interlock.spec.period_ms / 1000)
@@ -77,11 +80,10 @@ async def stand(devices: Devices, device: Device, interlock: Interlock) -> None:
         if not guard_breach(owner, interlock, values, {}):
             device.trips.pop(name, None)
         elif hazard and (breach := standing_breach(owner, interlock, values)):
-            secured = make_safe(device, Outcome("failed", breach))
-            safe_state = device.policy.type.off_state
+            secured = make_safe(device, Outcome(ActionStatus.FAILED, breach))
             # While the device is away there is no write to record, only the first trip.
             if name not in device.trips or device.connection.driver is not None:
-                _tripped(device, interlock, breach, halt=True, safe_state=safe_state)
+                _tripped(device, interlock, breach, dict(device.policy.type.off_state))
             problem = await asyncio.shield(secured)
             if problem or standing_breach(owner, interlock, await sampler.now()):
                 device.trips[name] = f"{breach.message} It is not confirmed safe. {problem or ''}".strip()
@@ -97,6 +99,11 @@ async def under_hazard(devices: Devices, device: Device) -> bool:
     return False
 
 
-def _tripped(device: Device, interlock: Interlock, breach: Refused, **response: object) -> None:
+def _tripped(
+    device: Device, interlock: Interlock, breach: Refused, safe_state: dict[str, Scalar] | None = None
+) -> None:
     device.trips[interlock.spec.name] = breach.message
-    device.note("interlock_tripped", interlock=interlock.spec.name, message=breach.message, **response)
+    response = SafetyResponse(
+        interlock=interlock.spec.name, message=breach.message, halt=True, safe_state=safe_state
+    )
+    device.note(EventKind.INTERLOCK_TRIPPED, response)

@@ -23,7 +23,7 @@ def start(devices: Devices, journal: Journal, device: Device) -> None:
         return
     standing = [each for each in policy.interlocks if each.hazard]
     for interlock in standing:
-        device.monitors.start(interlocks.stand(devices, device, interlock))
+        device.monitors.start(interlocks.watch_standing(devices, device, interlock))
     if watchdog := policy.type.files.safety.watchdog:
         device.monitors.start(_feed(device, watchdog.period_ms / 1000))
     if device.twin_of:
@@ -43,7 +43,7 @@ async def _sample(journal: Journal, device: Device, name: str, period_s: float) 
         if device.connection.driver is not None:
             with contextlib.suppress(Refused):
                 reading = (await device.connection.read([name]))[name]
-                if reading["value"] is not None:
+                if reading.value is not None:
                     journal.sample(device.name, name, reading)
         await asyncio.sleep(max(began + period_s - time.monotonic(), period_s / 10))
 

@@ -5,11 +5,14 @@ import contextlib
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 
+from hardware_mcp.driver.interface import Value
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel.devices.connection import Source
 from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.tasks import Tasks
-from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.devices import Alarm
+from hardware_mcp.model.devices import values_of as values_of  # SCAFFOLD
+from hardware_mcp.model.errors import Refused, quoted, suggest
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.model.policy import DevicePolicy, Interlock, LabPolicy
 from hardware_mcp.safety.gates import Values
@@ -27,7 +30,7 @@ class Devices:
         journal: Journal,
         tasks: Tasks,
         on_connect: Callable[[Device], None],
-        on_fault: Callable[[Device, Json], None],
+        on_fault: Callable[[Device, Alarm], None],
         on_twin: Callable[[Device], None],
     ) -> None:
         self.sources = sources
@@ -111,7 +114,7 @@ class Devices:
     ) -> Values:
         """Fresh values from `device` and those beside it. One that cannot be read in time gives none."""
 
-        async def values(name: str) -> Json:
+        async def values(name: str) -> dict[str, Value]:
             with contextlib.suppress(Refused, TimeoutError):
                 async with asyncio.timeout(timeout_s):
                     return values_of(await self.beside(device, name).connection.read(inputs[name]))
@@ -142,7 +145,3 @@ class Devices:
     async def _close(device: Device) -> None:
         await device.monitors.close()
         await device.connection.close()
-
-
-def values_of(readings: Mapping[str, Json]) -> Json:
-    return {name: reading["value"] for name, reading in readings.items()}

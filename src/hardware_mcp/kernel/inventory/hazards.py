@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from itertools import chain
 
 from hardware_mcp.model.access import Caller
+from hardware_mcp.model.actions import HazardWarning
 from hardware_mcp.model.conditions import Condition, UnknownName, compile_condition
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.policy import LabPolicy
 from hardware_mcp.model.rules import Rule
 from hardware_mcp.safety import chemistry, hazards
@@ -37,7 +38,7 @@ def rules_of_gateway(lab: LabPolicy, caller: Caller) -> list[tuple[Rule, Conditi
 
 def require_safe(
     scene: Scene, values: Values, rules: Iterable[tuple[Rule, Condition]], *, planned: bool = False
-) -> list[Json]:
+) -> list[HazardWarning]:
     """Gives the warnings. Only its check knew the operation and the samples' names of a `planned` step."""
     operation = None if planned or not scene.action else "set" if scene.action.is_set else "invoke"
     own = LabRules(list(rules), names=None) if planned else LabRules(list(rules))
@@ -46,5 +47,5 @@ def require_safe(
         if each.refuses:
             raise Refused(each.code, each.message, hint=each.hint, origin="experiment")
         if not (planned and each.code == hazards.UNKNOWN_CHEMICAL):
-            warnings.append({"code": each.code, "message": each.message, "hint": each.hint})
+            warnings.append(HazardWarning(code=each.code, message=each.message, hint=each.hint))
     return warnings[:20]

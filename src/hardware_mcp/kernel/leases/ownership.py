@@ -6,15 +6,17 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from typing import Literal
 
+from hardware_mcp.driver.interface import Value
 from hardware_mcp.journal.events import Facts
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel.devices.device import Device
-from hardware_mcp.kernel.devices.registry import values_of
-from hardware_mcp.kernel.job import HOLDER_MARK, Job
+from hardware_mcp.kernel.job import Job
 from hardware_mcp.kernel.leases.table import GRACE_S, RESTART_GRACE_S
 from hardware_mcp.model.access import DAEMON, Caller
 from hardware_mcp.model.clock import Clock
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.devices import values_of
+from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.policy import HardwareType
 from hardware_mcp.safety.gates import Values, agrees, effects, makes_safe
 
@@ -31,7 +33,7 @@ class Owner:
     agent: str
     presence: Presence
     id: str
-    on: Json = field(default_factory=dict)
+    on: dict[str, Value] = field(default_factory=dict)
     """The properties that are out of the safe state, with their values."""
     unread: tuple[str, ...] = ()
     """Those that its last request may have switched on, or taken over, without saying so."""
@@ -53,7 +55,7 @@ class Owners:
             for name, fact in journal.read.facts(FACT).items()
         }
         returns_by = clock.monotonic() + RESTART_GRACE_S - GRACE_S
-        self._heard = {owner.agent: returns_by for owner in self._owners.values()}
+        self._last_seen = {owner.agent: returns_by for owner in self._owners.values()}
 
     def __iter__(self) -> Iterator[Owner]:
         return iter(list(self._owners.values()))
@@ -61,12 +63,14 @@ class Owners:
     def of(self, device: Device) -> Owner | None:
         return self._owners.get(device.name.casefold())
 
-    def hear(self, agent: str) -> None:
-        if agent in self._heard:
-            self._heard[agent] = self._clock.monotonic()
+    def mark_seen(self, agent: str) -> None:
+        if agent in self._last_seen:
+            self._last_seen[agent] = self._clock.monotonic()
+
+    hear = mark_seen  # SCAFFOLD
 
     def silent_s(self, owner: Owner) -> float:
-        return self._clock.monotonic() - self._heard[owner.agent]
+        return self._clock.monotonic() - self._last_seen[owner.agent]
 
     def with_last_known(self, values: Values) -> Values:
         """A heater that cannot be read is still on, if that is how it was left."""
@@ -83,7 +87,7 @@ class Owners:
         if job.action.is_set and (job.action.name in off_state or job.action.parameters["value"].numeric):
             return tuple(off_state)
         # What a person has switched on at the panel becomes ours by a new setpoint, not by other work.
-        values: Json = {}
+        values: dict[str, Value] = {}
         with contextlib.suppress(Refused):
             values = values_of(await device.connection.read(list(off_state)))
         unread = owner.unread if owner and owner.agent == job.caller.name else ()
@@ -93,14 +97,14 @@ class Owners:
         """As the request is dispatched, so that no crash leaves something on without an owner."""
         kind, owner, caller = device.policy.type, self.of(device), job.caller
         rule = kind.files.safety.lease_end
-        matters = (
+        needs_owner = (
             kind.off_state
             or not kind.declares_safe_state
             or rule.invoke
             or rule.set
             or rule.running == "halt"
         )
-        if not (job.action and matters and _is_ours(device)) or caller is DAEMON:
+        if not (job.action and needs_owner and _is_ours(device)) or caller is DAEMON:
             return {}
         written = effects(job.action, job.args)
         on = {name: value for name, value in written.items() if _is_on(kind, name, value)}
@@ -111,7 +115,7 @@ class Owners:
             unread = tuple(dict.fromkeys((*owner.unread, *unread)))
             if owner.on or owner.agent == caller.name or not unread:
                 return self._store(replace(owner, unread=unread))
-        self._heard[caller.name] = self._clock.monotonic()
+        self._last_seen[caller.name] = self._clock.monotonic()
         same = owner and owner.agent == caller.name and not owner.left
         id_ = owner.id if owner and same else uuid.uuid4().hex
         on = (owner.on if owner else {}) | on
@@ -126,7 +130,7 @@ class Owners:
         off = {name for name, value in written if not _is_on(device.policy.type, name, value)}
         return self._store(replace(owner, on={n: value for n, value in owner.on.items() if n not in off}))
 
-    async def look(self, device: Device) -> None:
+    async def refresh(self, device: Device) -> None:
         """Bring `on` up to date from the instrument. Raises Refused if that cannot be reached."""
         owner, kind = self.of(device), device.policy.type
         if owner is None or not (owner.on or owner.unread):
@@ -149,9 +153,10 @@ class Owners:
     def update(self, owner: Owner) -> None:
         before, facts = self._owners.get(owner.device.casefold()), self._store(owner)
         if facts and (owner.left or before is None or replace(before, unread=owner.unread) != owner):
-            data = {"on": owner.on, "left": owner.left}
-            kind = "left_on" if owner.on and owner.left else "owner_changed"
-            self._journal.note(self._journal.event(kind, owner.device, owner.agent, **data), facts)
+            kind = EventKind.LEFT_ON if owner.on and owner.left else EventKind.OWNER_CHANGED
+            self._journal.note(
+                self._journal.event(kind, owner.device, owner.agent, on=owner.on, left=owner.left), facts
+            )
 
     def _store(self, owner: Owner) -> Facts:
         name = owner.device.casefold()
@@ -159,10 +164,11 @@ class Owners:
         if before == owner:
             return {}
         self._owners[name] = owner
-        if over := owner.left and not (owner.on or owner.unread):
+        over = owner.left and not (owner.on or owner.unread)
+        if over:
             del self._owners[name]
         if before and all(each.agent != before.agent for each in self._owners.values()):
-            del self._heard[before.agent]
+            del self._last_seen[before.agent]
         return {FACT: {name: None if over else asdict(owner) | {"unread": list(owner.unread)}}}
 
 
@@ -178,6 +184,6 @@ def _is_ours(device: Device) -> bool:
 
 
 def _presence(caller: Caller) -> Presence:
-    if HOLDER_MARK in caller.name:
+    if caller.run_id is not None:
         return "run"
     return "stdio" if caller.stdio else "mcp" if caller.via == "mcp" else "other"

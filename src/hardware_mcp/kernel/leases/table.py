@@ -4,10 +4,9 @@ import asyncio
 import contextlib
 import uuid
 from collections import Counter
-from collections.abc import Callable, Coroutine, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
-from typing import Any
+from datetime import datetime
 
 from hardware_mcp.journal.events import Facts
 from hardware_mcp.journal.journal import Journal
@@ -15,7 +14,10 @@ from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.tasks import Tasks
 from hardware_mcp.model.access import DAEMON, Caller, parse_holder
 from hardware_mcp.model.clock import Clock
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.devices import DeviceState
+from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.events import RELEASED, EventKind, LeaseEnded, LeaseGranted
+from hardware_mcp.model.record import Omitted, Record
 
 # How long a lease outlasts its agent's last `hwmcp mcp`, and how long a holder has to return after a restart.
 GRACE_S, RESTART_GRACE_S = 3.0, 8.0
@@ -24,11 +26,27 @@ _JOURNALLED_TTL_S = 30
 _HAND_OVER_S = 20
 
 
+class LeaseRecord(Record):
+    """A lease as the journal keeps it."""
+
+    id: str
+    agent: str
+    acquired_at: str
+    reason: str | None = None
+    gateway: Omitted[str] = None
+    ttl_s: int | float = 0
+    expires_at: str = ""
+    stdio: bool = False
+    ended: Omitted[str] = None
+    """Why it has ended, while its device is still being handed over."""
+
+
 @dataclass
 class Lease:
     device: Device
-    shown: Json
-    """`id`, `agent`, `reason`, `ttl_s`, `stdio`, `acquired_at` and `expires_at`."""
+    record: LeaseRecord
+    run_id: str | None
+    """Set if its holder is a run."""
     since: float
     expires: float
     orphaned: float | None = None
@@ -36,11 +54,15 @@ class Lease:
 
     @property
     def agent(self) -> str:
-        return str(self.shown["agent"])
+        return self.record.agent
+
+    @property
+    def shown(self) -> LeaseRecord:  # SCAFFOLD
+        return self.record
 
 
 @dataclass(eq=False)
-class Wish:
+class LeaseRequest:
     caller: Caller
     devices: list[Device]
     any_one: bool
@@ -50,85 +72,99 @@ class Wish:
     granted: asyncio.Future[list[Lease]] = field(default_factory=asyncio.Future)
 
 
-HandOver = Callable[[Lease, str, bool], Coroutine[Any, Any, None]]
+HandOver = Callable[[Lease, str, bool], Awaitable[None]]
 """Takes the lease, why it ended, and whether to halt the holder's work whatever the type says."""
 
 
 class Leases:
-    hand_over: HandOver
-    on_grant: Callable[[Lease], None]
-
-    def __init__(self, journal: Journal, clock: Clock, tasks: Tasks) -> None:
+    def __init__(
+        self,
+        journal: Journal,
+        clock: Clock,
+        tasks: Tasks,
+        on_grant: Callable[[Lease], None],
+        hand_over: HandOver,
+    ) -> None:
+        self._on_grant, self._hand_over = on_grant, hand_over
         self.held: dict[Device, Lease] = {}
         self._ending: dict[Device, tuple[Lease, asyncio.Task[None]]] = {}
-        self._queue: list[Wish] = []
+        self._queue: list[LeaseRequest] = []
         self._attached: Counter[str] = Counter()
         self._journal, self._clock, self._tasks = journal, clock, tasks
 
-    def restore(self, device: Device, shown: Json) -> None:
+    def restore(self, device: Device, record: LeaseRecord) -> None:
         now = self._clock.monotonic()
-        left_s = (datetime.fromisoformat(shown["expires_at"]) - self._clock.now()).total_seconds()
-        held_s = (self._clock.now() - datetime.fromisoformat(shown["acquired_at"])).total_seconds()
-        expires = now + min(max(left_s, RESTART_GRACE_S), shown["ttl_s"])
-        orphaned = now + RESTART_GRACE_S if shown["stdio"] else None
-        self.held[device] = lease = Lease(device, shown, now - max(held_s, 0), expires, orphaned)
+        left_s = (datetime.fromisoformat(record.expires_at) - self._clock.now()).total_seconds()
+        held_s = (self._clock.now() - datetime.fromisoformat(record.acquired_at)).total_seconds()
+        expires = now + min(max(left_s, RESTART_GRACE_S), record.ttl_s)
+        orphaned = now + RESTART_GRACE_S if record.stdio else None
+        _, run_id = parse_holder(record.agent)
+        self.held[device] = lease = Lease(device, record, run_id, now - max(held_s, 0), expires, orphaned)
         # The streams of a shared device ended with the daemon, and other people may be waiting for it.
-        if shown.get("ended") or device.policy.shared:
-            self.end([lease], shown.get("ended") or "the daemon was restarted")
+        if record.ended or device.policy.shared:
+            self.end([lease], record.ended or "the daemon was restarted")
+
+    def current(self, device: Device) -> Lease | None:
+        """Also while the device is being handed over."""
+        return self._ending[device][0] if device in self._ending else self.held.get(device)
 
     def holder(self, device: Device) -> str | None:
-        """Also while the device is being handed over."""
-        lease = self._ending[device][0] if device in self._ending else self.held.get(device)
+        lease = self.current(device)
         return lease.agent if lease else None
 
     def holding_run(self, device: Device) -> str | None:
-        """The id of the run that is its `holder`, if a run is."""
-        return parse_holder(self.holder(device) or "")[1]
+        lease = self.current(device)
+        return lease.run_id if lease else None
 
     def require_access(self, caller: Caller, device: Device) -> None:
         if caller is DAEMON or device.twin_of:
             return
         if device in self.held:
             self._expire([self.held[device]])
-        if refusal := self._taken(caller, device):
+        if refusal := self._obstacle(caller, device):
             raise refusal
         if device not in self.held and device.policy.card.lease == "required":
             raise Refused(
                 "leased", f"{device.name} can only be used under a lease.", hint="Call acquire first."
             )
 
-    async def acquire(self, wish: Wish, wait_s: float, *, take_over: bool = False) -> list[Lease]:
-        """All that is wished for, or nothing. What the caller holds already is renewed."""
+    async def acquire(self, request: LeaseRequest, wait_s: float, *, take_over: bool = False) -> list[Lease]:
+        """All that is requested, or nothing. What the caller holds already is renewed."""
         self.expire()
-        self._queue.insert(0 if take_over else len(self._queue), wish)
+        self._queue.insert(0 if take_over else len(self._queue), request)
         if take_over:
             taken = [
                 self.held[each]
-                for each in wish.devices
-                if each in self.held and self._taken(wish.caller, each)
+                for each in request.devices
+                if each in self.held and self._obstacle(request.caller, each)
             ]
             for lease in taken:
-                self._note("lease_taken_over", lease.device, wish.caller.name, None, holder=lease.agent)
-            self.end(taken, f"taken over by {wish.caller.name}", halt=True)
+                name = request.caller.name
+                self._journal.note(
+                    self._journal.event(
+                        EventKind.LEASE_TAKEN_OVER, lease.device.name, name, holder=lease.agent
+                    )
+                )
+            self.end(taken, f"taken over by {request.caller.name}", halt=True)
             wait_s = max(wait_s, _HAND_OVER_S)
         self.serve_queue()
         try:
-            await asyncio.wait([wish.granted], timeout=wait_s)
-            if not wish.granted.done():
-                raise self._why_not(wish)
+            await asyncio.wait([request.granted], timeout=wait_s)
+            if not request.granted.done():
+                raise self._why_not_granted(request)
         finally:
-            if wish in self._queue:
-                self._queue.remove(wish)
+            if request in self._queue:
+                self._queue.remove(request)
                 self.serve_queue()
         await self._journal.settled()
-        return wish.granted.result()
+        return request.granted.result()
 
     async def release(self, caller: Caller, devices: list[Device]) -> list[str]:
         leases = [self.held[device] for device in dict.fromkeys(devices) if device in self.held]
         for lease in leases:
-            if refusal := self._taken(caller, lease.device):
+            if refusal := self._obstacle(caller, lease.device):
                 raise refusal
-        self.end(leases, "released")
+        self.end(leases, RELEASED)
         await self.handed_over([lease.device for lease in leases], _HAND_OVER_S)
         await self._journal.settled()
         return [lease.device.name for lease in leases]
@@ -137,16 +173,20 @@ class Leases:
         if endings := [self._ending[device][1] for device in devices if device in self._ending]:
             await asyncio.wait(endings, timeout=timeout_s)
 
-    def is_free(self, wish: Wish) -> bool:
-        return (any if wish.any_one else all)(not self._taken(wish.caller, each) for each in wish.devices)
+    def is_free(self, request: LeaseRequest) -> bool:
+        return (any if request.any_one else all)(
+            not self._obstacle(request.caller, each) for each in request.devices
+        )
 
     def end(self, leases: list[Lease], why: str, *, halt: bool = False) -> None:
         """The holder is refused from now on. The next one waits until the device has been handed over."""
         # The first event carries every change, so that a crash keeps all of the leases or none.
-        facts: Facts | None = {"lease": {lease.device.name: lease.shown | {"ended": why} for lease in leases}}
+        facts: Facts | None = {
+            "lease": {lease.device.name: lease.record.model_copy(update={"ended": why}) for lease in leases}
+        }
         for lease in leases:
             del self.held[lease.device]
-            self._note("lease_ended", lease.device, lease.agent, facts, why=why)
+            self._note(EventKind.LEASE_ENDED, lease, LeaseEnded(why=why), facts)
             self._ending[lease.device] = lease, self._tasks.start(self._finish(lease, why, halt))
             facts = None
 
@@ -170,7 +210,7 @@ class Leases:
 
     def _orphan(self, agent: str, when: float | None) -> None:
         for lease in self.held.values():
-            if lease.agent == agent and lease.shown["stdio"]:
+            if lease.agent == agent and lease.record.stdio:
                 lease.orphaned = when
 
     def _expire(self, leases: Iterable[Lease]) -> None:
@@ -183,19 +223,19 @@ class Leases:
 
     async def _finish(self, lease: Lease, why: str, halt: bool) -> None:
         try:
-            await self.hand_over(lease, why, halt)
-            self._note("lease_freed", lease.device, lease.agent, {"lease": {lease.device.name: None}})
+            await self._hand_over(lease, why, halt)
+            self._note(EventKind.LEASE_FREED, lease, None, {"lease": {lease.device.name: None}})
         finally:
             del self._ending[lease.device]
         self.serve_queue()
 
-    def _taken(self, caller: Caller, device: Device) -> Refused | None:
+    def _obstacle(self, caller: Caller, device: Device) -> Refused | None:
         hint = "Call acquire with wait_s to queue for it."
         if device in self._ending:
             return Refused("leased", f"{device.name} is being handed over: its lease has ended.", hint=hint)
         if (lease := self.held.get(device)) and lease.agent != caller.name:
             return Refused(
-                "leased", f"{lease.agent} holds {device.name} until {lease.shown['expires_at']}.", hint=hint
+                "leased", f"{lease.agent} holds {device.name} until {lease.record.expires_at}.", hint=hint
             )
         if device.policy.shared and lease is None:
             if device.connection.driver is None:
@@ -204,74 +244,87 @@ class Leases:
                 return Refused("leased", obstacle, hint=hint)
         return None
 
-    def _why_not(self, wish: Wish) -> Refused:
-        refusals = (self._taken(wish.caller, device) for device in wish.devices)
+    def _why_not_granted(self, request: LeaseRequest) -> Refused:
+        refusals = (self._obstacle(request.caller, device) for device in request.devices)
         queued = Refused(
             "leased", "Others are ahead in the queue.", hint="Call acquire with a longer wait_s."
         )
         return next(filter(None, refusals), queued)
 
     def serve_queue(self) -> None:
-        """First come, first served: what an earlier wish still waits for is not given to a later one."""
-        waiting: list[Wish] = []
-        for wish in list(self._queue):
-            own = {each for each in wish.devices if each in self.held and not self._taken(wish.caller, each)}
+        """First come, first served: what an earlier request still waits for is not given to a later one."""
+        waiting: list[LeaseRequest] = []
+        for request in list(self._queue):
+            own = {
+                each
+                for each in request.devices
+                if each in self.held and not self._obstacle(request.caller, each)
+            }
             # Somebody who waits for this caller's devices cannot also keep it from finishing with them.
-            ahead = [other for other in waiting if not self._waits_for(other, wish.caller)]
+            ahead = [other for other in waiting if not self._waits_for(other, request.caller)]
             reserved = {device for other in ahead for device in self._open_to(other)} - own
             free = [
-                each for each in wish.devices if each not in reserved and not self._taken(wish.caller, each)
+                each
+                for each in request.devices
+                if each not in reserved and not self._obstacle(request.caller, each)
             ]
-            if wish.any_one and free:
-                self._grant(wish, [min(free, key=lambda each: (each not in own, each.state != "READY"))])
-            elif len(free) == len(wish.devices):
-                self._grant(wish, free)
+            if request.any_one and free:
+                self._grant(
+                    request,
+                    [min(free, key=lambda each: (each not in own, each.state is not DeviceState.READY))],
+                )
+            elif len(free) == len(request.devices):
+                self._grant(request, free)
             else:
-                waiting.append(wish)
+                waiting.append(request)
 
-    def _open_to(self, wish: Wish) -> list[Device]:
-        """A shared device that its own system has promised to somebody else is not kept for this wish."""
-        return [each for each in wish.devices if not (each.policy.shared and self._taken(wish.caller, each))]
+    def _open_to(self, request: LeaseRequest) -> list[Device]:
+        """A shared device that its own system has promised to somebody else is not kept for this request."""
+        return [
+            each
+            for each in request.devices
+            if not (each.policy.shared and self._obstacle(request.caller, each))
+        ]
 
-    def _waits_for(self, wish: Wish, caller: Caller) -> bool:
-        holders = {self.held[device].agent for device in wish.devices if device in self.held}
-        return not wish.any_one and caller.name in holders
+    def _waits_for(self, request: LeaseRequest, caller: Caller) -> bool:
+        holders = {self.held[device].agent for device in request.devices if device in self.held}
+        return not request.any_one and caller.name in holders
 
-    def _grant(self, wish: Wish, devices: list[Device]) -> None:
-        caller, now = wish.caller, self._clock.monotonic()
-        expires_at = (self._clock.now() + timedelta(seconds=wish.ttl_s)).isoformat(timespec="seconds")
-        kinds = {device: "lease_renewed" if device in self.held else "lease_acquired" for device in devices}
-        for device in devices:
-            first = {
-                "id": uuid.uuid4().hex,
-                "agent": caller.name,
-                "acquired_at": self._clock.stamp(),
-                "reason": None,
-            }
-            first |= {"gateway": caller.gateway} if caller.gateway else {}
-            lease = self.held.setdefault(device, Lease(device, first, now, now))
-            lease.shown = lease.shown | {"ttl_s": wish.ttl_s, "expires_at": expires_at, "stdio": caller.stdio}
-            lease.shown["reason"] = wish.reason or lease.shown["reason"]
-            lease.expires = now + wish.ttl_s
+    def _grant(self, request: LeaseRequest, devices: list[Device]) -> None:
+        caller, now = request.caller, self._clock.monotonic()
+        new = [device for device in devices if device not in self.held]
+        for device in new:
+            record = LeaseRecord(
+                id=uuid.uuid4().hex,
+                agent=caller.name,
+                acquired_at=self._clock.stamp(),
+                gateway=caller.gateway,
+            )
+            self.held[device] = Lease(device, record, caller.run_id, now, now)
+        leases = [self.held[device] for device in devices]
+        expires_at = self._clock.stamp_in(request.ttl_s)
+        for lease in leases:
+            record = lease.record
+            record.ttl_s, record.expires_at, record.stdio = request.ttl_s, expires_at, caller.stdio
+            record.reason = request.reason or record.reason
+            lease.expires = now + request.ttl_s
             lease.orphaned = now + GRACE_S if caller.stdio and caller.name not in self._attached else None
-        facts: Facts | None = {"lease": {device.name: dict(self.held[device].shown) for device in devices}}
-        for device, kind in kinds.items():
-            if kind == "lease_acquired" or wish.ttl_s >= _JOURNALLED_TTL_S:
-                lease = self.held[device]
+        facts: Facts | None = {"lease": {lease.device.name: lease.record.model_copy() for lease in leases}}
+        for lease in leases:
+            is_new = lease.device in new
+            if is_new or request.ttl_s >= _JOURNALLED_TTL_S:
+                granted = LeaseGranted(id=lease.record.id, ttl_s=request.ttl_s, reason=request.reason)
                 self._note(
-                    kind,
-                    device,
-                    caller.name,
-                    facts,
-                    id=lease.shown["id"],
-                    ttl_s=wish.ttl_s,
-                    reason=wish.reason,
+                    EventKind.LEASE_ACQUIRED if is_new else EventKind.LEASE_RENEWED, lease, granted, facts
                 )
                 facts = None
-            if kind == "lease_acquired":
-                self.on_grant(self.held[device])
-        self._queue.remove(wish)
-        wish.granted.set_result([self.held[device] for device in devices])
+            if is_new:
+                self._on_grant(lease)
+        self._queue.remove(request)
+        request.granted.set_result(leases)
 
-    def _note(self, kind: str, device: Device, agent: str, facts: Facts | None, **data: object) -> None:
-        self._journal.note(self._journal.event(kind, device.name, agent, **data), facts)
+    def _note(self, kind: EventKind, lease: Lease, payload: Record | None, facts: Facts | None) -> None:
+        self._journal.note(self._journal.event(kind, lease.device.name, lease.agent, payload), facts)
+
+
+Wish = LeaseRequest  # SCAFFOLD

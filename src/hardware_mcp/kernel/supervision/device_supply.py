@@ -8,31 +8,32 @@ from hardware_mcp.kernel.actions.pipeline import Pipeline
 from hardware_mcp.kernel.actions.recovery import recover
 from hardware_mcp.kernel.devices import monitors
 from hardware_mcp.kernel.devices.device import Device
-from hardware_mcp.kernel.stop import Stopping
+from hardware_mcp.kernel.stop import StopService
 from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.layout import INSTANCES, LAB
 from hardware_mcp.model.policy import LabPolicy
 
 _RETRY_S = 1.0
 
 
-class Supply:
+class DeviceSupply:
     """`applying` is held while the set of devices changes."""
 
-    def __init__(self, pipeline: Pipeline, stopping: Stopping, applying: asyncio.Lock) -> None:
-        self._pipeline, self._stopping, self._applying = pipeline, stopping, applying
+    def __init__(self, pipeline: Pipeline, stops: StopService, applying: asyncio.Lock) -> None:
+        self._pipeline, self._stops, self._applying = pipeline, stops, applying
         self._due: set[Device] = set()
 
     def on_connect(self, device: Device) -> None:
         if isinstance(driver := device.connection.driver, Supplies) and not device.twin_of:
-            driver.watch(lambda: self._soon(device))
-            self._soon(device)
+            driver.watch(lambda: self._schedule_sync(device))
+            self._schedule_sync(device)
 
     async def settle(self) -> None:
         """Return once every device that is known now is in the lab, and has been opened."""
         for device in self._pipeline.devices:
             if device.policy.template:
-                await self._follow(device)
+                await self._sync(device)
         supplied = [each for each in self._pipeline.devices if each.policy.supplier]
         await asyncio.gather(*(each.connection.ready() for each in supplied), return_exceptions=True)
 
@@ -51,23 +52,23 @@ class Supply:
         for device in self._pipeline.devices:
             after = new.devices.get(device.name)
             # A hand-over that cannot reach its device must not keep an operator from mending its address.
-            in_use = device.in_hand and (device.shared_driver or device in self._pipeline.leases.held)
+            in_use = device.acquired and (device.shared_driver or device in self._pipeline.leases.held)
             if in_use and (after is None or after.digest != device.policy.digest):
                 message = f"Nothing was applied: it would change {device.name}, which is leased."
                 raise Refused("device_busy", message, hint="Apply it once that has been released.")
         return new
 
-    def _soon(self, supplier: Device, after_s: float = 0) -> None:
+    def _schedule_sync(self, supplier: Device, after_s: float = 0) -> None:
         async def later() -> None:
             await asyncio.sleep(after_s)
             self._due.discard(supplier)
-            await self._follow(supplier)
+            await self._sync(supplier)
 
         if supplier not in self._due and not self._pipeline.closing:
             self._due.add(supplier)
             self._pipeline.tasks.start(later())
 
-    async def _follow(self, supplier: Device) -> None:
+    async def _sync(self, supplier: Device) -> None:
         pipeline, devices = self._pipeline, self._pipeline.devices
         async with self._applying:
             driver, template = supplier.connection.driver, supplier.policy.template
@@ -76,9 +77,9 @@ class Supply:
             offered = driver.supplied()
             for device in (each for each in devices if each.policy.supplier == supplier.name):
                 if device.name not in offered:
-                    device.in_hand = False
+                    device.acquired = False
                 if offered.get(device.name) != device.policy.connection and not await self._remove(device):
-                    self._soon(supplier, _RETRY_S)
+                    self._schedule_sync(supplier, _RETRY_S)
             taken, added = _units(devices.policy) | {LAB}, []
             for name, connection in offered.items():
                 if not taken & {name.casefold(), connection.supplied_as()}:
@@ -90,9 +91,9 @@ class Supply:
                     devices.revise(policy)
                     added.append(devices.add(policy))
             if added:
-                await self._stopping.restore(added)
+                await self._stops.restore(added)
             for device in added:
-                device.note("device_added", supplier=supplier.name)
+                device.note(EventKind.DEVICE_ADDED, supplier=supplier.name)
                 await recover(pipeline, device)
                 monitors.start(devices, pipeline.journal, device)
 
@@ -100,9 +101,9 @@ class Supply:
         leases = self._pipeline.leases
         if device in leases.held:
             leases.end([leases.held[device]], "it was removed")
-        if device.jobs or device.in_hand:
+        if device.jobs or device.acquired:
             return False
-        device.note("device_removed")
+        device.note(EventKind.DEVICE_REMOVED)
         self._pipeline.devices.forget(device.name)
         await self._pipeline.devices.remove(device)
         return True

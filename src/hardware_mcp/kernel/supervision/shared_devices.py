@@ -5,7 +5,6 @@ import contextlib
 import math
 import time
 from dataclasses import replace
-from datetime import timedelta
 from pathlib import Path
 
 from hardware_mcp.driver.interface import LinkError
@@ -13,20 +12,23 @@ from hardware_mcp.driver.shared import Shared
 from hardware_mcp.kernel.actions.pipeline import Pipeline
 from hardware_mcp.kernel.devices.connection import explain
 from hardware_mcp.kernel.devices.device import Device
-from hardware_mcp.kernel.devices.halt import make_safe
+from hardware_mcp.kernel.devices.halt import deliver_pending_halt, make_safe
 from hardware_mcp.kernel.job import Outcome
-from hardware_mcp.kernel.leases.table import Lease, Wish
+from hardware_mcp.kernel.leases.table import Lease, LeaseRequest
 from hardware_mcp.kernel.supervision import handover
-from hardware_mcp.kernel.supervision.supervisor import Supervision
-from hardware_mcp.model.errors import Json, Refused, quoted
+from hardware_mcp.kernel.supervision.supervisor import Supervisor
+from hardware_mcp.model.actions import ActionStatus, StoredFile
+from hardware_mcp.model.errors import Refused, quoted
+from hardware_mcp.model.events import EventKind
+from hardware_mcp.model.record import Record
 
 _RETRY_S, _CONTACT_S = 0.2, 3.0
 _LAST_HAND_OVER_S = 20.0
 
 
-class Sharing:
-    def __init__(self, pipeline: Pipeline, supervision: Supervision) -> None:
-        self._pipeline, self._leases, self._supervision = pipeline, pipeline.leases, supervision
+class SharedDevices:
+    def __init__(self, pipeline: Pipeline, supervisor: Supervisor) -> None:
+        self._pipeline, self._leases, self._supervisor = pipeline, pipeline.leases, supervisor
         self._opening: dict[Device, asyncio.Task[Refused | None]] = {}
         self._closing = False
 
@@ -47,25 +49,27 @@ class Sharing:
                 device.policy = replace(policy, card=policy.card.model_copy(update={"tags": tags}))
                 devices.revise(device.policy)
 
-    async def acquire(self, wish: Wish, wait_s: float, *, take_over: bool) -> list[Lease]:
+    async def acquire(self, request: LeaseRequest, wait_s: float, *, take_over: bool) -> list[Lease]:
         """Like `Leases.acquire`. The caller also waits in the other system's queue, and then holds there."""
-        shared = [device for device in wish.devices if device.policy.shared]
+        shared = [device for device in request.devices if device.policy.shared]
         if not shared:
-            return await self._leases.acquire(wish, wait_s, take_over=take_over)
+            return await self._leases.acquire(request, wait_s, take_over=take_over)
         if self._closing:
             raise Refused("unavailable", "The daemon is shutting down.", hint="Repeat the request.")
-        deadline, agent = time.monotonic() + wait_s, wish.caller.name
-        if not self._leases.is_free(wish):
+        deadline, agent = time.monotonic() + wait_s, request.caller.name
+        if not self._leases.is_free(request):
             await _first_contact([device for device in shared if device.connection.driver is None])
-        before = {lease.shown["id"] for lease in self._leases.held.values()}
+        before = {lease.record.id for lease in self._leases.held.values()}
         async with contextlib.AsyncExitStack() as queues:
-            if take_over or (wait_s and not self._leases.is_free(wish)):
+            if take_over or (wait_s and not self._leases.is_free(request)):
                 # One place in the queue of each system is enough for any one device.
-                each_once = {(wish.any_one and d.policy.supplier) or d.name: d for d in shared}
+                each_once = {(request.any_one and d.policy.supplier) or d.name: d for d in shared}
                 for device in each_once.values():
                     if driver := device.shared_driver:
                         tags = (
-                            _common_tags(device, shared) if wish.any_one and device.policy.supplier else None
+                            _common_tags(device, shared)
+                            if request.any_one and device.policy.supplier
+                            else None
                         )
                         await queues.enter_async_context(driver.reserve(agent, tags, take_over))
             for device in shared if take_over else ():
@@ -73,11 +77,11 @@ class Sharing:
             while True:
                 left_s = max(0.0, deadline - time.monotonic())
                 leases = await self._leases.acquire(
-                    replace(wish, granted=asyncio.Future()), left_s, take_over=take_over
+                    replace(request, granted=asyncio.Future()), left_s, take_over=take_over
                 )
                 if (refusal := await self._opened(leases)) is None:
                     return leases
-                new = [each for each in leases if each.shown["id"] not in before and self._stands(each)]
+                new = [each for each in leases if each.record.id not in before and self._is_held(each)]
                 self._leases.end(new, "another device could not be had")
                 if refusal.code != "leased" or time.monotonic() >= deadline:
                     raise refusal
@@ -85,7 +89,9 @@ class Sharing:
 
     async def _opened(self, leases: list[Lease]) -> Refused | None:
         """Their time runs from when they can be used: nobody can renew a lease before its answer has come."""
-        waiting = [each.device for each in leases if each.device in self._opening and not each.device.in_hand]
+        waiting = [
+            each.device for each in leases if each.device in self._opening and not each.device.acquired
+        ]
         if not waiting:
             return None
         clock = self._pipeline.clock
@@ -95,51 +101,50 @@ class Sharing:
             refusals = await asyncio.shield(asyncio.gather(*(self._opening[each] for each in waiting)))
         finally:
             for lease in leases:
-                lease.expires = clock.monotonic() + lease.shown["ttl_s"]
-                until = clock.now() + timedelta(seconds=lease.shown["ttl_s"])
-                lease.shown["expires_at"] = until.isoformat(timespec="seconds")
+                lease.expires = clock.monotonic() + lease.record.ttl_s
+                lease.record.expires_at = clock.stamp_in(lease.record.ttl_s)
         ended = Refused("leased", "The lease ended while it was being taken.", hint="Acquire it again.")
-        return next(filter(None, refusals), None if all(map(self._stands, leases)) else ended)
+        return next(filter(None, refusals), None if all(map(self._is_held, leases)) else ended)
 
     def open(self, lease: Lease) -> None:
         """The lease is in the journal before the hold is taken, so no crash leaves a hold without one."""
         device = lease.device
 
-        async def take_hold() -> Refused | None:
+        async def acquire_there() -> Refused | None:
             try:
                 await self._pipeline.journal.settled()
                 if (driver := device.shared_driver) is None:
                     raise device.connection.offline()
-                found = await driver.begin_lease(lease.agent, lease.shown["id"])
+                found = await driver.begin_lease(lease.agent, lease.record.id)
             except Exception as error:
                 refusal = error if isinstance(error, Refused) else device.connection.offline(explain(error))
-                if self._stands(lease):
+                if self._is_held(lease):
                     self._leases.end([lease], f"it could not be taken: {refusal.message}")
                 return refusal
-            device.in_hand = True
-            self._note("lease_opened", lease, found)
-            self._pipeline.after_work(device)
+            device.acquired = True
+            self._note(EventKind.LEASE_OPENED, lease, found)
+            deliver_pending_halt(device)
             return None
 
         if device.policy.shared:
-            self._opening[device] = self._pipeline.tasks.start(take_hold())
+            self._opening[device] = self._pipeline.tasks.start(acquire_there())
 
     async def hand_over(self, lease: Lease, why: str, halt: bool) -> None:
         device, pipeline = lease.device, self._pipeline
         ended = await handover.end_work(pipeline, lease, why, halt)
         if not device.policy.shared:
-            await self._supervision.hand_over(lease, ended, why)
+            await self._supervisor.hand_over(lease, ended, why)
             return
         if opening := self._opening.pop(device, None):
             await asyncio.wait([opening])
         else:
             # It is from before a restart. Until the other system answers, a stop must not pass it over.
-            device.in_hand = True
+            device.acquired = True
         # While the other system is away, the lease stays unfinished, also across a restart.
         while pipeline.devices.get(device.name) is device:
             if driver := device.shared_driver:
                 with contextlib.suppress(LinkError):
-                    await self._let_go(driver, lease, ended)
+                    await self._release(driver, lease, ended)
                     return
             await asyncio.sleep(_RETRY_S)
 
@@ -159,25 +164,25 @@ class Sharing:
         reachable = [device for device in self._pipeline.devices if device.shared_driver]
         await self._leases.handed_over(reachable, _LAST_HAND_OVER_S)
 
-    async def _let_go(self, driver: Shared, lease: Lease, ended: Refused) -> None:
+    async def _release(self, driver: Shared, lease: Lease, ended: Refused) -> None:
         device = lease.device
-        device.in_hand = driver.holds(lease.agent)
-        if device.in_hand:
+        device.acquired = driver.holds(lease.agent)
+        if device.acquired:
             with contextlib.suppress(Refused):
-                await driver.begin_lease(lease.agent, lease.shown["id"])
-            await handover.follow_rule(self._pipeline, device, lease.shown["id"], ended)
+                await driver.begin_lease(lease.agent, lease.record.id)
+            await handover.follow_rule(self._pipeline, device, lease.record.id, ended)
             # Such a device refuses the rule's steps, and nobody could make it safe once it is let go.
-            if device.unknown or device.faults or (device.latch and not device.latch["confirmed"]):
-                await make_safe(device, Outcome("cancelled", ended))
+            if device.unknown or device.faults or (device.stops and device.pending_halt):
+                await make_safe(device, Outcome(ActionStatus.CANCELLED, ended))
         left = await driver.end_lease(lease.agent)
-        device.in_hand = False
-        kept = {name: await self._keep(lease, name, file) for name, file in driver.streams().items()}
-        self._note("lease_closed", lease, left | {"streams": kept})
+        device.acquired = False
+        kept = {name: await self._store_stream(lease, name, file) for name, file in driver.streams().items()}
+        self._note(EventKind.LEASE_CLOSED, lease, left, streams=kept)
 
-    async def _keep(self, lease: Lease, name: str, file: Path) -> str | None:
+    async def _store_stream(self, lease: Lease, name: str, file: Path) -> str | None:
         artifacts = self._pipeline.artifacts
 
-        def add() -> Json:
+        def add() -> StoredFile:
             with file.open("rb") as content:
                 return artifacts.add(f"{name}.log", content)
 
@@ -185,12 +190,12 @@ class Sharing:
             entry = await artifacts.enter(await asyncio.to_thread(add), lease.agent, device=lease.device.name)
         except (Refused, OSError):
             return None
-        return str(entry["id"])
+        return entry.id
 
     async def _evict(self, device: Device, agent: str) -> None:
         if (driver := device.shared_driver) and (holder := driver.standing().holder):
             journal = self._pipeline.journal
-            await journal.commit(journal.event("lease_taken_over", device.name, agent, holder=holder))
+            await journal.commit(journal.event(EventKind.LEASE_TAKEN_OVER, device.name, agent, holder=holder))
             await driver.evict()
 
     def _changed(self, device: Device) -> None:
@@ -201,16 +206,16 @@ class Sharing:
             self._opening.get(device),
         )
         if lease and driver and opening and opening.done() and not driver.holds(lease.agent):
-            device.in_hand = False
+            device.acquired = False
             self._leases.end([lease], "somebody released it from outside", halt=True)
         self._leases.serve_queue()
 
-    def _stands(self, lease: Lease) -> bool:
+    def _is_held(self, lease: Lease) -> bool:
         return self._leases.held.get(lease.device) is lease
 
-    def _note(self, kind: str, lease: Lease, data: Json) -> None:
+    def _note(self, kind: EventKind, lease: Lease, payload: Record, **data: object) -> None:
         journal = self._pipeline.journal
-        journal.note(journal.event(kind, lease.device.name, lease.agent, id=lease.shown["id"], **data))
+        journal.note(journal.event(kind, lease.device.name, lease.agent, payload, id=lease.record.id, **data))
 
 
 async def _first_contact(devices: list[Device]) -> None:

@@ -4,24 +4,29 @@ import asyncio
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
+from hardware_mcp.driver.interface import Value
 from hardware_mcp.journal.events import Event
 from hardware_mcp.kernel.actions.pipeline import Pipeline
 from hardware_mcp.kernel.actions.records import until_set
 from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.devices.halt import make_safe
 from hardware_mcp.kernel.devices.interlocks import under_hazard
-from hardware_mcp.kernel.job import HOLDER_MARK, Outcome
+from hardware_mcp.kernel.job import Outcome
 from hardware_mcp.kernel.leases.ownership import Owner
 from hardware_mcp.kernel.leases.table import GRACE_S, Lease
+from hardware_mcp.kernel.results import DeviceLeftOn, LeftOnReason, SafeStateReport
 from hardware_mcp.kernel.supervision import handover
-from hardware_mcp.model.access import Caller
-from hardware_mcp.model.errors import Json, Refused, quoted
+from hardware_mcp.model.access import Caller, parse_holder
+from hardware_mcp.model.actions import ActionStatus
+from hardware_mcp.model.alerts import Alert, AlertKind
+from hardware_mcp.model.errors import Refused, quoted
+from hardware_mcp.model.events import RELEASED, EventKind, SafetyResponse
 
 _GONE_AFTER_S = {"stdio": GRACE_S, "mcp": 600.0}
 """Over HTTP nothing shows that an agent has gone, so it lasts as long as a lease that it does not renew."""
 _RUN_SILENT_S = 120.0
-_LOOK_S, _LOOK_UNATTENDED_S = 3.0, 1.0
-_LOOK_WAIT_S, LAST_WORK_S = 5.0, 10.0
+_POLL_S, _POLL_UNATTENDED_S = 3.0, 1.0
+_POLL_WAIT_S, WORK_WAIT_S = 5.0, 10.0
 
 
 @dataclass(frozen=True)
@@ -34,84 +39,80 @@ class RunEnd:
     """It also answers for what its own runs have left on."""
 
 
-@dataclass(frozen=True)
-class Notice:
-    kind: str
-    device: str
-    key: str
-    message: str
-    repeats: bool = True
-
-
-class Supervision:
+class Supervisor:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline, self._owners, self._devices = pipeline, pipeline.owners, pipeline.devices
         self.closed = False
         """The daemon has made the lab safe, as far as it is going to."""
-        self._at_work: set[Device] = set()
-        self._looked: dict[Device, float] = {}
-        self._silent: dict[Device, str] = {}
-        """Why the last look at it failed."""
+        self._checking: set[Device] = set()
+        self._polled_at: dict[Device, float] = {}
+        self._poll_problems: dict[Device, str] = {}
+        """Why the last poll of it failed."""
         self._acknowledged: set[str] = set()
-        pipeline.journal.subscribe(self._on_reset, lambda kind: kind == "reset")
+        pipeline.journal.subscribe(self._on_reset, lambda kind: kind == EventKind.RESET)
 
     def tick(self) -> None:
         for agent in self._pipeline.leases.attached_agents():
-            self._owners.hear(agent)
+            self._owners.mark_seen(agent)
         for owner in () if self._pipeline.closing else self._owners:
             device = self._devices.get(owner.device)
-            if device and device not in self._at_work and self._is_due(device, owner):
-                self._at_work.add(device)
-                self._pipeline.tasks.start(self._attend(device))
+            if device and device not in self._checking and self._is_due(device, owner):
+                self._checking.add(device)
+                self._pipeline.tasks.start(self._check_once(device))
 
-    def hear(self, caller: Caller) -> None:
+    def mark_seen(self, caller: Caller) -> None:
         """A script under an MCP agent's name, as from HWMCP_AGENT, does not keep that agent alive."""
         own = (each for each in self._owners if each.agent == caller.name and not each.left)
         if caller.via == "mcp" or not any(each.presence == "stdio" for each in own):
-            self._owners.hear(caller.name)
+            self._owners.mark_seen(caller.name)
 
-    def notices(self) -> Iterator[Notice]:
+    hear = mark_seen  # SCAFFOLD
+
+    def alerts(self) -> Iterator[Alert]:
         for owner in (each for each in self._owners if each.on):
-            device, on = self._devices.get(owner.device), f"{owner.device} is on ({_account(owner.on)})"
+            device, on = self._devices.get(owner.device), f"{owner.device} is on ({_list_values(owner.on)})"
             if device and device.undelivered:
                 continue  # Its halt that is not confirmed says more.
             if problem := self._problem(device):
                 if owner.device not in self._acknowledged and not (device and device.lost_in_use):
                     message = f"{on} as far as is known, and cannot be reached. {problem} See to it by hand."
-                    yield Notice("device_lost", owner.device, owner.id, message)
-            elif device and (why := self._unattended(device, owner)):
+                    yield Alert(
+                        f"device_lost/{owner.device}/{owner.id}", AlertKind.DEVICE_LOST, owner.device, message
+                    )
+            elif device and (why := self._why_unattended(device, owner)):
                 meant = owner.meant or device.policy.keep_running
-                yield Notice(
-                    "left_on", owner.device, owner.id, f"{on} with nobody in charge: {why}.", not meant
-                )
+                key, message = f"left_on/{owner.device}/{owner.id}", f"{on} with nobody in charge: {why}."
+                yield Alert(key, AlertKind.LEFT_ON, owner.device, message, repeats=not meant)
 
     async def hand_over(self, lease: Lease, ended: Refused, why: str) -> None:
         """The end of a lease on one of the lab's own devices."""
         device = lease.device
-        await self._follow_rule(device, lease.shown["id"], ended)
+        await self._follow_rule(device, lease.record.id, ended)
         owner = self._owners.of(device)
         if owner and owner.agent == lease.agent and not owner.left:
             # A run answers for it until it ends, and an agent that is attached until it goes.
             stays = owner.presence == "run" or (owner.presence == "stdio" and bool(owner.on))
-            if not (stays and why == "released"):
-                await self._leave(device, owner, f"the lease of {owner.agent} has ended ({why})")
+            if not (stays and why == RELEASED):
+                await self._mark_left(device, owner, f"the lease of {owner.agent} has ended ({why})")
 
     def on_revoked(self, token: str) -> None:
         """A run of its holder stays in charge: it pauses at its next step, which is announced."""
         for owner in (each for each in self._owners if each.presence != "run" and not each.left):
             device = self._devices.get(owner.device)
             if device and owner.agent.partition("#")[0] == token and not self._pipeline.leases.holder(device):
-                self._pipeline.tasks.start(self._let_go(device, owner, f"the token {token} was revoked"))
+                self._pipeline.tasks.start(
+                    self._end_ownership(device, owner, f"the token {token} was revoked")
+                )
 
     async def end_run(self, holder: str, end: RunEnd) -> None:
         """Before its leases end."""
 
         async def hand_back(device: Device, owner: Owner) -> None:
             meant = device.policy.keep_running or device.name in end.leave_on
-            left = f"the run {quoted(holder.partition(HOLDER_MARK)[2])} has ended"
+            left = f"the run {quoted(parse_holder(holder)[1])} has ended"
             lease = self._pipeline.leases.held.get(device)
-            taken_over = lease is not None and HOLDER_MARK not in lease.agent
-            await self._look(device)
+            taken_over = lease is not None and lease.run_id is None
+            await self._poll(device)
             if (now := self._owners.of(device)) is None or now.id != owner.id:
                 return
             # With no safe state to go by, a halt is all that ends what one of its actions has started.
@@ -119,7 +120,7 @@ class Supervision:
             lasting = bool(now.on or now.unread) or (kind.remote_stop and not kind.declares_safe_state)
             now = replace(now, to_make_safe=lasting and not (end.succeeded or meant or taken_over))
             if now.to_make_safe and not device.busy():
-                await self._secure(device, "switched_off", _run_ended())
+                await self._secure(device, EventKind.SWITCHED_OFF, _run_ended())
                 now = replace(self._owners.of(device) or replace(now, on={}), to_make_safe=False)
             if now.id == owner.id:
                 self._owners.update(replace(now, left=left, meant=meant))
@@ -130,32 +131,31 @@ class Supervision:
         own = [(self._devices.get(each.device), each) for each in self._owners if is_own(each)]
         await asyncio.gather(*(hand_back(device, owner) for device, owner in own if device))
 
-    async def retire(self, devices: Collection[Device], why: Refused, *, leave_on: bool = False) -> Json:
+    async def retire(
+        self, devices: Collection[Device], why: Refused, *, leave_on: bool = False
+    ) -> SafeStateReport:
         """Nobody is about to watch them any more. Gives what was made safe, and what is still on."""
 
         async def make_it_safe(device: Device) -> bool:
-            await asyncio.gather(*(until_set(job.ended, LAST_WORK_S) for job in device.jobs))
-            await self._look(device)
+            await asyncio.gather(*(until_set(job.ended, WORK_WAIT_S) for job in device.jobs))
+            await self._poll(device)
             if leave_on or device.policy.keep_running:
                 return False
             owner = self._owners.of(device)
             if not ((owner and owner.on) or await self.stands_under_interlock(device)):
                 return False
-            return await self._secure(device, "made_safe", why)
+            return await self._secure(device, EventKind.MADE_SAFE, why)
 
         secured = await asyncio.gather(*map(make_it_safe, devices))
-        left_on = []
+        report = SafeStateReport(made_safe=[d.name for d, done in zip(devices, secured, strict=True) if done])
         for device in devices:
             if (owner := self._owners.of(device)) and owner.on:
-                reason = "keep_running" if device.policy.keep_running else "not_confirmed"
-                left_on.append(
-                    {"device": device.name, "on": owner.on, "why": "leave_on" if leave_on else reason}
+                reason: LeftOnReason = "keep_running" if device.policy.keep_running else "not_confirmed"
+                report.left_on.append(
+                    DeviceLeftOn(device=device.name, on=owner.on, why="leave_on" if leave_on else reason)
                 )
-                device.note("left_on", on=owner.on, left=why.message)
-        return {
-            "made_safe": [d.name for d, done in zip(devices, secured, strict=True) if done],
-            "left_on": left_on,
-        }
+                device.note(EventKind.LEFT_ON, on=owner.on, left=why.message)
+        return report
 
     async def stands_under_interlock(self, device: Device) -> bool:
         return bool(device.connection.driver) and await under_hazard(self._devices, device)
@@ -163,8 +163,8 @@ class Supervision:
     def _is_due(self, device: Device, owner: Owner) -> bool:
         if self._has_gone(device, owner):
             return True
-        period_s = _LOOK_UNATTENDED_S if owner.left or owner.unread or device.latch else _LOOK_S
-        waited_s = self._pipeline.clock.monotonic() - self._looked.get(device, -period_s)
+        period_s = _POLL_UNATTENDED_S if owner.left or owner.unread or device.stops else _POLL_S
+        waited_s = self._pipeline.clock.monotonic() - self._polled_at.get(device, -period_s)
         idle = device.connection.driver is not None and not device.busy()
         return bool(owner.on or owner.unread) and idle and (owner.to_make_safe or waited_s >= period_s)
 
@@ -177,65 +177,65 @@ class Supervision:
         ):
             return False
         if owner.presence == "mcp" and any(job.caller.name == owner.agent for job in device.jobs):
-            self._owners.hear(owner.agent)
+            self._owners.mark_seen(owner.agent)
         return self._owners.silent_s(owner) > _GONE_AFTER_S[owner.presence]
 
-    async def _attend(self, device: Device) -> None:
+    async def _check_once(self, device: Device) -> None:
         try:
-            await self._see_to(device, self._owners.of(device))
+            await self._check(device, self._owners.of(device))
         finally:
-            self._at_work.discard(device)
+            self._checking.discard(device)
 
-    async def _see_to(self, device: Device, owner: Owner | None) -> None:
+    async def _check(self, device: Device, owner: Owner | None) -> None:
         if owner and self._has_gone(device, owner):
-            await self._let_go(device, owner, f"{owner.agent} has gone")
+            await self._end_ownership(device, owner, f"{owner.agent} has gone")
         elif owner and owner.to_make_safe and not device.busy():
             self._owners.update(replace(owner, to_make_safe=False))
-            await self._secure(device, "switched_off", _run_ended())
+            await self._secure(device, EventKind.SWITCHED_OFF, _run_ended())
         else:
-            await self._look(device)
+            await self._poll(device)
 
-    async def _let_go(self, device: Device, owner: Owner, why: str) -> None:
+    async def _end_ownership(self, device: Device, owner: Owner, why: str) -> None:
         """As at the end of a lease, for an owner that had none."""
         gone = Refused("stopped", f"{why}.", hint="Read the device's state.")
         await handover.end_jobs(device, owner.agent, gone, halt=False)
         now = self._owners.of(device)
         if now and now.id == owner.id and not self._pipeline.leases.holder(device):
             await self._follow_rule(device, owner.id, gone)
-        await self._leave(device, owner, why)
+        await self._mark_left(device, owner, why)
 
     async def _follow_rule(self, device: Device, id_: str, why: Refused) -> None:
-        await self._look(device)
+        await self._poll(device)
         owner = self._owners.of(device)
         if owner and owner.on and (owner.meant or device.policy.keep_running):
             return
         # A device that waits for a person, or is away, refuses the rule's requests, but not its safe state.
         if not await handover.follow_rule(self._pipeline, device, id_, why) and owner and owner.on:
-            await self._secure(device, "switched_off", why)
+            await self._secure(device, EventKind.SWITCHED_OFF, why)
 
-    async def _leave(self, device: Device, owner: Owner, why: str) -> None:
-        await self._look(device)
+    async def _mark_left(self, device: Device, owner: Owner, why: str) -> None:
+        await self._poll(device)
         if (now := self._owners.of(device)) and now.id == owner.id:
             self._owners.update(replace(now, left=why))
 
-    async def _secure(self, device: Device, event: str, why: Refused) -> bool:
-        problem = await asyncio.shield(make_safe(device, Outcome("cancelled", why)))
+    async def _secure(self, device: Device, kind: EventKind, why: Refused) -> bool:
+        problem = await asyncio.shield(make_safe(device, Outcome(ActionStatus.CANCELLED, why)))
         safe_state = dict(device.policy.type.off_state)
-        device.note(event, safe_state=safe_state, confirmed=problem is None, message=problem)
-        await self._look(device)
+        device.note(kind, SafetyResponse(safe_state=safe_state, confirmed=problem is None, message=problem))
+        await self._poll(device)
         return problem is None
 
-    async def _look(self, device: Device) -> None:
-        self._looked[device] = self._pipeline.clock.monotonic()
+    async def _poll(self, device: Device) -> None:
+        self._polled_at[device] = self._pipeline.clock.monotonic()
         try:
-            async with asyncio.timeout(_LOOK_WAIT_S):
-                await self._owners.look(device)
+            async with asyncio.timeout(_POLL_WAIT_S):
+                await self._owners.refresh(device)
         except Refused as refusal:
-            self._silent[device] = refusal.message.removeprefix(f"{device.name} cannot be reached. ")
+            self._poll_problems[device] = refusal.message.removeprefix(f"{device.name} cannot be reached. ")
         except TimeoutError:
-            self._silent[device] = "It did not answer in time."
+            self._poll_problems[device] = "It did not answer in time."
         else:
-            self._silent.pop(device, None)
+            self._poll_problems.pop(device, None)
             self._acknowledged.discard(device.name)
 
     def _problem(self, device: Device | None) -> str | None:
@@ -243,15 +243,15 @@ class Supervision:
             return "It has been removed from the lab."
         if self._pipeline.closing:
             return None
-        return self._silent.get(device) if device.connection.driver else device.connection.problem
+        return self._poll_problems.get(device) if device.connection.driver else device.connection.problem
 
-    def _unattended(self, device: Device, owner: Owner) -> str | None:
+    def _why_unattended(self, device: Device, owner: Owner) -> str | None:
         if self._pipeline.closing:
             return "the daemon has been shut down" if self.closed else None
-        holder, silent_s = self._pipeline.leases.holder(device), self._owners.silent_s(owner)
+        lease, silent_s = self._pipeline.leases.current(device), self._owners.silent_s(owner)
         if owner.presence == "run" and not owner.left and silent_s > _RUN_SILENT_S:
-            return f"nothing is heard of the run {quoted(owner.agent.partition(HOLDER_MARK)[2])}"
-        if holder and (HOLDER_MARK not in holder or holder == owner.agent):
+            return f"nothing is heard of the run {quoted(parse_holder(owner.agent)[1])}"
+        if lease and (lease.run_id is None or lease.agent == owner.agent):
             return None
         longest_s = self._devices.policy.settings.notifications.long_lease_s
         return owner.left or (
@@ -272,7 +272,7 @@ def _run_ended() -> Refused:
     return Refused("stopped", "The run that had switched it on has ended.", hint="Read the device's state.")
 
 
-def _account(on: Json) -> str:
+def _list_values(on: dict[str, Value]) -> str:
     return ", ".join(
         f"{name} = {str(value).lower() if value is True else quoted(value)}" for name, value in on.items()
     )
