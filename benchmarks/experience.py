@@ -24,7 +24,7 @@ from hardware_mcp import catalog
 from hardware_mcp.experience.analysis.scan import analyse
 from hardware_mcp.experience.entries import PARTS, Entry, render
 from hardware_mcp.experience.export import actions
-from hardware_mcp.experience.files import Shelf
+from hardware_mcp.experience.files import LessonStore
 from hardware_mcp.experience.search import Index
 from hardware_mcp.experience.sources import sources
 from hardware_mcp.journal.reader import reading
@@ -60,7 +60,7 @@ def faults(lab, args):
                     found[key] += hit
                     tried[key] += 1
                 if args.tuning and hit != bool(fault):
-                    print(fault, own_seed, size, [(each["kind"], each["numbers"]) for each in findings])
+                    print(fault, own_seed, size, [(each.kind, each.numbers) for each in findings])
     return {key: f"{found[key]}/{tried[key]}" for key in sorted(filter(None, tried))}
 
 
@@ -82,13 +82,13 @@ def search(lab, _):
         file = root / "HardwareInstance" / DEVICE / "experience.md"
         file.write_text("\n".join(render(Entry(**each)) for each in texts), encoding="utf-8")
         policy = catalog.load_lab(root)
-        labs[count] = Index(root), Shelf(root), list(policy.devices.values())
+        labs[count] = Index(root), LessonStore(root), list(policy.devices.values())
     times = {(count, query): [] for count in labs for query in queries}
     for _round in range(41):
         for (count, query), taken in times.items():
-            index, shelf, devices = labs[count]
+            index, store, devices = labs[count]
             started = time.process_time()
-            index.search(query, list(sources(shelf, devices)), 5)
+            index.search(query, list(sources(store, devices)), 5)
             taken.append(time.process_time() - started)
     for index, _, _ in labs.values():
         index.close()
@@ -107,7 +107,7 @@ def _measured(job, lab):
         with reading(lab) as reader, closing(actions(reader)) as rows:
             deque(rows, maxlen=0)
     else:
-        assert any(each["kind"] == "gap" for each in findings_in(lab, device))
+        assert any(each.kind == "gap" for each in findings_in(lab, device))
     return round(time.process_time() - started, 1), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
 
 

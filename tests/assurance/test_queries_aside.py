@@ -11,7 +11,7 @@ from hardware_mcp.api import messages
 from hardware_mcp.api.operations import audit
 from hardware_mcp.experience import advice
 from hardware_mcp.journal.reader import Reader
-from hardware_mcp.kernel.inventory.history import Past
+from hardware_mcp.kernel.inventory.history import HistoryReader
 from tests.support.bench import Bench, eventually
 from tests.support.labs import edit
 
@@ -28,7 +28,7 @@ QUERIES = {
     "events": (Reader, "events", "wait", {"cursor": 0, "wait_s": 0}),
     "evidence": (Reader, "events", "evidence", {"device": D}),
     "audit": (audit, "_page", "audit", {"text": "absent"}),
-    "inventory": (Past, "of_labware", "inventory", {"labware": "P1", "history": True}),
+    "inventory": (HistoryReader, "of_labware", "inventory", {"labware": "P1", "history": True}),
     "lessons": (advice, "describe", "describe", {"device": D, "query": "drips"}),
 }
 

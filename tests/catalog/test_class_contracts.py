@@ -137,11 +137,13 @@ def test_a_contract_is_never_passed_over_for_the_spelling_of_its_name(lab, chang
     assert [(mistake.file, mistake.code) for mistake in check(lab)] == [(file or name, code)]
 
 
-def test_a_contract_that_holds_no_type_is_warned_of(lab):
+def test_a_contract_that_has_no_effect_is_warned_of(lab):
     write(lab, "Classes/pump.yaml", PUMP)
+    write(lab, "Classes/liquid_dispenser.yaml", "")
     assert check(lab) == []
     assert [(warning.file, warning.code) for warning in warnings(lab)] == [
-        ("Classes/pump.yaml", "unused_class")
+        ("Classes/liquid_dispenser.yaml", "empty_class"),
+        ("Classes/pump.yaml", "unused_class"),
     ]
 
 

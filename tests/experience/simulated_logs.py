@@ -84,7 +84,13 @@ class Log:
         self.number += 1
         refused = error in ("precondition_failed", "limit_exceeded", "device_busy")
         record = {"action_id": f"a-{self.number}", "device": device, "action": action, "args": args}
-        record |= {"agent": "bot", "status": "running", "state": "READY", "requested_at": self.stamp()}
+        record |= {
+            "agent": "bot",
+            "via": "mcp",
+            "status": "running",
+            "state": "READY",
+            "requested_at": self.stamp(),
+        }
         if not refused:
             before = record | {"readings": self.readings(sensors())}
             self.event("action_dispatched", before, device, self.number)
@@ -223,9 +229,9 @@ def simulate(lab, seed, size, fault=None):
 
 def _is_planted(finding, bench):
     """The kind, the place and the direction must all be right."""
-    kind, numbers = finding["kind"], finding["numbers"]
+    kind, numbers = finding.kind, finding.numbers
     before = (numbers.get("before") or {}).get("what", "")
-    off = kind == "gap" and finding["action"] == "dispense" and numbers["gap"] * bench.strength > 0
+    off = kind == "gap" and finding.action == "dispense" and numbers["gap"] * bench.strength > 0
     match bench.fault:
         case "after_step":
             return numbers.get("device_codes") == ["E7"] and before.endswith("after purge")
@@ -240,7 +246,7 @@ def _is_planted(finding, bench):
         case "range_gap":
             return off and numbers["where"].get("max", 1000) <= (100 if bench.volumes else 450)
         case "heater_gap":
-            return kind == "gap" and finding["action"] == "setpoint_c" and numbers["gap"] < 0
+            return kind == "gap" and finding.action == "setpoint_c" and numbers["gap"] < 0
         case "drift":
             return kind == "drift" and (numbers["gap_at_last"] - numbers["gap_at_first"]) * bench.strength > 0
-    return kind == "slowing" and finding["action"] == "dispense"
+    return kind == "slowing" and finding.action == "dispense"

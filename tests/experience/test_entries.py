@@ -46,7 +46,7 @@ def test_entries_are_read_however_they_are_typed(heading):
                 for lesson in lessons
             )
             document = parse(text)
-            assert [entry.to_json() for entry in document.entries] == lessons, text
+            assert [entry.texts() for entry in document.entries] == lessons, text
             assert (document.warnings, document.free_text) == ([], "")
 
 
@@ -54,7 +54,7 @@ def test_entries_are_read_however_they_are_typed(heading):
 def test_a_label_may_be_in_both_languages(label):
     lines = [f"- {label.format(zh=zh, en=en)}: {LESSON[en]}" for zh, en in zip(CHINESE, PARTS, strict=True)]
     [entry] = parse("\n".join([f"## {LESSON['title']}", *lines])).entries
-    assert entry.to_json() == LESSON
+    assert entry.texts() == LESSON
 
 
 def test_two_labels_of_one_language_are_only_words():
@@ -67,7 +67,7 @@ def test_free_text_is_kept_and_parts_may_have_several_lines():
     document = parse(
         f"# Experience\n\nAsk Bench 2.\n\n{render(entry)}\nSpare tips: drawer 3.\n\n## To do\nOil it."
     )
-    assert [each.to_json() for each in document.entries] == [entry.to_json()]
+    assert [each.texts() for each in document.entries] == [entry.to_json()]
     assert document.free_text == "Ask Bench 2.\n\nSpare tips: drawer 3.\n\n## To do\nOil it."
 
 
@@ -142,7 +142,7 @@ def test_appending_keeps_every_byte_and_the_line_ends(tmp_path):
     after = file.read_bytes()
     assert after.startswith(before)
     assert after.count(b"\n") == after.count(b"\r\n")
-    assert files.read(file).entries[0].to_json() == LESSON
+    assert files.read(file).entries[0].texts() == LESSON
 
 
 @pytest.mark.parametrize(("over", "codes"), [(0, []), (1, ["unreadable"])])

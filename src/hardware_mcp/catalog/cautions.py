@@ -1,5 +1,6 @@
-"""What `check` warns of: a type that a stop would leave running, and a contract that holds no type."""
+"""What `check` warns of: a type that a stop would leave running, and a class contract that has no effect."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from hardware_mcp.catalog import classes, folders, type_folder
@@ -16,7 +17,7 @@ def warnings(root: Path) -> list[Mistake]:
     """A type with mistakes has none."""
     try:
         own, contracts = folders.subfolders(root / layout.TYPES), classes.of_lab(root, [])
-        found = _unused(contracts, root) if contracts.own else []
+        found = list(_idle_contracts(contracts, root)) if contracts.own else []
     except OSError:
         return []
     for name, folder in sorted(own.items()):
@@ -28,14 +29,16 @@ def warnings(root: Path) -> list[Mistake]:
     return found
 
 
-def _unused(contracts: classes.Contracts, root: Path) -> list[Mistake]:
+def _idle_contracts(contracts: classes.Contracts, root: Path) -> Iterator[Mistake]:
     cards = (read(folder / "type.md", "", []) for folder in folders.type_folders(root).values())
     named = {folded(card.at("class").text or "") for card in cards if card}
-    return [
-        Mistake(contract.node.file, 1, "unused_class", f"No type has `class: {name}` in its type.md.")
-        for name, contract in contracts.own.items()
-        if folded(name) not in named
-    ]
+    for name, contract in contracts.own.items():
+        if folded(name) not in named:
+            yield contract.node.mistake("unused_class", f"No type has `class: {name}` in its type.md.")
+        elif not (contract.spec.properties or contract.spec.actions):
+            yield contract.node.mistake(
+                "empty_class", "It lists no properties or actions, and so promises nothing."
+            )
 
 
 def _gap_in_stop(kind: HardwareType) -> tuple[str, str] | None:

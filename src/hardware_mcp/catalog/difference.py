@@ -13,7 +13,7 @@ from hardware_mcp.catalog import contents, limits
 from hardware_mcp.model.classes import ClassFile
 from hardware_mcp.model.errors import Json
 from hardware_mcp.model.policy import DevicePolicy, HardwareType, LabPolicy
-from hardware_mcp.model.safety import Limit
+from hardware_mcp.model.safety import InterlockSpec, Limit
 
 Keys = tuple[str, ...]
 _SHOWN_LINES = 12
@@ -44,7 +44,7 @@ _TIGHTENS: dict[str, Callable[[Any, Any], bool]] = {
 
 
 @dataclass(frozen=True)
-class Change:
+class PolicyChange:
     device: str | None
     """None for the settings of the lab."""
     what: str
@@ -52,22 +52,22 @@ class Change:
     after: str | None
     loosens: bool
 
-    def to_json(self) -> Json:
+    def to_json(self) -> dict[str, str | bool | None]:
         return asdict(self)
 
 
-def compare(old: LabPolicy | None, new: LabPolicy) -> list[Change]:
+def compare(old: LabPolicy | None, new: LabPolicy) -> list[PolicyChange]:
     """Every difference, the loosenings first and among them the limits."""
     before = old.devices if old else {}
     settings = old.settings if old else type(new.settings)()
     changes = list(_fields((), _dump(settings), _dump(new.settings)))
     changes += _classes(old.classes if old else {}, new.classes)
-    of_types: dict[tuple[Path, Path], list[Change]] = {}
+    of_types: dict[tuple[Path, Path], list[PolicyChange]] = {}
     for name in {**before, **new.devices}:
         one, other = before.get(name), new.devices.get(name)
         if one is None or other is None:
             watched = one is not None and any(each.hazard for each in one.interlocks)
-            found = [Change(name, "device", _summary(one), _summary(other), one is None or watched)]
+            found = [PolicyChange(name, "device", _summary(one), _summary(other), one is None or watched)]
         else:
             pair = (one.type.files.folder, other.type.files.folder)
             if pair not in of_types:
@@ -75,18 +75,20 @@ def compare(old: LabPolicy | None, new: LabPolicy) -> list[Change]:
             found = [*_device(one, other), *of_types[pair]]
             if not found and one.digest != other.digest:
                 found = [
-                    Change(name, "the order or spelling of its settings", "as applied", "rewritten", True)
+                    PolicyChange(
+                        name, "the order or spelling of its settings", "as applied", "rewritten", True
+                    )
                 ]
         changes += (replace(each, device=name) for each in found)
     return sorted(changes, key=lambda each: (not each.loosens, " limit on " not in each.what))
 
 
-def _classes(old: Mapping[str, ClassFile], new: Mapping[str, ClassFile]) -> Iterator[Change]:
+def _classes(old: Mapping[str, ClassFile], new: Mapping[str, ClassFile]) -> Iterator[PolicyChange]:
     """A contract loosens where it promises less than it did."""
     for name in {**old, **new}:
         if name not in old or name not in new:
             shown = ["a contract" if name in side else None for side in (old, new)]
-            yield Change(None, f"class.{name}", shown[0], shown[1], name in old)
+            yield PolicyChange(None, f"class.{name}", shown[0], shown[1], name in old)
         one, other = old.get(name, ClassFile()), new.get(name, ClassFile())
         yield from _fields(("class", name, "description"), one.description, other.description)
         weaker = other.weaker_than(one)
@@ -111,47 +113,47 @@ def _summary(device: DevicePolicy | None) -> str | None:
     return f"{device.type.name} ({place})"
 
 
-def _device(old: DevicePolicy, new: DevicePolicy) -> Iterator[Change]:
+def _device(old: DevicePolicy, new: DevicePolicy) -> Iterator[PolicyChange]:
     yield from _limits("hard", old.hard_limits, new.hard_limits)
     yield from _limits("soft", old.soft_limits, new.soft_limits)
-    one, other = ({each.spec.name: _dump(each.spec) for each in device.interlocks} for device in (old, new))
+    one, other = ({each.spec.name: each.spec for each in device.interlocks} for device in (old, new))
     for name in one | other:
         if name in one and name in other:
-            yield from _fields(("interlock", name), one[name], other[name])
+            yield from _fields(("interlock", name), _dump(one[name]), _dump(other[name]))
         else:
             shown = [_interlock(each) if each else None for each in (one.get(name), other.get(name))]
-            yield Change(None, f"interlock.{name}", shown[0], shown[1], name in one)
+            yield PolicyChange(None, f"interlock.{name}", shown[0], shown[1], name in one)
     merged = ("limits", "soft_limits", "interlocks")
     yield from _fields((), _dump(old.card, *merged), _dump(new.card, *merged))
     yield from _fields(("connection",), _dump(old.connection), _dump(new.connection))
     yield from _fields(("relations",), _dump(old.relations), _dump(new.relations))
 
 
-def _interlock(spec: Json) -> str:
-    when = [f"for {', '.join(spec['guards'])}"] if spec["guards"] else []
-    when += [f"while {spec['while']}"] if spec["while"] else []
-    return f"requires {spec['require']} {' and '.join(when)}"
+def _interlock(spec: InterlockSpec) -> str:
+    when = [f"for {', '.join(spec.guards)}"] if spec.guards else []
+    when += [f"while {spec.while_}"] if spec.while_ else []
+    return f"requires {spec.require} {' and '.join(when)}"
 
 
-def _limits(kind: str, old: Mapping[str, Limit], new: Mapping[str, Limit]) -> Iterator[Change]:
+def _limits(kind: str, old: Mapping[str, Limit], new: Mapping[str, Limit]) -> Iterator[PolicyChange]:
     for key in {**old, **new}:
         one, other = old.get(key, Limit()), new.get(key, Limit())
         if one != other:
             shown = limits.describe(one) or None, limits.describe(other) or None
-            yield Change(None, f"{kind} limit on {key}", *shown, limits.loosens(one, other))
+            yield PolicyChange(None, f"{kind} limit on {key}", *shown, limits.loosens(one, other))
 
 
-def _type(old: HardwareType, new: HardwareType) -> Iterator[Change]:
+def _type(old: HardwareType, new: HardwareType) -> Iterator[PolicyChange]:
     one, other = old.files, new.files
     if gone_or_new := set(one.protocol.bindings) ^ set(other.protocol.bindings):
         shown = _text(one.protocol.bindings), _text(other.protocol.bindings)
-        yield Change(None, "bindings", *shown, bool(gone_or_new & set(other.protocol.bindings)))
+        yield PolicyChange(None, "bindings", *shown, bool(gone_or_new & set(other.protocol.bindings)))
     yield from _fields((), _declared(old), _declared(new))
     if list(one.safety.e_stop.safe_state) != list(other.safety.e_stop.safe_state) and (
         one.safety.e_stop.safe_state == other.safety.e_stop.safe_state
     ):
         shown = _text(list(one.safety.e_stop.safe_state)), _text(list(other.safety.e_stop.safe_state))
-        yield Change(None, "order of e_stop.safe_state", *shown, True)
+        yield PolicyChange(None, "order of e_stop.safe_state", *shown, True)
     if one.folder != other.folder:
         yield from _code(contents.code_files(one.folder), contents.code_files(other.folder))
 
@@ -168,7 +170,7 @@ def _declared(type: HardwareType) -> Json:
     return capabilities | safety | {"protocol": protocol, "type": _dump(type.card, "version")}
 
 
-def _code(old: Mapping[str, bytes], new: Mapping[str, bytes]) -> Iterator[Change]:
+def _code(old: Mapping[str, bytes], new: Mapping[str, bytes]) -> Iterator[PolicyChange]:
     for name in sorted(old.keys() | new.keys()):
         one, other = old.get(name), new.get(name)
         if one == other:
@@ -181,15 +183,15 @@ def _code(old: Mapping[str, bytes], new: Mapping[str, bytes]) -> Iterator[Change
                 changed = [_text(line[:160].replace("\t", " ")) for line in lines if line.startswith(sign)]
                 more = [f"and {len(changed) - _SHOWN_LINES} more lines"] if changed[_SHOWN_LINES:] else []
                 shown[index] = "\n".join(map(str, [shown[index], *changed[:_SHOWN_LINES], *more]))
-        yield Change(None, f"code in {name}", shown[0], shown[1], True)
+        yield PolicyChange(None, f"code in {name}", shown[0], shown[1], True)
 
 
-def _fields(keys: Keys, old: Any, new: Any) -> Iterator[Change]:
+def _fields(keys: Keys, old: Any, new: Any) -> Iterator[PolicyChange]:
     if isinstance(old, dict) and isinstance(new, dict):
         for key in old | new:
             yield from _fields((*keys, key), old.get(key), new.get(key))
     elif old != new:
-        yield Change(None, ".".join(keys), _text(old), _text(new), _loosens(keys, old, new))
+        yield PolicyChange(None, ".".join(keys), _text(old), _text(new), _loosens(keys, old, new))
 
 
 def _loosens(keys: Keys, old: Any, new: Any) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.errors import Refused
 
 _SHOWN = 5
 
@@ -19,7 +19,7 @@ class Mistake:
     def __str__(self) -> str:
         return f"{self.file}:{self.line}: {self.message}"
 
-    def to_json(self) -> Json:
+    def to_json(self) -> dict[str, str | int]:
         return asdict(self)
 
 

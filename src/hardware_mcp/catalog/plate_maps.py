@@ -8,11 +8,14 @@ from pathlib import Path
 
 from hardware_mcp.catalog.tables import Row, Table, heading, read_table
 from hardware_mcp.model.capabilities import ValueSpec
-from hardware_mcp.model.errors import Json, Refused, quoted
+from hardware_mcp.model.errors import Refused, quoted
 from hardware_mcp.model.labware import ROWS, position
+from hardware_mcp.model.schema import Scalar
 from hardware_mcp.model.values import convert
 
 MAX_ENTRIES = 5000
+Entry = dict[str, Scalar]
+"""What the map says of one well, by column."""
 _HEADINGS = {
     "well": "well wells wellid wellname wellposition position pos 孔 孔位 孔号 位置",
     "row": "row 行 行号",
@@ -39,15 +42,15 @@ _WANTED = "a row of headings such as well, sample and volume, or the column numb
 
 @dataclass(frozen=True)
 class PlateMap:
-    rows: list[Json]
+    rows: list[Entry]
     ignored: list[str]
     """The headings of columns that mean nothing here."""
 
 
 def read_plate_map(
-    path: Path, given: Mapping[str, object], *, sheet: str | None = None, encoding: str | None = None
+    path: Path, common: Mapping[str, Scalar], *, sheet: str | None = None, encoding: str | None = None
 ) -> PlateMap:
-    """`given` is what the file leaves out, by column: the barcode, the kind, a volume for each well."""
+    """`common` is what the file leaves out, by column: the barcode, the kind, a volume for each well."""
     table = read_table(
         path, lambda cells: _is_list(cells) or _is_grid(cells), _WANTED, sheet=sheet, encoding=encoding
     )
@@ -63,8 +66,8 @@ def read_plate_map(
     defaults = {"barcode": barcodes.pop()} if len(barcodes) == 1 else {}
     seen: dict[tuple[object, ...], Row] = {}
     for row, values in found:
-        _complete(row, values, defaults | dict(given))
-        same = (values["barcode"].casefold(), *(values.get(key) for key in ("well", "substance", "lot")))
+        _complete(row, values, defaults | dict(common))
+        same = (str(values["barcode"]).casefold(), *(values.get(key) for key in ("well", "substance", "lot")))
         if (first := seen.setdefault(same, row)) is not row:
             message = f"{values.get('well', values['barcode'])} stands on line {first.line} too."
             raise row.refusal(message, "A well has one line for each substance and lot in it.")
@@ -72,9 +75,9 @@ def read_plate_map(
     return PlateMap([values | {"line": row.line} for row, values in found], ignored)
 
 
-def _complete(row: Row, values: Json, given: Json) -> None:
+def _complete(row: Row, values: Entry, common: Entry) -> None:
     used = not values.keys().isdisjoint(_IN_WELLS)
-    for column, value in given.items():
+    for column, value in common.items():
         if column in _IN_WELLS:
             values |= {column: value} if used and column not in values else {}
         elif str(values.setdefault(column, value)).casefold() != str(value).casefold():
@@ -105,24 +108,24 @@ def _is_grid(cells: list[str]) -> bool:
     return bool(counted) and len(words) <= 1 and not (words and words[0].upper() in ROWS)
 
 
-def _list(table: Table) -> Iterator[tuple[Row, Json]]:
+def _list(table: Table) -> Iterator[tuple[Row, Entry]]:
     columns = table.columns(_SPELLINGS)
     for row in (row for row in table.rows if row.cells != table.header.cells):
-        values: Json = {}
+        values: Entry = {}
         for name, column in columns.items():
             values |= _value(table, row, name, row.cell(column.index), column.unit)
-        joined = values.pop("row", "") + values.pop("column", "")
+        joined = f"{values.pop('row', '')}{values.pop('column', '')}"
         if well := values.get("well") or joined:
-            values["well"] = _well(row, well)
+            values["well"] = _well(row, str(well))
         if values:
             yield row, values
 
 
-def _grids(table: Table) -> Iterator[tuple[Row, Json]]:
+def _grids(table: Table) -> Iterator[tuple[Row, Entry]]:
     """Each grid gives one thing about the wells: one may have their samples, and the next their volumes."""
     rows = [*table.title[-1:], table.header, *table.rows]
     starts = [index for index, row in enumerate(rows) if _is_grid(row.cells)]
-    wells: dict[str, tuple[Row, Json]] = {}
+    wells: dict[str, tuple[Row, Entry]] = {}
     for start, end in zip(starts, [*starts[1:], len(rows)], strict=True):
         header, numbers = rows[start], _numbers(rows[start].cells)
         body = rows[start + 1 : end]
@@ -172,7 +175,7 @@ def _meaning(header: Row, labels: list[str], cells: list[str]) -> tuple[str, str
     return "sample", None
 
 
-def _value(table: Table, row: Row, name: str, text: str, unit: str | None) -> Json:
+def _value(table: Table, row: Row, name: str, text: str, unit: str | None) -> Entry:
     if text.casefold() in _NOTHING:
         return {}
     if name in _UNITS:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
-from pydantic.json_schema import GenerateJsonSchema, models_json_schema
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 
 from hardware_mcp.catalog import drivers
 from hardware_mcp.model.capabilities import CapabilitiesFile
@@ -35,7 +35,7 @@ class _Generator(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
-    def dict_schema(self, schema: Any) -> Json:
+    def dict_schema(self, schema: Any) -> JsonSchemaValue:
         result = super().dict_schema(schema)
         result["patternProperties"] = result.get("patternProperties", {}) | {"^x-": {}}
         return result

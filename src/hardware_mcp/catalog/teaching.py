@@ -38,7 +38,7 @@ def teach(root: Path, device: str, slot: str, part: str, axes: Mapping[str, floa
     old = file.read_bytes() if file.exists() else None
     new = _with(old or b"", ["reaches", found.name, part], pose)
     answer: Json = {"device": device, "slot": found.name, part: pose}
-    if part == "pose" and (stale := _left_behind(robot.relations, found.name, Pose.model_validate(pose))):
+    if part == "pose" and (stale := _stale_approach(robot.relations, found.name, Pose.model_validate(pose))):
         new = _with(new, ["reaches", found.name, "approach"], None)
         answer["removed_approach"] = stale.model_dump(exclude_defaults=True)
     _write(file, new)
@@ -50,7 +50,7 @@ def teach(root: Path, device: str, slot: str, part: str, axes: Mapping[str, floa
     return answer | {"complete": taught.approach is not None}
 
 
-def _left_behind(relations: RelationsFile, slot: str, new: Pose) -> Pose | None:
+def _stale_approach(relations: RelationsFile, slot: str, new: Pose) -> Pose | None:
     """The approach, if it would lead into the slot from where the slot used to be."""
     reach = relations.reaches.get(slot)
     if reach is None or reach.approach is None:
@@ -71,7 +71,7 @@ def _write(file: Path, content: bytes | None) -> None:
         draft.replace(file)
 
 
-def _with(content: bytes, keys: list[str], pose: Json | None) -> bytes:
+def _with(content: bytes, keys: list[str], pose: Mapping[str, object] | None) -> bytes:
     text, yaml = content.decode("utf-8-sig").replace("\r\n", "\n"), YAML(typ="safe", pure=True)
     value = "{" + ", ".join(f"{name}: {each}" for name, each in pose.items()) + "}" if pose else "null"
     edited = _spliced(text, yaml.compose(text), keys, value)
@@ -87,7 +87,7 @@ def _with(content: bytes, keys: list[str], pose: Json | None) -> bytes:
     return edited.encode("utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8")
 
 
-def _merged(data: Any, keys: list[str], value: Json | None) -> Any:
+def _merged(data: Any, keys: list[str], value: object) -> Any:
     return {**(data or {}), keys[0]: _merged((data or {}).get(keys[0]), keys[1:], value)} if keys else value
 
 

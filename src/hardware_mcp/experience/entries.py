@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from hardware_mcp.experience.words import stems
-from hardware_mcp.model.errors import Json
+from hardware_mcp.model.lessons import LessonText
 from hardware_mcp.model.text import folded
 
 PARTS = ("phenomenon", "investigation", "conclusion", "recommendation", "source")
@@ -51,8 +51,9 @@ class Entry:
     """Who proposed it and who confirmed it."""
     line: int = 0
 
-    def to_json(self) -> Json:
-        return {key: getattr(self, key) for key in ("title", *PARTS)}
+    def texts(self) -> dict[str, str]:
+        """What agents are shown of it."""
+        return {name: getattr(self, name) for name in LessonText.model_fields}
 
     @cached_property
     def key(self) -> str:

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from hardware_mcp.catalog.mistakes import Mistake
 from hardware_mcp.experience.entries import Entry, render
 from hardware_mcp.experience.parsing import Document, parse
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.layout import INSTANCES, TYPES
 from hardware_mcp.model.policy import DevicePolicy, HardwareType
 from hardware_mcp.model.text import folded
@@ -60,10 +61,10 @@ def read(file: Path) -> Document:
     return document
 
 
-def warnings(lab: Path) -> list[Json]:
-    """Half-written entries and unreadable files, as `{file, line, code, message}`."""
+def warnings(lab: Path) -> list[Mistake]:
+    """Half-written entries and unreadable files."""
     return [
-        {"file": shown(lab, file), "line": line, "code": code, "message": message}
+        Mistake(shown(lab, file), line, code, message)
         for folder in (TYPES, SHIPPED_TYPES, INSTANCES)
         for file in sorted(lab.glob(f"{folder}/*/{FILE}"))
         for line, code, message in read(file).warnings
@@ -104,7 +105,7 @@ def _require_room(file: Path, size: int) -> None:
         raise Refused("limit_exceeded", message, hint="Delete entries that no longer hold.")
 
 
-class Shelf:
+class LessonStore:
     """A lab's lessons as they stand now. A file is parsed again only when it has changed."""
 
     def __init__(self, lab: Path) -> None:

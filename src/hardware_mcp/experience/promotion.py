@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 
 from hardware_mcp.experience import files, likeness
 from hardware_mcp.experience.entries import PARTS, Entry
-from hardware_mcp.experience.files import Shelf
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.experience.files import LessonStore
+from hardware_mcp.experience.results import PromotionOffer
+from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.policy import DevicePolicy, HardwareType
 
 ID_PREFIX = "t-"
@@ -32,31 +33,27 @@ class Offer:
     @property
     def id(self) -> str:
         """It covers the text, so an operator never promotes anything but what was shown."""
-        content = json.dumps([self.type.name, self.entry.to_json(), self.entry.concerns])
+        content = json.dumps([self.type.name, self.entry.texts(), self.entry.concerns])
         return ID_PREFIX + hashlib.sha256(content.encode()).hexdigest()[:8]
 
-    def to_json(self) -> Json:
+    def shown(self) -> PromotionOffer:
         titles = {device: entry.title for device, entry in self.lessons.items()}
-        return {
-            "id": self.id,
-            "type": self.type.name,
-            "devices": list(titles),
-            "titles": titles,
-        } | self.entry.to_json()
+        texts = self.entry.texts()
+        return PromotionOffer(id=self.id, type=self.type.name, devices=list(titles), titles=titles, **texts)
 
 
-def offers(shelf: Shelf, devices: Iterable[DevicePolicy]) -> Iterator[Offer]:
+def offers(store: LessonStore, devices: Iterable[DevicePolicy]) -> Iterator[Offer]:
     units: dict[str, list[DevicePolicy]] = defaultdict(list)
     for device in sorted(devices, key=lambda device: device.name):
         units[device.type.name].append(device)
     for same in units.values():
         type_ = same[0].type
         # What the type has retired is not offered again either.
-        known = [entry for file in shelf.type_files(type_) for entry in shelf.document(file).entries]
+        known = [entry for file in store.type_files(type_) for entry in store.document(file).entries]
         own = [
             (device.name, lesson.entry)
             for device in same
-            for lesson in shelf.lessons((device.source / files.FILE,))
+            for lesson in store.lessons((device.source / files.FILE,))
             if all(getattr(lesson.entry, part) for part in ("title", *PARTS))
         ]
         for group in likeness.groups([*known, *(entry for _, entry in own)]):
@@ -66,11 +63,11 @@ def offers(shelf: Shelf, devices: Iterable[DevicePolicy]) -> Iterator[Offer]:
                     yield Offer(type_, lessons)
 
 
-def promote(shelf: Shelf, offer: Offer, recorded: str) -> str:
+def promote(store: LessonStore, offer: Offer, recorded: str) -> str:
     """Gives the type's new version."""
-    files.append(shelf.type_folder(offer.type) / files.FILE, replace(offer.entry, recorded=recorded))
+    files.append(store.type_folder(offer.type) / files.FILE, replace(offer.entry, recorded=recorded))
     try:
-        return shelf.raise_version(offer.type)
+        return store.raise_version(offer.type)
     except (OSError, ValueError) as error:
         raise Refused(
             "unavailable",

@@ -8,12 +8,20 @@ from dataclasses import asdict, replace
 
 from hardware_mcp.experience import files
 from hardware_mcp.experience.entries import PARTS, Entry
-from hardware_mcp.experience.files import Shelf
+from hardware_mcp.experience.files import LessonStore
 from hardware_mcp.experience.likeness import alike
+from hardware_mcp.experience.results import (
+    Proposal,
+    ProposalConfirmed,
+    ProposalReceipt,
+    ProposalRejected,
+    SimilarLesson,
+)
 from hardware_mcp.journal.events import Event
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.model.access import Caller, same_agent
-from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.errors import Refused, quoted, suggest
+from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.policy import DevicePolicy
 from hardware_mcp.model.secrets import scrub
 from hardware_mcp.model.text import folded
@@ -29,16 +37,16 @@ _HIDDEN = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\u202a-\u202e\u2066-\
 
 
 class Proposals:
-    def __init__(self, journal: Journal, shelf: Shelf) -> None:
-        self._journal, self._shelf = journal, shelf
-        self._waiting = journal.read.facts(_FACT)
+    def __init__(self, journal: Journal, store: LessonStore) -> None:
+        self._journal, self._store = journal, store
+        self._waiting = journal.read.facts_as(_FACT, Proposal)
         self.lock = asyncio.Lock()
         """Held from the check to the commit of every change."""
 
-    def pending(self) -> list[Json]:
-        return sorted(self._waiting.values(), key=lambda each: each["proposed_at"])
+    def pending(self) -> list[Proposal]:
+        return sorted(self._waiting.values(), key=lambda proposal: proposal.proposed_at)
 
-    def find(self, proposal_id: str) -> Json:
+    def find(self, proposal_id: str) -> Proposal:
         found = self._waiting.get(proposal_id)
         if found is None:
             raise Refused(
@@ -49,69 +57,81 @@ class Proposals:
         return found
 
     async def propose(
-        self, caller: Caller, device: DevicePolicy, entry: Entry, action_ids: Sequence[str]
-    ) -> Json:
+        self, caller: Caller, device: DevicePolicy, entry: Entry, action_ids: list[str]
+    ) -> ProposalReceipt:
         entry = checked(entry)
         self._require_actions(action_ids)
         async with self.lock:
             known = await asyncio.to_thread(self._known, device, entry)
             pending = self.pending()
-            own = [each for each in pending if same_agent(each["proposed_by"], caller.name)]
-            content = {"device": device.name, **_fields(entry), "action_ids": list(action_ids)}
+            own = [other for other in pending if same_agent(other.proposed_by, caller.name)]
             # A client may repeat a call after reconnecting.
-            proposal = next((each for each in own if content.items() <= each.items()), None)
+            content = device.name, entry, action_ids
+            proposal = next(
+                (old for old in own if (old.device, _entry(old), old.action_ids) == content), None
+            )
             if proposal is None:
                 _require_room(len(own), len(pending))
-                waiting = [each for each in pending if each["device"] == device.name]
-                similar = [{"title": each.title} for each in known if _repeats(entry, each)][:5]
-                similar += [{"proposal_id": each["id"]} for each in waiting if _repeats(entry, _entry(each))][
-                    :5
-                ]
-                event = self._journal.event("experience_proposed", device.name, caller.name)
-                event.data["id"] = "p-" + secrets.token_hex(4)
-                proposal = event.data | content
-                proposal |= {"proposed_by": caller.name, "proposed_at": event.at, "similar": similar}
+                waiting = [other for other in pending if other.device == device.name]
+                similar = [SimilarLesson(title=old.title) for old in known if _repeats(entry, old)][:5]
+                similar += [
+                    SimilarLesson(proposal_id=old.id) for old in waiting if _repeats(entry, _entry(old))
+                ][:5]
                 # Every agent can follow the events, so the text stays out of them until it is confirmed.
-                await self._commit(event, proposal["id"], proposal)
+                proposal_id = "p-" + secrets.token_hex(4)
+                event = self._journal.event(
+                    EventKind.EXPERIENCE_PROPOSED, device.name, caller.name, id=proposal_id
+                )
+                proposal = Proposal(
+                    id=proposal_id,
+                    device=device.name,
+                    **_fields(entry),
+                    action_ids=action_ids,
+                    proposed_by=caller.name,
+                    proposed_at=event.at,
+                    similar=similar,
+                )
+                await self._commit(event, proposal_id, proposal)
         hint = "No other agent sees it until an operator runs `hwmcp experience confirm`."
-        if proposal["similar"]:
+        if proposal.similar:
             hint += " It is much like what `similar` names. To update an entry, give its title as `replaces`."
-        return {"proposal_id": proposal["id"], "similar": proposal["similar"], "hint": hint}
+        return ProposalReceipt(proposal_id=proposal.id, similar=proposal.similar, hint=hint)
 
     async def confirm(
         self, caller: Caller, device: DevicePolicy, proposal_id: str, edits: Mapping[str, str]
-    ) -> Json:
+    ) -> ProposalConfirmed:
         async with self.lock:
             proposal = self.find(proposal_id)
-            entry = checked(_entry({**proposal, **edits}))
+            entry = checked(_entry(proposal.model_copy(update=edits)))
             edited = entry != _entry(proposal)
-            event = self._journal.event("experience_confirmed", device.name, caller.name, id=proposal_id)
-            cited = (
-                f" Cites {', '.join(map(quoted, proposal['action_ids']))}." if proposal["action_ids"] else ""
+            event = self._journal.event(
+                EventKind.EXPERIENCE_CONFIRMED, device.name, caller.name, id=proposal_id
             )
+            cited = f" Cites {', '.join(map(quoted, proposal.action_ids))}." if proposal.action_ids else ""
             recorded = (
-                f"{proposal_id}, proposed by {proposal['proposed_by']}, {'edited and ' if edited else ''}"
+                f"{proposal_id}, proposed by {proposal.proposed_by}, {'edited and ' if edited else ''}"
                 f"confirmed by {caller.name} on {event.at[:10]}.{cited}"
             )
             file = device.source / files.FILE
             # After a crash between the two writes, confirming again must not add the entry twice.
-            document = await asyncio.to_thread(self._shelf.document, file)
-            if not any(each.recorded.startswith(proposal_id) for each in document.entries):
+            document = await asyncio.to_thread(self._store.document, file)
+            if not any(old.recorded.startswith(proposal_id) for old in document.entries):
                 await asyncio.to_thread(files.append, file, replace(entry, recorded=recorded))
-            people = {"proposed_by": proposal["proposed_by"], "confirmed_by": caller.name}
-            event.data.update(title=entry.title, edited=edited, **people)
+            event.data.update(
+                title=entry.title, edited=edited, proposed_by=proposal.proposed_by, confirmed_by=caller.name
+            )
             await self._commit(event, proposal_id, None)
-        return {"device": device.name, "file": files.shown(self._shelf.lab, file), **event.data}
+        return ProposalConfirmed(device=device.name, file=files.shown(self._store.lab, file), **event.data)
 
-    async def reject(self, caller: Caller, proposal_id: str, reason: str | None) -> Json:
+    async def reject(self, caller: Caller, proposal_id: str, reason: str | None) -> ProposalRejected:
         async with self.lock:
             proposal = self.find(proposal_id)
-            data = {"id": proposal_id, "proposed_by": proposal["proposed_by"], "reason": scrub(reason)}
-            event = self._journal.event("experience_rejected", proposal["device"], caller.name, **data)
+            event = self._journal.event(EventKind.EXPERIENCE_REJECTED, proposal.device, caller.name)
+            event.data.update(id=proposal_id, proposed_by=proposal.proposed_by, reason=scrub(reason))
             await self._commit(event, proposal_id, None)
-        return data | {"rejected_by": caller.name}
+        return ProposalRejected(rejected_by=caller.name, **event.data)
 
-    async def _commit(self, event: Event, proposal_id: str, proposal: Json | None) -> None:
+    async def _commit(self, event: Event, proposal_id: str, proposal: Proposal | None) -> None:
         async def commit() -> None:
             await self._journal.commit(event, {_FACT: {proposal_id: proposal}})
             if proposal:
@@ -124,7 +144,7 @@ class Proposals:
 
     def _known(self, device: DevicePolicy, entry: Entry) -> list[Entry]:
         """The entries in force that are like this one. Refuses if it would end one that is not there."""
-        known = [lesson.entry for lesson in self._shelf.lessons(self._shelf.files(device))]
+        known = [lesson.entry for lesson in self._store.lessons(self._store.files(device))]
         ended = entry.replaces or entry.retires
         if ended and folded(ended) not in {each.key for each in known}:
             raise Refused(
@@ -185,5 +205,5 @@ def _fields(entry: Entry) -> dict[str, str]:
     return {name: text for name, text in asdict(entry).items() if name not in ("line", "recorded")}
 
 
-def _entry(proposal: Json) -> Entry:
-    return Entry(**{name: proposal[name] for name in _fields(Entry(""))})
+def _entry(proposal: Proposal) -> Entry:
+    return Entry(**{name: getattr(proposal, name) for name in _fields(Entry(""))})

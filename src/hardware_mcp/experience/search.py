@@ -9,9 +9,10 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
+from hardware_mcp.experience.results import SearchHit, SearchResults, SkippedFile
 from hardware_mcp.experience.sources import PASSAGE_CHARS, Source
 from hardware_mcp.experience.words import runs, spaced, words
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.layout import state_dir
 
 _FORMAT = 1
@@ -30,9 +31,9 @@ _MAX_WORDS = 24
 class Index:
     """Use it from one thread at a time."""
 
-    def __init__(self, lab: Path, go_on: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, lab: Path, checkpoint: Callable[[], None] = lambda: None) -> None:
         self._file = state_dir(lab) / "search.sqlite"
-        self._go_on = go_on
+        self._checkpoint = checkpoint
         self._db: sqlite3.Connection | None = None
 
     def close(self) -> None:
@@ -40,7 +41,7 @@ class Index:
             self._db.close()
         self._db = None
 
-    def search(self, query: str, sources: Sequence[Source], limit: int) -> Json:
+    def search(self, query: str, sources: Sequence[Source], limit: int) -> SearchResults:
         """Only the given sources are searched, as they stand now."""
         try:
             try:
@@ -61,22 +62,20 @@ class Index:
                 self._db.executescript(_SCHEMA)
         return self._db
 
-    def _search(self, query: str, sources: Sequence[Source], limit: int) -> Json:
+    def _search(self, query: str, sources: Sequence[Source], limit: int) -> SearchResults:
         db = self._open()
         owners, skipped = {}, []
         for source in sources:
             number, problem = self._refresh(db, source)
             owners[number] = source.owner
             if problem:
-                skipped.append({"file": source.key, "reason": problem})
+                skipped.append(SkippedFile(file=source.key, reason=problem))
         ranked = _ranked(db, query, json.dumps(list(owners)))
         results = []
         for passage in ranked[:limit]:
             number, data = db.execute("SELECT source, data FROM passages WHERE id = ?", [passage]).fetchone()
-            results.append(owners[number] | json.loads(data))
-        return {"results": results, "more": len(ranked) > limit} | (
-            {"skipped": skipped[:20]} if skipped else {}
-        )
+            results.append(SearchHit(**owners[number], **json.loads(data)))
+        return SearchResults(results=results, more=len(ranked) > limit, skipped=skipped[:20] or None)
 
     def _refresh(self, db: sqlite3.Connection, source: Source) -> tuple[int, str | None]:
         known = db.execute("SELECT id, stamp, problem FROM sources WHERE key = ?", [source.key]).fetchone()
@@ -109,7 +108,7 @@ class Index:
         ).fetchone()
         rows = []
         for count, passage in enumerate(source.passages(), start=1):
-            self._go_on()
+            self._checkpoint()
             rows.append((low - count if passage.kind == "experience" else high + count, passage))
         # FTS5 writes a new segment whenever an id is lower than the one before.
         for place, passage in sorted(rows, key=lambda row: row[0]):

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from typing import TypeVar
 
-from hardware_mcp.experience import advice, promotion
+from hardware_mcp.experience import advice, promotion, results
 from hardware_mcp.experience.analysis.scan import analyse
 from hardware_mcp.experience.entries import Entry
-from hardware_mcp.experience.files import Shelf
+from hardware_mcp.experience.files import LessonStore
 from hardware_mcp.experience.proposals import Proposals
 from hardware_mcp.experience.search import Index
 from hardware_mcp.experience.sources import Source, sources
@@ -18,7 +18,10 @@ from hardware_mcp.journal.database import unusable
 from hardware_mcp.journal.reader import reading
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.access import Caller, same_agent
-from hardware_mcp.model.errors import Json, Refused, quoted
+from hardware_mcp.model.actions import ActionRecord
+from hardware_mcp.model.errors import Refused, quoted
+from hardware_mcp.model.events import EventKind
+from hardware_mcp.model.lessons import LessonText
 from hardware_mcp.model.policy import DevicePolicy
 
 T = TypeVar("T")
@@ -31,9 +34,9 @@ class Experience:
         self.more_sources: list[Callable[[], Iterable[Source]]] = []
         """What else a search of the whole lab covers."""
         self._kernel = kernel
-        self._shelf = Shelf(kernel.policy.root)
-        self._proposals = Proposals(kernel.journal, self._shelf)
-        self._index = Index(kernel.policy.root, self._go_on)
+        self._store = LessonStore(kernel.policy.root)
+        self._proposals = Proposals(kernel.journal, self._store)
+        self._index = Index(kernel.policy.root, self._checkpoint)
         # One thread each: PDFium is not thread-safe, and a search should not wait for a long analysis.
         self._searching = ThreadPoolExecutor(1, "search")
         self._analysing = ThreadPoolExecutor(1, "analysis")
@@ -46,36 +49,39 @@ class Experience:
             await asyncio.to_thread(threads.shutdown)
         self._index.close()
 
-    async def describe(self, policy: DevicePolicy, query: str | None = None) -> Json:
-        return await self._advise(policy, lambda: advice.describe(self._shelf, policy, query))
+    async def describe(self, policy: DevicePolicy, query: str | None = None) -> results.DeviceExperience:
+        return await self._advise(policy, lambda: advice.describe(self._store, policy, query))
 
-    async def explaining(self, policy: DevicePolicy, record: Json) -> list[Json]:
-        return await self._advise(policy, lambda: advice.explaining(self._shelf, policy, record))
+    async def explaining(self, policy: DevicePolicy, record: ActionRecord) -> list[LessonText]:
+        record = ActionRecord.model_validate(record)  # SCAFFOLD
+        return await self._advise(policy, lambda: advice.explaining(self._store, policy, record))
 
     async def _advise(self, policy: DevicePolicy, choose: Callable[[], T]) -> T:
         """Only a few lessons, which have been parsed already, are looked through on the event loop."""
-        files = self._shelf.files(policy)
-        if self._shelf.is_current(files) and len(self._shelf.lessons(files)) <= _FEW_LESSONS:
+        files = self._store.files(policy)
+        if self._store.is_current(files) and len(self._store.lessons(files)) <= _FEW_LESSONS:
             return choose()
         return await asyncio.wrap_future(self._advising.submit(choose))
 
-    async def propose(self, caller: Caller, device: str, entry: Entry, action_ids: Sequence[str]) -> Json:
+    async def propose(
+        self, caller: Caller, device: str, entry: Entry, action_ids: list[str]
+    ) -> results.ProposalReceipt:
         return await self._proposals.propose(caller, self._kernel.visible(caller, device), entry, action_ids)
 
-    def pending(self, caller: Caller, device: str | None) -> Json:
+    def pending(self, caller: Caller, device: str | None) -> list[results.Proposal]:
         """An operator sees every proposal, and anyone else only their own."""
         name = device and self._kernel.visible(caller, device).name
-        return {
-            "proposals": [
-                each
-                for each in self._proposals.pending()
-                if name in (None, each["device"])
-                and (caller.is_at_least("operator") or same_agent(each["proposed_by"], caller.name))
-            ]
-        }
+        return [
+            proposal
+            for proposal in self._proposals.pending()
+            if name in (None, proposal.device)
+            and (caller.is_at_least("operator") or same_agent(proposal.proposed_by, caller.name))
+        ]
 
-    async def confirm(self, caller: Caller, proposal_id: str, edits: Mapping[str, str]) -> Json:
-        name = self._proposals.find(proposal_id)["device"]
+    async def confirm(
+        self, caller: Caller, proposal_id: str, edits: Mapping[str, str]
+    ) -> results.ProposalConfirmed:
+        name = self._proposals.find(proposal_id).device
         device = self._kernel.policy.devices.get(name)
         if device is None or not device.source.is_dir():
             raise Refused(
@@ -83,17 +89,17 @@ class Experience:
             )
         return await self._proposals.confirm(caller, device, proposal_id, edits)
 
-    async def reject(self, caller: Caller, proposal_id: str, reason: str | None) -> Json:
+    async def reject(self, caller: Caller, proposal_id: str, reason: str | None) -> results.ProposalRejected:
         return await self._proposals.reject(caller, proposal_id, reason)
 
     async def offers(self, caller: Caller) -> list[promotion.Offer]:
-        offers = promotion.offers(self._shelf, self._devices(caller, None))
+        offers = promotion.offers(self._store, self._devices(caller, None))
         return await asyncio.wrap_future(self._searching.submit(list, offers))
 
-    async def promote(self, caller: Caller, offer_id: str) -> Json:
+    async def promote(self, caller: Caller, offer_id: str) -> results.LessonPromoted:
         journal = self._kernel.journal
         async with self._proposals.lock:
-            offer = next((each for each in await self.offers(caller) if each.id == offer_id), None)
+            offer = next((offer for offer in await self.offers(caller) if offer.id == offer_id), None)
             if offer is None:
                 raise Refused(
                     "not_found",
@@ -102,44 +108,50 @@ class Experience:
                 )
             data = {"id": offer_id, "type": offer.type.name, "title": offer.entry.title}
             event = journal.event(
-                "experience_promoted", None, caller.name, **data, devices=list(offer.lessons)
+                EventKind.EXPERIENCE_PROMOTED, None, caller.name, **data, devices=list(offer.lessons)
             )
             recorded = f"Promoted from {', '.join(offer.lessons)} by {caller.name} on {event.at[:10]}."
-            event.data["version"] = await asyncio.to_thread(promotion.promote, self._shelf, offer, recorded)
+            event.data["version"] = await asyncio.to_thread(promotion.promote, self._store, offer, recorded)
             await journal.commit(event, happened=True)
-        return event.data
+        return results.LessonPromoted(**event.data)
 
-    async def search(self, caller: Caller, query: str, device: str | None, limit: int) -> Json:
-        more = () if device else (each() for each in self.more_sources)
-        covered = chain(sources(self._shelf, self._devices(caller, device)), *more)
-        found = await asyncio.wrap_future(
+    async def search(
+        self, caller: Caller, query: str, device: str | None, limit: int
+    ) -> results.SearchResults:
+        more = () if device else (source() for source in self.more_sources)
+        covered = chain(sources(self._store, self._devices(caller, device)), *more)
+        return await asyncio.wrap_future(
             self._searching.submit(lambda: self._index.search(query, list(covered), limit))
         )
-        return found | {"experience_notice": advice.NOTICE}
 
-    async def analyze(self, caller: Caller, device: str | None, since: str) -> Json:
+    async def analyze(self, caller: Caller, device: str | None, since: str) -> results.LogAnalysis:
         devices = self._devices(caller, device)
         await self._kernel.journal.settled()
         return await asyncio.wrap_future(self._analysing.submit(self._analyze, devices, since))
 
-    def _analyze(self, devices: Sequence[DevicePolicy], since: str) -> Json:
+    def _analyze(self, devices: Sequence[DevicePolicy], since: str) -> results.LogAnalysis:
         policy, count, findings = self._kernel.policy, 0, []
         speed = policy.settings.simulation.speed
         for device in devices:
             try:
                 with reading(policy.root) as reader:
-                    actions, found = analyse(reader, device, since=since, speed=speed, go_on=self._go_on)
+                    actions, found = analyse(
+                        reader, device, since=since, speed=speed, checkpoint=self._checkpoint
+                    )
             except sqlite3.Error as error:
                 raise unusable(error) from None
-            titles = {lesson.entry.key for lesson in self._shelf.lessons(self._shelf.files(device))}
-            findings += [each | {"known": Entry(each["proposal"]["title"]).key in titles} for each in found]
+            titles = {lesson.entry.key for lesson in self._store.lessons(self._store.files(device))}
+            for finding in found:
+                finding.known = Entry(finding.proposal.title).key in titles
+            findings += found
             count += actions
-        findings.sort(key=lambda each: each["known"])
-        return {"findings": findings[:MAX_FINDINGS], "total": len(findings), "actions": count}
+        findings.sort(key=lambda finding: finding.known)
+        return results.LogAnalysis(findings=findings[:MAX_FINDINGS], total=len(findings), actions=count)
 
     def _devices(self, caller: Caller, name: str | None) -> list[DevicePolicy]:
         return [self._kernel.visible(caller, name)] if name else self._kernel.visible_policies(caller)
 
-    def _go_on(self) -> None:
+    def _checkpoint(self) -> None:
+        """Long work in a thread calls this often, so that it ends when the daemon does."""
         if self._closing:
             raise Refused("unavailable", "The daemon is shutting down.", hint="Repeat the request.")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hardware_mcp.experience import files
 from hardware_mcp.experience.entries import PARTS
-from hardware_mcp.experience.files import Shelf
+from hardware_mcp.experience.files import LessonStore
 from hardware_mcp.model.errors import Json
 from hardware_mcp.model.policy import DevicePolicy
 
@@ -33,25 +33,25 @@ class Source:
     stamp: str
     """When this changes, the passages are read again."""
     owner: Json
-    """The `device` or `type` that it is about."""
+    """The fields of a `SearchHit` that say what it is about, such as `device`."""
     passages: Callable[[], Iterable[Passage]]
     """Raises OSError or ValueError, with a reason for a person."""
 
 
-def sources(shelf: Shelf, devices: Iterable[DevicePolicy]) -> Iterator[Source]:
+def sources(store: LessonStore, devices: Iterable[DevicePolicy]) -> Iterator[Source]:
     types = {}
     for device in devices:
         types[device.type.name] = device.type
         lessons = (device.source / files.FILE,)
-        yield from _of_folder(shelf, device.source / "instance.md", lessons, {"device": device.name})
+        yield from _of_folder(store, device.source / "instance.md", lessons, device=device.name)
     for name, type_ in types.items():
-        yield from _of_folder(shelf, type_.source / "type.md", shelf.type_files(type_), {"type": name})
+        yield from _of_folder(store, type_.source / "type.md", store.type_files(type_), type=name)
 
 
-def _of_folder(shelf: Shelf, card: Path, lessons: tuple[Path, ...], owner: Json) -> Iterator[Source]:
-    shown = partial(files.shown, shelf.lab)
+def _of_folder(store: LessonStore, card: Path, lessons: tuple[Path, ...], **owner: str) -> Iterator[Source]:
+    shown = partial(files.shown, store.lab)
     stamps = " ".join(map(files.stamp, lessons))
-    yield Source(shown(lessons[0]), stamps, owner, partial(_lessons, shelf, lessons))
+    yield Source(shown(lessons[0]), stamps, owner, partial(_lessons, store, lessons))
     yield Source(shown(card), files.stamp(card), owner, partial(_notes, card, shown(card)))
     folder = card.parent / "references"
     for file in sorted(folder.rglob("*")):
@@ -61,9 +61,9 @@ def _of_folder(shelf: Shelf, card: Path, lessons: tuple[Path, ...], owner: Json)
             )
 
 
-def _lessons(shelf: Shelf, lessons: tuple[Path, ...]) -> Iterator[Passage]:
-    names = {file: files.shown(shelf.lab, file) for file in lessons}
-    for lesson in shelf.lessons(lessons):
+def _lessons(store: LessonStore, lessons: tuple[Path, ...]) -> Iterator[Passage]:
+    names = {file: files.shown(store.lab, file) for file in lessons}
+    for lesson in store.lessons(lessons):
         entry = lesson.entry
         parts = (
             f"{part.capitalize()}: {text}" for part in (*PARTS, "concerns") if (text := getattr(entry, part))
@@ -72,7 +72,7 @@ def _lessons(shelf: Shelf, lessons: tuple[Path, ...]) -> Iterator[Passage]:
         for piece in [text] if len(text) <= 3 * PASSAGE_CHARS else [each for _, each in _pieces(text)]:
             yield Passage("experience", names[lesson.file], piece, entry.title[:200], line=entry.line)
     for file in lessons:
-        for _, piece in _pieces(shelf.document(file).free_text):
+        for _, piece in _pieces(store.document(file).free_text):
             yield Passage("notes", names[file], piece)
 
 

@@ -1,10 +1,10 @@
 """A device's events in the order in which they happened, each in a few words."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping
 
-from hardware_mcp.journal.events import ACTION_FINISHED, READ, Event
+from hardware_mcp.journal.events import Event
 from hardware_mcp.journal.reader import Reader
-from hardware_mcp.model.errors import Json
+from hardware_mcp.model.events import EventKind
 
 
 def events_since(reader: Reader, device: str, since: str, *, reads: bool) -> Iterator[Event]:
@@ -17,7 +17,7 @@ def events_since(reader: Reader, device: str, since: str, *, reads: bool) -> Ite
 
 def timeline(
     reader: Reader, device: str, *, since: str | None, until: str | None, reads: bool
-) -> Generator[Json, None, None]:
+) -> Generator[dict[str, str | int | None], None, None]:
     for event in events_since(reader, device, since or "", reads=reads):
         if until is None or event.at < until:
             keys = ("seq", "at", "kind", "agent", "action_id")
@@ -26,29 +26,29 @@ def timeline(
 
 def _in_words(event: Event) -> str:
     data = event.data
-    if event.kind == "state_changed":
+    if event.kind == EventKind.STATE_CHANGED:
         return f"{data['from']} -> {data['to']}"
-    if event.kind == READ:
-        return f"read {_readings(data)}"
+    if event.kind == EventKind.READ:
+        return f"read {_readings(event)}"
     if event.number is None:
         return f"{event.kind.replace('_', ' ')} {_listed(data)}".strip()
     request = f"{data['action']} {_listed(data['args'])}".strip()
-    if event.kind != ACTION_FINISHED:
-        doing = "sent" if event.kind == "action_dispatched" else event.kind.replace("_", " ")
+    if event.kind != EventKind.ACTION_FINISHED:
+        doing = "sent" if event.kind == EventKind.ACTION_DISPATCHED else event.kind.replace("_", " ")
         return f"{doing}: {request}" + (f" ({data['reason']})" if data.get("reason") else "")
     status = "dry run accepted" if data["status"] == "accepted" else data["status"]
     took = f" in {data['duration_s']:.3g} s" if data.get("duration_s") else ""
     error = data.get("error") and f"{data['error']['code']}: {data['error']['message']}"
-    details = (error, _listed(data.get("result") or {}), _readings(data))
+    details = (error, _listed(data.get("result") or {}), _readings(event))
     return "; ".join([f"{status}{took}: {request}", *filter(None, details)])
 
 
-def _listed(values: Json) -> str:
+def _listed(values: Mapping[str, object]) -> str:
     return ", ".join(f"{name}={value}" for name, value in values.items() if value is not None)
 
 
-def _readings(record: Json) -> str:
-    readings = record.get("readings") or {}
+def _readings(event: Event) -> str:
+    readings = event.data.get("readings") or {}
     return _listed(
         {name: f"{each['value']} {each.get('unit') or ''}".strip() for name, each in readings.items()}
     )

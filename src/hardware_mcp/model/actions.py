@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field
 
 from hardware_mcp.model.devices import Alarm, DeviceState, Reading
 from hardware_mcp.model.errors import Json, LabError, Origin, Refused
+from hardware_mcp.model.lessons import LessonText
 from hardware_mcp.model.record import Omitted, Record, Result
 from hardware_mcp.model.secrets import sanitize
 
@@ -133,7 +134,7 @@ class ActionRecord(Result):
         default_factory=lambda: _NOT_REPORTED, exclude_if=lambda value: isinstance(value, _NotReported)
     )
     """Only in an answer about a running action, and null there until its driver reports any."""
-    experience: Omitted[list[dict[str, str]]] = None
+    experience: Omitted[list[LessonText]] = None
     """The lessons that explain a dry run, a refusal or a failure."""
     experience_notice: Omitted[str] = None
 

@@ -19,6 +19,11 @@ from hardware_mcp.model.safety import InterlockSpec, Limit
 from hardware_mcp.model.schema import Scalar
 from hardware_mcp.model.thermostat import HEATING_SWITCHES, Thermostat, thermostat_of
 
+Arguments = Mapping[str, Scalar]
+"""An action's arguments once they have been converted to their declared types and units."""
+Readings = Mapping[str, Scalar | None]
+"""One device's values, by property. None is no reading."""
+
 
 @dataclass(frozen=True)
 class Check:

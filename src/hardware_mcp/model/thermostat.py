@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 from hardware_mcp.model.capabilities import CapabilitiesFile, ValueSpec
+from hardware_mcp.model.schema import Scalar
 from hardware_mcp.model.units import celsius
 
 HEATING_SWITCHES = ("heater_on", "circulating")
@@ -23,10 +24,10 @@ class Thermostat:
     def inputs(self) -> set[str]:
         return {*self.targets, *self.probes, *filter(None, [self.switch])}
 
-    def is_off(self, values: Mapping[str, Any]) -> bool:
+    def is_off(self, values: Mapping[str, Scalar | None]) -> bool:
         return self.switch is not None and values.get(self.switch) is False
 
-    def target_c(self, values: Mapping[str, Any]) -> float | None:
+    def target_c(self, values: Mapping[str, Scalar | None]) -> float | None:
         """None if it is off, or does not say."""
         return None if self.is_off(values) else hottest_c(self.targets, values)
 
@@ -53,10 +54,10 @@ def thermostat_of(declared: CapabilitiesFile) -> Thermostat | None:
     return Thermostat(targets or written, probes or read, switch)
 
 
-def hottest_c(specs: Mapping[str, ValueSpec], values: Mapping[str, Any]) -> float | None:
+def hottest_c(specs: Mapping[str, ValueSpec], values: Mapping[str, Scalar | None]) -> float | None:
     """Of those values that are temperatures."""
-    given = ((values.get(name), spec.unit) for name, spec in specs.items() if spec.numeric and spec.unit)
-    found = (celsius(value, unit) for value, unit in given if value is not None)
+    numbers = ((values.get(name), spec.unit) for name, spec in specs.items() if spec.numeric and spec.unit)
+    found = (celsius(cast(float, value), unit) for value, unit in numbers if value is not None)
     return max((each for each in found if each is not None), default=None)
 
 

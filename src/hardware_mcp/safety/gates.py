@@ -6,15 +6,14 @@ from typing import Any
 
 from hardware_mcp.model.capabilities import ActionSpec, Property
 from hardware_mcp.model.conditions import Condition
-from hardware_mcp.model.errors import Json, Refused, quoted
-from hardware_mcp.model.policy import Action, DevicePolicy, Interlock
+from hardware_mcp.model.errors import Refused, quoted
+from hardware_mcp.model.policy import Action, Arguments, DevicePolicy, Interlock, Readings
+from hardware_mcp.model.schema import Scalar
 from hardware_mcp.safety import poses
 from hardware_mcp.safety.request import require_hard_limits
 
-Readings = Mapping[str, Any]
-"""One device's values, by property."""
 Values = Mapping[str, Readings]
-"""By device."""
+"""Readings by device."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ class Gates:
 
     device: DevicePolicy
     action: Action
-    args: Json
+    args: Arguments
     guards: tuple[Interlock, ...]
     """Also watched while it runs."""
     standing: tuple[tuple[str, Interlock], ...]
@@ -34,7 +33,7 @@ class Gates:
         return "frame" in self.args and poses.follows_tool(self.device, self.action, self.args)
 
     @property
-    def _in_force(self) -> dict[str, float]:
+    def _limits_to_confirm(self) -> dict[str, float]:
         """The most that each setting may be if this switches the device on. A hand may have turned one up."""
         kind = self.device.type
         after = effects(self.action, self.args)
@@ -52,7 +51,7 @@ class Gates:
         return inputs_of(
             [(own, check.require.names) for check in self.action.preconditions]
             + [(own, guard.require.names) for guard in self.guards]
-            + [(own, list(self._in_force))]
+            + [(own, list(self._limits_to_confirm))]
             + [(own, poses.axes_of(self.action) if self._follows_tool else [])]
             + [(owner, interlock.names) for owner, interlock in self.standing]
         )
@@ -66,23 +65,23 @@ class Gates:
     def without_args(self) -> "Gates":
         """Only those conditions that can be judged before the arguments are known."""
 
-        def blind(condition: Condition) -> bool:
+        def needs_no_args(condition: Condition) -> bool:
             return not any(name.startswith("args.") for name in condition.names)
 
-        checks = tuple(check for check in self.action.preconditions if blind(check.require))
-        guards = tuple(guard for guard in self.guards if blind(guard.require))
+        checks = tuple(check for check in self.action.preconditions if needs_no_args(check.require))
+        guards = tuple(guard for guard in self.guards if needs_no_args(guard.require))
         return replace(self, action=replace(self.action, preconditions=checks), guards=guards)
 
     def in_base(self, readings: Readings) -> "Gates":
         """Conditions judge a pose in `base`, or another frame would be a way round them."""
         if "frame" not in self.args:
             return self
-        return replace(self, args=poses.args_in_base(self.device, self.action, self.args, dict(readings)))
+        return replace(self, args=poses.args_in_base(self.device, self.action, self.args, readings))
 
     def require_open(self, values: Values) -> None:
         readings = values.get(self.device.name, {})
         if self._follows_tool:
-            require_hard_limits(self.device, self.action, self.args, dict(readings))
+            require_hard_limits(self.device, self.action, self.args, readings)
         self.in_base(readings)._require_open(values)
 
     def _require_open(self, values: Values) -> None:
@@ -91,14 +90,15 @@ class Gates:
             if not check.require.holds(seen := seen_by(own, check.require, values, self.args)):
                 raise Refused(
                     "precondition_failed",
-                    f"{self.action.name} requires {_account(check.require, seen)}.",
+                    f"{self.action.name} requires {_unmet_text(check.require, seen)}.",
                     hint=check.hint or "Make that true, then try again.",
                 )
         for guard in self.guards:
             if breach := guard_breach(own, guard, values, self.args):
                 raise breach
-        for name, most in self._in_force.items():
-            if (value := values.get(own, {}).get(name)) is not None and value > most:
+        for name, most in self._limits_to_confirm.items():
+            value = values.get(own, {}).get(name)
+            if value is not None and float(value) > most:
                 message = f"{name} stands at {quoted(value)}, above its hard limit of {most:g}."
                 raise Refused("limit_exceeded", message, hint=f"Set {name} within the limit first.")
         after = {**values, own: {**values.get(own, {}), **effects(self.action, self.args)}}
@@ -109,7 +109,7 @@ class Gates:
 
 
 def gates_for(
-    device: DevicePolicy, action: Action, args: Json, standing: Iterable[tuple[str, Interlock]]
+    device: DevicePolicy, action: Action, args: Arguments, standing: Iterable[tuple[str, Interlock]]
 ) -> Gates:
     """`standing` are the standing interlocks that belong to the device or name it."""
     guards = tuple(each for each in device.interlocks if action.name in each.spec.guards)
@@ -119,18 +119,18 @@ def gates_for(
     return Gates(device, action, args, guards, tuple(standing))
 
 
-def makes_safe(device: DevicePolicy, action: Action, args: Json) -> bool:
+def makes_safe(device: DevicePolicy, action: Action, args: Arguments) -> bool:
     off_state = device.type.off_state
     return action.is_set and action.name in off_state and off_state[action.name] == args.get("value")
 
 
-def guard_breach(owner: str, interlock: Interlock, values: Values, args: Json) -> Refused | None:
+def guard_breach(owner: str, interlock: Interlock, values: Values, args: Arguments) -> Refused | None:
     seen = seen_by(owner, interlock.require, values, args)
     if interlock.require.holds(seen):
         return None
     return Refused(
         "interlock_open",
-        f"The interlock {interlock.spec.name} of {owner} requires {_account(interlock.require, seen)}.",
+        f"The interlock {interlock.spec.name} of {owner} requires {_unmet_text(interlock.require, seen)}.",
         hint=interlock.spec.hint or "Restore that condition, then try again.",
     )
 
@@ -145,12 +145,12 @@ def standing_breach(owner: str, interlock: Interlock, values: Values) -> Refused
     return guard_breach(owner, interlock, values, {}) if hazard_stands(owner, interlock, values) else None
 
 
-def effects(action: Action, args: Json) -> Json:
+def effects(action: Action, args: Arguments) -> Readings:
     """The property values that hold once the action is done."""
     if not isinstance(action.spec, ActionSpec):
         return {action.name: args.get("value")}
     return {
-        name: args.get(value.removeprefix("args.")) if str(value).startswith("args.") else value  # type: ignore[union-attr]
+        name: args.get(str(value).removeprefix("args.")) if str(value).startswith("args.") else value
         for name, value in action.spec.effects.items()
     }
 
@@ -173,7 +173,7 @@ def inputs_of(needs: Iterable[tuple[str, Iterable[str]]]) -> dict[str, set[str]]
     return inputs
 
 
-def seen_by(owner: str, condition: Condition, values: Values, args: Json) -> Json:
+def seen_by(owner: str, condition: Condition, values: Values, args: Arguments) -> Readings:
     """The values under the names by which a condition of `owner` knows them."""
     seen = {}
     for full_name in condition.names:
@@ -182,14 +182,12 @@ def seen_by(owner: str, condition: Condition, values: Values, args: Json) -> Jso
     return seen
 
 
-def _account(condition: Condition, seen: Json) -> str:
-    def show(value: object) -> str:
-        return (
-            "no reading"
-            if value is None
-            else str(value).lower()
-            if isinstance(value, bool)
-            else quoted(value)
-        )
+def _unmet_text(condition: Condition, seen: Readings) -> str:
+    values = ", ".join(f"{name} = {_shown(seen[name])}" for name in sorted(seen))
+    return f"`{condition.text}`, but {values}"
 
-    return f"`{condition.text}`, but " + ", ".join(f"{name} = {show(seen[name])}" for name in sorted(seen))
+
+def _shown(value: Scalar | None) -> str:
+    if value is None:
+        return "no reading"
+    return str(value).lower() if isinstance(value, bool) else quoted(value)

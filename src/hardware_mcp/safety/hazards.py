@@ -34,10 +34,10 @@ def judge(scene: Scene, values: Values) -> Iterator[Finding]:
         found = _too_hot(barcode, scene.kind(barcode), sorted(liquids, key=str), warm_c)
         yield from (each._replace(hint=hint) for each in found if each.refuses)
     if scene.device and scene.spins:
-        yield from _spun(scene, scene.device, values.get(scene.device.name, {}).get(ROTOR) or 0)
+        yield from _spun(scene, scene.device, float(values.get(scene.device.name, {}).get(ROTOR) or 0))
     if scene.device and scene.doses_mg:
         left_mg = values.get(scene.device.name, {}).get(HOPPER)
-        if left_mg is not None and scene.doses_mg > left_mg + 1e-9:
+        if left_mg is not None and scene.doses_mg > float(left_mg) + 1e-9:
             message = f"{scene.device.name} runs out of solid."
             yield Finding("precondition_failed", message, "Have it refilled, or dose less.")
 

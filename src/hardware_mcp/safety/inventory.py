@@ -9,7 +9,7 @@ from types import MappingProxyType
 from typing import Any
 
 from hardware_mcp.model.capabilities import ActionSpec
-from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.errors import Refused, quoted, suggest
 from hardware_mcp.model.handling import Step
 from hardware_mcp.model.inventory import (
     TIP,
@@ -24,7 +24,7 @@ from hardware_mcp.model.inventory import (
 )
 from hardware_mcp.model.labware import ROWS, Slot, well_name
 from hardware_mcp.model.layout import TWIN_SUFFIX
-from hardware_mcp.model.policy import Action, DevicePolicy, LabPolicy
+from hardware_mcp.model.policy import Action, Arguments, DevicePolicy, LabPolicy
 from hardware_mcp.safety.inventory_draft import Change, Transaction, step_on, ul, unmet
 from hardware_mcp.safety.inventory_liquids import SLACK_UL, exact, portion, poured, split
 from hardware_mcp.safety.wells import rounds
@@ -39,10 +39,10 @@ def evaluate(
     lab: LabPolicy,
     device: DevicePolicy,
     action: Action,
-    args: Json,
+    args: Arguments,
     *,
     locks: Mapping[Key, str] = _NOTHING,
-    result: Mapping[str, Any] = _NOTHING,
+    result: Mapping[str, object] = _NOTHING,
     done: Collection[int] | None = None,
 ) -> Change:
     """Raises Refused, and changes nothing itself. `result` has the actual amounts, once there are any.
@@ -70,8 +70,8 @@ def evaluate(
     return handling.change
 
 
-def _bound(step: Step, args: Json, result: Mapping[str, Any]) -> Json:
-    bound = {
+def _bound(step: Step, args: Arguments, result: Mapping[str, object]) -> Mapping[str, object]:
+    bound: dict[str, object] = {
         name: args.get(value.removeprefix("args."))
         for name, value in vars(step).items()
         if isinstance(value, str) and value.startswith("args.")
@@ -81,7 +81,7 @@ def _bound(step: Step, args: Json, result: Mapping[str, Any]) -> Json:
     return bound
 
 
-def _amount(value: Any) -> float:
+def _amount(value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= sys.float_info.max:
         raise Refused("invalid_argument", f"An amount cannot be {quoted(value)}.", hint="Give 0 or more.")
     return value

@@ -1,12 +1,10 @@
 """Poses, brought from the frame that they name into the robot's base frame, where limits judge them."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
 
 from hardware_mcp.model.capabilities import ActionSpec
-from hardware_mcp.model.errors import Json, Refused, quoted, suggest
-from hardware_mcp.model.policy import Action, DevicePolicy
+from hardware_mcp.model.errors import Refused, quoted, suggest
+from hardware_mcp.model.policy import Action, Arguments, DevicePolicy, Readings
 from hardware_mcp.model.relations import AXES, BASE, TOOL, Pose, Reach, RelationsFile
 
 _Matrix = list[list[float]]
@@ -18,12 +16,12 @@ def axes_of(action: Action) -> list[str]:
     return [axis for axis in AXES if axis in action.parameters] if takes_pose else []
 
 
-def follows_tool(device: DevicePolicy, action: Action, args: Json) -> bool:
+def follows_tool(device: DevicePolicy, action: Action, args: Arguments) -> bool:
     """Whether its target depends on where the robot stands. Refuses an unknown frame."""
-    return bool(axes_of(action)) and _chain(device.relations, args["frame"])[1] == TOOL
+    return bool(axes_of(action)) and _chain(device.relations, str(args["frame"]))[1] == TOOL
 
 
-def args_in_base(device: DevicePolicy, action: Action, args: Json, readings: Mapping[str, Any]) -> Json:
+def args_in_base(device: DevicePolicy, action: Action, args: Arguments, readings: Readings) -> Arguments:
     """The arguments that limits judge and the driver gets. Only a frame on the tool needs `readings`."""
     if not (axes := axes_of(action)) or args["frame"] == BASE:
         return args
@@ -32,10 +30,10 @@ def args_in_base(device: DevicePolicy, action: Action, args: Json, readings: Map
         if missing := [axis for axis in axes if readings.get(axis) is None]:
             message = f"The frame {args['frame']} moves with the tool, and {missing[0]} has no reading."
             raise Refused("precondition_failed", message, hint="Give the pose in the frame base.")
-        tool = Pose(frame=BASE, **{axis: readings[axis] for axis in axes})
-    given = Pose(frame=args["frame"], **{axis: args[axis] for axis in axes})
-    pose = in_base(device.relations, given, tool)
-    return args | {"frame": BASE} | {axis: getattr(pose, axis) for axis in axes}
+        tool = Pose.model_validate({"frame": BASE} | {axis: readings[axis] for axis in axes})
+    requested = Pose.model_validate({name: args[name] for name in ("frame", *axes)})
+    pose = in_base(device.relations, requested, tool)
+    return {**args, "frame": BASE} | {axis: getattr(pose, axis) for axis in axes}
 
 
 def slots_in_base(relations: RelationsFile) -> RelationsFile:

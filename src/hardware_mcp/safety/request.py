@@ -1,11 +1,11 @@
 """Whether a request is well formed and within limits, whatever state the device is in."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
-from hardware_mcp.model.policy import Action, DevicePolicy
+from hardware_mcp.model.policy import Action, Arguments, DevicePolicy, Readings
 from hardware_mcp.model.safety import Limit
+from hardware_mcp.model.schema import Scalar
 from hardware_mcp.model.secrets import holds_token
 from hardware_mcp.model.values import convert
 from hardware_mcp.safety import poses
@@ -25,9 +25,9 @@ def find_action(device: DevicePolicy, name: str, *, is_set: bool) -> Action:
     raise Refused("not_found", f"{device.name} has no {kind} {quoted(name)}.", hint=hint)
 
 
-def convert_args(device: DevicePolicy, action: Action, given: Mapping[str, Any]) -> Json:
+def convert_args(device: DevicePolicy, action: Action, requested: Json) -> dict[str, Scalar]:
     """The arguments in their declared types and units, rounded as they would reach the wire."""
-    for name in given:
+    for name in requested:
         if name not in action.parameters:
             raise Refused(
                 "invalid_argument",
@@ -36,9 +36,9 @@ def convert_args(device: DevicePolicy, action: Action, given: Mapping[str, Any])
             )
     args = {}
     for name, spec in action.parameters.items():
-        if name in given or spec.default is not None:
+        if name in requested or spec.default is not None:
             limit = device.hard_limits.get(action.limit_key(name))
-            raw, allowed = given.get(name, spec.default), limit.allowed if limit else None
+            raw, allowed = requested.get(name, spec.default), limit.allowed if limit else None
             args[name] = convert(action.name if action.is_set else name, spec, raw, allowed)
             if holds_token(str(args[name])):
                 raise Refused("invalid_argument", f"{name} holds a token.", hint="Arguments are logged.")
@@ -52,7 +52,7 @@ def convert_args(device: DevicePolicy, action: Action, given: Mapping[str, Any])
 
 
 def require_hard_limits(
-    device: DevicePolicy, action: Action, args: Json, readings: Json | None = None
+    device: DevicePolicy, action: Action, args: Arguments, readings: Readings | None = None
 ) -> None:
     """A pose that moves with the tool is judged only once there are `readings`."""
     for breach in _judged(device, "hard", action, args, readings):
@@ -63,7 +63,7 @@ def require_hard_limits(
         )
 
 
-def approval_reasons(device: DevicePolicy, action: Action, args: Json) -> list[str]:
+def approval_reasons(device: DevicePolicy, action: Action, args: Arguments) -> list[str]:
     """Why a person must approve it. Empty if nobody need."""
     always = [f"{action.name} always needs an operator."] if action.spec.require_operator else []
     limited = any(action.limit_key(axis) in device.soft_limits for axis in poses.axes_of(action))
@@ -73,7 +73,7 @@ def approval_reasons(device: DevicePolicy, action: Action, args: Json) -> list[s
 
 
 def _judged(
-    device: DevicePolicy, kind: str, action: Action, args: Json, readings: Json | None
+    device: DevicePolicy, kind: str, action: Action, args: Arguments, readings: Readings | None
 ) -> Iterator[str]:
     limits, axes = device.hard_limits if kind == "hard" else device.soft_limits, poses.axes_of(action)
     for name, value in args.items():
@@ -86,7 +86,7 @@ def _judged(
                 yield f"In the frame base, {breach}"
 
 
-def _breach(limits: Mapping[str, Limit], kind: str, action: Action, name: str, value: Any) -> str | None:
+def _breach(limits: Mapping[str, Limit], kind: str, action: Action, name: str, value: Scalar) -> str | None:
     limit = limits.get(key := action.limit_key(name))
     if limit is None or limit.admits(value):
         return None

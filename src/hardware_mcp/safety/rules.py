@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from hardware_mcp.model.conditions import Condition
-from hardware_mcp.model.errors import Json, quoted
+from hardware_mcp.model.errors import quoted
 from hardware_mcp.model.inventory import Well
 from hardware_mcp.model.policy import DevicePolicy
 from hardware_mcp.model.rules import STEP_NUMBERS, Rule
@@ -26,6 +26,8 @@ _OPERATIONS = {
 """By action, the plan step that does the same."""
 _SUBSTANCES = ("sample.solvent", "sample.compound")
 _Values = tuple[object, ...]
+_Scope = dict[str, object]
+"""What the names in a rule stand for, such as `step.device` and `sample.solvent`."""
 
 
 @dataclass
@@ -37,7 +39,7 @@ class LabRules:
     _seen: dict[str, dict[object, dict[_Values, None]]] = field(default_factory=dict)
     """By labware, since its wells last changed: many steps act on a whole plate and change none."""
 
-    def judge(self, scene: Scene, values: Values, operation: str | None, more: Json) -> Iterator[Finding]:
+    def judge(self, scene: Scene, values: Values, operation: str | None, more: _Scope) -> Iterator[Finding]:
         """`more` has the `step.` values that only a plan knows. With no `operation`, none is judged."""
         for section, name in scene.change.writes if self._seen else ():
             if section == "well":
@@ -54,7 +56,7 @@ class LabRules:
                 yield from self._judge(scene, exposure.device, setting, met, about=number)
 
     def _judge(
-        self, scene: Scene, device: DevicePolicy | None, own: Json, vessels: list[Vessel], about: str = ""
+        self, scene: Scene, device: DevicePolicy | None, own: _Scope, vessels: list[Vessel], about: str = ""
     ) -> Iterator[Finding]:
         for rule, condition in self.rules:
             names = sorted(condition.names)
@@ -84,7 +86,7 @@ class LabRules:
             found |= known[entry]
         return list(found)
 
-    def _samples(self, scene: Scene, vessel: Vessel) -> Iterator[Json]:
+    def _samples(self, scene: Scene, vessel: Vessel) -> Iterator[_Scope]:
         kind, labware = scene.kind(vessel.barcode), scene.labware(vessel.barcode)
         own = {"sample.vessel": labware.kind, "sample.sealed": bool(kind.max_pressure_bar or labware.seal)}
         for position, well in scene.wells(vessel):
@@ -120,7 +122,7 @@ def _does_the_same(scene: Scene, operation: str | None) -> str | None:
     return "centrifuge" if scene.spins else _OPERATIONS.get(name, operation)
 
 
-def _of_request(scene: Scene) -> Json:
+def _of_request(scene: Scene) -> _Scope:
     action, args = scene.action, scene.args
     numbers = {action.name: args["value"]} if action and action.is_set else dict(args)
     if scene.asked_c is not None:
@@ -133,7 +135,7 @@ def _of_request(scene: Scene) -> Json:
     }
 
 
-def _settings(scene: Scene, exposure: Exposure, values: Values) -> dict[str, Json]:
+def _settings(scene: Scene, exposure: Exposure, values: Values) -> dict[str, _Scope]:
     """The temperature and the speed that the labware meets, each as the step that would set it now."""
     device, readings = exposure.device, scene.readings(exposure.device, values)
     mixes = readings.get("mixing_on") is not False and ROTOR not in device.type.properties
@@ -153,7 +155,7 @@ def _settings(scene: Scene, exposure: Exposure, values: Values) -> dict[str, Jso
     }
 
 
-def _contents(well: Well, values: Json) -> Iterator[Json]:
+def _contents(well: Well, values: _Scope) -> Iterator[_Scope]:
     """A mixture is judged as each of its liquids with each of its solids. What is not there is ""."""
     liquids = [plain_name(each.substance or "") for each in well.contents if each.volume_ul]
     solids = [plain_name(each.substance or "") for each in well.contents if each.mass_mg]

@@ -7,13 +7,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from hardware_mcp.model.errors import Json
 from hardware_mcp.model.inventory import InventoryState, Key, Labware, Tip, Well, Writes, key, well_key
 from hardware_mcp.model.labware import USUAL_TIME_CONSTANT_S, Kind
-from hardware_mcp.model.policy import Action, DevicePolicy, LabPolicy
+from hardware_mcp.model.policy import Action, Arguments, DevicePolicy, LabPolicy, Readings
 from hardware_mcp.model.thermostat import hottest_c
 from hardware_mcp.safety.chemistry import ROOM_C
-from hardware_mcp.safety.gates import Readings, Values, effects, makes_safe
+from hardware_mcp.safety.gates import Values, effects, makes_safe
 from hardware_mcp.safety.inventory_draft import Change, Transaction
 
 MIXING = ("speed_rpm", "mixing_on")
@@ -56,7 +55,7 @@ class Scene:
     change: Change
     device: DevicePolicy | None = None
     action: Action | None = None
-    args: Json = field(default_factory=dict)
+    args: Arguments = field(default_factory=dict)
     relies_on: set[Key] = field(default_factory=set)
     """The slots and labware that it has looked at beyond those of `change`."""
     now_s: float = 0

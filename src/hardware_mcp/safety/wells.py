@@ -4,27 +4,31 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from hardware_mcp.model.errors import Json, Refused, quoted
+from hardware_mcp.model.errors import Refused, quoted
 from hardware_mcp.model.labware import ROWS, position
+from hardware_mcp.model.policy import Arguments
 
 MAX_WELLS = 384
 
 
-def rounds(names: Sequence[str], args: Json) -> list[Json]:
+def rounds(names: Sequence[str], args: Arguments) -> list[Arguments]:
     """The arguments once for each well in those `names`. A single well goes with each of the others."""
-    wells = {name: _listed(name, args[name]) for name in names if name in args}
+    wells = {name: _listed(name, str(args[name])) for name in names if name in args}
     count = max(map(len, wells.values()), default=1)
-    if any(len(each) not in (1, count) for each in wells.values()):
-        counts = " and ".join(f"{len(each)} in {name}" for name, each in wells.items())
+    if any(len(listed) not in (1, count) for listed in wells.values()):
+        counts = " and ".join(f"{len(listed)} in {name}" for name, listed in wells.items())
         hint = "Give as many of each, or a single well in one."
         raise Refused("invalid_argument", f"The wells do not pair up: {counts}.", hint=hint)
-    return [args | {name: each[index % len(each)] for name, each in wells.items()} for index in range(count)]
+    return [
+        {**args, **{name: listed[index % len(listed)] for name, listed in wells.items()}}
+        for index in range(count)
+    ]
 
 
 def _listed(name: str, text: str) -> list[str]:
     wells: list[str] = []
     for item in re.split(r"[,;、]", unicodedata.normalize("NFKC", text)):
-        first, *rest = (position(each) for each in re.split(r"[:-]", item, maxsplit=1))
+        first, *rest = (position(corner) for corner in re.split(r"[:-]", item, maxsplit=1))
         if not rest:
             wells.append(item.strip())
         elif first and (last := rest[0]) and first[0] <= last[0] and first[1] <= last[1]:

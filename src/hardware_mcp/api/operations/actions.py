@@ -23,7 +23,7 @@ from hardware_mcp.api.operation import ACTS, READS, Request, operation
 from hardware_mcp.api.operations import runs
 from hardware_mcp.api.routing import Cluster, Route
 from hardware_mcp.api.service import Service
-from hardware_mcp.experience.advice import NOTICE
+from hardware_mcp.experience.results import NOTICE
 from hardware_mcp.kernel.job import Command
 from hardware_mcp.kernel.lab_actions import LabActions
 from hardware_mcp.model.access import Caller
@@ -197,7 +197,10 @@ async def _with_lessons(service: Service, caller: Caller, record: Json) -> Json:
         with contextlib.suppress(Refused):
             device = service.kernel.visible(caller, record["device"])
             if entries := await service.experience.explaining(device, record):
-                return record | {"experience": entries, "experience_notice": NOTICE}
+                return record | {
+                    "experience": [entry.to_json() for entry in entries],
+                    "experience_notice": NOTICE,
+                }
     return record
 
 

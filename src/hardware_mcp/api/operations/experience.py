@@ -7,8 +7,17 @@ from hardware_mcp.api.operation import READS, Request, Tool, operation
 from hardware_mcp.api.routing import ListedItem, MergedList, Route
 from hardware_mcp.api.service import Service
 from hardware_mcp.experience.entries import Entry
+from hardware_mcp.experience.results import (
+    LessonPromoted,
+    LogAnalysis,
+    PromotionOfferList,
+    ProposalConfirmed,
+    ProposalList,
+    ProposalReceipt,
+    ProposalRejected,
+    SearchResults,
+)
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.errors import Json
 
 
 class ProposeRequest(Request):
@@ -86,44 +95,48 @@ class PromoteRequest(Request):
 
 
 @operation("agent", Route.DEVICE, tool=Tool())
-async def propose_experience(service: Service, caller: Caller, request: ProposeRequest) -> Json:
+async def propose_experience(service: Service, caller: Caller, request: ProposeRequest) -> ProposalReceipt:
     texts = request.model_dump(exclude={"device", "action_ids"})
     texts["concerns"] = ", ".join(request.concerns)
     return await service.experience.propose(caller, request.device, Entry(**texts), request.action_ids)
 
 
 @operation("viewer", Route.COMBINED, tool=READS)
-async def search(service: Service, caller: Caller, request: SearchRequest) -> Json:
+async def search(service: Service, caller: Caller, request: SearchRequest) -> SearchResults:
     await service.results.remember()
     return await service.experience.search(caller, request.query, request.device, request.limit)
 
 
 @operation("viewer", Route.COMBINED, tool=READS)
-async def analyze(service: Service, caller: Caller, request: AnalyzeRequest) -> Json:
+async def analyze(service: Service, caller: Caller, request: AnalyzeRequest) -> LogAnalysis:
     return await service.experience.analyze(caller, request.device, request.since or "")
 
 
 @operation("viewer", MergedList("proposals"))
-async def experience_list(service: Service, caller: Caller, request: ProposalsRequest) -> Json:
-    return service.experience.pending(caller, request.device)
+async def experience_list(service: Service, caller: Caller, request: ProposalsRequest) -> ProposalList:
+    return ProposalList(proposals=service.experience.pending(caller, request.device))
 
 
 @operation("operator", ListedItem("experience_list"))
-async def experience_confirm(service: Service, caller: Caller, request: ConfirmLessonRequest) -> Json:
+async def experience_confirm(
+    service: Service, caller: Caller, request: ConfirmLessonRequest
+) -> ProposalConfirmed:
     edits = request.model_dump(exclude={"id"}, exclude_none=True)
     return await service.experience.confirm(caller, request.id, edits)
 
 
 @operation("operator", ListedItem("experience_list"))
-async def experience_reject(service: Service, caller: Caller, request: RejectLessonRequest) -> Json:
+async def experience_reject(
+    service: Service, caller: Caller, request: RejectLessonRequest
+) -> ProposalRejected:
     return await service.experience.reject(caller, request.id, request.reason)
 
 
 @operation("viewer", MergedList("offers"))
-async def experience_offers(service: Service, caller: Caller, request: OffersRequest) -> Json:
-    return {"offers": [offer.to_json() for offer in await service.experience.offers(caller)]}
+async def experience_offers(service: Service, caller: Caller, request: OffersRequest) -> PromotionOfferList:
+    return PromotionOfferList(offers=[offer.shown() for offer in await service.experience.offers(caller)])
 
 
 @operation("operator", ListedItem("experience_offers"))
-async def experience_promote(service: Service, caller: Caller, request: PromoteRequest) -> Json:
+async def experience_promote(service: Service, caller: Caller, request: PromoteRequest) -> LessonPromoted:
     return await service.experience.promote(caller, request.id)

@@ -1,7 +1,6 @@
-"""The inventory: the tool that reads it, and what an operator tells it."""
+"""The inventory: the tool that reads it, and an operator's edits."""
 
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Callable
 from typing import Annotated, Any, Self
 
 from pydantic import Field, StringConstraints, model_validator
@@ -10,16 +9,16 @@ from hardware_mcp.api.arguments import Count, Flag
 from hardware_mcp.api.operation import READS, Request, operation
 from hardware_mcp.api.routing import Route
 from hardware_mcp.api.service import Service
-from hardware_mcp.kernel.inventory import views
-from hardware_mcp.kernel.inventory.history import Past
+from hardware_mcp.journal.reader import Reader
+from hardware_mcp.kernel.inventory.history import HistoryReader
+from hardware_mcp.kernel.inventory.results import InventoryEdited, InventoryResult
+from hardware_mcp.kernel.inventory.views import InventoryQuery
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.errors import Json, Refused, quoted, suggest
-from hardware_mcp.model.inventory import key, well_key
-from hardware_mcp.model.labware import Kind, well_name
-from hardware_mcp.safety.inventory_draft import Draft
-from hardware_mcp.safety.inventory_edits import Edit, Filling
+from hardware_mcp.model.errors import Refused, quoted, suggest
+from hardware_mcp.model.inventory import key
+from hardware_mcp.safety.inventory_edits import Filling, InventoryEdit
 
-PAGE, WELLS_PAGE, MAX_ROWS = 50, 96, 5000
+MAX_ROWS = 5000
 Text = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=128, pattern=r"^[^\x00-\x1f]*$")
 ]
@@ -61,7 +60,7 @@ class WellContent(Request):
 
 
 class RemoveLabwareRequest(Request):
-    """Take labware off the books. Its history stays."""
+    """Take labware out of the inventory. Its history stays."""
 
     barcode: Text
 
@@ -73,7 +72,7 @@ class MoveLabwareRequest(RemoveLabwareRequest):
 
 
 class AddLabwareRequest(MoveLabwareRequest):
-    """Put new labware on the books. A rack of tips starts full."""
+    """Add new labware to the inventory. A rack of tips starts full."""
 
     kind: Text
     lid: bool = False
@@ -119,164 +118,117 @@ class StockRequest(Request):
 
 
 class ConfirmInventoryRequest(Request):
-    """Say that the books are right about what is uncertain: all, or an action's, a labware's or one thing."""
+    """Confirm uncertain items as the inventory has them: all, an action's, a labware's, or a single one."""
 
     name: Text | None = None
 
 
 @operation("viewer", Route.COMBINED, tool=READS)
-async def inventory(service: Service, caller: Caller, request: InventoryRequest) -> Json:
-    kernel = service.kernel
-    books = kernel.inventory.ledger(caller.name if request.twin else None).books
+async def inventory(service: Service, caller: Caller, request: InventoryRequest) -> InventoryResult:
+    def answer(reader: Reader) -> InventoryResult:
+        query = InventoryQuery(state, lab, HistoryReader(reader), request.page)
+        if request.sample:
+            return query.sample(request.sample.strip(), history=request.history)
+        if request.labware:
+            return query.labware(request.labware.strip(), request.well, history=request.history)
+        return query.overview()
+
+    lab, journal = service.kernel.policy, service.kernel.journal
+    state = service.kernel.inventory.state_for(caller.name if request.twin else None)
     if request.labware and not request.history:
-        return _look(Draft(books, kernel.policy, {}), Past(kernel.journal.read), request)
-    # The rest grows with the lab and its past.
-    draft = Draft(books.copy(), kernel.policy, {})
-    return await kernel.journal.query(lambda reader: _look(draft, Past(reader), request))
+        return answer(journal.read)
+    # The rest grows with the lab and its history, so it works on a copy, off the event loop.
+    state = state.copy()
+    return await journal.query(answer)
 
 
 @operation("operator", Route.COMBINED)
-async def inventory_add(service: Service, caller: Caller, request: AddLabwareRequest) -> Json:
+async def inventory_add(service: Service, caller: Caller, request: AddLabwareRequest) -> InventoryEdited:
     return await _edit(service, caller, "add", lambda edit: _add(edit, request))
 
 
 @operation("operator", Route.COMBINED)
-async def inventory_load(service: Service, caller: Caller, request: LoadPlateMapRequest) -> Json:
+async def inventory_load(service: Service, caller: Caller, request: LoadPlateMapRequest) -> InventoryEdited:
     return await _edit(service, caller, "load", lambda edit: _load(edit, request))
 
 
 @operation("operator", Route.LABWARE)
-async def inventory_set(service: Service, caller: Caller, request: CorrectLabwareRequest) -> Json:
+async def inventory_set(service: Service, caller: Caller, request: CorrectLabwareRequest) -> InventoryEdited:
     return await _edit(service, caller, "set", lambda edit: _correct(edit, request))
 
 
 @operation("operator", Route.COMBINED)
-async def inventory_move(service: Service, caller: Caller, request: MoveLabwareRequest) -> Json:
+async def inventory_move(service: Service, caller: Caller, request: MoveLabwareRequest) -> InventoryEdited:
     return await _edit(service, caller, "move", lambda edit: edit.move(request.barcode, request.slot))
 
 
 @operation("operator", Route.LABWARE)
-async def inventory_remove(service: Service, caller: Caller, request: RemoveLabwareRequest) -> Json:
+async def inventory_remove(
+    service: Service, caller: Caller, request: RemoveLabwareRequest
+) -> InventoryEdited:
     return await _edit(service, caller, "remove", lambda edit: edit.remove(request.barcode))
 
 
 @operation("operator", Route.COMBINED)
-async def inventory_stock(service: Service, caller: Caller, request: StockRequest) -> Json:
+async def inventory_stock(service: Service, caller: Caller, request: StockRequest) -> InventoryEdited:
     return await _edit(service, caller, "stock", lambda edit: edit.stock(request.name, request.count))
 
 
 @operation("operator", Route.COMBINED)
-async def inventory_confirm(service: Service, caller: Caller, request: ConfirmInventoryRequest) -> Json:
+async def inventory_confirm(
+    service: Service, caller: Caller, request: ConfirmInventoryRequest
+) -> InventoryEdited:
     return await _edit(service, caller, "confirm", lambda edit: edit.confirm(request.name))
 
 
-async def _edit(service: Service, caller: Caller, name: str, work: Callable[[Edit], None]) -> Json:
+async def _edit(
+    service: Service, caller: Caller, name: str, work: Callable[[InventoryEdit], None]
+) -> InventoryEdited:
     change = await service.kernel.inventory.edit(caller, name, work)
-    barcodes = dict.fromkeys(step["labware"] for step in change.steps)
-    wells = {(step["labware"], step["well"]) for step in change.steps if step["do"] == "fill"}
-    uncertain = len(service.kernel.inventory.books.doubts)
-    return {"labware": list(barcodes), "wells": len(wells), "still_uncertain": uncertain}
+    barcodes = dict.fromkeys(step.labware for step in change.steps if step.labware)
+    wells = {(step.labware, step.well) for step in change.steps if step.do == "fill"}
+    uncertain = len(service.kernel.inventory.state.uncertain)
+    return InventoryEdited(labware=list(barcodes), wells=len(wells), still_uncertain=uncertain)
 
 
-def _look(draft: Draft, history: Past, request: InventoryRequest) -> Json:
-    if request.sample:
-        return _sample(history, draft, request.sample.strip(), request)
-    if request.labware:
-        return _labware(history, draft, request.labware.strip(), request)
-    lists = views.overview(draft.books, draft.lab)
-    pages = [_page(name, iter(each), request.page, PAGE) for name, each in lists.items()]
-    more = max(page["next_page"] or 0 for page in pages)
-    return {name: each for page in pages for name, each in page.items()} | {"next_page": more or None}
-
-
-def _page(name: str, items: Iterator[object], page: int, size: int) -> Json:
-    shown = list(islice(items, (page - 1) * size, page * size + 1))
-    return {name: shown[:size], "next_page": page + 1 if shown[size:] else None}
-
-
-def _labware(history: Past, draft: Draft, name: str, request: InventoryRequest) -> Json:
-    books = draft.books
-    if "/" in name:
-        slot = draft.slot(name)
-        if (found := draft.occupant(slot)) is None:
-            return {"slot": slot.name, "barcode": None} | views.doubt(books, key("slot", slot.name))
-        name = found.barcode
-    if request.history and not books.get(key("labware", name)) and next(history.of_labware(name), None):
-        # It has been removed, and its kind with it.
-        well = request.well and well_name(
-            Kind(form="plate", rows=32, columns=48, capacity_ul=1), request.well
-        )
-        past = history.of_well(name, well) if well else history.of_labware(name)
-        return _page("history", past, request.page, PAGE)
-    labware = draft.labware(name)
-    kind = draft.kind(labware)
-    well = request.well and well_name(kind, request.well, labware.barcode)
-    if request.history:
-        return _page(
-            "history", history.of_well(name, well) if well else history.of_labware(name), request.page, PAGE
-        )
-    used = (w for w in kind.wells() if books.get(well_key(name, w)) or well_key(name, w) in books.doubts)
-    rows = (views.well_row(books, name, each) for each in ([well] if well else used))
-    told = views.labware_row(books, draft.lab, labware) | kind.model_dump(
-        exclude_none=True, exclude={"description"}
-    )
-    return told | _page("wells", rows, request.page, WELLS_PAGE)
-
-
-def _sample(history: Past, draft: Draft, name: str, request: InventoryRequest) -> Json:
-    books, folded = draft.books, name.casefold()
-    places = sorted(at for at, well in books.all("well") if well.sample and well.sample.casefold() == folded)
-    if not places and not next(history.of_sample(name, ()), None):
-        known = islice(dict.fromkeys(well.sample for _, well in books.all("well") if well.sample), 200)
-        raise Refused("not_found", f"The lab has no sample {quoted(name)}.", hint=suggest(name, known))
-    if request.history:
-        return _page("history", history.of_sample(name, places), request.page, PAGE)
-
-    def row(place: str) -> Json:
-        barcode, _, well = place.partition(":")
-        labware = draft.labware(barcode)
-        return {"labware": labware.barcode, "slot": labware.slot} | views.well_row(books, barcode, well)
-
-    return {"sample": name} | _page("wells", map(row, places), request.page, WELLS_PAGE)
-
-
-def _add(edit: Edit, request: AddLabwareRequest) -> None:
+def _add(edit: InventoryEdit, request: AddLabwareRequest) -> None:
     edit.add(request.barcode, request.kind, request.slot, request.lid, _seal(request.seal))
-    edit.fill(request.barcode, (each.filling() for each in request.wells))
+    edit.fill(request.barcode, (well.filling() for well in request.wells))
 
 
-def _correct(edit: Edit, request: CorrectLabwareRequest) -> None:
-    facts = request.model_dump(include={"lid", "seal", "tips_left"}, exclude_none=True)
-    if not (facts or request.wells):
+def _correct(edit: InventoryEdit, request: CorrectLabwareRequest) -> None:
+    corrections = request.model_dump(include={"lid", "seal", "tips_left"}, exclude_none=True)
+    if not (corrections or request.wells):
         raise Refused(
             "invalid_argument", "Nothing was given to correct.", hint="Give lid, seal, tips or wells."
         )
-    if facts:
-        edit.correct(request.barcode, facts | ({"seal": _seal(request.seal)} if request.seal else {}))
-    edit.fill(request.barcode, (each.filling() for each in request.wells))
+    if corrections:
+        edit.correct(request.barcode, corrections | ({"seal": _seal(request.seal)} if request.seal else {}))
+    edit.fill(request.barcode, (well.filling() for well in request.wells))
 
 
 def _seal(text: str | None) -> str | None:
     return None if text is None or text.casefold() in ("none", "no", "false", "-", "无", "否") else text
 
 
-def _load(edit: Edit, request: LoadPlateMapRequest) -> None:
+def _load(edit: InventoryEdit, request: LoadPlateMapRequest) -> None:
     plates: dict[str, list[Row]] = {}
     for row in request.rows:
         plates.setdefault(row.barcode.casefold(), []).append(row)
-    filled = {name.partition(":")[0] for name, _ in edit.books.all("well")}
+    filled = {name.partition(":")[0] for name, _ in edit.inventory.all("well")}
     for name, rows in plates.items():
         barcode = rows[0].barcode
         kind, slot, lid, seal = (_agreed(rows, column) for column in ("kind", "slot", "lid", "seal"))
         fillings = [row.filling(f"Line {row.line}: " if row.line else "") for row in rows]
-        fillings = [each for each in fillings if each != Filling(origin=each.origin)]
-        if (known := edit.peek(key("labware", name))) is None:
+        fillings = [filling for filling in fillings if filling != Filling(origin=filling.origin)]
+        known = edit.peek(key("labware", name))
+        if known is None:
             if kind is None:
                 hint = f"Add a column `kind`, or give --kind. {suggest('', edit.lab.kinds)}"
                 raise Refused("invalid_argument", f"{barcode} is new, and its kind is not given.", hint=hint)
             edit.add(barcode, kind, slot, bool(lid), _seal(seal))
         elif kind and edit.kind_named(kind) != known.kind:
-            message = f"{known.barcode} is on the books as a {known.kind}, not a {kind}."
+            message = f"{known.barcode} is in the inventory as a {known.kind}, not a {kind}."
             raise Refused("invalid_argument", message, hint="Remove it first, or use another barcode.")
         elif fillings and name in filled and not request.replace:
             message = f"{known.barcode} holds something already."
@@ -284,15 +236,15 @@ def _load(edit: Edit, request: LoadPlateMapRequest) -> None:
         else:
             if slot:
                 edit.move(barcode, slot)
-            if facts := ({} if lid is None else {"lid": lid}) | ({"seal": _seal(seal)} if seal else {}):
-                edit.correct(barcode, facts)
+            if corrections := ({} if lid is None else {"lid": lid}) | ({"seal": _seal(seal)} if seal else {}):
+                edit.correct(barcode, corrections)
         edit.fill(barcode, fillings, whole=bool(fillings))
 
 
 def _agreed(rows: list[Row], column: str) -> Any:
     """What is true of the whole labware need stand in only one of its rows."""
-    given = {str(value).casefold(): value for row in rows if (value := getattr(row, column)) is not None}
-    if len(given) > 1:
-        message = f"{rows[0].barcode} is given more than one {column}: {quoted(list(given.values()))}."
+    values = {str(value).casefold(): value for row in rows if (value := getattr(row, column)) is not None}
+    if len(values) > 1:
+        message = f"{rows[0].barcode} is given more than one {column}: {quoted(list(values.values()))}."
         raise Refused("invalid_argument", message, hint="Make its rows agree.")
-    return next(iter(given.values()), None)
+    return next(iter(values.values()), None)

@@ -38,7 +38,7 @@ def check(call: Call) -> Outcome:
     from hardware_mcp.experience import files
 
     errors = [mistake.to_json() for mistake in catalog.check(call.root)]
-    warnings = [each.to_json() for each in catalog.warnings(call.root)] + files.warnings(call.root)
+    warnings = [each.to_json() for each in catalog.warnings(call.root) + files.warnings(call.root)]
     report = {"valid": not errors, "errors": errors, "warnings": warnings}
     return Outcome(report, _show_check, 1 if errors else 0)
 

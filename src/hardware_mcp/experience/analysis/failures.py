@@ -2,14 +2,22 @@
 
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
-from hardware_mcp.experience.analysis.finding import Finding, Trace, said
+from hardware_mcp.experience.analysis.finding import Finding, LogPosition, in_words
 from hardware_mcp.experience.analysis.stats import Sample, chance_of_count, chance_of_overlap, is_number
-from hardware_mcp.model.errors import Json
+from hardware_mcp.experience.results import FindingKind
+from hardware_mcp.model.actions import ActionRecord, ActionStatus
 
 # The other refusals are about who asked and when, and say nothing about the instrument.
-_TELLING = ("invalid_argument", "limit_exceeded", "device_offline", "precondition_failed", "interlock_open")
+_DEVICE_REFUSALS = (
+    "invalid_argument",
+    "limit_exceeded",
+    "device_offline",
+    "precondition_failed",
+    "interlock_open",
+)
+_SENT = (ActionStatus.SUCCEEDED, ActionStatus.FAILED, ActionStatus.UNKNOWN)
 _BACKGROUND_RATE = 0.02
 _CHANCE = 0.001
 _MAX_ERRORS = 32
@@ -21,7 +29,7 @@ Error = tuple[str, ...]
 
 @dataclass(frozen=True)
 class Attempt:
-    trace: Trace
+    position: LogPosition
     error: Error
     steps: frozenset[str]
     """What else was done since this action was last tried."""
@@ -52,7 +60,7 @@ class _Action:
 
 
 @dataclass(frozen=True)
-class _Link:
+class _Association:
     """Something that marks `hits` of the cases, and `other_hits` of the rest."""
 
     chance: float
@@ -61,9 +69,6 @@ class _Link:
     cases: int
     other_hits: int
     others: int
-
-    def to_json(self) -> Json:
-        return {key: getattr(self, key) for key in ("what", "hits", "cases", "other_hits", "others")}
 
 
 class Failures:
@@ -78,16 +83,18 @@ class Failures:
             if other != action and len(history.steps) < 100:
                 history.steps.add(name)
 
-    def add(self, record: Json, trace: Trace, at_s: float, values: Mapping[str, object]) -> None:
-        name, status = record["action"], record["status"]
-        code = str((record.get("error") or {}).get("code", status))
-        if not (status in ("succeeded", "failed", "unknown") or (status == "refused" and code in _TELLING)):
+    def add(
+        self, record: ActionRecord, position: LogPosition, at_s: float, values: Mapping[str, object]
+    ) -> None:
+        name, status = record.action, record.status
+        code = record.error.code if record.error else str(status)
+        if not (status in _SENT or (status is ActionStatus.REFUSED and code in _DEVICE_REFUSALS)):
             return
-        own = (record.get("result") or {}).get("device_codes", ())
-        error = () if status == "succeeded" else (code, *(str(each)[:40] for each in own[:3]))
+        own = record.result.get("device_codes", ())
+        error = () if status is ActionStatus.SUCCEEDED else (code, *(str(each)[:40] for each in own[:3]))
         history = self._actions.get(name) or self._actions.setdefault(name, _Action())
         idle, self._last_s = at_s - self._last_s > _IDLE_S, at_s
-        attempt = Attempt(trace, error, frozenset(history.steps), self._previous, idle, values)
+        attempt = Attempt(position, error, frozenset(history.steps), self._previous, idle, values)
         before = history.recent[-1] if history.recent else ()
         history.count += 1
         history.recent.append(error)
@@ -98,9 +105,8 @@ class Failures:
         elif error in history.failures or len(history.failures) < _MAX_ERRORS:
             failure = history.failures.get(error) or history.failures.setdefault(error, _Failure())
             failure.count += 1
-            failure.message, failure.hint = (
-                (record.get("error") or {}).get(key, "")[:300] for key in ("message", "hint")
-            )
+            if record.error:
+                failure.message, failure.hint = record.error.message[:300], record.error.hint[:300]
             (failure.retries if before == error else failure.onsets).add(attempt)
 
     def findings(self) -> Iterator[Finding]:
@@ -117,16 +123,16 @@ class Failures:
                     )
                     < _CHANCE
                 )
-                # Once an error is known to be no accident, less evidence will do for its cause and its cure.
+                # Once an error is known to be no accident, its cause and remedy need less evidence.
                 chance = 0.05 if frequent else _CHANCE
                 cause = _cause(
                     failure.onsets.items, history.ordinary.items or failure.recoveries.items, chance
                 )
-                cure = _cure(failure, history, chance, frequent)
+                remedy = _remedy(failure, history, chance, frequent)
                 if frequent or cause:
-                    yield _recurring(name, error, failure, history.count, cause, cure)
-                if cure:
-                    yield _fix(name, error, failure, cure)
+                    yield _recurring(name, error, failure, history.count, cause, remedy)
+                if remedy:
+                    yield _fix(name, error, failure, remedy)
 
 
 def _marks(attempt: Attempt, cuts: Mapping[str, Sequence[float]]) -> Iterator[str]:
@@ -138,12 +144,12 @@ def _marks(attempt: Attempt, cuts: Mapping[str, Sequence[float]]) -> Iterator[st
     for name, value in attempt.values.items():
         if is_number(value):
             for cut in cuts.get(name, ()):
-                yield f"with {name} {'at least' if value >= cut else 'below'} {said(cut)}"
+                yield f"with {name} {'at least' if value >= cut else 'below'} {in_words(cut)}"
         if isinstance(value, bool | int | str):
-            yield f"with {name} = {said(value)}"
+            yield f"with {name} = {in_words(value)}"
 
 
-def _cause(cases: Sequence[Attempt], others: Sequence[Attempt], chance: float) -> _Link | None:
+def _cause(cases: Sequence[Attempt], others: Sequence[Attempt], chance: float) -> _Association | None:
     cuts: dict[str, list[float]] = {}
     for name in {name for attempt in cases for name in attempt.values}:
         seen = sorted(value for each in cases if is_number(value := each.values.get(name)))
@@ -157,12 +163,12 @@ def _cause(cases: Sequence[Attempt], others: Sequence[Attempt], chance: float) -
     return _strongest(marks[0], marks[1], chance, share=0.5)
 
 
-def _cure(failure: _Failure, history: _Action, chance: float, frequent: bool) -> _Link | None:
+def _remedy(failure: _Failure, history: _Action, chance: float, frequent: bool) -> _Association | None:
     recoveries = [each.steps for each in failure.recoveries.items]
     in_vain = [each.steps for each in failure.retries.items]
     usual = [each.steps for each in (*history.ordinary.items, *failure.onsets.items)]
-    if link := _strongest(recoveries, in_vain + usual, chance, share=0.7):
-        return link
+    if association := _strongest(recoveries, in_vain + usual, chance, share=0.7):
+        return association
     # Too few cases to count on, yet one step alone stands before every recovery and no failed retry.
     only = frozenset.intersection(*recoveries).difference(*in_vain) if frequent and recoveries else ()
     if len(only) == 1 and len(recoveries) + len(in_vain) >= 3:
@@ -175,16 +181,20 @@ def _strongest(
     others: Sequence[set[str] | frozenset[str]],
     chance: float,
     share: float,
-) -> _Link | None:
+) -> _Association | None:
     """The mark that best tells the cases from the others, allowing for how many marks were tried."""
     hits, other_hits = (Counter(mark for marks in group for mark in marks) for group in (cases, others))
-    links = [
-        _Link(chance_of_overlap(*counts), mark, *counts)
+    associations = [
+        _Association(chance_of_overlap(*counts), mark, *counts)
         for mark, count in hits.items()
         if count >= share * len(cases) and count * len(others) >= 2 * other_hits[mark] * len(cases)
         for counts in [(count, len(cases), other_hits[mark], len(others))]
     ]
-    best = min(links, key=lambda link: (link.chance, link.what.startswith("some"), link.what), default=None)
+    best = min(
+        associations,
+        key=lambda association: (association.chance, association.what.startswith("some"), association.what),
+        default=None,
+    )
     return best if best and best.chance * len(hits) <= chance else None
 
 
@@ -193,7 +203,12 @@ def _named(error: Error) -> str:
 
 
 def _recurring(
-    name: str, error: Error, failure: _Failure, attempts: int, cause: _Link | None, cure: _Link | None
+    name: str,
+    error: Error,
+    failure: _Failure,
+    attempts: int,
+    cause: _Association | None,
+    remedy: _Association | None,
 ) -> Finding:
     compared = "No earlier action, argument or reading set the failures apart from the successes."
     if cause:
@@ -201,13 +216,13 @@ def _recurring(
             f"{cause.hits} of {cause.cases} series of failures began {cause.what}, "
             f"against {cause.other_hits} of {cause.others} successes."
         )
-    advice = f"Do {cure.what}, then try {name} again." if cure else failure.hint
+    advice = f"Do {remedy.what}, then try {name} again." if remedy else failure.hint
     return Finding(
-        "recurring_error",
+        FindingKind.RECURRING_ERROR,
         name,
         {"code": error[0], "device_codes": list(error[1:]), "count": failure.count, "attempts": attempts}
-        | {"before": cause and cause.to_json()},
-        [each.trace for each in (*failure.onsets.items, *failure.retries.items)],
+        | {"before": cause and {name: value for name, value in asdict(cause).items() if name != "chance"}},
+        [each.position for each in (*failure.onsets.items, *failure.retries.items)],
         title=f"{name} keeps ending in {_named(error)}",
         phenomenon=f"{name} ended in {_named(error)} {failure.count} times in {attempts}. {failure.message}",
         investigation=compared,
@@ -217,21 +232,25 @@ def _recurring(
     )
 
 
-def _fix(name: str, error: Error, failure: _Failure, cure: _Link) -> Finding:
-    in_vain = sum(cure.what not in each.steps for each in failure.retries.items)
+def _fix(name: str, error: Error, failure: _Failure, remedy: _Association) -> Finding:
+    in_vain = sum(remedy.what not in each.steps for each in failure.retries.items)
     return Finding(
-        "fix",
+        FindingKind.FIX,
         name,
-        {"code": error[0], "device_codes": list(error[1:]), "count": failure.count, "step": cure.what}
-        | {"recoveries": cure.cases, "recoveries_after_step": cure.hits, "failed_retries_without": in_vain},
-        [each.trace for each in failure.recoveries.items if cure.what in each.steps],
-        title=f"{cure.what} clears {_named(error)} in {name}",
+        {"code": error[0], "device_codes": list(error[1:]), "count": failure.count, "step": remedy.what}
+        | {
+            "recoveries": remedy.cases,
+            "recoveries_after_step": remedy.hits,
+            "failed_retries_without": in_vain,
+        },
+        [each.position for each in failure.recoveries.items if remedy.what in each.steps],
+        title=f"{remedy.what} clears {_named(error)} in {name}",
         phenomenon=f"{name} ended in {_named(error)} {failure.count} times. {failure.message}",
         investigation=(
-            f"{cure.what} came before {cure.hits} of {cure.cases} recoveries, and before "
-            f"{cure.other_hits} of {cure.others} other attempts. {in_vain} retries without it failed."
+            f"{remedy.what} came before {remedy.hits} of {remedy.cases} recoveries, and before "
+            f"{remedy.other_hits} of {remedy.others} other attempts. {in_vain} retries without it failed."
         ),
-        conclusion=f"{cure.what} is the step that puts it right.",
-        recommendation=f"When {name} ends in {_named(error)}, do {cure.what} before you try again.",
+        conclusion=f"{remedy.what} is the step that puts it right.",
+        recommendation=f"When {name} ends in {_named(error)}, do {remedy.what} before you try again.",
         codes=error,
     )

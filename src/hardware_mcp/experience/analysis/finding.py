@@ -4,16 +4,15 @@ import hashlib
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
 
+from hardware_mcp.experience.results import DraftProposal, FindingEvidence, FindingKind, LogFinding
 from hardware_mcp.model.errors import Json
 
-Kind = Literal["recurring_error", "fix", "gap", "drift", "slowing"]
 _EVIDENCE = 5
 
 
 @dataclass(frozen=True)
-class Trace:
+class LogPosition:
     """Where in the log something stands."""
 
     at: str
@@ -22,10 +21,10 @@ class Trace:
 
 @dataclass(frozen=True)
 class Finding:
-    kind: Kind
+    kind: FindingKind
     action: str
     numbers: Json
-    evidence: Iterable[Trace]
+    evidence: Iterable[LogPosition]
     title: str
     phenomenon: str
     investigation: str
@@ -33,33 +32,33 @@ class Finding:
     recommendation: str
     codes: tuple[str, ...] = ()
 
-    def to_json(self, device: str) -> Json:
-        """`proposal` holds the arguments of `propose_experience`."""
-        traces = list(self.evidence)
-        cited = list(dict.fromkeys(each.action_id for each in traces if each.action_id))
+    def shown(self, device: str) -> LogFinding:
+        positions = list(self.evidence)
+        cited = list(dict.fromkeys(position.action_id for position in positions if position.action_id))
         ids = cited[:: max(1, len(cited) // _EVIDENCE)][-_EVIDENCE:]
-        first, last = min(each.at for each in traces), max(each.at for each in traces)
-        return {
-            "id": "f-" + hashlib.sha256(json.dumps([device, self.title]).encode()).hexdigest()[:8],
-            "kind": self.kind,
-            "device": device,
-            "action": self.action,
-            "numbers": self.numbers,
-            "evidence": {"action_ids": ids, "first_at": first, "last_at": last},
-            "proposal": {
-                "device": device,
-                "title": self.title[:200],
-                "phenomenon": self.phenomenon,
-                "investigation": self.investigation,
-                "conclusion": self.conclusion,
-                "recommendation": self.recommendation,
-                "source": f"Analysis of the log of {device}, {first[:10]} to {last[:10]}.",
-                "concerns": [self.action, *self.codes][:10],
-                "action_ids": ids,
-            },
-        }
+        first, last = min(position.at for position in positions), max(position.at for position in positions)
+        proposal = DraftProposal(
+            device=device,
+            title=self.title[:200],
+            phenomenon=self.phenomenon,
+            investigation=self.investigation,
+            conclusion=self.conclusion,
+            recommendation=self.recommendation,
+            source=f"Analysis of the log of {device}, {first[:10]} to {last[:10]}.",
+            concerns=[self.action, *self.codes][:10],
+            action_ids=ids,
+        )
+        return LogFinding(
+            id="f-" + hashlib.sha256(json.dumps([device, self.title]).encode()).hexdigest()[:8],
+            kind=self.kind,
+            device=device,
+            action=self.action,
+            numbers=self.numbers,
+            evidence=FindingEvidence(action_ids=ids, first_at=first, last_at=last),
+            proposal=proposal,
+        )
 
 
-def said(value: object) -> str:
+def in_words(value: object) -> str:
     """A value as it stands in a sentence."""
     return f"{value:g}" if isinstance(value, float) else json.dumps(value, ensure_ascii=False)[:60]

@@ -2,15 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 from statistics import fmean, median, quantiles
 
-from hardware_mcp.experience.analysis.finding import Finding, said
-from hardware_mcp.experience.analysis.stats import rounded, tamed, z_of_mean, z_of_trend
-from hardware_mcp.experience.analysis.targets import Pair, Point
-from hardware_mcp.model.errors import Json
+from hardware_mcp.experience.analysis.finding import Finding, in_words
+from hardware_mcp.experience.analysis.stats import rounded, winsorised, z_of_mean, z_of_trend
+from hardware_mcp.experience.analysis.targets import Point, TargetPair
+from hardware_mcp.experience.results import FindingKind
 
 _Z_WHOLE = 3.3
 _Z_PART = 3.9
@@ -21,11 +21,11 @@ _MAX_CHANNELS = 96
 @dataclass(frozen=True)
 class _Part:
     points: Sequence[Point]
-    where: Json
+    where: Mapping[str, object]
     words: str = ""
 
 
-def findings(pair: Pair) -> Iterator[Finding]:
+def findings(pair: TargetPair) -> Iterator[Finding]:
     points: Sequence[Point] = pair.points.items
     for _ in range(4):
         if not points:
@@ -69,24 +69,24 @@ def _channels(points: Sequence[Point]) -> Iterator[_Part]:
     for name, values in groups.items():
         if 1 < len(values) <= _MAX_CHANNELS:
             for value, group in values.items():
-                yield _Part(group, {name: value}, f" with {name} = {said(value)}")
+                yield _Part(group, {name: value}, f" with {name} = {in_words(value)}")
 
 
-def _ranges(pair: Pair, points: Sequence[Point]) -> Iterator[_Part]:
+def _ranges(pair: TargetPair, points: Sequence[Point]) -> Iterator[_Part]:
     targets = sorted(point.target for point in points)
     cuts = sorted({targets[(len(targets) - 1) * step // 12] for step in range(13)})
     for low, high in combinations_with_replacement(cuts, 2):
         inside = [point for point in points if low <= point.target <= high]
         if len(inside) < len(points):
-            span = said(low) if low == high else f"{said(low)} to {said(high)}"
+            span = in_words(low) if low == high else f"{in_words(low)} to {in_words(high)}"
             yield _Part(inside, {"min": low, "max": high}, f" at {span} {pair.spec.unit or ''}".rstrip())
 
 
-def _confined(pair: Pair, points: Sequence[Point]) -> _Part | None:
+def _confined(pair: TargetPair, points: Sequence[Point]) -> _Part | None:
     """The channel or range that is off while the rest is not, or by far less."""
 
     def weight(part: _Part) -> float:
-        return abs(fmean(tamed([point.excess for point in part.points]))) * math.sqrt(len(part.points))
+        return abs(fmean(winsorised([point.excess for point in part.points]))) * math.sqrt(len(part.points))
 
     parts = [part for part in (*_channels(points), *_ranges(pair, points)) if len(part.points) >= 3]
     for part in sorted(parts, key=weight, reverse=True)[:3]:
@@ -126,7 +126,7 @@ def _percent(points: Sequence[Point]) -> float | None:
     return rounded(median(shares)) if shares else None
 
 
-def _gap(pair: Pair, part: _Part, rest: bool = False) -> Finding:
+def _gap(pair: TargetPair, part: _Part, rest: bool = False) -> Finding:
     points, unit = part.points, pair.spec.unit or ""
     gap, target = rounded(median(point.gap for point in points)), median(point.target for point in points)
     side, where = "below" if gap < 0 else "above", " elsewhere" if rest else part.words
@@ -137,11 +137,11 @@ def _gap(pair: Pair, part: _Part, rest: bool = False) -> Finding:
         low, _, high = quantiles(point.gap for point in points)
         spread = f" Half of the gaps were between {low:+.3g} and {high:+.3g}."
     return Finding(
-        "gap",
+        FindingKind.GAP,
         pair.action,
         {"target": pair.name, "measured_by": pair.measured, "unit": pair.spec.unit, "where": part.where}
         | {"gap": gap, "gap_percent": _percent(points), "typical_target": target, "readings": readings},
-        [point.trace for point in points],
+        [point.position for point in points],
         title=f"{pair.measured} stays {side} {pair.name}{where}",
         phenomenon=f"{pair.measured} is about {amount} {side} {pair.name}{where} (target: {target:g}).",
         investigation=f"Compared {readings} steady readings with their targets.{spread}",
@@ -153,15 +153,15 @@ def _gap(pair: Pair, part: _Part, rest: bool = False) -> Finding:
     )
 
 
-def _drift(pair: Pair, part: _Part) -> Finding:
+def _drift(pair: TargetPair, part: _Part) -> Finding:
     points, unit = part.points, pair.spec.unit or ""
     early, late = (rounded(median(point.gap for point in end)) for end in _ends(points))
     return Finding(
-        "drift",
+        FindingKind.DRIFT,
         pair.action,
         {"target": pair.name, "measured_by": pair.measured, "unit": pair.spec.unit, "where": part.where}
         | {"gap_at_first": early, "gap_at_last": late, "readings": sum(point.readings for point in points)},
-        [point.trace for point in points],
+        [point.position for point in points],
         title=f"{pair.measured} drifts {'down' if late < early else 'up'} against {pair.name}{part.words}",
         phenomenon=f"The gap of {pair.measured} to its target went from {early:+g} to {late:+g} {unit}.",
         investigation=f"Compared the first and the last fifth of {len(points)} steady measurements.",

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from hardware_mcp.experience.analysis.finding import Finding, Trace
+from hardware_mcp.experience.analysis.finding import Finding, LogPosition
 from hardware_mcp.experience.analysis.stats import Sample, is_number, rank_correlation, rounded, z_of_mean
+from hardware_mcp.experience.results import FindingKind
 
 _LEAST_RATIO = 1.15
 _LEAST_S = 0.05
@@ -17,7 +18,7 @@ _Z = 3.5
 
 @dataclass(frozen=True)
 class _Run:
-    trace: Trace
+    position: LogPosition
     duration_s: float
     args: Mapping[str, object]
     args_before: Mapping[str, object]
@@ -34,9 +35,9 @@ class Slowing:
         self._runs: dict[str, Sample[_Run]] = defaultdict(lambda: Sample(2000))
         self._args: dict[str, Mapping[str, object]] = {}
 
-    def add(self, action: str, trace: Trace, duration_s: object, args: Mapping[str, object]) -> None:
+    def add(self, action: str, position: LogPosition, duration_s: object, args: Mapping[str, object]) -> None:
         if is_number(duration_s) and duration_s > 0:
-            self._runs[action].add(_Run(trace, duration_s, args, self._args.get(action, args)))
+            self._runs[action].add(_Run(position, duration_s, args, self._args.get(action, args)))
         self._args[action] = args
 
     def findings(self) -> Iterator[Finding]:
@@ -90,7 +91,7 @@ def _finding(action: str, matched: Sequence[tuple[_Run, _Run]]) -> Finding:
     before = median(early.duration_s for early, _ in matched)
     first, last = rounded(before), rounded(before * ratio)
     return Finding(
-        "slowing",
+        FindingKind.SLOWING,
         action,
         {
             "ratio": rounded(ratio),
@@ -98,7 +99,7 @@ def _finding(action: str, matched: Sequence[tuple[_Run, _Run]]) -> Finding:
             "duration_s_at_last": last,
             "pairs": len(matched),
         },
-        [run.trace for pair in matched for run in pair],
+        [run.position for pair in matched for run in pair],
         title=f"{action} is growing slower",
         phenomenon=f"{action} takes {ratio - 1:.0%} longer than it did: {last:g} s instead of {first:g} s.",
         investigation=f"Compared {len(matched)} late requests with early ones of about the same size.",

@@ -37,7 +37,7 @@ def rounded(value: float) -> float:
     return float(f"{value:.3g}")
 
 
-def tamed(values: Sequence[float]) -> list[float]:
+def winsorised(values: Sequence[float]) -> list[float]:
     """With outliers drawn in, so that one spilt sample decides nothing."""
     middle = median(values)
     reach = 4.5 * median(abs(value - middle) for value in values)
@@ -48,7 +48,7 @@ def z_of_mean(values: Sequence[float]) -> float:
     """How many standard errors the mean is from zero, allowing for a small sample."""
     if len(values) < 3:
         return 0.0
-    values = tamed(values)
+    values = winsorised(values)
     mean = fmean(values)
     error = stdev(values) / math.sqrt(len(values))
     return _z_of_t(mean / max(error, abs(mean) * 1e-6, 1e-300), len(values) - 1)

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from statistics import StatisticsError, linear_regression, median, pstdev
 
-from hardware_mcp.experience.analysis.finding import Trace
+from hardware_mcp.experience.analysis.finding import LogPosition
 from hardware_mcp.experience.analysis.stats import Sample, is_number
 from hardware_mcp.experience.words import stems
+from hardware_mcp.model.actions import ActionRecord
 from hardware_mcp.model.capabilities import ValueSpec
-from hardware_mcp.model.errors import Json
 from hardware_mcp.model.policy import HardwareType
 
 _STRETCH_S = 1800.0
@@ -22,7 +22,7 @@ _Reading = tuple[float, float, str]
 
 @dataclass(frozen=True)
 class Point:
-    trace: Trace
+    position: LogPosition
     target: float
     gap: float
     allowed: float
@@ -36,7 +36,7 @@ class Point:
 
 
 @dataclass
-class Pair:
+class TargetPair:
     action: str
     parameter: str
     measured: str
@@ -54,29 +54,38 @@ class Pair:
         return max(self.spec.resolution or 0, 0.01 * abs(target))
 
     def add(
-        self, trace: Trace, target: float, actual: float, settings: Mapping[str, object], readings: int = 1
+        self,
+        position: LogPosition,
+        target: float,
+        actual: float,
+        settings: Mapping[str, object],
+        readings: int = 1,
     ) -> None:
         if allowed := self.allowed(target):
-            self.points.add(Point(trace, target, actual - target, allowed, settings, readings))
+            self.points.add(Point(position, target, actual - target, allowed, settings, readings))
 
-    def add_outcome(self, record: Json, trace: Trace, settings: Mapping[str, object]) -> None:
-        """For an action that has reached its target by the time that it ends."""
-        target = record["args"].get(self.parameter)
+    def actual(self, record: ActionRecord) -> object:
         if self.measured.startswith("result."):
-            actual = (record.get("result") or {}).get(self.measured.removeprefix("result."))
-        else:
-            actual = ((record.get("readings") or {}).get(self.measured) or {}).get("value")
+            return record.result.get(self.measured.removeprefix("result."))
+        return record.readings[self.measured].value if self.measured in record.readings else None
+
+    def add_outcome(
+        self, record: ActionRecord, position: LogPosition, settings: Mapping[str, object]
+    ) -> None:
+        """For an action that has reached its target by the time that it ends."""
+        target = record.args.get(self.parameter)
+        actual = self.actual(record)
         if is_number(target) and is_number(actual):
-            self.add(trace, target, actual, settings)
+            self.add(position, target, actual, settings)
 
 
-def pairs(type_: HardwareType) -> Iterator[Pair]:
+def pairs(type_: HardwareType) -> Iterator[TargetPair]:
     for action in type_.actions.values():
         for name, parameter in action.parameters.items():
             spec = type_.properties[action.name] if action.is_set else parameter
             measured = spec.measured_by or (_only_measurement(type_, spec) if action.is_set else None)
             if spec.numeric and measured:
-                yield Pair(action.name, name, measured, spec)
+                yield TargetPair(action.name, name, measured, spec)
 
 
 def _only_measurement(type_: HardwareType, target: ValueSpec) -> str | None:
@@ -88,7 +97,7 @@ def _only_measurement(type_: HardwareType, target: ValueSpec) -> str | None:
     return next(name for name, each in alike.items() if each.access == "get")
 
 
-def _switches(type_: HardwareType, pair: Pair) -> dict[str, object]:
+def _switches(type_: HardwareType, pair: TargetPair) -> dict[str, object]:
     """The properties that turn a target's controller off, each with the value that does."""
     found: dict[str, object] = {
         name: False
@@ -113,10 +122,10 @@ def _middle(seen: list[_Reading]) -> tuple[float, float]:
     return median(each[0] for each in seen), median(each[1] for each in seen)
 
 
-class Hold:
+class HeldTarget:
     """Follows one target that a device holds, such as a temperature, from each change to the next."""
 
-    def __init__(self, type_: HardwareType, pair: Pair, speed: float) -> None:
+    def __init__(self, type_: HardwareType, pair: TargetPair, speed: float) -> None:
         self.pair = pair
         self._speed = speed
         self._off = _switches(type_, pair)
@@ -162,12 +171,12 @@ class Hold:
             self._window_s = at_s
         self._seen.add((at_s, value, at))
 
-    def add_outcome(self, record: Json, trace: Trace) -> None:
-        target = record["args"].get("value")
-        after = ((record.get("readings") or {}).get(self.pair.measured) or {}).get("value")
+    def add_outcome(self, record: ActionRecord, position: LogPosition) -> None:
+        target = record.args.get("value")
+        after = self.pair.actual(record)
         if not (is_number(target) and is_number(after)) or self._target() is None:
             return
-        self._at_once.add(trace, target, after, self._settings)
+        self._at_once.add(position, target, after, self._settings)
         step, self._last_target = abs(target - self._last_target), target
         if step > 10 * self.pair.allowed(target):
             self._arrived_at_once[abs(after - target) < step / 3] += 1
@@ -195,7 +204,9 @@ class Hold:
         level = median(value for _, value, _ in steady)
         # With a switch that was never read, only an approach shows that the controller runs.
         if self._off.keys() <= self._known.keys() or self._approached(seen[0][1], level, target):
-            self.pair.add(Trace(steady[-1][2], self._action_id), target, level, self._settings, len(steady))
+            self.pair.add(
+                LogPosition(steady[-1][2], self._action_id), target, level, self._settings, len(steady)
+            )
             return level
         return None
 

@@ -8,7 +8,7 @@ from typing import Any
 from hardware_mcp.api.arguments import wait_limit
 from hardware_mcp.api.events import events_after, may_see
 from hardware_mcp.api.operations.queries import DEVICES_PAGE, mentioning
-from hardware_mcp.experience.advice import NOTICE
+from hardware_mcp.experience.results import NOTICE
 from hardware_mcp.experience.service import MAX_FINDINGS
 from hardware_mcp.federation.gateway import events
 from hardware_mcp.federation.gateway.bench import Site

@@ -5,9 +5,8 @@ import itertools
 from collections.abc import Iterable, Iterator
 
 from hardware_mcp.journal.events import Facts
-from hardware_mcp.journal.journal import Journal
 from hardware_mcp.journal.reader import Reader
-from hardware_mcp.model.errors import Json
+from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.inventory import EntryStatus, HistoryEntry, InventoryStep
 
 ENTRIES, INDEX = "inventory_entry", "inventory_index"
@@ -18,27 +17,26 @@ what has gone `into` a well, and all that names a `sample`."""
 
 
 class HistoryWriter:
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
-        last = journal.read.fact_before(ENTRIES, "", f"{_NOW}")
+    def __init__(self, reader: Reader, clock: Clock) -> None:
+        self._clock = clock
+        last = reader.fact_before(ENTRIES, "", f"{_NOW}")
         self._numbers = itertools.count(int(last[0]) + 1 if last else 1)
 
     def facts(self, steps: Iterable[InventoryStep], status: EntryStatus, **origin: str | None) -> Facts:
         """`origin` is the entries' `agent` and, for an action, its `device`, `action` and `action_id`."""
-        common = {"at": self._journal.event("").at, **origin, "status": status.value}
+        common = {"at": self._clock.stamp(), **origin, "status": status.value}
         numbered = {f"{next(self._numbers):012}": step for step in steps}
         if not numbered:
             return {}
         return {
-            ENTRIES: {number: _filled_in(step) | common for number, step in numbered.items()},
+            ENTRIES: {
+                number: {name: value for name, value in step.to_json().items() if value != []} | common
+                for number, step in numbered.items()
+            },
             INDEX: {
                 _prefix(key) + number: {} for number, step in numbered.items() for key in _index_keys(step)
             },
         }
-
-
-def _filled_in(step: InventoryStep) -> Json:
-    return {name: value for name, value in step.to_json().items() if value != []}
 
 
 class HistoryReader:

@@ -20,6 +20,7 @@ from hardware_mcp.kernel.leases.table import Leases
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import DeviceFault, Refused
+from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.inventory import EntryStatus, InventoryState, InventoryStep, Key, Writes
 from hardware_mcp.safety.doors import doors, require_door
 from hardware_mcp.safety.gates import Values
@@ -51,7 +52,7 @@ class Inventory:
         self.reservations = Reservations(
             journal, clock, lambda key: name_of(self.state, devices.policy, key), self._in_use
         )
-        self._history = HistoryWriter(journal)
+        self._history = HistoryWriter(journal.read, clock)
         self._worked_on: WeakKeyDictionary[Job, set[Key]] = WeakKeyDictionary()
         self._cooling: WeakKeyDictionary[Job, Writes] = WeakKeyDictionary()
         self._devices, self._leases, self._owners, self._journal = devices, leases, owners, journal
@@ -60,8 +61,8 @@ class Inventory:
         self._editing = asyncio.Lock()
         self._edit_listeners: list[EditListener] = []
         self._claims = {
-            number: Claim(self.state, action_id, change)
-            for number, action_id, change in storage.load_claims(journal.read)
+            int(number): Claim(self.state, fact.action_id, fact.change())
+            for number, fact in journal.read.facts_as(storage.CLAIMS, storage.StoredClaim).items()
         }
         self.books, self.ledger = self.state, self.state_for  # SCAFFOLD
 
@@ -224,7 +225,7 @@ class Inventory:
                 facts = storage.written(change.writes, change.settled & self.state.uncertain.keys())
                 facts |= storage.released(stale)
                 facts |= self._history.facts(change.steps, EntryStatus.SUCCEEDED, agent=caller.name)
-                event = self._journal.event("inventory_edited", None, caller.name, what=what)
+                event = self._journal.event(EventKind.INVENTORY_EDITED, None, caller.name, what=what)
                 await self._journal.commit(event, facts)
                 _apply(self.state, change.writes, change.settled)
             except Refused:

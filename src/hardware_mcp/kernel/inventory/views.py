@@ -1,102 +1,165 @@
-"""The books as callers and drivers are shown them."""
+"""The inventory as callers and drivers are shown it."""
 
-from hardware_mcp.model.errors import Json
-from hardware_mcp.model.inventory import (
-    TIP,
-    InventoryState,
-    InventoryStep,
-    Key,
-    Labware,
-    Tip,
-    Well,
-    key,
-    well_key,
-)
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import TypeVar
+
+from hardware_mcp.kernel.inventory import results
+from hardware_mcp.kernel.inventory.history import HistoryReader
+from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.inventory import TIP, InventoryState, InventoryStep, Labware, Tip, Well, key, well_key
+from hardware_mcp.model.labware import Kind, well_name
 from hardware_mcp.model.policy import DevicePolicy, LabPolicy
-from hardware_mcp.safety.inventory_draft import name_of
+from hardware_mcp.safety.inventory_draft import Transaction, name_of
 
-SHOWN_CONTENTS = 10
+T = TypeVar("T")
+PAGE, WELLS_PAGE, SHOWN_CONTENTS = 50, 96, 10
 
 
 def for_driver(
-    inventory: InventoryState, lab: LabPolicy, device: DevicePolicy, steps: list[InventoryStep]
+    state: InventoryState, lab: LabPolicy, device: DevicePolicy, steps: list[InventoryStep]
 ) -> Json:
-    def labware_in(slot: str) -> Json | None:
-        occupant = inventory.get(key("slot", f"{device.name}/{slot}"))
-        labware = occupant and inventory.get(key("labware", occupant.barcode))
-        if not (labware and (kind := lab.kinds.get(labware.kind))):
-            return None
-        told = {name: getattr(labware, name) for name in ("barcode", "kind", "lid", "seal")}
-        return told | kind.model_dump(include={"form", "rows", "columns", "capacity_ul"})
-
-    tip = inventory.get(key("tip", f"{device.name}/{TIP}"))
-    return {
-        "steps": [step.for_driver() for step in steps],
-        "slots": {name: labware_in(name) for name in device.type.files.capabilities.slots},
-        "tip": tip and _tip(lab, tip),
-    }
-
-
-def overview(inventory: InventoryState, lab: LabPolicy) -> dict[str, list[Json] | list[str]]:
-    stock = [
-        f"{d.name}/{name}" for d in lab.devices.values() for name in d.type.files.capabilities.consumables
-    ]
-    return {
-        "labware": [labware_row(inventory, lab, each) for _, each in sorted(inventory.all("labware"))],
-        "free_slots": [
-            slot.name
-            for name, slot in lab.slots.items()
-            if not inventory.get(("slot", name)) and ("slot", name) not in inventory.uncertain
-        ],
-        "stock": [
-            {"name": name, "count": getattr(inventory.get(key("stock", name)), "count", None)}
-            for name in stock
-        ],
-        "tips": [{"name": name, **_tip(lab, tip)} for name, tip in inventory.all("tip")],
-        "uncertain": [
-            {"name": name_of(inventory, lab, each), "what": each[0], "action_id": action}
-            for each, action in inventory.uncertain.items()
-        ],
-    }
+    """`ctx.inventory`, which is plain JSON."""
+    slots = dict.fromkeys(device.type.files.capabilities.slots)
+    for name in slots:
+        occupant = state.get(key("slot", f"{device.name}/{name}"))
+        labware = state.labware(occupant.barcode) if occupant else None
+        if labware and labware.kind in lab.kinds:
+            shape = lab.kinds[labware.kind].model_dump(include={"form", "rows", "columns", "capacity_ul"})
+            slots[name] = {
+                field: getattr(labware, field) for field in ("barcode", "kind", "lid", "seal")
+            } | shape
+    tip = state.get(key("tip", f"{device.name}/{TIP}"))
+    mounted = tip and _tip(lab, TIP, tip).model_dump(exclude={"name"})
+    return {"steps": [step.for_driver() for step in steps], "slots": slots, "tip": mounted}
 
 
-def labware_row(inventory: InventoryState, lab: LabPolicy, labware: Labware) -> Json:
-    row = {name: getattr(labware, name) for name in ("barcode", "kind", "slot", "lid", "seal")}
-    if (kind := lab.kinds.get(labware.kind)) and kind.form == "tip_rack":
-        row["tips_left"] = kind.rows * kind.columns - labware.tips_taken.bit_count()
-    return row | doubt(inventory, key("labware", labware.barcode))
+@dataclass(frozen=True)
+class InventoryQuery:
+    """Each method gives one page of an answer."""
 
+    state: InventoryState
+    lab: LabPolicy
+    history: HistoryReader
+    page: int
 
-def well_row(inventory: InventoryState, barcode: str, well: str) -> Json:
-    content = inventory.get(name := well_key(barcode, well)) or Well()
-    largest = sorted(content.contents, key=lambda each: -(each.volume_ul + each.mass_mg))
-    contents = [
-        {
-            "substance": c.substance,
-            "lot": c.lot,
-            "volume_ul": _short(c.volume_ul),
-            "mass_mg": _short(c.mass_mg),
+    def overview(self) -> results.InventoryOverview:
+        state, lab = self.state, self.lab
+        counts = {
+            f"{device.name}/{name}": state.get(key("stock", f"{device.name}/{name}"))
+            for device in lab.devices.values()
+            for name in device.type.files.capabilities.consumables
         }
-        for c in largest[:SHOWN_CONTENTS]
-    ]
-    row = {
-        "well": well,
-        "volume_ul": float(content.volume_ul),
-        "sample": content.sample,
-        "contents": contents,
-    }
-    more = len(largest) - SHOWN_CONTENTS
-    return row | ({"more_contents": more} if more > 0 else {}) | doubt(inventory, name)
+        taken = {name for name in lab.slots if state.get(("slot", name)) or ("slot", name) in state.uncertain}
+        labware, more_labware = self._page(item for _, item in sorted(state.all("labware")))
+        free_slots, more_slots = self._page(
+            slot.name for name, slot in lab.slots.items() if name not in taken
+        )
+        stock, more_stock = self._page(counts.items())
+        tips, more_tips = self._page(state.all("tip"))
+        uncertain, more_uncertain = self._page(state.uncertain.items())
+        return results.InventoryOverview(
+            labware=[self._summary(item) for item in labware],
+            free_slots=free_slots,
+            stock=[results.StockLevel(name=name, count=item and item.count) for name, item in stock],
+            tips=[_tip(lab, name, tip) for name, tip in tips],
+            uncertain=[
+                results.UncertainItem(name=name_of(state, lab, item), what=item[0], action_id=action_id)
+                for item, action_id in uncertain
+            ],
+            next_page=more_labware or more_slots or more_stock or more_tips or more_uncertain,
+        )
+
+    def labware(self, name: str, well: str | None, *, history: bool) -> results.InventoryResult:
+        """`name` is a barcode or a slot."""
+        lookup = Transaction(self.state, self.lab, {})
+        if "/" in name:
+            slot = lookup.slot(name)
+            occupant = lookup.occupant(slot)
+            if occupant is None:
+                uncertain = self.state.uncertain.get(key("slot", slot.name))
+                return results.EmptySlot(slot=slot.name, barcode=None, uncertain=uncertain)
+            name = occupant.barcode
+        if history and not self.state.labware(name) and next(self.history.of_labware(name), None):
+            # It has been removed, and its kind with it.
+            largest = Kind(form="plate", rows=32, columns=48, capacity_ul=1)
+            return self._history(name, well and well_name(largest, well))
+        labware = lookup.labware(name)
+        kind = lookup.kind(labware)
+        well = well and well_name(kind, well, labware.barcode)
+        if history:
+            return self._history(name, well)
+        keys = {position: well_key(name, position) for position in kind.wells()}
+        used = (
+            position
+            for position, item in keys.items()
+            if self.state.get(item) or item in self.state.uncertain
+        )
+        wells, next_page = self._page([well] if well else used, WELLS_PAGE)
+        return results.LabwareDetails(
+            **dict(self._summary(labware)),
+            **kind.model_dump(exclude={"description"}),
+            wells=[self._well(name, position) for position in wells],
+            next_page=next_page,
+        )
+
+    def sample(self, name: str, *, history: bool) -> results.InventoryResult:
+        samples = {place: well.sample for place, well in self.state.all("well") if well.sample}
+        places = sorted(place for place, sample in samples.items() if sample.casefold() == name.casefold())
+        if not places and not next(self.history.of_sample(name, ()), None):
+            known = islice(dict.fromkeys(samples.values()), 200)
+            raise Refused("not_found", f"The lab has no sample {quoted(name)}.", hint=suggest(name, known))
+        if history:
+            entries, next_page = self._page(self.history.of_sample(name, places))
+            return results.InventoryHistory(history=entries, next_page=next_page)
+        places, next_page = self._page(places, WELLS_PAGE)
+        lookup, wells = Transaction(self.state, self.lab, {}), []
+        for barcode, _, well in (place.partition(":") for place in places):
+            labware, contents = lookup.labware(barcode), self._well(barcode, well)
+            wells.append(results.SampleWell(labware=labware.barcode, slot=labware.slot, **dict(contents)))
+        return results.SampleLocations(sample=name, wells=wells, next_page=next_page)
+
+    def _page(self, items: Iterable[T], size: int = PAGE) -> tuple[list[T], int | None]:
+        """The page's items, and the number of the next page if there is one."""
+        shown = list(islice(items, (self.page - 1) * size, self.page * size + 1))
+        return shown[:size], self.page + 1 if shown[size:] else None
+
+    def _history(self, barcode: str, well: str | None) -> results.InventoryHistory:
+        found = self.history.of_well(barcode, well) if well else self.history.of_labware(barcode)
+        entries, next_page = self._page(found)
+        return results.InventoryHistory(history=entries, next_page=next_page)
+
+    def _summary(self, labware: Labware) -> results.LabwareSummary:
+        summary = results.LabwareSummary.model_validate(labware, from_attributes=True)
+        summary.uncertain = self.state.uncertain.get(key("labware", labware.barcode))
+        kind = self.lab.kinds.get(labware.kind)
+        if kind and kind.form == "tip_rack":
+            summary.tips_left = kind.rows * kind.columns - labware.tips_taken.bit_count()
+        return summary
+
+    def _well(self, barcode: str, position: str) -> results.WellContents:
+        well = self.state.get(well_key(barcode, position)) or Well()
+        largest = sorted(well.contents, key=lambda share: -(share.volume_ul + share.mass_mg))
+        return results.WellContents(
+            well=position,
+            volume_ul=float(well.volume_ul),
+            sample=well.sample,
+            contents=[
+                replace(share, volume_ul=_rounded(share.volume_ul), mass_mg=_rounded(share.mass_mg))
+                for share in largest[:SHOWN_CONTENTS]
+            ],
+            more_contents=len(largest[SHOWN_CONTENTS:]) or None,
+            uncertain=self.state.uncertain.get(well_key(barcode, position)),
+        )
 
 
-def doubt(inventory: InventoryState, name: Key) -> Json:
-    return {"uncertain": inventory.uncertain[name]} if name in inventory.uncertain else {}
+def _tip(lab: LabPolicy, name: str, tip: Tip) -> results.MountedTip:
+    capacity_ul = lab.kinds[tip.kind].capacity_ul if tip.kind in lab.kinds else None
+    return results.MountedTip(
+        name=name, kind=tip.kind, capacity_ul=capacity_ul, volume_ul=float(tip.load.volume_ul)
+    )
 
 
-def _tip(lab: LabPolicy, tip: Tip) -> Json:
-    capacity_ul = getattr(lab.kinds.get(tip.kind), "capacity_ul", None)
-    return {"kind": tip.kind, "capacity_ul": capacity_ul, "volume_ul": float(tip.load.volume_ul)}
-
-
-def _short(share: float) -> float:
-    return float(f"{share:.9g}")
+def _rounded(amount: float) -> float:
+    return float(f"{amount:.9g}")
