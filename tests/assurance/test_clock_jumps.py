@@ -7,8 +7,6 @@ from datetime import timedelta
 import pytest
 
 from hardware_mcp.experience.timeline import timeline
-from hardware_mcp.federation.gateway.registration import invitation
-from hardware_mcp.model.devices import Reading
 from hardware_mcp.model.errors import Refused
 from tests.support.bench import Bench, code, eventually
 
@@ -24,9 +22,9 @@ async def bench(lab):
 
 async def sample(bench, value, age_s=0):
     at = (bench.clock.now() - timedelta(seconds=age_s)).isoformat(timespec="milliseconds")
-    bench.kernel.journal.sample(D, "temperature_c", Reading(at=at, value=value))
+    bench.kernel.journal.sample(D, "temperature_c", {"at": at, "value": value})
     await bench.kernel.journal.settled()
-    return [each.value for _, each in bench.kernel.journal.read.series(D, "temperature_c")][::-1]
+    return [each["value"] for _, each in bench.kernel.journal.read.series(D, "temperature_c")][::-1]
 
 
 @pytest.mark.parametrize("restarts", [0, 2])
@@ -99,7 +97,7 @@ async def test_what_was_stamped_ahead_neither_hides_nor_outlasts_the_rest(bench)
     await bench.agent.set(D, "setpoint_c", 30, action_id="a")
     assert [each["action_id"] for each in (await bench.agent("evidence", device=D))["actions"]] == ["a"]
     with pytest.raises(Refused, match="expired"):
-        await invitation(bench.service.federation.gateway, invited["code"])
+        await bench.service.federation.registration.require_invitation(invited["code"])
     tomorrow = (bench.clock.now() + timedelta(days=1)).isoformat()
     later = timeline(bench.kernel.journal.read, D, since=tomorrow, until=None, reads=False)
     assert [each["kind"] for each in later] == ["lease_acquired"]

@@ -63,7 +63,7 @@ def site(tmp_path_factory):
 
 @pytest.fixture
 def lab(site):
-    """At rest, with everything running. `conductor` and `other` are the gateways."""
+    """At rest, with everything running. `leader` and `other` are the gateways."""
     site.postgres.start()
     for each in (servers := (site.east, site.west, *site.gateways)):
         each.start()
@@ -89,18 +89,18 @@ def lab(site):
             )
             or 0
         )
-        return [each for each in site.gateways if {"term": term} in told(each, "runs_taken_over")]
+        return [each for each in site.gateways if {"term": term} in noted(each, "runs_taken_over")]
 
     for gateway in site.gateways:
         until(lambda gateway=gateway: ready(gateway))
-    (site.conductor,) = until(roles)
-    (site.other,) = (each for each in site.gateways if each is not site.conductor)
+    (site.leader,) = until(roles)
+    (site.other,) = (each for each in site.gateways if each is not site.leader)
     for doser in site.dosers:
         doser.received.clear()
     return site
 
 
-def told(gateway, kind):
+def noted(gateway, kind):
     with reading(gateway.root) as journal:
         return [event.data for event in journal.events(kinds=[kind])]
 
@@ -132,7 +132,7 @@ def succeeds(lab, gateway, run_id):
 
 
 def test_the_gateways_share_tokens_runs_and_approvals(lab):
-    one, two, run_id = lab.conductor, lab.other, next(_ids)
+    one, two, run_id = lab.leader, lab.other, next(_ids)
     agent = two("token_create", name="planner", role="agent")["token"]
     asked = plan(put("setpoint_c", 70), dose(5, device=WEST))
     assert two("start_run", agent, run_id=run_id, plan=asked)["status"] == "awaiting_approval"
@@ -146,7 +146,7 @@ def test_the_gateways_share_tokens_runs_and_approvals(lab):
     assert two("approve", one.token, id=run_id)["approved"] == run_id
     for gateway in (two, one):
         assert code(gateway("wait", agent, run_id=run_id, wait_s=100)) == "succeeded"
-        until(lambda gateway=gateway: run_id in [each["run_id"] for each in told(gateway, "run_finished")])
+        until(lambda gateway=gateway: run_id in [each["run_id"] for each in noted(gateway, "run_finished")])
     assert [doser.writes for doser in lab.dosers] == [["SP 70.0"], ["DOSE 5.0"]]
     record = lab.east("wait", action_id=f"{run_id}/1")
     assert (record["agent"], record["approved_by"]) == ("planner", one("ping")["agent"])
@@ -155,7 +155,7 @@ def test_the_gateways_share_tokens_runs_and_approvals(lab):
 
 
 def test_a_run_survives_a_cut_link(lab):
-    run_id = halfway(lab, lab.conductor)
+    run_id = halfway(lab, lab.leader)
     with lab.west.machine.cut_off():
         let_go(lab)
         held(lab.other, run_id, "offline")
@@ -164,7 +164,7 @@ def test_a_run_survives_a_cut_link(lab):
 
 
 def test_a_run_survives_a_killed_bench(lab):
-    run_id = halfway(lab, lab.conductor)
+    run_id = halfway(lab, lab.leader)
     lab.west.kill()
     let_go(lab)
     held(lab.other, run_id, "offline")
@@ -177,18 +177,18 @@ def test_a_run_survives_a_killed_bench(lab):
 
 
 def test_a_run_survives_a_killed_gateway(lab):
-    run_id = halfway(lab, lab.conductor)
-    lab.conductor.kill()
+    run_id = halfway(lab, lab.leader)
+    lab.leader.kill()
     assert lab.other("run_show", run_id=run_id)["progress"]["done"] == 1
     let_go(lab)
     succeeds(lab, lab.other, run_id)
 
 
 def test_a_run_survives_a_restarted_database(lab):
-    run_id = halfway(lab, lab.conductor)
+    run_id = halfway(lab, lab.leader)
     lab.postgres.stop()
     let_go(lab)
-    held(lab.conductor, run_id, "storage")
+    held(lab.leader, run_id, "storage")
     for gateway in lab.gateways:
         refused = gateway("start_run", plan=plan(dose(7)))
         assert code(refused) == ("refused", "unavailable")
@@ -208,20 +208,20 @@ def test_a_stop_and_a_revocation_need_no_database(lab):
         assert not lab.dosers[1].dosing
         assert lab.other("token_revoke", name="guest")["shared"] is False
         assert code(lab.other("ping", viewer)) == ("refused", "not_permitted")
-    until(lambda: "error" in lab.conductor("ping", viewer))
+    until(lambda: "error" in lab.leader("ping", viewer))
     until(lambda: "holds" in lab.other("run_show", run_id=run_id))
     held(lab.other, run_id, "stop", "failure")
     assert doses(lab) == (["DOSE 1.0"], ["DOSE 2.0"])
 
 
 def test_a_stop_that_a_dead_gateway_owed_is_delivered_by_the_other(lab):
-    run_id = halfway(lab, lab.conductor)
+    run_id = halfway(lab, lab.leader)
     with lab.east.machine.cut_off():
         stopped = lab.other("stop", device=EAST)
         assert (stopped["confirmed"], stopped["recorded"]) == (False, True)
         lab.other.kill()
         let_go(lab)
-    held(lab.conductor, run_id, "stop")
+    held(lab.leader, run_id, "stop")
     assert lab.east("describe", device=EAST)["state"] == "STOPPED"
     assert doses(lab) == (["DOSE 1.0"], ["DOSE 2.0"])
 
@@ -229,34 +229,34 @@ def test_a_stop_that_a_dead_gateway_owed_is_delivered_by_the_other(lab):
 @contextlib.contextmanager
 def thought_dead(lab, how):
     """It returns with the run in its memory as it was, and is given the time to act on that."""
-    gateway, before = lab.conductor, len(told(lab.conductor, "runs_handed_over"))
+    gateway, before = lab.leader, len(noted(lab.leader, "runs_handed_over"))
     with gateway.frozen() if how == "frozen" else gateway.machine.cut_off():
         yield
-    until(lambda: len(told(gateway, "runs_handed_over")) > before)
+    until(lambda: len(noted(gateway, "runs_handed_over")) > before)
 
 
 @pytest.mark.parametrize("how", ["frozen", "cut off"])
 def test_a_gateway_that_returns_goes_on_with_no_paused_run(lab, how):
-    run_id = halfway(lab, lab.conductor)
+    run_id = halfway(lab, lab.leader)
     with thought_dead(lab, how):
         assert lab.other("control_run", run_id=run_id, action="pause")["status"] == "paused"
         let_go(lab)
         assert lab.other("wait", run_id=run_id, wait_s=100)["progress"]["done"] == 2
-    assert reasons(lab.conductor("run_show", run_id=run_id)) == ["pause"]
+    assert reasons(lab.leader("run_show", run_id=run_id)) == ["pause"]
     assert doses(lab) == (["DOSE 1.0"], ["DOSE 2.0"])
-    lab.conductor("control_run", run_id=run_id, action="resume")
-    succeeds(lab, lab.conductor, run_id)
+    lab.leader("control_run", run_id=run_id, action="resume")
+    succeeds(lab, lab.leader, run_id)
 
 
 def test_a_gateway_that_returns_goes_on_with_no_cancelled_run(lab):
-    run_id = halfway(lab, lab.conductor)
+    run_id = halfway(lab, lab.leader)
     with thought_dead(lab, "frozen"):
         let_go(lab)
         lab.dosers[0].hold = True
         until(lambda: lab.dosers[0].dosing)
         assert lab.other("cancel", run_id=run_id)["status"] == "cancelled"
         assert not lab.dosers[0].dosing
-    assert lab.conductor("run_show", run_id=run_id)["status"] == "cancelled"
+    assert lab.leader("run_show", run_id=run_id)["status"] == "cancelled"
     assert doses(lab) == (["DOSE 1.0", "DOSE 3.0"], ["DOSE 2.0"])
     for bench in (lab.east, lab.west):
         assert [each["holder"] for each in bench("discover")["devices"]] == [None]

@@ -5,18 +5,28 @@ import contextlib
 import itertools
 import json
 import random
+from pathlib import Path
 
+import psycopg
 import pytest
 
 from hardware_mcp.api.auth import Tokens
+from hardware_mcp.api.operations.leases import ReleaseRequest, release
+from hardware_mcp.api.operations.stop import StopRequest, stop
 from hardware_mcp.catalog.loading import check
-from hardware_mcp.federation.cluster.database import checked_url
-from hardware_mcp.federation.cluster.leadership import Ledger
-from hardware_mcp.federation.cluster.store import SharedStore
+from hardware_mcp.federation.cluster.cluster import BRIEFS
+from hardware_mcp.federation.cluster.database import Connection, checked_url
+from hardware_mcp.federation.cluster.leadership import Election
+from hardware_mcp.federation.cluster.store import Replica, SharedStore
 from hardware_mcp.federation.cluster.tokens import SharedTokens
-from hardware_mcp.federation.gateway.bench import Bench
-from hardware_mcp.federation.gateway.outbox import Debts
-from hardware_mcp.federation.gateway.store import SqliteStore, update
+from hardware_mcp.federation.cluster.workflows import SharedRunLog
+from hardware_mcp.federation.gateway.action_ids import CLAIMS
+from hardware_mcp.federation.gateway.addresses import JOINED, JoinedBench
+from hardware_mcp.federation.gateway.client import RemoteClient
+from hardware_mcp.federation.gateway.follower import LISTINGS
+from hardware_mcp.federation.gateway.link import Call
+from hardware_mcp.federation.gateway.outbox import MESSAGES, Outbox
+from hardware_mcp.federation.gateway.store import Kind, SqliteStore
 from hardware_mcp.kernel.tasks import Tasks
 from hardware_mcp.model.access import Caller, Grant
 from hardware_mcp.model.errors import Refused
@@ -79,63 +89,116 @@ def test_a_lab_with_a_database_has_no_device_and_no_plain_password(tmp_path):
     assert PASSWORD not in plain.message
 
 
-async def test_one_gateway_has_the_lease_and_a_former_one_writes_nothing(postgres, url):
-    ledgers = [Ledger(url) for _ in range(4)]
+class Member(Election):
+    """A gateway's own connection, with all that goes over it."""
 
-    async def holders():
-        await asyncio.gather(*(each.claim(1000, False) for each in ledgers))
-        return [(each, lease.term) for each in ledgers if (lease := (await each.look())[0]).ours]
+    def __init__(self, url):
+        super().__init__(db := Connection(url))
+        self.replica, self.close = Replica(db), db.close
+
+    async def pull(self):
+        await self.replica.pull((await self.lease()).revision)
+
+
+async def test_one_gateway_has_the_lease_and_a_former_one_writes_nothing(postgres, url):
+    members, statuses = [Member(url) for _ in range(4)], Kind("status", str)
+
+    async def leaders():
+        await asyncio.gather(*(each.claim(1000) for each in members))
+        return [(each, lease.term) for each in members if (lease := await each.lease()).ours]
 
     with contextlib.ExitStack() as stack:
-        for each in ledgers:
+        for each in members:
             stack.callback(each.close)
-        ((first, term),) = await holders()
-        assert await holders() == [(first, term)]
+        ((first, term),) = await leaders()
+        assert await leaders() == [(first, term)]
         sql(postgres, url, "UPDATE hwmcp.conductor SET expires = now()")
-        second = next(each for each in ledgers if each is not first)
-        await second.claim(1000, False)
-        assert not (await second.look())[0].ours, "the database has only just started"
-        await second.claim(0.01, False)
-        assert (await second.look())[0].term == term + 1
-        assert not await first.put({("run", "r"): {"status": "running"}}, term)
-        assert await second.put({("run", "r"): {"status": "paused"}}, term + 1)
-        await first.look()
-        assert first.facts["run"] == {"r": {"status": "paused"}}
+        second = next(each for each in members if each is not first)
+        await second.claim(1000)
+        assert not (await second.lease()).ours, "the database has only just started"
+        await second.claim(0.01)
+        assert (await second.lease()).term == term + 1
+        assert not await first.replica.publish({(statuses, "r"): "running"}, term)
+        assert await second.replica.publish({(statuses, "r"): "paused"}, term + 1)
+        known = first.replica.copy_of(statuses)
+        await first.pull()
+        assert known == {"r": "paused"}
+
+
+async def test_the_tables_of_the_first_release_are_migrated_whole(url, tmp_path):
+    """A dump after one run, and one token revoked. Never regenerate it."""
+    state_dir(tmp_path).mkdir()
+    members, store = [Member(url) for _ in range(3)], SharedStore(tmp_path, url, lambda: None)
+    with contextlib.ExitStack() as stack:
+        for each in members:
+            stack.callback(each.close)
+        earlier = stack.enter_context(psycopg.connect(url, autocommit=True))
+        earlier.execute((Path(__file__).parent / "stored-by-0.1.0.sql").read_text(encoding="utf-8"))
+        rows = earlier.execute(
+            "SELECT kind, value FROM hwmcp.facts UNION SELECT kind, value FROM hwmcp.state"
+        )
+        before, tokens = sorted(rows), Tokens(tmp_path, [])
+        briefs = members[0].replica.copy_of(BRIEFS)
+        shared = SharedTokens(tmp_path, tokens, members[0].replica)
+        await asyncio.gather(*(each.pull() for each in members))
+        assert sorted(earlier.execute("SELECT kind, value FROM hwmcp.state")) == before
+        shared.adopt()
+        assert [token.name for token in tokens.all()] == ["operator"]
+        assert {run_id: brief.status for run_id, brief in briefs.items()} == {"溶解-1": "succeeded"}
+        assert await store.collection(BRIEFS).all() == briefs
+        assert (await store.collection(CLAIMS).get("溶解-1/1")).taken
+        assert (await store.collection(LISTINGS).get("east")).devices[0].summary.name == "doser-01"
+        await members[1].claim(1000)
+        assert (await members[1].lease()).term == 2
+        with pytest.raises(psycopg.errors.UndefinedColumn):
+            earlier.execute("UPDATE hwmcp.conductor SET holder = 'a gateway that has not been upgraded'")
+    await store.close()
+
+
+def test_the_run_log_reports_a_lost_database_and_does_not_wait_for_it(postgres, url):
+    with contextlib.closing(SharedRunLog(url, 1, 10, object(), None)) as log:
+        assert log.adopt("r") is None
+        postgres.stop()
+        with pytest.raises(ConnectionError):
+            log.resume("r")
+        postgres.start()
+        assert log.adopt("r") is None
 
 
 async def test_the_store_loses_no_change_and_knows_its_benches_without_the_database(postgres, url, tmp_path):
     for name in "ab":
         state_dir(tmp_path / name).mkdir(parents=True)
-    alone = SqliteStore(tmp_path / "a")
-    await alone.swap("joined", "east", None, {"name": "east"})
+    alone, east = SqliteStore(tmp_path / "a"), JoinedBench(name="east", url="", token="", ca=None)
+    await alone.collection(JOINED).put("east", east)
     await alone.close()
     one, two = stores = [SharedStore(tmp_path / name, url, lambda: None) for name in "ab"]
-    key = "\0'; 甲"
+    key, counts = "\0'; 甲?%s", Kind("n", int)
     await asyncio.gather(
-        *(update(each, "n", key, lambda old: {"n": (old or {"n": 0})["n"] + 1}) for each in stores * 10)
+        *(each.collection(counts).update(key, lambda n: (n or 0) + 1) for each in stores * 10)
     )
-    assert await one.all("n") == {key: {"n": 20}}
-    assert await one.all("joined") == await two.all("joined") == {"east": {"name": "east"}}
+    assert await one.collection(counts).all() == {key: 20}
+    assert await one.collection(JOINED).all() == await two.collection(JOINED).all() == {"east": east}
     await two.close()
     postgres.stop()
     restarted = SharedStore(tmp_path / "b", url, lambda: None)
-    assert await restarted.all("joined") == {"east": {"name": "east"}}
+    assert await restarted.collection(JOINED).all() == {"east": east}
     with pytest.raises(Refused, match="A stop still works"):
-        await one.get("n", key)
+        await one.collection(counts).get(key)
     for each in (one, restarted):
         await each.close()
 
 
-async def test_a_long_debt_does_not_keep_a_stop_from_being_stored(url, tmp_path):
+async def test_a_long_message_does_not_keep_a_stop_from_being_stored(url, tmp_path):
     state_dir(tmp_path).mkdir()
     store, tasks = SharedStore(tmp_path, url, lambda: None), Tasks()
-    debts, bench = Debts(store, tasks), Bench("east", Refused("unavailable", "", hint=""), joined=False)
+    outbox, bench = Outbox(store, tasks), RemoteClient("east", "It is away.")
     names = [random.Random(n).randbytes(16).hex() for n in range(1000)]
     try:
-        for operation, params in (("release", {"devices": names}), ("stop", {})):
-            await debts.owe(bench, Caller("ada", "agent", "sdk"), operation, params)
-        assert await debts.sync()
-        assert {each["operation"] for each in (await store.all("owed")).values()} == {"release", "stop"}
+        for operation, request in ((release, ReleaseRequest(devices=names)), (stop, StopRequest())):
+            await outbox.enqueue(bench, Call(operation, Caller("ada", "agent", "sdk"), request))
+        assert await outbox.sync()
+        stored = await store.collection(MESSAGES).all()
+        assert {each.operation for each in stored.values()} == {"release", "stop"}
     finally:
         await tasks.close()
         await store.close()
@@ -149,10 +212,12 @@ async def test_tokens_are_merged_and_a_revoked_one_never_returns(url, tmp_path):
 
     async def names(folder, tokens):
         """As a gateway that has just started."""
-        with contextlib.closing(Ledger(url)) as ledger:
-            shared = SharedTokens(tmp_path / folder, tokens, ledger)
-            while await ledger.look() and (changes := shared.changes()):
-                await ledger.put(changes)
+        with contextlib.closing(Member(url)) as member:
+            shared = SharedTokens(tmp_path / folder, tokens, member.replica)
+            await member.pull()
+            while changes := shared.changes():
+                await member.replica.publish(changes)
+                await member.pull()
             shared.adopt()
         return sorted(each.name for each in Tokens.load(tmp_path / folder).all())
 

@@ -74,7 +74,7 @@ class Host:
         return (await self.served.operator("token_create", name=name, role=role, **more))["token"]
 
     def bench(self, name):
-        return self.service.federation.gateway.directory.benches[name]
+        return self.service.federation.gateway.directory.remote[name]
 
     async def online(self, name, wanted=True):
         await until(lambda: self.bench(name).online == wanted)

@@ -1,6 +1,6 @@
 import pytest
 
-from hardware_mcp.federation.gateway import follower, gateway
+from hardware_mcp.federation.gateway import follower, membership
 from hardware_mcp.federation.routes import console
 from tests.gateway.benches import linked
 from tests.support.doser import Doser
@@ -10,7 +10,7 @@ from tests.support.doser import Doser
 def any_machine(monkeypatch):
     """A bench that is back is found soon, and one on a slow machine is not left out of an answer."""
     monkeypatch.setattr(follower, "_RETRY_S", 0.1)
-    monkeypatch.setattr(gateway, "_KEEP_UP_S", 0.2)
+    monkeypatch.setattr(membership, "_KEEP_UP_S", 0.2)
     monkeypatch.setattr(follower, "_REFRESH_S", 30)
     monkeypatch.setattr(console, "_GLANCE_S", 30)
 

@@ -129,7 +129,7 @@ OLD = {"status": "refused", "error": {"code": "not_found", "origin": "request", 
 
 
 async def test_a_bench_that_babbles_or_is_of_another_release_is_refused_with_the_reason(lab):
-    real = await lab.bench("east").call(lab.caller(), "bench_report", {})
+    real = await lab.bench("east").link.post("bench_report", lab.caller(), {}, 60)
     entry = real["listing"]["devices"][0]
     cases = {
         "more than 8388608 bytes": endless,
@@ -153,7 +153,7 @@ async def test_a_bench_that_babbles_or_is_of_another_release_is_refused_with_the
 
 async def test_a_later_release_is_used_and_nonsense_in_its_answers_spoils_no_other(lab):
     east = lab.hosts["east"]
-    real, stamps = await lab.bench("east").call(lab.caller(), "bench_report", {}), iter(range(10**6))
+    real, stamps = await lab.bench("east").link.post("bench_report", lab.caller(), {}, 60), iter(range(10**6))
     lists = ("actions", "approvals", "items", "events", "labware", "devices", "results", "free_slots")
     nonsense = {key: [7, {}, {"device": 7, "id": [], "at": 7}] for key in lists} | {"total": "many"}
 
@@ -168,6 +168,8 @@ async def test_a_later_release_is_used_and_nonsense_in_its_answers_spoils_no_oth
         assert "later/doser-01" in await column(lab, "state")
         for operation in ("history", "approvals", "inbox", "audit", "inventory", "overview", "analyze"):
             assert "error" not in await lab.operator(operation), operation
+        (left_out,) = (await lab.operator("history"))["unreached"]
+        assert (left_out["bench"], "cannot be understood" in left_out["message"]) == ("later", True)
         assert (await lab.operator("approve", id="p"))["bench"] == "east"
         await relist(lab)
 

@@ -60,7 +60,7 @@ async def test_a_move_that_cannot_be_leaves_the_plate_where_it_is(lab):
     lab.wires["west"].set("cut")
     assert code(await lab.operator("inventory_move", barcode="P1", slot="oven/2")) == "device_offline"
     assert places(lab) == [("east", "fridge/1"), ("west", "oven/1")]
-    assert await lab.service.federation.gateway.handovers.under_way() == {}
+    assert await lab.service.federation.gateway.transfers.under_way.all() == {}
 
 
 async def test_a_barcode_is_entered_on_one_bench_only(lab):

@@ -28,7 +28,7 @@ async def test_a_bench_of_the_first_release_gets_no_work(lab, dosers):
     real = operations["bench_report"]
 
     async def report(service, caller, request):
-        return await real.handler(service, caller, request) | {"protocol": 1}
+        return (await real.handler(service, caller, request)).model_copy(update={"protocol": 1})
 
     operations["bench_report"] = replace(real, handler=report)
     await until(lambda: "upgrade the older of the two" in (lab.bench("east").problem or ""))

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from hardware_mcp import AsyncLab
-from hardware_mcp.federation.routes.table import router_for
+from hardware_mcp.federation.routes.router import router_for
 from hardware_mcp.journal import audit
 from tests.gateway.benches import code, eventually, linked
 from tests.screen.labs import manual_lab
@@ -89,7 +89,7 @@ async def test_an_id_that_was_not_used_up_may_go_to_another_bench(lab):
 async def test_an_id_that_was_used_on_a_bench_itself_is_known(lab):
     await lab.hosts["west"].call("invoke", **dose("direct", device="doser-02"))
     assert (await lab.call("wait", action_id="direct"))["status"] == "succeeded"
-    await eventually(lambda: lab.service.federation.gateway.action_ids.site("direct"))
+    await eventually(lambda: lab.service.federation.gateway.action_ids.bench_of("direct"))
     assert code(await lab.call("invoke", **dose("direct"))) == "action_id_conflict"
     assert code(await lab.call("wait", action_id="never")) == "not_found"
 

@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from hardware_mcp.federation.gateway.outbox import MESSAGES
 from tests.gateway.benches import code, column, eventually
 from tests.server.served import dose
 
@@ -51,10 +52,10 @@ async def test_a_bench_that_was_not_reached_is_named_and_stopped_when_it_returns
     assert (refusal, stopped(lab.hosts["east"])) == ("stopped", ["tester"] * 2)
     assert not any(line.startswith("DOSE") for line in dosers["doser-01"].writes)
 
-    async def paid():
-        return not await lab.service.federation.gateway.store.all("owed")
+    async def delivered():
+        return not await lab.service.federation.gateway.store.collection(MESSAGES).all()
 
-    await eventually(paid)
+    await eventually(delivered)
 
 
 async def test_the_stop_of_one_device_is_owed_too(lab):

@@ -1,17 +1,21 @@
 """All that the API knows of a lab's benches. `federation` implements it."""
 
+from collections.abc import Iterable
 from typing import Protocol
 
 from pydantic import Field
 
 from hardware_mcp.api.operation import Operation, Request, RequestT, ResultT
 from hardware_mcp.journal.events import Event
-from hardware_mcp.kernel.alerts import Unattended
 from hardware_mcp.model.access import Caller, Role
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.lab import LinkUrl
+from hardware_mcp.model.layout import state_dir
+from hardware_mcp.model.policy import LabPolicy
 from hardware_mcp.model.record import Record, Result
 from hardware_mcp.model.secrets import TOKEN_PREFIX
+
+STORE_FILE = "gateway.sqlite"
 
 
 class BenchStatus(Record):
@@ -54,7 +58,20 @@ def invalid_invitation() -> Refused:
     )
 
 
+class RegistrationPort(Protocol):
+    async def invite(self, caller: Caller, name: str, ttl_s: float) -> Invitation: ...
+
+    async def require_invitation(self, code: str) -> object: ...
+
+    async def join(self, code: str, request: JoinRequest) -> Joined: ...
+
+    async def remove(self, caller: Caller, name: str) -> None: ...
+
+
 class FederationPort(Protocol):
+    @property
+    def registration(self) -> RegistrationPort: ...
+
     async def dispatch(
         self, operation: Operation[RequestT, ResultT], caller: Caller, request: RequestT
     ) -> ResultT:
@@ -69,17 +86,16 @@ class FederationPort(Protocol):
     def unwrap(self, event: Event) -> Event:
         """The copy of a bench's event as that bench gave it, with the names that callers know."""
 
-    def unattended(self) -> list[Unattended]: ...
-
     def full_name(self, device: str) -> str:
         """A device as a grant keeps it."""
 
     def benches(self) -> list[BenchStatus]: ...
 
-    async def invite(self, caller: Caller, name: str, ttl_s: float) -> Invitation: ...
+    async def fetch_artifacts(self, artifact_ids: Iterable[str]) -> None:
+        """Copy them here from the benches, as far as that can be done now."""
 
-    async def require_invitation(self, code: str) -> None: ...
 
-    async def join(self, code: str, request: JoinRequest) -> Joined: ...
-
-    async def remove(self, caller: Caller, bench: BenchStatus) -> None: ...
+def is_gateway(policy: LabPolicy) -> bool:
+    """A lab that has invited a bench, or has had one, has the gateway's store."""
+    settings = policy.settings
+    return bool(settings.benches or settings.database) or (state_dir(policy.root) / STORE_FILE).exists()

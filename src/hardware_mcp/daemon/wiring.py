@@ -2,15 +2,18 @@
 
 import os
 import secrets
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import filelock
 
 from hardware_mcp.api.auth import Tokens, offline_operator
+from hardware_mcp.api.federation_port import is_gateway
 from hardware_mcp.api.service import Service
+from hardware_mcp.campaigns.execution import execute_step
 from hardware_mcp.catalog import applied, load_lab, schemas
 from hardware_mcp.catalog.difference import compare
 from hardware_mcp.client.platform import private_dir
@@ -18,9 +21,6 @@ from hardware_mcp.daemon import quarantine
 from hardware_mcp.daemon.driver_sources import DriverSource
 from hardware_mcp.daemon.simulated_operator import Person
 from hardware_mcp.experience import Experience
-from hardware_mcp.federation.federation import Experiments, Federation, cluster_of
-from hardware_mcp.federation.gateway.gateway import Gateway
-from hardware_mcp.federation.gateway.store import SqliteStore
 from hardware_mcp.journal import journal as journals
 from hardware_mcp.journal.events import Event
 from hardware_mcp.journal.journal import Journal
@@ -32,8 +32,15 @@ from hardware_mcp.model.access import Caller, Grant
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.policy import LabPolicy
-from hardware_mcp.model.secrets import unset_variables
+from hardware_mcp.model.secrets import Secret, unset_variables
+from hardware_mcp.results.service import Results
+from hardware_mcp.runs.procedures import Procedures
+from hardware_mcp.runs.service import Runs
+from hardware_mcp.runs.step_execution import Performer
 from hardware_mcp.sim import host
+
+if TYPE_CHECKING:
+    from hardware_mcp.federation.federation import Federation
 
 FIRST_OPERATOR = "operator"
 
@@ -114,25 +121,44 @@ async def open_service(
         kernel.inventory.after_edit = person.follow
         lessons = Experience(kernel)
         stack.push_async_callback(lessons.close)
-        cluster = cluster_of(kernel, tokens)
-        store = cluster.store if cluster else SqliteStore(root)
-        stack.push_async_callback(store.close)
-        gateway = Gateway(kernel, store, instance)
-        stack.push_async_callback(gateway.close)
+        after_runs = await stack.enter_async_context(AsyncExitStack())
         after_kernel = await stack.enter_async_context(AsyncExitStack())
         stack.push_async_callback(kernel.close)
         await kernel.start()
-        await gateway.start()
-        experiments = Experiments(gateway, cluster)
-        await experiments.start(stack, after_kernel)
-        runs, results, procedures = experiments.runs, experiments.results, experiments.procedures
+
+        async def open_federation(database: Secret | None) -> "Federation":
+            """Only a gateway imports that package."""
+            from hardware_mcp.federation.federation import Federation
+
+            federation = Federation(kernel, tokens, instance, lambda: service, database)
+            await federation.start(after_runs)
+            return federation
+
+        async def become_gateway(service: Service) -> "Federation":
+            """A database is taken up only at a daemon's start."""
+            federation = await open_federation(None)
+            service.runs.use_benches(federation.run_benches)
+            return federation
+
+        async def fetch_artifacts(artifact_ids: Iterable[str]) -> None:
+            if service.federation:
+                await service.federation.fetch_artifacts(artifact_ids)
+
+        federation = await open_federation(policy.settings.database) if is_gateway(policy) else None
+        performers: dict[str, Performer] = {"run": lambda run, step: execute_step(runs, results, run, step)}
+        remote = (federation.run_benches, federation.audit, federation.repository) if federation else ()
+        runs: Runs = Runs(kernel, performers, *remote)
+        after_kernel.push_async_callback(runs.close)
+        stack.push_async_callback(runs.suspend)
+        results: Results = Results(kernel, runs, fetch_artifacts)
+        stack.push_async_callback(results.close)
+        procedures = Procedures(root, runs)
         lessons.more_sources += [procedures.sources, results.sources]
-
-        async def start_federation(service: Service) -> Federation:
-            return Federation(service, gateway, cluster)
-
-        service = Service(kernel, tokens, lessons, runs, results, procedures, instance, start_federation)
-        await service.become_gateway()
+        service: Service = Service(
+            kernel, tokens, lessons, runs, results, procedures, instance, become_gateway, federation
+        )
+        if federation:
+            await federation.join_cluster(stack)
         yield service
 
 

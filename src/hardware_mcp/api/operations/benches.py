@@ -44,7 +44,7 @@ async def bench_list(service: Service, caller: Caller, request: BenchListRequest
 
 @operation("operator")
 async def bench_invite(service: Service, caller: Caller, request: BenchInviteRequest) -> Invitation:
-    return await (await service.become_gateway()).invite(caller, request.name, request.ttl_s)
+    return await (await service.become_gateway()).registration.invite(caller, request.name, request.ttl_s)
 
 
 @operation("operator")
@@ -57,5 +57,5 @@ async def bench_remove(service: Service, caller: Caller, request: BenchRemoveReq
     if not bench.joined:
         message = f"{bench.name} is listed in lab.yaml."
         raise Refused("invalid_argument", message, hint="Take it out there, and run `hwmcp apply`.")
-    await service.federation.remove(caller, bench)
+    await service.federation.registration.remove(caller, bench.name)
     return BenchRemoved(removed=bench.name)

@@ -4,8 +4,10 @@ Every write is one statement, committed by the server, so a gateway that freezes
 """
 
 import asyncio
+import json
 import re
 import threading
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import anyio
@@ -16,7 +18,7 @@ from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.lab import is_loopback
 from hardware_mcp.model.secrets import scrub
 
-FORMAT = 1
+FORMAT = 2
 ANSWER_S = 5.0
 REMEDY = "See to the database that `database` in lab.yaml names."
 _TIMEOUTS = {
@@ -27,22 +29,31 @@ _TIMEOUTS = {
     "keepalives_count": 3,
 }
 """Or a cut link would be noticed after many minutes."""
+Values = Sequence[object] | Mapping[str, object]
+# `conductor` is the stored name of the leader's row. Every release looks there for the format.
 _TABLES = f"""
 DO $$ BEGIN
     PERFORM pg_advisory_xact_lock(hashtext('hwmcp'));
     IF to_regclass('hwmcp.conductor') IS NULL THEN
         CREATE SCHEMA IF NOT EXISTS hwmcp;
         CREATE TABLE hwmcp.conductor (
-            format int NOT NULL, holder text, term bigint NOT NULL, ready bigint NOT NULL,
+            format int NOT NULL, leader text, term bigint NOT NULL, ready bigint NOT NULL,
             expires timestamptz NOT NULL, alive timestamptz, revision bigint NOT NULL);
         INSERT INTO hwmcp.conductor VALUES ({FORMAT}, NULL, 0, 0, now(), NULL, 0);
-        CREATE TABLE hwmcp.facts (
-            kind text, key text, value text NOT NULL, revision bigint NOT NULL,
+        CREATE TABLE hwmcp.state (
+            kind text, key text, value text NOT NULL, revision bigint,
             at timestamptz NOT NULL DEFAULT now(), PRIMARY KEY (kind, key));
-        CREATE INDEX ON hwmcp.facts (revision);
-        CREATE TABLE hwmcp.state (kind text, key text, value text NOT NULL, PRIMARY KEY (kind, key));
+        CREATE INDEX ON hwmcp.state (revision);
     END IF;
 END $$"""
+# Format 1 had a second table for what is published. The new column name keeps a gateway that still runs that
+# release from renewing its lease: it takes the database for lost.
+_FROM_FORMAT_1 = """
+DROP TABLE hwmcp.facts;
+ALTER TABLE hwmcp.state ADD revision bigint, ADD at timestamptz NOT NULL DEFAULT now();
+CREATE INDEX ON hwmcp.state (revision);
+ALTER TABLE hwmcp.conductor RENAME holder TO leader;
+UPDATE hwmcp.conductor SET format = 2"""
 
 
 def checked_url(secret: str) -> str:
@@ -75,9 +86,23 @@ def _is_near(host: str) -> bool:
 
 
 def unusable(why: object) -> Refused:
-    said = scrub(str(getattr(why, "orig", None) or why)).partition("\n")[0][:200] or "it does not answer"
-    message = f"The shared database cannot be used ({said}). A stop still works."
+    reason = scrub(str(getattr(why, "orig", None) or why)).partition("\n")[0][:200] or "it does not answer"
+    message = f"The shared database cannot be used ({reason}). A stop still works."
     return Refused("unavailable", message, hint=REMEDY)
+
+
+def _format(db: psycopg.Connection[Any]) -> int:
+    return int(db.execute("SELECT format FROM hwmcp.conductor").fetchall()[0][0])
+
+
+def _migrate(db: psycopg.Connection[Any]) -> None:
+    with db.transaction():
+        db.execute("SET LOCAL idle_in_transaction_session_timeout = '10s'; LOCK hwmcp.conductor")
+        if _format(db) == 1:
+            facts = db.execute("SELECT key, kind, value, revision, at FROM hwmcp.facts").fetchall()
+            db.execute(_FROM_FORMAT_1)
+            query = "INSERT INTO hwmcp.state (key, kind, value, revision, at) VALUES (%s, %s, %s, %s, %s)"
+            db.cursor().executemany(query, [(json.dumps(key), *rest) for key, *rest in facts])
 
 
 class Connection:
@@ -88,23 +113,23 @@ class Connection:
         self._busy = threading.Lock()
         """Held by a statement, also by one that nobody waits for any more."""
 
-    async def ask(self, query: str, values: dict[str, Any] | None = None) -> list[Any]:
-        """The rows. After `Refused`, a write may or may not have been made."""
+    async def execute(self, query: str, values: Values) -> list[Any]:
+        """As `Store.execute`. After `Refused`, a write may or may not have been made."""
         try:
             async with asyncio.timeout(ANSWER_S), self._turn:
                 # Unlike asyncio's threads, these keep no process from ending.
-                return await anyio.to_thread.run_sync(self._ask, query, values, abandon_on_cancel=True)
+                return await anyio.to_thread.run_sync(self._execute, query, values, abandon_on_cancel=True)
         except (psycopg.Error, TimeoutError) as error:
             raise unusable(error) from None
 
-    def _ask(self, query: Any, values: dict[str, Any] | None) -> list[Any]:
+    def _execute(self, query: Any, values: Values) -> list[Any]:
         if not self._busy.acquire(timeout=1):
             raise TimeoutError
         try:
             if self._db is None or self._db.closed:
                 self._db = self._connect()
             found = self._db.execute(query, values)
-            return found.fetchall() if found.description else []
+            return found.fetchall() if found.description else [()] * found.rowcount
         finally:
             self._busy.release()
 
@@ -112,7 +137,9 @@ class Connection:
         db = psycopg.connect(autocommit=True, **settings_of(self._url))
         try:
             db.execute(_TABLES)
-            if db.execute("SELECT format FROM hwmcp.conductor").fetchall() != [(FORMAT,)]:
+            if _format(db) == 1:
+                _migrate(db)
+            if _format(db) != FORMAT:
                 raise psycopg.DataError("a later release has changed it: upgrade this gateway")
         except BaseException:
             db.close()

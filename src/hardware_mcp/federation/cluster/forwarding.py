@@ -1,241 +1,247 @@
-"""Any gateway takes any request. One about a run that is under way is passed to the gateway that conducts."""
+"""Any gateway takes any request. One about a run that is under way is forwarded to the leader."""
 
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from hardware_mcp.api.arguments import wait_limit
 from hardware_mcp.api.messages import refusal_of
-from hardware_mcp.api.operation import AnyOperation
-from hardware_mcp.api.operations.inbox import urgency
-from hardware_mcp.api.operations.runs import is_over
-from hardware_mcp.federation.cluster.cluster import LOOK_S, Cluster
+from hardware_mcp.api.operation import Operation, Request, RequestT, ResultT, operation
+from hardware_mcp.api.operations.actions import CancelRequest, WaitRequest, wait
+from hardware_mcp.api.operations.approvals import ApprovalsRequest, ApproveRequest, DenyRequest
+from hardware_mcp.api.operations.inbox import InboxPage, InboxRequest, urgency
+from hardware_mcp.api.operations.plans import CheckPlanRequest, check_plan
+from hardware_mcp.api.operations.runs import ControlRunRequest, StartRunRequest, is_over
+from hardware_mcp.api.operations.tokens import TokenChange, token_revoke
+from hardware_mcp.api.routing import Cluster as Needs
+from hardware_mcp.api.service import Service
+from hardware_mcp.federation.cluster.cluster import SYNC_S, Cluster
+from hardware_mcp.federation.cluster.workflows import ForwardedRequest, ForwardedResponse
+from hardware_mcp.federation.gateway.link import Call, parse_result
+from hardware_mcp.federation.gateway.run_queries import DeviceRuns, DeviceRunsRequest, device_runs
 from hardware_mcp.journal.artifacts import ID
-from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.errors import Json, Refused
-from hardware_mcp.model.lab import HERE
+from hardware_mcp.model.approvals import ApprovalList
+from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.record import Result
 from hardware_mcp.model.secrets import scrub
-from hardware_mcp.runs import views
-from hardware_mcp.runs.procedures import Procedures
-from hardware_mcp.runs.service import Runs
-from hardware_mcp.runs.status import ENDED
+from hardware_mcp.runs.status import RunStatus
+from hardware_mcp.runs.summaries import RunSummary
 
-Call = Callable[[Caller, Any], Awaitable[Json]]
-_READS = ("run_show", "results", "results_export", "wait", "_approvals", "_parts", "_inbox")
-_WAIT_S, _TAKE_UP_S, _STALE_S, _ASIDE_S = 20.0, 30.0, 30.0, 5.0
+_WAIT_S, _TAKE_OVER_S, _STALE_S, _OPTIONAL_S = 20.0, 30.0, 30.0, 5.0
 _LOOK_FIRST = "Look at the run before you ask again. A stop still works."
+AnyCall = Call[Any, Any]
 
 
-class _Again(Exception):
-    """Nothing was done, and somebody else may conduct by now."""
+class _Retry(Exception):
+    """Nothing was done, and another gateway may be the leader by now."""
 
 
-class Passing:
-    def __init__(self, kernel: Kernel, cluster: Cluster, runs: Runs, procedures: Procedures) -> None:
-        self._kernel, self._cluster, self._runs, self._procedures = kernel, cluster, runs, procedures
-        self._plain: Mapping[str, AnyOperation] = {}
+class RunWaited(Result):
+    run: RunSummary
+    is_over: bool
 
-    def around(self, others: Mapping[str, AnyOperation]) -> dict[str, AnyOperation]:
-        self._plain, self._cluster.answer_others = others, self.answer
-        wrappers: dict[str, Call] = {
-            **{name: partial(self.of_run, name) for name in (*_READS, "run_resume", "cancel")},
-            **{name: partial(self.with_plan, name) for name in ("start_run", "control_run")},
-            **{name: partial(self.decide, name) for name in ("approve", "deny")},
-            **{name: partial(self.token, name) for name in ("token_create", "token_grant", "token_revoke")},
-            **{name: partial(self.fresh, name) for name in ("run_list", "token_list")},
-            "wait": self.wait,
-            "approvals": self.approvals,
-            "inbox": self.inbox,
-        }
-        return {
-            **others,
-            **{
-                name: replace(others[name], handler=lambda _, *args, call=call: call(*args))
-                for name, call in wrappers.items()
-                if name in others
-            },
-        }
 
-    async def of_run(self, name: str, caller: Caller, request: Any) -> Json:
-        if request.run_id is None:
-            return await self._plain[name].handler(None, caller, request)
-        return await self._route(caller, name, request.model_dump(exclude_unset=True))
+@operation("viewer", cluster=Needs.READS_RUNS)
+async def wait_for_run(service: Service, caller: Caller, request: WaitRequest) -> RunWaited:
+    """One stretch of a wait. It is offered to no caller."""
+    run = cast(RunSummary, await wait.handler(service, caller, request))
+    return RunWaited(run=run, is_over=is_over(await service.runs.find(caller, run.run_id)))
 
-    async def with_plan(self, name: str, caller: Caller, request: Any) -> Json:
-        """A procedure, and a file that a plan names, may be on this gateway alone."""
-        params = request.model_dump(exclude_unset=True, exclude={"procedure", "args"})
-        if procedure := getattr(request, "procedure", None):
-            params["plan"] = await asyncio.to_thread(self._procedures.plan, procedure, request.args or {})
-        if not self._cluster.term and ID.search(str(params.get("plan"))):
-            check = {"plan": params["plan"], "twins": params.get("rehearse", False)}
-            await self._run(caller, "check_plan", check)
-        return await self._route(caller, name, params)
 
-    async def wait(self, caller: Caller, request: Any) -> Json:
-        if request.run_id is None:
-            return await self._plain["wait"].handler(None, caller, request)
-        deadline = time.monotonic() + wait_limit(caller, request.wait_s)
-        while True:
-            params = {"run_id": request.run_id, "wait_s": min(max(deadline - time.monotonic(), 0), _WAIT_S)}
-            run = await self._route(caller, "wait", params)
-            if run.pop("over") or time.monotonic() >= deadline:
-                return run
+class Forwarder:
+    def __init__(self, service: Service, cluster: Cluster) -> None:
+        self._service, self._cluster = service, cluster
+        self._operations = service.operations | {each.name: each for each in (device_runs, wait_for_run)}
 
-    async def decide(self, name: str, caller: Caller, request: Any) -> Json:
-        await self._try_sync()
-        if self._cluster.briefs.get(request.id, {}).get("status") != "awaiting_approval":
-            return await self._plain[name].handler(None, caller, request)
-        return await self._route(caller, name, request.model_dump(exclude_unset=True))
+    async def handle(self, call: Call[RequestT, ResultT]) -> ResultT:
+        """Answer for the gateways as one, as the operation's `cluster` says."""
+        match call.operation.cluster:
+            case Needs.READS_RUNS | Needs.CHANGES_RUNS:
+                return cast(ResultT, await self._about_runs(call))
+            case Needs.CHANGES_TOKENS:
+                return cast(ResultT, await self._change_tokens(call))
+            case Needs.READS_DATABASE:
+                await self._cluster.try_sync()
+        return await self._answer(call)
 
-    async def approvals(self, caller: Caller, request: Any) -> Json:
-        await self._try_sync()
-        told = await self._plain["approvals"].handler(None, caller, request)
-        if self._cluster.term or all(
-            each["status"] != "awaiting_approval" for each in self._cluster.briefs.values()
-        ):
-            return told
-        return told | {
-            "approvals": told["approvals"] + (await self._aside(caller, "_approvals", {})).get("runs", [])
-        }
-
-    async def inbox(self, caller: Caller, request: Any) -> Json:
-        told = await self._plain["inbox"].handler(None, caller, request)
-        more = (await self._aside(caller, "_inbox", {})).get("items", []) if self._busy_elsewhere() else []
-        return told | {"items": sorted(told["items"] + more, key=urgency), "total": told["total"] + len(more)}
-
-    async def parts(self, caller: Caller, device: str) -> list[Json]:
-        if self._busy_elsewhere():
-            return list((await self._aside(caller, "_parts", {"device": device})).get("parts", ()))
-        return [part.to_json() for part in self._runs.using(caller, device)]
-
-    def _busy_elsewhere(self) -> bool:
-        return not self._cluster.term and any(
-            each["status"] not in ENDED for each in self._cluster.briefs.values()
-        )
-
-    async def fresh(self, name: str, caller: Caller, request: Any) -> Json:
-        await self._try_sync()
-        return await self._plain[name].handler(None, caller, request)
-
-    async def token(self, name: str, caller: Caller, request: Any) -> Json:
-        """Taking a right away does not wait for the database. `shared` says if the others have been told."""
-        await (self._try_sync() if name == "token_revoke" else self._cluster.sync())
-        answer = await self._plain[name].handler(None, caller, request)
-        if not await self._try_sync():
-            return answer | {"shared": False}
-        await asyncio.sleep(3 * LOOK_S)
-        return answer | {"shared": True}
-
-    async def answer(self, request: Json) -> Json:
-        """To another gateway."""
+    async def respond(self, term: int, forwarded: ForwardedRequest) -> ForwardedResponse:
+        """To another gateway, which takes this one for the leader of that term."""
         try:
+            if term != self._cluster.term:
+                raise _Retry
             await self._cluster.sync()
-            if self._cluster.lease.now > request["expires"]:
-                raise _Again
-            caller = self._kernel.pipeline.vouch(Caller.from_json(request["caller"]))
-            return {"answer": scrub(await self._here(caller, request["name"], request["params"]))}
+            if self._cluster.lease.now > forwarded.expires:
+                raise _Retry
+            caller = self._service.kernel.pipeline.revalidate(Caller.from_json(forwarded.caller))
+            operation = self._operations[forwarded.operation]
+            request = operation.request.model_validate(forwarded.params)
+            result = await self._as_leader(Call(operation, caller, request))
+            return ForwardedResponse(result=scrub(result.to_json()))
         except Refused as refusal:
-            return {"refusal": scrub(refusal.answer())}
-        except _Again:
-            return {"again": True}
+            return ForwardedResponse(refusal=scrub(refusal.answer()))
+        except _Retry:
+            return ForwardedResponse()
 
-    async def _route(self, caller: Caller, name: str, params: Json) -> Json:
-        cluster = self._cluster
-        deadline = time.monotonic() + cluster.lease_s + _TAKE_UP_S
+    async def _change_tokens(self, call: AnyCall) -> TokenChange:
+        """Taking a right away does not wait for the database. `shared` says if the others have been told."""
+        await (self._cluster.try_sync() if call.operation is token_revoke else self._cluster.sync())
+        result: TokenChange = await self._answer(call)
+        result.shared = await self._cluster.try_sync()
+        if result.shared:
+            await asyncio.sleep(3 * SYNC_S)
+        return result
+
+    async def _about_runs(self, call: AnyCall) -> object:
+        caller, request = call.caller, call.request
+        match request:
+            case ApprovalsRequest():
+                return await self._approvals(call)
+            case InboxRequest():
+                return await self._inbox(call)
+            case DeviceRunsRequest() if self._leader_has_runs():
+                return await self._try_forward(call) or DeviceRuns(runs=[])
+            case WaitRequest(run_id=str(run_id)):
+                return await self._wait(caller, run_id, wait_limit(caller, request.wait_s))
+            case StartRunRequest() | ControlRunRequest():
+                return await self._forward(replace(call, request=await self._with_plan(caller, request)))
+            case ApproveRequest() | DenyRequest():
+                await self._cluster.try_sync()
+                is_of_run = self._status(request.id) == RunStatus.AWAITING_APPROVAL
+            case _:
+                is_of_run = getattr(request, "run_id", None) is not None
+        return await (self._forward(call) if is_of_run else self._answer(call))
+
+    async def _answer(self, call: Call[RequestT, ResultT]) -> ResultT:
+        return await call.operation.handler(self._service, call.caller, call.request)
+
+    async def _with_plan(self, caller: Caller, request: StartRunRequest | ControlRunRequest) -> Request:
+        """A procedure, and a file that a plan names, may be on this gateway alone."""
+        if isinstance(request, StartRunRequest) and request.procedure:
+            procedures = self._service.procedures
+            plan = await asyncio.to_thread(procedures.plan, request.procedure, request.args or {})
+            request = request.model_copy(update={"plan": plan, "procedure": None, "args": None})
+        if request.plan and not self._cluster.term and ID.search(str(request.plan)):
+            twins = isinstance(request, StartRunRequest) and request.rehearse
+            await check_plan.handler(self._service, caller, CheckPlanRequest(plan=request.plan, twins=twins))
+        return request
+
+    async def _wait(self, caller: Caller, run_id: str, wait_s: float) -> RunSummary:
+        deadline = time.monotonic() + wait_s
+        while True:
+            part_s = min(max(deadline - time.monotonic(), 0), _WAIT_S)
+            waited = await self._forward(
+                Call(wait_for_run, caller, WaitRequest(run_id=run_id, wait_s=part_s))
+            )
+            if waited.is_over or time.monotonic() >= deadline:
+                return waited.run
+
+    async def _approvals(self, call: Call[ApprovalsRequest, ApprovalList]) -> ApprovalList:
+        await self._cluster.try_sync()
+        own, statuses = await self._answer(call), map(self._status, self._cluster.briefs)
+        is_waiting = not self._cluster.term and RunStatus.AWAITING_APPROVAL in statuses
+        if is_waiting and (leaders := await self._try_forward(call)):
+            own.approvals += [approval for approval in leaders.approvals if approval.action_id is None]
+        return own
+
+    async def _inbox(self, call: Call[InboxRequest, InboxPage]) -> InboxPage:
+        own = await self._answer(call)
+        if self._leader_has_runs() and (leaders := await self._try_forward(call)):
+            of_runs = [item for item in leaders.items if getattr(item.approval or item, "run_id", None)]
+            own.items, own.total = sorted(own.items + of_runs, key=urgency), own.total + len(of_runs)
+        return own
+
+    def _status(self, run_id: str) -> RunStatus | None:
+        brief = self._cluster.briefs.get(run_id)
+        return brief.status if brief else None
+
+    def _leader_has_runs(self) -> bool:
+        """Unfinished ones, and it is another gateway."""
+        briefs = self._cluster.briefs.values()
+        return not self._cluster.term and not all(brief.status.has_ended for brief in briefs)
+
+    async def _try_forward(self, call: Call[RequestT, ResultT]) -> ResultT | None:
+        """For a part of a result that is given without it if need be."""
+        with contextlib.suppress(Refused, TimeoutError):
+            async with asyncio.timeout(_OPTIONAL_S):
+                return await self._forward(call)
+        return None
+
+    async def _forward(self, call: Call[RequestT, ResultT]) -> ResultT:
+        cluster, only_reads = self._cluster, call.operation.cluster is Needs.READS_RUNS
+        deadline = time.monotonic() + cluster.lease_s + _TAKE_OVER_S
         while time.monotonic() < deadline:
-            if name in _READS and cluster.conducts:
-                await self._try_sync()
-            else:
-                await cluster.sync()
-            ended = cluster.briefs.get(params.get("run_id") or "", {}).get("status") in ENDED
-            with contextlib.suppress(_Again):
-                if name in _READS and ended and not cluster.term:
-                    return await self._run(caller, name, params)
+            await (cluster.try_sync() if only_reads and cluster.is_leader else cluster.sync())
+            status = self._status(getattr(call.request, "run_id", None) or "")
+            if only_reads and status and status.has_ended and not cluster.term:
+                return await self._answer(call)
+            with contextlib.suppress(_Retry):
                 if cluster.lease.ready and cluster.lease.left_s > 0:
-                    return await (self._here if cluster.lease.ours else self._there)(caller, name, params)
-            await asyncio.sleep(LOOK_S / 5)
-        raise Refused(
-            "unavailable", "No gateway conducts the runs now.", hint="See each one's .hwmcp/daemon.log."
-        )
+                    return await (self._as_leader(call) if cluster.lease.ours else self._at_leader(call))
+            await asyncio.sleep(SYNC_S / 5)
+        hint = "See each one's .hwmcp/daemon.log."
+        raise Refused("unavailable", "No gateway conducts the runs now.", hint=hint)
 
-    async def _here(self, caller: Caller, name: str, params: Json) -> Json:
+    async def _as_leader(self, call: Call[RequestT, ResultT]) -> ResultT:
         cluster, term = self._cluster, self._cluster.term
-        if not cluster.conducts:
-            raise _Again
-        answer = await self._run(caller, name, params)
-        await self._try_sync()
-        if not (cluster.conducts and cluster.term == term):
-            raise _interrupted(name, params)
-        return answer
+        if not cluster.is_leader:
+            raise _Retry
+        result = await self._answer(call)
+        await cluster.try_sync()
+        if not (cluster.is_leader and cluster.term == term):
+            raise _interrupted(call)
+        return result
 
-    async def _run(self, caller: Caller, name: str, params: Json) -> Json:
-        if name == "_approvals":
-            return {
-                "runs": [views.approval(run).to_json() for run in (await self._runs.proposals()).values()]
-            }
-        if name == "_parts":
-            return {"parts": [part.to_json() for part in self._runs.using(caller, params["device"])]}
-        if name == "_inbox":
-            items = (await self._run(replace(caller, gateway=HERE), "inbox", {}))["items"]
-            return {"items": [each for each in items if each.get("approval", each).get("run_id")]}
-        operation = self._plain[name]
-        answer = await operation.handler(None, caller, operation.request.model_validate(params))
-        if name == "wait":
-            answer["over"] = is_over(await self._runs.find(caller, params["run_id"]))
-        return answer
-
-    async def _there(self, caller: Caller, name: str, params: Json) -> Json:
+    async def _at_leader(self, call: Call[RequestT, ResultT]) -> ResultT:
         cluster, term, pause_s = self._cluster, self._cluster.lease.term, 0.03
-        others, expires = cluster.others, cluster.lease.now + _STALE_S
-        request = {"caller": caller.to_json(), "name": name, "params": params, "expires": expires}
-        id_ = await others.call(others.client.ask, term, request)
+        expires = cluster.lease.now + _STALE_S
+        caller, name = call.caller.to_json(), call.operation.name
+        forwarded = ForwardedRequest(caller=caller, operation=name, params=call.params, expires=expires)
+        id_ = await cluster.client.enqueue(term, forwarded)
         try:
             while True:
-                await asyncio.sleep(pause_s := min(1.2 * pause_s, LOOK_S))
-                over = cluster.lease.term != term
+                pause_s = min(1.2 * pause_s, SYNC_S)
+                await asyncio.sleep(pause_s)
+                term_is_over = cluster.lease.term != term
                 try:
-                    status, told = await others.call(others.client.answer, id_)
+                    status, response = await cluster.client.poll(id_)
                 except Refused as refusal:
-                    refusal.hint = refusal.hint if name in _READS else f"It may have been done. {_LOOK_FIRST}"
+                    if call.operation.cluster is Needs.CHANGES_RUNS:
+                        refusal.hint = f"It may have been done. {_LOOK_FIRST}"
                     raise
-                if told and "answer" in told:
-                    return dict(told["answer"])
-                if told and "refusal" in told:
-                    error = refusal_of(told["refusal"]["error"])
-                    error.record = told["refusal"]
-                    raise error
-                if told or (status == "ENQUEUED" and (over or cluster.lease.now > expires)):
-                    raise _Again
-                overdue = cluster.lease.now > expires + _WAIT_S + _TAKE_UP_S
-                if over or overdue or status not in ("ENQUEUED", "PENDING"):
-                    raise _interrupted(name, params)
+                if response:
+                    return _result_of(call.operation, response)
+                if status == "ENQUEUED" and (term_is_over or cluster.lease.now > expires):
+                    raise _Retry
+                overdue = cluster.lease.now > expires + _WAIT_S + _TAKE_OVER_S
+                if term_is_over or overdue or status not in ("ENQUEUED", "PENDING"):
+                    raise _interrupted(call)
         finally:
-            cluster.tasks.start(others.call(others.client.forget, id_))
-
-    async def _aside(self, caller: Caller, name: str, params: Json) -> Json:
-        """For a part of an answer that is given without it if need be."""
-        with contextlib.suppress(Refused, TimeoutError):
-            async with asyncio.timeout(_ASIDE_S):
-                return await self._route(replace(caller, gateway=None), name, params)
-        return {}
-
-    async def _try_sync(self) -> bool:
-        """It does not wait for a database that is known to be down."""
-        with contextlib.suppress(Refused):
-            if not self._cluster.problem:
-                await self._cluster.sync()
-        return not self._cluster.problem
+            cluster.tasks.start(cluster.client.forget(id_))
 
 
-def _interrupted(name: str, params: Json) -> Exception:
+def _result_of(operation: Operation[RequestT, ResultT], response: ForwardedResponse) -> ResultT:
+    if response.refusal:
+        refusal = refusal_of(response.refusal["error"])
+        refusal.record = response.refusal
+        raise refusal
+    if response.result is None:
+        raise _Retry
+    return parse_result(operation.result, response.result)
+
+
+def _interrupted(call: AnyCall) -> Exception:
     """What can be asked twice is asked again."""
-    repeatable = name in (*_READS, "cancel") or params.get("action") in ("pause", "cancel", "veto")
-    if repeatable or (name == "start_run" and params.get("run_id")):
-        return _Again()
+    match call.request:
+        case (
+            CancelRequest()
+            | ControlRunRequest(action="pause" | "cancel" | "veto")
+            | StartRunRequest(run_id=str())
+        ):
+            return _Retry()
+    if call.operation.cluster is Needs.READS_RUNS:
+        return _Retry()
     message = "Another gateway took the runs over meanwhile, so this may or may not have been done."
     return Refused("unavailable", message, hint=_LOOK_FIRST)

@@ -1,44 +1,27 @@
-"""The stored runs on PostgreSQL: as the conductor keeps them for one term, and as the others read them."""
+"""The stored runs on PostgreSQL: as the leader keeps them for one term, and as the others read them."""
 
 import asyncio
 import concurrent.futures
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, TypeVar
 
-import anyio
-
-from hardware_mcp.federation.cluster import workflows
-from hardware_mcp.federation.cluster.database import REMEDY, unusable
-from hardware_mcp.federation.cluster.leadership import Lease
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.federation.cluster.cluster import Cluster
+from hardware_mcp.federation.cluster.database import REMEDY
+from hardware_mcp.federation.cluster.forwarding import Forwarder
+from hardware_mcp.federation.cluster.workflows import ForwardedRequest, ForwardedResponse, SharedRunLog
+from hardware_mcp.model.errors import Json
 from hardware_mcp.runs.repository import LiveRuns, RunRepository
-from hardware_mcp.runs.run_log import RunLog
 
 T = TypeVar("T")
-_PATIENCE_S = 30.0
 
 
-class Conductorship(Protocol):
-    url: str
-    beat: bool
-    problem: Refused | None
-    others: "Others"
-
-    @property
-    def lease_s(self) -> float: ...
-
-    async def holds(self, term: int) -> bool: ...
-
-    async def answer(self, term: int, request: Json) -> Json: ...
-
-
-class _Shared(RunRepository):
+class _SharedRepository(RunRepository):
     place, remedy = "the shared database", REMEDY
 
-    def __init__(self, root: Path, cluster: Conductorship, runs: LiveRuns) -> None:
+    def __init__(self, cluster: Cluster, root: Path, runs: LiveRuns) -> None:
         super().__init__(root, runs)
         self._cluster = cluster
 
@@ -46,25 +29,30 @@ class _Shared(RunRepository):
         return self._cluster.problem.message if self._cluster.problem else None
 
 
-class Conducting(_Shared):
-    def __init__(self, root: Path, cluster: Conductorship, lease: Lease, runs: LiveRuns) -> None:
-        super().__init__(root, cluster, runs)
-        self._lease, self._lease_s = lease, cluster.lease_s
+class LeaderRepository(_SharedRepository):
+    def __init__(self, cluster: Cluster, root: Path, runs: LiveRuns, forwarder: Forwarder) -> None:
+        super().__init__(cluster, root, runs)
+        self._lease, self._lease_s, self._forwarder = cluster.lease, cluster.lease_s, forwarder
         self._since = time.monotonic()
         self._waits: set[concurrent.futures.Future[Any]] = set()
-        self._prodded: dict[str, float] = {}
+        self._resumed_t: dict[str, float] = {}
 
-    def _open_log(self) -> RunLog:
-        return workflows.SharedRunLog(self._cluster.url, self._lease.term, self._lease_s, self, self._answer)
+    def _open_log(self) -> SharedRunLog:
+        return SharedRunLog(self._cluster.url, self._lease.term, self._lease_s, self, self._respond)
+
+    def _respond(self, request: ForwardedRequest) -> ForwardedResponse:
+        return self._wait_for(self._forwarder.respond(self._lease.term, request))
 
     def owns(self) -> bool:
-        return not self._closed and bool(self._wait_for(self._cluster.holds(self._lease.term)))
+        return not self._closed and self._wait_for(self._holds_lease())
 
-    def _answer(self, request: Json) -> Json:
-        return cast(Json, self._wait_for(self._cluster.answer(self._lease.term, request)))
+    async def _holds_lease(self) -> bool:
+        await self._cluster.sync()
+        return self._cluster.lease.ours and self._cluster.lease.term == self._lease.term
 
-    def _wait_for(self, work: Coroutine[Any, Any, object]) -> object:
-        self._waits.add(future := asyncio.run_coroutine_threadsafe(work, self._loop))
+    def _wait_for(self, work: Coroutine[Any, Any, T]) -> T:
+        future = asyncio.run_coroutine_threadsafe(work, self._loop)
+        self._waits.add(future)
         try:
             if self._closed:
                 future.cancel()
@@ -78,45 +66,27 @@ class Conducting(_Shared):
             future.cancel()
 
     async def try_again(self) -> None:
-        """Also a workflow that was lost with no error: a former conductor may have pulled it away."""
-        self._prodded = {run_id: t for run_id, t in self._prodded.items() if run_id in self._runs.live}
+        """Also a workflow that was lost with no error: a former leader may have pulled it away."""
+        self._resumed_t = {run_id: t for run_id, t in self._resumed_t.items() if run_id in self._runs.live}
         for run in (run for run in self._runs.live.values() if run.unsaved):
-            if run.t - max(run.unsaved[0].t, self._prodded.get(run.run_id, 0)) > self._lease_s:
-                self._prodded[run.run_id] = run.t
+            if run.t - max(run.unsaved[0].t, self._resumed_t.get(run.run_id, 0)) > self._lease_s:
+                self._resumed_t[run.run_id] = run.t
                 self._stuck.add(run.run_id)
         await super().try_again()
 
     def beat(self, now: datetime) -> None:
-        self._cluster.beat = True
+        self._cluster.has_runs = True
 
     def away_s(self, now: datetime) -> float | None:
         away_s = self._lease.away_s
         return None if away_s is None else away_s + time.monotonic() - self._since
 
 
-class Others:
-    """DBOS's client, off the event loop."""
-
-    def __init__(self, url: str) -> None:
-        self.client = workflows.Client(url)
-        self._threads = anyio.CapacityLimiter(4)
-
-    async def call(self, function: Callable[..., T], *args: object) -> T:
-        try:
-            async with asyncio.timeout(_PATIENCE_S):
-                return await anyio.to_thread.run_sync(
-                    function, *args, abandon_on_cancel=True, limiter=self._threads
-                )
-        except Exception as error:
-            raise unusable(error) from None
-
-
-class Reading(_Shared):
+class ReaderRepository(_SharedRepository):
     is_leader = False
 
-    def _open_log(self) -> RunLog:
+    def _open_log(self) -> SharedRunLog:
         raise RuntimeError("another gateway conducts them")
 
     async def entries(self, run_id: str) -> list[Json] | None:
-        others = self._cluster.others
-        return await others.call(others.client.entries, run_id)
+        return await self._cluster.client.entries(run_id)

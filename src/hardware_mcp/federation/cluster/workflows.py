@@ -1,31 +1,55 @@
 """The run log on the shared database. Each term has a DBOS queue, to which only its leader listens.
 
 A run is taken over by resuming its workflow onto that queue, after which DBOS refuses every write of its
-former owner. Requests of the other gateways come by the same queue. All of this blocks.
+former owner. Requests of the other gateways come by the same queue.
 """
 
+import asyncio
 import contextlib
 import secrets
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from typing import TypeVar
 
+import anyio
 import psycopg
-from dbos import DBOS, DBOSClient, DBOSConfig, DBOSPortableJSONSerializer
+from dbos import DBOS, DBOSClient, DBOSConfig, DBOSPortableJSONSerializer, EnqueueOptions
 from sqlalchemy import URL, Engine, ExceptionContext, create_engine, event
 
-from hardware_mcp.federation.cluster.database import settings_of
-from hardware_mcp.model.errors import Json
+from hardware_mcp.federation.cluster.database import settings_of, unusable
+from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.record import Record
 from hardware_mcp.runs import run_log
 
 _TERM, _REQUEST, _POLL_S, _POOL = "term-", "ask", 0.1, 10
 # SQLSTATE classes: connection exception, insufficient resources, operator intervention.
 _OUTAGE = ("08", "53", "57")
-_respond: Callable[[Json], Json] | None = None
+_CLIENT_S = 30.0
+T = TypeVar("T")
+
+
+class ForwardedRequest(Record):
+    caller: Json
+    operation: str
+    params: Json
+    expires: float
+    """By the database's clock."""
+
+
+class ForwardedResponse(Record):
+    """With neither, nothing was done."""
+
+    result: Json | None = None
+    refusal: Json | None = None
+
+
+Responder = Callable[[ForwardedRequest], ForwardedResponse]
+_respond: Responder | None = None
 
 
 @DBOS.workflow(name=_REQUEST)
-def _forwarded(request: Json) -> Json | None:
-    return _respond(request) if _respond else None
+def _forwarded(request: object) -> object:
+    return _respond(ForwardedRequest.model_validate(request)).to_json() if _respond else None
 
 
 def _engine(url: str, **pool: int) -> Engine:
@@ -45,9 +69,7 @@ def _fail_fast(context: ExceptionContext) -> None:
 class SharedRunLog(run_log.RunLog):
     """The leader's, for one term."""
 
-    def __init__(
-        self, url: str, term: int, lease_s: float, host: run_log.Host, respond: Callable[[Json], Json]
-    ) -> None:
+    def __init__(self, url: str, term: int, lease_s: float, host: run_log.Host, respond: Responder) -> None:
         global _respond
         _respond, self._term, name = respond, term, f"{_TERM}{term}"
         self._engine = engine = _engine(url, pool_size=_POOL, max_overflow=0)
@@ -109,11 +131,11 @@ def _term_of(name: str) -> float:
     return int(number) if number.isdecimal() else float("nan")
 
 
-class Client:
-    """For a gateway that does not conduct."""
+class LeaderClient:
+    """DBOS's client, off the event loop, for a gateway that is not the leader."""
 
     def __init__(self, url: str) -> None:
-        self._engine = _engine(url, pool_timeout=5)
+        self._engine, self._threads = _engine(url, pool_timeout=5), anyio.CapacityLimiter(4)
         self._client = DBOSClient(
             system_database_engine=self._engine,
             serializer=DBOSPortableJSONSerializer(),
@@ -122,25 +144,39 @@ class Client:
             lazy=True,
         )
 
-    def entries(self, run_id: str) -> list[Json] | None:
-        return run_log.read(self._client, run_id)
+    async def entries(self, run_id: str) -> list[Json] | None:
+        return await self._in_thread(lambda: run_log.read(self._client, run_id))
 
-    def ask(self, term: int, request: Json) -> str:
-        # It is longer than any run's id.
+    async def enqueue(self, term: int, request: ForwardedRequest) -> str:
+        """Gives the request's id, which is longer than any run's."""
         id_ = f"{_REQUEST}-{secrets.token_hex(32)}"
-        where = {"queue_name": f"{_TERM}{term}", "app_version": run_log.APPLICATION_VERSION}
-        self._client.enqueue({"workflow_name": _REQUEST, "workflow_id": id_, **where}, request)  # type: ignore[typeddict-item]
+        options: EnqueueOptions = {
+            "workflow_name": _REQUEST,
+            "workflow_id": id_,
+            "queue_name": f"{_TERM}{term}",
+            "app_version": run_log.APPLICATION_VERSION,
+        }
+        await self._in_thread(lambda: self._client.enqueue(options, request.to_json()))
         return id_
 
-    def answer(self, id_: str) -> tuple[str, Json | None]:
-        """DBOS's status of the request, and the answer once there is one."""
-        (found,) = self._client.list_workflows(workflow_ids=[id_], load_input=False)
-        return found.status, found.output
+    async def poll(self, id_: str) -> tuple[str, ForwardedResponse | None]:
+        """DBOS's status of the request, and the response once there is one."""
+        found = await self._in_thread(
+            lambda: self._client.list_workflows(workflow_ids=[id_], load_input=False)[0]
+        )
+        return found.status, ForwardedResponse.model_validate(found.output) if found.output else None
 
-    def forget(self, id_: str) -> None:
-        with contextlib.suppress(Exception):
-            self._client.delete_workflow(id_)
+    async def forget(self, id_: str) -> None:
+        with contextlib.suppress(Refused):
+            await self._in_thread(lambda: self._client.delete_workflow(id_))
 
     def close(self) -> None:
         self._client.destroy()
         self._engine.dispose()
+
+    async def _in_thread(self, work: Callable[[], T]) -> T:
+        try:
+            async with asyncio.timeout(_CLIENT_S):
+                return await anyio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=self._threads)
+        except Exception as error:
+            raise unusable(error) from None

@@ -2,21 +2,34 @@
 
 from pathlib import Path
 
+from pydantic import Field
+
 from hardware_mcp.federation.gateway.link import Address
+from hardware_mcp.federation.gateway.store import Kind
 from hardware_mcp.model import lab
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.record import Record
 
-JOINED = "joined"
+
+class JoinedBench(Record):
+    name: str
+    url: str
+    token: str = Field(repr=False)
+    ca: str | None
 
 
-def address_of(listed: lab.Bench | Json, root: Path) -> Address | Refused:
-    if not isinstance(listed, lab.Bench):
-        return Address(listed["url"], listed["token"], listed["ca"])
+JOINED = Kind("joined", JoinedBench)
+BenchSettings = lab.Bench | JoinedBench
+
+
+def address_of(bench: BenchSettings, root: Path) -> Address | Refused:
+    if isinstance(bench, JoinedBench):
+        return Address(bench.url, bench.token, bench.ca)
     try:
         # `ssl` takes ASCII only, and a bundle's comments may be in any language.
-        ca = listed.ca and (root / Path(listed.ca).expanduser()).read_text(encoding="ascii", errors="ignore")
-        return Address(listed.url, listed.token.reveal(root), ca if listed.ca else None)
+        ca = bench.ca and (root / Path(bench.ca).expanduser()).read_text(encoding="ascii", errors="ignore")
+        return Address(bench.url, bench.token.reveal(root), ca if bench.ca else None)
     except Refused as refusal:
         return refusal
     except (OSError, ValueError) as error:
-        return Refused("unavailable", f"{listed.ca} cannot be read ({type(error).__name__}).", hint="")
+        return Refused("unavailable", f"{bench.ca} cannot be read ({type(error).__name__}).", hint="")

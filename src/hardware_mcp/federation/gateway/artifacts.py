@@ -1,50 +1,59 @@
-"""Copying an artifact between sites. Its id is its hash, so it is the same everywhere."""
+"""Copying an artifact between benches. Its id is its hash, so it is the same everywhere."""
 
 import asyncio
 import contextlib
 
+from hardware_mcp.api.operations import artifacts as api
 from hardware_mcp.client.artifacts import PIECE_BYTES
-from hardware_mcp.federation.gateway.bench import Site
+from hardware_mcp.federation.gateway.client import BenchClient
 from hardware_mcp.federation.gateway.directory import Directory
+from hardware_mcp.federation.gateway.link import Call
 from hardware_mcp.journal.artifacts import ID
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.actions import Artifact
+from hardware_mcp.model.errors import Refused
 
-_ASK_S = 3.0
+_LOOKUP_S = 3.0
 
 
-async def bring(directory: Directory, caller: Caller, given: str, target: Site) -> None:
-    """Have it on `target`, if it is an id and any site has it."""
-    if not ID.fullmatch(artifact_id := given.strip().lower()) or await _about(target, caller, artifact_id):
+async def copy_to(target: BenchClient, directory: Directory, caller: Caller, value: str) -> None:
+    """If the value is an artifact's id, and `target` lacks what another bench has."""
+    artifact_id = value.strip().lower()
+    if not ID.fullmatch(artifact_id) or await _look_up(target, caller, artifact_id):
         return
-    for sites in (directory.sites[:1], directory.sites[1:]):
-        found = await asyncio.gather(*(_about(site, caller, artifact_id) for site in sites))
-        for source, about in zip(sites, found, strict=True):
-            if about:
-                await _copy(caller, about, source, target)
+    for benches in ([directory.local], directory.benches[1:]):
+        found = await asyncio.gather(*(_look_up(bench, caller, artifact_id) for bench in benches))
+        for source, artifact in zip(benches, found, strict=True):
+            if artifact:
+                await _copy(caller, artifact, source, target)
                 return
 
 
-async def _about(site: Site, caller: Caller, artifact_id: str) -> Json | None:
+def _read(caller: Caller, artifact_id: str, **part: int) -> Call[api.ArtifactReadRequest, api.ArtifactPiece]:
+    return Call(api.artifact_read, caller, api.ArtifactReadRequest(id=artifact_id, **part))
+
+
+async def _look_up(bench: BenchClient, caller: Caller, artifact_id: str) -> api.ArtifactPiece | None:
     with contextlib.suppress(Refused):
-        return await site.call(caller, "artifact_read", {"id": artifact_id, "length": 0}, _ASK_S)
+        return await bench.call(_read(caller, artifact_id, length=0), _LOOKUP_S)
     return None
 
 
-async def _copy(caller: Caller, about: Json, source: Site, target: Site) -> None:
-    params, stored = {key: about[key] for key in ("name", "size", "media_type")}, {}
+async def _copy(
+    caller: Caller, artifact: api.ArtifactPiece, source: BenchClient, target: BenchClient
+) -> None:
+    about, upload = artifact.model_dump(include={"name", "size", "media_type"}), None
     try:
-        for offset in range(0, max(about["size"], 1), PIECE_BYTES):
-            piece = await source.call(caller, "artifact_read", {"id": about["id"], "offset": offset})
-            more = offset + PIECE_BYTES < about["size"]
-            stored = await target.call(
-                caller, "artifact_write", params | {"data": piece["data"], "more": more}
-            )
-            params["upload"] = stored.get("upload")
+        for offset in range(0, max(artifact.size, 1), PIECE_BYTES):
+            piece = await source.call(_read(caller, artifact.id, offset=offset))
+            more = offset + PIECE_BYTES < artifact.size
+            request = api.ArtifactWriteRequest(**about, data=piece.data, more=more, upload=upload)
+            stored = await target.call(Call(api.artifact_write, caller, request))
+            upload = None if isinstance(stored, Artifact) else stored.upload
     except Refused as refusal:
         # Not a `Lost`: whatever became of the copy, the action that needs it has not been sent.
-        message = f"{about['name']} could not be copied to {target.name}. {refusal.message}"
+        message = f"{artifact.name} could not be copied to {target.name}. {refusal.message}"
         raise Refused(refusal.code, message, hint=refusal.hint) from None
-    if stored.get("id") != about["id"]:
-        message = f"The copy of {about['name']} on {source.name} has been altered."
+    if not isinstance(stored, Artifact) or stored.id != artifact.id:
+        message = f"The copy of {artifact.name} on {source.name} has been altered."
         raise Refused("unavailable", message, hint="Put it again.")

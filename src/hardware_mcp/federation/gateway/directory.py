@@ -1,112 +1,129 @@
 """Which bench has which device, and the name by which callers know it."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from hardware_mcp.federation.gateway.bench import Bench, Here, Site
-from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.api.operations.bench.report import DeviceEntry
+from hardware_mcp.federation.gateway.client import BenchClient, RemoteClient
+from hardware_mcp.kernel.results import DeviceSummary
+from hardware_mcp.model.devices import DeviceState
+from hardware_mcp.model.errors import Refused, quoted, suggest
 from hardware_mcp.model.lab import HERE
 from hardware_mcp.model.layout import TWIN_SUFFIX
+from hardware_mcp.model.record import Located
+
+ItemT = TypeVar("ItemT", bound=Located)
 
 
-class Place(NamedTuple):
-    site: Site
+class Location(NamedTuple):
+    bench: BenchClient
     name: str
-    """As that site takes it."""
+    """As that bench takes it."""
+
+    @property
+    def entry(self) -> DeviceEntry | None:
+        """Of a device, or of the device that a twin stands for."""
+        return self.bench.entry(_folded(self.name))
 
 
 class Directory:
     """It keeps the devices of a bench that is away, so that a plain name never slips to another bench."""
 
-    def __init__(self, here: Here) -> None:
-        self.here = here
-        self.benches: dict[str, Bench] = {}
+    def __init__(self, local: BenchClient) -> None:
+        self.local = local
+        self.remote: dict[str, RemoteClient] = {}
         """By case-folded name, in that order."""
-        self._owners: dict[str, list[Site]] = {}
+        self._owners: dict[str, list[BenchClient]] = {}
 
     @property
-    def sites(self) -> list[Site]:
-        return [self.here, *self.benches.values()]
+    def benches(self) -> list[BenchClient]:
+        return [self.local, *self.remote.values()]
 
     def index(self) -> None:
         """Call it when a bench has come or gone, or has other devices."""
-        self.benches = dict(sorted(self.benches.items()))
+        self.remote = dict(sorted(self.remote.items()))
         self._owners = {}
-        for bench in self.benches.values():
+        for bench in self.remote.values():
             for name in bench.devices:
                 self._owners.setdefault(name, []).append(bench)
 
-    def site(self, name: str) -> Site | None:
-        return self.here if name.casefold() == HERE else self.benches.get(name.casefold())
+    def bench(self, name: str) -> BenchClient | None:
+        return self.local if name.casefold() == HERE else self.remote.get(name.casefold())
 
-    def find(self, name: str) -> Place:
+    def find(self, name: str) -> Location:
         """By a plain name or BENCH/NAME, also a twin's."""
-        if place := self.prefixed(name):
-            return place
+        if location := self.prefixed(name):
+            return location
         owners = self._owners_of(name)
         if not owners:
-            known = (self.shown(site, each["summary"]["name"]) for site, each in self.entries())
-            away = ", ".join(each.name for each in self.benches.values() if not each.online)
+            known = (self.public_name(bench, entry.summary.name) for bench, entry in self.entries())
+            away = ", ".join(bench.name for bench in self.benches if not bench.online)
             hint = suggest(name, known) + (f" These benches are away: {away}." if away else "")
             hint += " A new one appears after `hwmcp apply`."
             raise Refused("not_found", f"The lab has no device {quoted(name)}.", hint=hint)
-        return Place(only(name, owners), name)
+        return sole_location(name, owners)
 
-    def find_slot(self, name: str) -> Place:
+    def find_slot(self, name: str) -> Location:
         """By OWNER/SLOT or BENCH/OWNER/SLOT."""
         name = name.strip()
-        if name.count("/") > 1 and (place := self.prefixed(name)):
-            return place
-        if owners := [site for site in self.sites if name.casefold() in site.slots]:
-            return Place(only(name, owners), name)
-        hint = suggest(name, (slot for site in self.sites for slot in site.slots))
+        if name.count("/") > 1 and (location := self.prefixed(name)):
+            return location
+        if owners := self.with_slot(name):
+            return sole_location(name, owners)
+        hint = suggest(name, (slot for bench in self.benches for slot in bench.slots))
         raise Refused("not_found", f"The lab has no slot {quoted(name)}.", hint=hint)
+
+    def with_slot(self, name: str) -> list[BenchClient]:
+        return [bench for bench in self.benches if name.casefold() in bench.slots]
 
     def full_name(self, name: str) -> str:
         """A device as a grant keeps it."""
-        site, plain = self.find(name)
-        if (known := site.entry(_folded(plain))) is None:
-            raise Refused("not_found", f"{site.name} has no device {quoted(plain)}.", hint="Call discover.")
-        return ("" if site is self.here else f"{site.name}/") + str(known["summary"]["name"])
+        bench, plain = location = self.find(name)
+        if location.entry is None:
+            raise Refused("not_found", f"{bench.name} has no device {quoted(plain)}.", hint="Call discover.")
+        return ("" if bench is self.local else f"{bench.name}/") + location.entry.summary.name
 
-    def shown(self, site: Site, name: str) -> str:
-        """The plain name while that means this device."""
+    def public_name(self, bench: BenchClient, name: str) -> str:
+        """The plain name while that means this device, and otherwise BENCH/NAME."""
         owners = self._owners_of(name)
-        return name if owners in ([], [site]) and not self.prefixed(name) else f"{site.name}/{name}"
+        return name if owners in ([], [bench]) and not self.prefixed(name) else f"{bench.name}/{name}"
 
-    def shown_slot(self, site: Site, name: str) -> str:
-        clash = any(name.casefold() in other.slots for other in self.sites if other is not site)
-        return f"{site.name}/{name}" if clash else name
+    def public_slot(self, bench: BenchClient, name: str) -> str:
+        return name if self.with_slot(name) in ([], [bench]) else f"{bench.name}/{name}"
 
-    def labelled(self, site: Site, item: Json) -> Json:
-        """A site's answer, or an item of one, with its `bench`, and its `device` as callers know it."""
-        device = item.get("device")
-        renamed = {"device": self.shown(site, device)} if isinstance(device, str) else {}
-        return item | renamed | {"bench": site.name}
+    def label(self, bench: BenchClient, item: ItemT) -> ItemT:
+        """A bench's result, or an item of one, with its `bench`, and its `device` as callers know it."""
+        device = getattr(item, "device", None)
+        renamed = {"device": self.public_name(bench, device)} if isinstance(device, str) else {}
+        return item.model_copy(update={"bench": bench.name, **renamed})
 
-    def entries(self) -> Iterator[tuple[Site, Json]]:
-        return ((site, each) for site in self.sites for each in site.entries())
+    def entries(self) -> Iterator[tuple[BenchClient, DeviceEntry]]:
+        return ((bench, entry) for bench in self.benches for entry in bench.entries())
 
-    def summary(self, site: Site, entry: Json) -> Json:
-        summary: Json = entry["summary"]
-        named = {"name": self.shown(site, summary["name"]), "bench": site.name}
-        return summary | named | ({} if site.online else {"state": "OFFLINE"})
+    def summary(self, bench: BenchClient, device: DeviceSummary) -> DeviceSummary:
+        name, state = self.public_name(bench, device.name), state_of(bench, device)
+        return device.model_copy(update={"name": name, "bench": bench.name, "state": state})
 
-    def prefixed(self, name: str) -> Place | None:
-        bench, slash, rest = name.partition("/")
-        return Place(site, rest) if slash and rest and (site := self.site(bench)) else None
+    def prefixed(self, name: str) -> Location | None:
+        prefix, _, rest = name.partition("/")
+        bench = self.bench(prefix)
+        return Location(bench, rest) if bench and rest else None
 
-    def _owners_of(self, name: str) -> list[Site]:
-        owners = self._owners.get(folded := _folded(name), [])
-        return [self.here, *owners] if self.here.entry(folded) else owners
+    def _owners_of(self, name: str) -> list[BenchClient]:
+        owners = self._owners.get(_folded(name), [])
+        return [self.local, *owners] if self.local.entry(_folded(name)) else owners
 
 
-def only(name: str, owners: list[Site]) -> Site:
+def state_of(bench: BenchClient, device: DeviceSummary) -> DeviceState:
+    return device.state if bench.online else DeviceState.OFFLINE
+
+
+def sole_location(name: str, owners: list[BenchClient]) -> Location:
     if len(owners) > 1:
-        full = " and ".join(f"{site.name}/{name}" for site in owners[:10])
+        full = " and ".join(f"{bench.name}/{name}" for bench in owners[:10])
         message = f"{quoted(name)} is on more than one bench: {full}."
         raise Refused("invalid_argument", message, hint="Give one of these full names.")
-    return owners[0]
+    return Location(owners[0], name)
 
 
 def _folded(name: str) -> str:

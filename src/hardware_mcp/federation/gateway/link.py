@@ -1,16 +1,20 @@
-"""The way to one bench: its public HTTP API, called with the gateway's token for a named caller."""
+"""The link to one bench: its public HTTP API, called with the gateway's token for a named caller."""
 
 import asyncio
 import json
 import ssl
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from functools import cache
+from typing import TYPE_CHECKING, Any, Generic, cast
 
 import pydantic_core
+from pydantic import TypeAdapter, ValidationError
 
 from hardware_mcp.api.messages import refusal_of
+from hardware_mcp.api.operation import Operation, RequestT, ResultT
 from hardware_mcp.model.access import CALLER_HEADER, Caller, Grant
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.errors import Json, Refused, quoted
 
 if TYPE_CHECKING:
     import aiohttp
@@ -43,17 +47,35 @@ class Lost(LinkError):
     """The request may have been carried out, and no usable answer came."""
 
 
-def grants_on(bench: str, grants: tuple[Grant, ...]) -> list[Json]:
+@dataclass(frozen=True)
+class Call(Generic[RequestT, ResultT]):
+    """One caller's request of one operation."""
+
+    operation: Operation[RequestT, ResultT]
+    caller: Caller
+    request: RequestT
+
+    @property
+    def params(self) -> Json:
+        """Only what was given, so that a bench of another release applies its own defaults."""
+        return self.request.model_dump(exclude_unset=True, by_alias=True, warnings=False)
+
+
+_adapter: Callable[[object], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+def parse_result(result: type[ResultT], answer: Json) -> ResultT:
+    """`result` may be a union."""
+    return cast(ResultT, _adapter(result).validate_python(answer))
+
+
+def _grant_on(bench: str, grant: Grant) -> Grant:
     """A gateway's grants name a bench's devices as BENCH/NAME, and its own by their plain names."""
-    prefix = f"{bench.casefold()}/"
-
-    def there(grant: Grant) -> Json:
-        if grant.devices is None:
-            return {}
-        names = map(str.casefold, grant.devices)
-        return {"devices": [name.removeprefix(prefix) for name in names if name.startswith(prefix)]}
-
-    return [grant.model_dump(exclude_defaults=True) | there(grant) for grant in grants]
+    if grant.devices is None:
+        return grant
+    prefix, names = f"{bench.casefold()}/", map(str.casefold, grant.devices)
+    there = [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
+    return grant.model_copy(update={"devices": there})
 
 
 class Link:
@@ -71,18 +93,33 @@ class Link:
     def in_flight(self) -> int:
         return len(self._deadlines)
 
-    async def call(self, caller: Caller, operation: str, params: Json, timeout_s: float) -> Json:
-        """As the operation itself: a record is returned whatever its status, and another refusal raised."""
-        return self._parse(*await self._exchange(caller, operation, params, timeout_s))
+    async def call(self, call: Call[RequestT, ResultT], timeout_s: float) -> ResultT:
+        """`timeout_s` counts beyond the request's own `wait_s`."""
+        params = call.params
+        answer = await self.post(
+            call.operation.name, call.caller, params, timeout_s + params.get("wait_s", 0)
+        )
+        return self.parse(call.operation.result, answer)
 
-    async def _exchange(
-        self, caller: Caller, operation: str, params: Json, timeout_s: float
-    ) -> tuple[int, bytearray]:
+    async def ping(self, caller: Caller, timeout_s: float) -> None:
+        await self.post("ping", caller, {}, timeout_s)
+
+    def parse(self, result: type[ResultT], answer: Json) -> ResultT:
+        """A malformed answer is this bench's failure, so it spoils no other's."""
+        try:
+            return parse_result(result, answer)
+        except ValidationError as invalid:
+            error = invalid.errors(include_input=False)[0]
+            why = quoted(f"{'.'.join(map(str, error['loc']))}: {error['msg']}", 150)
+            raise Lost(self._bench, f"sent an answer that cannot be understood: {why}") from None
+
+    async def post(self, operation: str, caller: Caller, params: Json, timeout_s: float) -> Json:
+        """An action's record is returned whatever its status. Any other refusal is raised."""
         import aiohttp
 
         session, url = self._open(), f"{self.address.url}/api/{operation}"
         data = json.dumps(params, ensure_ascii=False, separators=(",", ":")).encode()
-        headers, body = {CALLER_HEADER: self._claim(caller)}, bytearray()
+        headers, body = {CALLER_HEADER: self._delegation(caller)}, bytearray()
         try:
             async with asyncio.timeout(timeout_s) as deadline:
                 self._deadlines.add(deadline)
@@ -92,7 +129,6 @@ class Link:
                             body += piece
                             if len(body) > MAX_ANSWER_BYTES:
                                 raise Lost(self._bench, f"answered with more than {MAX_ANSWER_BYTES} bytes")
-                        return answer.status, body
                 finally:
                     self._deadlines.discard(deadline)
                     self.last_size = len(body)
@@ -105,8 +141,9 @@ class Link:
             raise Lost(self._bench, "did not answer in time") from None
         except (aiohttp.ClientError, OSError) as error:
             raise Lost(self._bench, f"broke off its answer ({type(error).__name__})") from None
+        return self._decode(answer.status, body)
 
-    def _parse(self, status: int, body: bytearray) -> Json:
+    def _decode(self, status: int, body: bytearray) -> Json:
         try:
             answer = pydantic_core.from_json(body, allow_inf_nan=False)
         except ValueError:
@@ -118,32 +155,33 @@ class Link:
             return answer
         error = answer["error"]
         if status == 401:
-            said = f"{error['message']} {error['hint']}"[:500].rstrip(".")
-            raise Unreached(self._bench, f"does not let this gateway in: {said}")
+            reason = f"{error['message']} {error['hint']}"[:500].rstrip(".")
+            raise Unreached(self._bench, f"does not let this gateway in: {reason}")
         raise refusal_of(error)
 
-    def give_up(self) -> None:
+    def abort_calls(self) -> None:
         """End every call that waits for an answer."""
         for deadline in self._deadlines:
             if not deadline.expired():
                 deadline.reschedule(0)
 
-    async def close(self) -> None:
-        self.give_up()
+    async def aclose(self) -> None:
+        self.abort_calls()
         if self._session:
             await self._session.close()
 
-    def _claim(self, caller: Caller) -> str:
+    def _delegation(self, caller: Caller) -> str:
+        grants = [_grant_on(self._bench, grant) for grant in caller.grants]
         claim = {
             "name": caller.name,
             "role": caller.role,
             "via": caller.via,
-            "grants": grants_on(self._bench, caller.grants),
+            "grants": [grant.model_dump(exclude_defaults=True) for grant in grants],
             "allow": None if caller.allow is None else sorted(caller.allow),
             "has_token": caller.token_id is not None,
             "stdio": caller.stdio,
         }
-        claim |= {"rules": [each.model_dump() for each in caller.rules]} if caller.rules else {}
+        claim |= {"rules": [rule.model_dump() for rule in caller.rules]} if caller.rules else {}
         return json.dumps(claim, separators=(",", ":"))
 
     def _open(self) -> "aiohttp.ClientSession":
@@ -158,7 +196,7 @@ class Link:
             except (ssl.SSLError, TypeError, ValueError):
                 raise Unreached(self._bench, "has a `ca` that is not a certificate in PEM") from None
             self._session = aiohttp.ClientSession(
-                # With no limit, a stop never waits for a connection. `Bench` bounds the other calls.
+                # With no limit, a stop never waits for a connection. `RemoteClient` bounds the other calls.
                 connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_S, ssl=trust),
                 headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
                 skip_auto_headers=("Accept", "Accept-Encoding", "User-Agent"),

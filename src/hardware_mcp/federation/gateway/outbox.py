@@ -1,63 +1,92 @@
-"""What a bench must be told before anything else, however long it is away: a stop, or a release."""
+"""What a bench must get before anything else, however long it is away: a stop, a release, a run's end."""
 
 import asyncio
 import contextlib
 import hashlib
 import json
 import secrets
+from dataclasses import replace
 
-from hardware_mcp.federation.gateway.bench import CALL_S, Bench
-from hardware_mcp.federation.gateway.link import LinkError
-from hardware_mcp.federation.gateway.store import Store, update
+from hardware_mcp.api.operation import RequestT, ResultT
+from hardware_mcp.api.operations.stop import stop
+from hardware_mcp.federation.gateway.client import CALL_S, RemoteClient
+from hardware_mcp.federation.gateway.link import Call, LinkError
+from hardware_mcp.federation.gateway.store import Kind, Store
+from hardware_mcp.kernel.results import StopReport
 from hardware_mcp.kernel.tasks import Tasks
 from hardware_mcp.model.access import Caller, Grant
 from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.record import Record
 
-KIND = "owed"
 # What is delivered sooner is never stored, so that no other gateway delivers it a second time.
 _STORE_AFTER_S = 0.5
 _STORE_S = 2.0
+Delivery = asyncio.Task[StopReport | Refused | None]
+"""A stop's report, or why the bench did not take the message. After a `LinkError` it is sent again."""
 
 
-class Debts:
-    """They are kept in memory too, so that a stop does not depend on the store."""
+class Message(Record):
+    id: str
+    bench: str
+    """Case-folded."""
+    operation: str
+    params: Json
+    caller: Json
+    grants: tuple[Grant, ...]
+
+    @property
+    def key(self) -> str:
+        """A repeat replaces the earlier message, so they cannot pile up. PostgreSQL takes only short keys."""
+        params = {name: value for name, value in self.params.items() if name != "reason"}
+        text = json.dumps([self.bench, self.operation, self.caller["name"], params], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()
+
+
+MESSAGES = Kind("owed", Message)
+
+
+class Outbox:
+    """Its messages are kept in memory too, so that a stop does not depend on the store."""
 
     def __init__(self, store: Store, tasks: Tasks) -> None:
-        self._store, self._tasks = store, tasks
-        self._owed: dict[str, Json] = {}
+        self._messages, self._tasks = store.collection(MESSAGES), tasks
+        self._pending: dict[str, Message] = {}
         self._stored: set[str] = set()
-        self._paid: set[str] = set()
+        self._delivered: set[str] = set()
         """The ids of those that the store still lists."""
-        self._sending: dict[str, asyncio.Task[Json | Refused]] = {}
+        self._deliveries: dict[str, Delivery] = {}
         self._syncing = asyncio.Lock()
 
-    def of(self, bench: Bench) -> list[Json]:
-        return [debt for debt in self._owed.values() if debt["bench"] == bench.name.casefold()]
+    def pending(self, bench: RemoteClient) -> list[Message]:
+        return [message for message in self._pending.values() if message.bench == bench.name.casefold()]
 
-    def owe(self, bench: Bench, caller: Caller, operation: str, params: Json) -> asyncio.Task[Json | Refused]:
-        """Send it now. If the task gives a `LinkError`, it is sent again when the bench is back."""
-        debt = {
-            "id": secrets.token_hex(8),
-            "bench": bench.name.casefold(),
-            "operation": operation,
-            "params": params,
-            "caller": caller.to_json(),
-            "grants": [grant.model_dump() for grant in caller.grants],
-        }
-        self._owed[_key(debt)] = debt
-        sending = self._send(bench, debt)
-        self._tasks.start(self._store_unless(sending))
-        return sending
+    def has_stop(self, bench: RemoteClient) -> bool:
+        return any(message.operation == stop.name for message in self.pending(bench))
 
-    def pay(self, bench: Bench) -> list[asyncio.Task[Json | Refused]]:
-        return [self._send(bench, debt) for debt in self.of(bench)]
+    def enqueue(self, bench: RemoteClient, call: Call[RequestT, ResultT]) -> Delivery:
+        """It is sent at once."""
+        message = Message(
+            id=secrets.token_hex(8),
+            bench=bench.name.casefold(),
+            operation=call.operation.name,
+            params=call.params,
+            caller=call.caller.to_json(),
+            grants=call.caller.grants,
+        )
+        self._pending[message.key] = message
+        delivery = self._start(bench, message)
+        self._tasks.start(self._store_unless_delivered(delivery))
+        return delivery
 
-    def forgive(self, bench: Bench) -> None:
-        for debt in self.of(bench):
-            self._settle(debt)
+    def deliver(self, bench: RemoteClient) -> list[Delivery]:
+        return [self._start(bench, message) for message in self.pending(bench)]
+
+    def discard(self, bench: RemoteClient) -> None:
+        for message in self.pending(bench):
+            self._remove(message)
 
     async def sync(self) -> bool:
-        """Tell the store what is new here, and learn what other gateways owe or have paid."""
+        """Store what is new here, and learn what other gateways have enqueued or delivered."""
         with contextlib.suppress(Refused, TimeoutError):
             async with asyncio.timeout(_STORE_S), self._syncing:
                 await self._sync()
@@ -65,74 +94,66 @@ class Debts:
         return False
 
     async def _sync(self) -> None:
-        for key, debt in list(self._owed.items()):
-            if debt["id"] not in self._stored and self._owed.get(key) is debt:
-                await update(self._store, KIND, key, lambda _, debt=debt: debt)  # type: ignore[misc]
-                self._stored.add(debt["id"])
-        listed = await self._store.all(KIND)
-        unstored = {key: debt for key, debt in self._owed.items() if debt["id"] not in self._stored}
-        self._owed = {key: debt for key, debt in listed.items() if debt["id"] not in self._paid} | unstored
-        self._stored = {debt["id"] for debt in listed.values()}
-        self._paid &= self._stored
-        for key, debt in listed.items():
-            if debt["id"] in self._paid:
-                await self._store.swap(KIND, key, debt, None)
+        for key, message in list(self._pending.items()):
+            if message.id not in self._stored and self._pending.get(key) is message:
+                await self._messages.put(key, message)
+                self._stored.add(message.id)
+        listed = await self._messages.all()
+        unstored = {key: message for key, message in self._pending.items() if message.id not in self._stored}
+        undelivered = {key: message for key, message in listed.items() if message.id not in self._delivered}
+        self._pending = undelivered | unstored
+        self._stored = {message.id for message in listed.values()}
+        self._delivered &= self._stored
+        for key, message in listed.items():
+            if message.id in self._delivered:
+                await self._messages.swap(key, message, None)
 
-    async def _store_unless(self, sending: asyncio.Task[Json | Refused]) -> None:
-        await asyncio.wait([sending], timeout=_STORE_AFTER_S)
-        if self._owed:
+    async def _store_unless_delivered(self, delivery: Delivery) -> None:
+        await asyncio.wait([delivery], timeout=_STORE_AFTER_S)
+        if self._pending:
             await self.sync()
 
-    def _send(self, bench: Bench, debt: Json) -> asyncio.Task[Json | Refused]:
-        if debt["id"] not in self._sending:
-            self._sending[debt["id"]] = self._tasks.start(self._deliver(bench, debt))
-        return self._sending[debt["id"]]
+    def _start(self, bench: RemoteClient, message: Message) -> Delivery:
+        if message.id not in self._deliveries:
+            self._deliveries[message.id] = self._tasks.start(self._attempt(bench, message))
+        return self._deliveries[message.id]
 
-    async def _deliver(self, bench: Bench, debt: Json) -> Json | Refused:
-        answer: Json | Refused
+    async def _attempt(self, bench: RemoteClient, message: Message) -> StopReport | Refused | None:
+        outcome: StopReport | Refused | None
         try:
-            answer = await _tell(bench, debt)
+            outcome = await _send(bench, message)
         except Refused as refusal:
-            answer = refusal
+            outcome = refusal
+            if refusal.code in ("unavailable", "rate_limited"):
+                outcome = LinkError(bench.name, f"could not take it: {refusal.message[:200].rstrip('.')}")
         finally:
-            del self._sending[debt["id"]]
-        if isinstance(answer, Refused) and answer.code in ("unavailable", "rate_limited"):
-            answer = LinkError(bench.name, f"could not take it: {answer.message[:200].rstrip('.')}")
-        elif debt["operation"] == "stop" and isinstance(answer, dict) and "confirmed" not in answer:
-            answer = LinkError(bench.name, "did not answer as a lab does")
-        if not isinstance(answer, LinkError):
-            self._settle(debt)
-        elif bench.follower and bench.online:
-            bench.follower.lose(answer.message)
-        return answer
+            del self._deliveries[message.id]
+        if not isinstance(outcome, LinkError):
+            self._remove(message)
+        elif bench.online:
+            bench.mark_offline(outcome.message)
+        return outcome
 
-    def _settle(self, debt: Json) -> None:
-        self._paid.add(debt["id"])
-        if self._owed.get(_key(debt), {}).get("id") == debt["id"]:
-            del self._owed[_key(debt)]
-        if debt["id"] in self._stored:
+    def _remove(self, message: Message) -> None:
+        self._delivered.add(message.id)
+        if self._pending.get(message.key, message).id == message.id:
+            self._pending.pop(message.key, None)
+        if message.id in self._stored:
             self._tasks.start(self.sync())
 
 
-async def _tell(bench: Bench, debt: Json) -> Json:
-    """A refusal settles a debt only if it is about the request, and not one that every request gets."""
+async def _send(bench: RemoteClient, message: Message) -> StopReport | None:
+    """A refusal ends a message only if it is about that request, and not one that every request gets."""
     if bench.link is None:
         raise bench.unreached()
-    grants = tuple(Grant(**each) for each in debt["grants"])
-    caller = Caller.from_json(debt["caller"] | {"grants": grants})
+    caller = replace(Caller.from_json(message.caller), grants=message.grants)
     try:
-        return await bench.link.call(caller, debt["operation"], debt["params"], CALL_S)
+        answer = await bench.link.post(message.operation, caller, message.params, CALL_S)
     except Refused as refusal:
         if refusal.code == "not_permitted":
             try:
-                await bench.link.call(caller, "ping", {}, CALL_S)
+                await bench.link.ping(caller, CALL_S)
             except Refused:
                 raise LinkError(bench.name, f"refuses: {refusal.message[:200].rstrip('.')}") from None
         raise
-
-
-def _key(debt: Json) -> str:
-    """Asking again replaces the earlier debt, so they cannot pile up. PostgreSQL takes only short keys."""
-    what = {key: value for key, value in debt["params"].items() if key != "reason"}
-    text = json.dumps([debt["bench"], debt["operation"], debt["caller"]["name"], what], sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()
+    return bench.link.parse(StopReport, answer) if message.operation == stop.name else None

@@ -1,127 +1,114 @@
-"""Benches that register themselves with a one-time code, and the list of all."""
+"""Benches that join a gateway by themselves, with a one-time code."""
 
+import contextlib
 import hashlib
 import secrets
-from dataclasses import asdict
 from datetime import datetime, timedelta
 
-from hardware_mcp.api.federation_port import BenchStatus, Invitation, Joined, JoinRequest, invalid_invitation
-from hardware_mcp.api.operations.bench.report import Report
-from hardware_mcp.federation.gateway.addresses import JOINED
-from hardware_mcp.federation.gateway.follower import LISTINGS, ask, require_fit
+from hardware_mcp.api.federation_port import Invitation, Joined, JoinRequest, invalid_invitation
+from hardware_mcp.api.operations.bench.report import BenchReport
+from hardware_mcp.federation.gateway.addresses import JOINED, JoinedBench
+from hardware_mcp.federation.gateway.follower import LISTINGS, fetch_report, require_no_loop
 from hardware_mcp.federation.gateway.gateway import Gateway
 from hardware_mcp.federation.gateway.link import Address, Link
-from hardware_mcp.federation.gateway.store import update
+from hardware_mcp.federation.gateway.membership import Membership
+from hardware_mcp.federation.gateway.store import Kind
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.events import EventKind
+from hardware_mcp.model.record import Record
 
-INVITED = "invited"
 _CHECK_S = 10.0
 _SKEW_S = 3600
 
 
-async def invitation(gateway: Gateway, code: str) -> tuple[str, Json]:
-    """Its key in the store, and what is stored."""
-    found = await gateway.store.get(INVITED, key := _hash(code))
-    now = gateway.kernel.clock.now()
-    # One that was made while the clock was ahead would otherwise last until then.
-    early = found is not None and found.get("made_s", 0) > now.timestamp() + _SKEW_S
-    if found is None or early or datetime.fromisoformat(found["expires_at"]) <= now:
-        raise invalid_invitation()
-    return key, found
+class StoredInvitation(Record):
+    name: str
+    by: str
+    made_s: float = 0
+    expires_at: str
 
 
-async def join(gateway: Gateway, code: str, request: JoinRequest) -> Joined:
-    """The code is used up only once the bench has been reached, so that a wrong URL can be corrected."""
-    key, invited = await invitation(gateway, code)
-    _require_free(gateway, name := invited["name"])
-    try:
+INVITATIONS = Kind("invited", StoredInvitation)
+"""By the hash of their code."""
+
+
+class Registration:
+    """The API's `RegistrationPort`."""
+
+    def __init__(self, gateway: Gateway, membership: Membership) -> None:
+        self._gateway, self._membership, self._kernel = gateway, membership, gateway.kernel
+        self._invitations = gateway.store.collection(INVITATIONS)
+        self._joined = gateway.store.collection(JOINED)
+
+    async def invite(self, caller: Caller, name: str, ttl_s: float) -> Invitation:
+        self._require_free(name)
+        journal, now = self._kernel.journal, self._kernel.clock.now()
+        expires_at = (now + timedelta(seconds=ttl_s)).isoformat(timespec="milliseconds")
+        for key, old in (await self._invitations.all()).items():
+            if old.expires_at <= self._kernel.clock.stamp() or old.name == name:
+                await self._invitations.swap(key, old, None)
+        await journal.commit(journal.event(EventKind.BENCH_INVITED, None, caller.name, bench=name))
+        code = "-".join(secrets.token_hex(4) for _ in range(4))
+        stored = StoredInvitation(name=name, by=caller.name, made_s=now.timestamp(), expires_at=expires_at)
+        await self._invitations.swap(_hash(code), None, stored)
+        return Invitation(code=code, bench=name, expires_at=expires_at)
+
+    async def require_invitation(self, code: str) -> StoredInvitation:
+        found, now = await self._invitations.get(_hash(code)), self._kernel.clock.now()
+        if found is None or datetime.fromisoformat(found.expires_at) <= now:
+            raise invalid_invitation()
+        # One that was made while the clock was ahead would otherwise last until then.
+        if found.made_s > now.timestamp() + _SKEW_S:
+            raise invalid_invitation()
+        return found
+
+    async def join(self, code: str, request: JoinRequest) -> Joined:
+        """The code is used up only once the bench has been reached, so that a wrong URL can be corrected."""
+        invitation = await self.require_invitation(code)
+        name, journal = invitation.name, self._kernel.journal
+        self._require_free(name)
         try:
-            # A certificate that the system trusts is not pinned, so that it can be renewed.
-            report = await _report(name, address := Address(request.url, request.token))
-        except Refused:
-            if request.ca is None:
-                raise
-            report = await _report(name, address := Address(request.url, request.token, request.ca))
-        require_fit(name, report, gateway.instance, gateway.directory)
-    except Refused as refusal:
-        hint = "The code is still good. The gateway must reach the bench at --url, and trust it."
-        raise Refused("unavailable", refusal.message, hint=hint, origin="link") from None
-    entry = {"name": name, **asdict(address)}
-    if not (
-        await gateway.store.swap(INVITED, key, invited, None)
-        and await gateway.store.swap(JOINED, name.casefold(), None, entry)
-    ):
-        raise Refused(
-            "not_permitted", f"Another bench has just joined as {name}.", hint="Ask for a new code."
-        )
-    journal = gateway.kernel.journal
-    journal.note(
-        journal.event("bench_joined", None, invited["by"], bench=name, url=request.url, role=report.role)
-    )
-    await gateway.load()
-    devices = len(report.listing.devices) if report.listing else 0
-    return Joined(bench=name, lab=gateway.kernel.policy.name, role=report.role, devices=devices)
+            bench, report = await _reach(name, request)
+            require_no_loop(name, report, self._gateway)
+        except Refused as refusal:
+            hint = "The code is still good. The gateway must reach the bench at --url, and trust it."
+            raise Refused("unavailable", refusal.message, hint=hint, origin="link") from None
+        claimed = await self._invitations.swap(_hash(code), invitation, None)
+        if not (claimed and await self._joined.swap(name.casefold(), None, bench)):
+            message = f"Another bench has just joined as {name}."
+            raise Refused("not_permitted", message, hint="Ask for a new code.")
+        kind, by = EventKind.BENCH_JOINED, invitation.by
+        journal.note(journal.event(kind, None, by, bench=name, url=bench.url, role=report.role))
+        await self._membership.load()
+        devices = len(report.listing.devices) if report.listing else 0
+        return Joined(bench=name, lab=self._kernel.policy.name, role=report.role, devices=devices)
+
+    async def remove(self, caller: Caller, name: str) -> None:
+        journal, bench = self._kernel.journal, self._gateway.directory.remote[name.casefold()]
+        await journal.commit(journal.event(EventKind.BENCH_REMOVED, None, caller.name, bench=name))
+        await self._joined.put(name.casefold(), None)
+        await self._gateway.store.collection(LISTINGS).put(name.casefold(), None)
+        self._gateway.outbox.discard(bench)
+        await self._membership.load()
+
+    def _require_free(self, name: str) -> None:
+        if self._gateway.directory.bench(name):
+            hint = "Choose another name, or remove that bench first."
+            raise Refused("invalid_argument", f"There is a bench named {name} already.", hint=hint)
 
 
-async def _report(name: str, address: Address) -> Report:
-    link = Link(name, address)
-    try:
-        return await ask(name, link, {}, _CHECK_S)
-    finally:
-        await link.close()
+async def _reach(name: str, request: JoinRequest) -> tuple[JoinedBench, BenchReport]:
+    async def trusting(ca: str | None) -> tuple[JoinedBench, BenchReport]:
+        async with contextlib.aclosing(Link(name, Address(request.url, request.token, ca))) as link:
+            report = await fetch_report(name, link, _CHECK_S)
+        return JoinedBench(name=name, url=request.url, token=request.token, ca=ca), report
 
-
-def benches(gateway: Gateway) -> list[BenchStatus]:
-    return [
-        BenchStatus(
-            name=bench.name,
-            url=bench.link.address.url if bench.link else None,
-            online=bench.online,
-            devices=len(bench.devices),
-            role=bench.role,
-            release=bench.release,
-            joined=bench.joined,
-            heard_at=bench.heard_at,
-            stop_owed=any(debt["operation"] == "stop" for debt in gateway.debts.of(bench)),
-            problem=None if bench.online else bench.problem,
-        )
-        for bench in gateway.directory.benches.values()
-    ]
-
-
-async def invite(gateway: Gateway, caller: Caller, name: str, ttl_s: float) -> Invitation:
-    journal, store = gateway.kernel.journal, gateway.store
-    _require_free(gateway, name)
-    now = gateway.kernel.clock.now()
-    expires_at = (now + timedelta(seconds=ttl_s)).isoformat(timespec="milliseconds")
-    for key, old in (await store.all(INVITED)).items():
-        if old["expires_at"] <= gateway.kernel.clock.stamp() or old["name"] == name:
-            await store.swap(INVITED, key, old, None)
-    await journal.commit(journal.event("bench_invited", None, caller.name, bench=name))
-    code = "-".join(secrets.token_hex(4) for _ in range(4))
-    await store.swap(
-        INVITED,
-        _hash(code),
-        None,
-        {"name": name, "by": caller.name, "made_s": now.timestamp(), "expires_at": expires_at},
-    )
-    return Invitation(code=code, bench=name, expires_at=expires_at)
-
-
-async def remove(gateway: Gateway, caller: Caller, name: str) -> None:
-    journal, bench = gateway.kernel.journal, gateway.directory.benches[name.casefold()]
-    await journal.commit(journal.event("bench_removed", None, caller.name, bench=name))
-    for kind in (JOINED, LISTINGS):
-        await update(gateway.store, kind, name.casefold(), lambda _: None)
-    gateway.debts.forgive(bench)
-    await gateway.load()
-
-
-def _require_free(gateway: Gateway, name: str) -> None:
-    if gateway.directory.site(name):
-        hint = "Choose another name, or remove that bench first."
-        raise Refused("invalid_argument", f"There is a bench named {name} already.", hint=hint)
+    if request.ca is not None:
+        # A certificate that the system trusts is not pinned, so that it can be renewed.
+        with contextlib.suppress(Refused):
+            return await trusting(None)
+    return await trusting(request.ca)
 
 
 def _hash(code: str) -> str:

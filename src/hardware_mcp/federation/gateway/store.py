@@ -1,87 +1,149 @@
-"""The gateway's own state: JSON objects by kind and key, which several gateways may share."""
+"""The gateway's key-value store: typed values by kind and key, in one table of SQLite or PostgreSQL."""
 
 import asyncio
 import json
 import sqlite3
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Generic, TypeVar
 
-from hardware_mcp.model.errors import Json, Refused
+from pydantic import TypeAdapter
+
+from hardware_mcp.api.federation_port import STORE_FILE
+from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.layout import state_dir
 
+T = TypeVar("T")
+_ROW = "kind = ? AND key = ?"
 
-class Store(Protocol):
-    """A write is durable when it returns. While the store cannot be used, each method raises `Refused`."""
 
-    async def get(self, kind: str, key: str) -> Json | None: ...
+@dataclass(frozen=True)
+class Kind(Generic[T]):
+    """One kind of value in the store. Its name is a stored name."""
 
-    async def all(self, kind: str) -> dict[str, Json]: ...
+    name: str
+    type: type[T]
 
-    async def swap(self, kind: str, key: str, old: Json | None, new: Json | None) -> bool:
-        """In one step: if the value equals `old`, make it `new`. None is no value."""
+    @cached_property
+    def _adapter(self) -> TypeAdapter[T]:
+        return TypeAdapter(self.type)
 
+    def encode(self, value: T) -> str:
+        return json.dumps(self._adapter.dump_python(value, mode="json"))
+
+    def decode(self, text: str) -> T:
+        try:
+            return self._adapter.validate_python(json.loads(text))
+        except ValueError:
+            # The cause is left out, since a value may hold a token.
+            message = f"The gateway's state has a damaged entry of the kind {self.name}. A stop still works."
+            raise Refused("unavailable", message, hint="Restore it from a backup.") from None
+
+
+class Store(ABC):
+    """A write is durable when it returns. While the store cannot be used, everything raises `Refused`."""
+
+    @abstractmethod
+    async def execute(self, query: str, *values: str) -> list[Any]:
+        """The rows of one statement on the table `{state}`. A write gives an empty row for each change."""
+
+    @abstractmethod
     async def close(self) -> None: ...
 
+    def collection(self, kind: Kind[T]) -> "Collection[T]":
+        return Collection(self, kind)
 
-async def update(
-    store: Store, kind: str, key: str, change: Callable[[Json | None], Json | None]
-) -> Json | None:
-    """Apply `change` to the current value, again if somebody else came between. Gives the new value."""
-    while True:
-        new = change(old := await store.get(kind, key))
-        if new == old or await store.swap(kind, key, old, new):
-            return new
+    def encode_key(self, key: str) -> str:
+        return key
+
+    def decode_key(self, text: str) -> str:
+        return text
 
 
-class SqliteStore:
-    """Its file appears with the first write, so a lab that has no benches has none."""
+class Collection(Generic[T]):
+    """The values of one kind. None stands for no value. Several gateways may change them at once."""
+
+    def __init__(self, store: Store, kind: Kind[T]) -> None:
+        self._store, self._kind = store, kind
+
+    async def get(self, key: str) -> T | None:
+        return self._decode(await self._read(key))
+
+    async def all(self) -> dict[str, T]:
+        rows = await self._store.execute("SELECT key, value FROM {state} WHERE kind = ?", self._kind.name)
+        return {self._store.decode_key(key): self._kind.decode(text) for key, text in rows}
+
+    async def swap(self, key: str, old: T | None, new: T | None) -> bool:
+        """In one step: if the value equals `old`, make it `new`."""
+        text = None if old is None else await self._read(key)
+        return self._decode(text) == old and await self._write(key, text, new)
+
+    async def update(self, key: str, change: Callable[[T | None], T | None]) -> None:
+        """Apply `change` to the current value, again if somebody else came between."""
+        while True:
+            text = await self._read(key)
+            old = self._decode(text)
+            new = change(old)
+            if new == old or await self._write(key, text, new):
+                return
+
+    async def put(self, key: str, value: T | None) -> None:
+        await self.update(key, lambda _: value)
+
+    def _decode(self, text: str | None) -> T | None:
+        return None if text is None else self._kind.decode(text)
+
+    async def _read(self, key: str) -> str | None:
+        row = self._kind.name, self._store.encode_key(key)
+        rows = await self._store.execute(f"SELECT value FROM {{state}} WHERE {_ROW}", *row)
+        return rows[0][0] if rows else None
+
+    async def _write(self, key: str, old: str | None, new: T | None) -> bool:
+        """Only if the stored text is still `old`. Another release may spell an equal value differently."""
+        row = self._kind.name, self._store.encode_key(key)
+        if old is None and new is None:
+            return await self._read(key) is None
+        if old is None:
+            query = "INSERT INTO {state} (value, kind, key) VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+        else:
+            change = "DELETE FROM {state}" if new is None else "UPDATE {state} SET value = ?"
+            query = f"{change} WHERE {_ROW} AND value = ?"
+        values = (None if new is None else self._kind.encode(new), *row, old)
+        return bool(await self._store.execute(query, *(value for value in values if value is not None)))
+
+
+class SqliteStore(Store):
+    """Its file appears with the first write."""
 
     def __init__(self, lab: Path) -> None:
-        self._file = state_dir(lab) / "gateway.sqlite"
+        self._file = state_dir(lab) / STORE_FILE
         self._thread = ThreadPoolExecutor(1, "gateway-store")
         self._db: sqlite3.Connection | None = None
 
-    async def get(self, kind: str, key: str) -> Json | None:
-        return (await self._read("kind = ? AND key = ?", kind, key)).get(key)
+    async def execute(self, query: str, *values: str) -> list[Any]:
+        def run() -> list[Any]:
+            cursor = self._open().execute(query.format(state="state"), values)
+            return cursor.fetchall() if cursor.description else [()] * cursor.rowcount
 
-    async def all(self, kind: str) -> dict[str, Json]:
-        return await self._read("kind = ?", kind)
-
-    async def swap(self, kind: str, key: str, old: Json | None, new: Json | None) -> bool:
-        before, after = (json.dumps(each, sort_keys=True) for each in (old, new))
-        if old is None and new is None:
-            return await self.get(kind, key) is None
-        if old is None:
-            query = "INSERT OR IGNORE INTO state VALUES (:kind, :key, :after)"
-        else:
-            change = "DELETE FROM state" if new is None else "UPDATE state SET value = :after"
-            query = f"{change} WHERE kind = :kind AND key = :key AND value = :before"
-        values = {"kind": kind, "key": key, "before": before, "after": after}
-        return bool(await self._run(lambda db: db.execute(query, values).rowcount))
-
-    async def close(self) -> None:
-        await asyncio.to_thread(self._thread.shutdown)
-        if self._db:
-            self._db.close()
-
-    async def _read(self, where: str, *values: str) -> dict[str, Json]:
-        if self._db is None and not self._file.exists():
-            return {}
-        query = f"SELECT key, value FROM state WHERE {where}"
-        rows = await self._run(lambda db: db.execute(query, values).fetchall())
-        return {key: json.loads(value) for key, value in rows}
-
-    async def _run(self, work: Callable[[sqlite3.Connection], Any]) -> Any:
+        if self._db is None and query.startswith("SELECT") and not self._file.exists():
+            return []
         try:
-            return await asyncio.wrap_future(self._thread.submit(lambda: work(self._open())))
+            return await asyncio.wrap_future(self._thread.submit(run))
         except (sqlite3.Error, OSError) as error:
             raise Refused(
                 "unavailable",
                 f"The gateway's state cannot be used ({error}). A stop still works.",
                 hint=f"Free some disk space. If .hwmcp/{self._file.name} is damaged, restore it.",
             ) from None
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self._thread.shutdown)
+        if self._db:
+            self._db.close()
 
     def _open(self) -> sqlite3.Connection:
         if self._db is None:

@@ -1,107 +1,144 @@
-"""Labware on its way between two benches. It is on one's books, or on the other's, or here in between."""
+"""Labware on its way between two benches. It is in one's inventory, or the other's, or here in between."""
 
 import asyncio
 import contextlib
 import secrets
+from typing import Any
 
-from hardware_mcp.federation.gateway.bench import Site
+from pydantic import Field
+
+from hardware_mcp.api.operations.bench import labware as api
+from hardware_mcp.federation.gateway.client import BenchClient
 from hardware_mcp.federation.gateway.directory import Directory
-from hardware_mcp.federation.gateway.link import LinkError
-from hardware_mcp.federation.gateway.store import Store, update
+from hardware_mcp.federation.gateway.link import Call, LinkError
+from hardware_mcp.federation.gateway.store import Kind, Store
+from hardware_mcp.kernel.inventory.results import InventoryEdited
 from hardware_mcp.kernel.tasks import Tasks
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.record import Omitted, Record
 
-KIND = "handover"
-_PASSING = ("unavailable", "rate_limited")
 _STEP_S = 10.0
 
 
-class Handovers:
+class LabwareTransfer(Record):
+    id: str
+    source: str = Field(alias="from")
+    target: str = Field(alias="to")
+    slot: str | None
+    labware: api.PackedLabware = Field(alias="parcel")
+    caller: Json
+    has_left: bool = Field(default=False, alias="out")
+
+    def departure(self) -> Call[api.LabwareOutRequest, api.LabwareSent]:
+        request = api.LabwareOutRequest(handover=self.id, parcel=self.labware, bench=self.target)
+        return Call(api.labware_out, Caller.from_json(self.caller), request)
+
+    def arrival(self, **options: Any) -> Call[api.LabwareInRequest, api.LabwareReceived]:
+        request = api.LabwareInRequest(handover=self.id, parcel=self.labware, bench=self.source, **options)
+        return Call(api.labware_in, Caller.from_json(self.caller), request)
+
+    def in_the_way(self) -> Refused:
+        message = f"{self.labware.barcode} is on its way from {self.source} to {self.target}."
+        hint = "That is completed as soon as both benches can be reached."
+        return Refused("device_busy", message, hint=hint)
+
+
+class LabwareMoved(InventoryEdited):
+    note: Omitted[str] = None
+
+
+TRANSFERS = Kind("handover", LabwareTransfer)
+
+
+class LabwareTransfers:
     def __init__(self, directory: Directory, store: Store, tasks: Tasks) -> None:
-        self._directory, self._store, self._tasks = directory, store, tasks
-        self._at_work: dict[str, asyncio.Task[Json | Refused]] = {}
+        self.under_way = store.collection(TRANSFERS)
+        """By case-folded barcode."""
+        self._directory, self._tasks = directory, tasks
+        self._attempts: dict[str, asyncio.Task[LabwareMoved | Refused]] = {}
 
-    async def under_way(self) -> dict[str, Json]:
-        """By case-folded barcode: the `parcel`, `from`, `to` and `slot`."""
-        return await self._store.all(KIND)
+    async def move(
+        self, caller: Caller, barcode: str, source: BenchClient, target: BenchClient, slot: str | None
+    ) -> LabwareMoved:
+        packed = await source.call(Call(api.labware_pack, caller, api.LabwarePackRequest(barcode=barcode)))
+        transfer = LabwareTransfer(
+            id=secrets.token_hex(8),
+            source=source.name,
+            target=target.name,
+            slot=slot,
+            labware=packed.parcel,
+            caller=caller.to_json(),
+        )
+        await target.call(transfer.arrival(slot=slot, dry_run=True))
+        key = barcode.casefold()
+        if not await self.under_way.swap(key, None, transfer):
+            raise (await self.under_way.get(key) or transfer).in_the_way()
+        outcome = await asyncio.shield(self._start(key, transfer))
+        if isinstance(outcome, Refused):
+            raise outcome
+        return outcome
 
-    async def move(self, caller: Caller, barcode: str, source: Site, target: Site, slot: str | None) -> Json:
-        parcel = (await source.call(caller, "labware_pack", {"barcode": barcode}))["parcel"]
-        way = {"id": secrets.token_hex(8), "from": source.name, "to": target.name, "slot": slot}
-        handover = way | {"parcel": parcel, "caller": caller.to_json(), "out": False}
-        await target.call(caller, "labware_in", _step(handover, "from") | {"slot": slot, "dry_run": True})
-        if not await self._store.swap(KIND, key := barcode.casefold(), None, handover):
-            raise on_its_way((await self.under_way()).get(key, handover))
-        answer = await asyncio.shield(self._start(key, handover))
-        if isinstance(answer, Refused):
-            raise answer
-        return {"labware": [parcel["barcode"]], "wells": len(parcel["wells"])} | answer
-
-    async def go_on(self) -> None:
-        """With those that a lost link or a restart has interrupted."""
+    async def resume(self) -> None:
+        """Those that a lost link or a restart has interrupted."""
         with contextlib.suppress(Refused):
-            for key, handover in (await self.under_way()).items():
-                self._start(key, handover)
+            for key, transfer in (await self.under_way.all()).items():
+                self._start(key, transfer)
 
-    async def abandon(self, key: str, handover: Json) -> None:
-        await update(self._store, KIND, key, lambda old: None if old and old["id"] == handover["id"] else old)
+    async def remove(self, key: str, transfer: LabwareTransfer) -> None:
+        await self.under_way.update(key, lambda old: None if old and old.id == transfer.id else old)
 
-    def _start(self, key: str, handover: Json) -> asyncio.Task[Json | Refused]:
-        async def attempt() -> Json | Refused:
+    def _start(self, key: str, transfer: LabwareTransfer) -> asyncio.Task[LabwareMoved | Refused]:
+        async def attempt() -> LabwareMoved | Refused:
             try:
-                return await self._finish(key, handover)
+                if not transfer.has_left:
+                    await self._leave(key, transfer)
+                return await self._arrive(key, transfer)
             except LinkError as error:
                 error.hint = "The move is on record, and is completed when that bench is back."
                 return error
             except Refused as refusal:
                 return refusal
             finally:
-                del self._at_work[handover["id"]]
+                del self._attempts[transfer.id]
 
-        if handover["id"] not in self._at_work:
-            self._at_work[handover["id"]] = self._tasks.start(attempt())
-        return self._at_work[handover["id"]]
+        if transfer.id not in self._attempts:
+            self._attempts[transfer.id] = self._tasks.start(attempt())
+        return self._attempts[transfer.id]
 
-    async def _finish(self, key: str, handover: Json) -> Json:
-        caller = Caller.from_json(handover["caller"])
-        if not handover["out"]:
-            source = self._site(handover["from"])
-            try:
-                await source.call(caller, "labware_out", _step(handover, "to"), _STEP_S)
-            except Refused as refusal:
-                if _final(refusal):
-                    await self._store.swap(KIND, key, handover, None)
-                raise
-            out = handover | {"out": True}
-            await update(self._store, KIND, key, lambda old: old if old and old["id"] != out["id"] else out)
-            await source.refresh()
-        target, step = self._site(handover["to"]), _step(handover, "from")
+    async def _leave(self, key: str, transfer: LabwareTransfer) -> None:
+        source = self._bench(transfer.source)
         try:
-            answer = await target.call(caller, "labware_in", step | {"slot": handover["slot"]}, _STEP_S)
+            await source.call(transfer.departure(), _STEP_S)
         except Refused as refusal:
-            if not _final(refusal):
-                raise
-            answer = await target.call(caller, "labware_in", step, _STEP_S)
-            answer["note"] = f"{refusal.message} It is on the books of {target.name}, in no slot."
-        await target.refresh()
-        await self.abandon(key, handover)
-        return answer
+            if _is_final(refusal):
+                await self.under_way.swap(key, transfer, None)
+            raise
+        left = transfer.model_copy(update={"has_left": True})
+        await self.under_way.update(key, lambda old: old if old and old.id != left.id else left)
+        await source.refresh()
 
-    def _site(self, name: str) -> Site:
-        if site := self._directory.site(name):
-            return site
+    async def _arrive(self, key: str, transfer: LabwareTransfer) -> LabwareMoved:
+        target, note = self._bench(transfer.target), None
+        try:
+            received = await target.call(transfer.arrival(slot=transfer.slot), _STEP_S)
+        except Refused as refusal:
+            if not _is_final(refusal):
+                raise
+            received = await target.call(transfer.arrival(), _STEP_S)
+            note = f"{refusal.message} It is on the books of {target.name}, in no slot."
+        await target.refresh()
+        await self.remove(key, transfer)
+        labware, uncertain = transfer.labware, received.still_uncertain
+        return LabwareMoved(
+            labware=[labware.barcode], wells=len(labware.wells), still_uncertain=uncertain, note=note
+        )
+
+    def _bench(self, name: str) -> BenchClient:
+        if bench := self._directory.bench(name):
+            return bench
         raise LinkError(name, "is no longer linked")
 
 
-def on_its_way(handover: Json) -> Refused:
-    message = f"{handover['parcel']['barcode']} is on its way from {handover['from']} to {handover['to']}."
-    return Refused("device_busy", message, hint="That is completed as soon as both benches can be reached.")
-
-
-def _step(handover: Json, other: str) -> Json:
-    return {"handover": handover["id"], "parcel": handover["parcel"], "bench": handover[other]}
-
-
-def _final(refusal: Refused) -> bool:
-    return not isinstance(refusal, LinkError) and refusal.code not in _PASSING
+def _is_final(refusal: Refused) -> bool:
+    return not isinstance(refusal, LinkError) and refusal.code not in ("unavailable", "rate_limited")

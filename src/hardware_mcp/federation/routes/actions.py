@@ -1,147 +1,143 @@
-"""Actions: sending one to its bench, and finding it again by its id."""
+"""Sending an action to its bench, and finding an action, a run or an artifact again by its id."""
 
 import contextlib
 from dataclasses import replace
+from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
-
-from hardware_mcp.api.arguments import Object
+from hardware_mcp.api.operations import actions as api
+from hardware_mcp.api.operations.artifacts import ArtifactReadRequest, artifact_read
+from hardware_mcp.api.operations.runs import ShowRunRequest, run_show
 from hardware_mcp.federation.gateway import artifacts
-from hardware_mcp.federation.gateway.bench import Site
-from hardware_mcp.federation.gateway.directory import Place
+from hardware_mcp.federation.gateway.client import BenchClient
+from hardware_mcp.federation.gateway.directory import Location
 from hardware_mcp.federation.gateway.link import LinkError, Lost
 from hardware_mcp.federation.routes.queries import wait_for_events
-from hardware_mcp.federation.routes.request import Asked, to_device
-from hardware_mcp.kernel.job import Command, new_record
-from hardware_mcp.model.errors import Json, LabError, OutcomeUnknown, Refused
-from hardware_mcp.model.layout import LAB, TWIN_SUFFIX
+from hardware_mcp.federation.routes.routed import R, Routed, combines
+from hardware_mcp.kernel.job import new_record
+from hardware_mcp.model.actions import ActionRecord, ActionStatus, ErrorInfo, UnreachedAction
+from hardware_mcp.model.devices import DeviceState
+from hardware_mcp.model.errors import OutcomeUnknown, Refused
+from hardware_mcp.model.layout import LAB
 
-_HOMES_KEPT = 1000
-_ARGS: TypeAdapter[Json] = TypeAdapter(Object)
+_ARTIFACTS_KEPT = 1000
+WriteCall = Routed[api.SetRequest | api.InvokeRequest, ActionRecord]
 
 
-async def write(asked: Asked) -> Json:
-    directory, device = asked.directory, asked.request.device
+async def write(call: WriteCall) -> ActionRecord:
+    directory, request, kernel = call.directory, call.request, call.gateway.kernel
     try:
-        site, name = Place(directory.here, LAB) if device.casefold() == LAB else directory.find(device)
-        params = asked.params | {"device": name} | await _args_for(asked, site, name)
-        rules = () if site is directory.here else asked.gateway.kernel.policy.settings.rules
-        caller = replace(asked.caller, rules=(*asked.caller.rules, *rules))
-        record = await asked.gateway.action_ids.send(caller, site, asked.operation, params)
+        is_lab = request.device.casefold() == LAB
+        bench, name = location = Location(directory.local, LAB) if is_lab else directory.find(request.device)
+        sent = (await _prepared(call, location)).changed(device=name)
+        rules = () if bench is directory.local else kernel.policy.settings.rules
+        sent = replace(sent, caller=replace(call.caller, rules=(*call.caller.rules, *rules)))
+        return directory.label(bench, await call.gateway.action_ids.send(bench, sent))
     except Refused as refusal:
-        if isinstance(refusal, Lost) and not asked.request.dry_run:
-            return _record(asked) | _out_of_sight(refusal, asked.request.action_id)
-        now = asked.gateway.kernel.clock.stamp()
-        refusal.record = _record(asked) | {
-            "status": "refused",
-            "error": refusal.to_json(),
-            "finished_at": now,
-        }
+        record = new_record(request.command(), call.caller, kernel.clock.stamp())
+        if isinstance(refusal, Lost) and not request.dry_run:
+            record.advance(ActionStatus.UNKNOWN)
+            record.state, record.error = DeviceState.OFFLINE, _unknown(refusal, request.action_id)
+            return record
+        record.advance(ActionStatus.REFUSED)
+        record.error, record.finished_at = ErrorInfo.of(refusal), record.requested_at
+        refusal.record = record.to_json()
         raise
-    return directory.labelled(site, record)
 
 
-async def wait(asked: Asked) -> Json:
-    request = asked.request
+@combines(api.wait)
+async def wait(call: Routed[api.WaitRequest, api.WaitResult]) -> api.WaitResult:
+    request = call.request
     if request.run_id is not None:
-        return await of_run(asked)
+        return await to_run(call)
+    if request.device and request.until is not None:
+        return await call.to_device(request.device)
     if request.action_id is None:
-        return await (wait_for_events(asked) if request.until is None else to_device(asked))
-    site = await _site_of(asked)
+        return await wait_for_events(call)
+    bench = await _bench_of_action(call)
     try:
-        return await asked.at(site, device=None)
+        return await call.send(bench, device=None)
     except LinkError as error:
-        if not await asked.gateway.action_ids.may_have_acted(request.action_id):
+        if not await call.gateway.action_ids.may_have_acted(request.action_id):
             raise
-        return {"action_id": request.action_id, "bench": site.name} | _out_of_sight(error, request.action_id)
+        unknown = _unknown(error, request.action_id)
+        return UnreachedAction(action_id=request.action_id, bench=bench.name, error=unknown)
 
 
-async def to_action(asked: Asked) -> Json:
-    if asked.params.get("run_id") is not None:
-        return await of_run(asked)
-    site = await _site_of(asked)
-    answer = await asked.at(site)
-    await site.refresh()
-    return answer
+async def to_action(call: Routed[Any, R]) -> R:
+    if getattr(call.request, "run_id", None) is not None:
+        return await to_run(call)
+    bench = await _bench_of_action(call)
+    result = await call.send(bench)
+    await bench.refresh()
+    return result
 
 
-async def of_run(asked: Asked) -> Json:
+async def to_run(call: Routed[Any, R]) -> R:
     """The gateway's own run or, if it has none of that id, one that was started on a bench."""
     try:
-        return await asked.here()
+        return await call.local()
     except Refused as refusal:
         if refusal.code != "not_found":
             raise
-        try:
-            site, _ = await asked.instead("run_show", run_id=asked.params["run_id"]).first()
-        except Refused:
-            site = asked.directory.here
-        if site is asked.directory.here:
-            raise refusal from None
-    return await asked.at(site)
+        bench = call.directory.local
+        with contextlib.suppress(Refused):
+            bench = await call.instead(run_show, ShowRunRequest(run_id=call.request.run_id)).first_to_answer()
+        if bench is call.directory.local:
+            raise
+    return await call.send(bench)
 
 
-async def of_artifact(asked: Asked) -> Json:
+async def to_artifact(call: Routed[Any, R]) -> R:
     """The gateway's own copy is the nearest."""
     try:
-        return await asked.here()
+        return await call.local()
     except Refused as refusal:
         if refusal.code != "not_found":
             raise
-    homes, artifact_id = asked.gateway.artifact_homes, asked.params["id"]
-    site = asked.directory.site(homes.pop(artifact_id, ""))
-    if not (site and site.online):
-        site, _ = await asked.instead("artifact_read", id=artifact_id, length=0).first()
-    answer = await asked.at(site)
-    homes[artifact_id] = site.name
-    if len(homes) > _HOMES_KEPT:
-        del homes[next(iter(homes))]
-    return answer
+    known, artifact_id = call.gateway.artifact_benches, call.request.id
+    bench = call.directory.bench(known.pop(artifact_id, ""))
+    if not (bench and bench.online):
+        lookup = call.instead(artifact_read, ArtifactReadRequest(id=artifact_id, length=0))
+        bench = await lookup.first_to_answer()
+    result = await call.send(bench)
+    known[artifact_id] = bench.name
+    if len(known) > _ARTIFACTS_KEPT:
+        del known[next(iter(known))]
+    return result
 
 
-async def _site_of(asked: Asked) -> Site:
-    action_id = asked.params["action_id"]
-    if asked.params.get("device"):
-        return asked.directory.find(asked.params["device"]).site
+async def _bench_of_action(call: Routed[Any, R]) -> BenchClient:
+    if device := getattr(call.request, "device", None):
+        return call.directory.find(device).bench
     with contextlib.suppress(Refused):
-        if site := await asked.gateway.action_ids.site(action_id):
-            return site
-    return (await asked.instead("wait", action_id=action_id, wait_s=0).first())[0]
+        if bench := await call.gateway.action_ids.bench_of(call.request.action_id):
+            return bench
+    lookup = call.instead(api.wait, api.WaitRequest(action_id=call.request.action_id, wait_s=0))
+    return await lookup.first_to_answer()
 
 
-async def _args_for(asked: Asked, site: Site, device: str) -> Json:
+async def _prepared(call: WriteCall, device: Location) -> WriteCall:
     """With each slot as its bench calls it, and once each file is there."""
-    try:
-        given = _ARGS.validate_python(asked.params.get("args") or {}, strict=True)
-    except ValidationError:
-        return {}  # The bench refuses them, as a record.
-    known, args = site.entry(device.casefold().removesuffix(TWIN_SUFFIX)), dict(given)
-    files = known["files"].get(asked.params.get("action"), ()) if known else ()
-    for name, value in ((name, value) for name, value in given.items() if isinstance(value, str)):
-        place = asked.directory.prefixed(value.strip())
-        if place and place.site is site and place.name.casefold() in site.slots:
-            args[name] = place.name
-        elif name in files and asked.caller.is_at_least("agent"):
+    command, bench = call.request.command(), device.bench
+    if command.is_set or command.unreadable:  # The bench refuses unreadable arguments, as a record.
+        return call
+    args, files = dict(command.args), device.entry.files.get(command.name, ()) if device.entry else ()
+    for name, value in ((name, value) for name, value in command.args.items() if isinstance(value, str)):
+        slot = call.directory.prefixed(value.strip())
+        if slot and slot.bench is bench and slot.name.casefold() in bench.slots:
+            args[name] = slot.name
+        elif name in files and call.caller.is_at_least("agent"):
             try:
-                await artifacts.bring(asked.directory, asked.caller, value, site)
+                await artifacts.copy_to(bench, call.directory, call.caller, value)
             except Refused:
                 # For a repeat, "nothing was sent" would be taken to hold for the first request too.
-                if not await asked.gateway.action_ids.may_have_acted_on(site, asked.request.action_id):
+                if not await call.gateway.action_ids.may_have_acted_on(bench, call.request.action_id):
                     raise
-    return {} if args == given else {"args": args}
+    return call if args == command.args else call.changed(args=args)
 
 
-def _record(asked: Asked) -> Json:
-    request, is_set = asked.request, asked.operation == "set"
-    args = {"value": request.value} if is_set else request.args if isinstance(request.args, dict) else {}
-    name = request.name if is_set else request.action
-    command = Command(request.device, name, args, request.action_id, is_set, request.reason)
-    return new_record(command, asked.caller, asked.gateway.kernel.clock.stamp()).to_json()
-
-
-def _out_of_sight(error: LabError, action_id: str) -> Json:
+def _unknown(error: Refused, action_id: str) -> ErrorInfo:
     hint = (
         f"Once it is back, wait for action_id {action_id!r} or repeat the call with that id; never a new one."
     )
-    unknown = OutcomeUnknown(f"{error.message} The action may have been carried out.", hint=hint)
-    return {"status": "unknown", "state": "OFFLINE", "error": unknown.to_json()}
+    return ErrorInfo.of(OutcomeUnknown(f"{error.message} The action may have been carried out.", hint=hint))

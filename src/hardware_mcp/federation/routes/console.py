@@ -1,118 +1,97 @@
 """The console's views of the whole lab."""
 
 from collections import Counter
-from dataclasses import replace
 
-from hardware_mcp.api.operations.audit import as_csv
-from hardware_mcp.api.operations.inbox import MAX_ITEMS, urgency
+from hardware_mcp.api.operations import audit, inbox, overview
 from hardware_mcp.api.operations.queries import words_of
-from hardware_mcp.federation.gateway.bench import Bench, Site
-from hardware_mcp.federation.routes.queries import newest_first, sought, visible
-from hardware_mcp.federation.routes.request import Answers, Asked, gathered, objects, total
-from hardware_mcp.model.errors import Json
-from hardware_mcp.model.lab import HERE
+from hardware_mcp.federation.gateway.client import BenchClient, RemoteClient
+from hardware_mcp.federation.gateway.directory import state_of
+from hardware_mcp.federation.routes.queries import newest_first, visible
+from hardware_mcp.federation.routes.routed import Routed, combines, gather
+from hardware_mcp.kernel.results import DeviceSummary
+from hardware_mcp.model.devices import DeviceState
+from hardware_mcp.model.record import Located
 
 _GLANCE_S = 1.0
-_NESTED = ("approval", "record", "proposal", "instruction")
+OverviewCall = Routed[overview.OverviewRequest, overview.Overview]
 
 
-def _unrouted(asked: Asked) -> Asked:
-    """These views call other operations, which must then answer for the gateway alone."""
-    return replace(asked, caller=replace(asked.caller, gateway=HERE))
-
-
-def _query_on(site: Site, query: str | None) -> str:
-    """A bench does not know its name here."""
-    prefix = f"{site.name.casefold()}/"
-    return " ".join(word.removeprefix(prefix) for word in words_of(query) if word not in prefix)
-
-
-async def overview(asked: Asked) -> Json:
+@combines(overview.overview)
+async def lab_overview(call: OverviewCall) -> overview.Overview:
     """The directory gives the page. The benches that answer at once add readings and alarms to it."""
-    directory, request = asked.directory, asked.request
-    everything = [(site, directory.summary(site, each)) for site, each in visible(asked)]
-    found = (
-        [(site, directory.summary(site, each)) for site, each in sought(asked)]
-        if request.query
-        else everything
-    )
-    params = asked.params
+    directory, request, everything = call.directory, call.request, visible(call)
+    found = visible(call, request.query) if request.query else everything
     if request.device:
-        site, name = directory.find(request.device)
-        shown = directory.shown(site, directory.full_name(request.device).removeprefix(f"{site.name}/"))
-        found, params = [each for each in found if each[1]["name"] == shown], params | {"device": name}
-    found = [each for each in found if request.state in (None, each[1]["state"])]
+        bench, there = directory.find(request.device)
+        name = directory.full_name(request.device).removeprefix(f"{bench.name}/")
+        found = [(at, device) for at, device in found if at is bench and device.name == name]
+        call = call.changed(device=there)
+    found = [(bench, device) for bench, device in found if request.state in (None, state_of(bench, device))]
     start, end = (request.page - 1) * request.limit, request.page * request.limit
-    earlier, on_page = (
-        Counter(site for site, _ in found[:start]),
-        Counter(site for site, _ in found[start:end]),
-    )
+    earlier, shown = (Counter(bench for bench, _ in part) for part in (found[:start], found[start:end]))
+    responses = await gather({at: _glance(call, at, earlier[at], shown[at]) for at in directory.benches})
+    if directory.local not in responses:
+        raise responses.refusal()
+    cards = {directory.public_name(at, card.name): card for at in responses for card in responses[at].devices}
 
-    async def glance(site: Site) -> Json:
-        caller = _unrouted(asked).caller
-        if not on_page[site]:
-            return await site.call(caller, "overview", {"limit": 0}, _GLANCE_S)
-        first, last = (
-            each // request.limit + 1 for each in (earlier[site], earlier[site] + on_page[site] - 1)
-        )
-        there = params | {"query": _query_on(site, request.query)}
-        pages = [await site.call(caller, "overview", there | {"page": n}, _GLANCE_S) for n in {first, last}]
-        return pages[0] | {"devices": [card for page in pages for card in objects(page, "devices")]}
+    def card(bench: BenchClient, device: DeviceSummary) -> overview.DeviceCard:
+        if device.name in cards:
+            return cards[device.name].model_copy(update={"name": device.name, "bench": bench.name})
+        problem = bench.problem if isinstance(bench, RemoteClient) and not bench.online else None
+        return overview.DeviceCard(**device.model_dump(exclude={"problem"}), problem=problem)
 
-    answers = await gathered((site, glance(site)) for site in directory.sites)
-    if not answers.given or answers.given[0][0] is not directory.here:
-        raise answers.refusal()
-    cards = {
-        directory.shown(site, str(card.get("name"))): card
-        for site, told in answers.given
-        for card in objects(told, "devices")
-    }
-
-    def card(site: Site, summary: Json) -> Json:
-        problem = site.problem if isinstance(site, Bench) and not site.online else None
-        bare: Json = summary | {"alarms": [], "readings": {}, "doing": [], "problem": problem}
-        return bare | cards.get(summary["name"], {}) | {key: summary[key] for key in ("name", "bench")}
-
-    stopped = {site for site, summary in everything if summary["state"] == "STOPPED"}
-    stopped &= {site for site, _ in answers.given}
-    return answers.given[0][1] | {
-        # All stops are one item of the inbox.
-        "waiting": total(answers, "waiting") - max(0, len(stopped) - 1),
-        "states": Counter(summary["state"] for _, summary in everything),
-        "simulated": sum(bool(summary.get("simulated")) for _, summary in everything),
-        "total": len(found),
-        "devices": [card(*each) for each in found[start:end]],
-        "next_page": request.page + 1 if 0 < end < len(found) else None,
-    }
+    stopped = {at for at, device in everything if at in responses and device.state == DeviceState.STOPPED}
+    result = responses[directory.local]
+    # All stops are one item of the inbox.
+    result.waiting = sum(page.waiting for page in responses.values()) - max(0, len(stopped) - 1)
+    result.states = Counter(state_of(bench, device) for bench, device in everything)
+    result.simulated = sum(device.simulated for _, device in everything)
+    result.devices = [card(bench, directory.summary(bench, device)) for bench, device in found[start:end]]
+    result.next_page = request.page + 1 if 0 < end < len(found) else None
+    result.bench, result.total = None, len(found)
+    return result
 
 
-async def inbox(asked: Asked) -> Json:
-    directory, items = asked.directory, dict[str, Json]()
-    answers = await _unrouted(asked).everywhere()
-    for site, told in answers.given:
-        for given in objects(told, "items"):
-            nested = {k: directory.labelled(site, v) for k in _NESTED if isinstance(v := given.get(k), dict)}
-            item = directory.labelled(site, given) | nested
-            if given.get("id") == "stop":
-                stopped = items.setdefault("stop", item | {"devices": []})["devices"]
-                stopped += asked.items(Answers([(site, given)]), "devices")
+async def _glance(call: OverviewCall, bench: BenchClient, skip: int, count: int) -> overview.Overview:
+    """A bench's overview, with at least `count` of its cards after the first `skip`."""
+    if not count:
+        return await call.instead(call.operation, overview.OverviewRequest(limit=0)).send(bench, _GLANCE_S)
+    # A bench does not know its name here.
+    prefix = f"{bench.name.casefold()}/"
+    query = " ".join(word.removeprefix(prefix) for word in words_of(call.request.query) if word not in prefix)
+    numbers = {index // call.request.limit + 1 for index in (skip, skip + count - 1)}
+    pages = [await call.send(bench, _GLANCE_S, query=query, page=number) for number in numbers]
+    pages[0].devices = [card for page in pages for card in page.devices]
+    return pages[0]
+
+
+@combines(inbox.inbox)
+async def lab_inbox(call: Routed[inbox.InboxRequest, inbox.InboxPage]) -> inbox.InboxPage:
+    label, responses, items = call.directory.label, await call.broadcast(), dict[str, inbox.InboxItem]()
+    for bench, page in responses.items():
+        for item in page.items:
+            details = {name: label(bench, value) for name, value in item if isinstance(value, Located)}
+            labelled = label(bench, item.model_copy(update=details))
+            if item.devices is not None:  # All stops are one item.
+                earlier = items[item.id].devices if item.id in items else None
+                stopped = [*(earlier or ()), *(label(bench, device) for device in item.devices)]
+                items.setdefault(item.id, labelled).devices = stopped
             else:
-                key = str(given.get("id"))
-                key = key if key not in items else f"{site.name}-{key}"
-                items[key] = item | {"id": key}
-    beyond = total(answers, "total") - sum(len(objects(told, "items")) for _, told in answers.given)
-    shown = sorted(items.values(), key=urgency)[:MAX_ITEMS]
-    return {"items": shown, "total": len(items) + beyond} | answers.unreached
+                labelled.id = f"{bench.name}-{item.id}" if item.id in items else item.id
+                items[labelled.id] = labelled
+    total = len(items) + sum(page.total - len(page.items) for page in responses.values())
+    shown = sorted(items.values(), key=inbox.urgency)[: inbox.MAX_ITEMS]
+    return inbox.InboxPage(items=shown, total=total, unreached=responses.unreached())
 
 
-async def audit(asked: Asked) -> Json:
-    request = asked.request
+@combines(audit.audit)
+async def lab_audit(call: Routed[audit.AuditRequest, audit.AuditResult]) -> audit.AuditResult:
+    request, as_json = call.request, call.changed(format="json").expecting(audit.AuditPage)
     if request.device:
-        site, name = asked.directory.find(request.device)
-        page = await asked.at(site, device=name, format="json")
-        page["events"] = asked.items(Answers([(site, page)]), "events")
+        page = await as_json.to_device(request.device, "events")
     else:
-        page = await newest_first(asked, "events", "at", format="json")
-    if request.format == "csv":
-        page["text"] = as_csv(page.pop("events"), header=request.before is None)
-    return page
+        page = await newest_first(as_json, "events", "at")
+    if request.format == "json":
+        return page
+    text = audit.as_csv(page.events, header=request.before is None)
+    return audit.AuditCsv(**page.model_dump(exclude={"events"}), text=text)

@@ -1,187 +1,221 @@
-"""The benches' books as one inventory, in which a barcode has one place."""
+"""The benches' inventories as one, in which a barcode has one place."""
 
 import asyncio
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
+from typing import Any, TypeVar
 
-from hardware_mcp.federation.gateway.bench import Site
-from hardware_mcp.federation.gateway.directory import Directory, Place, only
-from hardware_mcp.federation.gateway.transfers import on_its_way
-from hardware_mcp.federation.routes.request import Answers, Asked, texts, total
-from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.api.operations import inventory as api
+from hardware_mcp.federation.gateway.client import BenchClient
+from hardware_mcp.federation.gateway.directory import Directory, ItemT, Location, sole_location
+from hardware_mcp.federation.gateway.gateway import Gateway
+from hardware_mcp.federation.gateway.transfers import LabwareTransfer
+from hardware_mcp.federation.routes.routed import R, Routed, combines
+from hardware_mcp.kernel.inventory import results
+from hardware_mcp.kernel.inventory.results import InventoryEdited, InventoryHistory, InventoryOverview
+from hardware_mcp.model.errors import Refused, quoted, suggest
+from hardware_mcp.model.record import Located
+
+PageT = TypeVar("PageT", InventoryHistory, InventoryOverview, results.SampleLocations)
+RowT = TypeVar("RowT", api.AddLabwareRequest, api.Row)
+InventoryCall = Routed[api.InventoryRequest, results.InventoryResult]
 
 
-async def look(asked: Asked) -> Json:
-    request, directory = asked.request, asked.directory
-    if request.labware:
-        name = request.labware.strip()
-        if "/" in name and not _full_barcode(directory, name):
-            site, name = directory.find_slot(name)
-        elif request.history and "/" not in name:
-            return await _gathered(asked, "history")
-        elif handover := (await asked.gateway.handovers.under_way()).get(name.casefold()):
-            return _in_transit(handover)
-        else:
-            site, name = await _holder(asked, name)
-        return _with_slot(directory, site, await asked.at(site, labware=name))
+@combines(api.inventory)
+async def inventory(call: InventoryCall) -> results.InventoryResult:
+    request, directory = call.request, call.directory
+    if request.sample and request.history:
+        return await _merged(call.expecting(InventoryHistory), "history")
     if request.sample:
-        return {"sample": request.sample.strip()} | await _gathered(
-            asked, "history" if request.history else "wells"
-        )
-    return await _overview(asked)
+        return await _merged(call.expecting(results.SampleLocations), "wells")
+    if not request.labware:
+        return await _overview(call.expecting(InventoryOverview))
+    name = request.labware.strip()
+    if "/" in name and not _full_barcode(directory, name):
+        bench, name = directory.find_slot(name)
+    elif request.history and "/" not in name:
+        return await _merged(call.expecting(InventoryHistory), "history")
+    elif transfer := await call.gateway.transfers.under_way.get(name.casefold()):
+        return _in_transit(transfer)
+    else:
+        bench, name = await _find_labware(call.gateway, name)
+    return _with_public_slot(directory, await call.send(bench, labware=name))
 
 
-async def _gathered(asked: Asked, key: str) -> Json:
-    """A page holds that page of every bench."""
-    answers = await asked.everywhere()
-    if not answers.given:
-        raise answers.refusal()
-    rows = sorted(_rows(asked, answers, key), key=lambda row: str(row.get("at")), reverse=key == "history")
-    answers.refused = [(site, why) for site, why in answers.refused if why.code != "not_found"]
-    return {key: rows, "next_page": _next_page(asked, answers)} | answers.unreached
+async def _merged(call: Routed[api.InventoryRequest, PageT], key: str) -> PageT:
+    """A page holds that page of every bench. A history is newest first."""
+    responses = await call.broadcast()
+    if not responses:
+        raise responses.refusal()
+    rows = [_with_public_slot(call.directory, row) for row in call.merge(responses, attrgetter(key))]
+    rows.sort(key=lambda row: getattr(row, "at", ""), reverse=True)
+    unreached = responses.unreached(lambda refusal: refusal.code != "not_found")
+    page = {key: rows, "next_page": _next_page(call.request, responses.values()), "unreached": unreached}
+    return call.operation.result.model_validate(
+        page | {"sample": call.request.sample and call.request.sample.strip()}
+    )
 
 
-async def _overview(asked: Asked) -> Json:
-    directory, answers = asked.directory, await asked.everywhere()
-    moving = {} if asked.request.twin else await asked.gateway.handovers.under_way()
-    lists = {key: _rows(asked, answers, key) for key in ("labware", "stock", "tips", "uncertain")}
-    lists["labware"] = [row for row in lists["labware"] if str(row.get("barcode")).casefold() not in moving]
-    lists["labware"] += map(_in_transit, moving.values() if asked.request.page == 1 else ())
-    for row in (*lists["stock"], *lists["tips"]):
-        device, _, what = str(row.get("name")).partition("/")
-        row["name"] = f"{directory.shown(directory.site(row['bench']) or directory.here, device)}/{what}"
-    free = [
-        directory.shown_slot(site, slot) for site, told in answers.given for slot in texts(told, "free_slots")
-    ]
-    return {**lists, "free_slots": free, "next_page": _next_page(asked, answers)} | answers.unreached
+def _next_page(request: api.InventoryRequest, pages: Iterable[PageT]) -> int | None:
+    return request.page + 1 if any(page.next_page for page in pages) else None
 
 
-def _rows(asked: Asked, answers: Answers, key: str) -> list[Json]:
-    return [
-        _with_slot(asked.directory, site, row)
-        for site, told in answers.given
-        for row in asked.items(Answers([(site, told)]), key)
-    ]
+async def _overview(call: Routed[api.InventoryRequest, InventoryOverview]) -> InventoryOverview:
+    directory, request, responses = call.directory, call.request, await call.broadcast()
+    moving = {} if request.twin else await call.gateway.transfers.under_way.all()
+    labware = call.merge(responses, lambda page: page.labware)
+    labware = [_with_public_slot(directory, row) for row in labware if row.barcode.casefold() not in moving]
+    labware += map(_in_transit, moving.values() if request.page == 1 else ())
+    result = InventoryOverview(
+        labware=labware,
+        stock=call.merge(responses, lambda page: page.stock),
+        tips=call.merge(responses, lambda page: page.tips),
+        uncertain=call.merge(responses, lambda page: page.uncertain),
+        free_slots=[directory.public_slot(at, slot) for at in responses for slot in responses[at].free_slots],
+        next_page=_next_page(request, responses.values()),
+        unreached=responses.unreached(),
+    )
+    for row in result.stock + result.tips:
+        device, _, consumable = row.name.partition("/")
+        row.name = f"{directory.public_name(_bench_of(directory, row), device)}/{consumable}"
+    return result
 
 
-def _with_slot(directory: Directory, site: Site, row: Json) -> Json:
-    slot = row.get("slot")
-    return row | ({"slot": directory.shown_slot(site, slot)} if isinstance(slot, str) else {})
+def _bench_of(directory: Directory, row: Located) -> BenchClient:
+    return directory.bench(row.bench or "") or directory.local
 
 
-def _next_page(asked: Asked, answers: Answers) -> int | None:
-    return asked.request.page + 1 if any(told.get("next_page") for _, told in answers.given) else None
+def _with_public_slot(directory: Directory, row: ItemT) -> ItemT:
+    slot = getattr(row, "slot", None)
+    if slot is None:
+        return row
+    return row.model_copy(update={"slot": directory.public_slot(_bench_of(directory, row), slot)})
 
 
-def _in_transit(handover: Json) -> Json:
-    told = {key: handover["parcel"][key] for key in ("barcode", "kind", "lid", "seal")}
-    return told | {"slot": None, "bench": None, "on_its_way": {key: handover[key] for key in ("from", "to")}}
+def _in_transit(transfer: LabwareTransfer) -> results.LabwareInTransit:
+    route = results.TransferRoute(from_bench=transfer.source, to_bench=transfer.target)
+    labware = transfer.labware.model_dump(include={"barcode", "kind", "lid", "seal"})
+    return results.LabwareInTransit(**labware, slot=None, on_its_way=route)
 
 
-async def add(asked: Asked) -> Json:
-    async with asked.gateway.bookkeeping:
-        site, (row,) = await _placed(asked, [asked.params])
-        return await _edited(asked, site, **row)
+@combines(api.inventory_add)
+async def add(call: Routed[api.AddLabwareRequest, InventoryEdited]) -> InventoryEdited:
+    async with call.gateway.barcode_lock:
+        bench, (request,) = await _place(call.gateway, [call.request])
+        return await _edit(call.instead(call.operation, request), bench)
 
 
-async def load(asked: Asked) -> Json:
-    async with asked.gateway.bookkeeping:
-        site, rows = await _placed(asked, asked.params["rows"])
-        return await _edited(asked, site, rows=rows)
+@combines(api.inventory_load)
+async def load(call: Routed[api.LoadPlateMapRequest, InventoryEdited]) -> InventoryEdited:
+    async with call.gateway.barcode_lock:
+        bench, rows = await _place(call.gateway, call.request.rows)
+        return await _edit(call, bench, rows=rows)
 
 
-async def _placed(asked: Asked, rows: list[Json]) -> tuple[Site, list[Json]]:
+async def _place(gateway: Gateway, rows: Sequence[RowT]) -> tuple[BenchClient, list[RowT]]:
     """The one bench that these rows are about, and the rows in its names."""
-    directory, sites, placed = asked.directory, set[Site](), []
-    await asyncio.gather(*(site.refresh() for site in directory.sites))
+    directory, benches, placed = gateway.directory, set[BenchClient](), []
+    await asyncio.gather(*(bench.refresh() for bench in directory.benches))
     for row in rows:
-        for key, find in (
-            ("barcode", lambda name: _full_barcode(directory, name)),
-            ("slot", directory.find_slot),
-        ):
-            if row.get(key) and (place := find(row[key])):
-                sites.add(place.site)
-                row = row | {key: place.name}
-        placed.append(row)
-    moving, barcodes = await asked.gateway.handovers.under_way(), {r["barcode"].casefold(): r for r in placed}
+        slot = directory.find_slot(row.slot) if row.slot else None
+        named = {"barcode": _full_barcode(directory, row.barcode), "slot": slot}
+        benches |= {at.bench for at in named.values() if at}
+        placed.append(row.model_copy(update={key: at.name for key, at in named.items() if at}))
+    moving = await gateway.transfers.under_way.all()
+    barcodes = {row.barcode.casefold(): row.barcode for row in placed}
     for name in moving.keys() & barcodes.keys():
-        raise on_its_way(moving[name])
-    holders = {site: known for site in directory.sites if (known := barcodes.keys() & set(site.barcodes))}
-    sites = sites or set(holders) or {site for site in directory.sites if site.slots} or set(directory.sites)
-    if len(sites) > 1:
-        names = ", ".join(sorted(site.name for site in sites))
+        raise moving[name].in_the_way()
+    holders = {at: known for at in directory.benches if (known := barcodes.keys() & set(at.barcodes))}
+    with_slots = {bench for bench in directory.benches if bench.slots}
+    benches = benches or set(holders) or with_slots or set(directory.benches)
+    if len(benches) > 1:
+        names = ", ".join(sorted(bench.name for bench in benches))
         hint = "Enter one bench's labware at a time: give its slots, or write barcodes as BENCH/BARCODE."
         raise Refused("invalid_argument", f"This could concern several benches: {names}.", hint=hint)
-    for other in holders.keys() - sites:
-        message = f"{barcodes[min(holders[other])]['barcode']} is on the bench {other.name} already."
+    for other in holders.keys() - benches:
+        message = f"{barcodes[min(holders[other])]} is on the bench {other.name} already."
         raise Refused("invalid_argument", message, hint="Use another barcode, or `hwmcp inventory move` it.")
-    return sites.pop(), placed
+    return benches.pop(), placed
 
 
-async def move(asked: Asked) -> Json:
-    source, barcode = await _holder(asked, asked.request.barcode)
-    target, slot = asked.directory.find_slot(asked.request.slot) if asked.request.slot else (source, None)
+@combines(api.inventory_move)
+async def move(call: Routed[api.MoveLabwareRequest, InventoryEdited]) -> InventoryEdited:
+    source, barcode = await _find_labware(call.gateway, call.request.barcode)
+    target, slot = call.directory.find_slot(call.request.slot) if call.request.slot else (source, None)
     if target is source:
-        return await _edited(asked, source, barcode=barcode, slot=slot)
-    return await asked.gateway.handovers.move(asked.caller, barcode, source, target, slot)
+        return await _edit(call, source, barcode=barcode, slot=slot)
+    return await call.gateway.transfers.move(call.caller, barcode, source, target, slot)
 
 
-async def to_labware(asked: Asked) -> Json:
-    handovers, name = asked.gateway.handovers, asked.request.barcode
-    stuck = (await handovers.under_way()).get(name.casefold())
-    if stuck and stuck["out"] and asked.operation == "inventory_remove":
-        await handovers.abandon(name.casefold(), stuck)
-        return {"labware": [stuck["parcel"]["barcode"]], "wells": 0, "still_uncertain": 0}
-    site, barcode = await _holder(asked, name)
-    return await _edited(asked, site, barcode=barcode)
+async def to_labware(call: Routed[Any, InventoryEdited]) -> InventoryEdited:
+    transfers, name = call.gateway.transfers, call.request.barcode
+    stuck = await transfers.under_way.get(name.casefold())
+    if stuck and stuck.has_left and call.operation is api.inventory_remove:
+        await transfers.remove(name.casefold(), stuck)
+        return InventoryEdited(labware=[stuck.labware.barcode], wells=0, still_uncertain=0)
+    bench, barcode = await _find_labware(call.gateway, name)
+    return await _edit(call, bench, barcode=barcode)
 
 
-async def stock(asked: Asked) -> Json:
-    device, slash, what = asked.request.name.rpartition("/")
-    site, device = asked.directory.find(device or what)
-    return await asked.at(site, name=device + slash + what)
+@combines(api.inventory_stock)
+async def stock(call: Routed[api.StockRequest, InventoryEdited]) -> InventoryEdited:
+    device, slash, consumable = call.request.name.rpartition("/")
+    bench, device = call.directory.find(device or consumable)
+    return await call.send(bench, name=device + slash + consumable)
 
 
-async def confirm(asked: Asked) -> Json:
-    directory, name = asked.directory, asked.request.name
-    if name is None:
-        answers = await asked.everywhere()
-        barcodes = [each for _, told in answers.given for each in texts(told, "labware")]
-        counts = {key: total(answers, key) for key in ("wells", "still_uncertain")}
-        return {"labware": barcodes} | counts | answers.unreached
-    if not (place := directory.prefixed(name)):
-        if site := await asked.gateway.action_ids.site(name):
-            place = Place(site, name)
-        elif "/" not in name:
-            place = Place((await _holder(asked, name.partition(":")[0])).site, name)
-        elif any(name.casefold() in site.slots for site in directory.sites):
-            place = directory.find_slot(name)
-        else:
-            place = Place(directory.find(name.rpartition("/")[0]).site, name)
-    return await asked.at(place.site, name=place.name)
+@combines(api.inventory_confirm)
+async def confirm(call: Routed[api.ConfirmInventoryRequest, InventoryEdited]) -> InventoryEdited:
+    if call.request.name is not None:
+        bench, name = await _find_uncertain(call.gateway, call.request.name)
+        return await call.send(bench, name=name)
+    responses = await call.broadcast()
+    edits = responses.values()
+    return InventoryEdited(
+        labware=[barcode for edit in edits for barcode in edit.labware],
+        wells=sum(edit.wells for edit in edits),
+        still_uncertain=sum(edit.still_uncertain for edit in edits),
+        unreached=responses.unreached(),
+    )
 
 
-async def _edited(asked: Asked, site: Site, **changes: object) -> Json:
-    answer = await asked.at(site, **changes)
-    await site.refresh()
-    return answer
+async def _find_uncertain(gateway: Gateway, name: str) -> Location:
+    """By the id of an action, a labware or well, a slot, or a device's consumable."""
+    directory = gateway.directory
+    if location := directory.prefixed(name):
+        return location
+    if bench := await gateway.action_ids.bench_of(name):
+        return Location(bench, name)
+    if "/" not in name:
+        return Location((await _find_labware(gateway, name.partition(":")[0])).bench, name)
+    if directory.with_slot(name):
+        return directory.find_slot(name)
+    return Location(directory.find(name.rpartition("/")[0]).bench, name)
 
 
-def _full_barcode(directory: Directory, name: str) -> Place | None:
-    is_slot = name.count("/") > 1 or any(name.casefold() in site.slots for site in directory.sites)
+async def _edit(call: Routed[Any, R], bench: BenchClient, **changes: object) -> R:
+    result = await call.send(bench, **changes)
+    await bench.refresh()
+    return result
+
+
+def _full_barcode(directory: Directory, name: str) -> Location | None:
+    is_slot = name.count("/") > 1 or directory.with_slot(name)
     return None if is_slot else directory.prefixed(name)
 
 
-async def _holder(asked: Asked, name: str) -> Place:
+async def _find_labware(gateway: Gateway, name: str) -> Location:
     """By BARCODE or BENCH/BARCODE."""
-    directory = asked.directory
-    place = _full_barcode(directory, name)
-    folded = (place.name if place else name).casefold()
-    if handover := (await asked.gateway.handovers.under_way()).get(folded):
-        raise on_its_way(handover)
-    if place:
-        return place
-    for stale in ([site for site in directory.sites if folded in site.barcodes], directory.sites):
-        await asyncio.gather(*(site.refresh() for site in stale))
-        if holders := [site for site in directory.sites if folded in site.barcodes]:
-            return Place(only(name, holders), name)
-    hint = suggest(folded, (each for site in directory.sites for each in list(site.barcodes)[:200]))
+    directory = gateway.directory
+    location = _full_barcode(directory, name)
+    folded = (location.name if location else name).casefold()
+    if transfer := await gateway.transfers.under_way.get(folded):
+        raise transfer.in_the_way()
+    if location:
+        return location
+    for stale in ([bench for bench in directory.benches if folded in bench.barcodes], directory.benches):
+        await asyncio.gather(*(bench.refresh() for bench in stale))
+        if holders := [bench for bench in directory.benches if folded in bench.barcodes]:
+            return sole_location(name, holders)
+    hint = suggest(folded, (barcode for bench in directory.benches for barcode in list(bench.barcodes)[:200]))
     raise Refused("not_found", f"The lab has no labware {quoted(name)}.", hint=hint)

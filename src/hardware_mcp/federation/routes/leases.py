@@ -2,156 +2,162 @@
 
 import asyncio
 import time
+from collections.abc import Mapping
+from typing import Any
 
 from hardware_mcp.api.arguments import wait_limit
-from hardware_mcp.api.operations.leases import fits
-from hardware_mcp.federation.gateway.bench import Bench, Site
-from hardware_mcp.federation.gateway.link import LinkError, Lost
+from hardware_mcp.api.operations import leases as api
+from hardware_mcp.api.operations import tokens
+from hardware_mcp.api.operations.bench.report import BenchForgetRequest, bench_forget
+from hardware_mcp.federation.gateway.client import BenchClient, RemoteClient
+from hardware_mcp.federation.gateway.directory import Directory
+from hardware_mcp.federation.gateway.link import Call, LinkError, Lost
 from hardware_mcp.federation.routes.queries import visible
-from hardware_mcp.federation.routes.request import Answers, Asked, gathered, texts
+from hardware_mcp.federation.routes.routed import Responses, Routed, combines, gather
+from hardware_mcp.kernel.results import DeviceSummary, LeasesAcquired, LeasesReleased
+from hardware_mcp.model.access import Caller
+from hardware_mcp.model.devices import DeviceState
 from hardware_mcp.model.errors import Json, Refused, quoted
 
-_LOOK_AGAIN_S = 0.25
-Groups = dict[Site, list[str]]
+_RETRY_S = 0.25
+AcquireCall = Routed[api.AcquireRequest, LeasesAcquired]
+DevicesByBench = dict[BenchClient, list[str]]
 
 
-async def acquire(asked: Asked) -> Json:
-    deadline = time.monotonic() + wait_limit(asked.caller, asked.request.wait_s)
-    if asked.request.match:
-        return await _any_one(asked, deadline)
-    groups = _grouped(asked, asked.request.devices)
+@combines(api.acquire)
+async def acquire(call: AcquireCall) -> LeasesAcquired:
+    deadline = time.monotonic() + wait_limit(call.caller, call.request.wait_s)
+    if call.request.match:
+        return await _acquire_any(call, call.request.match, deadline)
+    wanted = _by_bench(call.directory, call.request.devices or [])
     while True:
-        attempt = _Attempt(asked, groups)
         try:
-            return await attempt.make(max(0.0, deadline - time.monotonic()))
+            return await _acquire_all(call, wanted, max(0.0, deadline - time.monotonic()))
         except Refused as refusal:
             if refusal.code != "leased" or time.monotonic() >= deadline:
                 raise
-        await asyncio.sleep(_LOOK_AGAIN_S)
+        await asyncio.sleep(_RETRY_S)
 
 
-class _Attempt:
-    def __init__(self, asked: Asked, groups: Groups) -> None:
-        self._asked, self._groups = asked, groups
-        self._taken: Groups = {}
-        """What was asked for that the caller did not hold before."""
-
-    async def make(self, wait_s: float) -> Json:
-        """It queues only on its first bench, which is one that has a device in other hands."""
-        asked, groups = self._asked, self._groups
-        await asyncio.gather(*(site.refresh() for site in groups))
-        for site in groups:
-            if isinstance(site, Bench) and not site.online:
-                raise site.unreached()
-        holders = {site: {name: _holder(site, name) for name in names} for site, names in groups.items()}
-        order = sorted(groups, key=lambda site: all(self._is_own(h) for h in holders[site].values() if h))
-        if asked.request.take_over and len(groups) > 1:
-            _require_operator_on_all(order)
-        given: list[tuple[Site, Json]] = []
+async def _acquire_all(call: AcquireCall, wanted: DevicesByBench, wait_s: float) -> LeasesAcquired:
+    """It queues only on its first bench, which is one that has a device in other hands."""
+    await asyncio.gather(*(bench.refresh() for bench in wanted))
+    for bench in wanted:
+        if isinstance(bench, RemoteClient) and not bench.online:
+            raise bench.unreached()
+    # The devices that the caller does not hold yet, each with its holder.
+    missing = {bench: _not_held(call.caller, bench, names) for bench, names in wanted.items()}
+    order = sorted(wanted, key=lambda bench: not any(missing[bench].values()))
+    if call.request.take_over and len(wanted) > 1:
+        _require_operator_on_all(order)
+    leases: dict[BenchClient, LeasesAcquired] = {}
+    for bench in order:
         try:
-            for site in order:
-                self._taken[site] = [name for name, held in holders[site].items() if not self._is_own(held)]
-                given.append((site, await self._take(site, 0 if given else wait_s)))
-        except BaseException:
-            await asyncio.shield(asked.gateway.tasks.start(self._give_back()))
+            leases[bench] = await call.send(bench, devices=wanted[bench], wait_s=0 if leases else wait_s)
+        except BaseException as error:
+            is_refusal = isinstance(error, Refused) and not isinstance(error, Lost)
+            taken = {each: list(missing[each]) for each in (leases if is_refusal else [*leases, bench])}
+            await asyncio.shield(call.gateway.tasks.start(_release(call, taken)))
             raise
-        return await _lease(asked, Answers(sorted(given, key=lambda each: list(groups).index(each[0]))))
-
-    async def _take(self, site: Site, wait_s: float) -> Json:
-        try:
-            return await self._asked.at(site, devices=self._groups[site], wait_s=wait_s)
-        except Refused as refusal:
-            if not isinstance(refusal, Lost):
-                del self._taken[site]
-            raise
-
-    async def _give_back(self) -> None:
-        await gathered(
-            (site, _release(self._asked, site, names)) for site, names in self._taken.items() if names
-        )
-
-    def _is_own(self, holder: str | None) -> bool:
-        name = self._asked.caller.name
-        # A bench puts the gateway's name before one that a token of its own has.
-        return holder is not None and (holder == name or holder.partition("#")[2] == name)
+    return await _combined(call, {bench: leases[bench] for bench in wanted})
 
 
-def _holder(site: Site, name: str) -> str | None:
-    known = site.entry(name.casefold())
-    return known["summary"]["holder"] if known else None
+def _not_held(caller: Caller, bench: BenchClient, names: list[str]) -> dict[str, str | None]:
+    entries = {name: bench.entry(name.casefold()) for name in names}
+    holders = {name: entry.summary.holder if entry else None for name, entry in entries.items()}
+    # A bench puts the gateway's name before one that a token of its own has.
+    own = {
+        holder for holder in holders.values() if holder and caller.name in (holder, holder.partition("#")[2])
+    }
+    return {name: holder for name, holder in holders.items() if holder not in own}
 
 
-def _require_operator_on_all(sites: list[Site]) -> None:
+def _require_operator_on_all(benches: list[BenchClient]) -> None:
     """Taking over halts the holder's work, which giving the devices back would not undo."""
-    for site in sites:
-        if isinstance(site, Bench) and site.role != "operator":
-            message = f"The bench {site.name} has not given this gateway an operator's token."
+    for bench in benches:
+        if isinstance(bench, RemoteClient) and bench.role != "operator":
+            message = f"The bench {bench.name} has not given this gateway an operator's token."
             raise Refused("not_permitted", message, hint="Take its devices over on that bench.")
 
 
-async def _any_one(asked: Asked, deadline: float) -> Json:
-    def wanted(summary: Json) -> bool:
-        return fits(asked.request.match, summary["class"], summary["type"], summary["tags"])
-
-    def promise(found: tuple[Site, Json]) -> tuple[bool, ...]:
-        site, summary = found[0], found[1]["summary"]
-        holder = summary["holder"]
-        return not site.online, holder != asked.caller.name, holder is not None, summary["state"] != "READY"
+async def _acquire_any(call: AcquireCall, match: Json, deadline: float) -> LeasesAcquired:
+    def rank(found: tuple[BenchClient, DeviceSummary]) -> tuple[bool, ...]:
+        bench, device = found
+        is_held, is_own = device.holder is not None, device.holder == call.caller.name
+        return not bench.online, not is_own, is_held, device.state != DeviceState.READY
 
     while True:
-        found = sorted((each for each in visible(asked) if wanted(each[1]["summary"])), key=promise)
-        if not (sites := list(dict.fromkeys(site for site, _ in found))):
-            message = f"No device that {asked.caller.name} may operate matches {quoted(asked.request.match)}."
+        fitting = [
+            (at, each) for at, each in visible(call) if api.fits(match, each.class_, each.type, each.tags)
+        ]
+        benches = list(dict.fromkeys(bench for bench, _ in sorted(fitting, key=rank)))
+        if not benches:
+            message = f"No device that {call.caller.name} may operate matches {quoted(match)}."
             raise Refused("not_found", message, hint="`discover` shows each device's class, type and tags.")
-        answers, left_s = Answers(), max(0.0, deadline - time.monotonic())
-        for site in sites:
+        responses, left_s = Responses[LeasesAcquired](), max(0.0, deadline - time.monotonic())
+        for bench in benches:
             try:
-                told = await asked.at(site, wait_s=left_s if len(sites) == 1 else 0)
-                return await _lease(asked, Answers([(site, told)]))
+                lease = await call.send(bench, wait_s=left_s if len(benches) == 1 else 0)
+                return await _combined(call, {bench: lease})
             except Lost:
                 raise  # It may hold one there, and must not get a second.
             except Refused as refusal:
-                answers.refused.append((site, refusal))
-        if time.monotonic() >= deadline or all(why.code != "leased" for _, why in answers.refused):
-            raise answers.refusal()
-        await asyncio.sleep(_LOOK_AGAIN_S)
+                responses.refusals[bench] = refusal
+        if time.monotonic() >= deadline or all(why.code != "leased" for why in responses.refusals.values()):
+            raise responses.refusal()
+        await asyncio.sleep(_RETRY_S)
 
 
-async def _lease(asked: Asked, answers: Answers) -> Json:
-    await asyncio.gather(*(site.refresh() for site, _ in answers.given))
-    return {
-        "agent": asked.caller.name,
-        "devices": _names(asked, answers, "devices"),
-        "ttl_s": asked.request.ttl_s,
-        "expires_at": min(str(told.get("expires_at")) for _, told in answers.given),
-    }
+async def _combined(call: AcquireCall, leases: Mapping[BenchClient, LeasesAcquired]) -> LeasesAcquired:
+    await asyncio.gather(*(bench.refresh() for bench in leases))
+    return LeasesAcquired(
+        agent=call.caller.name,
+        devices=_public_names(call.directory, {bench: lease.devices for bench, lease in leases.items()}),
+        ttl_s=call.request.ttl_s,
+        expires_at=min(lease.expires_at for lease in leases.values()),
+    )
 
 
-async def release(asked: Asked) -> Json:
-    groups = _grouped(asked, asked.request.devices)
-    answers = await gathered((site, _release(asked, site, names)) for site, names in groups.items())
-    for _, why in answers.refused:
-        if not isinstance(why, LinkError):
-            raise why
-    return {"released": _names(asked, answers, "released")} | answers.unreached
+@combines(api.release)
+async def release(call: Routed[api.ReleaseRequest, LeasesReleased]) -> LeasesReleased:
+    responses = await _release(call, _by_bench(call.directory, call.request.devices))
+    for refusal in responses.refusals.values():
+        if not isinstance(refusal, LinkError):
+            raise refusal
+    released = _public_names(call.directory, {bench: result.released for bench, result in responses.items()})
+    return LeasesReleased(released=released, unreached=responses.unreached())
 
 
-async def _release(asked: Asked, site: Site, names: list[str]) -> Json:
-    try:
-        answer = await site.call(asked.caller, "release", {"devices": names})
-    except LinkError:
-        assert isinstance(site, Bench)
-        asked.gateway.debts.owe(site, asked.caller, "release", {"devices": names})
-        raise
-    await site.refresh()
-    return answer
+async def _release(call: Routed[Any, Any], devices: DevicesByBench) -> Responses[LeasesReleased]:
+    async def on(bench: BenchClient, names: list[str]) -> LeasesReleased:
+        release = call.instead(api.release, api.ReleaseRequest(devices=names))
+        try:
+            result = await bench.call(release)
+        except LinkError:
+            assert isinstance(bench, RemoteClient)
+            call.gateway.outbox.enqueue(bench, release)
+            raise
+        await bench.refresh()
+        return result
+
+    return await gather({bench: on(bench, names) for bench, names in devices.items() if names})
 
 
-def _grouped(asked: Asked, names: list[str]) -> Groups:
-    places = [asked.directory.find(name) for name in names]
-    groups = {site: [name for at, name in places if at is site] for site in asked.directory.sites}
-    return {site: names for site, names in groups.items() if names}
+@combines(tokens.token_revoke)
+async def token_revoke(call: Routed[tokens.TokenRevokeRequest, tokens.TokenRevoked]) -> tokens.TokenRevoked:
+    """Its leases and its waiting requests end on the benches too."""
+    result = await call.local()
+    former = Caller(result.revoked, "agent", "sdk", token_id="")
+    for bench in call.directory.remote.values():
+        call.gateway.outbox.enqueue(bench, Call(bench_forget, former, BenchForgetRequest()))
+    return result
 
 
-def _names(asked: Asked, answers: Answers, key: str) -> list[str]:
-    return [asked.directory.shown(site, name) for site, told in answers.given for name in texts(told, key)]
+def _public_names(directory: Directory, devices: DevicesByBench) -> list[str]:
+    return [directory.public_name(bench, name) for bench, names in devices.items() for name in names]
+
+
+def _by_bench(directory: Directory, names: list[str]) -> DevicesByBench:
+    locations = [directory.find(name) for name in names]
+    groups = {bench: [name for at, name in locations if at is bench] for bench in directory.benches}
+    return {bench: names for bench, names in groups.items() if names}

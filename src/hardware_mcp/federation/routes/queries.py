@@ -2,170 +2,183 @@
 
 import asyncio
 from datetime import UTC, datetime, timedelta
-from itertools import chain, islice, zip_longest
-from typing import Any
+from itertools import chain, zip_longest
+from operator import attrgetter
+from typing import Any, TypeVar
 
-from hardware_mcp.api.arguments import wait_limit
-from hardware_mcp.api.events import events_after, may_see
-from hardware_mcp.api.operations.queries import DEVICES_PAGE, mentioning
-from hardware_mcp.experience.results import NOTICE
+from hardware_mcp.api.arguments import page_of, wait_limit
+from hardware_mcp.api.events import EventPage, events_after, may_see
+from hardware_mcp.api.operations import experience, history
+from hardware_mcp.api.operations import queries as api
+from hardware_mcp.api.operations.actions import WaitRequest
+from hardware_mcp.api.operations.audit import AuditPage
+from hardware_mcp.experience.results import LogAnalysis, SearchHit, SearchResults
 from hardware_mcp.experience.service import MAX_FINDINGS
 from hardware_mcp.federation.gateway import events
-from hardware_mcp.federation.gateway.bench import Site
-from hardware_mcp.federation.routes.request import Answers, Asked, objects, to_device, total
+from hardware_mcp.federation.gateway.client import BenchClient, RemoteClient
+from hardware_mcp.federation.gateway.run_queries import DeviceRunsRequest, device_runs
+from hardware_mcp.federation.routes.routed import Routed, combines
 from hardware_mcp.journal.events import Event
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.kernel.results import DeviceSummary
+from hardware_mcp.model.actions import ErrorInfo
+from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.layout import LAB, TWIN_SUFFIX
+from hardware_mcp.model.record import Located
 from hardware_mcp.plans import schema
 
 _THOROUGH_S = 20.0
-_MOST = 1000
-"""The longest page that a bench gives."""
+_LONGEST_PAGE = 1000
+"""That a bench gives."""
 _EPOCH, _MS = datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=1)
+PageT = TypeVar("PageT", history.ActionHistory, AuditPage)
+DescribeCall = Routed[api.DescribeRequest, api.Description]
 
 
-def visible(asked: Asked) -> list[tuple[Site, Json]]:
-    via = asked.caller.via
-    return [
-        (site, each) for site in asked.directory.sites for each in site.entries() if via in each["bindings"]
-    ]
+def visible(call: Routed[Any, Any], query: str | None = None) -> list[tuple[BenchClient, DeviceSummary]]:
+    """The devices under their benches' own names. The query may also name their bench."""
+    entries = [(bench, each) for bench, each in call.directory.entries() if call.caller.via in each.bindings]
+    found = api.mentioning(query, entries, lambda each: f"{each[0].name.casefold()}/{each[1].words}")
+    return [(bench, entry.summary) for bench, entry in found]
 
 
-def sought(asked: Asked) -> list[tuple[Site, Json]]:
-    """The devices that the request's query finds. It may also name their bench."""
-    return mentioning(
-        asked.request.query, visible(asked), lambda each: f"{each[0].name.casefold()}/{each[1]['words']}"
+@combines(api.discover)
+async def discover(call: Routed[api.DiscoverRequest, api.DeviceList]) -> api.DeviceList:
+    found = visible(call, call.request.query)
+    page, next_page = page_of(found, call.request.page, api.DEVICES_PAGE)
+    return api.DeviceList(
+        devices=[call.directory.summary(bench, device) for bench, device in page],
+        total=len(found),
+        next_page=next_page,
+        cursor=call.gateway.kernel.journal.read.last_seq(),
     )
 
 
-async def discover(asked: Asked) -> Json:
-    found, request = sought(asked), asked.request
-    end = request.page * DEVICES_PAGE
-    return {
-        "devices": [asked.directory.summary(*each) for each in found[end - DEVICES_PAGE : end]],
-        "total": len(found),
-        "next_page": request.page + 1 if end < len(found) else None,
-        "cursor": asked.gateway.kernel.journal.read.last_seq(),
-    }
+@combines(api.describe)
+async def describe(call: DescribeCall) -> api.Description:
+    directory, device = call.directory, call.request.device or LAB
+    if device.casefold() == LAB:
+        return await _describe_lab(call)
+    bench, name = location = directory.find(device)
+    entry = location.entry
+    result: api.DeviceDetails | api.OfflineDevice
+    if isinstance(bench, RemoteClient) and not bench.online and entry and call.caller.via in entry.bindings:
+        summary, obstacle = directory.summary(bench, entry), ErrorInfo.of(bench.unreached())
+        result = api.OfflineDevice(**summary.model_dump(), device=summary.name, obstacle=obstacle)
+    else:
+        result = await call.expecting(api.DeviceDetails).send(bench, device=name)
+        result.name = result.device
+        result.slots = [directory.public_slot(bench, slot) for slot in result.slots]
+    full_name = f"{bench.name}/{result.device.removeprefix(f'{bench.name}/')}"
+    runs = (await call.instead(device_runs, DeviceRunsRequest(device=full_name)).local()).runs
+    if bench is not directory.local or not runs:
+        runs += filter(None, [result.run, *result.other_runs])
+    result.run, result.other_runs = runs[0] if runs else None, runs[1:6]
+    return result
 
 
-async def describe(asked: Asked) -> Json:
-    directory = asked.directory
-    if (asked.request.device or LAB).casefold() == LAB:
-        classes = sorted({each["summary"]["class"] for _, each in visible(asked)})
-        return await asked.here() | {
-            "device_count": len(visible(asked)),
-            "classes": classes,
-            "operations": schema.operations(set(classes)),
-            "benches": [{"name": each.name, "online": each.online} for each in directory.benches.values()],
-        }
-    site, name = directory.find(asked.request.device)
-    known = site.entry(name.casefold().removesuffix(TWIN_SUFFIX))
-    if known and not site.online and asked.caller.via in known["bindings"]:
-        summary = directory.summary(site, known)
-        obstacle = directory.benches[site.name.casefold()].unreached().to_json()
-        return {
-            "device": summary["name"],
-            **summary,
-            "alarms": [],
-            "available_actions": [],
-            "obstacle": obstacle,
-        }
-    told = await asked.at(site, device=name)
-    slots = [directory.shown_slot(site, each) for each in told.get("slots", ())]
-    return told | {"name": told.get("device"), "slots": slots}
+async def _describe_lab(call: DescribeCall) -> api.LabDescription:
+    lab = await call.expecting(api.LabDescription).local()
+    devices = [device for _, device in visible(call)]
+    lab.device_count, lab.classes = len(devices), sorted({device.class_ for device in devices})
+    lab.operations = schema.operations(set(lab.classes))
+    benches = call.directory.remote.values()
+    lab.benches = [api.BenchPresence(name=bench.name, online=bench.online) for bench in benches]
+    return lab
 
 
-async def wait_for_events(asked: Asked) -> Json:
-    gateway, caller, request = asked.gateway, asked.caller, asked.request
-    device, cursor = request.device, request.cursor
+async def wait_for_events(call: Routed[WaitRequest, Any]) -> EventPage:
+    directory, caller = call.directory, call.caller
+    device, cursor = call.request.device, call.request.cursor or 0
     if device is not None:
-        site, name = asked.directory.find(device)
-        if site is asked.directory.here:
-            return await asked.at(site, device=name)
-        device = asked.directory.full_name(device) + TWIN_SUFFIX * name.casefold().endswith(TWIN_SUFFIX)
+        bench, name = directory.find(device)
+        if bench is directory.local:
+            return await call.expecting(EventPage).send(bench, device=name)
+        device = directory.full_name(device) + TWIN_SUFFIX * name.casefold().endswith(TWIN_SUFFIX)
     clock = asyncio.get_running_loop().time
-    deadline = clock() + wait_limit(caller, request.wait_s)
+    deadline = clock() + wait_limit(caller, call.request.wait_s)
     while True:
-        page = await events_after(gateway.kernel, caller, cursor, device, max(0, deadline - clock()))
-        news = [events.unwrapped(asked.directory, Event(**each)) for each in page["events"]]
-        news = [each for each in news if may_see(caller, each.kind)]
-        if news or not page["events"]:
-            return page | {"events": [each.to_json() for each in news]}
-        cursor = page["cursor"]
+        page = await events_after(call.gateway.kernel, caller, cursor, device, max(0, deadline - clock()))
+        unwrapped = (events.unwrap(directory, Event(**event.model_dump())) for event in page.events)
+        shown = [event.shown() for event in unwrapped if may_see(caller, event.kind)]
+        if shown or not page.events:
+            return EventPage(events=shown, cursor=page.cursor)
+        cursor = page.cursor
 
 
-async def history(asked: Asked) -> Json:
-    if asked.request.device is None:
-        return await newest_first(asked, "actions", "requested_at")
-    site, name = asked.directory.find(asked.request.device)
-    told = await asked.at(site, device=name)
-    return told | ({"actions": asked.items(Answers([(site, told)]), "actions")} if "actions" in told else {})
+@combines(history.history)
+async def past_actions(call: Routed[history.HistoryRequest, history.History]) -> history.History:
+    device, actions = call.request.device, call.expecting(history.ActionHistory)
+    if device is None:
+        return await newest_first(actions, "actions", "requested_at")
+    return await (call.to_device(device) if call.request.property else actions.to_device(device, "actions"))
 
 
-async def newest_first(asked: Asked, key: str, stamp: str, **changes: Any) -> Json:
-    """Benches number their rows apart, so `before` is a millisecond and how many of its rows were given."""
-    request, until, skip = asked.request, asked.request.until, 0
+async def newest_first(call: Routed[Any, PageT], key: str, stamp: str) -> PageT:
+    """The benches' rows under `key` as one page, by their field `stamp`.
+
+    Benches number their rows apart, so `before` is a millisecond and how many of its rows were given.
+    """
+    request, until, skip = call.request, call.request.until, 0
     if request.before is not None:
-        ms, skip = divmod(request.before, _MOST)
+        ms, skip = divmod(request.before, _LONGEST_PAGE)
         try:
             after = (_EPOCH + (ms + 1) * _MS).isoformat(timespec="milliseconds")
         except OverflowError:
             raise Refused("invalid_argument", "before is too large.", hint="Give a next_before.") from None
         until = min(until or after, after)
-    limit = min(request.limit, _MOST - skip)
-    answers = await asked.everywhere(until=until, before=None, limit=limit + skip, **changes)
-    rows = [(ms, each) for each in asked.items(answers, key) if (ms := _ms(each.get(stamp))) is not None]
+    end = min(request.limit + skip, _LONGEST_PAGE)
+    responses = await call.changed(until=until, before=None, limit=end).broadcast()
+    merged: list[Located] = call.merge(responses, attrgetter(key))
+    rows = [(ms, row) for row in merged if (ms := _ms(getattr(row, stamp))) is not None]
     rows.sort(key=lambda row: -row[0])
-    shown, before = rows[: skip + limit], None
-    if shown and (rows[skip + limit :] or any(told.get("next_before") for _, told in answers.given)):
+    shown, before = rows[:end], None
+    if shown and (rows[end:] or any(page.next_before for page in responses.values())):
         last = shown[-1][0]
         given = sum(ms == last for ms, _ in shown)
-        before = last * _MOST + given if given < _MOST else (last - 1) * _MOST
-    return {key: [each for _, each in shown[skip:]], "next_before": before} | answers.unreached
+        before = last * _LONGEST_PAGE + given if given < _LONGEST_PAGE else (last - 1) * _LONGEST_PAGE
+    page = {key: [row for _, row in shown[skip:]], "next_before": before, "unreached": responses.unreached()}
+    return call.operation.result.model_validate(page)
 
 
-def _ms(stamp: object) -> int | None:
+def _ms(stamp: str) -> int | None:
     try:
-        return (datetime.fromisoformat(str(stamp)) - _EPOCH) // _MS
+        return (datetime.fromisoformat(stamp) - _EPOCH) // _MS
     except (ValueError, TypeError):
         return None
 
 
-async def search(asked: Asked) -> Json:
+@combines(experience.search)
+async def search(call: Routed[experience.SearchRequest, SearchResults]) -> SearchResults:
     """Benches' scores cannot be compared, so each one's best passage comes before any second best."""
-    if asked.request.device:
-        return await _about_device(asked, "results")
-    answers = await asked.everywhere(_THOROUGH_S)
-    ranks = zip_longest(*(asked.items(Answers([each]), "results") for each in answers.given))
-    passages: dict[str, Json] = {}
-    for each in filter(None, chain(*ranks)):
-        passages.setdefault(_passage(each), each)
-    found, limit, skipped = list(passages.values()), asked.request.limit, asked.items(answers, "skipped")[:20]
-    more = len(found) > limit or any(told.get("more") for _, told in answers.given)
-    told = {"results": found[:limit], "more": more, "experience_notice": NOTICE}
-    return told | ({"skipped": skipped} if skipped else {}) | answers.unreached
+    if call.request.device:
+        return await call.to_device(call.request.device, "results")
+    responses, limit = await call.broadcast(_THOROUGH_S), call.request.limit
+    rankings = (call.merge({bench: found}, lambda each: each.results) for bench, found in responses.items())
+    hits: dict[str, SearchHit] = {}
+    for hit in filter(None, chain(*zip_longest(*rankings))):
+        # Benches that have the same type find the same page of its manual.
+        hits.setdefault(repr(hit.model_dump(exclude={"bench"})), hit)
+    return SearchResults(
+        results=list(hits.values())[:limit],
+        more=len(hits) > limit or any(found.more for found in responses.values()),
+        skipped=call.merge(responses, lambda found: found.skipped or ())[:20] or None,
+        unreached=responses.unreached(),
+    )
 
 
-def _passage(found: Json) -> str:
-    """Benches that have the same type find the same page of its manual."""
-    return repr({key: value for key, value in found.items() if key != "bench"})
-
-
-async def analyze(asked: Asked) -> Json:
-    if asked.request.device:
-        told = await _about_device(asked, "findings")
+@combines(experience.analyze)
+async def analyze(call: Routed[experience.AnalyzeRequest, LogAnalysis]) -> LogAnalysis:
+    if call.request.device:
+        result = await call.to_device(call.request.device, "findings")
     else:
-        answers = await asked.everywhere(_THOROUGH_S)
-        findings = sorted(asked.items(answers, "findings"), key=lambda each: bool(each.get("known")))
-        counts = {key: total(answers, key) for key in ("total", "actions")}
-        told = {"findings": list(islice(findings, MAX_FINDINGS))} | counts | answers.unreached
-    for finding in objects(told, "findings"):
-        if isinstance(draft := finding.get("proposal"), dict) and "device" in finding:
-            draft["device"] = finding["device"]
-    return told
-
-
-async def _about_device(asked: Asked, key: str) -> Json:
-    site, told = asked.directory.find(asked.request.device).site, await to_device(asked)
-    return told | {key: asked.items(Answers([(site, told)]), key)}
+        responses = await call.broadcast(_THOROUGH_S)
+        findings = sorted(call.merge(responses, lambda each: each.findings), key=lambda each: each.known)
+        result = LogAnalysis(
+            findings=findings[:MAX_FINDINGS],
+            total=sum(analysis.total for analysis in responses.values()),
+            actions=sum(analysis.actions for analysis in responses.values()),
+            unreached=responses.unreached(),
+        )
+    for finding in result.findings:
+        finding.proposal.device = finding.device
+    return result

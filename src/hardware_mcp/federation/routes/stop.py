@@ -2,111 +2,111 @@
 
 import asyncio
 
-from hardware_mcp.federation.gateway.bench import CALL_S, Bench, Site
+from hardware_mcp.api.operations import stop as api
+from hardware_mcp.federation.gateway.client import CALL_S, BenchClient, RemoteClient
+from hardware_mcp.federation.gateway.directory import Directory
 from hardware_mcp.federation.gateway.link import LinkError
-from hardware_mcp.federation.routes.request import ALL_S, Answers, Asked, gathered, objects
+from hardware_mcp.federation.gateway.outbox import Delivery
+from hardware_mcp.federation.routes.routed import BROADCAST_S, Routed, combines, gather
 from hardware_mcp.kernel.devices.latches import to_lift
-from hardware_mcp.kernel.job import plain
-from hardware_mcp.model.devices import Latch
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.kernel.results import DeviceStopReport, ResetReport, StopReport
+from hardware_mcp.model.access import Caller
+from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.events import EventKind
+from hardware_mcp.model.secrets import sanitize
 
 _QUICK_S = 0.5
-_OWED = "It is stopped as soon as it is back. Until then, use the instruments' own stops."
+_LATER = "It is stopped as soon as it is back. Until then, use the instruments' own stops."
 
 
-async def stop(asked: Asked) -> Json:
-    directory, device = asked.directory, asked.request.device
-    places = dict.fromkeys(directory.sites) if device is None else dict([directory.find(device)])
-    params = {"reason": plain(asked.request.reason, room=100)}
-    # The benches' stops belong to the daemon from here on: a caller who leaves takes nothing back.
-    sent = {
-        site: asked.gateway.debts.owe(site, asked.caller, "stop", params | {"device": name})
-        for site, name in places.items()
-        if isinstance(site, Bench)
-    }
-    answers = await gathered(
-        (site, _awaited(asked, site, sent[site]) if isinstance(site, Bench) else asked.at(site, device=name))
-        for site, name in places.items()
+def _targets(directory: Directory, device: str | None) -> dict[BenchClient, str | None]:
+    return dict([directory.find(device)]) if device else dict.fromkeys(directory.benches)
+
+
+@combines(api.stop)
+async def stop(call: Routed[api.StopRequest, StopReport]) -> StopReport:
+    gateway, directory, caller, device = call.gateway, call.directory, call.caller, call.request.device
+    targets, reason = _targets(directory, device), sanitize(call.request.reason, width=100)
+    calls = {}
+    for bench, name in targets.items():
+        if isinstance(bench, RemoteClient):
+            # The benches' stops belong to the daemon from here on: a caller who leaves takes nothing back.
+            delivery = gateway.outbox.enqueue(bench, call.changed(device=name, reason=reason))
+            calls[bench] = _report(bench, caller, delivery)
+        else:
+            calls[bench] = call.send(bench, device=name)
+    responses = await gather(calls)
+    away, devices = responses.away, call.merge(responses, lambda report: report.devices)
+    if responses.refusals and not (away or devices):
+        raise responses.refusal()
+    for bench, refusal in responses.refusals.items():
+        devices += _unconfirmed(directory, bench, targets[bench], refusal)
+    recorded = not away or await gateway.outbox.sync()
+    if away:
+        journal = gateway.kernel.journal
+        journal.note(journal.event(EventKind.STOP_OWED, None, caller.name, benches=away, only=device))
+    return StopReport(
+        confirmed=not responses.refusals and all(report.confirmed for report in responses.values()),
+        recorded=recorded and all(report.recorded for report in responses.values()),
+        devices=devices,
+        unreached=responses.unreached(lambda refusal: isinstance(refusal, LinkError)),
     )
-    away: list[tuple[Site, Refused]] = [
-        (site, why) for site, why in answers.refused if isinstance(why, LinkError)
+
+
+def _unconfirmed(
+    directory: Directory, bench: BenchClient, device: str | None, refusal: Refused
+) -> list[DeviceStopReport]:
+    message = f"{refusal.message} {_LATER}" if isinstance(refusal, LinkError) else refusal.message
+    names = [device] if device else [entry.summary.name for entry in bench.entries()]
+    return [
+        DeviceStopReport(device=name, latched=False, confirmed=False, message=message, bench=bench.name)
+        for name in [directory.public_name(bench, name) for name in names] or [f"{bench.name}/*"]
     ]
-    lines = asked.items(answers, "devices")
-    if answers.refused and not (away or lines):
-        raise answers.refusal()
-    for site, why in answers.refused:
-        message = f"{why.message} {_OWED}" if isinstance(why, LinkError) else why.message
-        names = [places[site]] if device else [each["summary"]["name"] for each in site.entries()]
-        line = {"latched": False, "confirmed": False, "message": message, "bench": site.name}
-        lines += [
-            {"device": directory.shown(site, name) if name else f"{site.name}/*"} | line
-            for name in names or [""]
-        ]
-    recorded = not away or await asked.gateway.debts.sync()
-    _note(asked, [site.name for site, _ in away])
-    return {
-        "confirmed": not answers.refused and all(told.get("confirmed") is True for _, told in answers.given),
-        "recorded": recorded and all(told.get("recorded") is True for _, told in answers.given),
-        "devices": [{"device": None, "latched": False, "confirmed": False} | line for line in lines],
-    } | Answers(refused=away).unreached
 
 
-async def _awaited(asked: Asked, bench: Bench, sending: asyncio.Task[Json | Refused]) -> Json:
+async def _report(bench: RemoteClient, caller: Caller, delivery: Delivery) -> StopReport:
     """Making devices safe may take a while, so a bench is waited for as long as it shows signs of life."""
-    while not (await asyncio.wait([sending], timeout=_QUICK_S))[0]:
+    while not (await asyncio.wait([delivery], timeout=_QUICK_S))[0]:
         try:
             if bench.link:
-                await bench.link.call(asked.caller, "ping", {}, ALL_S if bench.online else _QUICK_S)
+                await bench.link.ping(caller, BROADCAST_S if bench.online else _QUICK_S)
         except Refused as refusal:
-            if isinstance(refusal, LinkError) and not sending.done():
-                bench.overdue.add(sending)
-                sending.add_done_callback(bench.overdue.discard)
+            if isinstance(refusal, LinkError) and not delivery.done():
+                bench.overdue.add(delivery)
+                delivery.add_done_callback(bench.overdue.discard)
                 raise
-    if isinstance(answer := sending.result(), Refused):
-        raise answer
+    outcome = delivery.result()
+    if not isinstance(outcome, StopReport):
+        raise outcome or bench.unreached()
     await bench.refresh()
-    return answer
+    return outcome
 
 
-def _note(asked: Asked, away: list[str]) -> None:
-    if away:
-        journal = asked.gateway.kernel.journal
-        journal.note(
-            journal.event("stop_owed", None, asked.caller.name, benches=away, only=asked.request.device)
-        )
-
-
-async def reset(asked: Asked) -> Json:
+@combines(api.reset)
+async def reset(call: Routed[api.ResetRequest, ResetReport]) -> ResetReport:
     """A bench that is away is not reset later: nobody would be watching."""
-    directory, request = asked.directory, asked.request
-    places = dict([directory.find(request.device)]) if request.device else dict.fromkeys(directory.sites)
+    request, targets = call.request, _targets(call.directory, call.request.device)
     # What a reset lifts depends on all that stands in the lab, which no one bench knows.
-    seen = await gathered(
-        (site, asked.at(site, ALL_S, device=name, look_only=True)) for site, name in places.items()
-    )
-    if request.look_only and seen.given:
-        return {"devices": asked.items(seen, "devices")} | seen.unreached
-    standing = {
-        site: [each for line in objects(told, "devices") for each in objects(line, "standing")]
-        for site, told in seen.given
-    }
-    latches = [Latch.model_validate(each) for found in standing.values() for each in found]
-    ids = to_lift(latches, request.latches, everything=request.all) if seen.given else set()
-    refusals = dict(seen.refused)
+    look = call.changed(look_only=True)
+    seen = await gather({bench: look.send(bench, BROADCAST_S, device=targets[bench]) for bench in targets})
+    if request.look_only and seen:
+        return ResetReport(devices=call.merge(seen, lambda each: each.devices), unreached=seen.unreached())
+    standing = {bench: [latch for each in seen[bench].devices for latch in each.standing] for bench in seen}
+    latches = [latch for found in standing.values() for latch in found]
+    ids = to_lift(latches, request.latches, everything=request.all) if seen else set()
 
-    async def at(site: Site, name: str | None) -> Json:
-        if site in refusals:
-            raise refusals[site]
-        there = sorted(ids.intersection(each["id"] for each in standing[site]))
+    async def lift(bench: BenchClient, device: str | None) -> ResetReport:
+        if bench in seen.refusals:
+            raise seen.refusals[bench]
+        there = sorted(ids.intersection(latch.id for latch in standing[bench]))
         # One whose latches were not named has no part in it.
         idle = bool(request.latches) and not there
-        answer = await asked.at(site, CALL_S / 6, device=name, latches=there, look_only=idle)
-        await site.refresh()
-        return answer
+        report = await call.send(bench, CALL_S / 6, device=device, latches=there, look_only=idle)
+        await bench.refresh()
+        return report
 
-    answers = await gathered((site, at(site, name)) for site, name in places.items())
-    if answers.refused and not any(
-        objects(told, "devices") or site.entries() for site, told in answers.given
-    ):
-        raise answers.refusal()
-    return {"devices": asked.items(answers, "devices")} | answers.unreached
+    responses = await gather({bench: lift(bench, name) for bench, name in targets.items()})
+    devices = call.merge(responses, lambda report: report.devices)
+    if responses.refusals and not (devices or any(bench.entries() for bench in responses)):
+        raise responses.refusal()
+    return ResetReport(devices=devices, unreached=responses.unreached())

@@ -1,11 +1,9 @@
 """The audit trail of runs that several gateways share: their briefs are in the database, not the journal."""
 
-from collections.abc import Mapping
 from typing import Protocol
 
 from hardware_mcp.journal.events import Event
 from hardware_mcp.kernel.kernel import Kernel
-from hardware_mcp.model.errors import Json
 from hardware_mcp.runs.audit import AuditTrail
 from hardware_mcp.runs.records import RunBrief
 
@@ -13,15 +11,14 @@ from hardware_mcp.runs.records import RunBrief
 class SharedRuns(Protocol):
     """What runs need of the cluster."""
 
-    @property
-    def briefs(self) -> Mapping[str, object]: ...
+    briefs: dict[str, RunBrief]
 
     async def permit(self) -> float:
         """For how many seconds more this gateway leads. Raises `Refused` if it does not."""
 
-    async def enter(self, event: Event, brief: Json) -> None: ...
+    async def enter(self, event: Event, brief: RunBrief) -> None: ...
 
-    def note(self, event: Event | None, run_id: str, brief: Json | None) -> None: ...
+    def note(self, event: Event | None, run_id: str, brief: RunBrief | None) -> None: ...
 
 
 class SharedAuditTrail(AuditTrail):
@@ -30,15 +27,15 @@ class SharedAuditTrail(AuditTrail):
         self._cluster = cluster
 
     def briefs(self) -> dict[str, RunBrief]:
-        return {run_id: RunBrief.model_validate(brief) for run_id, brief in self._cluster.briefs.items()}
+        return dict(self._cluster.briefs)
 
     async def commit(self, event: Event, brief: RunBrief) -> None:
         await self._journal.commit(event)
-        await self._cluster.enter(event, brief.to_json())
+        await self._cluster.enter(event, brief)
 
     def note(self, event: Event, brief: RunBrief) -> None:
         self._journal.note(event)
-        self._cluster.note(event, brief.run_id, brief.to_json())
+        self._cluster.note(event, brief.run_id, brief)
 
     def forget(self, run_id: str) -> None:
         self._cluster.note(None, run_id, None)

@@ -17,9 +17,9 @@ async def join(service: Service, request: Request) -> Response:
     try:
         if service.federation is None:
             raise invalid_invitation()
-        await service.federation.require_invitation(code)
+        await service.federation.registration.require_invitation(code)
         body = JoinRequest.model_validate(decode(await read_body(request)))
-        answer = (await service.federation.join(code, body)).to_json()
+        answer = (await service.federation.registration.join(code, body)).to_json()
     except ValidationError as invalid:
         error = invalid.errors()[0]
         message = f"{error['loc'][0]}: {error['msg'].removeprefix('Value error, ')}."

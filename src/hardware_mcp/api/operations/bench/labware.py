@@ -1,6 +1,6 @@
-"""A bench's part in handing labware to another: it is packed, booked out there and booked in here.
+"""A bench's part in a labware transfer: it is packed, taken out of one inventory and put in another.
 
-Each step names its hand-over, and a bench takes each step of one hand-over once.
+Each step names its transfer, in `handover`, and a bench takes each step of one transfer once.
 """
 
 from collections.abc import Callable, Iterator
@@ -20,11 +20,12 @@ from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.inventory import Content, Labware, Well, key, well_key
 from hardware_mcp.model.labware import Kind, well_name
+from hardware_mcp.model.record import Result
 from hardware_mcp.safety.inventory_draft import unmet
 from hardware_mcp.safety.inventory_edits import Edit
 
 
-class Share(Request):
+class PackedContent(Request):
     substance: str | None
     lot: str | None
     volume_ul: Amount
@@ -34,10 +35,10 @@ class Share(Request):
 class PackedWell(Request):
     volume_ul: str = Field(pattern=r"^\d{1,40}(\.\d{1,60})?$")
     sample: str | None
-    contents: list[Share]
+    contents: list[PackedContent]
 
 
-class Parcel(Request):
+class PackedLabware(Request):
     """Labware with all that it holds, exactly."""
 
     barcode: Text
@@ -49,26 +50,38 @@ class Parcel(Request):
     wells: dict[str, PackedWell]
 
 
-class Pack(Request):
-    """For a gateway: labware as a parcel."""
+class LabwarePackRequest(Request):
+    """For a gateway: labware with all that it holds."""
 
     barcode: Text
 
 
-class BookOut(Request):
+class LabwareOutRequest(Request):
     """For a gateway: take labware off the books, if it is still as it was packed."""
 
     handover: Label
-    parcel: Parcel
+    parcel: PackedLabware
     bench: Label
     """The other one."""
 
 
-class BookIn(BookOut):
+class LabwareInRequest(LabwareOutRequest):
     """For a gateway: put labware from another bench on the books."""
 
     slot: Text | None = None
     dry_run: Flag = False
+
+
+class LabwarePacked(Result):
+    parcel: PackedLabware
+
+
+class LabwareSent(Result):
+    """It is empty."""
+
+
+class LabwareReceived(Result):
+    still_uncertain: int
 
 
 def _draft(kernel: Kernel) -> Edit:
@@ -76,7 +89,7 @@ def _draft(kernel: Kernel) -> Edit:
 
 
 async def _once(
-    kernel: Kernel, step: str, request: BookOut, book: Callable[[Edit], None]
+    kernel: Kernel, step: str, request: LabwareOutRequest, apply: Callable[[Edit], None]
 ) -> Callable[[Edit], None]:
     """The labware's past may be long, so only what is added to it meanwhile is read on the loop."""
 
@@ -93,41 +106,40 @@ async def _once(
     def work(edit: Edit) -> None:
         since = takewhile(lambda entry: entry != newest, past(kernel.journal.read))
         if not (done or any(map(is_it, since))):
-            book(edit)
+            apply(edit)
 
     return work
 
 
 @operation("operator")
-async def labware_pack(service: Service, caller: Caller, request: Pack) -> Json:
-    kernel = service.kernel
-    return {"parcel": _packed(_draft(kernel), request.barcode).model_dump()}
+async def labware_pack(service: Service, caller: Caller, request: LabwarePackRequest) -> LabwarePacked:
+    return LabwarePacked(parcel=_packed(_draft(service.kernel), request.barcode))
 
 
 @operation("operator")
-async def labware_out(service: Service, caller: Caller, request: BookOut) -> Json:
+async def labware_out(service: Service, caller: Caller, request: LabwareOutRequest) -> LabwareSent:
     kernel = service.kernel
-    work = await _once(kernel, "hand_out", request, lambda edit: _book_out(edit, request))
+    work = await _once(kernel, "hand_out", request, lambda edit: _take_out(edit, request))
     await kernel.inventory.edit(caller, "hand_out", work)
-    return {}
+    return LabwareSent()
 
 
 @operation("operator")
-async def labware_in(service: Service, caller: Caller, request: BookIn) -> Json:
+async def labware_in(service: Service, caller: Caller, request: LabwareInRequest) -> LabwareReceived:
     kernel = service.kernel
-    work = await _once(kernel, "hand_in", request, lambda edit: _book_in(edit, request))
+    work = await _once(kernel, "hand_in", request, lambda edit: _put_in(edit, request))
     if request.dry_run:
         work(_draft(kernel))
     else:
         await kernel.inventory.edit(caller, "hand_in", work)
-    return {"still_uncertain": len(kernel.inventory.books.doubts)}
+    return LabwareReceived(still_uncertain=len(kernel.inventory.books.doubts))
 
 
 def _shape(kind: Kind) -> Json:
     return kind.model_dump(include={"form", "rows", "columns", "capacity_ul"})
 
 
-def _packed(edit: Edit, barcode: str) -> Parcel:
+def _packed(edit: Edit, barcode: str) -> PackedLabware:
     labware = edit.labware(barcode)
     kind, wells = edit.kind(labware), {}
     for well in kind.wells():
@@ -137,13 +149,16 @@ def _packed(edit: Edit, barcode: str) -> Parcel:
             )
             raise unmet(message, "Correct or confirm it first.")
         if held := edit.read(name):
-            shares = [Share(**{k: getattr(each, k) for k in Share.model_fields}) for each in held.contents]
-            wells[well] = PackedWell(volume_ul=f"{held.volume_ul:f}", sample=held.sample, contents=shares)
+            contents = [
+                PackedContent(**{k: getattr(each, k) for k in PackedContent.model_fields})
+                for each in held.contents
+            ]
+            wells[well] = PackedWell(volume_ul=f"{held.volume_ul:f}", sample=held.sample, contents=contents)
     told = {name: getattr(labware, name) for name in ("barcode", "kind", "lid", "seal")}
-    return Parcel(**told, shape=_shape(kind), tips_taken=f"{labware.tips_taken:x}", wells=wells)
+    return PackedLabware(**told, shape=_shape(kind), tips_taken=f"{labware.tips_taken:x}", wells=wells)
 
 
-def _book_out(edit: Edit, request: BookOut) -> None:
+def _take_out(edit: Edit, request: LabwareOutRequest) -> None:
     barcode = request.parcel.barcode
     if _packed(edit, barcode) != request.parcel:
         raise Refused("device_busy", f"{barcode} has just changed.", hint="Move it again.")
@@ -151,7 +166,7 @@ def _book_out(edit: Edit, request: BookOut) -> None:
     edit.change.steps[-1] |= {"do": "hand_out", "handover": request.handover, "to": request.bench}
 
 
-def _book_in(edit: Edit, request: BookIn) -> None:
+def _put_in(edit: Edit, request: LabwareInRequest) -> None:
     parcel = request.parcel
     edit.add(parcel.barcode, parcel.kind, request.slot, parcel.lid, parcel.seal)
     edit.change.steps[-1] |= {"do": "hand_in", "handover": request.handover, "from": request.bench}

@@ -7,7 +7,7 @@ import time
 from importlib.metadata import version
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, ConfigDict, Field
 
 from hardware_mcp.api.arguments import Count
 from hardware_mcp.api.events import may_see
@@ -19,8 +19,11 @@ from hardware_mcp.kernel.action_files import file_parameters
 from hardware_mcp.kernel.actions.records import until_set
 from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.kernel import Kernel
+from hardware_mcp.kernel.results import DeviceSummary
 from hardware_mcp.model.access import Caller, Role
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.events import JournalEvent
+from hardware_mcp.model.record import Record, Result
 
 PROTOCOL = 2
 """Raised when a gateway and a bench would misunderstand each other, as by a new key in a request.
@@ -30,45 +33,38 @@ Keys that are added to an answer do not raise it.
 HEARTBEAT_S = 2.0
 MAX_DEVICES, MAX_EVENTS = 10_000, 200
 _MAX_EVENT_BYTES, _MAX_PAGE_BYTES = 256 * 1024, 1024 * 1024
-_Text = Annotated[str, Field(min_length=1, max_length=256, pattern=r"^\PC+$")]
+_LONGEST_TEXT = 256
+_Text = Annotated[str, Field(min_length=1, max_length=_LONGEST_TEXT, pattern=r"^\PC+$")]
 
 
-class BenchReport(Request):
+class BenchReportRequest(Request):
     """For a gateway: this lab's devices, and its events after a cursor."""
 
     model_config = ConfigDict(extra="ignore")
 
     cursor: Count | None = None
     edition: str | None = None
-    """Of the listing that the gateway has. While it holds, only the devices that changed are told."""
+    """Of the listing that the gateway has. While it holds, only the devices that changed are given."""
     wait_s: float = Field(default=0, ge=0, le=HEARTBEAT_S)
     attached: list[str] = []
     """The agents whose `hwmcp mcp` is connected to the gateway."""
 
 
-class BenchForget(Request):
+class BenchForgetRequest(Request):
     """For a gateway that has revoked the caller's token: end its leases and its waiting requests."""
 
 
-class _Told(BaseModel):
-    model_config = ConfigDict(strict=True, defer_build=True)
+def _named_plainly(device: DeviceSummary) -> DeviceSummary:
+    if not (0 < len(device.name) <= _LONGEST_TEXT and device.name.isprintable()):
+        raise ValueError("its name is not a short text")
+    return device
 
 
-class Summary(_Told):
-    """A line of `discover`."""
-
-    model_config = ConfigDict(extra="allow")
-
-    name: _Text
-    type: str
-    class_: str = Field(alias="class")
-    state: _Text
-    tags: dict[str, str]
-    holder: str | None
+_Summary = Annotated[DeviceSummary, AfterValidator(_named_plainly)]
 
 
-class Entry(_Told):
-    summary: Summary
+class DeviceEntry(Record):
+    summary: _Summary
     bindings: list[str]
     words: str
     """What a query of `discover` is looked up in."""
@@ -76,23 +72,19 @@ class Entry(_Told):
     """Each action's `file` parameters."""
 
 
-class Listing(_Told):
-    devices: list[Entry] = Field(max_length=MAX_DEVICES)
+class Listing(Record):
+    devices: list[DeviceEntry] = Field(max_length=MAX_DEVICES)
     slots: list[str]
     barcodes: list[str]
 
 
-class Happening(_Told):
-    seq: int
+class ReportedEvent(JournalEvent):
     at: _Text
     kind: _Text
-    device: str | None
-    agent: str | None
-    action_id: str | None
-    data: Json
 
 
-class Report(_Told):
+class BenchReport(Result):
+    protocol: int
     release: _Text
     instance: _Text
     is_gateway: bool
@@ -101,20 +93,24 @@ class Report(_Told):
     """Of two reports of one instance, the later has the greater."""
     edition: _Text
     listing: Listing | None
-    changed: list[Summary] = Field(max_length=MAX_EVENTS)
-    events: list[Happening] = Field(max_length=MAX_EVENTS)
+    changed: list[_Summary] = Field(max_length=MAX_EVENTS)
+    events: list[ReportedEvent] = Field(max_length=MAX_EVENTS)
     cursor: int = Field(ge=0, lt=2**63)
     head: int = Field(ge=0, lt=2**63)
 
 
-def entry(kernel: Kernel, device: Device) -> Json:
+class CallerForgotten(Result):
+    """It is empty."""
+
+
+def device_entry(kernel: Kernel, device: Device) -> DeviceEntry:
     kind = device.policy.type
-    return {
-        "summary": description.summary(kernel, device),
-        "bindings": list(kind.files.protocol.bindings),
-        "words": device.policy.searchable,
-        "files": {name: files for name, each in kind.actions.items() if (files := file_parameters(each))},
-    }
+    return DeviceEntry(
+        summary=description.summary(kernel, device),
+        bindings=list(kind.files.protocol.bindings),
+        words=device.policy.searchable,
+        files={name: files for name, action in kind.actions.items() if (files := file_parameters(action))},
+    )
 
 
 class Reporter:
@@ -123,12 +119,12 @@ class Reporter:
         self._stamps = itertools.count(1)
         self._release = ""
 
-    async def report(self, caller: Caller, request: BenchReport) -> Json:
+    async def report(self, caller: Caller, request: BenchReportRequest) -> BenchReport:
         kernel, journal = self._kernel, self._kernel.journal
         if request.attached:
             names = {*request.attached, *(f"{caller.gateway}#{name}" for name in request.attached)}
             kernel.tasks.start(self._keep_attached(names, request.wait_s + HEARTBEAT_S))
-        await self._await_news(request)
+        await self._await_events(request)
         head = journal.read.last_seq()
         events, cursor = await self._page(
             caller, head if request.cursor is None else min(request.cursor, head), head
@@ -138,24 +134,24 @@ class Reporter:
             hash((self._service.instance, kernel.policy.digest, *kernel.policy.devices, "", *barcodes))
         )
         whole = edition != request.edition or cursor < head
-        touched = filter(None, map(kernel.devices.get, {each["device"] or "" for each in events}))
+        touched = filter(None, map(kernel.devices.get, {event.device or "" for event in events}))
         self._release = self._release or version("hardware-mcp")
-        return {
-            "protocol": PROTOCOL,
-            "release": self._release,
-            "instance": self._service.instance,
-            "is_gateway": bool(self._service.benches()),
-            "role": caller.role,
-            "stamp": next(self._stamps),
-            "edition": edition,
-            "listing": self._listing(barcodes) if whole else None,
-            "changed": [] if whole else [description.summary(kernel, device) for device in touched],
-            "events": events,
-            "cursor": cursor,
-            "head": head,
-        }
+        return BenchReport(
+            protocol=PROTOCOL,
+            release=self._release,
+            instance=self._service.instance,
+            is_gateway=bool(self._service.benches()),
+            role=caller.role,
+            stamp=next(self._stamps),
+            edition=edition,
+            listing=self._listing(barcodes) if whole else None,
+            changed=[] if whole else [description.summary(kernel, device) for device in touched],
+            events=events,
+            cursor=cursor,
+            head=head,
+        )
 
-    async def _await_news(self, request: BenchReport) -> None:
+    async def _await_events(self, request: BenchReportRequest) -> None:
         journal, news = self._kernel.journal, asyncio.Event()
         unsubscribe = journal.subscribe(lambda _: news.set())
         try:
@@ -169,23 +165,25 @@ class Reporter:
         finally:
             unsubscribe()
 
-    def _listing(self, barcodes: list[str]) -> Json:
+    def _listing(self, barcodes: list[str]) -> Listing:
         kernel = self._kernel
-        devices = [entry(kernel, device) for device in kernel.devices]
-        return {"devices": devices, "slots": list(kernel.policy.slots), "barcodes": barcodes}
+        devices = [device_entry(kernel, device) for device in kernel.devices]
+        # A lab that has too many is refused by its gateway, which says why.
+        return Listing.model_construct(devices=devices, slots=list(kernel.policy.slots), barcodes=barcodes)
 
-    async def _page(self, caller: Caller, cursor: int, head: int) -> tuple[list[Json], int]:
+    async def _page(self, caller: Caller, cursor: int, head: int) -> tuple[list[ReportedEvent], int]:
         """The events, and the cursor after them. The bench's tokens are its own affair."""
         page = await self._kernel.journal.events_after(cursor, limit=MAX_EVENTS)
         events, room = [], _MAX_PAGE_BYTES
         for event in page:
             if event.kind.startswith(("token_", "bench_")) or not may_see(caller, event.kind):
                 continue
-            told = event.to_json()
-            if (size := len(encode(told))) > _MAX_EVENT_BYTES:
+            reported = ReportedEvent.model_validate(event, from_attributes=True)
+            size = len(encode(reported))
+            if size > _MAX_EVENT_BYTES:
                 brief = {key: value for key, value in event.data.items() if len(encode(value)) < 1024}
-                told, size = told | {"data": brief | {"shortened": True}}, 0
-            events.append(told)
+                reported.data, size = brief | {"shortened": True}, 0
+            events.append(reported)
             if (room := room - size) < 0:
                 return events, event.seq
         return events, max(page[-1].seq if page else 0, head if len(page) < MAX_EVENTS else 0)
@@ -199,12 +197,12 @@ class Reporter:
 
 
 @operation("viewer", needs_journal=False, gateways_only=True)
-async def bench_report(service: Service, caller: Caller, request: BenchReport) -> Json:
+async def bench_report(service: Service, caller: Caller, request: BenchReportRequest) -> BenchReport:
     return await service.state(Reporter).report(caller, request)
 
 
 @operation("agent", needs_journal=False, gateways_only=True)
-async def bench_forget(service: Service, caller: Caller, request: BenchForget) -> Json:
+async def bench_forget(service: Service, caller: Caller, request: BenchForgetRequest) -> CallerForgotten:
     kernel = service.kernel
     why = Refused("not_permitted", "Its token was revoked.", hint="Ask an operator.")
 
@@ -214,4 +212,4 @@ async def bench_forget(service: Service, caller: Caller, request: BenchForget) -
     kernel.approvals.withdraw(lambda each: its(each.job.caller.name, each.job.caller.gateway), why)
     held = [each for each in kernel.leases.held.values() if its(each.agent, each.shown.get("gateway"))]
     kernel.leases.end(held, "its token was revoked")
-    return {}
+    return CallerForgotten()

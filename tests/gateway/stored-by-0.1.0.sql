@@ -1,0 +1,11 @@
+BEGIN TRANSACTION;
+CREATE TABLE state (kind TEXT, key TEXT, value TEXT NOT NULL, PRIMARY KEY (kind, key)) WITHOUT ROWID;
+INSERT INTO "state" VALUES('action','加液-1','{"bench": "east", "open": 1, "taken": false, "turn": "302d49d4"}');
+INSERT INTO "state" VALUES('handover','p1','{"caller": {"allow": null, "name": "operator", "role": "operator", "token_id": "d956f202cdc89f8c", "via": "sdk"}, "from": "east", "id": "1f261cd9faced72f", "out": true, "parcel": {"barcode": "P1", "kind": "plate_96", "lid": false, "seal": null, "shape": {"capacity_ul": 360.0, "columns": 12, "form": "plate", "rows": 8}, "tips_taken": "0", "wells": {"A1": {"contents": [{"lot": null, "mass_mg": 0.0, "substance": "\u5496\u5561\u56e0", "volume_ul": 100.1}], "sample": "S1", "volume_ul": "100.1"}}}, "slot": "oven/1", "to": "west"}');
+INSERT INTO "state" VALUES('invited','77bd6059043a01d337da83eac4342e398eb0a3a87649cb760b7cbb247d5cd7a2','{"by": "operator", "expires_at": "2026-12-31T22:30:52.125+00:00", "name": "south"}');
+INSERT INTO "state" VALUES('joined','north','{"ca": null, "name": "North", "token": "a-token", "url": "http://127.0.0.1:43021"}');
+INSERT INTO "state" VALUES('listing','east','{"barcodes": [], "devices": [{"bindings": ["mcp", "cli", "sdk"], "files": {}, "summary": {"class": "liquid_dispenser", "holder": null, "location": "Bench 2", "name": "doser-01", "simulated": false, "state": "READY", "tags": {}, "type": "Doser"}, "words": "doser-01 doser doser liquid_dispenser example instruments bench 2 sn001 setpoint_c heater_on prime dispense purge temperature_c setpoint_c heater_on lid_closed primed dosing"}], "slots": ["fridge/1"]}');
+INSERT INTO "state" VALUES('listing','north','{"barcodes": [], "devices": [], "slots": []}');
+INSERT INTO "state" VALUES('listing','west','{"barcodes": [], "devices": [], "slots": ["oven/1"]}');
+INSERT INTO "state" VALUES('owed','86288d04745ef4d86f1b08a437f5c418e18515b30187fa390a491e8aa110e227','{"bench": "east", "caller": {"allow": null, "name": "tester", "role": "agent", "token_id": null, "via": "sdk"}, "grants": [{"categories": ["operate"], "devices": null, "hours": null, "images": null, "tags": {}}], "id": "85055c36fe62f2ef", "operation": "stop", "params": {"device": "doser-01", "reason": "Spill."}}');
+COMMIT;
