@@ -132,7 +132,7 @@ def verdict(ask, briefing, request, made, expected):
     if not made.valid:
         return "no plan: " + ("a question" if made.question and not made.plan else "refused or garbled")
     flagged = compare(request, made.plan, made.check, briefing).differences
-    if device_steps(made.check) == device_steps(ask("check_plan", plan=expected)):
+    if device_steps(made.check.to_json()) == device_steps(ask("check_plan", plan=expected)):
         return "right, but flagged" if flagged else "right"
     return "wrong and flagged" if flagged else "wrong and not flagged"
 

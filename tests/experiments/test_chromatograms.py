@@ -8,7 +8,7 @@ from scipy.stats import exponnorm, norm
 from hardware_mcp.assays.solubility.calibration import (
     Calibration,
     Control,
-    Measurement,
+    Quantification,
     Standard,
     calibrate,
     check_excess,
@@ -119,7 +119,7 @@ def test_a_concentration_has_an_uncertainty_a_range_and_its_calibration(line):
 
 
 def test_no_peak_is_not_zero(line):
-    assert line.concentration(peak(0)) == Measurement(None, None, ("not_detected",), line.id)
+    assert line.concentration(peak(0)) == Quantification(None, None, ("not_detected",), line.id)
 
 
 @pytest.mark.parametrize(
@@ -144,10 +144,10 @@ def test_drift_needs_consecutive_controls_and_a_new_standard_corrects_it(line):
 
 
 def test_an_excess_that_ran_out_is_flagged_and_not_used():
-    assert check_excess(Measurement(30, 0.3), solid=150, volume=4).usable == 30
-    gone = check_excess(Measurement(37, 0.3), solid=150, volume=4)
+    assert check_excess(Quantification(30, 0.3), solid=150, volume=4).usable == 30
+    gone = check_excess(Quantification(37, 0.3), solid=150, volume=4)
     assert (gone.value, gone.usable, gone.flags) == (37, None, ("excess_ran_out",))
-    assert check_excess(Measurement(37, 0.3), 150, 4, drawn=[(1, 10)]).flags == ()
+    assert check_excess(Quantification(37, 0.3), 150, 4, drawn=[(1, 10)]).flags == ()
 
 
 def write(path, values, head="time_min,mAU\n", row="{:.3f},{:.3f}\n", time=TIME, encoding="utf-8"):

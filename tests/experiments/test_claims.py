@@ -3,7 +3,7 @@ import pytest
 
 from hardware_mcp.analysis.claims import Quantity, conclude
 from hardware_mcp.analysis.curves import fit_curve, next_points
-from hardware_mcp.assays.solubility.calibration import Measurement
+from hardware_mcp.assays.solubility.calibration import Quantification
 
 X, Y = Quantity("temperature", "°C", "温度"), Quantity("solubility", "mg/mL", "溶解度")
 TARGETS = [t for t in range(25, 61, 5) for _ in range(2)]
@@ -12,7 +12,7 @@ TARGETS = [t for t in range(25, 61, 5) for _ in range(2)]
 def sweep(truth, seed=0, noise=0.01, short=0.0, targets=TARGETS):
     chance = np.random.default_rng(seed)
     actual = [t - short + chance.normal(0, 0.1) for t in targets]
-    return [(t, Measurement(truth(t) * (1 + chance.normal(0, noise)))) for t in actual]
+    return [(t, truth(t) * (1 + chance.normal(0, noise)), None) for t in actual]
 
 
 def growth(t):
@@ -67,24 +67,24 @@ def test_noise_gives_no_claim_and_a_straight_line_no_bend():
 
 
 def test_a_change_within_the_stated_uncertainty_is_no_claim():
-    assert shapes({"a": [(t, Measurement(10 + t / 1000, 0.5)) for t in TARGETS]}) == {}
+    assert shapes({"a": [(t, 10 + t / 1000, 0.5) for t in TARGETS]}) == {}
 
 
 def test_failed_and_flagged_readings_are_left_out():
-    bad = [(65, Measurement(None)), (66, Measurement(20, 0.2, ("excess_ran_out",)))]
+    bad = [(65, None, None), (66, Quantification(20, 0.2, ("excess_ran_out",)).usable, 0.2)]
     assert shapes({"a": sweep(growth) + bad, "b": bad}) == shapes({"a": sweep(growth)})
 
 
 @pytest.mark.parametrize("count", range(7))
 def test_few_or_equal_readings_give_no_claim(count):
     for value in (0, 5):
-        readings = [(t, Measurement(value)) for t in range(count)]
+        readings = [(t, value, None) for t in range(count)]
         assert shapes({"a": readings, "b": readings}) == {}
 
 
 def test_groups_are_compared_where_nothing_was_swept():
     def group(*values):
-        return [(0, Measurement(value)) for value in values]
+        return [(0, value, None) for value in values]
 
     (claim,) = conclude({"a": group(5, 5.1, 4.9), "b": group(9, 9.1, 8.9)}, X, Y)
     assert claim.sentence["en"].startswith("b has a higher solubility (9.000 ± 0.058 mg/mL) than a")

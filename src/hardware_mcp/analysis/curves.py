@@ -10,11 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import fdtrc
 
-from hardware_mcp.assays.solubility.calibration import Measurement
-
 Floats = NDArray[np.float64]
-Readings = Sequence[tuple[float, Measurement]]
-"""Each is the actual value of what was swept, and what was measured there."""
+Readings = Sequence[tuple[float, float | None, float | None]]
+"""Each is the actual value of what was swept, the usable value there if any, and its uncertainty."""
 
 _SAME_LEVEL = 0.03
 """Actual values this close, as a share of the sweep, are replicates of one level."""
@@ -89,7 +87,7 @@ class Curve:
 
 def fit_curve(readings: Readings) -> Curve | None:
     """The simplest curve that the usable readings bear out. None with fewer than two of them."""
-    rows = [(x, each.usable, each.uncertainty or 0.0) for x, each in readings if each.usable is not None]
+    rows = [(x, value, uncertainty or 0.0) for x, value, uncertainty in readings if value is not None]
     points = np.array([row for row in rows if np.isfinite(row).all()], dtype=float)
     if len(points) < 2:
         return None
@@ -167,6 +165,8 @@ def _offer(
     share = (middle - wide[0]) / (wide[1] - wide[0])
     bend = curve.combined([wide[0], middle, wide[1]], [1 - share, -1, share])
     bent = max(abs(bend.value) - 2 * bend.uncertainty, 0)
-    doubt = curve.combined([middle], [1]).uncertainty
+    uncertainty = curve.combined([middle], [1]).uncertainty
     scale = float(np.ptp(curve.points[:, 1])) or 1.0
-    return math.hypot(bent, doubt) * gap / scale, NextPoint(x, "bend" if bent > doubt else "uncertain")
+    return math.hypot(bent, uncertainty) * gap / scale, NextPoint(
+        x, "bend" if bent > uncertainty else "uncertain"
+    )

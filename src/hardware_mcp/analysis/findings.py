@@ -1,10 +1,13 @@
 """What follows from measurements, as callers get it. It needs no SciPy."""
 
+from typing import TypeVar
+
 from pydantic import SerializeAsAny
 
 from hardware_mcp.model.record import Omitted, Record
 from hardware_mcp.model.schema import Scalar
 
+R = TypeVar("R", bound=Record)
 Point = dict[str, Scalar]
 """One experiment's value of each factor."""
 
@@ -63,11 +66,45 @@ class CalibrationLine(Record):
     unit: str
 
 
+class RefiningPoint(Record):
+    """A point between those of a sweep."""
+
+    point: Point
+    reason: str
+
+
+class SeriesFindings(Record):
+    """What the journal keeps of one sample's series."""
+
+    series: str
+    solvent: str | None = None
+    compound: str | None = None
+    x: Axis | None = None
+    y: Axis
+    readings: list[tuple[int | float | None, float, float | None]] = []
+    """Each is x, the value and its uncertainty."""
+    claims: list[Conclusion] = []
+
+
 class AssayReport(Record):
     x: Axis | None
     """What was swept."""
     y: Axis
+    """What was measured."""
     conclusions: list[Conclusion]
     notes: list[str]
     calibrations: list[SerializeAsAny[CalibrationLine]]
     rows: list[SerializeAsAny[ResultRow]]
+
+
+def rounded(record: R) -> R:
+    """With six digits, which is more than any was measured to."""
+
+    def cut(value: object) -> object:
+        if isinstance(value, list):
+            return [cut(each) for each in value]
+        if isinstance(value, dict):
+            return {key: cut(each) for key, each in value.items()}
+        return float(f"{value:.6g}") if isinstance(value, float) else value
+
+    return record.model_validate(cut(record.to_json()))

@@ -1,13 +1,17 @@
-"""Plots as inline SVG, so that a report is one file that needs no script."""
+"""Plots as inline SVG, and tables, so that a report is one file that needs no script."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
+from itertools import islice
+from typing import TypeVar
 
+T = TypeVar("T")
 Pairs = Sequence[Sequence[float]]
 # Okabe and Ito's, which people with any colour vision tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
+_DRAWN_POINTS = 600
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 560, 320, 62, 14, 10, 44
 
 
@@ -73,7 +77,7 @@ def plot(title: str, x_label: str, y_label: str, layers: Sequence[Layer]) -> str
 
 def _drawn(layer: Layer, colour: str, x: _Axis, y: _Axis) -> list[str]:
     def path(points: Pairs, deviations: float = 0) -> str:
-        return " ".join(f"{x(a)},{y(b + deviations * sum(doubt))}" for a, b, *doubt in points)
+        return " ".join(f"{x(a)},{y(b + deviations * sum(spread))}" for a, b, *spread in points)
 
     parts = []
     if layer.line and len(layer.line[0]) > 2:
@@ -88,3 +92,31 @@ def _drawn(layer: Layer, colour: str, x: _Axis, y: _Axis) -> list[str]:
             f'<circle cx="{x(a)}" cy="{y(b)}" r="3" fill="{fill}" stroke="{colour}"/>' for a, b in points
         ]
     return parts
+
+
+def thinned(pairs: Iterable[tuple[T, float]], count: int) -> list[tuple[T, float]]:
+    """Takes a span at a time, so that a month of samples is never in memory."""
+    size, rest = max(1, 2 * count // _DRAWN_POINTS), iter(pairs)
+    kept = []
+    while span := list(islice(rest, size)):
+        values = [value for _, value in span]
+        kept += [span[index] for index in sorted({values.index(min(values)), values.index(max(values))})]
+    return kept
+
+
+def table(rows: Sequence[Mapping[str, object]]) -> str:
+    """Columns in which no row has anything are left out."""
+    keys = dict.fromkeys(key for row in rows for key in row)
+    columns = [key for key in keys if any(_text(row.get(key)) for row in rows)]
+    head = "".join(f"<th>{escape(key)}</th>" for key in columns)
+    body = "".join(
+        "<tr>" + "".join(f"<td>{escape(_text(row.get(key)))}</td>" for key in columns) + "</tr>"
+        for row in rows
+    )
+    return f'<div class="wide"><table><tr>{head}</tr>{body}</table></div><br>' if columns else ""
+
+
+def _text(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_text, value))
+    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -2,17 +2,19 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from hardware_mcp.experience.export import cell
-from hardware_mcp.model.errors import Json
 
 
-def as_csv(rows: Sequence[Json]) -> str:
+def as_csv(rows: Sequence[Mapping[str, object]]) -> str:
     """What was not measured is an empty cell. The byte order mark tells Excel that it is UTF-8."""
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)  # For the reason that `write_csv` gives.
-    writer.writerow(map(cell, rows[0] if rows else ()))
+    columns = dict.fromkeys(key for row in rows for key in row)
+    writer.writerow(map(cell, columns))
     for row in rows:
-        writer.writerow(cell(" ".join(each) if isinstance(each, list) else each) for each in row.values())
+        writer.writerow(
+            cell(" ".join(each) if isinstance(each, list) else each) for each in map(row.get, columns)
+        )
     return "\ufeff" + text.getvalue()

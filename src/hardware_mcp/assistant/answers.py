@@ -3,16 +3,15 @@
 import json
 import re
 import unicodedata
-from dataclasses import asdict, dataclass
 from itertools import islice
 
 from hardware_mcp.analysis.curves import fit_curve
-from hardware_mcp.assays.solubility.calibration import Measurement
+from hardware_mcp.analysis.findings import SeriesFindings
 from hardware_mcp.assistant.prompt import Ask
 from hardware_mcp.assistant.quantities import Quantity, quantities
+from hardware_mcp.assistant.records import CitedFact, QuestionAnswer
 from hardware_mcp.assistant.substances import substances, without_names
 from hardware_mcp.llm import Garbled, LanguageModel
-from hardware_mcp.model.errors import Json
 from hardware_mcp.model.text import folded
 from hardware_mcp.safety.chemistry import plain_name
 
@@ -33,21 +32,21 @@ _IDENTIFIER = re.compile(r"(?<![a-z\d_-])[a-z][a-z_-]*\d[a-z\d_-]*")
 _CLAUSE = re.compile(r"[;。\n]|[.,]\s|(?<!\d),|,(?!\d)|\b(?:and|while|whereas|but)\b|而")
 
 
-@dataclass(frozen=True)
-class Fact:
+class _Hit(SeriesFindings):
+    """A stored conclusion that `search` found."""
+
     run_id: str
-    text: str
-    """Written by code."""
+    simulated: bool = False
 
 
-def answer(model: LanguageModel, ask: Ask, question: str) -> Json:
+def answer(model: LanguageModel, ask: Ask, question: str) -> QuestionAnswer:
     text = without_names(question)
     temperatures = [
         value for each in quantities(text) if each.measures("degC") for value in each.within("degC")
     ]
     language = "zh" if re.search("[\u4e00-\u9fff]", question) else "en"
     hits = _conclusions(ask, question)
-    names = {hit["data"][key] for hit in hits for key in ("solvent", "compound") if hit["data"].get(key)}
+    names = {name for hit in hits for name in (hit.solvent, hit.compound) if name}
     named = {each.name for each in substances(question, names) if not each.excluded}
     if missing := named - set(map(plain_name, names)):
         return _unknown(f"No stored conclusion is about {', '.join(sorted(missing))}.")
@@ -69,58 +68,59 @@ def answer(model: LanguageModel, ask: Ask, question: str) -> Json:
             return _unknown("The model found no answer in the stored conclusions.")
         runs = list(dict.fromkeys(map(str, runs))) if isinstance(runs, list) else []
         if not (faults := _faults(words, runs, facts, names)):
-            evidence = [asdict(each) for each in facts if each.run_id in runs]
-            return {"status": "answered", "answer": words, "runs": runs, "evidence": evidence, "why": None}
+            evidence = [each for each in facts if each.run_id in runs]
+            return QuestionAnswer(status="answered", answer=words, runs=runs, evidence=evidence)
         turns += [json.dumps(reply, ensure_ascii=False), " ".join([*faults[:5], "Correct the answer."])]
     return _unknown(f"The model's answer did not pass the check. {faults[0]}")
 
 
-def _unknown(why: str) -> Json:
-    return {"status": "not_known", "answer": None, "runs": [], "evidence": [], "why": why}
+def _unknown(why: str) -> QuestionAnswer:
+    return QuestionAnswer(status="not_known", why=why)
 
 
-def _conclusions(ask: Ask, question: str) -> list[Json]:
+def _conclusions(ask: Ask, question: str) -> list[_Hit]:
     """Manuals share the search's few places, so each substance is also looked up alone."""
     queries = [question[:500], *dict.fromkeys(each.name for each in substances(question))][:8]
     queries += ["solubility"] if _ABOUT_SOLUBILITY.search(question) else []
     hits = (hit for query in queries for hit in ask("search", query=query, limit=20)["results"])
-    return list({(hit["run_id"], hit["title"]): hit for hit in hits if hit["kind"] == "conclusion"}.values())
+    found = {(hit["run_id"], hit["title"]): hit for hit in hits if hit["kind"] == "conclusion"}
+    return [_Hit(run_id=hit["run_id"], **hit["data"]) for hit in found.values()]
 
 
-def _about(hits: list[Json], named: set[str]) -> list[Json]:
+def _about(hits: list[_Hit], named: set[str]) -> list[_Hit]:
     """Where the question names compounds or solvents, only those."""
     kept = hits
     for key in ("compound", "solvent"):
-        if named & {plain_name(hit["data"].get(key) or "") for hit in hits}:
-            kept = [hit for hit in kept if plain_name(hit["data"].get(key) or "") in named]
+        if named & {plain_name(getattr(hit, key) or "") for hit in hits}:
+            kept = [hit for hit in kept if plain_name(getattr(hit, key) or "") in named]
     return kept
 
 
-def _facts(hit: Json, temperatures: list[float], language: str) -> list[Fact]:
-    data, lines = hit["data"], []
-    swept = data.get("x") and data["x"]["name"] == "temperature"
-    curve = fit_curve([(x, Measurement(y, u)) for x, y, u in data["readings"]]) if swept else None
-    quantity, unit = data["y"]["name"], data["y"]["unit"]
+def _facts(hit: _Hit, temperatures: list[float], language: str) -> list[CitedFact]:
+    by_temperature, lines = hit.x is None or hit.x.name == "temperature", []
+    readings = [(x, y, u) for x, y, u in hit.readings if x is not None]
+    curve = fit_curve(readings) if hit.x and by_temperature else None
+    quantity, unit = hit.y.name, hit.y.unit
     for at in temperatures:
         if curve and (estimate := curve.at(at)):
             lines.append(f"{quantity} {estimate} {unit} at {at:g} °C, from the fitted curve.")
-    if not curve:
-        near = (r for r in data["readings"] if not temperatures or _is_near(r[0], temperatures))
+    if not curve and by_temperature:
+        near = (r for r in hit.readings if not temperatures or _is_near(r[0], temperatures))
         for x, y, _ in islice(near, _MOST_READINGS):
             lines.append(f"{quantity} {y:.4g} {unit}{'' if x is None else f' at {x:.4g} °C'}, as measured.")
     if temperatures and not lines:
         return []
-    lines += [each["sentence"][language] for each in data["claims"]]
-    subject = " in ".join(filter(None, (data.get("compound"), data.get("solvent")))) or data["series"]
-    mark = " (simulated)" if data.get("simulated") else ""
-    return [Fact(hit["run_id"], f"{subject}{mark}: {line}") for line in lines]
+    lines += [getattr(each.sentence, language) for each in hit.claims]
+    subject = " in ".join(filter(None, (hit.compound, hit.solvent))) or hit.series
+    mark = " (simulated)" if hit.simulated else ""
+    return [CitedFact(run_id=hit.run_id, text=f"{subject}{mark}: {line}") for line in lines]
 
 
 def _is_near(x: float | None, temperatures: list[float]) -> bool:
     return x is not None and any(abs(x - each) <= _NEAR_K for each in temperatures)
 
 
-def _faults(words: str, runs: list[str], facts: list[Fact], names: set[str]) -> list[str]:
+def _faults(words: str, runs: list[str], facts: list[CitedFact], names: set[str]) -> list[str]:
     if unknown := [each for each in runs if each not in {fact.run_id for fact in facts}]:
         return [f"There is no run {unknown[0]} among the facts."]
     if not runs:

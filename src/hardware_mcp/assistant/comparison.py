@@ -3,48 +3,41 @@
 import math
 import unicodedata
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
 
 from hardware_mcp.assistant import cues
-from hardware_mcp.assistant.plan_facts import Stated, Value, stated
+from hardware_mcp.assistant.plan_facts import PlanFacts, Value, facts_of
 from hardware_mcp.assistant.prompt import Briefing
 from hardware_mcp.assistant.quantities import Quantity, quantities
+from hardware_mcp.assistant.records import PlanComparison
 from hardware_mcp.assistant.substances import stands_in, substances, without_names
 from hardware_mcp.model.errors import Json
+from hardware_mcp.plans.report import PlanCheck
 from hardware_mcp.safety.chemistry import plain_name
 
 
-@dataclass
-class Comparison:
-    differences: list[str] = field(default_factory=list)
-    assumptions: list[str] = field(default_factory=list)
-    """What became of vague words."""
-    questions: list[str] = field(default_factory=list)
-
-
-def compare(request: str, plan: Json, check: Json, briefing: Briefing) -> Comparison:
+def compare(request: str, plan: Json, check: PlanCheck, briefing: Briefing) -> PlanComparison:
     """`plan` is valid, and `check` is its report."""
-    said, found = stated(plan, briefing.units), Comparison()
-    names = {*briefing.substances, *said.substances}
+    facts, found = facts_of(plan, briefing.units), PlanComparison()
+    names = {*briefing.substances, *facts.substances}
     text = without_names(unicodedata.normalize("NFKC", request), names)
-    unasked = [each for each in said.values if not (each.default or _is_named(each, request))]
-    asked = quantities(text)
-    for quantity in asked:
-        matched = _match(text, quantity, said, found)
-        unasked = [each for each in unasked if each not in matched]
+    unrequested = [each for each in facts.values if not (each.default or _is_named(each, request))]
+    requested = quantities(text)
+    for quantity in requested:
+        matched = _match(text, quantity, facts, found)
+        unrequested = [each for each in unrequested if each not in matched]
     for words, unit, question in cues.vague(text):
-        if filled := [each for each in unasked if each.unit == unit]:
+        if filled := [each for each in unrequested if each.unit == unit]:
             found.assumptions.append(f"“{words}” is taken as {_listed(filled)}.")
-            unasked = [each for each in unasked if each not in filled]
-        elif not any(each.measures(unit) for each in asked):
+            unrequested = [each for each in unrequested if each not in filled]
+        elif not any(each.measures(unit) for each in requested):
             found.questions.append(question)
     places = defaultdict(list)
-    for each in unasked:
+    for each in unrequested:
         places[each.step, each.key].append(each)
     found.differences += [f"The model chose {_listed(each)}; you did not say so." for each in places.values()]
-    found.differences += _substances(request, said, check, names) + _operations(request, said)
-    calibrated = any(each.key == "standards_mg_ml" for each in said.values)
-    if "inject" in said.operations and not calibrated and cues.CONCENTRATION.search(request):
+    found.differences += _substances(request, facts, check, names) + _operations(request, facts)
+    calibrated = any(each.key == "standards_mg_ml" for each in facts.values)
+    if "inject" in facts.operations and not calibrated and cues.CONCENTRATION.search(request):
         found.questions.append("Which standards, in mg/mL? Without any, the run gives no concentration.")
     return found
 
@@ -65,10 +58,10 @@ def _same(one: float, other: float) -> bool:
     return math.isclose(one, other, rel_tol=1e-4, abs_tol=1e-9)
 
 
-def _match(text: str, quantity: Quantity, said: Stated, found: Comparison) -> list[Value]:
+def _match(text: str, quantity: Quantity, facts: PlanFacts, found: PlanComparison) -> list[Value]:
     """The plan's values that this quantity accounts for. What becomes of it is noted in `found`."""
     words = text[quantity.start : quantity.end]
-    numbers = [(each, each.value) for each in said.values if not isinstance(each.value, str)]
+    numbers = [(each, each.value) for each in facts.values if not isinstance(each.value, str)]
     points = {unit: quantity.within(unit) for unit in {each.unit for each, _ in numbers}}
     alike = [(each, value) for each, value in numbers if points[each.unit]]
     alike = [pair for pair in alike if cues.may_mean(text, quantity, pair[0].operation, pair[0].key)]
@@ -90,9 +83,9 @@ def _match(text: str, quantity: Quantity, said: Stated, found: Comparison) -> li
     return matched
 
 
-def _substances(request: str, said: Stated, check: Json, names: set[str]) -> list[str]:
-    consumed = (name for key in ("liquids_ul", "solids_mg") for name in check["consumption"].get(key, ()))
-    used = {plain_name(each) for each in said.substances}
+def _substances(request: str, facts: PlanFacts, check: PlanCheck, names: set[str]) -> list[str]:
+    consumed = [*(check.consumption.liquids_ul or ()), *(check.consumption.solids_mg or ())]
+    used = {plain_name(each) for each in facts.substances}
     drawn = used | {plain_name(each) for each in consumed}
     named = {each.name: each for each in substances(request, names)}
     lines = [
@@ -104,23 +97,23 @@ def _substances(request: str, said: Stated, check: Json, names: set[str]) -> lis
     return lines + [f"The plan uses {name}, which you did not name." for name in sorted(used - set(named))]
 
 
-def _operations(request: str, said: Stated) -> list[str]:
+def _operations(request: str, facts: PlanFacts) -> list[str]:
     lines = []
-    plain = "set" in said.operations or "invoke" in said.operations
+    plain = "set" in facts.operations or "invoke" in facts.operations
     for name, cue in cues.OPERATIONS.items():
-        words, count = cue.search(request), said.operations.count(name)
-        stirred = name == "shake" and any(each.key == "speed_rpm" for each in said.values)
+        words, count = cue.search(request), facts.operations.count(name)
+        stirred = name == "shake" and any(each.key == "speed_rpm" for each in facts.values)
         if words and not (count or plain or stirred):
             lines.append(f"You said “{words[0]}”, but the plan has no step {name}.")
         elif count and not words and name not in cues.IMPLIED:
             lines.append(f"The plan has a step {name}, which you did not ask for.")
-    steps = {number: [name] for number, name in enumerate(said.operations, 1)}
-    for each in said.values:
+    steps = {number: [name] for number, name in enumerate(facts.operations, 1)}
+    for each in facts.values:
         steps[each.step].append(f"{each.key} {each.amount}")
     alike = Counter(map(tuple, steps.values()))
     lines += [f"The plan has the same {step[0]} {count} times." for step, count in alike.items() if count > 1]
-    if (words := cues.SEALED.search(request)) and "prepare_vials" in said.operations and not said.sealed:
+    if (words := cues.SEALED.search(request)) and "prepare_vials" in facts.operations and not facts.sealed:
         lines.append(f"You said “{words[0]}”, but the plan does not ask for sealed vials.")
-    elif said.sealed and not words:
+    elif facts.sealed and not words:
         lines.append("The model chose sealed vials; you did not say so.")
     return lines

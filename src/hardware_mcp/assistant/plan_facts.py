@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
+from hardware_mcp.assays.solubility.screen import Screen
+from hardware_mcp.assays.solubility.steps import AddCompound, Inject, PrepareVials
 from hardware_mcp.assistant.quantities import COUNT, quantities
 from hardware_mcp.model.errors import Json
-from hardware_mcp.plans import parser
-from hardware_mcp.plans.language import AddCompound, Inject, Written
+from hardware_mcp.plans.check import outline_of
+from hardware_mcp.plans.language import StepKeys
 from hardware_mcp.plans.outline import Outline
 from hardware_mcp.plans.report import Report
 
@@ -49,52 +50,58 @@ class Value:
 
 
 @dataclass
-class Stated:
+class PlanFacts:
     operations: list[str]
     sealed: bool
     values: list[Value] = field(default_factory=list)
     substances: list[str] = field(default_factory=list)
 
 
-def stated(source: Json, declared: Mapping[tuple[str, ...], str]) -> Stated:
-    plan = parser.read(source, Report())
-    assert plan is not None
-    outline = Outline(plan, Report())
-    found = Stated([each.name for each in plan.entries], bool(outline.preparing and outline.preparing.sealed))
-    for entry in plan.entries:
-        assert entry.step is not None
-        for key, value in _effective(entry, entry.step, outline):
-            spec = type(entry.step).model_fields.get(key)
+def facts_of(source: Json, declared: Mapping[tuple[str, ...], str]) -> PlanFacts:
+    outline = outline_of(source, Report())
+    assert outline is not None
+    screen = outline.design if isinstance(outline.design, Screen) else None
+    vials = [each.keys for each in screen.vials.values()] if screen else []
+    preparing = screen.preparing.keys if screen and screen.preparing else None
+    sealed = isinstance(preparing, PrepareVials) and bool(preparing.sealed)
+    found = PlanFacts([each.name for each in outline.plan.steps], sealed)
+    for written in outline.plan.steps:
+        step = written.keys
+        assert step is not None
+        for key, value in _effective(written.number, step, outline, screen):
+            spec = type(step).model_fields.get(key)
             default = value == 1 if key == "replicates" else bool(spec and value == spec.default)
-            unit = _unit(entry.step, key, declared)
-            found.values += _values(Value(entry.number, entry.name, key, value, unit, default))
-        if isinstance(entry.step, AddCompound):
-            own = [each.sample.compound for each in outline.vials] if entry is outline.dosing else [None]
-            found.substances += filter(None, (each or entry.step.compound for each in own))
-    found.substances += filter(None, (each.sample.solvent for each in outline.vials if outline.preparing))
+            unit = _unit(step, key, declared)
+            found.values += _values(Value(written.number, written.name, key, value, unit, default))
+        if isinstance(step, AddCompound):
+            own = [each.compound for each in vials] if screen and written is screen.dosing else [None]
+            found.substances += filter(None, (each or step.compound for each in own))
+    found.substances += filter(None, (each.solvent for each in vials if preparing))
     found.values, found.substances = list(dict.fromkeys(found.values)), list(dict.fromkeys(found.substances))
     return found
 
 
-def _effective(entry: parser.Entry, step: Written, outline: Outline) -> Iterator[tuple[str, Any]]:
+def _effective(
+    number: int, step: StepKeys, outline: Outline, screen: Screen | None
+) -> Iterator[tuple[str, float | str]]:
     """A value that the sweep or the samples override does not count."""
     keys = {key: each for key, each in step if key not in _NOT_CHOICES}
     keys |= keys.pop("args", {})
     if isinstance(step, Inject) and (calibration := keys.pop("calibration")):
         keys |= calibration.model_dump(exclude_defaults=True)
-    if entry is outline.heating and outline.temperatures:
-        keys["temperature_c"] = outline.temperatures
-    if entry is outline.dosing or entry.number == outline.prepared_at:
+    if outline.rounds and number == outline.rounds.start:
+        keys[outline.rounds.parameter] = outline.rounds.values
+    if screen and number in (screen.prepared_at, screen.dosing and screen.dosing.number):
         for key in (each for each in _PER_VIAL if each in keys):
-            usual = keys[key] or (outline.plan.heading.replicates if key == "replicates" else None)
-            keys[key] = [getattr(each.sample, key) or usual for each in outline.vials]
+            usual = keys[key] or (screen.keys.replicates if key == "replicates" else None)
+            keys[key] = [getattr(each.keys, key) or usual for each in screen.vials.values()]
     for key, value in keys.items():
         for each in value if isinstance(value, list) else [value]:
-            if each is not None and not isinstance(each, bool):
+            if isinstance(each, int | float | str) and not isinstance(each, bool):
                 yield key, each
 
 
-def _unit(step: Written, key: str, declared: Mapping[tuple[str, ...], str]) -> str | None:
+def _unit(step: StepKeys, key: str, declared: Mapping[tuple[str, ...], str]) -> str | None:
     keys = dict(step)
     name = keys.get("name", key) if key == "value" else key
     place = tuple(each.casefold() for each in (keys.get("device"), keys.get("action"), name) if each)
@@ -104,14 +111,14 @@ def _unit(step: Written, key: str, declared: Mapping[tuple[str, ...], str]) -> s
     return COUNT if key == "replicates" else _UNITS.get(suffix)
 
 
-def _values(given: Value) -> list[Value]:
+def _values(value: Value) -> list[Value]:
     """Text may be a quantity, or a condition with numbers in it."""
-    if not isinstance(given.value, str):
-        return [given]
-    numbers = quantities(given.value)
-    whole = [each for each in numbers if (each.start, each.end) == (0, len(given.value))]
-    if whole or given.key in ("until", "require"):
-        units = [(each, given.unit or each.unit) for each in numbers]
-        place = given.step, given.operation, given.key
+    if not isinstance(value.value, str):
+        return [value]
+    numbers = quantities(value.value)
+    whole = [each for each in numbers if (each.start, each.end) == (0, len(value.value))]
+    if whole or value.key in ("until", "require"):
+        units = [(each, value.unit or each.unit) for each in numbers]
+        place = value.step, value.operation, value.key
         return [Value(*place, number, unit) for each, unit in units for number in each.within(unit)]
-    return [given]
+    return [value]

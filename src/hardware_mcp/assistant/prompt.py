@@ -146,7 +146,9 @@ def _lean(schema: Json) -> Json:
     """A quantity is text, so that the model copies it and code converts it."""
     if "$ref" in schema:
         inner = plan_schema()["$defs"][schema["$ref"].rpartition("/")[2]]
-        return _closed({key: _lean(each) for key, each in inner["properties"].items()}, inner["required"])
+        return _closed(
+            {k: _lean(v) for k, v in inner.get("properties", {}).items()}, inner.get("required", [])
+        )
     if schema.get("type") == ["number", "string"]:
         return _TEXT
     if "array" in schema.get("type", ()):

@@ -8,15 +8,13 @@ import asyncio
 import math
 from statistics import fmean
 
-from hardware_mcp.campaigns import views
 from hardware_mcp.campaigns.suggestions import most_promising
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.events import EventKind
-from hardware_mcp.plans.campaign import CONCENTRATION
 from hardware_mcp.plans.campaign_check import step_named
 from hardware_mcp.plans.compiled import CompiledStep
 from hardware_mcp.plans.parser import filled
-from hardware_mcp.results import next_round
+from hardware_mcp.results.campaign import finished_runs, waiting_suggestions
 from hardware_mcp.results.service import Results
 from hardware_mcp.runs import control
 from hardware_mcp.runs.entries import Approved
@@ -78,7 +76,7 @@ class _Experiment:
                 return None
             if self._number == 1 and not campaign.objective:
                 return []
-            waiting = [one.point for one in views.waiting(run.state, self._results.vetoed(run.run_id))]
+            waiting = [one.point for one in waiting_suggestions(run.state, self._results.vetoed(run.run_id))]
             if not waiting:
                 batch = await self._suggest()
                 if not batch:
@@ -99,29 +97,19 @@ class _Experiment:
         run, campaign, vetoed = self._run, self._campaign, self._results.vetoed(self._run.run_id)
         if campaign.objective:
             count = min(campaign.batch, campaign.max_runs - self._number + 1)
-            return await most_promising(
-                run, campaign, self._plan, views.experiments(run.state), vetoed, count
-            )
-        findings = await self._results.findings(await self._results.parts(run))
-        found = await next_round.closer_points(run, self._plan, findings, vetoed, campaign.batch)
-        if error := found["error"]:
-            raise Refused(error["code"], error["message"], hint=error["hint"])
-        return list(map(Suggestion.model_validate, found["points"]))
+            return await most_promising(run, campaign, self._plan, finished_runs(run.state), vetoed, count)
+        return await self._results.refine(run, self._plan, campaign.batch)
 
-    def _source(self) -> Json | None:
+    async def _source(self) -> Json | None:
         if self._progress.run_id is None:
             return None
         points = self._progress.points or []
         if self._campaign.objective:
             return dict(filled(self._plan, points[0]))
-        return (
-            next_round.at(self._plan, [float(each["temperature_c"]) for each in points])
-            if points
-            else self._plan
-        )
+        return (await self._results.assay(self._run)).plan_at(self._plan, points) if points else self._plan
 
     async def _run_child(self) -> Run:
-        run, source, starter = self._run, self._source(), self._run.state.starter
+        run, source, starter = self._run, await self._source(), self._run.state.starter
         if source and not self._runs.knows(self._id):
             reason = f"Run {self._number} of the campaign {run.run_id}."
             try:
@@ -170,13 +158,9 @@ class _Experiment:
     async def _measure(self, child: Run) -> tuple[float | None, float | None]:
         """The mean over the run's samples. What was not measured is None, never zero."""
         objective, values, uncertainties = self._campaign.objective, list[object](), []
-        if objective == CONCENTRATION:
-            series = (await self._results.findings([child])).series
-            measured = [point.row.measured for points in series.values() for point in points]
-            values, uncertainties = (
-                [each.value for each in measured],
-                [each.uncertainty or 0 for each in measured],
-            )
+        if objective and "." not in objective:
+            measured = (await self._results.findings(child)).objective_values()
+            values, uncertainties = [value for value, _ in measured], [each for _, each in measured]
         elif objective and child.status is RunStatus.SUCCEEDED:
             number, state = step_named(self._plan, objective.partition(".")[0]), child.state
             own = [n for n, each in state.steps.items() if each.plan_step == number]
@@ -188,7 +172,7 @@ class _Experiment:
 
     def _pause_if_fruitless(self, result: CampaignRun) -> None:
         run, objective = self._run, self._campaign.objective
-        values = [earlier.value for earlier in (*views.experiments(run.state), result)]
+        values = [earlier.value for earlier in (*finished_runs(run.state), result)]
         hint = "See why, then resume or cancel the campaign."
         if result.status is RunStatus.CANCELLED or (result.status is RunStatus.FAILED and not objective):
             run.pause("failure", f"Its run {self._id!r} ended as {result.status}.", hint)

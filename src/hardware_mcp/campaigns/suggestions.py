@@ -6,7 +6,7 @@ from functools import partial
 from hardware_mcp.model.errors import Json
 from hardware_mcp.plans.compiled import CampaignSettings, FactorRange
 from hardware_mcp.plans.parser import filled
-from hardware_mcp.results.point_check import Vetting
+from hardware_mcp.results.point_check import PointCheck
 from hardware_mcp.runs.records import CampaignRun, Point, Suggestion
 from hardware_mcp.runs.run import Run
 
@@ -20,7 +20,7 @@ async def most_promising(
     count: int,
 ) -> list[Suggestion]:
     """None are left if it gives none. Raises Refused if the lab, as it is now, can run none."""
-    vetting = Vetting(run, partial(filled, plan), vetoed)
+    check = PointCheck(run, partial(filled, plan), vetoed)
 
     def work() -> list[Suggestion]:
         from hardware_mcp.analysis.optimiser.batches import suggest_within
@@ -35,7 +35,7 @@ async def most_promising(
             maximize=campaign.maximize is not None,
             batch=count,
             seed=campaign.seed,
-            feasible=lambda point: vetting.allows(dict(point)),
+            feasible=lambda point: check.allows(dict(point)),
         )
         return [
             Suggestion.model_validate(
@@ -44,7 +44,7 @@ async def most_promising(
             for each in found
         ]
 
-    batch = await vetting.choose(work)
-    if not batch and vetting.passing:
-        raise vetting.passing[-1]
+    batch = await check.choose(work)
+    if not batch and check.remediable:
+        raise check.remediable[-1]
     return batch

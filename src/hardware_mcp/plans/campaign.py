@@ -5,9 +5,8 @@ from typing import Annotated, Self
 from pydantic import Field, StringConstraints, model_validator
 
 from hardware_mcp.model.schema import Name, Section
-from hardware_mcp.plans.language import Label, Seconds
+from hardware_mcp.plans.key_types import Label, Seconds
 
-CONCENTRATION = "concentration"
 _COLUMNS = {"run_id", "point", "status", "value", "expected", "uncertainty"}
 Objective = Annotated[str, StringConstraints(pattern=r"^(concentration|[A-Za-z]\w*\.\w+)$", max_length=200)]
 

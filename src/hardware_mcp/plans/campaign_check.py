@@ -8,13 +8,14 @@ from hardware_mcp.catalog.mistakes import Mistake
 from hardware_mcp.catalog.validation import validate
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.errors import Json
+from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.plans import check as checking
 from hardware_mcp.plans import parser
-from hardware_mcp.plans.campaign import CONCENTRATION, Bounds, Campaign
-from hardware_mcp.plans.compiled import CompiledPlan, Step
+from hardware_mcp.plans.campaign import Bounds, Campaign
+from hardware_mcp.plans.compiled import CampaignSettings, CompiledCampaign, CompiledPlan, CompiledStep
 from hardware_mcp.plans.parser import SEE_SCHEMA, filled
-from hardware_mcp.plans.report import Report
+from hardware_mcp.plans.registry import assay_for, plugin_code
+from hardware_mcp.plans.report import PlanConsumption, Report
 
 KEY = "campaign"
 MAX_PROBED_STEPS = 100_000
@@ -59,7 +60,7 @@ async def check(
             report.warn(
                 None, "infeasible_point", f"{message} {each.refusal().message}", "Narrow the factors."
             )
-    _require_objective(campaign, plan, passed[0].steps, report)
+    await checking.off_the_loop(lambda: _require_objective(campaign, plan, passed[0].steps, report))
     if not report.errors:
         _compile(campaign, plan, passed, report)
     return report
@@ -79,7 +80,7 @@ def _campaign(plan: Json, report: Report) -> Campaign | None:
     return campaign
 
 
-def _probes(campaign: Campaign) -> Iterator[Json]:
+def _probes(campaign: Campaign) -> Iterator[dict[str, float | str]]:
     """Every bound and option once, and the two far corners. Each run is checked again by itself."""
     levels = {
         name: [each.min, each.max] if isinstance(each, Bounds) else each
@@ -94,26 +95,25 @@ def step_named(plan: Json, id_: str) -> int | None:
     return next((n for n, each in enumerate(plan["operation_sequence"], 1) if each.get("id") == id_), None)
 
 
-def _require_objective(campaign: Campaign, plan: Json, steps: list[Step], report: Report) -> None:
-    objective = campaign.objective
-    swept = {step.condition.get("temperature_c") for step in steps if step.name == "inject"} - {None}
-    if objective in (None, CONCENTRATION) and not any(step.reference for step in steps):
-        hint = "Give its inject step a calibration."
-        report.error(None, "invalid_argument", "The campaign's plan measures no concentration.", hint)
-    elif objective is None and len(swept) < 2:
-        hint = "Give it temperatures, or give the campaign factors and maximize or minimize."
-        report.error(None, "invalid_argument", "The campaign's plan has no sweep to refine.", hint)
-    elif objective and "." in objective and not step_named(plan, id_ := objective.partition(".")[0]):
+def _require_objective(campaign: Campaign, plan: Json, steps: list[CompiledStep], report: Report) -> None:
+    id_, dot, _ = (campaign.objective or "").partition(".")
+    if not dot:
+        try:
+            with plugin_code("Checking the campaign"):
+                assay_for(step.operation for step in steps).check_campaign(campaign.objective, steps)
+        except Refused as refusal:
+            report.refuse(None, refusal)
+    elif not step_named(plan, id_):
         report.error(None, "not_found", f"No step has the id {id_!r}.", "Give it to the step that measures.")
 
 
 def _compile(campaign: Campaign, plan: Json, passed: list[Report], report: Report) -> None:
     plans = [each.plan for each in passed if each.plan]
     first, longest_s = plans[0], max(each.duration_s for each in plans)
-    asked = [step for each in plans for step in each.steps if step.approvals]
-    why = list(dict.fromkeys(reason for step in asked for reason in step.approvals))
+    exceeding = [step for each in plans for step in each.steps if step.approvals]
+    why = list(dict.fromkeys(reason for step in exceeding for reason in step.approvals))
     report.steps = [
-        Step(
+        CompiledStep(
             number=number,
             kind="run",
             summary=f"Run {number} of at most {campaign.max_runs}",
@@ -126,7 +126,7 @@ def _compile(campaign: Campaign, plan: Json, passed: list[Report], report: Repor
         for number in range(1, campaign.max_runs + 1)
     ]
     report.duration_s = longest_s * campaign.max_runs
-    report.consumption = {"in_the_first_run": passed[0].consumption}
+    report.consumption = PlanConsumption(in_the_first_run=passed[0].consumption)
     report.plan = CompiledPlan(
         experiment_id=first.experiment_id,
         objective=first.objective,
@@ -137,9 +137,9 @@ def _compile(campaign: Campaign, plan: Json, passed: list[Report], report: Repor
         leave_on=first.leave_on,
         steps=report.steps,
         duration_s=report.duration_s,
-        campaign={
-            "settings": campaign.model_dump(exclude_none=True),
-            "plan": plan,
-            "may_exceed": sorted({f"{step.device} {step.name}" for step in asked}),
-        },
+        campaign_spec=CompiledCampaign(
+            settings=CampaignSettings.model_validate(campaign.model_dump()),
+            plan=plan,
+            may_exceed=sorted({f"{step.device} {step.name}" for step in exceeding}),
+        ),
     )

@@ -14,11 +14,14 @@ from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.plans import parser
-from hardware_mcp.plans.builder import Builder
 from hardware_mcp.plans.compiled import CompiledPlan
 from hardware_mcp.plans.compiler import compile_plan
+from hardware_mcp.plans.design import Design, PlanKeys
+from hardware_mcp.plans.emitter import StepEmitter
 from hardware_mcp.plans.forecast import Forecast
+from hardware_mcp.plans.language import WrittenPlan
 from hardware_mcp.plans.outline import Outline
+from hardware_mcp.plans.registry import plugin_code
 from hardware_mcp.plans.report import Report
 from hardware_mcp.safety.gates import gates_for
 from hardware_mcp.safety.scene import inputs_of
@@ -51,7 +54,7 @@ async def check(
 ) -> Report:
     """`source` is a plan's data or text. With `earlier`, it replaces all of that but the steps `done`."""
     report = Report()
-    outline = await off_the_loop(lambda: _outline(source, report))
+    outline = await off_the_loop(lambda: outline_of(source, report))
     if outline is None:
         return report
     twins = _on_twins(outline, report, twins or bool(earlier and earlier.twins))
@@ -63,7 +66,9 @@ async def check(
     abandoned = Event()
     try:
         await off_the_loop(
-            lambda: compile_plan(Builder(lab, outline, report, twins, first, abandoned), earlier, set(done))
+            lambda: compile_plan(
+                StepEmitter(lab, outline, report, twins, first, abandoned), earlier, set(done)
+            )
         )
     finally:
         abandoned.set()
@@ -84,25 +89,36 @@ async def off_the_loop(work: Callable[[], T]) -> T:
     return await asyncio.get_running_loop().run_in_executor(_THREAD, without_collector)
 
 
-def _outline(source: object, report: Report) -> Outline | None:
+def outline_of(source: object, report: Report) -> Outline | None:
     plan = parser.read(source, report)
-    if plan is None or not plan.entries:
+    if plan is None or not plan.steps:
         return None
+    design = Design()
     try:
-        return Outline(plan, report)
+        with plugin_code("Laying out the plan"):
+            design = _design(plan)
+            return Outline(plan, design, report)
     except Refused as refusal:
-        at = plan.first("heat_equilibrate") or plan.first("prepare_vials")
-        report.error(at.number if at else None, refusal.code, refusal.message, refusal.hint)
+        report.refuse(design.sized_at, refusal)
         return None
 
 
-def _on_twins(outline: Outline, report: Report, asked: bool) -> bool:
+def _design(plan: WrittenPlan) -> Design:
+    extensions = (each for each in type(plan.heading).__bases__ if issubclass(each, PlanKeys))
+    designs = [design for each in extensions if (design := each.design(plan))]
+    if len(designs) > 1:
+        message = "The plan has the keys or steps of two assays, and each lays out its samples."
+        raise Refused("invalid_argument", message, hint="Split it up.")
+    return designs[0] if designs else Design()
+
+
+def _on_twins(outline: Outline, report: Report, requested: bool) -> bool:
     real = [number for name, number in outline.devices.items() if not name.endswith(TWIN_SUFFIX)]
     twins = len(real) < len(outline.devices)
-    if twins and real and not asked:
+    if twins and real and not requested:
         hint = f"End every device's name in {TWIN_SUFFIX}, or none."
         report.error(real[0], "invalid_argument", "The plan mixes real devices and twins.", hint)
-    return asked or twins
+    return requested or twins
 
 
 async def forecast(kernel: Kernel, caller: Caller, needs: Needs, twins: bool) -> Forecast:

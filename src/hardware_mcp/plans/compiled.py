@@ -15,7 +15,7 @@ from hardware_mcp.model.errors import Json
 from hardware_mcp.model.record import Omitted
 
 FailureRule = Literal["skip_sample", "other_device", "ask", "end"]
-PROBE_AT_TEMPERATURE, SAMPLE_READY = "probe at temperature", "sample ready"
+MAX_STEPS = 20_000
 
 
 class Stored(BaseModel):
@@ -76,33 +76,11 @@ class Requirement(Stored):
         """A missing result counts as false."""
         return over_results(self.text, self.reads).holds(inputs)
 
-    def values(self, records: Mapping[int, Json]) -> Json:
-        """A key is looked up in the record's `result`, then in its `readings`."""
-        values = {}
-        for name, number in self.reads.items():
-            record, key = records.get(number, {}), name.rpartition(".")[2]
-            reading = (record.get("readings") or {}).get(key, {})
-            values[name] = (record.get("result") or {}).get(key, reading.get("value"))
-        return values
-
-    def holds(self, records: Mapping[int, Json]) -> bool:
-        return self.is_met(self.values(records))
-
 
 class Delay(Stored):
     after: int
     longest_s: float
     """From the end of the step `after` to the start of this one."""
-
-
-class Reference(Stored):
-    """What is injected in place of a sample."""
-
-    role: Literal["standard", "control", "recalibration"]
-    compound: str
-    concentration_mg_ml: float
-    tolerance: float
-    """How far a control may be off, relative."""
 
 
 class AnalysisRequest(Stored):
@@ -151,7 +129,8 @@ class CompiledStep(Stored):
     state: str | None = None
     """What is true, and recorded, once it has ended, such as `sample ready`."""
     key: KeyParameter | None = None
-    reference: Reference | None = None
+    data: dict[str, JsonValue] | None = Field(default=None, alias="reference")
+    """What only its assay understands, such as that it measures a standard."""
 
     approvals: list[str] = []
     """Why an operator must approve it."""
@@ -173,14 +152,6 @@ class CompiledStep(Stored):
     def is_timed(self) -> bool:
         """A hold that is there for its length, and so can overrun. One that leads to a `state` cannot."""
         return self.kind == "hold" and self.state is None
-
-    @property
-    def vial(self) -> str | None:
-        return self.sample
-
-    @property
-    def aliquot(self) -> Place | None:
-        return self.portion
 
 
 class FactorRange(Stored):
@@ -238,20 +209,9 @@ class CompiledPlan(Stored):
     sweep: SweptParameter | None = None
     """What the plan's `sweep` key runs over."""
 
-    @property
-    def vials(self) -> list[CompiledSample]:
-        return self.__dict__.get("vials", self.samples)  # type: ignore[no-any-return]
-
-    @property
-    def campaign(self) -> Json | None:
-        return self.campaign_spec.model_dump(mode="json") if self.campaign_spec else None
-
     def digest(self) -> str:
         return hashlib.sha256(self.model_dump_json(exclude_none=True).encode()).hexdigest()
 
 
 def over_results(text: str, names: Iterable[str]) -> Condition:
     return compile_condition(text, dict.fromkeys(names, ANY_KIND))
-
-
-Step, Vial = CompiledStep, CompiledSample

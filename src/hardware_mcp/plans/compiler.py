@@ -1,180 +1,206 @@
 """Compiles a whole plan against a forecast of the lab. It does no I/O, and moves nothing."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
+from collections.abc import Set as AbstractSet
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Literal, cast
+from typing import Literal
 
-from hardware_mcp.assays.solubility import steps as vials
+from pydantic import ValidationError
+
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.inventory import Key, text_of
-from hardware_mcp.plans.builder import Builder, GivenUp, Heated
-from hardware_mcp.plans.compiled import SAMPLE_READY, CompiledPlan
-from hardware_mcp.plans.language import Operation
-from hardware_mcp.plans.parser import Entry
-from hardware_mcp.plans.steps import logistics, plain, plates, thermal
-
-_COMPILE: dict[str, Callable[[Builder, Any], None]] = {
-    "set": plain.set_,
-    "invoke": plain.invoke,
-    "wait": plain.wait,
-    "prepare_vials": vials.prepare_vials,
-    "add_compound": vials.add_compound,
-    "heat_equilibrate": thermal.heat_equilibrate,
-    "shake": thermal.shake,
-    "centrifuge": plates.centrifuge,
-    "sample": vials.sample,
-    "inject": vials.inject,
-    "transfer": plates.transfer,
-    "move_plate": plates.move_plate,
-    "peel": plates.peel,
-    "read_plate": plates.read_plate,
-    "image": plates.image,
-}
+from hardware_mcp.plans.builder import PlanBuilder
+from hardware_mcp.plans.compiled import CompiledPlan, SweptParameter
+from hardware_mcp.plans.emitter import StepEmitter
+from hardware_mcp.plans.language import WrittenStep
+from hardware_mcp.plans.registry import STEPS, plugin_code
+from hardware_mcp.plans.report import AlreadyReported, StopCompiling
+from hardware_mcp.plans.step import Operation, PlanStep
+from hardware_mcp.plans.sweep import Rounds
 
 
-def compile_plan(plan: Builder, earlier: CompiledPlan | None, done: Collection[int]) -> None:
-    """Fills in the builder's report."""
-    report, heading = plan.report, plan.outline.plan.heading
-    shared, leave_on = _named(plan, heading.shared), _named(plan, heading.leave_on)
+def compile_plan(emitter: StepEmitter, earlier: CompiledPlan | None, done: Collection[int]) -> None:
+    """Fills in the emitter's report."""
+    plan, report, heading = PlanBuilder(emitter), emitter.report, emitter.outline.plan.heading
+    shared, leave_on = _named(emitter, heading.shared), _named(emitter, heading.leave_on)
     if earlier:
         _take_over(plan, earlier, done)
+    rounds, swept = _sweep(emitter)
     try:
-        _compile_steps(plan)
+        _compile_steps(plan, rounds)
         _compile_the_end(plan, leave_on)
-    except GivenUp:
+    except StopCompiling:
         return
     _warn_of_unmeasured(plan)
-    report.consumption = plan.consumption.to_json()
+    report.consumption = emitter.consumption.total()
     leases: dict[str, Literal["run", "step"]] = {
-        plan.name(each): "step" if name in shared or each.type.card.class_ == "robot_arm" else "run"
-        for name, each in plan.leased.items()
+        emitter.name(each): "step" if name in shared or each.type.card.class_ == "robot_arm" else "run"
+        for name, each in emitter.leased.items()
     }
-    for name in sorted(leave_on - plan.leased.keys() if not report.errors else ()):
+    for name in sorted(leave_on - emitter.leased.keys() if not report.errors else ()):
         report.error(None, "invalid_argument", f"leave_on names {name}, which no step uses.", "Remove it.")
     if not report.errors:
         report.plan = CompiledPlan(
             experiment_id=heading.experiment_id,
             objective=heading.objective,
-            policy_hash=plan.lab.lab.digest,
-            twins=plan.twins,
-            vials=plan.bench.vials or [],
+            policy_hash=emitter.lab.lab.digest,
+            twins=emitter.twins,
+            samples=plan.placed or [],
             leases=leases,
             steps=report.steps,
             duration_s=report.duration_s,
-            leave_on=sorted(plan.name(plan.leased[name]) for name in leave_on) or None,
-            reserves=_reserved(plan, leases) or None,
+            leave_on=sorted(emitter.name(emitter.leased[name]) for name in leave_on) or None,
+            reserves=_reserved(emitter, leases) or None,
+            sweep=swept,
         )
 
 
-def _named(plan: Builder, names: list[str]) -> set[str]:
+def _named(emitter: StepEmitter, names: list[str]) -> set[str]:
     found = set()
     for name in names:
         try:
-            found.add(plan.lab.device(name).name)
+            found.add(emitter.lab.device(name).name)
         except Refused as refusal:
-            plan.report.error(None, refusal.code, refusal.message, refusal.hint)
+            emitter.report.refuse(None, refusal)
     return found
 
 
-def _reserved(plan: Builder, leases: Mapping[str, str]) -> list[str]:
+def _reserved(emitter: StepEmitter, leases: Mapping[str, str]) -> list[str]:
     """Others may use the slots of a device that the run takes step by step, and stock that nobody counts."""
 
     def is_reserved(name: Key) -> bool:
         section, text = name
         if section == "slot":
-            return leases.get(plan.lab.slot(text).device or "") != "step"
-        return section == "labware" or (section == "stock" and plan.lab.books.get(name) is not None)
+            return leases.get(emitter.lab.slot(text).device or "") != "step"
+        return section == "labware" or (section == "stock" and emitter.lab.books.get(name) is not None)
 
-    return [] if plan.twins else sorted(map(text_of, filter(is_reserved, plan.relies_on)))
-
-
-def _compile_steps(plan: Builder) -> None:
-    outline = plan.outline
-    ends: dict[int, set[int]] = {}
-
-    def before(entry: Entry) -> set[int]:
-        return set[int]().union(*(ends.get(number, ()) for number in outline.after[entry.number]))
-
-    for entry in outline.once:
-        ends[entry.number] = _compile(plan, entry, before(entry))
-    last_round: set[int] = set()
-    for plan.sweep_c in outline.temperatures if outline.repeated else ():
-        for entry in outline.repeated:
-            # A step that follows nothing in its own round still follows the whole round before.
-            inside = any(number >= outline.repeated[0].number for number in outline.after[entry.number])
-            ends[entry.number] = _compile(plan, entry, before(entry) | (set() if inside else last_round))
-        last_round = _last(plan, {number for entry in outline.repeated for number in ends[entry.number]})
-    plan.follows, plan.condition = _last(plan, {number for each in ends.values() for number in each}), {}
+    return [] if emitter.twins else sorted(map(text_of, filter(is_reserved, emitter.relies_on)))
 
 
-def _compile_the_end(plan: Builder, leave_on: set[str]) -> None:
-    """The heaters go off first, also after a failure, since a step of `cleanup` may wait for them to cool."""
-    cleanup = plan.outline.plan.cleanup
-    plan.cleaning_up = bool(cleanup)
-    _switch_off(plan, leave_on)
-    for entry in cleanup:
-        plan.follows = _compile(plan, entry, plan.follows)
-    _switch_off(plan, leave_on)
-
-
-def _switch_off(plan: Builder, leave_on: set[str]) -> None:
-    while plan.bench.switched_on:
-        switch, entry = plan.bench.switched_on.pop(name := next(iter(plan.bench.switched_on)))
-        plan.entry, device = replace(entry, step=None), plan.lab.device(name)
-        plan.begin()
-        if plan.lab.readings(device).get(switch) and not (device.keep_running or name in leave_on):
-            plan.set(device, switch, False)
-
-
-def _compile(plan: Builder, entry: Entry, follows: set[int]) -> set[int]:
-    """Gives the compiled steps with which it ends."""
-    plan.entry, plan.follows, step = entry, follows, entry.step
-    if step is None:
-        return plan.follows
+def _sweep(emitter: StepEmitter) -> tuple[Rounds | None, SweptParameter | None]:
+    """With no rounds, as after a mistake in the sweep, the steps are compiled once as they are written."""
+    outline = emitter.outline
+    sweep, step = outline.plan.heading.sweep, outline.plan.swept
+    if not (sweep and step and isinstance(step.keys, PlanStep)):
+        return outline.rounds, None
     try:
-        if not (isinstance(step, Operation) and step.per_vial):
-            plan.begin()
-        if isinstance(step, Operation) and entry.name != "heat_equilibrate":
-            plain.require_settled(plan)
-        try:
-            _COMPILE[entry.name](plan, step)
-        except vials.Consequence:
-            # With no vials, it can still be said whether the lab has a device for it.
-            logistics.choose(plan, cast(Operation, step), [])
+        with plugin_code(STEPS.title(step.name)):
+            spec = step.keys.sweep_spec(sweep.parameter, emitter.lab)
+        if spec is None or not spec.numeric:
+            raise Refused(
+                "invalid_argument", f"{sweep.parameter} is no number.", hint="Sweep something else."
+            )
+        values = sweep.converted(spec)
+        outline.require_small(len(values))
     except Refused as refusal:
-        plan.refuse(refusal)
-    return plan.follows
+        emitter.report.refuse(step.number, refusal)
+        return None, None
+    return Rounds(sweep.parameter, step.number, values), SweptParameter(name=sweep.parameter, unit=spec.unit)
 
 
-def _last(plan: Builder, numbers: set[int]) -> set[int]:
-    """Those that none of the others directly follows."""
-    steps = plan.report.steps
-    return numbers.difference(*(steps[number - steps[0].number].after for number in numbers))
+def _compile_steps(plan: PlanBuilder, rounds: Rounds | None) -> None:
+    emitter, outline = plan.emitter, plan.emitter.outline
+    ends: dict[int, AbstractSet[int]] = {}
+
+    def before(step: WrittenStep) -> set[int]:
+        return set[int]().union(*(ends.get(number, ()) for number in outline.after[step.number]))
+
+    for step in outline.once if rounds else (*outline.once, *outline.repeated):
+        ends[step.number] = _compile(plan, step, before(step))
+    if rounds:
+        last_round: AbstractSet[int] = set()
+        at_the_end = {step.number: step for step in outline.repeated if step.keys and step.keys.after_sweep}
+        for value in rounds.values:
+            emitter.sweep_value, emitter.condition = value, emitter.condition | {rounds.parameter: value}
+            for step in outline.repeated:
+                # A step that follows nothing in its own round still follows the whole round before.
+                inside = any(number >= outline.repeated[0].number for number in outline.after[step.number])
+                follows = before(step) if inside else before(step) | last_round
+                step = _at(emitter, step, rounds.parameter, value) if step.number == rounds.start else step
+                ends[step.number] = follows if step.number in at_the_end else _compile(plan, step, follows)
+            last_round = emitter.last_of(
+                {number for step in outline.repeated for number in ends[step.number]}
+            )
+        emitter.condition = {}
+        for step in at_the_end.values():
+            last_round = ends[step.number] = _compile(plan, step, last_round)
+    emitter.follows = emitter.last_of({number for each in ends.values() for number in each})
+    emitter.condition = {}
 
 
-def _take_over(plan: Builder, earlier: CompiledPlan, done: Collection[int]) -> None:
-    """The steps that replace a run's remaining ones work on its vials, unless they prepare their own."""
-    if not earlier.vials or plan.outline.prepared_at:
+def _at(emitter: StepEmitter, step: WrittenStep, parameter: str, value: float) -> WrittenStep:
+    keys = None
+    try:
+        with plugin_code(f"The step {step.name}"):
+            try:
+                keys = step.keys.at(parameter, value) if isinstance(step.keys, PlanStep) else None
+            except ValidationError as error:
+                cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+                message = f"sweep: {parameter} cannot be {value:g}. {cause}"
+                raise Refused("invalid_argument", message, hint="Change its values.") from None
+    except Refused as refusal:
+        emitter.report.refuse(step.number, refusal)
+    return replace(step, keys=keys)
+
+
+def _compile_the_end(plan: PlanBuilder, leave_on: set[str]) -> None:
+    """Switches go off first, also after a failure: a step of `cleanup` may wait for a device to cool."""
+    emitter = plan.emitter
+    emitter.cleaning_up = bool(emitter.outline.plan.cleanup)
+    _switch_off(emitter, leave_on)
+    for step in emitter.outline.plan.cleanup:
+        emitter.follows = _compile(plan, step, emitter.follows)
+    _switch_off(emitter, leave_on)
+
+
+def _switch_off(emitter: StepEmitter, leave_on: set[str]) -> None:
+    for name, (switch, step) in emitter.switched_on.items():
+        emitter.written, device = replace(step, keys=None), emitter.lab.device(name)
+        emitter.begin()
+        if emitter.lab.readings(device).get(switch) and not (device.keep_running or name in leave_on):
+            emitter.set(device, switch, False)
+    emitter.switched_on.clear()
+
+
+def _compile(plan: PlanBuilder, written: WrittenStep, follows: AbstractSet[int]) -> AbstractSet[int]:
+    """Gives the compiled steps with which it ends."""
+    emitter, step = plan.emitter, written.keys
+    emitter.written, emitter.follows = written, follows
+    if not isinstance(step, PlanStep):
+        return follows
+    try:
+        if not step.per_sample:
+            emitter.begin()
+        if isinstance(step, Operation) and not step.settles:
+            emitter.warn_of_unsettled()
+        try:
+            with plugin_code(STEPS.title(written.name)):
+                step.compile(plan)
+        except AlreadyReported:
+            # With no samples, it can still be said whether the lab has a device for it.
+            if isinstance(step, Operation):
+                plan.choose_device()
+    except Refused as refusal:
+        emitter.refuse(refusal)
+    return emitter.follows
+
+
+def _take_over(plan: PlanBuilder, earlier: CompiledPlan, done: Collection[int]) -> None:
+    """The steps that replace a run's remaining ones work on its samples, unless they prepare their own."""
+    if not earlier.samples or plan.design.prepared_at:
         return
-    plan.bench.vials, rack = list(earlier.vials), earlier.vials[0].place.labware
-    plan.lab.vials |= {(each.place.labware, each.place.well): each for each in earlier.vials}
+    plan.use_samples(list(earlier.samples))
     for step in (each for each in earlier.steps if each.number in done):
-        if step.vial and step.aliquot and step.name == "sample":
-            plan.bench.aliquots[step.vial] = step.aliquot
-        elif step.vial and step.name == "inject":
-            plan.bench.measured.add(step.vial)
-        elif step.state == SAMPLE_READY and step.key and step.device:
-            with suppress(Refused):
-                plan.bench.heated[rack] = Heated(plan.lab.device(step.device), step.key)
-                plan.condition = step.condition
+        if kind := STEPS.find(step.operation, PlanStep):
+            with suppress(Refused), plugin_code(STEPS.title(step.operation)):
+                kind.take_over(plan, step)
 
 
-def _warn_of_unmeasured(plan: Builder) -> None:
-    if plan.bench.vials == []:
+def _warn_of_unmeasured(plan: PlanBuilder) -> None:
+    if plan.placed == []:
         return
-    unmeasured = [each.name for each in plan.outline.vials if each.id not in plan.bench.measured]
-    for name in dict.fromkeys(unmeasured):
+    design = plan.design
+    for name in dict.fromkeys(each.name for id_, each in design.samples.items() if id_ not in plan.measured):
         message = f"The sample {name} is never measured."
-        hint = "Add sample and inject, read_plate or image."
-        plan.report.warn(plan.outline.prepared_at, "not_measured", message, hint)
+        plan.emitter.report.warn(design.prepared_at, "not_measured", message, design.measuring_hint)

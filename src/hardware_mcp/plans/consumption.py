@@ -2,9 +2,9 @@
 
 from collections import Counter, defaultdict
 
-from hardware_mcp.model.errors import Json
 from hardware_mcp.model.inventory import Key, Well
 from hardware_mcp.plans.forecast import Forecast, Verdict
+from hardware_mcp.plans.report import PlanConsumption
 
 _LISTED = 50
 
@@ -25,16 +25,16 @@ class Consumption:
         for name in verdict.change.writes:
             if name[0] == "well":
                 self._before.setdefault(name, self._lab.books.get(name))
-        for told in verdict.change.steps:
-            self._tips += told["do"] == "take_tip"
-            for unit in self._added.keys() & told.keys() if told["do"] == "add" else ():
-                self._added[unit][told["substance"] or "unnamed"] += told[unit]
+        for change in verdict.change.steps:
+            self._tips += change.do == "take_tip"
+            for unit in self._added if change.do == "add" else ():
+                self._added[unit][change.substance or "unnamed"] += getattr(change, unit) or 0
         for step in verdict.action.handling:
             if step.do == "use" and (not step.when or verdict.args.get(step.when.removeprefix("args."))):
                 count = verdict.args.get(step.count[5:]) if isinstance(step.count, str) else step.count
                 self._counts[f"{verdict.device.name}/{step.consumable}"] += 1 if count is None else count
 
-    def to_json(self) -> Json:
+    def total(self) -> PlanConsumption:
         liquids = defaultdict(float, self._added["volume_ul"])
         for name, before in self._before.items():
             after = self._lab.books.get(name) or Well()
@@ -42,16 +42,15 @@ class Consumption:
                 share = float(1 - after.volume_ul / before.volume_ul)
                 for each in before.contents:
                     liquids[each.substance or "unnamed"] += share * each.volume_ul
-        used = {
-            "liquids_ul": _largest(liquids),
-            "solids_mg": _largest(self._added["mass_mg"]),
-            "tips": self._tips,
-            "wells": sum(before is None for before in self._before.values()),
-            "consumables": dict(self._counts),
-        }
-        return {name: amount for name, amount in used.items() if amount}
+        return PlanConsumption(
+            liquids_ul=_largest(liquids) or None,
+            solids_mg=_largest(self._added["mass_mg"]) or None,
+            tips=self._tips or None,
+            wells=sum(before is None for before in self._before.values()) or None,
+            consumables=dict(self._counts) or None,
+        )
 
 
-def _largest(amounts: dict[str, float]) -> Json:
+def _largest(amounts: dict[str, float]) -> dict[str, float]:
     ranked = sorted(amounts.items(), key=lambda each: -each[1])[:_LISTED]
     return {name: round(amount, 3) for name, amount in ranked if amount}

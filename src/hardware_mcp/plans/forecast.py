@@ -13,7 +13,8 @@ from hardware_mcp.model.labware import Kind, Slot
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.model.policy import Action, DevicePolicy, Interlock, LabPolicy
 from hardware_mcp.model.rules import Rule
-from hardware_mcp.plans.compiled import Vial
+from hardware_mcp.plans.compiled import CompiledSample
+from hardware_mcp.plans.temperatures import TemperatureRanges
 from hardware_mcp.safety import gates, inventory, poses, request
 from hardware_mcp.safety.doors import doors, require_door
 from hardware_mcp.safety.inventory_draft import Change, Draft, unmet
@@ -45,8 +46,9 @@ class Forecast:
     standing: Mapping[str, list[tuple[str, Interlock]]]
     find_artifact: Callable[[str], object]
     """Refuses an id that is not in the store."""
-    vials: dict[tuple[str, str], Vial] = field(default_factory=dict)
+    samples: dict[tuple[str, str], CompiledSample] = field(default_factory=dict)
     """The plan's, by barcode and well."""
+    temperatures: TemperatureRanges = field(default_factory=TemperatureRanges)
 
     def __post_init__(self) -> None:
         self._named = {name.casefold(): each for name, each in self.lab.devices.items()}
@@ -70,10 +72,12 @@ class Forecast:
         permitted = not _refusal(lambda: require_permission(self.caller, device, "operate", self.now))
         return permitted and device.name not in self.troubles
 
-    def judge(self, device: DevicePolicy, name: str, given: Json, *, is_set: bool) -> Verdict:
+    def judge(
+        self, device: DevicePolicy, name: str, raw_args: Mapping[str, object], *, is_set: bool
+    ) -> Verdict:
         """Every reason to refuse, in the pipeline's order. Raises Refused if the request has no meaning."""
         action = request.find_action(device, name, is_set=is_set)
-        verdict = Verdict(device, action, args := request.convert_args(device, action, given))
+        verdict = Verdict(device, action, args := request.convert_args(device, action, raw_args))
         require_binding(self.caller, device)
         if poses.follows_tool(device, action, args):
             message = f"The frame {args['frame']} moves with the tool, so no check can tell where this ends."
@@ -137,8 +141,8 @@ class Forecast:
         return Scene(self.lab, self.books, verdict.change, verdict.device, verdict.action, verdict.args)
 
     def sample_name(self, barcode: str, well: str) -> str | None:
-        vial = self.vials.get((barcode, well))
-        return vial.name if vial else None
+        sample = self.samples.get((barcode, well))
+        return sample.name if sample else None
 
     def readings(self, device: DevicePolicy) -> Json:
         return self.values.get(device.name, {})

@@ -2,55 +2,42 @@
 
 import json
 import re
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+from typing import Any, get_args, get_origin
 
-from pydantic import BaseModel
+from pydantic import BaseModel, create_model
 
+from hardware_mcp.analysis.method import AnalysisMethod
 from hardware_mcp.catalog import reading
 from hardware_mcp.catalog.mistakes import InvalidLab, Mistake
 from hardware_mcp.catalog.nodes import Node
 from hardware_mcp.catalog.validation import validate
-from hardware_mcp.model.errors import Json, quoted, suggest
+from hardware_mcp.model.errors import Json, Refused, quoted
 from hardware_mcp.model.text import folded
-from hardware_mcp.plans.language import MAX_STEPS, STEPS, Heading, Sample, Written
+from hardware_mcp.plans.analyze import Analyze, with_options
+from hardware_mcp.plans.compiled import MAX_STEPS
+from hardware_mcp.plans.design import PlanKeys
+from hardware_mcp.plans.language import Heading, WrittenPlan, WrittenStep
+from hardware_mcp.plans.registry import ANALYSES, STEPS, plugin_code
 from hardware_mcp.plans.report import Report
+from hardware_mcp.plans.step import PlanStep
+from hardware_mcp.plans.sweep import Sweep
 
 SEQUENCE, CLEANUP = "operation_sequence", "cleanup"
 SEE_SCHEMA = "`describe` with no device, or `hwmcp plan schema`, gives the plan's schema."
 PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
 _UNIT_IN_KEY = re.compile(r"(.+)_(s|c|ul|mg|rpm|nm)")
 _SCALES = {"c": "degC", "f": "degF"}
-_OWNERS = {"samples": "prepare_vials", "replicates": "prepare_vials", "temperatures": "heat_equilibrate"}
-"""The step under which a mistake in that key of the plan is listed."""
 
 
-@dataclass(frozen=True)
-class Entry:
-    number: int
-    name: str
-    step: Written | None
-    """None if too little of it is right."""
-    id: str | None = None
-
-
-@dataclass
-class Plan:
-    heading: Heading
-    entries: list[Entry] = field(default_factory=list)
-    cleanup: list[Entry] = field(default_factory=list)
-    """They are numbered on from `entries`."""
-
-    def first(self, name: str) -> Entry | None:
-        return next((each for each in self.entries if each.name == name), None)
-
-
-def read(source: object, report: Report) -> Plan | None:
+def read(source: object, report: Report) -> WrittenPlan | None:
     root = _root(source, report)
     return _plan(root, report) if root else None
 
 
-def _plan(root: Node, report: Report) -> Plan | None:
+def _plan(root: Node, report: Report) -> WrittenPlan | None:
     sequence = root.value.pop(SEQUENCE, None)
     root.value.pop("$schema", None)
     nodes = sequence.value if sequence and isinstance(sequence.value, list) else []
@@ -63,47 +50,104 @@ def _plan(root: Node, report: Report) -> Plan | None:
     if len(nodes) + len(cleanup) > MAX_STEPS:
         report.error(None, "limit_exceeded", f"A plan has at most {MAX_STEPS} steps.", "Split it up.")
         return None
-    plan = Plan(Heading(experiment_id="?"), [_entry(*each, report) for each in enumerate(nodes, 1)])
-    plan.cleanup = [_entry(*each, report) for each in enumerate(cleanup, len(nodes) + 1)]
-    for _, sample in root.at("samples").children() if "samples" in root.value else ():
-        _with_declared_units(Sample, sample)
-    mistakes: list[Mistake] = []
-    heading = validate(Heading, root, mistakes, also=(SEQUENCE, CLEANUP))
-    if heading is None:
-        root.value["experiment_id"] = Node("", 1, "?")
-        heading = validate(Heading, root, mistakes)
-    owners = {key: plan.first(name) for key, name in _OWNERS.items()}
-    for each in mistakes:
-        owner = owners.get(re.split(r"\W", each.message)[0])
-        report.error(owner.number if owner else None, "invalid_argument", _said(each, "The plan"), SEE_SCHEMA)
-    plan.heading = heading or plan.heading
+    swept = _swept_step(root, nodes, report)
+    steps = [_step(*each, report) for each in enumerate([*nodes, *cleanup], 1)]
+    plan = WrittenPlan(Heading(experiment_id="?"), steps[: len(nodes)], steps[len(nodes) :])
+    _read_heading(plan, root, report)
+    plan.swept = plan.steps[swept - 1] if swept and plan.heading.sweep else None
     return plan
 
 
-def data(source: object) -> dict[str, Any] | None:
+def _read_heading(plan: WrittenPlan, root: Node, report: Report) -> None:
+    extensions = tuple(dict.fromkeys(STEPS.all(PlanKeys, among=root.value).values()))
+    model = heading_with(extensions)
+    for key, field in model.model_fields.items():
+        item = get_args(field.annotation)[0] if get_origin(field.annotation) is list else None
+        if key in root.value and isinstance(item, type) and issubclass(item, BaseModel):
+            for _, node in root.value[key].children():
+                _with_declared_units(item, node)
+    mistakes: list[Mistake] = []
+    try:
+        with plugin_code("Reading the plan's keys"):
+            heading = validate(model, root, mistakes, also=(SEQUENCE, CLEANUP))
+            if heading is None:
+                root.value["experiment_id"] = Node("", 1, "?")
+                heading = validate(model, root, mistakes)
+        plan.heading = heading or plan.heading
+    except Refused as refusal:
+        report.refuse(None, refusal)
+    owners = {key: plan.first(name) for each in extensions for key, name in each.listed_under.items()}
+    for mistake in mistakes:
+        owner = owners.get(re.split(r"\W", mistake.message)[0])
+        report.error(
+            owner.number if owner else None, "invalid_argument", _worded(mistake, "The plan"), SEE_SCHEMA
+        )
+
+
+@cache
+def heading_with(extensions: tuple[type[PlanKeys], ...]) -> type[Heading]:
+    model: type[Heading] = create_model("Heading", __base__=(*extensions, Heading), __doc__=Heading.__doc__)
+    return model
+
+
+def _swept_step(root: Node, nodes: list[Node], report: Report) -> int | None:
+    """Its number. The step may leave the parameter out, so it is given the first value here."""
+    written = root.value.get("sweep")
+    sweep = validate(Sweep, written.copy(), []) if written and isinstance(written.value, dict) else None
+    if sweep is None:
+        return None
+    found = {}
+    for number, node in enumerate(nodes, 1):
+        keys = node.data() if isinstance(node.value, dict) else {}
+        model = STEPS.find(_step_name(keys.get("step")), PlanStep)
+        if model and sweep.of in (None, number, keys.get("id")):
+            key = model.sweep_key(sweep.parameter, keys, named=sweep.of is not None)
+            found |= {number: (_with_declared_units(model, node), key)} if key else {}
+    if len(found) == 1:
+        number, (node, key) = found.popitem()
+        if key != "args":
+            first = sweep.values[0] if isinstance(sweep.values, list) else sweep.values.from_
+            node.value.setdefault(key, Node(node.file, node.line, _whole(first)))
+        return number
+    if found:
+        message = f"Several steps have {sweep.parameter}: {', '.join(map(str, list(found)[:20]))}."
+        report.error(
+            None, "invalid_argument", f"sweep: {message}", "Give sweep `of`: that step's id or number."
+        )
+    else:
+        where = "No step has" if sweep.of is None else f"There is no step {quoted(sweep.of)} with"
+        hint = "Name a numeric key of a step, a property that it sets, or an argument that it invokes."
+        report.error(None, "not_found", f"sweep: {where} a number called {sweep.parameter}.", hint)
+    return None
+
+
+def data(source: object) -> Json | None:
     """A copy of the plan as plain data, or None if it cannot be read."""
     report = Report()
     root = _root(source, report)
     return as_meant(root) if root and not report.errors else None
 
 
-def as_meant(root: Node) -> dict[str, Any]:
+def as_meant(root: Node) -> Json:
     """As plain data, in which a name such as `007` is the text that was typed."""
     # Reading puts such scalars right where they stand, and takes apart only this copy of what holds them.
     _plan(_around_the_same_scalars(root), Report())
     return dict(root.data())
 
 
-def filled(node: Any, values: Json) -> Any:
+def filled(node: Any, values: Mapping[str, object]) -> Any:
     """A value takes the place of `${name}` whole, so none can become another part of the plan."""
     if isinstance(node, dict):
         return {key: filled(each, values) for key, each in node.items()}
     if isinstance(node, list):
         return [filled(each, values) for each in node]
     found = PLACEHOLDER.fullmatch(node) if isinstance(node, str) else None
-    value = values.get(found[1], node) if found else node
-    # A count, such as replicates, is not taken as 2.0.
-    return int(value) if found and isinstance(value, float) and value.is_integer() else value
+    return _whole(values.get(found[1], node)) if found else node
+
+
+def _whole(value: object) -> object:
+    """A count, such as replicates, is not taken as 2.0."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _around_the_same_scalars(node: Node) -> Node:
@@ -150,7 +194,7 @@ def _is_too_deep(root: Node) -> bool:
 def _json(text: str) -> Any:
     """None leaves it to YAML, which is slower but gives the line of a mistake."""
 
-    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    def unique(pairs: list[tuple[str, object]]) -> object:
         if len(mapping := dict(pairs)) < len(pairs):
             raise ValueError
         return mapping
@@ -161,21 +205,33 @@ def _json(text: str) -> Any:
         return None
 
 
-def _entry(number: int, node: Node, report: Report) -> Entry:
+def _step_name(written: object) -> str:
+    return re.sub(r"[ -]", "_", folded(written)) if isinstance(written, str) else ""
+
+
+def _step(number: int, node: Node, report: Report) -> WrittenStep:
     keys = node.value if isinstance(node.value, dict) else {}
-    given = keys.pop("step").data() if "step" in keys else None
+    written = keys.pop("step").data() if "step" in keys else None
     label = keys["id"].value if "id" in keys and isinstance(keys["id"].value, str) else None
-    name = re.sub(r"[ -]", "_", folded(given)) if isinstance(given, str) else ""
-    if name not in STEPS:
-        message = "It needs the key step." if given is None else f"There is no step {quoted(given)}."
-        report.error(number, "not_found" if name else "invalid_argument", message, suggest(name, STEPS))
-        return Entry(number, name, None, label)
-    mistakes: list[Mistake] = []
-    step = validate(STEPS[name], _with_declared_units(STEPS[name], node), mistakes)
+    name, step, mistakes = _step_name(written), None, list[Mistake]()
+    try:
+        model = STEPS.require(name, PlanStep)
+        if shadowed := STEPS.shadowed(name):
+            report.warn(number, "plugin_ignored", shadowed, "That package must give it another name.")
+        if model is Analyze and "method" in keys:
+            model = with_options(ANALYSES.require(str(keys["method"].data()).strip(), AnalysisMethod))
+        with plugin_code(STEPS.title(name)):
+            step = validate(model, _with_declared_units(model, node), mistakes)
+    except Refused as refusal:
+        if name not in STEPS.all(PlanStep, among=[name]) and refusal.code == "not_found":
+            refusal.message = (
+                "It needs the key step." if written is None else f"There is no step {quoted(written)}."
+            )
+        report.error(number, refusal.code if name else "invalid_argument", refusal.message, refusal.hint)
     for each in mistakes:
-        report.error(number, "invalid_argument", _said(each, name), SEE_SCHEMA)
+        report.error(number, "invalid_argument", _worded(each, name), SEE_SCHEMA)
     # With a key dropped, a default would stand in for what was meant.
-    return Entry(number, name, None if mistakes else step, label)
+    return WrittenStep(number, name, None if mistakes else step, label)
 
 
 def _with_declared_units(model: type[BaseModel], node: Node) -> Node:
@@ -188,12 +244,12 @@ def _with_declared_units(model: type[BaseModel], node: Node) -> Node:
         number = type(value) in (int, float) or (isinstance(value, str) and value.strip()[-1:].isdigit())
         if stem not in stems or stems[stem] in node.value or (unit and not number):
             continue
-        # A bare temperature is in degC, as in `temperatures`. A bare duration could be anything.
+        # A bare temperature is in degC. A bare duration could be anything.
         if unit or not number or stem == "temperature":
             with_unit = f"{value} {_SCALES.get(unit.lower(), unit)}" if unit else value
             node.value[stems[stem]] = replace(node.value.pop(key), value=with_unit)
     return node
 
 
-def _said(mistake: Mistake, whole: str) -> str:
+def _worded(mistake: Mistake, whole: str) -> str:
     return mistake.message.replace("This file", whole, 1)

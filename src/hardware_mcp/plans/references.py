@@ -3,23 +3,30 @@
 import re
 
 from hardware_mcp.model.errors import Refused, quoted
-from hardware_mcp.plans.compiled import Requirement, Vial, over_results
+from hardware_mcp.plans.compiled import CompiledSample, Requirement, over_results
 from hardware_mcp.plans.outline import Outline
 
 _REFERENCE = re.compile(r"\"(?:\\.|[^\"\\])*\"|'(?:\\.|[^'\\])*'|(?<![\w.])([A-Za-z]\w*)\.(\w+)", re.ASCII)
 
 
-class Results:
+class References:
     def __init__(self, outline: Outline) -> None:
         self._outline = outline
         self._steps: dict[int, dict[str | None, int]] = {}
+        self._all: dict[int, list[int]] = {}
         self._sound: set[str] = set()
 
-    def note(self, plan_step: int, vial: Vial | None, number: int) -> None:
-        self._steps.setdefault(plan_step, {})[vial.id if vial else None] = number
+    def note(self, plan_step: int, sample: CompiledSample | None, number: int) -> None:
+        self._steps.setdefault(plan_step, {})[sample.id if sample else None] = number
+        self._all.setdefault(plan_step, []).append(number)
 
-    def find(self, reference: str | int, vial: Vial | None, *, last_will_do: bool = False) -> int:
-        """The latest compiled step of that plan step: the one for the same vial, if it has one for each."""
+    def find_all(self, reference: str | int) -> list[int]:
+        """The compiled steps of that plan step, for every sample and round so far."""
+        self.find(reference, None, last_will_do=True)
+        return self._all[self._outline.number(reference)]
+
+    def find(self, reference: str | int, sample: CompiledSample | None, *, last_will_do: bool = False) -> int:
+        """The latest compiled step of that plan step: the one for the same sample, if it has one for each."""
         steps = self._steps.get(self._outline.number(reference))
         if not steps:
             raise Refused(
@@ -27,7 +34,7 @@ class Results:
                 f"The step {quoted(reference)} has given no result by then.",
                 hint="Name a step that comes earlier and has no error.",
             )
-        if found := steps.get(vial.id if vial else None) or steps.get(None):
+        if found := steps.get(sample.id if sample else None) or steps.get(None):
             return found
         if last_will_do:
             return max(steps.values())
@@ -37,9 +44,9 @@ class Results:
             hint="Put the condition on a step that acts on each of those vials, such as sample or inject.",
         )
 
-    def requirement(self, text: str, vial: Vial | None) -> Requirement:
+    def requirement(self, text: str, sample: CompiledSample | None) -> Requirement:
         named = (match for match in _REFERENCE.finditer(text) if match[1])
-        reads = {match[0]: self.find(match[1], vial) for match in named}
+        reads = {match[0]: self.find(match[1], sample) for match in named}
         if text not in self._sound:
             try:
                 over_results(text, reads)

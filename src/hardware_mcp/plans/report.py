@@ -1,13 +1,13 @@
 """What a check found."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from pydantic import PlainSerializer
 
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.record import Omitted, Record, Result
-from hardware_mcp.plans.compiled import CompiledPlan, CompiledStep, Step
+from hardware_mcp.plans.compiled import CompiledPlan, CompiledStep
 
 PAGE = 40
 
@@ -69,23 +69,22 @@ class PlanCheck(Result):
     next_page: int | None
 
 
-@dataclass(frozen=True)
-class Problem:
-    step: int | None
-    """None for the plan as a whole."""
-    code: str
-    message: str
-    hint: str
+class StopCompiling(Exception):
+    """Compiling cannot go on."""
+
+
+class AlreadyReported(Exception):
+    """The step cannot be compiled, for a reason that an earlier error gives."""
 
 
 @dataclass
 class Report:
-    errors: dict[Problem, None] = field(default_factory=dict)
+    errors: dict[PlanProblem, None] = field(default_factory=dict)
     """Ordered sets, so that a sweep does not repeat itself."""
-    warnings: dict[Problem, None] = field(default_factory=dict)
-    steps: list[Step] = field(default_factory=list)
+    warnings: dict[PlanProblem, None] = field(default_factory=dict)
+    steps: list[CompiledStep] = field(default_factory=list)
     duration_s: float = 0
-    consumption: Json = field(default_factory=dict)
+    consumption: PlanConsumption = field(default_factory=PlanConsumption)
     plan: CompiledPlan | None = None
     """Only if it is valid."""
 
@@ -94,49 +93,57 @@ class Report:
         return self.plan is not None
 
     def error(self, step: int | None, code: str, message: str, hint: str) -> None:
-        self.errors[Problem(step, code, message, hint)] = None
+        self.errors[PlanProblem(step=step, code=code, message=message, hint=hint)] = None
+
+    def refuse(self, step: int | None, refusal: Refused) -> None:
+        self.error(step, refusal.code, refusal.message, refusal.hint)
 
     def warn(self, step: int | None, code: str, message: str, hint: str) -> None:
-        self.warnings[Problem(step, code, message, hint)] = None
+        self.warnings[PlanProblem(step=step, code=code, message=message, hint=hint)] = None
 
     def result(self, page: int | None = 1) -> PlanCheck:
-        return PlanCheck.model_validate(self.to_json(page))
-
-    def to_json(self, page: int | None = 1) -> Json:
         """That page of every list, or with None all."""
         cut = slice(None) if page is None else slice((page - 1) * PAGE, page * PAGE)
         errors, warnings = (sorted(each, key=_place) for each in (self.errors, self.warnings))
         approvals = [step for step in self.steps if step.approvals]
         retries = [step for step in self.steps if step.retry_on]
         longest = max(len(errors), len(warnings), len(self.steps))
-        return {
-            "valid": self.valid,
-            "errors": [asdict(each) for each in errors[cut]],
-            "warnings": [asdict(each) for each in warnings[cut]],
-            "error_count": len(errors),
-            "step_count": len(self.steps),
-            "approval_count": len(approvals),
-            "duration_s": round(self.duration_s, 1),
-            "consumption": self.consumption,
-            "approvals": [_about(step) | {"why": step.approvals} for step in approvals[cut]],
-            "retries": [_about(step) | {"on": step.retry_on} for step in retries[cut]],
-            "steps": [step.model_dump(mode="json", exclude_defaults=True) for step in self.steps[cut]],
-            "next_page": page + 1 if page is not None and page * PAGE < longest else None,
-        }
+        return PlanCheck(
+            valid=self.valid,
+            errors=errors[cut],
+            warnings=warnings[cut],
+            error_count=len(errors),
+            step_count=len(self.steps),
+            approval_count=len(approvals),
+            duration_s=round(self.duration_s, 1),
+            consumption=self.consumption,
+            approvals=[
+                StepApproval(
+                    step=s.plan_step, number=s.number, device=s.device, action=s.name, why=s.approvals
+                )
+                for s in approvals[cut]
+            ],
+            retries=[
+                StepRetry(step=s.plan_step, number=s.number, device=s.device, action=s.name, on=s.retry_on)
+                for s in retries[cut]
+            ],
+            steps=self.steps[cut],
+            next_page=page + 1 if page is not None and page * PAGE < longest else None,
+        )
+
+    def to_json(self, page: int | None = 1) -> Json:
+        return self.result(page).to_json()
 
     def refusal(self) -> Refused:
         """For an invalid plan that someone wants to run."""
-        first = min(self.errors, key=_place)
+        errors = sorted(self.errors, key=_place)
+        first = errors[0]
         where = "" if first.step is None else f"Step {first.step}: "
-        more = f" The plan has {len(self.errors)} errors in all." if len(self.errors) > 1 else ""
+        more = f" The plan has {len(errors)} errors in all." if len(errors) > 1 else ""
         refusal = Refused(first.code, where + first.message + more, hint=first.hint)
-        refusal.record = refusal.answer() | {"errors": self.to_json()["errors"]}
+        refusal.record = refusal.answer() | {"errors": [each.to_json() for each in errors[:PAGE]]}
         return refusal
 
 
-def _place(problem: Problem) -> int:
+def _place(problem: PlanProblem) -> int:
     return problem.step or 0
-
-
-def _about(step: Step) -> Json:
-    return {"step": step.plan_step, "number": step.number, "device": step.device, "action": step.name}

@@ -7,11 +7,17 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema
 
+from hardware_mcp.analysis.method import AnalysisMethod
 from hardware_mcp.model.errors import Json
+from hardware_mcp.model.record import Record
 from hardware_mcp.plans.campaign import Campaign
-from hardware_mcp.plans.language import STEPS, Heading, Operation, Written
+from hardware_mcp.plans.design import PlanKeys
+from hardware_mcp.plans.language import OperationKeys, StepKeys
+from hardware_mcp.plans.parser import heading_with
+from hardware_mcp.plans.registry import ANALYSES, STEPS
+from hardware_mcp.plans.step import Operation, PlanStep
 
-_FREE: Json = {"patternProperties": {"^x-": {}}}
+_FREE = {"patternProperties": {"^x-": {}}}
 
 
 class _Lean(GenerateJsonSchema):
@@ -25,29 +31,42 @@ class _Lean(GenerateJsonSchema):
         return {"type": "string"}
 
     def default_schema(self, schema: Any) -> Json:
-        said = schema.get("default") not in (None, "", [], {})
-        return super().default_schema(schema) if said else self.generate_inner(schema["schema"])
+        shown = schema.get("default") not in (None, "", [], {})
+        return super().default_schema(schema) if shown else self.generate_inner(schema["schema"])
+
+
+class OperationSummary(Record):
+    name: str
+    classes: list[str]
+    available: bool
+    """Whether the lab has a device of one of them."""
 
 
 @cache
 def plan_schema() -> Json:
-    plan, common = _of(Heading), _of(Written)["properties"]
-    kinds = []
-    for name, model in STEPS.items():
-        schema = _of(model)
+    """It imports every plugin, as `operations` does."""
+    extensions = tuple(dict.fromkeys(STEPS.all(PlanKeys).values()))
+    plan, common = _of(heading_with(extensions)), _of(StepKeys)["properties"]
+
+    def kind(key: str, name: str, model: type[BaseModel], is_shipped: bool) -> Json:
+        # A plugin's definitions get a prefix, so that none takes the place of another.
+        schema = _of(model, "" if is_shipped else f"{name}.")
         plan["$defs"] |= schema.get("$defs", {})
         own = {key: each for key, each in schema["properties"].items() if key not in common}
         if issubclass(model, Operation):
             own |= {key: {"$ref": f"#/$defs/{key}"} for key in ("device", "args")}
-        kinds.append(
-            {
-                "description": schema["description"],
-                "properties": {"step": {"const": name}, **own},
-                "required": ["step", *schema.get("required", ())],
-            }
-        )
-    step = {"type": "object", "properties": common, **_FREE, "oneOf": kinds, "unevaluatedProperties": False}
-    plan["$defs"] |= {key: _of(Operation)["properties"][key] for key in ("device", "args")}
+        return {
+            "description": schema.get("description", ""),
+            "properties": {key: {"const": name}, **own},
+            "required": [key, *schema.get("required", ())],
+        }
+
+    kinds = {name: kind("step", name, model, STEPS.is_shipped(name)) for name, model in _steps().items()}
+    if methods := ANALYSES.all(AnalysisMethod):
+        kinds["analyze"]["oneOf"] = [kind("method", name, each, False) for name, each in methods.items()]
+    step = {"type": "object", "properties": common, **_FREE, "oneOf": list(kinds.values())}
+    step["unevaluatedProperties"] = False
+    plan["$defs"] |= {key: _of(OperationKeys)["properties"][key] for key in ("device", "args")}
     plan["properties"]["operation_sequence"] = {"type": "array", "minItems": 1, "items": step}
     plan["properties"]["cleanup"] = {
         "description": "Steps that run however the run ends, unless a stop is latched.",
@@ -57,17 +76,28 @@ def plan_schema() -> Json:
     plan["properties"]["campaign"] = campaign = _of(Campaign)
     plan["$defs"] |= campaign.pop("$defs")
     plan["required"].append("operation_sequence")
+    if problems := STEPS.problems() + ANALYSES.problems():
+        plan["$comment"] = " ".join(problems)
     return {"$schema": _Lean.schema_dialect, **plan, "title": "Plan"}
 
 
-def operations(classes: Collection[str]) -> list[Json]:
-    """The named operations, and whether a lab with devices of these classes has one for each."""
+def operations(classes: Collection[str]) -> list[OperationSummary]:
+    """The named operations, for a lab with devices of these classes."""
     return [
-        {"name": name, "classes": list(model.classes), "available": any(c in classes for c in model.classes)}
-        for name, model in STEPS.items()
-        if issubclass(model, Operation)
+        OperationSummary(
+            name=name, classes=list(each.classes), available=any(c in classes for c in each.classes)
+        )
+        for name, each in _steps().items()
+        if issubclass(each, Operation)
     ]
 
 
-def _of(model: type[BaseModel]) -> Json:
-    return model.model_json_schema(schema_generator=_Lean)
+def _steps() -> dict[str, type[PlanStep]]:
+    return dict(sorted(STEPS.all(PlanStep).items(), key=lambda each: (each[1].position, each[0])))
+
+
+def _of(model: type[BaseModel], prefix: str = "") -> Json:
+    schema = model.model_json_schema(schema_generator=_Lean, ref_template=f"#/$defs/{prefix}{{model}}")
+    if "$defs" in schema:
+        schema["$defs"] = {prefix + name: each for name, each in schema["$defs"].items()}
+    return schema

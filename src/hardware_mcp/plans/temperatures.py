@@ -5,13 +5,13 @@ from hardware_mcp.safety.gates import Values
 from hardware_mcp.safety.scene import Scene
 
 
-class Warmth(dict[str, set[float]]):
+class TemperatureRanges(dict[str, set[float]]):
     """By barcode. What is absent is at the room's temperature."""
 
     def follow(self, scene: Scene, values: Values) -> None:
-        for told in scene.change.steps:
-            if told["do"] in ("move", "dispense", "transfer", "add"):
-                self.setdefault(told["labware"], set()).add(ROOM_C)
+        for step in scene.change.steps:
+            if step.do in ("move", "dispense", "transfer", "add"):
+                self.setdefault(step.labware or "", set()).add(ROOM_C)
         heated = [(each.device, each.vessels) for each in scene.exposures]
         if scene.device and scene.makes_safe:
             heated.append((scene.device, scene.held_by(scene.device)))

@@ -1,82 +1,94 @@
 """What `results` says of a run or a campaign, and its exports."""
 
-from hardware_mcp.analysis.report import as_html
 from hardware_mcp.analysis.spreadsheet import as_csv
-from hardware_mcp.campaigns import views
-from hardware_mcp.model.errors import Json
 from hardware_mcp.plans import parser
-from hardware_mcp.results import next_round as refining
-from hardware_mcp.results.service import Results, about, in_thread
+from hardware_mcp.plans.assay import Findings
+from hardware_mcp.results import campaign, circumstances, measurements
+from hardware_mcp.results.point_check import closer_points
+from hardware_mcp.results.records import CampaignRound, ResultFlag, RunResults, SweepRound
+from hardware_mcp.results.report import as_html, columns
+from hardware_mcp.results.service import Results, in_thread
 from hardware_mcp.runs.run import Run
 
 PAGE = 20
-_PAGED = ("rows", "conclusions", "calibrations", "runs", "flags", "series", "lots", "devices")
-_REFINING_POINTS, _DRAWN_TRACES = 3, 6
-_NOT_LISTED = "It has injected nothing. `history` with its run_id gives the result of each action."
+_PAGED = ("rows", "conclusions", "calibrations", "runs", "flags", "series", "lots", "devices", "measurements")
+_REFINING_POINTS = 3
 
 
-class Answers:
-    def __init__(self, results: Results) -> None:
-        self._results = results
+async def page(results: Results, run: Run, number: int | None) -> RunResults:
+    """That page of every list, or with None all. Only the first suggests a next round."""
+    whole, _ = await _whole(results, run, suggest=number in (None, 1))
+    if number is None:
+        return whole
+    lists = {key: items for key in _PAGED if (items := getattr(whole, key))}
+    end = number * PAGE
+    whole.next_page = number + 1 if any(end < len(each) for each in lists.values()) else None
+    return whole.model_copy(update={key: each[end - PAGE : end] for key, each in lists.items()})
 
-    async def page(self, run: Run, number: int | None) -> Json:
-        """That page of every list, or with None all. Only the first suggests a next round."""
-        data, _ = await self._whole(run, suggest=number in (None, 1), points=False)
-        counts = {"row_count": len(data["rows"])}
-        if number is None:
-            return data | counts | {"next_page": None}
-        end, longest = number * PAGE, max(len(data[key]) for key in _PAGED)
-        cut = {key: data[key][end - PAGE : end] for key in _PAGED}
-        return data | cut | counts | {"next_page": number + 1 if end < longest else None}
 
-    async def csv(self, run: Run) -> str:
-        """A campaign that injects nothing has a row for each run."""
-        data, _ = await self._whole(run, suggest=False, points=False)
-        tried = [{"run_id": each["run_id"], **(each["point"] or {}), **each} for each in data["runs"]]
-        rows = data["rows"] or [{k: v for k, v in each.items() if k != "point"} for each in tried]
-        return await in_thread(lambda: as_csv(rows))
+async def csv(results: Results, run: Run) -> str:
+    """The assay's rows. With none, a campaign gives its runs, and another run its measurements."""
+    whole, _ = await _whole(results, run, suggest=False)
+    runs = [{"run_id": each.run_id} | columns(each) for each in whole.runs]
+    rows = whole.rows or whole.measurements or ()
+    return await in_thread(lambda: as_csv([columns(each) for each in rows] or runs))
 
-    async def html(self, run: Run) -> str:
-        data, curves = await self._whole(run, suggest=True, points=True)
-        ids = [row["chromatogram"] for row in data["rows"] if row["peaks"] is not None]
-        traces = await self._results.traces(ids[:: max(1, -(-len(ids) // _DRAWN_TRACES))])
-        return await in_thread(lambda: as_html(data, curves, traces))
 
-    async def _whole(self, run: Run, *, suggest: bool, points: bool) -> tuple[Json, Json]:
-        results, state = self._results, run.state
-        parts = await results.parts(run)
-        findings, vetoed = await results.findings(parts), results.vetoed(run.run_id)
-        best = views.conclusions(state)
-        if state.plan.campaign:
-            next_round = {
-                "points": [] if state.ending else [one.to_json() for one in views.waiting(state, vetoed)]
-            }
-        elif (
-            suggest
-            and state.end
-            and findings.curves
-            and (plan := await in_thread(lambda: parser.data(state.first.source)))
-        ):
-            next_round = await refining.closer_points(run, plan, findings, vetoed, _REFINING_POINTS)
-        else:
-            next_round = None
-        listed = state.plan.campaign or any(each.rows for each in findings.assays.values())
-        data = {
-            "run_id": run.run_id,
-            **about(run, parts),
-            **findings.quantities,
-            # Runs that differ in other factors as well are no sweep.
-            "conclusions": best or findings.conclusions(),
-            "notes": [] if best else findings.notes() if listed else [_NOT_LISTED],
-            "next_round": next_round and next_round | {"vetoed": vetoed[-PAGE:]},
-            "runs": [one.to_json() for one in views.experiments(state)],
-            "calibrations": findings.calibrations(),
-            "flags": [
-                {"run_id": each.run_id} | {key: flag[key] for key in ("flag", "step", "message")}
-                for each in parts
-                for flag in each.state.flags
-            ],
-            "series": await results.series(run, points=points),
-            "rows": await in_thread(findings.rows),
-        }
-        return data, await in_thread(findings.drawn) if points and not best else {}
+async def html(results: Results, run: Run) -> str:
+    whole, findings = await _whole(results, run, suggest=True, points=True)
+    with_curves = campaign.best_run(run.state) is None
+    return await in_thread(lambda: as_html(whole, findings.html(with_curves)))
+
+
+async def _whole(
+    results: Results, run: Run, *, suggest: bool, points: bool = False
+) -> tuple[RunResults, Findings]:
+    state, parts = run.state, await results.parts(run)
+    copy = measurements.snapshot(state)
+    has_ended = run.status.has_ended
+    findings = await results.findings(run)
+    report = await in_thread(findings.report)
+    best = campaign.best_run(state)
+    whole = RunResults(
+        **dict(circumstances.of_run(run, parts)),
+        **dict(report),
+        run_id=run.run_id,
+        next_round=await _next_round(results, run, findings, suggest),
+        runs=campaign.finished_runs(state),
+        flags=[
+            ResultFlag(run_id=each.run_id, flag=flag.flag, step=flag.step, message=flag.message)
+            for each in parts
+            for flag in each.state.flags
+        ],
+        series=await results.series(run, points=points),
+        row_count=len(report.rows),
+    )
+    if best:
+        # Runs that differ in other factors as well are no sweep.
+        whole.conclusions, whole.notes = [best], []
+    elif copy.sweep or any(step.analysis for step in copy.steps.values()):
+        whole.measurements = await in_thread(lambda: measurements.measurements(copy, findings))
+        whole.analyses = await measurements.analyses(copy, whole.measurements, has_ended) or None
+    elif not (state.plan.campaign_spec or report.rows):
+        whole.notes = [findings.note_if_empty]
+    return whole, findings
+
+
+async def _next_round(
+    results: Results, run: Run, findings: Findings, suggest: bool
+) -> SweepRound | CampaignRound | None:
+    state, vetoed = run.state, results.vetoed(run.run_id)
+    if state.plan.campaign_spec:
+        waiting = [] if state.ending else campaign.waiting_suggestions(state, vetoed)
+        return CampaignRound(points=waiting, vetoed=vetoed[-PAGE:])
+    plan = (
+        suggest
+        and state.end
+        and findings.can_refine
+        and await in_thread(lambda: parser.data(state.first.source))
+    )
+    if not plan:
+        return None
+    found = await closer_points(run, plan, await results.assay(run), findings, vetoed, _REFINING_POINTS)
+    found.vetoed = vetoed[-PAGE:]
+    return found

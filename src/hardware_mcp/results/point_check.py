@@ -6,7 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TypeVar
 
+from hardware_mcp.analysis.findings import Point
+from hardware_mcp.model.actions import ErrorInfo
 from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.plans.assay import Assay, Findings
+from hardware_mcp.results.records import RefusedPoint, SweepRound
 from hardware_mcp.runs.bench import PlanRequest
 from hardware_mcp.runs.run import Run
 
@@ -18,12 +22,12 @@ _LASTING = ("lab_rule", "limit_exceeded", "invalid_argument")
 _THREAD = ThreadPoolExecutor(1, "suggestions")
 
 
-class Vetting:
-    def __init__(self, run: Run, plan_for: Callable[[Json], Json], vetoed: Sequence[Json]) -> None:
+class PointCheck:
+    def __init__(self, run: Run, plan_for: Callable[[Point], Json], vetoed: Sequence[Point]) -> None:
         self._run, self._plan_for, self._vetoed = run, plan_for, vetoed
         self._loop = asyncio.get_running_loop()
         self._abandoned = False
-        self.refused: list[tuple[Json, Refused]] = []
+        self.refused: list[tuple[Point, Refused]] = []
 
     async def choose(self, work: Callable[[], T]) -> T:
         """Does work that calls `allows`. Raises Refused once the check has turned down too many."""
@@ -32,15 +36,15 @@ class Vetting:
         finally:
             self._abandoned = True
 
-    def allows(self, point: Json) -> bool:
+    def allows(self, point: Point) -> bool:
         if point in self._vetoed:
             return False
         if self._abandoned:
             raise TimeoutError
-        asked = asyncio.run_coroutine_threadsafe(self.check(self._plan_for(point)), self._loop)
+        checked = asyncio.run_coroutine_threadsafe(self.check(self._plan_for(point)), self._loop)
         for _ in range(int(_CHECK_WAIT_S * 10)):
             with suppress(TimeoutError):
-                refusal = asked.result(0.1)
+                refusal = checked.result(0.1)
                 break
             if self._abandoned:
                 raise TimeoutError
@@ -49,12 +53,12 @@ class Vetting:
         if refusal:
             self.refused.append((point, refusal))
             # Empty stocks or a stopped device refuse every point alike.
-            if len(self.refused) >= _MOST_REFUSALS or len(self.passing) >= _MOST_REFUSALS / 20:
-                raise (self.passing or [refusal])[-1]
+            if len(self.refused) >= _MOST_REFUSALS or len(self.remediable) >= _MOST_REFUSALS / 20:
+                raise (self.remediable or [refusal])[-1]
         return refusal is None
 
     @property
-    def passing(self) -> list[Refused]:
+    def remediable(self) -> list[Refused]:
         """The refusals that somebody can do something about."""
         return [each for _, each in self.refused if each.code not in _LASTING]
 
@@ -66,7 +70,24 @@ class Vetting:
             return refusal
         return None
 
-    def turned_down(self) -> list[Json]:
-        return [
-            {"point": point, "code": each.code, "message": each.message} for point, each in self.refused[:5]
-        ]
+
+async def closer_points(
+    run: Run, plan: Json, assay: Assay, findings: Findings, vetoed: list[Point], count: int
+) -> SweepRound:
+    """The round after a sweep: the same plan, at points in between."""
+    check = PointCheck(run, lambda point: assay.plan_at(plan, [point]), vetoed)
+    found = []
+    with suppress(Refused):
+        found = await check.choose(lambda: findings.next_points(count, check.allows))
+    # Stocks that last for each point need not last for all.
+    while found and (refusal := await check.check(assay.plan_at(plan, [each.point for each in found]))):
+        check.refused.append((found.pop().point, refusal))
+    return SweepRound(
+        points=found,
+        plan=assay.plan_at(plan, [each.point for each in found]) if found else None,
+        turned_down=[
+            RefusedPoint(point=at, code=why.code, message=why.message) for at, why in check.refused[:5]
+        ],
+        error=ErrorInfo.of(check.remediable[-1]) if check.remediable and not found else None,
+        vetoed=vetoed,
+    )

@@ -1,11 +1,12 @@
 """What `results` and its companions give."""
 
-from pydantic import SerializeAsAny
-
-from hardware_mcp.analysis.findings import AssayReport, Point
+from hardware_mcp.analysis.findings import AssayReport, Point, RefiningPoint
+from hardware_mcp.model.actions import ErrorInfo
 from hardware_mcp.model.errors import Json
 from hardware_mcp.model.measurement import Analysis, Measurement
 from hardware_mcp.model.record import Omitted, Record, Result
+from hardware_mcp.runs.records import CampaignRun, Suggestion
+from hardware_mcp.runs.status import RunStatus
 
 
 class ReagentLot(Record):
@@ -31,39 +32,13 @@ class RunCircumstances(Record):
     """Which run it was, and what else may explain its results."""
 
     experiment_id: str
-    status: str
+    status: RunStatus
     finished_at: str | None
     objective: str
     simulated: bool
     lots: list[ReagentLot]
     devices: list[DeviceUsed]
     room: RoomClimate
-
-
-class CampaignRun(Record):
-    """One of a campaign's runs that has ended."""
-
-    run_id: str
-    point: Point | None
-    status: str
-    value: float | None
-    """Of the objective."""
-    uncertainty: float | None
-
-
-class PredictedPoint(Record):
-    """The optimiser's suggestion."""
-
-    point: Point
-    expected: float | None
-    uncertainty: float | None
-
-
-class RefiningPoint(Record):
-    """A point between those of a sweep."""
-
-    point: Point
-    reason: str
 
 
 class RefusedPoint(Record):
@@ -73,7 +48,7 @@ class RefusedPoint(Record):
 
 
 class CampaignRound(Record):
-    points: list[PredictedPoint | RefiningPoint]
+    points: list[Suggestion]
     vetoed: list[Point]
 
 
@@ -82,7 +57,8 @@ class SweepRound(Record):
     plan: Json | None
     """None if no round is possible."""
     turned_down: list[RefusedPoint]
-    error: dict[str, str] | None
+    """Points that failed the plan check."""
+    error: ErrorInfo | None
     """Why there is none, if somebody can change that."""
     vetoed: list[Point]
 
@@ -119,7 +95,7 @@ class RunResults(Result, RunCircumstances, AssayReport):
     series: list[SeriesSummary]
     measurements: Omitted[list[Measurement]] = None
     """Only of a plan with `sweep` or `analyze`."""
-    analyses: Omitted[dict[str, SerializeAsAny[Analysis]]] = None
+    analyses: Omitted[dict[str, Analysis]] = None
     """By the id of the `analyze` step."""
     row_count: int
     next_page: int | None = None

@@ -1,14 +1,15 @@
 """Watches over runs that measure, remembers what they found, and answers questions about them.
 
-The modules that need SciPy are imported in a thread when they are first needed: that takes a second.
+An assay is imported, and works, in a thread: importing SciPy alone takes a second.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, TypeVar
+from contextlib import suppress
+from typing import TypeVar
 
-from hardware_mcp.assays.solubility.injections import injections, is_injection
+from hardware_mcp.analysis.findings import Axis, Point, SeriesFindings
 from hardware_mcp.experience.sources import Source
 from hardware_mcp.journal.events import Event
 from hardware_mcp.kernel.kernel import Kernel
@@ -16,15 +17,19 @@ from hardware_mcp.kernel.tasks import Tasks
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.secrets import scrub
-from hardware_mcp.plans.compiled import Step
-from hardware_mcp.results import circumstances, conclusions
-from hardware_mcp.results import series as raw
+from hardware_mcp.plans.assay import Assay, Correction, Findings
+from hardware_mcp.plans.compiled import CompiledStep
+from hardware_mcp.plans.registry import assay_for, assay_of, plugin_code
+from hardware_mcp.results import campaign, circumstances, conclusions
+from hardware_mcp.results.measurements import snapshot
+from hardware_mcp.results.point_check import closer_points
+from hardware_mcp.results.records import SeriesSummary
+from hardware_mcp.results.series import series
+from hardware_mcp.runs import control
+from hardware_mcp.runs.records import StepProgress, Suggestion
 from hardware_mcp.runs.run import Run
 from hardware_mcp.runs.service import Runs
-from hardware_mcp.runs.status import ENDED
-
-if TYPE_CHECKING:
-    from hardware_mcp.assays.solubility.findings import Findings
+from hardware_mcp.runs.status import StepStatus
 
 T = TypeVar("T")
 Fetch = Callable[[Iterable[str]], Awaitable[None]]
@@ -36,7 +41,13 @@ _THREAD = ThreadPoolExecutor(1, "results")
 
 
 async def in_thread(work: Callable[[], T]) -> T:
-    return await asyncio.get_running_loop().run_in_executor(_THREAD, work)
+    """Raises Refused if an assay's code fails."""
+
+    def guarded() -> T:
+        with plugin_code("Working out the results"):
+            return work()
+
+    return await asyncio.get_running_loop().run_in_executor(_THREAD, guarded)
 
 
 class Results:
@@ -44,161 +55,160 @@ class Results:
         """`fetch` copies artifacts here from the benches that have them."""
         self._fetch = fetch
         self._kernel, self._runs, self._journal = kernel, runs, kernel.journal
-        self._remembered = self._journal.read.facts("conclusion")
+        self._conclusions = self._journal.read.facts("conclusion")
         """By run_id. It is empty from a run's first measurement until its conclusions have been drawn."""
         self._vetoes = self._journal.read.facts("veto")
+        self._assays: dict[str, Assay | None] = {}
+        """By operation."""
         self._tasks = Tasks()
         self._remembering = asyncio.Lock()
-        runs.subscribe(self._observe)
-        self._unsubscribe = self._journal.subscribe(
-            self._on_run_finished, lambda kind: kind == "run_finished"
-        )
+        self._subscriptions = [
+            runs.subscribe(self._observe),
+            self._journal.subscribe(self._on_run_finished, lambda kind: kind == "run_finished"),
+        ]
         self._tasks.start(self.remember())
 
     async def close(self) -> None:
-        self._unsubscribe()
+        for unsubscribe in self._subscriptions:
+            unsubscribe()
         await self._tasks.close()
 
     async def parts(self, run: Run) -> list[Run]:
         """The runs that a campaign has started. Any other run is its own only part."""
-        if not run.state.plan.campaign:
+        if not run.state.plan.campaign_spec:
             return [run]
         ids = [each.run_id for each in run.state.progress.values() if each.run_id]
         return [await self._runs.find(run.state.starter, each) for each in ids if self._runs.knows(each)]
 
-    async def findings(self, runs: Sequence[Run]) -> "Findings":
-        copies = {run.run_id: injections(run.state) for run in runs}
-        await self._have(each.trace for copy in copies.values() for each in copy)
+    async def assay(self, run: Run) -> Assay:
+        operations = [step.operation for each in await self.parts(run) for step in each.state.steps.values()]
+        return await asyncio.to_thread(assay_for, operations)
 
-        def work() -> "Findings":
-            from hardware_mcp.assays.solubility.assay import assay
-            from hardware_mcp.assays.solubility.findings import Findings
+    async def findings(self, run: Run) -> Findings:
+        copies = [snapshot(each.state) for each in await self.parts(run)]
+        assay = await self.assay(run)
+        await self._have(lambda: [id_ for copy in copies for id_ in assay.artifacts(copy)])
+        return await in_thread(lambda: assay.findings(copies, self._kernel.artifacts.verified))
 
-            locate = self._kernel.artifacts.verified
-            return Findings({run_id: assay(each, locate) for run_id, each in copies.items()})
+    async def refine(self, run: Run, plan: Json, count: int) -> list[Suggestion]:
+        """A campaign's next points of its sweep. Raises Refused if the lab, as it is now, can run none."""
+        assay, findings = await self.assay(run), await self.findings(run)
+        found = await closer_points(run, plan, assay, findings, self.vetoed(run.run_id), count)
+        if found.error:
+            raise Refused(found.error.code, found.error.message, hint=found.error.hint)
+        return [Suggestion.model_validate(each.to_json()) for each in found.points]
 
-        return await in_thread(work)
-
-    async def series(self, run: Run, *, points: bool) -> list[Json]:
-        since, until = run.state.started_at, run.brief()["finished_at"] or run.clock.stamp()
+    async def series(self, run: Run, *, points: bool) -> list[SeriesSummary]:
+        since, until = run.state.started_at, run.brief().finished_at or run.clock.stamp()
         if since is None or run.twins:
             return []
         room = self._kernel.policy.settings.room
         names = {step.device for step in run.state.steps.values()} | run.devices() | {room and room.device}
         devices = [each.policy for each in self._kernel.devices if each.name in names]
-        return await self._journal.query(
-            lambda reader: raw.series(reader, devices, since, until, points=points)
-        )
+        return await self._journal.query(lambda reader: series(reader, devices, since, until, points=points))
 
-    async def traces(self, ids: Sequence[str]) -> dict[str, list[tuple[float, float]]]:
-        """Enough of each chromatogram to draw it."""
-        await self._have(ids)
+    async def trace(self, artifact_id: str) -> list[tuple[float, float]]:
+        await self._have(lambda: [artifact_id])
+        return await in_thread(lambda: assay_for(()).trace(self._kernel.artifacts.path(artifact_id)))
 
-        def work() -> dict[str, list[tuple[float, float]]]:
-            from hardware_mcp.assays.solubility.chromatogram_files import read_chromatogram
-
-            read = {each: read_chromatogram(self._kernel.artifacts.path(each)) for each in ids}
-            return {
-                id_: raw.thinned(
-                    zip(map(float, each.time_min), map(float, each.signal), strict=True), len(each.signal)
-                )
-                for id_, each in read.items()
-            }
-
-        return await in_thread(work)
-
-    async def _have(self, ids: Iterable[str | None]) -> None:
+    async def _have(self, artifacts: Callable[[], Iterable[str]]) -> None:
         if self._fetch:
-            await self._fetch(filter(None, ids))
+            await self._fetch(await in_thread(artifacts))
 
     def fact(self, kind: str, run_id: str) -> Json:
-        return (self._vetoes if kind == "veto" else self._remembered)[run_id]
+        return (self._vetoes if kind == "veto" else self._conclusions)[run_id]
 
     def learn(self, kind: str, run_id: str, fact: Json) -> None:
-        """From another gateway. Such facts only grow, so an older one changes nothing."""
-        known = self._vetoes if kind == "veto" else self._remembered
-        if run_id not in known or len(str(fact)) > len(str(known[run_id])):
-            known[run_id] = fact
+        """From another gateway. No veto is ever lost, and conclusions only give way to fuller ones."""
+        if kind == "veto":
+            known = self.vetoed(run_id)
+            self._vetoes[run_id] = {"points": known + [each for each in fact["points"] if each not in known]}
+        else:
+            self._conclusions[run_id] = max(self._conclusions.get(run_id, {}), fact, key=conclusions.extent)
 
-    def vetoed(self, run_id: str) -> list[Json]:
+    def vetoed(self, run_id: str) -> list[Point]:
         return list(self._vetoes.get(run_id, {}).get("points", ()))
 
-    async def veto(self, caller: Caller, run: Run, point: Json, reason: str | None) -> None:
-        if point in (points := self.vetoed(run.run_id)):
+    async def veto(self, caller: Caller, run: Run, point: Point, reason: str | None) -> None:
+        points = self.vetoed(run.run_id)
+        if point in points:
             return
         if len(points) >= MOST_VETOES:
             raise Refused("limit_exceeded", f"It has {MOST_VETOES} vetoes.", hint="Narrow the plan instead.")
         self._vetoes[run.run_id] = fact = {"points": [*points, point]}
         run.wake()
-        data = {"run_id": run.run_id, "point": point, "reason": scrub(reason)}
+        device = "lab@sim" if run.twins else None
         event = self._journal.event(
-            "suggestion_vetoed", "lab@sim" if run.twins else None, caller.name, **data
+            "suggestion_vetoed", device, caller.name, run_id=run.run_id, point=point, reason=scrub(reason)
         )
         await self._journal.commit(event, {"veto": {run.run_id: fact}}, happened=True)
 
     def sources(self) -> Iterator[Source]:
         """For `search`."""
-        return conclusions.sources(dict(self._remembered))
+        return conclusions.sources(dict(self._conclusions))
 
     async def expect(self, run: Run) -> None:
         """Note that this run will have conclusions, so that a later daemon draws them if this one cannot."""
-        if not run.twins and run.run_id not in self._remembered:
-            self._keep("run_measuring", run.run_id, {})
+        if not run.twins and run.run_id not in self._conclusions:
+            self._store("run_measuring", run.run_id, {})
             await self._journal.settled()
 
     async def remember(self) -> None:
         """Draw the conclusions of every run that has ended without them."""
         async with self._remembering:
-            for run_id in [run_id for run_id, fact in self._remembered.items() if not fact]:
-                try:
+            for run_id in [run_id for run_id, fact in self._conclusions.items() if not fact]:
+                with suppress(Refused):
                     run = await self._runs.find(_DAEMON, run_id)
-                except Refused:
-                    continue
-                if run.status in ENDED:
-                    entries = conclusions.kept(await self.findings([run])) + conclusions.of_campaign(
-                        run.state
-                    )
-                    self._keep(
-                        "run_concluded", run_id, about(run, await self.parts(run)) | {"entries": entries}
-                    )
+                    if run.status.has_ended:
+                        self._store("run_concluded", run_id, (await self._conclude(run)).to_json())
 
-    def _keep(self, kind: str, run_id: str, fact: Json) -> None:
-        self._remembered[run_id] = fact
+    async def _conclude(self, run: Run) -> conclusions.RunConclusions:
+        """A campaign keeps only its best run. The measurements are kept under their own runs."""
+        entries = [] if run.state.plan.campaign_spec else await in_thread((await self.findings(run)).memory)
+        if best := campaign.best_run(run.state):
+            y = Axis(name=best.objective or "", unit="")
+            entries.append(SeriesFindings(series="best conditions", y=y, claims=[best]))
+        return conclusions.RunConclusions(
+            **dict(circumstances.of_run(run, await self.parts(run))), entries=entries
+        )
+
+    def _store(self, kind: str, run_id: str, fact: Json) -> None:
+        self._conclusions[run_id] = fact
         self._journal.note(self._journal.event(kind, run_id=run_id), {"conclusion": {run_id: fact}})
 
     def _on_run_finished(self, event: Event) -> None:
-        if event.data["run_id"] in self._remembered:
+        if event.data["run_id"] in self._conclusions:
             self._tasks.start(self.remember())
 
-    async def _observe(self, run: Run, step: Step, record: Json) -> None:
-        if not is_injection(step):
+    async def _observe(self, run: Run, step: CompiledStep, progress: StepProgress) -> None:
+        if step.operation not in self._assays:
+            self._assays[step.operation] = await asyncio.to_thread(assay_of, step.operation)
+        assay = self._assays[step.operation]
+        if assay is None or not assay.measures(step):
             return
         await self.expect(run)
-        record.circumstances = await circumstances.observe(self._kernel, run, step)
-        if step.reference:
-            copy = injections(run.state, {step.number: record})
-            await self._have(each.trace for each in copy)
-
-            def work() -> Callable[[], None]:
-                from hardware_mcp.assays.solubility.assay import assay
-                from hardware_mcp.assays.solubility.recalibration import respond
-
-                made = assay(copy, self._kernel.artifacts.path)
-                return lambda: respond(run, step, made)
-
-            (await in_thread(work))()
+        progress.circumstances = (await circumstances.observe(self._kernel, run, step)).to_json()
+        if assay.may_correct(step):
+            copy = snapshot(run.state, {step.number: progress})
+            await self._have(lambda: list(assay.artifacts(copy)))
+            _apply(run, step, await in_thread(lambda: assay.correct(copy, step, self._kernel.artifacts.path)))
 
 
-def about(run: Run, parts: Sequence[Run]) -> Json:
-    """`parts` are a campaign's runs, or the run itself."""
-    noted = circumstances.gathered(record for each in parts for record in each.state.progress.values())
-    policies = (run.policy.devices.get(name) for name in run.devices())
-    return {
-        **{key: run.brief()[key] for key in ("experiment_id", "status", "finished_at")},
-        "objective": run.state.plan.objective,
-        "simulated": run.twins
-        or any(each["simulated"] for each in noted["devices"])
-        or any(each["simulated"] for each in run.state.locations().values())
-        or any(each.simulated for each in policies if each),
-        **noted,
-    }
+def _apply(run: Run, step: CompiledStep, correction: Correction) -> None:
+    for flag, message in correction.flags:
+        run.flag(flag, step.number, message)
+    state, added = run.state, list[CompiledStep]()
+    for number, model in enumerate(correction.steps, max(state.steps) + 1):
+        after = added[-1].number if added else step.number
+        added.append(
+            model.model_copy(update={"number": number, "after": [after], "require": None, "delay": None})
+        )
+    followers = (each.number for each in state.steps.values() if step.number in each.after)
+    try:
+        if added:
+            control.add_steps(
+                run, added, [n for n in followers if state.progress[n].status is StepStatus.PENDING]
+            )
+    except Refused as refusal:
+        flag, message = correction.if_refused
+        run.flag(flag, step.number, f"{message} {refusal.message}")

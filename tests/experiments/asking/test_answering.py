@@ -25,7 +25,7 @@ HITS = [conclusion("screen-1", "methanol", 0.23), conclusion("screen-2", "aceton
 
 def asked(question, *replies, hits=HITS):
     model = Scripted(*replies, attempts=max(len(replies), 1))
-    return answer(model, lambda operation, **_: {"results": hits}, question), model
+    return answer(model, lambda operation, **_: {"results": hits}, question).to_json(), model
 
 
 def says(text, *runs):

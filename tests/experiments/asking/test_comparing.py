@@ -6,6 +6,7 @@ import pytest
 from hardware_mcp.assistant.comparison import compare
 from hardware_mcp.assistant.prompt import Briefing
 from hardware_mcp.model import units
+from hardware_mcp.plans.report import Report
 from tests.support.planning import invoke, plan, setting
 
 ENGLISH = (
@@ -27,7 +28,7 @@ SCREEN = plan(
 
 def compared(request, written, units=None):
     briefing = Briefing("", ("", ""), {}, frozenset({"buffer 7"}), units or {})
-    return compare(request, written, {"consumption": {}}, briefing)
+    return compare(request, written, Report().result(), briefing)
 
 
 def changed(steps=None, **heading):

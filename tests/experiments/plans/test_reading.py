@@ -11,8 +11,9 @@ from jsonschema import Draft202012Validator
 
 from hardware_mcp.catalog import reading
 from hardware_mcp.plans import parser as plans
-from hardware_mcp.plans.language import STEPS
+from hardware_mcp.plans.registry import STEPS
 from hardware_mcp.plans.schema import plan_schema
+from hardware_mcp.plans.step import PlanStep
 from tests.support.planning import found, invoke, plan, setting
 
 pytestmark = pytest.mark.anyio
@@ -194,9 +195,11 @@ async def test_any_mixture_of_keys_and_values_gets_a_report(bench):
         st.dictionaries(st.sampled_from(list(model.model_fields)), value, max_size=4).map(
             lambda keys, name=name: keys | {"step": name}
         )
-        for name, model in STEPS.items()
+        for name, model in STEPS.all(PlanStep).items()
     )
-    heading = st.dictionaries(st.sampled_from(["samples", "temperatures", "shared", "replicates"]), value)
+    heading = st.dictionaries(
+        st.sampled_from(["samples", "temperatures", "shared", "replicates", "sweep"]), value
+    )
     plans = []
 
     @settings(max_examples=60, derandomize=True, database=None, deadline=None)

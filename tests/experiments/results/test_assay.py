@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from hardware_mcp.assays.solubility.assay import assay
+from hardware_mcp.assays.solubility import concentrations
 from hardware_mcp.assays.solubility.chromatogram import Chromatogram, Features
-from hardware_mcp.assays.solubility.findings import Findings
+from hardware_mcp.assays.solubility.findings import ScreenFindings
 from hardware_mcp.assays.solubility.injections import Aliquot, Injection
 from hardware_mcp.catalog import check
-from hardware_mcp.plans.compiled import Place, Reference, Step, Vial
-from hardware_mcp.plans.language import MAX_STEPS
+from hardware_mcp.model.actions import Artifact
+from hardware_mcp.plugin import MAX_STEPS, CompiledSample, CompiledStep, EndedStep, Place, SweptParameter
 from tests.support.labs import make_lab
 
 TIME = np.linspace(0, 2, 401)
@@ -25,21 +25,25 @@ def replay(tmp_path):
         signal = 100 * (seen or 0) * np.exp(-(((TIME - 1.2) / 0.03) ** 2)) + noise
         table = np.column_stack([TIME, signal])
         np.savetxt(tmp_path / str(number), table, delimiter=",", header="time_min,mAU", comments="")
-        vial = Vial(
-            id=f"v{number}", sample="s", replicate=1, place=Place(labware="R", well="A1"), compound=role
+        place = Place(labware="R", well="A1")
+        vial = CompiledSample(id=f"v{number}", name="s", replicate=1, place=place, compound=role)
+        data = expected and {
+            "role": role,
+            "compound": "x",
+            "concentration_mg_ml": expected,
+            "tolerance": 0.03,
+        }
+        step = CompiledStep(
+            number=number, kind="invoke", summary="", plan_step=1, operation="inject", data=data
         )
-        reference = expected and Reference(
-            role=role, compound="x", concentration_mg_ml=expected, tolerance=0.03
-        )
-        step = Step(
-            number=number, kind="invoke", summary="", plan_step=1, operation="inject", reference=reference
-        )
-        record = {"status": "failed" if seen is None else "succeeded", "result": {}}
-        record["artifacts"] = [{"id": str(number), "name": "trace.csv"}]
+        trace = Artifact.model_construct(id=str(number), name="trace.csv")
+        ended = EndedStep(step, succeeded=seen is not None, artifacts=[trace])
         aliquot = Aliquot(number, 50, 5, 30, solid_mg=80, solvent_ul=2000)
-        return Injection(step, record, *((None, None) if expected else (vial, aliquot)), 30, ())
+        return Injection(ended, *((None, None) if expected else (vial, aliquot)), 30, ())
 
-    return lambda *each: assay([injection(n, *e) for n, e in enumerate(each, 1)], tmp_path.joinpath)
+    return lambda *each: concentrations.replay(
+        [injection(n, *e) for n, e in enumerate(each, 1)], tmp_path.joinpath
+    )
 
 
 def needs(made):
@@ -68,7 +72,7 @@ def test_two_bad_controls_spoil_the_samples_since_the_last_good_one(replay, seco
 
 def test_what_was_not_measured_is_never_zero(replay):
     made = replay(*STANDARDS, ("x", None), ("x", 0), ("y", 3), ("x", 8), ("x", 3))
-    rows = Findings({"r": made}).rows()[3:]
+    rows = [row.to_json() for row in ScreenFindings({"r": made}, None).rows[3:]]
     flags = ["failed", "not_detected", "no_calibration", "excess_ran_out", "no_control"]
     assert [row["flags"][-1] for row in rows] == flags
     assert [row["concentration_mg_ml"] for row in rows[:3]] == [None] * 3
@@ -79,22 +83,36 @@ def test_a_curve_is_fitted_to_the_temperatures_that_were_read(replay):
     made = replay(*STANDARDS, *(("x", seen) for seen in (2, 3, 4)))
     for row, (target, actual) in zip(made.rows[3:], [(25, 24), (40, 36), (55, 48)], strict=True):
         step = row.injection.step.model_copy(update={"condition": {"temperature_c": target}})
-        row.injection = replace(row.injection, step=step, temperature_c=actual)
-    curve = Findings({"r": made}).curves["s"]
-    assert (curve.low, curve.high, curve.at(36).value) == (24, 48, pytest.approx(15, rel=0.01))
+        row.injection = replace(
+            row.injection, ended=replace(row.injection.ended, step=step), temperature_c=actual
+        )
+    curve = ScreenFindings({"r": made}, None).curves()["s"]
+    assert (curve[0][0], curve[-1][0], curve[20][1]) == (24, 48, pytest.approx(15, rel=0.01))
+
+
+def test_a_sweep_over_another_parameter_is_the_curves_axis(replay):
+    made = replay(*STANDARDS, *(("x", seen) for seen in (2, 3, 4)))
+    for row, speed in zip(made.rows[3:], (100, 200, 300), strict=True):
+        step = row.injection.step.model_copy(update={"condition": {"temperature_c": 30, "speed_rpm": speed}})
+        row.injection = replace(row.injection, ended=replace(row.injection.ended, step=step))
+    found = ScreenFindings({"r": made}, None, SweptParameter(name="speed_rpm", unit="rpm"))
+    assert found.report().x.to_json() == {"name": "speed_rpm", "unit": "rpm"}
+    assert found.rows[-1].condition["speed_rpm"] == 300
+    assert found.curves()["s"][20][:2] == [200, pytest.approx(15, rel=0.01)]
+    assert not found.can_refine
 
 
 @pytest.mark.parametrize(("standards", "said"), [([], "need standards"), ([("standard", 0, 4)], "no peak")])
 def test_without_a_calibration_there_are_peaks_and_a_reason(replay, standards, said):
-    found = Findings({"r": replay(*standards, ("x", 3))})
-    row = found.rows()[-1]
+    found = ScreenFindings({"r": replay(*standards, ("x", 3))}, None).report()
+    row = found.rows[-1].to_json()
     assert (row["concentration_mg_ml"], row["retention_min"]) == (None, pytest.approx(1.2, abs=0.01))
-    assert said in found.notes()[0]
+    assert said in found.notes[0]
 
 
 @pytest.mark.parametrize(("count", "too_few"), [(4, True), (5, False)])
 def test_with_no_conclusion_it_says_whether_there_were_too_few_measurements(replay, count, too_few):
-    notes = Findings({"r": replay(*STANDARDS, *[("x", 3)] * count)}).notes()
+    notes = ScreenFindings({"r": replay(*STANDARDS, *[("x", 3)] * count)}, None).report().notes
     assert ["Add replicates" in each for each in notes] == [False] + [True] * too_few
 
 
@@ -106,14 +124,13 @@ def test_the_rooms_sensor_must_exist(tmp_path, room):
 
 def test_the_longest_run_reads_each_chromatogram_once(tmp_path, monkeypatch):
     opened, flat = [], Chromatogram(TIME, TIME)
-    monkeypatch.setattr(f"{assay.__module__}.read_chromatogram", lambda file: opened.append(file) or flat)
-    monkeypatch.setattr(f"{assay.__module__}.features", lambda trace: Features(0.05, ()))
-    step = Step(number=1, kind="invoke", summary="", plan_step=1, operation="inject")
-    records = (
-        {"status": "succeeded", "result": {}, "artifacts": [{"id": str(number), "name": "trace.csv"}]}
-        for number in range(MAX_STEPS)
+    monkeypatch.setattr(
+        f"{concentrations.__name__}.read_chromatogram", lambda file: opened.append(file) or flat
     )
-    injections = [Injection(step, record, None, None, 30, ()) for record in records]
+    monkeypatch.setattr(f"{concentrations.__name__}.features", lambda trace: Features(0.05, ()))
+    step = CompiledStep(number=1, kind="invoke", summary="", plan_step=1, operation="inject")
+    traces = (Artifact.model_construct(id=str(number), name="trace.csv") for number in range(MAX_STEPS))
+    injections = [Injection(EndedStep(step, True, artifacts=[each]), None, None, 30, ()) for each in traces]
     for _ in range(2):
-        assay(injections, tmp_path.joinpath)
+        concentrations.replay(injections, tmp_path.joinpath)
     assert len(opened) == MAX_STEPS

@@ -10,6 +10,7 @@ from pydantic import Field
 from hardware_mcp.api.messages import refusal_of
 from hardware_mcp.api.operation import Request, operation
 from hardware_mcp.api.service import Service
+from hardware_mcp.assistant.records import DraftedPlan
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused
 
@@ -28,20 +29,20 @@ def _places(service: Service) -> threading.Semaphore:
 
 
 @operation("agent")
-async def draft_plan(service: Service, caller: Caller, request: DraftPlanRequest) -> Json:
+async def draft_plan(service: Service, caller: Caller, request: DraftPlanRequest) -> DraftedPlan:
     places = service.state(_places)
     loop, policy = asyncio.get_running_loop(), service.policy
-    done: Future[Json] = Future()
+    done: Future[DraftedPlan] = Future()
     done.set_running_or_notify_cancel()
 
     def ask(operation: str, /, **params: object) -> Json:
-        given = {name: value for name, value in params.items() if value is not None}
-        answer = asyncio.run_coroutine_threadsafe(service.call(caller, operation, given), loop).result()
+        arguments = {name: value for name, value in params.items() if value is not None}
+        answer = asyncio.run_coroutine_threadsafe(service.call(caller, operation, arguments), loop).result()
         if answer.get("status") == "refused":
             raise refusal_of(answer["error"])
         return answer
 
-    def work() -> Json:
+    def work() -> DraftedPlan:
         from hardware_mcp import llm
 
         model = llm.configured(policy.settings.model, policy.root)
@@ -51,7 +52,7 @@ async def draft_plan(service: Service, caller: Caller, request: DraftPlanRequest
 
         return propose(model, ask, request.request.strip())
 
-    def carry_out() -> None:
+    def in_thread() -> None:
         try:
             done.set_result(work())
         except Exception as error:
@@ -65,5 +66,5 @@ async def draft_plan(service: Service, caller: Caller, request: DraftPlanRequest
     if not places.acquire(blocking=False):
         raise Refused("rate_limited", "The model is drafting other plans.", hint="Try again shortly.")
     # Not the loop's own threads: the daemon would wait minutes for a slow model before it could end.
-    threading.Thread(target=carry_out, name="hwmcp-draft", daemon=True).start()
+    threading.Thread(target=in_thread, name="hwmcp-draft", daemon=True).start()
     return await asyncio.wrap_future(done)

@@ -1,5 +1,6 @@
 """A run's results, and the veto of a suggested point."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 from pydantic import Field
@@ -8,10 +9,13 @@ from hardware_mcp.api.arguments import Count, Label
 from hardware_mcp.api.operation import READS, Request, operation
 from hardware_mcp.api.routing import Cluster, Route
 from hardware_mcp.api.service import Service
-from hardware_mcp.campaigns import views
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.errors import Json, Refused, quoted
-from hardware_mcp.results.answers import Answers
+from hardware_mcp.model.errors import Refused, quoted
+from hardware_mcp.model.schema import Scalar
+from hardware_mcp.results import answers
+from hardware_mcp.results.campaign import started_points
+from hardware_mcp.results.records import FittedCurves, PointVetoed, ResultsExport, RunResults, TracePoints
+from hardware_mcp.results.service import in_thread
 from hardware_mcp.runs.run import Run
 
 
@@ -29,38 +33,61 @@ class ExportRequest(Request):
     format: Literal["csv", "html"]
 
 
+class CurvesRequest(Request):
+    """Each sample's fitted curve, as points of x, value and one standard deviation."""
+
+    run_id: Label
+
+
+class ChromatogramRequest(Request):
+    """Enough points of minutes and signal to draw a chromatogram, with its peaks' tops kept."""
+
+    id: str = Field(pattern=r"^[0-9a-f]{64}$")
+
+
 @operation("viewer", Route.RUN, tool=READS, cluster=Cluster.READS_RUNS)
-async def results(service: Service, caller: Caller, request: ResultsRequest) -> Json:
+async def results(service: Service, caller: Caller, request: ResultsRequest) -> RunResults:
     page = request.page or (1 if caller.via == "mcp" else None)
-    return await Answers(service.results).page(await service.runs.find(caller, request.run_id), page)
+    return await answers.page(service.results, await service.runs.find(caller, request.run_id), page)
 
 
 @operation("viewer", Route.RUN, cluster=Cluster.READS_RUNS)
-async def results_export(service: Service, caller: Caller, request: ExportRequest) -> Json:
-    run, answers = await service.runs.find(caller, request.run_id), Answers(service.results)
-    return {"text": await (answers.csv if request.format == "csv" else answers.html)(run)}
+async def results_export(service: Service, caller: Caller, request: ExportRequest) -> ResultsExport:
+    export = answers.csv if request.format == "csv" else answers.html
+    return ResultsExport(text=await export(service.results, await service.runs.find(caller, request.run_id)))
 
 
-async def veto(service: Service, caller: Caller, run: Run, given: Json, reason: str | None) -> Json:
-    point = _suggestible(run, given)
-    await service.results.veto(caller, run, point, reason)
-    return {"run_id": run.run_id, "vetoed": point}
+@operation("viewer", Route.RUN)
+async def results_curves(service: Service, caller: Caller, request: CurvesRequest) -> FittedCurves:
+    findings = await service.results.findings(await service.runs.find(caller, request.run_id))
+    return FittedCurves(curves=await in_thread(findings.curves))
 
 
-def _suggestible(run: Run, given: Json) -> Json:
-    """The point as suggestions spell it. A veto that could strike nothing is refused, not swallowed."""
-    factors = (run.state.plan.campaign or {}).get("settings", {}).get("factors") or {"temperature_c": {}}
-    if given.keys() != factors.keys():
+@operation("viewer", Route.ARTIFACT)
+async def chromatogram(service: Service, caller: Caller, request: ChromatogramRequest) -> TracePoints:
+    return TracePoints(points=await service.results.trace(request.id))
+
+
+async def veto(
+    service: Service, caller: Caller, run: Run, written: Mapping[str, object], reason: str | None
+) -> PointVetoed:
+    """A veto that could strike nothing is refused, not swallowed."""
+    campaign = run.state.plan.campaign_spec
+    factors: dict[str, object] = dict(campaign.settings.factors) if campaign else {}
+    factors = factors or dict.fromkeys(filter(None, [(await service.results.assay(run)).refines]))
+    if written.keys() != factors.keys():
         message = f"A point of this run has just these keys: {', '.join(factors)}."
         raise Refused("invalid_argument", message, hint="Copy it from next_round in `results`.")
-    point = {name: _level(name, value, factors[name]) for name, value in given.items()}
-    if point in views.started(run.state):
+    point = {name: _level(name, value, factors[name]) for name, value in written.items()}
+    if point in started_points(run.state):
         raise Refused("invalid_argument", "That point has been started.", hint="Cancel its run instead.")
-    return point
+    await service.results.veto(caller, run, point, reason)
+    return PointVetoed(run_id=run.run_id, vetoed=point)
 
 
-def _level(name: str, value: object, factor: Json | list[object]) -> object:
-    if isinstance(factor, list) and value in factor:
+def _level(name: str, value: object, factor: object) -> Scalar:
+    """As suggestions spell it."""
+    if isinstance(factor, list) and isinstance(value, Scalar) and value in factor:
         return value
     try:
         number = float(str(value))

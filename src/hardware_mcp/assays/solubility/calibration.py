@@ -9,7 +9,7 @@ from statistics import fmean
 import numpy as np
 
 from hardware_mcp.assays.solubility.chromatogram import Peak
-from hardware_mcp.model.errors import Refused
+from hardware_mcp.plugin import Refused
 
 REPEATABILITY = 0.01
 """Of an injection, relative. The standards' own scatter raises it, and never lowers it."""
@@ -17,7 +17,7 @@ _ONLY_A_BOUND = {"saturated", "cut_off", "excess_ran_out"}
 
 
 @dataclass(frozen=True)
-class Measurement:
+class Quantification:
     """`value` is None, never zero, where nothing was measured. `uncertainty` is one standard deviation."""
 
     value: float | None
@@ -58,13 +58,13 @@ class Calibration:
         """The same for the same numbers, so it outlives storing them."""
         return "cal-" + hashlib.sha256(repr(astuple(self)).encode()).hexdigest()[:10]
 
-    def concentration(self, peak: Peak | None, dilution: float = 1.0) -> Measurement:
+    def concentration(self, peak: Peak | None, dilution: float = 1.0) -> Quantification:
         """Of the sample before it was diluted by that factor. The range is judged on what was injected."""
         if peak is None:
-            return Measurement(None, None, ("not_detected",), self.id)
+            return Quantification(None, None, ("not_detected",), self.id)
         value = (peak.area - self.intercept) / self.slope
         if value <= 0:
-            return Measurement(None, None, (*peak.flags, "below_range"), self.id)
+            return Quantification(None, None, (*peak.flags, "below_range"), self.id)
         variance = _variance(peak, self.repeatability) + self._variance_of_line(value)
         uncertainty = math.sqrt(variance) / self.slope
         outside = {
@@ -72,7 +72,7 @@ class Calibration:
             "above_range": value - 2 * uncertainty > self.high,
         }
         flags = (*peak.flags, *(name for name, found in outside.items() if found))
-        return Measurement(value * dilution, uncertainty * dilution, flags, self.id)
+        return Quantification(value * dilution, uncertainty * dilution, flags, self.id)
 
     def corrected(self, standard: Standard) -> "Calibration":
         """After the detector's response has drifted: the same line, scaled to pass through a new standard."""
@@ -81,12 +81,14 @@ class Calibration:
         if expected <= 0:
             raise _refusal("The standard is far below the calibrated range.", "Use a stronger one.")
         gain = peak.area / expected
-        doubt = _variance(peak, self.repeatability) / expected**2
+        relative_variance = _variance(peak, self.repeatability) / expected**2
         return replace(
             self,
             slope=gain * self.slope,
             intercept=gain * self.intercept,
-            slope_uncertainty=math.sqrt((gain * self.slope_uncertainty) ** 2 + doubt * self.slope**2),
+            slope_uncertainty=math.sqrt(
+                (gain * self.slope_uncertainty) ** 2 + relative_variance * self.slope**2
+            ),
             intercept_uncertainty=gain * self.intercept_uncertainty,
             covariance=gain**2 * self.covariance,
             retention_min=peak.retention_min,
@@ -156,7 +158,7 @@ def _refusal(message: str, hint: str) -> Refused:
 @dataclass(frozen=True)
 class Control:
     expected: float
-    measured: Measurement
+    measured: Quantification
 
 
 def drift(controls: Sequence[Control], threshold: float = 0.03, consecutive: int = 2) -> float | None:
@@ -176,8 +178,8 @@ def drift(controls: Sequence[Control], threshold: float = 0.03, consecutive: int
 
 
 def check_excess(
-    measured: Measurement, solid: float, volume: float, drawn: Iterable[tuple[float, float]] = ()
-) -> Measurement:
+    measured: Quantification, solid: float, volume: float, drawn: Iterable[tuple[float, float]] = ()
+) -> Quantification:
     """Flags `excess_ran_out` if nearly all of the solid is in solution, which then need not be saturated.
 
     `solid / volume` is in the measurement's unit. `drawn` are earlier aliquots: (volume, concentration).

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.ndimage import grey_opening, uniform_filter1d
 from scipy.signal import find_peaks
 
-from hardware_mcp.model.errors import Refused
+from hardware_mcp.plugin import Refused
 
 Floats = NDArray[np.float64]
 

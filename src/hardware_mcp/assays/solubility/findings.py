@@ -1,131 +1,186 @@
-"""The features and conclusions of one run, or of several together, as callers are told them."""
+"""The features and conclusions of one screen, or of a campaign's together."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import pairwise
 
-from hardware_mcp.analysis.claims import Quantity, conclude
-from hardware_mcp.analysis.curves import Curve, fit_curve
-from hardware_mcp.analysis.digits import short
-from hardware_mcp.assays.solubility.assay import UNIT, Assay, Line, Row
-from hardware_mcp.assays.solubility.calibration import Measurement
-from hardware_mcp.model.errors import Json
+from hardware_mcp.assays.solubility.concentrations import UNIT, Replay, Row
+from hardware_mcp.assays.solubility.report import report_parts
+from hardware_mcp.assays.solubility.rows import InjectionRow, detector_line, injection_row
+from hardware_mcp.plugin import (
+    AssayReport,
+    Axis,
+    Conclusion,
+    Findings,
+    Locate,
+    Measurement,
+    Point,
+    Quantity,
+    RefiningPoint,
+    ReportParts,
+    SeriesFindings,
+    SweptParameter,
+    conclude,
+    fit_curve,
+    next_points,
+    rounded,
+)
 
 TEMPERATURE = Quantity("temperature", "°C", "温度")
 SOLUBILITY, CONCENTRATION = Quantity("solubility", UNIT, "溶解度"), Quantity("concentration", UNIT, "浓度")
+MOST_READINGS = 120
+"""That are kept of one series. A longer one is thinned evenly: a search result must stay small."""
 _DRAWN_POINTS = 41
 _TO_TELL_NOISE = 5
 
 
 @dataclass(frozen=True)
-class Point:
-    run_id: str
+class _Usable:
     row: Row
     x: float | None
+    value: float
 
 
-class Findings:
-    """`assays` are by run_id."""
+class ScreenFindings(Findings):
+    """`replays` are by run_id. With no `sweep` over something else, x is the vial's actual temperature."""
 
-    def __init__(self, assays: Mapping[str, Assay]) -> None:
-        self.assays = assays
-        samples = [(id_, row) for id_, each in assays.items() for row in each.rows if row.injection.vial]
-        self.targets = {row.injection.step.condition.get("temperature_c") for _, row in samples}
-        self.swept = len(self.targets - {None}) > 1
-        aliquots = [row.injection.aliquot for _, row in samples]
+    note_if_empty = "It has injected nothing. `history` with its run_id gives the result of each action."
+
+    def __init__(
+        self, replays: Mapping[str, Replay], locate: Locate, sweep: SweptParameter | None = None
+    ) -> None:
+        self._replays, self._locate, self._sweep = replays, locate, sweep
+        self._other = sweep.name if sweep and sweep.name != "temperature_c" else None
+        self._x = Quantity(sweep.name, sweep.unit or "") if sweep and self._other else TEMPERATURE
+        samples = [row for each in replays.values() for row in each.rows if row.injection.vial]
+        targets = (row.injection.step.condition.get(self._other or "temperature_c") for row in samples)
+        self._targets = sorted({each for each in targets if each is not None})
+        self._swept = len(self._targets) > 1
+        aliquots = [row.injection.aliquot for row in samples]
         saturated = aliquots and all(a and a.solid_mg and a.temperature_c is not None for a in aliquots)
-        self.y = SOLUBILITY if saturated else CONCENTRATION
-        self.series: dict[str, list[Point]] = {}
-        for run_id, row in samples:
-            vial, x = row.injection.vial, row.injection.temperature_c
-            if vial and row.usable is not None and (x is not None or not self.swept):
-                self.series.setdefault(vial.name, []).append(Point(run_id, row, x))
-        readings = {name: self._readings(points) for name, points in self.series.items()}
-        self.claims = conclude(readings, TEMPERATURE, self.y)
-        fitted = {name: fit_curve(each) for name, each in readings.items()} if self.swept else {}
-        self.curves: dict[str, Curve] = {name: curve for name, curve in fitted.items() if curve}
+        self._y = SOLUBILITY if saturated else CONCENTRATION
+        self._series: dict[str, list[_Usable]] = {}
+        for row in samples:
+            injection, value = row.injection, row.usable
+            x = injection.step.condition.get(self._other) if self._other else injection.temperature_c
+            if injection.vial and value is not None and (x is not None or not self._swept):
+                self._series.setdefault(injection.vial.name, []).append(_Usable(row, x, value))
+        readings = {
+            name: [
+                ((p.x or 0.0) if self._swept else 0.0, p.value, p.row.measured.uncertainty) for p in points
+            ]
+            for name, points in self._series.items()
+        }
+        claims = conclude(readings, self._x, self._y)
+        self._claims = [rounded(Conclusion.model_validate(asdict(each))) for each in claims]
+        fitted = {name: fit_curve(each) for name, each in readings.items()} if self._swept else {}
+        self._curves = {name: curve for name, curve in fitted.items() if curve}
+        self._x_axis = Axis(name=self._x.name, unit=self._x.unit) if self._swept else None
+        self._y_axis = Axis(name=self._y.name, unit=self._y.unit)
 
-    def _readings(self, points: list[Point]) -> list[tuple[float, Measurement]]:
-        return [((each.x or 0.0) if self.swept else 0.0, each.row.measured) for each in points]
-
-    @property
-    def quantities(self) -> Json:
-        x = {"name": TEMPERATURE.name, "unit": TEMPERATURE.unit} if self.swept else None
-        return {"x": x, "y": {"name": self.y.name, "unit": self.y.unit}}
-
-    def rows(self) -> list[Json]:
-        used = {id(point.row) for points in self.series.values() for point in points}
-        return [_row(id_, row, id(row) in used) for id_, each in self.assays.items() for row in each.rows]
-
-    def calibrations(self) -> list[Json]:
+    @cached_property
+    def rows(self) -> list[InjectionRow]:
+        used = {id(each.row) for points in self._series.values() for each in points}
         return [
-            _line(run_id, line)
-            for run_id, each in self.assays.items()
+            injection_row(run_id, row, id(row) in used, self._sweep is not None)
+            for run_id, each in self._replays.items()
+            for row in each.rows
+        ]
+
+    def report(self) -> AssayReport:
+        """Each conclusion rests on the rows of its series that are `used`."""
+        lines = [
+            detector_line(run_id, line)
+            for run_id, each in self._replays.items()
             for channel in each.channels.values()
             for line in channel.lines
         ]
+        return AssayReport(
+            x=self._x_axis,
+            y=self._y_axis,
+            conclusions=self._claims,
+            notes=self._notes(),
+            calibrations=[*lines],
+            rows=[*self.rows],
+        )
 
-    def conclusions(self) -> list[Json]:
-        """Each rests on the rows of its series that are `used`."""
-        return [short(asdict(each)) for each in self.claims]
-
-    def notes(self) -> list[str]:
-        channels = [channel for each in self.assays.values() for channel in each.channels.values()]
+    def _notes(self) -> list[str]:
+        channels = [channel for each in self._replays.values() for channel in each.channels.values()]
         notes = [f"There is no calibration. {each.problem}" for each in channels if each.problem]
         if any(not each.standards for each in channels):
             notes.append("Concentrations need standards: give the plan's inject step a calibration.")
-        if self.series and not self.claims:
+        if self._series and not self._claims:
             notes.append("No trend or difference stands out from the noise.")
-            if (most := max(map(len, self.series.values()))) < _TO_TELL_NOISE:
+            if (most := max(map(len, self._series.values()))) < _TO_TELL_NOISE:
                 notes.append(
                     f"No sample has more than {most} usable measurement{'s' * (most > 1)}, which is too few "
                     "to tell the noise. Add replicates or temperatures."
                 )
         return list(dict.fromkeys(notes))
 
-    def drawn(self) -> dict[str, list[list[float]]]:
-        """Each curve as x, value and uncertainty."""
+    def measurements(self) -> list[Measurement]:
+        return [
+            Measurement(
+                sample=injection.vial.name if injection.vial else None,
+                role=injection.reference.role if injection.reference else "sample",
+                quantity="concentration",
+                value=row.usable,
+                unit=UNIT,
+                step=injection.step.number,
+                flags=list(dict.fromkeys([*row.measured.flags, *injection.flags])),
+            )
+            for each in self._replays.values()
+            for row, injection in ((row, row.injection) for row in each.rows)
+        ]
+
+    def objective_values(self) -> list[tuple[float, float]]:
+        return [
+            (p.value, p.row.measured.uncertainty or 0) for points in self._series.values() for p in points
+        ]
+
+    def memory(self) -> list[SeriesFindings]:
+        entries = []
+        for name, points in self._series.items():
+            vial, count = points[0].row.injection.vial, min(len(points), MOST_READINGS)
+            points = sorted(points, key=lambda each: each.x or 0)
+            chosen = [points[round(n * (len(points) - 1) / max(count - 1, 1))] for n in range(count)]
+            entry = SeriesFindings(
+                series=name,
+                solvent=vial.label("solvent") if vial else None,
+                compound=vial.label("compound") if vial else None,
+                x=self._x_axis,
+                y=self._y_axis,
+                readings=[(each.x, each.value, each.row.measured.uncertainty) for each in chosen],
+                claims=[claim for claim in self._claims if name in claim.series][:10],
+            )
+            entries.append(rounded(entry))
+        return entries
+
+    def curves(self) -> dict[str, list[list[float]]]:
         lines = {}
-        for name, curve in self.curves.items():
+        for name, curve in self._curves.items():
             xs = [
                 curve.low + (curve.high - curve.low) * n / (_DRAWN_POINTS - 1) for n in range(_DRAWN_POINTS)
             ]
             lines[name] = [[x, at.value, at.uncertainty] for x in xs if (at := curve.at(x))]
         return lines
 
+    @property
+    def can_refine(self) -> bool:
+        return bool(self._curves) and not self._other
 
-def _row(run_id: str, row: Row, used: bool) -> Json:
-    injection, peak, measured = row.injection, row.peak, row.measured
-    step, vial = injection.step, injection.vial
-    if peak is None and row.found and measured.calibration is None:
-        peak = max(row.found.peaks, key=lambda each: each.area, default=None)
-    shape = {key: getattr(peak, key, None) for key in ("retention_min", "area", "height", "purity")}
-    return short(
-        {
-            "run_id": run_id,
-            "step": step.number,
-            "role": step.reference.role if step.reference else "sample",
-            "sample": vial and vial.name,
-            "vial": step.vial,
-            "target_c": step.condition.get("temperature_c") if vial else None,
-            "temperature_c": injection.temperature_c if vial else None,
-            "concentration_mg_ml": measured.value,
-            "uncertainty_mg_ml": measured.uncertainty,
-            "expected_mg_ml": step.reference and step.reference.concentration_mg_ml,
-            "used": used,
-            "flags": list(dict.fromkeys([*measured.flags, *injection.flags])),
-            "calibration": measured.calibration,
-            "sampled_in": injection.aliquot and injection.aliquot.step,
-            "dilution": injection.aliquot and injection.aliquot.dilution,
-            **shape,
-            "baseline": peak and sum(peak.baseline) / 2,
-            "peaks": row.found and len(row.found.peaks),
-            "chromatogram": injection.trace,
-        }
-    )
+    def next_points(self, count: int, allows: Callable[[Point], bool]) -> list[RefiningPoint]:
+        targets = self._targets
+        step = 1.0 if any(high - low >= 2 for low, high in pairwise(targets)) else 0.5
 
+        def is_feasible(x: float) -> bool:
+            # Actual values miss their targets, but a suggestion must stay between those.
+            return targets[0] < x < targets[-1] and x not in targets and allows({"temperature_c": x})
 
-def _line(run_id: str, line: Line) -> Json:
-    shown = ("slope", "intercept", "r_squared", "low", "high", "unit", "retention_min")
-    numbers = {key: getattr(line.calibration, key) for key in shown}
-    origin = {"run_id": run_id, "steps": line.standards, "replaces": line.replaces, "drift": line.drift}
-    return short({"id": line.calibration.id, **origin, **numbers})
+        found = next_points(list(self._curves.values()), count, step, is_feasible) if self.can_refine else []
+        return [RefiningPoint(point={"temperature_c": each.x}, reason=each.reason) for each in found]
+
+    def html(self, with_curves: bool) -> ReportParts:
+        curves = self.curves() if with_curves else {}
+        return report_parts(self.report(), self.rows, curves, self._locate)

@@ -1,53 +1,80 @@
 """Standards before the first sample, and controls between samples and after the last."""
 
-from hardware_mcp.model.errors import Refused
-from hardware_mcp.model.policy import DevicePolicy
-from hardware_mcp.plans.builder import Builder
-from hardware_mcp.plans.compiled import Reference
-from hardware_mcp.plans.language import Calibration, Inject
-from hardware_mcp.plans.steps import logistics
-from hardware_mcp.safety.chemistry import plain_name
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel
+
+from hardware_mcp.assays.solubility.keys import Calibration
+from hardware_mcp.plugin import CompiledStep, DevicePolicy, PlanBuilder, Refused, Scalar, plain_name
+
+Role = Literal["standard", "control", "recalibration"]
 
 
-def before_sample(plan: Builder, step: Inject, device: DevicePolicy) -> None:
-    key = (plan.entry.number, device.name)
-    if step.calibration and key not in plan.bench.uncontrolled:
-        for concentration in step.calibration.standards_mg_ml:
-            _inject(plan, step, step.calibration, device, "standard", concentration)
-        plan.bench.uncontrolled[key] = 0
+class Reference(BaseModel):
+    """What is injected in place of a sample. Runs store it, as their step's `data`."""
+
+    role: Role
+    compound: str
+    concentration_mg_ml: float
+    tolerance: float
+    """How far a control may be off, relative."""
 
 
-def after_sample(plan: Builder, step: Inject, device: DevicePolicy) -> None:
-    if step.calibration:
-        plan.bench.uncontrolled[plan.entry.number, device.name] += 1
-        controls(plan, step, least=step.calibration.control_every)
+def reference_of(step: CompiledStep) -> Reference | None:
+    return Reference.model_validate(step.data) if step.data and step.operation == "inject" else None
 
 
-def controls(plan: Builder, step: Inject, least: int = 1) -> None:
-    """On each device that has had that many samples since its last."""
-    for (number, name), count in plan.bench.uncontrolled.items():
-        if (wanted := step.calibration) and number == plan.entry.number and count >= least:
-            concentration = wanted.control_mg_ml or max(wanted.standards_mg_ml) / 2
-            _inject(plan, step, wanted, plan.lab.device(name), "control", concentration)
-            plan.bench.uncontrolled[number, name] = 0
+class _Uncontrolled(dict[tuple[int, str], int]):
+    """By plan step and HPLC, the samples since its last standard or control."""
 
 
-def _inject(
-    plan: Builder, step: Inject, wanted: Calibration, device: DevicePolicy, role: str, concentration: float
-) -> None:
-    dosed = {each.label("compound") for each in plan.bench.vials or () if each.label("compound")}
-    compound = wanted.compound or (dosed.pop() if len(dosed) == 1 else None)
-    if compound is None:
-        raise Refused("invalid_argument", "calibration needs compound.", hint="Name what its standards hold.")
-    compound = next((each for each in dosed if plain_name(each) == plain_name(compound)), compound)
-    args = {"substance": compound, "concentration_mg_per_ml": concentration, "volume_ul": step.volume_ul}
-    verdict = logistics.enable(plan, device, "inject_standard", step.args | args)
-    reference = Reference.model_validate(
-        {
-            "role": role,
-            "compound": compound,
-            "concentration_mg_ml": verdict.args.get("concentration_mg_per_ml", concentration),
-            "tolerance": wanted.tolerance_percent / 100,
-        }
-    )
-    plan.act(verdict, main=False, reference=reference)
+@dataclass
+class Standards:
+    """Of one inject step. With no calibration, it adds nothing."""
+
+    plan: PlanBuilder
+    calibration: Calibration | None
+    volume_ul: float
+    args: Mapping[str, Scalar]
+
+    def before_sample(self, device: DevicePolicy) -> None:
+        uncontrolled, key = self.plan.notes(_Uncontrolled), (self.plan.step_number, device.name)
+        if self.calibration and key not in uncontrolled:
+            for concentration in self.calibration.standards_mg_ml:
+                self._inject(self.calibration, device, "standard", concentration)
+            uncontrolled[key] = 0
+
+    def after_sample(self, device: DevicePolicy) -> None:
+        if self.calibration:
+            self.plan.notes(_Uncontrolled)[self.plan.step_number, device.name] += 1
+            self.controls(least=self.calibration.control_every)
+
+    def controls(self, least: int = 1) -> None:
+        """On each device that has had that many samples since its last."""
+        uncontrolled, wanted = self.plan.notes(_Uncontrolled), self.calibration
+        for (number, name), count in uncontrolled.items():
+            if wanted and number == self.plan.step_number and count >= least:
+                concentration = wanted.control_mg_ml or max(wanted.standards_mg_ml) / 2
+                self._inject(wanted, self.plan.lab.device(name), "control", concentration)
+                uncontrolled[number, name] = 0
+
+    def _inject(self, wanted: Calibration, device: DevicePolicy, role: Role, concentration: float) -> None:
+        dosed = {compound for each in self.plan.samples() if (compound := each.label("compound"))}
+        compound = wanted.compound or (dosed.pop() if len(dosed) == 1 else None)
+        if compound is None:
+            raise Refused(
+                "invalid_argument", "calibration needs compound.", hint="Name what its standards hold."
+            )
+        compound = next((each for each in dosed if plain_name(each) == plain_name(compound)), compound)
+        args = {**self.args, "substance": compound, "concentration_mg_per_ml": concentration}
+        args["volume_ul"] = self.volume_ul
+        converted = self.plan.enable(device, "inject_standard", args).args
+        reference = Reference(
+            role=role,
+            compound=compound,
+            concentration_mg_ml=converted.get("concentration_mg_per_ml", concentration),
+            tolerance=wanted.tolerance_percent / 100,
+        )
+        self.plan.invoke(device, "inject_standard", args, main=False, data=reference)

@@ -34,17 +34,17 @@ def ask(call: Call) -> Outcome:
     if call.args.kind == "question" or (not (call.args.kind or call.args.save) and cues.is_question(request)):
         from hardware_mcp.assistant.answers import answer
 
-        return Outcome(answer(model, call.ask, request), _show_answer)
+        return Outcome(answer(model, call.ask, request).to_json(), _show_answer)
     from hardware_mcp.assistant.proposal import propose
 
     # Whoever says yes must have seen the plan, so the output has to be a terminal too.
     attended = call.at_terminal and call.stdout.isatty() and not call.json
-    proposal = propose(model, call.ask, request)
+    proposal = propose(model, call.ask, request).to_json()
     for _ in range(_ROUNDS_OF_QUESTIONS if attended else 0):
         if not (answers := _answers(proposal["questions"])):
             break
         request += answers
-        proposal = propose(model, call.ask, request)
+        proposal = propose(model, call.ask, request).to_json()
     if proposal["plan"] and call.args.save:
         _save(proposal["plan"], call.args.save)
     if not (attended and proposal["plan"]):

@@ -21,7 +21,6 @@ from hardware_mcp.model.rules import Rule
 from hardware_mcp.model.schema import Scalar
 from hardware_mcp.plans.check import off_the_loop
 from hardware_mcp.plans.forecast import Forecast
-from hardware_mcp.plans.language import Operation
 from hardware_mcp.plans.outline import Outline
 
 
@@ -74,7 +73,7 @@ class Forecaster:
 
     async def forecast(self, caller: Caller, outline: Outline, twins: bool) -> MergedForecast:
         places: dict[str, tuple[str, str] | Refused] = {}
-        for name in [*outline.devices, *outline.plan.heading.shared]:
+        for name in [*outline.devices, *outline.shared]:
             name = name.casefold().removesuffix(TWIN_SUFFIX)
             try:
                 places[name] = self._transport.find(name)
@@ -82,8 +81,7 @@ class Forecaster:
                 places[name] = refusal
         found = [each for each in places.values() if not isinstance(each, Refused)]
         named, classes = {bench for bench, _ in found}, set(outline.classes)
-        unnamed = (each.step for each in outline.plan.entries if isinstance(each.step, Operation))
-        open_classes = {class_ for step in unnamed if step.device is None for class_ in step.classes}
+        open_classes = set(outline.open_classes)
         if outline.may_change_device:
             open_classes |= self._transport.classes_of(found)
             classes |= open_classes

@@ -4,36 +4,35 @@ import math
 from collections.abc import Callable
 
 from hardware_mcp.model.policy import DevicePolicy
-from hardware_mcp.plans.builder import Builder
+from hardware_mcp.plans.builder import PlanBuilder
 from hardware_mcp.plans.compiled import Place
-from hardware_mcp.plans.steps import logistics
 
 _LIMIT = "transfer.volume_ul"
 
 
-def choose_for(volume_ul: float) -> Callable[[DevicePolicy], bool]:
+def can_pipette(volume_ul: float) -> Callable[[DevicePolicy], bool]:
     """A large volume is split, so only the least that a pipette can give rules it out."""
     return lambda device: (limit := device.hard_limits.get(_LIMIT)) is None or volume_ul >= (limit.min or 0)
 
 
 def pipette(
-    plan: Builder,
+    plan: PlanBuilder,
     device: DevicePolicy,
     source: Place | Callable[[float], Place],
     target: Place,
     volume_ul: float,
 ) -> None:
     """`source` is, or gives, the well from which a portion of that size is drawn."""
-    errors = len(plan.report.errors)
+    errors = len(plan.emitter.report.errors)
     while volume_ul > 1e-6:
         portion_ul = volume_ul / math.ceil(volume_ul / _most_ul(plan, device))
         start = source(portion_ul) if callable(source) else source
-        logistics.ready(plan, device, "transfer", [start.labware, target.labware])
+        plan.load(device, [start.labware, target.labware], "transfer")
         args = well_to_well(start, target, portion_ul)
-        given_ul = logistics.invoke(plan, device, "transfer", args, main=True).args["volume_ul"]
-        if portion_ul == volume_ul or given_ul <= 0 or len(plan.report.errors) > errors:
+        moved_ul = plan.invoke(device, "transfer", args).args["volume_ul"]
+        if portion_ul == volume_ul or moved_ul <= 0 or len(plan.emitter.report.errors) > errors:
             return
-        volume_ul -= given_ul
+        volume_ul -= moved_ul
 
 
 def well_to_well(source: Place, target: Place, volume_ul: float) -> dict[str, str | float]:
@@ -46,11 +45,11 @@ def well_to_well(source: Place, target: Place, volume_ul: float) -> dict[str, st
     }
 
 
-def _most_ul(plan: Builder, device: DevicePolicy) -> float:
+def _most_ul(plan: PlanBuilder, device: DevicePolicy) -> float:
     """What the pipette, and the next tip that it will take, can hold."""
     limit = device.hard_limits.get(_LIMIT)
     most_ul = (limit and limit.max) or 1e9
-    named = getattr(plan.entry.step, "args", {}).get("tips")
+    named = getattr(plan.emitter.keys, "args", {}).get("tips")
     for rack in filter(None, map(plan.lab.occupant, plan.lab.own_slots(device))):
         kind = plan.lab.kind(rack.barcode)
         left = rack.tips_taken.bit_count() < kind.rows * kind.columns and not (rack.lid or rack.seal)

@@ -1,1 +1,0 @@
-"""What each kind of plan step compiles to."""

@@ -1,0 +1,109 @@
+"""All that another package needs to add plan steps and analyses. It imports nothing else of ours.
+
+A package names its classes in two groups of entry points:
+
+- `hardware_mcp.operations`: a `PlanStep`, most often an `Operation`, under the name of the step.
+  A `PlanKeys` adds keys to the top of a plan.
+- `hardware_mcp.analyses`: an `AnalysisMethod`, under the name that `analyze` gives as its `method`.
+  An `Assay` reads the results of its own steps without being asked.
+
+A step only says which primitive steps it stands for. Those pass the same check, approval and pipeline as any.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from hardware_mcp.analysis.findings import (
+    AssayReport,
+    Axis,
+    CalibrationLine,
+    Conclusion,
+    Point,
+    RefiningPoint,
+    ResultRow,
+    SeriesFindings,
+    rounded,
+)
+from hardware_mcp.analysis.method import AnalysisMethod
+from hardware_mcp.analysis.plots import Layer, Pairs, plot, table, thinned
+from hardware_mcp.catalog.tables import Table, read_table
+from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.inventory import Labware
+from hardware_mcp.model.labware import USUAL_TIME_CONSTANT_S, Slot, well_name
+from hardware_mcp.model.labware import Kind as LabwareKind
+from hardware_mcp.model.measurement import AnalysedSample, Analysis, FittedParameter, Measurement
+from hardware_mcp.model.policy import DevicePolicy
+from hardware_mcp.model.record import Omitted
+from hardware_mcp.model.schema import Scalar, Section
+from hardware_mcp.model.text import folded
+from hardware_mcp.plans.assay import Assay, Correction, EndedStep, Findings, Locate, ReportParts, RunSnapshot
+from hardware_mcp.plans.builder import PlanBuilder, Setpoint, between
+from hardware_mcp.plans.compiled import (
+    MAX_STEPS,
+    CompiledSample,
+    CompiledStep,
+    KeyParameter,
+    Place,
+    SweptParameter,
+)
+from hardware_mcp.plans.design import Design, PlanKeys, PlannedSample, require_few_steps
+from hardware_mcp.plans.forecast import Forecast
+from hardware_mcp.plans.key_types import (
+    WHOLE_NUMBER,
+    Celsius,
+    Deadline,
+    Flag,
+    Kelvins,
+    Label,
+    Labels,
+    Microlitres,
+    Milligrams,
+    Nanometres,
+    Rpm,
+    Seconds,
+    Wells,
+    quantity,
+)
+from hardware_mcp.plans.language import WrittenPlan, WrittenStep
+from hardware_mcp.plans.logistics import within_limit
+from hardware_mcp.plans.pipetting import can_pipette, pipette, well_to_well
+from hardware_mcp.plans.report import AlreadyReported, Report
+from hardware_mcp.plans.step import LabwareOperation, Operation, PlanStep
+from hardware_mcp.plans.sweep import Rounds, evenly_spaced
+from hardware_mcp.safety.chemistry import ROOM_C, plain_name
+from hardware_mcp.safety.inventory_draft import unmet
+from hardware_mcp.safety.wells import rounds as pair_wells
+
+if TYPE_CHECKING:
+    from hardware_mcp.analysis.claims import Quantity, conclude
+    from hardware_mcp.analysis.curves import fit_curve, next_points
+
+__all__ = [  # noqa: RUF022
+    # Steps, and the types of their keys.
+    "PlanStep", "Operation", "LabwareOperation", "Section", "Refused", "unmet", "quoted", "suggest",
+    "quantity", "WHOLE_NUMBER", "Celsius", "Deadline", "Flag", "Kelvins", "Label", "Labels", "Microlitres",
+    "Milligrams", "Nanometres", "Rpm", "Scalar", "Seconds", "Wells",
+    # What a step compiles against.
+    "PlanBuilder", "Forecast", "DevicePolicy", "Labware", "LabwareKind", "Slot", "Place", "CompiledSample",
+    "CompiledStep", "KeyParameter", "Setpoint", "between", "within_limit", "pipette", "can_pipette",
+    "pair_wells", "well_name", "well_to_well", "plain_name", "ROOM_C", "USUAL_TIME_CONSTANT_S",
+    # Analysis methods.
+    "AnalysisMethod", "Measurement", "Analysis", "FittedParameter", "AnalysedSample",
+    # Keys at the top of a plan, and its samples.
+    "PlanKeys", "Design", "PlannedSample", "Rounds", "WrittenPlan", "WrittenStep", "Report",
+    "AlreadyReported", "MAX_STEPS", "evenly_spaced", "require_few_steps",
+    # Assays.
+    "Assay", "Findings", "RunSnapshot", "EndedStep", "SweptParameter", "Locate", "Correction",
+    "AssayReport", "Axis", "CalibrationLine", "Conclusion", "ResultRow", "SeriesFindings", "Point",
+    "RefiningPoint", "ReportParts", "Json", "Omitted", "rounded", "Layer", "Pairs", "plot", "table",
+    "thinned", "Table", "read_table", "folded", "Quantity", "conclude", "fit_curve", "next_points",
+]  # fmt: skip
+_NEED_SCIPY = {"Quantity": "claims", "conclude": "claims", "fit_curve": "curves", "next_points": "curves"}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """SciPy takes a second to import, which checking a plan should not pay."""
+        if name not in _NEED_SCIPY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"hardware_mcp.analysis.{_NEED_SCIPY[name]}"), name)

@@ -1,0 +1,217 @@
+"""Plugins that are well made, broken or clashing, as installed packages in this process."""
+
+import subprocess
+import sys
+import threading
+from typing import Literal
+
+import pytest
+from jsonschema import Draft202012Validator
+
+from hardware_mcp import plugin
+from hardware_mcp.plans.registry import ANALYSES, STEPS
+from hardware_mcp.plans.schema import plan_schema
+from tests.support.planning import found, plan, planning_bench, setting
+from tests.support.runs import begin, outcome
+
+pytestmark = pytest.mark.anyio
+
+PAUSE = {"step": "wait", "duration_s": 0}
+READ = {"step": "wait", "id": "read", "device": "heater"}
+RELEASE = threading.Event()
+
+
+class Calibration(plugin.Section):
+    gain: float = 1
+
+
+class Warm(plugin.Operation):
+    """Set the heater."""
+
+    classes = ("heater",)
+    to_c: plugin.Celsius
+    calibration: Calibration | None = None
+
+    def compile(self, plan):
+        plan.set(plan.choose_device(), "setpoint_c", self.to_c, main=True)
+
+
+class Raises(plugin.PlanStep):
+    def compile(self, plan):
+        sys.exit("oh dear")
+
+
+class Unfinished(plugin.PlanStep):
+    pass
+
+
+class Repeats(plugin.PlanKeys):
+    repeats: int = 1
+
+
+class Mean(plugin.AnalysisMethod):
+    quantity: str
+    model: Literal["plain", "divides", "nan", "hangs"] = "plain"
+
+    def analyze(self, measurements):
+        own = [each for each in measurements if each.quantity == self.quantity]
+        assert all(each.value == each.condition["speed_rpm"] and each.unit == "rpm" for each in own)
+        if self.model == "hangs":
+            RELEASE.wait(60)
+        mean = sum(each.value for each in own) / (0 if self.model == "divides" else len(own))
+        value = float("nan") if self.model == "nan" else mean
+        return plugin.Analysis(parameters={"mean": plugin.FittedParameter(value=value)})
+
+
+PACKAGES = {
+    "acme": """[hardware_mcp.operations]
+warm = ours:Warm
+raises = ours:Raises
+unfinished = ours:Unfinished
+no_class = ours:PAUSE
+missing = not_installed:Step
+shake = ours:Raises
+twice = ours:Warm
+repeats = ours:Repeats
+[hardware_mcp.analyses]
+mean = ours:Mean
+""",
+    "other": "[hardware_mcp.operations]\ntwice = ours:Warm\n",
+}
+
+
+@pytest.fixture(scope="module")
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(scope="module")
+async def bench(tmp_path_factory):
+    site = tmp_path_factory.mktemp("site")
+    for name, entry_points in PACKAGES.items():
+        (folder := site / f"{name}-1.dist-info").mkdir()
+        (folder / "METADATA").write_text(f"Name: {name}\nVersion: 1\n", encoding="utf-8")
+        (folder / "entry_points.txt").write_text(entry_points, encoding="utf-8")
+    module = type(sys)("ours")
+    vars(module).update(globals())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(site)
+        patch.setitem(sys.modules, "ours", module)
+        for registry in (STEPS, ANALYSES):
+            patch.setattr(registry, "_claims", type(registry)._claims.func(registry))
+            patch.setattr(registry, "_loaded", {})
+        plan_schema.cache_clear()
+        async with planning_bench(tmp_path_factory.mktemp("lab")) as bench:
+            yield bench
+    plan_schema.cache_clear()
+
+
+async def test_a_plugins_step_meets_the_same_limits_and_approvals(bench):
+    steps = [{"step": "warm", "to_c": value} for value in ("320 K", 150, 250)]
+    report = await bench.agent("check_plan", plan=plan(*steps, repeats=2))
+    assert report["steps"][0]["args"] == {"value": 47}
+    assert 2 in [each["step"] for each in report["approvals"]]
+    assert found(report) == [(3, "limit_exceeded")]
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("raises", "The step raises of the package acme failed. SystemExit: oh dear"),
+        ("unfinished", "it lacks compile"),
+        ("no_class", "it must be a subclass of PlanStep"),
+        ("missing", "No module named 'not_installed'"),
+        ("twice", "The packages acme and other both have the step twice."),
+    ],
+)
+async def test_a_broken_plugin_is_an_error_of_its_step_alone(bench, name, words):
+    report = await bench.agent("check_plan", plan=plan(PAUSE, {"step": name}, PAUSE))
+    assert (found(report), report["step_count"]) == ([(2, "unavailable")], 2)
+    assert words in report["errors"][0]["message"]
+    assert (await bench.agent("check_plan", plan=plan(PAUSE)))["valid"]
+
+
+async def test_a_shipped_name_keeps_its_meaning_and_the_clash_is_said(bench):
+    report = await bench.agent("check_plan", plan=plan({"step": "shake", "speed_rpm": 200, "duration_s": 1}))
+    assert (report["valid"], found(report, "warnings")) == (True, [(1, "plugin_ignored")])
+
+
+async def test_describe_lists_what_works_and_names_what_does_not(bench):
+    lab = await bench.agent("describe")
+    schema = lab["plan_schema"]
+    assert lab["operations"][-1] == {"name": "warm", "classes": ["heater"], "available": True}
+    assert all(name in schema["$comment"] for name in ("missing", "twice", "shake"))
+    assert "standards_mg_ml" in schema["$defs"]["Calibration"]["properties"]
+    is_valid = Draft202012Validator(schema).is_valid
+    analyze = {"step": "analyze", "id": "a", "of": ["read"], "method": "mean", "quantity": "x"}
+    assert is_valid(plan({"step": "warm", "to_c": 30, "calibration": {"gain": 2}}, analyze, repeats=2))
+    assert not is_valid(plan(analyze | {"model": "cubic"}))
+
+
+@pytest.mark.parametrize(
+    ("keys", "code", "words"),
+    [
+        ({"method": "maen"}, "not_found", "Did you mean mean?"),
+        ({"model": "cubic"}, "invalid_argument", "model must be 'plain'"),
+        ({"quantty": "x"}, "invalid_argument", "Did you mean quantity?"),
+        ({"of": "later"}, "invalid_argument", "has given no result by then"),
+        ({"id": None}, "invalid_argument", "needs the key id"),
+    ],
+)
+async def test_the_check_judges_an_analysis_and_its_options(bench, keys, code, words):
+    analyze = {"step": "analyze", "id": "a", "of": "read", "method": "mean", "quantity": "x"} | keys
+    report = await bench.agent("check_plan", plan=plan(READ, analyze, PAUSE | {"id": "later"}))
+    assert found(report) == [(2, code)]
+    assert words in report["errors"][0]["message"] + report["errors"][0]["hint"]
+
+
+async def test_methods_get_a_sweeps_measurements_and_one_that_fails_loses_nothing(bench, monkeypatch):
+    def analyses(*models):
+        keys = {"step": "analyze", "of": "read", "method": "mean", "quantity": "speed_rpm"}
+        return [keys | {"id": model, "model": model} for model in models]
+
+    async def run(run_id, *models):
+        sweep = {"parameter": "speed_rpm", "values": [100, 200, 600]}
+        await begin(
+            bench, setting("heater", "speed_rpm", 0), READ, *analyses(*models), sweep=sweep, run_id=run_id
+        )
+        assert (await outcome(bench, run_id))["progress"] == {
+            "done": 6 + len(models),
+            "total": 6 + len(models),
+            "fraction": 1,
+        }
+        return await bench.agent("results", run_id=run_id)
+
+    results = await run("r", "divides", "nan", "plain")
+    found = results["analyses"]
+    assert (found["plain"]["model"], found["plain"]["parameters"]["mean"]["value"]) == ("plain", 300)
+    assert "The analysis mean of the package acme failed. ZeroDivisionError" in found["divides"]["error"]
+    assert (bool(found["nan"]["error"]), found["nan"]["parameters"]) == (True, {})
+    assert {each["condition"]["speed_rpm"] for each in results["measurements"]} == {100, 200, 600}
+    assert "Analysis plain" in (await bench.agent("results_export", run_id="r", format="html"))["text"]
+    assert (await bench.agent("results_export", run_id="r", format="csv"))["text"][1:].startswith(
+        '"speed_rpm"'
+    )
+    monkeypatch.setattr("hardware_mcp.results.measurements.METHOD_TIMEOUT_S", 0.05)
+    try:
+        assert "did not end" in (await run("slow", "hangs"))["analyses"]["hangs"]["error"]
+    finally:
+        RELEASE.set()
+
+
+def test_the_daemon_imports_no_plugin_and_a_check_no_scipy():
+    code = """
+import sys
+from hardware_mcp.api.operation import declared_operations
+from hardware_mcp.daemon import wiring
+from hardware_mcp.plans.schema import plan_schema
+declared_operations()
+assert not [name for name in sys.modules if name.startswith(("hardware_mcp.assays", "hardware_mcp.plugin"))]
+plan_schema()
+assert "hardware_mcp.assays.plates" in sys.modules and "scipy" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_interface_has_all_that_it_lists():
+    assert all(getattr(plugin, name) is not None for name in plugin.__all__)
