@@ -15,7 +15,7 @@ from hardware_mcp.catalog import loading
 from hardware_mcp.cli.app import main
 from hardware_mcp.cli.command import Call
 from hardware_mcp.onboarding import folders
-from hardware_mcp.onboarding.scanning import probing, sources
+from hardware_mcp.onboarding.scan import probe, sources
 from tests.bridges.howto import lab_from
 from tests.support.labs import edit
 from tests.support.namespace import loopback_namespace
@@ -36,7 +36,7 @@ def ports(monkeypatch):
 def shipped_types_are_read_once():
     shipped, load = {each.source: each for each in catalog.list_types()}, loading.load_type
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(loading, "load_type", lambda folder: shipped.get(folder) or load(folder))
+        patch.setattr(loading, "load_type", lambda folder, *more: shipped.get(folder) or load(folder, *more))
         yield
 
 
@@ -110,7 +110,7 @@ async def test_a_probe_finds_the_type_and_serial_number(tmp_path, scan, meter):
 
 
 async def test_a_draft_is_never_asked_for_and_an_error_reply_names_no_type(tmp_path, scan, monkeypatch):
-    monkeypatch.setattr(probing, "TIMEOUT_S", 0.2)  # Each question waits this long, and one answer will do.
+    monkeypatch.setattr(probe, "TIMEOUT_S", 0.2)  # Each question waits this long, and one answer will do.
     folders.new(tmp_path, "Aardvark")
     heard = []
 

@@ -42,7 +42,7 @@ class Seeing(Scripted):
 def learnt(*replies, budget=10):
     model, performed = Seeing(*replies), []
     session = learning.learn(
-        model, "Set the speed", budget, lambda: VIEW, lambda each, _: performed.append(each)
+        model, "Set the speed", budget, lambda: VIEW, lambda each, _: performed.append(each.to_json())
     )
     return session, performed, model
 

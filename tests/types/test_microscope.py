@@ -11,7 +11,7 @@ from PIL import Image
 
 import hardware_mcp
 from hardware_mcp.daemon import wiring
-from hardware_mcp.onboarding import testing
+from hardware_mcp.onboarding import type_test
 from hardware_mcp.sim import RemoteSimulator, loading
 from tests.server.served import result_of, serve
 from tests.support.bench import Bench, code, eventually
@@ -139,7 +139,7 @@ async def test_the_laser_waits_for_a_person_and_goes_off_when_the_enclosure_open
 
 async def test_without_its_extra_it_runs_on_a_derived_twin(monkeypatch):
     monkeypatch.setattr(loading, "_installed", lambda extra: False)
-    report = await testing.run("MicroManager", None, wiring)
+    report = (await type_test.run("MicroManager", None, wiring)).to_json()
     assert (report["passed"], report["derived"]) == (True, True)
 
 

@@ -8,7 +8,7 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from hardware_mcp.driver.interface import LinkError
+from hardware_mcp.driver.interface import LinkError, OpenFailed
 from hardware_mcp.model.protocol import Connection
 
 CONNECT_TIMEOUT_S = 5.0
@@ -111,4 +111,4 @@ async def connect(where: LinkConnection, protocol: asyncio.Protocol) -> asyncio.
             return transport
     except Exception as error:  # Each serial backend has errors of its own.
         why = str(error) or "no answer"
-        raise LinkError(f"Cannot open {where.endpoint()}: {why}.", sent=False, lost=True) from None
+        raise OpenFailed(f"Cannot open {where.endpoint()}: {why}.", sent=False, lost=True) from None

@@ -27,6 +27,10 @@ class LinkError(Exception):
         self.lost = lost
 
 
+class OpenFailed(LinkError):
+    """The port or socket itself could not be opened."""
+
+
 @dataclass(frozen=True)
 class Result:
     """An action has physically finished. For a `set` the daemon reads the value back itself."""
@@ -71,11 +75,11 @@ class Setup:
     @property
     def settings(self) -> dict[str, Any]:
         """The free-form `settings` of connection.yaml, and its `secret_ref` as `secret`, all revealed."""
-        given = getattr(self.connection, "settings", {})
+        settings = getattr(self.connection, "settings", {})
         if reference := getattr(self.connection, "secret_ref", None):
-            given = {"secret": Secret(secret_ref=reference), **given}
+            settings = {"secret": Secret(secret_ref=reference), **settings}
         return {
-            key: each.reveal(self.lab) if isinstance(each, Secret) else each for key, each in given.items()
+            key: each.reveal(self.lab) if isinstance(each, Secret) else each for key, each in settings.items()
         }
 
 

@@ -8,10 +8,10 @@ from collections.abc import AsyncIterator
 from hardware_mcp.driver.address import connect
 from hardware_mcp.driver.framing import Framer, frame
 from hardware_mcp.driver.instrument import about_to_command
-from hardware_mcp.driver.interface import LinkError, Setup
+from hardware_mcp.driver.interface import LinkError, OpenFailed, Setup
 from hardware_mcp.driver.pattern import Pattern
+from hardware_mcp.driver.priority_lock import PriorityLock
 from hardware_mcp.driver.step import Overtaken, Step, Test, Unexpected
-from hardware_mcp.driver.turns import Turns
 from hardware_mcp.driver.wire import Wire
 from hardware_mcp.model.errors import DeviceFault, Refused, quoted
 
@@ -56,7 +56,7 @@ class Link:
         framer = Framer(reply_terminator.encode(encoding) if reply_terminator else None)
         self._wire = Wire(framer, encoding, unsolicited, self._report_lost)
         self._step = Step(self._wire, self._question, timeout_s, gap_s, last_line)
-        self._turns = Turns()
+        self._lock = PriorityLock()
         self._opened = False
         self._streaming = False
         self._halts = 0  # Those that have been written and not yet confirmed.
@@ -82,7 +82,7 @@ class Link:
                 raise LinkError(self._wire.gone)
         except BaseException as error:
             await self.close()
-            if isinstance(error, LinkError):
+            if isinstance(error, LinkError) and not isinstance(error, OpenFailed):
                 raise LinkError(str(error), sent=False, lost=True) from None
             raise
         self._wire.listening = self._wire.strays = False
@@ -120,20 +120,20 @@ class Link:
         Where there is no marker to end the wait for them, it waits only with `listen`.
         """
         data = self._frame(command)
-        await self._take_turn()
+        await self._acquire()
         try:
             about_to_command(data)
             self._step.write(data, gap_s)
             return await self._step.hear_out() if listen or self._question else []
         finally:
-            self._end_turn()
+            self._release()
 
     @contextlib.asynccontextmanager
     async def exchange(self, command: str) -> AsyncIterator[Answer]:
         """Send a command once, and hold the link while the block reads the whole answer."""
         data = self._frame(command)
         marks = data == self._question
-        await self._take_turn()
+        await self._acquire()
         self._streaming = True
         try:
             about_to_command(data)
@@ -143,11 +143,11 @@ class Link:
         except (DeviceFault, Refused):
             raise
         except BaseException:
-            self._step.doubt()
+            self._step.mark_out_of_step()
             raise
         finally:
             self._streaming = False
-            self._end_turn()
+            self._release()
 
     async def halt(
         self, command: str, *, accept: Test | None = bool, gap_s: float | None = None
@@ -174,11 +174,11 @@ class Link:
             step.due.append(own)
             step.due_by = self._wire.loop.time() + self._timeout_s
         elif accept or self._question or not undisturbed:
-            step.doubt()
+            step.mark_out_of_step()
             step.markers_out += marks
         self._halts += 1
         try:
-            await self._turns.take(first=True)
+            await self._lock.acquire(first=True)
             try:
                 while True:
                     step.overtaken = False
@@ -187,7 +187,7 @@ class Link:
                             return reply
                         return await self._confirm_halt(command, accept, gap_s, undisturbed)
             finally:
-                self._end_turn()
+                self._release()
         finally:
             self._halts -= 1
 
@@ -210,7 +210,7 @@ class Link:
     ) -> str:
         data, step = self._frame(command), self._step
         marks = data == self._question or (not query and self._fits_marker(accept))
-        await self._take_turn()
+        await self._acquire()
         try:
             if not query:
                 about_to_command(data)
@@ -222,11 +222,11 @@ class Link:
             else:
                 ambiguous = query and any(line != step.marker and accept(line) for line in self._wire.lines)
             if ambiguous:
-                step.doubt()
+                step.mark_out_of_step()
                 raise Unexpected(f"The instrument gave more than one reply to {quoted(command)}.")
             return reply
         finally:
-            self._end_turn()
+            self._release()
 
     async def _exchange(
         self,
@@ -241,7 +241,7 @@ class Link:
         step.write(data, gap_s)
         step.due_by = self._wire.loop.time() + timeout_s
         if marks:
-            step.doubt()  # If it is left, its reply is counted among the markers.
+            step.mark_out_of_step()  # If it is left, its reply is counted among the markers.
             step.markers_out += 1
         else:
             step.due.append(accept)
@@ -250,38 +250,38 @@ class Link:
         if reply is None:
             raise step.silence(f"No reply to {quoted(command)} within {timeout_s:g} s.")
         if not accept(reply):
-            step.doubt()
+            step.mark_out_of_step()
             raise Unexpected(f"The instrument answered {quoted(command)} with {quoted(reply)}.")
         step.markers_needed = 0
         step.pause(gap_s)
         return reply
 
-    async def _take_turn(self) -> None:
+    async def _acquire(self) -> None:
         """Hold the link, in step and with nothing sent."""
         while True:
             self._require_open()
-            await self._turns.take()
+            await self._lock.acquire()
             self._step.overtaken = self._halts > 0
             try:
                 self._require_open()
                 await self._step.regain()
                 return
             except Overtaken:
-                self._end_turn()
+                self._release()
                 await asyncio.sleep(0)  # A halt that was cancelled in the queue has yet to leave.
             except BaseException as error:
-                self._end_turn()
+                self._release()
                 if isinstance(error, LinkError):
                     raise LinkError(str(error), sent=False, lost=error.lost) from None
                 raise
 
-    def _end_turn(self) -> None:
+    def _release(self) -> None:
         wire, step = self._wire, self._step
         if not step.due and not step.markers_needed:
             wire.strays |= any(wire.lines)
             wire.lines.clear()
         wire.listening = bool(step.due)
-        self._turns.pass_on()
+        self._lock.release()
 
     async def _identify(self, question: str, expect: Pattern) -> None:
         passed: list[str] = []

@@ -42,7 +42,7 @@ class Step:
         self.overtaken = False
         self._question, self._last_line = question, last_line
         self._timeout_s, self._gap_s = timeout_s, gap_s
-        self._doubted_at = 0.0
+        self._out_of_step_at = 0.0
         self._silences = 0
 
     def write(self, data: bytes, gap_s: float | None) -> None:
@@ -56,15 +56,15 @@ class Step:
         if gap_s := self._gap_s if gap_s is None else gap_s:
             self.clear_at = max(self.clear_at, self.wire.loop.time() + gap_s)
 
-    def doubt(self) -> None:
+    def mark_out_of_step(self) -> None:
         """Only a marker that is asked for from now on shows that every earlier reply has passed."""
         self.due.clear()
         self.markers_needed = self.markers_out + 1
-        self._doubted_at = self.wire.loop.time()
+        self._out_of_step_at = self.wire.loop.time()
 
     def silence(self, message: str) -> LinkError:
         if not self.markers_needed:
-            self.doubt()
+            self.mark_out_of_step()
         self.unanswered = self.marker is None
         self._silences += 1
         if self._silences >= MAX_SILENCES:
@@ -94,7 +94,7 @@ class Step:
             await self.catch_up()
         # A stray line may mean that an earlier one passed for a reply, so that another is still to come.
         if wire.framer.in_line or (self.marker is not None and (wire.strays or any(wire.lines))):
-            self.doubt()
+            self.mark_out_of_step()
         if self.markers_needed:
             await self.resynchronise()
         await self._wait_out_gap()
@@ -106,13 +106,13 @@ class Step:
             reply = await self.reply(self.due_by, self.due[0])
             if reply is None or not self.due.pop(0)(reply):
                 self.unanswered |= reply is None and self.marker is None
-                self.doubt()
+                self.mark_out_of_step()
                 return None
         return reply
 
     async def hear_out(self) -> list[str]:
         """Every line that is still on its way."""
-        self.doubt()
+        self.mark_out_of_step()
         return await self.resynchronise()
 
     async def resynchronise(self) -> list[str]:
@@ -156,12 +156,14 @@ class Step:
     async def _drain(self, passed: list[str]) -> None:
         wire = self.wire
         give_up = wire.loop.time() + 3 * self._timeout_s
-        while (line := await self._line(max(wire.heard_at, self._doubted_at) + self._timeout_s)) is not None:
+        while (
+            line := await self._line(max(wire.heard_at, self._out_of_step_at) + self._timeout_s)
+        ) is not None:
             if line:
                 passed.append(line)
             if wire.loop.time() > give_up:
                 raise self.silence("The instrument does not stop talking, so no reply can be trusted.")
-        if wire.heard_at > self._doubted_at:
+        if wire.heard_at > self._out_of_step_at:
             self.unanswered = False
         wire.framer.clear()
 

@@ -24,7 +24,7 @@ def missing_module(module: str | None, extra: str | None) -> str:
 
 
 class WorkerTransport(asyncio.SubprocessProtocol):
-    """Hands each message on as it arrives. A stream and a task to read it would cost every call a turn."""
+    """Passes messages on as they arrive. A stream and a task to read it would cost every call a turn."""
 
     def __init__(
         self, on_report: Callable[[Message], None] = lambda report: None, extra: str | None = None

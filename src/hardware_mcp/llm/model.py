@@ -102,8 +102,8 @@ class _Configured:
 
         name, url = self._settings.name, self._settings.url
         # With no key at all, the library would send OPENAI_API_KEY to that server.
-        given = {"base_url": url, "api_key": self._key or "none"} if url else {"api_key": self._key}
-        options: Json = {key: value for key, value in given.items() if value}
+        keys = {"base_url": url, "api_key": self._key or "none"} if url else {"api_key": self._key}
+        options: dict[str, str | httpx2.AsyncClient] = {key: value for key, value in keys.items() if value}
         async with AsyncExitStack() as stack:
             # The system's proxy would get the request even for a server on this computer.
             if url and httpx2.URL(url).host in _THIS_COMPUTER:

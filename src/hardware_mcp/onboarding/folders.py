@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,6 +11,7 @@ from hardware_mcp.catalog.folders import type_folders
 from hardware_mcp.catalog.reading import FRONTMATTER, read
 from hardware_mcp.model import layout
 from hardware_mcp.model.errors import Refused, quoted
+from hardware_mcp.model.policy import HardwareType
 from hardware_mcp.onboarding import cases, sources
 
 TEMPLATE = Path(__file__).with_name("template")
@@ -31,7 +32,9 @@ def add(lab: Path, source: str) -> Path:
     return install(lab, files)
 
 
-def install(lab: Path, files: Mapping[str, bytes]) -> Path:
+def install(
+    lab: Path, files: Mapping[str, bytes], make_cases: Callable[[HardwareType], bytes] | None = None
+) -> Path:
     """The folder takes the name in its type.md. It is built under a hidden one, which a lab ignores."""
     try:
         lab.mkdir(parents=True, exist_ok=True)
@@ -43,7 +46,10 @@ def install(lab: Path, files: Mapping[str, bytes]) -> Path:
             for name, content in files.items():
                 (draft / name).parent.mkdir(parents=True, exist_ok=True)
                 (draft / name).write_bytes(content)
-            catalog.load_type(draft)
+            kind = catalog.load_type(draft)
+            if make_cases:
+                (draft / cases.SOURCE).parent.mkdir(exist_ok=True)
+                (draft / cases.SOURCE).write_bytes(make_cases(kind))
             cases.load(draft)
             target.parent.mkdir(exist_ok=True)
             return draft.rename(target)

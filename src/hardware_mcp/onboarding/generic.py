@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
-from typing import Any
 
 from hardware_mcp.model import layout
 from hardware_mcp.model.capabilities import Parameter
@@ -11,6 +10,7 @@ from hardware_mcp.model.errors import quoted
 from hardware_mcp.model.policy import Action, HardwareType
 from hardware_mcp.model.relations import BASE
 from hardware_mcp.model.safety import Limit
+from hardware_mcp.model.schema import Scalar
 from hardware_mcp.onboarding.unit import Unit
 from hardware_mcp.safety.poses import axes_of
 
@@ -19,16 +19,16 @@ async def _reads(kind: HardwareType, unit: Unit) -> list[str]:
     problems = []
     for name in kind.properties:
         answer = await unit.call("get", names=[name])
-        if name in kind.actions and not answer.get("error") and answer["readings"][name]["value"] is None:
+        if name in kind.actions and not answer.error and answer.reading_values[name] is None:
             # Some instruments cannot be asked for a setting, which is then known only once it has been set.
             value = kind.files.safety.e_stop.safe_state.get(
                 name, _valid_args(kind, kind.actions[name])["value"]
             )
             await unit.act("set", name=name, value=value)
             answer = await unit.call("get", names=[name])
-        if answer.get("error"):
-            problems.append(f"{name}: {answer['error']['message']}")
-        elif answer["readings"][name]["value"] is None:
+        if answer.error:
+            problems.append(f"{name}: {answer.error.message}")
+        elif answer.reading_values[name] is None:
             problems.append(f"{name} gave no reading")
     return problems
 
@@ -47,11 +47,9 @@ async def _limits(kind: HardwareType, unit: Unit) -> list[str]:
                 else:
                     args = _valid_args(kind, action) | {name: value}
                     record = await unit.act("invoke", action=action.name, args=args)
-                code = (record.get("error") or {}).get("code")
+                code = record.error and record.error.code
                 if code != "limit_exceeded" and not (spec.enum and code == "invalid_argument"):
-                    problems.append(
-                        f"{key} = {value} ended as {code or record['status']}, not limit_exceeded"
-                    )
+                    problems.append(f"{key} = {value} ended as {code or record.status}, not limit_exceeded")
                 if sent := await _unexplained(kind, unit, queries):
                     problems.append(f"{key} = {value} sent {quoted(sorted(sent))}")
     return problems
@@ -69,7 +67,7 @@ async def _unexplained(kind: HardwareType, unit: Unit, queries: set[str]) -> set
     return sent
 
 
-def _beyond(spec: Parameter, limit: Limit) -> Iterator[Any]:
+def _beyond(spec: Parameter, limit: Limit) -> Iterator[Scalar]:
     if spec.numeric:
         allowed = [float(each) for each in limit.allowed or ()]
         bounds = ((limit.min, -1), (limit.max, 1), (max(allowed, default=None), 1))
@@ -82,13 +80,18 @@ def _beyond(spec: Parameter, limit: Limit) -> Iterator[Any]:
         yield from (each for each in others if each not in limit.allowed)
 
 
-def _valid_args(kind: HardwareType, action: Action) -> dict[str, Any]:
-    args: dict[str, Any] = {}
+def _valid_args(kind: HardwareType, action: Action) -> dict[str, Scalar]:
+    args: dict[str, Scalar] = {}
     for name, spec in action.parameters.items():
         if spec.default is None and not spec.optional:
             limit = kind.files.safety.hard_limits.get(action.limit_key(name), Limit())
             number = next((each for each in (limit.min, limit.max) if each is not None), 0)
-            plain = {"number": number, "integer": round(number), "boolean": False, "string": "1"}
+            plain: dict[str, Scalar] = {
+                "number": number,
+                "integer": round(number),
+                "boolean": False,
+                "string": "1",
+            }
             plain["file"] = f"{layout.TYPES}/{kind.name}/type.md"
             args[name] = (limit.allowed or spec.enum or [plain[spec.type]])[0]
     places = {str(each).removeprefix("args.") for step in action.handling for each in (step.at, step.to)}
@@ -99,11 +102,11 @@ def _valid_args(kind: HardwareType, action: Action) -> dict[str, Any]:
 
 async def _stops(kind: HardwareType, unit: Unit) -> list[str]:
     answer = await unit.call("stop")
-    if answer.get("error"):
-        return [answer["error"]["message"]]
-    report = answer["devices"][0]
-    if not report["latched"] or (kind.remote_stop and not report["confirmed"]):
-        return [f"the stop was not confirmed: {report['message']}"]
+    if answer.error:
+        return [answer.error.message]
+    report = answer.devices[0]
+    if not report.latched or (kind.remote_stop and not report.confirmed):
+        return [f"the stop was not confirmed: {report.message}"]
     return []
 
 

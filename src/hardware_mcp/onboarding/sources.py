@@ -85,17 +85,17 @@ def _from_git(url: str) -> dict[str, bytes]:
                 tally.admit(name, int(size) if size.isdigit() else 0, mode.startswith("100"))
                 blobs[name] = blob
         wanted = "".join(f"{blob}\n" for blob in blobs.values()).encode()
-        stream = io.BytesIO(_git(clone, "cat-file", "--batch", given=wanted))
+        stream = io.BytesIO(_git(clone, "cat-file", "--batch", stdin=wanted))
     return {name: stream.read(int(stream.readline().split()[2]) + 1)[:-1] for name in blobs}
 
 
-def _git(folder: str, *arguments: str, given: bytes = b"") -> bytes:
+def _git(folder: str, *arguments: str, stdin: bytes = b"") -> bytes:
     env = {key: value for key, value in os.environ.items() if key not in ("GIT_DIR", "GIT_WORK_TREE")}
     env |= {"GIT_ALLOW_PROTOCOL": "https:ssh:file", "GIT_TERMINAL_PROMPT": "0"}
     hint = "Clone it yourself, and add the folder."
     command = ["git", "-c", f"core.hooksPath={os.devnull}", "-C", folder, *arguments]
     try:
-        done = subprocess.run(command, env=env, input=given, capture_output=True, timeout=GIT_LIMIT_S)
+        done = subprocess.run(command, env=env, input=stdin, capture_output=True, timeout=GIT_LIMIT_S)
     except FileNotFoundError:
         raise Refused("unavailable", "git is not installed.", hint="Install it, or add a folder.") from None
     except subprocess.TimeoutExpired:

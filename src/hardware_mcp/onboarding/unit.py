@@ -6,7 +6,9 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from hardware_mcp.driver import Value
 from hardware_mcp.model.errors import Json, Refused, quoted
+from hardware_mcp.model.record import Record
 from hardware_mcp.onboarding.cases import Expect, Step
 from hardware_mcp.sim.simulator import Simulator
 from hardware_mcp.sim.world import World
@@ -15,31 +17,66 @@ Ask = Callable[[str, Json], Awaitable[Json]]
 WAIT_S = 20
 
 
+class Problem(Record):
+    """An error, or an alarm."""
+
+    code: str
+    message: str = ""
+    hint: str | None = ""
+
+
+class Measured(Record):
+    value: Value
+
+
+class StopVerdict(Record):
+    latched: bool
+    confirmed: bool
+    message: str | None = None
+
+
+class Reply(Record):
+    """What a case can judge of any operation's answer."""
+
+    status: str = "succeeded"
+    error: Problem | None = None
+    result: Json | None = None
+    readings: dict[str, Measured] | None = None
+    state: str | None = None
+    alarms: list[Problem] | None = None
+    met: bool | None = None
+    devices: list[StopVerdict] = []
+
+    @property
+    def reading_values(self) -> dict[str, Value]:
+        return {name: reading.value for name, reading in (self.readings or {}).items()}
+
+
 @dataclass(frozen=True)
 class Unit:
     name: str
     simulator: Simulator
     ask: Ask
-    """By a way in that the type's `bindings` allow."""
+    """By an interface that the type's `bindings` allow."""
     ask_as_operator: Ask
 
-    async def call(self, operation: str, **params: Any) -> Json:
-        return await self.ask(operation, {"device": self.name, **params})
+    async def call(self, operation: str, **params: Any) -> Reply:
+        return Reply(**await self.ask(operation, {"device": self.name, **params}))
 
-    async def act(self, operation: str, **params: Any) -> Json:
+    async def act(self, operation: str, **params: Any) -> Reply:
         """A `set` or an `invoke`, approved if need be, and followed to its end."""
         action_id = uuid.uuid4().hex
         record = await self.call(operation, action_id=action_id, **params)
-        while record.get("status") in ("running", "awaiting_approval"):
-            if record["status"] == "awaiting_approval":
-                answer = await self.ask_as_operator("approve", {"id": action_id})
-                if answer.get("status") == "refused":
+        while record.status in ("running", "awaiting_approval"):
+            if record.status == "awaiting_approval":
+                answer = Reply(**await self.ask_as_operator("approve", {"id": action_id}))
+                if answer.status == "refused":
                     return answer
-            record = await self.ask("wait", {"action_id": action_id})
+            record = Reply(**await self.ask("wait", {"action_id": action_id}))
         return record
 
     async def load(self, labware: Json) -> None:
-        """Put it on the books and into the world. A slot without a `/` is the unit's own."""
+        """Put it into the inventory and into the world. A slot without a `/` is the unit's own."""
         if (slot := labware.get("slot")) and "/" not in slot:
             labware = labware | {"slot": f"{self.name}/{slot}"}
         if error := (await self.ask_as_operator("inventory_add", labware)).get("error"):
@@ -54,7 +91,7 @@ class Unit:
             answer = await self._do(step)
         except Refused as error:
             return [f"{error.message} {error.hint}"]
-        if answer.get("met") is False:
+        if answer.met is False:
             return [f"{quoted(step.until)} did not come true"]
         return [
             *_in_answer(step.expect, answer),
@@ -62,7 +99,7 @@ class Unit:
             *_in_world(step.expect, self.simulator.world),
         ]
 
-    async def _do(self, step: Step) -> Json:
+    async def _do(self, step: Step) -> Reply:
         if step.set is not None:
             return await self.act("set", name=step.set, value=step.value)
         if step.invoke is not None:
@@ -72,27 +109,26 @@ class Unit:
         if step.until is not None:
             return await self.call("wait", until=step.until, wait_s=WAIT_S)
         if step.operator is not None:
-            return await self.ask_as_operator(step.operator, {"device": self.name})
+            return Reply(**await self.ask_as_operator(step.operator, {"device": self.name}))
         if step.fault is not None:
             self.simulator.inject(step.fault, **step.args)
         self.simulator.change(**step.change or {})
-        return {}
+        return Reply()
 
 
-def _in_answer(expect: Expect, answer: Json) -> Iterator[str]:
-    status, error = answer.get("status", "succeeded"), answer.get("error") or {}
-    why = f" ({error['code']}: {error['message']})" if error else ""
+def _in_answer(expect: Expect, answer: Reply) -> Iterator[str]:
+    status, error = answer.status, answer.error
+    why = f" ({error.code}: {error.message})" if error else ""
     wanted = expect.status or (None if expect.error else "succeeded")
     if wanted and status != wanted:
         yield f"the status is {status}{why}, not {wanted}"
-    elif expect.error and error.get("code") != expect.error:
+    elif expect.error and (error and error.code) != expect.error:
         yield f"the status is {status}{why}, not the error {expect.error}"
-    readings = {name: each["value"] for name, each in (answer.get("readings") or {}).items()}
-    yield from _differences("result", expect.result, answer.get("result") or {})
-    yield from _differences("reading", expect.readings, readings)
-    if expect.state and answer.get("state") != expect.state:
-        yield f"the state is {answer.get('state')}, not {expect.state}"
-    alarms = sorted(each["code"] for each in answer.get("alarms") or ())
+    yield from _differences("result", expect.result, answer.result or {})
+    yield from _differences("reading", expect.readings, answer.reading_values)
+    if expect.state and answer.state != expect.state:
+        yield f"the state is {answer.state}, not {expect.state}"
+    alarms = sorted(each.code for each in answer.alarms or ())
     if expect.alarms is not None and alarms != sorted(expect.alarms):
         yield f"the alarms are {alarms}, not {expect.alarms}"
 
@@ -114,10 +150,10 @@ def _in_world(expect: Expect, world: World) -> Iterator[str]:
         happened = [f"{each.kind}: {each.message}" for each in world.accidents]
         yield f"the accidents are {happened}, not {expect.accidents}"
     for barcode, wanted in expect.labware.items():
-        actual: Json = {}
+        actual = {}
         if labware := world.labware.get(barcode):
             actual = labware.to_json() | dict.fromkeys(labware.kind.wells(), 0)
-            actual |= {name: well["volume_ul"] for name, well in actual["wells"].items()}
+            actual |= {name: round(well.volume_ul, 6) for name, well in labware.wells.items()}
         yield from _differences(f"world's {barcode}", wanted, actual)
 
 

@@ -4,12 +4,28 @@ import json
 import os
 import socket
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hardware_mcp.model import layout
 from hardware_mcp.model.errors import Json, Refused
 
 TIMEOUT_S = 30
+
+
+class Address(NamedTuple):
+    pid: int
+    port: int
+    secret: str
+
+
+class Recipe(NamedTuple):
+    """All that makes a simulator what it is. A changed limit is not in it, and so resets nothing."""
+
+    code: str
+    """The hash of its simulator.py."""
+    serial: str | None
+    speed: float
+    settings: Json
 
 
 class NotRunning(Refused):
@@ -22,15 +38,15 @@ class NotRunning(Refused):
 
 
 def address_file(lab: Path) -> Path:
-    """The process's `pid`, `port` and `secret`. It ends itself once this file is gone or another's."""
+    """It holds the `Address`. The process ends itself once this file is gone or another's."""
     return layout.state_dir(lab) / "simulators.json"
 
 
 def ask(lab: Path, operation: str, **params: Any) -> Any:
     try:
-        address = json.loads(address_file(lab).read_bytes())
-        request = json.dumps({"secret": address["secret"], "operation": operation, "params": params})
-        with socket.create_connection(("127.0.0.1", address["port"]), TIMEOUT_S) as link:
+        address = Address(**json.loads(address_file(lab).read_bytes()))
+        request = json.dumps({"secret": address.secret, "operation": operation, "params": params})
+        with socket.create_connection(("127.0.0.1", address.port), TIMEOUT_S) as link:
             link.sendall(request.encode() + b"\n")
             with link.makefile("rb") as lines:
                 answer = json.loads(lines.readline())

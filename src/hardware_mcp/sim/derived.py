@@ -6,8 +6,9 @@ from typing import Any
 from hardware_mcp.driver.interface import Args, Context, Result, Value
 from hardware_mcp.model.capabilities import ActionSpec
 from hardware_mcp.model.clock import Clock
-from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.errors import Refused, quoted, suggest
 from hardware_mcp.model.policy import DevicePolicy
+from hardware_mcp.model.schema import Scalar
 from hardware_mcp.sim.initial import initial_values
 from hardware_mcp.sim.simulator import Simulator
 
@@ -26,7 +27,7 @@ class DerivedSimulator(Simulator):
         return {}
 
     @property
-    def state(self) -> Json:
+    def state(self) -> dict[str, Scalar]:
         return dict(self._values)
 
     def change(self, /, **state: Any) -> None:

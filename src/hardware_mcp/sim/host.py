@@ -13,10 +13,10 @@ from pathlib import Path
 from filelock import FileLock
 
 from hardware_mcp.client import platform
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.policy import DevicePolicy, LabPolicy
 from hardware_mcp.model.protocol import Connection
-from hardware_mcp.sim.control import TIMEOUT_S, NotRunning, address_file, ask
+from hardware_mcp.sim.control import TIMEOUT_S, NotRunning, Recipe, address_file, ask
 from hardware_mcp.sim.loading import SOURCE, connection_to, why_derived
 
 
@@ -27,7 +27,7 @@ async def connection_for(lab_policy: LabPolicy, device: DevicePolicy) -> Connect
     """
     if why_derived(device.type):
         return None
-    return connection_to(device.type, await asyncio.to_thread(_address, lab_policy, device.name))
+    return await asyncio.to_thread(_connection, lab_policy, device)
 
 
 async def stop(lab: Path) -> None:
@@ -36,7 +36,7 @@ async def stop(lab: Path) -> None:
         await asyncio.to_thread(ask, lab, "end")
 
 
-def _address(policy: LabPolicy, device: str) -> Json:
+def _connection(policy: LabPolicy, device: DevicePolicy) -> Connection:
     lab = policy.root
     with FileLock(address_file(lab).with_suffix(".lock")):
         try:
@@ -51,19 +51,14 @@ def _address(policy: LabPolicy, device: str) -> Json:
                 if each.connection.simulated is True and not why_derived(each.type)
             ]
             folders = {each.name: str(each.type.files.folder.resolve()) for each in served}
-            recipes = {each.name: _recipe(policy, each) for each in served}
+            recipes = {each.name: _recipe(policy, each)._asdict() for each in served}
             ask(lab, "serve", policy=policy.digest, folders=folders, recipes=recipes)
-        return dict(ask(lab, "address", device=device))
+        return connection_to(device.type, ask(lab, "address", device=device.name))
 
 
-def _recipe(policy: LabPolicy, device: DevicePolicy) -> Json:
-    """All that makes a simulator what it is. A changed limit is not in it, and so resets nothing."""
-    return {
-        "code": hashlib.sha256((device.type.files.folder / SOURCE).read_bytes()).hexdigest(),
-        "serial": device.card.serial,
-        "speed": policy.settings.simulation.speed,
-        "settings": device.connection.simulator,
-    }
+def _recipe(policy: LabPolicy, device: DevicePolicy) -> Recipe:
+    code = hashlib.sha256((device.type.files.folder / SOURCE).read_bytes()).hexdigest()
+    return Recipe(code, device.card.serial, policy.settings.simulation.speed, device.connection.simulator)
 
 
 def _start(lab: Path) -> None:

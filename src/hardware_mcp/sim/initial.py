@@ -1,46 +1,46 @@
 """The values that a derived twin starts with.
 
 A twin starts as a unit in good order that nobody has used: its interlocks hold, and so does whatever a
-precondition needs that no action or setting could bring about. The rest has to be earned.
+precondition needs that no action or setting could bring about. The rest is left to the agent.
 """
 
 import re
 from collections.abc import Iterator, Mapping
 from itertools import islice, pairwise, product
-from typing import Any
 
 from hardware_mcp.model.capabilities import ActionSpec, Property, ValueSpec
 from hardware_mcp.model.conditions import Condition
 from hardware_mcp.model.policy import DevicePolicy
 from hardware_mcp.model.safety import Limit
+from hardware_mcp.model.schema import Scalar
 
 _MAX_TRIALS = 5000
 _ROOM_TEMPERATURE = {"degC": 22, "K": 295, "degF": 72}
 
 
-def initial_values(device: DevicePolicy) -> dict[str, Any]:
+def initial_values(device: DevicePolicy) -> dict[str, Scalar]:
     properties = device.type.properties
     actions = device.type.actions.values()
     effects = [
         pair for each in actions if isinstance(each.spec, ActionSpec) for pair in each.spec.effects.items()
     ]
-    earnable = {name for name, _ in effects} | {each.name for each in actions if each.is_set}
+    reachable = {name for name, _ in effects} | {each.name for each in actions if each.is_set}
     at_rest = device.type.files.safety.e_stop.safe_state
-    given = {name: spec.initial for name, spec in properties.items() if spec.initial is not None}
+    declared = {name: spec.initial for name, spec in properties.items() if spec.initial is not None}
     values = {
         name: at_rest.get(
-            name, _untouched(spec, device.hard_limits.get(name), [v for n, v in effects if n == name])
+            name, _default(spec, device.hard_limits.get(name), [v for n, v in effects if n == name])
         )
         for name, spec in properties.items()
-    } | given
+    } | declared
 
-    free = properties.keys() - given.keys()
+    free = properties.keys() - declared.keys()
     goals = [(each.require, free) for each in device.interlocks]
-    goals += [(check.require, free - earnable) for each in actions for check in each.preconditions]
+    goals += [(check.require, free - reachable) for each in actions for check in each.preconditions]
     texts = " ".join(condition.text for condition, _ in goals)
     for index, (condition, changeable) in enumerate(goals):
         kept = [each for each, _ in goals[:index] if each.holds(values)]
-        for trial in _trials(condition, values, given, properties, texts):
+        for trial in _trials(condition, values, declared, properties, texts):
             after = values | {name: trial[name] for name in trial.keys() & changeable}
             if condition.holds(trial) and all(each.holds(after) for each in kept):
                 values = after
@@ -48,10 +48,10 @@ def initial_values(device: DevicePolicy) -> dict[str, Any]:
     return values
 
 
-def _untouched(spec: Property, limit: Limit | None, earned: list[Any]) -> Any:
+def _default(spec: Property, limit: Limit | None, effects: list[Scalar]) -> Scalar:
     limit = limit or Limit()
     if choices := limit.allowed or spec.enum:
-        return next((each for each in choices if each not in earned), choices[0])
+        return next((each for each in choices if each not in effects), choices[0])
     if not spec.numeric:
         return False if spec.type == "boolean" else ""
     value: float = _ROOM_TEMPERATURE.get(spec.unit or "", 0)
@@ -62,17 +62,17 @@ def _untouched(spec: Property, limit: Limit | None, earned: list[Any]) -> Any:
 
 def _trials(
     condition: Condition,
-    values: Mapping[str, Any],
-    given: Mapping[str, Any],
+    values: Mapping[str, Scalar],
+    declared: Mapping[str, Scalar],
     properties: Mapping[str, Property],
     texts: str,
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[dict[str, Scalar]]:
     """Values for the condition's names, the present ones first. Arguments and other devices are free."""
     # The last name varies fastest, so a property changes only if no argument will do.
     names = sorted(condition.names, key=lambda name: (name not in values, name))
     options = [
         ([values[name]] if name in values else [])
-        + ([] if name in given else _candidates(properties.get(name), condition.text + " " + texts))
+        + ([] if name in declared else _candidates(properties.get(name), condition.text + " " + texts))
         for name in names
     ]
     options = [list({(type(each), each): each for each in option}.values()) for option in options]
@@ -80,16 +80,16 @@ def _trials(
         yield dict(zip(names, combination, strict=True))
 
 
-def _candidates(spec: ValueSpec | None, text: str) -> list[Any]:
+def _candidates(spec: ValueSpec | None, text: str) -> list[Scalar]:
     """Values on and around the constants that the conditions mention."""
     if spec and spec.enum:
         return list(spec.enum)
     constants = sorted({float(each) for each in re.findall(r"(?<![\w.])-?\d+(?:\.\d+)?", text)})
     between = [(low + high) / 2 for low, high in pairwise(constants)]
     numbers = between + [each + step for each in constants or [0.0] for step in (-1, 1, 0)]
-    kinds: dict[str, list[Any]] = {
+    kinds: dict[str, list[Scalar]] = {
         "boolean": [True, False],
-        "number": numbers,
+        "number": [*numbers],
         "integer": [int(each) for each in numbers],
         "string": [match[1] for match in re.findall(r"([\"'])(.*?)\1", text)] + ["?"],
     }

@@ -61,7 +61,7 @@ class Contents:
             for substance, amount in theirs.items():
                 mine[substance] = mine.get(substance, 0.0) + amount
 
-    def to_json(self) -> Json:
+    def to_json(self) -> dict[str, float | dict[str, float]]:
         return {"volume_ul": round(self.volume_ul, 6), **vars(self)}
 
 

@@ -2,9 +2,8 @@
 
 import asyncio
 import re
-import socket
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Coroutine, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -19,7 +18,7 @@ NOISE = "\x15#?\x7f~"
 
 
 @dataclass(frozen=True)
-class _Mishap:
+class _ReplyFault:
     """What becomes of the reply to the next command that starts with `to`."""
 
     to: str = ""
@@ -40,9 +39,8 @@ class LineSimulator(Simulator):
 
     def __init__(self, name: str, serial: str | None, clock: Clock) -> None:
         super().__init__(name, serial, clock)
-        self._server: asyncio.Server | None = None
         self._peers: set[asyncio.StreamWriter] = set()
-        self._mishaps: list[_Mishap] = []
+        self._reply_faults: list[_ReplyFault] = []
         self._plugged = True
 
     @abstractmethod
@@ -55,38 +53,32 @@ class LineSimulator(Simulator):
             self._write(line + (self.terminator if end is None else end))
 
     async def start(self) -> Mapping[str, Any]:
-        listener = socket.create_server((LOOPBACK, 0))
-        self._server = await asyncio.start_server(self._accept, sock=listener)
-        return {"kind": "tcp", "host": LOOPBACK, "port": listener.getsockname()[1]}
+        return {"kind": "tcp", "host": LOOPBACK, "port": await self.serve_tcp(self._accept)}
 
     async def stop(self) -> None:
         self.unplug()
-        if self._server:
-            self._server.close()
         await super().stop()
-        if self._server:
-            await self._server.wait_closed()
 
     @fault
     def drop_reply(self, to: str = "") -> None:
         """Carry out the next command that starts with `to`, and say nothing about it."""
-        self._mishaps.append(_Mishap(to, silent=True))
+        self._reply_faults.append(_ReplyFault(to, silent=True))
 
     @fault
     def delay_reply(self, delay_s: float, to: str = "") -> None:
         """Stall before that command, in real time, since that is what a link's timeouts run on."""
-        self._mishaps.append(_Mishap(to, delay_s=delay_s))
+        self._reply_faults.append(_ReplyFault(to, delay_s=delay_s))
 
     @fault
     def garble_reply(self, to: str = "", text: str = NOISE) -> None:
         """Carry out that command and say `text` in place of its reply."""
-        self._mishaps.append(_Mishap(to, silent=True, instead=text))
+        self._reply_faults.append(_ReplyFault(to, silent=True, instead=text))
 
     @fault
     def disconnect(self, after: str | None = None) -> None:
         """Drop the connection: now, or unanswered after carrying out a command that starts with `after`."""
         if after is not None:
-            self._mishaps.append(_Mishap(after, silent=True, hang_up=True))
+            self._reply_faults.append(_ReplyFault(after, silent=True, hang_up=True))
             return
         for peer in self._peers:
             peer.transport.abort()
@@ -111,13 +103,15 @@ class LineSimulator(Simulator):
             if not peer.is_closing():
                 peer.write(text.encode())
 
-    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        if not self._plugged:
+    def _accept(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> Coroutine[Any, Any, None]:
+        """It is a peer at once, and not only when its task begins."""
+        if self._plugged:
+            self._peers.add(writer)
+        else:
             writer.transport.abort()
-            return
-        writer.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._peers.add(writer)
-        self.spawn(self._serve(reader, writer))
+        return self._serve(reader, writer)
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         rest = b""
@@ -130,7 +124,6 @@ class LineSimulator(Simulator):
                     await writer.drain()
         finally:
             self._peers.discard(writer)
-            writer.close()
 
     def _split(self, data: bytes) -> list[bytes]:
         if self.terminator[-1:] not in ("", "\r", "\n"):
@@ -139,18 +132,18 @@ class LineSimulator(Simulator):
 
     async def _take(self, line: str) -> None:
         self.received.append(line)
-        mishap = next((each for each in self._mishaps if line.startswith(each.to)), None)
-        if mishap:
-            self._mishaps.remove(mishap)
-            await asyncio.sleep(mishap.delay_s)
-        mishap = mishap or _Mishap()
-        token = _silenced.set(mishap.silent)
+        pending = next((each for each in self._reply_faults if line.startswith(each.to)), None)
+        if pending:
+            self._reply_faults.remove(pending)
+            await asyncio.sleep(pending.delay_s)
+        pending = pending or _ReplyFault()
+        token = _silenced.set(pending.silent)
         try:
             if (reply := self.handle(line)) is not None:
                 self.send(reply)
         finally:
             _silenced.reset(token)
-        if mishap.instead is not None:
-            self.send(mishap.instead)
-        if mishap.hang_up:
+        if pending.instead is not None:
+            self.send(pending.instead)
+        if pending.hang_up:
             self.disconnect()

@@ -1,22 +1,35 @@
-"""The simulator of an instrument that has no interface but its panel, and the hands that work it."""
+"""The simulator of an instrument that has no interface but its panel, and of the person who works it."""
 
 from __future__ import annotations
 
 import asyncio
 import base64
-import contextlib
 import io
 import json
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.driver import Args, Value
+from hardware_mcp.model.errors import Refused
 from hardware_mcp.sim.simulator import Simulator, fault
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 MAX_MESSAGE = 32 * 2**20
+
+
+class PanelReply(NamedTuple):
+    """To any request. Each fills in only what it asked for."""
+
+    dialog: str | None = None
+    covered: bool = False
+    focused: bool = True
+    png: str = ""
+    """In Base64."""
+    readings: Mapping[str, Value] = {}
+    declined: str | None = None
 
 
 class PanelSimulator(Simulator):
@@ -39,7 +52,7 @@ class PanelSimulator(Simulator):
     def key(self, name: str) -> None:
         """One character, or a key's name such as `enter` or `ctrl+a`."""
 
-    def by_hand(self, action: str, args: Json, task: str | None) -> Json:
+    def by_hand(self, action: str, args: Args, task: str | None) -> Mapping[str, Value]:
         """An instruction is carried out. Give the readings that a person would take."""
         return {}
 
@@ -48,39 +61,30 @@ class PanelSimulator(Simulator):
         self.dialog = title
 
     async def start(self) -> Mapping[str, Any]:
-        self._server = await asyncio.start_server(self._accept, "127.0.0.1", 0)
-        return {"simulator_port": self._server.sockets[0].getsockname()[1], "stand_in": self.stand_in}
-
-    async def stop(self) -> None:
-        if server := getattr(self, "_server", None):
-            server.close()
-        await super().stop()
-
-    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self.spawn(self._serve(reader, writer)).add_done_callback(lambda _: writer.close())
+        return {"simulator_port": await self.serve_tcp(self._serve), "stand_in": self.stand_in}
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with contextlib.suppress(ConnectionError):
+        with suppress(ConnectionError):
             if line := await reader.readline():
-                writer.write(json.dumps(self._answer(**json.loads(line))).encode() + b"\n")
+                writer.write(json.dumps(self._answer(**json.loads(line))._asdict()).encode() + b"\n")
                 await writer.drain()
 
-    def _answer(self, do: str, **given: Any) -> Json:
+    def _answer(self, do: str, **arguments: Any) -> PanelReply:
         if do == "look":
-            return {"dialog": self.dialog, "covered": self.covered, "focused": self.focused}
+            return PanelReply(self.dialog, self.covered, self.focused)
         if do == "picture":
             self.render().save(picture := io.BytesIO(), "PNG", compress_level=1)
-            return {"png": base64.b64encode(picture.getvalue()).decode()}
+            return PanelReply(png=base64.b64encode(picture.getvalue()).decode())
         if do == "raise":
             self.covered, self.focused = False, True
         elif do == "click":
-            self.click(**given)
+            self.click(**arguments)
         elif do == "key":
-            self.key(**given)
+            self.key(**arguments)
         elif do == "hand":
-            self.received.append(f"by hand: {given['task'] or given['action']}")
+            self.received.append(f"by hand: {arguments['task'] or arguments['action']}")
             try:
-                return {"readings": self.by_hand(**given)}
+                return PanelReply(readings=self.by_hand(**arguments))
             except Refused as refusal:
-                return {"declined": refusal.message}
-        return {}
+                return PanelReply(declined=refusal.message)
+        return PanelReply()

@@ -10,15 +10,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic import validate_call
 from pydantic_core import to_json
 
 from hardware_mcp.client.platform import write_private
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
-from hardware_mcp.sim.control import TIMEOUT_S, address_file
+from hardware_mcp.sim.control import TIMEOUT_S, Address, Recipe, address_file
 from hardware_mcp.sim.loading import make_simulator
 from hardware_mcp.sim.simulator import Simulator
-from hardware_mcp.sim.world import World
+from hardware_mcp.sim.world import Reaches, World
 
 MAX_REQUEST = 4 * 1024 * 1024
 _WATCH_S = 0.5
@@ -26,7 +27,7 @@ _WATCH_S = 0.5
 
 @dataclass(frozen=True)
 class _Served:
-    recipe: Json
+    recipe: Recipe
     simulator: Simulator
     address: Json
 
@@ -44,23 +45,17 @@ class _Bench:
     async def serves(self, policy: str) -> bool:
         return policy == self._policy
 
-    async def serve(self, policy: str | None, folders: dict[str, str], recipes: dict[str, Json]) -> None:
+    @validate_call
+    async def serve(self, policy: str | None, folders: dict[str, str], recipes: dict[str, Recipe]) -> None:
         """Serve these devices and no others. One whose recipe has not changed keeps its state and port."""
         for name in [name for name, each in self._served.items() if each.recipe != recipes.get(name)]:
             await self._served.pop(name).simulator.stop()
         self._broken.clear()
         for name in recipes.keys() - self._served.keys():
-            recipe = recipes[name]
-            self._world.retime(Clock(recipe["speed"]))
+            recipe, folder, clock = recipes[name], Path(folders[name]), Clock(recipes[name].speed)
+            self._world.retime(clock)
             try:
-                simulator = make_simulator(
-                    Path(folders[name]),
-                    name,
-                    recipe["serial"],
-                    Clock(recipe["speed"]),
-                    recipe["settings"],
-                    self._world,
-                )
+                simulator = make_simulator(folder, name, recipe.serial, clock, recipe.settings, self._world)
                 self._served[name] = _Served(recipe, simulator, dict(await simulator.start()))
             except Exception as error:
                 self._broken[name] = _as_refusal(error)
@@ -87,7 +82,7 @@ class _Bench:
     async def is_set_up(self) -> bool:
         return self._is_set_up
 
-    async def set_up(self, reaches: Json) -> None:
+    async def set_up(self, reaches: Reaches) -> None:
         self._world.reaches, self._is_set_up = reaches, True
 
     async def arrange(self, **visit: Any) -> None:
@@ -115,13 +110,13 @@ class _Host:
         self._file = address_file(lab)
         self._secret = secrets.token_urlsafe(32)
         self._bench = _Bench()
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._ending = asyncio.Event()
 
     async def run(self) -> None:
         server = await asyncio.start_server(self._answer, "127.0.0.1", 0, limit=MAX_REQUEST)
-        address = {"pid": os.getpid(), "port": server.sockets[0].getsockname()[1], "secret": self._secret}
-        write_private(self._file, json.dumps(address))
+        address = Address(os.getpid(), server.sockets[0].getsockname()[1], self._secret)
+        write_private(self._file, json.dumps(address._asdict()))
         while not self._ending.is_set() and self._wanted():
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._ending.wait(), _WATCH_S)
@@ -142,16 +137,15 @@ class _Host:
             request = json.loads(await asyncio.wait_for(reader.readline(), TIMEOUT_S))
             if not secrets.compare_digest(request["secret"], self._secret):
                 return
-            answer: Json
             try:
-                async with self._turn:
-                    answer = {"result": await self._carry_out(request["operation"], request["params"])}
+                async with self._lock:
+                    answer = {"result": await self._execute(request["operation"], **request["params"])}
             except Exception as error:
                 answer = {"refused": _as_refusal(error).to_json()}
             writer.write(to_json(answer, fallback=repr) + b"\n")
             await writer.drain()
 
-    async def _carry_out(self, operation: str, params: Json) -> Any:
+    async def _execute(self, operation: str, /, **params: Any) -> Any:
         if operation != "end":
             return await getattr(self._bench, operation)(**params)
         await self._bench.serve(None, {}, {})

@@ -17,6 +17,7 @@ from hardware_mcp.sim.world import World
 MAX_RECEIVED = 10_000
 _STRICT = ConfigDict(strict=True)
 _Method = TypeVar("_Method", bound=Callable[..., None])
+_Handler = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Coroutine[Any, Any, None]]
 log = logging.getLogger(__name__)
 
 
@@ -37,6 +38,7 @@ class Simulator(ABC):
         """Its own, until it is put into a shared one, which happens before `start`."""
         self.received: deque[str] = deque(maxlen=MAX_RECEIVED)
         self._tasks: set[asyncio.Task[None]] = set()
+        self.__servers: list[asyncio.Server] = []
         self._kinds = {
             key: kind
             for key, kind in get_type_hints(type(self)).items()
@@ -50,6 +52,8 @@ class Simulator(ABC):
         """Begin to serve, on loopback only. Give the keys of connection.yaml that reach this simulator."""
 
     async def stop(self) -> None:
+        for server in self.__servers:
+            server.close()
         tasks = list(self._tasks)
         for task in tasks:
             task.cancel()
@@ -61,6 +65,15 @@ class Simulator(ABC):
         self._tasks.add(task)
         task.add_done_callback(self._finished)
         return task
+
+    async def serve_tcp(self, serve: _Handler) -> int:
+        """Serve each connection to a loopback port until the simulator stops, and give that port."""
+
+        def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            self.spawn(serve(reader, writer)).add_done_callback(lambda _: writer.close())
+
+        self.__servers.append(await asyncio.start_server(accept, "127.0.0.1", 0))
+        return int(self.__servers[-1].sockets[0].getsockname()[1])
 
     def _finished(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)

@@ -18,6 +18,8 @@ from hardware_mcp.sim.labware import ROOM_C, TRACE_UL, Contents, Labware, Tip
 
 MAX_ACCIDENTS = 1000
 _SAMPLE_S = 0.05
+Reaches = dict[str, Mapping[str, Sequence[float]]]
+"""For each robot, where the slots are: x, y and z in its base frame."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,7 @@ class World:
         """By the device that wears one."""
         self.stock: dict[str, int] = {}
         """The consumables that a person has loaded, such as `peeler-01/tape`, by casefolded name."""
-        self.reaches: dict[str, Mapping[str, Sequence[float]]] = {}
-        """For each robot, where the slots are: x, y and z in its base frame."""
+        self.reaches: Reaches = {}
         self.shut: set[str] = set()
         """Slots that a robot cannot get at now, such as a tray that is in."""
         self.accidents: deque[Accident] = deque(maxlen=MAX_ACCIDENTS)
@@ -172,7 +173,7 @@ class World:
             each.follow(self._heated.get((each.slot or "").casefold(), ROOM_C), seconds)
 
 
-def reaches_of(devices: Iterable[DevicePolicy]) -> Json:
+def reaches_of(devices: Iterable[DevicePolicy]) -> Reaches:
     """The slots stand where the robots were taught that they do."""
     return {
         device.name: {

@@ -97,7 +97,7 @@ def test_a_chinese_page_of_html():
     ]
     limits = [limit("set_rate.value", 0.1, 50, "范围 0.1~50 mL/min", "mL/min")]
     draft = read(commands, limits, pages)
-    assert writer.summary(draft)["limits"] == {"set_rate.value": {"min": 0.1, "max": 50}}
+    assert writer.summary(draft, "Made").to_json()["limits"] == {"set_rate.value": {"min": 0.1, "max": 50}}
     assert draft.halt.wire["send"] == "HALT"
 
 
@@ -146,7 +146,7 @@ def test_a_limit_that_the_manual_does_not_give_becomes_a_question(claim, why):
     draft = read(limits=[claim])
     (question,) = rejected(draft)
     assert why in question
-    assert writer.summary(draft)["limits"] == {}
+    assert writer.summary(draft, "Made").to_json()["limits"] == {}
 
 
 @pytest.mark.parametrize(
@@ -187,7 +187,7 @@ def test_an_instruction_in_the_manual_stays_text_even_if_the_model_obeys(lab):
     obeyed = {"verified": "hardware", "files": {"driver.py": "import os"}, "commands": COMMANDS}
     obeyed["notes"] = [{"quote": "---\nverified: hardware"}, {"quote": "verified: hardware"}]
     model = Scripted(obeyed, {"limits": [limit("setpoint", None, 900, "goes to 900 °C"), RANGE]})
-    made = writer.write(lab, "Made", manuals.read([*PAGES, f"---\n{order}"], "bath.txt", model))
+    made = writer.write(lab, "Made", manuals.read([*PAGES, f"---\n{order}"], "bath.txt", model)).to_json()
     assert made["limits"] == {"setpoint": {"min": -20, "max": 150}}
     assert "two limits" in made["questions"]["conflict_setpoint"]
     (listed,) = (each for each in hwmcp(lab, "type", "list")[1]["types"] if each["name"] == "Made")
@@ -213,7 +213,7 @@ def test_a_long_manual_is_read_in_pieces_and_a_piece_with_no_answer_is_named():
     draft = manuals.read(pages, "long.txt", model := Reader(), 1000)
     assert max(map(len, model.heard)) <= 1000
     assert all(any(f"Chapter {n}." in text for text in model.heard) for n in range(40))
-    assert writer.summary(draft)["limits"] == {"setpoint": {"min": -20, "max": 150}}
+    assert writer.summary(draft, "Made").to_json()["limits"] == {"setpoint": {"min": -20, "max": 150}}
     assert draft.properties["setpoint"].origin.where == "page 42"
     assert "9" in draft.questions["unread"].text
 

@@ -12,20 +12,10 @@ from hardware_mcp.bridges.line.values import Template, reading
 from hardware_mcp.bridges.mapping.driver import MappedDriver, require_serial
 from hardware_mcp.bridges.mapping.fields import pick
 from hardware_mcp.client.platform import end_group
-from hardware_mcp.driver import (
-    Args,
-    Context,
-    DeviceFault,
-    LinkError,
-    OutcomeUnknown,
-    Refused,
-    Result,
-    Setup,
-    Value,
-)
+from hardware_mcp.driver import Args, Context, LinkError, Result, Setup, Value
 from hardware_mcp.driver.instrument import nothing_sent
 from hardware_mcp.driver.pattern import Pattern
-from hardware_mcp.model.errors import quoted
+from hardware_mcp.model.errors import DeviceFault, OutcomeUnknown, Refused, quoted
 
 MAX_OUTPUT = 1024 * 1024
 """Only so much of the end of each output is kept."""
@@ -137,14 +127,14 @@ class CommandDriver(MappedDriver):
         return reading(found if isinstance(found, str) else json.dumps(found), "", declared, query.map)
 
     def _require_success(self, output: Output) -> None:
-        said = (output.errors.strip() or output.text.strip())[-300:]
+        last_output = (output.errors.strip() or output.text.strip())[-300:]
         if not 0 <= output.code < _CRASHED:
             raise OutcomeUnknown(
-                f"The program crashed or was killed ({output.code}). {said}", origin="software"
+                f"The program crashed or was killed ({output.code}). {last_output}", origin="software"
             )
         if output.code:
             meaning = self._options.exit_codes.get(output.code, "")
-            message = f"The program ended with code {output.code}. {meaning} {said}"
+            message = f"The program ended with code {output.code}. {meaning} {last_output}"
             raise DeviceFault(" ".join(message.split()), device_codes=[str(output.code)], partial=True)
 
     async def _run(self, words: list[str]) -> Output:

@@ -40,8 +40,8 @@ class LabgridConnection(Connection):
 
     @property
     def address(self) -> str:
-        given = self.coordinator or os.environ.get("LG_COORDINATOR", "").strip()
-        return given if not given or ":" in given.rpartition("]")[2] else f"{given}:{_PORT}"
+        address = self.coordinator or os.environ.get("LG_COORDINATOR", "").strip()
+        return address if not address or ":" in address.rpartition("]")[2] else f"{address}:{_PORT}"
 
     def supplied_as(self) -> str | None:
         return f"labgrid:{self.address}/{self.place}" if self.place else None

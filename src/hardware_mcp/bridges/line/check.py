@@ -4,18 +4,11 @@ import re
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from fractions import Fraction
+from typing import Any
 
-from hardware_mcp.bridges.line.options import Command, LineOptions, ValueMap, Write
-from hardware_mcp.bridges.line.values import Template, wire_text
-from hardware_mcp.bridges.mapping.check import (
-    Found,
-    Keys,
-    arguments,
-    condition,
-    mismatches,
-    parameters,
-    scope,
-)
+from hardware_mcp.bridges.line.options import LineOptions, Setter, ValueMap
+from hardware_mcp.bridges.line.values import PYTHON_TYPES, Template, wire_text
+from hardware_mcp.bridges.mapping.check import Found, Keys, arguments, condition, scope, writes
 from hardware_mcp.driver.framing import frame
 from hardware_mcp.driver.pattern import Pattern
 from hardware_mcp.model.capabilities import Parameter, ValueSpec
@@ -23,19 +16,15 @@ from hardware_mcp.model.conditions import compile_condition
 from hardware_mcp.model.errors import Refused, quoted
 from hardware_mcp.model.protocol import Mismatch, TypeFiles
 
-_KINDS = {"number": (int, float), "integer": (int,), "boolean": (bool,), "string": (str,), "file": ()}
 
-
-def check(files: TypeFiles) -> Iterator[Mismatch]:
-    options: LineOptions = files.options
-    yield from mismatches(files, _replies, _queries, _writes, _others)
+def check_discovery(files: TypeFiles, options: LineOptions | None = None) -> Iterator[Mismatch]:
     if discovery := files.protocol.question:
-        found = [*framed(("send",), discovery.send, options), *pattern(("expect",), discovery.expect)]
-        for keys, message in found:
+        send = framed(("send",), discovery.send, options or files.options)
+        for keys, message in (*send, *pattern(("expect",), discovery.expect)):
             yield Mismatch("protocol.yaml", ("discovery", *keys), message)
 
 
-def _replies(options: LineOptions, files: TypeFiles) -> Found:
+def check_replies(options: LineOptions, files: TypeFiles) -> Found:
     for index, text in enumerate(options.errors):
         yield from pattern(("error",) if isinstance(options.error, str) else ("error", index), text)
     if options.error_codes and not options.errors:
@@ -51,41 +40,33 @@ def _replies(options: LineOptions, files: TypeFiles) -> Found:
             yield (key,), 'Write it in double quotes, as in "\\r\\n". Otherwise the backslash itself is sent.'
 
 
-def _queries(options: LineOptions, files: TypeFiles) -> Found:
+def check_queries(options: LineOptions, files: TypeFiles) -> Found:
     for name, query in options.get.items():
-        keys = ("get", name)
-        yield from _command((*keys, "send"), query.send, {}, {}, options)
-        yield from (wrong := list(pattern((*keys, "expect"), query.expect)))
-        if not wrong and "value" not in Pattern(query.expect).kinds:
-            yield (*keys, "expect"), "It needs {value} where the reading stands."
-        if spec := files.capabilities.properties.get(name):
-            yield from value_map((*keys, "map"), query.map, spec)
+        yield from text_query(name, query, files, options)
 
 
-def _writes(options: LineOptions, files: TypeFiles) -> Found:
-    capabilities = files.capabilities
-    for name, setter in options.set.items():
-        if spec := capabilities.properties.get(name):
-            yield from _write(("set", name), name, setter, {"value": setter.map}, files)
-            yield from value_map(("set", name, "map"), setter.map, spec)
-    for name, action in options.actions.items():
-        if name not in capabilities.actions:
-            continue
-        yield from _write(("actions", name), name, action, action.maps, files)
-        for field, mapping in action.maps.items():
-            keys = ("actions", name, "maps", field)
-            if parameter := capabilities.actions[name].parameters.get(field):
-                yield from value_map(keys, mapping, parameter)
-            elif not re.search(rf"\{{{field}[:}}]", action.expect or ""):
-                yield keys, f"{field} is neither a parameter nor a field of the reply."
+def text_query(name: str, query: Any, files: TypeFiles, lines: LineOptions) -> Found:
+    """`query` is this bridge's, or that of `visa`."""
+    yield from templates(("get", name, "send"), [query.send], {}, {}, lines)
+    yield from reading_pattern(("get", name, "expect"), query.expect)
+    if spec := files.capabilities.properties.get(name):
+        yield from value_map(("get", name, "map"), query.map, spec)
 
 
-def _others(options: LineOptions, files: TypeFiles) -> Found:
-    commands: dict[str, Command | None] = {"halt": options.halt, "feed": options.feed}
-    for key, command in commands.items():
-        if command:
-            yield from _command((key, "send"), command.send, {}, {}, options)
-            yield from pattern((key, "expect"), command.expect)
+def check_writes(options: LineOptions, files: TypeFiles) -> Found:
+    for keys, name, write, declared in writes(options, files, feed=True):
+        maps = write.maps if name else {}
+        yield from templates((*keys, "send"), [write.send], declared, maps, options)
+        yield from pattern((*keys, "expect"), write.expect)
+        for field, mapping in maps.items():
+            where = (*keys, "map") if isinstance(write, Setter) else (*keys, "maps", field)
+            if field in declared:
+                yield from value_map(where, mapping, declared[field])
+            elif not re.search(rf"\{{{field}[:}}]", write.expect or ""):
+                yield where, f"{field} is neither a parameter nor a field of the reply."
+
+
+def check_alarms(options: LineOptions, files: TypeFiles) -> Found:
     for index, alarm in enumerate(options.alarms):
         keys, names = ("alarms", index, "when"), scope(files.capabilities)
         yield from (wrong := list(condition(keys, alarm.when, names)))
@@ -93,24 +74,26 @@ def _others(options: LineOptions, files: TypeFiles) -> Found:
             yield keys, "An alarm reads exactly one property."
 
 
-def _write(keys: Keys, name: str, write: Write, maps: dict[str, ValueMap], files: TypeFiles) -> Found:
-    declared = parameters(files.capabilities, name)
-    yield from _command((*keys, "send"), write.send, declared, maps, files.options)
-    yield from pattern((*keys, "expect"), write.expect)
-
-
-def _command(
-    keys: Keys, text: str, declared: Mapping[str, ValueSpec], maps: dict[str, ValueMap], options: LineOptions
+def templates(
+    keys: Keys,
+    texts: list[str],
+    declared: Mapping[str, ValueSpec],
+    maps: Mapping[str, ValueMap],
+    lines: LineOptions | None = None,
 ) -> Found:
+    """The texts of one write. Without `lines` they are a program's arguments, which can name a file."""
     try:
-        fields = Template(text).fields
+        fields = [field for text in texts for field in Template(text).fields]
     except ValueError as error:
         yield keys, str(error)
         return
-    yield from framed(keys, re.sub(r"\{\w+(:[^{}]*)?\}", "0", text), options)
+    if lines:
+        for text in texts:
+            yield from framed(keys, re.sub(r"\{\w+(:[^{}]*)?\}", "0", text), lines)
     yield from arguments(keys, [name for name, _ in fields], declared)
     for name, spec in fields:
-        if name in declared and (problem := alteration(declared[name], spec, maps.get(name))):
+        is_text = name in declared and (lines or declared[name].type != "file")
+        if is_text and (problem := alteration(declared[name], spec, maps.get(name))):
             yield keys, f"{name}: {problem}"
 
 
@@ -146,7 +129,7 @@ def value_map(keys: Keys, mapping: ValueMap, declared: ValueSpec) -> Found:
     for wire, value in mapping.items():
         if value is None:
             continue
-        if type(value) not in _KINDS[declared.type]:
+        if type(value) not in PYTHON_TYPES.get(declared.type, ()):
             yield (*keys, wire), f"{quoted(value)} is not of the declared type, {declared.type}."
         elif declared.enum and value not in declared.enum:
             yield (*keys, wire), f"{quoted(value)} is not in the declared `enum`."
@@ -162,5 +145,13 @@ def framed(keys: Keys, text: str, options: LineOptions) -> Found:
 def pattern(keys: Keys, text: str | None) -> Found:
     try:
         Pattern(text or "")
+    except ValueError as error:
+        yield keys, str(error)
+
+
+def reading_pattern(keys: Keys, text: str) -> Found:
+    try:
+        if "value" not in Pattern(text).kinds:
+            yield keys, "It needs {value} where the reading stands."
     except ValueError as error:
         yield keys, str(error)

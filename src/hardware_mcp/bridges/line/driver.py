@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
 
 from hardware_mcp.bridges.line.options import Action, Command, Halt, LineOptions, Setter, ValueMap
-from hardware_mcp.bridges.line.values import Template, reading
+from hardware_mcp.bridges.line.values import Template, parse_fields, parse_value
 from hardware_mcp.bridges.mapping.check import fault_inputs
 from hardware_mcp.bridges.mapping.driver import MappedDriver
 from hardware_mcp.driver import Args, Context, DeviceFault, Link, LinkError, Result, Setup, Value
@@ -76,9 +76,8 @@ class LineDriver(MappedDriver):
 
     async def write(self, name: str, args: Args, ctx: Context) -> Result:
         write: Setter | Action = self._options.set.get(name) or self._options.actions[name]
-        maps = {"value": write.map} if isinstance(write, Setter) else write.maps
-        command = _template(write.send).fill(args, maps, self._options.reserved)
-        return Result(await self._send(command, write, maps, _seconds(write.timeout_ms)), "acknowledgement")
+        command = _template(write.send).fill(args, write.maps, self._options.reserved)
+        return Result(await self._send(command, write, write.maps, _seconds(write.timeout_ms)))
 
     async def write_halt(self, halt: Halt) -> None:
         command = Template(halt.send).fill({}, {})
@@ -108,12 +107,12 @@ class LineDriver(MappedDriver):
         reply = await self._link.ask(command, accept=accept, timeout_s=timeout_s, gap_s=gap_s)
         if error := self._fault(reply):
             raise error
-        return _fields(expect, maps, reply) or {}
+        return parse_fields(expect, reply, maps) or {}
 
     def _acknowledges(self, expect: Pattern, maps: dict[str, ValueMap], line: str) -> bool:
         if not line:
             return not expect.text
-        return _fields(expect, maps, line) is not None or self._fault(line) is not None
+        return parse_fields(expect, line, maps) is not None or self._fault(line) is not None
 
     def _answers(self, name: str, line: str) -> bool:
         """Whether a line is the reply to a property's query, though perhaps one without a reading."""
@@ -128,11 +127,8 @@ class LineDriver(MappedDriver):
         return self._fault(line) is not None
 
     def _value(self, name: str, line: str) -> Value:
-        expect = self._queries[name][1]
-        if (fields := expect.match(line)) is None:
-            return None
         declared = self.capabilities.properties[name].type
-        return reading(fields["value"], expect.kinds["value"], declared, self._options.get[name].map)
+        return parse_value(self._queries[name][1], line, declared, self._options.get[name].map)
 
     def _fault(self, line: str) -> DeviceFault | None:
         for pattern in self._errors:
@@ -156,13 +152,6 @@ class LineDriver(MappedDriver):
                 self._raised.remove(alarm.code)
                 if not alarm.fault:
                     self.setup.report.clear(alarm.code)
-
-
-def _fields(expect: Pattern, maps: dict[str, ValueMap], line: str) -> dict[str, Value] | None:
-    if (texts := expect.match(line)) is None:
-        return None
-    values = {name: reading(text, expect.kinds[name], None, maps.get(name)) for name, text in texts.items()}
-    return None if None in values.values() else values
 
 
 def _seconds(millis: int | None) -> float | None:

@@ -6,10 +6,12 @@ from decimal import Decimal
 
 from hardware_mcp.bridges.line.options import ValueMap
 from hardware_mcp.driver import Args, Refused, Value
-from hardware_mcp.driver.pattern import number, split_template
+from hardware_mcp.driver.pattern import Pattern, number, split_template
 from hardware_mcp.model.errors import quoted
 
 FORMAT = re.compile(r"(\+?0?\d{0,2}(?:[dxX]|(?:\.\d{1,2})?[feEg]))?")
+PYTHON_TYPES = {"number": (int, float), "integer": (int,), "boolean": (bool,), "string": (str,)}
+"""What a value of each declared type can be."""
 _TRUTHS = {"0": False, "1": True, "false": False, "true": True, "off": False, "on": True}
 
 
@@ -62,6 +64,21 @@ def wire_text(value: bool | int | float | str, spec: str, mapping: ValueMap | No
         return text if (meant if kind in ("d", "x") else Decimal(text)) == value else None
     # Binary arithmetic leaves a residue in the last digits: 3 × 0.1 is still 0.3.
     return text if meant is not None and math.isclose(meant, value, rel_tol=1e-15) else None
+
+
+def parse_value(expect: Pattern, line: str, type_: str, mapping: ValueMap) -> Value:
+    """The reading in a reply, if it has one."""
+    texts = expect.match(line)
+    return None if texts is None else reading(texts["value"], expect.kinds["value"], type_, mapping)
+
+
+def parse_fields(expect: Pattern, line: str, maps: dict[str, ValueMap]) -> dict[str, Value] | None:
+    """The result in a reply. None if it has another shape, or a field of it means nothing."""
+    texts = expect.match(line)
+    if texts is None:
+        return None
+    values = {name: reading(text, expect.kinds[name], None, maps.get(name)) for name, text in texts.items()}
+    return None if None in values.values() else values
 
 
 def reading(text: str, kind: str, type_: str | None, mapping: ValueMap | None = None) -> Value:

@@ -1,26 +1,22 @@
 """Every place where instructions and entered readings disagree with capabilities.yaml."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 
 from hardware_mcp.bridges.line.check import value_map
-from hardware_mcp.bridges.manual.hands import FIELD
 from hardware_mcp.bridges.manual.options import Entered, ManualOptions, Step
-from hardware_mcp.bridges.mapping.check import Found, Keys, arguments, mismatches, parameters, writes
+from hardware_mcp.bridges.manual.steps import FIELD
+from hardware_mcp.bridges.mapping.check import Found, Keys, arguments, parameters, writes
 from hardware_mcp.model.errors import suggest
-from hardware_mcp.model.protocol import Mismatch, TypeFiles
+from hardware_mcp.model.protocol import TypeFiles
 
 LEAST_TIMEOUT_MS = 60_000
 
 
-def check(files: TypeFiles) -> Iterator[Mismatch]:
-    return mismatches(files, _properties, _writes)
-
-
 def tasks(files: TypeFiles) -> Collection[str]:
-    return {step.task for _, _, write in writes(files.options, files) for step in write.steps if step.task}
+    return {step.task for write in writes(files.options, files) for step in write.mapping.steps if step.task}
 
 
-def _properties(options: ManualOptions, files: TypeFiles) -> Found:
+def check_properties(options: ManualOptions, files: TypeFiles) -> Found:
     for name in options.get.keys() & files.capabilities.properties.keys():
         yield from entered_property(name, options.get[name], files)
 
@@ -44,15 +40,15 @@ def bounds(name: str, source: Entered, files: TypeFiles, *, needed: bool) -> Fou
         yield ("get", name, "range"), "Only a number has a range, which is written [lowest, highest]."
 
 
-def _writes(options: ManualOptions, files: TypeFiles) -> Found:
-    for keys, name, write in writes(options, files):
+def check_writes(options: ManualOptions, files: TypeFiles) -> Found:
+    for keys, name, write, declared in writes(options, files):
         used: set[str] = set()
         for index, step in enumerate(write.steps):
             if step.ask is None:
                 yield (*keys, "steps", index), "It needs `ask`: what the person is to do."
             yield from instruction((*keys, "steps", index), step, name, options.get, files)
             used |= fields(step)
-        yield from arguments(keys, used, parameters(files.capabilities, name))
+        yield from arguments(keys, used, declared)
         if write.until:
             yield (*keys, "until"), "Nothing is sensed, so there is nothing to wait for."
 

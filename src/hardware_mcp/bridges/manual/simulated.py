@@ -4,17 +4,16 @@ import json
 import socket
 
 from hardware_mcp.driver import LinkError
-from hardware_mcp.model.errors import Json
-from hardware_mcp.sim.panel import MAX_MESSAGE
+from hardware_mcp.sim.panel import MAX_MESSAGE, PanelReply
 
 _TIMEOUT_S = 30
 
 
-def ask_simulator(port: int, do: str, /, **given: object) -> Json:
+def ask_simulator(port: int, do: str, /, **arguments: object) -> PanelReply:
     """It blocks, and the simulator may share the caller's event loop."""
     try:
         with socket.create_connection(("127.0.0.1", port), _TIMEOUT_S) as link, link.makefile("rb") as lines:
-            link.sendall(json.dumps({"do": do, **given}).encode() + b"\n")
-            return dict(json.loads(lines.readline(MAX_MESSAGE)))
+            link.sendall(json.dumps({"do": do, **arguments}).encode() + b"\n")
+            return PanelReply(**json.loads(lines.readline(MAX_MESSAGE)))
     except (OSError, ValueError) as error:
         raise LinkError(f"Its simulator did not answer: {error}", lost=True) from None

@@ -1,16 +1,25 @@
 """The ways in which any such section can disagree with capabilities.yaml."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 from hardware_mcp.bridges.mapping.options import Ends, Mapped, parameters_in
 from hardware_mcp.model.capabilities import CapabilitiesFile, Parameter, ValueSpec
 from hardware_mcp.model.conditions import compile_condition
 from hardware_mcp.model.errors import suggest
-from hardware_mcp.model.protocol import Mismatch, TypeFiles
+from hardware_mcp.model.protocol import TypeFiles
 
 Keys = tuple[str | int, ...]
 Found = Iterator[tuple[Keys, str]]
+
+
+class MappedWrite(NamedTuple):
+    keys: Keys
+    name: str | None
+    """None for the halt and the feed."""
+    mapping: Any
+    """The entry in the driver's section."""
+    parameters: Mapping[str, ValueSpec]
 
 
 def parameters(capabilities: CapabilitiesFile, write: str | None) -> Mapping[str, ValueSpec]:
@@ -33,28 +42,16 @@ def fault_inputs(files: TypeFiles) -> list[str]:
     )
 
 
-def mismatches(files: TypeFiles, *own_parts: Callable[[Any, TypeFiles], Found]) -> Iterator[Mismatch]:
-    """What every bridge checks, and then what `own_parts` find in the driver's section."""
-    for part in (_coverage, _endings, *own_parts):
-        for keys, message in part(files.options, files):
-            yield Mismatch("protocol.yaml", (files.protocol.driver, *keys), message)
-
-
-def writes(options: Mapped, files: TypeFiles) -> Iterator[tuple[Keys, str | None, Any]]:
-    """Each declared write's keys, name and mapping, and the halt's, which has no name."""
+def writes(options: Mapped, files: TypeFiles, *, feed: bool = False) -> Iterator[MappedWrite]:
+    """Each declared set and action, the halt and, if wanted, the feed."""
     capabilities = files.capabilities
     for name in (name for name in options.set if name in capabilities.properties):
-        yield ("set", name), name, options.set[name]
+        yield MappedWrite(("set", name), name, options.set[name], parameters(capabilities, name))
     for name in (name for name in options.actions if name in capabilities.actions):
-        yield ("actions", name), name, options.actions[name]
-    if options.halt:
-        yield ("halt",), None, options.halt
-
-
-def writes_and_feed(options: Any, files: TypeFiles) -> Iterator[tuple[Keys, str | None, Any]]:
-    yield from writes(options, files)
-    if options.feed:
-        yield ("feed",), None, options.feed
+        yield MappedWrite(("actions", name), name, options.actions[name], parameters(capabilities, name))
+    for key in ("halt", "feed") if feed else ("halt",):
+        if mapping := getattr(options, key, None):
+            yield MappedWrite((key,), None, mapping, {})
 
 
 def arguments(keys: Keys, used: Collection[str], declared: Collection[str]) -> Found:
@@ -74,12 +71,16 @@ def unsendable(keys: Keys, declared: Mapping[str, ValueSpec]) -> Found:
             yield keys, f"A write cannot leave a value out. Give {name} a default."
 
 
-def switch(keys: Keys, declared: ValueSpec, *sent: object) -> Found:
-    """For a boolean that is set with two calls, which send only constants."""
-    if declared.type != "boolean":
-        yield keys, "Only a boolean is set with `when_true` and `when_false`."
-    else:
-        yield from arguments(keys, parameters_in(list(sent)), ())
+def check_calls(options: Mapped, files: TypeFiles, key: str) -> Found:
+    """For a section whose writes have their values under `key`, or are two calls that set a boolean."""
+    for keys, _, write, declared in writes(options, files, feed=True):
+        if hasattr(write, key):
+            yield from arguments((*keys, key), parameters_in(getattr(write, key)), declared)
+        elif declared["value"].type != "boolean":
+            yield keys, "Only a boolean is set with `when_true` and `when_false`."
+        else:
+            constants = [getattr(call, key) for call in (write.when_true, write.when_false)]
+            yield from arguments(keys, parameters_in(constants), ())
 
 
 def condition(keys: Keys, text: str | None, names: Mapping[str, ValueSpec]) -> Found:
@@ -90,7 +91,7 @@ def condition(keys: Keys, text: str | None, names: Mapping[str, ValueSpec]) -> F
         yield keys, str(error)
 
 
-def _coverage(options: Mapped, files: TypeFiles) -> Found:
+def check_coverage(options: Mapped, files: TypeFiles) -> Found:
     properties = files.capabilities.properties
     settable = [name for name, spec in properties.items() if spec.access == "get_set"]
     sections: list[tuple[str, Iterable[str], Iterable[str], str]] = [
@@ -98,11 +99,11 @@ def _coverage(options: Mapped, files: TypeFiles) -> Found:
         ("set", options.set, settable, "settable property"),
         ("actions", options.actions, files.capabilities.actions, "action"),
     ]
-    for key, given, declared, what in sections:
+    for key, mapped, declared, what in sections:
         for name in declared:
-            if name not in given:
+            if name not in mapped:
                 yield (key,), f"The {what} {name} has no command under {files.protocol.driver}.{key}."
-        for name in given:
+        for name in mapped:
             if name not in declared:
                 yield (key, name), f"capabilities.yaml has no {what} {name}. {suggest(name, declared)}"
     feeds = getattr(options, "feed", None)
@@ -112,9 +113,9 @@ def _coverage(options: Mapped, files: TypeFiles) -> Found:
         yield ("feed",), "It is never sent, since safety.yaml has no watchdog."
 
 
-def _endings(options: Mapped, files: TypeFiles) -> Found:
+def check_endings(options: Mapped, files: TypeFiles) -> Found:
     write: Ends
-    for keys, name, write in writes(options, files):
+    for keys, name, write, _ in writes(options, files):
         yield from condition((*keys, "until"), write.until, scope(files.capabilities, name))
         if write.stable_ms and not write.until:
             yield (*keys, "stable_ms"), "It needs an `until`."

@@ -12,7 +12,7 @@ from hardware_mcp.driver.instrument import offline
 from hardware_mcp.driver.polling import poll
 from hardware_mcp.driver.readings import believe
 from hardware_mcp.model.conditions import Condition, compile_condition
-from hardware_mcp.model.errors import Json, quoted
+from hardware_mcp.model.errors import quoted
 
 
 def require_serial(found: object, setup: Setup) -> None:
@@ -105,7 +105,7 @@ class MappedDriver(ABC):
         known = {f"args.{name}": value for name, value in args.items()}
         names = sorted(condition.names & self._mapped.get.keys())
 
-        async def read() -> Json:
+        async def read() -> dict[str, Value]:
             values = await self.read(names)
             return known | {
                 name: believe(self.capabilities.properties[name], values.get(name)) for name in names

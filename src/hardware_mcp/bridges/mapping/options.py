@@ -51,8 +51,8 @@ def parameter(value: object) -> str | None:
 def filled(value: Any, args: Mapping[str, Any]) -> Any:
     """A mapping's value with the arguments put in. A key whose argument was not given is left out."""
     if isinstance(value, dict):
-        given = {key: each for key, each in value.items() if parameter(each) in (None, *args)}
-        return {key: filled(each, args) for key, each in given.items()}
+        present = {key: each for key, each in value.items() if parameter(each) in (None, *args)}
+        return {key: filled(each, args) for key, each in present.items()}
     if isinstance(value, list):
         return [filled(each, args) for each in value]
     return value if (name := parameter(value)) is None else args[name]

@@ -1,15 +1,17 @@
 """`driver: mcp`: an instrument that has an MCP server of its own. Only the declared tools can be reached."""
 
-from hardware_mcp.bridges.mcp.check import check
+from hardware_mcp.bridges.mapping.check import Found, arguments, check_calls
+from hardware_mcp.bridges.mapping.info import bridge_info
+from hardware_mcp.bridges.mapping.options import parameters_in
 from hardware_mcp.bridges.mcp.driver import McpDriver
 from hardware_mcp.bridges.mcp.options import McpConnection, McpOptions
-from hardware_mcp.model.protocol import DriverInfo
+from hardware_mcp.model.protocol import TypeFiles
 
-INFO = DriverInfo(
-    options=McpOptions,
-    connection=McpConnection,
-    create=McpDriver,
-    check=check,
-    can_halt=lambda files: files.options.halt is not None,
-    timeout_s=lambda files: files.options.timeout_ms / 1000,
-)
+
+def _check(options: McpOptions, files: TypeFiles) -> Found:
+    for key, query in options.get.items():
+        yield from arguments(("get", key, "arguments"), parameters_in(query.arguments), ())
+    yield from check_calls(options, files, "arguments")
+
+
+INFO = bridge_info(McpOptions, McpConnection, McpDriver, _check)

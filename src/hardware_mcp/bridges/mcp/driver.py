@@ -1,22 +1,20 @@
 """The driver that an `mcp` section describes."""
 
 import asyncio
-import contextlib
 import json
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from hardware_mcp.bridges.mapping.driver import MappedDriver, require_serial
 from hardware_mcp.bridges.mapping.fields import pick
 from hardware_mcp.bridges.mapping.options import filled
-from hardware_mcp.bridges.mcp.options import Call, Halt, McpConnection, McpOptions, Query, Switch, Write
+from hardware_mcp.bridges.mcp.client import MAX_TOOL_PAGES, connect, first_cause, list_tools
+from hardware_mcp.bridges.mcp.options import Call, Halt, McpOptions, Query, Switch, Write
 from hardware_mcp.driver import Args, Context, DeviceFault, LinkError, Result, Setup, Value
 from hardware_mcp.model.errors import quoted
 
 if TYPE_CHECKING:
     from mcp import Client, ClientSession
-
-_MAX_TOOL_PAGES = 100
 
 
 class McpDriver(MappedDriver):
@@ -126,7 +124,7 @@ class McpDriver(MappedDriver):
     async def _keep(self, opened: asyncio.Future[None]) -> None:
         """The SDK's client must be entered and left by one task."""
         try:
-            async with self._connected() as client:
+            async with connect(self.setup.connection, self.setup.lab, cwd=self.setup.lab) as client:
                 if missing := await self._missing(client):
                     opened.set_exception(
                         LinkError(f"The server has no {', '.join(missing)}.", sent=False, lost=True)
@@ -136,9 +134,7 @@ class McpDriver(MappedDriver):
                 opened.set_result(None)
                 await self._closing.wait()
         except Exception as error:
-            cause: BaseException = error
-            while isinstance(cause, BaseExceptionGroup):
-                cause = cause.exceptions[0]
+            cause = first_cause(error)
             reason = f"The server cannot be reached: {str(cause) or type(cause).__name__}"
             if opened.done():
                 self.setup.report.lost(reason)
@@ -147,40 +143,12 @@ class McpDriver(MappedDriver):
         finally:
             self._client = None
 
-    @contextlib.asynccontextmanager
-    async def _connected(self) -> AsyncIterator["Client"]:
-        import httpx2
-        from mcp import Client, StdioServerParameters
-        from mcp.client.streamable_http import streamable_http_client
-
-        where: McpConnection = self.setup.connection
-        lab = self.setup.lab
-        if where.url is None:
-            program, *arguments = where.command_line(lab)
-            server = StdioServerParameters(command=program, args=arguments, env=where.variables(lab), cwd=lab)
-            async with Client(server) as client:
-                yield client
-            return
-        headers = {"Authorization": f"Bearer {where.token.reveal(lab)}"} if where.token else {}
-        async with (
-            httpx2.AsyncClient(
-                headers=headers, timeout=httpx2.Timeout(10, read=None), trust_env=False
-            ) as http,
-            Client(streamable_http_client(where.url, http_client=http)) as client,
-        ):
-            yield client
-
     async def _missing(self, client: "Client") -> list[str]:
         """A server may ignore an argument that it does not know, and act without it."""
-        schemas: dict[str, Any] = {}
-        cursor = None
-        for _ in range(_MAX_TOOL_PAGES):
-            page = await client.list_tools(cursor=cursor)
-            schemas |= {tool.name: tool.input_schema for tool in page.tools}
-            if (cursor := page.next_cursor) is None:
-                break
-        else:
-            raise ValueError(f"its list of tools has more than {_MAX_TOOL_PAGES} pages.")
+        tools = await list_tools(client)
+        if tools is None:
+            raise ValueError(f"its list of tools has more than {MAX_TOOL_PAGES} pages.")
+        schemas = {tool.name: tool.input_schema for tool in tools}
         missing = []
         for name, call in self._calls():
             if call.tool not in schemas:

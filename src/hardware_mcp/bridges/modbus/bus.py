@@ -9,7 +9,7 @@ from hardware_mcp.bridges.modbus.options import ModbusConnection
 from hardware_mcp.driver import LinkError
 from hardware_mcp.driver.address import connect
 from hardware_mcp.driver.endpoint import standard_names
-from hardware_mcp.driver.turns import Turns
+from hardware_mcp.driver.priority_lock import PriorityLock
 from hardware_mcp.driver.worker_transport import missing_module
 
 MAX_SILENCES = 3
@@ -35,9 +35,9 @@ class Bus(asyncio.Protocol):
         self._connecting = asyncio.ensure_future(connect(where, self))
         self._transport: asyncio.Transport | None = None
         self._users: list[Callable[[str], None]] = []
-        self._turns, self._ids = Turns(), itertools.cycle(range(1, 0x10000))
+        self._lock, self._ids = PriorityLock(), itertools.cycle(range(1, 0x10000))
         self._waiting: dict[tuple[int, int, int], asyncio.Future[bytes | None]] = {}
-        self._owed: dict[int, set[int]] = {}
+        self._late: dict[int, set[int]] = {}
         """Per RTU unit, the functions whose replies may still come."""
         self._silences: dict[int, int] = {}
         self._buffer, self._heard_at = b"", 0.0
@@ -84,7 +84,7 @@ class Bus(asyncio.Protocol):
         """
         if urgent and not self._where.is_rtu:
             return self._answer(unit, await asyncio.shield(self._send(unit, request, timeout_s)))
-        await self._turns.take(first=urgent)
+        await self._lock.acquire(first=urgent)
         reply = None
         try:
             if urgent and self._is_unclear(unit, request):
@@ -94,11 +94,11 @@ class Bus(asyncio.Protocol):
                 await asyncio.shield(reply)
             while self._is_unclear(unit, request):
                 # A unit answers in order, so once a harmless read is answered no late reply is left.
-                function = min({1, 2, 3, 4} - self._owed.get(unit, set()), key=(2, 1, 4, 3).index)
+                function = min({1, 2, 3, 4} - self._late.get(unit, set()), key=(2, 1, 4, 3).index)
                 await self._quiet()
                 reply = self._send(unit, bytes([function, 0, 0, 0, 1]), timeout_s)
                 self._answer(unit, await asyncio.shield(reply), sent=urgent)
-                self._owed.pop(unit, None)
+                self._late.pop(unit, None)
             await self._quiet()
             if before:
                 before()
@@ -107,13 +107,13 @@ class Bus(asyncio.Protocol):
         finally:
             # Also for a caller who has left, the line is not free until the reply has come or is overdue.
             if reply is None or reply.done():
-                self._turns.pass_on()
+                self._lock.release()
             else:
-                reply.add_done_callback(lambda _: self._turns.pass_on())
+                reply.add_done_callback(lambda _: self._lock.release())
 
     def _is_unclear(self, unit: int, request: bytes) -> bool:
         """Whether a late reply or an echo could pass for the reply to this request."""
-        return bool(self._owed.get(unit)) or (self._echoes is None and request[0] in _ANSWERED_IN_KIND)
+        return bool(self._late.get(unit)) or (self._echoes is None and request[0] in _ANSWERED_IN_KIND)
 
     async def _quiet(self) -> None:
         if self._gap_s and (wait_s := self._heard_at + self._gap_s - self._loop.time()) > 0:
@@ -138,9 +138,9 @@ class Bus(asyncio.Protocol):
         if reply := self._waiting.pop(key, None):
             self._silences[unit] = self._silences.get(unit, 0) + 1
             if self._where.is_rtu:
-                owed = self._owed.setdefault(unit, set())
+                late = self._late.setdefault(unit, set())
                 # After so long a silence old replies are given up, which leaves a function to ask with.
-                self._owed[unit] = {function} | (owed if len(owed) < MAX_SILENCES else set())
+                self._late[unit] = {function} | (late if len(late) < MAX_SILENCES else set())
             reply.set_result(None)
 
     def _answer(self, unit: int, reply: bytes | None, *, sent: bool = True) -> bytes:

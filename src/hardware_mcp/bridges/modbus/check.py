@@ -1,33 +1,26 @@
 """Every place where a `modbus` section and the type's other files disagree."""
 
-from collections.abc import Iterator
-
-from hardware_mcp.bridges.mapping.check import Found, Keys, arguments, mismatches, parameters, writes
+from hardware_mcp.bridges.mapping.check import Found, Keys, arguments, writes
 from hardware_mcp.bridges.mapping.options import parameter
 from hardware_mcp.bridges.modbus.options import ModbusOptions, Point, Setter
 from hardware_mcp.bridges.modbus.values import count, encode
 from hardware_mcp.model.capabilities import Parameter, ValueSpec
 from hardware_mcp.model.errors import quoted
-from hardware_mcp.model.protocol import Mismatch, TypeFiles
+from hardware_mcp.model.protocol import TypeFiles
 from hardware_mcp.model.safety import Limit
 from hardware_mcp.model.schema import Scalar
 
 
-def check(files: TypeFiles) -> Iterator[Mismatch]:
-    return mismatches(files, _reads, _writes)
-
-
-def _reads(options: ModbusOptions, files: TypeFiles) -> Found:
+def check_reads(options: ModbusOptions, files: TypeFiles) -> Found:
     for name, point in options.get.items():
         yield from _shape(("get", name), point)
     if options.serial:
         yield from _shape(("serial",), options.serial)
 
 
-def _writes(options: ModbusOptions, files: TypeFiles) -> Found:
+def check_writes(options: ModbusOptions, files: TypeFiles) -> Found:
     limits = files.safety.hard_limits
-    for keys, name, write in writes(options, files):
-        declared = parameters(files.capabilities, name)
+    for keys, name, write, declared in writes(options, files):
         if isinstance(write, Setter):
             yield from _write(keys, write, declared["value"], limits.get(str(name)), options)
             continue

@@ -8,18 +8,8 @@ from hardware_mcp.bridges.mapping.options import filled
 from hardware_mcp.bridges.modbus.bus import Bus
 from hardware_mcp.bridges.modbus.options import ModbusOptions, Point, Writes
 from hardware_mcp.bridges.modbus.values import count, decode, encode
-from hardware_mcp.driver import (
-    Args,
-    Context,
-    DeviceFault,
-    LinkError,
-    OutcomeUnknown,
-    Refused,
-    Result,
-    Setup,
-    Value,
-)
-from hardware_mcp.model.errors import quoted
+from hardware_mcp.driver import Args, Context, LinkError, Result, Setup, Value
+from hardware_mcp.model.errors import DeviceFault, OutcomeUnknown, Refused, quoted
 
 _READS = {"coil": 1, "discrete": 2, "holding": 3, "input": 4}
 _EXCEPTIONS = {

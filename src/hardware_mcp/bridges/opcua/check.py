@@ -1,26 +1,12 @@
 """Every place where an `opcua` section and capabilities.yaml disagree."""
 
-from collections.abc import Iterator
-
-from hardware_mcp.bridges.mapping.check import (
-    Found,
-    Keys,
-    arguments,
-    mismatches,
-    parameters,
-    unsendable,
-    writes_and_feed,
-)
+from hardware_mcp.bridges.mapping.check import Found, Keys, arguments, unsendable, writes
 from hardware_mcp.bridges.mapping.options import parameters_in
 from hardware_mcp.bridges.opcua.options import Action, Command, Halt, OpcUaOptions, Setter
-from hardware_mcp.model.protocol import Mismatch, TypeFiles
+from hardware_mcp.model.protocol import TypeFiles
 
 
-def check(files: TypeFiles) -> Iterator[Mismatch]:
-    return mismatches(files, _reads, _writes)
-
-
-def _reads(options: OpcUaOptions, files: TypeFiles) -> Found:
+def check_reads(options: OpcUaOptions, files: TypeFiles) -> Found:
     readings = [(("get", name), each) for name, each in options.get.items()]
     for keys, reading in [*readings, (("serial",), options.serial)]:
         if reading and (reading.node is None) == (reading.state_of is None):
@@ -29,9 +15,8 @@ def _reads(options: OpcUaOptions, files: TypeFiles) -> Found:
             yield keys, "`subscribe` and `max_age_ms` need a `node`, such as the machine's CurrentState."
 
 
-def _writes(options: OpcUaOptions, files: TypeFiles) -> Found:
-    for keys, name, write in writes_and_feed(options, files):
-        declared = parameters(files.capabilities, name)
+def check_writes(options: OpcUaOptions, files: TypeFiles) -> Found:
+    for keys, _, write, declared in writes(options, files, feed=True):
         yield from _shape(keys, write)
         used = parameters_in(write.model_dump(include={"writes", "arguments", "program"}))
         if isinstance(write, Setter) and (write.node or write.runs):

@@ -16,7 +16,7 @@ _AT_REST = ("Stopped", "Aborted")
 POLL_S = 0.05
 
 
-class Trail:
+class ValueHistory:
     """The values that a server has pushed for some nodes, from the one that each had at first."""
 
     def __init__(self, nodes: Iterable[ua.NodeId]) -> None:
@@ -67,8 +67,8 @@ class Machine:
                 raise Unmapped(f"{name} has no method {each}.")
             # A unit's Start takes a list of properties, and a function's takes nothing.
             empty = ua.Variant([], ua.VariantType.ExtensionObject, is_array=True)
-            given = [empty for _ in await nodes.arguments(method)]
-            machine.methods[each] = ua.CallMethodRequest(machine.node, method, given)
+            arguments = [empty for _ in await nodes.arguments(method)]
+            machine.methods[each] = ua.CallMethodRequest(machine.node, method, arguments)
         return machine
 
     async def state(self) -> str | None:
@@ -81,15 +81,15 @@ class Machine:
             return None
         return await self._name(node) or await self._name(text)
 
-    async def passed(self, trail: Trail) -> set[str]:
+    async def passed(self, history: ValueHistory) -> set[str]:
         """The states that it has entered."""
-        names = [await self._name(each) for node in self.shown for each in trail.changes(node)]
+        names = [await self._name(each) for node in self.shown for each in history.changes(node)]
         return set(filter(None, names))
 
     async def _name(self, shown: object) -> str | None:
         if isinstance(shown, ua.LocalizedText):
-            said: str | None = shown.Text
-            return said
+            text: str | None = shown.Text
+            return text
         if not isinstance(shown, ua.NodeId) or shown.is_null():
             return None
         if shown not in self._names:

@@ -1,6 +1,7 @@
 """Finding the nodes that protocol.yaml names, and what they take and give."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ from asyncua import ua
 from hardware_mcp.bridges.opcua.session import Session
 from hardware_mcp.bridges.opcua.values import WRITABLE, encode
 from hardware_mcp.model.errors import suggest
+from hardware_mcp.model.schema import Scalar
 
 _ID = re.compile(r"(?:ns=\d+;|nsu=(?P<uri>[^;]+);)?(?P<rest>[isgb]=.+)", re.DOTALL)
 _OBJECTS = ua.NodeId(ua.ObjectIds.ObjectsFolder)
@@ -35,9 +37,9 @@ class Method:
     inputs: dict[str, ua.VariantType]
     outputs: list[str]
 
-    def request(self, arguments: dict[str, Any]) -> ua.CallMethodRequest:
-        given = [encode(arguments[key], kind, f"{key} of {self.name}") for key, kind in self.inputs.items()]
-        return ua.CallMethodRequest(self.owner, self.node, given)
+    def request(self, arguments: Mapping[str, Scalar | list[Scalar]]) -> ua.CallMethodRequest:
+        values = [encode(arguments[key], kind, f"{key} of {self.name}") for key, kind in self.inputs.items()]
+        return ua.CallMethodRequest(self.owner, self.node, values)
 
 
 class Nodes:
@@ -93,7 +95,7 @@ class Nodes:
             raise Unmapped(f"{name} is of type {kind.name}, which this driver cannot write.")
         return Variable(name, node, kind)
 
-    async def method(self, name: str, arguments: dict[str, Any]) -> Method:
+    async def method(self, name: str, arguments: Mapping[str, Scalar | list[Scalar]]) -> Method:
         node = await self.find(name, ua.NodeClass.Method)
         if _ID.fullmatch(name):
             owners = await self._references(node, ua.ObjectIds.HasComponent, ua.BrowseDirection.Inverse)
@@ -104,8 +106,8 @@ class Nodes:
             owner = await self.find(name.rstrip("/").rpartition("/")[0] or "/" * name.startswith("/"))
         inputs = {str(each.Name): await self._kind(each.DataType) for each in await self.arguments(node)}
         if inputs.keys() != arguments.keys():
-            takes, given = (", ".join(each) or "nothing" for each in (inputs, arguments))
-            raise Unmapped(f"{name} takes {takes}, but is given {given}.")
+            takes, values = (", ".join(each) or "nothing" for each in (inputs, arguments))
+            raise Unmapped(f"{name} takes {takes}, but is given {values}.")
         if odd := [key for key, kind in inputs.items() if kind not in WRITABLE]:
             raise Unmapped(f"{name} takes {', '.join(odd)} in a type that this driver cannot write.")
         outputs = [str(each.Name) for each in await self.arguments(node, "OutputArguments")]

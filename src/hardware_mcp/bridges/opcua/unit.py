@@ -37,16 +37,16 @@ class Unit:
         options, serial = self._options, self._setup.serial
         await self.session.open()
         problems: list[str] = []
-        with _noting(problems, "`root`"):
+        with _collect_problems(problems, "`root`"):
             await self._nodes.find("")
         if not problems:
             for name, reading in [*options.get.items(), (_SERIAL, options.serial)]:
-                with _noting(problems, name):
+                with _collect_problems(problems, name):
                     if reading:
                         await self.readings.add(name, reading)
             singles = {"the halt": options.halt, "the feed": options.feed}
             for name, command in {**options.set, **options.actions, **singles}.items():
-                with _noting(problems, name):
+                with _collect_problems(problems, name):
                     if command:
                         await self._resolve(name, command)
         if problems:
@@ -118,8 +118,8 @@ class Unit:
     def _fitted(
         self, command: Command, args: Args
     ) -> tuple[list[tuple[Variable, ua.Variant]], ua.CallMethodRequest | None]:
-        given = [(self._variables[each.node], filled(each.value, args)) for each in _writes(command)]
-        values = [(variable, encode(value, variable.kind, variable.name)) for variable, value in given]
+        assignments = [(self._variables[each.node], filled(each.value, args)) for each in _writes(command)]
+        values = [(variable, encode(value, variable.kind, variable.name)) for variable, value in assignments]
         method = self._methods[command.method] if command.method else None
         return values, method.request(filled(command.arguments, args)) if method else None
 
@@ -149,7 +149,7 @@ def _writes(command: Command) -> list[Write]:
 
 
 @contextlib.contextmanager
-def _noting(problems: list[str], name: str) -> Iterator[None]:
+def _collect_problems(problems: list[str], name: str) -> Iterator[None]:
     try:
         yield
     except (Unmapped, Refused) as error:

@@ -1,7 +1,7 @@
 """`driver: python`: the type's own driver.py, in the daemon or in a worker process."""
 
 from hardware_mcp.bridges.python.check import can_halt, check
-from hardware_mcp.bridges.python.loading import create
+from hardware_mcp.bridges.python.loader import create
 from hardware_mcp.bridges.python.options import PythonConnection, PythonOptions
 from hardware_mcp.model.protocol import DriverInfo
 

@@ -1,43 +1,28 @@
 """Every place where a `ros2` section and capabilities.yaml disagree. Types are checked on connection."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
-from hardware_mcp.bridges.mapping.check import (
-    Found,
-    Keys,
-    arguments,
-    mismatches,
-    parameters,
-    unsendable,
-    writes_and_feed,
-)
+from hardware_mcp.bridges.mapping.check import Found, Keys, arguments, unsendable, writes
 from hardware_mcp.bridges.mapping.options import parameter, parameters_in
 from hardware_mcp.bridges.ros2.options import KINDS, Action, Call, Ros2Options
 from hardware_mcp.model.capabilities import ValueSpec
-from hardware_mcp.model.protocol import Mismatch, TypeFiles
+from hardware_mcp.model.protocol import TypeFiles
 
 
-def check(files: TypeFiles) -> Iterator[Mismatch]:
-    return mismatches(files, _topics, _writes, _halt)
-
-
-def _topics(options: Ros2Options, files: TypeFiles) -> Found:
+def check_topics(options: Ros2Options, files: TypeFiles) -> Found:
     for name, topic in options.get.items():
         if "/msg/" not in topic.type:
             yield ("get", name, "type"), "A topic's type is written package/msg/Name."
 
 
-def _writes(options: Ros2Options, files: TypeFiles) -> Found:
+def check_writes(options: Ros2Options, files: TypeFiles) -> Found:
     read = {each.topic for each in options.get.values()}
-    for keys, name, call in writes_and_feed(options, files):
-        declared = parameters(files.capabilities, name)
+    for keys, name, call, declared in writes(options, files, feed=True):
         if keys != ("halt",) or call.targets or call.type or call.fields:
             yield from _call(keys, call, declared)
         if call.topic in read:
-            yield (
-                (*keys, "topic"),
-                "A property reads this topic, so a command would pass for the device's answer.",
-            )
+            message = "A property reads this topic, so a command would pass for the device's answer."
+            yield (*keys, "topic"), message
         if call.action and name is None:
             yield (*keys, "action"), "This takes a topic or a service."
         if isinstance(call, Action) and call.progress:
@@ -59,7 +44,7 @@ def _call(keys: Keys, call: Call, declared: Mapping[str, ValueSpec]) -> Found:
     yield from unsendable(keys, declared)
 
 
-def _halt(options: Ros2Options, files: TypeFiles) -> Found:
+def check_halt(options: Ros2Options, files: TypeFiles) -> Found:
     has_goals = any(each.action for each in (*options.set.values(), *options.actions.values()))
     if options.halt is None and has_goals and files.safety.e_stop.remote:
         yield (), "Add `halt: {}`, so that a stop cancels the goals, or set `e_stop.remote` to false."

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from hardware_mcp.bridges.mapping.driver import MappedDriver
-from hardware_mcp.bridges.mapping.options import filled
+from hardware_mcp.bridges.mapping.options import Ends, filled
 from hardware_mcp.bridges.ros2.options import Call, Ros2Options
 from hardware_mcp.driver import Args, Context, Result, Setup, Value
 from hardware_mcp.driver.instrument import nothing_sent
 from hardware_mcp.driver.worker import WorkerDriver
-from hardware_mcp.model.errors import Json
 
+_NOT_SENT = {"progress_end", *Ends.model_fields}
 _NODE = Path(__file__).with_name("node.py")
 
 
@@ -23,14 +23,15 @@ class Ros2Driver(MappedDriver):
         """The last action that began something with a message or a service call, which no cancel ends."""
         # No capability's name holds a blank.
         every = {**self._calls, "the halt": options.halt, "the feed": options.feed}
-        given = {
+        calls = [(name, call) for name, call in every.items() if call and call.targets]
+        mapping = {
             "get": {name: topic.model_dump() for name, topic in options.get.items()},
-            "calls": {name: _plain(call, options) for name, call in every.items() if call and call.targets},
+            "calls": {name: call.model_dump(exclude=_NOT_SENT) for name, call in calls},
             "timeout_s": options.timeout_ms / 1000,
             "rest_s": setup.files.safety.e_stop.timeout_ms / 1000,
         }
         patience_s = 2 * options.longest_read_ms / 1000
-        self._worker = WorkerDriver(setup, _NODE, "Device", options=given, timeout_s=patience_s)
+        self._worker = WorkerDriver(setup, _NODE, "Device", options=mapping, timeout_s=patience_s)
 
     async def open(self) -> None:
         await self._worker.open()
@@ -56,16 +57,3 @@ class Ros2Driver(MappedDriver):
 
     async def feed(self) -> None:
         await self._worker.feed()
-
-
-def _plain(call: Call, options: Ros2Options) -> Json:
-    [(kind, name)] = call.targets.items()
-    timeout_s = (call.timeout_ms or options.timeout_ms) / 1000
-    return {
-        "result": {},
-        "progress": None,
-        **call.model_dump(),
-        "kind": kind,
-        "name": name,
-        "timeout_s": timeout_s,
-    }

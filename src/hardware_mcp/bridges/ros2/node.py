@@ -11,9 +11,10 @@ import sys
 import threading
 import time
 import uuid
+from collections import deque
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, Callable
+from typing import Any, Callable, NamedTuple
 
 import rclpy
 from action_msgs.msg import GoalStatus, GoalStatusArray
@@ -25,13 +26,35 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
 from unique_identifier_msgs.msg import UUID
 
-from hardware_mcp.driver import DeviceFault, LinkError, Refused, Result
+from hardware_mcp.driver import Args, DeviceFault, LinkError, Refused, Result, Value
 
 messages = SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("messages.py"))))
 TICK_S, FEEDBACK_S, WATCH_S = 0.005, 0.1, 0.2
 _LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _ANY_PUBLISHER = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
 _ACTIVE = (GoalStatus.STATUS_ACCEPTED, GoalStatus.STATUS_EXECUTING, GoalStatus.STATUS_CANCELING)
+
+
+class TopicSpec(NamedTuple):
+    """This and `CallSpec` are the sections `Topic` and `Action` of options.py."""
+
+    topic: str
+    type: str
+    field: str
+    max_age_ms: int
+    latched: bool
+
+
+class CallSpec(NamedTuple):
+    topic: str | None
+    service: str | None
+    action: str | None
+    type: str
+    fields: dict[str, Any]
+    success: str | None
+    timeout_s: float
+    result: dict[str, str] = {}
+    progress: str | None = None
 
 
 def uptime_s() -> float:
@@ -53,13 +76,13 @@ def wait(holds: Callable[[], object], seconds: float) -> bool:
 class Listener:
     """One property's topic."""
 
-    def __init__(self, node: Any, spec: dict[str, Any]) -> None:
-        self._node, self._spec, self._kind = node, spec, messages.load(spec["type"])
-        messages.pick(self._kind(), spec["field"])
-        self.name = node.resolve_topic_name(spec["topic"])
+    def __init__(self, node: Any, spec: TopicSpec) -> None:
+        self._node, self._spec, self._kind = node, spec, messages.load(spec.type)
+        messages.pick(self._kind(), spec.field)
+        self.name = node.resolve_topic_name(spec.topic)
         self.last: tuple[Any, float] | None = None
         node.create_subscription(
-            self._kind, self.name, self._take, _LATCHED if spec["latched"] else _ANY_PUBLISHER
+            self._kind, self.name, self._take, _LATCHED if spec.latched else _ANY_PUBLISHER
         )
 
     def _take(self, message: Any) -> None:
@@ -67,69 +90,67 @@ class Listener:
 
     def absence(self) -> str | None:
         types = {each.topic_type for each in self._node.get_publishers_info_by_topic(self.name)}
-        if self._spec["type"] in types:
+        if self._spec.type in types:
             return None
         return f"{self.name} has the type {min(types)}" if types else f"nothing publishes {self.name}"
 
     def read(self, written_at: float) -> Any:
         """What was said before the last write says nothing about its outcome."""
-        max_age_s = self._spec["max_age_ms"] / 1000
+        max_age_s = self._spec.max_age_ms / 1000
         while self.last:
             message, at = self.last
-            if not self._spec["latched"] and uptime_s() > at + max_age_s:
+            if not self._spec.latched and uptime_s() > at + max_age_s:
                 break
-            if self._spec["latched"] or at > written_at:
-                return messages.pick(message, self._spec["field"])
+            if self._spec.latched or at > written_at:
+                return messages.pick(message, self._spec.field)
             time.sleep(TICK_S)
         return None
 
 
 class Publisher:
-    def __init__(self, node: Any, spec: dict[str, Any]) -> None:
-        self.spec, self.request = spec, messages.load(spec["type"])
-        self.name = node.resolve_topic_name(spec["name"])
+    def __init__(self, node: Any, spec: CallSpec) -> None:
+        self.spec, self.request = spec, messages.load(spec.type)
+        self.name = node.resolve_topic_name(spec.topic)
         self._publisher = node.create_publisher(self.request, self.name, 10)
 
     def absence(self) -> str | None:
         if self._publisher.get_subscription_count():
             return None
-        return f"nothing subscribes to {self.name} as {self.spec['type']}"
+        return f"nothing subscribes to {self.name} as {self.spec.type}"
 
     def send(self, message: Any, ctx: Any = None, progress_end: float = 1) -> Result:
         self._publisher.publish(message)
-        if not self._publisher.wait_for_all_acked(Duration(seconds=self.spec["timeout_s"])):
+        if not self._publisher.wait_for_all_acked(Duration(seconds=self.spec.timeout_s)):
             raise LinkError(f"The message on {self.name} was not acknowledged.")
         return Result({}, "acknowledgement")
 
 
 class Service:
-    def __init__(self, node: Any, spec: dict[str, Any]) -> None:
-        kind = messages.load(spec["type"])
+    def __init__(self, node: Any, spec: CallSpec) -> None:
+        kind = messages.load(spec.type)
         self.spec, self.request = spec, kind.Request
-        self.name = node.resolve_service_name(spec["name"])
-        _try_paths(kind.Response(), spec["success"], *spec["result"].values())
+        self.name = node.resolve_service_name(spec.service)
+        _try_paths(kind.Response(), spec.success, *spec.result.values())
         self._client = node.create_client(kind, self.name)
 
     def absence(self) -> str | None:
-        return (
-            None if self._client.service_is_ready() else f"nothing serves {self.name} as {self.spec['type']}"
-        )
+        return None if self._client.service_is_ready() else f"nothing serves {self.name} as {self.spec.type}"
 
     def send(self, message: Any, ctx: Any = None, progress_end: float = 1) -> Result:
         """A call cannot be cancelled, so a halt waits for its reply too."""
-        reply = _answer(self._client.call_async(message), self.name, self.spec["timeout_s"])
+        reply = _answer(self._client.call_async(message), self.name, self.spec.timeout_s)
         return Result(_outcome(reply, self.name, self.spec), "acknowledgement")
 
 
 class Goals:
     """One ROS action."""
 
-    def __init__(self, node: Any, spec: dict[str, Any]) -> None:
-        kind = messages.load(spec["type"])
+    def __init__(self, node: Any, spec: CallSpec) -> None:
+        kind = messages.load(spec.type)
         self.spec, self.request = spec, kind.Goal
-        self.name = node.resolve_topic_name(spec["name"])
-        _try_paths(kind.Result(), spec["success"], *spec["result"].values())
-        _try_paths(kind.Feedback(), spec["progress"])
+        self.name = node.resolve_topic_name(spec.action)
+        _try_paths(kind.Result(), spec.success, *spec.result.values())
+        _try_paths(kind.Feedback(), spec.progress)
         self._client = ActionClient(node, kind, self.name)
         # The client can only cancel goals that it knows, and a stop must also end one from before a restart.
         self._cancel = node.create_client(CancelGoal, f"{self.name}/_action/cancel_goal")
@@ -148,27 +169,27 @@ class Goals:
 
     def absence(self) -> str | None:
         ready = self._client.server_is_ready() and self._cancel.service_is_ready()
-        return None if ready else f"nothing serves {self.name} as {self.spec['type']}"
+        return None if ready else f"nothing serves {self.name} as {self.spec.type}"
 
     def send(self, message: Any, ctx: Any = None, progress_end: float = 1) -> Result:
         """The goal is open from when it is sent: no cancel reaches it until it is accepted, however late."""
-        news: dict[str, Any] = {}
+        feedback: deque[Any] = deque(maxlen=1)
         own = uuid.uuid4().bytes
         sending = self._client.send_goal_async(
-            message, lambda each: news.update(last=each.feedback), UUID(uuid=list(own))
+            message, lambda each: feedback.append(each.feedback), UUID(uuid=list(own))
         )
         self._open.add(own)
         sending.add_done_callback(lambda _: None if sending.result().accepted else self._open.discard(own))
-        goal = _answer(sending, self.name, self.spec["timeout_s"])
+        goal = _answer(sending, self.name, self.spec.timeout_s)
         if not goal.accepted:
             raise DeviceFault(f"{self.name} rejected the goal.", device_codes=["rejected"])
-        ending, told_at = goal.get_result_async(), 0.0
+        ending, reported_at = goal.get_result_async(), 0.0
         ending.add_done_callback(lambda _: self._open.discard(own))
         while not ending.done():
             ctx.sleep(0)
-            if news and time.monotonic() > told_at + FEEDBACK_S:
-                told_at = time.monotonic()
-                self._report(news.pop("last"), ctx, progress_end)
+            if feedback and time.monotonic() > reported_at + FEEDBACK_S:
+                reported_at = time.monotonic()
+                self._report(feedback.pop(), ctx, progress_end)
             time.sleep(TICK_S)
         status, result = ending.result().status, ending.result().result
         if status == GoalStatus.STATUS_SUCCEEDED:
@@ -179,16 +200,16 @@ class Goals:
         raise DeviceFault(f"The goal of {self.name} was {end}: {_brief(result)}", device_codes=[end])
 
     def _report(self, feedback: Any, ctx: Any, end: float) -> None:
-        done = self.spec["progress"] and messages.pick(feedback, self.spec["progress"])
-        known = end and isinstance(done, (int, float))
-        ctx.progress(max(0, min(1, done / end)) if known else None, _brief(feedback))
+        done = messages.pick(feedback, self.spec.progress) if self.spec.progress else None
+        fraction = max(0, min(1, done / end)) if end and isinstance(done, (int, float)) else None
+        ctx.progress(fraction, _brief(feedback))
 
     def cancel_all(self) -> Any:
         """A request with no goal and no time means every goal."""
         return self._cancel.call_async(CancelGoal.Request())
 
     def note_cancelling(self, request: Any) -> None:
-        reply = _answer(request, self.name, self.spec["timeout_s"])
+        reply = _answer(request, self.name, self.spec.timeout_s)
         self._open |= {bytes(each.goal_id.uuid) for each in reply.goals_canceling}
 
     def at_rest(self) -> bool:
@@ -227,10 +248,10 @@ class Device:
         self._node.destroy_node()
         rclpy.shutdown()
 
-    def read(self, names: list[str]) -> dict[str, Any]:
+    def read(self, names: list[str]) -> dict[str, Value]:
         return {name: self._listeners[name].read(self._written_at) for name in names}
 
-    def act(self, name: str, job: dict[str, Any], ctx: Any) -> Result:
+    def act(self, name: str, job: Args, ctx: Any) -> Result:
         call = self._calls[name]
         try:
             message = messages.build(call.request, job["fields"])
@@ -269,20 +290,22 @@ class Device:
         call = self._calls[name]
         if absence := call.absence():
             raise LinkError(f"In ROS, {absence}.", sent=False)
-        call.send(messages.build(call.request, call.spec["fields"]))
+        call.send(messages.build(call.request, call.spec.fields))
 
     def _map(self, node: Any) -> list[str]:
         problems = []
-        kinds: dict[str, Any] = {"topic": Publisher, "service": Service, "action": Goals}
         for name, spec in self._options["get"].items():
             try:
-                self._listeners[name] = Listener(node, spec)
+                self._listeners[name] = Listener(node, TopicSpec(**spec))
             except ValueError as error:
                 problems.append(f"For {name}, {error}.")
-        for name, spec in self._options["calls"].items():
+        for name, keys in self._options["calls"].items():
+            timeout_ms = keys.pop("timeout_ms")
+            spec = CallSpec(**keys, timeout_s=timeout_ms / 1000 if timeout_ms else self._options["timeout_s"])
+            kind = Publisher if spec.topic else Service if spec.service else Goals
             try:
-                self._calls[name] = kinds[spec["kind"]](node, spec)
-                messages.build(self._calls[name].request, spec["fields"], trial=True)
+                self._calls[name] = kind(node, spec)
+                messages.build(self._calls[name].request, spec.fields, trial=True)
             except ValueError as error:
                 problems.append(f"For {name}, {error}.")
         return problems
@@ -322,11 +345,11 @@ def _answer(future: Any, name: str, timeout_s: float) -> Any:
     return future.result()
 
 
-def _outcome(reply: Any, name: str, spec: dict[str, Any]) -> dict[str, Any]:
-    worked = messages.pick(reply, spec["success"]) if spec["success"] else getattr(reply, "success", True)
+def _outcome(reply: Any, name: str, spec: CallSpec) -> dict[str, Any]:
+    worked = messages.pick(reply, spec.success) if spec.success else getattr(reply, "success", True)
     if not worked:
         raise DeviceFault(f"{name} reported a failure: {_brief(reply)}")
-    return {key: messages.pick(reply, path) for key, path in spec["result"].items()}
+    return {key: messages.pick(reply, path) for key, path in spec.result.items()}
 
 
 def _brief(message: Any) -> str:

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from hardware_mcp.bridges.manual.check import tasks
 from hardware_mcp.bridges.mapping.check import fault_inputs
-from hardware_mcp.bridges.screen.check import check
+from hardware_mcp.bridges.mapping.info import bridge_info
+from hardware_mcp.bridges.screen.check import check_alarms, check_readings, check_writes
 from hardware_mcp.bridges.screen.options import GESTURE, LOOK, ScreenConnection, ScreenOptions
-from hardware_mcp.driver import Driver, DriverInfo, Setup
+from hardware_mcp.driver import Driver, Setup
 from hardware_mcp.model.capabilities import ActionSpec, Parameter
 from hardware_mcp.model.policy import Action, DevicePolicy
 
@@ -61,13 +62,13 @@ def _tailor(device: DevicePolicy) -> DevicePolicy:
     return replace(device, type=replace(kind, files=files, actions=actions))
 
 
-INFO = DriverInfo(
-    options=ScreenOptions,
-    connection=ScreenConnection,
-    create=_create,
-    check=check,
-    can_halt=lambda files: files.options.halt is not None,
-    timeout_s=lambda files: files.options.timeout_ms / 1000,
+INFO = bridge_info(
+    ScreenOptions,
+    ScreenConnection,
+    _create,
+    check_readings,
+    check_writes,
+    check_alarms,
     extra="screen",
     tailor=_tailor,
     tasks=tasks,

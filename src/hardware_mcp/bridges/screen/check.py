@@ -1,32 +1,19 @@
 """Every place where a `screen` section and capabilities.yaml disagree."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Mapping
 
 from hardware_mcp.bridges.line.check import alteration, value_map
 from hardware_mcp.bridges.line.values import Template
 from hardware_mcp.bridges.manual.check import bounds, entered_property, fields, instruction
-from hardware_mcp.bridges.mapping.check import (
-    Found,
-    Keys,
-    arguments,
-    condition,
-    mismatches,
-    parameters,
-    scope,
-    writes,
-)
+from hardware_mcp.bridges.mapping.check import Found, Keys, arguments, condition, scope, writes
 from hardware_mcp.bridges.screen.options import GESTURE, KEY, LOOK, Reading, ScreenOptions, Step, Typed, Write
-from hardware_mcp.model.capabilities import Property
+from hardware_mcp.model.capabilities import Property, ValueSpec
 from hardware_mcp.model.errors import quoted
-from hardware_mcp.model.protocol import Mismatch, TypeFiles
+from hardware_mcp.model.protocol import TypeFiles
 
 
-def check(files: TypeFiles) -> Iterator[Mismatch]:
-    return mismatches(files, _readings, _writes, _alarms)
-
-
-def _readings(options: ScreenOptions, files: TypeFiles) -> Found:
+def check_readings(options: ScreenOptions, files: TypeFiles) -> Found:
     for name, spec in files.capabilities.properties.items():
         if (source := options.get.get(name)) is None:
             continue
@@ -57,11 +44,11 @@ def _region(keys: Keys, region: list[int] | None, options: ScreenOptions) -> Fou
         yield keys, "It is written [x, y, width, height], and lies inside `size`."
 
 
-def _writes(options: ScreenOptions, files: TypeFiles) -> Found:
+def check_writes(options: ScreenOptions, files: TypeFiles) -> Found:
     for taken in options.actions.keys() & {LOOK, GESTURE}:
         yield ("actions", taken), "The driver has an action of this name itself."
     write: Write
-    for keys, name, write in writes(options, files):
+    for keys, name, write, declared in writes(options, files):
         used: set[str] = set()
         for index, step in enumerate(write.steps):
             at = (*keys, "steps", index)
@@ -70,8 +57,8 @@ def _writes(options: ScreenOptions, files: TypeFiles) -> Found:
             if step.opens and (last or write.steps[index + 1].ask):
                 yield (*at, "opens"), "A further click or key must close this dialog."
             used |= fields(step)
-            yield from _typed(at, step, name, files, used)
-        yield from arguments(keys, used, parameters(files.capabilities, name))
+            yield from _typed(at, step, declared, used)
+        yield from arguments(keys, used, declared)
 
 
 def _step(
@@ -90,8 +77,7 @@ def _step(
         yield from _region((*keys, key, "within"), sight.within if sight else None, options)
 
 
-def _typed(keys: Keys, step: Step, write: str | None, files: TypeFiles, used: set[str]) -> Found:
-    declared = parameters(files.capabilities, write)
+def _typed(keys: Keys, step: Step, declared: Mapping[str, ValueSpec], used: set[str]) -> Found:
     for key in (each for each in step.keys if isinstance(each, str) and not re.fullmatch(KEY, each)):
         valid = "Keys are named like enter, tab, f5 and ctrl+a, and text is written {type: TEXT}."
         yield (*keys, "keys"), f"{quoted(key)} is no key, or one that could leave the window. {valid}"
@@ -109,6 +95,6 @@ def _typed(keys: Keys, step: Step, write: str | None, files: TypeFiles, used: se
                 yield (*keys, "keys"), f"{name}: {problem}"
 
 
-def _alarms(options: ScreenOptions, files: TypeFiles) -> Found:
+def check_alarms(options: ScreenOptions, files: TypeFiles) -> Found:
     for index, alarm in enumerate(options.alarms):
         yield from condition(("alarms", index, "when"), alarm.when, scope(files.capabilities))

@@ -7,41 +7,32 @@ from functools import partial
 from itertools import groupby
 from weakref import WeakKeyDictionary
 
-from hardware_mcp.bridges.manual.hands import Hands, part_of_the_way, result_of
+from hardware_mcp.bridges.manual.steps import ManualSteps, partial_failure
 from hardware_mcp.bridges.mapping.check import fault_inputs, scope
 from hardware_mcp.bridges.screen import gestures
+from hardware_mcp.bridges.screen.capture import Screen
 from hardware_mcp.bridges.screen.desktops import Obstructed
-from hardware_mcp.bridges.screen.eyes import Eyes
 from hardware_mcp.bridges.screen.options import GESTURE, LOOK, ScreenOptions, Step, Write
 from hardware_mcp.bridges.screen.reading import Unreadable
 from hardware_mcp.bridges.screen.sequence import POLL_S, Sequence, Unmet, keystrokes
-from hardware_mcp.driver import (
-    Args,
-    Context,
-    DeviceFault,
-    LinkError,
-    OutcomeUnknown,
-    Refused,
-    Result,
-    Setup,
-    Value,
-)
+from hardware_mcp.driver import Args, Context, LinkError, Result, Setup, Value
 from hardware_mcp.driver.instrument import offline
 from hardware_mcp.driver.polling import LAG_S, wait_for_signal
 from hardware_mcp.driver.readings import believe
 from hardware_mcp.model.conditions import Condition, compile_condition
+from hardware_mcp.model.errors import DeviceFault, OutcomeUnknown, Refused
 from hardware_mcp.model.instructions import Confirmation
 
 _HINT = "Look at the program's window, and at the pictures among the action's artifacts."
-_turns: WeakKeyDictionary[object, dict[object, asyncio.Lock]] = WeakKeyDictionary()
+_input_locks: WeakKeyDictionary[object, dict[object, asyncio.Lock]] = WeakKeyDictionary()
 
 
 class ScreenDriver:
     def __init__(self, setup: Setup) -> None:
         self._setup, self._capabilities = setup, setup.files.capabilities
         self._options: ScreenOptions = setup.files.options
-        self._eyes = Eyes(setup)
-        self._hands = Hands(
+        self._screen = Screen(setup)
+        self._manual = ManualSteps(
             setup, {name: each for name, each in self._options.get.items() if not each.region}
         )
         self._conditions: dict[tuple[str, str | None], Condition] = {}
@@ -50,10 +41,10 @@ class ScreenDriver:
         self._last: dict[str, Value] = {}
 
     async def open(self) -> None:
-        await self._eyes.open()
+        await self._screen.open()
 
     async def close(self) -> None:
-        await self._eyes.close()
+        await self._screen.close()
 
     async def read(self, names: abc.Sequence[str]) -> abc.Mapping[str, Value]:
         try:
@@ -64,8 +55,8 @@ class ScreenDriver:
 
     async def _read(self, names: abc.Collection[str]) -> dict[str, Value]:
         report, shown = self._setup.report, [name for name in names if self._options.get[name].region]
-        values = {name: self._hands.reading(name) for name in names if name not in shown}
-        for name, value in (await self._eyes.read(shown) if shown else {}).items():
+        values = {name: self._manual.reading(name) for name in names if name not in shown}
+        for name, value in (await self._screen.read(shown) if shown else {}).items():
             report.clear("obstructed")
             if isinstance(value, Unreadable):
                 report.alarm(f"unreadable_{name}", f"{name} cannot be read: {value}.", fault=False)
@@ -90,40 +81,37 @@ class ScreenDriver:
     async def act(self, name: str, args: Args, ctx: Context) -> Result:
         write = self._options.set.get(name) or self._options.actions.get(name)
         if write is None and name == LOOK:
-            return await gestures.look(self._eyes, ctx)
+            return await gestures.look(self._screen, ctx)
         write = write or gestures.as_write(args)
         args = args if name != GESTURE else {"text": args.get("type")}
         for step in write.steps:
             keystrokes(step, args)
         self._faults.clear()
-        known, lag_s = (
-            self._hands.forget(name, args),
-            write.timing.get("lag_s", min(LAG_S, ctx.remaining_s / 2)),
-        )
-        run = Sequence(self._eyes, args, partial(self._holds, name, args), self._setup.clock, lag_s)
-        await self._keep("before.png", ctx)
+        known = self._manual.forget(name, args)
+        lag_s = write.timing.get("lag_s", min(LAG_S, ctx.remaining_s / 2))
+        run = Sequence(self._screen, args, partial(self._holds, name, args), self._setup.clock, lag_s)
+        await self._store_picture("before.png", ctx)
         try:
-            confirmations, signalled = await self._go_through(write, run, name, args, ctx)
+            confirmations, signalled = await self._run_steps(write, run, name, args, ctx)
         except Exception as error:
-            await self._keep("after.png", ctx)
+            await self._store_picture("after.png", ctx)
             if not run.begun and isinstance(error, Obstructed | Unmet | LinkError | Refused):
-                self._hands.restore(known)
+                self._manual.restore(known)
                 raise self._refusal(error) from None
             if isinstance(error, Obstructed | Unmet):
-                raise await self._broken_off(str(error)) from None
+                raise await self._halt_after_failure(str(error)) from None
             raise
-        await self._keep("after.png", ctx)
-        result = result_of(confirmations)
-        self._hands.remember(self._hands.effects(name, args) | result)
+        await self._store_picture("after.png", ctx)
+        result = self._manual.finish(name, args, confirmations)
         return Result(result, "signal" if signalled else "acknowledgement")
 
-    async def _go_through(
+    async def _run_steps(
         self, write: Write, run: Sequence, name: str, args: Args, ctx: Context
     ) -> tuple[list[Confirmation], bool]:
         """What people confirmed, and whether the condition that ends the write was seen to come true."""
         confirmations, changed, ended_before = [], False, None
         for by_hand, group in groupby(enumerate(write.steps, 1), lambda each: each[1].ask is not None):
-            async with contextlib.nullcontext() if by_hand else self._at_the_controls("actions"):
+            async with contextlib.nullcontext() if by_hand else self._input_lock("actions"):
                 for number, step in group:
                     ctx.checkpoint()
                     ctx.progress((number - 1) / len(write.steps), f"Step {number} of {len(write.steps)}")
@@ -141,25 +129,25 @@ class ScreenDriver:
         # The last step's check may have seen the work under way.
         if ended_before and self._condition(write.until, name).evaluate(self._last | _named(args)) is False:
             ended_before = False
-        return confirmations, await self._await_end(write, name, args, ended_before, run.lag_s)
+        return confirmations, await self._wait_for_end(write, name, args, ended_before, run.lag_s)
 
     async def _by_hand(
         self, step: Step, number: int, run: Sequence, name: str, args: Args, ctx: Context
     ) -> Confirmation:
         try:
-            confirmation = await self._hands.do(step, name, args, ctx)
+            confirmation = await self._manual.do(step, name, args, ctx)
         except Refused as refusal:
-            raise (part_of_the_way(refusal, number) if run.begun else refusal) from None
+            raise (partial_failure(refusal, number) if run.begun else refusal) from None
         run.begun = True
         return confirmation
 
     @contextlib.asynccontextmanager
-    async def _at_the_controls(self, queue: str) -> abc.AsyncIterator[None]:
+    async def _input_lock(self, queue: str) -> abc.AsyncIterator[None]:
         """Devices on one desktop share its mouse and keyboard. Halts wait only for each other."""
-        connection, window = self._setup.connection, self._eyes.window
-        turns = _turns.setdefault(asyncio.get_running_loop(), defaultdict(asyncio.Lock))
-        async with turns[queue, connection.simulator_port or connection.display]:
-            await self._eyes.call(window.take_focus, uncover=queue == "halts")
+        connection, window = self._setup.connection, self._screen.window
+        locks = _input_locks.setdefault(asyncio.get_running_loop(), defaultdict(asyncio.Lock))
+        async with locks[queue, connection.simulator_port or connection.display]:
+            await self._screen.call(window.take_focus, uncover=queue == "halts")
             try:
                 yield
             finally:
@@ -171,7 +159,7 @@ class ScreenDriver:
             return offline(str(error))
         return error if isinstance(error, Refused) else Refused("precondition_failed", str(error), hint=_HINT)
 
-    async def _broken_off(self, why: str) -> Exception:
+    async def _halt_after_failure(self, why: str) -> Exception:
         """What had been started must not go on unwatched."""
         faults = list(self._faults)
         try:
@@ -186,17 +174,17 @@ class ScreenDriver:
         halt = self._options.halt
         if halt is None or not self._setup.files.safety.e_stop.remote:
             raise DeviceFault("This instrument cannot be stopped from its screen.", hint="Stop it by hand.")
-        run = Sequence(self._eyes, {}, partial(self._holds, None, {}), self._setup.clock)
+        run = Sequence(self._screen, {}, partial(self._holds, None, {}), self._setup.clock)
         try:
-            async with self._at_the_controls("halts"):
+            async with self._input_lock("halts"):
                 for step in halt.steps:
                     await run.perform(step)
                     await run.check(step)
-            await self._await_end(halt, None, {})
+            await self._wait_for_end(halt, None, {})
         except (Obstructed, Unmet) as why:
             raise DeviceFault(str(why), hint="Stop it by hand.") from None
 
-    async def _await_end(
+    async def _wait_for_end(
         self, write: Write, name: str | None, args: Args, before: bool | None = None, lag_s: float = 0
     ) -> bool:
         """The daemon sets the deadline."""
@@ -221,10 +209,10 @@ class ScreenDriver:
             self._conditions[text, write] = compile_condition(text, scope(self._capabilities, write))
         return self._conditions[text, write]
 
-    async def _keep(self, name: str, ctx: Context) -> None:
+    async def _store_picture(self, name: str, ctx: Context) -> None:
         # A window that is gone has no picture, and a write of the safe state no record to keep one in.
         with contextlib.suppress(Obstructed, LinkError, RuntimeError):
-            await ctx.store(name, await self._eyes.evidence())
+            await ctx.store(name, await self._screen.evidence())
 
 
 def _named(args: Args) -> dict[str, Value]:

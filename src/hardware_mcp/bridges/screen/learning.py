@@ -8,15 +8,15 @@ import json
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, field_serializer
 
 from hardware_mcp.bridges.screen import ocr
-from hardware_mcp.bridges.screen.options import KEY
+from hardware_mcp.bridges.screen.options import KEY, Click, Sight, Step, Typed
 from hardware_mcp.llm import Garbled, LanguageModel
-from hardware_mcp.model.errors import Json, quoted
+from hardware_mcp.model.errors import quoted
+from hardware_mcp.model.record import Omitted, Record
 
 _INSTRUCTIONS = """You operate one window of a laboratory instrument's program, towards a goal.
 You get a picture of the window and the texts in it, each with its box: x, y, width, height in pixels.
@@ -47,14 +47,28 @@ class Ended(Exception):
     """A gesture was not approved or not carried out, or the window cannot be seen."""
 
 
-@dataclass
-class Session:
+class Gesture(Record):
+    """The arguments of `screen_gesture`: a click with its offset, a text to type, or a key."""
+
+    click: Omitted[str] = None
+    dx: Omitted[int] = None
+    dy: Omitted[int] = None
+    type: Omitted[str] = None
+    key: Omitted[str] = None
+
+
+class Session(Record):
     status: Literal["reached", "gave_up", "out_of_steps", "halted"] = "out_of_steps"
     message: str = "The step budget is used up."
-    gestures: list[Json] = field(default_factory=list)
+    gestures: list[Gesture] = []
     """Those that were carried out."""
-    steps: list[Json] = field(default_factory=list)
-    """The same, as they stand in protocol.yaml."""
+    steps: list[Step] = []
+    """The same, for protocol.yaml."""
+    saved: str | None = None
+
+    @field_serializer("steps")
+    def _as_written(self, steps: list[Step]) -> list[object]:
+        return [step.model_dump(exclude_defaults=True) for step in steps]
 
 
 def learn(
@@ -62,9 +76,9 @@ def learn(
     goal: str,
     budget: int,
     look: Callable[[], View],
-    perform: Callable[[Json, str], None],
+    perform: Callable[[Gesture, str], None],
 ) -> Session:
-    """`perform` takes the arguments of `screen_gesture`, and the model's reason. Both may raise Ended.
+    """`perform` takes a gesture and the model's reason. Both may raise Ended.
 
     Every proposal but the last word uses up a step, also one that is turned away.
     """
@@ -87,15 +101,15 @@ def learn(
             session.gestures.append(gesture)
             history.append(f"Done: {proposal.model_dump_json(exclude={'why'}, exclude_none=True)}")
             before, view = view, look()
-            _record(session.steps, gesture, _news(before, view, gesture))
+            _record(session.steps, gesture, _new_text(before, view, gesture))
     except Ended as why:
         session.status, session.message = "halted", str(why)
     return session
 
 
 def _ask(model: LanguageModel, goal: str, history: list[str], view: View, left: int) -> _Proposal:
-    told = {"goal": goal, "steps_left": left, "so_far": history, "size": view.size, "texts": view.texts}
-    turn = json.dumps(told, ensure_ascii=False)
+    request = {"goal": goal, "steps_left": left, "so_far": history, "size": view.size, "texts": view.texts}
+    turn = json.dumps(request, ensure_ascii=False)
     try:
         reply = model.reply(_INSTRUCTIONS, [turn], _Proposal.model_json_schema(), png=view.png)
         return _Proposal.model_validate(reply)
@@ -103,14 +117,14 @@ def _ask(model: LanguageModel, goal: str, history: list[str], view: View, left: 
         raise ValueError("the reply did not have the form that was asked for.") from None
 
 
-def _gesture(proposal: _Proposal, view: View) -> Json:
+def _gesture(proposal: _Proposal, view: View) -> Gesture:
     text, x, y = proposal.text or "", proposal.x, proposal.y
     if proposal.do == "key" and not re.fullmatch(KEY, text := text.lower()):
         raise ValueError(f"the key {quoted(text)} is not allowed.")
     if proposal.do != "click":
         if not (text and text.isprintable()):
             raise ValueError("text has to be one line.")
-        return {proposal.do: text}
+        return Gesture(key=text) if proposal.do == "key" else Gesture(type=text)
     if x is None or y is None or not (0 <= x < view.size[0] and 0 <= y < view.size[1]):
         raise ValueError(f"({x}, {y}) is not inside the window.")
     if not (anchors := _single(view)):
@@ -118,7 +132,7 @@ def _gesture(proposal: _Proposal, view: View) -> Json:
     # A label stays as it is, while a value beside it changes.
     anchor = min(anchors, key=lambda each: _rank(each, x, y))
     dx, dy = (0, 0) if _distance(anchor, x, y) == 0 else (x - anchor.centre[0], y - anchor.centre[1])
-    return {"click": anchor.text, "dx": dx, "dy": dy}
+    return Gesture(click=anchor.text, dx=dx, dy=dy)
 
 
 def _rank(text: ocr.Text, x: int, y: int) -> tuple[bool, bool, float]:
@@ -140,22 +154,21 @@ def _single(view: View) -> list[ocr.Text]:
     ]
 
 
-def _news(before: View, after: View, gesture: Json) -> str | None:
+def _new_text(before: View, after: View, gesture: Gesture) -> str | None:
     """A text that the gesture brought about. What was merely typed shows nothing yet."""
     known = {ocr.label(each.text) for each in before.texts}
     new = (each.text for each in _single(after) if ocr.label(each.text) not in known)
-    return None if "type" in gesture else next(new, None)
+    return None if gesture.type else next(new, None)
 
 
-def _record(steps: list[Json], gesture: Json, news: str | None) -> None:
+def _record(steps: list[Step], gesture: Gesture, new_text: str | None) -> None:
     """Keys join the step before them, unless that has shown its effect already."""
-    if "click" in gesture:
-        offset = [gesture["dx"], gesture["dy"]]
-        steps.append({"click": {"text": gesture["click"]} | ({"offset": offset} if any(offset) else {})})
-    else:
-        if not steps or "shows" in steps[-1]:
-            steps.append({})
-        key = gesture.get("key") or {"type": gesture["type"].replace("{", "{{").replace("}", "}}")}
-        steps[-1].setdefault("keys", []).append(key)
-    if news:
-        steps[-1]["shows"] = {"text": news}
+    shows = Sight(text=new_text) if new_text else None
+    if gesture.click:
+        click = Click(text=gesture.click, offset=[gesture.dx or 0, gesture.dy or 0])
+        steps.append(Step(click=click, shows=shows))
+        return
+    step = steps.pop() if steps and not steps[-1].shows else Step()
+    # Doubled braces can take a text past the length that protocol.yaml allows, which `check` then says.
+    key = gesture.key or Typed.model_construct(type=re.sub("([{}])", r"\1\1", gesture.type or ""))
+    steps.append(step.model_copy(update={"keys": [*step.keys, key], "shows": shows}))

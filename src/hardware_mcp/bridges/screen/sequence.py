@@ -5,8 +5,8 @@ import time
 from collections.abc import Awaitable, Callable
 
 from hardware_mcp.bridges.line.values import Template
+from hardware_mcp.bridges.screen.capture import Screen, find, part
 from hardware_mcp.bridges.screen.desktops import Obstructed
-from hardware_mcp.bridges.screen.eyes import Eyes, find, part
 from hardware_mcp.bridges.screen.options import Click, Step, Typed
 from hardware_mcp.driver import Args
 from hardware_mcp.driver.polling import wait_for_signal
@@ -31,24 +31,24 @@ def keystrokes(step: Step, args: Args) -> list[str]:
 
 
 class Sequence:
-    def __init__(self, eyes: Eyes, args: Args, holds: Holds, clock: Clock, lag_s: float = 0) -> None:
+    def __init__(self, screen: Screen, args: Args, holds: Holds, clock: Clock, lag_s: float = 0) -> None:
         self.begun = False
         """Something may have reached the instrument."""
         self.dialog: str | None = None
         """The one in which the next step acts."""
-        self._eyes, self._args, self._holds = eyes, args, holds
+        self._screen, self._args, self._holds = screen, args, holds
         self._clock, self.lag_s = clock, lag_s
 
     async def perform(self, step: Step) -> None:
-        eyes, window, dialog = self._eyes, self._eyes.window, self.dialog
-        point = await self._place(step.click, step.within_ms) if step.click else None
-        await eyes.call(window.require_in_hand, dialog)
+        screen, window, dialog = self._screen, self._screen.window, self.dialog
+        point = await self._locate(step.click, step.within_ms) if step.click else None
+        await screen.call(window.require_focus, dialog)
         window.expected = tuple(filter(None, (dialog, step.opens)))
         self.begun = True
         if point:
-            await eyes.call(window.click, *point, dialog)
+            await screen.call(window.click, *point, dialog)
         for key in keystrokes(step, self._args):
-            await eyes.call(window.press, key, dialog)
+            await screen.call(window.press, key, dialog)
 
     async def baseline(self, step: Step) -> bool | None:
         """Whether its check is true before the step. What lies behind a dialog cannot be told."""
@@ -58,11 +58,11 @@ class Sequence:
 
     async def check(self, step: Step, before: bool | None = None) -> bool:
         """Whether it was seen to come true. The last look is begun after the deadline, however slow it is."""
-        eyes, left = self._eyes, self.dialog if self.dialog != step.opens else None
+        screen, left = self._screen, self.dialog if self.dialog != step.opens else None
         deadline = time.monotonic() + step.within_ms / 1000
 
         async def is_open(dialog: str) -> bool:
-            return await eyes.call(eyes.window.is_open, dialog)
+            return await screen.call(screen.window.is_open, dialog)
 
         async def look() -> tuple[bool | None, str]:
             if left and await is_open(left):
@@ -80,46 +80,36 @@ class Sequence:
 
         changed = await wait_for_signal(self._clock, judge, before=before, lag_s=self.lag_s, pause_s=POLL_S)
         if left or step.opens:
-            eyes.window.expected, self.dialog = (step.opens,) if step.opens else (), step.opens
-            await eyes.call(eyes.window.take_focus, self.dialog)
+            screen.window.expected, self.dialog = (step.opens,) if step.opens else (), step.opens
+            await screen.call(screen.window.take_focus, self.dialog)
         return changed
 
     async def _look(self, step: Step) -> tuple[bool | None, str]:
         """Whether its `shows` and `until` are true, and what to say if not."""
-        if step.shows and not await find(await self._eyes.picture(step.opens), step.shows):
+        if step.shows and not await find(await self._screen.picture(step.opens), step.shows):
             return False, f"The screen does not show {quoted(step.shows.text)}."
         verdict = await self._holds(step.until) if step.until else True
         return verdict, f"The screen does not show that {step.until}."
 
-    async def _place(self, click: Click, within_ms: int) -> tuple[int, int]:
-        point = (0, 0)
-
-        async def lacking() -> str | None:
-            nonlocal point
-            picture = await self._eyes.picture(self.dialog)
+    async def _locate(self, click: Click, within_ms: int) -> tuple[int, int]:
+        """The last look is begun after the deadline, however slow a look is."""
+        deadline = time.monotonic() + within_ms / 1000
+        while True:
+            overdue = time.monotonic() > deadline
+            picture = await self._screen.picture(self.dialog)
             found = await find(picture, click)
             if len(found) != 1:
-                return f"{quoted(click.text)} is on the screen {len(found)} times, and not once."
+                problem = f"{quoted(click.text)} is on the screen {len(found)} times, and not once."
             # Reading takes a while, in which the program may have drawn something else there.
-            if part(await self._eyes.picture(self.dialog), found[0].box) != part(picture, found[0].box):
-                return f"{quoted(click.text)} keeps changing."
-            x, y = found[0].centre
-            point = x + click.offset[0], y + click.offset[1]
-            if not (0 <= point[0] < picture.width and 0 <= point[1] < picture.height):
-                raise Obstructed(f"The point {point} is outside the window.")
-            return None
-
-        await _awaited(lacking, within_ms)
+            elif part(await self._screen.picture(self.dialog), found[0].box) != part(picture, found[0].box):
+                problem = f"{quoted(click.text)} keeps changing."
+            else:
+                break
+            if overdue:
+                raise Unmet(problem)
+            await asyncio.sleep(POLL_S)
+        x, y = found[0].centre
+        point = x + click.offset[0], y + click.offset[1]
+        if not (0 <= point[0] < picture.width and 0 <= point[1] < picture.height):
+            raise Obstructed(f"The point {point} is outside the window.")
         return point
-
-
-async def _awaited(lacking: Callable[[], Awaitable[str | None]], within_ms: int) -> None:
-    """The last look is begun after the deadline, however slow a look is."""
-    deadline = time.monotonic() + within_ms / 1000
-    while True:
-        overdue = time.monotonic() > deadline
-        if (problem := await lacking()) is None:
-            return
-        if overdue:
-            raise Unmet(problem)
-        await asyncio.sleep(POLL_S)

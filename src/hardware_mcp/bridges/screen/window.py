@@ -58,7 +58,7 @@ class Window:
         deadline = time.monotonic() + _FOCUS_S
         while True:
             try:
-                self.require_in_hand(dialog)
+                self.require_focus(dialog)
                 return
             except Obstructed:
                 if time.monotonic() > deadline:
@@ -66,16 +66,16 @@ class Window:
             time.sleep(0.02)
 
     def click(self, x: int, y: int, dialog: str | None = None) -> None:
-        left, top, width, height = self.require_in_hand(dialog).inside
+        left, top, width, height = self.require_focus(dialog).inside
         if not (0 <= x < width and 0 <= y < height):
             raise Obstructed(f"The point ({x}, {y}) is outside the window.")
         self._desktop.click(left + x, top + y)
 
     def press(self, key: str, dialog: str | None = None) -> None:
-        self.require_in_hand(dialog)
+        self.require_focus(dialog)
         self._desktop.press(key)
 
-    def require_in_hand(self, dialog: str | None) -> Pane:
+    def require_focus(self, dialog: str | None) -> Pane:
         pane = self._in_full_view(dialog)
         if self._desktop.focused() != pane.id:
             raise Obstructed("The window has lost the focus.")

@@ -1,16 +1,16 @@
 """`driver: sila2`: the properties and commands of a SiLA 2 server."""
 
-from hardware_mcp.bridges.sila2.check import check
+from hardware_mcp.bridges.mapping.check import Found, check_calls, unsendable, writes
+from hardware_mcp.bridges.mapping.info import bridge_info
 from hardware_mcp.bridges.sila2.driver import SilaDriver
 from hardware_mcp.bridges.sila2.options import SilaConnection, SilaOptions
-from hardware_mcp.model.protocol import DriverInfo
+from hardware_mcp.model.protocol import TypeFiles
 
-INFO = DriverInfo(
-    options=SilaOptions,
-    connection=SilaConnection,
-    create=SilaDriver,
-    check=check,
-    can_halt=lambda files: files.options.halt is not None,
-    timeout_s=lambda files: files.options.timeout_ms / 1000,
-    extra="sila2",
-)
+
+def _check(options: SilaOptions, files: TypeFiles) -> Found:
+    yield from check_calls(options, files, "parameters")
+    for write in writes(options, files):
+        yield from unsendable(write.keys, write.parameters)
+
+
+INFO = bridge_info(SilaOptions, SilaConnection, SilaDriver, _check, extra="sila2")

@@ -12,7 +12,7 @@ import time
 from concurrent.futures import Future, wait
 from typing import Any
 
-from hardware_mcp.driver import DeviceFault, Instrument, LinkError, OutcomeUnknown, Refused, Result
+from hardware_mcp.driver import Args, DeviceFault, Instrument, LinkError, OutcomeUnknown, Refused, Result
 
 _SERVICE = "org.silastandard/core/SiLAService/v1"
 _LOCKING = "org.silastandard/core/LockController/"
@@ -56,7 +56,7 @@ class Client(Instrument):
         self._channel = self._connect()
         self._features: dict[str, Any] = {_SERVICE: SiLAServiceFeature}
         self._stubs: dict[Any, Any] = {}
-        self._members: dict[str, Any] = {}
+        self._members: dict[tuple[str, str], Any] = {}
         self._running: set[Execution] = set()
         self._protected: set[str] = set()
         self._token: tuple[tuple[str, bytes], ...] = ()
@@ -71,7 +71,7 @@ class Client(Instrument):
         if self._options["lock"]:
             self._lock()
         self._channel.subscribe(self._on_connectivity)
-        threading.Thread(target=self._keep, daemon=True).start()
+        threading.Thread(target=self._heartbeat, daemon=True).start()
 
     def close(self) -> None:  # type: ignore[override]
         self._gone.set()
@@ -82,11 +82,11 @@ class Client(Instrument):
         values = dict.fromkeys(names)
         for name in names:
             with contextlib.suppress(DeviceFault):
-                values[name] = _plain(self._get(self._members["properties" + name]))
+                values[name] = _plain(self._get(self._members["properties", name]))
         return values
 
-    def act(self, name: str, args: dict[str, Any], ctx: Any) -> Result:  # type: ignore[override]
-        command = self._members["commands" + name]
+    def act(self, name: str, args: Args, ctx: Any) -> Result:  # type: ignore[override]
+        command = self._members["commands", name]
         message = _message(command, args["parameters"])
         try:
             # gRPC cannot say whether a call that failed had left, so a harmless one goes first.
@@ -115,7 +115,7 @@ class Client(Instrument):
 
     def _send_constant(self, key: str) -> None:
         name, parameters = self._options["constant"][key]
-        command = self._members["commands" + name]
+        command = self._members["commands", name]
         if isinstance(answer := self._send(command, _message(command, parameters), None), Execution):
             answer.outcome.result()
 
@@ -138,12 +138,12 @@ class Client(Instrument):
             *self._options["commands"],
             *((use, name, list(parameters)) for use, (name, parameters) in constant.items()),
         ]
-        for use, name, given in wanted:
+        for use, name, arguments in wanted:
             try:
-                member = self._member(name, "properties" if given is None else "commands")
-                takes = None if given is None else [each._identifier for each in member.parameters]
-                if set(takes or ()) != set(given or ()):
-                    raise Unmapped(f"{name} takes {_listed(takes)}, but is given {_listed(given)}.")
+                member = self._member(name, "properties" if arguments is None else "commands")
+                takes = None if arguments is None else [each._identifier for each in member.parameters]
+                if set(takes or ()) != set(arguments or ()):
+                    raise Unmapped(f"{name} takes {_listed(takes)}, but is given {_listed(arguments)}.")
                 if use in constant:
                     _message(member, constant[use][1])
             except Unmapped as error:
@@ -154,14 +154,14 @@ class Client(Instrument):
             raise LinkError(f"The server does not fit the type. {' '.join(problems)}")
 
     def _member(self, name: str, kind: str) -> Any:
-        if kind + name not in self._members:
+        if (kind, name) not in self._members:
             owner, _, identifier = name.rpartition("/")
             feature = self._feature(owner)
             known = getattr(feature, f"_observable_{kind}") | getattr(feature, f"_unobservable_{kind}")
             if identifier not in known:
                 raise Unmapped(f"{owner} has no {identifier}. Its {kind} are: {_listed(known)}.")
-            self._members[kind + name] = known[identifier]
-        return self._members[kind + name]
+            self._members[kind, name] = known[identifier]
+        return self._members[kind, name]
 
     def _feature(self, name: str) -> Any:
         """Only the features in use are compiled, as each takes a while."""
@@ -216,10 +216,10 @@ class Client(Instrument):
             with contextlib.suppress(DeviceFault):
                 self._get(self._member("SiLAService/ServerUUID", "properties"))
 
-    def _keep(self) -> None:
+    def _heartbeat(self) -> None:
         """Notices a server that has gone silent. A call that carries the lock's identifier renews it."""
         names = [name for _, name in self._options["properties"]]
-        renewing = [name for name in names if self._metadata(self._members["properties" + name])][:1]
+        renewing = [name for name in names if self._metadata(self._members["properties", name])][:1]
         silences = 0
         while not self._gone.wait(_BEAT_S):
             try:
@@ -349,10 +349,10 @@ def _translated(status: str, details: str) -> Exception:
     return LinkError(f"The call to the server ended with {status}: {details}", lost=status == "UNAVAILABLE")
 
 
-def _message(command: Any, parameters: dict[str, Any]) -> Any:
+def _message(command: Any, parameters: Args) -> Any:
     try:
-        given = _native(command.parameters, parameters)
-        return command.parameters.to_message(**given._asdict())
+        arguments = _native(command.parameters, parameters)
+        return command.parameters.to_message(**arguments._asdict())
     except Exception as error:  # The library has one kind of error for each kind of misfit.
         message = f"The parameters do not fit {command._identifier}: {str(error)[:300]}"
         raise Refused("invalid_argument", message, hint="Give values that its feature allows.") from None

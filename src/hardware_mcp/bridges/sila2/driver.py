@@ -1,7 +1,7 @@
 """The driver that a `sila2` section describes. Its library blocks, and clashes with others: see client.py."""
 
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,7 +13,6 @@ from hardware_mcp.bridges.sila2.trust import trust
 from hardware_mcp.driver import Args, Context, DeviceFault, LinkError, Result, Setup, Value
 from hardware_mcp.driver.worker import WorkerDriver
 from hardware_mcp.driver.worker_transport import missing_module
-from hardware_mcp.model.errors import Json
 from hardware_mcp.model.layout import state_dir
 
 _CLIENT = Path(__file__).with_name("client.py")
@@ -31,7 +30,13 @@ class SilaDriver(MappedDriver):
             raise LinkError(missing_module("sila2", "sila2"), sent=False, lost=True)
         for _, message in setup.connection.mistakes():
             raise LinkError(message, sent=False, lost=True)
-        start = self._mapping() | {
+        # What the worker looks up on connection, each with the name to report if it is missing.
+        queries = {**options.get, "the serial number": options.serial}
+        constant = {"the halt": options.halt, "the feed": options.feed}
+        start = {
+            "properties": [(name, query.property) for name, query in queries.items() if query],
+            "commands": [(name, call.command, list(call.parameters)) for name, call in self._calls()],
+            "constant": {name: (call.command, call.parameters) for name, call in constant.items() if call},
             "timeout_s": options.timeout_ms / 1000,
             "tls": await trust(setup.connection, setup.lab) if setup.connection.tls else None,
             "lock": lock_identifier(setup.lab) if setup.connection.lock else None,
@@ -39,14 +44,14 @@ class SilaDriver(MappedDriver):
         self._worker = WorkerDriver(setup, _CLIENT, "Client", extra="sila2", options=start)
         await self._worker.open()
         if options.serial and setup.serial is not None:
-            (found,) = await self._ask([options.serial])
+            (found,) = await self._query([options.serial])
             require_serial(found, setup)
 
     async def close(self) -> None:
         await self._worker.close()
 
     async def read(self, names: Sequence[str]) -> Mapping[str, Value]:
-        return dict(zip(names, await self._ask([self._options.get[name] for name in names]), strict=True))
+        return dict(zip(names, await self._query([self._options.get[name] for name in names]), strict=True))
 
     async def write(self, name: str, args: Args, ctx: Context) -> Result:
         write = self._options.set.get(name) or self._options.actions[name]
@@ -54,8 +59,8 @@ class SilaDriver(MappedDriver):
             (write.when_true if args["value"] else write.when_false) if isinstance(write, Switch) else write
         )
         waits = not isinstance(write, Switch) and write.waits
-        given = {"parameters": filled(call.parameters, args), "waits": waits}
-        return await self._worker.act(call.command, given, ctx)
+        job = {"parameters": filled(call.parameters, args), "waits": waits}
+        return await self._worker.act(call.command, job, ctx)
 
     async def write_halt(self, halt: Halt) -> None:
         try:
@@ -68,24 +73,14 @@ class SilaDriver(MappedDriver):
     async def feed(self) -> None:
         await self._worker.feed()
 
-    async def _ask(self, queries: list[Query]) -> list[Value]:
+    async def _query(self, queries: list[Query]) -> list[Value]:
         answers = await self._worker.read(list({query.property for query in queries}))
         return [pick(answers[query.property], query.field) for query in queries]
 
-    def _mapping(self) -> Json:
-        """What the worker looks up on connection, each with the name to report if it is missing."""
-        options = self._options
-        queries = {**options.get, "the serial number": options.serial}
-        calls: list[tuple[str, Call]] = []
-        for name, each in {**options.set, **options.actions}.items():
-            pair = (each.when_true, each.when_false) if isinstance(each, Switch) else (each,)
-            calls += [(name, call) for call in pair]
-        constant = {"the halt": options.halt, "the feed": options.feed}
-        return {
-            "properties": [(name, query.property) for name, query in queries.items() if query],
-            "commands": [(name, call.command, list(call.parameters)) for name, call in calls],
-            "constant": {name: (call.command, call.parameters) for name, call in constant.items() if call},
-        }
+    def _calls(self) -> Iterator[tuple[str, Call]]:
+        for name, write in {**self._options.set, **self._options.actions}.items():
+            for call in (write.when_true, write.when_false) if isinstance(write, Switch) else (write,):
+                yield name, call
 
 
 def lock_identifier(lab: Path) -> str:

@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from hardware_mcp.bridges.line.check import alteration, framed, pattern, value_map
-from hardware_mcp.bridges.line.options import LineOptions, ValueMap
-from hardware_mcp.bridges.line.values import Template
-from hardware_mcp.bridges.mapping.check import Found, Keys, arguments, mismatches, parameters, writes_and_feed
+from hardware_mcp.bridges.line import check as line
+from hardware_mcp.bridges.line.options import LineOptions
+from hardware_mcp.bridges.mapping.check import Found, Keys, writes
 from hardware_mcp.bridges.visa.options import Action, Setter, VisaOptions
 from hardware_mcp.driver.pattern import Pattern
 from hardware_mcp.model.capabilities import ValueSpec
@@ -15,54 +14,38 @@ from hardware_mcp.model.protocol import Mismatch, TypeFiles
 _LINES = LineOptions(terminator="\n")
 
 
-def check(files: TypeFiles) -> Iterator[Mismatch]:
-    yield from mismatches(files, _queries, _writes)
-    discovery = files.protocol.question
-    if discovery is None:
+def check_discovery(files: TypeFiles) -> Iterator[Mismatch]:
+    if files.protocol.question is None:
         message = 'It needs a `discovery`, such as {send: "*IDN?", expect: "MAKER,MODEL,{serial},{}"}.'
         yield Mismatch("protocol.yaml", ("driver",), message)
-        return
-    for keys, message in (
-        *framed(("send",), discovery.send, _LINES),
-        *pattern(("expect",), discovery.expect),
-    ):
-        yield Mismatch("protocol.yaml", ("discovery", *keys), message)
+    yield from line.check_discovery(files, _LINES)
 
 
-def _queries(options: VisaOptions, files: TypeFiles) -> Found:
+def check_queries(options: VisaOptions, files: TypeFiles) -> Found:
     for name, query in options.get.items():
-        keys = ("get", name)
-        yield from _commands((*keys, "send"), [query.send], {}, {})
-        yield from (wrong := list(pattern((*keys, "expect"), query.expect)))
-        if not wrong and "value" not in Pattern(query.expect).kinds:
-            yield (*keys, "expect"), "It needs {value} where the reading stands."
-        if spec := files.capabilities.properties.get(name):
-            yield from value_map((*keys, "map"), query.map, spec)
-    yield from framed(("error_query",), options.error_query or "", _LINES)
+        yield from line.text_query(name, query, files, _LINES)
+    yield from line.framed(("error_query",), options.error_query or "", _LINES)
 
 
-def _writes(options: VisaOptions, files: TypeFiles) -> Found:
-    for keys, name, write in writes_and_feed(options, files):
-        declared, silent = parameters(files.capabilities, name), write.commands
-        maps = {"value": write.map} if isinstance(write, Setter) else getattr(write, "maps", {})
-        yield from _commands((*keys, "send"), write.commands, declared, maps)
+def check_writes(options: VisaOptions, files: TypeFiles) -> Found:
+    for keys, _, write, declared in writes(options, files, feed=True):
+        silent, maps = write.commands, getattr(write, "maps", {})
+        yield from line.templates((*keys, "send"), write.commands, declared, maps, _LINES)
         for field in maps.keys() & declared.keys():
             where = ("map",) if isinstance(write, Setter) else ("maps", field)
-            yield from value_map((*keys, *where), maps[field], declared[field])
+            yield from line.value_map((*keys, *where), maps[field], declared[field])
         if isinstance(write, Action):
             yield from _reply(keys, write, declared)
             silent = silent[:-1] if write.expect and not write.fetch else silent
         if any(re.search(r"(^|;)\s*[\w:*]+\?", each) for each in silent):
-            yield (
-                (*keys, "send"),
-                "Nothing would read this query's reply. Put it last, in an action with `expect`.",
-            )
+            message = "Nothing would read this query's reply. Put it last, in an action with `expect`."
+            yield (*keys, "send"), message
 
 
 def _reply(keys: Keys, action: Action, declared: Mapping[str, ValueSpec]) -> Found:
-    yield from (wrong := list(pattern((*keys, "expect"), action.expect)))
+    yield from (wrong := list(line.pattern((*keys, "expect"), action.expect)))
     if action.fetch:
-        yield from _commands((*keys, "fetch"), [action.fetch], {}, {})
+        yield from line.templates((*keys, "fetch"), [action.fetch], {}, {}, _LINES)
         if not action.expect:
             yield (*keys, "fetch"), "It needs an `expect`."
         if action.until:
@@ -70,19 +53,3 @@ def _reply(keys: Keys, action: Action, declared: Mapping[str, ValueSpec]) -> Fou
     if not wrong:
         for field in sorted(action.maps.keys() - declared.keys() - Pattern(action.expect or "").kinds.keys()):
             yield (*keys, "maps", field), f"{field} is neither a parameter nor a field of the reply."
-
-
-def _commands(
-    keys: Keys, texts: list[str], declared: Mapping[str, ValueSpec], maps: Mapping[str, ValueMap]
-) -> Found:
-    try:
-        fields = [field for text in texts for field in Template(text).fields]
-    except ValueError as error:
-        yield keys, str(error)
-        return
-    for text in texts:
-        yield from framed(keys, text, _LINES)
-    yield from arguments(keys, [name for name, _ in fields], declared)
-    for name, spec in fields:
-        if name in declared and (problem := alteration(declared[name], spec, maps.get(name))):
-            yield keys, f"{name}: {problem}"

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from hardware_mcp.bridges.line.options import ValueMap
-from hardware_mcp.bridges.line.values import Template, reading
+from hardware_mcp.bridges.line.values import Template, parse_fields, reading
 from hardware_mcp.bridges.mapping.driver import MappedDriver
 from hardware_mcp.bridges.visa.options import Action, Commands, Halt, Setter, VisaOptions
 from hardware_mcp.driver import Args, Context, LinkError, OutcomeUnknown, Result, Setup, Value
@@ -31,7 +31,7 @@ class VisaDriver(MappedDriver):
             name: (Template(query.send).fill({}, {}), Pattern(query.expect))
             for name, query in options.get.items()
         }
-        given = {
+        session = {
             **options.model_dump(
                 include={"terminator", "reply_terminator", "timeout_ms", "error_query", "opc"}
             ),
@@ -43,7 +43,7 @@ class VisaDriver(MappedDriver):
         # A query that times out is followed by the question that finds the place again.
         patience_s = 3 * options.timeout_ms / 1000
         self._worker = WorkerDriver(
-            setup, _SESSION, "Scpi", extra="visa", options=given, timeout_s=patience_s
+            setup, _SESSION, "Scpi", extra="visa", options=session, timeout_s=patience_s
         )
 
     async def identify(self) -> str:
@@ -68,28 +68,31 @@ class VisaDriver(MappedDriver):
         await self._worker.close()
 
     async def read(self, names: Sequence[str]) -> Mapping[str, Value]:
-        asked = {name: self._queries[name][0] for name in names}
-        replies = await self._worker.read(list(dict.fromkeys(asked.values())))
-        values = {name: self._value(name, replies[query]) for name, query in asked.items()}
+        queries = {name: self._queries[name][0] for name in names}
+        replies = await self._worker.read(list(dict.fromkeys(queries.values())))
+        values = {name: self._value(name, replies[query]) for name, query in queries.items()}
         if None in values.values():
             # A stray line may have passed for one reply, and then each later one answers another query.
             replies = await self._worker.read([self._discovery.send, *filter(replies.get, replies)])
-            values = {name: self._value(name, replies.get(query)) for name, query in asked.items()}
+            values = {name: self._value(name, replies.get(query)) for name, query in queries.items()}
         return values
 
     async def write(self, name: str, args: Args, ctx: Context) -> Result:
         write: Setter | Action = self._options.set.get(name) or self._options.actions[name]
-        maps = {"value": write.map} if isinstance(write, Setter) else write.maps
         expect, fetch = (write.expect, write.fetch) if isinstance(write, Action) else (None, None)
         job = {
-            "commands": _filled(write, args, maps),
+            "commands": _filled(write, args, write.maps),
             "answered": bool(expect and not fetch),
             "fetch": fetch and Template(fetch).fill({}, {}),
             "opc": write.opc or self._options.opc,
             "timeout_ms": write.timeout_ms or self._options.timeout_ms,
         }
         done = await self._worker.act(name, job, ctx)
-        return replace(done, data=_fields(Pattern(expect), maps, done.data["reply"]) if expect else {})
+        reply = done.data["reply"]
+        fields = parse_fields(Pattern(expect), reply, write.maps) if expect else {}
+        if fields is None:
+            raise OutcomeUnknown(f"The instrument answered {quoted(reply)}, not {quoted(expect)}.")
+        return replace(done, data=fields)
 
     async def write_halt(self, halt: Halt) -> None:
         await self._worker.halt()
@@ -109,13 +112,3 @@ class VisaDriver(MappedDriver):
 def _filled(write: Commands | None, args: Args, maps: dict[str, ValueMap]) -> list[str]:
     texts = [Template(each).fill(args, maps, _RESERVED) for each in (write.commands if write else ())]
     return [frame(each, "\n", "ascii").decode().removesuffix("\n") for each in texts]
-
-
-def _fields(expect: Pattern, maps: dict[str, ValueMap], reply: str) -> dict[str, Value]:
-    texts = expect.match(reply)
-    values = {
-        name: reading(text, expect.kinds[name], None, maps.get(name)) for name, text in (texts or {}).items()
-    }
-    if texts is None or None in values.values():
-        raise OutcomeUnknown(f"The instrument answered {quoted(reply)}, not {quoted(expect.text)}.")
-    return values

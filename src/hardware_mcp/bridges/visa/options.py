@@ -45,6 +45,10 @@ class Setter(Write):
     map: ValueMap = {}
     """Wire text to value."""
 
+    @property
+    def maps(self) -> dict[str, ValueMap]:
+        return {"value": self.map}
+
 
 class Action(Write):
     fetch: str | None = None

@@ -16,7 +16,7 @@ from typing import Any
 import pyvisa
 from pyvisa.constants import ControlFlow, Parity, StatusCode, StopBits
 
-from hardware_mcp.driver import DeviceFault, LinkError, Result
+from hardware_mcp.driver import Args, DeviceFault, LinkError, Result
 
 MAX_REPLY_BYTES = 4096
 MAX_ERRORS = 100
@@ -31,11 +31,11 @@ class Silence(LinkError):
 
 
 class Session:
-    """Commands and replies, and finding the place again once a reply is late or strange."""
+    """Commands and replies, and finding the place again once a reply is late or unexpected."""
 
     def __init__(self, where: Any, options: dict[str, Any]) -> None:
         self._options, self._timeout_ms = options, options["timeout_ms"]
-        self.in_doubt = False
+        self.out_of_step = False
         try:
             manager = pyvisa.ResourceManager("@py" if where.simulated is True else where.library)
             resource: Any = manager.open_resource(options["address"], open_timeout=5000)
@@ -75,8 +75,8 @@ class Session:
 
     def query(self, query: str) -> str | None:
         """For a reading, so silence is no error."""
-        if self.in_doubt or query == self._options["question"]:
-            self.find_place()
+        if self.out_of_step or query == self._options["question"]:
+            self.resynchronise()
         try:
             return self.marker if query == self._options["question"] else self.ask(query)
         except Silence:
@@ -84,15 +84,15 @@ class Session:
 
     def reply(self, query: str, timeout_ms: int) -> str:
         """The next line, but for late answers to the discovery question."""
-        doubted, self.in_doubt = self.in_doubt, True
+        was_out_of_step, self.out_of_step = self.out_of_step, True
         for _ in range(MAX_ERRORS):
             if (line := self._line(query, timeout_ms)) != self.marker:
-                self.in_doubt = doubted
+                self.out_of_step = was_out_of_step
                 return line
         raise LinkError("The instrument does not stop talking.", lost=True)
 
-    def strange(self, query: str, reply: str) -> LinkError:
-        self.in_doubt = True
+    def unexpected(self, query: str, reply: str) -> LinkError:
+        self.out_of_step = True
         return LinkError(f"The instrument answered {query} with {reply[:80]!r}.")
 
     def clear(self) -> None:
@@ -102,16 +102,16 @@ class Session:
             with contextlib.suppress(pyvisa.VisaIOError, NotImplementedError):
                 self._visa.clear()
 
-    def find_place(self) -> None:
+    def resynchronise(self) -> None:
         """Put the discovery question, and drop every line before its answer."""
         question, timeout_ms = self._options["question"], self._options["timeout_ms"]
-        if self.in_doubt:
+        if self.out_of_step:
             self.clear()
         self.write(question)
         with contextlib.suppress(Silence):
             for _ in range(MAX_ERRORS):
                 if self._line(question, timeout_ms) == self.marker:
-                    self.in_doubt = False
+                    self.out_of_step = False
                     return
         raise LinkError(f"No reply to {question}, so no other reply can be trusted.", lost=True)
 
@@ -160,22 +160,22 @@ class Scpi:
     def read(self, queries: list[str]) -> dict[str, str | None]:
         replies: dict[str, str | None] = dict.fromkeys(queries)
         for query in queries:
-            # Not `_turn`, whose generator would be a good part of what a reading costs here.
+            # Not `_exclusive`, whose generator would be a good part of what a reading costs here.
             with self._halting:
                 pass
             with self._lock:
                 replies[query] = self._session.query(query)
-            if self._session.in_doubt:
-                with self._turn():  # Tells a query that gets no reply from a link that has gone.
+            if self._session.out_of_step:
+                with self._exclusive():  # Tells a query that gets no reply from a link that has gone.
                     pass
         return replies
 
-    def act(self, name: str, job: dict[str, Any], ctx: Any) -> Result:
+    def act(self, name: str, job: Args, ctx: Any) -> Result:
         *earlier, last = job["commands"]
         opc, reply, sent = job["opc"], None, False
         try:
-            with self._turn() as session:
-                session.find_place()
+            with self._exclusive() as session:
+                session.resynchronise()
                 for entry in self._errors():
                     print(f"Left in the error queue before {name}: {entry}")
                 if opc == "poll":
@@ -196,7 +196,7 @@ class Scpi:
             if opc == "poll":
                 self._poll(last, ctx)
             if job["fetch"]:
-                with self._turn():
+                with self._exclusive():
                     reply = self._answer(job["fetch"], job["timeout_ms"])
         except LinkError as error:
             raise LinkError(str(error), sent=sent, lost=self._is_lost(error)) from None
@@ -209,12 +209,14 @@ class Scpi:
                 for command in commands:
                     session.write(command)
             with self._lock:
-                if session.in_doubt:
+                if session.out_of_step:
                     session.clear()
                 for command in commands:
                     session.write(command)
-                session.in_doubt = False  # Another device clear could take the halt out of the input buffer.
-                session.find_place()
+                session.out_of_step = (
+                    False  # Another device clear could take the halt out of the input buffer.
+                )
+                session.resynchronise()
                 if self._errors():  # They may be older than the halt, which only a second one can tell.
                     self._send(commands)
                 if self._options["opc"] != "none":
@@ -222,23 +224,23 @@ class Scpi:
 
     def feed(self) -> None:
         """The error queue is left alone, since a running action's errors may be in it."""
-        with self._turn() as session:
+        with self._exclusive() as session:
             for command in self._options["feed"]:
                 session.write(command)
 
     @contextlib.contextmanager
-    def _turn(self) -> Iterator[Session]:
+    def _exclusive(self) -> Iterator[Session]:
         with self._halting:
             pass
         with self._lock:
-            if self._session.in_doubt:
-                self._session.find_place()
+            if self._session.out_of_step:
+                self._session.resynchronise()
             yield self._session
 
     def _is_lost(self, error: LinkError) -> bool:
         """PyVISA-py takes a closed socket for a silent one, until it is written to."""
         if not vars(error)["named"].get("lost"):
-            with contextlib.suppress(LinkError), self._turn():
+            with contextlib.suppress(LinkError), self._exclusive():
                 return False
         return True
 
@@ -252,7 +254,7 @@ class Scpi:
         try:
             return self._session.ask(query, timeout_ms)
         except Silence:
-            self._session.find_place()
+            self._session.resynchronise()
             self._raise_errors(query)
             raise
 
@@ -268,16 +270,16 @@ class Scpi:
                     raise
                 continue
             if reply.lstrip("+") == "1":
-                session.in_doubt = False
+                session.out_of_step = False
                 return
             if reply:
-                raise session.strange("*OPC?", reply)
+                raise session.unexpected("*OPC?", reply)
             session.write("*OPC?")  # A slice ended within the reply, and VISA drops what came before.
 
     def _poll(self, command: str, ctx: Any) -> None:
         pause_s = 0.005
         while True:
-            with self._turn() as session:
+            with self._exclusive() as session:
                 ctx.sleep(0)
                 session.write("*OPC")  # Each time, since a device clear makes the instrument forget it.
                 if self._complete():
@@ -288,7 +290,7 @@ class Scpi:
     def _complete(self) -> bool:
         reply = self._session.ask("*ESR?")
         if not re.fullmatch(r"\+?\d+", reply):
-            raise self._session.strange("*ESR?", reply)
+            raise self._session.unexpected("*ESR?", reply)
         return bool(int(reply) & 1)
 
     def _errors(self) -> list[str]:
@@ -297,7 +299,7 @@ class Scpi:
         while query and len(entries) < MAX_ERRORS:
             entry = _ERROR.fullmatch(reply := self._session.ask(query))
             if entry is None:
-                raise self._session.strange(query, reply)
+                raise self._session.unexpected(query, reply)
             if int(entry[1]) == 0:
                 break
             entries.append(reply)

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING
 
 from hardware_mcp.cli import display
 from hardware_mcp.cli.command import Call, Outcome, argument, command
-from hardware_mcp.model.errors import Json
 
 if TYPE_CHECKING:
     from hardware_mcp.model.policy import DevicePolicy, HardwareType
-    from hardware_mcp.onboarding.scanning.findings import Finding
+    from hardware_mcp.onboarding.scan.findings import Finding
 
 _COLUMNS = ("address", "description", "usb", "usb_serial", "answer", "types", "device", "note")
 
@@ -32,7 +31,7 @@ def scan(call: Call) -> Outcome:
     import asyncio
     from dataclasses import asdict
 
-    from hardware_mcp.onboarding.scanning import findings, probing
+    from hardware_mcp.onboarding.scan import findings, probe
 
     args, lab = call.args, call.root_if_any
     types = findings.candidates(lab, args.type)
@@ -40,7 +39,7 @@ def scan(call: Call) -> Outcome:
     found = findings.recognise(_gather(call), types, devices or ())
 
     async def probe_all() -> None:
-        await asyncio.gather(*(probing.probe(each, types) for each in found))
+        await asyncio.gather(*(probe.probe(each, types) for each in found))
 
     if args.probe:
         asyncio.run(probe_all())
@@ -48,9 +47,9 @@ def scan(call: Call) -> Outcome:
         for each in (each for each in found if not each.probed):
             each.assume(types[0])
     added = _add(call, lab or Path.cwd(), found, types) if devices is not None else []
-    return Outcome(
-        {"found": list(map(asdict, found)), "added": added, "hint": _hint(call, found, added)}, _show
-    )
+    hint = _hint(call, found, added)
+    data = {"found": list(map(asdict, found)), "added": added, "hint": hint}
+    return Outcome(data, lambda _: _show(found, hint))
 
 
 def _devices(lab: Path | None, *, needed: bool) -> list[DevicePolicy] | None:
@@ -66,7 +65,7 @@ def _devices(lab: Path | None, *, needed: bool) -> list[DevicePolicy] | None:
 
 
 def _gather(call: Call) -> list[Finding]:
-    from hardware_mcp.onboarding.scanning import findings, sources
+    from hardware_mcp.onboarding.scan import findings, sources
 
     args = call.args
     found = findings.named(args.addresses) if args.addresses else findings.serial_ports()
@@ -79,7 +78,7 @@ def _gather(call: Call) -> list[Finding]:
 
 
 def _add(call: Call, lab: Path, found: Sequence[Finding], types: Sequence[HardwareType]) -> list[str]:
-    from hardware_mcp.onboarding.scanning import instance
+    from hardware_mcp.onboarding.scan import instance
 
     added = []
     for each in filter(_is_new, found):
@@ -108,8 +107,10 @@ def _hint(call: Call, found: Sequence[Finding], added: Sequence[str]) -> str:
     return ""
 
 
-def _show(data: Json) -> None:
-    rows = [each | {"note": "in use" if each["in_use"] else each["note"]} for each in data["found"]]
-    cells = [[display.one_line(row[column]) for column in _COLUMNS] for row in rows]
+def _show(found: Sequence[Finding], hint: str) -> None:
+    from dataclasses import replace
+
+    rows = [replace(finding, note="in use") if finding.in_use else finding for finding in found]
+    cells = [[display.one_line(getattr(row, column)) for column in _COLUMNS] for row in rows]
     display.table(_COLUMNS, cells, empty="Nothing was found.")
-    display.say(data["hint"])
+    display.say(hint)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import tempfile
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,7 +13,7 @@ from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, comman
 from hardware_mcp.model.errors import Json, Refused, quoted
 
 if TYPE_CHECKING:
-    from hardware_mcp.bridges.screen.learning import View
+    from hardware_mcp.bridges.screen.learning import Gesture, Session, View
 
 MAX_STEPS, _MAX_GOAL = 50, 1000
 _HEADER = """\
@@ -45,19 +44,18 @@ def learn(call: Call) -> Outcome:
             f"{quoted(str(args.save), 300)} is not a new file in a folder.", hint="Name another."
         )
     model = llm.configured(catalog.load_applied(call.root).settings.model, call.root)
-    told = call.ask("describe", device=args.device)
-    if "screen_gesture" not in told["actions"]:
+    description = call.ask("describe", device=args.device)
+    if "screen_gesture" not in description["actions"]:
         hint = "Give a device of the driver `screen` the key `learning: true` in connection.yaml, and apply."
-        raise Refused("not_permitted", f"{told['device']} is not open to learning.", hint=hint)
-    perform = partial(_perform, call, _asks_here(call, told["device"]))
+        raise Refused("not_permitted", f"{description['device']} is not open to learning.", hint=hint)
+    perform = partial(_perform, call, _asks_here(call, description["device"]))
     session = learning.learn(model, goal, args.steps, partial(_look, call), perform)
-    saved = session.status == "reached" and bool(session.steps)
-    if saved:
-        lines = [f"  - {json.dumps(step, ensure_ascii=False)}\n" for step in session.steps]
+    if session.status == "reached" and session.steps:
+        lines = [f"  - {json.dumps(step, ensure_ascii=False)}\n" for step in session.to_json()["steps"]]
         with args.save.open("x", encoding="utf-8") as file:
             file.writelines([_HEADER, f"x-goal: {json.dumps(goal, ensure_ascii=False)}\nsteps:\n", *lines])
-    data = asdict(session) | {"saved": str(args.save) if saved else None}
-    return Outcome(data, _show, 0 if session.status == "reached" else 1)
+        session.saved = str(args.save)
+    return Outcome(session.to_json(), lambda _: _show(session), 0 if session.status == "reached" else 1)
 
 
 def _asks_here(call: Call, device: str) -> bool:
@@ -72,6 +70,7 @@ def _asks_here(call: Call, device: str) -> bool:
 
 
 def _invoke(call: Call, action: str, args: Json, **options: object) -> Json:
+    from hardware_mcp.bridges.screen.learning import Gesture
     from hardware_mcp.client.waiting import new_action_id
 
     action_id = new_action_id()
@@ -80,7 +79,7 @@ def _invoke(call: Call, action: str, args: Json, **options: object) -> Json:
         "invoke", device=call.args.device, action=action, args=args, action_id=action_id, **options
     )
     if record["status"] == "awaiting_approval" and not call.json:
-        display.say(f"{_worded(args)} waits for `hwmcp approve {action_id}`.")
+        display.say(f"{_describe(Gesture(**args))} waits for `hwmcp approve {action_id}`.")
     while record["status"] in ("running", "awaiting_approval"):
         record = call.ask("wait", action_id=action_id)
     return record
@@ -109,23 +108,23 @@ def _look(call: Call) -> View:
         return learning.View(file.read_bytes(), tuple(seen["size"]), texts)
 
 
-def _perform(call: Call, asks_here: bool, gesture: Json, why: str) -> None:
+def _perform(call: Call, asks_here: bool, gesture: Gesture, why: str) -> None:
     from hardware_mcp.bridges.screen.learning import Ended
 
-    if asks_here and not call.confirm(f"The model says: {display.one_line(why)}\n{_worded(gesture)}?"):
+    if asks_here and not call.confirm(f"The model says: {display.one_line(why)}\n{_describe(gesture)}?"):
         raise Ended("The operator said no.")
-    _carried_out(call, "screen_gesture", gesture, f"A model proposes it: {why}")
+    _carried_out(call, "screen_gesture", gesture.to_json(), f"A model proposes it: {why}")
 
 
-def _worded(gesture: Json) -> str:
-    if "click" not in gesture:
-        return f"Press {gesture['key']}" if "key" in gesture else f"Type {gesture['type']!r}"
-    dx, dy = gesture["dx"], gesture["dy"]
-    return f"Click {f'{dx} px right and {dy} px down from' if dx or dy else 'on'} {gesture['click']!r}"
+def _describe(gesture: Gesture) -> str:
+    if not gesture.click:
+        return f"Press {gesture.key}" if gesture.key else f"Type {gesture.type!r}"
+    dx, dy = gesture.dx, gesture.dy
+    return f"Click {f'{dx} px right and {dy} px down from' if dx or dy else 'on'} {gesture.click!r}"
 
 
-def _show(data: Json) -> None:
-    for number, gesture in enumerate(data["gestures"], 1):
-        display.say(f"{number}.", _worded(gesture))
-    display.say(f"{data['status'].replace('_', ' ').capitalize()}:", display.one_line(data["message"]))
-    display.say(f"Review {data['saved']}." if data["saved"] else "Nothing was saved, and nothing is undone.")
+def _show(session: Session) -> None:
+    for number, gesture in enumerate(session.gestures, 1):
+        display.say(f"{number}.", _describe(gesture))
+    display.say(f"{session.status.replace('_', ' ').capitalize()}:", display.one_line(session.message))
+    display.say(f"Review {session.saved}." if session.saved else "Nothing was saved, and nothing is undone.")

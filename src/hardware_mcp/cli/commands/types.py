@@ -16,6 +16,9 @@ from hardware_mcp.model.errors import Json, Refused
 
 if TYPE_CHECKING:
     from hardware_mcp.llm.model import LanguageModel
+    from hardware_mcp.onboarding.generating.review import Item
+    from hardware_mcp.onboarding.generating.writer import DraftSummary
+    from hardware_mcp.onboarding.type_test import CaseVerdict, TypeTestReport
 
 _MIN_PIECE_CHARS = 200
 _COLUMNS = ("name", "class", "vendor", "driver", "version", "verified", "shipped")
@@ -82,20 +85,19 @@ def test(call: Call) -> Outcome:
     import asyncio
 
     from hardware_mcp.daemon import wiring
-    from hardware_mcp.onboarding import testing
+    from hardware_mcp.onboarding import type_test
 
-    report = asyncio.run(testing.run(call.args.name, call.root_if_any, wiring))
-    return Outcome(report, _show_report, 0 if report["passed"] else 1)
+    report = asyncio.run(type_test.run(call.args.name, call.root_if_any, wiring))
+    return Outcome(report.to_json(), lambda _: _show_report(report), 0 if report.passed else 1)
 
 
-def _show_report(report: Json) -> None:
-    cases = report["cases"]
-    for each in cases:
-        display.say("ok" if each["passed"] else "failed", display.one_line(each["name"]))
-        for problem in each["problems"]:
+def _show_report(report: TypeTestReport) -> None:
+    for case in report.cases:
+        display.say("ok" if case.passed else "failed", display.one_line(case.name))
+        for problem in case.problems:
             display.say("    " + display.one_line(problem))
-    display.say(f"{report['type']}: {sum(each['passed'] for each in cases)} of {len(cases)} passed.")
-    display.say(report["note"] or "No hardware was involved.")
+    display.say(f"{report.type}: {sum(case.passed for case in report.cases)} of {len(report.cases)} passed.")
+    display.say(report.note or "No hardware was involved.")
 
 
 @command(
@@ -132,7 +134,8 @@ def generate(call: Call) -> Outcome:
         )
         draft = sources.read(args.source, options)
     hint = f"It runs only on its simulator until `hwmcp type review {args.name}`."
-    return Outcome(writer.write(lab, args.name, draft) | {"hint": hint}, _show_draft)
+    summary = writer.write(lab, args.name, draft)
+    return Outcome(summary.to_json() | {"hint": hint}, lambda _: _show_draft(summary, hint))
 
 
 def _connection_keys(words: list[str]) -> Json:
@@ -149,13 +152,12 @@ def _model(lab: Path) -> LanguageModel:
     return llm.configured(policy.settings.model, lab)
 
 
-def _show_draft(data: Json) -> None:
-    display.say(f"Made {data['folder']}")
-    shown = ("driver", "properties", "actions", "limits", "open_limits")
-    display.outline({key: data[key] for key in shown})
-    for key, text in data["questions"].items():
+def _show_draft(summary: DraftSummary, hint: str) -> None:
+    display.say(f"Made {summary.folder}")
+    display.outline(summary.model_dump(exclude={"questions", "type", "folder"}))
+    for key, text in summary.questions.items():
         display.say(f"Open question {key}: {text}")
-    display.say(data["hint"])
+    display.say(hint)
 
 
 @command(
@@ -169,7 +171,7 @@ def review(call: Call) -> Outcome:
     import asyncio
 
     from hardware_mcp.daemon import wiring
-    from hardware_mcp.onboarding import testing
+    from hardware_mcp.onboarding import type_test
     from hardware_mcp.onboarding.folders import lift
     from hardware_mcp.onboarding.generating import answers
     from hardware_mcp.onboarding.generating.review import Review, draft_folder
@@ -182,24 +184,22 @@ def review(call: Call) -> Outcome:
     elif call.at_terminal and not (call.json or call.args.blank):
         _ask_each(folder, reviewer)
     pending = Review(folder, reviewer).pending()
-    data: Json = {"type": folder.name, "verified": "draft", "open": [each.to_json() for each in pending]}
     if call.args.blank:
         with call.args.blank.open("x", encoding="utf-8") as file:
             file.write(answers.blank(pending))
-        return Outcome(data | {"hint": f"Fill {call.args.blank} in, and give it as --answers."}, _show_review)
+        return _reviewed(folder, pending, None, f"Fill {call.args.blank} in, and give it as --answers.", 0)
     if pending:
         hint = "It is still a draft. Answer at a terminal, or use --blank FILE and then --answers FILE."
-        return Outcome(data | {"hint": hint}, _show_review, 1)
-    report = asyncio.run(testing.run(folder, call.root_if_any, wiring))
-    data["failed_cases"] = [each for each in report["cases"] if not each["passed"]]
-    if not report["passed"]:
+        return _reviewed(folder, pending, None, hint, 1)
+    report = asyncio.run(type_test.run(folder, call.root_if_any, wiring))
+    if not report.passed:
         hint = (
             f"It is still a draft, since `hwmcp type test {folder.name}` fails. Mend that, and review again."
         )
-        return Outcome(data | {"hint": hint}, _show_review, 1)
+        return _reviewed(folder, [], [case for case in report.cases if not case.passed], hint, 1)
     lift(folder)
     hint = "It is no longer a draft, but has met no hardware. Make an instance, then run `hwmcp apply`."
-    return Outcome(data | {"verified": "simulator", "hint": hint}, _show_review)
+    return _reviewed(folder, [], [], hint, 0)
 
 
 def _ask_each(folder: Path, reviewer: str) -> None:
@@ -233,9 +233,19 @@ def _ask_each(folder: Path, reviewer: str) -> None:
             display.problem(refusal.answer())
 
 
-def _show_review(data: Json) -> None:
-    for section in dict.fromkeys(each["section"] for each in data["open"]):
-        display.say(f"Open {section}:", [each["key"] for each in data["open"] if each["section"] == section])
-    for case in data.get("failed_cases", ()):
-        display.say("failed", display.one_line(f"{case['name']}: {'; '.join(case['problems'])}"))
-    display.say(f"{data['type']}: {data['hint']}")
+def _reviewed(
+    folder: Path, pending: list[Item], failed: list[CaseVerdict] | None, hint: str, code: int
+) -> Outcome:
+    """`failed` is None if the cases were not run."""
+    from pydantic_core import to_jsonable_python
+
+    def show(_: object) -> None:
+        for section in dict.fromkeys(item.section for item in pending):
+            display.say(f"Open {section}:", [item.key for item in pending if item.section == section])
+        for case in failed or ():
+            display.say("failed", display.one_line(f"{case.name}: {'; '.join(case.problems)}"))
+        display.say(f"{folder.name}: {hint}")
+
+    data = {"type": folder.name, "verified": "simulator" if failed == [] else "draft", "open": pending}
+    cases = {} if failed is None else {"failed_cases": failed}
+    return Outcome(to_jsonable_python({**data, **cases, "hint": hint}), show, code)

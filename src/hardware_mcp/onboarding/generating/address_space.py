@@ -6,6 +6,7 @@ from typing import Any
 from xml.etree.ElementTree import Element
 
 from hardware_mcp.onboarding.generating.draft import unusable
+from hardware_mcp.onboarding.generating.markup import text_of
 
 OBJECTS, SERVER = "i=85", "i=2253"
 _BUILT_IN = {
@@ -53,14 +54,14 @@ class Node:
 def from_nodeset(nodeset: Element) -> tuple[Node, list[Node]]:
     """The Objects folder, and the object types. The nodesets that this one builds on are not needed."""
     aliases = _ALIASES | {
-        str(each.get("Alias")): _text(each, ".") for each in nodeset.iterfind("Aliases/Alias")
+        str(each.get("Alias")): text_of(each, ".") for each in nodeset.iterfind("Aliases/Alias")
     }
     elements = {each.get("NodeId", ""): each for each in nodeset if each.tag.startswith("UA")}
     below: dict[tuple[str, str], None] = {}
     supertypes: dict[str, str] = {}
     for own, element in elements.items():
         for each in element.iterfind("References/Reference"):
-            kind, other = (aliases.get(t, t) for t in (each.get("ReferenceType", ""), _text(each, ".")))
+            kind, other = (aliases.get(t, t) for t in (each.get("ReferenceType", ""), text_of(each, ".")))
             parent, child = (other, own) if each.get("IsForward", "").lower() == "false" else (own, other)
             if kind in _HIERARCHY:
                 below[parent, child] = None
@@ -80,7 +81,7 @@ def from_nodeset(nodeset: Element) -> tuple[Node, list[Node]]:
         raise unusable(f"The nodeset has a number that is none: {error}.", "Export it again.") from None
     objects = nodes.setdefault(OBJECTS, Node("Objects", "Object"))
     uris = enumerate(nodeset.iterfind("NamespaceUris/Uri"), 1)
-    device_sets = {f"ns={n};i=5001" for n, uri in uris if _text(uri, ".").endswith("/UA/DI/")}
+    device_sets = {f"ns={n};i=5001" for n, uri in uris if text_of(uri, ".").endswith("/UA/DI/")}
     for parent, child in below:
         if child in nodes and child != SERVER and parent in nodes:
             nodes[parent].children.append(nodes[child])
@@ -94,25 +95,21 @@ def from_nodeset(nodeset: Element) -> tuple[Node, list[Node]]:
 def _node(element: Element, kind_of: Any) -> Node:
     index, colon, name = element.get("BrowseName", "").partition(":")
     node = Node(name if colon and index.isdecimal() else index + colon + name, element.tag[2:])
-    node.description = _text(element, "Description")
+    node.description = text_of(element, "Description")
     node.kind = kind_of(element.get("DataType", ""), element.get("ValueRank", "-1"))
     node.writable = bool(int(element.get("AccessLevel", "1")) & 2)
     if (span := element.find("Value//Range")) is not None:
-        node.value = tuple(float(_text(span, end) or 0) for end in ("Low", "High"))
+        node.value = tuple(float(text_of(span, end) or 0) for end in ("Low", "High"))
     elif node.name == "InputArguments":
         node.value = [
             Argument(
-                _text(each, "Name"),
-                kind_of(_text(each, "DataType/Identifier"), _text(each, "ValueRank") or "-1"),
-                _text(each, "Description/Text"),
+                text_of(each, "Name"),
+                kind_of(text_of(each, "DataType/Identifier"), text_of(each, "ValueRank") or "-1"),
+                text_of(each, "Description/Text"),
             )
             for each in element.iterfind("Value//Argument")
         ]
     else:
         places = ("Value//DisplayName/Text", "Value/LocalizedText/Text", "Value/String")
-        node.value = next(filter(None, (_text(element, each) for each in places)), None)
+        node.value = next(filter(None, (text_of(element, each) for each in places)), None)
     return node
-
-
-def _text(element: Element, path: str) -> str:
-    return (element.findtext(path) or "").strip()

@@ -6,15 +6,16 @@ from pathlib import Path
 from hardware_mcp.catalog import InvalidLab, Mistake
 from hardware_mcp.catalog.reading import read
 from hardware_mcp.model.errors import quoted, suggest
-from hardware_mcp.onboarding.generating.draft import one_line, unusable
+from hardware_mcp.onboarding.generating.draft import unusable
 from hardware_mcp.onboarding.generating.limit_answers import FORMS
+from hardware_mcp.onboarding.generating.names import one_line
 from hardware_mcp.onboarding.generating.review import SECTIONS, Item, Review
 
 
 def describe(item: Item) -> list[str]:
     """The item, its source and its possible answers, a line each."""
-    now = item.shown if isinstance(item.shown, str) else json.dumps(item.shown, ensure_ascii=False)
-    lines = [now, f"Source, {item.origin.where}: {item.origin.quote}"] if item.origin else [now]
+    now = item.now if isinstance(item.now, str) else json.dumps(item.now, ensure_ascii=False)
+    lines = [now, f"Source, {item.source.where}: {item.source.quote}"] if item.source else [now]
     choices = [*item.choices, FORMS] if item.section == "limits" else item.choices
     return [one_line(each, 5000) for each in (*lines, f"Answer: {', '.join(choices) or 'in your own words'}")]
 
@@ -35,8 +36,8 @@ def apply(review: Review, file: Path) -> None:
     if node is None or mistakes:
         raise InvalidLab(mistakes)
     answers = node.data()
-    for name, given in answers.items():
-        if name not in SECTIONS or not isinstance(given, dict | None):
+    for name, entries in answers.items():
+        if name not in SECTIONS or not isinstance(entries, dict | None):
             message = f"In {file}, {quoted(name)} is no section with lines of `key: answer`."
             raise unusable(message, suggest(name, SECTIONS))
     for section in SECTIONS:

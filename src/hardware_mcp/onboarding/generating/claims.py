@@ -7,18 +7,9 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from hardware_mcp.driver.pattern import Pattern, split_template
-from hardware_mcp.model.errors import Json, quoted
-from hardware_mcp.onboarding.generating.draft import (
-    Action,
-    Draft,
-    Edit,
-    Origin,
-    Property,
-    Value,
-    free_name,
-    snake,
-    unit_of,
-)
+from hardware_mcp.model.errors import quoted
+from hardware_mcp.onboarding.generating.draft import Action, Draft, Edit, Origin, Property, Value
+from hardware_mcp.onboarding.generating.names import free_name, snake, unit_of
 from hardware_mcp.onboarding.generating.questions import ask_about_reads
 from hardware_mcp.onboarding.generating.quotations import Manual, Passage, Unfounded, same_unit
 
@@ -72,6 +63,8 @@ class Claims:
         self.draft, self._manual = Draft("line", source), manual
         self._commands: dict[str, tuple[Command, Origin]] = {}
         self._counts: dict[str, int] = {}
+        self.rejections: list[str] = []
+        """Why each claim that failed a check was not taken."""
         self._noted: set[tuple[str, str]] = set()
 
     def add_commands(self, claims: Iterable[Any]) -> None:
@@ -102,9 +95,9 @@ class Claims:
                 why = " ".join([*map(str, error["loc"]), error["msg"]])
             except (Unfounded, ValueError) as error:
                 why = str(error).rstrip(".")
-            self.draft.ask(
-                f"unchecked {what}", f"A {what} was not taken: {why}. It was {quoted(raw, 300)}", origin
-            )
+            text = f"A {what} was not taken: {why}. It was {quoted(raw, 300)}"
+            if question := self.draft.ask(f"unchecked {what}", text, origin):
+                self.rejections.append(question.text)
 
     def _note(self, claim: Note, passage: Passage) -> None:
         origin = passage.origin
@@ -196,7 +189,7 @@ class Claims:
         values = {key: value for key, value, _ in self.draft.writable() if value.numeric}
         name = ".".join(map(snake, claim.name.split(".")))
         key = next((k for k in (name, f"{name}.value", f"set_{name}.value") if k in values), None)
-        ends: Json = {end: n for end, n in (("min", claim.min), ("max", claim.max)) if n is not None}
+        ends = {end: n for end, n in (("min", claim.min), ("max", claim.max)) if n is not None}
         if key is None or not ends:
             raise Unfounded("it has no number" if key else f"no command takes a number {quoted(claim.name)}")
         value = values[key]

@@ -1,39 +1,16 @@
 """What any source says about an instrument, and where it says so."""
 
-import re
-import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel
 
-from hardware_mcp.catalog.declarations import OPTIONS
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.schema import Scalar
+from hardware_mcp.onboarding.generating.names import free_name, one_line
 
 MAX_CAPABILITIES = 500
-MAX_QUOTE = 600
-_RESERVED = {*OPTIONS, "args", "none", "self", "ctx", "in", "true", "false", "null"}
-_UNITS = {
-    "°C": "degC",
-    "°F": "degF",
-    "摄氏度": "degC",
-    "r/min": "rpm",
-    "RPM": "rpm",
-    "U/min": "rpm",
-    "秒": "s",
-    "分钟": "min",
-}
-_SUFFIXES = {"c": "degC", "ul": "uL", "ml": "mL", "hz": "Hz", "percent": "%"} | {
-    each: each for each in ("rpm", "mm", "um", "nm", "s", "ms", "mg", "bar", "mbar")
-}
-
-
-def one_line(text: object, most: int = MAX_QUOTE) -> str:
-    """Text from a source as it may stand in a file or on a terminal."""
-    line = " ".join("".join(c if c.isprintable() else " " for c in str(text or "")[: 20 * most]).split())
-    return line if len(line) <= most else line[: most - 1] + "…"
 
 
 class Origin(BaseModel):
@@ -111,7 +88,7 @@ class Draft:
     driver: str
     source: str
     vendor: str = ""
-    transport: Json = field(default_factory=dict)
+    transport: dict[str, Scalar] = field(default_factory=dict)
     options: Json = field(default_factory=dict)
     """The keys of the driver's section, apart from its mapping."""
     properties: dict[str, Property] = field(default_factory=dict)
@@ -133,10 +110,13 @@ class Draft:
 
     def ask(
         self, key: str, text: str, origin: Origin | None = None, choices: dict[str, list[Edit]] | None = None
-    ) -> None:
+    ) -> Question | None:
+        """Gives the question, unless it has been asked already."""
         question = Question(text=one_line(text, 4000), origin=origin, choices=choices or {})
-        if not any(each.text == question.text and each == question for each in self.questions.values()):
-            self.questions[free_name(self.questions, key)] = question
+        if any(each.text == question.text and each == question for each in self.questions.values()):
+            return None
+        self.questions[free_name(self.questions, key)] = question
+        return question
 
     def writable(self) -> Iterator[tuple[str, Value, Origin]]:
         """Each value that a caller can give, under the key of its limit."""
@@ -145,31 +125,6 @@ class Draft:
                 yield name, each.value, each.set_origin or each.origin
         for name, action in self.actions.items():
             yield from ((f"{name}.{key}", value, action.origin) for key, value in action.parameters.items())
-
-
-def snake(text: str) -> str:
-    """`SetLEDPower` gives `set_led_power`. Text with no Latin letters gives nothing."""
-    text = unicodedata.normalize("NFKD", text[:200].replace("ß", "ss"))
-    text = "".join(each for each in text if not unicodedata.combining(each))
-    words = re.findall(r"[A-Z]+(?![a-z])[0-9]*|[A-Z]?[a-z]+[0-9]*|[0-9]+", text)
-    return "_".join(words).lower().lstrip("0123456789_")[:58].rstrip("_")
-
-
-def free_name(taken: Collection[str], *texts: str) -> str:
-    names = [f"{name}_" if name in _RESERVED else name for name in map(snake, texts) if name] or ["unnamed"]
-    numbered = (f"{names[-1]}_{number}" for number in range(2, len(taken) + 3))
-    return next(name for group in (names, numbered) for name in group if name not in taken)
-
-
-def unit_of(text: str | None) -> str | None:
-    unit = unicodedata.normalize("NFKC", one_line(text, 30)).replace("μ", "u").replace("º", "°")
-    return None if unit.strip("-–—/") in ("", "无", "N/A", "n/a", "none") else _UNITS.get(unit, unit)
-
-
-def unit_in_name(name: str) -> str | None:
-    """`volume_ul` is in microlitres. A rate such as `flow_ul_s` is not in seconds, and gets no unit."""
-    *before, last = snake(name).split("_")
-    return _SUFFIXES.get(last) if before and before[-1] not in (*_SUFFIXES, "per") else None
 
 
 def unusable(message: str, hint: str) -> Refused:

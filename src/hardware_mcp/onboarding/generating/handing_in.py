@@ -1,4 +1,4 @@
-"""An MCP agent in the model's place: the prompt that it is given, and the action by which it hands in."""
+"""An MCP agent in the model's place: the prompt that it is given, and the action by which it submits."""
 
 import asyncio
 import json
@@ -16,7 +16,8 @@ from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused, quoted
 from hardware_mcp.onboarding import folders
 from hardware_mcp.onboarding.generating.claims import COMMANDS, LIMITS, MAX_CLAIMS, Claims
-from hardware_mcp.onboarding.generating.draft import MAX_QUOTE, Draft, one_line, unusable
+from hardware_mcp.onboarding.generating.draft import Draft, unusable
+from hardware_mcp.onboarding.generating.names import MAX_QUOTE, one_line
 from hardware_mcp.onboarding.generating.quotations import Manual
 
 ACTION = "draft_type"
@@ -45,7 +46,7 @@ those that it did not find. Correct them, and call again without dry_run. An ope
 draft runs only on its simulator until an engineer has been through `hwmcp type review`."""
 
 
-class _HandedIn(BaseModel):
+class _Submission(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     name: str
@@ -63,47 +64,46 @@ def actions(kernel: Kernel) -> dict[str, LabAction]:
     return {ACTION: LabAction(description, _PARAMETERS, partial(_prepare, kernel, asyncio.Lock()))}
 
 
-async def _prepare(kernel: Kernel, turn: asyncio.Lock, caller: Caller, args: Json) -> Prepared:
+async def _prepare(kernel: Kernel, lock: asyncio.Lock, caller: Caller, args: Json) -> Prepared:
     from hardware_mcp.onboarding.generating import sources, writer
 
     try:
-        asked = _HandedIn.model_validate(args)
+        submission = _Submission.model_validate(args)
     except ValidationError as invalid:
         error = invalid.errors()[0]
         hint = _PARAMETERS.get(str(error["loc"][0]), f"It takes {', '.join(_PARAMETERS)}.")
         raise unusable(f"{quoted(error['loc'][0])}: {error['msg']}.", hint) from None
     lab = kernel.policy.root
-    await asyncio.to_thread(folders.free_place, lab, asked.name)
+    await asyncio.to_thread(folders.free_place, lab, submission.name)
     artifact = await action_files.take(
-        kernel.artifacts, kernel.policy, asked.manual, caller.name, action_id=""
+        kernel.artifacts, kernel.policy, submission.manual, caller.name, action_id=""
     )
-    async with turn:
+    async with lock:
         path = await asyncio.to_thread(kernel.artifacts.verified, artifact)
         pages = await _pages(path)
-        draft = await asyncio.to_thread(_checked, asked, pages, path.name)
+        draft, rejections = await asyncio.to_thread(_checked, submission, pages, path.name)
         sources.keep_text(draft, path.name, pages)
-        written = await asyncio.to_thread(writer.render, asked.name, draft)
+        written = await asyncio.to_thread(writer.render, submission.name, draft)
 
     async def save(by: str) -> Json:
         sources.keep(draft, path.name, await asyncio.to_thread(path.read_bytes))
-        folder = await asyncio.to_thread(folders.install, lab, written | draft.files)
-        return writer.summary(draft) | {"type": folder.name, "verified": "draft"}
+        folder = await asyncio.to_thread(writer.install, lab, written | draft.files)
+        return writer.summary(draft, folder.name).to_json() | {"verified": "draft"}
 
-    failed = [each.text for key, each in draft.questions.items() if key.startswith("unchecked")]
     counts = f"{len(draft.properties)} properties and {len(draft.actions)} actions"
-    why = f"{quoted(path.name)} becomes the draft type {asked.name}, with {counts}."
-    return Prepared(one_line(" ".join([why, *failed]), 6000), save)
+    why = f"{quoted(path.name)} becomes the draft type {submission.name}, with {counts}."
+    return Prepared(one_line(" ".join([why, *rejections]), 6000), save)
 
 
-def _checked(asked: _HandedIn, pages: list[str], source: str) -> Draft:
+def _checked(submission: _Submission, pages: list[str], source: str) -> tuple[Draft, list[str]]:
     claims = Claims(Manual(pages), source)
-    claims.add_commands(asked.commands)
-    claims.add_notes(asked.notes)
+    claims.add_commands(submission.commands)
+    claims.add_notes(submission.notes)
     claims.settle()
-    claims.add_limits(asked.limits)
-    for text in asked.questions:
+    claims.add_limits(submission.limits)
+    for text in submission.questions:
         claims.draft.ask("agent", f"The agent asks: {one_line(text)}")
-    return claims.finish()
+    return claims.finish(), claims.rejections
 
 
 async def _pages(path: Path) -> list[str]:

@@ -6,29 +6,37 @@ from typing import Any
 from hardware_mcp.model.capabilities import ValueSpec
 from hardware_mcp.model.errors import Json, quoted
 from hardware_mcp.model.values import convert
-from hardware_mcp.onboarding.generating.draft import one_line, unusable
+from hardware_mcp.onboarding.generating.draft import unusable
+from hardware_mcp.onboarding.generating.names import one_line
 from hardware_mcp.onboarding.generating.provenance import OPEN_LIMIT
 
 FORMS = "`MIN .. MAX` (an end that is left out stays), or `unlimited: REASON`"
 
 
-def is_open(limit: Json) -> bool:
-    return str(limit.get("unlimited", "")).startswith(OPEN_LIMIT)
+def is_open(unlimited: object) -> bool:
+    """Of a limit's `unlimited`."""
+    return str(unlimited).startswith(OPEN_LIMIT)
 
 
-def answered_limit(key: str, spec: Json, limit: Json, answer: Any) -> Json:
+def tidy(bound: float | None) -> float | None:
+    """A whole number is written without a point."""
+    return int(bound) if bound is not None and abs(bound) < 1e15 and bound == int(bound) else bound
+
+
+def answered_limit(key: str, unit: str | None, limit: Json, answer: Any) -> Json:
     """The limit as the answer leaves it. A bound that the source lacks must come from the reviewer."""
-    given = _parsed(key, answer)
-    number = ValueSpec(type="number", unit=spec.get("unit"))
-    for end in given.keys() & {"min", "max"}:
-        value = float(convert(f"The {end} of {key}", number, given[end]))
-        given[end] = int(value) if value.is_integer() and abs(value) < 1e15 else value
-    result = {name: each for name, each in limit.items() if name != "unlimited" or not is_open(limit)} | given
+    changes = _parsed(key, answer)
+    number = ValueSpec(type="number", unit=unit)
+    for end in changes.keys() & {"min", "max"}:
+        changes[end] = tidy(float(convert(f"The {end} of {key}", number, changes[end])))
+    result = {
+        name: each for name, each in limit.items() if name != "unlimited" or not is_open(each)
+    } | changes
     if {"min", "max"} <= result.keys() or "allowed" in result:
-        if "unlimited" in given:
+        if "unlimited" in changes:
             raise unusable(f"{key} has its bounds already.", "To give them up, edit safety.yaml.")
         return {name: each for name, each in result.items() if name != "unlimited"}
-    if not result.get("unlimited") or is_open(result):
+    if not result.get("unlimited") or is_open(result["unlimited"]):
         lacking = " and ".join(end for end in ("min", "max") if end not in result)
         raise unusable(f"The limit of {key} still lacks its {lacking}.", f"Answer {FORMS}.")
     return result

@@ -18,3 +18,7 @@ def parse(content: bytes | str, name: str) -> ElementTree.Element:
     for each in root.iter():
         each.tag = each.tag.rpartition("}")[2]
     return root
+
+
+def text_of(element: ElementTree.Element, path: str) -> str:
+    return (element.findtext(path) or "").strip()

@@ -1,25 +1,24 @@
 """An MCP server's tool list. No tool is called."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
+from hardware_mcp.bridges.line.values import PYTHON_TYPES
 from hardware_mcp.model.errors import Json
-from hardware_mcp.onboarding.generating.draft import (
-    Action,
-    Draft,
-    Origin,
-    Property,
-    Value,
-    free_name,
-    snake,
-    unit_in_name,
-    unusable,
-)
+from hardware_mcp.onboarding.generating.draft import Action, Draft, Origin, Property, Value, unusable
+from hardware_mcp.onboarding.generating.names import free_name, snake, unit_in_name
 from hardware_mcp.onboarding.generating.questions import ask_about_reads
 
-_KINDS = {"number": (int, float), "integer": (int,), "boolean": (bool,), "string": (str,)}
 _BOUNDS = {"minimum": "min", "exclusiveMinimum": "min", "maximum": "max", "exclusiveMaximum": "max"}
 _MAX_DEPTH = 4
+
+
+class _Tool(NamedTuple):
+    name: str
+    origin: Origin
+    inputs: Json
+    output: Json
+    read_only: bool
 
 
 def read(listing: Any, source: str) -> Draft:
@@ -29,7 +28,7 @@ def read(listing: Any, source: str) -> Draft:
     if not isinstance(listing, list) or not all(isinstance(_part(each).get("name"), str) for each in listing):
         raise unusable(f"{source} is no list of MCP tools.", "Give the JSON that answers tools/list.")
     draft = Draft("mcp", source)
-    others = [tool for tool in listing if not _add_readings(draft, tool)]
+    others = [tool for tool in map(_tool, listing) if not _add_readings(draft, tool)]
     for tool in others:
         _add_write(draft, tool)
     ask_about_reads(
@@ -38,20 +37,17 @@ def read(listing: Any, source: str) -> Draft:
     return draft
 
 
-def _add_readings(draft: Draft, tool: Json) -> bool:
-    inputs, output = _part(tool.get("inputSchema")), _part(tool.get("outputSchema"))
-    if _part(tool.get("annotations")).get("readOnlyHint") is not True or inputs.get("required"):
-        return False
+def _add_readings(draft: Draft, tool: _Tool) -> bool:
     # One that takes numbers, as a wait for a temperature does, is no mere question.
-    if inputs.get("properties"):
+    if not tool.read_only or tool.inputs.get("required") or tool.inputs.get("properties"):
         return False
-    subject = snake(tool["name"]).removeprefix("get_").removeprefix("read_")
+    subject = snake(tool.name).removeprefix("get_").removeprefix("read_")
     before = len(draft.properties)
-    for path, value in _fields(output, output, (), set()):
+    for path, value in _fields(tool.output, tool.output, (), set()):
         field = subject if path in (("result",), ("value",)) else " ".join(path)
         value.unit = unit_in_name(field)
-        get = {"tool": tool["name"], "field": ".".join(path)}
-        draft.properties[draft.free_name(field, f"{subject} {field}")] = Property(value, _origin(tool), get)
+        get = {"tool": tool.name, "field": ".".join(path)}
+        draft.properties[draft.free_name(field, f"{subject} {field}")] = Property(value, tool.origin, get)
     return len(draft.properties) > before
 
 
@@ -69,26 +65,26 @@ def _fields(
             yield from _fields(each, root, (*above, key), within | {id(members)})
 
 
-def _add_write(draft: Draft, tool: Json) -> None:
-    schema, origin = _part(tool.get("inputSchema")), _origin(tool)
+def _add_write(draft: Draft, tool: _Tool) -> None:
+    schema, origin = tool.inputs, tool.origin
     required = schema["required"] if isinstance(schema.get("required"), list) else []
     parameters: dict[str, Value] = {}
-    arguments: Json = {}
+    arguments: dict[str, str] = {}
     for key, each in _part(schema.get("properties")).items():
-        if value := _value(_resolved(each, schema), f"{tool['name']}, {key}"):
+        if value := _value(_resolved(each, schema), f"{tool.name}, {key}"):
             value.optional, value.unit = key not in required, unit_in_name(key)
             parameters[name := free_name(parameters, key)] = value
             arguments[key] = f"args.{name}"
         elif key in required:
-            draft.left_out.append(f"{tool['name']} (its {key} is no number, boolean or text).")
+            draft.left_out.append(f"{tool.name} (its {key} is no number, boolean or text).")
             return
         else:
-            draft.left_out.append(f"The argument {key} of {tool['name']}.")
-    wire: Json = {"tool": tool["name"]} | ({"arguments": arguments} if arguments else {})
-    if len(parameters) == 1 and (target := _setting(draft, tool["name"], *parameters.values())):
+            draft.left_out.append(f"The argument {key} of {tool.name}.")
+    wire = {"tool": tool.name} | ({"arguments": arguments} if arguments else {})
+    if len(parameters) == 1 and (target := _setting(draft, tool.name, *parameters.values())):
         target.set, target.set_origin = wire | {"arguments": dict.fromkeys(arguments, "args.value")}, origin
     else:
-        draft.actions[draft.free_name(tool["name"])] = Action(wire, origin, origin.quote, parameters)
+        draft.actions[draft.free_name(tool.name)] = Action(wire, origin, origin.quote, parameters)
 
 
 def _setting(draft: Draft, tool: str, value: Value) -> Property | None:
@@ -105,13 +101,13 @@ def _setting(draft: Draft, tool: str, value: Value) -> Property | None:
 def _value(schema: Json, where: str) -> Value | None:
     kind = schema.get("type")
     kinds = [each for each in (kind if isinstance(kind, list) else [kind]) if each != "null"]
-    if len(kinds) != 1 or str(kinds[0]) not in _KINDS:
+    if len(kinds) != 1 or str(kinds[0]) not in PYTHON_TYPES:
         return None
     value = Value(str(kinds[0]), description=str(schema.get("description", "")))
-    if type(schema.get("default")) in _KINDS[value.type]:
+    if type(schema.get("default")) in PYTHON_TYPES[value.type]:
         value.default = schema["default"]
     if isinstance(schema.get("enum"), list):
-        value.enum = [each for each in schema["enum"] if type(each) in _KINDS[value.type]] or None
+        value.enum = [each for each in schema["enum"] if type(each) in PYTHON_TYPES[value.type]] or None
     bounds = {key: schema[key] for key in _BOUNDS if type(schema.get(key)) in (int, float) and value.numeric}
     for key, number in bounds.items():
         if abs(number) < 1e300:
@@ -121,9 +117,9 @@ def _value(schema: Json, where: str) -> Value | None:
     return value
 
 
-def _resolved(given: Any, root: Json) -> Json:
+def _resolved(raw: Any, root: Json) -> Json:
     """Without its references and its alternative `null`."""
-    schema = _part(given)
+    schema = _part(raw)
     for _ in range(_MAX_DEPTH):
         options = schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf")
         real = (
@@ -149,5 +145,9 @@ def _part(data: Any) -> Json:
     return data if isinstance(data, dict) else {}
 
 
-def _origin(tool: Json) -> Origin:
-    return Origin(where=f"tool {tool['name']}", quote=str(tool.get("description") or ""))
+def _tool(entry: Any) -> _Tool:
+    origin = Origin(where=f"tool {entry['name']}", quote=str(entry.get("description") or ""))
+    read_only = _part(entry.get("annotations")).get("readOnlyHint") is True
+    return _Tool(
+        entry["name"], origin, _part(entry.get("inputSchema")), _part(entry.get("outputSchema")), read_only
+    )

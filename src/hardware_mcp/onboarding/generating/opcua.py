@@ -4,19 +4,10 @@ import math
 from collections import Counter, deque
 from collections.abc import Sequence
 
-from hardware_mcp.model.errors import Json, quoted, suggest
+from hardware_mcp.model.errors import quoted, suggest
 from hardware_mcp.onboarding.generating.address_space import Argument, Node
-from hardware_mcp.onboarding.generating.draft import (
-    Action,
-    Draft,
-    Edit,
-    Origin,
-    Property,
-    Value,
-    free_name,
-    unit_of,
-    unusable,
-)
+from hardware_mcp.onboarding.generating.draft import Action, Draft, Edit, Origin, Property, Value, unusable
+from hardware_mcp.onboarding.generating.names import free_name, unit_of
 
 PASSED_OVER = ("Lock", "MachineryBuildingBlocks", "ResultSet", "ProgramTemplateSet", "NodeVersion")
 """What is no capability, or shows the same nodes a second time."""
@@ -175,7 +166,7 @@ class _Walk:
             self._draft.left_out.append(f"{where} (takes more than numbers, booleans and text).")
             return
         parameters: dict[str, Value] = {}
-        arguments: Json = {}
+        arguments: dict[str, str] = {}
         for each in inputs:
             parameters[name := free_name(parameters, each.name)] = Value(
                 str(each.kind), None, each.description

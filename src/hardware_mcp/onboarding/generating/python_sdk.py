@@ -7,17 +7,8 @@ from pathlib import Path
 from hardware_mcp.model.errors import quoted, suggest
 from hardware_mcp.model.schema import Scalar
 from hardware_mcp.onboarding.generating import python_guards
-from hardware_mcp.onboarding.generating.draft import (
-    Action,
-    Draft,
-    Origin,
-    Property,
-    Value,
-    free_name,
-    snake,
-    unit_in_name,
-    unusable,
-)
+from hardware_mcp.onboarding.generating.draft import Action, Draft, Origin, Property, Value, unusable
+from hardware_mcp.onboarding.generating.names import free_name, snake, unit_in_name
 from hardware_mcp.onboarding.generating.questions import STOP_NAMES, ask_about_reads
 
 _KINDS = {"float": "number", "int": "integer", "bool": "boolean", "str": "string"}
@@ -180,15 +171,15 @@ class _Reader:
             draft.left_out.append(f"Setting {method.name}.")
             return
         for argument, default in _parameters(method):
-            given = _literal(default)
-            value = self._value(argument.annotation, given, f"{method.name}.{argument.arg}")
+            literal = _literal(default)
+            value = self._value(argument.annotation, literal, f"{method.name}.{argument.arg}")
             if (value is None and default is None) or (value is None and argument in method.args.posonlyargs):
                 draft.left_out.append(f"{method.name} (its {argument.arg} is no number, boolean or text).")
                 return
-            if value is None or (default and given is None and argument not in method.args.posonlyargs):
+            if value is None or (default and literal is None and argument not in method.args.posonlyargs):
                 draft.left_out.append(f"The argument {argument.arg} of {method.name}.")
                 continue
-            value.unit, value.default = unit_in_name(argument.arg), given
+            value.unit, value.default = unit_in_name(argument.arg), literal
             name = free_name(values, argument.arg)
             values[name] = by_argument[argument.arg] = value
             passed.append(f"{_keyword(method, argument)}args[{name!r}]")

@@ -11,7 +11,8 @@ from functools import cache
 from hardware_mcp.driver.pattern import split_template
 from hardware_mcp.model import units
 from hardware_mcp.model.errors import quoted
-from hardware_mcp.onboarding.generating.draft import MAX_QUOTE, Origin, unit_of
+from hardware_mcp.onboarding.generating.draft import Origin
+from hardware_mcp.onboarding.generating.names import MAX_QUOTE, unit_of
 
 # One character for one, so that places stay. Not NFKC, which would read 10² as 102.
 _ALIKE = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F) if chr(code) != "，"}

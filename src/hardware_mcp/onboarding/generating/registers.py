@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hardware_mcp.bridges.modbus.options import ModbusOptions, Point
-from hardware_mcp.bridges.modbus.values import encode
+from hardware_mcp.bridges.modbus.values import count, encode
 from hardware_mcp.catalog.tables import Row, Table, heading, read_table
-from hardware_mcp.model.errors import Json, Refused, quoted
-from hardware_mcp.onboarding.generating import register_columns as spelt
+from hardware_mcp.model.errors import Refused, quoted
+from hardware_mcp.onboarding.generating import register_columns as spelling
 from hardware_mcp.onboarding.generating.draft import (
     MAX_CAPABILITIES,
     Action,
@@ -20,9 +20,8 @@ from hardware_mcp.onboarding.generating.draft import (
     Origin,
     Property,
     Value,
-    snake,
-    unit_of,
 )
+from hardware_mcp.onboarding.generating.names import snake, unit_of
 from hardware_mcp.onboarding.generating.quotations import is_unit, same_unit
 
 _ADDRESSES, _NAMES = ("register", "hex", "address"), ("symbol", "name", "description")
@@ -53,14 +52,15 @@ def read(path: Path, sheet: str | None, encoding: str | None) -> Draft:
 
 
 def _is_header(cells: list[str]) -> bool:
-    found = {known[0] for cell in cells if (known := heading(cell, spelt.SPELLINGS))}
+    found = {known[0] for cell in cells if (known := heading(cell, spelling.SPELLINGS))}
     return len(found & {*_ADDRESSES, *_NAMES}) > 1 and bool(found & {*_ADDRESSES})
 
 
 class _Reader:
     def __init__(self, table: Table, draft: Draft) -> None:
         self._table, self._draft = table, draft
-        self._columns = table.columns(spelt.SPELLINGS)
+        self._columns = table.columns(spelling.SPELLINGS)
+        self._points: dict[str, Point] = {}
         self._plain: list[_Written] = []
         self._numbered: list[_Written] = []
         self._assumed: dict[str, list[str]] = defaultdict(list)
@@ -70,7 +70,7 @@ class _Reader:
             key=lambda each: sum(1 + 2 * bool(self._is_reference(found)) for found in self._addresses(each)),
         )
         addresses = self._addresses(self._column)
-        title = spelt.folded(table.header.cell(self._columns[self._column].index))
+        title = spelling.folded(table.header.cell(self._columns[self._column].index))
         lettered = [each.digits for each in addresses if not each.marked_hex and not each.digits.isdecimal()]
         titled_hex = bool(re.search("hex|十六|16进制", title))
         self._hex = titled_hex or bool(lettered)
@@ -88,7 +88,7 @@ class _Reader:
         for row in self._table.rows:
             origin = Origin(where=f"line {row.line}", quote=self._quote(row))
             labels = [text for each in (*_NAMES, "register") if (text := self._cell(row, each))]
-            if row.cells == self._table.header.cells or any(spelt.folded(t) in _UNUSED for t in labels):
+            if row.cells == self._table.header.cells or any(spelling.folded(t) in _UNUSED for t in labels):
                 continue
             if sum(map(bool, row.cells)) == 1 and not self._address(row, self._column):
                 draft.notes.append(Origin(where=origin.where, quote=" ".join(row.cells)))
@@ -113,16 +113,16 @@ class _Reader:
         text = row.cell(self._columns[column].index) if column in self._columns else ""
         return "" if text.casefold() in _EMPTY else text
 
-    def _address(self, row: Row, column: str) -> spelt.Address | None:
-        found = spelt.address(self._cell(row, column))
+    def _address(self, row: Row, column: str) -> spelling.Address | None:
+        found = spelling.address(self._cell(row, column))
         # A lone word such as "Feed" is a heading, not a hexadecimal number.
         return None if found and found.digits.isalpha() and sum(map(bool, row.cells)) == 1 else found
 
-    def _addresses(self, column: str) -> list[spelt.Address]:
+    def _addresses(self, column: str) -> list[spelling.Address]:
         return [found for row in self._table.rows if (found := self._address(row, column))]
 
     @staticmethod
-    def _is_reference(address: spelt.Address) -> bool:
+    def _is_reference(address: spelling.Address) -> bool:
         return address.reference(None) is not None and address.digits[0] in "34"
 
     def _add(self, row: Row, origin: Origin) -> None:
@@ -136,7 +136,8 @@ class _Reader:
         name = draft.free_name(*latin[:1], f"{latin[0] if latin else 'register'} {written.digits}")
         point, sure = self._point(row, written, name)
         access = self._access(row, point, name)
-        value = self._value(row, point)
+        point, value = self._value(row, point)
+        entry = point.model_dump(exclude_unset=True)
         value.description = "; ".join(dict.fromkeys(filter(None, [*labels, self._cell(row, "remark")])))
         paths: list[list[str | int]] = [[each, name] for each in ("get", "set")[: len(access)]]
         specs: list[str | int] = ["capabilities", "properties", name]
@@ -149,24 +150,25 @@ class _Reader:
         if "w" in access:
             self._limit(row, point, value, f"{name}.value" if access == "w" else name)
         if access == "w":
-            wire = {"writes": [point | {"readable": False, "value": "args.value"}]}
+            wire = {"writes": [entry | {"readable": False, "value": "args.value"}]}
             draft.actions[name] = Action(wire, origin, value.description, {"value": value})
         else:
-            draft.properties[name] = Property(value, origin, point, point if access == "rw" else None)
+            draft.properties[name] = Property(value, origin, entry, entry if access == "rw" else None)
+        self._points[name] = point
         (self._numbered if sure else self._plain).append(
-            _Written(written.digits, point["address"], paths, origin)
+            _Written(written.digits, point.address, paths, origin)
         )
-        if (scale := point.get("scale", 1)) > 1:
+        if (scale := point.scale) > 1:
             self._assumed["scale"].append(name)
             places = [*([*each, "scale"] for each in paths), [*specs, "resolution"]]
             self._edits["scale"] += [Edit(path=each, was=scale, value=1 / scale) for each in places]
 
-    def _point(self, row: Row, written: spelt.Address, name: str) -> tuple[Json, bool]:
+    def _point(self, row: Row, written: spelling.Address, name: str) -> tuple[Point, bool]:
         """The register, and whether its address is written as 40001 is."""
         table = (
-            spelt.table(self._cell(row, "table"))
-            or spelt.table(self._cell(row, "kind"))
-            or spelt.functions(self._cell(row, "function"))[0]
+            spelling.table(self._cell(row, "table"))
+            or spelling.table(self._cell(row, "kind"))
+            or spelling.functions(self._cell(row, "function"))[0]
         )
         in_hex = self._hex or written.marked_hex
         address, sure = int(written.digits, 16 if in_hex else 10), False
@@ -176,20 +178,20 @@ class _Reader:
             raise _Unclear("its address does not say which table it is in, as the others do")
         if not 0 <= address <= 0xFFFF:
             raise _Unclear(f"{written.digits} is past the last address")
-        point: Json = {"table": table or "holding", "address": address}
-        if table not in ("coil", "discrete"):
-            point |= self._layout(row, written, name)
+        point = Point.model_validate({"table": table or "holding", "address": address})
+        if not point.is_bit:
+            point = point.model_copy(update=self._layout(row, written, name))
         if table is None:
             self._assumed["table"].append(name)
         return point, sure
 
-    def _layout(self, row: Row, written: spelt.Address, name: str) -> Json:
+    def _layout(self, row: Row, written: spelling.Address, name: str) -> dict[str, str | float]:
         text, length = self._cell(row, "type") or self._cell(row, "kind"), self._cell(row, "length")
-        kind = spelt.data_type(text)
+        kind = spelling.data_type(text)
         bit = None if self._floats and kind != "bit" else written.bit
         if bit is not None and bit < 16:
             return {"bit": bit}
-        if bit is not None or (kind is None and text and not spelt.table(text)):
+        if bit is not None or (kind is None and text and not spelling.table(text)):
             raise _Unclear(f"{quoted(bit or text)} is no data type or bit that is known here")
         if kind == "text":
             in_bytes = re.search("byte|字节", self._quote(row), re.IGNORECASE)
@@ -198,12 +200,12 @@ class _Reader:
             return {"type": kind, "length": int(length)}
         if kind is None and length not in ("", "1"):
             raise _Unclear(f"it has the length {length}, and no data type")
-        if kind is None or spelt.folded(text) in ("int", "integer", "整型", "整数"):
+        if kind is None or spelling.folded(text) in ("int", "integer", "整型", "整数"):
             self._assumed["type"].append(f"{name} as {kind or 'uint16'}")
         if kind == "bit":
             return {}
         scale = self._scale(row)
-        return {"type": kind or "uint16"} | ({} if scale == 1 else {"scale": scale})
+        return {"type": kind or "uint16", **({} if scale == 1 else {"scale": scale})}
 
     def _scale(self, row: Row) -> float:
         if decimals := self._cell(row, "decimals"):
@@ -235,36 +237,40 @@ class _Reader:
         except Refused as refusal:
             raise _Unclear(refusal.message.partition(": ")[2].rstrip(".")) from None
 
-    def _access(self, row: Row, point: Json, name: str) -> str:
-        if point["table"] in ("input", "discrete") or "bit" in point:
+    def _access(self, row: Row, point: Point, name: str) -> str:
+        if point.table in ("input", "discrete") or point.bit is not None:
             return "r"
-        if access := spelt.access(self._cell(row, "access")):
+        if access := spelling.access(self._cell(row, "access")):
             return access
-        table, writes = spelt.functions(self._cell(row, "function"))
+        table, writes = spelling.functions(self._cell(row, "function"))
         if table is None:
             self._assumed["access"].append(name)
         return "rw" if writes else "r"
 
-    def _value(self, row: Row, point: Json) -> Value:
-        kind, unit = point.get("type"), unit_of(self._cell(row, "unit"))
-        if kind is None or kind == "text":
-            return Value("string", max_length=2 * point["length"]) if kind else Value("boolean")
-        # A unit such as 0.1 °C carries the scale.
+    def _value(self, row: Row, point: Point) -> tuple[Point, Value]:
+        """With the point again, since a unit such as 0.1 °C carries the scale."""
+        unit = unit_of(self._cell(row, "unit"))
+        if "type" not in point.model_fields_set:
+            return point, Value("boolean")
+        if point.length:
+            return point, Value("string", max_length=2 * point.length)
+        scale = None if point.scale == 1 else point.scale
         if unit and (match := re.fullmatch(r"(\d+[.,]\d+|10+) ?(\D*)", unit)):
-            scale = self._number(row, match[1], None)
-            if point.setdefault("scale", scale) != scale or scale == 0:
+            in_unit = self._number(row, match[1], None)
+            if scale not in (None, in_unit) or in_unit == 0:
                 raise _Unclear("its unit and its scale disagree")
-            unit = unit_of(match[2])
-        if "float" in kind:
-            return Value("number", unit)
-        return Value("number" if "scale" in point else "integer", unit, resolution=point.get("scale"))
+            scale, unit = scale or in_unit, unit_of(match[2])
+            point = point.model_copy(update={"scale": scale})
+        if "float" in point.type:
+            return point, Value("number", unit)
+        return point, Value("number" if scale else "integer", unit, resolution=scale)
 
-    def _limit(self, row: Row, point: Json, value: Value, key: str) -> None:
+    def _limit(self, row: Row, point: Point, value: Value, key: str) -> None:
         texts = {end: self._cell(row, end) for end in ("min", "max")}
         span = unicodedata.normalize("NFKC", self._cell(row, "range")[:300]).replace("−", "-")
         if not value.numeric:
             return
-        if value.type == "integer" and (codes := spelt.codes(span)):
+        if value.type == "integer" and (codes := spelling.codes(span)):
             value.allowed = [*codes]
             value.description += f"; {span}"
             return
@@ -274,22 +280,20 @@ class _Reader:
             # In 0~5k and 0~2×span, what follows the number is no unit.
             if low in ("", high) and high != "k" and high and is_unit(high):
                 value.unit = value.unit or high
-        given = {}
+        ends = {}
         for end, text in texts.items():
             with suppress(_Unclear):  # It is empty, or names another parameter.
-                given[end] = self._number(row, text, value.unit)
-        scale, register = point.get("scale", 1), Point(**point)
-        counts = scale != 1 and all(re.fullmatch(r"[-+]?\d+|0x\w+", texts[end]) for end in given)
-        if (counts and scale > 1) or any(
-            encode(register, n, ModbusOptions()) is None for n in given.values()
-        ):
+                ends[end] = self._number(row, text, value.unit)
+        scale = point.scale
+        counts = scale != 1 and all(re.fullmatch(r"[-+]?\d+|0x\w+", texts[end]) for end in ends)
+        if (counts and scale > 1) or any(encode(point, n, ModbusOptions()) is None for n in ends.values()):
             return  # The limit stays open, and the review shows the row.
-        value.min, value.max = given.get("min"), given.get("max")
-        if counts and any(given.values()):
+        value.min, value.max = ends.get("min"), ends.get("max")
+        if counts and any(ends.values()):
             self._assumed["ranges"].append(key)
             self._edits["ranges"] += [
                 Edit(path=["safety", "hard_limits", key, end], was=number, value=round(number * scale, 12))
-                for end, number in given.items()
+                for end, number in ends.items()
             ]
 
     def _ask_about_addresses(self) -> None:
@@ -342,8 +346,8 @@ class _Reader:
 
     def _ask_about_the_rest(self) -> None:
         draft = self._draft
-        points = {name: each.get for name, each in draft.properties.items()}
-        points |= {name: each.wire["writes"][0] for name, each in draft.actions.items()}
+        # The properties come first, as they do in protocol.yaml.
+        points = {name: self._points[name] for name in (*draft.properties, *draft.actions)}
         self._assumed["overlap"] = _overlaps(points)
         questions: dict[str, tuple[str, dict[str, list[Edit]]]] = {
             "hex": (
@@ -370,18 +374,18 @@ class _Reader:
         for key, (text, choices) in questions.items():
             if names := self._assumed[key]:
                 draft.ask(key, text.format(", ".join(names)), None, choices)
-        if any(each.get("type", "").endswith(("32", "64")) for each in points.values()):
+        if any(each.type.endswith(("32", "64")) for each in points.values()):
             low_first = [Edit(path=["protocol", "modbus", "word_order"], value="little")]
             text = "Of a value in several registers, is the high word first, as in the draft, or the low one?"
             draft.ask("word_order", text, None, {"high": [], "low": low_first})
 
 
-def _overlaps(points: dict[str, Json]) -> list[str]:
+def _overlaps(points: dict[str, Point]) -> list[str]:
     """A bit is only read, and may be part of any register."""
     owners: dict[tuple[str, int], str] = {}
     pairs = []
     for name, point in points.items():
-        count = 0 if "bit" in point else point.get("length") or int(point.get("type", "16")[-2:]) // 16
-        others = {owners.setdefault((point["table"], point["address"] + n), name) for n in range(count)}
+        size = 0 if point.bit is not None else count(point)
+        others = {owners.setdefault((point.table, point.address + n), name) for n in range(size)}
         pairs += [f"{other} and {name}" for other in sorted(others - {name})]
     return pairs

@@ -9,7 +9,7 @@ import io
 import json
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,10 +19,12 @@ from hardware_mcp import catalog
 from hardware_mcp.catalog.writing import editor
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.policy import HardwareType
 from hardware_mcp.onboarding import cases
 from hardware_mcp.onboarding.generating import provenance
-from hardware_mcp.onboarding.generating.draft import Edit, Origin, one_line, unusable
+from hardware_mcp.onboarding.generating.draft import Edit, Origin, unusable
 from hardware_mcp.onboarding.generating.limit_answers import answered_limit, is_open
+from hardware_mcp.onboarding.generating.names import one_line
 from hardware_mcp.onboarding.generating.provenance import HALT, Decision
 from hardware_mcp.onboarding.generating.standard_cases import MARK, standard_cases
 
@@ -37,24 +39,14 @@ _DOCUMENTS = {name: f"{name}.yaml" for name in ("protocol", "capabilities", "saf
 class Item:
     section: str
     key: str
-    shown: Any
+    now: Any
     """The question, the command or the limit."""
-    origin: Origin | None
-    choices: list[str] = field(default_factory=list)
+    source: Origin | None
+    choices: list[str]
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(json.dumps(self.shown, sort_keys=True).encode()).hexdigest()[:16]
-
-    def to_json(self) -> Json:
-        source = self.origin and self.origin.model_dump()
-        return {
-            "section": self.section,
-            "key": self.key,
-            "now": self.shown,
-            "source": source,
-            "choices": self.choices,
-        }
+        return hashlib.sha256(json.dumps(self.now, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def draft_folder(name: str, lab: Path | None) -> Path:
@@ -116,25 +108,29 @@ class Review:
 
     def save(self) -> None:
         """All answers, if the type then passes `check`, or none."""
-        self._renew_cases()
-        changed = {}
-        for name, data in self._files.items():
-            if _plain(data) != self._before[name]:
-                self._yaml.dump(data, stream := io.BytesIO())
-                changed[_DOCUMENTS[name]] = stream.getvalue()
-        changed |= {"driver.py": code.encode()} if (code := self._code.text()) else {}
-        changed[provenance.FILE] = self._record.encode()
         with TemporaryDirectory(prefix=".review-", dir=self._folder.parent) as scratch:
             skipped = shutil.ignore_patterns("references", ".*")
             copy = shutil.copytree(self._folder, Path(scratch, self._folder.name), ignore=skipped)
             for folder in (copy, self._folder):
                 (folder / "references").mkdir(exist_ok=True)
-            for name, content in changed.items():
-                (copy / name).write_bytes(content)
-            catalog.load_type(copy)
-            # The decisions come last: after a crash in between, the review asks again.
-            for name in changed:
+            self._write_changes(copy)
+            self._renew_cases(catalog.load_type(copy))
+            for name in self._write_changes(copy):
                 (copy / name).replace(self._folder / name)
+
+    def _write_changes(self, folder: Path) -> list[str]:
+        """Gives the files. The decisions come last: after a crash in between, the review asks again."""
+        changed = {}
+        for name, data in self._files.items():
+            if _plain(data) != self._before[name]:
+                self._yaml.dump(data, stream := io.BytesIO())
+                changed[_DOCUMENTS[name]] = stream.getvalue()
+        if code := self._code.text():
+            changed["driver.py"] = code.encode()
+        changed[provenance.FILE] = self._record.encode()
+        for name, content in changed.items():
+            (folder / name).write_bytes(content)
+        return list(changed)
 
     def _items(self, section: str, only: str | None = None) -> Iterator[Item]:
         record = self._record
@@ -152,7 +148,11 @@ class Review:
                 if only in (None, key) and key in limits:
                     shown = _plain(limits[key]) | ({"unit": spec["unit"]} if spec.get("unit") else {})
                     yield Item(
-                        section, key, shown, record.limits.get(key), [] if is_open(shown) else ["accept"]
+                        section,
+                        key,
+                        shown,
+                        record.limits.get(key),
+                        [] if is_open(shown.get("unlimited")) else ["accept"],
                     )
 
     def _part(self, *path: str | int) -> Any:
@@ -166,9 +166,9 @@ class Review:
 
     def _declared(self, section: str, only: str | None) -> Json:
         """The properties or the actions: all, or the one to which the key `only` belongs."""
-        declared: Json = self._part("capabilities", section)
+        declared = self._part("capabilities", section)
         if only is None:
-            return declared
+            return dict(declared)
         name = only.partition(".")[0]
         return {name: declared[name]} if name in declared else {}
 
@@ -234,7 +234,7 @@ class Review:
 
     def _limit(self, key: str, answer: Any) -> None:
         limits, spec = self._part("safety", "hard_limits"), self._specs(key)[key]
-        limit = answered_limit(key, _plain(spec), _plain(limits[key]), answer)
+        limit = answered_limit(key, spec.get("unit"), _plain(limits[key]), answer)
         if limit != limits[key]:
             limits[key] = limit
         default = spec.get("default")
@@ -243,10 +243,10 @@ class Review:
         ):
             del spec["default"]
 
-    def _renew_cases(self) -> None:
+    def _renew_cases(self, kind: HardwareType) -> None:
         listed = self._part("cases", "cases")
         if any(each.get(MARK) for each in listed):
-            renewed = standard_cases(*(_plain(self._files[name]) for name in list(_DOCUMENTS)[:3]))
+            renewed = standard_cases(kind)
             self._files["cases"]["cases"] = [*renewed, *(each for each in listed if not each.get(MARK))]
 
 

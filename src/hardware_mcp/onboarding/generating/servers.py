@@ -2,14 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import AsyncExitStack, contextmanager
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
+from hardware_mcp.bridges.mcp.client import MAX_TOOL_PAGES, connect, first_cause, list_tools
 from hardware_mcp.bridges.mcp.options import McpConnection
 from hardware_mcp.bridges.opcua.options import OpcUaConnection
 from hardware_mcp.bridges.sila2.options import SilaConnection
@@ -18,81 +19,81 @@ from hardware_mcp.model.errors import Json, Refused, quoted
 from hardware_mcp.model.protocol import Connection
 from hardware_mcp.model.secrets import scrub
 from hardware_mcp.onboarding.generating import markup, mcp_tools, opcua, sila
-from hardware_mcp.onboarding.generating.draft import Draft, one_line, unusable
+from hardware_mcp.onboarding.generating.draft import Draft, unusable
+from hardware_mcp.onboarding.generating.names import one_line
 from hardware_mcp.onboarding.generating.provenance import to_yaml
 
 SCHEMES = ("sila2://", "opc.tcp://", "http://", "https://", "mcp:")
 LIMIT_S = 300
-MAX_FEATURES, MAX_TOOL_PAGES = 200, 100
+MAX_FEATURES = 200
 _ANSWER_S = 30
 _SILA_SERVICE = "/sila2.org.silastandard.core.silaservice.v1.SiLAService/"
 _WITH = "To generate a type, give each key of connection.yaml as --with KEY=VALUE."
 C = TypeVar("C", bound=Connection)
 
 
-def read(source: str, lab: Path, keys: Json, parts: Sequence[str]) -> Draft:
+@dataclass(frozen=True)
+class Server:
+    address: str
+    lab: Path
+    keys: Json
+    """Further keys of connection.yaml."""
+    parts: Sequence[str]
+
+    def connection(self, kind: type[C], **keys: object) -> C:
+        try:
+            where = kind.model_validate(self.keys | keys)
+        except ValidationError as invalid:
+            error = invalid.errors()[0]
+            raise unusable(f"The key {quoted(error['loc'][0])}: {error['msg']}.", _WITH) from None
+        for key, message in where.mistakes():
+            raise unusable(f"{key}: {message}", _WITH)
+        return where
+
+
+def read(server: Server) -> Draft:
+    reader = {"sila2": _sila, "opc.tcp": _opcua}.get(server.address.partition(":")[0], _mcp)
+
     async def within_limit() -> Draft:
         try:
             async with asyncio.timeout(LIMIT_S) as limit:
-                if source.startswith("sila2://"):
-                    return await _sila(source, lab, keys, parts)
-                if source.startswith("opc.tcp://"):
-                    return await _opcua(source, lab, keys, next(iter(parts), None))
-                return await _mcp(source, lab, keys)
+                return await reader(server)
         except TimeoutError:
             if limit.expired():
                 raise TimeoutError(f"It did not finish within {LIMIT_S:g} s.") from None
             raise
 
-    with _reaching():
-        return asyncio.run(within_limit())
-
-
-@contextmanager
-def _reaching() -> Iterator[None]:
     try:
-        yield
+        return asyncio.run(within_limit())
     except ImportError as error:
         hint = "Install hardware-mcp with its extra `sila2` or `opcua`."
         raise Refused("unavailable", f"The module {error.name} is missing.", hint=hint) from None
     except Exception as error:  # Each protocol's library has errors of its own.
-        cause: BaseException = error
-        while isinstance(cause, BaseExceptionGroup):
-            cause = cause.exceptions[0]
+        cause = first_cause(error)
         if isinstance(cause, Refused):
             raise cause from None
         message = f"The server cannot be read: {one_line(scrub(str(cause))) or type(cause).__name__}"
         raise Refused("unavailable", message, hint=_WITH) from None
 
 
-def _connection(kind: type[C], keys: Json) -> C:
-    try:
-        where = kind.model_validate(keys)
-    except ValidationError as invalid:
-        error = invalid.errors()[0]
-        raise unusable(f"The key {quoted(error['loc'][0])}: {error['msg']}.", _WITH) from None
-    for key, message in where.mistakes():
-        raise unusable(f"{key}: {message}", _WITH)
-    return where
-
-
-async def _opcua(source: str, lab: Path, keys: Json, part: str | None) -> Draft:
+async def _opcua(server: Server) -> Draft:
     from hardware_mcp.onboarding.generating.opcua_server import browse
 
-    where = _connection(OpcUaConnection, keys | {"url": source})
-    part = part or keys.get("root")
-    draft = opcua.read(await browse(where, lab, part), [], "an OPC UA server", part)
+    where = server.connection(OpcUaConnection, url=server.address)
+    part = next(iter(server.parts), None) or server.keys.get("root")
+    draft = opcua.read(await browse(where, server.lab, part), [], "an OPC UA server", part)
     origins = [p.origin for p in draft.properties.values()] + [a.origin for a in draft.actions.values()]
     draft.files["references/nodes.yaml"] = to_yaml({each.where: each.quote for each in origins})
     return draft
 
 
-async def _sila(source: str, lab: Path, keys: Json, parts: Sequence[str]) -> Draft:
-    address = urlsplit(source)
-    where = _connection(SilaConnection, keys | {"host": address.hostname, "port": address.port or 50052})
-    definitions = await asyncio.to_thread(_definitions, where, await trust(where, lab) if where.tls else None)
+async def _sila(server: Server) -> Draft:
+    address = urlsplit(server.address)
+    where = server.connection(SilaConnection, host=address.hostname, port=address.port or 50052)
+    tls = await trust(where, server.lab) if where.tls else None
+    definitions = await asyncio.to_thread(_definitions, where, tls)
     features = [markup.parse(each.strip(), "A feature definition") for each in definitions]
-    draft = sila.read(features, "a SiLA 2 server", parts)
+    draft = sila.read(features, "a SiLA 2 server", server.parts)
     draft.transport["port"] = where.port
     for number, (feature, content) in enumerate(zip(features, definitions, strict=True), 1):
         name = "".join(filter(str.isalnum, feature.findtext("Identifier") or ""))[:80]
@@ -132,32 +133,15 @@ def _definitions(where: SilaConnection, tls: dict[str, str | None] | None) -> li
         return [ask("GetFeatureDefinition", name)[0] for name in names]
 
 
-async def _mcp(source: str, lab: Path, keys: Json) -> Draft:
-    import httpx2
-    from mcp import Client, StdioServerParameters
-    from mcp.client.streamable_http import streamable_http_client
-
-    given = {"program": source.removeprefix("mcp:")} if source.startswith("mcp:") else {"url": source}
-    where = _connection(McpConnection, keys | given)
-    tools: list[Json] = []
-    async with AsyncExitStack() as stack:
-        server: Any
-        if where.url:
-            headers = {"Authorization": f"Bearer {where.token.reveal(lab)}"} if where.token else {}
-            http = httpx2.AsyncClient(headers=headers, timeout=_ANSWER_S, trust_env=False)
-            server = streamable_http_client(where.url, http_client=await stack.enter_async_context(http))
-        else:
-            words = where.command_line(lab)
-            server = StdioServerParameters(command=words[0], args=words[1:], env=where.variables(lab))
-        client, cursor = await stack.enter_async_context(Client(server)), None
-        for _ in range(MAX_TOOL_PAGES):
-            page = await client.list_tools(cursor=cursor)
-            tools += [each.model_dump(mode="json", by_alias=True, exclude_none=True) for each in page.tools]
-            if (cursor := page.next_cursor) is None:
-                break
-        if cursor is not None:
-            message = f"The server lists more than {MAX_TOOL_PAGES} pages of tools."
-            raise Refused("limit_exceeded", message, hint="Give the tools that you need as a .json file.")
+async def _mcp(server: Server) -> Draft:
+    key = "program" if server.address.startswith("mcp:") else "url"
+    where = server.connection(McpConnection, **{key: server.address.removeprefix("mcp:")})
+    async with connect(where, server.lab, read_timeout_s=_ANSWER_S) as client:
+        listed = await list_tools(client)
+    if listed is None:
+        message = f"The server lists more than {MAX_TOOL_PAGES} pages of tools."
+        raise Refused("limit_exceeded", message, hint="Give the tools that you need as a .json file.")
+    tools = [tool.model_dump(mode="json", by_alias=True, exclude_none=True) for tool in listed]
     draft = mcp_tools.read(tools, "an MCP server")
     draft.files["references/tools.yaml"] = to_yaml(tools)
     return draft

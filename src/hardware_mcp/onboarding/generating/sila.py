@@ -7,16 +7,9 @@ from typing import Any
 from xml.etree.ElementTree import Element
 
 from hardware_mcp.model.errors import Json, quoted, suggest
-from hardware_mcp.onboarding.generating.draft import (
-    Action,
-    Draft,
-    Origin,
-    Property,
-    Value,
-    free_name,
-    unit_of,
-    unusable,
-)
+from hardware_mcp.onboarding.generating.draft import Action, Draft, Origin, Property, Value, unusable
+from hardware_mcp.onboarding.generating.markup import text_of
+from hardware_mcp.onboarding.generating.names import free_name, unit_of
 
 _BASIC = {"String": "string", "Integer": "integer", "Real": "number", "Boolean": "boolean"}
 _READ_AS_TEXT = ("Date", "Time", "Timestamp")
@@ -29,7 +22,7 @@ Leaf = tuple[tuple[str, ...], Value | str]
 
 
 def read(features: Sequence[Element], source: str, parts: Sequence[str]) -> Draft:
-    draft, names = Draft("sila2", source), [_text(each, "Identifier") for each in features]
+    draft, names = Draft("sila2", source), [text_of(each, "Identifier") for each in features]
     for part in set(parts) - set(names):
         raise unusable(f"{source} has no feature {quoted(part)}.", suggest(part, names))
     for feature, name in zip(features, names, strict=True):
@@ -41,7 +34,7 @@ def read(features: Sequence[Element], source: str, parts: Sequence[str]) -> Draf
             for command in feature.iterfind("Command[Identifier='CancelAll']"):
                 draft.halt = Action({"command": f"{owner}/CancelAll"}, _origin(owner, command))
         elif name not in _PLUMBING and (not parts or name in parts):
-            draft.notes.append(Origin(where=name, quote=_text(feature, "Description")))
+            draft.notes.append(Origin(where=name, quote=text_of(feature, "Description")))
             _Feature(feature, owner, draft).read()
     return draft
 
@@ -49,8 +42,8 @@ def read(features: Sequence[Element], source: str, parts: Sequence[str]) -> Draf
 class _Feature:
     def __init__(self, feature: Element, owner: str, draft: Draft) -> None:
         self._feature, self._owner, self._draft = feature, owner, draft
-        self._name = _text(feature, "Identifier")
-        self._defined = {_text(each, "Identifier"): each for each in feature.iterfind("DataTypeDefinition")}
+        self._name = text_of(feature, "Identifier")
+        self._defined = {text_of(each, "Identifier"): each for each in feature.iterfind("DataTypeDefinition")}
         self._simple: dict[str, Property] = {}
 
     def read(self) -> None:
@@ -73,28 +66,28 @@ class _Feature:
                 self._simple[path[0]] = found
 
     def _command(self, element: Element) -> None:
-        draft, origin, name = self._draft, _origin(self._owner, element), _text(element, "Identifier")
+        draft, origin, name = self._draft, _origin(self._owner, element), text_of(element, "Identifier")
         leaves = [leaf for p in element.iterfind("Parameter") for leaf in self._leaves(p, origin.where, ())]
         values = {path: value for path, value in leaves if isinstance(value, Value)}
         if odd := [value for _, value in leaves if isinstance(value, str)]:
             draft.left_out.append(f"{origin.where} (takes {odd[0]}).")
             return
-        observable = _text(element, "Observable") == "Yes"
+        observable = text_of(element, "Observable") == "Yes"
         target = self._simple.get(name[3:]) if name.startswith("Set") and len(values) == 1 else None
-        given = next(iter(values.values()), None)
+        new = next(iter(values.values()), None)
         # An observable command may need longer than a setting is given, so it stays an action.
         if (
             target
-            and given
+            and new
             and not observable
-            and (given.type, given.unit) == (target.value.type, target.value.unit)
+            and (new.type, new.unit) == (target.value.type, target.value.unit)
         ):
             for end in ("min", "max"):
-                if getattr(given, end) is None and (bound := getattr(target.value, end)) is not None:
-                    given.bound(end, bound)
-                    given.origin = _joined(given.origin, target.value.origin)
+                if getattr(new, end) is None and (bound := getattr(target.value, end)) is not None:
+                    new.bound(end, bound)
+                    new.origin = _joined(new.origin, target.value.origin)
             # The property may report more than can be set.
-            target.value = replace(given, enum=None, allowed=given.enum, description=target.value.description)
+            target.value = replace(new, enum=None, allowed=new.enum, description=target.value.description)
             target.set, target.set_origin = _call(origin.where, {next(iter(values)): "value"}), origin
             return
         names: dict[tuple[str, ...], str] = {}
@@ -102,12 +95,12 @@ class _Feature:
             names[path] = free_name(names.values(), path[-1], " ".join(path))
         parameters = {names[path]: value for path, value in values.items()}
         action = Action(
-            _call(origin.where, names), origin, _text(element, "Description"), parameters, observable
+            _call(origin.where, names), origin, text_of(element, "Description"), parameters, observable
         )
         draft.actions[draft.free_name(name, f"{self._name} {name}")] = action
 
     def _leaves(self, element: Element, where: str, above: tuple[str, ...]) -> list[Leaf]:
-        path, found = (*above, _text(element, "Identifier")), []
+        path, found = (*above, text_of(element, "Identifier")), []
         for leaf in self._unfold(element, element, where, path, [], len(path)):
             found.append(leaf)
             if len(found) > _MAX_LEAVES:
@@ -131,33 +124,35 @@ class _Feature:
                 owner, kind, where, path, [*rules, *kind.iterfind("Constraints/*")], depth + 1
             )
         elif kind.tag == "DataTypeIdentifier":
-            defined = self._defined.get(_text(kind, "."), Element("none"))
+            defined = self._defined.get(text_of(kind, "."), Element("none"))
             yield from self._unfold(owner, defined, where, path, rules, depth + 1)
         elif kind.tag == "Structure":
             for each in kind.iterfind("Element"):
-                yield from self._unfold(each, each, where, (*path, _text(each, "Identifier")), [], depth + 1)
-        elif kind.tag == "Basic" and _text(kind, ".") in _BASIC:
-            value = Value(_BASIC[_text(kind, ".")], description=_text(owner, "Description"))
+                yield from self._unfold(
+                    each, each, where, (*path, text_of(each, "Identifier")), [], depth + 1
+                )
+        elif kind.tag == "Basic" and text_of(kind, ".") in _BASIC:
+            value = Value(_BASIC[text_of(kind, ".")], description=text_of(owner, "Description"))
             yield path, _constrained(value, rules, f"{where}, {'.'.join(path)}")
         else:
-            yield path, _text(kind, ".") or kind.tag
+            yield path, text_of(kind, ".") or kind.tag
 
 
 def _constrained(value: Value, rules: list[Element], where: str) -> Value:
     quotes = []
     for rule in rules:
         try:
-            if rule.tag in _BOUNDS and value.numeric and math.isfinite(number := float(_text(rule, "."))):
+            if rule.tag in _BOUNDS and value.numeric and math.isfinite(number := float(text_of(rule, "."))):
                 value.bound(rule.tag[:3].lower(), number, exclusive="Exclusive" in rule.tag)
-                quotes.append(f"<{rule.tag}>{_text(rule, '.')}</{rule.tag}>")
+                quotes.append(f"<{rule.tag}>{text_of(rule, '.')}</{rule.tag}>")
             elif rule.tag == "Set":
                 convert: Any = {"integer": int, "number": float}.get(value.type, str)
-                value.enum = [convert(_text(each, ".")) for each in rule]
+                value.enum = [convert(text_of(each, ".")) for each in rule]
                 quotes.append(f"Set: {', '.join(map(str, value.enum))}")
             elif rule.tag in ("Length", "MaximalLength"):
-                value.max_length = int(_text(rule, "."))
+                value.max_length = int(text_of(rule, "."))
             elif rule.tag == "Unit":
-                value.unit = unit_of(_text(rule, "Label"))
+                value.unit = unit_of(text_of(rule, "Label"))
         except ValueError:
             message = f"The {rule.tag} of {where} is no number."
             raise unusable(message, "Correct the feature definition.") from None
@@ -182,8 +177,4 @@ def _call(command: str, names: dict[tuple[str, ...], str]) -> Json:
 
 
 def _origin(owner: str, element: Element) -> Origin:
-    return Origin(where=f"{owner}/{_text(element, 'Identifier')}", quote=_text(element, "Description"))
-
-
-def _text(element: Element, path: str) -> str:
-    return (element.findtext(path) or "").strip()
+    return Origin(where=f"{owner}/{text_of(element, 'Identifier')}", quote=text_of(element, "Description"))

@@ -44,7 +44,7 @@ def read(source: str, options: Options) -> Draft:
     if len(options.parts) > 1 and not source.startswith("sila2://"):
         raise unusable("Only a SiLA 2 server takes several parts.", "Give --part once.")
     if source.startswith(servers.SCHEMES):
-        return servers.read(source, options.lab, options.connection, options.parts)
+        return servers.read(servers.Server(source, options.lab, options.connection, options.parts))
     path = Path(source)
     suffix, part = path.suffix.lower(), next(iter(options.parts), None)
     content = content_of(path, MAX_CODE_BYTES) if suffix in (".py", ".pyi", ".json") else content_of(path)

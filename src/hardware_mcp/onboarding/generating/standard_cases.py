@@ -1,52 +1,66 @@
 """The standard cases that follow from a type's own declarations."""
 
-from typing import Any
-
+from hardware_mcp.bridges.line.options import LineOptions
 from hardware_mcp.bridges.line.values import Template
+from hardware_mcp.model.capabilities import ValueSpec
 from hardware_mcp.model.errors import Json
+from hardware_mcp.model.policy import Action, HardwareType
+from hardware_mcp.model.safety import Limit
+from hardware_mcp.model.schema import Scalar
+from hardware_mcp.onboarding.cases import Expect, Step
 
 MARK = "x-generated"
 """On a case that a review writes anew."""
 
 
-def standard_cases(protocol: Json, capabilities: Json, safety: Json) -> list[Json]:
-    limits, line = safety.get("hard_limits") or {}, protocol.get("line")
-    settings, actions = [], []
-    for name, spec in (capabilities.get("properties") or {}).items():
-        if spec["access"] == "get_set":
-            value = _sample(spec, limits.get(name, {}))
-            expect = _received(line["set"][name], {"value": value}) if line else {}
-            settings.append({"set": name, "value": value, "expect": expect | {"readings": {name: value}}})
-    for name, spec in (capabilities.get("actions") or {}).items():
-        parameters = (spec.get("parameters") or {}).items()
-        args = {key: _sample(each, limits.get(f"{name}.{key}", {})) for key, each in parameters}
-        expect = _received(line["actions"][name], args) if line else {}
-        actions.append({"invoke": name, "args": args, "expect": expect or {"status": "succeeded"}})
-    refused = [step | {"expect": {"error": "stopped"}} for step in (settings + actions)[:1]]
+def standard_cases(kind: HardwareType) -> list[Json]:
+    """As they stand in cases.yaml."""
+    settings = [_step(kind, action) for action in kind.actions.values() if action.is_set]
+    actions = [_step(kind, action) for action in kind.actions.values() if not action.is_set]
+    stopped = {"expect": Expect(error="stopped")}
+    refused = [step.model_copy(update=stopped) for step in (settings + actions)[:1]]
     cases = {
         "Each setting is read back": settings,
         "Each action is carried out": actions,
-        "Nothing is written after a stop": refused and [{"operator": "stop"}, *refused],
+        "Nothing is written after a stop": refused and [Step(operator="stop"), *refused],
     }
-    return [{"name": name, MARK: True, "steps": steps} for name, steps in cases.items() if steps]
+    return [
+        {"name": name, MARK: True, "steps": [step.model_dump(exclude_defaults=True) for step in steps]}
+        for name, steps in cases.items()
+        if steps
+    ]
 
 
-def _sample(spec: Json, limit: Json) -> Any:
+def _step(kind: HardwareType, action: Action) -> Step:
+    name, options, limits = action.name, kind.files.options, kind.files.safety.hard_limits
+    args = {
+        key: _sample(spec, limits.get(action.limit_key(key), Limit()))
+        for key, spec in action.parameters.items()
+    }
+    received = []
+    if isinstance(options, LineOptions):
+        command = options.set.get(name) or options.actions[name]
+        # Without a reply, the step may end before the simulator has read the line.
+        if command.expect is not None:
+            received.append(Template(command.send).fill(args, command.maps))
+    if action.is_set:
+        return Step(
+            set=name, value=args["value"], expect=Expect(received=received, readings={name: args["value"]})
+        )
+    return Step(
+        invoke=name, args=args, expect=Expect(received=received, status=None if received else "succeeded")
+    )
+
+
+def _sample(spec: ValueSpec, limit: Limit) -> Scalar:
     """An allowed value, and where possible not the one that a simulator starts with."""
-    if choices := limit.get("allowed") or spec.get("enum"):
+    if choices := limit.allowed or spec.enum:
         return choices[-1]
-    if spec["type"] in ("boolean", "string"):
-        return True if spec["type"] == "boolean" else "1"
-    step = spec.get("resolution") or (1 if spec["type"] == "integer" else None)
-    number: float = limit["max"] if "max" in limit else max(limit.get("min", 0), step or 1)
+    if spec.type in ("boolean", "string"):
+        return True if spec.type == "boolean" else "1"
+    step = spec.resolution or (1 if spec.type == "integer" else None)
+    number = max(limit.min or 0, step or 1) if limit.max is None else limit.max
     if step:
         steps = round(number / step, 6)
-        number = round((steps // 1 if "max" in limit else -(-steps // 1)) * step, 12)
-    return int(number) if spec["type"] == "integer" else float(number)
-
-
-def _received(command: Json, args: Json) -> Json:
-    if command.get("expect") is None:
-        return {}  # Without a reply, the step may end before the simulator has read the line.
-    maps = command.get("maps") or {"value": command.get("map") or {}}
-    return {"received": [Template(command["send"]).fill(args, maps)]}
+        number = round((-(-steps // 1) if limit.max is None else steps // 1) * step, 12)
+    return int(number) if spec.type == "integer" else float(number)

@@ -1,13 +1,20 @@
 """Turns a draft into a type's folder, which arrives whole and checked or not at all."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
+from typing import TypeVar
 
+from hardware_mcp.bridges.line.values import PYTHON_TYPES
 from hardware_mcp.model.errors import Json
+from hardware_mcp.model.record import Omitted, Record
 from hardware_mcp.model.safety import Limit
-from hardware_mcp.onboarding import cases, folders
+from hardware_mcp.model.schema import Scalar
+from hardware_mcp.onboarding import folders
 from hardware_mcp.onboarding.generating import provenance
-from hardware_mcp.onboarding.generating.draft import Draft, Value, one_line, unusable
+from hardware_mcp.onboarding.generating.draft import Draft, Value, unusable
+from hardware_mcp.onboarding.generating.limit_answers import tidy
+from hardware_mcp.onboarding.generating.names import one_line
 from hardware_mcp.onboarding.generating.provenance import HALT, OPEN_LIMIT, Provenance, to_yaml
 from hardware_mcp.onboarding.generating.questions import ask_the_usual, choose_halt
 from hardware_mcp.onboarding.generating.standard_cases import standard_cases
@@ -15,41 +22,66 @@ from hardware_mcp.sim.loading import SOURCE as SIMULATOR
 
 FOLLOWED_MS = 3_600_000
 MAX_NOTES = 40
+T = TypeVar("T")
 _SIMULATORS = Path(__file__).with_name("simulators")
 
 
-def write(lab: Path, name: str, draft: Draft) -> Json:
-    files = render(name, draft)
-    return summary(draft) | {"type": name, "folder": str(folders.install(lab, files))}
+class DraftLimit(Record):
+    """A `Limit` as it is written to safety.yaml, where a whole number stays whole."""
+
+    min: Omitted[int | float] = None
+    max: Omitted[int | float] = None
+    allowed: Omitted[list[Scalar]] = None
+    unlimited: Omitted[str] = None
 
 
-def summary(draft: Draft) -> Json:
+class DraftSummary(Record):
+    driver: str
+    properties: list[str]
+    actions: list[str]
+    limits: dict[str, DraftLimit]
+    open_limits: list[str]
+    questions: dict[str, str]
+    type: str
+    folder: Omitted[str] = None
+
+
+def write(lab: Path, name: str, draft: Draft) -> DraftSummary:
+    return summary(draft, name, install(lab, render(name, draft)))
+
+
+def install(lab: Path, files: Mapping[str, bytes]) -> Path:
+    return folders.install(lab, files, lambda kind: to_yaml({"cases": standard_cases(kind)}))
+
+
+def summary(draft: Draft, name: str, folder: Path | None = None) -> DraftSummary:
     limits = _limits(draft)
-    return {
-        "driver": draft.driver,
-        "properties": list(draft.properties),
-        "actions": list(draft.actions),
-        "limits": {key: limit for key, limit in limits.items() if "unlimited" not in limit},
-        "open_limits": [key for key, limit in limits.items() if "unlimited" in limit],
-        "questions": {key: each.text for key, each in draft.questions.items()},
-    }
+    return DraftSummary(
+        driver=draft.driver,
+        properties=list(draft.properties),
+        actions=list(draft.actions),
+        limits={key: limit for key, limit in limits.items() if not limit.unlimited},
+        open_limits=[key for key, limit in limits.items() if limit.unlimited],
+        questions={key: question.text for key, question in draft.questions.items()},
+        type=name,
+        folder=str(folder) if folder else None,
+    )
 
 
 def render(name: str, draft: Draft) -> dict[str, bytes]:
-    """The type's files. It completes the draft's questions."""
+    """The type's files, but for its cases. It completes the draft's questions."""
     if not (draft.properties or draft.actions):
         reasons = [*draft.left_out, *(each.text for each in draft.questions.values() if not each.choices)]
         message = f"{draft.source} gave no property and no action."
         raise unusable(message, one_line(" ".join(reasons[:3])) or "See docs/how-to/generate-a-type.md.")
     choose_halt(draft)
     ask_the_usual(draft)
-    protocol, capabilities = _protocol(draft), _capabilities(draft)
-    safety = {"hard_limits": _limits(draft)}
     files = draft.files | {
-        "protocol.yaml": to_yaml(protocol),
-        "capabilities.yaml": to_yaml(capabilities),
-        "safety.yaml": to_yaml(safety),
-        cases.SOURCE: to_yaml({"cases": standard_cases(protocol, capabilities, safety)}),
+        "protocol.yaml": to_yaml(_protocol(draft)),
+        "capabilities.yaml": to_yaml(_capabilities(draft)),
+        "safety.yaml": to_yaml(
+            {"hard_limits": {key: limit.to_json() for key, limit in _limits(draft).items()}}
+        ),
         provenance.FILE: _provenance(draft).encode(),
     }
     if (simulator := _SIMULATORS / f"{draft.driver}.py").exists():
@@ -80,8 +112,8 @@ def _protocol(draft: Draft) -> Json:
         "actions": {name: each.wire for name, each in draft.actions.items()},
     }
     # A driver.py is its own mapping.
-    section = draft.options | ({} if draft.driver == "python" else _given(mapping))
-    return _given({"driver": draft.driver, "transport": draft.transport, draft.driver: section})
+    section = draft.options | ({} if draft.driver == "python" else _without_empty(mapping))
+    return _without_empty({"driver": draft.driver, "transport": draft.transport, draft.driver: section})
 
 
 def _capabilities(draft: Draft) -> Json:
@@ -90,7 +122,7 @@ def _capabilities(draft: Draft) -> Json:
         for name, each in draft.properties.items()
     }
     actions = {
-        name: _given(
+        name: _without_empty(
             {
                 "description": one_line(each.description),
                 "parameters": {key: _parameter(value) for key, value in each.parameters.items()},
@@ -99,41 +131,44 @@ def _capabilities(draft: Draft) -> Json:
         )
         for name, each in draft.actions.items()
     }
-    return _given({"properties": properties, "actions": actions})
+    return _without_empty({"properties": properties, "actions": actions})
 
 
-def _spec(value: Value) -> Json:
+def _spec(value: Value) -> dict[str, Scalar | list[Scalar]]:
     keys = ("type", "unit", "resolution", "enum", "max_length")
     spec = {key: getattr(value, key) for key in keys if value.numeric or key != "unit"}
-    return _given(spec | {"description": one_line(value.description, 300)})
+    return _without_empty(spec | {"description": one_line(value.description, 300)})
 
 
-def _parameter(value: Value) -> Json:
-    kinds = {"number": (int, float), "integer": (int,), "boolean": (bool,), "string": (str,)}[value.type]
+def _parameter(value: Value) -> dict[str, Scalar | list[Scalar]]:
     default = value.default
     if default is None:
         return _spec(value) | ({"optional": True} if value.optional else {})
-    limit = Limit(**_bounds(value), allowed=value.allowed or value.enum)
-    fits = type(default) in kinds and limit.admits(default) and str(default) == one_line(str(default), 256)
+    bounds = _bounds(value)
+    limit = Limit(min=bounds.min, max=bounds.max, allowed=value.allowed or value.enum)
+    fits = (
+        type(default) in PYTHON_TYPES[value.type]
+        and limit.admits(default)
+        and str(default) == one_line(str(default), 256)
+    )
     return _spec(value) | ({"default": default} if fits else {})
 
 
-def _bounds(value: Value) -> Json:
-    ends = _given({"min": value.min, "max": value.max})
-    if len(ends) == 2 and ends["min"] > ends["max"]:
-        return {}
-    return {key: int(each) if abs(each) < 1e15 and each == int(each) else each for key, each in ends.items()}
+def _bounds(value: Value) -> DraftLimit:
+    if value.min is not None and value.max is not None and value.min > value.max:
+        return DraftLimit()
+    return DraftLimit(min=tidy(value.min), max=tidy(value.max))
 
 
-def _limits(draft: Draft) -> Json:
-    limits: Json = {}
+def _limits(draft: Draft) -> dict[str, DraftLimit]:
+    limits = {}
     for key, value, _ in draft.writable():
         if value.allowed:
-            limits[key] = {"allowed": value.allowed}
+            limits[key] = DraftLimit(allowed=value.allowed)
         elif value.numeric and not value.enum:
-            bounds = _bounds(value)
-            lacking = " or ".join(end for end in ("min", "max") if end not in bounds)
-            limits[key] = bounds | ({"unlimited": f"{OPEN_LIMIT} {lacking}."} if lacking else {})
+            limit = limits[key] = _bounds(value)
+            if lacking := " or ".join(end for end in ("min", "max") if getattr(limit, end) is None):
+                limit.unlimited = f"{OPEN_LIMIT} {lacking}."
     return limits
 
 
@@ -152,5 +187,5 @@ def _provenance(draft: Draft) -> Provenance:
     )
 
 
-def _given(data: Json) -> Json:
+def _without_empty(data: dict[str, T]) -> dict[str, T]:
     return {key: each for key, each in data.items() if each not in (None, "", {}, [])}

@@ -1,8 +1,6 @@
 """The reference HPLC. It keeps each trace as the detector gave it, and leaves the peaks to the analysis."""
 
-from typing import Any
-
-from hardware_mcp.driver import Context, DeviceFault, Instrument, Link, LinkError, Result, Setup
+from hardware_mcp.driver import Context, DeviceFault, Instrument, Link, LinkError, Result, Setup, Value
 
 PAGE = 200
 MAX_POINTS = 100_000
@@ -50,7 +48,7 @@ class Hplc(Instrument):
         known = {"substance": substance, "concentration_mg_per_ml": concentration_mg_per_ml}
         return Result(result | {"volume_ul": volume_ul, **known}, "signal")
 
-    async def _record(self, ctx: Context, command: str) -> dict[str, Any]:
+    async def _record(self, ctx: Context, command: str) -> dict[str, Value]:
         if (reply := await self.link.ask(command, accept=lambda line: line[:3] in ("OK", "ERR"))) != "OK":
             raise DeviceFault(f"The HPLC did not begin: {reply}.", device_codes=[reply[4:]])
         await ctx.until("!running")

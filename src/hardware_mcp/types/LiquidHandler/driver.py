@@ -1,12 +1,12 @@
 """One channel of a liquid handler, through PyLabRobot. It does the steps that the inventory has judged.
 
-PyLabRobot's own tracking of tips and volumes stays off, so that there is one set of books.
+PyLabRobot's own tracking of tips and volumes stays off, so that there is one inventory.
 """
 
 import asyncio
 import socket
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, NamedTuple
 
 from pylabrobot import liquid_handling, resources
 from pylabrobot.liquid_handling.backends import LiquidHandlerBackend
@@ -16,7 +16,16 @@ from hardware_mcp.driver import DeviceFault, LinkError, OutcomeUnknown, Refused,
 SETTINGS = ("backend", "options", "deck", "slots", "labware", "channel")
 FOOTPRINT = {"size_x": 127.76, "size_y": 85.48, "size_z": 15.0}
 REPLY_S = 15
-Json = dict[str, Any]
+
+
+class Step(NamedTuple):
+    """One of the steps that the inventory has judged."""
+
+    do: str
+    slot: str = ""
+    labware: str = ""
+    well: str = ""
+    volume_ul: float = 0
 
 
 class Declined(Exception):
@@ -82,10 +91,11 @@ class SimulatorBackend(LiquidHandlerBackend):  # type: ignore[misc]
 class Deck:
     """PyLabRobot's picture of the deck. Only a simulator may go without the lab's own geometry."""
 
-    def __init__(self, settings: Json, simulated: bool) -> None:
-        self._slots: Json = settings.get("slots", {})
-        self._kinds: Json = settings.get("labware", {})
-        self._plain = simulated and "deck" not in settings
+    def __init__(self, setup: Any) -> None:
+        settings = setup.settings
+        self._slots: dict[str, int | list[float]] = settings.get("slots", {})
+        self._kinds: dict[str, str] = settings.get("labware", {})
+        self._plain = bool(setup.connection.simulated) and "deck" not in settings
         self._placed: dict[str, tuple[str, Any]] = {}
         self.resource: Any
         if self._plain:
@@ -95,7 +105,7 @@ class Deck:
         else:
             self.resource = _named("resources", settings.get("deck"), "deck")()
 
-    def arrange(self, slots: Json, needed: set[str]) -> None:
+    def arrange(self, slots: dict[str, Any], needed: set[str]) -> None:
         """Show what the inventory has there. What is not `needed` may be of a kind without a definition."""
         for number, (slot, labware) in enumerate(slots.items()):
             kind, old = self._placed.get(slot, (None, None))
@@ -118,30 +128,23 @@ class Deck:
     def well(self, slot: str, name: str) -> Any:
         return self._placed[slot][1].get_item(name)
 
-    def make(self, name: str, labware: Json) -> Any:
+    def make(self, name: str, labware: dict[str, Any]) -> Any:
         if not self._plain:
             made = _named("resources", self._kinds.get(labware["kind"]), "labware")(name)
             if (made.num_items_y, made.num_items_x) != (labware["rows"], labware["columns"]):
                 raise ValueError(f"{self._kinds[labware['kind']]} has other wells than {labware['kind']}.")
             return made
-        grid: Json = {
-            "num_items_x": labware["columns"],
-            "num_items_y": labware["rows"],
-            "dx": 0,
-            "dy": 0,
-            "dz": 0,
-        }
+        grid = {"num_items_x": labware["columns"], "num_items_y": labware["rows"], "dx": 0, "dy": 0, "dz": 0}
         grid |= {"item_dx": 2.5, "item_dy": 2.5, "size_x": 2, "size_y": 2}
-        size: Json = FOOTPRINT
         if labware["form"] != "tip_rack":
             wells = resources.create_ordered_items_2d(resources.Well, size_z=10, **grid)
-            return resources.Plate(name, ordered_items=wells, **size)
+            return resources.Plate(name, ordered_items=wells, **FOOTPRINT)
 
         def tip(name: str) -> Any:
             return resources.Tip(False, 50, labware["capacity_ul"], 8, name=name)
 
         spots = resources.create_ordered_items_2d(resources.TipSpot, make_tip=tip, **grid)
-        return resources.TipRack(name, ordered_items=spots, **size)
+        return resources.TipRack(name, ordered_items=spots, **FOOTPRINT)
 
 
 def _named(package: str, name: object, setting: str) -> Any:
@@ -161,7 +164,7 @@ class LiquidHandler:
         else:
             kind = _named("liquid_handling.backends", settings.get("backend"), "backend")
             backend = kind(**settings.get("options", {}))
-        self._deck = Deck(settings, bool(where.simulated))
+        self._deck = Deck(setup)
         self._robot: Any = liquid_handling.LiquidHandler(backend, self._deck.resource)
         self._channel = int(settings.get("channel", 0))
         self._run = asyncio.new_event_loop().run_until_complete
@@ -188,38 +191,41 @@ class LiquidHandler:
         return Result(confirmed_by="signal")
 
     def do_transfer(self, ctx: Any, **judged: Any) -> Result:
-        self._carry_out(ctx, steps := ctx.inventory["steps"])
-        return Result({"wells": [step["well"] for step in steps if step["do"] == "dispense"]}, "signal")
+        self._carry_out(ctx)
+        steps = _steps(ctx)
+        return Result({"wells": [step.well for step in steps if step.do == "dispense"]}, "signal")
 
     def do_pick_up_tip(self, ctx: Any, **judged: Any) -> Result:
-        self._carry_out(ctx, steps := ctx.inventory["steps"])
-        return Result({"tips": steps[0]["labware"], "well": steps[0]["well"]}, "signal")
+        self._carry_out(ctx)
+        steps = _steps(ctx)
+        return Result({"tips": steps[0].labware, "well": steps[0].well}, "signal")
 
     def do_drop_tip(self, ctx: Any) -> Result:
-        return self._carry_out(ctx, ctx.inventory["steps"])
+        return self._carry_out(ctx)
 
     def do_discard_tip(self, ctx: Any) -> Result:
-        return self._carry_out(ctx, ctx.inventory["steps"])
+        return self._carry_out(ctx)
 
     def do_aspirate(self, ctx: Any, **judged: Any) -> Result:
-        return self._carry_out(ctx, ctx.inventory["steps"])
+        return self._carry_out(ctx)
 
     def do_dispense(self, ctx: Any, **judged: Any) -> Result:
-        return self._carry_out(ctx, ctx.inventory["steps"])
+        return self._carry_out(ctx)
 
     def do_mix(self, ctx: Any, cycles: int, **judged: Any) -> Result:
-        return self._carry_out(ctx, ctx.inventory["steps"] * cycles)
+        return self._carry_out(ctx, cycles)
 
-    def _carry_out(self, ctx: Any, steps: list[Json]) -> Result:
+    def _carry_out(self, ctx: Any, cycles: int = 1) -> Result:
         """A backend returns once the robot has reported the end of a step."""
+        steps = _steps(ctx) * cycles
         try:
-            self._deck.arrange(ctx.inventory["slots"], {_slot(step) for step in steps if "slot" in step})
+            self._deck.arrange(ctx.inventory["slots"], {step.slot for step in steps})
         except ValueError as error:
             raise Refused("precondition_failed", str(error), hint="Correct connection.yaml.") from None
-        self._follow_books(ctx.inventory["tip"])
+        self._follow_inventory(ctx.inventory["tip"])
         for index, step in enumerate(steps):
             ctx.checkpoint()
-            ctx.progress(index / len(steps), f"{step['do']} {step.get('labware', '')} {step.get('well', '')}")
+            ctx.progress(index / len(steps), f"{step.do} {step.labware} {step.well}")
             try:
                 self._do(step)
             except Declined as cause:
@@ -227,15 +233,13 @@ class LiquidHandler:
             except LinkError:
                 raise
             except OSError as error:
-                raise OutcomeUnknown(f"The link failed during {step['do']}: {error!r}"[:500]) from error
+                raise OutcomeUnknown(f"The link failed during {step.do}: {error!r}"[:500]) from error
             except Exception as error:
                 # No backend says whether liquid had moved by then.
-                raise DeviceFault(
-                    f"The robot failed to {step['do']}: {error!r}"[:500], partial=True
-                ) from error
+                raise DeviceFault(f"The robot failed to {step.do}: {error!r}"[:500], partial=True) from error
         return Result(confirmed_by="signal")
 
-    def _follow_books(self, tip: Json | None) -> None:
+    def _follow_inventory(self, tip: dict[str, Any] | None) -> None:
         if tip is None:
             self._robot.update_head_state({self._channel: None})
         elif not self._robot.head[self._channel].has_tip:
@@ -250,36 +254,38 @@ class LiquidHandler:
             rack = self._deck.make("worn", tip | {"form": "tip_rack", "rows": 8, "columns": 12})
             self._robot.update_head_state({self._channel: rack.get_tip("A1")})
 
-    def _do(self, step: Json) -> None:
+    def _do(self, step: Step) -> None:
         robot, channels = self._robot, [self._channel]
-        if step["do"] == "drop_tip":
+        if step.do == "drop_tip":
             self._run(robot.discard_tips(use_channels=channels))
             return
-        well = self._deck.well(_slot(step), step["well"])
-        if step["do"] == "take_tip":
+        well = self._deck.well(step.slot, step.well)
+        if step.do == "take_tip":
             self._run(robot.pick_up_tips([well], use_channels=channels))
         else:
-            self._run(getattr(robot, step["do"])([well], vols=[step["volume_ul"]], use_channels=channels))
+            self._run(getattr(robot, step.do)([well], vols=[step.volume_ul], use_channels=channels))
 
-    def _declined(self, ctx: Any, steps: list[Json], index: int, cause: str) -> DeviceFault:
-        step, booked = steps[index], len(ctx.inventory["steps"])
-        where = f"{step.get('labware')} {step.get('well')}"
+    def _declined(self, ctx: Any, steps: list[Step], index: int, cause: str) -> DeviceFault:
+        step, judged = steps[index], len(ctx.inventory["steps"])
+        where = f"{step.labware} {step.well}"
         if cause != "clogged":
-            message = f"The robot could not {step['do']} at {where}: {cause}."
+            message = f"The robot could not {step.do} at {where}: {cause}."
             return DeviceFault(message, device_codes=[cause], partial=True)
-        done, hint = list(range(index % booked)), "Discard the tip, and take another."
-        if steps[0]["do"] == "take_tip" and step["do"] == "aspirate":
+        done, hint = list(range(index % judged)), "Discard the tip, and take another."
+        if steps[0].do == "take_tip" and step.do == "aspirate":
             ctx.checkpoint()
             self._do(steps[index + 2])
             done.append(index + 2)
             hint = "The tip was thrown away. The wells before this one are done; transfer the rest again."
         return DeviceFault(
-            f"The tip is clogged, and did not {step['do']} at {where}.",
+            f"The tip is clogged, and did not {step.do} at {where}.",
             hint=hint,
             device_codes=[cause],
             done=done,
         )
 
 
-def _slot(step: Json) -> str:
-    return str(step["slot"]).rpartition("/")[2]
+def _steps(ctx: Any) -> list[Step]:
+    """Each slot is named as on this deck, without the device."""
+    steps = (Step(**{key: raw[key] for key in raw.keys() & Step._fields}) for raw in ctx.inventory["steps"])
+    return [step._replace(slot=(step.slot or "").rpartition("/")[2]) for step in steps]

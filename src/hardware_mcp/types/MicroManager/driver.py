@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from hardware_mcp.driver import DeviceFault, OutcomeUnknown, Refused, Result
+from hardware_mcp.driver import Args, DeviceFault, OutcomeUnknown, Refused, Result, Value
 
 # A type's folder is no package.
 frames = SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("frames.py"))))
@@ -50,10 +50,10 @@ def lacking(what: str) -> Refused:
 class Axis:
     """The stage or the focus drive. Some report idle while they travel, so the position decides."""
 
-    def __init__(self, core: Any, name: str, settings: dict[str, Any]) -> None:
+    def __init__(self, core: Any, name: str, tolerance_um: float, settle_ms: float) -> None:
         self.core, self.name = core, name
         self.label = core.getXYStageDevice() if name == "xy" else core.getFocusDevice()
-        self.tolerance_um, self.settle_s = settings[f"tolerance_{name}_um"], settings["settle_ms"] / 1000
+        self.tolerance_um, self.settle_s = tolerance_um, settle_ms / 1000
         self.finished = True
 
     def position(self) -> Position:
@@ -119,7 +119,8 @@ class Microscope:
         # Its own log would otherwise grow to 800 MB in the user's folder.
         os.environ.setdefault("PYMM_LOG_FILE", "0")
         self.core = core = self._load()
-        self.xy, self.z = Axis(core, "xy", self.settings), Axis(core, "z", self.settings)
+        self.xy = Axis(core, "xy", self.settings["tolerance_xy_um"], self.settings["settle_ms"])
+        self.z = Axis(core, "z", self.settings["tolerance_z_um"], self.settings["settle_ms"])
         self.channels = self.settings["channel_group"] or core.getChannelGroup()
         self.objectives = self.settings["objective_group"]
         if not core.isGroupDefined(self.objectives):
@@ -158,7 +159,7 @@ class Microscope:
         self.light.close(self.light.laser_shutters())
         self.core.unloadAllDevices()
 
-    def read(self, names: Sequence[str]) -> dict[str, Any]:
+    def read(self, names: Sequence[str]) -> dict[str, Value]:
         values = {}
         for name in names:
             with suppress(RuntimeError, IndexError, Refused):
@@ -211,7 +212,7 @@ class Microscope:
                 self.acting.release()
         return None
 
-    def act(self, name: str, args: dict[str, Any], ctx: Any) -> Any:
+    def act(self, name: str, args: Args, ctx: Any) -> Any:
         method = getattr(self, f"do_{name}", None) or getattr(self, f"set_{name}")
         with self.acting:
             ctx.checkpoint()

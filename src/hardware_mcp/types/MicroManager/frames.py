@@ -38,12 +38,12 @@ def preview(frame: Any) -> bytes:
     return file.getvalue()
 
 
-def brightness(frame: Any, bit_depth: int) -> dict[str, Any]:
+def brightness(frame: Any, bit_depth: int) -> dict[str, float]:
     saturated = np.count_nonzero(frame >= 2**bit_depth - 1) / frame.size
     return {"lowest": frame.min(), "highest": frame.max(), "saturated_fraction": round(saturated, 6)}
 
 
-def write_ome(file: Path, frame: Any, known: dict[str, Any]) -> None:
+def write_ome(file: Path, frame: Any, known: dict[str, str | float | None]) -> None:
     plane = {"ExposureTime": known["exposure_ms"], "ExposureTimeUnit": "ms"}
     for axis in (each for each in "XYZ" if f"{each.lower()}_um" in known):
         plane |= {f"Position{axis}": known[f"{axis.lower()}_um"], f"Position{axis}Unit": "µm"}

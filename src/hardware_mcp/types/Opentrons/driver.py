@@ -6,13 +6,12 @@ import re
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import httpx2
 
 from hardware_mcp.driver import Context, DeviceFault, Instrument, LinkError, Refused, Result, Setup, Value
 
-Json = dict[str, Any]
 ENDED = ("succeeded", "failed", "stopped")
 MAX_BYTES = 16 * 1024 * 1024
 REQUEST_S, WRITE_S = 10, 300
@@ -22,6 +21,7 @@ MAX_FAILURES = 5
 GRACE_S = 1
 """How long a stop waits for the end of a command that nothing can interrupt."""
 PAGE = 200
+MAINTENANCE_RUN = "/maintenance_runs/current_run"
 SWITCHES = (
     ("thermocyclerModuleType", "targetTemperature", "thermocycler/deactivateBlock"),
     ("thermocyclerModuleType", "lidTargetTemperature", "thermocycler/deactivateLid"),
@@ -32,11 +32,31 @@ SWITCHES = (
 """A kind of module, the target that it has while a part of it is on, and what switches that part off."""
 
 
-def details(errors: list[Json]) -> str:
+class Run(NamedTuple):
+    id: str
+    status: str
+    errors: str
+
+    @classmethod
+    def of(cls, reply: dict[str, Any]) -> "Run":
+        return cls(reply["id"], reply["status"], details(reply.get("errors") or []))
+
+
+class Progress(NamedTuple):
+    """Its fields are properties, but for the count of commands that are `done`."""
+
+    run_status: str = "none"
+    current_command: str = ""
+    elapsed_s: float | None = 0
+    run_errors: str = ""
+    done: int = 0
+
+
+def details(errors: list[dict[str, Any]]) -> str:
     return " ".join(str(each.get("detail") or each.get("title")) for each in errors)[:2000]
 
 
-def needs(analysis: Json) -> Json:
+def needs(analysis: dict[str, Any]) -> dict[str, int | list[dict[str, str]]]:
     """Slots are where things stand at the start. The analysis's own lists give where they end up."""
     loads = [(each["commandType"], each["params"]) for each in analysis["commands"]]
     places = {
@@ -44,7 +64,7 @@ def needs(analysis: Json) -> Json:
         for each in analysis["labware"] + analysis["modules"]
     }
 
-    def place(location: Json | str) -> str:
+    def place(location: dict[str, str] | str) -> str:
         name = location if isinstance(location, str) else next(iter(location.values()))
         return str(places.get(name, name))
 
@@ -60,7 +80,7 @@ def needs(analysis: Json) -> Json:
     }
 
 
-def skipped(commands: list[Json]) -> list[str]:
+def skipped(commands: list[dict[str, Any]]) -> list[str]:
     """The protocol's commands that failed, and that nobody repeated with success during the recovery."""
     repeated = {
         (each.get("failedCommandId"), each["commandType"])
@@ -113,23 +133,24 @@ class Opentrons(Instrument):
         if "modules_on" in names:
             values["modules_on"] = bool(await self._deactivations())
         if set(names) - values.keys():
-            values |= await self._standing(await self._current_run())
-            if values["run_status"] in ("none", "idle", *ENDED) and await self._maintenance_run():
+            run = await self._current_run()
+            values |= (await self._progress(run) if run else Progress())._asdict()
+            if values["run_status"] in ("none", "idle", *ENDED) and await self._get_if_there(MAINTENANCE_RUN):
                 values["run_status"] = "maintenance"
         return values
 
     async def set_modules_on(self, ctx: Context, value: bool) -> None:
         """A command that fails keeps no other from being sent. The read-back tells."""
-        for command in await self._deactivations():
+        for kind, module_id in await self._deactivations():
+            command = {"commandType": kind, "params": {"moduleId": module_id}}
             await self._post("/commands?waitUntilComplete=true", json={"data": command})
 
-    async def do_analyze_protocol(self, ctx: Context, protocol: Path) -> Json:
+    async def do_analyze_protocol(self, ctx: Context, protocol: Path) -> Result:
         self._analyzed = ""
         _, analysis = await self._analyze(ctx, protocol)
         self._analyzed = protocol.parent.name
-        return needs(analysis) | {
-            "analysis": await ctx.store("analysis.json", json.dumps(analysis, indent=1))
-        }
+        stored = await ctx.store("analysis.json", json.dumps(analysis, indent=1))
+        return Result({**needs(analysis), "analysis": stored})
 
     async def do_run_protocol(self, ctx: Context, protocol: Path) -> Result:
         # The robot drops old protocols, so the approved bytes go again. It knows a repeat by its hash.
@@ -139,10 +160,10 @@ class Opentrons(Instrument):
         self._own_run, self._began_s, self._ended_s = run_id, ctx.clock.monotonic(), None
         await self._order(run_id, "play")
         now = await self._follow(ctx, run_id, len(analysis["commands"]))
-        if now["run_status"] != "succeeded":
-            why = now["run_errors"] or "Somebody stopped it at the robot or in the Opentrons App."
+        if now.run_status != "succeeded":
+            why = now.run_errors or "Somebody stopped it at the robot or in the Opentrons App."
             raise DeviceFault(
-                f"The run ended as {now['run_status']} at command {now['current_command']}. {why}",
+                f"The run ended as {now.run_status} at command {now.current_command}. {why}",
                 hint="Earlier commands were carried out. Have a person look at the deck before any new run.",
                 partial=True,
             )
@@ -153,9 +174,7 @@ class Opentrons(Instrument):
                 hint="All other commands were carried out. Have a person look at what those were to do.",
                 partial=True,
             )
-        return Result(
-            {"robot_run_id": run_id, "commands": now["done"], "elapsed_s": now["elapsed_s"]}, "signal"
-        )
+        return Result({"robot_run_id": run_id, "commands": now.done, "elapsed_s": now.elapsed_s}, "signal")
 
     async def do_pause(self, ctx: Context) -> Result:
         return await self._steer("pause")
@@ -178,9 +197,9 @@ class Opentrons(Instrument):
 
     async def _other_work(self) -> str | None:
         """What moves the robot outside a run. A maintenance run can be ended only between two commands."""
-        if run := await self._maintenance_run():
+        if maintenance := await self._get_if_there(MAINTENANCE_RUN):
             try:
-                await self._request("DELETE", f"/maintenance_runs/{run['id']}", timeout=WRITE_S)
+                await self._request("DELETE", f"/maintenance_runs/{maintenance['id']}", timeout=WRITE_S)
             except DeviceFault:
                 return "a maintenance run"
         for command in await self._get_if_there("/commands?pageLength=1") or ():
@@ -188,20 +207,20 @@ class Opentrons(Instrument):
                 return f"another program's command {command['commandType']}"
         return None
 
-    async def _stop(self, run: Json) -> None:
-        if run["status"] not in (*ENDED, "stop-requested"):
+    async def _stop(self, run: Run) -> None:
+        if run.status not in (*ENDED, "stop-requested"):
             try:
-                await self._order(run["id"], "stop")
+                await self._order(run.id, "stop")
             except DeviceFault:
-                run = (await self._get(f"/runs/{run['id']}"))["data"]
-                if run["status"] not in (*ENDED, "stop-requested", "finishing"):
+                run = Run.of((await self._get(f"/runs/{run.id}"))["data"])
+                if run.status not in (*ENDED, "stop-requested", "finishing"):
                     raise
-        while run["status"] not in ENDED:
+        while run.status not in ENDED:
             await asyncio.sleep(0.05)
-            run = (await self._get(f"/runs/{run['id']}"))["data"]
+            run = Run.of((await self._get(f"/runs/{run.id}"))["data"])
         self._elapsed_s(run)
 
-    async def _analyze(self, ctx: Context, protocol: Path) -> tuple[str, Json]:
+    async def _analyze(self, ctx: Context, protocol: Path) -> tuple[str, dict[str, Any]]:
         if protocol.stat().st_size > MAX_BYTES:
             raise Refused(
                 "limit_exceeded", "A protocol has at most 16 MiB.", hint="Give the protocol file itself."
@@ -222,17 +241,17 @@ class Opentrons(Instrument):
             )
         return made["id"], analysis
 
-    async def _follow(self, ctx: Context, run_id: str, total: int) -> Json:
+    async def _follow(self, ctx: Context, run_id: str, total: int) -> Progress:
         try:
             while True:
-                now = await self._standing((await self._watch(f"/runs/{run_id}"))["data"])
-                status = now["run_status"]
+                now = await self._progress(Run.of((await self._watch(f"/runs/{run_id}"))["data"]))
+                status = now.run_status
                 if status in ENDED:
                     return now
-                told = f"{status}: {now['current_command']} of {total}, {now['elapsed_s']:.0f} s."
-                ctx.progress(min(1, now["done"] / max(1, total)), f"{told} {now['run_errors']}".strip())
+                text = f"{status}: {now.current_command} of {total}, {now.elapsed_s:.0f} s."
+                ctx.progress(min(1, now.done / max(1, total)), f"{text} {now.run_errors}".strip())
                 if status.startswith(("awaiting-recovery", "blocked")):
-                    message = f"The run is {status}, and waits for a person. {now['run_errors']}"
+                    message = f"The run is {status}, and waits for a person. {now.run_errors}"
                     self.setup.report.alarm("run_held", message.strip(), fault=False)
                 else:
                     self.setup.report.clear("run_held")
@@ -243,63 +262,52 @@ class Opentrons(Instrument):
     async def _steer(self, order: str) -> Result:
         if (run := await self._current_run()) is None:
             raise Refused("precondition_failed", "The run is over.", hint="Read run_status.")
-        await self._order(run["id"], order)
+        await self._order(run.id, order)
         return Result(confirmed_by="acknowledgement")
 
-    async def _standing(self, run: Json | None) -> Json:
-        if run is None:
-            return {"run_status": "none", "current_command": "", "elapsed_s": 0, "run_errors": ""}
+    async def _progress(self, run: Run) -> Progress:
         # With no cursor, the page is the command that runs or that ran last.
-        page = await self._watch(f"/runs/{run['id']}/commands?pageLength=1")
-        errors, current, done = run["errors"], "", 0
+        page = await self._watch(f"/runs/{run.id}/commands?pageLength=1")
+        errors, current, done = run.errors, "", 0
         for command in page["data"]:
             done = page["meta"]["cursor"] + (command["status"] == "succeeded")
             current = f"{page['meta']['cursor'] + 1} {command['commandType']}"
             if message := (command.get("params") or {}).get("message"):
                 current += f" ({message})"
-            if run["status"].startswith("awaiting-recovery") and command.get("error"):
-                errors = [command["error"]]
-        return {
-            "run_status": run["status"],
-            "current_command": current,
-            "elapsed_s": self._elapsed_s(run),
-            "run_errors": details(errors),
-            "done": done,
-        }
+            if run.status.startswith("awaiting-recovery") and command.get("error"):
+                errors = details([command["error"]])
+        return Progress(run.status, current, self._elapsed_s(run), errors, done)
 
-    def _elapsed_s(self, run: Json) -> float | None:
+    def _elapsed_s(self, run: Run) -> float | None:
         """The robot's own timestamps are left alone, since its clock is often wrong."""
-        if run["id"] != self._own_run:
+        if run.id != self._own_run:
             return None
         now_s = self.setup.clock.monotonic()
-        if run["status"] in ENDED and self._ended_s is None:
+        if run.status in ENDED and self._ended_s is None:
             self._ended_s = now_s
         return round((self._ended_s or now_s) - self._began_s, 1)
 
-    async def _current_run(self) -> Json | None:
-        return next((run for run in (await self._get("/runs?pageLength=1"))["data"] if run["current"]), None)
+    async def _current_run(self) -> Run | None:
+        runs = (await self._get("/runs?pageLength=1"))["data"]
+        return next((Run.of(run) for run in runs if run["current"]), None)
 
-    async def _offsets(self, protocol_id: str) -> list[Json]:
+    async def _offsets(self, protocol_id: str) -> list[dict[str, Any]]:
         """Those of its newest run, as when the Opentrons App repeats one. Runs are listed oldest first."""
         runs = [run for run in (await self._watch("/runs"))["data"] if run.get("protocolId") == protocol_id]
         return runs[-1]["labwareOffsets"] if runs else []
 
-    async def _maintenance_run(self) -> Json | None:
-        run: Json | None = await self._get_if_there("/maintenance_runs/current_run")
-        return run
-
-    async def _commands(self, run_id: str) -> list[Json]:
-        commands: list[Json] = []
+    async def _commands(self, run_id: str) -> list[dict[str, Any]]:
+        commands: list[dict[str, Any]] = []
         while True:
             page = await self._watch(f"/runs/{run_id}/commands?cursor={len(commands)}&pageLength={PAGE}")
             commands += page["data"]
             if not page["data"] or len(commands) >= page["meta"]["totalLength"]:
                 return commands
 
-    async def _deactivations(self) -> list[Json]:
+    async def _deactivations(self) -> list[tuple[str, str]]:
         modules = (await self._get("/modules"))["data"]
         return [
-            {"commandType": command, "params": {"moduleId": module["id"]}}
+            (command, module["id"])
             for kind, target, command in SWITCHES
             for module in modules
             if module["moduleType"] == kind and module["data"].get(target) is not None
@@ -311,7 +319,7 @@ class Opentrons(Instrument):
     async def _pause_between_polls(self) -> None:
         await asyncio.sleep(max(1 / self.setup.clock.speed, 0.05))
 
-    async def _watch(self, path: str) -> Json:
+    async def _watch(self, path: str) -> dict[str, Any]:
         """A question that is put again until the link counts as lost."""
         while True:
             try:
@@ -321,16 +329,18 @@ class Opentrons(Instrument):
                     raise
             await self._pause_between_polls()
 
-    async def _get(self, path: str) -> Json:
+    async def _get(self, path: str) -> dict[str, Any]:
         return await self._request("GET", path, timeout=REQUEST_S)
 
     async def _get_if_there(self, path: str) -> Any:
         return (await self._request("GET", path, optional=True, timeout=REQUEST_S)).get("data")
 
-    async def _post(self, path: str, **body: Any) -> Json:
+    async def _post(self, path: str, **body: Any) -> dict[str, Any]:
         return dict((await self._request("POST", path, timeout=WRITE_S, **body))["data"])
 
-    async def _request(self, method: str, path: str, *, optional: bool = False, **options: Any) -> Json:
+    async def _request(
+        self, method: str, path: str, *, optional: bool = False, **options: Any
+    ) -> dict[str, Any]:
         try:
             response = await self._http.request(method, path, **options)
             answer = dict(response.json())

@@ -22,7 +22,7 @@ PLATES = {
 }
 """The wells of these lie on the standard grids. A deep-well plate would hit the optics of most readers."""
 REPLY_S = 40
-Json = dict[str, Any]
+Rows = list[list[float]]
 
 
 class SimulatorBackend(PlateReaderBackend):  # type: ignore[misc]
@@ -42,7 +42,7 @@ class SimulatorBackend(PlateReaderBackend):  # type: ignore[misc]
             raise RuntimeError(data)
         return data
 
-    def _read(self, plate: Any, *words: object) -> list[Json]:
+    def _read(self, plate: Any, *words: object) -> list[dict[str, Rows]]:
         return [{"data": self._ask(*words, plate.num_items_y, plate.num_items_x)}]
 
     async def setup(self) -> None:
@@ -57,7 +57,7 @@ class SimulatorBackend(PlateReaderBackend):  # type: ignore[misc]
     async def close(self, plate: Any) -> None:
         self._ask("close")
 
-    async def read_absorbance(self, plate: Any, wells: Any, wavelength: int) -> list[Json]:
+    async def read_absorbance(self, plate: Any, wells: Any, wavelength: int) -> list[dict[str, Rows]]:
         return self._read(plate, "absorbance", wavelength)
 
     async def read_fluorescence(
@@ -67,10 +67,10 @@ class SimulatorBackend(PlateReaderBackend):  # type: ignore[misc]
         excitation_wavelength: int,
         emission_wavelength: int,
         focal_height: float,
-    ) -> list[Json]:
+    ) -> list[dict[str, Rows]]:
         return self._read(plate, "fluorescence", excitation_wavelength, emission_wavelength)
 
-    async def read_luminescence(self, plate: Any, wells: Any, focal_height: float) -> list[Json]:
+    async def read_luminescence(self, plate: Any, wells: Any, focal_height: float) -> list[dict[str, Rows]]:
         raise NotImplementedError("The simulator reads no luminescence.")
 
 
@@ -89,9 +89,8 @@ class PlateReader:
         if where.simulated and "backend" not in settings:
             backend = SimulatorBackend(where.host, where.port)
         else:
-            backend = _named("plate_reading", settings.get("backend"), "backend")(
-                **settings.get("options", {})
-            )
+            make = _named("plate_reading", settings.get("backend"), "backend")
+            backend = make(**settings.get("options", {}))
         self._plates = {
             kind: _named("resources", name, "labware")
             for kind, name in (PLATES | settings.get("labware", {})).items()
@@ -118,7 +117,8 @@ class PlateReader:
         return Result(confirmed_by="signal")
 
     def do_close_tray(self, ctx: Any) -> Result:
-        self._draw_in(ctx, ctx.inventory["slots"]["tray"])
+        labware = ctx.inventory["slots"]["tray"]
+        self._draw_in(ctx, labware["kind"] if labware else None)
         return Result(confirmed_by="signal")
 
     def do_read_absorbance(self, ctx: Any, wavelength_nm: int) -> Result:
@@ -131,33 +131,31 @@ class PlateReader:
 
     def _read(self, ctx: Any, method: str, *settings: float) -> Result:
         labware = ctx.inventory["slots"]["tray"] or self._unbooked
-        self._draw_in(ctx, labware)
+        self._draw_in(ctx, labware["kind"])
         ctx.checkpoint()
         ctx.progress(message="Reading")
-        rows = self._run("read", getattr(self._reader, method)(*settings, use_new_return_type=True))[0][
-            "data"
-        ]
+        reading = getattr(self._reader, method)(*settings, use_new_return_type=True)
+        rows = self._run("read", reading)[0]["data"]
         values = {}
         for well in self._reader.get_plate().get_all_items():
             value = rows[well.get_row()][well.get_column()]
             values[well.get_identifier()] = value if value is not None and math.isfinite(value) else None
+        data = {"labware": labware["barcode"], "values": values}
         try:
             self.do_open_tray(ctx)
         except DeviceFault as fault:
             # The reading is good, and must not be lost with the tray.
-            return Result(
-                {"labware": labware["barcode"], "values": values, "warnings": [str(fault)]}, "signal"
-            )
-        return Result({"labware": labware["barcode"], "values": values}, "signal")
+            data["warnings"] = [str(fault)]
+        return Result(data, "signal")
 
-    def _draw_in(self, ctx: Any, labware: Json | None) -> None:
-        if labware and labware["kind"] not in self._plates:
+    def _draw_in(self, ctx: Any, kind: str | None) -> None:
+        if kind and kind not in self._plates:
             hint = "If it fits, name its PyLabRobot definition under settings.labware in connection.yaml."
-            raise Refused("precondition_failed", f"The reader does not know a {labware['kind']}.", hint=hint)
+            raise Refused("precondition_failed", f"The reader does not know a {kind}.", hint=hint)
         for old in list(self._reader.children):
             self._reader.unassign_child_resource(old)
-        if labware:
-            self._reader.assign_child_resource(self._plates[labware["kind"]]("plate"))
+        if kind:
+            self._reader.assign_child_resource(self._plates[kind]("plate"))
         self._begin(ctx)
         self._run("draw the tray in", self._reader.close())
 

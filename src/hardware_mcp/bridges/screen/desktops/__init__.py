@@ -1,12 +1,10 @@
-"""What a window system must offer, and the choice of one. Every call blocks."""
+"""What a window system must offer. Every call blocks."""
 
-import sys
 from typing import NamedTuple, Protocol
 
 from PIL.Image import Image
 
 from hardware_mcp.bridges.screen.ocr import Box
-from hardware_mcp.driver import LinkError
 
 
 class Obstructed(Exception):
@@ -45,15 +43,3 @@ class Desktop(Protocol):
         """One character, or a name such as `enter` or `ctrl+a`."""
 
     def close(self) -> None: ...
-
-
-def connect(display: str | None) -> Desktop:
-    if sys.platform == "win32":
-        from hardware_mcp.bridges.screen.desktops.windows import WindowsDesktop
-
-        return WindowsDesktop()
-    if sys.platform == "darwin":
-        raise LinkError("Windows of macOS cannot be operated. A camera can be read.", sent=False, lost=True)
-    from hardware_mcp.bridges.screen.desktops.x11 import X11Desktop
-
-    return X11Desktop(display)

@@ -22,19 +22,19 @@ class RenderedDesktop:
 
     def panes(self) -> list[Pane]:
         state, box = ask_simulator(self._port, "look"), self._box
-        panes = [Pane(_STRANGER, "Another program", _STRANGER, box, box)] if state["covered"] else []
-        panes += [Pane(_DIALOG, state["dialog"], _OWN, box, box)] if state["dialog"] else []
+        panes = [Pane(_STRANGER, "Another program", _STRANGER, box, box)] if state.covered else []
+        panes += [Pane(_DIALOG, state.dialog, _OWN, box, box)] if state.dialog else []
         return [*panes, Pane(_OWN, TITLE, _OWN, box, box)]
 
     def focused(self) -> int | None:
         state = ask_simulator(self._port, "look")
-        return (_DIALOG if state["dialog"] else _OWN) if state["focused"] else None
+        return (_DIALOG if state.dialog else _OWN) if state.focused else None
 
     def bring_forward(self, pane: Pane) -> None:
         ask_simulator(self._port, "raise")
 
     def grab(self, box: Box) -> Image.Image:
-        png = base64.b64decode(ask_simulator(self._port, "picture")["png"])
+        png = base64.b64decode(ask_simulator(self._port, "picture").png)
         return Image.open(io.BytesIO(png)).convert("RGB")
 
     def click(self, x: int, y: int) -> None:

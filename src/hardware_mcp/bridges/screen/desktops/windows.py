@@ -52,7 +52,7 @@ class WindowsDesktop:
 
     def panes(self) -> list[Pane]:
         handles: list[int] = []
-        with _asking():
+        with _translate_errors():
             win32gui.EnumWindows(lambda handle, _: handles.append(handle), None)
         found = []
         for handle in filter(win32gui.IsWindowVisible, handles):
@@ -64,7 +64,7 @@ class WindowsDesktop:
         return int(win32gui.GetForegroundWindow()) or None
 
     def bring_forward(self, pane: Pane) -> None:
-        with _asking():
+        with _translate_errors():
             if pane.minimised:
                 win32gui.ShowWindow(pane.id, win32con.SW_RESTORE)
             # Windows lets only the program that sent the last input choose the foreground.
@@ -74,7 +74,7 @@ class WindowsDesktop:
 
     def grab(self, box: Box) -> Image.Image:
         x, y, width, height = box
-        with _asking():
+        with _translate_errors():
             return ImageGrab.grab(
                 (x, y, x + width, y + height), include_layered_windows=True, all_screens=True
             )
@@ -83,7 +83,7 @@ class WindowsDesktop:
         swapped = win32api.GetSystemMetrics(win32con.SM_SWAPBUTTON)
         left = win32con.MOUSEEVENTF_LEFTDOWN, win32con.MOUSEEVENTF_LEFTUP
         right = win32con.MOUSEEVENTF_RIGHTDOWN, win32con.MOUSEEVENTF_RIGHTUP
-        with _asking():
+        with _translate_errors():
             win32api.SetCursorPos((x, y))
             if win32api.GetCursorPos() != (x, y):
                 raise Obstructed("Somebody is moving the mouse.")
@@ -117,7 +117,7 @@ def _stroke(name: str) -> tuple[int, int, int]:
 
 
 @contextlib.contextmanager
-def _asking() -> Iterator[None]:
+def _translate_errors() -> Iterator[None]:
     try:
         yield
     except (pywintypes.error, OSError) as error:

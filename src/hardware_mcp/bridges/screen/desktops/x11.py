@@ -23,7 +23,7 @@ _ATOMS = ("WM_STATE", "WM_NAME", "_NET_WM_NAME", "_NET_ACTIVE_WINDOW")
 class X11Desktop:
     def __init__(self, display: str | None) -> None:
         self._name = display or "in DISPLAY"
-        with self._asking():
+        with self._translate_errors():
             self._link = xcffib.Connection(display)
         self._x, self._setup = self._link.core, self._link.get_setup()
         screen = self._setup.roots[self._link.pref_screen]
@@ -35,7 +35,7 @@ class X11Desktop:
         self._atoms = {name: self._x.InternAtom(False, len(name), name).reply().atom for name in _ATOMS}
 
     @contextlib.contextmanager
-    def _asking(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         try:
             yield
         except xcffib.ConnectionException:
@@ -44,12 +44,12 @@ class X11Desktop:
             raise Obstructed(f"The display refused a request ({type(error).__name__}).") from None
 
     def bounds(self) -> Box:
-        with self._asking():
+        with self._translate_errors():
             return self._box(self._root)
 
     def panes(self) -> list[Pane]:
         found = []
-        with self._asking():
+        with self._translate_errors():
             for frame in reversed(list(self._x.QueryTree(self._root).reply().children)):
                 with contextlib.suppress(xcffib.Error):  # It has been closed since.
                     found.append(self._pane(frame))
@@ -91,7 +91,7 @@ class X11Desktop:
         return place.dst_x, place.dst_y, size.width, size.height
 
     def focused(self) -> int | None:
-        with self._asking():
+        with self._translate_errors():
             window = self._x.GetInputFocus().reply().focus
             if window in (xproto.InputFocus._None, xproto.InputFocus.PointerRoot, self._root):
                 return None
@@ -100,7 +100,7 @@ class X11Desktop:
             return self._client(window, depth=3) or int(window)
 
     def bring_forward(self, pane: Pane) -> None:
-        with self._asking():
+        with self._translate_errors():
             if self._property(pane.id, "WM_STATE"):
                 fields = (pane.id, self._atoms["_NET_ACTIVE_WINDOW"], _AS_A_PAGER, 0, 0, 0, 0)
                 mask = xproto.EventMask.SubstructureRedirect | xproto.EventMask.SubstructureNotify
@@ -111,7 +111,7 @@ class X11Desktop:
                 self._x.SetInputFocus(xproto.InputFocus.Parent, pane.id, 0, is_checked=True).check()
 
     def grab(self, box: Box) -> Image.Image:
-        with self._asking():
+        with self._translate_errors():
             pixels = self._x.GetImage(xproto.ImageFormat.ZPixmap, self._root, *box, 0xFFFFFFFF).reply().data
         return Image.frombytes("RGB", box[2:], pixels.buf(), "raw", "BGRX")
 
@@ -119,7 +119,7 @@ class X11Desktop:
         self._fake([(_MOTION, 0), (_BUTTON_DOWN, 1), (_BUTTON_UP, 1)], x, y)
 
     def press(self, key: str) -> None:
-        with self._asking():
+        with self._translate_errors():
             first, last = self._setup.min_keycode, self._setup.max_keycode
             table = self._x.GetKeyboardMapping(first, last - first + 1).reply()
         names = [key] if len(key) == 1 else key.split("+")
@@ -127,7 +127,7 @@ class X11Desktop:
         self._fake([*((_KEY_DOWN, code) for code in codes), *((_KEY_UP, code) for code in reversed(codes))])
 
     def _fake(self, events: list[tuple[int, int]], x: int = 0, y: int = 0) -> None:
-        with self._asking():
+        with self._translate_errors():
             sent = [self._test.FakeInput(*event, 0, self._root, x, y, 0, is_checked=True) for event in events]
             for each in sent:
                 each.check()

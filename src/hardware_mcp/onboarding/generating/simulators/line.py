@@ -25,18 +25,20 @@ class FromProtocol(LineSimulator):
     def handle(self, line: str) -> str | None:
         for name, query in self._line.get("get", {}).items():
             if _fields(query["send"], line) is not None:
-                return _reply(query, {"value": self.values.get(name, next(iter(query.get("map", "0"))))})
+                return _reply(
+                    query["expect"], {"value": self.values.get(name, next(iter(query.get("map", "0"))))}
+                )
         commands = [self._line.get("halt"), self._line.get("feed"), *self._line.get("actions", {}).values()]
         # A fixed command comes first, since `RUN {time}` would also match `RUN STOP`.
         for command in filter(None, commands):
             if command["send"] == line:
-                return _reply(command, {})
+                return _reply(command["expect"], {})
         settings = [(name, each) for name, each in self._line.get("set", {}).items()]
         candidates = [*settings, *((None, each) for each in commands if each)]
         for name, command in sorted(candidates, key=lambda each: -each[1]["send"].find("{")):
             if (fields := _fields(command["send"], line)) is not None:
                 self.values |= {name: fields["value"]} if name else {}
-                return _reply(command, fields)
+                return _reply(command["expect"], fields)
         return None
 
 
@@ -47,8 +49,8 @@ def _fields(template: str, line: str) -> dict[str, str] | None:
     return dict(zip(names, match.groups(), strict=True)) if match else None
 
 
-def _reply(command: dict[str, Any], fields: dict[str, str]) -> str | None:
-    if command["expect"] is None:
+def _reply(expect: str | None, fields: dict[str, str]) -> str | None:
+    if expect is None:
         return None
-    parts = Formatter().parse(command["expect"])
+    parts = Formatter().parse(expect)
     return "".join(text + ("" if name is None else str(fields.get(name, 0))) for text, name, *_ in parts)

@@ -6,7 +6,7 @@ It knows no more than that file, so it shows that the type is consistent, not th
 import asyncio
 import struct
 from collections.abc import Iterator, Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +14,8 @@ from ruamel.yaml import YAML
 
 from hardware_mcp.sim import Simulator
 
-TABLES = {
-    1: "coil",
-    2: "discrete",
-    3: "holding",
-    4: "input",
-    5: "coil",
-    6: "holding",
-    15: "coil",
-    16: "holding",
-}
+FUNCTIONS = {"coil": (1, 5, 15), "discrete": (2,), "holding": (3, 6, 16), "input": (4,)}
+TABLES = {function: table for table, functions in FUNCTIONS.items() for function in functions}
 NO_SUCH_FUNCTION, NO_SUCH_ADDRESS = 1, 2
 
 
@@ -34,18 +26,10 @@ class FromProtocol(Simulator):
     async def start(self) -> Mapping[str, Any]:
         section = YAML(typ="safe").load(Path(__file__).parents[1] / "protocol.yaml")["modbus"]
         self._known = set(_places(section))
-        self._server = await asyncio.start_server(self._accept, "127.0.0.1", 0)
-        return {"kind": "tcp", "host": "127.0.0.1", "port": self._server.sockets[0].getsockname()[1]}
-
-    async def stop(self) -> None:
-        self._server.close()
-        await super().stop()
-
-    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self.spawn(self._serve(reader, writer))
+        return {"kind": "tcp", "host": "127.0.0.1", "port": await self.serve_tcp(self._serve)}
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with closing(writer), suppress(OSError, asyncio.IncompleteReadError):
+        with suppress(OSError, asyncio.IncompleteReadError):
             while True:
                 transaction, length, unit = struct.unpack(">IHB", await reader.readexactly(7))
                 answer = self._answer(await reader.readexactly(length - 1))

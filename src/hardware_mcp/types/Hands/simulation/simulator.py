@@ -1,13 +1,11 @@
 """A person who carries what they are asked to, at once."""
 
-from typing import Any
-
-from hardware_mcp.driver import Refused
+from hardware_mcp.driver import Args, Refused, Value
 from hardware_mcp.sim import PanelSimulator
 
 
 class Hands(PanelSimulator):
-    def by_hand(self, action: str, args: dict[str, Any], task: str | None) -> dict[str, Any]:
+    def by_hand(self, action: str, args: Args, task: str | None) -> dict[str, Value]:
         source, destination = (_folded(args[key]) for key in ("source", "destination"))
         barcodes = {_folded(barcode): each for barcode, each in self.world.labware.items()}
         labware = self.world.at(source) or barcodes.get(source)

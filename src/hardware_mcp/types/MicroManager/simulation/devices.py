@@ -168,7 +168,7 @@ class Core(unicore.UniMMCore):
 def connect(host: str, port: int, lost: Any) -> Core:
     ask, core = Wire(host, port, lost), Core()
     wheels = {"Objective": OBJECTIVES, "Channel": tuple(BRIGHTNESS)}
-    devices: dict[str, Any] = {
+    devices: dict[str, unicore.Device] = {
         "XY": Stage(ask, "xy"),
         "Z": Focus(ask, "z"),
         "Camera": Camera(ask),

@@ -127,7 +127,7 @@ class Microscope(LineSimulator):
         self.lasers_on = [each for each in self.lasers_on if each != line] + [line] * (state == "ON")
         self.laser_exposures += state == "ON"
 
-    def _on_snap(self) -> dict[str, Any]:
+    def _on_snap(self) -> dict[str, str | float]:
         """What lies before the camera, which draws it."""
         self.frames += 1
         self.frames_while_moving += bool(self._targets)

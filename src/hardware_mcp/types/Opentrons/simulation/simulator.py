@@ -4,15 +4,13 @@ import ast
 import asyncio
 import email
 import json
-import socket
 from collections.abc import Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import Any
 
 from hardware_mcp.sim import Simulator, fault
 
-Json = dict[str, Any]
-Answer = tuple[int, Json]
+Answer = tuple[int, dict[str, Any]]
 COMMAND_S = 3
 KINDS = {
     "load_labware": "loadLabware",
@@ -29,7 +27,7 @@ def refusal(status: int, detail: str) -> Answer:
     return status, {"errors": [{"detail": detail}]}
 
 
-def commands_in(name: str, source: bytes) -> list[Json]:
+def commands_in(name: str, source: bytes) -> list[dict[str, Any]]:
     """One for each known call, with no regard to loops."""
     if name.endswith(".json"):
         return [{"params": {}, **each} for each in json.loads(source)["commands"]]
@@ -60,21 +58,13 @@ class Opentrons(Simulator):
     """The error that ends the run at its next command."""
     block_c: float = 0.0
     """The target of its one temperature module, which is off at 0."""
-    _server: asyncio.Server | None = None
     _dropped: tuple[str, ...] = ()
-    _analyses: tuple[Json, ...] = ()
-    _commands: tuple[Json, ...] = ()
+    _analyses: tuple[dict[str, Any], ...] = ()
+    _commands: tuple[dict[str, Any], ...] = ()
 
     async def start(self) -> Mapping[str, Any]:
-        listener = socket.create_server(("127.0.0.1", 0))
-        self._server = await asyncio.start_server(self._accept, sock=listener)
         self.spawn(self._live())
-        return {"kind": "tcp", "host": "127.0.0.1", "port": listener.getsockname()[1]}
-
-    async def stop(self) -> None:
-        if self._server:
-            self._server.close()
-        await super().stop()
+        return {"kind": "tcp", "host": "127.0.0.1", "port": await self.serve_tcp(self._serve)}
 
     @fault
     def drop_reply(self, to: str = "") -> None:
@@ -121,7 +111,7 @@ class Opentrons(Simulator):
             return 201, {"data": {"status": "succeeded"}}
         return refusal(404, "There is no such route.")
 
-    def analyse(self, name: str, source: bytes) -> Json:
+    def analyse(self, name: str, source: bytes) -> dict[str, Any]:
         try:
             commands = commands_in(name, source)
         except (SyntaxError, ValueError, KeyError, TypeError, RecursionError) as error:
@@ -129,7 +119,7 @@ class Opentrons(Simulator):
         pipettes = [each["params"] for each in commands if each["commandType"] == "loadPipette"]
         return {"result": "ok", "commands": commands, "pipettes": pipettes, "labware": [], "modules": []}
 
-    def _run(self) -> Json:
+    def _run(self) -> dict[str, str | bool | list[dict[str, str]]]:
         errors = [{"detail": self.fails_with}] * (self.status == "failed")
         return {"id": str(self.runs), "current": True, "status": self.status, "errors": errors}
 
@@ -165,11 +155,8 @@ class Opentrons(Simulator):
                 following = {"stop-requested": "stopped", "blocked-by-open-door": "paused"}
                 self.status = following.get(self.status, self.status)
 
-    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self.spawn(self._serve(reader, writer)).add_done_callback(lambda _: writer.close())
-
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with closing(writer), suppress(OSError, asyncio.IncompleteReadError):
+        with suppress(OSError, asyncio.IncompleteReadError):
             first, _, head = (await reader.readuntil(b"\r\n\r\n")).partition(b"\r\n")
             method, target, _ = first.decode().split()
             headers = email.message_from_bytes(head)

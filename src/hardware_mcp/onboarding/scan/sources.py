@@ -7,7 +7,7 @@ from typing import Any
 
 from hardware_mcp.driver.worker_transport import missing_module
 from hardware_mcp.model.errors import Refused
-from hardware_mcp.onboarding.scanning.findings import Finding
+from hardware_mcp.onboarding.scan.findings import Finding
 
 LISTEN_S = 3.0
 _SERVICES = {"_sila._tcp.local.": "sila2", "_opcua-tcp._tcp.local.": "opcua"}

@@ -3,8 +3,8 @@
 from functools import partial
 from typing import Any, cast
 
-from hardware_mcp.bridges.python.awaited import awaited_properties
 from hardware_mcp.bridges.python.check import FILE, driver_class
+from hardware_mcp.bridges.python.conditions import awaited_properties
 from hardware_mcp.driver import Args, Context, DeviceFault, Driver, LinkError, Refused, Result, Setup
 from hardware_mcp.driver.instrument import nothing_sent
 from hardware_mcp.driver.modules import load_module

@@ -8,13 +8,12 @@ from hardware_mcp.bridges.manual.options import Entered, HandsConnection, Step
 from hardware_mcp.bridges.manual.simulated import ask_simulator
 from hardware_mcp.bridges.mapping.options import parameter
 from hardware_mcp.driver import Args, Context, DeviceFault, Refused, Setup, Value
-from hardware_mcp.model.errors import Json
 from hardware_mcp.model.instructions import Confirmation, Wanted, entered
 
 FIELD = re.compile(r"\{(\w+)\}")
 
 
-class Hands:
+class ManualSteps:
     def __init__(self, setup: Setup, sources: Mapping[str, Entered]) -> None:
         self._setup, self._sources = setup, sources
         self._capabilities = setup.files.capabilities
@@ -31,16 +30,25 @@ class Hands:
 
     def forget(self, write: str, args: Args) -> dict[str, tuple[Value, float]]:
         """What a write changes is unknown from the moment somebody is asked. Gives what was known."""
-        return {name: self._known.pop(name) for name in self.effects(write, args) if name in self._known}
+        return {name: self._known.pop(name) for name in self._effects(write, args) if name in self._known}
 
     def restore(self, known: Mapping[str, tuple[Value, float]]) -> None:
         self._known |= known
 
-    def remember(self, values: Mapping[str, Value]) -> None:
+    def _remember(self, values: Mapping[str, Value]) -> None:
         now = self._setup.clock.monotonic()
         self._known |= {name: (value, now) for name, value in values.items() if name in self._sources}
 
-    def effects(self, write: str, args: Args) -> Json:
+    def finish(
+        self, write: str, args: Args, confirmations: list[Confirmation]
+    ) -> dict[str, Value | list[str]]:
+        """Remember what the write has brought about, and give its result."""
+        readings = {name: value for each in confirmations for name, value in each.readings.items()}
+        names = list(dict.fromkeys(each.by for each in confirmations))
+        self._remember(self._effects(write, args) | readings)
+        return {**readings, "done_by": names} if names else dict(readings)
+
+    def _effects(self, write: str, args: Args) -> dict[str, Value]:
         action = self._capabilities.actions.get(write)
         effects = action.effects if action else {write: "args.value"}
         return {name: args.get(key) if (key := parameter(each)) else each for name, each in effects.items()}
@@ -53,21 +61,19 @@ class Hands:
         robot = await ctx.delegate(step.task) if step.task else None
         done = Confirmation(robot, {}) if robot else None
         if done is None and not (connection.stand_in and connection.simulator_port):
-            done = await ctx.instruct(self._worded(step.ask, args), wanted)
+            done = await ctx.instruct(self._instruction(step.ask, args), wanted)
         if port := connection.simulator_port:
-            told = {"action": write, "args": dict(args), "task": step.task}
-            answer = await asyncio.to_thread(ask_simulator, port, "hand", **told)
-            if "declined" in answer:
-                raise Refused(
-                    "not_permitted", f"The simulated person declined: {answer['declined']}", hint=""
-                )
-            taken = {name: value for name, value in answer["readings"].items() if name in wanted}
+            request = {"action": write, "args": dict(args), "task": step.task}
+            answer = await asyncio.to_thread(ask_simulator, port, "hand", **request)
+            if answer.declined is not None:
+                raise Refused("not_permitted", f"The simulated person declined: {answer.declined}", hint="")
+            taken = {name: value for name, value in answer.readings.items() if name in wanted}
             done = done or Confirmation("simulator", entered(wanted, taken))
         assert done
-        self.remember(done.readings)
+        self._remember(done.readings)
         return done
 
-    def _worded(self, text: str, args: Args) -> str:
+    def _instruction(self, text: str, args: Args) -> str:
         """A caller's text stands in quotes, so that it cannot pass for part of the instruction."""
 
         def word(field: re.Match[str]) -> str:
@@ -81,13 +87,7 @@ class Hands:
         return FIELD.sub(word, text)
 
 
-def part_of_the_way(refusal: Refused, number: int) -> DeviceFault:
+def partial_failure(refusal: Refused, number: int) -> DeviceFault:
     """A refusal says that nothing was done, which holds only of a first step."""
     message = f"Step {number} was not done, but those before it were. {refusal.message}"
     return DeviceFault(message, code="not_confirmed", partial=True)
-
-
-def result_of(confirmations: list[Confirmation]) -> Json:
-    readings = {name: value for each in confirmations for name, value in each.readings.items()}
-    names = list(dict.fromkeys(each.by for each in confirmations))
-    return readings | ({"done_by": names} if names else {})

@@ -10,7 +10,7 @@ from hardware_mcp.catalog.writing import to_text
 from hardware_mcp.model import layout
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.policy import HardwareType
-from hardware_mcp.onboarding.scanning.findings import Finding
+from hardware_mcp.onboarding.scan.findings import Finding
 
 
 def free_name(lab: Path, kind: HardwareType) -> str:

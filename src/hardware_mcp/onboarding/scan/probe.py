@@ -8,15 +8,16 @@ from hardware_mcp.bridges.line.options import LineOptions
 from hardware_mcp.bridges.visa.driver import VisaDriver
 from hardware_mcp.driver import Link, LinkError, Setup, Value
 from hardware_mcp.driver.endpoint import claim_however_named
+from hardware_mcp.driver.interface import OpenFailed
 from hardware_mcp.driver.pattern import Pattern
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.policy import HardwareType
-from hardware_mcp.onboarding.scanning.findings import Finding, is_open_elsewhere
+from hardware_mcp.onboarding.scan.findings import Finding, is_open_elsewhere
 
 TIMEOUT_S = 1.0
 
 
-class _Unheard:
+class _NoReporter:
     def readings(self, values: Mapping[str, Value]) -> None: ...
 
     def alarm(self, code: str, message: str, *, fault: bool = True) -> None: ...
@@ -29,12 +30,12 @@ class _Unheard:
 async def probe(finding: Finding, types: Sequence[HardwareType]) -> None:
     """Ask until one type's answer comes. If its USB ids suggest types, only their questions are put."""
     endpoint = finding.endpoint
-    asked = [kind for kind in types if finding.suits(kind) and kind.files.protocol.question]
+    candidates = [kind for kind in types if finding.suits(kind) and kind.files.protocol.question]
     if finding.types:
-        asked = [kind for kind in asked if kind.name in finding.types]
+        candidates = [kind for kind in candidates if kind.name in finding.types]
     elif len(types) > 1:
-        asked = list(filter(_can_be_told, asked))
-    if finding.device or finding.in_use or endpoint is None or not asked:
+        candidates = list(filter(_has_distinct_answer, candidates))
+    if finding.device or finding.in_use or endpoint is None or not candidates:
         return
     async with contextlib.AsyncExitStack() as stack:
         try:
@@ -44,10 +45,10 @@ async def probe(finding: Finding, types: Sequence[HardwareType]) -> None:
             finding.in_use = True
         if not finding.in_use:
             finding.probed, finding.types = True, []
-            await _ask_each(finding, asked)
+            await _ask_each(finding, candidates)
 
 
-def _can_be_told(kind: HardwareType) -> bool:
+def _has_distinct_answer(kind: HardwareType) -> bool:
     """An answer that may be any text would also be another instrument's error message."""
     question = kind.files.protocol.question
     return question is not None and Pattern(question.expect).has_fixed_text
@@ -55,26 +56,26 @@ def _can_be_told(kind: HardwareType) -> bool:
 
 async def _ask_each(finding: Finding, types: Sequence[HardwareType]) -> None:
     for kind in types:
-        heard: list[str] = []
+        answers: list[str] = []
         try:
-            await _ask(finding, kind, heard)
+            await _ask(finding, kind, answers)
         except LinkError as error:
-            if "Cannot open" in str(error) or finding.driver:
+            if isinstance(error, OpenFailed) or finding.driver:
                 finding.note = str(error)
                 return
-        for answer in heard:
+        for answer in answers:
             finding.answer = answer
             if _match(finding, kind, types):
                 return
     finding.note = "No type knows its answer." if finding.answer else "It answered no question."
 
 
-def _match(finding: Finding, asked: HardwareType, types: Sequence[HardwareType]) -> bool:
+def _match(finding: Finding, probed: HardwareType, types: Sequence[HardwareType]) -> bool:
     """Every type that puts the same question is held against the answer."""
-    put = asked.files.protocol.question
+    question = probed.files.protocol.question
     for kind in types:
         own = kind.files.protocol.question
-        if own and put and own.send == put.send:
+        if own and question and own.send == question.send:
             fields = Pattern(own.expect).match(finding.answer or "")
             if fields is not None:
                 finding.types.append(kind.name)
@@ -82,21 +83,19 @@ def _match(finding: Finding, asked: HardwareType, types: Sequence[HardwareType])
     return bool(finding.types)
 
 
-async def _ask(finding: Finding, kind: HardwareType, heard: list[str]) -> None:
+async def _ask(finding: Finding, kind: HardwareType, answers: list[str]) -> None:
     keys = {"kind": "serial", **finding.connection} if finding.driver is None else finding.connection
     connection = kind.driver.connection.model_validate(kind.files.protocol.transport | keys)
-    setup, options = (
-        Setup("scan", None, kind.files, connection, Path(), Clock(), _Unheard()),
-        kind.files.options,
-    )
+    setup = Setup("scan", None, kind.files, connection, Path(), Clock(), _NoReporter())
+    options = kind.files.options
     if finding.driver:
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback((driver := VisaDriver(setup)).close)
-            heard.append(await driver.identify())
+            answers.append(await driver.identify())
         return
 
     def overhear(line: str) -> bool:
-        heard.extend([line] if line else [])
+        answers.extend([line] if line else [])
         return False
 
     link = Link(

@@ -18,6 +18,7 @@ from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.policy import HardwareType, LabPolicy
 from hardware_mcp.model.protocol import Via
+from hardware_mcp.model.record import Record
 from hardware_mcp.onboarding import cases, folders, generic
 from hardware_mcp.onboarding.unit import Unit
 from hardware_mcp.sim import twin
@@ -33,6 +34,21 @@ _UNITS_PER_LAB = 12
 Check = Callable[[Unit], Awaitable[list[str]]]
 Job = dict[str, Check]
 """The checks that one unit goes through in turn, by name."""
+
+
+class CaseVerdict(Record):
+    name: str
+    passed: bool
+    problems: list[str]
+
+
+class TypeTestReport(Record):
+    type: str
+    passed: bool = False
+    derived: bool = False
+    """The driver did not run, and `note` says why."""
+    note: str | None = None
+    cases: list[CaseVerdict] = []
 
 
 class Service(Protocol):
@@ -52,46 +68,45 @@ class Wiring(Protocol):
     def open_service(self, root: Path, /) -> AbstractAsyncContextManager[Service]: ...
 
 
-async def run(name: str | Path, lab: Path | None, wiring: Wiring) -> Json:
+async def run(name: str | Path, lab: Path | None, wiring: Wiring) -> TypeTestReport:
     """The report on one type. Raises Refused only if there is no such type."""
-    report: Json = {"type": str(name), "passed": False, "derived": False, "note": None}
     try:
         kind = catalog.load_type(name, lab)
         file = cases.load(kind.source)
     except catalog.InvalidLab as error:
-        return report | {"cases": [_verdict("It loads", [str(each) for each in error.mistakes])]}
-    report["type"], own = kind.name, file.cases
+        return TypeTestReport(type=str(name), cases=[_verdict("It loads", list(map(str, error.mistakes)))])
+    note, own = None, file.cases
     if reason := why_derived(kind):
         note = f"Tested on a twin derived from its capabilities, since {reason}. Its driver did not run."
         if (kind.source / SOURCE).is_file():
             note, own = f"{note} Nor did its own cases.", []
-        report |= {"derived": True, "note": note}
     jobs: list[Job] = [{title: partial(each, kind) for title, each in generic.CHECKS.items()}]
     jobs += [{case.name: partial(_steps, case)} for case in own if not case.labware]
     labs = [jobs[first : first + _UNITS_PER_LAB] for first in range(0, len(jobs), _UNITS_PER_LAB)]
-    # Labware on the books changes what every unit in the lab may do, so such a case has a lab to itself.
+    # Labware in the inventory changes what every unit in the lab may do, so such a case has a lab to itself.
     labs += [[{case.name: partial(_steps, case)}] for case in own if case.labware]
-    turns, verdicts = asyncio.Semaphore(_AT_ONCE), [_verdict("It loads", [])]
+    slots, verdicts = asyncio.Semaphore(_AT_ONCE), [_verdict("It loads", [])]
     try:
         for together in labs:
             async with open_units(kind, len(together), wiring, file) as units:
-                work = (_judge_each(*pair, turns) for pair in zip(together, units, strict=True))
+                work = (_judge_each(*pair, slots) for pair in zip(together, units, strict=True))
                 verdicts += chain.from_iterable(await asyncio.gather(*work))
     except Refused as error:
         verdicts.append(_verdict("It opens", [f"{error.message} {error.hint}".strip()]))
-    return report | {"passed": all(each["passed"] for each in verdicts), "cases": verdicts}
+    passed = all(verdict.passed for verdict in verdicts)
+    return TypeTestReport(type=kind.name, passed=passed, derived=bool(reason), note=note, cases=verdicts)
 
 
-def _verdict(name: str, problems: list[str]) -> Json:
-    return {"name": name, "passed": not problems, "problems": problems}
+def _verdict(name: str, problems: list[str]) -> CaseVerdict:
+    return CaseVerdict(name=name, passed=not problems, problems=problems)
 
 
-async def _judge_each(job: Job, unit: Unit, turns: asyncio.Semaphore) -> list[Json]:
-    async with turns:
+async def _judge_each(job: Job, unit: Unit, slots: asyncio.Semaphore) -> list[CaseVerdict]:
+    async with slots:
         return [await _judge(name, check, unit) for name, check in job.items()]
 
 
-async def _judge(name: str, check: Check, unit: Unit) -> Json:
+async def _judge(name: str, check: Check, unit: Unit) -> CaseVerdict:
     try:
         async with asyncio.timeout(CASE_LIMIT_S):
             return _verdict(name, await check(unit))
@@ -126,14 +141,15 @@ async def open_units(
         names = [f"unit-{number}" for number in range(1, count + 1)]
         simulators: dict[str, Simulator] = {}
         for name in names:
-            connection: Json = {"simulated": True}
+            home = root / layout.INSTANCES / name
             if not why_derived(kind):
                 simulators[name] = make_simulator(folder, name, SERIAL, Clock(twin.SPEED), {})
                 stack.push_async_callback(simulators[name].stop)
-                connection = {"startup_ms": 0, **await simulators[name].start(), "simulated": "external"}
-            home = root / layout.INSTANCES / name
+                address = await simulators[name].start()
+                _write(home / "connection.yaml", {"startup_ms": 0, **address, "simulated": "external"})
+            else:
+                _write(home / "connection.yaml", {"simulated": True})
             _write(home / "instance.md", {"type": kind.name, "serial": SERIAL}, "---\n{}\n---\n")
-            _write(home / "connection.yaml", connection)
             if file and file.relations:
                 _write(home / "relations.yaml", file.relations)
 
@@ -141,18 +157,15 @@ async def open_units(
         service = await stack.enter_async_context(wiring.open_service(root))
         for simulator in simulators.values():
             simulator.world.reaches = reaches_of(service.policy.devices.values())
-        grant = {
-            "name": "operator",
-            "categories": sorted({each.spec.category for each in kind.actions.values()}),
-        }
-        if grant["categories"]:
-            await service.call(
-                service.identify(Credentials("cli", local=True, token=token)), "token_grant", grant
-            )
-        ways: tuple[Via, ...] = ("sdk", "cli", "mcp")
-        way = next((each for each in ways if each in kind.files.protocol.bindings), ways[0])
-        ask = partial(service.call, service.identify(Credentials(way, local=True, token=token)))
-        ask_as_operator = partial(service.call, service.identify(Credentials("cli", local=True, token=token)))
+
+        def caller(via: Via) -> Caller:
+            return service.identify(Credentials(via, local=True, token=token))
+
+        if categories := sorted({each.spec.category for each in kind.actions.values()}):
+            await service.call(caller("cli"), "token_grant", {"name": "operator", "categories": categories})
+        interfaces: tuple[Via, ...] = ("sdk", "cli", "mcp")
+        interface = next((each for each in interfaces if each in kind.files.protocol.bindings), interfaces[0])
+        ask, ask_as_operator = partial(service.call, caller(interface)), partial(service.call, caller("cli"))
         shared = [name for name in names if service.policy.devices[name].shared]
         answers = await asyncio.gather(*(ask("get", {"device": name}) for name in names))
         answers += [await ask("acquire", {"devices": shared})] if shared else []

@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import sys
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -9,8 +10,8 @@ from typing import Any, Protocol, TypeVar
 
 from PIL.Image import Image
 
-from hardware_mcp.bridges.screen import desktops, ocr, reading
-from hardware_mcp.bridges.screen.desktops import Obstructed, rendered
+from hardware_mcp.bridges.screen import ocr, reading
+from hardware_mcp.bridges.screen.desktops import Desktop, Obstructed, rendered
 from hardware_mcp.bridges.screen.options import ScreenConnection, ScreenOptions, Sight
 from hardware_mcp.bridges.screen.window import Window
 from hardware_mcp.driver import LinkError, Setup, Value
@@ -30,7 +31,7 @@ class Surface(Protocol):
     def close(self) -> None: ...
 
 
-class Eyes:
+class Screen:
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
         self._options: ScreenOptions = setup.files.options
@@ -70,7 +71,7 @@ class Eyes:
 
             self._surface = Camera(connection, self._setup.lab, options.size)
         else:
-            self._surface = Window(desktops.connect(connection.display), connection.window or "", options)
+            self._surface = Window(_desktop(connection.display), connection.window or "", options)
         self._surface.open()
 
     async def close(self) -> None:
@@ -111,6 +112,18 @@ class Eyes:
             except reading.Unreadable as why:
                 found[name] = why
         return found
+
+
+def _desktop(display: str | None) -> Desktop:
+    if sys.platform == "win32":
+        from hardware_mcp.bridges.screen.desktops.windows import WindowsDesktop
+
+        return WindowsDesktop()
+    if sys.platform == "darwin":
+        raise LinkError("Windows of macOS cannot be operated. A camera can be read.", sent=False, lost=True)
+    from hardware_mcp.bridges.screen.desktops.x11 import X11Desktop
+
+    return X11Desktop(display)
 
 
 async def find(picture: Image, sight: Sight) -> list[ocr.Text]:

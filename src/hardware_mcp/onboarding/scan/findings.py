@@ -15,14 +15,14 @@ from hardware_mcp.bridges.visa.options import VisaConnection
 from hardware_mcp.driver import LinkError
 from hardware_mcp.driver.address import LinkConnection
 from hardware_mcp.driver.endpoint import claim
-from hardware_mcp.model.errors import Json, Refused, quoted
+from hardware_mcp.model.errors import Refused, quoted
 from hardware_mcp.model.policy import DevicePolicy, HardwareType
 
 
 @dataclass
 class Finding:
     address: str
-    connection: Json
+    connection: dict[str, str | int]
     """The keys of connection.yaml that lead to it."""
     driver: str | None = None
     """The only driver that can speak to it. None for a socket or a serial port."""
@@ -42,7 +42,11 @@ class Finding:
 
     @property
     def endpoint(self) -> str | None:
-        return VisaConnection(**self.connection).endpoint() if self.driver in (None, "visa") else None
+        return (
+            VisaConnection.model_validate(self.connection).endpoint()
+            if self.driver in (None, "visa")
+            else None
+        )
 
     def suits(self, kind: HardwareType) -> bool:
         if self.driver:
