@@ -103,8 +103,6 @@ def encode(answer: object) -> bytes:
 
 async def to_json_in_turns(result: Record) -> Json:
     """`result.to_json()`. A page of 1,000 records takes milliseconds, and a stop gets in between them."""
-    if not isinstance(result, Record):  # SCAFFOLD
-        return result
     pages = {name: value for name, value in result if _is_page(value)}
     if not pages:
         return result.to_json()

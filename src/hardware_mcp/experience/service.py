@@ -53,7 +53,6 @@ class Experience:
         return await self._advise(policy, lambda: advice.describe(self._store, policy, query))
 
     async def explaining(self, policy: DevicePolicy, record: ActionRecord) -> list[LessonText]:
-        record = ActionRecord.model_validate(record)  # SCAFFOLD
         return await self._advise(policy, lambda: advice.explaining(self._store, policy, record))
 
     async def _advise(self, policy: DevicePolicy, choose: Callable[[], T]) -> T:

@@ -13,7 +13,6 @@ from hardware_mcp.model.record import Record
 R = TypeVar("R", bound=Record)
 COLUMNS = "seq, at, kind, device, agent, action_id, number, data, facts"
 GENESIS = "0" * 64
-READ, ACTION_FINISHED = "read", "action_finished"  # SCAFFOLD
 
 Facts = dict[str, dict[str, Record | Json | None]]
 """Changes to durable state: kind, then key, then the new value or None to forget it."""
@@ -46,11 +45,6 @@ class Event:
 
     def shown(self) -> JournalEvent:
         return JournalEvent.model_validate(self, from_attributes=True)
-
-    def to_json(self) -> Json:  # SCAFFOLD
-        return {
-            key: getattr(self, key) for key in ("seq", "at", "kind", "device", "agent", "action_id", "data")
-        }
 
     @classmethod
     def from_row(cls, row: tuple[Any, ...]) -> "Event":

@@ -9,15 +9,10 @@ from hardware_mcp.model.alerts import Alert, AlertKind
 from hardware_mcp.model.errors import quoted
 from hardware_mcp.model.layout import LAB
 
-Unattended = Alert  # SCAFFOLD
-
 
 def alerts(kernel: Kernel) -> list[Alert]:
     of_devices = (alert for device in kernel.devices for alert in _of_device(kernel, device))
     return [*of_devices, *_of_lab(kernel), *kernel.supervisor.alerts()]
-
-
-unattended = alerts  # SCAFFOLD
 
 
 def _of_lab(kernel: Kernel) -> Iterator[Alert]:

@@ -14,9 +14,6 @@ from hardware_mcp.model.instructions import Confirmation, Wanted
 from hardware_mcp.model.policy import Action
 from hardware_mcp.model.secrets import sanitize, scrub
 
-UNSETTLED = ("awaiting_approval", "running", "unknown")  # SCAFFOLD
-HOLDER_MARK = "#run-"  # SCAFFOLD
-
 
 @dataclass(frozen=True)
 class RunStep:
@@ -146,7 +143,3 @@ def new_record(command: Command, caller: Caller, now: str) -> ActionRecord:
         requested_at=now,
         gateway=caller.gateway or None,
     )
-
-
-def plain(value: Any, room: int = 2000) -> Any:  # SCAFFOLD
-    return sanitize(value, room)

@@ -86,8 +86,6 @@ class Kernel:
         )
         self.supervisor = Supervisor(self.pipeline)
         self.shared_devices = SharedDevices(self.pipeline, self.supervisor)
-        self.stopping, self.unknowns, self.reading = self.stops, self.unknown_outcomes, self.reads  # SCAFFOLD
-        self.supervision, self.sharing = self.supervisor, self.shared_devices  # SCAFFOLD
         self.closed = False
         self._securing: asyncio.Task[SafeStateReport] | None = None
         self._applying = asyncio.Lock()

@@ -90,9 +90,6 @@ class Caller:
     run_id: str | None = None
     """Set if the caller is a run."""
 
-    def __post_init__(self) -> None:  # SCAFFOLD
-        object.__setattr__(self, "run_id", self.run_id or self.name.partition(_RUN_MARK)[2] or None)
-
     def for_run(self, run_id: str) -> "Caller":
         """A run holds leases and labware under a name of its own, which no other work of its agent shares."""
         return replace(self, name=holder_name(self.name, run_id), run_id=run_id)

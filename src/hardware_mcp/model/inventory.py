@@ -134,7 +134,6 @@ class InventoryState:
         self.locks: dict[Key, str] = {}
         """The items that running actions are changing, each with that action's id. A copy has none."""
         self._items: dict[Section, dict[str, Any]] = {section: {} for section in _KINDS}
-        self.doubts, self.books, self.held = self.uncertain, self, self.locks  # SCAFFOLD
 
     @property
     def has_labware(self) -> bool:
@@ -165,9 +164,6 @@ class InventoryState:
         state.intended_writes.update(self.intended_writes)
         state._items = {section: dict(items) for section, items in self._items.items()}
         return state
-
-
-Books = InventoryState  # SCAFFOLD
 
 
 def key(section: Section, name: str) -> Key:

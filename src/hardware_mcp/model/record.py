@@ -1,6 +1,6 @@
 """The base of all typed data that crosses an edge: to a caller, to a bench, or to the disk."""
 
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -25,28 +25,6 @@ class Record(BaseModel):
 
     def to_json(self) -> Json:
         return self.model_dump(mode="json")
-
-    if not TYPE_CHECKING:
-        # SCAFFOLD: until every consumer takes attributes.
-        def __getitem__(self, key):
-            return self.to_json()[key]
-
-        def __setitem__(self, key, value):
-            self.__pydantic_validator__.validate_assignment(self, key, value)
-
-        def __contains__(self, key):
-            return key in self.to_json()
-
-        def __or__(self, other):
-            return self.to_json() | dict(other)
-
-        def __ror__(self, other):
-            return other | self.to_json()
-
-        def __getattr__(self, name):
-            if name in ("get", "keys", "items", "values"):
-                return getattr(self.to_json(), name)
-            return super().__getattr__(name)
 
 
 class Located(Record):

@@ -44,7 +44,6 @@ class Transaction:
     def __init__(self, inventory: InventoryState, lab: LabPolicy, locks: Mapping[Key, str]) -> None:
         self.inventory, self.lab, self.change = inventory, lab, Change()
         self._locks = locks
-        self.books = inventory  # SCAFFOLD
 
     def peek(self, key: Key) -> Any:
         return self.change.writes[key] if key in self.change.writes else self.inventory.get(key)
@@ -164,6 +163,3 @@ def unmet(message: str, hint: str) -> Refused:
 
 def ul(volume: Decimal | float) -> str:
     return f"{float(volume):.12g} uL"
-
-
-Draft = Transaction  # SCAFFOLD

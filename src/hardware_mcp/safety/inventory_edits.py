@@ -198,6 +198,3 @@ def _rescaled(before: Well, added: Well) -> Well:
     part = float(added.volume_ul / before.volume_ul)
     scaled = (replace(c, volume_ul=c.volume_ul * part, mass_mg=c.mass_mg * part) for c in before.contents)
     return replace(added, contents=tuple(scaled))
-
-
-Edit = InventoryEdit  # SCAFFOLD

@@ -39,8 +39,6 @@ class Instructions:
     def waiting(self) -> list[Instruction]:
         return [each.shown for each in self._waiting.values()]
 
-    shown = waiting  # SCAFFOLD
-
     async def give(
         self, device: Device, job: Job, text: str, wanted: Mapping[str, Wanted], within_s: float
     ) -> Confirmation:

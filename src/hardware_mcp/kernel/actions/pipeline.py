@@ -64,9 +64,6 @@ class Pipeline:
     """Gives the caller with the grants that it has now. Refuses one whose token has been revoked."""
     closing: bool = False
 
-    def vouch(self, caller: Caller) -> Caller:  # SCAFFOLD
-        return self.revalidate(caller)
-
     async def submit(self, caller: Caller, command: Command, wait_s: float | None) -> ActionRecord:
         """Gives the record when the action ends, when it needs a person, or after `wait_s`."""
         file_refusal = None

@@ -15,7 +15,7 @@ from hardware_mcp.kernel.tasks import Tasks
 from hardware_mcp.model.actions import ActionRecord, ActionStatus
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.devices import Alarm, DeviceState, Latch, LatchKind
-from hardware_mcp.model.errors import Json, OutcomeUnknown, Refused
+from hardware_mcp.model.errors import OutcomeUnknown, Refused
 from hardware_mcp.model.events import DeviceLost, EventKind, StateChanged
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.model.policy import DevicePolicy
@@ -112,15 +112,6 @@ class Device:
     @property
     def faults(self) -> list[Alarm]:
         return [alarm for alarm in self.alarms.values() if alarm.fault]
-
-    @property
-    def latch(self) -> Json | None:  # SCAFFOLD
-        newest = next(reversed(self.stops.values()), None)
-        return newest.to_json() | {"confirmed": self.pending_halt is None} if newest else None
-
-    @property
-    def chores(self) -> set[str]:  # SCAFFOLD
-        return self.internal_operations
 
     @property
     def can_be_made_safe(self) -> bool:

@@ -10,8 +10,7 @@ from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel.devices.connection import Source
 from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.tasks import Tasks
-from hardware_mcp.model.devices import Alarm
-from hardware_mcp.model.devices import values_of as values_of  # SCAFFOLD
+from hardware_mcp.model.devices import Alarm, values_of
 from hardware_mcp.model.errors import Refused, quoted, suggest
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.model.policy import DevicePolicy, Interlock, LabPolicy

@@ -125,8 +125,3 @@ def _index_keys(step: InventoryStep) -> Iterator[_IndexKey]:
 def _prefix(key: _IndexKey) -> str:
     # No name holds a control character, so one prefix never begins with another.
     return f"{key[0]} {key[1].casefold()}\x1f"
-
-
-class Past(HistoryReader):  # SCAFFOLD
-    def _follow(self, keys):  # type: ignore
-        return (entry.to_json() for entry in super()._follow(keys))

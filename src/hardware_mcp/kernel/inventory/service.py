@@ -21,7 +21,7 @@ from hardware_mcp.model.access import Caller
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import DeviceFault, Refused
 from hardware_mcp.model.events import EventKind
-from hardware_mcp.model.inventory import EntryStatus, InventoryState, InventoryStep, Key, Writes
+from hardware_mcp.model.inventory import EntryStatus, InventoryState, Key, Writes
 from hardware_mcp.safety.doors import doors, require_door
 from hardware_mcp.safety.gates import Values
 from hardware_mcp.safety.inventory import evaluate
@@ -64,15 +64,10 @@ class Inventory:
             int(number): Claim(self.state, fact.action_id, fact.change())
             for number, fact in journal.read.facts_as(storage.CLAIMS, storage.StoredClaim).items()
         }
-        self.books, self.ledger = self.state, self.state_for  # SCAFFOLD
 
     def on_edit(self, listener: EditListener) -> None:
         """It hears what a person has changed or confirmed, before any action can use that."""
         self._edit_listeners.append(listener)
-
-    after_edit = property(
-        None, lambda self, f: setattr(self, "_edit_listeners", [f] if f else [])
-    )  # SCAFFOLD
 
     def state_for(self, twins_of: str | None) -> InventoryState:
         """A caller's copy is made when a twin first needs it, and lasts as long as any of its twins."""
@@ -210,7 +205,6 @@ class Inventory:
             edit = InventoryEdit(self.state, self._devices.policy, self.state.locks)
             work(edit)
             change = edit.change
-            change.steps = list(map(InventoryStep.model_validate, change.steps))  # SCAFFOLD
             keys = change.touched | change.settled
             self.reservations.require_free(caller.name, change.writes, booking=True)
             # What a person has corrected, `resolve` must not write over.

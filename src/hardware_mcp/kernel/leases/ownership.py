@@ -67,8 +67,6 @@ class Owners:
         if agent in self._last_seen:
             self._last_seen[agent] = self._clock.monotonic()
 
-    hear = mark_seen  # SCAFFOLD
-
     def silent_s(self, owner: Owner) -> float:
         return self._clock.monotonic() - self._last_seen[owner.agent]
 

@@ -56,10 +56,6 @@ class Lease:
     def agent(self) -> str:
         return self.record.agent
 
-    @property
-    def shown(self) -> LeaseRecord:  # SCAFFOLD
-        return self.record
-
 
 @dataclass(eq=False)
 class LeaseRequest:
@@ -325,6 +321,3 @@ class Leases:
 
     def _note(self, kind: EventKind, lease: Lease, payload: Record | None, facts: Facts | None) -> None:
         self._journal.note(self._journal.event(kind, lease.device.name, lease.agent, payload), facts)
-
-
-Wish = LeaseRequest  # SCAFFOLD

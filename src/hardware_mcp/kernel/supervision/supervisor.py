@@ -66,8 +66,6 @@ class Supervisor:
         if caller.via == "mcp" or not any(each.presence == "stdio" for each in own):
             self._owners.mark_seen(caller.name)
 
-    hear = mark_seen  # SCAFFOLD
-
     def alerts(self) -> Iterator[Alert]:
         for owner in (each for each in self._owners if each.on):
             device, on = self._devices.get(owner.device), f"{owner.device} is on ({_list_values(owner.on)})"
