@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.errors import Refused, quoted, suggest
 from hardware_mcp.model.policy import Action, Arguments, DevicePolicy, Readings
 from hardware_mcp.model.safety import Limit
 from hardware_mcp.model.schema import Scalar
@@ -25,7 +25,7 @@ def find_action(device: DevicePolicy, name: str, *, is_set: bool) -> Action:
     raise Refused("not_found", f"{device.name} has no {kind} {quoted(name)}.", hint=hint)
 
 
-def convert_args(device: DevicePolicy, action: Action, requested: Json) -> dict[str, Scalar]:
+def convert_args(device: DevicePolicy, action: Action, requested: Mapping[str, object]) -> dict[str, Scalar]:
     """The arguments in their declared types and units, rounded as they would reach the wire."""
     for name in requested:
         if name not in action.parameters:

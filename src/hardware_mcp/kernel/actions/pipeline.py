@@ -202,7 +202,7 @@ class Pipeline:
             gates = gates.in_base(values_of(record.readings))
             device.copy_status_to(record)
             if gates.args != record.args:
-                record.args_in_base = gates.args
+                record.args_in_base = dict(gates.args)
             event = self.records.event(EventKind.ACTION_DISPATCHED, job.number, record, device)
             facts = (self.inventory.claim(device, job) or {}) | self.owners.take(device, job, found_off)
             await self.journal.commit(event, facts)

@@ -20,7 +20,7 @@ from hardware_mcp.model.capabilities import Property, ValueSpec
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.conditions import Condition, compile_condition
 from hardware_mcp.model.devices import values_of
-from hardware_mcp.model.errors import DeviceFault, Json, OutcomeUnknown, Refused, quoted
+from hardware_mcp.model.errors import DeviceFault, OutcomeUnknown, Refused, quoted
 from hardware_mcp.model.instructions import Confirmation, Wanted
 from hardware_mcp.model.policy import Action
 from hardware_mcp.model.secrets import scrub
@@ -46,7 +46,7 @@ def baseline_properties(device: Device, action: Action) -> set[str]:
 class DriverCall:
     """One write to a device, and the `Context` that its driver sees. A write of the safe state has no job."""
 
-    def __init__(self, device: Device, driver: Driver, action: Action, args: Json, job: Job | None) -> None:
+    def __init__(self, device: Device, driver: Driver, action: Action, args: Args, job: Job | None) -> None:
         self.properties_read: set[str] = set()
         """Those that were read to tell whether it was done."""
         self._device, self._driver, self._action, self._args, self._job = device, driver, action, args, job
@@ -73,8 +73,8 @@ class DriverCall:
             # From the readings by which the pose was judged.
             readings = values_of(self._job.record.readings) if self._job else {}
             self._seen |= readings
-            args = args_in_base(self._device.policy, self._action, self._args, readings)
-            args = args | (files.arguments if files else {})
+            args: Args = args_in_base(self._device.policy, self._action, self._args, readings)
+            args = {**args, **(files.arguments if files else {})}
             return await contained(self._driver.act(self._action.name, args, self))
         except LinkError as error:
             self._device.connection.failed(self._driver, error)

@@ -3,12 +3,13 @@
 import asyncio
 import time
 
+from hardware_mcp.driver.interface import Args
 from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.devices.halt import halt, make_safe
 from hardware_mcp.kernel.devices.registry import Devices
 from hardware_mcp.kernel.job import Outcome
 from hardware_mcp.model.actions import ActionStatus
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.events import EventKind, SafetyResponse
 from hardware_mcp.model.policy import DevicePolicy, Interlock, LabPolicy
 from hardware_mcp.model.schema import Scalar
@@ -45,7 +46,7 @@ class _Sampler:
         return await self._devices.read(self._device, self._inputs, self._timeout_s)
 
 
-async def guard(devices: Devices, device: Device, interlock: Interlock, args: Json) -> None:
+async def guard(devices: Devices, device: Device, interlock: Interlock, args: Args) -> None:
     """Watch until cancelled, and halt the device if the interlock opens."""
     period_s = interlock.spec.period_ms / 1000
     period_s = min(period_s, max(period_s / device.clock.speed, _SHORTEST_PERIOD_S))
@@ -58,7 +59,7 @@ async def guard(devices: Devices, device: Device, interlock: Interlock, args: Js
     _tripped(device, interlock, breach)
 
 
-async def _await_closing(devices: Devices, device: Device, interlock: Interlock, args: Json) -> None:
+async def _await_closing(devices: Devices, device: Device, interlock: Interlock, args: Args) -> None:
     """A tripped guard needs a person only for as long as it is open."""
     sampler, name = _Sampler(devices, device, interlock, _CLOSING_PERIOD_S), interlock.spec.name
     while name in device.trips:

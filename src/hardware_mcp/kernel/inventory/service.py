@@ -143,7 +143,7 @@ class Inventory:
             return
         for end in claim.ends:
             for slot, needed in doors(claim.change, end.policy).items():
-                require_door(slot, needed, (await end.connection.read([needed]))[needed]["value"])
+                require_door(slot, needed, (await end.connection.read([needed]))[needed].value)
 
     def reaching_into(self, device: Device) -> list[str]:
         """The ids of other devices' actions that are under way at its slots."""
@@ -192,7 +192,7 @@ class Inventory:
         if state is not self.state:
             return {}
         if status is not None:
-            origin = {name: job.record[name] for name in ("device", "action", "action_id", "agent")}
+            origin = job.record.model_dump(include={"device", "action", "action_id", "agent"})
             facts |= self._history.facts(change.steps, status, **origin)
         return facts
 
@@ -285,7 +285,7 @@ def _part_of_the_way(job: Job, outcome: Outcome) -> bool:
     if outcome.status == "refused" or job.work is None or "settled_by" in outcome.result:
         return False
     partial = isinstance(outcome.error, DeviceFault) and outcome.error.partial
-    return partial or outcome.status == "cancelled" or outcome is job.interruption or job.record["halted"]
+    return partial or outcome.status == "cancelled" or outcome is job.interruption or job.record.halted
 
 
 def _apply(state: InventoryState, writes: Writes, certain: Collection[Key]) -> Facts:
