@@ -10,14 +10,24 @@ from typing import get_args
 from hardware_mcp.client.platform import write_private
 from hardware_mcp.model.access import DAEMON, GROUP, GROUPS, Caller, Credentials, Delegation, Grant, Role
 from hardware_mcp.model.capabilities import Category
-from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.errors import Refused, quoted, suggest
 from hardware_mcp.model.layout import tokens_file
+from hardware_mcp.model.record import Record
 from hardware_mcp.model.schema import File, Section
 from hardware_mcp.model.secrets import TOKEN_PREFIX, scrub
 from hardware_mcp.safety.delegation import narrowed
 
 MAX_NAME = 64
 _EVERYDAY = (Grant(),)
+
+
+class TokenDetails(Record):
+    id: str
+    name: str
+    role: Role
+    grants: list[Grant]
+    created_at: str
+    gateway: bool
 
 
 class Token(Section):
@@ -30,8 +40,8 @@ class Token(Section):
     gateway: bool = False
     """Its holder is believed about its callers' names, also where those are protected."""
 
-    def shown(self) -> Json:
-        return self.model_dump(exclude={"sha256"})
+    def shown(self) -> TokenDetails:
+        return TokenDetails(**self.model_dump(exclude={"sha256"}))
 
 
 class _TokensFile(File):
@@ -71,8 +81,10 @@ class Tokens:
             message = f"The name {quoted(name)} is in use, or has a # in it."
             raise Refused("invalid_argument", message, hint="Choose another, or revoke that token first.")
         secret = TOKEN_PREFIX + secrets.token_urlsafe(32)
-        fields: Json = {"id": secrets.token_hex(8), "name": name, "created_at": now, "sha256": _hash(secret)}
-        return secret, Token(role=role, grants=[] if role == "viewer" else [grant], **fields)
+        token_id, grants = secrets.token_hex(8), [] if role == "viewer" else [grant]
+        return secret, Token(
+            id=token_id, name=name, role=role, grants=grants, created_at=now, sha256=_hash(secret)
+        )
 
     def save(self, name: str, token: Token | None) -> None:
         """Put `token` under this name, or remove what is there."""
@@ -113,7 +125,7 @@ class Tokens:
         )
         stdio = credentials.local and caller.via == "mcp"
         caller = replace(caller, role="viewer" if credentials.read_only else role, allow=allow, stdio=stdio)
-        caller = self.vouch(caller, require_token=require_token)
+        caller = self.revalidate(caller, require_token=require_token)
         if f"{GROUP}flash" in (allow or ()) and not any("flash" in each.categories for each in caller.grants):
             raise Refused(
                 "not_permitted",
@@ -123,7 +135,7 @@ class Tokens:
             )
         return caller
 
-    def vouch(self, caller: Caller, *, require_token: bool) -> Caller:
+    def revalidate(self, caller: Caller, *, require_token: bool) -> Caller:
         """The caller with the grants that it has now, if it would still be let in."""
         if caller is DAEMON:
             return caller

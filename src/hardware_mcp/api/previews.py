@@ -7,7 +7,8 @@ import threading
 from base64 import b64encode
 from pathlib import Path
 
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.record import Record
 from hardware_mcp.model.secrets import scrub
 
 PAGE_BYTES = 8000
@@ -21,7 +22,21 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]"
 _one_at_a_time = threading.Lock()
 
 
-def picture(file: Path) -> Json | None:
+class Picture(Record):
+    media_type: str = "image/jpeg"
+    width: int
+    height: int
+    data: str
+    """In base64."""
+
+
+class TextPage(Record):
+    text: str
+    offset: int
+    next_offset: int | None
+
+
+def picture(file: Path) -> Picture | None:
     """None if it is no image, or too large to be decoded here."""
     import numpy as np
     from PIL import Image, ImageOps
@@ -49,8 +64,7 @@ def picture(file: Path) -> Json | None:
         image.save(data := io.BytesIO(), "JPEG", quality=quality, optimize=True, comment=b"")
         if data.tell() <= MAX_PREVIEW_BYTES:
             break
-    shape = {"width": image.width, "height": image.height}
-    return {"media_type": "image/jpeg", **shape, "data": b64encode(data.getvalue()).decode()}
+    return Picture(width=image.width, height=image.height, data=b64encode(data.getvalue()).decode())
 
 
 def is_text(file: Path, media_type: str) -> bool:
@@ -60,7 +74,7 @@ def is_text(file: Path, media_type: str) -> bool:
     return media_type.startswith("text/") or readable
 
 
-def page(file: Path, offset: int) -> Json:
+def page(file: Path, offset: int) -> TextPage:
     """Pages join up without splitting a character. A negative offset counts from the end."""
     size = file.stat().st_size
     if offset > size:
@@ -77,4 +91,4 @@ def page(file: Path, offset: int) -> Json:
     text = _COLOURS_AND_CURSOR.sub("", decoder.decode(data, final=last))
     text = _CONTROLS.sub("\ufffd", re.sub(r"\r+\n?", "\n", text))
     following = None if last else offset + len(data) - len(decoder.getstate()[0])
-    return {"text": scrub(text), "offset": offset, "next_offset": following}
+    return TextPage(text=scrub(text), offset=offset, next_offset=following)

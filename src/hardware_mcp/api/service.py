@@ -26,13 +26,14 @@ from hardware_mcp.experience import Experience
 from hardware_mcp.journal.database import unusable
 from hardware_mcp.journal.events import Event
 from hardware_mcp.journal.subscribers import Callback, Wanted, every_kind
-from hardware_mcp.kernel.alerts import Unattended, unattended
-from hardware_mcp.kernel.job import plain
+from hardware_mcp.kernel.alerts import alerts
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.access import Caller, Credentials, Grant
+from hardware_mcp.model.alerts import Alert
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.policy import LabPolicy
-from hardware_mcp.model.secrets import scrub
+from hardware_mcp.model.secrets import sanitize, scrub
 from hardware_mcp.results.service import Results
 from hardware_mcp.runs.procedures import Procedures
 from hardware_mcp.runs.service import Runs
@@ -41,7 +42,6 @@ _log = logging.getLogger(__name__)
 
 
 T = TypeVar("T")
-BENCH_EVENT = "bench_event"
 
 
 @dataclass(eq=False)
@@ -90,12 +90,14 @@ class Service:
         """Call back with the lab's own events, and those of its benches."""
 
         def forward(event: Event) -> None:
-            if event.kind == BENCH_EVENT and self.federation:
+            if event.kind == EventKind.BENCH_EVENT and self.federation:
                 event = self.federation.unwrap(event)
             if wanted(event.kind):
                 callback(event)
 
-        return self.kernel.journal.subscribe(forward, lambda kind: kind == BENCH_EVENT or wanted(kind))
+        return self.kernel.journal.subscribe(
+            forward, lambda kind: kind == EventKind.BENCH_EVENT or wanted(kind)
+        )
 
     async def become_gateway(self) -> FederationPort:
         async with self._starting_federation:
@@ -106,9 +108,9 @@ class Service:
     def benches(self) -> list[BenchStatus]:
         return self.federation.benches() if self.federation else []
 
-    def unattended(self) -> list[Unattended]:
-        of_benches = self.federation.unattended() if self.federation else []
-        return [*unattended(self.kernel), *self.runs.alerts(), *of_benches]
+    def alerts(self) -> list[Alert]:
+        of_benches = self.federation.alerts() if self.federation else []
+        return [*alerts(self.kernel), *self.runs.alerts(), *of_benches]
 
     async def dispatch(
         self, operation: Operation[RequestT, ResultT], caller: Caller, request: RequestT
@@ -123,7 +125,7 @@ class Service:
         try:
             if self.kernel.closed:
                 raise Refused("unavailable", "The daemon has shut down.", hint="Repeat the request.")
-            self.kernel.supervision.hear(caller)
+            self.kernel.supervisor.mark_seen(caller)
             if name == "stop":
                 local = local or (caller.stdio and not caller.gateway)
                 anywhere = local and not self.policy.settings.access.require_tokens
@@ -146,7 +148,7 @@ class Service:
             names = (each.name for each in self.offered(caller))
             raise Refused("not_found", f"There is no operation {quoted(name)}.", hint=suggest(name, names))
         try:
-            caller = self.kernel.pipeline.vouch(caller)
+            caller = self.kernel.pipeline.revalidate(caller)
             if anywhere:
                 caller = replace(caller, grants=(Grant(),))
             if not (operation.checks_role or caller.is_at_least(operation.role)):
@@ -169,12 +171,12 @@ class Service:
             raise
 
     def _audit(self, caller: Caller, name: str, params: Json, refusal: Refused) -> None:
-        given = plain(params, room=20)
+        given = sanitize(params, width=20)
         device = self.kernel.devices.get(str(given.get("device")))
-        journal, error = self.kernel.journal, plain(refusal.to_json())
+        journal, error = self.kernel.journal, sanitize(refusal.to_json())
         journal.note(
             journal.event(
-                "refused",
+                EventKind.REFUSED,
                 device.name if device else None,
                 caller.name,
                 operation=name,

@@ -133,13 +133,13 @@ def _files(root: Path, top: Path, scratch: Path, links: list[str]) -> Iterator[P
 
 def _require_intact(lab: Path) -> Json:
     report = audit.verify(lab)
-    if not report["valid"]:
+    if not report.valid:
         raise Refused(
             "unavailable",
-            f"The journal fails its audit: {report['errors'][0]['message']}",
+            f"The journal fails its audit: {report.errors[0].message}",
             hint="Nothing was written. An earlier backup may be whole.",
         )
-    return report
+    return report.to_json()
 
 
 def _unpack(file: Path, lab: Path) -> None:

@@ -19,17 +19,18 @@ from pathlib import Path
 from typing import Any
 
 from hardware_mcp.api.auth import Tokens
+from hardware_mcp.api.operations.stop import StopRequest
+from hardware_mcp.api.operations.stop import stop as stop_operation
 from hardware_mcp.catalog import applied, load_lab
 from hardware_mcp.client import addresses, pending_stops, platform, starting
 from hardware_mcp.daemon.driver_sources import DriverSource
-from hardware_mcp.daemon.simulated_operator import Person
+from hardware_mcp.daemon.simulated_operator import SimulatedOperator
 from hardware_mcp.driver.endpoint import is_claimed, is_locked
 from hardware_mcp.federation.gateway.addresses import JOINED, address_of
-from hardware_mcp.federation.gateway.link import Address, Link
+from hardware_mcp.federation.gateway.link import Address, Call, Link
 from hardware_mcp.federation.gateway.store import SqliteStore
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel.devices.connection import explain
-from hardware_mcp.kernel.job import plain
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model import layout
 from hardware_mcp.model.access import Caller, Credentials, Grant
@@ -37,6 +38,7 @@ from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
 from hardware_mcp.model.lab import HERE
 from hardware_mcp.model.policy import DevicePolicy, LabPolicy
+from hardware_mcp.model.secrets import sanitize
 from hardware_mcp.safety.permission import may_stop
 from hardware_mcp.sim import control
 
@@ -53,7 +55,7 @@ class DirectStop:
     def __init__(self, root: Path, callers: list[Json], device: str | None, reason: str | None) -> None:
         self.policy = _policy(root)
         self._caller = _identify(self.policy, callers)
-        self._device, self._reason = device, plain(reason, room=100)
+        self._device, self._reason = device, sanitize(reason, width=100)
         self._lines: dict[str, list[Json]] = {}
         """By device, or by bench: what would be reported now."""
         self._unanswered: set[str] = set()
@@ -146,7 +148,7 @@ class DirectStop:
 
     async def _stop_devices(self, devices: list[DevicePolicy]) -> None:
         policy, clock = self.policy, Clock()
-        person = Person(lambda: policy, lambda agent: kernel.inventory.ledger(agent).books)
+        person = SimulatedOperator(lambda: policy, lambda agent: kernel.inventory.state_for(agent))
         # A journal that cannot be opened reads as empty and stores nothing.
         journal = Journal(Path(os.devnull), clock, lambda _: None)
         sources = partial(DriverSource, person, claims=False)
@@ -170,7 +172,7 @@ class DirectStop:
             self._answer(device.name, [line])
 
         await asyncio.gather(*map(stop, devices))
-        await asyncio.gather(*(each.securing for each in kernel.devices if each.securing))
+        await asyncio.gather(*(each.making_safe for each in kernel.devices if each.making_safe))
         await kernel.devices.close()
 
     async def _stop_bench(self, name: str, address: Address | Refused, device: str | None) -> None:
@@ -179,12 +181,13 @@ class DirectStop:
                 raise address
             link = Link(name, address)
             try:
-                told = await link.call(
-                    self._caller, "stop", {"device": device, "reason": self._reason}, _LONGEST_S
-                )
+                request = StopRequest(device=device, reason=self._reason)
+                report = await link.call(Call(stop_operation, self._caller, request), _LONGEST_S)
             finally:
-                await link.close()
-            lines = [each | {"device": f"{name}/{each['device']}", "bench": name} for each in told["devices"]]
+                await link.aclose()
+            lines = [
+                each.to_json() | {"device": f"{name}/{each.device}", "bench": name} for each in report.devices
+            ]
         except Refused as refusal:
             line = _line(f"{name}/{device or '*'}", refusal.message) | {"bench": name, "latched": False}
             lines = [] if refusal.code == "not_found" else [line]
@@ -230,8 +233,8 @@ def _identify(policy: LabPolicy, callers: list[Json]) -> Caller:
 def _benches(policy: LabPolicy) -> dict[str, Address | Refused]:
     found: dict[str, Address | Refused] = {}
     try:
-        joined = asyncio.run(SqliteStore(policy.root).all(JOINED))
-        found = {each["name"]: address_of(each, policy.root) for each in joined.values()}
+        joined = asyncio.run(SqliteStore(policy.root).collection(JOINED).all())
+        found = {each.name: address_of(each, policy.root) for each in joined.values()}
     except Refused as refusal:
         found["*"] = refusal
     if policy.settings.database:

@@ -5,7 +5,7 @@ import contextlib
 import logging
 from collections.abc import AsyncIterator
 
-from hardware_mcp.daemon.simulated_operator import Person
+from hardware_mcp.daemon.simulated_operator import SimulatedOperator
 from hardware_mcp.driver.endpoint import claim_however_named
 from hardware_mcp.driver.interface import Driver, Reporter, Setup
 from hardware_mcp.driver.shared import Shared
@@ -22,7 +22,12 @@ _log = logging.getLogger(__name__)
 
 class DriverSource:
     def __init__(
-        self, person: Person, lab: LabPolicy, device: DevicePolicy, twin_of: str | None, claims: bool = True
+        self,
+        person: SimulatedOperator,
+        lab: LabPolicy,
+        device: DevicePolicy,
+        twin_of: str | None,
+        claims: bool = True,
     ) -> None:
         """Only a stop goes without a claim to the port, which a frozen daemon may hold."""
         self._claims = claims

@@ -150,7 +150,7 @@ class _Announcer:
         passing, self._passing = self._passing, {}
         before, self._announced = self._announced, {}
         due = []
-        for each in self._service.unattended():
+        for each in self._service.alerts():
             if _is_twin(each.device):
                 continue
             passing.pop((each.kind, each.device or ""), None)

@@ -12,6 +12,7 @@ from hardware_mcp.client import pending_stops
 from hardware_mcp.kernel.tasks import Tasks, ahead
 from hardware_mcp.model.access import DAEMON, Caller, Grant
 from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.events import EventKind
 
 _LOOK_S, _RETRY_S = 0.25, 1.0
 _UNEXPLAINED = "A stop was made without the daemon, and its author and reason could not be stored."
@@ -50,7 +51,7 @@ async def _latch(service: Service, file: Path) -> None:
     caller = Caller(left.get("by") or DAEMON.name, "agent", "cli", grants)
     params = {"device": left.get("device"), "reason": left.get("reason") if left else _UNEXPLAINED}
     journal = service.kernel.journal
-    journal.note(journal.event("stop_found", None, caller.name, made_at=left.get("at")))
+    journal.note(journal.event(EventKind.STOP_FOUND, None, caller.name, made_at=left.get("at")))
     try:
         await service.dispatch(stop, caller, StopRequest.model_validate(params))
     except Refused as refusal:

@@ -1,6 +1,6 @@
 """The simulated person, who does in the simulators' world what an operator says was done at the bench.
 
-What actions enter in the books never comes this way: there, the world must get to the same place by itself.
+What actions enter in the inventory never comes this way: the world must get there by itself.
 """
 
 import asyncio
@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json
-from hardware_mcp.model.inventory import TIP, Books, Key, Labware, Well
+from hardware_mcp.model.inventory import TIP, InventoryState, Key, Labware, Well
 from hardware_mcp.model.policy import LabPolicy
 from hardware_mcp.sim import control, twin
 from hardware_mcp.sim.world import World, reaches_of
@@ -20,22 +20,24 @@ _AT_ONCE = 10
 """Pieces of labware in one message to the simulators."""
 
 
-class Person:
-    def __init__(self, lab: Callable[[], LabPolicy], books: Callable[[str | None], Books]) -> None:
-        """`books` gives the lab's, or those of an agent's twins."""
-        self._lab, self._books = lab, books
-        self._rehearsals: WeakKeyDictionary[Books, World] = WeakKeyDictionary()
+class SimulatedOperator:
+    def __init__(
+        self, lab: Callable[[], LabPolicy], inventory: Callable[[str | None], InventoryState]
+    ) -> None:
+        """`inventory` gives the lab's, or that of an agent's twins."""
+        self._lab, self._inventory = lab, inventory
+        self._rehearsals: WeakKeyDictionary[InventoryState, World] = WeakKeyDictionary()
         self._turn = asyncio.Lock()
 
     async def set_up(self) -> None:
-        """Fill a new world from the books. One that has outlived a daemon is left as it is."""
+        """Fill a new world from the inventory. One that has outlived a daemon is left as it is."""
         async with self._turn:
             if not await self._ask("is_set_up"):
-                await self._arrange(_everything(self._books(None)))
+                await self._arrange(_everything(self._inventory(None)))
             await self._ask("set_up", reaches=reaches_of(self._lab().devices.values()))
 
     async def follow(self, keys: Collection[Key]) -> None:
-        """Make these things so, as the books now have them."""
+        """Make these things so, as the inventory now has them."""
         if any(each.connection.simulated is True for each in self._lab().devices.values()):
             async with self._turn:
                 # A world that does not run yet gets all of it when it starts.
@@ -44,41 +46,41 @@ class Person:
                         await self._arrange(keys)
 
     def rehearsal(self, agent: str) -> World:
-        """The world of an agent's twins, which lasts as long as their copy of the books."""
-        books, lab = self._books(agent), self._lab()
-        if books not in self._rehearsals:
-            self._rehearsals[books] = World(Clock(twin.SPEED))
-            for visit in _visits(books, lab, _everything(books)):
-                self._rehearsals[books].arrange(**visit)
-        self._rehearsals[books].reaches = reaches_of(lab.devices.values())
-        return self._rehearsals[books]
+        """The world of an agent's twins, which lasts as long as their copy of the inventory."""
+        inventory, lab = self._inventory(agent), self._lab()
+        if inventory not in self._rehearsals:
+            self._rehearsals[inventory] = World(Clock(twin.SPEED))
+            for visit in _visits(inventory, lab, _everything(inventory)):
+                self._rehearsals[inventory].arrange(**visit)
+        self._rehearsals[inventory].reaches = reaches_of(lab.devices.values())
+        return self._rehearsals[inventory]
 
     async def _arrange(self, keys: Collection[Key]) -> None:
-        for visit in list(_visits(self._books(None), self._lab(), keys)):
+        for visit in list(_visits(self._inventory(None), self._lab(), keys)):
             await self._ask("arrange", **visit)
 
     async def _ask(self, operation: str, **params: object) -> object:
         return await asyncio.to_thread(control.ask, self._lab().root, operation, **params)
 
 
-def _everything(books: Books) -> list[Key]:
+def _everything(inventory: InventoryState) -> list[Key]:
     return [
-        *(("labware", name) for name, _ in books.all("labware")),
-        *(("well", name) for name, _ in books.all("well")),
-        *(("tip", name) for name, _ in books.all("tip")),
-        *(("stock", name) for name, _ in books.all("stock")),
+        *(("labware", name) for name, _ in inventory.all("labware")),
+        *(("well", name) for name, _ in inventory.all("well")),
+        *(("tip", name) for name, _ in inventory.all("tip")),
+        *(("stock", name) for name, _ in inventory.all("stock")),
     ]
 
 
-def _visits(books: Books, lab: LabPolicy, keys: Collection[Key]) -> Iterator[Json]:
+def _visits(inventory: InventoryState, lab: LabPolicy, keys: Collection[Key]) -> Iterator[Json]:
     """Arguments for `World.arrange`."""
     put: dict[str, Json] = defaultdict(lambda: {"wells": []})
     rest: Json = {"remove": [], "stock": {}, "tips": {}}
     devices = {f"{name}/{TIP}".casefold(): name for name in lab.devices}
     for section, name in keys:
-        record = books.get((section, name))
+        record = inventory.get((section, name))
         barcode, _, well = name.partition(":")
-        labware = books.get(("labware", barcode))
+        labware = inventory.get(("labware", barcode))
         if section == "stock":
             rest["stock"][name] = record and record.count
         elif section == "tip" and name in devices:

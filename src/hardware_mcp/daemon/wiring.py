@@ -19,7 +19,7 @@ from hardware_mcp.catalog.difference import compare
 from hardware_mcp.client.platform import private_dir
 from hardware_mcp.daemon import quarantine
 from hardware_mcp.daemon.driver_sources import DriverSource
-from hardware_mcp.daemon.simulated_operator import Person
+from hardware_mcp.daemon.simulated_operator import SimulatedOperator
 from hardware_mcp.experience import Experience
 from hardware_mcp.journal import journal as journals
 from hardware_mcp.journal.events import Event
@@ -31,6 +31,7 @@ from hardware_mcp.model import layout
 from hardware_mcp.model.access import Caller, Grant
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.policy import LabPolicy
 from hardware_mcp.model.secrets import Secret, unset_variables
 from hardware_mcp.results.service import Results
@@ -58,7 +59,7 @@ def initialise(root: Path) -> str:
         schemas.write(layout.state_dir(root) / "schemas")
         applied.activate(policy := applied.stage(root))
         journals.create(root)
-        return _issue_operator_token(root, Tokens(root, []), "lab_initialised", digest=policy.digest)
+        return _issue_operator_token(root, Tokens(root, []), EventKind.LAB_INITIALISED, digest=policy.digest)
 
 
 def recover(root: Path) -> str:
@@ -70,7 +71,7 @@ def recover(root: Path) -> str:
             others = [token for token in Tokens.load(root).all() if token.name != FIRST_OPERATOR]
         except Refused:
             others = []
-        return _issue_operator_token(root, Tokens(root, others), "token_recovered")
+        return _issue_operator_token(root, Tokens(root, others), EventKind.TOKEN_RECOVERED)
 
 
 def apply_offline(root: Path, token: str | None, digest: str | None = None) -> Json:
@@ -90,7 +91,9 @@ def apply_offline(root: Path, token: str | None, digest: str | None = None) -> J
             )
         if digest:
             data = {"digest": digest, "changes": changes, "offline": True}
-            journals.append(root, Event(Clock().stamp(), "policy_applied", agent=caller.name, data=data))
+            journals.append(
+                root, Event(Clock().stamp(), EventKind.POLICY_APPLIED, agent=caller.name, data=data)
+            )
             applied.activate(staged)
     return {"applied": digest is not None, "digest": staged.digest, "changes": changes}
 
@@ -105,20 +108,20 @@ async def open_service(
     if for_client:
         _require_secrets(policy)
 
-    def vouch(caller: Caller) -> Caller:
-        return tokens.vouch(caller, require_token=kernel.policy.settings.access.require_tokens)
+    def revalidate(caller: Caller) -> Caller:
+        return tokens.revalidate(caller, require_token=kernel.policy.settings.access.require_tokens)
 
     async with AsyncExitStack() as stack:
         stack.enter_context(quick_turns())
         devices = [device.name for device in policy.devices.values()]
         journal = Journal(root, clock, partial(quarantine.examine, root, devices, clock))
         stack.push_async_callback(journal.close)
-        journal.note(journal.event("daemon_started", pid=os.getpid(), digest=policy.digest))
-        stack.callback(lambda: journal.note(journal.event("daemon_stopped")))
+        journal.note(journal.event(EventKind.DAEMON_STARTED, pid=os.getpid(), digest=policy.digest))
+        stack.callback(lambda: journal.note(journal.event(EventKind.DAEMON_STOPPED)))
         stack.push_async_callback(host.stop, root)
-        person = Person(lambda: kernel.policy, lambda agent: kernel.inventory.ledger(agent).books)
-        kernel: Kernel = Kernel(policy, journal, clock, sources or partial(DriverSource, person), vouch)
-        kernel.inventory.after_edit = person.follow
+        person = SimulatedOperator(lambda: kernel.policy, lambda agent: kernel.inventory.state_for(agent))
+        kernel: Kernel = Kernel(policy, journal, clock, sources or partial(DriverSource, person), revalidate)
+        kernel.inventory.on_edit(person.follow)
         lessons = Experience(kernel)
         stack.push_async_callback(lessons.close)
         after_runs = await stack.enter_async_context(AsyncExitStack())
@@ -200,6 +203,6 @@ def _daemon_stopped(root: Path) -> Iterator[None]:
 def _issue_operator_token(root: Path, tokens: Tokens, kind: str, **data: object) -> str:
     clock = Clock()
     secret, token = tokens.mint(FIRST_OPERATOR, "operator", Grant(), clock.stamp())
-    journals.append(root, Event(clock.stamp(), kind, data={**data, "token": token.shown()}))
+    journals.append(root, Event(clock.stamp(), kind, data={**data, "token": token.shown().to_json()}))
     tokens.save(token.name, token)
     return secret

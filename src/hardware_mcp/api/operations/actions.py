@@ -17,7 +17,7 @@ from hardware_mcp.api.arguments import (
     Seconds,
     wait_limit,
 )
-from hardware_mcp.api.events import events_after
+from hardware_mcp.api.events import EventPage, events_after
 from hardware_mcp.api.messages import MAX_DEPTH
 from hardware_mcp.api.operation import ACTS, READS, Request, operation
 from hardware_mcp.api.operations import runs
@@ -26,13 +26,18 @@ from hardware_mcp.api.service import Service
 from hardware_mcp.experience.results import NOTICE
 from hardware_mcp.kernel.job import Command
 from hardware_mcp.kernel.lab_actions import LabActions
+from hardware_mcp.kernel.results import DeviceReadings
 from hardware_mcp.model.access import Caller
+from hardware_mcp.model.actions import ActionRecord, ActionStatus, UnreachedAction
 from hardware_mcp.model.errors import Json, Refused, quoted
 from hardware_mcp.model.layout import LAB
 from hardware_mcp.model.secrets import scrub
 from hardware_mcp.onboarding.generating import handing_in
+from hardware_mcp.runs.summaries import RunSummary
 
 _ARGS: TypeAdapter[Json | None] = TypeAdapter(Object | None)
+WaitResult = ActionRecord | UnreachedAction | RunSummary | DeviceReadings | EventPage
+_EXPLAINED = (ActionStatus.ACCEPTED, ActionStatus.REFUSED, ActionStatus.FAILED, ActionStatus.UNKNOWN)
 _WAIT_FORMS = (
     {"action_id"},
     {"action_id", "device"},
@@ -140,12 +145,12 @@ class ResolveRequest(Request):
 
 
 @operation("agent", Route.WRITE, name="set", tool=ACTS, checks_role=True, needs_journal=False)
-async def set_property(service: Service, caller: Caller, request: SetRequest) -> Json:
+async def set_property(service: Service, caller: Caller, request: SetRequest) -> ActionRecord:
     return await _submit(service, caller, request.command(), request.wait_s)
 
 
 @operation("agent", Route.WRITE, tool=ACTS, checks_role=True, needs_journal=False)
-async def invoke(service: Service, caller: Caller, request: InvokeRequest) -> Json:
+async def invoke(service: Service, caller: Caller, request: InvokeRequest) -> ActionRecord:
     command = request.command()
     if request.device.casefold() != LAB:
         return await _submit(service, caller, command, request.wait_s)
@@ -155,7 +160,7 @@ async def invoke(service: Service, caller: Caller, request: InvokeRequest) -> Js
 
 
 @operation("viewer", Route.COMBINED, tool=READS, cluster=Cluster.READS_RUNS)
-async def wait(service: Service, caller: Caller, request: WaitRequest) -> Json:
+async def wait(service: Service, caller: Caller, request: WaitRequest) -> WaitResult:
     kernel, wait_s = service.kernel, wait_limit(caller, request.wait_s)
     if request.run_id is not None:
         return await runs.wait_for_run(service, caller, request.run_id, wait_s)
@@ -164,21 +169,23 @@ async def wait(service: Service, caller: Caller, request: WaitRequest) -> Json:
             return await _with_lessons(service, caller, await kernel.records.wait(request.action_id, wait_s))
     device = None if request.device is None else kernel.device(caller, request.device)
     if device and request.until is not None:
-        return await kernel.reading.until(caller, device, request.until, request.stable_s, wait_s)
+        return await kernel.reads.until(caller, device, request.until, request.stable_s, wait_s)
     return await events_after(kernel, caller, request.cursor or 0, device.name if device else None, wait_s)
 
 
 @operation("agent", Route.ACTION, tool=ACTS, cluster=Cluster.CHANGES_RUNS, needs_journal=False)
-async def cancel(service: Service, caller: Caller, request: CancelRequest) -> Json:
+async def cancel(service: Service, caller: Caller, request: CancelRequest) -> ActionRecord | RunSummary:
     if request.action_id is None:
         return await runs.cancel_run(service, caller, request.run_id or "", None)
     with _hinting_at_run(service, request.action_id):
-        return await service.kernel.stopping.cancel(caller, request.action_id)
+        return await service.kernel.stops.cancel(caller, request.action_id)
 
 
 @operation("operator", Route.ACTION)
-async def resolve(service: Service, caller: Caller, request: ResolveRequest) -> Json:
-    return await service.kernel.unknowns.resolve(caller, request.action_id, request.outcome, request.note)
+async def resolve(service: Service, caller: Caller, request: ResolveRequest) -> ActionRecord:
+    return await service.kernel.unknown_outcomes.resolve(
+        caller, request.action_id, request.outcome, request.note
+    )
 
 
 def lab_actions(service: Service) -> LabActions:
@@ -186,21 +193,18 @@ def lab_actions(service: Service) -> LabActions:
     return LabActions(service.kernel, service.procedures.actions | handing_in.actions(service.kernel))
 
 
-async def _submit(service: Service, caller: Caller, command: Command, wait_s: float) -> Json:
+async def _submit(service: Service, caller: Caller, command: Command, wait_s: float) -> ActionRecord:
     record = await service.kernel.pipeline.submit(caller, command, wait_limit(caller, wait_s))
     return await _with_lessons(service, caller, record)
 
 
-async def _with_lessons(service: Service, caller: Caller, record: Json) -> Json:
+async def _with_lessons(service: Service, caller: Caller, record: ActionRecord) -> ActionRecord:
     """Adds the lessons that explain a dry run, a refusal or a failure."""
-    if record["status"] in ("accepted", "refused", "failed", "unknown"):
+    if record.status in _EXPLAINED:
         with contextlib.suppress(Refused):
-            device = service.kernel.visible(caller, record["device"])
-            if entries := await service.experience.explaining(device, record):
-                return record | {
-                    "experience": [entry.to_json() for entry in entries],
-                    "experience_notice": NOTICE,
-                }
+            device = service.kernel.visible(caller, record.device)
+            if lessons := await service.experience.explaining(device, record):
+                return record.model_copy(update={"experience": lessons, "experience_notice": NOTICE})
     return record
 
 

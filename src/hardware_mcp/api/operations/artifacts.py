@@ -17,9 +17,11 @@ from hardware_mcp.api.operation import READS, Request, operation
 from hardware_mcp.api.routing import Route
 from hardware_mcp.api.service import Service
 from hardware_mcp.client.artifacts import PIECE_BYTES
-from hardware_mcp.journal.artifacts import MEDIA_TYPE, Artifacts, disk_errors
+from hardware_mcp.journal.artifacts import MEDIA_TYPE, ArtifactDetails, Artifacts, disk_errors
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.actions import Artifact
+from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.record import Omitted, Result
 
 UPLOAD_IDLE_S = 300
 MAX_UPLOADS = 32
@@ -56,6 +58,38 @@ class ArtifactWriteRequest(Request):
     media_type: str | None = Field(default=None, pattern=MEDIA_TYPE)
 
 
+class ArtifactView(Artifact):
+    """It has an `image`, a page of `text`, or a `note` on why it has neither."""
+
+    devices: list[str]
+    image: Omitted[previews.Picture] = None
+    note: Omitted[str] = None
+
+
+class ArtifactText(previews.TextPage, ArtifactView):
+    pass
+
+
+class StreamText(previews.TextPage, Result):
+    """A page of what a shared device has sent, such as its console."""
+
+    id: str
+    size: int
+
+
+class ArtifactPiece(Artifact):
+    devices: list[str]
+    data: str
+    """In base64."""
+
+
+class OpenUpload(Result):
+    upload: str
+
+
+View = ArtifactText | ArtifactView | StreamText
+
+
 @dataclass
 class _Upload:
     owner: str
@@ -69,14 +103,14 @@ class _Uploads:
         self._artifacts = service.kernel.artifacts
         self._waiting: dict[str, _Upload] = {}
 
-    async def write(self, caller: Caller, request: ArtifactWriteRequest) -> Json:
+    async def write(self, caller: Caller, request: ArtifactWriteRequest) -> Artifact | OpenUpload:
         key, upload = await self._take(caller, request.upload)
         try:
             await asyncio.to_thread(self._append, upload, request)
             if request.more:
                 upload.touched = time.monotonic()
                 self._waiting[key] = upload
-                return {"upload": key}
+                return OpenUpload(upload=key)
             added = await asyncio.to_thread(self._artifacts.add, request.name, upload.file)
             return await self._artifacts.enter(added, caller.name, media_type=request.media_type)
         finally:
@@ -114,45 +148,48 @@ async def _discard(upload: _Upload) -> None:
 
 
 @operation("viewer", Route.ARTIFACT, tool=READS)
-async def view(service: Service, caller: Caller, request: ViewRequest) -> Json:
+async def view(service: Service, caller: Caller, request: ViewRequest) -> View:
     kernel = service.kernel
     name, _, stream = request.id.rpartition("/")
     if (device := kernel.devices.get(name)) and device.policy.shared:
-        file = kernel.sharing.stream(kernel.device(caller, name), stream)
+        file = kernel.shared_devices.stream(kernel.device(caller, name), stream)
         return await asyncio.to_thread(_stream_page, file, request)
-    about = (await kernel.artifacts.about(request.id)).to_json()
+    about = await kernel.artifacts.about(request.id)
     return await asyncio.to_thread(_preview, kernel.artifacts, about, request.offset)
 
 
 @operation("viewer", Route.ARTIFACT)
-async def artifact_read(service: Service, caller: Caller, request: ArtifactReadRequest) -> Json:
+async def artifact_read(service: Service, caller: Caller, request: ArtifactReadRequest) -> ArtifactPiece:
     artifacts = service.kernel.artifacts
-    return await asyncio.to_thread(_piece, artifacts, (await artifacts.about(request.id)).to_json(), request)
+    return await asyncio.to_thread(_piece, artifacts, await artifacts.about(request.id), request)
 
 
 @operation("agent")
-async def artifact_write(service: Service, caller: Caller, request: ArtifactWriteRequest) -> Json:
+async def artifact_write(
+    service: Service, caller: Caller, request: ArtifactWriteRequest
+) -> Artifact | OpenUpload:
     return await service.state(_Uploads).write(caller, request)
 
 
-def _preview(artifacts: Artifacts, about: Json, offset: int) -> Json:
-    file, preview = artifacts.path(about["id"]), about.pop("preview")
+def _preview(artifacts: Artifacts, about: ArtifactDetails, offset: int) -> ArtifactView:
+    file, fields = artifacts.path(about.id), about.model_dump(exclude={"preview"})
     with disk_errors():
-        if image := previews.picture(artifacts.path(preview) if preview else file):
-            return about | {"image": image}
-        if previews.is_text(file, about["media_type"]):
-            return about | previews.page(file, offset)
+        if image := previews.picture(artifacts.path(about.preview) if about.preview else file):
+            return ArtifactView(**fields, image=image)
+        if previews.is_text(file, about.media_type):
+            return ArtifactText(**fields, **dict(previews.page(file, offset)))
     why = "It is neither text nor an image small enough to preview."
-    return about | {"note": f"{why} `hwmcp artifact get {about['id']}` saves it."}
+    return ArtifactView(**fields, note=f"{why} `hwmcp artifact get {about.id}` saves it.")
 
 
-def _piece(artifacts: Artifacts, about: Json, request: ArtifactReadRequest) -> Json:
-    del about["preview"]
-    with disk_errors(), artifacts.path(about["id"]).open("rb") as file:
-        file.seek(min(request.offset, about["size"]))
-        return about | {"data": b64encode(file.read(request.length)).decode()}
+def _piece(artifacts: Artifacts, about: ArtifactDetails, request: ArtifactReadRequest) -> ArtifactPiece:
+    with disk_errors(), artifacts.path(about.id).open("rb") as file:
+        file.seek(min(request.offset, about.size))
+        data = b64encode(file.read(request.length)).decode()
+    return ArtifactPiece(**about.model_dump(exclude={"preview"}), data=data)
 
 
-def _stream_page(file: Path, request: ViewRequest) -> Json:
+def _stream_page(file: Path, request: ViewRequest) -> StreamText:
     with disk_errors():
-        return {"id": request.id, **previews.page(file, request.offset), "size": file.stat().st_size}
+        page = previews.page(file, request.offset)
+        return StreamText(id=request.id, size=file.stat().st_size, **dict(page))

@@ -13,11 +13,12 @@ from hardware_mcp.api.operation import Request, operation
 from hardware_mcp.api.routing import Route
 from hardware_mcp.api.service import Service
 from hardware_mcp.experience.export import cell
-from hardware_mcp.journal.events import COLUMNS, READ, Event
+from hardware_mcp.journal.events import COLUMNS, Event
 from hardware_mcp.journal.reader import Reader
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.errors import Json
+from hardware_mcp.model.events import EventKind, JournalEvent
 from hardware_mcp.model.layout import TWIN_SUFFIX
+from hardware_mcp.model.record import Result
 
 _CSV_COLUMNS = ("seq", "at", "kind", "device", "agent", "action_id", "action", "status", "reason", "data")
 
@@ -40,18 +41,31 @@ class AuditRequest(Request):
     """`csv` gives `text` in place of `events`. Only the first page has the header."""
 
 
+class AuditPage(Result):
+    events: list[JournalEvent]
+    next_before: int | None
+
+
+class AuditCsv(Result):
+    text: str
+    next_before: int | None
+
+
+AuditResult = AuditPage | AuditCsv
+
+
 def _turns(service: Service) -> asyncio.Semaphore:
     """A filter may have to pass over years of events, and `history` needs a thread too."""
     return asyncio.Semaphore(2)
 
 
 @operation("viewer", Route.COMBINED)
-async def audit(service: Service, caller: Caller, request: AuditRequest) -> Json:
+async def audit(service: Service, caller: Caller, request: AuditRequest) -> AuditResult:
     async with service.state(_turns):
         return await service.kernel.journal.query(lambda reader: _page(reader, caller, request))
 
 
-def _page(reader: Reader, caller: Caller, request: AuditRequest) -> Json:
+def _page(reader: Reader, caller: Caller, request: AuditRequest) -> AuditResult:
     conditions: dict[str, object] = {
         "device = ? COLLATE NOCASE": request.device,
         "agent = ? COLLATE NOCASE": request.agent,
@@ -64,25 +78,25 @@ def _page(reader: Reader, caller: Caller, request: AuditRequest) -> Json:
         f"(coalesce(device, '') NOT LIKE '%{TWIN_SUFFIX}' OR agent = ?)": caller.name,
     }
     given = {sql: value for sql, value in conditions.items() if value is not None}
-    clauses = [*given, *([] if request.kind == READ else [f"kind != '{READ}'"])]
+    clauses = [*given, *([] if request.kind == EventKind.READ else [f"kind != '{EventKind.READ}'"])]
     # On a gateway these are copies, and each bench is asked for its own.
-    clauses += ["kind != 'bench_event'"]
+    clauses += [f"kind != '{EventKind.BENCH_EVENT}'"]
     if not caller.is_at_least("operator"):
         clauses += [f"kind NOT GLOB '{start}*'" for start in FOR_OPERATORS]
     query = f"SELECT {COLUMNS} FROM events WHERE {' AND '.join(clauses)} ORDER BY seq DESC LIMIT ?"
     rows = reader.db.execute(query, [*given.values(), request.limit + 1]).fetchall()
-    events = [Event.from_row(row).to_json() for row in rows[: request.limit]]
-    more = {"next_before": events[-1]["seq"] if rows[request.limit :] else None}
+    events = [Event.from_row(row).shown() for row in rows[: request.limit]]
+    next_before = events[-1].seq if rows[request.limit :] else None
     if request.format == "json":
-        return {"events": events} | more
-    return {"text": as_csv(events, header=request.before is None)} | more
+        return AuditPage(events=events, next_before=next_before)
+    return AuditCsv(text=as_csv(events, header=request.before is None), next_before=next_before)
 
 
-def as_csv(events: list[Json], *, header: bool) -> str:
+def as_csv(events: list[JournalEvent], *, header: bool) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
     if header:
         text.write("\ufeff")
         writer.writerow(_CSV_COLUMNS)
-    writer.writerows([cell((each["data"] | each).get(key)) for key in _CSV_COLUMNS] for each in events)
+    writer.writerows([cell((each.data | dict(each)).get(key)) for key in _CSV_COLUMNS] for each in events)
     return text.getvalue()

@@ -7,8 +7,11 @@ from hardware_mcp.api.operation import Request, operation
 from hardware_mcp.api.service import Service
 from hardware_mcp.catalog import applied
 from hardware_mcp.catalog.difference import compare
-from hardware_mcp.model.access import Caller
+from hardware_mcp.kernel.results import DeviceLeftOn, SafeStateReport
+from hardware_mcp.model.access import Caller, Role
 from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.events import EventKind
+from hardware_mcp.model.record import Omitted, Result
 
 
 class ApplyRequest(Request):
@@ -30,37 +33,55 @@ class PingRequest(Request):
     """Who the daemon takes the caller to be."""
 
 
+class PolicyChanges(Result):
+    applied: bool
+    digest: str
+    """Give it to `apply`, to put just these changes in force."""
+    changes: list[Json]
+    made_safe: Omitted[list[str]] = None
+    left_on: Omitted[list[DeviceLeftOn]] = None
+
+
+class ShutdownReport(SafeStateReport, Result):
+    shutting_down: bool = True
+
+
+class Identity(Result):
+    agent: str
+    role: Role
+
+
 def administration_lock(service: Service) -> asyncio.Lock:
     """The policy and the tokens are changed one request at a time."""
     return asyncio.Lock()
 
 
 @operation("operator")
-async def apply(service: Service, caller: Caller, request: ApplyRequest) -> Json:
+async def apply(service: Service, caller: Caller, request: ApplyRequest) -> PolicyChanges:
     # A caller who leaves in the middle must not leave half a policy in force.
     return await asyncio.shield(asyncio.ensure_future(_apply(service, caller, request.digest)))
 
 
 @operation("operator", needs_journal=False)
-async def shutdown(service: Service, caller: Caller, request: ShutdownRequest) -> Json:
+async def shutdown(service: Service, caller: Caller, request: ShutdownRequest) -> ShutdownReport:
     kernel = service.kernel
     if (work := kernel.work()) and not request.force:
-        running = ", ".join(f"{job.record['action']} on {device.name}" for device, job in work[:5])
+        running = ", ".join(f"{job.record.action} on {device.name}" for device, job in work[:5])
         raise Refused("device_busy", f"Work is running: {running}.", hint="Wait, or halt it with --force.")
     kernel.pipeline.closing = True
-    kernel.journal.note(kernel.journal.event("shutdown", None, caller.name, **request.model_dump()))
+    kernel.journal.note(kernel.journal.event(EventKind.SHUTDOWN, None, caller.name, **request.model_dump()))
     try:
-        return {"shutting_down": True} | await kernel.secure(leave_on=request.leave_on)
+        return ShutdownReport(**dict(await kernel.secure(leave_on=request.leave_on)))
     finally:
         service.closing.set()
 
 
 @operation("viewer", needs_journal=False)
-async def ping(service: Service, caller: Caller, request: PingRequest) -> Json:
-    return {"agent": caller.name, "role": caller.role}
+async def ping(service: Service, caller: Caller, request: PingRequest) -> Identity:
+    return Identity(agent=caller.name, role=caller.role)
 
 
-async def _apply(service: Service, caller: Caller, digest: str | None) -> Json:
+async def _apply(service: Service, caller: Caller, digest: str | None) -> PolicyChanges:
     kernel = service.kernel
     async with service.state(administration_lock):
         staged = await asyncio.to_thread(applied.stage, kernel.policy.root)
@@ -73,12 +94,16 @@ async def _apply(service: Service, caller: Caller, digest: str | None) -> Json:
             )
 
         async def activate() -> None:
-            event = kernel.journal.event("policy_applied", None, caller.name, digest=digest, changes=changes)
+            event = kernel.journal.event(
+                EventKind.POLICY_APPLIED, None, caller.name, digest=digest, changes=changes
+            )
             await kernel.journal.commit(event)
             await asyncio.to_thread(applied.activate, staged)
 
-        report = {} if digest in (None, kernel.policy.digest) else await kernel.apply(staged, activate)
+        result = PolicyChanges(applied=digest is not None, digest=staged.digest, changes=changes)
+        if digest not in (None, kernel.policy.digest):
+            report = await kernel.apply(staged, activate)
+            result.made_safe, result.left_on = report.made_safe or None, report.left_on or None
     if service.federation or kernel.policy.settings.benches:
         await (await service.become_gateway()).reload()
-    told = {key: each for key, each in report.items() if each}
-    return {"applied": digest is not None, "digest": staged.digest, "changes": changes} | told
+    return result

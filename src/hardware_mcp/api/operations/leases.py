@@ -1,6 +1,7 @@
 """Holding devices: acquire and release, and the evidence of a lease."""
 
 import contextlib
+from collections.abc import Mapping
 from typing import Self
 
 from pydantic import Field, model_validator
@@ -9,12 +10,13 @@ from hardware_mcp.api.arguments import Flag, Label, Labels, Object, Reason, Seco
 from hardware_mcp.api.operation import ACTS, Request, Tool, operation
 from hardware_mcp.api.routing import Route
 from hardware_mcp.api.service import Service
-from hardware_mcp.journal.evidence import of_lease
+from hardware_mcp.journal.evidence import LeaseEvidence, of_lease
 from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.kernel import Kernel
-from hardware_mcp.kernel.leases.table import Wish
+from hardware_mcp.kernel.leases.table import LeaseRequest
+from hardware_mcp.kernel.results import LeasesAcquired, LeasesReleased
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.errors import Json, Refused, quoted
+from hardware_mcp.model.errors import Refused, quoted
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.model.secrets import scrub
 from hardware_mcp.safety.permission import require_group, require_permission
@@ -55,41 +57,41 @@ class EvidenceRequest(Request):
 
 
 @operation("viewer", Route.DEVICE)
-async def evidence(service: Service, caller: Caller, request: EvidenceRequest) -> Json:
+async def evidence(service: Service, caller: Caller, request: EvidenceRequest) -> LeaseEvidence:
     kernel = service.kernel
     device = kernel.visible(caller, request.device).name
     return await kernel.journal.query(lambda reader: of_lease(reader, device, request.lease, request.holder))
 
 
 @operation("agent", Route.COMBINED, tool=Tool())
-async def acquire(service: Service, caller: Caller, request: AcquireRequest) -> Json:
+async def acquire(service: Service, caller: Caller, request: AcquireRequest) -> LeasesAcquired:
     kernel = service.kernel
     require_group(caller, "acquire", "acquire", "reservation")
     devices = _matching(kernel, caller, request.match) if request.match else _named(kernel, caller, request)
     if request.take_over and not caller.is_at_least("operator"):
         raise Refused("not_permitted", "Only an operator takes a device over.", hint="Queue with wait_s.")
-    wish = Wish(caller, devices, bool(request.match), request.ttl_s, scrub(request.reason))
-    leases = await kernel.sharing.acquire(
-        wish, wait_limit(caller, request.wait_s), take_over=request.take_over
+    wanted = LeaseRequest(caller, devices, bool(request.match), request.ttl_s, scrub(request.reason))
+    leases = await kernel.shared_devices.acquire(
+        wanted, wait_limit(caller, request.wait_s), take_over=request.take_over
     )
     try:
-        kernel.pipeline.vouch(caller)
+        kernel.pipeline.revalidate(caller)
     except Refused:
         # Its token was revoked while it queued.
         held = [lease for lease in leases if kernel.leases.held.get(lease.device) is lease]
         kernel.leases.end(held, "its token was revoked")
         raise
     names = [lease.device.name for lease in leases]
-    return {
-        "agent": caller.name,
-        "devices": names,
-        "ttl_s": request.ttl_s,
-        "expires_at": leases[0].shown["expires_at"],
-    }
+    return LeasesAcquired(
+        agent=caller.name,
+        devices=names,
+        ttl_s=request.ttl_s,
+        expires_at=leases[0].record.expires_at,
+    )
 
 
 @operation("agent", Route.COMBINED, tool=ACTS)
-async def release(service: Service, caller: Caller, request: ReleaseRequest) -> Json:
+async def release(service: Service, caller: Caller, request: ReleaseRequest) -> LeasesReleased:
     kernel = service.kernel
     devices = [kernel.device(caller, name) for name in request.devices]
     twins = list(dict.fromkeys(device for device in devices if device.twin_of))
@@ -99,7 +101,7 @@ async def release(service: Service, caller: Caller, request: ReleaseRequest) -> 
     released = await kernel.leases.release(caller, devices)
     for twin in twins:
         await kernel.devices.remove(twin)
-    return {"released": released + [twin.name for twin in twins]}
+    return LeasesReleased(released=released + [twin.name for twin in twins])
 
 
 def _named(kernel: Kernel, caller: Caller, request: AcquireRequest) -> list[Device]:
@@ -112,7 +114,7 @@ def _named(kernel: Kernel, caller: Caller, request: AcquireRequest) -> list[Devi
     return devices
 
 
-def fits(match: Json, class_: str, type_: str, tags: dict[str, str]) -> bool:
+def fits(match: Mapping[str, object], class_: str, type_: str, tags: dict[str, str]) -> bool:
     """A match gives tags under `tags`, or beside `class` and `type`."""
     if isinstance(wanted := match.get("tags"), dict):
         match = {key: value for key, value in match.items() if key != "tags"} | wanted
@@ -120,7 +122,7 @@ def fits(match: Json, class_: str, type_: str, tags: dict[str, str]) -> bool:
     return all(key in has and has[key].casefold() == str(value).casefold() for key, value in match.items())
 
 
-def _matching(kernel: Kernel, caller: Caller, match: Json) -> list[Device]:
+def _matching(kernel: Kernel, caller: Caller, match: Mapping[str, object]) -> list[Device]:
     devices = []
     for policy in kernel.visible_policies(caller):
         with contextlib.suppress(Refused):

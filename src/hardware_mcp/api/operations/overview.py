@@ -8,18 +8,21 @@ from weakref import WeakKeyDictionary
 
 from pydantic import Field
 
-from hardware_mcp.api.arguments import Count, Label, Reason
+from hardware_mcp.api.arguments import Count, Label, Reason, page_of
 from hardware_mcp.api.events import last_news
 from hardware_mcp.api.operation import Request, operation
-from hardware_mcp.api.operations.inbox import Inbox
+from hardware_mcp.api.operations.inbox import InboxCounter
 from hardware_mcp.api.operations.queries import mentioning
 from hardware_mcp.api.routing import Route
 from hardware_mcp.api.service import Service
 from hardware_mcp.kernel import description
 from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.kernel import Kernel
-from hardware_mcp.model.access import Caller
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.kernel.results import DeviceSummary
+from hardware_mcp.model.access import Caller, Role
+from hardware_mcp.model.devices import Alarm, DeviceState, Latch, Reading
+from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.record import Record, Result
 
 KEY_READINGS = 3
 REFRESH_S = 2.0
@@ -41,6 +44,38 @@ class OverviewRequest(Request):
     limit: Count = Field(default=48, le=100)
 
 
+class RunningAction(Record):
+    action: str
+    action_id: str | None
+    agent: str
+
+
+class DeviceCard(DeviceSummary):
+    problem: str | None = None
+    alarms: list[Alarm] = []
+    latches: list[Latch] = []
+    halting: bool = False
+    not_confirmed: str | None = None
+    """What went wrong in the last attempt to halt it."""
+    readings: dict[str, Reading] = {}
+    doing: list[RunningAction] = []
+
+
+class Overview(Result):
+    lab: str
+    agent: str
+    role: Role
+    now: str
+    cursor: int
+    waiting: int
+    """How many items the inbox has."""
+    states: dict[DeviceState, int]
+    simulated: int
+    total: int
+    devices: list[DeviceCard]
+    next_page: int | None
+
+
 class _Refresher:
     """However many are watching, a device is read at most once in `REFRESH_S`, and a slow one more seldom."""
 
@@ -50,7 +85,9 @@ class _Refresher:
 
     def want(self, device: Device, names: list[str]) -> None:
         # Watching opens no port, and keeps off the link of an action and off what is shared with others.
-        idle = device.connection.driver and not (device.jobs or device.chores or device.policy.shared)
+        idle = device.connection.driver and not (
+            device.jobs or device.internal_operations or device.policy.shared
+        )
         # To read a screen may be to pay a model.
         free = device.policy.type.files.protocol.driver != "screen"
         if idle and free and self._due.get(device, 0) <= time.monotonic():
@@ -75,44 +112,41 @@ def _refreshers(service: Service) -> dict[bool, _Refresher]:
 
 
 @operation("viewer", Route.COMBINED, needs_journal=False)
-async def overview(service: Service, caller: Caller, request: OverviewRequest) -> Json:
-    kernel, count = service.kernel, await service.state(Inbox).count(caller)
+async def overview(service: Service, caller: Caller, request: OverviewRequest) -> Overview:
+    kernel, count = service.kernel, service.state(InboxCounter).count(caller)
     visible = [each for each in kernel.devices if caller.via in each.policy.type.files.protocol.bindings]
     found = [kernel.device(caller, request.device)] if request.device else visible
     if request.state:
         found = [each for each in found if each.state == request.state]
     found = mentioning(request.query, found, lambda each: each.policy.searchable)
-    end = request.page * request.limit
-    return {
-        "lab": kernel.policy.name,
-        "agent": caller.name,
-        "role": caller.role,
-        "now": kernel.clock.stamp(),
-        "cursor": last_news(kernel),
-        "waiting": count,
-        "states": Counter(each.state for each in visible),
-        "simulated": sum(each.simulated for each in visible),
-        "total": len(found),
-        "devices": [
-            _card(service, each, whole=bool(request.device)) for each in found[end - request.limit : end]
-        ],
-        "next_page": request.page + 1 if 0 < end < len(found) else None,
-    }
+    page, next_page = page_of(found, request.page, request.limit)
+    return Overview(
+        lab=kernel.policy.name,
+        agent=caller.name,
+        role=caller.role,
+        now=kernel.clock.stamp(),
+        cursor=last_news(kernel),
+        waiting=count,
+        states=Counter(each.state for each in visible),
+        simulated=sum(each.simulated for each in visible),
+        total=len(found),
+        devices=[_card(service, each, whole=bool(request.device)) for each in page],
+        next_page=next_page,
+    )
 
 
-def _card(service: Service, device: Device, *, whole: bool) -> Json:
+def _card(service: Service, device: Device, *, whole: bool) -> DeviceCard:
     names = list(device.policy.type.properties) if whole else _key_properties(device)
     service.state(_refreshers)[whole].want(device, names)
-    return {
-        "problem": None,
-        **description.listed(service.kernel, device),
-        "alarms": list(device.alarms.values()),
-        "latches": device.latches(),
-        "halting": device.pending_halt is not None,
-        "not_confirmed": device.pending_halt.problem if device.pending_halt else None,
-        "readings": device.connection.last_known(names),
-        "doing": [{key: job.record[key] for key in ("action", "action_id", "agent")} for job in device.jobs],
-    }
+    return DeviceCard(
+        **dict(description.listed(service.kernel, device)),
+        alarms=list(device.alarms.values()),
+        latches=device.latches(),
+        halting=device.pending_halt is not None,
+        not_confirmed=device.pending_halt.problem if device.pending_halt else None,
+        readings=device.connection.last_known(names),
+        doing=[RunningAction.model_validate(job.record, from_attributes=True) for job in device.jobs],
+    )
 
 
 def _key_properties(device: Device) -> list[str]:

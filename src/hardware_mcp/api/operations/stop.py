@@ -4,9 +4,9 @@ from hardware_mcp.api.arguments import Flag, Label, Labels
 from hardware_mcp.api.operation import ACTS, Request, operation
 from hardware_mcp.api.routing import Route
 from hardware_mcp.api.service import Service
-from hardware_mcp.kernel.job import plain
+from hardware_mcp.kernel.results import ResetReport, StopReport
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.errors import Json
+from hardware_mcp.model.secrets import sanitize
 
 
 class StopRequest(Request):
@@ -32,12 +32,12 @@ class ResetRequest(Request):
 
 
 @operation("agent", Route.COMBINED, tool=ACTS, needs_journal=False)
-async def stop(service: Service, caller: Caller, request: StopRequest) -> Json:
-    return await service.kernel.stopping.stop(caller, request.device, plain(request.reason, room=100))
+async def stop(service: Service, caller: Caller, request: StopRequest) -> StopReport:
+    return await service.kernel.stops.stop(caller, request.device, sanitize(request.reason, width=100))
 
 
 @operation("operator", Route.COMBINED)
-async def reset(service: Service, caller: Caller, request: ResetRequest) -> Json:
-    return await service.kernel.stopping.reset(
+async def reset(service: Service, caller: Caller, request: ResetRequest) -> ResetReport:
+    return await service.kernel.stops.reset(
         caller, request.device, request.latches, everything=request.all, look_only=request.look_only
     )

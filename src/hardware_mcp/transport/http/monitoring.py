@@ -2,7 +2,8 @@
 
 import shutil
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric, SummaryMetricFamily
@@ -10,7 +11,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from hardware_mcp.api.service import Service
-from hardware_mcp.journal.events import ACTION_FINISHED, Event
+from hardware_mcp.journal.events import Event
+from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.transport.http.guard import identify, respond
 
@@ -33,7 +35,7 @@ class Metrics:
         self._registry = CollectorRegistry()
         ProcessCollector(registry=self._registry)
         self._registry.register(self)
-        service.subscribe(self._count, lambda kind: kind == ACTION_FINISHED)
+        service.subscribe(self._count, lambda kind: kind == EventKind.ACTION_FINISHED)
 
     async def serve(self, request: Request) -> Response:
         identify(self._service, request, "sdk")
@@ -57,9 +59,9 @@ class Metrics:
         yield _by("hwmcp_devices", "Devices.", "state", Counter(each.state for each in kernel.devices))
         benches = service.benches()
         yield _by("hwmcp_benches", "Benches.", "state", Counter(_LINK[each.online] for each in benches))
-        runs = Counter(run.brief()["status"] for run in service.runs.live.values() if not run.twins)
+        runs = Counter(run.brief().status for run in service.runs.live.values() if not run.twins)
         yield _by("hwmcp_runs", "Unfinished runs.", "status", runs)
-        waiting = Counter(each.kind for each in service.unattended())
+        waiting = Counter(each.kind for each in service.alerts())
         yield _by("hwmcp_unattended", "Matters that wait for a person.", "kind", waiting)
         yield GaugeMetricFamily("hwmcp_leases", "Devices that are leased.", len(kernel.leases.held))
         yield GaugeMetricFamily("hwmcp_journal_writable", "0: no action starts.", kernel.journal.writable)
@@ -67,7 +69,7 @@ class Metrics:
         yield GaugeMetricFamily("hwmcp_disk_free_bytes", "Room on the lab's disk.", free)
 
 
-def _by(name: str, about: str, label: str, counts: Counter[str]) -> Metric:
+def _by(name: str, about: str, label: str, counts: Mapping[Any, int]) -> Metric:
     family = GaugeMetricFamily(name, about, labels=[label])
     for key, count in sorted(counts.items()):
         family.add_metric([key], count)
