@@ -58,8 +58,10 @@ class Transfer(Operation):
     volume_ul: Microlitres
 
     def compile(self, plan: PlanBuilder) -> None:
-        def place(barcode: str, well: str | None) -> Place:
-            return Place(labware=barcode, well=well_name(plan.lab.kind(barcode), well, barcode))
+        def place(barcode: str, well: object) -> Place:
+            return Place(
+                labware=barcode, well=well_name(plan.lab.kind(barcode), str(well) if well else None, barcode)
+            )
 
         source, destination = plan.lab.barcode(self.source), plan.lab.barcode(self.destination)
         ends = {"source_well": self.source_well, "destination_well": self.destination_well}

@@ -1,9 +1,9 @@
 """The plan step `analyze`. It moves nothing: `results` works the analysis out from what the run stored."""
 
 from functools import cache
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, cast
 
-from pydantic import Field, create_model
+from pydantic import Field
 
 from hardware_mcp.analysis.method import AnalysisMethod
 from hardware_mcp.model.schema import Name
@@ -42,6 +42,6 @@ class Analyze(PlanStep):
 @cache
 def with_options(method: type[AnalysisMethod]) -> type[Analyze]:
     """The step with that method's keys beside its own."""
-    step: type[Analyze] = create_model("Analyze", __base__=(Analyze, method))
+    step = cast(type[Analyze], type("Analyze", (Analyze, method), {"__module__": __name__}))
     step.option_keys = frozenset(method.model_fields)
     return step

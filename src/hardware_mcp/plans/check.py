@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from threading import Event
 from typing import TypeVar
 
-from hardware_mcp.kernel.devices.registry import values_of
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.access import Caller
+from hardware_mcp.model.devices import values_of
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.plans import parser
@@ -131,7 +131,7 @@ async def forecast(kernel: Kernel, caller: Caller, needs: Needs, twins: bool) ->
             device = kernel.devices.find(caller.name, name + TWIN_SUFFIX * twins)
             await device.connection.ready()
             try:
-                values[name] = values_of(await kernel.reading.read(caller, device, sorted(wanted[name])))
+                values[name] = values_of(await kernel.reads.read(caller, device, sorted(wanted[name])))
             except Refused:
                 # As in the pipeline, a sensor that is silent on a live link only has no reading.
                 await device.connection.ready()
@@ -147,7 +147,7 @@ async def forecast(kernel: Kernel, caller: Caller, needs: Needs, twins: bool) ->
             except Refused as refusal:
                 troubles[device.policy.name] = refusal
     standing = {device.policy.name: kernel.devices.standing_on(device) for device in kernel.devices}
-    books = kernel.inventory.ledger(caller.name if twins else None).books.copy()
+    books = kernel.inventory.state_for(caller.name if twins else None).copy()
     return Forecast(lab, caller, kernel.clock.now(), books, values, troubles, standing, kernel.artifacts.path)
 
 

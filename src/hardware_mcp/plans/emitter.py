@@ -284,9 +284,9 @@ class StepEmitter:
             self._yielded = time.monotonic()
 
 
-def _for_rules(step: CompiledStep) -> dict[str, str | float]:
+def _for_rules(step: CompiledStep) -> dict[str, object]:
     """What a rule may read of a step and not of a single call."""
-    values: dict[str, str | float] = {"step.action": step.name or step.kind}
+    values: dict[str, object] = {"step.action": step.name or step.kind}
     if step.key and step.key.name in STEP_NUMBERS:
         values[f"step.{step.key.name}"] = step.key.target
     if step.is_timed:

@@ -8,7 +8,7 @@ from functools import partial
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.capabilities import ActionSpec
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
-from hardware_mcp.model.inventory import Books, Labware, Well, key, well_key
+from hardware_mcp.model.inventory import InventoryState, Labware, Well, key, well_key
 from hardware_mcp.model.labware import Kind, Slot
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.model.policy import Action, DevicePolicy, Interlock, LabPolicy
@@ -17,7 +17,7 @@ from hardware_mcp.plans.compiled import CompiledSample
 from hardware_mcp.plans.temperatures import TemperatureRanges
 from hardware_mcp.safety import gates, inventory, poses, request
 from hardware_mcp.safety.doors import doors, require_door
-from hardware_mcp.safety.inventory_draft import Change, Draft, unmet
+from hardware_mcp.safety.inventory_draft import Change, Transaction, unmet
 from hardware_mcp.safety.permission import require_action, require_binding, require_permission
 from hardware_mcp.safety.scene import HOPPER, Scene
 
@@ -38,7 +38,7 @@ class Forecast:
     lab: LabPolicy
     caller: Caller
     now: datetime
-    books: Books
+    books: InventoryState
     values: dict[str, Json]
     """By device, for those that could be read."""
     troubles: Mapping[str, Refused]
@@ -77,7 +77,7 @@ class Forecast:
     ) -> Verdict:
         """Every reason to refuse, in the pipeline's order. Raises Refused if the request has no meaning."""
         action = request.find_action(device, name, is_set=is_set)
-        verdict = Verdict(device, action, args := request.convert_args(device, action, raw_args))
+        verdict = Verdict(device, action, args := request.convert_args(device, action, dict(raw_args)))
         require_binding(self.caller, device)
         if poses.follows_tool(device, action, args):
             message = f"The frame {args['frame']} moves with the tool, so no check can tell where this ends."
@@ -85,7 +85,7 @@ class Forecast:
         for parameter, value in args.items():
             # Never a path: that file could change after the plan is approved.
             if action.parameters[parameter].type == "file":
-                self.find_artifact(value)
+                self.find_artifact(str(value))
         books = None
         try:
             verdict.change = inventory.evaluate(self.books, self.lab, device, action, args)
@@ -119,7 +119,7 @@ class Forecast:
             before = self.values.get(device.name)
             for action in filter(_prepares, device.type.actions.values()) if before is not None else ():
                 remedy = self.judge(device, action.name, {}, is_set=False)
-                self.values[device.name] = self.readings(device) | gates.effects(action, remedy.args)
+                self.values[device.name] = {**self.readings(device), **gates.effects(action, remedy.args)}
                 again = self.judge(
                     verdict.device, verdict.action.name, verdict.args, is_set=verdict.action.is_set
                 )
@@ -193,10 +193,10 @@ class Forecast:
         return ((name, well) for name in self.kind(barcode).wells() if (well := self.well(barcode, name)))
 
     def certain(self, barcode: str, well: str) -> bool:
-        return self.books.doubts.keys().isdisjoint((well_key(barcode, well), key("labware", barcode)))
+        return self.books.uncertain.keys().isdisjoint((well_key(barcode, well), key("labware", barcode)))
 
-    def _draft(self) -> Draft:
-        return Draft(self.books, self.lab, {})
+    def _draft(self) -> Transaction:
+        return Transaction(self.books, self.lab, {})
 
 
 def _prepares(action: Action) -> bool:

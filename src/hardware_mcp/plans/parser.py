@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any, get_args, get_origin
 
-from pydantic import BaseModel, create_model
+from pydantic import BaseModel
 
 from hardware_mcp.analysis.method import AnalysisMethod
 from hardware_mcp.catalog import reading
@@ -86,8 +86,7 @@ def _read_heading(plan: WrittenPlan, root: Node, report: Report) -> None:
 
 @cache
 def heading_with(extensions: tuple[type[PlanKeys], ...]) -> type[Heading]:
-    model: type[Heading] = create_model("Heading", __base__=(*extensions, Heading), __doc__=Heading.__doc__)
-    return model
+    return type("Heading", (*extensions, Heading), {"__module__": __name__, "__doc__": Heading.__doc__})
 
 
 def _swept_step(root: Node, nodes: list[Node], report: Report) -> int | None:
@@ -96,7 +95,7 @@ def _swept_step(root: Node, nodes: list[Node], report: Report) -> int | None:
     sweep = validate(Sweep, written.copy(), []) if written and isinstance(written.value, dict) else None
     if sweep is None:
         return None
-    found = {}
+    found: dict[int, tuple[Node, str]] = {}
     for number, node in enumerate(nodes, 1):
         keys = node.data() if isinstance(node.value, dict) else {}
         model = STEPS.find(_step_name(keys.get("step")), PlanStep)

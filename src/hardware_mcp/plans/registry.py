@@ -3,7 +3,7 @@
 import inspect
 import logging
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from importlib.metadata import EntryPoint, entry_points
@@ -60,12 +60,12 @@ class Registry:
     def title(self, name: str) -> str:
         return f"The {self._noun} {name} of the package {_package(self._claims[name][0])}"
 
-    def find(self, name: str, base: type[T]) -> type[T] | None:
+    def find(self, name: str, base: Callable[..., T]) -> type[T] | None:
         """None if there is none, or if it is broken."""
         found = self._load(name)
-        return found if isinstance(found, type) and issubclass(found, base) else None
+        return found if isinstance(found, type) and issubclass(found, cast(type, base)) else None
 
-    def require(self, name: str, base: type[T]) -> type[T]:
+    def require(self, name: str, base: Callable[..., T]) -> type[T]:
         if found := self.find(name, base):
             return found
         if isinstance(broken := self._load(name), Refused):
@@ -73,7 +73,7 @@ class Registry:
         message = f"There is no {self._noun} {quoted(name)}."
         raise Refused("not_found", message, hint=suggest(name, self.all(base)))
 
-    def all(self, base: type[T], among: Container[str] | None = None) -> dict[str, type[T]]:
+    def all(self, base: Callable[..., T], among: Container[str] | None = None) -> dict[str, type[T]]:
         """With `among`, no other package is imported than for those names."""
         names = (name for name in self._claims if among is None or name in among or self.is_shipped(name))
         return {name: found for name in names if (found := self.find(name, base))}

@@ -17,7 +17,7 @@ from hardware_mcp.plans.parser import heading_with
 from hardware_mcp.plans.registry import ANALYSES, STEPS
 from hardware_mcp.plans.step import Operation, PlanStep
 
-_FREE = {"patternProperties": {"^x-": {}}}
+_FREE: Json = {"patternProperties": {"^x-": {}}}
 
 
 class _Lean(GenerateJsonSchema):

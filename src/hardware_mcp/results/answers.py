@@ -81,12 +81,9 @@ async def _next_round(
     if state.plan.campaign_spec:
         waiting = [] if state.ending else campaign.waiting_suggestions(state, vetoed)
         return CampaignRound(points=waiting, vetoed=vetoed[-PAGE:])
-    plan = (
-        suggest
-        and state.end
-        and findings.can_refine
-        and await in_thread(lambda: parser.data(state.first.source))
-    )
+    if not (suggest and state.end and findings.can_refine):
+        return None
+    plan = await in_thread(lambda: parser.data(state.first.source))
     if not plan:
         return None
     found = await closer_points(run, plan, await results.assay(run), findings, vetoed, _REFINING_POINTS)

@@ -41,7 +41,7 @@ def snapshot(state: RunState, latest: Mapping[int, StepProgress] | None = None) 
         for sample in flag.samples:
             flags.setdefault(sample, []).append((flag.flag, flag.step))
     added = state.steps.keys() - state.proposal_of.keys()
-    sweep = next(filter(None, (each.plan.sweep for each in reversed(state.approved))), state.plan.sweep)
+    sweep = next(filter(None, (each.entry.plan.sweep for each in reversed(state.approved))), state.plan.sweep)
     return RunSnapshot(state.run_id, dict(state.steps), added, ended, dict(state.samples), flags, sweep)
 
 

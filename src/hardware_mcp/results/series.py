@@ -26,7 +26,16 @@ def series(
                 rows = journal.db.execute(f"SELECT at, value {_SAMPLES} ORDER BY id", where)
                 pairs = thinned(((at, json.loads(value)) for at, value in rows), count)
                 values, unit = [value for _, value in pairs], device.type.properties[name].unit
-                summary = SeriesSummary(**where, unit=unit, count=count, min=min(values), max=max(values))
+                summary = SeriesSummary(
+                    device=device.name,
+                    property=name,
+                    since=since,
+                    until=until,
+                    unit=unit,
+                    count=count,
+                    min=min(values),
+                    max=max(values),
+                )
                 summary.points = pairs if points else None
                 found.append(summary)
     return found

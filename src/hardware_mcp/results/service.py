@@ -16,6 +16,7 @@ from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.kernel.tasks import Tasks
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.secrets import scrub
 from hardware_mcp.plans.assay import Assay, Correction, Findings
 from hardware_mcp.plans.compiled import CompiledStep
@@ -64,7 +65,7 @@ class Results:
         self._remembering = asyncio.Lock()
         self._subscriptions = [
             runs.subscribe(self._observe),
-            self._journal.subscribe(self._on_run_finished, lambda kind: kind == "run_finished"),
+            self._journal.subscribe(self._on_run_finished, lambda kind: kind == EventKind.RUN_FINISHED),
         ]
         self._tasks.start(self.remember())
 
@@ -139,7 +140,12 @@ class Results:
         run.wake()
         device = "lab@sim" if run.twins else None
         event = self._journal.event(
-            "suggestion_vetoed", device, caller.name, run_id=run.run_id, point=point, reason=scrub(reason)
+            EventKind.SUGGESTION_VETOED,
+            device,
+            caller.name,
+            run_id=run.run_id,
+            point=point,
+            reason=scrub(reason),
         )
         await self._journal.commit(event, {"veto": {run.run_id: fact}}, happened=True)
 
@@ -150,7 +156,7 @@ class Results:
     async def expect(self, run: Run) -> None:
         """Note that this run will have conclusions, so that a later daemon draws them if this one cannot."""
         if not run.twins and run.run_id not in self._conclusions:
-            self._store("run_measuring", run.run_id, {})
+            self._store(EventKind.RUN_MEASURING, run.run_id, {})
             await self._journal.settled()
 
     async def remember(self) -> None:
@@ -160,7 +166,7 @@ class Results:
                 with suppress(Refused):
                     run = await self._runs.find(_DAEMON, run_id)
                     if run.status.has_ended:
-                        self._store("run_concluded", run_id, (await self._conclude(run)).to_json())
+                        self._store(EventKind.RUN_CONCLUDED, run_id, (await self._conclude(run)).to_json())
 
     async def _conclude(self, run: Run) -> conclusions.RunConclusions:
         """A campaign keeps only its best run. The measurements are kept under their own runs."""
@@ -172,7 +178,7 @@ class Results:
             **dict(circumstances.of_run(run, await self.parts(run))), entries=entries
         )
 
-    def _store(self, kind: str, run_id: str, fact: Json) -> None:
+    def _store(self, kind: EventKind, run_id: str, fact: Json) -> None:
         self._conclusions[run_id] = fact
         self._journal.note(self._journal.event(kind, run_id=run_id), {"conclusion": {run_id: fact}})
 
