@@ -63,7 +63,9 @@ class Registry:
     def find(self, name: str, base: Callable[..., T]) -> type[T] | None:
         """None if there is none, or if it is broken."""
         found = self._load(name)
-        return found if isinstance(found, type) and issubclass(found, cast(type, base)) else None
+        return (
+            cast(type[T], found) if isinstance(found, type) and issubclass(found, cast(type, base)) else None
+        )
 
     def require(self, name: str, base: Callable[..., T]) -> type[T]:
         if found := self.find(name, base):
