@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 
+from hardware_mcp.api.federation_port import is_gateway
 from hardware_mcp.catalog import applied
 from hardware_mcp.client.platform import private_dir
 from hardware_mcp.daemon import quarantine
@@ -23,6 +24,7 @@ from hardware_mcp.journal.reader import reading
 from hardware_mcp.model import layout
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.events import EventKind
 
 _MARK = b"hardware-mcp backup 1"
 # In this order, so that the journal knows of every step that a run has on record.
@@ -69,7 +71,7 @@ def back_up(root: Path, file: Path) -> Json:
         with draft.open("r+b") as written:
             os.fsync(written.fileno())
         draft.rename(file)
-    made = {"file": str(file), "size": file.stat().st_size, "rows": report["rows"], "head": report["head"]}
+    made = {"file": str(file), "size": file.stat().st_size, "rows": report.rows, "head": report.head}
     return made | {"links_left_out": sorted(set(links))}
 
 
@@ -84,7 +86,7 @@ def restore(file: Path, root: Path) -> Json:
     with scratches.inside(nearest) as scratch:
         _unpack(file, draft := scratch / scratches.LAB)
         report = _require_intact(draft)
-        stopped, given_up = _start_stopped(draft, report["head"])
+        stopped, given_up = _start_stopped(draft, report.head)
         logfiles.rebuild(draft)
         if nearest == root:
             # The folder itself stays: it may be a mount point, or somebody's current one.
@@ -92,13 +94,8 @@ def restore(file: Path, root: Path) -> Json:
         else:
             root.parent.mkdir(parents=True, exist_ok=True)
             draft.rename(root)
-    made = {"lab": str(root), "head": report["head"], "stopped": stopped, "runs_given_up": given_up}
-    return made | {"is_gateway": _is_gateway(root)}
-
-
-def _is_gateway(lab: Path) -> bool:
-    settings = applied.load_applied(lab).settings
-    return bool(settings.benches or settings.database) or (layout.state_dir(lab) / "gateway.sqlite").exists()
+    made = {"lab": str(root), "head": report.head, "stopped": stopped, "runs_given_up": given_up}
+    return made | {"is_gateway": is_gateway(applied.load_applied(root))}
 
 
 def _copy_database(source: Path, target: Path) -> None:
@@ -131,7 +128,7 @@ def _files(root: Path, top: Path, scratch: Path, links: list[str]) -> Iterator[P
             yield from _files(root, each, scratch, links)
 
 
-def _require_intact(lab: Path) -> Json:
+def _require_intact(lab: Path) -> audit.AuditReport:
     report = audit.verify(lab)
     if not report.valid:
         raise Refused(
@@ -139,7 +136,7 @@ def _require_intact(lab: Path) -> Json:
             f"The journal fails its audit: {report.errors[0].message}",
             hint="Nothing was written. An earlier backup may be whole.",
         )
-    return report.to_json()
+    return report
 
 
 def _unpack(file: Path, lab: Path) -> None:
@@ -160,13 +157,13 @@ def _unpack(file: Path, lab: Path) -> None:
         (lab / folder).mkdir(exist_ok=True)
 
 
-def _start_stopped(lab: Path, head: str) -> tuple[list[str], list[str]]:
+def _start_stopped(lab: Path, head: str | None) -> tuple[list[str], list[str]]:
     at = Clock().stamp()
     devices = [device.name for device in applied.load_applied(lab).devices.values()]
     with reading(lab) as reader:
         facts = quarantine.stopped(reader, devices, _REASON, at)
     runs = list(facts["run"])
     journals.append(
-        lab, Event(at, "lab_restored", data={"head": head, "devices": devices, "runs": runs}), facts
+        lab, Event(at, EventKind.LAB_RESTORED, data={"head": head, "devices": devices, "runs": runs}), facts
     )
     return devices, runs

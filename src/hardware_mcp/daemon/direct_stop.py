@@ -12,26 +12,24 @@ import sys
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from hardware_mcp.api.auth import Tokens
+from hardware_mcp.api.federation_port import is_gateway
 from hardware_mcp.api.operations.stop import StopRequest
-from hardware_mcp.api.operations.stop import stop as stop_operation
 from hardware_mcp.catalog import applied, load_lab
 from hardware_mcp.client import addresses, pending_stops, platform, starting
 from hardware_mcp.daemon.driver_sources import DriverSource
 from hardware_mcp.daemon.simulated_operator import SimulatedOperator
 from hardware_mcp.driver.endpoint import is_claimed, is_locked
-from hardware_mcp.federation.gateway.addresses import JOINED, address_of
-from hardware_mcp.federation.gateway.link import Address, Call, Link
-from hardware_mcp.federation.gateway.store import SqliteStore
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel.devices.connection import explain
 from hardware_mcp.kernel.kernel import Kernel
+from hardware_mcp.kernel.results import DeviceStopReport, StopReport
 from hardware_mcp.model import layout
 from hardware_mcp.model.access import Caller, Credentials, Grant
 from hardware_mcp.model.clock import Clock
@@ -49,6 +47,11 @@ _STORING = "/"
 _SILENT = "It has not confirmed in time. The halt goes on."
 _TAKEN = "It was halted, but the daemon of another lab holds it and may start it again. Stop that lab too."
 _LATER = "Only the daemon can reach it. It is stopped as soon as that runs."
+BenchStop = Callable[[StopRequest], Awaitable[list[DeviceStopReport]]]
+
+
+class DirectStopReport(StopReport):
+    direct: bool = True
 
 
 class DirectStop:
@@ -56,7 +59,7 @@ class DirectStop:
         self.policy = _policy(root)
         self._caller = _identify(self.policy, callers)
         self._device, self._reason = device, sanitize(reason, width=100)
-        self._lines: dict[str, list[Json]] = {}
+        self._reports: dict[str, list[DeviceStopReport]] = {}
         """By device, or by bench: what would be reported now."""
         self._unanswered: set[str] = set()
         self._answered = threading.Condition()
@@ -65,75 +68,75 @@ class DirectStop:
 
     def start(self) -> None:
         """A lab's own driver may block its event loop, as it may have the daemon's, so each type has one."""
-        devices, benches = self._targets()
+        devices, benches, on_bench = self._targets()
         groups: dict[str, list[DevicePolicy]] = defaultdict(list)
         for each in devices:
             self._expect(each.name, each.name)
             groups[each.type.name if each.type.files.protocol.driver == "python" else ""].append(each)
-        for name, (_, device) in benches.items():
-            self._expect(f"{name}/", f"{name}/{device or '*'}")
+        for name in benches:
+            self._expect(f"{name}/", f"{name}/{on_bench or '*'}")
         self._expect(_STORING, None)
         for group in groups.values():
-            self._beside([each.name for each in group], self._stop_devices(group))
-        for name, (address, device) in benches.items():
-            self._beside([f"{name}/"], self._stop_bench(name, address, device))
-        self._beside([_STORING], self._record())
+            self._in_thread([each.name for each in group], self._stop_devices(group))
+        for name, stop in benches.items():
+            self._in_thread([f"{name}/"], self._stop_bench(name, stop, on_bench))
+        self._in_thread([_STORING], self._record())
 
-    def report(self, wait_s: float) -> Json:
+    def report(self, wait_s: float) -> DirectStopReport:
         with self._answered:
             self._answered.wait_for(lambda: not self._unanswered, wait_s)
-            lines = [line for each in self._lines.values() for line in each]
-        if self._device and not lines:
-            lines = [_line(self._device, _LATER)]
-        return {
-            "confirmed": all(line["confirmed"] for line in lines if self._device or "untouched" not in line),
-            "recorded": self._recorded,
-            "direct": True,
-            "devices": [{"latched": self._recorded} | line for line in lines],
-        }
+            reports = [report.model_copy() for each in self._reports.values() for report in each]
+        if self._device and not reports:
+            reports = [_unconfirmed(self._device, _LATER)]
+        for report in reports:
+            # What no bench has latched is latched only by the stored stop.
+            report.latched &= self._recorded or report.bench is not None
+        confirmed = all(report.confirmed for report in reports if self._device or not report.untouched)
+        return DirectStopReport(confirmed=confirmed, recorded=self._recorded, devices=reports)
 
     def finish(self) -> None:
         deadline = time.monotonic() + _LONGEST_S
         for thread in self._threads:
             thread.join(deadline - time.monotonic())
 
-    def _targets(self) -> tuple[list[DevicePolicy], dict[str, tuple[Address | Refused, str | None]]]:
-        devices, benches = list(self.policy.devices.values()), _benches(self.policy)
+    def _targets(self) -> tuple[list[DevicePolicy], dict[str, BenchStop], str | None]:
+        """The lab's own devices, its benches, and the device that is meant on those."""
+        devices, benches = list(self.policy.devices.values()), self._bench_stops()
         if self._device is None:
-            return devices, {name: (each, None) for name, each in benches.items()}
-        site, _, name = self._device.rpartition("/")
+            return devices, benches, None
+        bench, _, name = self._device.rpartition("/")
         own = [each for each in devices if each.name.casefold() == name.casefold()]
-        if own and site.casefold() in ("", HERE):
+        if own and bench.casefold() in ("", HERE):
             if not may_stop(self._caller, own[0]):
                 message = f"{self._caller.name} may not operate {name}, and so may not stop it."
                 raise Refused("not_permitted", message, hint="Tell an operator at once.")
-            return own, {}
-        asked = {
-            key: (each, name) for key, each in benches.items() if site.casefold() in ("", key.casefold())
-        }
-        if not (asked or self.policy.settings.database or any(each.template for each in devices)):
+            return own, {}, None
+        benches = {key: stop for key, stop in benches.items() if bench.casefold() in ("", key.casefold())}
+        if not (benches or self.policy.settings.database or any(each.template for each in devices)):
             message = f"The lab has no device {quoted(self._device)}."
             raise Refused("not_found", message, hint=suggest(self._device, self.policy.devices))
-        return [], dict(asked)
+        return [], benches, name
 
     def _expect(self, key: str, device: str | None) -> None:
         with self._answered:
-            self._lines[key] = [_line(device, _SILENT)] if device else []
+            self._reports[key] = [_unconfirmed(device, _SILENT)] if device else []
             self._unanswered.add(key)
 
-    def _answer(self, key: str, lines: list[Json]) -> None:
+    def _answer(self, key: str, reports: list[DeviceStopReport]) -> None:
         with self._answered:
-            self._lines[key] = lines
+            self._reports[key] = reports
             self._unanswered.discard(key)
             self._answered.notify()
 
-    def _beside(self, keys: list[str], work: Coroutine[Any, Any, None]) -> None:
+    def _in_thread(self, keys: list[str], work: Coroutine[Any, Any, None]) -> None:
         def run() -> None:
             try:
                 asyncio.run(work)
             except Exception as error:
                 for key in self._unanswered.intersection(keys):
-                    self._answer(key, [each | {"message": explain(error)} for each in self._lines[key]])
+                    self._answer(
+                        key, [_unconfirmed(each.device, explain(error)) for each in self._reports[key]]
+                    )
 
         self._threads.append(threading.Thread(target=run, daemon=True))
         self._threads[-1].start()
@@ -157,45 +160,42 @@ class DirectStop:
         async def stop(device: DevicePolicy) -> None:
             try:
                 if device.connection.simulated is True and not await asyncio.to_thread(_simulating, policy):
-                    line = _line(device.name, "Its simulator is not running.") | {"confirmed": True}
+                    message = "Its simulator is not running."
+                    report = DeviceStopReport(
+                        device=device.name, latched=True, confirmed=True, message=message
+                    )
                 else:
                     kernel.devices.add(device)
-                    report = await kernel.stops.stop(self._caller, device.name, self._reason)
-                    line = report.devices[0].to_json()
-                    del line["latched"]
-                    if line["confirmed"] and await _is_anothers(policy.root, device):
-                        line = _line(device.name, _TAKEN)
+                    [report] = (await kernel.stops.stop(self._caller, device.name, self._reason)).devices
+                    report.latched = True
+                    if report.confirmed and await _is_anothers(policy.root, device):
+                        report = _unconfirmed(device.name, _TAKEN)
             except Refused as refusal:
-                line = _line(device.name, refusal.message) | {"latched": False}
+                report = _unconfirmed(device.name, refusal.message, latched=False)
             except Exception as error:
-                line = _line(device.name, explain(error))
-            self._answer(device.name, [line])
+                report = _unconfirmed(device.name, explain(error))
+            self._answer(device.name, [report])
 
         await asyncio.gather(*map(stop, devices))
         await asyncio.gather(*(each.making_safe for each in kernel.devices if each.making_safe))
         await kernel.devices.close()
 
-    async def _stop_bench(self, name: str, address: Address | Refused, device: str | None) -> None:
-        try:
-            if isinstance(address, Refused):
-                raise address
-            link = Link(name, address)
-            try:
-                request = StopRequest(device=device, reason=self._reason)
-                report = await link.call(Call(stop_operation, self._caller, request), _LONGEST_S)
-            finally:
-                await link.aclose()
-            lines = [
-                each.to_json() | {"device": f"{name}/{each.device}", "bench": name} for each in report.devices
-            ]
-        except Refused as refusal:
-            line = _line(f"{name}/{device or '*'}", refusal.message) | {"bench": name, "latched": False}
-            lines = [] if refusal.code == "not_found" else [line]
-        self._answer(f"{name}/", lines)
+    def _bench_stops(self) -> dict[str, BenchStop]:
+        if not is_gateway(self.policy):
+            return {}
+        from hardware_mcp.federation.direct_stop import bench_addresses, stop_bench
+
+        return {
+            name: partial(stop_bench, name, address, self._caller, timeout_s=_LONGEST_S)
+            for name, address in bench_addresses(self.policy).items()
+        }
+
+    async def _stop_bench(self, name: str, stop: BenchStop, device: str | None) -> None:
+        self._answer(f"{name}/", await stop(StopRequest(device=device, reason=self._reason)))
 
 
-def _line(device: str, problem: str) -> Json:
-    return {"device": device, "confirmed": False, "message": problem}
+def _unconfirmed(device: str, problem: str, *, latched: bool = True) -> DeviceStopReport:
+    return DeviceStopReport(device=device, latched=latched, confirmed=False, message=problem)
 
 
 def _policy(root: Path) -> LabPolicy:
@@ -228,18 +228,6 @@ def _identify(policy: LabPolicy, callers: list[Json]) -> Caller:
             return caller if required else replace(caller, grants=(Grant(),))
         refusals.append(Refused("not_permitted", f"{caller.name} may only read.", hint="Tell an operator."))
     raise refusals[0]
-
-
-def _benches(policy: LabPolicy) -> dict[str, Address | Refused]:
-    found: dict[str, Address | Refused] = {}
-    try:
-        joined = asyncio.run(SqliteStore(policy.root).collection(JOINED).all())
-        found = {each.name: address_of(each, policy.root) for each in joined.values()}
-    except Refused as refusal:
-        found["*"] = refusal
-    if policy.settings.database:
-        found["*"] = Refused("unavailable", "Only the daemon knows which benches have joined.", hint="")
-    return found | {each.name: address_of(each, policy.root) for each in policy.settings.benches}
 
 
 async def _is_anothers(root: Path, device: DevicePolicy) -> bool:
@@ -276,10 +264,10 @@ def main() -> None:
         tell(refusal.answer())
         return
     report = stop.report(max(request["report_at"] - time.time(), _LEAST_S))
-    tell(report)
+    tell(report.to_json())
     stop.finish()
     # A daemon tries the rest again, and tells people.
-    wanted = not report["confirmed"] or stop.policy.settings.notifications.urls
+    wanted = not report.confirmed or stop.policy.settings.notifications.urls
     with contextlib.suppress(OSError, Refused):
         if wanted and layout.tokens_file(root).exists() and not addresses.running(root):
             starting.spawn_daemon(root)

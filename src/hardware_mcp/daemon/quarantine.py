@@ -12,6 +12,7 @@ from hardware_mcp.journal.events import Event, Facts
 from hardware_mcp.journal.reader import Reader
 from hardware_mcp.model import layout
 from hardware_mcp.model.clock import Clock
+from hardware_mcp.model.events import EventKind
 from hardware_mcp.runs.status import ENDED
 from hardware_mcp.sim.control import address_file
 
@@ -38,7 +39,7 @@ def examine(lab: Path, devices: Sequence[str], clock: Clock, reader: Reader) -> 
     home = layout.state_dir(lab) / HOME
     copied = home.exists() and home.read_bytes() != _identity(lab, home)
     if salvage.is_cut(lab, reader) or copied:
-        kind, reason = ("lab_copied", _COPIED) if copied else ("journal_cut", _CUT)
+        kind, reason = (EventKind.LAB_COPIED, _COPIED) if copied else (EventKind.JOURNAL_CUT, _CUT)
         _log.warning("Every device starts stopped. %s", reason)
         if copied:
             address_file(lab).unlink(missing_ok=True)  # Those simulators are the original's.

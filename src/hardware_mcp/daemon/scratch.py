@@ -12,6 +12,7 @@ from hardware_mcp.model import layout
 
 LAB, ARCHIVE = "lab", "backup.zip"
 _PREFIX, _LOCK, _MOVING = ".hwmcp-", "lock", "moving"
+_OURS = {LAB, ARCHIVE, _LOCK, _MOVING}
 
 
 @contextmanager
@@ -30,12 +31,7 @@ def sweep(folder: Path) -> None:
     """Remove what a process left that was killed. One that is still at work holds its lock."""
     for each in folder.glob(f"{_PREFIX}{'?' * 8}"):
         with suppress(OSError):
-            if not each.is_symlink() and {file.name for file in each.iterdir()} <= {
-                LAB,
-                ARCHIVE,
-                _LOCK,
-                _MOVING,
-            }:
+            if not each.is_symlink() and {file.name for file in each.iterdir()} <= _OURS:
                 with FileLock(each / _LOCK, timeout=0):
                     pass
                 _discard(each)

@@ -12,10 +12,10 @@ import filelock
 
 from hardware_mcp.api.auth import Tokens, offline_operator
 from hardware_mcp.api.federation_port import is_gateway
+from hardware_mcp.api.operations.daemon import review
 from hardware_mcp.api.service import Service
 from hardware_mcp.campaigns.execution import execute_step
 from hardware_mcp.catalog import applied, load_lab, schemas
-from hardware_mcp.catalog.difference import compare
 from hardware_mcp.client.platform import private_dir
 from hardware_mcp.daemon import quarantine
 from hardware_mcp.daemon.driver_sources import DriverSource
@@ -84,18 +84,14 @@ def apply_offline(root: Path, token: str | None, digest: str | None = None) -> J
         except Refused:
             old = None
         staged = applied.stage(root)
-        changes = [change.to_json() for change in compare(old, staged)]
-        if digest not in (None, staged.digest):
-            raise Refused(
-                "not_permitted", "The files have changed since they were shown.", hint="Apply again."
-            )
+        result = review(old, staged, digest)
         if digest:
-            data = {"digest": digest, "changes": changes, "offline": True}
+            data = result.model_dump(include={"digest", "changes"}) | {"offline": True}
             journals.append(
                 root, Event(Clock().stamp(), EventKind.POLICY_APPLIED, agent=caller.name, data=data)
             )
             applied.activate(staged)
-    return {"applied": digest is not None, "digest": staged.digest, "changes": changes}
+    return result.to_json()
 
 
 @asynccontextmanager

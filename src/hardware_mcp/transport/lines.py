@@ -21,7 +21,7 @@ def check_room(in_flight: int, operation: object) -> None:
         )
 
 
-class Lines:
+class LineConnection:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader = reader
         self._writer = writer
@@ -34,7 +34,7 @@ class Lines:
         return len(self.calls) + len(self.unanswered)
 
     @property
-    def owes_answers(self) -> bool:
+    def has_unsent_answers(self) -> bool:
         """A stream of notifications is never answered: the pipe takes it up again with the next daemon."""
         asked = any(method != "subscriptions/listen" for method in self.unanswered.values())
         return asked or bool(self.calls) or self._writer.transport.get_write_buffer_size() > 0

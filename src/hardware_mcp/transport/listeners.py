@@ -1,4 +1,4 @@
-"""Every way into a service, opened and closed together."""
+"""Every interface of a service, opened and closed together."""
 
 import contextlib
 import secrets

@@ -16,7 +16,7 @@ from hardware_mcp.kernel.tasks import ahead
 from hardware_mcp.model.access import Caller, Credentials
 from hardware_mcp.model.errors import Json, Refused, quoted
 from hardware_mcp.model.protocol import Via
-from hardware_mcp.transport.lines import Lines, check_room
+from hardware_mcp.transport.lines import LineConnection, check_room
 from hardware_mcp.transport.mcp.endpoint import Endpoint
 from hardware_mcp.transport.mcp.stream import serve_mcp
 
@@ -79,11 +79,11 @@ async def serving_locally(
     service: Service, endpoint: Endpoint, secret: str, grace_s: float
 ) -> AsyncIterator[int]:
     """Listens, and gives the port."""
-    connections: dict[asyncio.Task[None], Lines] = {}
+    connections: dict[asyncio.Task[None], LineConnection] = {}
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        lines = Lines(reader, writer)
-        task = asyncio.create_task(_converse(service, endpoint, secret, lines))
+        lines = LineConnection(reader, writer)
+        task = asyncio.create_task(_serve_connection(service, endpoint, secret, lines))
         connections[task] = lines
         task.add_done_callback(connections.pop)
 
@@ -97,14 +97,14 @@ async def serving_locally(
         server.close()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(grace_s):
-                while any(lines.owes_answers for lines in connections.values()):
+                while any(lines.has_unsent_answers for lines in connections.values()):
                     await asyncio.sleep(0.01)
         for lines in connections.values():
             lines.abort()
         await asyncio.gather(*connections)
 
 
-async def _converse(service: Service, endpoint: Endpoint, secret: str, lines: Lines) -> None:
+async def _serve_connection(service: Service, endpoint: Endpoint, secret: str, lines: LineConnection) -> None:
     try:
         async with asyncio.timeout(_HELLO_WAIT_S):
             line = await lines.read()
@@ -128,7 +128,7 @@ async def _converse(service: Service, endpoint: Endpoint, secret: str, lines: Li
         lines.close()
 
 
-async def _serve_api(service: Service, caller: Caller, lines: Lines) -> None:
+async def _serve_api(service: Service, caller: Caller, lines: LineConnection) -> None:
     async def answer(request_id: Any, operation: str, params: Json) -> None:
         await lines.answer(
             {"id": request_id, "result": await service.call(caller, operation, params, local=True)}

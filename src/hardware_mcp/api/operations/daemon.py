@@ -6,11 +6,12 @@ from hardware_mcp.api.arguments import Flag, Label
 from hardware_mcp.api.operation import Request, operation
 from hardware_mcp.api.service import Service
 from hardware_mcp.catalog import applied
-from hardware_mcp.catalog.difference import compare
+from hardware_mcp.catalog.difference import PolicyChange, compare
 from hardware_mcp.kernel.results import DeviceLeftOn, SafeStateReport
 from hardware_mcp.model.access import Caller, Role
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.events import EventKind
+from hardware_mcp.model.policy import LabPolicy
 from hardware_mcp.model.record import Omitted, Result
 
 
@@ -37,7 +38,7 @@ class PolicyChanges(Result):
     applied: bool
     digest: str
     """Give it to `apply`, to put just these changes in force."""
-    changes: list[Json]
+    changes: list[PolicyChange]
     made_safe: Omitted[list[str]] = None
     left_on: Omitted[list[DeviceLeftOn]] = None
 
@@ -81,26 +82,26 @@ async def ping(service: Service, caller: Caller, request: PingRequest) -> Identi
     return Identity(agent=caller.name, role=caller.role)
 
 
+def review(old: LabPolicy | None, staged: LabPolicy, digest: str | None) -> PolicyChanges:
+    """A `digest` must be that of the files as they are now."""
+    if digest not in (None, staged.digest):
+        raise Refused("not_permitted", "The files have changed since they were shown.", hint="Apply again.")
+    return PolicyChanges(applied=digest is not None, digest=staged.digest, changes=compare(old, staged))
+
+
 async def _apply(service: Service, caller: Caller, digest: str | None) -> PolicyChanges:
     kernel = service.kernel
     async with service.state(administration_lock):
         staged = await asyncio.to_thread(applied.stage, kernel.policy.root)
-        changes = [
-            change.to_json() for change in await asyncio.to_thread(compare, kernel.devices.applied, staged)
-        ]
-        if digest not in (None, staged.digest):
-            raise Refused(
-                "not_permitted", "The files have changed since they were shown.", hint="Apply again."
-            )
+        result = await asyncio.to_thread(review, kernel.devices.applied, staged, digest)
 
         async def activate() -> None:
-            event = kernel.journal.event(
-                EventKind.POLICY_APPLIED, None, caller.name, digest=digest, changes=changes
+            data = result.model_dump(include={"digest", "changes"})
+            await kernel.journal.commit(
+                kernel.journal.event(EventKind.POLICY_APPLIED, None, caller.name, **data)
             )
-            await kernel.journal.commit(event)
             await asyncio.to_thread(applied.activate, staged)
 
-        result = PolicyChanges(applied=digest is not None, digest=staged.digest, changes=changes)
         if digest not in (None, kernel.policy.digest):
             report = await kernel.apply(staged, activate)
             result.made_safe, result.left_on = report.made_safe or None, report.left_on or None

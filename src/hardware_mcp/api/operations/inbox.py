@@ -36,7 +36,7 @@ _ORDER = {
 class InboxRequest(Request):
     """What waits for a person: approvals, unknown outcomes, manual steps, stops, alarms and lessons.
 
-    An item keeps its `id` while it is the same matter. Changed policy files are shown by `apply`."""
+    An item keeps its `id` while it is about the same thing. Changed policy files are shown by `apply`."""
 
 
 class StoppedDevice(Latch, Located):

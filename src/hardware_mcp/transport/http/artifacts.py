@@ -65,7 +65,7 @@ def _from_bench(service: Service, caller: Caller, about: Json) -> Response:
             piece = await service.dispatch(
                 artifact_read, caller, ArtifactReadRequest(id=about["id"], offset=offset)
             )
-            yield b64decode(piece["data"])
+            yield b64decode(piece.data)
 
     headers = {
         "Content-Length": str(about["size"]),

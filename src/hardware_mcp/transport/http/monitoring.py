@@ -62,7 +62,7 @@ class Metrics:
         runs = Counter(run.brief().status for run in service.runs.live.values() if not run.twins)
         yield _by("hwmcp_runs", "Unfinished runs.", "status", runs)
         waiting = Counter(each.kind for each in service.alerts())
-        yield _by("hwmcp_unattended", "Matters that wait for a person.", "kind", waiting)
+        yield _by("hwmcp_unattended", "Alerts that wait for a person.", "kind", waiting)
         yield GaugeMetricFamily("hwmcp_leases", "Devices that are leased.", len(kernel.leases.held))
         yield GaugeMetricFamily("hwmcp_journal_writable", "0: no action starts.", kernel.journal.writable)
         free = shutil.disk_usage(kernel.journal.lab).free

@@ -94,17 +94,12 @@ class Endpoint:
             watch.close()
 
     async def _list_tools(self, ctx: Context, _: object) -> types.ListToolsResult:
-        return types.ListToolsResult.model_validate({"tools": self._tools.offered(_peer(ctx).caller)})
+        return types.ListToolsResult(tools=self._tools.offered(_peer(ctx).caller))
 
     async def _call_tool(self, ctx: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
-        wanted = "progressToken" in ((ctx.params or {}).get("_meta") or {})
-        result = await self._tools.call(
-            _peer(ctx).caller,
-            params.name,
-            params.arguments or {},
-            ctx.session.report_progress if wanted else None,
-        )
-        return types.CallToolResult.model_validate(result)
+        wants_progress = "progressToken" in ((ctx.params or {}).get("_meta") or {})
+        report = ctx.session.report_progress if wants_progress else None
+        return await self._tools.call(_peer(ctx).caller, params.name, params.arguments or {}, report)
 
     async def _list_resources(
         self, ctx: Context, params: types.PaginatedRequestParams | None

@@ -11,11 +11,11 @@ from pydantic import ValidationError
 from hardware_mcp.api.messages import decode, id_of, malformed
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused
-from hardware_mcp.transport.lines import Lines, check_room
+from hardware_mcp.transport.lines import LineConnection, check_room
 from hardware_mcp.transport.mcp.endpoint import Endpoint, Peer, local_peer
 
 
-async def serve_mcp(endpoint: Endpoint, caller: Caller, lines: Lines) -> None:
+async def serve_mcp(endpoint: Endpoint, caller: Caller, lines: LineConnection) -> None:
     stream = _Stream(lines)
     local_peer.set(Peer(caller, stream))
     await endpoint.server.run(stream, stream, endpoint.server.create_initialization_options())
@@ -36,7 +36,7 @@ def _protocol_error(request_id: object, code: int, refusal: Refused) -> Json:
 class _Stream:
     """The SDK's read and write streams. A line that is no message, or one too many, is answered here."""
 
-    def __init__(self, lines: Lines) -> None:
+    def __init__(self, lines: LineConnection) -> None:
         self._lines = lines
 
     async def receive(self) -> SessionMessage:

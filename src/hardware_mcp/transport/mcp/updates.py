@@ -8,19 +8,26 @@ from mcp.shared.subscriptions import ResourcesListChanged, ResourceUpdated, Serv
 from hardware_mcp.api.service import Service
 from hardware_mcp.journal.events import Event
 from hardware_mcp.model.access import Caller
+from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.lab import HERE
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.transport.mcp.resources import Address
 
 _DEVICES = Address(None, "devices")
-_CHANGE_ALL = ("policy_applied", "bench_listed")
-_CHANGE_STATE = frozenset(
-    {"state_changed", "action_finished", "stop", "stop_report", "reset", "alarm", "interlock_tripped"}
-)
+_CHANGE_ALL = (EventKind.POLICY_APPLIED, EventKind.BENCH_LISTED)
+_CHANGE_STATE = {
+    EventKind.STATE_CHANGED,
+    EventKind.ACTION_FINISHED,
+    EventKind.STOP,
+    EventKind.STOP_REPORT,
+    EventKind.RESET,
+    EventKind.ALARM,
+    EventKind.INTERLOCK_TRIPPED,
+}
 
 
 def _changes_access(kind: str) -> bool:
-    return kind == "policy_applied" or kind.startswith("token_")
+    return kind == EventKind.POLICY_APPLIED or kind.startswith("token_")
 
 
 def _concerns_everyone(kind: str) -> bool:
@@ -28,7 +35,7 @@ def _concerns_everyone(kind: str) -> bool:
 
 
 class Watch:
-    """A notification only says "read it again", so a slow subscriber is owed at most one per resource."""
+    """A notification only says "read it again", so a slow subscriber gets at most one per resource."""
 
     def __init__(self, service: Service, caller: Caller, *, list_changes: bool) -> None:
         self.uris: dict[Address, str] = {}
@@ -36,7 +43,7 @@ class Watch:
         self._service = service
         self._caller = caller
         self._list_changes = list_changes
-        self._owed: dict[ServerEvent, None] = {}
+        self._pending: dict[ServerEvent, None] = {}
         self._woken = asyncio.Event()
         self._access_changed = False
         self._closed = False
@@ -57,13 +64,13 @@ class Watch:
 
     async def forward(self, send: Callable[[ServerEvent], Awaitable[None]]) -> None:
         """Until it is closed, or the caller's token no longer stands."""
-        while self._owed or not self._closed:
+        while self._pending or not self._closed:
             await self._woken.wait()
             self._woken.clear()
             if self._access_changed and await self._shut_out():
                 return
-            owed, self._owed = self._owed, {}
-            for event in owed:
+            pending, self._pending = self._pending, {}
+            for event in pending:
                 await send(event)
 
     async def _shut_out(self) -> bool:
@@ -73,13 +80,13 @@ class Watch:
 
     def _note(self, event: Event) -> None:
         if event.kind in _CHANGE_ALL and self._list_changes:
-            self._owed[ResourcesListChanged()] = None
+            self._pending[ResourcesListChanged()] = None
         if _changes_access(event.kind):
             self._access_changed = True
         for where in self._changed_by(event):
             if where in self.uris:
-                self._owed[ResourceUpdated(self.uris[where])] = None
-        if self._owed or self._access_changed:
+                self._pending[ResourceUpdated(self.uris[where])] = None
+        if self._pending or self._access_changed:
             self._woken.set()
 
     def _changed_by(self, event: Event) -> list[Address]:
@@ -97,6 +104,6 @@ class Watch:
         changed = []
         if event.kind in _CHANGE_STATE and event.data.get("status") not in ("refused", "accepted"):
             changed += [Address(name, "state") for name in names]
-        if not twin and (event.kind == "state_changed" or event.kind.startswith("lease_")):
+        if not twin and (event.kind == EventKind.STATE_CHANGED or event.kind.startswith("lease_")):
             changed.append(_DEVICES)
         return changed
