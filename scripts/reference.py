@@ -13,8 +13,7 @@ from ruamel.yaml import YAML
 
 from hardware_mcp.api.operation import declared_operations
 from hardware_mcp.catalog import classes, drivers, schemas
-from hardware_mcp.cli import app
-from hardware_mcp.cli.command import REGISTERED
+from hardware_mcp.cli import registry
 from hardware_mcp.client import lab as sdk
 from hardware_mcp.model.labware import shipped_kinds
 from hardware_mcp.plans.schema import operations as plan_operations
@@ -184,11 +183,10 @@ def commands_page():
         "nearest lab at or above the current folder), `--agent NAME` (by default `HWMCP_AGENT`, or else the "
         "system's user) and `--json`. [Operate and script](../scripting.md) explains tokens and exit codes."
     )
-    yield " · ".join(link(word) for word in app.COMMANDS)
-    for word, module in app.COMMANDS.items():
-        import_module(f"hardware_mcp.cli.commands.{module}")
+    yield " · ".join(link(word) for word in registry.modules_by_word())
+    for word in registry.modules_by_word():
         yield f"## {word}"
-        for command in (each for name, each in REGISTERED.items() if name.split()[0] == word):
+        for command in registry.load(word).values():
             arguments = [(usage(names, options), options) for names, options in command.arguments]
             words = [text if is_required(text, options) else f"[{text}]" for text, options in arguments]
             yield code(" ".join(["hwmcp", command.name, *words]))

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 from hardware_mcp.demo import boards
-from hardware_mcp.demo.running import DemoLab
+from hardware_mcp.demo.runner import DemoLab
 from tests.boards.rack import PLACE
 from tests.support.daemon import HWMCP, Daemon, hwmcp, until
 

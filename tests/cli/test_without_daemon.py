@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from hardware_mcp.cli import app, display
+from hardware_mcp.cli import app, display, registry
 from hardware_mcp.cli.command import Call
 from hardware_mcp.cli.commands import connect, doctor
 from tests.support.daemon import Daemon, hwmcp, hwmcp_text
@@ -44,7 +44,7 @@ def test_a_usage_error_is_one_object_and_exit_2(words):
 def test_every_command_has_help_and_is_in_the_reference():
     page = (Path(__file__).parents[2] / "docs" / "reference" / "commands.md").read_text(encoding="utf-8")
     overview = hwmcp_text("--help")[1]
-    for first in app.COMMANDS:
+    for first in registry.modules_by_word():
         assert f"\n  {first} " in overview
         assert f"`hwmcp {first}" in page
         assert hwmcp_text(first, "--help")[0] == 0

@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 
 from hardware_mcp import AsyncLab, DeviceFault, Lab, Refused
-from hardware_mcp.client import asynchronous, waiting
+from hardware_mcp.client import asynchronous, long_poll
 from hardware_mcp.client import lab as synchronous
 from tests.support.daemon import fresh, served_dosers, until
 
@@ -79,7 +79,7 @@ def test_a_failure_raises_with_its_record(daemon, lab):
 
 
 def test_it_waits_through_an_approval(daemon, lab, pool, monkeypatch):
-    monkeypatch.setattr(waiting, "_STEP_S", 0.05)
+    monkeypatch.setattr(long_poll, "_STEP_S", 0.05)
     for verdict in ("deny", "approve"):
         call = pool.submit(lab.device("doser-01").invoke, "purge")
         (asked,) = until(lambda: daemon.run("approvals", token=daemon.token)[1]["approvals"])

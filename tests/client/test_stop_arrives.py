@@ -12,8 +12,8 @@ import pytest
 
 import hardware_mcp
 from hardware_mcp import Refused
-from hardware_mcp.cli.commands import acting
-from hardware_mcp.client import pending_stops, platform, stopping
+from hardware_mcp.cli.commands import stop as stop_command
+from hardware_mcp.client import emergency_stop, pending_stops, platform
 from hardware_mcp.model import layout
 from tests.assurance.test_own_user import as_user, public  # noqa: F401
 from tests.assurance.unruly import add_unruly
@@ -31,7 +31,7 @@ def patience(monkeypatch):
     """No test depends on the computer's speed. benchmarks/stop_arrival.py measures the deadlines."""
     with monkeypatch.context() as patch:
         for name, seconds in {"ANSWER_S": 60, "_SILENCE_S": 60, "_DIRECT_S": 90}.items():
-            patch.setattr(stopping, name, seconds)
+            patch.setattr(emergency_stop, name, seconds)
         yield patch
 
 
@@ -109,7 +109,7 @@ def test_a_suspended_daemon_is_woken(daemon):
 
 @posix
 def test_past_a_frozen_daemon_which_latches_it_on_waking(daemon, patience):
-    patience.setattr(stopping, "_SILENCE_S", 0.5)
+    patience.setattr(emergency_stop, "_SILENCE_S", 0.5)
     patience.setattr(platform, "resume", lambda pid: None)
     os.kill(daemon.pid, signal.SIGSTOP)
     try:
@@ -186,8 +186,8 @@ def test_the_command_names_the_device_that_it_still_waits_for(absent, monkeypatc
     edit(kind / "safety.yaml", "e_stop:\n", "e_stop:\n  timeout_ms: 60000\n")
     assert daemon.run("apply", "--yes", token=daemon.token)[0] == 0
     named = threading.Event()
-    monkeypatch.setattr(acting, "_NOTICE_S", 0)
-    show = acting._name_the_slow
+    monkeypatch.setattr(stop_command, "_NOTICE_S", 0)
+    show = stop_command._name_the_slow
 
     def once_only_one_is_left(link):
         until(lambda: "STOP" in daemon.first.received)
@@ -195,7 +195,7 @@ def test_the_command_names_the_device_that_it_still_waits_for(absent, monkeypatc
         show(link)
         named.set()
 
-    monkeypatch.setattr(acting, "_name_the_slow", once_only_one_is_left)
+    monkeypatch.setattr(stop_command, "_name_the_slow", once_only_one_is_left)
     daemon.first.faults["STOP"] = lambda line, carry_out: (named.wait(20), carry_out(line))[1]
     assert "Not confirmed yet: doser-01\n" in daemon.text("stop")[2]
 

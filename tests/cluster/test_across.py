@@ -10,7 +10,7 @@ import pytest
 from hardware_mcp.api.operations.bench import policies
 from hardware_mcp.catalog import load_lab
 from hardware_mcp.demo import chemistry, loop
-from hardware_mcp.demo.running import TEMPLATE
+from hardware_mcp.demo.runner import TEMPLATE
 from hardware_mcp.federation.runs.survey import _can_judge
 from hardware_mcp.model.capabilities import ValueSpec
 from hardware_mcp.model.errors import Refused

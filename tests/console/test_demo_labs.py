@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from hardware_mcp import Lab
 from hardware_mcp.demo import boards, loop
-from hardware_mcp.demo.running import demo_lab
+from hardware_mcp.demo.runner import demo_lab
 from tests.console.browsing import PHONE
 from tests.support.daemon import until
 

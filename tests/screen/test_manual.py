@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from hardware_mcp import catalog
-from hardware_mcp.demo.running import TEMPLATE
+from hardware_mcp.demo.runner import TEMPLATE
 from tests.screen.labs import ending, instance, manual_lab, waiting, write
 from tests.support.bench import Bench, code, eventually
 from tests.support.labs import edit

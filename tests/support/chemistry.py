@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from ruamel.yaml import YAML
 
 from hardware_mcp.demo import chemistry
-from hardware_mcp.demo.running import TEMPLATE
+from hardware_mcp.demo.runner import TEMPLATE
 from tests.support.workcell import Workcell
 
 HOTPLATE, SHAKER = "hotplate-01", "shaker-01"

@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager
 from ruamel.yaml import YAML
 
 from hardware_mcp.demo import workcell
-from hardware_mcp.demo.running import TEMPLATE
+from hardware_mcp.demo.runner import TEMPLATE
 from hardware_mcp.sim import RemoteSimulator
 from tests.support.bench import Bench, code
 

@@ -7,45 +7,13 @@ import os
 import re
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 from typing import NoReturn
 
-from hardware_mcp.cli.command import REGISTERED, Call, Command, Outcome, UsageError, exit_code
+from hardware_mcp.cli import registry
+from hardware_mcp.cli.command import Call, Command, Outcome, UsageError, exit_code
 from hardware_mcp.client.platform import use_utf8
 from hardware_mcp.model.errors import LabError, Refused, quoted, suggest
 
-# A command's first word, and its module in `cli/commands`. A module is imported only when it is called.
-COMMANDS = {
-    "demo": "demo",
-    **dict.fromkeys(["init", "check", "apply", "audit"], "folder"),
-    **dict.fromkeys(["serve", "status", "shutdown"], "daemon"),
-    "console": "console",
-    "doctor": "doctor",
-    **dict.fromkeys(["backup", "restore"], "backup"),
-    "mcp": "mcp",
-    "connect": "connect",
-    **dict.fromkeys(["discover", "describe", "get", "history", "watch"], "reading"),
-    **dict.fromkeys(["set", "invoke", "wait", "cancel", "stop"], "acting"),
-    **dict.fromkeys(["acquire", "release"], "leases"),
-    **dict.fromkeys(["approvals", "approve", "deny", "reset", "resolve"], "operating"),
-    **dict.fromkeys(["instructions", "confirm", "decline"], "instructions"),
-    "evidence": "evidence",
-    "inventory": "inventory",
-    "teach": "teach",
-    "screen": "screen",
-    "run": "runs",
-    "plan": "plans",
-    "ask": "ask",
-    **dict.fromkeys(["results", "veto"], "results"),
-    "token": "tokens",
-    **dict.fromkeys(["bench", "join"], "join"),
-    "artifact": "artifacts",
-    "type": "types",
-    "scan": "scan",
-    **dict.fromkeys(["experience", "search"], "experience"),
-    **dict.fromkeys(["export", "trace"], "timeline"),
-    **dict.fromkeys(["suggest", "peaks"], "suggest"),
-}
 _HELP = ("-h", "--help")
 
 
@@ -130,7 +98,7 @@ def _name_first(words: list[str]) -> list[str]:
     at = 1
     while at < len(words) and words[at].partition("=")[0] in ("--lab", "--agent", "--json"):
         at += 2 if words[at] in ("--lab", "--agent") else 1
-    if 1 < at < len(words) and words[0] in COMMANDS and f"{words[0]} {words[at]}" in _load(words[0]):
+    if 1 < at < len(words) and f"{words[0]} {words[at]}" in registry.load(words[0]):
         return [words[0], words[at], *words[1:at], *words[at + 1 :]]
     return words
 
@@ -143,13 +111,13 @@ def _find(words: list[str]) -> Command | Outcome:
 
         return _text("version", version("hardware-mcp"))
     if first in (*_HELP, "help"):
-        return _overview(list(COMMANDS))
+        return _overview(list(registry.modules_by_word()))
     if not first or first.startswith("-"):
         raise UsageError("A command comes first, and its options after it.", hint="See `hwmcp --help`.")
-    if first not in COMMANDS:
-        nearest = suggest(first, COMMANDS).partition("Valid:")[0]
+    group = registry.load(first)
+    if not group:
+        nearest = suggest(first, registry.modules_by_word()).partition("Valid:")[0]
         raise UsageError(f"There is no command {quoted(first)}.", hint=nearest + "See `hwmcp --help`.")
-    group = _load(first)
     if found := group.get(f"{first} {second}") or group.get(first):
         return found
     if second in _HELP:
@@ -158,15 +126,10 @@ def _find(words: list[str]) -> Command | Outcome:
     raise UsageError(f"`hwmcp {first}` needs one of its commands.", hint=hint)
 
 
-def _load(first: str) -> dict[str, Command]:
-    import_module(f"hardware_mcp.cli.commands.{COMMANDS[first]}")
-    return {name: each for name, each in REGISTERED.items() if name.partition(" ")[0] == first}
-
-
 def _overview(firsts: list[str]) -> Outcome:
     lines = ["usage: hwmcp COMMAND [--lab DIR] [--agent NAME] [--json] ...", ""]
     for first in firsts:
-        for name, each in _load(first).items():
+        for name, each in registry.load(first).items():
             lines.append(f"  {name:<20}{(each.run.__doc__ or '').strip().partition(chr(10))[0]}")
     return _text("help", "\n".join([*lines, "", "`hwmcp COMMAND --help` lists a command's options."]))
 

@@ -55,7 +55,7 @@ def serves(daemon: Record, root: Root) -> bool:
     return False
 
 
-def bereft(place: str) -> Record | None:
+def orphaned(place: str) -> Record | None:
     """The daemon whose lab was at or above this place, and has been deleted or moved away."""
     for daemon in _spares(place):
         lab = path_of(daemon)

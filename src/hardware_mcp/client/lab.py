@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from hardware_mcp.client import artifacts, waiting
+from hardware_mcp.client import artifacts, long_poll
 from hardware_mcp.client.folder import Where
 from hardware_mcp.client.lease import Holding
 from hardware_mcp.client.link import Link, link_to
@@ -82,8 +82,8 @@ class Lab:
         """Waits for an action to end, for events after a cursor, or until a device meets a condition."""
         params = {"cursor": cursor, "device": device, "until": until, "stable_s": stable_s}
         if action_id is None:
-            return waiting.for_news(self._link_for(device), params, wait_s)
-        return _checked(waiting.for_action(self._link, "wait", {**params, "action_id": action_id}, wait_s))
+            return long_poll.for_news(self._link_for(device), params, wait_s)
+        return _checked(long_poll.for_action(self._link, "wait", {**params, "action_id": action_id}, wait_s))
 
     def events(self, device: str | None = None, *, cursor: int | None = None) -> Iterator[Record]:
         """Every event from now, or after `cursor`, without end."""
@@ -158,7 +158,7 @@ class Lab:
         return int(self.call("discover")["cursor"])
 
     def _events_after(self, cursor: int, device: str | None) -> Record:
-        return waiting.for_events(self._link, cursor, device)
+        return long_poll.for_events(self._link, cursor, device)
 
 
 def stop(
@@ -230,7 +230,7 @@ class Device:
     def wait(self, until: str, *, stable_s: float | None = None, wait_s: float | None = None) -> Record:
         """Waits until a condition holds. If `wait_s` runs out first, `met` is false."""
         params = {"device": self.name, "until": until, "stable_s": stable_s}
-        return waiting.for_news(self._link(), params, wait_s)
+        return long_poll.for_news(self._link(), params, wait_s)
 
     def history(self, /, **filters: object) -> Record:
         return self._link().call("history", {**filters, "device": self.name})
@@ -241,9 +241,9 @@ class Device:
     def _act(
         self, operation: str, params: Mapping[str, object], action_id: str | None, wait_s: float | None
     ) -> Record:
-        action_id = waiting.new_action_id() if action_id is None else action_id
+        action_id = long_poll.new_action_id() if action_id is None else action_id
         params = {**params, "device": self.name, "action_id": action_id}
-        return _checked(waiting.for_action(self._link(), operation, params, wait_s))
+        return _checked(long_poll.for_action(self._link(), operation, params, wait_s))
 
 
 class Lease:

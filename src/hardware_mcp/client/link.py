@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any, Protocol
 
-from hardware_mcp.client import folder, local, platform, stopping
-from hardware_mcp.client.record import Record, carrying, parse, refusal, unless_refused
+from hardware_mcp.client import emergency_stop, folder, local, platform
+from hardware_mcp.client.record import Record, parse, refusal, unless_refused, with_record
 from hardware_mcp.model.errors import Json, LabError, OutcomeUnknown
 
 _READS = {"ping", "discover", "describe", "get", "history", "approvals", "search", "token_list", "wait"}
@@ -87,7 +87,11 @@ class Link:
     def call(self, operation: str, params: Mapping[str, Any], *, start: bool = True) -> Record:
         """Sends once. Raises Refused if nothing was done, and OutcomeUnknown if that cannot be known."""
         params = {name: value for name, value in params.items() if value is not None}
-        if operation == "stop" and self._caller and (arguments := stopping.arguments(params)) is not None:
+        if (
+            operation == "stop"
+            and self._caller
+            and (arguments := emergency_stop.arguments(params)) is not None
+        ):
             return self._stop(self._caller | {"agent": self.agent}, arguments)
         body = _encode(params)
         wait_s = params.get("wait_s")
@@ -116,7 +120,7 @@ class Link:
         body = _encode(arguments)
         channel, answered = self._take_idle(), False
         if not isinstance(channel, _LocalChannel):
-            return stopping.stop(self.address, caller, arguments)
+            return emergency_stop.stop(self.address, caller, arguments)
 
         def sent(wait_s: float) -> Record | None:
             nonlocal answered
@@ -127,7 +131,7 @@ class Link:
         try:
             with contextlib.suppress(OSError):
                 channel.send("stop", body)
-            return stopping.stop(self.address, caller, arguments, sent)
+            return emergency_stop.stop(self.address, caller, arguments, sent)
         finally:
             if answered:
                 self._put_back(channel)
@@ -200,7 +204,7 @@ def link_to(
         from hardware_mcp.client.remote import dialler
 
         return Link(name, agent, dialler(name, token))
-    root = stopping.find(where) if for_stop else folder.find(where)
+    root = emergency_stop.find(where) if for_stop else folder.find(where)
     caller = {"protocol": "api", "via": via, "token": token}
 
     def dial(agent: str, start: bool) -> Channel:
@@ -238,14 +242,14 @@ def _lost(operation: str, params: Mapping[str, Any], cause: Exception) -> LabErr
     message = f"The daemon was lost during `{operation}`: {cause}."
     if action_id := params.get("action_id"):
         if not params.get("dry_run"):
-            return out_of_sight(message, action_id, device=params.get("device"))
+            return unknown_outcome(message, action_id, device=params.get("device"))
     elif operation not in _READS:
         hint = "It may have been carried out. Look before you repeat it."
-        return carrying(OutcomeUnknown(message, hint=hint), "unknown")
+        return with_record(OutcomeUnknown(message, hint=hint), "unknown")
     return refusal("unavailable", message, hint="Try again.")
 
 
-def out_of_sight(message: str, action_id: str, **known: object) -> OutcomeUnknown:
+def unknown_outcome(message: str, action_id: str, **known: object) -> OutcomeUnknown:
     """An action that may be under way, and about which the daemon cannot be asked now."""
     hint = f"Wait for action_id {action_id!r}, or repeat the call with that id; never with a new one."
-    return carrying(OutcomeUnknown(message, hint=hint), "unknown", **known, action_id=action_id)
+    return with_record(OutcomeUnknown(message, hint=hint), "unknown", **known, action_id=action_id)

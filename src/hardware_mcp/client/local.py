@@ -91,7 +91,7 @@ def dial(root: Root, caller: Json, *, start: bool) -> Lines:
         raise refusal("unavailable", "The lab's daemon is not running.", hint="`hwmcp serve` starts it.")
     from pathlib import Path
 
-    from hardware_mcp.client.starting import start_daemon
+    from hardware_mcp.client.launcher import start_daemon
 
     return start_daemon(Path(root), lambda: attach(root, caller))
 

@@ -4,7 +4,7 @@ import json
 import os
 import threading
 
-from hardware_mcp.client import stopping
+from hardware_mcp.client import emergency_stop
 from hardware_mcp.client.record import Record, parse
 from hardware_mcp.model.errors import Json, LabError
 
@@ -17,7 +17,7 @@ def arguments_in(message: Json) -> Json | None:
         case {"id": str() | int(), "method": "tools/call", "params": {"name": "stop", **rest}}:
             given = rest.get("arguments") or {}
             if isinstance(given, dict) and isinstance(rest.get("_meta") or {}, dict):
-                return stopping.arguments(given)
+                return emergency_stop.arguments(given)
     return None
 
 
@@ -37,7 +37,9 @@ class StopCall:
 
     def response(self, root: str, caller: Json, *, was_sent: bool) -> Json:
         try:
-            answer: Json = stopping.stop(root, caller, self._arguments, self._answer if was_sent else None)
+            answer: Json = emergency_stop.stop(
+                root, caller, self._arguments, self._answer if was_sent else None
+            )
         except LabError as error:
             answer = error.record
         modern = _REVISION in (self._request["params"].get("_meta") or {})

@@ -28,14 +28,14 @@ def parse(text: bytes) -> Record:
     return found
 
 
-def carrying(error: E, status: str, **known: object) -> E:
+def with_record(error: E, status: str, **known: object) -> E:
     """Gives an error that arose on this side a record like the daemon's."""
     error.record = Record(known, status=status, error=Record(error.to_json()))
     return error
 
 
 def refusal(code: str, message: str, *, hint: str) -> Refused:
-    return carrying(Refused(code, message, hint=hint), "refused")
+    return with_record(Refused(code, message, hint=hint), "refused")
 
 
 def error_of(record: Json) -> LabError | None:

@@ -22,7 +22,7 @@ from hardware_mcp.api.auth import Tokens
 from hardware_mcp.api.federation_port import is_gateway
 from hardware_mcp.api.operations.stop import StopRequest
 from hardware_mcp.catalog import applied, load_lab
-from hardware_mcp.client import addresses, pending_stops, platform, starting
+from hardware_mcp.client import addresses, launcher, pending_stops, platform
 from hardware_mcp.daemon.driver_sources import DriverSource
 from hardware_mcp.daemon.simulated_operator import SimulatedOperator
 from hardware_mcp.driver.endpoint import is_claimed, is_locked
@@ -270,7 +270,7 @@ def main() -> None:
     wanted = not report.confirmed or stop.policy.settings.notifications.urls
     with contextlib.suppress(OSError, Refused):
         if wanted and layout.tokens_file(root).exists() and not addresses.running(root):
-            starting.spawn_daemon(root)
+            launcher.spawn_daemon(root)
     os._exit(0)  # A driver's thread that hangs must not keep its port open.
 
 

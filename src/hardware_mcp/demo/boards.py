@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hardware_mcp.catalog.folders import SHIPPED
 from hardware_mcp.demo.client import Agent, Tell, connect, expect
-from hardware_mcp.demo.running import DemoLab, served
+from hardware_mcp.demo.runner import DemoLab, served
 from hardware_mcp.model.errors import Json, Refused
 
 PLACE = "demo-place"

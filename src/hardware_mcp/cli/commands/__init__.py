@@ -1,1 +1,1 @@
-"""One module for each group of commands; `cli.app.COMMANDS` lists them."""
+"""The commands. `cli.registry` finds each `@command("name", ...)` in any module here."""

@@ -84,7 +84,7 @@ def _save(plan: Json, file: Path) -> None:
 
 
 def _start(call: Call, plan: Json) -> Outcome:
-    from hardware_mcp.client.waiting import new_action_id
+    from hardware_mcp.client.long_poll import new_action_id
 
     run_id = new_action_id()
     call.if_interrupted = f"It may have been started: see `hwmcp run show {run_id}`."

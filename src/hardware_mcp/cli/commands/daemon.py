@@ -74,7 +74,7 @@ def _show_status(data: Json) -> None:
 )
 def shutdown(call: Call) -> Outcome:
     """End the daemon, once it has made the lab safe (operator)."""
-    from hardware_mcp.client.starting import wait_until_gone
+    from hardware_mcp.client.launcher import wait_until_gone
 
     call.need_token()
     before = {"running": True, "pid": None} if _url(call) else status_of(call.root)

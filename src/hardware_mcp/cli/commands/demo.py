@@ -19,7 +19,7 @@ def demo(call: Call) -> Outcome:
     """Make a lab of simulators, and watch an MCP client use it. Needs no model, key or hardware."""
     from hardware_mcp.demo import boards
     from hardware_mcp.demo.loop import SPEED
-    from hardware_mcp.demo.running import demo_lab, tour
+    from hardware_mcp.demo.runner import demo_lab, tour
 
     keep, loop, lines = call.args.keep, call.args.loop, []
 

@@ -5,7 +5,7 @@ import json
 
 from hardware_mcp.cli import display
 from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command, pairs, seconds
-from hardware_mcp.client import waiting
+from hardware_mcp.client import long_poll
 from hardware_mcp.model.errors import Json
 
 _ID = argument("id", metavar="ID", help="a run_id")
@@ -31,7 +31,7 @@ def start(call: Call) -> Outcome:
     args = call.args
     if (args.file is None) == (args.procedure is None):
         raise UsageError("Give a FILE or --procedure.", hint="See `hwmcp run start --help`.")
-    run_id = waiting.new_action_id() if args.run_id is None else args.run_id
+    run_id = long_poll.new_action_id() if args.run_id is None else args.run_id
     call.if_interrupted = f"It may have been started: see `hwmcp run show {run_id}`."
     run = call.ask(
         "start_run",
@@ -62,7 +62,7 @@ def show(call: Call) -> Outcome:
 @command("run wait", _ID, argument("--wait-s", type=seconds, metavar="S", help="return after this long"))
 def wait(call: Call) -> Outcome:
     """Wait until a run ends, or pauses for somebody."""
-    deadline = waiting.Deadline(call.args.wait_s)
+    deadline = long_poll.Deadline(call.args.wait_s)
     call.if_interrupted = "The run goes on."
     run = call.ask("wait", run_id=call.args.id, wait_s=0)
     with contextlib.nullcontext(None) if call.json else display.progress(call.args.id) as update:

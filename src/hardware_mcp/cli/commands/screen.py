@@ -71,7 +71,7 @@ def _asks_here(call: Call, device: str) -> bool:
 
 def _invoke(call: Call, action: str, args: Json, **options: object) -> Json:
     from hardware_mcp.bridges.screen.learning import Gesture
-    from hardware_mcp.client.waiting import new_action_id
+    from hardware_mcp.client.long_poll import new_action_id
 
     action_id = new_action_id()
     call.if_interrupted = f"`hwmcp cancel {action_id}` withdraws the last request. Nothing was saved."

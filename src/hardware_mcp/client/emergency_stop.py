@@ -54,7 +54,7 @@ def find(given: folder.Where) -> str:
         if not os.path.isabs(place):
             # Only the shell still knows the name of a working directory that has been deleted.
             place = os.path.join(os.environ.get("PWD", os.sep), place)
-        if daemon := addresses.bereft(os.path.realpath(place)):
+        if daemon := addresses.orphaned(os.path.realpath(place)):
             return addresses.path_of(daemon)
         raise
 
@@ -65,7 +65,7 @@ def stop(root: str, caller: Json, params: Json, sent: Answer | None = None) -> R
     direct = _Direct(root, {"callers": callers, "params": params, "report_at": time.time() + ANSWER_S})
     daemon = None
     try:
-        daemon = addresses.running(root) or addresses.bereft(root)
+        daemon = addresses.running(root) or addresses.orphaned(root)
     except Refused:
         if not os.access(os.path.join(root, layout.STATE), os.R_OK | os.X_OK):
             raise

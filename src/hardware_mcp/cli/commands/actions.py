@@ -1,17 +1,14 @@
-"""Commands that make hardware do something, or stop doing it."""
+"""Commands that make hardware do something, and that wait for it or cancel it."""
 
 import contextlib
-import threading
 from collections.abc import Callable
 
 from hardware_mcp.cli import display, records
 from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command, exit_code, pairs, seconds
 from hardware_mcp.cli.commands import runs
-from hardware_mcp.client import waiting
-from hardware_mcp.client.link import Link, link_to
-from hardware_mcp.model.errors import Json, LabError, Refused
+from hardware_mcp.client import long_poll
+from hardware_mcp.model.errors import Json, Refused
 
-_NOTICE_S = 4.0
 _DEVICE = argument("device", metavar="DEV")
 _WAIT = argument("--wait-s", type=seconds, metavar="S", help="return after this long (default: at the end)")
 _OPTIONS = (
@@ -44,9 +41,9 @@ def invoke(call: Call) -> Outcome:
 
 def _act(call: Call, operation: str, params: Json) -> Outcome:
     args = call.args
-    action_id = waiting.new_action_id() if args.action_id is None else args.action_id
+    action_id = long_poll.new_action_id() if args.action_id is None else args.action_id
     params |= {"device": args.device, "action_id": action_id, "reason": args.reason, "dry_run": args.dry_run}
-    return _follow(call, operation, params, ("running",) if args.wait_s is None else waiting.UNSETTLED)
+    return _follow(call, operation, params, ("running",) if args.wait_s is None else long_poll.UNSETTLED)
 
 
 def _follow(call: Call, operation: str, params: Json, pending: tuple[str, ...]) -> Outcome:
@@ -65,7 +62,7 @@ def _follow(call: Call, operation: str, params: Json, pending: tuple[str, ...]) 
             progress = record.get("progress") or {}
             update(progress.get("fraction"), progress.get("message") or record["status"].replace("_", " "))
 
-        record = waiting.for_action(
+        record = long_poll.for_action(
             call.link,
             operation,
             params,
@@ -93,8 +90,8 @@ def wait(call: Call) -> Outcome:
     params = {"device": args.device, "until": args.until, "stable_s": args.stable_s, "cursor": args.cursor}
     if args.id is not None:
         params["action_id"] = args.id
-        return _or_run(call, lambda: _follow(call, "wait", params, waiting.UNSETTLED), runs.wait)
-    answer = waiting.for_news(call.link, params, args.wait_s)
+        return _or_run(call, lambda: _follow(call, "wait", params, long_poll.UNSETTLED), runs.wait)
+    answer = long_poll.for_news(call.link, params, args.wait_s)
     if args.until is None:
         return Outcome(answer, records.show_events)
     return Outcome(answer, records.show_readings, 0 if answer["met"] else 4)
@@ -122,54 +119,3 @@ def _or_run(call: Call, of_action: Callable[[], Outcome], of_run: Callable[[Call
             return of_run(call)
         except Refused as refusal:
             raise (no_action if refusal.code == "not_found" else refusal) from None
-
-
-@command(
-    "stop",
-    argument("device", metavar="DEV", nargs="?", help="none: the whole lab"),
-    argument("--reason", help="for the operator and the log"),
-)
-def stop(call: Call) -> Outcome:
-    """The emergency stop. It latches until an operator resets it."""
-    args = call.args
-    try:
-        link = link_to(args.lab, args.agent, call.token, via="cli", for_stop=True)
-        notice = threading.Timer(_NOTICE_S, _name_the_slow, [link])
-        notice.daemon = True
-        with contextlib.closing(link), contextlib.ExitStack() as after:
-            notice.start()
-            after.callback(notice.cancel)
-            report = link.call("stop", {"device": args.device, "reason": args.reason})
-    except (Refused, OSError):
-        if not call.json:
-            display.say("NOTHING WAS STOPPED. Use the instrument's own stop.", style="bold red", stderr=True)
-        raise
-    return Outcome(report, _show_stop, 0 if report["confirmed"] else 1)
-
-
-def _name_the_slow(link: Link) -> None:
-    """The answer waits for a rotor to run down, and a person should not have to guess what for."""
-    slow, page = [], 1
-    with contextlib.suppress(LabError):
-        while page:
-            seen = link.call("overview", {"state": "STOPPED", "limit": 100, "page": page}, start=False)
-            slow += [each["name"] for each in seen["devices"] if each.get("halting")]
-            page = seen["next_page"]
-    if slow:
-        display.say("Not confirmed yet:", ", ".join(slow), style="bold red", stderr=True)
-
-
-def _show_stop(report: Json) -> None:
-    rows = [
-        [each["device"], each["latched"], "yes" if each["confirmed"] else "NO", each.get("message")]
-        for each in report["devices"]
-    ]
-    display.table(["Device", "Latched", "Confirmed", "Note"], rows)
-    if report.get("direct"):
-        display.say("No daemon answered, so the stop went to the instruments directly.")
-    if report.get("direct") and not report["recorded"]:
-        display.say("It could not be stored. Stop again once the daemon runs.", style="bold red")
-    if report["confirmed"]:
-        display.say("Stopped. An operator clears it with `hwmcp reset`.")
-    else:
-        display.say("NOT CONFIRMED. Go to the instrument and use its own stop.", style="bold red")

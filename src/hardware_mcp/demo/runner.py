@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 
 from hardware_mcp.client import local
 from hardware_mcp.client.lab import Lab
-from hardware_mcp.client.starting import wait_until_gone
+from hardware_mcp.client.launcher import wait_until_gone
 from hardware_mcp.daemon.wiring import initialise
 from hardware_mcp.demo import chemistry, first_steps, lesson, loop, workcell
 from hardware_mcp.demo.client import Tell, connect

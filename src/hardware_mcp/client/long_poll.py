@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from hardware_mcp.client.link import Link, out_of_sight, pause
+from hardware_mcp.client.link import Link, pause, unknown_outcome
 from hardware_mcp.client.record import Record, refusal
 from hardware_mcp.model.errors import Refused, quoted
 
@@ -71,7 +71,7 @@ def _look_again(link: Link, record: Record, wait_s: float) -> Record:
             return record
         message = f"The action cannot be followed: {error.message}"
         known = {name: record.get(name) for name in ("device", "action", "args", "agent")}
-        raise out_of_sight(message, record["action_id"], **known) from None
+        raise unknown_outcome(message, record["action_id"], **known) from None
 
 
 def for_news(link: Link, params: Mapping[str, Any], wait_s: float | None, *, start: bool = True) -> Record:
