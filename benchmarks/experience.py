@@ -21,7 +21,7 @@ from pathlib import Path
 from statistics import median
 
 from hardware_mcp import catalog
-from hardware_mcp.experience.analysis.scan import analyse
+from hardware_mcp.experience.analysis.log_scan import analyse
 from hardware_mcp.experience.entries import PARTS, Entry, render
 from hardware_mcp.experience.export import actions
 from hardware_mcp.experience.files import LessonStore

@@ -14,9 +14,9 @@ from pathlib import Path
 from hardware_mcp import llm
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.lab import ModelSettings
-from hardware_mcp.onboarding.generating import documents, manuals
+from hardware_mcp.onboarding.generator import manual_reader, manual_text
 
-SAMPLES = Path(__file__).parents[1] / "tests/onboarding/generating/samples"
+SAMPLES = Path(__file__).parents[1] / "tests/onboarding/generator/samples"
 # Each command, whether it reads, writes or stops, and the limit of its argument.
 TRUTH = {
     "bath.txt": {
@@ -69,7 +69,7 @@ def main():
     parser.add_argument("--url")
     parser.add_argument("--only", choices=TRUTH, help="one of the manuals")
     parser.add_argument("--max-tokens", type=int, default=700)
-    parser.add_argument("--piece-chars", type=int, default=manuals.PIECE_CHARS)
+    parser.add_argument("--piece-chars", type=int, default=manual_reader.PIECE_CHARS)
     args = parser.parse_args()
     settings = ModelSettings(
         name=args.model, url=args.url, timeout_s=3600, max_tokens=args.max_tokens, attempts=1
@@ -77,9 +77,9 @@ def main():
     model = llm.configured(settings, Path.cwd())
     for name in [args.only] if args.only else TRUTH:
         truth = TRUTH[name]
-        pages, start = documents.pages_of((SAMPLES / name).read_bytes(), name), time.monotonic()
+        pages, start = manual_text.pages_of((SAMPLES / name).read_bytes(), name), time.monotonic()
         try:
-            draft = manuals.read(pages, name, model, args.piece_chars)
+            draft = manual_reader.read(pages, name, model, args.piece_chars)
             commands, limits = taken(draft)
             rejected = [
                 q.text for key, q in draft.questions.items() if key.startswith(("unchecked", "unread"))

@@ -4,7 +4,7 @@ import os
 import pytest
 from hypothesis import settings
 
-from hardware_mcp.catalog import reading
+from hardware_mcp.catalog import yaml_reader
 from tests.support import selection
 from tests.support.doser import Doser
 
@@ -41,7 +41,7 @@ def yaml_parsed_once():
     """Parsing the same small files again is half the time that a test's lab takes to start."""
     parsed = {}
 
-    class Remembering(reading.YAML):
+    class Remembering(yaml_reader.YAML):
         def parse(self, text):
             if text in parsed:
                 yield from parsed[text]
@@ -54,7 +54,7 @@ def yaml_parsed_once():
                 parsed[text] = seen
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(reading, "YAML", Remembering)
+        patch.setattr(yaml_reader, "YAML", Remembering)
         yield
 
 

@@ -100,4 +100,4 @@ async def test_what_was_stamped_ahead_neither_hides_nor_outlasts_the_rest(bench)
         await bench.service.federation.registration.require_invitation(invited["code"])
     tomorrow = (bench.clock.now() + timedelta(days=1)).isoformat()
     later = timeline(bench.kernel.journal.read, D, since=tomorrow, until=None, reads=False)
-    assert [each["kind"] for each in later] == ["lease_acquired"]
+    assert [each.kind for each in later] == ["lease_acquired"]

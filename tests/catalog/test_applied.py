@@ -3,26 +3,26 @@ import shutil
 import pytest
 
 from hardware_mcp import catalog
-from hardware_mcp.catalog import applied, difference
+from hardware_mcp.catalog import policy_diff, policy_store
 from hardware_mcp.model.errors import Refused
 
 
 def apply(lab):
-    policy = applied.stage(lab)
-    applied.activate(policy)
+    policy = policy_store.stage(lab)
+    policy_store.activate(policy)
     return policy
 
 
 def test_nothing_is_in_force_until_it_is_activated(lab, change):
-    applied.stage(lab)
+    policy_store.stage(lab)
     with pytest.raises(Refused, match="No policy"):
-        applied.load_applied(lab)
+        policy_store.load_applied(lab)
     first = apply(lab)
     assert first.digest == catalog.load_lab(lab).digest
     change("safety.yaml", "max: 80", "max: 90")
-    applied.stage(lab)
+    policy_store.stage(lab)
     shutil.rmtree(lab / "HardwareType")
-    loaded = applied.load_applied(lab)
+    loaded = policy_store.load_applied(lab)
     assert (loaded.digest, loaded.devices["doser-01"].hard_limits["setpoint_c"].max) == (first.digest, 80)
 
 
@@ -39,8 +39,8 @@ def test_prose_is_in_no_digest(lab, change):
     change("type.md", "1.0.0", "1.1.0")
     for name in ("type.md", "instance.md", "safety.yaml", "references/manual.txt", "experience.md"):
         change(name, "", "# More.")
-    new = applied.stage(lab)
-    assert (new.digest, difference.compare(old, new)) == (old.digest, [])
+    new = policy_store.stage(lab)
+    assert (new.digest, policy_diff.compare(old, new)) == (old.digest, [])
     assert new.devices["doser-01"].type.card.version == "1.1.0"
 
 
@@ -60,18 +60,18 @@ def test_an_altered_copy_is_refused_until_it_is_applied_again(lab, change, patte
     [file] = (lab / ".hwmcp/policy").glob(pattern)
     file.write_bytes(file.read_bytes() + b"#")
     with pytest.raises(Refused, match="cannot be trusted"):
-        applied.load_applied(lab)
+        policy_store.load_applied(lab)
     apply(lab)
-    assert applied.load_applied(lab).digest == digest
+    assert policy_store.load_applied(lab).digest == digest
 
 
 def test_old_copies_do_not_pile_up_and_the_one_in_force_stays(lab, change):
     digest = apply(lab).digest
     for number in range(8):
         change("codec.py", "", f"A = {number}")
-        applied.stage(lab)
-    assert len(list((lab / ".hwmcp/policy/types").iterdir())) <= applied.KEPT + 2
-    assert applied.load_applied(lab).digest == digest
+        policy_store.stage(lab)
+    assert len(list((lab / ".hwmcp/policy/types").iterdir())) <= policy_store.KEPT + 2
+    assert policy_store.load_applied(lab).digest == digest
 
 
 @pytest.mark.parametrize(
@@ -104,9 +104,9 @@ def test_old_copies_do_not_pile_up_and_the_one_in_force_stays(lab, change):
 def test_a_change_is_named_and_judged(lab, change, name, old, new, what, loosens, undoing_loosens):
     before = apply(lab)
     change(name, old, new)
-    after = applied.stage(lab)
-    assert [(each.what, each.loosens) for each in difference.compare(before, after)] == [(what, loosens)]
-    assert [each.loosens for each in difference.compare(after, before)] == [undoing_loosens]
+    after = policy_store.stage(lab)
+    assert [(each.what, each.loosens) for each in policy_diff.compare(before, after)] == [(what, loosens)]
+    assert [each.loosens for each in policy_diff.compare(after, before)] == [undoing_loosens]
 
 
 def test_loosened_limits_come_first_and_changed_code_is_shown(lab, change):
@@ -115,7 +115,7 @@ def test_loosened_limits_come_first_and_changed_code_is_shown(lab, change):
     change("lab.yaml", "", "name: new")
     change("codec.py", "1", "2")
     change("instance.md", "4000", "4500")
-    limit, code, name = difference.compare(before, applied.stage(lab))
+    limit, code, name = policy_diff.compare(before, policy_store.stage(lab))
     assert (limit.device, limit.before, limit.after) == ("doser-01", "min 1, max 4000", "min 1, max 4500")
     assert (code.before.splitlines()[1:], code.after.splitlines()[1:]) == (["-A = 1"], ["+A = 2"])
     assert name.to_json() == {
@@ -125,4 +125,4 @@ def test_loosened_limits_come_first_and_changed_code_is_shown(lab, change):
         "after": "new",
         "loosens": False,
     }
-    assert [each.what for each in difference.compare(None, before)] == ["device"]
+    assert [each.what for each in policy_diff.compare(None, before)] == ["device"]

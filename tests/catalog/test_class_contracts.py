@@ -14,11 +14,11 @@ from hardware_mcp.catalog import (
     load_applied,
     load_lab,
     load_type,
-    reading,
     stage,
     warnings,
+    yaml_reader,
 )
-from hardware_mcp.catalog.difference import compare
+from hardware_mcp.catalog.policy_diff import compare
 from tests.support.daemon import Daemon, hwmcp
 from tests.support.labs import DOSER_LAB, edit
 
@@ -73,7 +73,7 @@ def test_every_shipped_contract_and_a_lab_s_own_fit_the_published_schema(pump):
         assert not mistakes
         schema.validate(contract.node.data())
     edit(pump, "  prime:", "  prime: {}")
-    own = reading.read(pump, "pump.yaml", []).data()
+    own = yaml_reader.read(pump, "pump.yaml", []).data()
     schema.validate(own | {"x-note": 1})
     assert not schema.is_valid(own | {"note": 1})
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from hardware_mcp.catalog import reading, schemas
+from hardware_mcp.catalog import schemas, yaml_reader
 from tests.support.labs import DOSER_LAB
 
 PUBLISHED = Path(__file__).parents[2] / "schemas"
@@ -21,6 +21,6 @@ def test_the_published_schemas_are_current():
 def test_a_schema_takes_a_good_file_and_free_keys_but_no_other_key(file):
     schema = json.loads((PUBLISHED / f"{file.stem}.schema.json").read_bytes())
     Draft202012Validator.check_schema(schema)
-    validator, data = Draft202012Validator(schema), reading.read(file, file.name, []).data()
+    validator, data = Draft202012Validator(schema), yaml_reader.read(file, file.name, []).data()
     validator.validate(data | {"x-note": 1})
     assert not validator.is_valid(data | {"note": 1})

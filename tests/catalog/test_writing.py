@@ -1,8 +1,8 @@
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from hardware_mcp.catalog.reading import from_text
-from hardware_mcp.catalog.writing import editor, to_text
+from hardware_mcp.catalog.yaml_reader import from_text
+from hardware_mcp.catalog.yaml_writer import editor, to_text
 
 TRICKY = st.text("01.e+-_xo:#,[]{}'\"\\ \t\n\r\x85\u2028\ufeff醇", max_size=6)
 

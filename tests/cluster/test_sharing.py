@@ -13,7 +13,7 @@ import pytest
 from hardware_mcp.api.auth import Tokens
 from hardware_mcp.api.operations.leases import ReleaseRequest, release
 from hardware_mcp.api.operations.stop import StopRequest, stop
-from hardware_mcp.catalog.loading import check
+from hardware_mcp.catalog.loader import check
 from hardware_mcp.federation.cluster.cluster import BRIEFS
 from hardware_mcp.federation.cluster.database import Connection, checked_url
 from hardware_mcp.federation.cluster.leadership import Election

@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from hardware_mcp import catalog
-from hardware_mcp.experience.analysis.scan import analyse
+from hardware_mcp.experience.analysis.log_scan import analyse
 from hardware_mcp.experience.analysis.stats import Sample
 from hardware_mcp.journal.reader import reading
 from tests.experience.simulated_logs import DEVICE, FAULTS, Log, make_pipettor_lab, simulate

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from hardware_mcp.experience import files
 from hardware_mcp.experience.entries import PARTS, Entry, render
-from hardware_mcp.experience.parsing import parse
+from hardware_mcp.experience.parser import parse
 from hardware_mcp.experience.proposals import checked
 from hardware_mcp.model.errors import Refused
 from tests.experience.lessons import LESSON, file_of

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from hardware_mcp.experience.entries import Entry
-from hardware_mcp.experience.likeness import alike
+from hardware_mcp.experience.similarity import alike
 from tests.experience.lessons import LESSON, confirmed, file_of, titles, type_in
 from tests.support.bench import Bench, code
 from tests.support.labs import edit, make_lab

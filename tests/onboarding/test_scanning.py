@@ -11,11 +11,11 @@ import pytest
 import serialx
 
 from hardware_mcp import catalog
-from hardware_mcp.catalog import loading
+from hardware_mcp.catalog import loader
 from hardware_mcp.cli.app import main
 from hardware_mcp.cli.command import Call
-from hardware_mcp.onboarding import folders
-from hardware_mcp.onboarding.scan import probe, sources
+from hardware_mcp.onboarding import installer
+from hardware_mcp.onboarding.scan import discovery, probe
 from tests.bridges.howto import lab_from
 from tests.support.labs import edit
 from tests.support.namespace import loopback_namespace
@@ -34,9 +34,9 @@ def ports(monkeypatch):
 
 @pytest.fixture(scope="module", autouse=True)
 def shipped_types_are_read_once():
-    shipped, load = {each.source: each for each in catalog.list_types()}, loading.load_type
+    shipped, load = {each.source: each for each in catalog.list_types()}, loader.load_type
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(loading, "load_type", lambda folder, *more: shipped.get(folder) or load(folder, *more))
+        patch.setattr(loader, "load_type", lambda folder, *more: shipped.get(folder) or load(folder, *more))
         yield
 
 
@@ -67,7 +67,7 @@ async def meter():
 
 
 def own_type(root, name, discovery):
-    folder = folders.new(root, name)
+    folder = installer.new(root, name)
     edit(folder / "protocol.yaml", "discovery: {", f"discovery: {{{discovery}, ")
     edit(folder / "type.md", "verified: draft", "verified: simulator")
 
@@ -111,7 +111,7 @@ async def test_a_probe_finds_the_type_and_serial_number(tmp_path, scan, meter):
 
 async def test_a_draft_is_never_asked_for_and_an_error_reply_names_no_type(tmp_path, scan, monkeypatch):
     monkeypatch.setattr(probe, "TIMEOUT_S", 0.2)  # Each question waits this long, and one answer will do.
-    folders.new(tmp_path, "Aardvark")
+    installer.new(tmp_path, "Aardvark")
     heard = []
 
     async def complain(reader, writer):
@@ -215,9 +215,9 @@ def test_pyvisa_py_is_not_let_broadcast(monkeypatch):
     asked = []
     for (interface, _), session in Session.iter_valid_session_classes():
         monkeypatch.setattr(session, "list_resources", lambda name=interface.name: asked.append(name) or [])
-    sources.visa_resources("@py", network=False)
+    discovery.visa_resources("@py", network=False)
     assert set(asked) <= {"usb", "gpib"}
-    sources.visa_resources("@py", network=True)
+    discovery.visa_resources("@py", network=True)
     assert "tcpip" in asked
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hardware_mcp.onboarding import folders
+from hardware_mcp.onboarding import installer
 from hardware_mcp.sim import Clock
 from hardware_mcp.sim.loading import make_simulator
 from tests.support.bench import code
@@ -14,7 +14,7 @@ pytestmark = pytest.mark.anyio
 
 @pytest.mark.parametrize("finished", [False, True])
 async def test_a_shutdown_halts_the_motor_that_was_left_running(tmp_path, finished):
-    folder = folders.new(tmp_path, "Stirrer")
+    folder = installer.new(tmp_path, "Stirrer")
     edit(folder / "type.md", "verified: draft", "verified: simulator")
     stirrer = make_simulator(folder, UNIT, None, Clock(), {"speed_rpm": 300})
     async with serving(tmp_path, "Stirrer", stirrer) as bench:

@@ -8,7 +8,7 @@ import pytest
 
 from hardware_mcp import catalog
 from hardware_mcp.daemon import wiring
-from hardware_mcp.onboarding import folders, type_test
+from hardware_mcp.onboarding import installer, type_test
 from tests.support.labs import edit, make_lab
 
 pytestmark = pytest.mark.anyio
@@ -23,7 +23,7 @@ async def problems(name, lab):
 
 
 async def test_a_new_type_passes_as_made(tmp_path):
-    folders.new(tmp_path, "Stirrer")
+    installer.new(tmp_path, "Stirrer")
     assert await problems("Stirrer", tmp_path) == []
 
 
@@ -42,7 +42,7 @@ async def test_every_kind_of_expectation_can_fail(tmp_path):
     steps = [{"set": "speed_rpm", "value": 1, "expect": {key: value}} for key, value in wrong.items()]
     steps += [{"invoke": "start"}, {"fault": "melt"}, {"get": ["sped"]}]
     cases = [{"name": str(step), "steps": [step]} for step in steps]
-    file = folders.new(tmp_path, "Stirrer") / "simulation" / "cases.yaml"
+    file = installer.new(tmp_path, "Stirrer") / "simulation" / "cases.yaml"
     file.write_text(json.dumps({"cases": cases}), encoding="utf-8")
     report = (await type_test.run("Stirrer", tmp_path, wiring)).to_json()
     assert [case["name"] for case in report["cases"] if not case["passed"]] == [
@@ -61,7 +61,7 @@ async def test_every_kind_of_expectation_can_fail(tmp_path):
     ],
 )
 async def test_a_mistake_in_a_type_is_found(tmp_path, file, old, new, told):
-    edit(folders.new(tmp_path, "Stirrer") / file, old, new)
+    edit(installer.new(tmp_path, "Stirrer") / file, old, new)
     assert told in " ".join(await problems("Stirrer", tmp_path))
 
 
@@ -80,7 +80,7 @@ async def test_a_type_without_a_simulator_is_tested_on_its_derived_twin(tmp_path
 
 
 async def test_the_how_to_works_as_written(tmp_path):
-    folders.new(tmp_path, "Shutter")
+    installer.new(tmp_path, "Shutter")
     files = re.findall(r"`(Hardware\w+/\S+)`:\n\n```\w+\n(.*?)```", HOW_TO.read_text(encoding="utf-8"), re.S)
     assert len(files) == 8
     for name, text in files:
@@ -91,7 +91,7 @@ async def test_the_how_to_works_as_written(tmp_path):
 
 
 def test_the_command_exits_1_on_failure_and_starts_no_daemon(tmp_path):
-    edit(folders.new(tmp_path, "Stirrer") / "simulation/cases.yaml", "SPEED 300", "SPEED 3")
+    edit(installer.new(tmp_path, "Stirrer") / "simulation/cases.yaml", "SPEED 300", "SPEED 3")
     code = "import sys; from hardware_mcp.cli import main; sys.exit(main())"
     command = [sys.executable, "-c", code, "type", "test", "Stirrer", "--json"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True)

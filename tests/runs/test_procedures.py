@@ -2,7 +2,7 @@ from textwrap import indent
 
 import pytest
 
-from hardware_mcp.catalog import reading
+from hardware_mcp.catalog import yaml_reader
 from tests.support.bench import code
 from tests.support.labs import edit
 from tests.support.runs import begin, dose, outcome, plan, prime
@@ -89,7 +89,7 @@ async def test_a_procedure_is_the_plan_as_it_was_typed(bench, monkeypatch):
     saving = SAVING | {"name": "saved", "parameters": {}}
     for limit in ("MAX_VALUES", "MAX_BYTES"):
         with monkeypatch.context() as patch:
-            patch.setattr(reading, limit, 15)
+            patch.setattr(yaml_reader, limit, 15)
             too_large = await bench.operator.invoke("lab", "save_procedure", saving)
         assert code(too_large) == ("refused", "limit_exceeded")
     assert code(await bench.operator.invoke("lab", "save_procedure", saving)) == "succeeded"
@@ -110,7 +110,7 @@ async def test_a_long_text_is_saved_unchanged_beside_100_parameters(bench):
         saved = await bench.operator.invoke("lab", "save_procedure", SAVING | {"parameters": places})
         assert code(saved) == wanted
     file = bench.root / "Procedures" / "双剂量.yaml"
-    assert reading.read(file, "", []).at("plan", "objective").value == reason
+    assert yaml_reader.read(file, "", []).at("plan", "objective").value == reason
     again = await bench.agent("start_run", run_id="next", procedure="双剂量", args=dict.fromkeys(places, 1))
     assert code(again) == "awaiting_approval"
 
@@ -120,8 +120,10 @@ async def test_of_many_procedures_only_the_changed_one_is_read_again(bench, monk
     for number in range(300):
         (folder / f"p{number:03}.yaml").write_text("description: Old\nplan: {}\n", encoding="utf-8")
     await bench.agent("describe")
-    read, opened = reading.read, []
-    monkeypatch.setattr(reading, "read", lambda file, *rest: opened.append(file.name) or read(file, *rest))
+    read, opened = yaml_reader.read, []
+    monkeypatch.setattr(
+        yaml_reader, "read", lambda file, *rest: opened.append(file.name) or read(file, *rest)
+    )
     (folder / "p000.yaml").unlink()
     edit(folder / "p001.yaml", "Old", "Newer")
     listed = (await bench.agent("describe"))["procedures"]

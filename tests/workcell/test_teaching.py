@@ -3,7 +3,7 @@ import codecs
 import pytest
 
 from hardware_mcp import catalog
-from hardware_mcp.catalog.teaching import teach
+from hardware_mcp.catalog.pose_writer import teach
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.sim import RemoteSimulator
 from tests.support.daemon import Daemon

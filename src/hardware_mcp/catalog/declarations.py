@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from hardware_mcp.catalog.diagnostics import Mistake
 from hardware_mcp.catalog.limits import check_value
-from hardware_mcp.catalog.mistakes import Mistake
 from hardware_mcp.catalog.nodes import Node
 from hardware_mcp.catalog.vocabulary import Vocabulary, alike, arguments
 from hardware_mcp.model.capabilities import ActionSpec, ValueSpec

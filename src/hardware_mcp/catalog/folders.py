@@ -8,9 +8,9 @@ from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
 
-from hardware_mcp.catalog.mistakes import Mistake
+from hardware_mcp.catalog.diagnostics import Mistake
 from hardware_mcp.catalog.nodes import Node
-from hardware_mcp.catalog.reading import read
+from hardware_mcp.catalog.yaml_reader import read
 from hardware_mcp.model import layout
 
 SHIPPED = Path(__file__).parents[1] / "types"

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from hardware_mcp.catalog import contents, limits
+from hardware_mcp.catalog import digests, limits
+from hardware_mcp.catalog.diagnostics import Mistake
 from hardware_mcp.catalog.interlocks import compile_interlocks
-from hardware_mcp.catalog.mistakes import Mistake
 from hardware_mcp.catalog.nodes import Node
 from hardware_mcp.catalog.plain_secrets import drop_secrets
 from hardware_mcp.catalog.relations import read_relations
@@ -162,7 +162,7 @@ def device_policy(
         hard_limits=hard,
         soft_limits=soft,
         interlocks=loaded.whole.interlocks + own,
-        digest=contents.digest(contents.encode([instance.name, loaded.digest, data])),
+        digest=digests.digest(digests.encode([instance.name, loaded.digest, data])),
         source=root / layout.INSTANCES / instance.name,
         relations=relations or RelationsFile(),
     )

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from hardware_mcp.catalog import classes, contents, folders, instances, relations, tasks, type_folder
+from hardware_mcp.catalog import classes, digests, folders, instances, relations, tasks, type_folder
 from hardware_mcp.catalog.classes import Contracts
+from hardware_mcp.catalog.diagnostics import InvalidLab, Mistake
 from hardware_mcp.catalog.folders import Folder
 from hardware_mcp.catalog.instances import Instance
-from hardware_mcp.catalog.mistakes import InvalidLab, Mistake
 from hardware_mcp.catalog.nodes import Node
 from hardware_mcp.catalog.plain_secrets import check_notification, drop_secrets
 from hardware_mcp.catalog.type_folder import LoadedType
@@ -98,7 +98,7 @@ def assemble(
         raise InvalidLab(mistakes)
     used = {each.card.type: each.type for each in units if each.card and each.type}
     own_classes = {name: contract.node.data() for name, contract in contracts.own.items()}
-    manifest = contents.encode(
+    manifest = digests.encode(
         {
             "format": 1,
             "settings": settings_node.data(),
@@ -110,7 +110,7 @@ def assemble(
     )
     specs = {name: contract.spec for name, contract in contracts.own.items()}
     by_name = {device.name: device for device in devices if device}
-    policy = LabPolicy(root, settings, by_name, contents.digest(manifest), specs)
+    policy = LabPolicy(root, settings, by_name, digests.digest(manifest), specs)
     nodes = {each.name: each.relations_node for each in units}
     if wrong := [*relations.check_reaches(policy, nodes), *tasks.check_tasks(policy, nodes)]:
         raise InvalidLab(wrong)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 
-from hardware_mcp.catalog.mistakes import Mistake
+from hardware_mcp.catalog.diagnostics import Mistake
 from hardware_mcp.catalog.nodes import Node
 from hardware_mcp.catalog.vocabulary import Vocabulary
 from hardware_mcp.model.capabilities import ValueSpec

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from hardware_mcp.catalog.reading import FRONTMATTER, MAX_BYTES
+from hardware_mcp.catalog.yaml_reader import FRONTMATTER, MAX_BYTES
 
 
 def body(file: Path) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from hardware_mcp.catalog.mistakes import Mistake
+from hardware_mcp.catalog.diagnostics import Mistake
 from hardware_mcp.catalog.nodes import Node
 from hardware_mcp.model.secrets import REFERENCE
 

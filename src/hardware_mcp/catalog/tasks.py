@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from hardware_mcp.catalog.mistakes import Mistake
+from hardware_mcp.catalog.diagnostics import Mistake
 from hardware_mcp.catalog.nodes import Node
 from hardware_mcp.model.errors import Refused, quoted, suggest
 from hardware_mcp.model.policy import DevicePolicy, LabPolicy

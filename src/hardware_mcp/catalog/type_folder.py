@@ -4,18 +4,18 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hardware_mcp.catalog import contents, declarations, drivers, limits
+from hardware_mcp.catalog import declarations, digests, drivers, limits
 from hardware_mcp.catalog.classes import Contracts
+from hardware_mcp.catalog.diagnostics import Mistake
 from hardware_mcp.catalog.folders import Folder, installed_types
-from hardware_mcp.catalog.handling import check_handling
 from hardware_mcp.catalog.interlocks import compile_interlocks
-from hardware_mcp.catalog.mistakes import Mistake
+from hardware_mcp.catalog.inventory_effects import check_handling
 from hardware_mcp.catalog.nodes import Node
 from hardware_mcp.catalog.plain_secrets import drop_secrets
 from hardware_mcp.catalog.poses import check_poses
-from hardware_mcp.catalog.reading import MAX_BYTES
 from hardware_mcp.catalog.validation import validate
 from hardware_mcp.catalog.vocabulary import Vocabulary
+from hardware_mcp.catalog.yaml_reader import MAX_BYTES
 from hardware_mcp.model import layout
 from hardware_mcp.model.capabilities import CapabilitiesFile
 from hardware_mcp.model.cards import TypeCard
@@ -54,8 +54,8 @@ class LoadedType:
 
 def load(path: Path, contracts: Contracts, mistakes: list[Mistake]) -> LoadedType:
     before, label = len(mistakes), f"{layout.TYPES}/{path.name}"
-    folder = Folder(path, label, (*contents.TYPE_FILES, "driver.py"), mistakes)
-    nodes = {name: folder.read(name) for name in contents.TYPE_FILES}
+    folder = Folder(path, label, (*digests.TYPE_FILES, "driver.py"), mistakes)
+    nodes = {name: folder.read(name) for name in digests.TYPE_FILES}
     card_node, protocol_node, capabilities_node, safety_node = nodes.values()
     capabilities = validate(CapabilitiesFile, capabilities_node, mistakes) if capabilities_node else None
     safety = validate(SafetyFile, safety_node, mistakes) if safety_node else None
@@ -80,7 +80,7 @@ def load(path: Path, contracts: Contracts, mistakes: list[Mistake]) -> LoadedTyp
         mistakes += check_handling(capabilities, names, capabilities_node) if capabilities else ()
         mistakes += check_poses(capabilities, names, capabilities_node) if capabilities else ()
     try:
-        code = contents.code_files(path)
+        code = digests.code_files(path)
     except OSError as error:
         mistakes.append(Mistake(label, 1, "unreadable", f"This folder cannot be read: {error}."))
     settings = _settings(nodes) if len(mistakes) == before else {}
@@ -91,14 +91,14 @@ def load(path: Path, contracts: Contracts, mistakes: list[Mistake]) -> LoadedTyp
         shipped = installed_types().get(path.name) == path
         loaded.whole = HardwareType(path.name, card, files, wiring.driver, actions, interlocks, path, shipped)
         loaded.files = code | settings
-        loaded.digest = contents.tree_digest(loaded.files)
+        loaded.digest = digests.tree_digest(loaded.files)
     return loaded
 
 
 def _settings(nodes: Mapping[str, Node | None]) -> dict[str, bytes]:
     data = {name: node.data() for name, node in nodes.items() if node}
     data["type.md"].pop("version", None)
-    files = {name: contents.encode(each) for name, each in data.items()}
+    files = {name: digests.encode(each) for name, each in data.items()}
     return files | {"type.md": b"---\n" + files["type.md"] + b"\n---\n"}
 
 

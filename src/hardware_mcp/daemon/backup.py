@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from filelock import FileLock
 
 from hardware_mcp.api.federation_port import is_gateway
-from hardware_mcp.catalog import applied
+from hardware_mcp.catalog import policy_store
 from hardware_mcp.client.platform import private_dir
 from hardware_mcp.daemon import quarantine
 from hardware_mcp.daemon import scratch as scratches
@@ -60,7 +60,7 @@ def back_up(root: Path, file: Path) -> Json:
                 _copy_database(root / name, copy / name)
                 out.write(copy / name, name)
             report = _require_intact(copy)
-            with FileLock(applied.lock_file(root)):
+            with FileLock(policy_store.lock_file(root)):
                 for each in _files(root, layout.state_dir(root) / "policy", scratch, links):
                     out.write(each, each.relative_to(root))
             for each in _files(root, root, scratch, links):
@@ -95,7 +95,7 @@ def restore(file: Path, root: Path) -> Json:
             root.parent.mkdir(parents=True, exist_ok=True)
             draft.rename(root)
     made = {"lab": str(root), "head": report.head, "stopped": stopped, "runs_given_up": given_up}
-    return made | {"is_gateway": is_gateway(applied.load_applied(root))}
+    return made | {"is_gateway": is_gateway(policy_store.load_applied(root))}
 
 
 def _copy_database(source: Path, target: Path) -> None:
@@ -159,7 +159,7 @@ def _unpack(file: Path, lab: Path) -> None:
 
 def _start_stopped(lab: Path, head: str | None) -> tuple[list[str], list[str]]:
     at = Clock().stamp()
-    devices = [device.name for device in applied.load_applied(lab).devices.values()]
+    devices = [device.name for device in policy_store.load_applied(lab).devices.values()]
     with reading(lab) as reader:
         facts = quarantine.stopped(reader, devices, _REASON, at)
     runs = list(facts["run"])

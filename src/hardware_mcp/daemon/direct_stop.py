@@ -21,7 +21,7 @@ from typing import Any
 from hardware_mcp.api.auth import Tokens
 from hardware_mcp.api.federation_port import is_gateway
 from hardware_mcp.api.operations.stop import StopRequest
-from hardware_mcp.catalog import applied, load_lab
+from hardware_mcp.catalog import load_lab, policy_store
 from hardware_mcp.client import addresses, launcher, pending_stops, platform
 from hardware_mcp.daemon.driver_sources import DriverSource
 from hardware_mcp.daemon.simulated_operator import SimulatedOperator
@@ -201,7 +201,7 @@ def _unconfirmed(device: str, problem: str, *, latched: bool = True) -> DeviceSt
 def _policy(root: Path) -> LabPolicy:
     """Where the applied copy is lost, the lab's files are the best that is known."""
     try:
-        return applied.load_applied(root)
+        return policy_store.load_applied(root)
     except Refused as refusal:
         try:
             return load_lab(root)

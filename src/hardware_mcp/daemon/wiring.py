@@ -15,7 +15,7 @@ from hardware_mcp.api.federation_port import is_gateway
 from hardware_mcp.api.operations.daemon import review
 from hardware_mcp.api.service import Service
 from hardware_mcp.campaigns.execution import execute_step
-from hardware_mcp.catalog import applied, load_lab, schemas
+from hardware_mcp.catalog import load_lab, policy_store, schemas
 from hardware_mcp.client.platform import private_dir
 from hardware_mcp.daemon import quarantine
 from hardware_mcp.daemon.driver_sources import DriverSource
@@ -57,7 +57,7 @@ def initialise(root: Path) -> str:
         _require_new(root)
         (layout.state_dir(root) / ".gitignore").write_text("*\n", encoding="utf-8")
         schemas.write(layout.state_dir(root) / "schemas")
-        applied.activate(policy := applied.stage(root))
+        policy_store.activate(policy := policy_store.stage(root))
         journals.create(root)
         return _issue_operator_token(root, Tokens(root, []), EventKind.LAB_INITIALISED, digest=policy.digest)
 
@@ -80,17 +80,17 @@ def apply_offline(root: Path, token: str | None, digest: str | None = None) -> J
     with _daemon_stopped(root):
         # Before staging, which repairs the copy. What cannot be trusted is compared with nothing.
         try:
-            old = applied.load_applied(root)
+            old = policy_store.load_applied(root)
         except Refused:
             old = None
-        staged = applied.stage(root)
+        staged = policy_store.stage(root)
         result = review(old, staged, digest)
         if digest:
             data = result.model_dump(include={"digest", "changes"}) | {"offline": True}
             journals.append(
                 root, Event(Clock().stamp(), EventKind.POLICY_APPLIED, agent=caller.name, data=data)
             )
-            applied.activate(staged)
+            policy_store.activate(staged)
     return result.to_json()
 
 
@@ -100,7 +100,7 @@ async def open_service(
 ) -> AsyncIterator[Service]:
     clock, instance = clock or Clock(), secrets.token_hex(8)
     tokens = Tokens.load(root)
-    policy = applied.load_applied(root)
+    policy = policy_store.load_applied(root)
     if for_client:
         _require_secrets(policy)
 

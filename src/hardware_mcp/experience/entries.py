@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from hardware_mcp.experience.words import stems
+from hardware_mcp.experience.tokenizer import stems
 from hardware_mcp.model.lessons import LessonText
 from hardware_mcp.model.text import folded
 

@@ -8,6 +8,7 @@ from typing import TextIO
 from hardware_mcp.journal.events import Event
 from hardware_mcp.journal.reader import Reader
 from hardware_mcp.model.errors import Json
+from hardware_mcp.model.events import EventKind
 
 MAX_EVENTS = 1000
 _REQUEST = ("action", "args", "agent", "reason", "run_id", "step", "requested_at", "policy_hash")
@@ -29,19 +30,19 @@ def actions(
     for number, record in reader.actions(
         device=device, since=since, until=until, twins=twins, oldest_first=True
     ):
-        own = list(reader.events(number=number))
-        sent = next((event.data for event in own if event.kind == "action_dispatched"), record)
+        own, final = list(reader.events(number=number)), record.to_json()
+        sent = next((event.data for event in own if event.kind == EventKind.ACTION_DISPATCHED), final)
         yield {
-            "action_id": record["action_id"],
-            "device": record["device"],
-            "simulated": record.get("simulated", False),
+            "action_id": record.action_id,
+            "device": record.device,
+            "simulated": record.simulated,
             "state_before": sent.get("state"),
-            "request": {key: record.get(key) for key in _REQUEST},
+            "request": {key: final[key] for key in _REQUEST},
             "events": [_brief(event) for event in _during(reader, own)],
-            "readings": {"before": sent.get("readings", {}), "after": record.get("readings", {})},
-            "state_after": record.get("state"),
-            "alarms": record.get("alarms", []),
-            "outcome": {key: record.get(key) for key in _OUTCOME},
+            "readings": {"before": sent.get("readings", {}), "after": final["readings"]},
+            "state_after": final["state"],
+            "alarms": final["alarms"],
+            "outcome": {key: final[key] for key in _OUTCOME},
         }
 
 

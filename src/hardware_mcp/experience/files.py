@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from hardware_mcp.catalog.mistakes import Mistake
+from hardware_mcp.catalog.diagnostics import Mistake
 from hardware_mcp.experience.entries import Entry, render
-from hardware_mcp.experience.parsing import Document, parse
+from hardware_mcp.experience.parser import Document, parse
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.layout import INSTANCES, TYPES
 from hardware_mcp.model.policy import DevicePolicy, HardwareType

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from hardware_mcp.experience import files, likeness
+from hardware_mcp.experience import files, similarity
 from hardware_mcp.experience.entries import PARTS, Entry
 from hardware_mcp.experience.files import LessonStore
 from hardware_mcp.experience.results import PromotionOffer
@@ -56,7 +56,7 @@ def offers(store: LessonStore, devices: Iterable[DevicePolicy]) -> Iterator[Offe
             for lesson in store.lessons((device.source / files.FILE,))
             if all(getattr(lesson.entry, part) for part in ("title", *PARTS))
         ]
-        for group in likeness.groups([*known, *(entry for _, entry in own)]):
+        for group in similarity.groups([*known, *(entry for _, entry in own)]):
             if group[0] >= len(known):
                 lessons = dict(own[place - len(known)] for place in group)
                 if len(lessons) > 1:

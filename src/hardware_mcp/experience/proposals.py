@@ -9,7 +9,6 @@ from dataclasses import asdict, replace
 from hardware_mcp.experience import files
 from hardware_mcp.experience.entries import PARTS, Entry
 from hardware_mcp.experience.files import LessonStore
-from hardware_mcp.experience.likeness import alike
 from hardware_mcp.experience.results import (
     Proposal,
     ProposalConfirmed,
@@ -17,6 +16,7 @@ from hardware_mcp.experience.results import (
     ProposalRejected,
     SimilarLesson,
 )
+from hardware_mcp.experience.similarity import alike
 from hardware_mcp.journal.events import Event
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.model.access import Caller, same_agent

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from hardware_mcp.experience.results import SearchHit, SearchResults, SkippedFile
 from hardware_mcp.experience.sources import PASSAGE_CHARS, Source
-from hardware_mcp.experience.words import runs, spaced, words
+from hardware_mcp.experience.tokenizer import runs, spaced, words
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.layout import state_dir
 

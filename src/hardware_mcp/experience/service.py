@@ -8,7 +8,7 @@ from itertools import chain
 from typing import TypeVar
 
 from hardware_mcp.experience import advice, promotion, results
-from hardware_mcp.experience.analysis.scan import analyse
+from hardware_mcp.experience.analysis.log_scan import analyse
 from hardware_mcp.experience.entries import Entry
 from hardware_mcp.experience.files import LessonStore
 from hardware_mcp.experience.proposals import Proposals

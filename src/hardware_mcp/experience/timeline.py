@@ -5,6 +5,16 @@ from collections.abc import Generator, Iterator, Mapping
 from hardware_mcp.journal.events import Event
 from hardware_mcp.journal.reader import Reader
 from hardware_mcp.model.events import EventKind
+from hardware_mcp.model.record import Record
+
+
+class TimelineEntry(Record):
+    seq: int
+    at: str
+    kind: str
+    agent: str | None
+    action_id: str | None
+    text: str
 
 
 def events_since(reader: Reader, device: str, since: str, *, reads: bool) -> Iterator[Event]:
@@ -17,11 +27,17 @@ def events_since(reader: Reader, device: str, since: str, *, reads: bool) -> Ite
 
 def timeline(
     reader: Reader, device: str, *, since: str | None, until: str | None, reads: bool
-) -> Generator[dict[str, str | int | None], None, None]:
+) -> Generator[TimelineEntry, None, None]:
     for event in events_since(reader, device, since or "", reads=reads):
         if until is None or event.at < until:
-            keys = ("seq", "at", "kind", "agent", "action_id")
-            yield {key: getattr(event, key) for key in keys} | {"text": _in_words(event)}
+            yield TimelineEntry(
+                seq=event.seq,
+                at=event.at,
+                kind=event.kind,
+                agent=event.agent,
+                action_id=event.action_id,
+                text=_in_words(event),
+            )
 
 
 def _in_words(event: Event) -> str:

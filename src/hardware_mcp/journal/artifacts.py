@@ -14,7 +14,7 @@ from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
-from hardware_mcp.catalog.applied import flush_folder
+from hardware_mcp.catalog.policy_store import flush_folder
 from hardware_mcp.journal.events import Event
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.model.actions import Artifact, StoredFile

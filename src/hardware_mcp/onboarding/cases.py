@@ -6,8 +6,8 @@ from typing import Any, Literal
 from pydantic import Field
 
 from hardware_mcp.catalog import InvalidLab, Mistake
-from hardware_mcp.catalog.reading import read
 from hardware_mcp.catalog.validation import validate
+from hardware_mcp.catalog.yaml_reader import read
 from hardware_mcp.model import layout
 from hardware_mcp.model.schema import File, Scalar, Section
 

@@ -19,8 +19,8 @@ from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.policy import HardwareType, LabPolicy
 from hardware_mcp.model.protocol import Via
 from hardware_mcp.model.record import Record
-from hardware_mcp.onboarding import cases, folders, generic
-from hardware_mcp.onboarding.unit import Unit
+from hardware_mcp.onboarding import cases, installer, standard_checks
+from hardware_mcp.onboarding.case_runner import Unit
 from hardware_mcp.sim import twin
 from hardware_mcp.sim.loading import SOURCE, make_simulator, why_derived
 from hardware_mcp.sim.simulator import Simulator
@@ -80,7 +80,7 @@ async def run(name: str | Path, lab: Path | None, wiring: Wiring) -> TypeTestRep
         note = f"Tested on a twin derived from its capabilities, since {reason}. Its driver did not run."
         if (kind.source / SOURCE).is_file():
             note, own = f"{note} Nor did its own cases.", []
-    jobs: list[Job] = [{title: partial(each, kind) for title, each in generic.CHECKS.items()}]
+    jobs: list[Job] = [{title: partial(each, kind) for title, each in standard_checks.CHECKS.items()}]
     jobs += [{case.name: partial(_steps, case)} for case in own if not case.labware]
     labs = [jobs[first : first + _UNITS_PER_LAB] for first in range(0, len(jobs), _UNITS_PER_LAB)]
     # Labware in the inventory changes what every unit in the lab may do, so such a case has a lab to itself.
@@ -135,7 +135,7 @@ async def open_units(
         skipped = shutil.ignore_patterns("references", ".*", "__pycache__")
         folder = shutil.copytree(kind.source, root / layout.TYPES / kind.name, ignore=skipped)
         if kind.card.verified == "draft":
-            folders.lift(folder)  # Only this copy, whose every address is its own simulator's.
+            installer.lift(folder)  # Only this copy, whose every address is its own simulator's.
         settings = {"simulation": {"speed": twin.SPEED}, "artifacts": {"folders": [layout.TYPES]}}
         _write(root / layout.SETTINGS, settings | {"storage": file.storage if file else {}})
         names = [f"unit-{number}" for number in range(1, count + 1)]

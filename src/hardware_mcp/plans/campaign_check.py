@@ -3,8 +3,8 @@
 import json
 from collections.abc import Collection, Iterator
 
-from hardware_mcp.catalog import reading as nodes
-from hardware_mcp.catalog.mistakes import Mistake
+from hardware_mcp.catalog import yaml_reader as nodes
+from hardware_mcp.catalog.diagnostics import Mistake
 from hardware_mcp.catalog.validation import validate
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.access import Caller

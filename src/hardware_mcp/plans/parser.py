@@ -10,8 +10,8 @@ from typing import Any, get_args, get_origin
 from pydantic import BaseModel
 
 from hardware_mcp.analysis.method import AnalysisMethod
-from hardware_mcp.catalog import reading
-from hardware_mcp.catalog.mistakes import InvalidLab, Mistake
+from hardware_mcp.catalog import yaml_reader
+from hardware_mcp.catalog.diagnostics import InvalidLab, Mistake
 from hardware_mcp.catalog.nodes import Node
 from hardware_mcp.catalog.validation import validate
 from hardware_mcp.model.errors import Json, Refused, quoted
@@ -164,15 +164,19 @@ def _root(source: object, report: Report) -> Node | None:
             if text.lstrip().startswith("```"):  # As it is copied from a chat.
                 text = re.sub(r"(?m)^```\w*[ \t]*\r?$", "", text)
             source = _json(text)
-            root = reading.from_text(text, "", mistakes) if source is None else reading.from_data(source, "")
+            root = (
+                yaml_reader.from_text(text, "", mistakes)
+                if source is None
+                else yaml_reader.from_data(source, "")
+            )
         else:
-            root = reading.from_data(source, "")
+            root = yaml_reader.from_data(source, "")
         if _is_too_deep(root):
             raise RecursionError
     except InvalidLab as error:
         mistakes, root = mistakes + error.mistakes, None
     except RecursionError:
-        message = f"It is nested more than {reading.MAX_DEPTH} deep."
+        message = f"It is nested more than {yaml_reader.MAX_DEPTH} deep."
         mistakes, root = [Mistake("", 1, "too_large", message)], None
     if root and not isinstance(root.value, dict):
         mistakes, root = [Mistake("", 1, "syntax", f"It must hold experiment_id and {SEQUENCE}.")], None
@@ -185,7 +189,7 @@ def _root(source: object, report: Report) -> Node | None:
 def _is_too_deep(root: Node) -> bool:
     """JSON is held to YAML's limit."""
     level = [root]
-    for _ in range(reading.MAX_DEPTH + 1):
+    for _ in range(yaml_reader.MAX_DEPTH + 1):
         level = [each for node in level for _, each in node.children()]
     return bool(level)
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from pydantic import Field, ValidationError
 
-from hardware_mcp.catalog import reading
-from hardware_mcp.catalog.mistakes import InvalidLab, Mistake
+from hardware_mcp.catalog import yaml_reader
+from hardware_mcp.catalog.diagnostics import InvalidLab, Mistake
 from hardware_mcp.catalog.validation import validate
-from hardware_mcp.catalog.writing import to_text
+from hardware_mcp.catalog.yaml_writer import to_text
 from hardware_mcp.experience.files import stamp
 from hardware_mcp.experience.sources import Passage, Source
 from hardware_mcp.kernel.lab_actions import LabAction, Prepared
@@ -197,7 +197,7 @@ def _take_out(plan: Json, name: str, places: str | list[str]) -> Any:
 
 def _load(file: Path) -> ProcedureFile:
     mistakes: list[Mistake] = []
-    node = reading.read(file, f"{FOLDER}/{file.name}", mistakes)
+    node = yaml_reader.read(file, f"{FOLDER}/{file.name}", mistakes)
     procedure = validate(ProcedureFile, node, mistakes) if node else None
     if node is None or procedure is None or mistakes:
         first = mistakes[0]
@@ -210,10 +210,10 @@ def _load(file: Path) -> ProcedureFile:
 def _text(data: Json) -> str:
     """Refuses what could not be read back."""
     text, hint = to_text(data), "Keep it as a plan's file."
-    if len(text.encode()) > reading.MAX_BYTES:
+    if len(text.encode()) > yaml_reader.MAX_BYTES:
         raise Refused("limit_exceeded", "A procedure's file has at most 1 MiB.", hint=hint)
     try:
-        reading.from_text(text, "", [])
+        yaml_reader.from_text(text, "", [])
     except InvalidLab as error:
         message = f"It is too large for a procedure. {error.mistakes[0].message}"
         raise Refused("limit_exceeded", message, hint=hint) from None

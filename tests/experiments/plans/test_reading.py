@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
-from hardware_mcp.catalog import reading
+from hardware_mcp.catalog import yaml_reader
 from hardware_mcp.plans import parser as plans
 from hardware_mcp.plans.registry import STEPS
 from hardware_mcp.plans.schema import plan_schema
@@ -225,6 +225,6 @@ def test_the_schema_takes_the_demo_plan_and_no_unknown_key():
     Draft202012Validator.check_schema(plan_schema())
     validator = Draft202012Validator(plan_schema())
     text = (files("hardware_mcp.demo") / "plans" / "solubility.yaml").read_text(encoding="utf-8")
-    validator.validate(reading.from_text(text, "", []).data())
+    validator.validate(yaml_reader.from_text(text, "", []).data())
     validator.validate(plan(PAUSE | {"id": "a", "x-note": 1}))
     assert not validator.is_valid(plan(PAUSE | {"solvents": []}))

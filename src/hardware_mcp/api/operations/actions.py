@@ -32,7 +32,7 @@ from hardware_mcp.model.actions import ActionRecord, ActionStatus, UnreachedActi
 from hardware_mcp.model.errors import Json, Refused, quoted
 from hardware_mcp.model.layout import LAB
 from hardware_mcp.model.secrets import scrub
-from hardware_mcp.onboarding.generating import handing_in
+from hardware_mcp.onboarding.generator import agent_submission
 from hardware_mcp.runs.summaries import RunSummary
 
 _ARGS: TypeAdapter[Json | None] = TypeAdapter(Object | None)
@@ -190,7 +190,7 @@ async def resolve(service: Service, caller: Caller, request: ResolveRequest) -> 
 
 def lab_actions(service: Service) -> LabActions:
     """Those that are invoked on the reserved name `lab`."""
-    return LabActions(service.kernel, service.procedures.actions | handing_in.actions(service.kernel))
+    return LabActions(service.kernel, service.procedures.actions | agent_submission.actions(service.kernel))
 
 
 async def _submit(service: Service, caller: Caller, command: Command, wait_s: float) -> ActionRecord:

@@ -5,8 +5,8 @@ import asyncio
 from hardware_mcp.api.arguments import Flag, Label
 from hardware_mcp.api.operation import Request, operation
 from hardware_mcp.api.service import Service
-from hardware_mcp.catalog import applied
-from hardware_mcp.catalog.difference import PolicyChange, compare
+from hardware_mcp.catalog import policy_store
+from hardware_mcp.catalog.policy_diff import PolicyChange, compare
 from hardware_mcp.kernel.results import DeviceLeftOn, SafeStateReport
 from hardware_mcp.model.access import Caller, Role
 from hardware_mcp.model.errors import Refused
@@ -92,7 +92,7 @@ def review(old: LabPolicy | None, staged: LabPolicy, digest: str | None) -> Poli
 async def _apply(service: Service, caller: Caller, digest: str | None) -> PolicyChanges:
     kernel = service.kernel
     async with service.state(administration_lock):
-        staged = await asyncio.to_thread(applied.stage, kernel.policy.root)
+        staged = await asyncio.to_thread(policy_store.stage, kernel.policy.root)
         result = await asyncio.to_thread(review, kernel.devices.applied, staged, digest)
 
         async def activate() -> None:
@@ -100,7 +100,7 @@ async def _apply(service: Service, caller: Caller, digest: str | None) -> Policy
             await kernel.journal.commit(
                 kernel.journal.event(EventKind.POLICY_APPLIED, None, caller.name, **data)
             )
-            await asyncio.to_thread(applied.activate, staged)
+            await asyncio.to_thread(policy_store.activate, staged)
 
         if digest not in (None, kernel.policy.digest):
             report = await kernel.apply(staged, activate)

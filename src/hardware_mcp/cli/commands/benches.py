@@ -72,7 +72,7 @@ def remove(call: Call) -> Outcome:
 )
 def join(call: Call) -> Outcome:
     """Put this lab behind a gateway, as one of its benches (operator)."""
-    from hardware_mcp.catalog import applied
+    from hardware_mcp.catalog import policy_store
 
     args, root = call.args, call.initialised_root
     gateway = _checked(args.gateway.removesuffix("/mcp"))
@@ -80,7 +80,7 @@ def join(call: Call) -> Outcome:
         raise Refused("invalid_argument", f"{quoted(code)} is not a code.", hint="Copy it again.")
     trusted = args.ca and _certificates(args.ca)
     call.ask_as_operator("ping")
-    http = applied.load_applied(root).settings.http
+    http = policy_store.load_applied(root).settings.http
     url = _checked(args.url or _own_url(root, http, gateway))
     own = args.bench_ca or (http.tls and root / Path(http.tls.certificate).expanduser())
     body = {"url": url, "ca": _certificates(own) if own else None}

@@ -67,7 +67,7 @@ def _permissions(call: Call, root: Path) -> Iterator[Json]:
 
 def _files(call: Call, root: Path) -> Iterator[Json]:
     from hardware_mcp import catalog
-    from hardware_mcp.catalog import applied
+    from hardware_mcp.catalog import policy_store
 
     mistakes = catalog.check(root)
     for each in mistakes:
@@ -77,7 +77,7 @@ def _files(call: Call, root: Path) -> Iterator[Json]:
         yield _found("files", "ok", "The lab's files are valid.")
         yield from _devices(written)
     if layout.tokens_file(root).exists():
-        enforced = applied.load_applied(root)
+        enforced = policy_store.load_applied(root)
         if written is None:
             yield from _devices(enforced)
         elif written.digest != enforced.digest:

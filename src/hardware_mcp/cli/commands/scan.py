@@ -65,7 +65,7 @@ def _devices(lab: Path | None, *, needed: bool) -> list[DevicePolicy] | None:
 
 
 def _gather(call: Call) -> list[Finding]:
-    from hardware_mcp.onboarding.scan import findings, sources
+    from hardware_mcp.onboarding.scan import discovery, findings
 
     args = call.args
     found = findings.named(args.addresses) if args.addresses else findings.serial_ports()
@@ -73,8 +73,8 @@ def _gather(call: Call) -> list[Finding]:
         if each.driver == "visa" and args.visa_library:
             each.connection["library"] = args.visa_library
     if args.visa:
-        found += sources.visa_resources(args.visa_library, network=args.network)
-    return found + (sources.announced() if args.network else [])
+        found += discovery.visa_resources(args.visa_library, network=args.network)
+    return found + (discovery.announced() if args.network else [])
 
 
 def _add(call: Call, lab: Path, found: Sequence[Finding], types: Sequence[HardwareType]) -> list[str]:

@@ -13,7 +13,7 @@ from hardware_mcp.model.errors import Json, Refused, quoted
 )
 def teach(call: Call) -> Outcome:
     """Write where a robot stands into its relations.yaml, for `apply` to activate (operator)."""
-    from hardware_mcp.catalog import teaching
+    from hardware_mcp.catalog import pose_writer
     from hardware_mcp.model.relations import AXES
 
     root, device = call.root, call.args.device
@@ -31,7 +31,7 @@ def teach(call: Call) -> Outcome:
     if moved or second["state"] == "EXECUTING":
         raise Refused("device_busy", f"{second['device']} is moving.", hint="Let it come to rest.")
     part = "approach" if call.args.approach else "pose"
-    return Outcome(teaching.teach(root, second["device"], call.args.slot, part, axes), _show)
+    return Outcome(pose_writer.teach(root, second["device"], call.args.slot, part, axes), _show)
 
 
 def _show(data: Json) -> None:

@@ -71,14 +71,12 @@ def trace(call: Call) -> Outcome:
         rows = timeline(reader, _device(call, reader), since=since, until=until, reads=call.args.reads)
         with contextlib.closing(rows):
             if call.json:
-                return _streamed(call, "events", rows)
+                return _streamed(call, "events", (row.to_json() for row in rows))
             row = None
             for row in rows:
-                who = " ".join(filter(None, (row["agent"], row["action_id"])))
-                print(
-                    display.local_time(row["at"]),
-                    display.one_line(row["text"] + (f"  [{who}]" if who else "")),
-                )
+                who = " ".join(filter(None, (row.agent, row.action_id)))
+                text = f"{row.text}  [{who}]" if who else row.text
+                print(display.local_time(row.at), display.one_line(text))
     if row is None:
         display.say("Nothing is logged for that device and time.")
     return Outcome(None)

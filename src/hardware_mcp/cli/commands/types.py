@@ -16,8 +16,8 @@ from hardware_mcp.model.errors import Json, Refused
 
 if TYPE_CHECKING:
     from hardware_mcp.llm.model import LanguageModel
-    from hardware_mcp.onboarding.generating.review import Item
-    from hardware_mcp.onboarding.generating.writer import DraftSummary
+    from hardware_mcp.onboarding.generator.review import Item
+    from hardware_mcp.onboarding.generator.writer import DraftSummary
     from hardware_mcp.onboarding.type_test import CaseVerdict, TypeTestReport
 
 _MIN_PIECE_CHARS = 200
@@ -57,18 +57,18 @@ def _show_types(data: Json) -> None:
 @command("type new", argument("name", metavar="NAME"))
 def new(call: Call) -> Outcome:
     """Make a small working type to start from."""
-    from hardware_mcp.onboarding import folders
+    from hardware_mcp.onboarding import installer
 
-    folder = folders.new(call.root_if_any or Path.cwd(), call.args.name)
+    folder = installer.new(call.root_if_any or Path.cwd(), call.args.name)
     return _arrived(folder, f"Edit its files, then run `hwmcp type test {folder.name}`.")
 
 
 @command("type add", argument("source", metavar="SOURCE", help="a type's folder, or a git URL"))
 def add(call: Call) -> Outcome:
     """Copy somebody else's type into the lab. Nothing in it is run."""
-    from hardware_mcp.onboarding import folders
+    from hardware_mcp.onboarding import installer
 
-    folder = folders.add(call.root_if_any or Path.cwd(), call.args.source)
+    folder = installer.add(call.root_if_any or Path.cwd(), call.args.source)
     if code := sorted(each.relative_to(folder).as_posix() for each in folder.rglob("*.py")):
         return _arrived(folder, f"Read its code before `type test` or `apply` runs it: {', '.join(code)}.")
     return _arrived(folder, "Read its limits and commands, make an instance, then run `hwmcp apply`.")
@@ -117,8 +117,8 @@ def _show_report(report: TypeTestReport) -> None:
 )
 def generate(call: Call) -> Outcome:
     """Write a draft type from an interface description, a live server or a manual."""
-    from hardware_mcp.onboarding import folders
-    from hardware_mcp.onboarding.generating import manuals, sources, writer
+    from hardware_mcp.onboarding import installer
+    from hardware_mcp.onboarding.generator import manual_reader, readers, writer
 
     args, lab = call.args, call.root_if_any or Path.cwd()
     if args.piece_chars is not None and args.piece_chars < _MIN_PIECE_CHARS:
@@ -126,20 +126,20 @@ def generate(call: Call) -> Outcome:
             f"--piece-chars is at least {_MIN_PIECE_CHARS}.", hint="Leave it out for the default."
         )
     call.if_interrupted = "No type was written."
-    folders.free_place(lab, args.name)
-    keys, piece_chars = _connection_keys(args.keys), args.piece_chars or manuals.PIECE_CHARS
+    installer.free_place(lab, args.name)
+    keys, piece_chars = _connection_keys(args.keys), args.piece_chars or manual_reader.PIECE_CHARS
     with display.progress("Reading") as progress:
-        options = sources.Options(
+        options = readers.Options(
             lab, partial(_model, lab), args.part, keys, args.encoding, piece_chars, progress
         )
-        draft = sources.read(args.source, options)
+        draft = readers.read(args.source, options)
     hint = f"It runs only on its simulator until `hwmcp type review {args.name}`."
     summary = writer.write(lab, args.name, draft)
     return Outcome(summary.to_json() | {"hint": hint}, lambda _: _show_draft(summary, hint))
 
 
 def _connection_keys(words: list[str]) -> Json:
-    from hardware_mcp.catalog.reading import from_text
+    from hardware_mcp.catalog.yaml_reader import from_text
 
     text = "".join(f"{key}: {value}\n" for key, value in pairs(words).items())
     return dict(from_text(text, "--with", []).data())
@@ -172,21 +172,21 @@ def review(call: Call) -> Outcome:
 
     from hardware_mcp.daemon import wiring
     from hardware_mcp.onboarding import type_test
-    from hardware_mcp.onboarding.folders import lift
-    from hardware_mcp.onboarding.generating import answers
-    from hardware_mcp.onboarding.generating.review import Review, draft_folder
+    from hardware_mcp.onboarding.generator import answer_file
+    from hardware_mcp.onboarding.generator.review import Review, draft_folder
+    from hardware_mcp.onboarding.installer import lift
 
     folder = draft_folder(call.args.name, call.root_if_any)
     reviewer = named_agent(call.args.agent) or user_name()
     call.if_interrupted = "The answers so far are kept. Run it again to go on."
     if call.args.answers:
-        answers.apply(Review(folder, reviewer), call.args.answers)
+        answer_file.apply(Review(folder, reviewer), call.args.answers)
     elif call.at_terminal and not (call.json or call.args.blank):
         _ask_each(folder, reviewer)
     pending = Review(folder, reviewer).pending()
     if call.args.blank:
         with call.args.blank.open("x", encoding="utf-8") as file:
-            file.write(answers.blank(pending))
+            file.write(answer_file.blank(pending))
         return _reviewed(folder, pending, None, f"Fill {call.args.blank} in, and give it as --answers.", 0)
     if pending:
         hint = "It is still a draft. Answer at a terminal, or use --blank FILE and then --answers FILE."
@@ -204,8 +204,8 @@ def review(call: Call) -> Outcome:
 
 def _ask_each(folder: Path, reviewer: str) -> None:
     """Each answer is saved at once. An empty one leaves its item open."""
-    from hardware_mcp.onboarding.generating import answers
-    from hardware_mcp.onboarding.generating.review import Review
+    from hardware_mcp.onboarding.generator import answer_file
+    from hardware_mcp.onboarding.generator.review import Review
 
     skipped: set[tuple[str, str]] = set()
     while True:
@@ -215,7 +215,7 @@ def _ask_each(folder: Path, reviewer: str) -> None:
         item = items[0]
         display.say()
         display.say(f"{item.section[:-1].capitalize()} {item.key} ({len(items)} left)", style="bold")
-        for line in answers.describe(item):
+        for line in answer_file.describe(item):
             display.say(line)
         print("> ", end="", flush=True)
         if not (answer := sys.stdin.readline()):

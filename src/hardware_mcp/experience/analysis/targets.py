@@ -9,7 +9,7 @@ from statistics import StatisticsError, linear_regression, median, pstdev
 
 from hardware_mcp.experience.analysis.finding import LogPosition
 from hardware_mcp.experience.analysis.stats import Sample, is_number
-from hardware_mcp.experience.words import stems
+from hardware_mcp.experience.tokenizer import stems
 from hardware_mcp.model.actions import ActionRecord
 from hardware_mcp.model.capabilities import ValueSpec
 from hardware_mcp.model.policy import HardwareType

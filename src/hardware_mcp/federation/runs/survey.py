@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from hardware_mcp.api.operations.bench import policies
 from hardware_mcp.api.operations.bench.run_messages import BenchSurvey, SurveyRequest
 from hardware_mcp.api.operations.bench.runs import run_survey
-from hardware_mcp.catalog import contents
+from hardware_mcp.catalog import digests
 from hardware_mcp.federation.runs.transport import BenchTransport
 from hardware_mcp.model.access import Caller, Grant
 from hardware_mcp.model.conditions import UnknownName, compile_condition
@@ -160,7 +160,7 @@ class Forecaster:
                 books.apply({(part, name): restored(part, record) for part, name, record in survey.inventory})
                 books.doubts |= {(part, name): action_id for part, name, action_id in survey.uncertain}
         basis = [[each.policy.digest for each in surveys], [policies.dump(rule) for rule in own.rules]]
-        digest = contents.digest(json.dumps(basis).encode())
+        digest = digests.digest(json.dumps(basis).encode())
         policy = LabPolicy(kernel.policy.root, settings, devices, digest)
         policy.settings.rules.extend(rule for rule in own.rules if _can_judge(rule, policy))
         caller, now = replace(caller, grants=tuple(grants)), kernel.clock.now()

@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 from hardware_mcp import catalog
 from hardware_mcp.catalog.folders import subfolders
-from hardware_mcp.catalog.writing import to_text
+from hardware_mcp.catalog.yaml_writer import to_text
 from hardware_mcp.model import layout
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.policy import HardwareType
