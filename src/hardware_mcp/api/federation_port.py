@@ -8,6 +8,7 @@ from pydantic import Field
 from hardware_mcp.api.operation import Operation, Request, RequestT, ResultT
 from hardware_mcp.journal.events import Event
 from hardware_mcp.model.access import Caller, Role
+from hardware_mcp.model.alerts import Alert, AlertKind
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.lab import LinkUrl
 from hardware_mcp.model.layout import state_dir
@@ -29,6 +30,10 @@ class BenchStatus(Record):
     heard_at: str | None
     stop_owed: bool
     problem: str | None
+
+    def alert(self) -> Alert:
+        """While it is not online."""
+        return Alert(f"bench_lost/{self.name}", AlertKind.DEVICE_LOST, self.name, self.problem or "")
 
 
 class Invitation(Result):

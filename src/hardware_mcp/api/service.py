@@ -109,8 +109,8 @@ class Service:
         return self.federation.benches() if self.federation else []
 
     def alerts(self) -> list[Alert]:
-        of_benches = self.federation.alerts() if self.federation else []
-        return [*alerts(self.kernel), *self.runs.alerts(), *of_benches]
+        lost = [bench.alert() for bench in self.benches() if not bench.online]
+        return [*alerts(self.kernel), *self.runs.alerts(), *lost]
 
     async def dispatch(
         self, operation: Operation[RequestT, ResultT], caller: Caller, request: RequestT

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable
 from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.job import Command
 from hardware_mcp.kernel.kernel import Kernel
-from hardware_mcp.kernel.leases.table import Wish
+from hardware_mcp.kernel.leases.table import LeaseRequest
 from hardware_mcp.kernel.supervision.supervisor import RunEnd
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.actions import ActionRecord, ActionStatus
@@ -33,7 +33,7 @@ def devices_of(plan: CompiledPlan) -> set[str]:
 
 
 async def check_locally(kernel: Kernel, caller: Caller, request: PlanRequest) -> CheckedPlan:
-    report = await check(kernel, kernel.pipeline.vouch(caller), **vars(request))
+    report = await check(kernel, kernel.pipeline.revalidate(caller), **vars(request))
     if report.plan is None:
         raise report.refusal()
     digests = {name: kernel.devices.real(name).policy.digest for name in devices_of(report.plan)}
@@ -61,12 +61,12 @@ class LocalBench:
 
     async def renew(self) -> None:
         kernel = self._kernel
-        kernel.owners.hear(self.holder.name)
+        kernel.owners.mark_seen(self.holder.name)
         kernel.inventory.reservations.renew(self.holder.name)
         soon = kernel.clock.monotonic() + LEASE_S / 2
         if due := [device for device in self._leased() if kernel.leases.held[device].expires < soon]:
             with contextlib.suppress(Refused):
-                await kernel.leases.acquire(Wish(self.holder, due, False, LEASE_S, None), 0)
+                await kernel.leases.acquire(LeaseRequest(self.holder, due, False, LEASE_S, None), 0)
 
     async def require_unused(self, first_step: int) -> None:
         for _, stored in self._kernel.journal.read.actions(run_id=self._run_id, twins=True):
@@ -83,11 +83,11 @@ class LocalBench:
         for name in devices:
             if self._kernel.devices.get(name.removesuffix(TWIN_SUFFIX)):
                 device = self._kernel.devices.find(self.holder.name, name)
-                if device.latch:
+                if device.stops:
                     device.require_usable()
 
     async def submit(self, command: Command, wait_s: float | None) -> ActionRecord:
-        return ActionRecord.model_validate(await self._kernel.pipeline.submit(self.holder, command, wait_s))
+        return await self._kernel.pipeline.submit(self.holder, command, wait_s)
 
     async def perform(self, command: Command) -> StepProgress:
         return StepProgress.of_action(await self.submit(command, None))
@@ -96,8 +96,7 @@ class LocalBench:
         """The record of the request that used the id up, once it has ended or `wait_s` is over."""
         if action_id in self._kernel.records.live:
             await self._kernel.records.wait(action_id, wait_s)
-        record = self._kernel.records.used(action_id)
-        return ActionRecord.model_validate(record) if record else None
+        return self._kernel.records.used(action_id)
 
     async def outcome(self, action_id: str) -> StepProgress | None:
         record = await self.find_action(action_id, _FOR_EVER_S)
@@ -109,7 +108,9 @@ class LocalBench:
     async def preparation(self, command: Command) -> tuple[str, str] | None:
         needs = Needs([command.device.casefold()], (), may_change_device=False)
         with contextlib.suppress(Refused):
-            lab = await forecast(self._kernel, self._kernel.pipeline.vouch(self.holder), needs, self._twins)
+            lab = await forecast(
+                self._kernel, self._kernel.pipeline.revalidate(self.holder), needs, self._twins
+            )
             device = lab.device(command.device)
             remedy = lab.remedy(lab.judge(device, command.name, dict(command.args), is_set=command.is_set))
             # Most pipettes throw their tip off when they are set up.
@@ -119,18 +120,17 @@ class LocalBench:
 
     async def halt(self, action_id: str) -> None:
         with contextlib.suppress(Refused):
-            await self._kernel.stopping.cancel(self._starter, action_id)
+            await self._kernel.stops.cancel(self._starter, action_id)
 
     async def read(self, device: str, names: Collection[str] | None) -> dict[str, Reading]:
         if self._kernel.pipeline.closing:
             raise Refused("unavailable", "The daemon is shutting down.", hint="Repeat the request.")
         found = self._kernel.device(self.holder, device)
         wanted = found.policy.type.properties if names is None else names
-        readings = await self._kernel.reading.read(self.holder, found, sorted(wanted))
-        return {name: Reading.model_validate(reading) for name, reading in readings.items()}
+        return await self._kernel.reads.read(self.holder, found, sorted(wanted))
 
     async def lots(self, device: str, place: Place) -> list[WellLot]:
-        inventory = self._kernel.inventory.ledger(self.holder.name if self._twins else None).books
+        inventory = self._kernel.inventory.state_for(self.holder.name if self._twins else None)
         well = inventory.get(well_key(place.labware, place.well))
         return [WellLot(substance=part.substance, lot=part.lot) for part in (well.contents if well else ())]
 
@@ -148,8 +148,10 @@ class LocalBench:
         if set(wanted) <= set(self._leased()):
             return
         for device in wanted:
-            require_permission(kernel.pipeline.vouch(self.holder), device.policy, None, kernel.clock.now())
-        request = Wish(self.holder, wanted, False, LEASE_S, None)
+            require_permission(
+                kernel.pipeline.revalidate(self.holder), device.policy, None, kernel.clock.now()
+            )
+        request = LeaseRequest(self.holder, wanted, False, LEASE_S, None)
         acquiring = asyncio.create_task(leases.acquire(request, _FOR_EVER_S))
         try:
             while not (await asyncio.wait([acquiring], timeout=_POLL_S))[0]:
@@ -169,7 +171,7 @@ class LocalBench:
         self._kernel.inventory.reservations.reserve(self.holder.name, map(key_of, items), paused=paused)
 
     async def leave(self, end: RunEnd) -> None:
-        await self._kernel.supervision.end_run(self.holder.name, end)
+        await self._kernel.supervisor.end_run(self.holder.name, end)
         self._kernel.inventory.reservations.release(self.holder.name)
         await self.release(lambda name: True)
 

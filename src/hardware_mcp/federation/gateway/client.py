@@ -43,6 +43,7 @@ class BenchClient(Protocol):
 
     async def refresh(self) -> None:
         """Bring what is known of it up to date, if that can be done at once."""
+        return
 
 
 class RemoteClient(BenchClient):
@@ -122,7 +123,7 @@ class LocalClient(BenchClient):
 
     @property
     def barcodes(self) -> Collection[str]:
-        return {name for name, _ in self._kernel.inventory.books.all("labware")}
+        return {name for name, _ in self._kernel.inventory.state.all("labware")}
 
     def entry(self, device: str) -> DeviceEntry | None:
         found = self._kernel.devices.get(device)

@@ -62,7 +62,7 @@ async def describe(call: DescribeCall) -> api.Description:
     entry = location.entry
     result: api.DeviceDetails | api.OfflineDevice
     if isinstance(bench, RemoteClient) and not bench.online and entry and call.caller.via in entry.bindings:
-        summary, obstacle = directory.summary(bench, entry), ErrorInfo.of(bench.unreached())
+        summary, obstacle = directory.summary(bench, entry.summary), ErrorInfo.of(bench.unreached())
         result = api.OfflineDevice(**summary.model_dump(), device=summary.name, obstacle=obstacle)
     else:
         result = await call.expecting(api.DeviceDetails).send(bench, device=name)

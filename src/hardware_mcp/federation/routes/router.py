@@ -16,10 +16,10 @@ _GRACE_S = 0.3
 
 def router_for(operation: AnyOperation) -> Router[Any, Any]:
     match operation.route:
-        case MergedList() as route:
-            return lambda call: _merged(call, route)
-        case ListedItem() as route:
-            return lambda call: _to_listing_bench(call, declared_operations()[route.listing])
+        case MergedList() as merged:
+            return lambda call: _merged(call, merged)
+        case ListedItem(listing):
+            return lambda call: _to_listing_bench(call, declared_operations()[listing])
         case Route.COMBINED:
             return COMBINERS[operation]
         case route:

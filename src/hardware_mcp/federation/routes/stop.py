@@ -1,6 +1,7 @@
 """The stop across benches, and its reset."""
 
 import asyncio
+from collections.abc import Awaitable
 
 from hardware_mcp.api.operations import stop as api
 from hardware_mcp.federation.gateway.client import CALL_S, BenchClient, RemoteClient
@@ -27,7 +28,7 @@ def _targets(directory: Directory, device: str | None) -> dict[BenchClient, str 
 async def stop(call: Routed[api.StopRequest, StopReport]) -> StopReport:
     gateway, directory, caller, device = call.gateway, call.directory, call.caller, call.request.device
     targets, reason = _targets(directory, device), sanitize(call.request.reason, width=100)
-    calls = {}
+    calls: dict[BenchClient, Awaitable[StopReport]] = {}
     for bench, name in targets.items():
         if isinstance(bench, RemoteClient):
             # The benches' stops belong to the daemon from here on: a caller who leaves takes nothing back.

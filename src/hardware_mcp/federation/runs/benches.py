@@ -50,7 +50,7 @@ class GatewayBenches:
 
     async def check(self, caller: Caller, request: PlanRequest) -> CheckedPlan:
         found: _Found = {}
-        report = await self._compile(self.transport.kernel.pipeline.vouch(caller), request, found)
+        report = await self._compile(self.transport.kernel.pipeline.revalidate(caller), request, found)
         if report.plan is None:
             raise report.refusal()
         watched = {step.device for step in report.plan.steps if step.until or step.maintain}

@@ -352,7 +352,7 @@ class RemoteBench:
         return await self._transport.call(bench, caller or self._state.starter, operation, request, shape)
 
     def _starter(self) -> Caller:
-        return self._transport.kernel.pipeline.vouch(self._state.starter)
+        return self._transport.kernel.pipeline.revalidate(self._state.starter)
 
     def _own(self, record: ActionRecord | None) -> ActionRecord | None:
         return record if record and record.run_id == self._run.run_id else None

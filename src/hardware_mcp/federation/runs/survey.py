@@ -14,7 +14,7 @@ from hardware_mcp.federation.runs.transport import BenchTransport
 from hardware_mcp.model.access import Caller, Grant
 from hardware_mcp.model.conditions import UnknownName, compile_condition
 from hardware_mcp.model.errors import Refused
-from hardware_mcp.model.inventory import Books, restored
+from hardware_mcp.model.inventory import InventoryState, restored
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.model.policy import DevicePolicy, Interlock, LabPolicy
 from hardware_mcp.model.rules import Rule
@@ -140,7 +140,7 @@ class Forecaster:
                 each.names[name] = name if handling and _handles_labware(device) else shown
 
     def _merged(self, caller: Caller, surveys: list[BenchSnapshot]) -> MergedForecast:
-        kernel, books = self._transport.kernel, Books()
+        kernel, books = self._transport.kernel, InventoryState()
         own = kernel.policy.settings
         settings = own.model_copy(update={"storage": {}, "labware": {}, "rules": []})
         devices: dict[str, DevicePolicy] = {}
@@ -158,7 +158,7 @@ class Forecaster:
                 settings.storage.update(each.policy.settings.storage)
                 settings.labware.update(each.policy.settings.labware)
                 books.apply({(part, name): restored(part, record) for part, name, record in survey.inventory})
-                books.doubts |= {(part, name): action_id for part, name, action_id in survey.uncertain}
+                books.uncertain |= {(part, name): action_id for part, name, action_id in survey.uncertain}
         basis = [[each.policy.digest for each in surveys], [policies.dump(rule) for rule in own.rules]]
         digest = digests.digest(json.dumps(basis).encode())
         policy = LabPolicy(kernel.policy.root, settings, devices, digest)

@@ -14,15 +14,15 @@ from hardware_mcp.api.operation import Request, operation
 from hardware_mcp.api.operations.inventory import Amount, Text
 from hardware_mcp.api.service import Service
 from hardware_mcp.journal.reader import Reader
-from hardware_mcp.kernel.inventory.history import Past
+from hardware_mcp.kernel.inventory.history import HistoryReader
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused
-from hardware_mcp.model.inventory import Content, Labware, Well, key, well_key
+from hardware_mcp.model.inventory import Content, HistoryEntry, Labware, Well, key, well_key
 from hardware_mcp.model.labware import Kind, well_name
 from hardware_mcp.model.record import Result
 from hardware_mcp.safety.inventory_draft import unmet
-from hardware_mcp.safety.inventory_edits import Edit
+from hardware_mcp.safety.inventory_edits import InventoryEdit
 
 
 class PackedContent(Request):
@@ -84,26 +84,26 @@ class LabwareReceived(Result):
     still_uncertain: int
 
 
-def _draft(kernel: Kernel) -> Edit:
-    return Edit(kernel.inventory.books, kernel.policy, kernel.inventory.ledger(None).held)
+def _draft(kernel: Kernel) -> InventoryEdit:
+    return InventoryEdit(kernel.inventory.state, kernel.policy, kernel.inventory.state.locks)
 
 
 async def _once(
-    kernel: Kernel, step: str, request: LabwareOutRequest, apply: Callable[[Edit], None]
-) -> Callable[[Edit], None]:
+    kernel: Kernel, step: str, request: LabwareOutRequest, apply: Callable[[InventoryEdit], None]
+) -> Callable[[InventoryEdit], None]:
     """The labware's past may be long, so only what is added to it meanwhile is read on the loop."""
 
-    def is_it(entry: Json) -> bool:
-        return bool(entry["do"] == step and entry.get("handover") == request.handover)
+    def is_it(entry: HistoryEntry) -> bool:
+        return entry.do == step and entry.handover == request.handover
 
-    def past(reader: Reader) -> Iterator[Json]:
-        return Past(reader).of_labware(request.parcel.barcode)
+    def past(reader: Reader) -> Iterator[HistoryEntry]:
+        return HistoryReader(reader).of_labware(request.parcel.barcode)
 
     newest, done = await kernel.journal.query(
         lambda reader: (next(past(reader), None), any(map(is_it, past(reader))))
     )
 
-    def work(edit: Edit) -> None:
+    def work(edit: InventoryEdit) -> None:
         since = takewhile(lambda entry: entry != newest, past(kernel.journal.read))
         if not (done or any(map(is_it, since))):
             apply(edit)
@@ -132,18 +132,18 @@ async def labware_in(service: Service, caller: Caller, request: LabwareInRequest
         work(_draft(kernel))
     else:
         await kernel.inventory.edit(caller, "hand_in", work)
-    return LabwareReceived(still_uncertain=len(kernel.inventory.books.doubts))
+    return LabwareReceived(still_uncertain=len(kernel.inventory.state.uncertain))
 
 
 def _shape(kind: Kind) -> Json:
     return kind.model_dump(include={"form", "rows", "columns", "capacity_ul"})
 
 
-def _packed(edit: Edit, barcode: str) -> PackedLabware:
+def _packed(edit: InventoryEdit, barcode: str) -> PackedLabware:
     labware = edit.labware(barcode)
     kind, wells = edit.kind(labware), {}
     for well in kind.wells():
-        if (name := well_key(labware.barcode, well)) in edit.books.doubts:
+        if (name := well_key(labware.barcode, well)) in edit.inventory.uncertain:
             message = (
                 f"What {labware.barcode}:{well} holds is uncertain, and the other bench would not know that."
             )
@@ -158,18 +158,20 @@ def _packed(edit: Edit, barcode: str) -> PackedLabware:
     return PackedLabware(**told, shape=_shape(kind), tips_taken=f"{labware.tips_taken:x}", wells=wells)
 
 
-def _take_out(edit: Edit, request: LabwareOutRequest) -> None:
+def _take_out(edit: InventoryEdit, request: LabwareOutRequest) -> None:
     barcode = request.parcel.barcode
     if _packed(edit, barcode) != request.parcel:
         raise Refused("device_busy", f"{barcode} has just changed.", hint="Move it again.")
     edit.remove(barcode)
-    edit.change.steps[-1] |= {"do": "hand_out", "handover": request.handover, "to": request.bench}
+    step = edit.change.steps[-1]
+    step.do, step.handover, step.to = "hand_out", request.handover, request.bench
 
 
-def _put_in(edit: Edit, request: LabwareInRequest) -> None:
+def _put_in(edit: InventoryEdit, request: LabwareInRequest) -> None:
     parcel = request.parcel
     edit.add(parcel.barcode, parcel.kind, request.slot, parcel.lid, parcel.seal)
-    edit.change.steps[-1] |= {"do": "hand_in", "handover": request.handover, "from": request.bench}
+    step = edit.change.steps[-1]
+    step.do, step.handover, step.from_bench = "hand_in", request.handover, request.bench
     labware: Labware = edit.peek(key("labware", parcel.barcode))
     if _shape(kind := edit.kind(labware)) != parcel.shape:
         message = f"The two benches define the kind {parcel.kind} differently."
@@ -178,6 +180,5 @@ def _put_in(edit: Edit, request: LabwareInRequest) -> None:
     for name, held in parcel.wells.items():
         contents = tuple(Content(**each.model_dump()) for each in held.contents)
         well = well_name(kind, name, labware.barcode)
-        told = edit.pour(labware, well, Well(Decimal(held.volume_ul), contents, held.sample))
-        about = {"slot": labware.slot, "labware": labware.barcode, "well": well}
-        edit.change.steps.append({"do": "fill", **about, "volume_ul": float(held.volume_ul), **told})
+        added = Well(Decimal(held.volume_ul), contents, held.sample)
+        edit.change.steps.append(edit.pour(labware, well, added, volume_ul=float(held.volume_ul)))

@@ -129,7 +129,7 @@ class Reporter:
         events, cursor = await self._page(
             caller, head if request.cursor is None else min(request.cursor, head), head
         )
-        barcodes = [name for name, _ in kernel.inventory.books.all("labware")]
+        barcodes = [name for name, _ in kernel.inventory.state.all("labware")]
         edition = str(
             hash((self._service.instance, kernel.policy.digest, *kernel.policy.devices, "", *barcodes))
         )
@@ -210,6 +210,6 @@ async def bench_forget(service: Service, caller: Caller, request: BenchForgetReq
         return gateway is not None and f"{name}#".startswith(f"{caller.name}#")
 
     kernel.approvals.withdraw(lambda each: its(each.job.caller.name, each.job.caller.gateway), why)
-    held = [each for each in kernel.leases.held.values() if its(each.agent, each.shown.get("gateway"))]
+    held = [each for each in kernel.leases.held.values() if its(each.agent, each.record.gateway)]
     kernel.leases.end(held, "its token was revoked")
     return CallerForgotten()

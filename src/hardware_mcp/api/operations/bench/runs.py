@@ -78,7 +78,7 @@ class RunHost:
                 readings=lab.values,
                 troubles={name: ErrorInfo.of(refusal) for name, refusal in lab.troubles.items()},
                 inventory=[(section, name, stored(item) or {}) for section, name, item in items],
-                uncertain=[(*key, action_id) for key, action_id in lab.books.doubts.items()],
+                uncertain=[(*key, action_id) for key, action_id in lab.books.uncertain.items()],
                 grants=list(caller.grants),
                 may_approve=self._may_approve(caller),
                 since=self._since,
