@@ -71,7 +71,7 @@ from hardware_mcp.plans.report import AlreadyReported, Report
 from hardware_mcp.plans.step import LabwareOperation, Operation, PlanStep
 from hardware_mcp.plans.sweep import Rounds, evenly_spaced
 from hardware_mcp.safety.chemistry import ROOM_C, plain_name
-from hardware_mcp.safety.inventory_draft import unmet
+from hardware_mcp.safety.inventory_transaction import unmet
 from hardware_mcp.safety.wells import rounds as pair_wells
 
 if TYPE_CHECKING:

@@ -8,7 +8,17 @@ from pathlib import Path
 from typing import get_args
 
 from hardware_mcp.client.platform import write_private
-from hardware_mcp.model.access import DAEMON, GROUP, GROUPS, Caller, Credentials, Delegation, Grant, Role
+from hardware_mcp.model.access import (
+    DAEMON,
+    GROUP,
+    GROUPS,
+    Caller,
+    Credentials,
+    Delegation,
+    Grant,
+    Role,
+    parse_holder,
+)
 from hardware_mcp.model.capabilities import Category
 from hardware_mcp.model.errors import Refused, quoted, suggest
 from hardware_mcp.model.layout import tokens_file
@@ -172,7 +182,10 @@ class Tokens:
         own = tuple(claim.grants)
         grants = narrowed(token.grants, own)
         rules = tuple(claim.rules)
-        return Caller(name, role, claim.via, grants, allow, token.id, claim.stdio, token.name, own, rules)
+        _, run_id = parse_holder(name)
+        return Caller(
+            name, role, claim.via, grants, allow, token.id, claim.stdio, token.name, own, rules, run_id
+        )
 
     def _index(self, tokens: list[Token]) -> None:
         self._by_name = {token.name.casefold(): token for token in tokens}

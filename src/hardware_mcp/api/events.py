@@ -3,8 +3,8 @@
 import asyncio
 
 from hardware_mcp.journal.events import Event
-from hardware_mcp.kernel.actions.records import until_set
 from hardware_mcp.kernel.kernel import Kernel
+from hardware_mcp.kernel.tasks import until_set
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.events import EventKind, JournalEvent
 from hardware_mcp.model.layout import TWIN_SUFFIX

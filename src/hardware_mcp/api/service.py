@@ -25,7 +25,7 @@ from hardware_mcp.api.throttle import Throttle
 from hardware_mcp.experience import Experience
 from hardware_mcp.journal.database import unusable
 from hardware_mcp.journal.events import Event
-from hardware_mcp.journal.subscribers import Callback, Wanted, every_kind
+from hardware_mcp.journal.subscribers import Callback, KindFilter, every_kind
 from hardware_mcp.kernel.alerts import alerts
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.access import Caller, Credentials, Grant
@@ -86,7 +86,7 @@ class Service:
     def attached(self, caller: Caller) -> AbstractContextManager[None]:
         return self.kernel.leases.attached(caller.name)
 
-    def subscribe(self, callback: Callback, wanted: Wanted = every_kind) -> Callable[[], None]:
+    def subscribe(self, callback: Callback, wanted: KindFilter = every_kind) -> Callable[[], None]:
         """Call back with the lab's own events, and those of its benches."""
 
         def forward(event: Event) -> None:

@@ -9,7 +9,7 @@ from hardware_mcp.catalog.vocabulary import Vocabulary
 from hardware_mcp.model.capabilities import ActionSpec, CapabilitiesFile
 from hardware_mcp.model.classes import same_unit
 from hardware_mcp.model.errors import quoted, suggest
-from hardware_mcp.model.handling import Step
+from hardware_mcp.model.handling import HandlingStep
 from hardware_mcp.model.inventory import TIP
 from hardware_mcp.model.labware import position
 
@@ -37,7 +37,9 @@ def check_handling(capabilities: CapabilitiesFile, names: Vocabulary, node: Node
                         yield place.mistake("invalid_handling", f"{key}: {problem}")
 
 
-def _problem(key: str, value: object, step: Step, action: ActionSpec, type: CapabilitiesFile) -> str | None:
+def _problem(
+    key: str, value: object, step: HandlingStep, action: ActionSpec, type: CapabilitiesFile
+) -> str | None:
     text = str(value)
     if key == "when" or (text.startswith("args.") and key in (*_AMOUNTS, *_TEXTS)):
         return _argument_problem(key, text, action)

@@ -5,6 +5,8 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from pydantic_core import to_jsonable_python
+
 from hardware_mcp.model.actions import ActionRecord
 from hardware_mcp.model.errors import Json
 from hardware_mcp.model.events import JournalEvent
@@ -14,8 +16,8 @@ R = TypeVar("R", bound=Record)
 COLUMNS = "seq, at, kind, device, agent, action_id, number, data, facts"
 GENESIS = "0" * 64
 
-Facts = dict[str, dict[str, Record | Json | None]]
-"""Changes to durable state: kind, then key, then the new value or None to forget it."""
+Facts = dict[str, dict[str, object]]
+"""Changes to durable state: kind, then key, then a record or dataclass, or None to forget it."""
 
 
 @dataclass(slots=True)
@@ -52,7 +54,11 @@ class Event:
         return cls(at, kind, device, agent, action_id, json.loads(data), number, seq)
 
 
-encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=Record.to_json).encode
+def _plain(value: object) -> object:
+    return value.to_json() if isinstance(value, Record) else to_jsonable_python(value)
+
+
+encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=_plain).encode
 _encode_row = json.JSONEncoder(default=repr).encode
 
 

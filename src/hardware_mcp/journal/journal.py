@@ -13,7 +13,7 @@ from hardware_mcp.journal.database import connect, prepare, unusable
 from hardware_mcp.journal.events import Event, Facts, encode
 from hardware_mcp.journal.queries import Queries
 from hardware_mcp.journal.reader import Reader
-from hardware_mcp.journal.subscribers import Callback, Subscribers, Wanted, every_kind
+from hardware_mcp.journal.subscribers import Callback, KindFilter, Subscribers, every_kind
 from hardware_mcp.journal.writer import Entry, Waiter, Writer
 from hardware_mcp.model.actions import ActionStatus
 from hardware_mcp.model.clock import Clock
@@ -185,7 +185,7 @@ class Journal:
         if self._writer:
             self._writer.add_sample((device, name, reading.at, encode(reading.value)))
 
-    def subscribe(self, callback: Callback, wanted: Wanted = every_kind) -> Callable[[], None]:
+    def subscribe(self, callback: Callback, wanted: KindFilter = every_kind) -> Callable[[], None]:
         """Call back on the loop with each committed event, reads apart. Gives the way to unsubscribe."""
         return self._subscribers.add(callback, wanted)
 

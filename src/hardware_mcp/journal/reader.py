@@ -4,16 +4,22 @@ import json
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
+from typing import TypeVar
+
+from pydantic import TypeAdapter
 
 from hardware_mcp.journal.database import connect
-from hardware_mcp.journal.events import COLUMNS, Event, R
+from hardware_mcp.journal.events import COLUMNS, Event
 from hardware_mcp.model.actions import ActionRecord
 from hardware_mcp.model.errors import Json
 from hardware_mcp.model.layout import TWIN_SUFFIX, journal_file
 from hardware_mcp.model.record import Record
 from hardware_mcp.model.schema import Scalar
 
+T = TypeVar("T")
+_adapter = cache(TypeAdapter)
 _RECORDS = "SELECT a.number, e.data FROM actions a CROSS JOIN events e ON e.seq = a.seq"
 
 
@@ -106,10 +112,10 @@ class Reader:
         rows = self.db.execute("SELECT key, value FROM facts WHERE kind = ?", [kind])
         return {key: json.loads(value) for key, value in rows}
 
-    def facts_as(self, kind: str, shape: type[R]) -> dict[str, R]:
-        return {key: shape.model_validate(value) for key, value in self.facts(kind).items()}
+    def facts_as(self, kind: str, shape: type[T]) -> dict[str, T]:
+        return {key: _adapter(shape).validate_python(value) for key, value in self.facts(kind).items()}
 
-    def fact_before(self, kind: str, start: str, end: str) -> tuple[str, Json] | None:
+    def fact_before(self, kind: str, start: str, end: str) -> tuple[str, object] | None:
         """The fact with the last key from `start` on and before `end`."""
         query = (
             "SELECT key, value FROM facts WHERE kind = ? AND key >= ? AND key < ? ORDER BY key DESC LIMIT 1"

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from hardware_mcp.journal.events import Event
 
 Callback = Callable[[Event], None]
-Wanted = Callable[[str], bool]
+KindFilter = Callable[[str], bool]
 """Whether a kind of event matters. It must always give the same answer."""
 _log = logging.getLogger(__name__)
 
@@ -17,10 +17,10 @@ def every_kind(kind: str) -> bool:
 
 class Subscribers:
     def __init__(self) -> None:
-        self._all: list[tuple[Callback, Wanted]] = []
+        self._all: list[tuple[Callback, KindFilter]] = []
         self._by_kind: dict[str, list[Callback]] = {}
 
-    def add(self, callback: Callback, wanted: Wanted) -> Callable[[], None]:
+    def add(self, callback: Callback, wanted: KindFilter) -> Callable[[], None]:
         def remove() -> None:
             self._all.remove((callback, wanted))
             self._by_kind.clear()

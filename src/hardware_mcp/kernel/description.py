@@ -21,7 +21,7 @@ from hardware_mcp.model.access import Caller
 from hardware_mcp.model.actions import ErrorInfo
 from hardware_mcp.model.capabilities import ValueSpec
 from hardware_mcp.model.devices import values_of
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.policy import Action, DevicePolicy, Interlock, LabPolicy
 from hardware_mcp.safety.gates import Gates, gates_for
 from hardware_mcp.safety.permission import require_action
@@ -39,11 +39,10 @@ _WRITE_FIELDS = {
 
 def summary(kernel: Kernel, device: Device) -> DeviceSummary:
     policy, lease, driver = device.policy, kernel.leases.held.get(device), device.shared_driver
-    aliased: Json = {"class": policy.type.card.class_}
     return DeviceSummary(
         name=device.name,
         type=policy.type.name,
-        **aliased,
+        class_=policy.type.card.class_,
         state=device.state,
         simulated=device.simulated,
         location=policy.card.location,

@@ -1,17 +1,18 @@
 """One request to set or invoke, from its arrival to its final record."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 from hardware_mcp.driver.interface import Args
-from hardware_mcp.kernel.action_files import ActionFiles
+from hardware_mcp.kernel.actions.files import ActionFiles
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.actions import ActionRecord, ActionStatus, Progress
-from hardware_mcp.model.errors import Json, LabError, Refused
+from hardware_mcp.model.errors import LabError, Refused
 from hardware_mcp.model.instructions import Confirmation, Wanted
-from hardware_mcp.model.policy import Action
+from hardware_mcp.model.inventory import Key, Writes
+from hardware_mcp.model.policy import Action, Arguments
 from hardware_mcp.model.secrets import sanitize, scrub
 
 
@@ -54,7 +55,14 @@ class Outcome:
     status: ActionStatus
     error: LabError | None = None
     confirmed_by: str | None = None
-    result: Json = field(default_factory=dict)
+    result: Mapping[str, object] = field(default_factory=dict)
+
+    @classmethod
+    def accepted(cls, approval_reasons: list[str]) -> Self:
+        """Of a dry run."""
+        return cls(
+            ActionStatus.ACCEPTED, result={"needs_approval": approval_reasons} if approval_reasons else {}
+        )
 
 
 class Assistance(Protocol):
@@ -83,6 +91,9 @@ class Job:
     files: ActionFiles | None = None
     inventory: Args = field(default_factory=dict)
     """The labware as its driver sees it."""
+    relies_on: Set[Key] = frozenset()
+    """The labware that it heats, shakes or spins, and the slots of that."""
+    cooling: Writes = field(default_factory=dict)
     progress: Progress | None = None
     work: asyncio.Task[Any] | None = None
     """The driver's call. Once it is set, something may have been sent."""
@@ -97,18 +108,22 @@ class Job:
     """It has ended, or waits for a person."""
     ended: asyncio.Event = field(default_factory=asyncio.Event)
 
+    @classmethod
+    def of(cls, command: Command, caller: Caller, number: int, now: str) -> Self:
+        return cls(number, caller, new_record(command, caller, now), run=command.run, serves=command.serves)
+
     @property
     def action_id(self) -> str:
         return str(self.record.action_id)
 
     @property
-    def args(self) -> Json:
-        return dict(self.record.args)
+    def args(self) -> Arguments:
+        return self.record.args
 
     @property
-    def sent_args(self) -> Json:
+    def sent_args(self) -> Arguments:
         """As the driver got them and conditions judge them: with a pose in the base frame."""
-        return dict(self.record.args_in_base or self.record.args)
+        return self.record.args_in_base or self.record.args
 
     @property
     def concurrent(self) -> bool:

@@ -12,7 +12,7 @@ from hardware_mcp.kernel.actions.approvals import Approvals
 from hardware_mcp.kernel.actions.execution import interrupt
 from hardware_mcp.kernel.actions.instructions import Instructions
 from hardware_mcp.kernel.actions.pipeline import Pipeline
-from hardware_mcp.kernel.actions.records import Records, until_set
+from hardware_mcp.kernel.actions.records import Records
 from hardware_mcp.kernel.actions.recovery import recover
 from hardware_mcp.kernel.actions.unknown_outcomes import UnknownOutcomes
 from hardware_mcp.kernel.devices import monitors
@@ -29,7 +29,7 @@ from hardware_mcp.kernel.stop import StopService
 from hardware_mcp.kernel.supervision.device_supply import DeviceSupply
 from hardware_mcp.kernel.supervision.shared_devices import SharedDevices
 from hardware_mcp.kernel.supervision.supervisor import WORK_WAIT_S, Supervisor
-from hardware_mcp.kernel.tasks import Tasks
+from hardware_mcp.kernel.tasks import Tasks, until_set
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.actions import ActionStatus
 from hardware_mcp.model.clock import Clock

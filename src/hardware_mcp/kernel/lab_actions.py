@@ -1,11 +1,11 @@
 """Actions on the reserved name `lab`: work that belongs to no instrument, and that an operator confirms."""
 
-import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
+from hardware_mcp.kernel.actions.execution import after_internal_error
 from hardware_mcp.kernel.actions.records import answer
-from hardware_mcp.kernel.job import Command, Job, Outcome, new_record
+from hardware_mcp.kernel.job import Command, Job, Outcome
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.actions import ActionRecord, ActionStatus
@@ -14,8 +14,6 @@ from hardware_mcp.model.layout import LAB
 from hardware_mcp.model.record import Record
 from hardware_mcp.model.secrets import sanitize
 from hardware_mcp.safety.permission import require_operating_role
-
-_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -55,11 +53,10 @@ class LabActions:
         """A request that still waits when the daemon ends is refused."""
         kernel, records = self._kernel, self._kernel.records
         await records.checked_job(command.action_id)
-        record = new_record(command, caller, kernel.clock.stamp())
-        record.device, record.args = LAB, sanitize(command.args)
-        job = Job(kernel.journal.next_number(), caller, record)
+        job = Job.of(command, caller, kernel.journal.next_number(), kernel.clock.stamp())
+        job.record.device, job.record.args = LAB, sanitize(command.args)
         if first := records.used(command.action_id):
-            records.require_repeat(first, record, valid=True)
+            records.require_repeat(first, job.record, valid=True)
             return await records.replay(first, None, None)
         records.live[job.action_id] = job
         kernel.tasks.start(self._process(job, command))
@@ -71,11 +68,7 @@ class LabActions:
         except Refused as refusal:
             outcome = Outcome(ActionStatus.REFUSED, refusal)
         except Exception as error:
-            _log.exception("An action on the lab failed")
-            message = f"The daemon failed with {type(error).__name__}."
-            outcome = Outcome(
-                ActionStatus.REFUSED, Refused("unavailable", message, hint="See .hwmcp/daemon.log.")
-            )
+            outcome = after_internal_error(job, error)
         await self._kernel.records.finish(job, None, outcome)
 
     async def _execute(self, job: Job, command: Command) -> Outcome:
@@ -86,7 +79,7 @@ class LabActions:
         prepared = await self.actions[command.name].prepare(job.caller, dict(command.args))
         reasons = [] if job.caller.is_at_least("operator") else [prepared.why]
         if command.dry_run:
-            return Outcome(ActionStatus.ACCEPTED, result={"needs_approval": reasons} if reasons else {})
+            return Outcome.accepted(reasons)
         operator = job.caller.name
         if reasons:
             pending = await self._kernel.approvals.request(job, None, reasons)

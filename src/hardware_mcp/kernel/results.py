@@ -79,7 +79,7 @@ class SafeStateReport(Record):
 class DeviceSummary(Located):
     name: str
     type: str
-    class_: str = Field(alias="class")
+    class_: str = Field(validation_alias="class", serialization_alias="class")
     state: DeviceState
     simulated: bool
     location: str

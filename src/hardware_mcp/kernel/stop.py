@@ -8,7 +8,7 @@ from hardware_mcp.journal.events import Facts
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel.actions.approvals import Approvals
 from hardware_mcp.kernel.actions.execution import interrupt
-from hardware_mcp.kernel.actions.records import Records, until_set
+from hardware_mcp.kernel.actions.records import Records
 from hardware_mcp.kernel.devices.device import Device, PendingHalt, StoredFaults, StoredHalt
 from hardware_mcp.kernel.devices.halt import (
     HaltTask,
@@ -23,7 +23,7 @@ from hardware_mcp.kernel.devices.registry import Devices
 from hardware_mcp.kernel.inventory.service import Inventory
 from hardware_mcp.kernel.job import Outcome
 from hardware_mcp.kernel.results import DeviceResetReport, ResetReport, StopReport
-from hardware_mcp.kernel.tasks import Tasks
+from hardware_mcp.kernel.tasks import Tasks, until_set
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.actions import ActionRecord, ActionStatus
 from hardware_mcp.model.devices import Latch, LatchKind

@@ -1,6 +1,7 @@
 """Background work that belongs to the daemon and not to whoever asked for it."""
 
 import asyncio
+import contextlib
 import logging
 from collections import deque
 from collections.abc import Coroutine, Iterator
@@ -52,6 +53,12 @@ def _ahead() -> Iterator[None]:
     waiting = len(ready)
     yield
     ready.rotate(len(ready) - waiting)
+
+
+async def until_set(event: asyncio.Event, wait_s: float | None) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(wait_s):
+            await event.wait()
 
 
 async def contained(work: Coroutine[Any, Any, T]) -> T:

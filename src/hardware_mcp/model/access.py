@@ -2,9 +2,9 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, PlainSerializer, PlainValidator
 
 from hardware_mcp.model.capabilities import Category
 from hardware_mcp.model.errors import Json
@@ -112,12 +112,18 @@ class Caller:
         fields: Json = data | {"allow": None if data["allow"] is None else frozenset(data["allow"])}
         fields["delegated"] = tuple(Grant(**each) for each in data.get("delegated", ()))
         fields["rules"] = tuple(Rule(**each) for each in data.get("rules", ()))
-        return cls(**fields)
+        return cls(**fields, run_id=parse_holder(data["name"])[1])
 
     def is_at_least(self, role: Role) -> bool:
         return _RANK[self.role] >= _RANK[role]
 
 
+StoredCaller = Annotated[
+    Caller,
+    PlainValidator(lambda given: given if isinstance(given, Caller) else Caller.from_json(given)),
+    PlainSerializer(Caller.to_json),
+]
+"""For a record's field."""
 DAEMON = Caller("hwmcp", "operator", "sdk")
 """The daemon itself, when it carries out what the applied policy says."""
 

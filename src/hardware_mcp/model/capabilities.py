@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from hardware_mcp.model.handling import Step
+from hardware_mcp.model.handling import HandlingStep
 from hardware_mcp.model.labware import Consumable, DeviceSlot, SlotName
 from hardware_mcp.model.schema import File, Millis, Name, Scalar, Section
 
@@ -80,7 +80,7 @@ class ActionSpec(Write):
     parameters: dict[Name, Parameter] = {}
     effects: dict[Name, Scalar] = {}
     """Property values that hold afterwards. The text `args.<parameter>` stands for that argument."""
-    inventory: list[Step] = []
+    inventory: list[HandlingStep] = []
     """What it needs of labware and stock, and what it changes, in order."""
     each_well: list[Name] = []
     """Parameters that may name several wells. The `inventory` steps are repeated for each."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hardware_mcp.model.capabilities import ValueSpec
-from hardware_mcp.model.cel import NO_ANSWER, STRING, Program
+from hardware_mcp.model.cel import NO_ANSWER, STRING, Program, Samples
 from hardware_mcp.model.errors import suggest
 
 if sys.version_info >= (3, 15):
@@ -138,7 +138,7 @@ def _equated_with_no_number(plain: str, variable: str) -> bool:
     return bool(re.search(rf"{after}|(?:^|[(&|?:]) ?{_NO_NUMBER} ?[=!]= ?{name}(?! ?[<>])", plain))
 
 
-def _try_out(program: Program, sample: dict[str, Any]) -> None:
+def _try_out(program: Program, sample: Samples) -> None:
     """Mixed arithmetic only fails when it runs, and `&&` or `||` can hide it: run with both truth values."""
     for truth in (True, False):
         try:

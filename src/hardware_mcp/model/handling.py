@@ -25,7 +25,7 @@ _KEYS: dict[Verb, tuple[str, str]] = {
 }
 
 
-class Step(Section):
+class HandlingStep(Section):
     """The text `args.<parameter>` stands for that argument."""
 
     do: Verb

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from hardware_mcp.model.capabilities import ValueSpec
-from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.errors import Refused, quoted, suggest
 from hardware_mcp.model.record import Located, Record, Result
 from hardware_mcp.model.schema import Scalar
 from hardware_mcp.model.values import convert
@@ -73,16 +73,16 @@ def entered(wanted: Mapping[str, Wanted], values: Mapping[str, object]) -> dict[
         raise Refused(
             "invalid_argument", f"It asks for no reading {quoted(name)}.", hint=suggest(name, wanted)
         )
-    readings: Json = {}
+    readings = {}
     for name, each in wanted.items():
         unit = f" {each.spec.unit}" if each.spec.unit else ""
         if name not in values:
             raise Refused("invalid_argument", f"It needs the reading {name}.", hint=f"Give {name}=…{unit}.")
-        readings[name] = convert(name, each.spec, values[name])
-        if each.min is not None and each.max is not None and not each.min <= readings[name] <= each.max:
+        readings[name] = value = convert(name, each.spec, values[name])
+        if each.min is not None and each.max is not None and not each.min <= float(value) <= each.max:
             raise Refused(
                 "limit_exceeded",
-                f"{name} = {readings[name]:g}{unit} is not within {each.min:g} to {each.max:g}{unit}.",
+                f"{name} = {value:g}{unit} is not within {each.min:g} to {each.max:g}{unit}.",
                 hint="Read it again, and mind the unit.",
             )
     return readings

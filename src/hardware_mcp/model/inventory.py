@@ -1,13 +1,13 @@
 """The inventory: what the lab believes about its labware. Each item is immutable and has its own key."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from copy import copy
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from decimal import Decimal
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from hardware_mcp.model.errors import Json
 from hardware_mcp.model.handling import Verb
@@ -21,8 +21,15 @@ Key = tuple[Section, str]
 """The name in it is casefolded: `p1`, `hotel/1`, `p1:A1`, `pipettor-01/tip`, `xpeel-01/tape`."""
 
 
+class _Stored:
+    """Its fields are stored names. They also tell which kind of `Item` has been read."""
+
+    __slots__ = ()
+    __pydantic_config__ = ConfigDict(extra="forbid")
+
+
 @dataclass(frozen=True, slots=True)
-class Labware:
+class Labware(_Stored):
     barcode: str
     kind: str
     slot: str | None = None
@@ -31,34 +38,35 @@ class Labware:
     """The seal's type."""
     tips_taken: int = 0
     """One bit for each of `Kind.wells`."""
-    cooling: Sequence[float] | None = None
+    cooling: tuple[float, float, float] | None = None
     """How it last left a heater: its °C, the Unix time, and the time constant in seconds."""
 
 
 @dataclass(frozen=True, slots=True)
-class Occupant:
+class Occupant(_Stored):
     barcode: str
 
 
 @dataclass(frozen=True, slots=True)
-class Content:
+class Content(_Stored):
     """One share of a mixture. It is for information: limits judge the well's exact volume."""
 
     substance: str | None
     lot: str | None = None
-    volume_ul: float = 0
-    mass_mg: float = 0
+    volume_ul: int | float = 0
+    mass_mg: int | float = 0
 
 
 @dataclass(frozen=True, slots=True)
-class Well:
+class Well(_Stored):
     volume_ul: Decimal = Decimal(0)
+    """It is stored as text, so that it stays exact."""
     contents: tuple[Content, ...] = ()
     sample: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
-class Tip:
+class Tip(_Stored):
     kind: str
     load: Well = Well()
     sources: tuple[str, ...] = ()
@@ -66,7 +74,7 @@ class Tip:
 
 
 @dataclass(frozen=True, slots=True)
-class Stock:
+class Stock(_Stored):
     count: int
 
 
@@ -133,7 +141,7 @@ class InventoryState:
         """What that action was about to write there."""
         self.locks: dict[Key, str] = {}
         """The items that running actions are changing, each with that action's id. A copy has none."""
-        self._items: dict[Section, dict[str, Any]] = {section: {} for section in _KINDS}
+        self._items: dict[Section, dict[str, Any]] = {section: {} for section in get_args(Section)}
 
     @property
     def has_labware(self) -> bool:
@@ -182,33 +190,3 @@ def key_of(text: str) -> Key:
     section: Any
     section, _, name = text.partition(" ")
     return section, name
-
-
-def stored(item: Item | None) -> Json | None:
-    """As the journal keeps it. A volume is text, so that it stays exact."""
-
-    def exact(items: list[tuple[str, Any]]) -> Json:
-        return {name: str(value) if isinstance(value, Decimal) else value for name, value in items}
-
-    return None if item is None else asdict(item, dict_factory=exact)
-
-
-def restored(section: Section, data: Json | None) -> Item | None:
-    return None if data is None else _KINDS[section](**data)
-
-
-def _well(volume_ul: str, contents: list[Json], sample: str | None) -> Well:
-    return Well(Decimal(volume_ul), tuple(Content(**each) for each in contents), sample)
-
-
-def _tip(kind: str, load: Json, sources: list[str]) -> Tip:
-    return Tip(kind, _well(**load), tuple(sources))
-
-
-_KINDS: dict[Section, Any] = {
-    "labware": Labware,
-    "slot": Occupant,
-    "well": _well,
-    "tip": _tip,
-    "stock": Stock,
-}

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, StringConstraints
 
@@ -78,7 +78,7 @@ class Slot:
 _POLYSTYRENE = {"max_temperature_c": 70.0, "time_constant_s": 240.0}
 _GLASS = {"max_temperature_c": 150.0, "time_constant_s": 120.0, "heat_capacity_j_per_k": 4.0}
 _SEALED = _GLASS | {"max_pressure_bar": 6.0}
-KINDS: dict[str, tuple[Form, int, int, float, dict[str, Any]]] = {
+KINDS: dict[str, tuple[Form, int, int, float, dict[str, float]]] = {
     "plate_6": ("plate", 2, 3, 16_800, _POLYSTYRENE | {"time_constant_s": 900.0}),
     "plate_24": ("plate", 4, 6, 3_400, _POLYSTYRENE | {"time_constant_s": 600.0}),
     "plate_96": ("plate", 8, 12, 360, _POLYSTYRENE),
@@ -101,7 +101,7 @@ KINDS: dict[str, tuple[Form, int, int, float, dict[str, Any]]] = {
 @cache
 def shipped_kinds() -> dict[str, Kind]:
     return {
-        name: Kind(form=form, rows=rows, columns=columns, capacity_ul=capacity_ul, **more)
+        name: Kind(form=form, rows=rows, columns=columns, capacity_ul=capacity_ul).model_copy(update=more)
         for name, (form, rows, columns, capacity_ul, more) in KINDS.items()
     }
 

@@ -9,7 +9,7 @@ from hardware_mcp.model.capabilities import ActionSpec, Parameter, Property, Val
 from hardware_mcp.model.cards import InstanceCard, TypeCard
 from hardware_mcp.model.classes import ClassFile
 from hardware_mcp.model.conditions import Condition, compile_condition
-from hardware_mcp.model.handling import Step
+from hardware_mcp.model.handling import HandlingStep
 from hardware_mcp.model.lab import LabFile
 from hardware_mcp.model.labware import Kind, Slot, shipped_kinds
 from hardware_mcp.model.protocol import Connection, DriverInfo, TypeFiles
@@ -72,7 +72,7 @@ class Action:
         return not isinstance(self.spec, ActionSpec) or self.spec.interruptible
 
     @cached_property
-    def handling(self) -> list[Step]:
+    def handling(self) -> list[HandlingStep]:
         return self.spec.inventory if isinstance(self.spec, ActionSpec) else []
 
     def limit_key(self, parameter: str) -> str:

@@ -1,5 +1,6 @@
 """relations.yaml: the slots that a robot reaches, where they are, and what it does for other devices."""
 
+from collections.abc import Mapping
 from typing import Annotated
 
 from pydantic import Field
@@ -35,7 +36,7 @@ class TaskStep(Section):
     args: dict[Name, Scalar] = {}
     """The text `args.<parameter>` stands for that argument of the action that asks."""
 
-    def filled(self, asking: Json) -> Json:
+    def filled(self, asking: Mapping[str, Scalar]) -> dict[str, Scalar]:
         """One that stands for an argument that was not given is left out."""
         known = {f"args.{name}": value for name, value in asking.items()}
         return {

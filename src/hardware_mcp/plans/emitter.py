@@ -27,7 +27,7 @@ from hardware_mcp.plans.outline import Outline
 from hardware_mcp.plans.references import References
 from hardware_mcp.plans.report import Report, StopCompiling
 from hardware_mcp.safety import hazards
-from hardware_mcp.safety.inventory_draft import Change
+from hardware_mcp.safety.inventory_transaction import Change
 from hardware_mcp.safety.request import approval_reasons
 from hardware_mcp.safety.rules import LabRules, worked_on
 from hardware_mcp.safety.scene import Finding, Scene

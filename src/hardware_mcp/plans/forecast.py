@@ -16,8 +16,7 @@ from hardware_mcp.model.rules import Rule
 from hardware_mcp.plans.compiled import CompiledSample
 from hardware_mcp.plans.temperatures import TemperatureRanges
 from hardware_mcp.safety import gates, inventory, poses, request
-from hardware_mcp.safety.doors import doors, require_door
-from hardware_mcp.safety.inventory_draft import Change, Transaction, unmet
+from hardware_mcp.safety.inventory_transaction import Change, Transaction, doors, require_door, unmet
 from hardware_mcp.safety.permission import require_action, require_binding, require_permission
 from hardware_mcp.safety.scene import HOPPER, Scene
 

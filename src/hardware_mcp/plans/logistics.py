@@ -14,7 +14,7 @@ from hardware_mcp.plans.compiled import CompiledStep, KeyParameter, Place
 from hardware_mcp.plans.emitter import StepEmitter
 from hardware_mcp.plans.forecast import Verdict
 from hardware_mcp.plans.language import OperationKeys
-from hardware_mcp.safety.inventory_draft import unmet
+from hardware_mcp.safety.inventory_transaction import unmet
 
 Fits = Callable[[DevicePolicy], bool]
 Route = tuple[Slot, DevicePolicy]

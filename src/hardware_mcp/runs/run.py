@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
-from hardware_mcp.kernel.actions.records import until_set
 from hardware_mcp.kernel.kernel import Kernel
+from hardware_mcp.kernel.tasks import until_set
 from hardware_mcp.model.actions import ErrorInfo
 from hardware_mcp.model.errors import LabError, Refused
 from hardware_mcp.model.events import EventKind

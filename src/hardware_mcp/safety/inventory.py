@@ -10,7 +10,7 @@ from typing import Any
 
 from hardware_mcp.model.capabilities import ActionSpec
 from hardware_mcp.model.errors import Refused, quoted, suggest
-from hardware_mcp.model.handling import Step
+from hardware_mcp.model.handling import HandlingStep
 from hardware_mcp.model.inventory import (
     TIP,
     InventoryState,
@@ -25,8 +25,8 @@ from hardware_mcp.model.inventory import (
 from hardware_mcp.model.labware import ROWS, Slot, well_name
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.model.policy import Action, Arguments, DevicePolicy, LabPolicy
-from hardware_mcp.safety.inventory_draft import Change, Transaction, step_on, ul, unmet
-from hardware_mcp.safety.inventory_liquids import SLACK_UL, exact, portion, poured, split
+from hardware_mcp.safety.inventory_transaction import Change, Transaction, step_on, ul, unmet
+from hardware_mcp.safety.liquids import SLACK_UL, exact, portion, poured, split
 from hardware_mcp.safety.wells import rounds
 
 _NOTHING: Mapping[Any, Any] = MappingProxyType({})
@@ -70,7 +70,7 @@ def evaluate(
     return handling.change
 
 
-def _bound(step: Step, args: Arguments, result: Mapping[str, object]) -> Mapping[str, object]:
+def _bound(step: HandlingStep, args: Arguments, result: Mapping[str, object]) -> Mapping[str, object]:
     bound: dict[str, object] = {
         name: args.get(value.removeprefix("args."))
         for name, value in vars(step).items()
@@ -106,7 +106,7 @@ class _Handling(Transaction):
             )
         return item
 
-    def need(self, step: Step) -> InventoryStep | None:
+    def need(self, step: HandlingStep) -> InventoryStep | None:
         slot = self._reach(step.at)
         if step.empty:
             if other := self.occupant(slot):
@@ -125,7 +125,7 @@ class _Handling(Transaction):
         sample = self.well(labware, well).sample
         return _resolved(step, labware, well=well, samples=[sample] if sample else [])
 
-    def move(self, step: Step) -> InventoryStep:
+    def move(self, step: HandlingStep) -> InventoryStep:
         source, target = self._reach(step.at), self._reach(step.to)
         labware = self._in(source)
         self.require_room(target, labware)
@@ -135,18 +135,18 @@ class _Handling(Transaction):
         self.place(labware, target)
         return _resolved(step, labware, to=target.name)
 
-    def unseal(self, step: Step) -> InventoryStep:
+    def unseal(self, step: HandlingStep) -> InventoryStep:
         labware = self._in(self._reach(step.at))
         _require_seal(labware, step.seal_type)
         _require_open(self.update(labware, seal=None))
         return _resolved(step, labware, seal_type=labware.seal)
 
-    def seal(self, step: Step) -> InventoryStep:
+    def seal(self, step: HandlingStep) -> InventoryStep:
         labware = self._in(self._reach(step.at))
         _require_open(labware)
         return _resolved(step, labware, seal_type=self.update(labware, seal=step.seal_type or "sealed").seal)
 
-    def take_tip(self, step: Step) -> InventoryStep:
+    def take_tip(self, step: HandlingStep) -> InventoryStep:
         rack = self._in(self._reach(step.at)) if step.at else self._next_rack()
         kind = self.kind(rack)
         if kind.form != "tip_rack":
@@ -162,7 +162,7 @@ class _Handling(Transaction):
         self.write(self._tip_key, Tip(rack.kind))
         return _resolved(step, rack, well=f"{ROWS[index % kind.rows]}{index // kind.rows + 1}")
 
-    def drop_tip(self, step: Step) -> InventoryStep:
+    def drop_tip(self, step: HandlingStep) -> InventoryStep:
         load = self._tip().load
         if load.volume_ul and step.empty is not False:
             raise unmet(f"The tip still holds {ul(load.volume_ul)}.", "Dispense that first.")
@@ -170,7 +170,7 @@ class _Handling(Transaction):
         samples = [load.sample] if load.sample else []
         return InventoryStep(do=step.do, volume_ul=float(load.volume_ul), samples=samples)
 
-    def aspirate(self, step: Step) -> InventoryStep:
+    def aspirate(self, step: HandlingStep) -> InventoryStep:
         labware, well = self._open_well(step.at, step.well)
         tip, volume = self._tip(), exact(_amount(step.volume_ul))
         capacity = self.kind(Labware("The tip", tip.kind)).capacity_ul
@@ -185,7 +185,7 @@ class _Handling(Transaction):
         samples = [drawn.sample] if drawn.sample else []
         return _resolved(step, labware, well=well, volume_ul=float(volume), samples=samples)
 
-    def dispense(self, step: Step) -> InventoryStep:
+    def dispense(self, step: HandlingStep) -> InventoryStep:
         labware, well = self._open_well(step.at, step.well)
         tip, volume = self._tip(), exact(_amount(step.volume_ul))
         _require_volume("The tip", tip.load, volume)
@@ -195,7 +195,7 @@ class _Handling(Transaction):
         resolved.sources = list(tip.sources)
         return resolved
 
-    def transfer(self, step: Step) -> InventoryStep:
+    def transfer(self, step: HandlingStep) -> InventoryStep:
         source, source_well = self._open_well(step.at, step.well)
         target, well = self._open_well(step.to, step.to_well)
         volume = exact(_amount(step.volume_ul))
@@ -207,7 +207,7 @@ class _Handling(Transaction):
             resolved.held_ul = float(held_ul)
         return resolved
 
-    def add(self, step: Step) -> InventoryStep:
+    def add(self, step: HandlingStep) -> InventoryStep:
         labware, well = self._open_well(step.at, step.well)
         unit = "volume_ul" if step.mass_mg is None else "mass_mg"
         amount = {unit: _amount(getattr(step, unit))}
@@ -215,7 +215,7 @@ class _Handling(Transaction):
         details = {"kind": labware.kind, "substance": step.substance, "lot": step.lot, **amount}
         return self.pour(labware, well, added, step.do, **details)
 
-    def use(self, step: Step) -> None:
+    def use(self, step: HandlingStep) -> None:
         name = f"{self._device.name}/{step.consumable}"
         stock, count = self.read(key("stock", name)), int(_amount(1 if step.count is None else step.count))
         if stock and stock.count < count:
@@ -291,7 +291,7 @@ class _Handling(Transaction):
         raise unmet(f"{self._device.name} has no open rack with a tip left.", "Have a full rack loaded.")
 
 
-def _resolved(step: Step, labware: Labware, **more: object) -> InventoryStep:
+def _resolved(step: HandlingStep, labware: Labware, **more: object) -> InventoryStep:
     return step_on(labware, step.do, kind=labware.kind, **more)
 
 

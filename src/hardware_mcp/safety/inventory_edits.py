@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from hardware_mcp.model.errors import Refused, quoted, suggest
 from hardware_mcp.model.inventory import TIP, Key, Labware, Stock, Tip, Well, key, well_key
 from hardware_mcp.model.labware import well_name
-from hardware_mcp.safety.inventory_draft import Transaction, step_on
-from hardware_mcp.safety.inventory_liquids import portion
+from hardware_mcp.safety.inventory_transaction import Transaction, step_on
+from hardware_mcp.safety.liquids import portion
 
 _BARCODE = re.compile(r"[^/:]{1,64}")
 

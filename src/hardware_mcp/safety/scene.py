@@ -13,7 +13,7 @@ from hardware_mcp.model.policy import Action, Arguments, DevicePolicy, LabPolicy
 from hardware_mcp.model.thermostat import hottest_c
 from hardware_mcp.safety.chemistry import ROOM_C
 from hardware_mcp.safety.gates import Values, effects, makes_safe
-from hardware_mcp.safety.inventory_draft import Change, Transaction
+from hardware_mcp.safety.inventory_transaction import Change, Transaction
 
 MIXING = ("speed_rpm", "mixing_on")
 ROTOR, HOPPER = "max_imbalance_g", "stock_mg"

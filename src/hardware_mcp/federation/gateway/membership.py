@@ -8,7 +8,7 @@ from hardware_mcp.federation.gateway.addresses import JOINED, BenchSettings, Joi
 from hardware_mcp.federation.gateway.client import RemoteClient
 from hardware_mcp.federation.gateway.follower import LISTINGS, LinkedClient
 from hardware_mcp.federation.gateway.gateway import Gateway
-from hardware_mcp.kernel.actions.records import until_set
+from hardware_mcp.kernel.tasks import until_set
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.events import EventKind
 

@@ -9,7 +9,7 @@ from hardware_mcp.federation.runs.audit import SharedRuns
 from hardware_mcp.federation.runs.remote_bench import RemoteBench
 from hardware_mcp.federation.runs.survey import BenchSnapshot, Forecaster, MergedForecast
 from hardware_mcp.federation.runs.transport import BenchTransport
-from hardware_mcp.kernel.action_files import file_parameters
+from hardware_mcp.kernel.actions.files import file_parameters
 from hardware_mcp.kernel.supervision.supervisor import RunEnd
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Refused

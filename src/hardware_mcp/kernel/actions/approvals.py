@@ -8,17 +8,17 @@ from datetime import datetime
 from typing import Protocol
 
 from hardware_mcp.journal.artifacts import ID, Artifacts
-from hardware_mcp.journal.events import Facts
+from hardware_mcp.journal.events import Event, Facts
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel.actions.records import Records
 from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.job import Job, RunStep
 from hardware_mcp.kernel.results import ActionApproval, LimitDescription
-from hardware_mcp.model.access import Caller
+from hardware_mcp.model.access import Caller, StoredCaller
 from hardware_mcp.model.actions import ActionStatus, StoredFile
 from hardware_mcp.model.approvals import Approval, ApprovalList, Approved, Denied, denial, expiry
 from hardware_mcp.model.clock import Clock
-from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.errors import Refused, quoted, suggest
 from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.record import Record
 from hardware_mcp.model.secrets import scrub
@@ -45,7 +45,7 @@ class StoredApproval(Record):
     """The fact by which an action goes on waiting after a restart. A change to the lab does not."""
 
     shown: ActionApproval
-    caller: Json
+    caller: StoredCaller
 
 
 @dataclass
@@ -116,12 +116,7 @@ class Approvals:
             await runs.deny(caller, request_id, reason)
         else:
             pending = self._take(request_id)
-            device = pending.device.name if pending.device else None
-            self._journal.note(
-                self._journal.event(
-                    EventKind.APPROVAL_DENIED, device, caller.name, id=request_id, reason=reason
-                )
-            )
+            self._journal.note(self._decision(EventKind.APPROVAL_DENIED, pending, caller, reason=reason))
             self._refuse(pending, denial(caller.name, reason))
             await pending.job.ended.wait()
         return Denied(denied=request_id)
@@ -140,7 +135,7 @@ class Approvals:
         facts: Facts | None = None
         if device:
             shown = _with_limits(shown, device, job)
-            facts = {FACT: {job.action_id: StoredApproval(shown=shown, caller=job.caller.to_json())}}
+            facts = {FACT: {job.action_id: StoredApproval(shown=shown, caller=job.caller)}}
             device.copy_status_to(record)
         record.advance(ActionStatus.AWAITING_APPROVAL)
         record.result = {"needs_approval": reasons}
@@ -183,8 +178,7 @@ class Approvals:
             if self._left_s(pending.shown) <= 0:
                 self._refuse(pending, expiry())
         pending = self._take(action_id)
-        device = pending.device.name if pending.device else None
-        event = self._journal.event(EventKind.APPROVAL_GRANTED, device, caller.name, id=action_id)
+        event = self._decision(EventKind.APPROVAL_GRANTED, pending, caller)
         # It is no longer pending, so a stop in this moment finds it through the checks at dispatch.
         decision: Refused | str = caller.name
         try:
@@ -194,6 +188,10 @@ class Approvals:
             raise
         finally:
             pending.decision.set_result(decision)
+
+    def _decision(self, kind: EventKind, pending: PendingApproval, by: Caller, **data: object) -> Event:
+        device = pending.device.name if pending.device else None
+        return self._journal.event(kind, device, by.name, None, id=pending.job.action_id, **data)
 
     async def _for_review(self, approval: Approval) -> Approval:
         ids = (

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 from dataclasses import replace
 
 from hardware_mcp.driver.interface import Driver, LinkError, Result
@@ -22,6 +23,8 @@ from hardware_mcp.model.actions import ActionStatus
 from hardware_mcp.model.errors import DeviceFault, OutcomeUnknown, Refused
 from hardware_mcp.model.events import EventKind
 from hardware_mcp.safety.gates import Gates, effects
+
+_log = logging.getLogger(__name__)
 
 
 async def execute(devices: Devices, device: Device, driver: Driver, job: Job, gates: Gates) -> Outcome:
@@ -132,6 +135,7 @@ async def _take_final_readings(
 
 
 def after_internal_error(job: Job, error: Exception) -> Outcome:
+    _log.error("The pipeline failed", exc_info=error)
     message = f"The daemon failed with {type(error).__name__}."
     if job.work:
         return Outcome(ActionStatus.UNKNOWN, OutcomeUnknown(message, origin="software"))

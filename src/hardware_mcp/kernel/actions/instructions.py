@@ -10,7 +10,7 @@ from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.job import Job
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.clock import Clock
-from hardware_mcp.model.errors import Json, Refused, quoted
+from hardware_mcp.model.errors import Refused, quoted
 from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.instructions import (
     Confirmation,
@@ -69,7 +69,9 @@ class Instructions:
             raise answer
         return answer
 
-    def confirm(self, caller: Caller, key: str, values: Json, note: str | None) -> InstructionConfirmed:
+    def confirm(
+        self, caller: Caller, key: str, values: Mapping[str, object], note: str | None
+    ) -> InstructionConfirmed:
         readings = scrub(entered(self._find(key).wanted, values))
         answer = Confirmation(caller.name, readings)
         self._settle(

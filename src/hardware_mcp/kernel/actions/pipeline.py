@@ -4,21 +4,20 @@
 checks again, commits the record and only then has it executed. `Records.finish` writes how it ended.
 """
 
-import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
 from hardware_mcp.journal.artifacts import Artifacts
 from hardware_mcp.journal.journal import Journal
-from hardware_mcp.kernel.action_files import ActionFiles
 from hardware_mcp.kernel.actions.approvals import Approvals, PendingApproval, run_approver
 from hardware_mcp.kernel.actions.assistance import JobAssistance
 from hardware_mcp.kernel.actions.execution import after_internal_error, execute
 from hardware_mcp.kernel.actions.file_arguments import store_file_arguments
+from hardware_mcp.kernel.actions.files import ActionFiles
 from hardware_mcp.kernel.actions.instructions import Instructions
-from hardware_mcp.kernel.actions.records import Records, answer, until_set
+from hardware_mcp.kernel.actions.records import Records, answer
 from hardware_mcp.kernel.actions.unknown_outcomes import UnknownOutcomes
 from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.devices.driver_call import baseline_properties
@@ -26,10 +25,10 @@ from hardware_mcp.kernel.devices.halt import deliver_pending_halt
 from hardware_mcp.kernel.devices.registry import Devices
 from hardware_mcp.kernel.inventory import hazards
 from hardware_mcp.kernel.inventory.service import Inventory
-from hardware_mcp.kernel.job import Command, Job, Outcome, new_record
+from hardware_mcp.kernel.job import Command, Job, Outcome
 from hardware_mcp.kernel.leases.ownership import Owners
 from hardware_mcp.kernel.leases.table import Leases
-from hardware_mcp.kernel.tasks import Tasks
+from hardware_mcp.kernel.tasks import Tasks, until_set
 from hardware_mcp.model.access import DAEMON, Caller
 from hardware_mcp.model.actions import ActionRecord, ActionStatus
 from hardware_mcp.model.approvals import policy_changed
@@ -42,8 +41,6 @@ from hardware_mcp.safety import request
 from hardware_mcp.safety.gates import Gates, Values, gates_for
 from hardware_mcp.safety.permission import require_action
 from hardware_mcp.safety.scene import Scene
-
-_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -75,7 +72,7 @@ class Pipeline:
         except Refused as error:
             file_refusal = error
         earlier = await self.records.checked_job(command.action_id)
-        job = Job(self.journal.next_number(), caller, new_record(command, caller, self.clock.stamp()))
+        job = Job.of(command, caller, self.journal.next_number(), self.clock.stamp())
         device, refusal = self._resolve(job, command)
         refusal = refusal or file_refusal
         try:
@@ -96,7 +93,7 @@ class Pipeline:
 
     async def obstacle(self, caller: Caller, command: Command) -> Refused | None:
         """What in the devices' state would refuse the command now. Unlike a dry run, it leaves no record."""
-        job = Job(0, caller, new_record(command, caller, self.clock.stamp()))
+        job = Job.of(command, caller, 0, self.clock.stamp())
         device, refusal = self._resolve(job, command)
         if refusal or device is None or job.action is None:
             return refusal
@@ -117,7 +114,6 @@ class Pipeline:
     def _resolve(self, job: Job, command: Command) -> tuple[Device | None, Refused | None]:
         """Find the device and the action, and convert the arguments to their declared types and units."""
         device, record = None, job.record
-        job.run, job.serves = command.run, command.serves
         try:
             device = self.devices.find(job.caller.name, command.device)
             record.device, record.simulated = device.name, device.simulated
@@ -149,9 +145,7 @@ class Pipeline:
             if dry_run:
                 self.require_free(device, gates)
                 await self._check_readings(device, job, gates)
-                outcome = Outcome(
-                    ActionStatus.ACCEPTED, result={"needs_approval": reasons} if reasons else {}
-                )
+                outcome = Outcome.accepted(reasons)
             else:
                 if reasons and device.twin_of is None and pending is None:
                     pending = await self._request_approval(device, job, gates, reasons)
@@ -162,7 +156,6 @@ class Pipeline:
         except Refused as refusal:
             outcome = Outcome(ActionStatus.REFUSED, refusal)
         except Exception as error:
-            _log.exception("The pipeline failed")
             outcome = after_internal_error(job, error)
         if outcome.status is ActionStatus.UNKNOWN:
             self.unknown_outcomes.pause(device, job)
@@ -193,18 +186,18 @@ class Pipeline:
         await job.files.verify(gates.action)
         # While it waited, another device may have gained a standing interlock that names this one.
         gates = gates_for(gates.device, gates.action, gates.args, self.devices.standing_on(device))
-        scene = self.inventory.scene(device, job)
-        with self._locks(device, job, gates, scene.inputs()):
+        locked = self.inventory.scene(device, job).inputs().keys()
+        with self._locks(device, job, gates, locked):
             driver = await device.connection.ready()
             found_off = await self.owners.found_off(device, job)
-            await self._check_readings(device, job, gates, scene)
+            await self._check_readings(device, job, gates, locked)
             self._check_access(device, job, gates)
             gates = gates.in_base(values_of(record.readings))
             device.copy_status_to(record)
             if gates.args != record.args:
                 record.args_in_base = dict(gates.args)
             event = self.records.event(EventKind.ACTION_DISPATCHED, job.number, record, device)
-            facts = (self.inventory.claim(device, job) or {}) | self.owners.take(device, job, found_off)
+            facts = self.inventory.claim(device, job) | self.owners.take(device, job, found_off)
             await self.journal.commit(event, facts)
             # A stop may have come while the disk was busy. From here to the driver's call nothing else runs.
             self._check_access(device, job, gates)
@@ -260,19 +253,20 @@ class Pipeline:
             job.run.admit()
 
     async def _check_readings(
-        self, device: Device, job: Job, gates: Gates, scene: Scene | None = None
+        self, device: Device, job: Job, gates: Gates, locked: Set[str] | None = None
     ) -> None:
-        """Preconditions, interlocks and hazards, by fresh readings. `scene` is what has been locked."""
+        """Preconditions, interlocks and hazards, by fresh readings. `locked` devices hold still."""
         await device.connection.ready()
         await self.inventory.require_reachable(self.inventory.judge(device, job))
-        scene = scene or self.inventory.scene(device, job)
+        scene = self.inventory.scene(device, job)
         await hazards.prepare(scene)
         scene_inputs = scene.inputs()
         values = await self._read_inputs(device, job, gates, scene_inputs)
         gates.require_open(values)
         # The labware is judged last, as it is at this moment, so that nothing can come between.
         scene = self.inventory.scene(device, job)
-        if not scene.inputs().keys() <= scene_inputs.keys():
+        read = scene_inputs.keys() if locked is None else scene_inputs.keys() & locked
+        if not scene.inputs().keys() <= read:
             raise Refused("device_busy", "Its labware was moved while it was judged.", hint="Try again.")
         self._require_no_hazard(device, job, scene, values)
 

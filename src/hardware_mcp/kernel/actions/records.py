@@ -1,6 +1,5 @@
 """The jobs that are under way, the rule that an `action_id` acts once, and each job's final record."""
 
-import asyncio
 import contextlib
 import json
 import sqlite3
@@ -13,6 +12,7 @@ from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.inventory.service import Inventory
 from hardware_mcp.kernel.job import Job, Outcome
 from hardware_mcp.kernel.leases.ownership import Owners
+from hardware_mcp.kernel.tasks import until_set
 from hardware_mcp.model.access import same_agent
 from hardware_mcp.model.actions import ActionRecord, ActionStatus, ErrorInfo
 from hardware_mcp.model.clock import Clock
@@ -181,9 +181,3 @@ async def answer(job: Job, wait_s: float | None) -> ActionRecord:
     await until_set(job.answered, wait_s)
     await job.checked.wait()
     return job.snapshot()
-
-
-async def until_set(event: asyncio.Event, wait_s: float | None) -> None:
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(wait_s):
-            await event.wait()

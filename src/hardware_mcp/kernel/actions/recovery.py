@@ -40,15 +40,12 @@ async def recover(pipeline: Pipeline, only: Device | None = None) -> None:
     requests = read.facts_as(approvals.FACT, approvals.StoredApproval)
     for found, job in _jobs(pipeline, ActionStatus.AWAITING_APPROVAL, only):
         if found and job.action and (fact := requests.get(job.action_id)):
-            job.caller = Caller.from_json(fact.caller)
+            job.caller = fact.caller
             pipeline.resume(pipeline.approvals.add(job, found, fact.shown), found, job.action)
         else:
             refusal = Refused("unavailable", "The daemon ended before it was sent.", hint="Ask again.")
-            endings.append(
-                records.finish(
-                    job, found, Outcome(ActionStatus.REFUSED, refusal), pipeline.approvals.forget(job)
-                )
-            )
+            facts = pipeline.approvals.forget(job)
+            endings.append(records.finish(job, found, Outcome(ActionStatus.REFUSED, refusal), facts))
     for device in devices:
         device.refresh()
         if device.undelivered:

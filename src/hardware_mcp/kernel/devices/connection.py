@@ -1,7 +1,6 @@
 """Keeps one device's driver open, and is the only way to its readings."""
 
 import asyncio
-import contextlib
 import logging
 import time
 from collections.abc import Collection, Mapping
@@ -10,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 from hardware_mcp.driver.interface import Driver, LinkError, Reporter, Value
 from hardware_mcp.driver.readings import MAX_TEXT, believe
-from hardware_mcp.kernel.tasks import contained
+from hardware_mcp.kernel.tasks import contained, until_set
 from hardware_mcp.model.clock import Clock, uptime_s
 from hardware_mcp.model.devices import Reading
 from hardware_mcp.model.errors import LabError, Refused
@@ -64,7 +63,6 @@ class Connection:
     def __init__(self, policy: DevicePolicy, source: Source, listener: Listener) -> None:
         self.source = source
         self.driver: Driver | None = None
-        self.problem = _UNOPENED
         self._policy = policy
         self._listener = listener
         self._samples: dict[str, _Sample] = {}
@@ -73,7 +71,7 @@ class Connection:
         self._tried = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
         self._closed_because: str | None = _MAINTENANCE if policy.card.status == "maintenance" else None
-        self.problem = self._closed_because or self.problem
+        self.problem = self._closed_because or _UNOPENED
 
     @property
     def started(self) -> bool:
@@ -88,9 +86,7 @@ class Connection:
         if self.driver is None and not self._closed_because:
             self.start()
             self._retry_now.set()
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_OPEN_WAIT_S + self._policy.connection.startup_ms / 1000):
-                    await self._tried.wait()
+            await until_set(self._tried, _OPEN_WAIT_S + self._policy.connection.startup_ms / 1000)
         if self.driver is None:
             raise self.offline()
         return self.driver
@@ -145,9 +141,8 @@ class Connection:
         except Exception as error:
             self.failed(driver, error)
             if isinstance(error, LabError):
-                raise Refused(
-                    error.code, scrub(error.message), hint=error.hint, origin=error.origin
-                ) from None
+                message = scrub(error.message)
+                raise Refused(error.code, message, hint=error.hint, origin=error.origin) from None
             raise self.offline(explain(error)) from None
 
     def offline(self, problem: str | None = None) -> Refused:
@@ -173,9 +168,7 @@ class Connection:
                 self._end_try()
             finally:
                 lost.set()
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(delay_s):
-                    await self._retry_now.wait()
+            await until_set(self._retry_now, delay_s)
             delay_s = min(2 * delay_s, _LONGEST_RETRY_S)
 
     def _end_try(self) -> None:

@@ -18,15 +18,15 @@ from hardware_mcp.kernel.job import Job, Outcome
 from hardware_mcp.kernel.leases.ownership import Owners
 from hardware_mcp.kernel.leases.table import Leases
 from hardware_mcp.model.access import Caller
+from hardware_mcp.model.actions import ActionStatus
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import DeviceFault, Refused
 from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.inventory import EntryStatus, InventoryState, Key, Writes
-from hardware_mcp.safety.doors import doors, require_door
 from hardware_mcp.safety.gates import Values
 from hardware_mcp.safety.inventory import evaluate
-from hardware_mcp.safety.inventory_draft import Change, Transaction, name_of
 from hardware_mcp.safety.inventory_edits import InventoryEdit
+from hardware_mcp.safety.inventory_transaction import Change, Transaction, doors, name_of, require_door
 from hardware_mcp.safety.scene import Scene
 
 _READING_S = 5.0
@@ -53,8 +53,6 @@ class Inventory:
             journal, clock, lambda key: name_of(self.state, devices.policy, key), self._in_use
         )
         self._history = HistoryWriter(journal.read, clock)
-        self._worked_on: WeakKeyDictionary[Job, set[Key]] = WeakKeyDictionary()
-        self._cooling: WeakKeyDictionary[Job, Writes] = WeakKeyDictionary()
         self._devices, self._leases, self._owners, self._journal = devices, leases, owners, journal
         self._clock = clock
         self._rehearsals: WeakKeyDictionary[Device, InventoryState] = WeakKeyDictionary()
@@ -119,9 +117,7 @@ class Inventory:
 
     def note_cooling(self, device: Device, job: Job, scene: Scene, values: Values) -> None:
         """How hot what it takes off a heater is, for the claim that follows."""
-        self._cooling[job] = scene.cooling(
-            values, lambda name: self._devices.beside(device, name).clock.speed
-        )
+        job.cooling = scene.cooling(values, lambda name: self._devices.beside(device, name).clock.speed)
 
     def require_undisturbed(self, device: Device, job: Job, scene: Scene) -> None:
         """What it heats, shakes or spins must be nobody else's, and must not be changing."""
@@ -131,11 +127,12 @@ class Inventory:
             transaction.read(each)
         if state is self.state:
             self.reservations.require_free(job.caller.name, scene.relies_on)
-            self._worked_on[job] = scene.relies_on
+            job.relies_on = scene.relies_on
 
     def _in_use(self) -> set[Key]:
-        jobs = (job for device in self._devices for job in device.jobs)
-        return set(self.state.locks).union(*(self._worked_on.get(job, ()) for job in jobs))
+        return set(self.state.locks).union(
+            *(job.relies_on for device in self._devices for job in device.jobs)
+        )
 
     async def require_reachable(self, claim: Claim | None) -> None:
         """Ask the devices at its ends whether a robot can get at those slots now."""
@@ -149,24 +146,24 @@ class Inventory:
         """The ids of other devices' actions that are under way at its slots."""
         return [claim.action_id for claim in self._claims.values() if device in claim.ends]
 
-    def claim(self, device: Device, job: Job) -> Facts | None:
+    def claim(self, device: Device, job: Job) -> Facts:
         """Lock all at once, or nothing. The facts let a restart know what the action was about to change."""
         claim = self.judge(device, job)
         if claim or device.policy.type.files.capabilities.slots:
             state, steps = self.state_for(device.twin_of), claim.change.steps if claim else []
             job.inventory = for_driver(state, self._devices.policy, device.policy, steps)
         if claim is None or not claim.change.touched:
-            return None
-        claim.change.writes |= self._cooling.pop(job, {})
+            return {}
+        claim.change.writes |= job.cooling
         self._claims[job.number] = claim
         claim.state.locks |= dict.fromkeys(claim.change.touched, job.action_id)
         for end in claim.ends:
             end.readers.add(job)
-        return None if device.twin_of else storage.claimed(job.number, job.action_id, claim.change)
+        return {} if device.twin_of else storage.claimed(job.number, job.action_id, claim.change)
 
     def settle(self, job: Job, device: Device | None, outcome: Outcome) -> Facts:
         """Enter how the job ended, and unlock. The facts belong in the transaction of its final record."""
-        verdict = outcome.result.get("outcome") if outcome.status == "failed" else None
+        verdict = outcome.result.get("outcome") if outcome.status is ActionStatus.FAILED else None
         claim = self._claims.get(job.number)
         if claim is None and verdict != "not-done":
             return {}
@@ -186,7 +183,7 @@ class Inventory:
         elif status is not None:
             certain = {key for key, action_id in state.uncertain.items() if action_id == job.action_id}
             facts = _apply(state, change.writes if status is EntryStatus.SUCCEEDED else {}, certain)
-        if outcome.status != "unknown" or state is not self.state:
+        if outcome.status is not ActionStatus.UNKNOWN or state is not self.state:
             self._claims.pop(job.number, None)
             facts |= storage.released([job.number])
         if state is not self.state:
@@ -272,20 +269,25 @@ def _done(outcome: Outcome) -> frozenset[int]:
     return outcome.error.done if isinstance(outcome.error, DeviceFault) else frozenset()
 
 
-def _entry_status(job: Job, outcome: Outcome, verdict: str | None) -> EntryStatus | None:
+def _entry_status(job: Job, outcome: Outcome, verdict: object) -> EntryStatus | None:
     """None if the inventory stays as it was. `verdict` is how an operator resolved the action."""
-    if outcome.status == "succeeded" or _done(outcome):
+    if outcome.status is ActionStatus.SUCCEEDED or _done(outcome):
         return EntryStatus.SUCCEEDED
-    if outcome.status == "unknown" or verdict == "partial" or _part_of_the_way(job, outcome):
+    if outcome.status is ActionStatus.UNKNOWN or verdict == "partial" or _part_of_the_way(job, outcome):
         return EntryStatus.UNCERTAIN
     return EntryStatus.NOT_DONE if verdict == "not-done" else None
 
 
 def _part_of_the_way(job: Job, outcome: Outcome) -> bool:
-    if outcome.status == "refused" or job.work is None or "settled_by" in outcome.result:
+    if outcome.status is ActionStatus.REFUSED or job.work is None or "settled_by" in outcome.result:
         return False
     partial = isinstance(outcome.error, DeviceFault) and outcome.error.partial
-    return partial or outcome.status == "cancelled" or outcome is job.interruption or job.record.halted
+    return (
+        partial
+        or outcome.status is ActionStatus.CANCELLED
+        or outcome is job.interruption
+        or job.record.halted
+    )
 
 
 def _apply(state: InventoryState, writes: Writes, certain: Collection[Key]) -> Facts:

@@ -11,7 +11,7 @@ from hardware_mcp.model.errors import Json, Refused, quoted, suggest
 from hardware_mcp.model.inventory import TIP, InventoryState, InventoryStep, Labware, Tip, Well, key, well_key
 from hardware_mcp.model.labware import Kind, well_name
 from hardware_mcp.model.policy import DevicePolicy, LabPolicy
-from hardware_mcp.safety.inventory_draft import Transaction, name_of
+from hardware_mcp.safety.inventory_transaction import Transaction, name_of
 
 T = TypeVar("T")
 PAGE, WELLS_PAGE, SHOWN_CONTENTS = 50, 96, 10

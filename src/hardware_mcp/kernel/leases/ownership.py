@@ -3,7 +3,7 @@
 import contextlib
 import uuid
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from hardware_mcp.driver.interface import Value
@@ -50,10 +50,7 @@ class Owners:
 
     def __init__(self, journal: Journal, clock: Clock) -> None:
         self._journal, self._clock = journal, clock
-        self._owners = {
-            name: replace(Owner(**fact), unread=tuple(fact["unread"]))
-            for name, fact in journal.read.facts(FACT).items()
-        }
+        self._owners = journal.read.facts_as(FACT, Owner)
         returns_by = clock.monotonic() + RESTART_GRACE_S - GRACE_S
         self._last_seen = {owner.agent: returns_by for owner in self._owners.values()}
 
@@ -95,20 +92,13 @@ class Owners:
         """As the request is dispatched, so that no crash leaves something on without an owner."""
         kind, owner, caller = device.policy.type, self.of(device), job.caller
         rule = kind.files.safety.lease_end
-        needs_owner = (
-            kind.off_state
-            or not kind.declares_safe_state
-            or rule.invoke
-            or rule.set
-            or rule.running == "halt"
-        )
+        has_rule = rule.invoke or rule.set or rule.running == "halt"
+        needs_owner = kind.off_state or not kind.declares_safe_state or has_rule
         if not (job.action and needs_owner and _is_ours(device)) or caller is DAEMON:
             return {}
         written = effects(job.action, job.args)
         on = {name: value for name, value in written.items() if _is_on(kind, name, value)}
-        changes = not makes_safe(device.policy, job.action, job.args) and not written.keys().isdisjoint(
-            kind.actions
-        )
+        changes = written.keys() & kind.actions and not makes_safe(device.policy, job.action, job.args)
         if owner and (owner.on or owner.unread) and not changes:
             unread = tuple(dict.fromkeys((*owner.unread, *unread)))
             if owner.on or owner.agent == caller.name or not unread:
@@ -152,9 +142,8 @@ class Owners:
         before, facts = self._owners.get(owner.device.casefold()), self._store(owner)
         if facts and (owner.left or before is None or replace(before, unread=owner.unread) != owner):
             kind = EventKind.LEFT_ON if owner.on and owner.left else EventKind.OWNER_CHANGED
-            self._journal.note(
-                self._journal.event(kind, owner.device, owner.agent, on=owner.on, left=owner.left), facts
-            )
+            event = self._journal.event(kind, owner.device, owner.agent, on=owner.on, left=owner.left)
+            self._journal.note(event, facts)
 
     def _store(self, owner: Owner) -> Facts:
         name = owner.device.casefold()
@@ -167,7 +156,7 @@ class Owners:
             del self._owners[name]
         if before and all(each.agent != before.agent for each in self._owners.values()):
             del self._last_seen[before.agent]
-        return {FACT: {name: None if over else asdict(owner) | {"unread": list(owner.unread)}}}
+        return {FACT: {name: None if over else owner}}
 
 
 def _is_on(kind: HardwareType, name: str, value: object) -> bool:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from hardware_mcp.driver.interface import Value
 from hardware_mcp.journal.events import Event
 from hardware_mcp.kernel.actions.pipeline import Pipeline
-from hardware_mcp.kernel.actions.records import until_set
 from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.devices.halt import make_safe
 from hardware_mcp.kernel.devices.interlocks import under_hazard
@@ -16,6 +15,7 @@ from hardware_mcp.kernel.leases.ownership import Owner
 from hardware_mcp.kernel.leases.table import GRACE_S, Lease
 from hardware_mcp.kernel.results import DeviceLeftOn, LeftOnReason, SafeStateReport
 from hardware_mcp.kernel.supervision import handover
+from hardware_mcp.kernel.tasks import until_set
 from hardware_mcp.model.access import Caller, parse_holder
 from hardware_mcp.model.actions import ActionStatus
 from hardware_mcp.model.alerts import Alert, AlertKind

@@ -1,8 +1,7 @@
 """CEL from Python 3.15 on. This library only parses and runs, so names, kinds and depth are checked here."""
 
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import cel
 import re2
@@ -13,7 +12,7 @@ MAX_DEPTH = 32
 _QUIET = re2.Options()
 _QUIET.log_errors = False
 # The library's own `size` counts bytes, and its `matches` is not RE2.
-_OURS: dict[str, Any] = {
+_OURS: dict[str, Callable[..., object]] = {
     "size_": len,
     "matches_": lambda text, pattern: bool(re2.search(pattern, text, _QUIET)),
 }
@@ -58,7 +57,7 @@ def _operands(plain: str) -> Iterator[str]:
     yield plain[starts[-1] :]
 
 
-def _check_kinds(plain: str, samples: dict[str, Any]) -> None:
+def _check_kinds(plain: str, samples: Samples) -> None:
     """`shut != 'true'` would always be true. Unlike `==` and `in`, `<=` takes only two values of one kind."""
     ordered = re.sub(r"\bin\s*(\[[^\[\]]+\])", r"<= \1[0]", re.sub("[=!]=", "<=", plain))
     for operand in _operands(ordered):

@@ -15,11 +15,11 @@ from hardware_mcp.api.messages import encode
 from hardware_mcp.api.operation import Request, operation
 from hardware_mcp.api.service import Service
 from hardware_mcp.kernel import description
-from hardware_mcp.kernel.action_files import file_parameters
-from hardware_mcp.kernel.actions.records import until_set
+from hardware_mcp.kernel.actions.files import file_parameters
 from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.kernel.results import DeviceSummary
+from hardware_mcp.kernel.tasks import until_set
 from hardware_mcp.model.access import Caller, Role
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.events import JournalEvent

@@ -12,11 +12,10 @@ from hardware_mcp.api.operations.bench import run_messages as wire
 from hardware_mcp.api.operations.bench.fencing import FencingTokens
 from hardware_mcp.api.service import Service
 from hardware_mcp.journal.events import Event
-from hardware_mcp.kernel.actions.records import until_set
 from hardware_mcp.kernel.job import Command, RunStep
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.kernel.supervision.supervisor import RunEnd
-from hardware_mcp.kernel.tasks import abandon
+from hardware_mcp.kernel.tasks import abandon, until_set
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.actions import ErrorInfo
 from hardware_mcp.model.errors import Refused

@@ -19,8 +19,8 @@ from hardware_mcp.model.inventory import (
     well_key,
 )
 from hardware_mcp.model.labware import Kind, Slot
-from hardware_mcp.model.policy import LabPolicy
-from hardware_mcp.safety.inventory_liquids import SLACK_UL, exact, poured
+from hardware_mcp.model.policy import DevicePolicy, LabPolicy
+from hardware_mcp.safety.liquids import SLACK_UL, exact, poured
 
 _SUGGESTED = 200
 
@@ -140,6 +140,25 @@ class Transaction:
         self.set_well(labware, well, replace(after, sample=sample))
         samples = sorted({name for name in (sample, added.sample) if name})
         return step_on(labware, do, well=well, samples=samples, first=before == Well(), **more)
+
+
+def doors(change: Change, end: DevicePolicy) -> dict[str, str]:
+    """The slots of `end` that the change reaches into, each with the property that must be true."""
+    slots = {slot for step in change.steps for slot in (step.slot, step.to)}
+    return {
+        slot: spec.reachable_if
+        for name, spec in end.type.files.capabilities.slots.items()
+        if spec.reachable_if and (slot := f"{end.name}/{name}") in slots
+    }
+
+
+def require_door(slot: str, needed: str, reading: object) -> None:
+    if reading is not True:
+        raise Refused(
+            "precondition_failed",
+            f"{slot} can be reached only while {needed} is true.",
+            hint=f"See in the description of {slot.rpartition('/')[0]} which action brings that about.",
+        )
 
 
 def step_on(labware: Labware, do: str, **more: object) -> InventoryStep:

@@ -5,11 +5,12 @@ import json
 import os
 import re
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
 from hardware_mcp.journal.artifacts import ID, MEDIA_TYPE, Artifacts, disk_errors
 from hardware_mcp.model.actions import ActionRecord, StoredFile
-from hardware_mcp.model.errors import DeviceFault, Json, Refused, quoted
+from hardware_mcp.model.errors import DeviceFault, Refused, quoted
 from hardware_mcp.model.layout import state_dir
 from hardware_mcp.model.policy import Action, LabPolicy
 from hardware_mcp.model.secrets import scrub
@@ -118,7 +119,7 @@ class ActionFiles:
         with disk_errors(), content.open("rb") as file:
             return self._artifacts.add(name, file)
 
-    async def bounded(self, data: Json) -> Json:
+    async def bounded(self, data: Mapping[str, object]) -> Mapping[str, object]:
         """A result as it may stand in a record. One that is too large is kept whole as an artifact."""
         if len(whole := _text(data)) <= MAX_RESULT_CHARS:
             return data
