@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import BinaryIO
 
 from hardware_mcp.catalog.policy_store import flush_folder
-from hardware_mcp.journal.events import Event
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.model.actions import Artifact, StoredFile
 from hardware_mcp.model.errors import Refused, quoted
@@ -146,9 +145,8 @@ class Artifacts:
         fact = self._fact(added.id) or _ArtifactFact(media_type=artifact.media_type)
         fact.preview = fact.preview or preview
         fact.devices = sorted({*fact.devices, device}) if device else fact.devices
-        event = Event(
-            self._journal.stamp(), EventKind.ARTIFACT_STORED, device, agent, action_id, artifact.to_json()
-        )
+        event = self._journal.event(EventKind.ARTIFACT_STORED, device, agent, artifact)
+        event.action_id = action_id
         await self._journal.commit(event, {"artifact": {added.id: fact}}, happened=True)
         return artifact
 

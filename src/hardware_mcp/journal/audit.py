@@ -36,12 +36,9 @@ def verify(lab: Path, head: str | None = None) -> AuditReport:
             rows, _, last = db.execute("SELECT count(*), max(seq), hash FROM events").fetchone()
             findings = list(islice(_chain(db, noted.seq if noted else 0), MAX_ERRORS))
             if head is not None and not db.execute("SELECT 1 FROM events WHERE hash = ?", [head]).fetchone():
-                findings.append(
-                    (None, "No row has the head that was given: the tail was cut off or rewritten.")
-                )
-            findings = findings or list(islice(_actions(db), MAX_ERRORS)) + list(
-                islice(_facts(db), MAX_ERRORS)
-            )
+                message = "No row has the head that was given: the tail was cut off or rewritten."
+                findings.append((None, message))
+            findings = findings or [*islice(_actions(db), MAX_ERRORS), *islice(_facts(db), MAX_ERRORS)]
     except (sqlite3.Error, ValueError, KeyError, TypeError) as error:
         findings = [(None, f"The journal cannot be read: {error}")]
     errors = [AuditError(seq=seq, message=message) for seq, message in findings]
@@ -65,9 +62,8 @@ def _actions(db: sqlite3.Connection) -> Iterator[_Finding]:
     latest = "SELECT max(seq) FROM events WHERE number IS NOT NULL GROUP BY number"
     for row in db.execute(f"SELECT {COLUMNS} FROM events WHERE seq IN ({latest})"):
         event = Event.from_row(row)
-        if db.execute("SELECT * FROM actions WHERE number = ?", [event.number]).fetchone() != index_row(
-            event
-        ):
+        entry = db.execute("SELECT * FROM actions WHERE number = ?", [event.number]).fetchone()
+        if entry != index_row(event):
             yield event.seq, f"The entry of action {event.action_id!r} was edited or removed."
     orphans = (
         "SELECT action_id FROM actions a WHERE NOT EXISTS (SELECT 1 FROM events WHERE number = a.number)"

@@ -131,9 +131,6 @@ class Journal:
 
         return page(self.read) if self.read.last_seq() - cursor <= _FEW else await self._ask(page)
 
-    def stamp(self) -> str:
-        return self._clock.stamp()
-
     def next_number(self) -> int:
         return next(self._numbers)
 

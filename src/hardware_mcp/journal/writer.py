@@ -17,15 +17,7 @@ from typing import TypeVar
 
 from hardware_mcp.journal import tail
 from hardware_mcp.journal.database import MIGRATIONS
-from hardware_mcp.journal.events import (
-    COLUMNS,
-    GENESIS,
-    Event,
-    Facts,
-    chain,
-    encode,
-    index_row,
-)
+from hardware_mcp.journal.events import COLUMNS, GENESIS, Event, Facts, chain, encode, index_row
 from hardware_mcp.journal.logfiles import LogFiles
 from hardware_mcp.journal.retention import Retention
 from hardware_mcp.model.actions import ActionStatus

@@ -129,6 +129,11 @@ class Job:
     def concurrent(self) -> bool:
         return self.action is not None and self.action.concurrent
 
+    @property
+    def working(self) -> bool:
+        """Its driver has been called, and is still waited for."""
+        return self.work is not None and not self.work_ended.is_set()
+
     def end_work(self, outcome: Outcome) -> None:
         """Stop waiting for the driver's call, with this outcome and no halt."""
         if not self.work_ended.is_set():
@@ -140,6 +145,10 @@ class Job:
         if record.status is ActionStatus.RUNNING:
             record.progress = self.progress
         return record
+
+
+def cut_short(message: str) -> Refused:
+    return Refused("stopped", message, hint="Read the device's state before you go on.")
 
 
 def new_record(command: Command, caller: Caller, now: str) -> ActionRecord:

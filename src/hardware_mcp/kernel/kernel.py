@@ -21,7 +21,7 @@ from hardware_mcp.kernel.devices.halt import deliver_pending_halt, on_fault
 from hardware_mcp.kernel.devices.reads import DeviceReader
 from hardware_mcp.kernel.devices.registry import Devices, Sources
 from hardware_mcp.kernel.inventory.service import Inventory
-from hardware_mcp.kernel.job import Job, Outcome
+from hardware_mcp.kernel.job import Job, Outcome, cut_short
 from hardware_mcp.kernel.leases.ownership import Owners
 from hardware_mcp.kernel.leases.table import Lease, Leases
 from hardware_mcp.kernel.results import SafeStateReport
@@ -67,7 +67,6 @@ class Kernel:
         )
         self.instructions = Instructions(journal, clock)
         self.unknown_outcomes = UnknownOutcomes(devices, records, journal)
-        self.stops = StopService(devices, approvals, records, self.inventory, journal, tasks)
         self.reads = DeviceReader(journal)
         self.pipeline = Pipeline(
             devices,
@@ -84,6 +83,7 @@ class Kernel:
             tasks,
             revalidate,
         )
+        self.stops = StopService(self.pipeline)
         self.supervisor = Supervisor(self.pipeline)
         self.shared_devices = SharedDevices(self.pipeline, self.supervisor)
         self.closed = False
@@ -156,9 +156,7 @@ class Kernel:
 
     async def _secure(self, leave_on: bool) -> SafeStateReport:
         self.pipeline.closing = True
-        why = Refused(
-            "stopped", "The daemon was shut down.", hint="Read the device's state before you go on."
-        )
+        why = cut_short("The daemon was shut down.")
         work = [(device, job) for device in self.devices.with_twins() for job in device.jobs]
         for device, job in work:
             interrupt(device, job, Outcome(ActionStatus.CANCELLED, why))

@@ -57,9 +57,8 @@ async def apply(
         await asyncio.gather(*map(devices.remove, twins), *(device.monitors.close() for device in changed))
         await asyncio.gather(*(device.connection.close() for device in reopened))
         for device in (device for device, policy in changed.items() if policy is None):
-            pipeline.leases.end(
-                [lease] if (lease := pipeline.leases.held.get(device)) else [], "it was removed"
-            )
+            if lease := pipeline.leases.held.get(device):
+                pipeline.leases.end([lease], "it was removed")
             await devices.remove(device)
         devices.adopt(new)
         # What is in no device's digest, such as its location, changes without disturbing it.
@@ -99,9 +98,8 @@ def _reopens(old: DevicePolicy, new: DevicePolicy) -> bool:
 def _renew(pipeline: Pipeline, device: Device, policy: DevicePolicy, reopen: bool) -> None:
     device.policy = policy
     if reopen:
-        device.connection = Connection(
-            policy, pipeline.devices.sources(pipeline.devices.policy, policy, None), device
-        )
+        source = pipeline.devices.sources(pipeline.devices.policy, policy, None)
+        device.connection = Connection(policy, source, device)
     device.trips.clear()
     device.refresh()
     monitors.start(pipeline.devices, pipeline.journal, device)

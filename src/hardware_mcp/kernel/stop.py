@@ -5,10 +5,8 @@ import contextlib
 from collections.abc import Collection
 
 from hardware_mcp.journal.events import Facts
-from hardware_mcp.journal.journal import Journal
-from hardware_mcp.kernel.actions.approvals import Approvals
 from hardware_mcp.kernel.actions.execution import interrupt
-from hardware_mcp.kernel.actions.records import Records
+from hardware_mcp.kernel.actions.pipeline import Pipeline
 from hardware_mcp.kernel.devices.device import Device, PendingHalt, StoredFaults, StoredHalt
 from hardware_mcp.kernel.devices.halt import (
     HaltTask,
@@ -19,11 +17,9 @@ from hardware_mcp.kernel.devices.halt import (
     why_unstoppable,
 )
 from hardware_mcp.kernel.devices.latches import latch, to_lift
-from hardware_mcp.kernel.devices.registry import Devices
-from hardware_mcp.kernel.inventory.service import Inventory
-from hardware_mcp.kernel.job import Outcome
+from hardware_mcp.kernel.job import Outcome, cut_short
 from hardware_mcp.kernel.results import DeviceResetReport, ResetReport, StopReport
-from hardware_mcp.kernel.tasks import Tasks, until_set
+from hardware_mcp.kernel.tasks import until_set
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.actions import ActionRecord, ActionStatus
 from hardware_mcp.model.devices import Latch, LatchKind
@@ -50,19 +46,13 @@ class StoredStop(Record):
 
 
 class StopService:
-    def __init__(
-        self,
-        devices: Devices,
-        approvals: Approvals,
-        records: Records,
-        inventory: Inventory,
-        journal: Journal,
-        tasks: Tasks,
-    ) -> None:
-        self._devices, self._approvals, self._records = devices, approvals, records
-        self._inventory, self._journal, self._tasks = inventory, journal, tasks
+    """It shares the pipeline's state, but takes none of its locks and waits for none of its checks."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._devices, self._approvals, self._records = pipeline.devices, pipeline.approvals, pipeline.records
+        self._inventory, self._journal, self._tasks = pipeline.inventory, pipeline.journal, pipeline.tasks
         # An empty file needs no room on the disk. It stands for a stop that the journal does not have yet.
-        self._unrecorded = state_dir(journal.lab) / "unrecorded-stop"
+        self._unrecorded = state_dir(pipeline.journal.lab) / "unrecorded-stop"
 
     async def restore(self, devices: list[Device]) -> None:
         by_name, read = {device.name.casefold(): device for device in devices}, self._journal.read
@@ -106,16 +96,13 @@ class StopService:
         reports = []
         for device in (device for device in targets if device not in robots):
             if device in untouched:
-                reports.append(
-                    stop_report(device, f"{untouched[device]} holds it, so it was left untouched.")
-                )
-                reports[-1].untouched = True
+                report = stop_report(device, f"{untouched[device]} holds it, so it was left untouched.")
+                report.untouched = True
             elif device in halts:
-                reports.append(stop_report(device, _problem(halts[device])))
+                report = stop_report(device, _problem(halts[device]))
             else:
-                reports.append(
-                    stop_report(device, f"{caller.name} may not operate it, so it was left alone.")
-                )
+                report = stop_report(device, f"{caller.name} may not operate it, so it was left alone.")
+            reports.append(report)
         for robot, task in robots.items():
             reports.append(stop_report(robot, _problem(task)))
             reports[-1].message = f"It was reaching into a stopped device. {_problem(task) or 'Halted.'}"
@@ -198,25 +185,19 @@ class StopService:
         job = self._records.live.get(action_id)
         if job is None or job.ended.is_set():
             return record
-        why = Refused(
-            "stopped", f"{caller.name} cancelled it.", hint="Read the device's state before you go on."
-        )
+        why = cut_short(f"{caller.name} cancelled it.")
         self._approvals.withdraw(lambda pending: pending.job is job, why)
         if record.device != LAB:
             device = self._devices.find(job.caller.name, record.device)
             interrupt(device, job, Outcome(ActionStatus.CANCELLED, why))
-            if job.work and not job.work_ended.is_set() and (obstacle := why_unstoppable(device, job)):
+            if job.working and (obstacle := why_unstoppable(device, job)):
                 return job.snapshot().model_copy(update={"result": {"not_cancelled": obstacle}})
         await until_set(job.ended, _CANCEL_WAIT_S)
         return job.snapshot()
 
     def _latch(self, devices: list[Device], by: str, reason: str | None, only: str | None) -> None:
-        event = self._journal.event(
-            EventKind.STOP,
-            only,
-            by,
-            StopRequested(devices=[device.name for device in devices], reason=reason),
-        )
+        requested = StopRequested(devices=[device.name for device in devices], reason=reason)
+        event = self._journal.event(EventKind.STOP, only, by, requested)
         stop = latch(LatchKind.STOP, by, reason, event.at)
         facts: Facts = {"stop": {}, "halt": {}}
         for device in devices:
@@ -227,7 +208,7 @@ class StopService:
             device.pending_halt = PendingHalt(_stopped(by, device.name).message, event.at)
             if not device.twin_of:
                 facts["stop"] |= dict.fromkeys(replaced) | {key: stop}
-                facts["halt"][device.name.casefold()] = device.pending_halt.stored()
+                facts["halt"] |= device.halt_facts()["halt"]
         self._journal.note(event, facts)
         for device in devices:
             device.refresh()

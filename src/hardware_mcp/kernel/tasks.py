@@ -3,13 +3,10 @@
 import asyncio
 import contextlib
 import logging
-from collections import deque
-from collections.abc import Coroutine, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-_IN_TURN = nullcontext()
 _log = logging.getLogger(__name__)
 
 
@@ -36,23 +33,6 @@ class Tasks:
         self._running.discard(task)
         if not task.cancelled() and (error := task.exception()):
             _log.error("Background work failed", exc_info=error)
-
-
-def ahead(urgent: bool = True) -> AbstractContextManager[None]:
-    """What the block starts or wakes runs, in its order, before all other work. The block must not await.
-
-    A stop passes through several tasks, and each would otherwise wait for a whole turn of a busy loop.
-    asyncio has no priorities, so this reorders its private queue, on a loop that has one.
-    """
-    return _ahead() if urgent else _IN_TURN
-
-
-@contextmanager
-def _ahead() -> Iterator[None]:
-    ready: deque[object] = getattr(asyncio.get_running_loop(), "_ready", deque())
-    waiting = len(ready)
-    yield
-    ready.rotate(len(ready) - waiting)
 
 
 async def until_set(event: asyncio.Event, wait_s: float | None) -> None:

@@ -120,7 +120,7 @@ class JournalEvent(Located):
 
 
 class StateChanged(Record):
-    from_: DeviceState = Field(alias="from")
+    from_: DeviceState = Field(validation_alias="from", serialization_alias="from")
     to: DeviceState
 
 

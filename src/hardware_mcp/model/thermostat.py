@@ -24,12 +24,10 @@ class Thermostat:
     def inputs(self) -> set[str]:
         return {*self.targets, *self.probes, *filter(None, [self.switch])}
 
-    def is_off(self, values: Mapping[str, Scalar | None]) -> bool:
-        return self.switch is not None and values.get(self.switch) is False
-
     def target_c(self, values: Mapping[str, Scalar | None]) -> float | None:
         """None if it is off, or does not say."""
-        return None if self.is_off(values) else hottest_c(self.targets, values)
+        is_off = self.switch is not None and values.get(self.switch) is False
+        return None if is_off else hottest_c(self.targets, values)
 
 
 def thermostat_of(declared: CapabilitiesFile) -> Thermostat | None:

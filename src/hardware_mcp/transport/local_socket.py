@@ -12,7 +12,6 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from hardware_mcp.api.messages import MAX_REQUEST_BYTES, decode, id_of, malformed
 from hardware_mcp.api.service import Service
-from hardware_mcp.kernel.tasks import ahead
 from hardware_mcp.model.access import Caller, Credentials
 from hardware_mcp.model.errors import Json, Refused, quoted
 from hardware_mcp.model.protocol import Via
@@ -49,13 +48,6 @@ class _Hello(BaseModel):
         )
 
 
-class _Reader(asyncio.StreamReader):
-    def feed_data(self, data: Any) -> None:
-        # A false match only has its line read a moment sooner.
-        with ahead(b'"stop"' in data):
-            super().feed_data(data)
-
-
 def _read_hello(line: bytes, secret: str) -> _Hello:
     message = decode(line)
     if not hmac.compare_digest(str(message.get("secret")).encode(), secret.encode()):
@@ -87,10 +79,7 @@ async def serving_locally(
         connections[task] = lines
         task.add_done_callback(connections.pop)
 
-    def protocol() -> asyncio.Protocol:
-        return asyncio.StreamReaderProtocol(_Reader(MAX_REQUEST_BYTES), accept)
-
-    server = await asyncio.get_running_loop().create_server(protocol, "127.0.0.1", 0, backlog=1024)
+    server = await asyncio.start_server(accept, "127.0.0.1", 0, limit=MAX_REQUEST_BYTES, backlog=1024)
     try:
         yield server.sockets[0].getsockname()[1]
     finally:
@@ -143,8 +132,7 @@ async def _serve_api(service: Service, caller: Caller, lines: LineConnection) ->
         except Refused as refusal:
             lines.write({"id": message.get("id", id_of(line)), "result": refusal.answer()})
         else:
-            with ahead(operation == "stop"):
-                lines.start(answer(message.get("id"), operation, params))
+            lines.start(answer(message.get("id"), operation, params))
 
 
 def _request(message: Json) -> tuple[str, Json]:

@@ -57,7 +57,7 @@ async def execute(devices: Devices, device: Device, driver: Driver, job: Job, ga
 
 def interrupt(device: Device, job: Job, why: Outcome) -> None:
     """End one job. Only a concurrent one can end without halting the device."""
-    if job.work is None or job.work_ended.is_set():
+    if not job.working:
         job.interruption = job.interruption or why
     elif job.concurrent:
         job.end_work(why)

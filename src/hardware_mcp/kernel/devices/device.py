@@ -49,9 +49,6 @@ class PendingHalt:
     tries: int = 0
     retry: asyncio.TimerHandle | None = None
 
-    def stored(self) -> StoredHalt:
-        return StoredHalt(why=self.why, at=self.at)
-
 
 class Device:
     def __init__(
@@ -152,7 +149,8 @@ class Device:
 
     def halt_facts(self) -> Facts:
         """Under the folded name, so that a device whose name changes its case still settles it."""
-        return {"halt": {self.name.casefold(): self.pending_halt.stored() if self.pending_halt else None}}
+        halt = self.pending_halt
+        return {"halt": {self.name.casefold(): StoredHalt(why=halt.why, at=halt.at) if halt else None}}
 
     def note(
         self, kind: EventKind, payload: Record | None = None, /, facts: Facts | None = None, **data: object
@@ -167,9 +165,7 @@ class Device:
         finished = self.state is DeviceState.EXECUTING and state is DeviceState.READY
         for step in (DeviceState.FINISHED, state) if finished else (state,):
             if step is not self.state:
-                self.note(
-                    EventKind.STATE_CHANGED, StateChanged.model_validate({"from": self.state, "to": step})
-                )
+                self.note(EventKind.STATE_CHANGED, StateChanged(from_=self.state, to=step))
                 self.state = step
 
     def _derive_state(self) -> DeviceState:
@@ -206,11 +202,8 @@ class Device:
                 hint=f"An operator removes the cause and runs `hwmcp reset {self.name}`.",
             )
         # One that is away is refused as offline, and one that is being made safe as busy.
-        if (
-            (halt := self.undelivered)
-            and self.connection.driver
-            and MAKING_SAFE not in self.internal_operations
-        ):
+        halt = self.undelivered
+        if halt and self.connection.driver and MAKING_SAFE not in self.internal_operations:
             raise Refused(
                 "needs_attention",
                 f"{self.name} is not confirmed safe. {halt.reason} {halt.problem}",
@@ -227,11 +220,8 @@ class Device:
         if not others and not self.internal_operations:
             return None
         if not others:
-            return Refused(
-                "device_busy",
-                f"{self.name} is {min(self.internal_operations)}.",
-                hint="Try again in a moment.",
-            )
+            message = f"{self.name} is {min(self.internal_operations)}."
+            return Refused("device_busy", message, hint="Try again in a moment.")
         record = others[0].record
         why = "is running" if others[0] in self.jobs else f"is held still by {record.device}, for"
         return Refused(
@@ -250,26 +240,21 @@ class Device:
         self.lost_in_use = bool(running)
         self.note(EventKind.DEVICE_LOST, DeviceLost(in_use=self.lost_in_use, message=reason))
         error = OutcomeUnknown(f"The link was lost in mid-action. {reason}", code="device_offline")
+        unknown = Outcome(ActionStatus.UNKNOWN, error)
         for job in running:
             # The driver may know better, such as that nothing had been sent yet, so it gets a moment.
-            asyncio.get_running_loop().call_later(
-                _DRIVER_GRACE_S, job.end_work, Outcome(ActionStatus.UNKNOWN, error)
-            )
+            asyncio.get_running_loop().call_later(_DRIVER_GRACE_S, job.end_work, unknown)
         self.refresh()
 
     def on_alarm(self, code: str, message: str, fault: bool) -> None:
         known = self.alarms.get(code)
-        if (known and known.fault >= fault) or (
-            len(self.alarms) >= MAX_ALARMS and (self.faults or not fault)
-        ):
+        no_room = len(self.alarms) >= MAX_ALARMS and (self.faults or not fault)
+        if no_room or (known and known.fault >= fault):
             return
         alarm = Alarm(code=code, message=message, fault=fault, at=self.clock.stamp())
         self.alarms[code] = alarm
-        self.note(
-            EventKind.ALARM,
-            alarm,
-            {"faults": {self.name: StoredFaults(alarms=self.faults)}} if fault else None,
-        )
+        facts: Facts = {"faults": {self.name: StoredFaults(alarms=self.faults)}} if fault else {}
+        self.note(EventKind.ALARM, alarm, facts)
         if fault:
             self._on_fault(self, alarm)
         self.refresh()

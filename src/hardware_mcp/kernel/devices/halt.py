@@ -37,17 +37,15 @@ def halt(device: Device, why: Outcome) -> HaltTask:
     if obstacle or not device.policy.type.remote_stop:
         for job in filter(_awaited_helper, running):
             message = f"{why.error.message if why.error else ''} {obstacle}".strip()
-            job.end_work(
-                Outcome(ActionStatus.UNKNOWN, OutcomeUnknown(message, code="stopped", origin="request"))
-            )
+            error = OutcomeUnknown(message, code="stopped", origin="request")
+            job.end_work(Outcome(ActionStatus.UNKNOWN, error))
         return asyncio.create_task(asyncio.sleep(0, obstacle))
     # The work is cancelled first, or a write that waits for the link could follow the halt.
     for job in running:
         abandon_work(job)
     if device.halting is None or device.halting.done():
-        device.halting = _start_operation(
-            device, "being halted", _attempt(device, lambda driver: driver.halt())
-        )
+        attempt = _attempt(device, lambda driver: driver.halt())
+        device.halting = _start_operation(device, "being halted", attempt)
     for job in running:
         job.halt = device.halting
     return device.halting
@@ -84,15 +82,10 @@ def on_fault(device: Device, alarm: Alarm) -> None:
 
     def announce(secured: HaltTask) -> None:
         if device.can_be_made_safe and not secured.cancelled():
-            problem = secured.result()
-            message = (
-                f"{_message_of(why)} It is not confirmed safe. {problem}" if problem else _message_of(why)
-            )
-            safe_state = dict(device.policy.type.off_state)
-            device.note(
-                EventKind.MADE_SAFE,
-                SafetyResponse(safe_state=safe_state, confirmed=problem is None, message=message),
-            )
+            problem, message = secured.result(), _message_of(why)
+            if problem:
+                message += f" It is not confirmed safe. {problem}"
+            note_made_safe(device, EventKind.MADE_SAFE, problem is None, message)
 
     def secure() -> None:
         # An action that has ended meanwhile has seen to it.
@@ -105,6 +98,11 @@ def on_fault(device: Device, alarm: Alarm) -> None:
         asyncio.get_running_loop().call_later(_DRIVER_GRACE_S, secure)
     else:
         secure()
+
+
+def note_made_safe(device: Device, kind: EventKind, confirmed: bool, message: str | None) -> None:
+    safe_state = dict(device.policy.type.off_state)
+    device.note(kind, SafetyResponse(safe_state=safe_state, confirmed=confirmed, message=message))
 
 
 def alarm_outcome(device: Device, alarm: Alarm) -> Outcome:
@@ -193,10 +191,7 @@ async def _secure(device: Device, halted: HaltTask) -> list[str]:
     """Gives all that went wrong."""
     kind = device.policy.type
     problems = list(filter(None, [await asyncio.shield(halted)]))
-    if any(
-        job.work and not job.work_ended.is_set() and job.action and not job.action.interruptible
-        for job in device.jobs
-    ):
+    if any(job.working and job.action and not job.action.interruptible for job in device.jobs):
         return problems or ["An action that cannot be interrupted is still running."]
     for name, value in kind.off_state.items():
 

@@ -83,11 +83,8 @@ class DeviceReader:
         if device.policy.type.files.safety.audit.reads and not device.twin_of:
             record = new_record(Command(device.name, "get", {}, ""), caller, requested_at)
             record.advance(ActionStatus.SUCCEEDED)
-            record.action_id, record.simulated, record.policy_hash = (
-                None,
-                device.simulated,
-                device.policy.digest,
-            )
+            record.action_id = None
+            record.simulated, record.policy_hash = device.simulated, device.policy.digest
             record.readings, record.finished_at = readings, device.clock.stamp()
             record.duration_s = round(device.clock.monotonic() - began, 4)
             device.copy_status_to(record)

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from hardware_mcp.journal.events import Facts
+from hardware_mcp.journal.events import Event, Facts
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.tasks import Tasks
@@ -129,18 +129,10 @@ class Leases:
         self.expire()
         self._queue.insert(0 if take_over else len(self._queue), request)
         if take_over:
-            taken = [
-                self.held[each]
-                for each in request.devices
-                if each in self.held and self._obstacle(request.caller, each)
-            ]
+            held = [self.held[each] for each in request.devices if each in self.held]
+            taken = [lease for lease in held if self._obstacle(request.caller, lease.device)]
             for lease in taken:
-                name = request.caller.name
-                self._journal.note(
-                    self._journal.event(
-                        EventKind.LEASE_TAKEN_OVER, lease.device.name, name, holder=lease.agent
-                    )
-                )
+                self._journal.note(self.takeover_event(lease.device, request.caller.name, lease.agent))
             self.end(taken, f"taken over by {request.caller.name}", halt=True)
             wait_s = max(wait_s, _HAND_OVER_S)
         self.serve_queue()
@@ -154,6 +146,9 @@ class Leases:
                 self.serve_queue()
         await self._journal.settled()
         return request.granted.result()
+
+    def takeover_event(self, device: Device, agent: str, holder: str) -> Event:
+        return self._journal.event(EventKind.LEASE_TAKEN_OVER, device.name, agent, holder=holder)
 
     async def release(self, caller: Caller, devices: list[Device]) -> list[str]:
         leases = [self.held[device] for device in dict.fromkeys(devices) if device in self.held]
@@ -242,33 +237,22 @@ class Leases:
 
     def _why_not_granted(self, request: LeaseRequest) -> Refused:
         refusals = (self._obstacle(request.caller, device) for device in request.devices)
-        queued = Refused(
-            "leased", "Others are ahead in the queue.", hint="Call acquire with a longer wait_s."
-        )
-        return next(filter(None, refusals), queued)
+        hint = "Call acquire with a longer wait_s."
+        return next(filter(None, refusals), Refused("leased", "Others are ahead in the queue.", hint=hint))
 
     def serve_queue(self) -> None:
         """First come, first served: what an earlier request still waits for is not given to a later one."""
         waiting: list[LeaseRequest] = []
         for request in list(self._queue):
-            own = {
-                each
-                for each in request.devices
-                if each in self.held and not self._obstacle(request.caller, each)
-            }
+            available = [each for each in request.devices if not self._obstacle(request.caller, each)]
+            own = self.held.keys() & available
             # Somebody who waits for this caller's devices cannot also keep it from finishing with them.
             ahead = [other for other in waiting if not self._waits_for(other, request.caller)]
             reserved = {device for other in ahead for device in self._open_to(other)} - own
-            free = [
-                each
-                for each in request.devices
-                if each not in reserved and not self._obstacle(request.caller, each)
-            ]
+            free = [each for each in available if each not in reserved]
             if request.any_one and free:
-                self._grant(
-                    request,
-                    [min(free, key=lambda each: (each not in own, each.state is not DeviceState.READY))],
-                )
+                best = min(free, key=lambda each: (each not in own, each.state is not DeviceState.READY))
+                self._grant(request, [best])
             elif len(free) == len(request.devices):
                 self._grant(request, free)
             else:
@@ -310,9 +294,8 @@ class Leases:
             is_new = lease.device in new
             if is_new or request.ttl_s >= _JOURNALLED_TTL_S:
                 granted = LeaseGranted(id=lease.record.id, ttl_s=request.ttl_s, reason=request.reason)
-                self._note(
-                    EventKind.LEASE_ACQUIRED if is_new else EventKind.LEASE_RENEWED, lease, granted, facts
-                )
+                kind = EventKind.LEASE_ACQUIRED if is_new else EventKind.LEASE_RENEWED
+                self._note(kind, lease, granted, facts)
                 facts = None
             if is_new:
                 self._on_grant(lease)

@@ -6,24 +6,12 @@ from hardware_mcp.kernel.actions.execution import interrupt
 from hardware_mcp.kernel.actions.pipeline import Pipeline
 from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.job import Command, Outcome
-from hardware_mcp.kernel.leases.table import Lease
 from hardware_mcp.model.access import DAEMON
 from hardware_mcp.model.actions import ActionStatus
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.schema import Scalar
 
 _BUSY_RETRY_S = 0.2
-
-
-async def end_work(pipeline: Pipeline, lease: Lease, why: str, halt: bool) -> Refused:
-    """Gives the refusal that its old holder gets."""
-    device = lease.device
-    ended = Refused("leased", f"The lease on {device.name} has ended: {why}.", hint="Acquire it again.")
-    pipeline.approvals.withdraw(
-        lambda each: each.device is device and each.job.caller.name == lease.agent, ended
-    )
-    await end_jobs(device, lease.agent, ended, halt=halt)
-    return ended
 
 
 async def end_jobs(device: Device, agent: str, why: Refused, *, halt: bool) -> None:

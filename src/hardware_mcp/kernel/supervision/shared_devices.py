@@ -66,11 +66,8 @@ class SharedDevices:
                 each_once = {(request.any_one and d.policy.supplier) or d.name: d for d in shared}
                 for device in each_once.values():
                     if driver := device.shared_driver:
-                        tags = (
-                            _common_tags(device, shared)
-                            if request.any_one and device.policy.supplier
-                            else None
-                        )
+                        by_tags = request.any_one and device.policy.supplier
+                        tags = _common_tags(device, shared) if by_tags else None
                         await queues.enter_async_context(driver.reserve(agent, tags, take_over))
             for device in shared if take_over else ():
                 await self._evict(device, agent)
@@ -131,7 +128,11 @@ class SharedDevices:
 
     async def hand_over(self, lease: Lease, why: str, halt: bool) -> None:
         device, pipeline = lease.device, self._pipeline
-        ended = await handover.end_work(pipeline, lease, why, halt)
+        ended = Refused("leased", f"The lease on {device.name} has ended: {why}.", hint="Acquire it again.")
+        pipeline.approvals.withdraw(
+            lambda each: each.device is device and each.job.caller.name == lease.agent, ended
+        )
+        await handover.end_jobs(device, lease.agent, ended, halt=halt)
         if not device.policy.shared:
             await self._supervisor.hand_over(lease, ended, why)
             return
@@ -194,17 +195,13 @@ class SharedDevices:
 
     async def _evict(self, device: Device, agent: str) -> None:
         if (driver := device.shared_driver) and (holder := driver.standing().holder):
-            journal = self._pipeline.journal
-            await journal.commit(journal.event(EventKind.LEASE_TAKEN_OVER, device.name, agent, holder=holder))
+            await self._pipeline.journal.commit(self._leases.takeover_event(device, agent, holder))
             await driver.evict()
 
     def _changed(self, device: Device) -> None:
         self.retag(device)
-        lease, driver, opening = (
-            self._leases.held.get(device),
-            device.shared_driver,
-            self._opening.get(device),
-        )
+        lease, opening = self._leases.held.get(device), self._opening.get(device)
+        driver = device.shared_driver
         if lease and driver and opening and opening.done() and not driver.holds(lease.agent):
             device.acquired = False
             self._leases.end([lease], "somebody released it from outside", halt=True)

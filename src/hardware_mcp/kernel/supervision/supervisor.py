@@ -8,7 +8,7 @@ from hardware_mcp.driver.interface import Value
 from hardware_mcp.journal.events import Event
 from hardware_mcp.kernel.actions.pipeline import Pipeline
 from hardware_mcp.kernel.devices.device import Device
-from hardware_mcp.kernel.devices.halt import make_safe
+from hardware_mcp.kernel.devices.halt import make_safe, note_made_safe
 from hardware_mcp.kernel.devices.interlocks import under_hazard
 from hardware_mcp.kernel.job import Outcome
 from hardware_mcp.kernel.leases.ownership import Owner
@@ -20,7 +20,7 @@ from hardware_mcp.model.access import Caller, parse_holder
 from hardware_mcp.model.actions import ActionStatus
 from hardware_mcp.model.alerts import Alert, AlertKind
 from hardware_mcp.model.errors import Refused, quoted
-from hardware_mcp.model.events import RELEASED, EventKind, SafetyResponse
+from hardware_mcp.model.events import RELEASED, EventKind
 
 _GONE_AFTER_S = {"stdio": GRACE_S, "mcp": 600.0}
 """Over HTTP nothing shows that an agent has gone, so it lasts as long as a lease that it does not renew."""
@@ -58,7 +58,7 @@ class Supervisor:
             device = self._devices.get(owner.device)
             if device and device not in self._checking and self._is_due(device, owner):
                 self._checking.add(device)
-                self._pipeline.tasks.start(self._check_once(device))
+                self._pipeline.tasks.start(self._check(device))
 
     def mark_seen(self, caller: Caller) -> None:
         """A script under an MCP agent's name, as from HWMCP_AGENT, does not keep that agent alive."""
@@ -74,9 +74,8 @@ class Supervisor:
             if problem := self._problem(device):
                 if owner.device not in self._acknowledged and not (device and device.lost_in_use):
                     message = f"{on} as far as is known, and cannot be reached. {problem} See to it by hand."
-                    yield Alert(
-                        f"device_lost/{owner.device}/{owner.id}", AlertKind.DEVICE_LOST, owner.device, message
-                    )
+                    key = f"device_lost/{owner.device}/{owner.id}"
+                    yield Alert(key, AlertKind.DEVICE_LOST, owner.device, message)
             elif device and (why := self._why_unattended(device, owner)):
                 meant = owner.meant or device.policy.keep_running
                 key, message = f"left_on/{owner.device}/{owner.id}", f"{on} with nobody in charge: {why}."
@@ -95,12 +94,11 @@ class Supervisor:
 
     def on_revoked(self, token: str) -> None:
         """A run of its holder stays in charge: it pauses at its next step, which is announced."""
+        why = f"the token {token} was revoked"
         for owner in (each for each in self._owners if each.presence != "run" and not each.left):
             device = self._devices.get(owner.device)
             if device and owner.agent.partition("#")[0] == token and not self._pipeline.leases.holder(device):
-                self._pipeline.tasks.start(
-                    self._end_ownership(device, owner, f"the token {token} was revoked")
-                )
+                self._pipeline.tasks.start(self._end_ownership(device, owner, why))
 
     async def end_run(self, holder: str, end: RunEnd) -> None:
         """Before its leases end."""
@@ -168,30 +166,25 @@ class Supervisor:
 
     def _has_gone(self, device: Device, owner: Owner) -> bool:
         """Where it holds a lease, the end of that lease sees to the device."""
-        if (
-            owner.left
-            or owner.presence not in _GONE_AFTER_S
-            or self._pipeline.leases.holder(device) == owner.agent
-        ):
+        holds_lease = self._pipeline.leases.holder(device) == owner.agent
+        if holds_lease or owner.left or owner.presence not in _GONE_AFTER_S:
             return False
         if owner.presence == "mcp" and any(job.caller.name == owner.agent for job in device.jobs):
             self._owners.mark_seen(owner.agent)
         return self._owners.silent_s(owner) > _GONE_AFTER_S[owner.presence]
 
-    async def _check_once(self, device: Device) -> None:
+    async def _check(self, device: Device) -> None:
+        owner = self._owners.of(device)
         try:
-            await self._check(device, self._owners.of(device))
+            if owner and self._has_gone(device, owner):
+                await self._end_ownership(device, owner, f"{owner.agent} has gone")
+            elif owner and owner.to_make_safe and not device.busy():
+                self._owners.update(replace(owner, to_make_safe=False))
+                await self._secure(device, EventKind.SWITCHED_OFF, _run_ended())
+            else:
+                await self._poll(device)
         finally:
             self._checking.discard(device)
-
-    async def _check(self, device: Device, owner: Owner | None) -> None:
-        if owner and self._has_gone(device, owner):
-            await self._end_ownership(device, owner, f"{owner.agent} has gone")
-        elif owner and owner.to_make_safe and not device.busy():
-            self._owners.update(replace(owner, to_make_safe=False))
-            await self._secure(device, EventKind.SWITCHED_OFF, _run_ended())
-        else:
-            await self._poll(device)
 
     async def _end_ownership(self, device: Device, owner: Owner, why: str) -> None:
         """As at the end of a lease, for an owner that had none."""
@@ -218,8 +211,7 @@ class Supervisor:
 
     async def _secure(self, device: Device, kind: EventKind, why: Refused) -> bool:
         problem = await asyncio.shield(make_safe(device, Outcome(ActionStatus.CANCELLED, why)))
-        safe_state = dict(device.policy.type.off_state)
-        device.note(kind, SafetyResponse(safe_state=safe_state, confirmed=problem is None, message=problem))
+        note_made_safe(device, kind, problem is None, problem)
         await self._poll(device)
         return problem is None
 
@@ -252,9 +244,9 @@ class Supervisor:
         if lease and (lease.run_id is None or lease.agent == owner.agent):
             return None
         longest_s = self._devices.policy.settings.notifications.long_lease_s
-        return owner.left or (
-            f"nothing has been heard of {owner.agent} for long" if silent_s > longest_s else None
-        )
+        if not owner.left and silent_s > longest_s:
+            return f"nothing has been heard of {owner.agent} for long"
+        return owner.left
 
     def _on_reset(self, event: Event) -> None:
         """Whoever resets a device that is out of reach has seen to it. If it returns on, it shows again."""
