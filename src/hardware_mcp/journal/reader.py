@@ -4,7 +4,6 @@ import json
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,7 +18,6 @@ from hardware_mcp.model.record import Record
 from hardware_mcp.model.schema import Scalar
 
 T = TypeVar("T")
-_adapter = cache(TypeAdapter)
 _RECORDS = "SELECT a.number, e.data FROM actions a CROSS JOIN events e ON e.seq = a.seq"
 
 
@@ -113,7 +111,8 @@ class Reader:
         return {key: json.loads(value) for key, value in rows}
 
     def facts_as(self, kind: str, shape: type[T]) -> dict[str, T]:
-        return {key: _adapter(shape).validate_python(value) for key, value in self.facts(kind).items()}
+        adapter = TypeAdapter(shape)
+        return {key: adapter.validate_python(value) for key, value in self.facts(kind).items()}
 
     def fact_before(self, kind: str, start: str, end: str) -> tuple[str, object] | None:
         """The fact with the last key from `start` on and before `end`."""

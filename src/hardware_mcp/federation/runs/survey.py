@@ -14,7 +14,7 @@ from hardware_mcp.federation.runs.transport import BenchTransport
 from hardware_mcp.model.access import Caller, Grant
 from hardware_mcp.model.conditions import UnknownName, compile_condition
 from hardware_mcp.model.errors import Refused
-from hardware_mcp.model.inventory import InventoryState, restored
+from hardware_mcp.model.inventory import InventoryState
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.model.policy import DevicePolicy, Interlock, LabPolicy
 from hardware_mcp.model.rules import Rule
@@ -157,7 +157,7 @@ class Forecaster:
             if each.handles_labware:
                 settings.storage.update(each.policy.settings.storage)
                 settings.labware.update(each.policy.settings.labware)
-                books.apply({(part, name): restored(part, record) for part, name, record in survey.inventory})
+                books.apply({(part, name): item for part, name, item in survey.inventory})
                 books.uncertain |= {(part, name): action_id for part, name, action_id in survey.uncertain}
         basis = [[each.policy.digest for each in surveys], [policies.dump(rule) for rule in own.rules]]
         digest = digests.digest(json.dumps(basis).encode())

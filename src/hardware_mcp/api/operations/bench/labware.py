@@ -21,8 +21,8 @@ from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.inventory import Content, HistoryEntry, Labware, Well, key, well_key
 from hardware_mcp.model.labware import Kind, well_name
 from hardware_mcp.model.record import Result
-from hardware_mcp.safety.inventory_transaction import unmet
 from hardware_mcp.safety.inventory_edits import InventoryEdit
+from hardware_mcp.safety.inventory_transaction import unmet
 
 
 class PackedContent(Request):

@@ -12,7 +12,7 @@ from hardware_mcp.model.actions import ActionRecord, ErrorInfo
 from hardware_mcp.model.devices import Reading
 from hardware_mcp.model.errors import Json
 from hardware_mcp.model.events import JournalEvent
-from hardware_mcp.model.inventory import Section
+from hardware_mcp.model.inventory import Item, Section
 from hardware_mcp.model.record import Omitted, Result
 from hardware_mcp.model.schema import Scalar
 from hardware_mcp.plans.compiled import Place
@@ -105,7 +105,7 @@ class BenchSurvey(Result):
     """Of the clock of each device that the plan concerns."""
     readings: Annotated[dict[str, dict[str, Scalar | None]], Field(alias="values")]
     troubles: dict[str, ErrorInfo]
-    inventory: Annotated[list[tuple[Section, str, Json]], Field(alias="books")]
+    inventory: Annotated[list[tuple[Section, str, Item]], Field(alias="books")]
     uncertain: Annotated[list[tuple[Section, str, str]], Field(alias="doubts")]
     """Each item with the action that made it so."""
     grants: list[Grant]

@@ -20,7 +20,7 @@ from hardware_mcp.model.access import Caller
 from hardware_mcp.model.actions import ErrorInfo
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.events import EventKind, LeaseEnded
-from hardware_mcp.model.inventory import Section, stored
+from hardware_mcp.model.inventory import Section
 from hardware_mcp.plans import check
 from hardware_mcp.runs.control import DISTURBANCES
 from hardware_mcp.runs.local_bench import LocalBench
@@ -76,7 +76,7 @@ class RunHost:
                 speeds=speeds,
                 readings=lab.values,
                 troubles={name: ErrorInfo.of(refusal) for name, refusal in lab.troubles.items()},
-                inventory=[(section, name, stored(item) or {}) for section, name, item in items],
+                inventory=list(items),
                 uncertain=[(*key, action_id) for key, action_id in lab.books.uncertain.items()],
                 grants=list(caller.grants),
                 may_approve=self._may_approve(caller),
