@@ -124,7 +124,7 @@ class Lab:
                 200,
             )
             await kernel.journal.settled()
-        inbox = {each.device for each in self.bench.service.unattended() if each.kind in ANNOUNCEMENTS}
+        inbox = {each.device for each in self.bench.service.alerts() if each.kind in ANNOUNCEMENTS}
         self.world.tell("at rest; announced:", inbox, list(kernel.owners))
         for device in filter(self.world.is_on, SWITCHES):
             self._judge_at_rest(device, device in inbox)

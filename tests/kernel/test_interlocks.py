@@ -27,9 +27,9 @@ async def test_an_interlock_that_opens_in_mid_action_halts_it(bench, doser, repl
     doser.faults["LID?"] = lambda line, carry_out: reply
     record = await bench.agent("wait", action_id="a")
     assert (code(record), record["state"], doser.dosing) == (("failed", "interlock_open"), "READY", False)
-    assert [each.kind for each in bench.service.unattended()] == ["interlock"]
+    assert [each.kind for each in bench.service.alerts()] == ["interlock"]
     del doser.faults["LID?"]
-    await eventually(lambda: not bench.service.unattended())
+    await eventually(lambda: not bench.service.alerts())
 
 
 async def test_describe_gives_the_reaction_time_and_what_is_available_now(bench, doser):

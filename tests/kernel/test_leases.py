@@ -152,6 +152,6 @@ async def test_a_hand_over_that_meets_a_shutdown_is_completed(lab, doser):
 
 async def test_a_long_held_lease_needs_a_person(bench):
     await bench.agent("acquire", devices=[D], ttl_s=86_400)
-    assert bench.service.unattended() == []
+    assert bench.service.alerts() == []
     bench.advance(4 * 3600)
-    assert [each.kind for each in bench.service.unattended()] == ["long_lease"]
+    assert [each.kind for each in bench.service.alerts()] == ["long_lease"]

@@ -25,7 +25,7 @@ def with_rule(lab):
 
 
 def waiting(bench):
-    return [each.kind for each in bench.service.unattended()]
+    return [each.kind for each in bench.service.alerts()]
 
 
 async def switch_on_and_vanish(bench):
@@ -107,7 +107,7 @@ async def test_what_no_rule_switches_off_is_announced_until_somebody_takes_charg
         assert (item["kind"], item["device"], doser.writes) == ("left_on", D, ["HEAT 1"])
         assert "heater_on = true" in item["message"]
         assert "chat has gone" in item["message"]
-        assert [each.repeats for each in bench.service.unattended()] == [not kept]
+        assert [each.repeats for each in bench.service.alerts()] == [not kept]
         await bench.operator.set(D, "setpoint_c", 37)
         assert waiting(bench) == []
 
