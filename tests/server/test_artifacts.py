@@ -190,7 +190,7 @@ async def test_any_image_gets_a_small_preview_and_a_huge_or_broken_one_a_descrip
 def test_a_photo_is_shown_upright_and_a_masked_pixel_blackens_no_other(tmp_path):
     def shown(image, name, **options):
         image.save(tmp_path / name, **options)
-        return Image.open(io.BytesIO(b64decode(previews.picture(tmp_path / name)["data"])))
+        return Image.open(io.BytesIO(b64decode(previews.picture(tmp_path / name).data)))
 
     turned = Image.Exif()
     turned[ExifTags.Base.Orientation] = 6

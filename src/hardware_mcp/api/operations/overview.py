@@ -51,14 +51,19 @@ class RunningAction(Record):
 
 
 class DeviceCard(DeviceSummary):
+    """A gateway gives no more than this of a device whose bench has not answered."""
+
     problem: str | None = None
     alarms: list[Alarm] = []
-    latches: list[Latch] = []
-    halting: bool = False
-    not_confirmed: str | None = None
-    """What went wrong in the last attempt to halt it."""
     readings: dict[str, Reading] = {}
     doing: list[RunningAction] = []
+
+
+class LiveCard(DeviceCard):
+    latches: list[Latch]
+    halting: bool
+    not_confirmed: str | None
+    """What went wrong in the last attempt to halt it."""
 
 
 class Overview(Result):
@@ -72,7 +77,7 @@ class Overview(Result):
     states: dict[DeviceState, int]
     simulated: int
     total: int
-    devices: list[DeviceCard]
+    devices: list[LiveCard | DeviceCard]
     next_page: int | None
 
 
@@ -135,10 +140,10 @@ async def overview(service: Service, caller: Caller, request: OverviewRequest) -
     )
 
 
-def _card(service: Service, device: Device, *, whole: bool) -> DeviceCard:
+def _card(service: Service, device: Device, *, whole: bool) -> LiveCard:
     names = list(device.policy.type.properties) if whole else _key_properties(device)
     service.state(_refreshers)[whole].want(device, names)
-    return DeviceCard(
+    return LiveCard(
         **dict(description.listed(service.kernel, device)),
         alarms=list(device.alarms.values()),
         latches=device.latches(),
