@@ -181,3 +181,7 @@ async def eventually(ask, key=None):
 async def column(lab, key):
     """One column of `discover`, by device."""
     return {each["name"]: each[key] for each in (await lab.call("discover"))["devices"]}
+
+
+def last_stopper(device):
+    return list(device.stops.values())[-1].by if device.stops else None

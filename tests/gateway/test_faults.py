@@ -37,7 +37,7 @@ async def test_a_silent_benchs_devices_are_offline_and_it_goes_on_alone(lab, dos
     client = await lab.served.mcp()
     assert "result" in await client.rpc("resources/subscribe", uri=STATE)
     assert (await client.resource(STATE))["state"] == "OFFLINE"
-    assert "east" in [each.device for each in lab.service.unattended()]
+    assert "east" in [each.device for each in lab.service.alerts()]
     record = await lab.call("invoke", **dose("a"))
     assert (record["status"], code(record)) == ("refused", "device_offline")
     assert (await lab.hosts["east"].call("invoke", **dose("local")))["status"] == "succeeded"

@@ -25,7 +25,7 @@ async def lab(tmp_path):
 
 
 def books(lab, name):
-    return lab.hosts[name].service.kernel.inventory.books
+    return lab.hosts[name].service.kernel.inventory.state
 
 
 def places(lab):
@@ -87,11 +87,13 @@ async def test_a_barcode_is_entered_on_one_bench_only(lab):
 async def test_a_lost_answer_and_a_restart_leave_the_plate_in_one_place(lab, bench, after):
     inventory = lab.hosts[bench].service.kernel.inventory
 
-    async def go_deaf(_):
-        inventory.after_edit = None
-        lab.wires[bench].set("deaf")
+    async def go_deaf(edit):
+        edits.append(edit)
+        if len(edits) == 1:
+            lab.wires[bench].set("deaf")
 
-    inventory.after_edit, wells = go_deaf, dict(books(lab, "east").all("well"))
+    edits, wells = [], dict(books(lab, "east").all("well"))
+    inventory.on_edit(go_deaf)
     moving = asyncio.create_task(lab.operator("inventory_move", barcode="P1", slot="oven/1"))
     await until(lambda: lab.wires[bench].mode == "deaf")
     lab.wires[bench].set("cut")

@@ -7,7 +7,7 @@ import pytest
 
 from hardware_mcp.daemon import backup
 from hardware_mcp.transport.http.guard import KnownHostsOnly
-from tests.gateway.benches import Host, code, linked, listing
+from tests.gateway.benches import Host, code, last_stopper, linked, listing
 from tests.gateway.test_faults import relist
 from tests.server.served import until
 from tests.server.test_artifacts import recorder_lab
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.anyio
 
 
 def stopped_by(host):
-    return {device.latch and device.latch["by"] for device in host.service.kernel.devices}
+    return {last_stopper(device) for device in host.service.kernel.devices}
 
 
 @pytest.mark.parametrize("name", ["Robot #2", "#1"])

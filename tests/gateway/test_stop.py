@@ -5,14 +5,14 @@ from contextlib import closing
 import pytest
 
 from hardware_mcp.federation.gateway.outbox import MESSAGES
-from tests.gateway.benches import code, column, eventually
+from tests.gateway.benches import code, column, eventually, last_stopper
 from tests.server.served import dose
 
 pytestmark = pytest.mark.anyio
 
 
 def stopped(host):
-    return [device.latch and device.latch["by"] for device in host.service.kernel.devices]
+    return [last_stopper(device) for device in host.service.kernel.devices]
 
 
 async def test_one_stop_halts_every_bench_and_one_reset_clears_it(lab, dosers):

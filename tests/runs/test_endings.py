@@ -28,7 +28,7 @@ SAFE = ["STOP", "HEAT 0"]
 
 
 def waiting(bench):
-    return [each.kind for each in bench.service.unattended()]
+    return [each.kind for each in bench.service.alerts()]
 
 
 async def cancelled_in_a_hold(bench, *steps, **keys):

@@ -120,7 +120,7 @@ async def test_a_stop_pauses_the_run_and_reset_restarts_nothing(bench, doser):
     await bench.operator("reset")
     bench.advance(100)
     assert reasons(await shown(bench, lambda run: run["progress"]["done"])) == ["stop"]
-    assert "run_paused" in [each.kind for each in bench.service.unattended()]
+    assert "run_paused" in [each.kind for each in bench.service.alerts()]
     assert "PRIME" not in doser.writes
     await control(bench, "resume")
     assert code(await outcome(bench)) == "succeeded"
@@ -137,7 +137,7 @@ async def test_a_device_that_goes_away_stalls_the_run_and_that_is_announced(benc
     await shown(bench, lambda run: run["stalled"])
     (event,) = await bench.events("run_stalled")
     assert (event.data["run_id"], event.data["reason"], event.data["step"]) == ("r", "offline", 2)
-    assert "run_stalled" in [each.kind for each in bench.service.unattended()]
+    assert "run_stalled" in [each.kind for each in bench.service.alerts()]
     doser.power_on()
     assert code(await outcome(bench)) == "succeeded"
 

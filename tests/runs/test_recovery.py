@@ -114,7 +114,7 @@ async def test_a_damaged_file_blocks_runs_and_nothing_else(bench, doser):
     other = plan(prime(device="doser-02"))
     assert code(await bench.operator("start_run", run_id="new", plan=other)) == ("refused", "unavailable")
     assert code(await outcome(bench)) == ("refused", "unavailable")
-    assert "run_stalled" in [each.kind for each in bench.service.unattended()]
+    assert "run_stalled" in [each.kind for each in bench.service.alerts()]
     runs_file(bench).unlink()
     assert code(await outcome(bench)) == ("refused", "not_found")
     assert [each["status"] for each in (await bench.agent("run_list"))["runs"]] == ["failed"]

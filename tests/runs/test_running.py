@@ -33,7 +33,7 @@ async def test_one_approval_covers_what_the_plan_listed(bench, doser):
     (asked,) = (await bench.operator("approvals"))["approvals"]
     assert (asked["run_id"], asked["reason"], len(asked["steps"])) == ("r", "to try it", 5)
     assert [why[:6] for why in asked["why"]] == ["Step 1", "Step 5"]
-    assert [each.kind for each in bench.service.unattended()] == ["approval"]
+    assert [each.kind for each in bench.service.alerts()] == ["approval"]
     assert code(await bench.agent("approve", id="r")) == ("refused", "not_permitted")
     assert code(await control(bench, "resume")) == ("refused", "not_permitted")
     assert doser.writes == []
