@@ -342,6 +342,7 @@ def failing(lab):
     invoke(ada, "tripped", "prime")
     lab.doser.lid_closed = True
     operator("reset", device=DOSER)
+    ada.until(lambda found: "on" not in found, "describe", device=DOSER)
     lab.doser.power_off()
     ada.until(lambda found: "error" in found, "get", device=DOSER)
     reasons = {"varying": ["message", "reason", "detail"]}
