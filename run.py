@@ -4,7 +4,7 @@
 python run.py demo [options of `hwmcp demo`]
 python run.py test [--all] [files, or options of pytest]
 python run.py lint
-python run.py docs      rewrites docs/reference/ and schemas/ from the code
+python run.py docs      rewrites docs/reference/, schemas/ and the SDK's result types from the code
 """
 
 import hashlib

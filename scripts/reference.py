@@ -1,4 +1,4 @@
-"""Writes docs/reference/ and schemas/ from the code. `python run.py docs` runs it."""
+"""Writes docs/reference/, schemas/ and the SDK's result types from the code. `python run.py docs` runs it."""
 
 import argparse
 import ast
@@ -20,6 +20,7 @@ from hardware_mcp.plans.schema import operations as plan_operations
 from hardware_mcp.plans.schema import plan_schema
 from hardware_mcp.sim import LineSimulator
 from hardware_mcp.transport.http.openapi import openapi
+from scripts import result_types
 
 ROOT = Path(__file__).resolve().parents[1]
 TYPES = ROOT / "src" / "hardware_mcp" / "types"
@@ -531,6 +532,7 @@ def generate():
     }
     for name, schema in (schemas.generate() | {"plan.schema.json": plan_schema()}).items():
         files[f"schemas/{name}"] = json.dumps(schema, indent=2, ensure_ascii=False) + "\n"
+    files[result_types.PATH] = result_types.generate(openapi(), user_operations())
     return files
 
 

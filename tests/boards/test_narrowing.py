@@ -2,7 +2,7 @@
 
 import pytest
 
-from hardware_mcp.cli.labgrid_mcp import narrowed
+from hardware_mcp.cli.commands.mcp import narrowed
 from hardware_mcp.model.errors import Refused
 from tests.boards.rack import PLACE
 from tests.support.bench import code

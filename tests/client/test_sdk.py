@@ -123,7 +123,7 @@ def test_it_waits_for_a_condition_and_follows_events(daemon, lab):
 def test_a_lease_has_a_name_of_its_own_and_is_renewed(daemon, lab):
     with daemon.connect() as rival:
         with lab.acquire("doser-01", ttl_s=2) as lease:
-            expiry = lease._holding.record.expires_at
+            expiry = lease.record.expires_at
             until(lambda: rival.device("doser-01").get("primed").at > expiry)
             assert lab.device("doser-01").invoke("prime").agent == lease.agent != "tester"
             with pytest.raises(Refused) as refused:

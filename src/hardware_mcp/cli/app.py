@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from hardware_mcp.cli import registry
+from hardware_mcp.cli import display, registry
 from hardware_mcp.cli.command import Call, Command, Outcome, UsageError, exit_code
 from hardware_mcp.client.platform import use_utf8
 from hardware_mcp.model.errors import LabError, Refused, quoted, suggest
@@ -144,12 +144,10 @@ def _split(words: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _fail(call: Call, error: LabError, code: int | None) -> int:
-    answer = error.answer() if isinstance(error, Refused) else error.record
-    answer = answer or {"status": "failed", "error": error.to_json()}
+    status = "refused" if isinstance(error, Refused) else "failed"
+    answer = error.record or {"status": status, "error": error.to_json()}
     if call.json:
         call.emit(answer)
     else:
-        from hardware_mcp.cli import display
-
         display.problem(answer)
     return code or exit_code(answer) or 1

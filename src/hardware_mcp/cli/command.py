@@ -13,12 +13,14 @@ from __future__ import annotations
 import argparse
 import json
 import sys
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, TextIO
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, TextIO, TypeVar, cast
 
-from hardware_mcp.client import folder, local
+from hardware_mcp.cli import display
+from hardware_mcp.client import folder, local, platform
+from hardware_mcp.client.result_types import UnreachedBench, typed_by_operation
 from hardware_mcp.model import layout
-from hardware_mcp.model.errors import Json, Refused, quoted
+from hardware_mcp.model.errors import Refused, quoted
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
     from hardware_mcp.client.link import Link
 
 Argument = tuple[tuple[str, ...], dict[str, Any]]
-Show = Callable[[Json], object]
+Data = TypeVar("Data", bound=Mapping[str, object])
 
 _EXIT = {"failed": 1, "cancelled": 1, "unknown": 1, "refused": 3, "running": 4, "awaiting_approval": 4}
 
@@ -42,9 +44,11 @@ class UsageError(Refused):
 class Outcome:
     """`data` is what --json prints (None: all is printed already), and `show` prints it for a person."""
 
-    def __init__(self, data: Json | None, show: Show | None = None, code: int = 0) -> None:
-        self.data = data
-        self.show = show
+    def __init__(
+        self, data: Data | None, show: Callable[[Data], object] | None = None, code: int = 0
+    ) -> None:
+        self.data: Mapping[str, object] | None = data
+        self.show: Callable[[Any], object] | None = show
         self.code = code
 
 
@@ -81,8 +85,14 @@ class Call:
         return self.root if folder.named(self.args.lab) or folder.nearest() else None
 
     @property
+    def url(self) -> str | None:
+        """The lab's URL, if it was named by that."""
+        name = folder.named(self.args.lab)
+        return name if name and folder.is_url(name) else None
+
+    @property
     def link(self) -> Link:
-        """The SDK's way to the daemon, which starts it if none runs."""
+        """The link to the daemon, which starts it if none runs."""
         if self._link is None:
             from hardware_mcp.client.link import link_to
 
@@ -95,11 +105,13 @@ class Call:
 
         return Lab(self.link)
 
-    def ask(self, operation: str, /, **params: object) -> Json:
+    @typed_by_operation
+    def ask(self, operation: str, /, **params: object) -> object:
         """One operation of the daemon. Parameters that are None are left out; a refusal is raised."""
         return self.link.call(operation, params)
 
-    def ask_as_operator(self, operation: str, /, **params: object) -> Json:
+    @typed_by_operation
+    def ask_as_operator(self, operation: str, /, **params: object) -> object:
         self.need_token()
         return self.ask(operation, **params)
 
@@ -122,15 +134,13 @@ class Call:
 
     @property
     def at_terminal(self) -> bool:
-        from hardware_mcp.client.platform import is_terminal
-
-        return is_terminal(sys.stdin)
+        return platform.is_terminal(sys.stdin)
 
     def confirm(self, question: str) -> bool:
         print(question, "[y/N] ", end="", file=sys.stderr, flush=True)
         return sys.stdin.readline().strip().lower() in ("y", "yes")
 
-    def emit(self, data: Json, show: Show | None = None) -> None:
+    def emit(self, data: Data, show: Callable[[Data], object] | None = None) -> None:
         """Print a result now. Only a command that goes on afterwards calls this itself."""
         if self.json:
             line = json.dumps(data, ensure_ascii=False)
@@ -140,10 +150,8 @@ class Call:
             self.stdout.flush()
             self.stdout.buffer.write(line.encode("utf-8", "backslashreplace") + b"\n")
         else:
-            from hardware_mcp.cli import display
-
             (show or display.fields)(data)
-            for each in data.get("unreached", ()):
+            for each in cast("list[UnreachedBench]", data.get("unreached", ())):
                 display.say(f"Left out: {each['bench']}.", each["message"], style="red", stderr=True)
         self.stdout.flush()
 
@@ -156,12 +164,11 @@ class Call:
 Run = Callable[[Call], Outcome]
 
 
-class Command:
-    def __init__(self, name: str, run: Run, arguments: tuple[Argument, ...], runs_program: bool) -> None:
-        self.name = name
-        self.run = run
-        self.arguments = arguments
-        self.runs_program = runs_program
+class Command(NamedTuple):
+    name: str
+    run: Run
+    arguments: tuple[Argument, ...]
+    runs_program: bool
 
 
 REGISTERED: dict[str, Command] = {}
@@ -182,8 +189,8 @@ def argument(*names: str, **options: Any) -> Argument:
     return names, options
 
 
-def exit_code(record: Json) -> int:
-    return _EXIT.get(record.get("status", ""), 0)
+def exit_code(record: Mapping[str, object]) -> int:
+    return _EXIT.get(str(record.get("status")), 0)
 
 
 def seconds(text: str) -> float:
@@ -208,6 +215,11 @@ def pairs(words: Iterable[str]) -> dict[str, str]:
             raise Refused("invalid_argument", f"{quoted(name)} is given twice.", hint="Give it once.")
         found[name] = value
     return found
+
+
+def refuse_unless_new(file: Path) -> None:
+    if file.exists() or not file.parent.is_dir():
+        raise UsageError(f"{quoted(str(file), 300)} is not a new file in a folder.", hint="Name another.")
 
 
 def listed(words: Iterable[str] | None) -> list[str] | None:

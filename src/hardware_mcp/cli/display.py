@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from hardware_mcp.model.errors import Json
@@ -103,20 +103,20 @@ def table(
     console(stderr=stderr).print(made)
 
 
-def fields(data: Json) -> None:
+def fields(data: Mapping[str, object]) -> None:
     """Any result, as names and values."""
     for name, value in data.items():
         if value not in (None, [], {}, ""):
             say(f"{name}:", one_line(value))
 
 
-def outline(data: Json, *, stderr: bool = False) -> None:
+def outline(data: Mapping[str, object], *, stderr: bool = False) -> None:
     """Nested data, indented. What is empty is left out."""
     if lines := list(_outlined(data, "")):
         say("\n".join(lines), stderr=stderr)
 
 
-def _outlined(data: Json, indent: str) -> Iterator[str]:
+def _outlined(data: Mapping[str, object], indent: str) -> Iterator[str]:
     for name, value in data.items():
         if value in (None, [], {}, ""):
             continue
@@ -144,7 +144,7 @@ def problem(answer: Json) -> None:
     lessons(answer)
 
 
-def lessons(record: Json) -> None:
+def lessons(record: Mapping[str, object]) -> None:
     outline({key: record.get(key) for key in ("experience", "experience_notice")}, stderr=True)
 
 

@@ -1,7 +1,10 @@
 """Records, readings and events, as people read them."""
 
+import shlex
+
 from hardware_mcp.cli import display
 from hardware_mcp.cli.display import one_line
+from hardware_mcp.client.result_types import ActionRecord, AnyWaitResult, DeviceReadings, JournalEvent
 from hardware_mcp.model.errors import Json
 
 
@@ -11,14 +14,12 @@ def request(record: Json) -> str:
     return one_line(f"{record.get('action') or ''} {values}".strip())
 
 
-def typed(action_id: str) -> str:
+def shell_word(action_id: object) -> str:
     """An id as it can be pasted after a command."""
-    import shlex
-
     return shlex.quote(one_line(action_id))
 
 
-def show_record(record: Json) -> None:
+def show_record(record: ActionRecord) -> None:
     status = record["status"]
     notes = {
         "confirmed by " + str(record.get("confirmed_by")): record.get("confirmed_by"),
@@ -26,8 +27,8 @@ def show_record(record: Json) -> None:
         "done earlier: nothing was sent now": record.get("replayed"),
         "simulated": record.get("simulated"),
     }
-    said = "; ".join(note for note, holds in notes.items() if holds)
-    display.say(status, one_line(record.get("device")), request(record), said and f"({said})")
+    remarks = "; ".join(note for note, holds in notes.items() if holds)
+    display.say(status, one_line(record.get("device")), request(record), remarks and f"({remarks})")
     shown = ("action_id", "result", "artifacts", "state", "alarms", "warnings", "progress")
     # A page of a console, or a command's output, is read line by line.
     result = record.get("result") or {}
@@ -43,27 +44,22 @@ def show_record(record: Json) -> None:
     else:
         display.lessons(record)
     if status == "awaiting_approval":
-        display.say(f"An operator can run `hwmcp approve {typed(record['action_id'])}`.")
+        display.say(f"An operator can run `hwmcp approve {shell_word(record['action_id'])}`.")
     if status in ("running", "awaiting_approval"):
-        display.say(f"`hwmcp wait {typed(record['action_id'])}` follows it.")
+        display.say(f"`hwmcp wait {shell_word(record['action_id'])}` follows it.")
 
 
-def show_readings(data: Json) -> None:
+def show_readings(data: DeviceReadings | AnyWaitResult) -> None:
     display.say(data["device"], data["state"])
     rows = [
-        [
-            name,
-            "no reading" if each["value"] is None else each["value"],
-            each["unit"],
-            display.local_time(each["at"]),
-        ]
+        [name, "no reading" if each.value is None else each.value, each.unit, display.local_time(each.at)]
         for name, each in data["readings"].items()
     ]
     display.table(["Property", "Value", "Unit", "At"], rows)
     display.fields({"alarms": data.get("alarms"), "met": data.get("met")})
 
 
-def show_event(event: Json) -> None:
+def show_event(event: JournalEvent) -> None:
     data = event.get("data") or {}
     if event["kind"] == "state_changed":
         detail = f"{data.get('from')} -> {data.get('to')}"
@@ -75,7 +71,7 @@ def show_event(event: Json) -> None:
     display.say(display.local_time(event["at"]), *map(one_line, parts))
 
 
-def show_events(data: Json) -> None:
+def show_events(data: AnyWaitResult) -> None:
     for event in data["events"]:
         show_event(event)
     display.say("cursor:", data["cursor"])

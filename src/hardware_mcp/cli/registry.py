@@ -12,7 +12,7 @@ from hardware_mcp.cli.command import REGISTERED, Command
 _DECLARATION = re.compile(rb"""\n@command\(\s*["']([\w-]+)""")
 # The order of `hwmcp --help`. Modules that are not named here follow these.
 _FIRST_IN_HELP = """
-    demo folder daemon console doctor backup mcp connect queries actions stop leases operator_actions
+    demo folder daemon doctor backup mcp connect queries actions stop leases operator_actions
     instructions evidence inventory teach screen runs plans ask results tokens benches artifacts types scan
     experience timeline analysis
 """

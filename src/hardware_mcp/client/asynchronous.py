@@ -7,15 +7,18 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator
 from concurrent.futures import Future
 from functools import partial, wraps
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, cast
 
+from hardware_mcp.client import long_poll
+from hardware_mcp.client.device import Device
 from hardware_mcp.client.folder import Where
-from hardware_mcp.client.lab import Device, Lab, Lease
+from hardware_mcp.client.lab import Lab
+from hardware_mcp.client.lease import Lease
 from hardware_mcp.client.link import INTERRUPTION, Interruption
-from hardware_mcp.client.record import Record
+from hardware_mcp.client.result_types import JournalEvent, async_typed_by_operation
 from hardware_mcp.model.errors import LabError
 
 P = ParamSpec("P")
@@ -121,6 +124,16 @@ class AsyncLease(_Wrapper[Lease]):
         await self.release()
 
 
+def _acquisition(
+    acquire: Callable[Concatenate[Lab, P], Lease],
+) -> Callable[Concatenate[AsyncLab, P], _Opening[AsyncLease]]:
+    @wraps(acquire)
+    def call(self: AsyncLab, /, *args: P.args, **kwargs: P.kwargs) -> _Opening[AsyncLease]:
+        return _Opening(partial(acquire, self._inner, *args, **kwargs), Lease.release, AsyncLease)
+
+    return call
+
+
 class AsyncLab(_Wrapper[Lab]):
     """Made by `AsyncLab.connect`. It has the methods of `Lab`."""
 
@@ -128,56 +141,34 @@ class AsyncLab(_Wrapper[Lab]):
     describe = _awaitable(Lab.describe)
     history = _awaitable(Lab.history)
     wait = _awaitable(Lab.wait)
-    call = _awaitable(Lab.call)
+    call = async_typed_by_operation(_awaitable(cast(Callable[..., object], Lab.call)))
     put_artifact = _awaitable(Lab.put_artifact)
     get_artifact = _awaitable(Lab.get_artifact)
     cancel = _awaitable(Lab.cancel, _to_the_end)
     stop = _awaitable(Lab.stop, _to_the_end)
     close = _awaitable(Lab.close, _to_the_end)
+    acquire = _acquisition(Lab.acquire)
 
     @classmethod
     def connect(
         cls, lab: Where = None, *, agent: str | None = None, token: str | None = None
     ) -> _Opening[AsyncLab]:
         """Use it with `async with`, or await it."""
-
-        async def opened() -> AsyncLab:
-            return cls(await _in_thread(lambda: Lab.connect(lab, agent=agent, token=token), Lab.close))
-
-        return _Opening(opened)
+        return _Opening(partial(Lab.connect, lab, agent=agent, token=token), Lab.close, cls)
 
     def device(self, name: str) -> AsyncDevice:
         return AsyncDevice(self._inner.device(name))
 
-    async def events(self, device: str | None = None, *, cursor: int | None = None) -> AsyncIterator[Record]:
+    async def events(
+        self, device: str | None = None, *, cursor: int | None = None
+    ) -> AsyncIterator[JournalEvent]:
         """Every event from the start of the iteration, or after `cursor`, without end."""
-        after = await _in_thread(self._inner._cursor) if cursor is None else cursor
+        after = (await self.call("discover")).cursor if cursor is None else cursor
         while True:
-            news = await _in_thread(partial(self._inner._events_after, after, device))
+            news = await _in_thread(partial(long_poll.for_events, self._inner._link, after, device))
             for event in news["events"]:
                 yield event
             after = news["cursor"]
-
-    def acquire(
-        self,
-        *devices: str | Iterable[str],
-        match: Mapping[str, str] | None = None,
-        wait_s: float | None = None,
-        reason: str | None = None,
-        ttl_s: float | None = None,
-        take_over: bool = False,
-    ) -> _Opening[AsyncLease]:
-        """Use it with `async with`, or await it."""
-
-        def take() -> Lease:
-            return self._inner.acquire(
-                *devices, match=match, wait_s=wait_s, reason=reason, ttl_s=ttl_s, take_over=take_over
-            )
-
-        async def opened() -> AsyncLease:
-            return AsyncLease(await _in_thread(take, Lease.release))
-
-        return _Opening(opened)
 
     async def __aenter__(self) -> Self:
         return self
@@ -190,14 +181,17 @@ C = TypeVar("C", AsyncLab, AsyncLease)
 
 
 class _Opening(Generic[C]):
-    def __init__(self, opened: Callable[[], Coroutine[Any, Any, C]]) -> None:
-        self._open: Callable[[], Coroutine[Any, Any, C]] = opened
+    """What `connect` and `acquire` give: to be awaited, or used with `async with`."""
+
+    def __init__(self, make: Callable[[], S], undo: Callable[[S], None], wrap: Callable[[S], C]) -> None:
+        self._make = partial(_in_thread, make, undo)
+        self._wrap: Callable[[Any], C] = wrap
 
     def __await__(self) -> Generator[Any, None, C]:
-        return self._open().__await__()
+        return self.__aenter__().__await__()
 
     async def __aenter__(self) -> C:
-        self._opened: C = await self._open()
+        self._opened: C = self._wrap(await self._make())
         return self._opened
 
     async def __aexit__(self, *_: object) -> None:

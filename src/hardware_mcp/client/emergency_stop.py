@@ -10,12 +10,13 @@ import os
 import sys
 import time
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from hardware_mcp.client import addresses, folder, local, platform
+from hardware_mcp.client.local import Greeting
 from hardware_mcp.client.record import Record, parse, refusal, unless_refused
 from hardware_mcp.model import layout
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.errors import Refused
 
 if TYPE_CHECKING:
     from subprocess import Popen
@@ -31,17 +32,18 @@ _MAX_REASON = 2000
 _OWN_STOP = "Use the instrument's own stop."
 
 
-def arguments(given: Mapping[str, Any]) -> Json | None:
+def arguments(given: Mapping[str, object]) -> dict[str, str] | None:
     """None for a stop that is the daemon's alone: a twin's, or one with arguments that it will refuse."""
     device, reason = given.get("device"), given.get("reason")
     if not (given.keys() <= {"device", "reason"} and isinstance(device, str | None)):
         return None
     if device and device.casefold().endswith(layout.TWIN_SUFFIX):
         return None
+    params = {} if device is None else {"device": device}
     if reason is not None:
         # No reason is so long or so badly encoded that its stop would be refused.
-        reason = str(reason)[:_MAX_REASON].encode(errors="backslashreplace").decode()
-    return {name: each for name, each in {"device": device, "reason": reason}.items() if each is not None}
+        params["reason"] = str(reason)[:_MAX_REASON].encode(errors="backslashreplace").decode()
+    return params
 
 
 def find(given: folder.Where) -> str:
@@ -59,10 +61,10 @@ def find(given: folder.Where) -> str:
         raise
 
 
-def stop(root: str, caller: Json, params: Json, sent: Answer | None = None) -> Record:
+def stop(root: str, caller: Greeting, params: dict[str, str], sent: Answer | None = None) -> Record:
     """Gives the report, or raises Refused. `sent` stands for this stop on a connection that was open."""
     callers = _callers(caller)
-    direct = _Direct(root, {"callers": callers, "params": params, "report_at": time.time() + ANSWER_S})
+    direct = _DirectStop(root, {"callers": callers, "params": params, "report_at": time.time() + ANSWER_S})
     daemon = None
     try:
         daemon = addresses.running(root) or addresses.orphaned(root)
@@ -88,45 +90,45 @@ def stop(root: str, caller: Json, params: Json, sent: Answer | None = None) -> R
     return unless_refused(refusals[0])
 
 
-def _callers(caller: Json) -> list[Json]:
+def _callers(caller: Greeting) -> list[Greeting]:
     """The caller as it is, then as anybody at this computer may call: with no token, and no token's name."""
     first = caller | {"protocol": "api"}
     if caller.get("read_only"):
         return [first]
-    name = caller.get("agent")
-    plain = {"protocol": "api", "via": caller["via"]}
+    name = caller["agent"]
+    plain: Greeting = {"protocol": "api", "via": caller["via"]}
     names = [name] if caller.get("token") is not None else []
     names += [f"unverified {name}", "unverified caller"]
     return [first, *(plain | {"agent": each} for each in names)]
 
 
-def _send(connections: contextlib.ExitStack, daemon: Record | None, caller: Json, params: Json) -> Answer:
+def _send(
+    connections: contextlib.ExitStack, daemon: Record | None, caller: Greeting, params: dict[str, str]
+) -> Answer:
     lines = _greet(connections, daemon, caller)
     accepted = False
 
     def answer(wait_s: float) -> Record | None:
         nonlocal accepted
         while (line := lines.read_within(wait_s)) is not None:
-            said = parse(line)
+            reply = parse(line)
             if accepted:
-                return Record(said["result"])
-            if said.get("status") == "refused":
-                return said
+                return Record(reply["result"])
+            if reply.get("status") == "refused":
+                return reply
             accepted = True
-            lines.socket.sendall(
-                json.dumps({"id": 1, "operation": "stop", "params": params}).encode() + b"\n"
-            )
+            lines.send("stop", json.dumps(params).encode())
         return None
 
     return answer
 
 
-def _greet(connections: contextlib.ExitStack, daemon: Record | None, caller: Json) -> local.Lines:
+def _greet(connections: contextlib.ExitStack, daemon: Record | None, caller: Greeting) -> local.Lines:
     if daemon is None:
         raise ConnectionRefusedError
     lines = local.Lines(daemon["port"], _SILENCE_S)
     connections.callback(lines.close)
-    lines.socket.sendall(json.dumps({**caller, "secret": daemon["secret"]}).encode() + b"\n")
+    lines.write({**caller, "secret": daemon["secret"]})
     return lines
 
 
@@ -148,12 +150,12 @@ def _follow(sent: Answer, daemon: Record | None, on_doubt: Callable[[], object])
     return answer
 
 
-class _Direct:
+class _DirectStop:
     """The stop without a daemon. It has its own process, which goes on if the caller leaves."""
 
-    def __init__(self, root: str, request: Json) -> None:
+    def __init__(self, root: str, request: Mapping[str, object]) -> None:
         self._root, self._request = root, request
-        self._waiting: Popen[bytes] | None = None
+        self._process: Popen[bytes] | None = None
 
     def prepare(self) -> Popen[bytes]:
         """It takes a second to load, and does nothing until it is asked."""
@@ -161,15 +163,15 @@ class _Direct:
 
         from hardware_mcp.client import environment
 
-        if self._waiting is None:
+        if self._process is None:
             env, umask = environment.of_lab(root := Path(self._root))
             argv = [sys.executable, "-P", "-m", "hardware_mcp.daemon.direct_stop", self._root]
-            self._waiting = platform.spawn_detached(argv, None, cwd=root, env=env, umask=umask)
-        return self._waiting
+            self._process = platform.spawn_detached(argv, None, cwd=root, env=env, umask=umask)
+        return self._process
 
     def stop(self, sent: Answer | None) -> Record:
         try:
-            process, self._waiting = self.prepare(), None
+            process, self._process = self.prepare(), None
             report = parse(platform.converse(process, json.dumps(self._request).encode(), _DIRECT_S))
         except (OSError, ValueError) as error:
             message = f"No daemon answers, and the instruments could not be stopped without one: {error}."
@@ -182,6 +184,6 @@ class _Direct:
         return unless_refused(report)
 
     def close(self) -> None:
-        if self._waiting:
-            with self._waiting:
-                self._waiting.kill()
+        if self._process:
+            with self._process:
+                self._process.kill()

@@ -1,4 +1,4 @@
-"""One caller's way to one daemon. Each call in progress has a connection to itself, so none queues."""
+"""One caller's link to one daemon. Each call in progress has a connection to itself, so none queues."""
 
 from __future__ import annotations
 
@@ -11,8 +11,10 @@ from contextvars import ContextVar
 from typing import Any, Protocol
 
 from hardware_mcp.client import emergency_stop, folder, local, platform
-from hardware_mcp.client.record import Record, parse, refusal, unless_refused, with_record
-from hardware_mcp.model.errors import Json, LabError, OutcomeUnknown
+from hardware_mcp.client.local import Greeting
+from hardware_mcp.client.record import Record, refusal, unless_refused, with_record
+from hardware_mcp.client.result_types import typed_by_operation
+from hardware_mcp.model.errors import LabError, OutcomeUnknown
 
 _READS = {"ping", "discover", "describe", "get", "history", "approvals", "search", "token_list", "wait"}
 _READS |= {"view", "artifact_read"}
@@ -70,7 +72,7 @@ def pause(duration_s: float) -> None:
 
 class Link:
     def __init__(
-        self, address: str, agent: str, dial: Callable[[str, bool], Channel], caller: Json | None = None
+        self, address: str, agent: str, dial: Callable[[str, bool], Channel], caller: Greeting | None = None
     ) -> None:
         """With a `caller`, the address is a folder on this computer."""
         self.address = address
@@ -84,14 +86,20 @@ class Link:
     def named(self, agent: str) -> Link:
         return Link(self.address, agent, self._dial, self._caller)
 
+    @typed_by_operation
+    def ask(self, operation: str, /, **params: object) -> Record:
+        return self.call(operation, params)
+
+    @typed_by_operation
+    def ask_if_running(self, operation: str, /, **params: object) -> Record:
+        """Starts no daemon: an operator may just have shut it down."""
+        return self.call(operation, params, start=False)
+
     def call(self, operation: str, params: Mapping[str, Any], *, start: bool = True) -> Record:
         """Sends once. Raises Refused if nothing was done, and OutcomeUnknown if that cannot be known."""
         params = {name: value for name, value in params.items() if value is not None}
-        if (
-            operation == "stop"
-            and self._caller
-            and (arguments := emergency_stop.arguments(params)) is not None
-        ):
+        arguments = emergency_stop.arguments(params) if operation == "stop" else None
+        if self._caller and arguments is not None:
             return self._stop(self._caller | {"agent": self.agent}, arguments)
         body = _encode(params)
         wait_s = params.get("wait_s")
@@ -116,15 +124,16 @@ class Link:
             while self._idle:
                 self._idle.pop().close()
 
-    def _stop(self, caller: Json, arguments: Json) -> Record:
+    def _stop(self, caller: Greeting, arguments: dict[str, str]) -> Record:
         body = _encode(arguments)
         channel, answered = self._take_idle(), False
-        if not isinstance(channel, _LocalChannel):
+        if not isinstance(channel, local.Lines):
             return emergency_stop.stop(self.address, caller, arguments)
 
         def sent(wait_s: float) -> Record | None:
             nonlocal answered
-            answer = channel.answer_within(wait_s)
+            line = channel.read_within(wait_s)
+            answer = None if line is None else local.result_in(line)
             answered = answer is not None
             return answer
 
@@ -155,43 +164,6 @@ class Link:
                 self._idle.append(channel)
 
 
-class _LocalChannel:
-    def __init__(self, lines: local.Lines) -> None:
-        self._lines = lines
-        self.socket = lines.socket
-
-    def exchange(self, operation: str, params: bytes) -> Record:
-        self.send(operation, params)
-        return _result(self._lines.read())
-
-    def send(self, operation: str, params: bytes) -> None:
-        name = json.dumps(operation).encode()
-        self.socket.sendall(b'{"id":1,"operation":%s,"params":%s}\n' % (name, params))
-
-    def answer_within(self, wait_s: float) -> Record | None:
-        line = self._lines.read_within(wait_s)
-        return None if line is None else _result(line)
-
-    def reusable(self) -> bool:
-        """An idle connection has nothing to read, unless the daemon has gone."""
-        self.socket.settimeout(0)
-        try:
-            self.socket.recv(1)
-        except OSError as error:
-            return isinstance(error, BlockingIOError)
-        return False
-
-    def close(self) -> None:
-        self._lines.close()
-
-
-def _result(line: bytes) -> Record:
-    result = parse(line).get("result")
-    if not isinstance(result, Record):
-        raise ValueError("the answer has no result")
-    return result
-
-
 def link_to(
     where: folder.Where, agent: str | None, token: str | None, *, via: str, for_stop: bool = False
 ) -> Link:
@@ -205,10 +177,10 @@ def link_to(
 
         return Link(name, agent, dialler(name, token))
     root = emergency_stop.find(where) if for_stop else folder.find(where)
-    caller = {"protocol": "api", "via": via, "token": token}
+    caller: Greeting = {"protocol": "api", "via": via, "token": token}
 
     def dial(agent: str, start: bool) -> Channel:
-        return _LocalChannel(local.dial(root, caller | {"agent": agent}, start=start))
+        return local.dial(root, caller | {"agent": agent}, start=start)
 
     return Link(root, agent, dial, caller)
 

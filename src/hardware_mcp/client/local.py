@@ -4,15 +4,27 @@ import contextlib
 import json
 import os
 import socket
+from collections.abc import Mapping
+from typing import TypedDict
 
 from hardware_mcp.client.addresses import Root
 from hardware_mcp.client.addresses import running as running
-from hardware_mcp.client.record import parse, refusal, unless_refused
+from hardware_mcp.client.record import Record, parse, refusal, unless_refused
 from hardware_mcp.model import layout
-from hardware_mcp.model.errors import Json
 
 MAX_REQUEST_BYTES = 1024 * 1024
 _GREETING_TIMEOUT_S = 30
+
+
+class Greeting(TypedDict, total=False):
+    """Who calls, and through which interface. It is the first line on a connection."""
+
+    protocol: str
+    via: str
+    agent: str
+    token: str | None
+    read_only: bool
+    allow: list[str] | None
 
 
 class Lines:
@@ -28,6 +40,9 @@ class Lines:
         except BaseException:
             self.close()
             raise
+
+    def write(self, message: Mapping[str, object]) -> None:
+        self.socket.sendall(json.dumps(message).encode() + b"\n")
 
     def read(self) -> bytes:
         line = self._reader.readline()
@@ -46,10 +61,34 @@ class Lines:
             self.socket.settimeout(_GREETING_TIMEOUT_S)
         return self.read()
 
+    def send(self, operation: str, params: bytes) -> None:
+        name = json.dumps(operation).encode()
+        self.socket.sendall(b'{"id":1,"operation":%s,"params":%s}\n' % (name, params))
+
+    def exchange(self, operation: str, params: bytes) -> Record:
+        self.send(operation, params)
+        return result_in(self.read())
+
+    def reusable(self) -> bool:
+        """An idle connection has nothing to read, unless the daemon has gone."""
+        self.socket.settimeout(0)
+        try:
+            self.socket.recv(1)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
+
     def close(self) -> None:
         hang_up(self.socket)
         self._reader.close()
         self.socket.close()
+
+
+def result_in(line: bytes) -> Record:
+    result = parse(line).get("result")
+    if not isinstance(result, Record):
+        raise ValueError("the answer has no result")
+    return result
 
 
 def hang_up(connection: socket.socket) -> None:
@@ -58,7 +97,7 @@ def hang_up(connection: socket.socket) -> None:
         connection.shutdown(socket.SHUT_RDWR)
 
 
-def attach(root: Root, caller: Json) -> Lines | None:
+def attach(root: Root, caller: Greeting) -> Lines | None:
     """A connection on which `caller` has been accepted, or None if no daemon runs."""
     daemon = running(root)
     if daemon is None:
@@ -67,7 +106,7 @@ def attach(root: Root, caller: Json) -> Lines | None:
         with contextlib.ExitStack() as on_failure:
             lines = Lines(daemon["port"])
             on_failure.callback(lines.close)
-            lines.socket.sendall(json.dumps({**caller, "secret": daemon["secret"]}).encode() + b"\n")
+            lines.write({**caller, "secret": daemon["secret"]})
             unless_refused(parse(lines.read()))
             lines.socket.settimeout(None)
             on_failure.pop_all()
@@ -84,7 +123,7 @@ def attach(root: Root, caller: Json) -> Lines | None:
         return None
 
 
-def dial(root: Root, caller: Json, *, start: bool) -> Lines:
+def dial(root: Root, caller: Greeting, *, start: bool) -> Lines:
     if lines := attach(root, caller):
         return lines
     if not start:

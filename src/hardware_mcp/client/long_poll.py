@@ -4,10 +4,11 @@ import math
 import os
 import time
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import cast
 
 from hardware_mcp.client.link import Link, pause, unknown_outcome
-from hardware_mcp.client.record import Record, refusal
+from hardware_mcp.client.record import refusal
+from hardware_mcp.client.result_types import ActionRecord, AnyWaitResult
 from hardware_mcp.model.errors import Refused, quoted
 
 UNSETTLED = ("running", "awaiting_approval")
@@ -38,17 +39,16 @@ def new_action_id() -> str:
 def for_action(
     link: Link,
     operation: str,
-    params: Mapping[str, Any],
+    params: Mapping[str, object],
     wait_s: float | None,
-    *,
     pending: tuple[str, ...] = UNSETTLED,
-    report: Callable[[Record], None] | None = None,
-) -> Record:
+    report: Callable[[ActionRecord], None] | None = None,
+) -> ActionRecord:
     """Calls `set`, `invoke` or `wait`, and goes on waiting while the record's status is among `pending`."""
     deadline = Deadline(wait_s)
     step_s = _RETRY_S if report else _STEP_S
     first_s = 0 if operation == "wait" else deadline.step(step_s)
-    record = link.call(operation, {**params, "wait_s": first_s})
+    record = cast(ActionRecord, link.call(operation, {**params, "wait_s": first_s}))
     replayed = record.get("replayed")
     while record["status"] in pending and not deadline.passed:
         if report:
@@ -59,10 +59,9 @@ def for_action(
     return record
 
 
-def _look_again(link: Link, record: Record, wait_s: float) -> Record:
+def _look_again(link: Link, record: ActionRecord, wait_s: float) -> ActionRecord:
     try:
-        # An operator may just have shut the daemon down; waiting is no reason to start it again.
-        return link.call("wait", {"action_id": record["action_id"], "wait_s": wait_s}, start=False)
+        return cast(ActionRecord, link.ask_if_running("wait", action_id=record["action_id"], wait_s=wait_s))
     except Refused as error:
         if error.record.get("device"):
             raise  # The action's own record: its approval was denied, or it was refused at dispatch.
@@ -71,25 +70,25 @@ def _look_again(link: Link, record: Record, wait_s: float) -> Record:
             return record
         message = f"The action cannot be followed: {error.message}"
         known = {name: record.get(name) for name in ("device", "action", "args", "agent")}
-        raise unknown_outcome(message, record["action_id"], **known) from None
+        raise unknown_outcome(message, str(record["action_id"]), **known) from None
 
 
-def for_news(link: Link, params: Mapping[str, Any], wait_s: float | None, *, start: bool = True) -> Record:
+def for_news(link: Link, params: Mapping[str, object], wait_s: float | None) -> AnyWaitResult:
     """Waits until a condition is met, or there are events after a cursor."""
     deadline = Deadline(wait_s)
     step_s = _STEP_S if params.get("until") is None else _CONDITION_STEP_S
-    while True:
-        answer = link.call("wait", {**params, "wait_s": deadline.step(step_s)}, start=start)
-        if answer.get("met") or answer.get("events") or deadline.passed:
-            return answer
-        params, start = {**params, "cursor": answer.get("cursor")}, False
+    answer = link.ask("wait", **params, wait_s=deadline.step(step_s))
+    while not (answer.get("met") or answer.get("events") or deadline.passed):
+        params = {**params, "cursor": answer.get("cursor")}
+        answer = link.ask_if_running("wait", **params, wait_s=deadline.step(step_s))
+    return answer
 
 
-def for_events(link: Link, cursor: int, device: str | None) -> Record:
-    """The next events. A cursor outlives a restart, so this waits for a daemon that has gone."""
+def for_events(link: Link, cursor: int, device: str | None) -> AnyWaitResult:
+    """The next events, or none in a while. A cursor outlives a restart, so this waits for a lost daemon."""
     while True:
         try:
-            return for_news(link, {"cursor": cursor, "device": device}, None, start=False)
+            return link.ask_if_running("wait", cursor=cursor, device=device, wait_s=_STEP_S)
         except Refused as error:
             if error.code not in ("unavailable", "rate_limited"):
                 raise

@@ -5,7 +5,7 @@ import json
 import re
 import threading
 from collections import deque
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from hardware_mcp.client import local
 from hardware_mcp.client.pipe_stop import StopCall, arguments_in
@@ -24,9 +24,9 @@ _LOST = (
 
 
 class Pipe:
-    def __init__(self, root: str, caller: Json, output: BinaryIO) -> None:
+    def __init__(self, root: str, caller: local.Greeting, output: BinaryIO) -> None:
         self._root = root
-        self._caller = {**caller, "protocol": "mcp", "via": "mcp"}
+        self._caller = caller | {"protocol": "mcp", "via": "mcp"}
         self._output = output
         self._writing = threading.Lock()
         self._ended = threading.Event()
@@ -35,9 +35,9 @@ class Pipe:
         self._lines: local.Lines | None = None
         self._settled = threading.Condition()
         """Guards the four below."""
-        self._asked: dict[object, Json] = {}
+        self._requests: dict[object, Json] = {}
         self._session: dict[str, Json] = {}
-        """What a new daemon has to be told again, in order."""
+        """What a new daemon has to be session again, in order."""
         self._stops: dict[str, StopCall] = {}
         self._backlog: deque[tuple[bytes, Json]] = deque()
         """What waits for a daemon to start. A stop that comes after it is still read at once."""
@@ -97,9 +97,9 @@ class Pipe:
             self._stops[call.key] = call
         if lines:
             with contextlib.suppress(OSError):
-                lines.socket.sendall(_line(call.forwarded))
+                lines.write(call.forwarded)
 
-        def see_through() -> None:
+        def respond() -> None:
             try:
                 self._write(_line(call.response(self._root, self._caller, was_sent=lines is not None)))
             finally:
@@ -107,7 +107,7 @@ class Pipe:
                     del self._stops[call.key]
                     self._settled.notify_all()
 
-        threading.Thread(target=see_through, daemon=True).start()
+        threading.Thread(target=respond, daemon=True).start()
 
     def _forward(self, line: bytes, message: Json) -> None:
         is_request = "method" in message and message.get("id") is not None
@@ -119,7 +119,6 @@ class Pipe:
                 # If this fails, the delivering thread finds the connection closed and answers.
                 with contextlib.suppress(OSError):
                     self._lines.socket.sendall(line + b"\n")
-        return
 
     def _attach_for(self, request: Json) -> bool:
         """False if the request has been answered here instead."""
@@ -137,20 +136,20 @@ class Pipe:
     def _note(self, message: Json, is_request: bool) -> None:
         with self._settled:
             if is_request:
-                self._asked[message["id"]] = message
+                self._requests[message["id"]] = message
             elif message.get("method") == "notifications/initialized":
                 self._session["initialized"] = message
             elif message.get("method") == "notifications/cancelled":
-                self._asked.pop(_param(message, "requestId"), None)
+                self._requests.pop(_param(message, "requestId"), None)
 
     def _attach(self, *, start: bool) -> None:
         lines = self._lines = local.dial(self._root, self._caller, start=start)
         with self._settled:
-            told = sorted(self._session.items(), key=lambda item: item[0] != "initialize")
-            again = [{**each, "id": _REPLAY + key} if "id" in each else each for key, each in told]
+            session = sorted(self._session.items(), key=lambda item: item[0] != "initialize")
+            again = [{**each, "id": _REPLAY + key} if "id" in each else each for key, each in session]
             # All that is still open are listening requests, whose answer is a stream.
-            again += self._asked.values()
-            self._relistening = set(self._asked)
+            again += self._requests.values()
+            self._relistening = set(self._requests)
         threading.Thread(target=self._deliver, args=(lines,), daemon=True).start()
         with contextlib.suppress(OSError):
             lines.socket.sendall(b"".join(map(_line, again)))
@@ -166,7 +165,7 @@ class Pipe:
             for call in self._stops.values():
                 call.hear(None)
             for key in self._in_flight():
-                del self._asked[key]
+                del self._requests[key]
                 self._fail(key, _INTERNAL_ERROR, _LOST)
             self._settled.notify_all()
         self._reattach()
@@ -186,7 +185,7 @@ class Pipe:
             call.hear(message.get("result"))
         elif not str(key).startswith(_REPLAY):
             with self._settled:
-                request = self._asked.pop(key, None)
+                request = self._requests.pop(key, None)
                 self._write(line)
                 if request and "result" in message:
                     self._remember(request)
@@ -214,7 +213,7 @@ class Pipe:
                         return
 
     def _in_flight(self) -> list[object]:
-        return [key for key, request in self._asked.items() if request["method"] != _LISTEN]
+        return [key for key, request in self._requests.items() if request["method"] != _LISTEN]
 
     def _refuse_long(self, line: bytes, requests: BinaryIO) -> None:
         head, tail = line[:400], line[-400:]
@@ -244,7 +243,7 @@ def _line(message: Json) -> bytes:
     return json.dumps(message).encode() + b"\n"
 
 
-def _param(message: Json, name: str) -> Any:
+def _param(message: Json, name: str) -> str | int | None:
     params = message.get("params")
     value = params.get(name) if isinstance(params, dict) else None
     return value if isinstance(value, str | int) else None

@@ -1,17 +1,18 @@
-"""The tool `stop` in `hwmcp mcp`. The pipe sees it through itself, since the daemon may never answer."""
+"""The tool `stop` in `hwmcp mcp`. The pipe carries it out itself, since the daemon may never answer."""
 
 import json
 import os
 import threading
 
 from hardware_mcp.client import emergency_stop
+from hardware_mcp.client.local import Greeting
 from hardware_mcp.client.record import Record, parse
 from hardware_mcp.model.errors import Json, LabError
 
 _REVISION = "io.modelcontextprotocol/protocolVersion"
 
 
-def arguments_in(message: Json) -> Json | None:
+def arguments_in(message: Json) -> dict[str, str] | None:
     """None unless it calls the tool `stop` for real devices."""
     match message:
         case {"id": str() | int(), "method": "tools/call", "params": {"name": "stop", **rest}}:
@@ -22,7 +23,7 @@ def arguments_in(message: Json) -> Json | None:
 
 
 class StopCall:
-    def __init__(self, request: Json, arguments: Json, prefix: str) -> None:
+    def __init__(self, request: Json, arguments: dict[str, str], prefix: str) -> None:
         self.key = prefix + os.urandom(4).hex()
         """Its id towards the daemon, so that an answer which comes too late is not passed on."""
         self.forwarded = request | {"id": self.key, "params": request["params"] | {"arguments": arguments}}
@@ -35,11 +36,10 @@ class StopCall:
         self._result = self._result or result
         self._heard.set()
 
-    def response(self, root: str, caller: Json, *, was_sent: bool) -> Json:
+    def response(self, root: str, caller: Greeting, *, was_sent: bool) -> Json:
+        sent = self._answer if was_sent else None
         try:
-            answer: Json = emergency_stop.stop(
-                root, caller, self._arguments, self._answer if was_sent else None
-            )
+            answer: Json = emergency_stop.stop(root, caller, self._arguments, sent)
         except LabError as error:
             answer = error.record
         modern = _REVISION in (self._request["params"].get("_meta") or {})

@@ -1,18 +1,20 @@
-"""Everything that differs between Windows and POSIX. Standard library only, imported when used."""
+"""Everything that differs between Windows and POSIX. What is slow to import is imported when used."""
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, TextIO
 
 from hardware_mcp.model import layout
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     import subprocess
-    from collections.abc import Mapping, Sequence
     from pathlib import Path
-    from typing import TextIO
 
 
 def spawn_detached(
@@ -28,9 +30,7 @@ def spawn_detached(
     With no `log`, it has pipes for `converse`.
     A thread reaps it, so the caller may drop the result. `returncode` is set once it has ended.
     """
-    import contextlib
     import subprocess
-    import threading
 
     def spawn(flags: int) -> subprocess.Popen[bytes]:
         with log.open("ab") if log else contextlib.nullcontext() as output:
@@ -61,9 +61,6 @@ def spawn_detached(
 
 def converse(process: subprocess.Popen[bytes], request: bytes, timeout_s: float) -> bytes:
     """Its first line of output, for which it need not end. A thread reads: Windows cannot poll a pipe."""
-    import contextlib
-    import threading
-
     heard: list[bytes] = []
 
     def talk() -> None:
@@ -85,7 +82,6 @@ def converse(process: subprocess.Popen[bytes], request: bytes, timeout_s: float)
 def resume(pid: int) -> None:
     """Let a process go on that Ctrl-Z or SIGSTOP has suspended. Any other notices nothing."""
     if sys.platform != "win32":
-        import contextlib
         import signal
 
         with contextlib.suppress(OSError):
@@ -132,7 +128,6 @@ def write_private(path: Path, text: str) -> None:
     Root's goes to the owner of the folder, who could not reach a daemon that root started otherwise.
     On Windows the file takes the access rules of its folder.
     """
-    import contextlib
     import tempfile
     from pathlib import Path
 
@@ -153,9 +148,6 @@ def write_private(path: Path, text: str) -> None:
 
 def _replace(source: Path, target: Path) -> None:
     if sys.platform == "win32":
-        import contextlib
-        import time
-
         # Windows refuses to replace a file while a reader has it open.
         for _ in range(50):
             with contextlib.suppress(PermissionError):
@@ -174,7 +166,6 @@ def _replace(source: Path, target: Path) -> None:
 
 def end_group(pid: int) -> None:
     """Kill a child that was started in a session of its own, with whatever it has started."""
-    import contextlib
     import signal
 
     with contextlib.suppress(OSError):

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from hardware_mcp.model.errors import DeviceFault, Json, LabError, OutcomeUnknown, Refused
 
 E = TypeVar("E", bound=LabError)
+R = TypeVar("R", bound=Json)
 
 
 class Record(dict[str, Any]):
@@ -38,14 +39,14 @@ def refusal(code: str, message: str, *, hint: str) -> Refused:
     return with_record(Refused(code, message, hint=hint), "refused")
 
 
-def error_of(record: Json) -> LabError | None:
-    """What the SDK raises for a record, if anything."""
+def unless_failed(record: R) -> R:
+    """Raises what the SDK raises for a record that did not end well."""
     status: str = record.get("status", "")
     if status not in ("refused", "failed", "cancelled", "unknown"):
-        return None
-    said: Json = record.get("error") or {}
-    code, message = str(said.get("code", status)), said.get("message", f"The action is {status}.")
-    hint, origin = said.get("hint") or "", said.get("origin")
+        return record
+    info = record.get("error") or {}
+    code, message = str(info.get("code", status)), info.get("message", f"The action is {status}.")
+    hint, origin = info.get("hint") or "", info.get("origin")
     error: LabError
     if status == "refused":
         error = Refused(code, message, hint=hint, origin=origin)
@@ -55,10 +56,8 @@ def error_of(record: Json) -> LabError | None:
         codes = (record.get("result") or {}).get("device_codes", ())
         error = DeviceFault(message, code=code, hint=hint, origin=origin, device_codes=codes)
     error.record = record
-    return error
+    raise error
 
 
 def unless_refused(answer: Record) -> Record:
-    if answer.get("status") == "refused" and (error := error_of(answer)):
-        raise error
-    return answer
+    return unless_failed(answer) if answer.get("status") == "refused" else answer

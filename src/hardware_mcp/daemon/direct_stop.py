@@ -50,10 +50,6 @@ _LATER = "Only the daemon can reach it. It is stopped as soon as that runs."
 BenchStop = Callable[[StopRequest], Awaitable[list[DeviceStopReport]]]
 
 
-class DirectStopReport(StopReport):
-    direct: bool = True
-
-
 class DirectStop:
     def __init__(self, root: Path, callers: list[Json], device: str | None, reason: str | None) -> None:
         self.policy = _policy(root)
@@ -82,7 +78,7 @@ class DirectStop:
             self._in_thread([f"{name}/"], self._stop_bench(name, stop, on_bench))
         self._in_thread([_STORING], self._record())
 
-    def report(self, wait_s: float) -> DirectStopReport:
+    def report(self, wait_s: float) -> StopReport:
         with self._answered:
             self._answered.wait_for(lambda: not self._unanswered, wait_s)
             reports = [report.model_copy() for each in self._reports.values() for report in each]
@@ -92,7 +88,7 @@ class DirectStop:
             # What no bench has latched is latched only by the stored stop.
             report.latched &= self._recorded or report.bench is not None
         confirmed = all(report.confirmed for report in reports if self._device or not report.untouched)
-        return DirectStopReport(confirmed=confirmed, recorded=self._recorded, devices=reports)
+        return StopReport(confirmed=confirmed, recorded=self._recorded, devices=reports, direct=True)
 
     def finish(self) -> None:
         deadline = time.monotonic() + _LONGEST_S

@@ -8,9 +8,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from hardware_mcp.catalog.folders import SHIPPED
+from hardware_mcp.client.record import Record
 from hardware_mcp.demo.client import Agent, Tell, connect, expect
 from hardware_mcp.demo.runner import DemoLab, served
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.errors import Refused
 
 PLACE = "demo-place"
 _FILES = {
@@ -35,15 +36,11 @@ def board_lab(folder: Path | None, *, keep: bool) -> Iterator[DemoLab]:
 
 
 def flashing_token(lab: DemoLab) -> str:
-    grant: Json = {
-        "categories": ["operate", "flash", "shell"],
-        "tags": {"board": "virtual"},
-        "images": ["images"],
-    }
-    return str(lab.operator.call("token_create", name="firmware-agent", role="agent", **grant)["token"])
+    grant = {"categories": ["operate", "flash", "shell"], "tags": {"board": "virtual"}, "images": ["images"]}
+    return lab.operator.call("token_create", name="firmware-agent", role="agent", **grant)["token"]
 
 
-def ways_in(lab: DemoLab, token: str) -> Json:
+def access(lab: DemoLab, token: str) -> dict[str, str]:
     """What a kept lab adds, for one's own agent and for `labgrid-client`."""
     return {"agent_token": token, "coordinator": lab.operator.device("coordinator").get("address").value}
 
@@ -58,7 +55,7 @@ def tour(lab: DemoLab, token: str, tell: Tell) -> None:
     found = lab.operator.call("evidence", device=PLACE)
     for flash in (each for each in found["flashes"] if each["sha256"]):
         tell("answer", f"Flashed sha256:{flash['sha256']}")
-    for line in found["console"]["trouble"]:
+    for line in found["console"]["trouble"] if found["console"] else ():
         tell("answer", f"On the console: {line}")
     power = "on" if found["power"]["after"] else "off"
     tell("answer", f"Released at {found['released_at']}, with the power {power}.")
@@ -76,15 +73,14 @@ def _fill(root: Path) -> None:
 async def _walk(agent: Agent) -> None:
     ids = iter(range(1, 100))
 
-    async def invoke(action: str, status: str = "succeeded", **args: object) -> Json:
-        record = await agent.call(
-            "invoke", device=PLACE, action=action, args=args, action_id=f"demo-{next(ids)}"
-        )
+    async def invoke(action: str, status: str = "succeeded", **args: object) -> Record:
+        action_id = f"demo-{next(ids)}"
+        record = await agent.call("invoke", device=PLACE, action=action, args=args, action_id=action_id)
         expect(record, status)
         agent.says(f"{status}: {record['error']['message']}" if record["error"] else status)
-        return dict(record["result"])
+        return record.result
 
-    boot: Json = {"pattern": "login: ", "fail_pattern": "panic.*", "delay_s": 0.2}
+    boot = {"pattern": "login: ", "fail_pattern": "panic.*", "delay_s": 0.2}
     agent.tell("heading", "Take any free virtual board")
     lease = await agent.call("acquire", match={"board": "virtual"}, reason="Try two images", wait_s=30)
     if "devices" not in lease:
@@ -100,7 +96,7 @@ async def _walk(agent: Agent) -> None:
             agent.says(f"| {line}")
     agent.tell("heading", "A good image")
     await invoke("flash", image="images/good.img", method="bootstrap")
-    await invoke("boot", **boot)
+    await invoke("boot", "succeeded", **boot)
     await invoke("console_send", text="version")
     agent.says(f"| {(await invoke('console_wait', pattern='firmware [0-9.]+'))['matched']}")
     agent.says(f"Released {', '.join((await agent.call('release', devices=[PLACE]))['released'])}.")

@@ -3,11 +3,10 @@
 from pathlib import Path
 
 from hardware_mcp.client.lab import Lab
-from hardware_mcp.model.errors import Json
 
 SCREEN = Path(__file__).parent / "plans" / "solubility.yaml"
 SAMPLER, HPLC = "sampler-01", "hplc-01"
-STOCK: list[Json] = [
+STOCK: list[dict[str, object]] = [
     {"barcode": "VIALS-SEALED", "kind": "vial_rack_sealed", "slot": "racks/1"},
     {"barcode": "VIALS-OPEN", "kind": "vial_rack", "slot": "racks/2"},
     {

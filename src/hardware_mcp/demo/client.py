@@ -3,25 +3,29 @@
 import json
 import os
 import sys
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from mcp import Client, StdioServerParameters
 from mcp.types import TextContent
 
-from hardware_mcp.model.errors import Json, LabError
+from hardware_mcp.client.record import Record, parse
+from hardware_mcp.client.result_types import ActionRecord, ErrorInfo, async_typed_by_operation
+from hardware_mcp.model.errors import LabError
 
 Tell = Callable[[str, str], None]
 """Takes the kind of a line (`heading`, `call` or `answer`) and its text."""
+Answer = TypeVar("Answer", bound=Mapping[str, object])
 
 
 class Agent:
     def __init__(self, client: Client, tell: Tell) -> None:
         self._client, self.tell = client, tell
 
-    async def call(self, tool: str, /, **arguments: Any) -> Json:
+    @async_typed_by_operation
+    async def call(self, tool: str, /, **arguments: object) -> object:
         """One tool call, shown. Work that outlasts the call is waited for."""
         self.tell("call", f"{tool} {json.dumps(arguments, ensure_ascii=False) if arguments else ''}".strip())
         answer = await self.quietly(tool, **arguments)
@@ -29,9 +33,10 @@ class Agent:
             answer = await self.quietly("wait", action_id=answer["action_id"])
         return answer
 
-    async def quietly(self, tool: str, /, **arguments: Any) -> Json:
+    @async_typed_by_operation
+    async def quietly(self, tool: str, /, **arguments: object) -> Record:
         first = (await self._client.call_tool(tool, arguments)).content[0]
-        return dict(json.loads(first.text)) if isinstance(first, TextContent) else {}
+        return parse(first.text.encode()) if isinstance(first, TextContent) else Record()
 
     def says(self, text: str) -> None:
         self.tell("answer", text)
@@ -39,15 +44,11 @@ class Agent:
 
 @asynccontextmanager
 async def connect(lab: Path, name: str, tell: Tell, token: str | None = None) -> AsyncIterator[Agent]:
-    server = StdioServerParameters(
-        command=sys.executable,
-        args=["-P", "-m", "hardware_mcp", "mcp", "--lab", str(lab), "--agent", name],
-        env={
-            key: value for key, value in os.environ.items() if not key.startswith(("HWMCP_", "LABGRID_MCP_"))
-        }
-        | ({"HWMCP_TOKEN": token} if token else {}),
-    )
-    async with Client(server) as client:
+    args = ["-P", "-m", "hardware_mcp", "mcp", "--lab", str(lab), "--agent", name]
+    env = {key: value for key, value in os.environ.items() if not key.startswith(("HWMCP_", "LABGRID_MCP_"))}
+    if token:
+        env["HWMCP_TOKEN"] = token
+    async with Client(StdioServerParameters(command=sys.executable, args=args, env=env)) as client:
         try:
             yield Agent(client, tell)
             return
@@ -56,9 +57,15 @@ async def connect(lab: Path, name: str, tell: Tell, token: str | None = None) ->
     raise failure
 
 
-def expect(answer: Json, status: str = "succeeded") -> Json:
+def expect(answer: Answer, status: str = "succeeded") -> Answer:
     """The demo shows what really happens, so it ends if that is not what it was about to say."""
     if answer.get("status") != status:
         message = f"The demo expected {status}, but got {answer.get('error') or answer.get('status')}."
         raise LabError("unavailable", message, hint="Run it with --dir, and see .hwmcp/daemon.log there.")
     return answer
+
+
+def refusal_in(record: ActionRecord) -> ErrorInfo:
+    error = expect(record, "refused")["error"]
+    assert error is not None
+    return error

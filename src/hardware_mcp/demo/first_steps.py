@@ -1,6 +1,6 @@
 """An agent that has never seen the lab peels a plate."""
 
-from hardware_mcp.demo.client import Agent, expect
+from hardware_mcp.demo.client import Agent, expect, refusal_in
 
 PEELER = "peeler-01"
 
@@ -13,10 +13,10 @@ async def walk(agent: Agent) -> None:
         agent.says(f"{device['name']:<14}{device['class']:<16}{device['state']:<9}{kind}")
 
     agent.tell("heading", "Understand the peeler, and read what earlier users learnt")
-    told = await agent.call("describe", device=PEELER)
-    agent.says(f"peel: {told['actions']['peel']['description']} {told['actions']['peel']['side_effects']}")
-    agent.says(f"stop: {told['stop']['note'].partition('. ')[0]}.")
-    for lesson in told["experience"]:
+    about = await agent.call("describe", device=PEELER)
+    agent.says(f"peel: {about['actions']['peel']['description']} {about['actions']['peel']['side_effects']}")
+    agent.says(f"stop: {about['stop']['note'].partition('. ')[0]}.")
+    for lesson in about["experience"]:
         agent.says(f"lesson: {lesson['title']}. {lesson['recommendation']}")
 
     agent.tell("heading", "Connect: take the peeler, and ask it over its wire protocol")
@@ -26,14 +26,12 @@ async def walk(agent: Agent) -> None:
 
     agent.tell("heading", "Ask for something wrong: nothing is sent, and the refusal teaches")
     peel = {"device": PEELER, "action": "peel", "action_id": "demo-peel"}
-    error = expect(await agent.call("invoke", **peel, args={"parameter_set": 12}), "refused")["error"]
+    error = refusal_in(await agent.call("invoke", **peel, args={"parameter_set": 12}))
     agent.says(f"refused ({error['code']}): {error['message']} {error['hint']}")
 
     agent.tell("heading", "Act. Asking twice, as after a lost answer, peels once")
     record = expect(await agent.call("invoke", **peel, args={"parameter_set": 4}))
-    agent.says(
-        f"succeeded, confirmed by {record['confirmed_by']}, after {record['duration_s']:.0f} simulated s"
-    )
+    agent.says(f"succeeded, confirmed by {record.confirmed_by}, after {record.duration_s:.0f} simulated s")
     again = expect(await agent.call("invoke", **peel, args={"parameter_set": 4}))
     agent.says(f"succeeded, replayed = {again['replayed']}")
     await agent.call("release", devices=[PEELER])

@@ -3,9 +3,11 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from pathlib import Path
+from typing import cast
 
 from ruamel.yaml import YAML
 
+from hardware_mcp.client.result_types import ResultRow, RunResults, RunSummary, SweepRound
 from hardware_mcp.demo.chemistry import HPLC, SAMPLER, SCREEN
 from hardware_mcp.demo.client import Agent, expect
 from hardware_mcp.model.errors import Json, LabError
@@ -43,7 +45,7 @@ async def walk(agent: Agent, approve: Approve, lab: Path, plan: Json, drift_afte
         agent.says(claim["sentence"]["en"])
 
     agent.tell("heading", "Refine it")
-    suggested = found["next_round"] or {"plan": None}
+    suggested = cast(SweepRound, found["next_round"] or {"plan": None})
     if not suggested["plan"]:
         message = f"The demo expected a next round, but got {suggested}."
         raise LabError(
@@ -72,7 +74,7 @@ async def walk(agent: Agent, approve: Approve, lab: Path, plan: Json, drift_afte
     agent.says("Its solubilities are fitted to CombiSolu-Exp (Vermeire, Chung and Green, 2022; CC BY 4.0).")
 
 
-def _errors(rows: list[Json], drawn: list[Json]) -> list[float]:
+def _errors(rows: list[ResultRow], drawn: list[Json]) -> list[float]:
     """The sampler's simulator lists what it drew, in the order in which each was first injected."""
     aliquots = dict.fromkeys((row["run_id"], row["sampled_in"]) for row in rows)
     truth = {key: sum(each["mg_per_ml"].values()) for key, each in zip(aliquots, drawn, strict=True)}
@@ -80,15 +82,18 @@ def _errors(rows: list[Json], drawn: list[Json]) -> list[float]:
     return [abs(row["concentration_mg_ml"] / truth[row["run_id"], row["sampled_in"]] - 1) for row in used]
 
 
-async def _run(agent: Agent, approve: Approve, run_id: str, plan: Json) -> None:
+async def _run(agent: Agent, approve: Approve, run_id: str, plan: object) -> None:
     agent.tell("call", f'start_run {{"run_id": "{run_id}", "plan": …}}')
-    run = expect(await agent.quietly("start_run", run_id=run_id, plan=plan), "awaiting_approval")
+    run: RunSummary = expect(await agent.quietly("start_run", run_id=run_id, plan=plan), "awaiting_approval")
     agent.says(f"The plan passes its check: {run['progress']['total']} steps. The operator approves it.")
     await approve(run_id)
     flags, quarters = 0, 0
-    while (run := await agent.quietly("wait", run_id=run_id, wait_s=1))["status"] != "succeeded":
+    while True:
+        run = cast(RunSummary, await agent.quietly("wait", run_id=run_id, wait_s=1))
+        if run["status"] == "succeeded":
+            break
         if run["status"] != "paused" or any(each["needs_resume"] for each in run["holds"]):
-            expect(run | {"error": run["error"] or run["holds"]}, "running")
+            expect({"status": run["status"], "error": run["error"] or run["holds"]}, "running")
         if (reached := int(4 * run["progress"]["fraction"])) > quarters:
             agent.says(f"{run['progress']['done']} of {run['progress']['total']} steps are done.")
             quarters = reached
@@ -96,13 +101,13 @@ async def _run(agent: Agent, approve: Approve, run_id: str, plan: Json) -> None:
     _say_flags(agent, run, flags)
 
 
-def _say_flags(agent: Agent, run: Json, said: int) -> int:
-    for flag in run["flags"][::-1][: run["flag_count"] - said][::-1]:
+def _say_flags(agent: Agent, run: RunSummary, shown: int) -> int:
+    for flag in run["flags"][::-1][: run["flag_count"] - shown][::-1]:
         agent.says(f"Step {flag['step']}: {flag['message']}")
-    return int(run["flag_count"])
+    return run["flag_count"]
 
 
-async def _results(agent: Agent, run_id: str) -> Json:
+async def _results(agent: Agent, run_id: str) -> RunResults:
     found = page = await agent.call("results", run_id=run_id)
     while page["next_page"]:
         page = await agent.quietly("results", run_id=run_id, page=page["next_page"])

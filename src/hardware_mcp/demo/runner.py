@@ -13,10 +13,11 @@ from ruamel.yaml import YAML
 from hardware_mcp.client import local
 from hardware_mcp.client.lab import Lab
 from hardware_mcp.client.launcher import wait_until_gone
+from hardware_mcp.client.record import Record
 from hardware_mcp.daemon.wiring import initialise
 from hardware_mcp.demo import chemistry, first_steps, lesson, loop, workcell
 from hardware_mcp.demo.client import Tell, connect
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.errors import Refused
 
 TEMPLATE = Path(__file__).parent / "lab"
 
@@ -60,7 +61,7 @@ def served(folder: Path | None, fill: Callable[[Path], None], *, keep: bool) -> 
         fill(root)
         token = initialise(root)
         with Lab.connect(root, token=token) as operator:
-            daemon: Json = local.running(root) or {}
+            daemon = local.running(root) or Record()
             tidy.callback(_shut_down, root, token, daemon["pid"])
             yield DemoLab(root, token, operator, daemon["url"])
         if keep:
@@ -69,7 +70,7 @@ def served(folder: Path | None, fill: Callable[[Path], None], *, keep: bool) -> 
 
 def tour(lab: DemoLab, tell: Tell, *, closed_loop: bool = False) -> None:
     async def approve(run_id: str) -> None:
-        await asyncio.to_thread(lab.operator.call, "approve", id=run_id)
+        await asyncio.to_thread(lambda: lab.operator.call("approve", id=run_id))
 
     async def walks() -> None:
         async with connect(lab.root, "demo-agent", tell) as agent:

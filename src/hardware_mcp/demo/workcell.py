@@ -1,17 +1,16 @@
 """A sealed plate goes from the hotel through peeler, pipettor, reader and microscope, and back."""
 
 import uuid
-from collections.abc import Awaitable, Callable
-from typing import Any
+from collections.abc import Callable
 
 from hardware_mcp.client.lab import Lab
-from hardware_mcp.demo.client import Agent, expect
-from hardware_mcp.model.errors import Json
+from hardware_mcp.client.result_types import ActionRecord, AsyncTypedCall
+from hardware_mcp.demo.client import Agent, expect, refusal_in
 
 ARM, PEELER, PIPETTOR, READER, SCOPE = "arm-01", "peeler-01", "pipettor-01", "reader-01", "scope-01"
 PLATE, DYE = "ASSAY-1", "DYE-1"
 WELLS = ("A1", "B1", "C1")
-STOCK: list[Json] = [
+STOCK: list[dict[str, object]] = [
     {"barcode": "PLATE-0", "kind": "plate_96", "slot": f"{PEELER}/nest", "seal": "standard"},
     {
         "barcode": PLATE,
@@ -32,8 +31,6 @@ STOCK: list[Json] = [
     {"barcode": "TIPS-1", "kind": "tips_300", "slot": f"{PIPETTOR}/deck4"},
 ]
 TAPE = {"name": f"{PEELER}/tape", "count": 500}
-Call = Callable[..., Awaitable[Json]]
-"""`call(tool, **arguments)`, which gives an action's record once that has ended."""
 
 
 def stock(operator: Lab) -> None:
@@ -48,20 +45,21 @@ async def walk(agent: Agent) -> None:
     await journey(agent.call, agent.says)
 
 
-async def journey(call: Call, say: Callable[[str], None] = lambda text: None) -> Json:
+async def journey(call: AsyncTypedCall, say: Callable[[str], None] = lambda text: None) -> dict[str, object]:
     """Gives the reader's and the microscope's results. Raises LabError at the first step that goes wrong."""
 
-    async def do(device: str, action: str, ends: str = "succeeded", /, **args: Any) -> Json:
+    async def invoke(device: str, action: str, args: object) -> ActionRecord:
         action_id = f"{action}-{uuid.uuid4().hex[:8]}"
-        return expect(
-            await call("invoke", device=device, action=action, args=args, action_id=action_id), ends
-        )
+        return await call("invoke", device=device, action=action, args=args, action_id=action_id)
+
+    async def do(device: str, action: str, /, **args: object) -> ActionRecord:
+        return expect(await invoke(device, action, args))
 
     async def carry(slot: str) -> None:
         await do(ARM, "transfer", source=PLATE, destination=slot)
 
-    async def refused(device: str, action: str, /, **args: Any) -> None:
-        say(f"refused: {(await do(device, action, 'refused', **args))['error']['message']}")
+    async def refused(device: str, action: str, /, **args: object) -> None:
+        say(f"refused: {refusal_in(await invoke(device, action, args))['message']}")
 
     await do(ARM, "home")
     await refused(ARM, "transfer", source=PLATE, destination=f"{PEELER}/nest")

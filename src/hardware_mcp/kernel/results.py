@@ -39,6 +39,8 @@ class StopReport(Result):
     recorded: bool
     """Whether the stop is in the journal. It holds either way."""
     devices: list[DeviceStopReport]
+    direct: Omitted[bool] = None
+    """No daemon answered, so the client went to the instruments itself."""
 
 
 class DeviceResetReport(Located):

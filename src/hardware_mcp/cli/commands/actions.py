@@ -2,12 +2,14 @@
 
 import contextlib
 from collections.abc import Callable
+from typing import cast
 
 from hardware_mcp.cli import display, records
 from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command, exit_code, pairs, seconds
 from hardware_mcp.cli.commands import runs
 from hardware_mcp.client import long_poll
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.client.result_types import ActionRecord
+from hardware_mcp.model.errors import Refused
 
 _DEVICE = argument("device", metavar="DEV")
 _WAIT = argument("--wait-s", type=seconds, metavar="S", help="return after this long (default: at the end)")
@@ -39,37 +41,29 @@ def invoke(call: Call) -> Outcome:
     return _act(call, "invoke", {"action": call.args.action, "args": pairs(call.args.args)})
 
 
-def _act(call: Call, operation: str, params: Json) -> Outcome:
+def _act(call: Call, operation: str, params: dict[str, object]) -> Outcome:
     args = call.args
     action_id = long_poll.new_action_id() if args.action_id is None else args.action_id
     params |= {"device": args.device, "action_id": action_id, "reason": args.reason, "dry_run": args.dry_run}
     return _follow(call, operation, params, ("running",) if args.wait_s is None else long_poll.UNSETTLED)
 
 
-def _follow(call: Call, operation: str, params: Json, pending: tuple[str, ...]) -> Outcome:
-    typed = records.typed(params["action_id"])
+def _follow(call: Call, operation: str, params: dict[str, object], pending: tuple[str, ...]) -> Outcome:
+    word = records.shell_word(params["action_id"])
     call.if_interrupted = (
-        f"The action goes on: `hwmcp cancel {typed}` halts it, `hwmcp wait {typed}` follows it."
+        f"The action goes on: `hwmcp cancel {word}` halts it, `hwmcp wait {word}` follows it."
     )
     with contextlib.ExitStack() as screen:
         update = None
 
-        def report(record: Json) -> None:
+        def report(record: ActionRecord) -> None:
             nonlocal update
-            update = update or screen.enter_context(
-                display.progress(f"{record['device']} {record['action']}")
-            )
+            update = update or screen.enter_context(display.progress(f"{record.device} {record.action}"))
             progress = record.get("progress") or {}
-            update(progress.get("fraction"), progress.get("message") or record["status"].replace("_", " "))
+            update(progress.get("fraction"), progress.get("message") or record.status.replace("_", " "))
 
-        record = long_poll.for_action(
-            call.link,
-            operation,
-            params,
-            call.args.wait_s,
-            pending=pending,
-            report=None if call.json else report,
-        )
+        shown = None if call.json else report
+        record = long_poll.for_action(call.link, operation, params, call.args.wait_s, pending, shown)
     return Outcome(record, records.show_record, exit_code(record))
 
 
@@ -102,7 +96,7 @@ def cancel(call: Call) -> Outcome:
     """Halt an action or a run of your own; nothing latches."""
 
     def of_action() -> Outcome:
-        record = call.ask("cancel", action_id=call.args.id)
+        record = cast(ActionRecord, call.ask("cancel", action_id=call.args.id))
         return Outcome(record, records.show_record, exit_code(record))
 
     return _or_run(call, of_action, runs.cancel)

@@ -4,14 +4,18 @@ import json
 import sys
 from importlib.util import find_spec
 from pathlib import Path
+from typing import cast
 
 from hardware_mcp.cli import display
-from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command
-from hardware_mcp.model.errors import Json, Refused, quoted
+from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command, refuse_unless_new
+from hardware_mcp.cli.commands import plans
+from hardware_mcp.client.long_poll import new_action_id
+from hardware_mcp.client.result_types import DraftedPlan
+from hardware_mcp.model.errors import Json, Refused
 
 _MAX_CHARS = 2000
 _ROUNDS_OF_QUESTIONS = 2
-_EXIT = {"planned": 0, "answered": 0, "not_known": 0, "no_plan": 1, "needs_answer": 4}
+_EXIT = {"planned": 0, "no_plan": 1, "needs_answer": 4}
 
 
 @command(
@@ -39,18 +43,18 @@ def ask(call: Call) -> Outcome:
 
     # Whoever says yes must have seen the plan, so the output has to be a terminal too.
     attended = call.at_terminal and call.stdout.isatty() and not call.json
-    proposal = propose(model, call.ask, request).to_json()
+    proposal = cast(DraftedPlan, propose(model, call.ask, request).to_json())
     for _ in range(_ROUNDS_OF_QUESTIONS if attended else 0):
         if not (answers := _answers(proposal["questions"])):
             break
         request += answers
-        proposal = propose(model, call.ask, request).to_json()
+        proposal = cast(DraftedPlan, propose(model, call.ask, request).to_json())
     if proposal["plan"] and call.args.save:
-        _save(proposal["plan"], call.args.save)
+        with call.args.save.open("x", encoding="utf-8") as file:
+            print(json.dumps(proposal["plan"], ensure_ascii=False, indent=2), file=file)
     if not (attended and proposal["plan"]):
-        return Outcome(
-            proposal, lambda data: _show(data, _not_started(call, data)), _EXIT[proposal["status"]]
-        )
+        ending = _not_started(call, proposal)
+        return Outcome(proposal, lambda _: _show(proposal, ending), _EXIT[proposal["status"]])
     _show(proposal)
     count = len(proposal["differences"])
     if not call.confirm(f"Start it, with {count} difference(s) from your request?" if count else "Start it?"):
@@ -63,8 +67,8 @@ def _request(call: Call) -> str:
     request = " ".join(call.args.words).strip()
     if not 0 < len(request) <= _MAX_CHARS:
         raise UsageError(f"A request has 1 to {_MAX_CHARS} characters.", hint="A longer one is a plan file.")
-    if (file := call.args.save) and (file.exists() or not file.parent.is_dir()):
-        raise UsageError(f"{quoted(str(file), 300)} is not a new file in a folder.", hint="Name another.")
+    if call.args.save:
+        refuse_unless_new(call.args.save)
     return request
 
 
@@ -78,14 +82,7 @@ def _answers(questions: list[str]) -> str:
     return answers
 
 
-def _save(plan: Json, file: Path) -> None:
-    with file.open("x", encoding="utf-8") as out:
-        print(json.dumps(plan, ensure_ascii=False, indent=2), file=out)
-
-
-def _start(call: Call, plan: Json) -> Outcome:
-    from hardware_mcp.client.long_poll import new_action_id
-
+def _start(call: Call, plan: object) -> Outcome:
     run_id = new_action_id()
     call.if_interrupted = f"It may have been started: see `hwmcp run show {run_id}`."
     run = call.ask("start_run", run_id=run_id, plan=plan, reason="Drafted by a model in hwmcp ask.")
@@ -96,7 +93,7 @@ def _start(call: Call, plan: Json) -> Outcome:
     return Outcome(None)
 
 
-def _not_started(call: Call, proposal: Json) -> str:
+def _not_started(call: Call, proposal: DraftedPlan) -> str:
     if proposal["plan"]:
         how = "The plan is saved" if call.args.save else "--save FILE keeps a plan"
         return f"Nothing was started. {how} for `hwmcp run start`."
@@ -105,9 +102,7 @@ def _not_started(call: Call, proposal: Json) -> str:
     return f"Nothing was started. The model gave no valid plan in {proposal['attempts']} attempt(s)."
 
 
-def _show(proposal: Json, ending: str = "") -> None:
-    from hardware_mcp.cli.commands import plans
-
+def _show(proposal: DraftedPlan, ending: str = "") -> None:
     if plan := proposal["plan"]:
         display.outline({key: each for key, each in plan.items() if key != "operation_sequence"})
         for number, step in enumerate(plan["operation_sequence"], 1):
@@ -115,13 +110,13 @@ def _show(proposal: Json, ending: str = "") -> None:
             display.say(f"{number}.", display.one_line(step["step"]), display.one_line(keys))
     if proposal["check"]:
         plans.show(proposal["check"])
-    for key, label, style in (
-        ("model_remarks", "The model says:", ""),
-        ("assumptions", "Assumed:", "yellow"),
-        ("questions", "Open question:", "yellow"),
-        ("differences", "Difference:", "red"),
+    for lines, label, style in (
+        (proposal["model_remarks"], "The model says:", ""),
+        (proposal["assumptions"], "Assumed:", "yellow"),
+        (proposal["questions"], "Open question:", "yellow"),
+        (proposal["differences"], "Difference:", "red"),
     ):
-        for line in proposal[key]:
+        for line in lines:
             display.say(label, display.one_line(line), style=style)
     if ending:
         display.say(ending)

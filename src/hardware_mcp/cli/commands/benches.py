@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from hardware_mcp.cli import display
 from hardware_mcp.cli.command import Call, Outcome, argument, command, seconds
 from hardware_mcp.client import local
+from hardware_mcp.client.result_types import BenchList, Invitation
 from hardware_mcp.model.errors import Json, Refused, quoted
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ def list_(call: Call) -> Outcome:
     return Outcome(call.ask("bench_list"), _show_benches)
 
 
-def _show_benches(data: Json) -> None:
+def _show_benches(data: BenchList) -> None:
     rows = [
         [each[key] for key in ("name", "url", "online", "devices", "role", "release")]
         for each in data["benches"]
@@ -40,7 +41,7 @@ def _show_benches(data: Json) -> None:
 def invite(call: Call) -> Outcome:
     """Make the one-time code with which a bench joins this gateway (operator)."""
 
-    def show(data: Json) -> None:
+    def show(data: Invitation) -> None:
         until = display.local_time(data["expires_at"])
         display.say(f"Run this on the bench before {until}, with this gateway's URL:", stderr=True)
         display.say("hwmcp join GATEWAY_URL", data["code"], style="bold")
@@ -83,7 +84,7 @@ def join(call: Call) -> Outcome:
     http = policy_store.load_applied(root).settings.http
     url = _checked(args.url or _own_url(root, http, gateway))
     own = args.bench_ca or (http.tls and root / Path(http.tls.certificate).expanduser())
-    body = {"url": url, "ca": _certificates(own) if own else None}
+    body: dict[str, object] = {"url": url, "ca": _certificates(own) if own else None}
     made = call.ask("token_create", name=f"gateway-{os.urandom(3).hex()}", role=args.role, gateway=True)
     try:
         joined = _register(gateway, code, body | {"token": made["token"]}, trusted)
@@ -112,8 +113,8 @@ def _checked(url: str) -> str:
 def _own_url(root: Path, http: "Http", gateway: str) -> str:
     from hardware_mcp.model.lab import is_loopback
 
-    running: Json = local.running(root) or {"url": ""}
-    own = urlsplit(str(running["url"]))
+    daemon = local.running(root)
+    own = urlsplit(str(daemon["url"]) if daemon else "")
     if own.scheme == "https" and http.allowed_hosts and not is_loopback(http.host):
         return f"https://{http.allowed_hosts[0].partition(':')[0]}:{own.port}"
     if is_loopback(urlsplit(gateway).hostname or "") or not is_loopback(own.hostname or ""):
@@ -133,7 +134,7 @@ def _certificates(file: Path) -> str:
     raise Refused("invalid_argument", f"{file} holds no certificate.", hint="Give a file in PEM.")
 
 
-def _register(gateway: str, code: str, body: Json, trusted: str | None) -> Json:
+def _register(gateway: str, code: str, body: dict[str, object], trusted: str | None) -> Json:
     import ssl
 
     import httpx2

@@ -1,11 +1,12 @@
-"""Commands about the daemon: serve, status and shutdown."""
+"""Commands about the daemon: serve, status, shutdown and its web console."""
 
 import contextlib
 from pathlib import Path
 
 from hardware_mcp.cli import display
 from hardware_mcp.cli.command import Call, Outcome, argument, command
-from hardware_mcp.client import folder, local
+from hardware_mcp.client import local
+from hardware_mcp.client.result_types import PolicyChanges, ShutdownReport
 from hardware_mcp.model.errors import Json, Refused
 
 _WHY_ON = {
@@ -13,6 +14,7 @@ _WHY_ON = {
     "leave_on": "You asked for that.",
     "not_confirmed": "It could NOT be made safe. Switch it off by hand.",
 }
+_NOT_RUNNING = {"running": False, "url": None, "pid": None}
 
 
 def port(text: str) -> int:
@@ -34,14 +36,14 @@ def serve(call: Call) -> Outcome:
 @command("status")
 def status(call: Call) -> Outcome:
     """Say whether the lab's daemon runs, and where. Starts nothing."""
-    if url := _url(call):
+    if call.url:
         try:
-            call.link.call("ping", {})
+            call.ask("ping")
         except Refused as error:
             if error.code != "unavailable":
                 raise
-            return Outcome({"running": False, "url": None, "pid": None}, _show_status)
-        return Outcome({"running": True, "url": url, "pid": None}, _show_status)
+            return Outcome(_NOT_RUNNING, _show_status)
+        return Outcome({"running": True, "url": call.url, "pid": None}, _show_status)
     return Outcome(status_of(call.root), _show_status)
 
 
@@ -52,12 +54,7 @@ def status_of(root: Path) -> Json:
         with contextlib.suppress(OSError):
             local.Lines(daemon["port"]).close()
             return {"running": True, "url": daemon["url"], "pid": daemon["pid"]}
-    return {"running": False, "url": None, "pid": None}
-
-
-def _url(call: Call) -> str | None:
-    name = folder.named(call.args.lab)
-    return name if name and folder.is_url(name) else None
+    return _NOT_RUNNING
 
 
 def _show_status(data: Json) -> None:
@@ -77,28 +74,45 @@ def shutdown(call: Call) -> Outcome:
     from hardware_mcp.client.launcher import wait_until_gone
 
     call.need_token()
-    before = {"running": True, "pid": None} if _url(call) else status_of(call.root)
-    answer: Json = {}
-    if before["running"]:
-        asked = {"force": call.args.force} | ({"leave_on": True} if call.args.leave_on else {})
-        answer = call.link.call("shutdown", asked, start=False)
-        call.close()
-    if before["pid"]:
-        wait_until_gone(call.root, before["pid"])
-    ended = "The daemon has ended." if before["running"] else "The daemon is not running."
-    words = "The daemon is ending." if _url(call) else ended
-    return said_of_devices({**answer, "running": False}, words)
+    daemon = {"running": True, "pid": None} if call.url else status_of(call.root)
+    if not daemon["running"]:
+        return Outcome({"running": False}, lambda _: display.say("The daemon is not running."))
+    report = call.link.ask_if_running("shutdown", force=call.args.force, leave_on=call.args.leave_on or None)
+    call.close()
+    if daemon["pid"]:
+        wait_until_gone(call.root, daemon["pid"])
+    ending = "The daemon is ending." if call.url else "The daemon has ended."
+    return safety_outcome(report, ending, running=False)
 
 
-def said_of_devices(answer: Json, words: str) -> Outcome:
+def safety_outcome(answer: ShutdownReport | PolicyChanges, ending: str, **more: object) -> Outcome:
     """For a shutdown or an apply, with what it has made safe and what is still on."""
     left_on = answer.get("left_on", [])
 
-    def show(_: Json) -> None:
+    def show(_: object) -> None:
         if answer.get("made_safe"):
             display.say("Made safe:", ", ".join(answer["made_safe"]))
         rows = [[each["device"], display.one_line(each["on"]), _WHY_ON[each["why"]]] for each in left_on]
         display.table(["Device", "On", "Why"], rows, title="STILL ON")
-        display.say(words)
+        display.say(ending)
 
-    return Outcome(answer, show, int(any(each["why"] == "not_confirmed" for each in left_on)))
+    return Outcome({**answer, **more}, show, int(any(each["why"] == "not_confirmed" for each in left_on)))
+
+
+@command("console", argument("--no-open", action="store_true", help="only print its address"))
+def console(call: Call) -> Outcome:
+    """Open the lab's web console in a browser."""
+    import webbrowser
+
+    if call.url:
+        url = call.url.rstrip("/").removesuffix("/mcp") + "/"
+    else:
+        call.ask("ping")
+        url = status_of(call.root)["url"] + "/"
+    opened = not (call.args.no_open or call.json) and webbrowser.open(url)
+
+    def show(_: object) -> None:
+        display.say("The console is open at" if opened else "Open the console at", url)
+        display.say("Sign in with a token: the operator's, or one from `hwmcp token create`.")
+
+    return Outcome({"url": url, "opened": opened}, show)

@@ -5,7 +5,6 @@ from pathlib import Path
 from hardware_mcp.cli import display
 from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command
 from hardware_mcp.cli.commands import connect
-from hardware_mcp.model.errors import Json
 
 
 @command(
@@ -28,13 +27,13 @@ def demo(call: Call) -> Outcome:
         if not call.json:
             _print(kind, text)
 
-    more: Json = {}
+    more: dict[str, str] = {}
     if call.args.boards and loop:
         raise UsageError("--boards and --loop are two demos.", hint="Give one of them.")
     if call.args.boards:
         tell("heading", "Starting labgrid's coordinator and exporter on loopback, with a virtual board")
         with boards.board_lab(call.args.dir, keep=keep) as lab:
-            more = boards.ways_in(lab, token := boards.flashing_token(lab))
+            more = boards.access(lab, token := boards.flashing_token(lab))
             if not (keep and call.json):
                 boards.tour(lab, token, tell)
     else:
@@ -43,9 +42,8 @@ def demo(call: Call) -> Outcome:
             if loop or not (keep and call.json):
                 tour(lab, tell, closed_loop=loop)
     if keep:
-        return Outcome(
-            {"lab": str(lab.root), "url": lab.url, "operator_token": lab.operator_token} | more, _show_kept
-        )
+        kept = {"lab": str(lab.root), "url": lab.url, "operator_token": lab.operator_token}
+        return Outcome(kept | more, _show_kept)
     ending = "\nThat was all simulated. `hwmcp demo --keep` leaves the lab running for your own agent."
     return Outcome({"tour": lines}, lambda _: display.say(ending))
 
@@ -55,7 +53,7 @@ def _print(kind: str, text: str) -> None:
     display.say(start + text, style=style)
 
 
-def _show_kept(kept: Json) -> None:
+def _show_kept(kept: dict[str, str]) -> None:
     display.say(f"\nThe lab in {kept['lab']} is running at {kept['url']}.", style="bold")
     display.say(f"The operator's token, shown this once: {kept['operator_token']}")
     if "coordinator" in kept:

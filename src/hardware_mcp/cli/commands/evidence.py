@@ -2,12 +2,14 @@
 
 import json
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from xml.etree import ElementTree
 
 from hardware_mcp.cli import display
 from hardware_mcp.cli.command import Call, Outcome, argument, command
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.client.result_types import EvidenceAction, LeaseEvidence
+from hardware_mcp.model.errors import Refused
 
 _NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _VERDICTS = {"failed": "failure", "unknown": "error", "cancelled": "error", "refused": "skipped"}
@@ -36,7 +38,7 @@ def evidence(call: Call) -> Outcome:
     return Outcome(found, _show)
 
 
-def junit(found: Json) -> str:
+def junit(found: LeaseEvidence) -> str:
     """Each action is a test case, and so is the release. What was refused is skipped: nothing was sent."""
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(root, "testsuite", name=found["device"], timestamp=found["request"]["at"])
@@ -49,8 +51,8 @@ def junit(found: Json) -> str:
         case = ElementTree.SubElement(suite, "testcase", classname=found["device"], name=name, time=seconds)
         if verdict := _verdict(each):
             tag, message = verdict
-            said = ElementTree.SubElement(case, tag, message=message)
-            said.text = f"{message}\n{json.dumps(each['args'])}\n{console}" if tag != "skipped" else None
+            element = ElementTree.SubElement(case, tag, message=message)
+            element.text = f"{message}\n{json.dumps(each['args'])}\n{console}" if tag != "skipped" else None
     if why := found["ended_because"]:
         case = ElementTree.SubElement(suite, "testcase", classname=found["device"], name="release", time="0")
         if why != "released":
@@ -64,17 +66,17 @@ def junit(found: Json) -> str:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n'
 
 
-def _verdict(action: Json) -> tuple[str, str] | None:
+def _verdict(action: EvidenceAction) -> tuple[str, str] | None:
     if action["status"] in _VERDICTS:
-        return _VERDICTS[action["status"]], action["error"]["message"] if action["error"] else action[
-            "status"
-        ]
+        error = action["error"]
+        return _VERDICTS[action["status"]], error["message"] if error else action["status"]
     if code := action["result"].get("exit_code"):
         return "failure", f"The command exited with {code}."
     return None
 
 
-def _facts(found: Json) -> Json:
+def _facts(found: LeaseEvidence) -> dict[str, object]:
+    console: Mapping[str, object] = found["console"] or {}
     power = {True: "on", False: "off", None: "unknown"}
     return {
         "lease": found["lease"],
@@ -82,25 +84,26 @@ def _facts(found: Json) -> Json:
         "reason": found["request"]["reason"] or "",
         "acquired_at": found["request"]["at"],
         **{f"board.{key}": json.dumps(value).strip('"') for key, value in (found["board"] or {}).items()},
-        **{f"power.{when}": power[value] for when, value in found["power"].items()},
+        "power.before": power[found["power"]["before"]],
+        "power.after": power[found["power"]["after"]],
         **{
             f"flash.{number}": f"{each['status']} {each['method']} sha256:{each['sha256']}"
             for number, each in enumerate((each for each in found["flashes"] if each["sha256"]), 1)
         },
-        "console.artifact": (found["console"] or {}).get("artifact") or "",
+        "console.artifact": console.get("artifact") or "",
         "ended_because": found["ended_because"] or "",
         "released_at": found["released_at"] or "not yet",
     }
 
 
-def _console_lines(found: Json) -> list[str]:
+def _console_lines(found: LeaseEvidence) -> list[str]:
     if not (console := found["console"]):
         return []
     trouble = ["Trouble on the console:", *console["trouble"]] if console["trouble"] else []
     return [*trouble, f"The end of the console ({console['bytes']} bytes):", *console["last_lines"]]
 
 
-def _show(found: Json) -> None:
+def _show(found: LeaseEvidence) -> None:
     display.fields(_facts(found))
     for each in found["actions"]:
         verdict = _verdict(each)

@@ -1,7 +1,10 @@
 """Lessons: list, analyze, confirm, reject, promote and search."""
 
+from collections.abc import Mapping
+
 from hardware_mcp.cli import display
 from hardware_mcp.cli.command import Call, Outcome, argument, command
+from hardware_mcp.client.result_types import PromotionOffer, ProposalList, SearchResults
 from hardware_mcp.model.errors import Json
 
 _PARTS = ("phenomenon", "investigation", "conclusion", "recommendation", "source", "concerns")
@@ -9,7 +12,7 @@ _DEVICE = argument("device", metavar="DEV", nargs="?", help="none: the whole lab
 _ID = argument("id", metavar="ID", help="from `hwmcp experience list`")
 
 
-def _show_lesson(heading: str, lesson: Json, *more: str) -> None:
+def _show_lesson(heading: str, lesson: Mapping[str, object], *more: str) -> None:
     display.say(heading, display.one_line(lesson["title"]), style="bold")
     display.fields({f"  {name.replace('_', ' ')}": lesson.get(name) for name in (*_PARTS, *more)})
 
@@ -22,7 +25,7 @@ def list_(call: Call) -> Outcome:
     return Outcome(call.ask("experience_list", device=call.args.device), _show_proposals)
 
 
-def _show_proposals(data: Json) -> None:
+def _show_proposals(data: ProposalList) -> None:
     if not data["proposals"]:
         display.say("No proposal is waiting. Only an operator's token shows those of others.")
     for each in data["proposals"]:
@@ -38,7 +41,7 @@ def _show_proposals(data: Json) -> None:
 )
 def analyze(call: Call) -> Outcome:
     """Look in the logs for recurring errors, their fixes, gaps, drift and slowing."""
-    answer = call.ask("analyze", device=call.args.device, since=call.args.since)
+    answer = call.link.call("analyze", {"device": call.args.device, "since": call.args.since})
     for each in answer["findings"]:
         if call.args.propose and not each["known"]:
             each["proposal_id"] = call.ask("propose_experience", **each["proposal"])["proposal_id"]
@@ -107,7 +110,7 @@ def promote(call: Call) -> Outcome:
     return Outcome({"promoted": promoted, "offers": left}, _show_promotion)
 
 
-def _show_offer(offer: Json) -> None:
+def _show_offer(offer: PromotionOffer) -> None:
     _show_lesson(f"{offer['id']} {offer['type']}:", offer, "titles")
 
 
@@ -136,7 +139,7 @@ def search(call: Call) -> Outcome:
     )
 
 
-def _show_hits(data: Json) -> None:
+def _show_hits(data: SearchResults) -> None:
     for hit in data["results"]:
         place = f", page {hit['page']}" if hit["page"] else f":{hit['line']}" if hit["line"] else ""
         display.say(hit["file"] + place, hit["title"], style="bold")

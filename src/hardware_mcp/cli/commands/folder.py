@@ -1,18 +1,19 @@
 """Commands about the lab's files: init, check, apply and audit."""
 
 from pathlib import Path
+from typing import cast
 
 from hardware_mcp.cli import display
 from hardware_mcp.cli.command import Call, Outcome, argument, command
-from hardware_mcp.cli.commands.daemon import said_of_devices
-from hardware_mcp.client import folder
+from hardware_mcp.cli.commands.daemon import safety_outcome
+from hardware_mcp.client import environment, folder
+from hardware_mcp.client.result_types import PolicyChange, PolicyChanges
 from hardware_mcp.model.errors import Json, Refused
 
 
 @command("init")
 def init(call: Call) -> Outcome:
     """Make a lab, apply what is there and print the first operator token."""
-    from hardware_mcp.client import environment
     from hardware_mcp.daemon.wiring import initialise
 
     if folder.named(call.args.lab):
@@ -25,7 +26,7 @@ def init(call: Call) -> Outcome:
     return Outcome({"operator_token": token, "lab": str(root)}, _show_init)
 
 
-def _show_init(data: Json) -> None:
+def _show_init(data: dict[str, str]) -> None:
     display.say("The lab in", data["lab"], "is ready. Its operator token is shown only this once:")
     display.say(data["operator_token"], style="bold")
     display.say("Keep it where no agent can read it. Operator commands ask for it, or read HWMCP_TOKEN.")
@@ -60,12 +61,12 @@ def apply(call: Call) -> Outcome:
     """Show how the files differ from what is enforced, and enforce them (operator)."""
     call.need_token()
 
-    def ask(digest: str | None) -> Json:
+    def ask(digest: str | None) -> PolicyChanges:
         if not call.args.offline:
             return call.ask("apply", digest=digest)
         from hardware_mcp.daemon.wiring import apply_offline
 
-        return apply_offline(call.root, call.token, digest)
+        return cast(PolicyChanges, apply_offline(call.root, call.token, digest))
 
     preview = ask(None)
     changes = preview["changes"]
@@ -78,10 +79,10 @@ def apply(call: Call) -> Outcome:
         declined.record = {**declined.answer(), "changes": changes}
         raise declined
     # By digest: an edit made since the preview is not applied unseen.
-    return said_of_devices(ask(preview["digest"]), "Applied." if changes else "Nothing has changed.")
+    return safety_outcome(ask(preview["digest"]), "Applied." if changes else "Nothing has changed.")
 
 
-def _show_changes(changes: list[Json], *, stderr: bool) -> None:
+def _show_changes(changes: list[PolicyChange], *, stderr: bool) -> None:
     for loosens, title in ((True, "LOOSENED"), (False, "Changed")):
         rows = [
             [display.one_line(each[key]) for key in ("device", "what", "before", "after")]
@@ -97,16 +98,16 @@ def verify(call: Call) -> Outcome:
     from hardware_mcp.journal import audit
 
     report = audit.verify(call.initialised_root, call.args.head)
-    return Outcome(report.to_json(), _show_audit, 0 if report.valid else 1)
 
+    def show(_: object) -> None:
+        display.table(["Row", "Fault"], [[each.seq, each.message] for each in report.errors])
+        if report.valid:
+            display.say(f"The journal's {report.rows} rows are intact. Note this head somewhere else:")
+            display.say(report.head)
+        else:
+            display.say("The journal has been altered or damaged.", style="red")
 
-def _show_audit(report: Json) -> None:
-    display.table(["Row", "Fault"], [[each["seq"], each["message"]] for each in report["errors"]])
-    if report["valid"]:
-        display.say(f"The journal's {report['rows']} rows are intact. Note this head somewhere else:")
-        display.say(report["head"])
-    else:
-        display.say("The journal has been altered or damaged.", style="red")
+    return Outcome(report.to_json(), show, 0 if report.valid else 1)
 
 
 @command("audit rebuild-logs")

@@ -2,7 +2,7 @@
 
 from hardware_mcp.cli import display
 from hardware_mcp.cli.command import Call, Outcome, argument, command, pairs
-from hardware_mcp.model.errors import Json
+from hardware_mcp.client.result_types import InstructionList, RequestedReading
 
 _ID = argument("id", metavar="ID", help="from `hwmcp instructions`")
 
@@ -13,7 +13,7 @@ def instructions(call: Call) -> Outcome:
     return Outcome(call.ask("instructions"), _show)
 
 
-def _show(data: Json) -> None:
+def _show(data: InstructionList) -> None:
     if not data["instructions"]:
         display.say("Nothing waits to be done by hand.")
     for each in data["instructions"]:
@@ -30,7 +30,7 @@ def _show(data: Json) -> None:
         display.fields({f"  {name}": value for name, value in lines.items()})
 
 
-def _kind(reading: Json) -> str:
+def _kind(reading: RequestedReading) -> str:
     if reading["enum"]:
         return " or ".join(map(str, reading["enum"]))
     if reading["min"] is not None:

@@ -1,11 +1,18 @@
-"""Labware, samples and stock: look at the books, load them and correct them."""
+"""Labware, samples and stock: look at the inventory, load it and correct it."""
 
 from pathlib import Path
+from typing import cast
 
 from hardware_mcp.cli import display
 from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command
-from hardware_mcp.model.errors import Json
+from hardware_mcp.client.result_types import (
+    AnyInventoryResult,
+    Content,
+    HistoryEntry,
+    InventoryEdited,
+)
 
+_LABWARE = ("barcode", "kind", "slot", "lid", "seal", "tips_left", "uncertain")
 _BARCODE = argument("barcode", metavar="BARCODE")
 _SUBJECT = (
     argument("labware", metavar="BARCODE|SLOT", nargs="?"),
@@ -22,12 +29,12 @@ _CONTENT = (
 )
 
 
-def _every_page(call: Call, **params: object) -> Json:
-    answer = call.ask("inventory", **params)
+def _every_page(call: Call, **params: object) -> AnyInventoryResult:
+    answer = call.link.call("inventory", params)
     while page := answer.pop("next_page", None):
-        more = call.ask("inventory", **params, page=page)
-        answer = {key: answer[key] + each if isinstance(each, list) else each for key, each in more.items()}
-    return answer
+        more = call.link.call("inventory", {**params, "page": page})
+        answer |= {key: answer[key] + each if isinstance(each, list) else each for key, each in more.items()}
+    return cast(AnyInventoryResult, answer)
 
 
 @command("inventory list")
@@ -36,19 +43,19 @@ def list_(call: Call) -> Outcome:
     return Outcome(_every_page(call), _show_list)
 
 
-def _show_list(data: Json) -> None:
-    keys = ("barcode", "kind", "slot", "lid", "seal", "tips_left", "uncertain")
-    rows = ([None if each.get(key) is False else each.get(key) for key in keys] for each in data["labware"])
+def _show_list(data: AnyInventoryResult) -> None:
+    rows = (
+        [None if each.get(key) is False else each.get(key) for key in _LABWARE] for each in data["labware"]
+    )
     empty = "No labware yet. See `hwmcp inventory add` and `hwmcp inventory load`."
-    display.table([key.replace("_", " ") for key in keys], rows, empty=empty)
+    display.table([key.replace("_", " ") for key in _LABWARE], rows, empty=empty)
     stock = {
         each["name"]: "not counted" if each["count"] is None else each["count"] for each in data["stock"]
     }
     tips = {each["name"]: f"{each['kind']} holding {each['volume_ul']:g} uL" for each in data["tips"]}
     display.fields({"free slots": data["free_slots"], **stock, **tips})
-    display.table(
-        ("name", "what", "since"), (list(each.values()) for each in data["uncertain"]), title="Uncertain"
-    )
+    uncertain = ([each["name"], each["what"], each["action_id"]] for each in data["uncertain"])
+    display.table(("name", "what", "since"), uncertain, title="Uncertain")
 
 
 @command("inventory show", *_SUBJECT)
@@ -57,19 +64,17 @@ def show(call: Call) -> Outcome:
     return Outcome(_every_page(call, **_subject(call)), _show_wells)
 
 
-def _subject(call: Call) -> Json:
+def _subject(call: Call) -> dict[str, object]:
     args = call.args
     if not (args.labware or args.sample):
         raise UsageError("Name a barcode or a slot, or give --sample.", hint="See `hwmcp inventory list`.")
     return {"labware": args.labware, "well": args.well, "sample": args.sample}
 
 
-def _show_wells(data: Json) -> None:
+def _show_wells(data: AnyInventoryResult) -> None:
     if data.get("barcode", "") is None:
         display.say(data["slot"], "is empty.")
-    display.fields(
-        {key: data.get(key) for key in ("barcode", "kind", "slot", "lid", "seal", "tips_left", "uncertain")}
-    )
+    display.fields({key: data.get(key) for key in _LABWARE})
     rows = (
         (
             *(each.get(key) for key in ("labware", "slot", "well", "sample")),
@@ -80,17 +85,15 @@ def _show_wells(data: Json) -> None:
         for each in data.get("wells", ())
     )
     empty = "It is in no well now. `hwmcp inventory history` has its past." if "sample" in data else ""
-    display.table(
-        ("labware", "slot", "well", "sample", "uL", "contents", "uncertain since"), rows, empty=empty
-    )
+    columns = ("labware", "slot", "well", "sample", "uL", "contents", "uncertain since")
+    display.table(columns, rows, empty=empty)
 
 
-def _content(told: Json) -> str:
-    amounts = [
-        f"{told[key]:g} {unit}" for key, unit in (("volume_ul", "uL"), ("mass_mg", "mg")) if told.get(key)
-    ]
-    lot = told.get("lot") and f"(lot {told['lot']})"
-    return " ".join(filter(None, (*amounts, told.get("substance"), lot)))
+def _content(content: Content | HistoryEntry) -> str:
+    quantities = (content.get("volume_ul"), "uL"), (content.get("mass_mg"), "mg")
+    amounts = [f"{value:g} {unit}" for value, unit in quantities if value]
+    lot = content.get("lot") and f"(lot {content['lot']})"
+    return " ".join(filter(None, (*amounts, content.get("substance"), lot)))
 
 
 @command("inventory history", *_SUBJECT, argument("--page", type=int, help="50 entries each"))
@@ -99,7 +102,7 @@ def history(call: Call) -> Outcome:
     return Outcome(call.ask("inventory", **_subject(call), history=True, page=call.args.page), _show_history)
 
 
-def _show_history(data: Json) -> None:
+def _show_history(data: AnyInventoryResult) -> None:
     rows = (
         (
             display.local_time(each["at"]),
@@ -125,7 +128,7 @@ def _amount(name: str, unit: str, text: str | None) -> float | None:
     return None if text is None else float(convert(name, ValueSpec(type="number", unit=unit), text))
 
 
-def _wells(call: Call) -> list[Json]:
+def _wells(call: Call) -> list[dict[str, object]]:
     args = call.args
     content = {
         "volume_ul": _amount("--volume", "uL", args.volume),
@@ -138,14 +141,13 @@ def _wells(call: Call) -> list[Json]:
             )
         return []
     content |= {name: getattr(args, name) for name in ("substance", "lot", "sample")}
-    return [
-        {"well": well} | {k: v for k, v in content.items() if v is not None} for well in args.well or [None]
-    ]
+    given = {name: value for name, value in content.items() if value is not None}
+    return [{"well": well, **given} for well in args.well or [None]]
 
 
-def _edited(call: Call, what: str, said: str, /, **params: object) -> Outcome:
-    def show(data: Json) -> None:
-        display.say(said, data["labware"], f"(wells: {data['wells']})" if data["wells"] else "")
+def _edited(call: Call, what: str, verb: str, /, **params: object) -> Outcome:
+    def show(data: InventoryEdited) -> None:
+        display.say(verb, data["labware"], f"(wells: {data['wells']})" if data["wells"] else "")
         if data["still_uncertain"]:
             display.say(f"Still uncertain: {data['still_uncertain']}. See `hwmcp inventory list`.")
         display.fields({"Columns that were not read": data.get("ignored_columns"), "Note": data.get("note")})
@@ -188,7 +190,7 @@ def load(call: Call) -> Outcome:
     given = {name: value for name, value in given.items() if value is not None}
     read = read_plate_map(args.file, given, sheet=args.sheet, encoding=args.encoding)
     outcome = _edited(call, "load", "Loaded", rows=read.rows, replace=args.replace)
-    return Outcome((outcome.data or {}) | {"ignored_columns": read.ignored}, outcome.show)
+    return Outcome({**(outcome.data or {}), "ignored_columns": read.ignored}, outcome.show)
 
 
 @command(

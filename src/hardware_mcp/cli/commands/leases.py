@@ -7,7 +7,8 @@ import sys
 
 from hardware_mcp.cli import display
 from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command, pairs, seconds
-from hardware_mcp.model.errors import Json, LabError, Refused, quoted
+from hardware_mcp.client.result_types import LeasesAcquired
+from hardware_mcp.model.errors import LabError, Refused, quoted
 
 
 @command(
@@ -41,34 +42,31 @@ def acquire(call: Call) -> Outcome:
     return Outcome(call.ask("acquire", ttl_s=args.ttl_s, **request), _show_lease)
 
 
-def _show_lease(lease: Json) -> None:
+def _show_lease(lease: LeasesAcquired) -> None:
     display.say(lease["agent"], "holds", lease["devices"], "until", display.local_time(lease["expires_at"]))
 
 
-def _hold_while_running(call: Call, request: Json) -> Outcome:
+def _hold_while_running(call: Call, request: dict[str, object]) -> Outcome:
     import shutil
 
-    from hardware_mcp.client.lease import TTL_S, Holding
+    from hardware_mcp.client.lease import TTL_S, Lease
 
     program = shutil.which(call.program[0])
     if program is None:
         raise Refused("not_found", f"There is no program {quoted(call.program[0])}.", hint="Check the PATH.")
     # Whatever was asked for, a job that is killed must not keep its devices for long.
     ttl_s = TTL_S if call.args.ttl_s is None else min(call.args.ttl_s, TTL_S)
-    holding = Holding(call.link, request, ttl_s, on_loss=_say_lost)
-    try:
+    with Lease(call.link, request, ttl_s, on_loss=_say_lost) as lease:
         env = {
             **os.environ,
             "HWMCP_LAB": call.link.address,
-            "HWMCP_AGENT": holding.record["agent"],
-            "HWMCP_DEVICES": ",".join(holding.names),
+            "HWMCP_AGENT": lease.agent,
+            "HWMCP_DEVICES": ",".join(lease.record["devices"]),
         }
         if call.token:
             env["HWMCP_TOKEN"] = call.token
         code = _run([program, *call.program[1:]], env, quiet=call.json)
-    finally:
-        holding.release()
-    ended = {**holding.record, "exit_code": code, "lost": holding.lost and holding.lost.to_json()}
+    ended = {**lease.record, "exit_code": code, "lost": lease.lost and lease.lost.to_json()}
     return Outcome(ended, lambda _: None, code)
 
 

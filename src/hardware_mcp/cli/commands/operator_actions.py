@@ -1,8 +1,10 @@
 """What only an operator does: approve, deny, reset and resolve."""
 
+from typing import Literal
+
 from hardware_mcp.cli import display
 from hardware_mcp.cli.command import Call, Outcome, argument, command
-from hardware_mcp.model.errors import Json
+from hardware_mcp.client.result_types import Approval, ApprovalList, Latch, ResetReport
 
 _ID = argument("id", metavar="ID", help="an action_id or run_id from `hwmcp approvals`")
 
@@ -13,7 +15,7 @@ def approvals(call: Call) -> Outcome:
     return Outcome(call.ask("approvals"), _show_approvals)
 
 
-def _show_approvals(data: Json) -> None:
+def _show_approvals(data: ApprovalList) -> None:
     if not data["approvals"]:
         display.say("Nothing waits for approval.")
     for each in data["approvals"]:
@@ -38,17 +40,11 @@ def _show_approvals(data: Json) -> None:
             _show_plan(each)
 
 
-def _show_plan(run: Json) -> None:
+def _show_plan(run: Approval) -> None:
     display.outline({"It chooses its own runs, within this campaign": run.get("campaign")})
+    recovery = ("retry_on", "on_failure", "alternatives")
     rows = [
-        [
-            step["number"],
-            step.get("device"),
-            display.one_line(step["summary"]),
-            step.get("retry_on"),
-            step.get("on_failure"),
-            step.get("alternatives"),
-        ]
+        [step["number"], step.get("device"), display.one_line(step["summary"]), *map(step.get, recovery)]
         for step in run["steps"]
     ]
     display.table(["Step", "Device", "What", "One retry on", "On failure", "Other devices"], rows)
@@ -91,41 +87,42 @@ def reset(call: Call) -> Outcome:
 def _chosen(call: Call) -> list[str] | None:
     """A person is asked about each stop that somebody else made. None if there is no such stop."""
     standing = _by_latch(call.ask_as_operator("reset", device=call.args.device, look_only=True), "standing")
-    others = [each for each in standing if each["kind"] == "stop" and not each["yours"]]
+    others = {latch["id"] for latch, _ in standing if latch["kind"] == "stop" and not latch["yours"]}
     if not others:
         return None
-    chosen = [each["id"] for each in standing if each["kind"] != "halt" and each not in others]
-    for each in others:
-        stopped = f"{each['by']} stopped {', '.join(each['devices'])} at {each['at']}:"
-        display.say(stopped, display.one_line(each["reason"] or "no reason given"), stderr=True)
-        if call.confirm("Lift this stop?"):
-            chosen.append(each["id"])
+    chosen = [latch["id"] for latch, _ in standing if latch["kind"] != "halt" and latch["id"] not in others]
+    for latch, devices in standing:
+        if latch["id"] in others:
+            stopped = f"{latch['by']} stopped {devices} at {latch['at']}:"
+            display.say(stopped, display.one_line(latch["reason"] or "no reason given"), stderr=True)
+            if call.confirm("Lift this stop?"):
+                chosen.append(latch["id"])
     return chosen
 
 
-def _by_latch(answer: Json, key: str) -> list[Json]:
-    latches: dict[str, Json] = {}
-    for line in answer["devices"]:
-        for each in line.get(key, []):
-            latches.setdefault(each["id"], each | {"devices": []})["devices"].append(line["device"])
-    return list(latches.values())
+def _by_latch(report: ResetReport, key: Literal["lifted", "standing"]) -> list[tuple[Latch, str]]:
+    """Each latch once, with the names of its devices."""
+    found: dict[str, tuple[Latch, list[str]]] = {}
+    for line in report["devices"]:
+        for latch in line.get(key, []):
+            found.setdefault(latch["id"], (latch, []))[1].append(line["device"])
+    return [(latch, ", ".join(devices)) for latch, devices in found.values()]
 
 
-def _show_reset(data: Json) -> None:
+def _show_reset(data: ResetReport) -> None:
     rows = [[each["device"], each["state"]] for each in data["devices"]]
     display.table(["Device", "State"], rows, empty="There was nothing to reset.")
-    for key, title in (("lifted", "Lifted"), ("standing", "STILL STANDING")):
+    standing = _by_latch(data, "standing")
+    for latches, title in ((_by_latch(data, "lifted"), "Lifted"), (standing, "STILL STANDING")):
         rows = [
-            [*(display.one_line(each[k]) for k in ("id", "kind", "by", "reason")), ", ".join(each["devices"])]
-            for each in _by_latch(data, key)
+            [*(display.one_line(latch.get(key)) for key in ("id", "kind", "by", "reason")), devices]
+            for latch, devices in latches
         ]
         display.table(["Latch", "Kind", "By", "Reason", "Devices"], rows, title=title)
-    kinds = {each["kind"] for each in _by_latch(data, "standing")}
-    if "halt" in kinds:
-        display.say(
-            "A device with a halt standing is NOT CONFIRMED safe. The daemon keeps trying.", style="bold red"
-        )
-    if kinds:
+    if any(latch["kind"] == "halt" for latch, _ in standing):
+        warning = "A device with a halt standing is NOT CONFIRMED safe. The daemon keeps trying."
+        display.say(warning, style="bold red")
+    if standing:
         display.say("`hwmcp reset --latch ID` lifts one of these.")
 
 

@@ -2,10 +2,12 @@
 
 import json
 from pathlib import Path
+from typing import cast
 
 from hardware_mcp.cli import display
 from hardware_mcp.cli.command import Call, Outcome, argument, command
-from hardware_mcp.model.errors import Json, Refused, quoted
+from hardware_mcp.client.result_types import PlanCheck
+from hardware_mcp.model.errors import Refused, quoted
 
 _MAX_BYTES = 900_000
 """It must fit into one request."""
@@ -20,7 +22,8 @@ _SHOWN_STEPS = 40
 )
 def check(call: Call) -> Outcome:
     """Check a whole plan against the lab as it is now. Nothing moves."""
-    report = call.ask("check_plan", plan=read_plan(call.args.file), twins=call.args.twins)
+    request = {"plan": read_plan(call.args.file), "twins": call.args.twins}
+    report = cast(PlanCheck, call.link.call("check_plan", request))
     return Outcome(report, lambda data: show(data, all_steps=call.args.steps), 0 if report["valid"] else 1)
 
 
@@ -43,12 +46,11 @@ def read_plan(path: str | Path) -> str:
         message = f"{quoted(str(path), 300)} cannot be read: {error.strerror}."
         raise Refused("not_found", message, hint="Give the path of a JSON or YAML file.") from None
     except UnicodeDecodeError:
-        raise Refused(
-            "invalid_argument", "The plan is not UTF-8.", hint="Save it with that encoding."
-        ) from None
+        hint = "Save it with that encoding."
+        raise Refused("invalid_argument", "The plan is not UTF-8.", hint=hint) from None
 
 
-def show(report: Json, *, all_steps: bool = False) -> None:
+def show(report: PlanCheck, *, all_steps: bool = False) -> None:
     if report["valid"]:
         steps = report["steps"] if all_steps else report["steps"][:_SHOWN_STEPS]
         columns = ("number", "plan_step", "device", "vial", "summary")
@@ -56,15 +58,17 @@ def show(report: Json, *, all_steps: bool = False) -> None:
         display.table(["No.", "Step", "Device", "Vial", "What"], rows)
         if more := report["step_count"] - len(steps):
             display.say(f"And {more} more, which `hwmcp plan check --steps` lists.")
-        rows = ([each["step"], each["device"], " ".join(each["why"])] for each in report["approvals"])
-        display.table(["Step", "Device", "Why"], rows, title="An operator must approve")
+        approvals = ([each["step"], each["device"], " ".join(each["why"])] for each in report["approvals"])
+        display.table(["Step", "Device", "Why"], approvals, title="An operator must approve")
         display.outline({"Uses": report["consumption"]})
-    for kind, style in (("warning", "yellow"), ("error", "red")):
-        for each in report[kind + "s"]:
+    for problems, kind, style in (
+        (report["warnings"], "warning", "yellow"),
+        (report["errors"], "error", "red"),
+    ):
+        for each in problems:
             place = "plan" if each["step"] is None else f"step {each['step']}"
-            display.say(
-                f"{place}: {kind}:", display.one_line(each["message"]), f"[{each['code']}]", style=style
-            )
+            message = display.one_line(each["message"])
+            display.say(f"{place}: {kind}:", message, f"[{each['code']}]", style=style)
             display.say("   ", display.one_line(each["hint"]))
     hours, seconds = divmod(round(report["duration_s"]), 3600)
     length = f"{hours} h {seconds // 60} min" if hours else f"{seconds // 60} min {seconds % 60} s"

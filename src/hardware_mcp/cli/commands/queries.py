@@ -4,7 +4,7 @@ import contextlib
 
 from hardware_mcp.cli import display, records
 from hardware_mcp.cli.command import Call, Outcome, argument, command
-from hardware_mcp.model.errors import Json
+from hardware_mcp.client.result_types import ActionRecord, AnyHistoryResult, DeviceList
 
 _ANY_DEVICE = argument("device", metavar="DEV", nargs="?", help="none: the whole lab")
 
@@ -15,7 +15,7 @@ def discover(call: Call) -> Outcome:
     return Outcome(call.lab.discover(call.args.query), _show_devices)
 
 
-def _show_devices(data: Json) -> None:
+def _show_devices(data: DeviceList) -> None:
     keys = list(dict.fromkeys(key for each in data["devices"] for key in each))
     rows = [[each.get(key) or None for key in keys] for each in data["devices"]]
     display.table([key.capitalize().replace("_", " ") for key in keys], rows, empty="No device was found.")
@@ -60,7 +60,7 @@ def history(call: Call) -> Outcome:
     return Outcome(call.ask("history", agent=call.args.by, **filters), _show_history)
 
 
-def _show_history(data: Json) -> None:
+def _show_history(data: AnyHistoryResult) -> None:
     if "series" in data:
         rows = [[display.local_time(each["at"]), each["value"], data["unit"]] for each in data["series"]]
         display.table(["At", data["property"], "Unit"], rows, empty="There are no samples.")
@@ -71,17 +71,10 @@ def _show_history(data: Json) -> None:
         display.say("There is more: add --before", data["next_before"])
 
 
-def _row(record: Json) -> list[str]:
-    error = (record.get("error") or {}).get("code")
-    cells = (
-        record["device"],
-        records.request(record),
-        record["agent"],
-        record["status"],
-        error,
-        record["action_id"],
-    )
-    return [display.local_time(record["requested_at"]), *map(display.one_line, cells)]
+def _row(record: ActionRecord) -> list[str]:
+    error = record.error and record.error.code
+    cells = record.device, records.request(record), record.agent, record.status, error, record.action_id
+    return [display.local_time(record.requested_at), *map(display.one_line, cells)]
 
 
 @command("watch", _ANY_DEVICE, argument("--cursor", type=int, metavar="N", help="start after this event"))

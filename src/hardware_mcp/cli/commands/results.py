@@ -1,11 +1,14 @@
 """What a run found, and vetoing what it suggests."""
 
 import json
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import cast
 
 from hardware_mcp.cli import display
 from hardware_mcp.cli.command import Call, Outcome, argument, command, pairs
-from hardware_mcp.model.errors import Json, Refused, quoted
+from hardware_mcp.client.result_types import RunResults, SweepRound
+from hardware_mcp.model.errors import Refused, quoted
 
 _ID = argument("id", metavar="RUN", help="a run_id")
 _COLUMNS = {
@@ -37,13 +40,14 @@ def results(call: Call) -> Outcome:
         if path:
             written.append(_write(path, call.ask("results_export", run_id=args.id, format=kind)["text"]))
     if args.next_plan:
-        next_round = data["next_round"] or {}
+        next_round = _next_round(data)
         if not next_round.get("plan"):
-            why = (next_round.get("error") or {}).get("message", "")
+            error = next_round.get("error")
+            why = error["message"] if error else ""
             hint = f"`hwmcp results` says more. A next round follows a sweep that has ended. {why}".strip()
             raise Refused("not_found", "This run suggests no plan.", hint=hint)
         written.append(_write(args.next_plan, json.dumps(next_round["plan"], indent=2, ensure_ascii=False)))
-    return Outcome(data | {"written": written}, _show)
+    return Outcome({**data, "written": written}, lambda _: _show(data, written))
 
 
 @command(
@@ -61,6 +65,11 @@ def veto(call: Call) -> Outcome:
     return Outcome(answer, lambda data: display.say("Vetoed", display.one_line(data["vetoed"])))
 
 
+def _next_round(data: RunResults) -> SweepRound:
+    """A campaign's round has only `points` and `vetoed`."""
+    return cast(SweepRound, data["next_round"] or {})
+
+
 def _write(path: Path, text: str) -> str:
     try:
         path.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
@@ -74,13 +83,12 @@ def _cell(value: object) -> str:
     return f"{value:.4g}" if isinstance(value, float) else display.one_line(value)
 
 
-def _table(title: str, columns: dict[str, str], rows: list[Json]) -> None:
-    display.table(
-        list(columns.values()), ([_cell(row.get(key)) for key in columns] for row in rows), title=title
-    )
+def _table(title: str, columns: dict[str, str], rows: Iterable[Mapping[str, object]]) -> None:
+    cells = ([_cell(row.get(key)) for key in columns] for row in rows)
+    display.table(list(columns.values()), cells, title=title)
 
 
-def _show(data: Json) -> None:
+def _show(data: RunResults, written: list[str]) -> None:
     heading = f"Run {data['run_id']} of {data['experiment_id']}: {data['status'].replace('_', ' ')}"
     display.say(display.one_line(heading + " (simulated)" * data["simulated"]), style="bold")
     of_campaign = {"run_id": "Run"} if data["runs"] else {}
@@ -97,14 +105,14 @@ def _show(data: Json) -> None:
     flags = [f"Step {each['step']} of {each['run_id']}: {each['message']}" for each in data["flags"]]
     _lines("Flags", flags)
     _lines("Conclusions", [*(each["sentence"]["en"] for each in data["conclusions"]), *data["notes"]])
-    next_round = data["next_round"] or {}
+    next_round = _next_round(data)
     columns = {"point": "Point", "reason": "Why", "expected": "Expected", "uncertainty": "±"}
     _table("Next round", columns, next_round.get("points", []))
     refused = (
         f"{display.plain(each['point'])}: {each['message']}" for each in next_round.get("turned_down", ())
     )
     _lines("Turned down by the plan check", list(refused))
-    for path in data["written"]:
+    for path in written:
         display.say("Wrote", path)
 
 

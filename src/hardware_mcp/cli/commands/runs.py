@@ -2,16 +2,16 @@
 
 import contextlib
 import json
+from typing import cast
 
-from hardware_mcp.cli import display
+from hardware_mcp.cli import display, records
 from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command, pairs, seconds
 from hardware_mcp.client import long_poll
-from hardware_mcp.model.errors import Json
+from hardware_mcp.client.result_types import MeasuredKey, RunList, RunSummary, StepDetails
 
 _ID = argument("id", metavar="ID", help="a run_id")
 _REASON = argument("--reason", help="for the operator and the log")
 _PAGE = argument("--page", type=int, metavar="N")
-_NOW = ("holds", "waiting", "current")
 _EXIT = {"succeeded": 0, "failed": 1, "cancelled": 1}
 
 
@@ -64,21 +64,21 @@ def wait(call: Call) -> Outcome:
     """Wait until a run ends, or pauses for somebody."""
     deadline = long_poll.Deadline(call.args.wait_s)
     call.if_interrupted = "The run goes on."
-    run = call.ask("wait", run_id=call.args.id, wait_s=0)
+    run = cast(RunSummary, call.ask("wait", run_id=call.args.id, wait_s=0))
     with contextlib.nullcontext(None) if call.json else display.progress(call.args.id) as update:
         while not (_is_over(run) or deadline.passed):
             if update:
-                now = [each.get("message") or each["summary"] for key in _NOW for each in run[key]]
+                now = [each["message"] for each in run["holds"] or run["waiting"]]
+                now += [step["summary"] for step in run["current"]]
                 update(run["progress"]["fraction"], now[0] if now else run["status"].replace("_", " "))
             step_s = deadline.step(0.5 if update else 50)
-            run = call.link.call("wait", {"run_id": call.args.id, "wait_s": step_s}, start=False)
+            run = cast(RunSummary, call.link.ask_if_running("wait", run_id=call.args.id, wait_s=step_s))
     return Outcome(run, _show, _EXIT.get(run["status"], 4))
 
 
-def _is_over(run: Json) -> bool:
-    return run["status"] in _EXIT or (
-        run["status"] == "paused" and any(h["needs_resume"] for h in run["holds"])
-    )
+def _is_over(run: RunSummary) -> bool:
+    needs_somebody = run["status"] == "paused" and any(each["needs_resume"] for each in run["holds"])
+    return run["status"] in _EXIT or needs_somebody
 
 
 @command("run list", _PAGE)
@@ -125,28 +125,29 @@ def _control(call: Call, action: str, **params: object) -> Outcome:
     return Outcome(call.ask("control_run", run_id=call.args.id, action=action, **params), _show)
 
 
-def _show(run: Json) -> None:
-    from hardware_mcp.cli.records import typed
-
-    progress, run_id = run["progress"], typed(run["run_id"])
+def _show(run: RunSummary) -> None:
+    progress, run_id = run["progress"], records.shell_word(run["run_id"])
     status = run["status"].replace("_", " ") + (" (rehearsal)" if run["rehearsal"] else "")
     heading = f"Run {run_id} of {display.one_line(run['experiment_id'])}: {status},"
     display.say(heading, f"{progress['done']} of {progress['total']} steps", style="bold")
+    # Only `run show` has all the steps. Those under way have fewer keys.
+    steps = cast("list[StepDetails]", run.get("steps", run["current"]))
     rows = [
         [
             *(step[key] for key in ("step", "status", "device", "summary")),
-            *(display.local_time(step.get(key))[11:] for key in ("commanded_at", "finished_at")),
+            *(display.local_time(at)[11:] for at in (step["commanded_at"], step.get("finished_at"))),
             step.get("state") or _actual(step.get("key")),
         ]
-        for step in run["steps" if "steps" in run else "current"]
+        for step in steps
     ]
     display.table(["Step", "Status", "Device", "What", "Commanded", "Finished", "Reached"], rows)
     for line in _remarks(run, run_id):
         display.say(display.one_line(line))
 
 
-def _remarks(run: Json, run_id: str) -> list[str]:
-    lines = [f"More steps: --page {run['next_page']}"] if run.get("next_page") else []
+def _remarks(run: RunSummary, run_id: str) -> list[str]:
+    page = run.get("next_page")
+    lines = [f"More steps: --page {page}"] if page else []
     lines += [f"Warning: {each['message']}" for each in run["warnings"]]
     lines += [f"Held ({each['reason']}): {each['message']} {each.get('hint', '')}" for each in run["holds"]]
     lines += [f"Waiting ({each['reason']}): {each['message']}" for each in run["waiting"]]
@@ -165,11 +166,11 @@ def _remarks(run: Json, run_id: str) -> list[str]:
     return lines + ([] if run["recorded"] else ["This is not on the disk yet."])
 
 
-def _actual(key: Json | None) -> str | None:
+def _actual(key: MeasuredKey | None) -> str | None:
     return f"{key['actual']:g} {key['unit'] or ''}" if key and key["actual"] is not None else None
 
 
-def _show_list(data: Json) -> None:
+def _show_list(data: RunList) -> None:
     rows = [
         [
             *(run[key] for key in ("run_id", "experiment_id", "agent")),
@@ -178,8 +179,7 @@ def _show_list(data: Json) -> None:
         ]
         for run in data["runs"]
     ]
-    display.table(
-        ["Run", "Experiment", "Agent", "Status", "Requested", "Finished"], rows, empty="No runs yet."
-    )
+    columns = ["Run", "Experiment", "Agent", "Status", "Requested", "Finished"]
+    display.table(columns, rows, empty="No runs yet.")
     if data["next_page"]:
         display.say(f"More: --page {data['next_page']}")

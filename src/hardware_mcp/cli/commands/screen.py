@@ -6,11 +6,14 @@ import json
 import tempfile
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from hardware_mcp.cli import display
-from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command
-from hardware_mcp.model.errors import Json, Refused, quoted
+from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command, refuse_unless_new
+from hardware_mcp.client import artifacts, long_poll
+from hardware_mcp.client.record import Record
+from hardware_mcp.client.result_types import ActionRecord
+from hardware_mcp.model.errors import Json, Refused
 
 if TYPE_CHECKING:
     from hardware_mcp.bridges.screen.learning import Gesture, Session, View
@@ -39,10 +42,7 @@ def learn(call: Call) -> Outcome:
     args, goal = call.args, " ".join(call.args.goal).strip()
     if not (0 < len(goal) <= _MAX_GOAL and 0 < args.steps <= MAX_STEPS):
         raise UsageError(f"A goal has 1 to {_MAX_GOAL} characters, and 1 to {MAX_STEPS} steps.", hint="")
-    if args.save.exists() or not args.save.parent.is_dir():
-        raise UsageError(
-            f"{quoted(str(args.save), 300)} is not a new file in a folder.", hint="Name another."
-        )
+    refuse_unless_new(args.save)
     model = llm.configured(catalog.load_applied(call.root).settings.model, call.root)
     description = call.ask("describe", device=args.device)
     if "screen_gesture" not in description["actions"]:
@@ -69,23 +69,21 @@ def _asks_here(call: Call, device: str) -> bool:
     return True
 
 
-def _invoke(call: Call, action: str, args: Json, **options: object) -> Json:
+def _invoke(call: Call, action: str, args: Json, **options: object) -> ActionRecord:
     from hardware_mcp.bridges.screen.learning import Gesture
-    from hardware_mcp.client.long_poll import new_action_id
 
-    action_id = new_action_id()
+    action_id = long_poll.new_action_id()
     call.if_interrupted = f"`hwmcp cancel {action_id}` withdraws the last request. Nothing was saved."
-    record = call.ask(
-        "invoke", device=call.args.device, action=action, args=args, action_id=action_id, **options
-    )
+    request = {"device": call.args.device, "action": action, "args": args, "action_id": action_id}
+    record = call.ask("invoke", **request, **options)
     if record["status"] == "awaiting_approval" and not call.json:
         display.say(f"{_describe(Gesture(**args))} waits for `hwmcp approve {action_id}`.")
-    while record["status"] in ("running", "awaiting_approval"):
-        record = call.ask("wait", action_id=action_id)
+    while record["status"] in long_poll.UNSETTLED:
+        record = cast(ActionRecord, call.ask("wait", action_id=action_id))
     return record
 
 
-def _carried_out(call: Call, action: str, args: Json, reason: str | None = None) -> Json:
+def _result_of(call: Call, action: str, args: Json, reason: str | None = None) -> Record:
     from hardware_mcp.bridges.screen.learning import Ended
 
     try:
@@ -93,15 +91,14 @@ def _carried_out(call: Call, action: str, args: Json, reason: str | None = None)
     except Refused as refusal:
         raise Ended(refusal.message) from None
     if record["status"] != "succeeded":
-        raise Ended(record["error"]["message"])
-    return dict(record["result"])
+        raise Ended(record.error.message if record.error else record.status)
+    return record.result
 
 
 def _look(call: Call) -> View:
     from hardware_mcp.bridges.screen import learning, ocr
-    from hardware_mcp.client import artifacts
 
-    seen = _carried_out(call, "screen_look", {})
+    seen = _result_of(call, "screen_look", {})
     with tempfile.TemporaryDirectory() as folder:
         artifacts.get(call.link, seen["picture"], file := Path(folder, "window.png"), False)
         texts = [ocr.Text(each["text"], tuple(each["box"])) for each in seen["texts"]]
@@ -113,7 +110,7 @@ def _perform(call: Call, asks_here: bool, gesture: Gesture, why: str) -> None:
 
     if asks_here and not call.confirm(f"The model says: {display.one_line(why)}\n{_describe(gesture)}?"):
         raise Ended("The operator said no.")
-    _carried_out(call, "screen_gesture", gesture.to_json(), f"A model proposes it: {why}")
+    _result_of(call, "screen_gesture", gesture.to_json(), f"A model proposes it: {why}")
 
 
 def _describe(gesture: Gesture) -> str:

@@ -6,7 +6,8 @@ import threading
 from hardware_mcp.cli import display
 from hardware_mcp.cli.command import Call, Outcome, argument, command
 from hardware_mcp.client.link import Link, link_to
-from hardware_mcp.model.errors import Json, LabError, Refused
+from hardware_mcp.client.result_types import StopReport
+from hardware_mcp.model.errors import LabError, Refused
 
 _NOTICE_S = 4.0
 
@@ -26,7 +27,7 @@ def stop(call: Call) -> Outcome:
         with contextlib.closing(link), contextlib.ExitStack() as after:
             notice.start()
             after.callback(notice.cancel)
-            report = link.call("stop", {"device": args.device, "reason": args.reason})
+            report = link.ask("stop", device=args.device, reason=args.reason)
     except (Refused, OSError):
         if not call.json:
             display.say("NOTHING WAS STOPPED. Use the instrument's own stop.", style="bold red", stderr=True)
@@ -39,14 +40,14 @@ def _name_the_slow(link: Link) -> None:
     slow, page = [], 1
     with contextlib.suppress(LabError):
         while page:
-            seen = link.call("overview", {"state": "STOPPED", "limit": 100, "page": page}, start=False)
+            seen = link.ask_if_running("overview", state="STOPPED", limit=100, page=page)
             slow += [each["name"] for each in seen["devices"] if each.get("halting")]
-            page = seen["next_page"]
+            page = seen["next_page"] or 0
     if slow:
         display.say("Not confirmed yet:", ", ".join(slow), style="bold red", stderr=True)
 
 
-def _show_stop(report: Json) -> None:
+def _show_stop(report: StopReport) -> None:
     rows = [
         [each["device"], each["latched"], "yes" if each["confirmed"] else "NO", each.get("message")]
         for each in report["devices"]

@@ -24,7 +24,7 @@ def teach(call: Call) -> Outcome:
     if any(axes.get(axis) is None for axis in (*AXES[:3], *axes)):
         message = f"{quoted(device)} does not say where it stands."
         raise Refused("precondition_failed", message, hint="A robot has the readings x_mm, y_mm and z_mm.")
-    if second["readings"].get("homed", {}).get("value") is False:
+    if "homed" in second.readings and second.readings["homed"].value is False:
         message = f"{second['device']} is not homed, so its position means nothing."
         raise Refused("precondition_failed", message, hint="Invoke home first.")
     moved = any(abs((first["readings"][axis]["value"] or 0) - value) > 0.1 for axis, value in axes.items())

@@ -2,7 +2,7 @@
 
 from hardware_mcp.cli import display
 from hardware_mcp.cli.command import Call, Outcome, argument, command, listed, pairs
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.errors import Refused
 
 _NAME = argument("name", metavar="NAME", help="the agent that the token stands for")
 _GRANT = (
@@ -16,7 +16,7 @@ _GRANT = (
 )
 
 
-def _grant(call: Call) -> Json:
+def _grant(call: Call) -> dict[str, object]:
     args = call.args
     return {
         "name": args.name,
