@@ -1,9 +1,10 @@
 import shutil
+from dataclasses import asdict
 
 import pytest
 
 from hardware_mcp import catalog
-from hardware_mcp.catalog import policy_diff, policy_store
+from hardware_mcp.catalog import digests, policy_diff, policy_store
 from hardware_mcp.model.errors import Refused
 
 
@@ -31,7 +32,7 @@ def test_the_copy_holds_code_and_data_but_no_references(lab, change):
         change(name, "", "1")
     folder = apply(lab).devices["doser-01"].type.files.folder
     held = {each.relative_to(folder).as_posix() for each in folder.rglob("*.*")}
-    assert held - set(catalog.contents.TYPE_FILES) == {"simulation/table.csv", "codec.py"}
+    assert held - set(digests.TYPE_FILES) == {"simulation/table.csv", "codec.py"}
 
 
 def test_prose_is_in_no_digest(lab, change):
@@ -118,7 +119,7 @@ def test_loosened_limits_come_first_and_changed_code_is_shown(lab, change):
     limit, code, name = policy_diff.compare(before, policy_store.stage(lab))
     assert (limit.device, limit.before, limit.after) == ("doser-01", "min 1, max 4000", "min 1, max 4500")
     assert (code.before.splitlines()[1:], code.after.splitlines()[1:]) == (["-A = 1"], ["+A = 2"])
-    assert name.to_json() == {
+    assert asdict(name) == {
         "device": None,
         "what": "name",
         "before": None,

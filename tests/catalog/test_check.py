@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from hardware_mcp import catalog
-from hardware_mcp.catalog import notes
+from hardware_mcp.catalog.yaml_reader import markdown_body
 from hardware_mcp.model.errors import Refused
 from tests.support.labs import edit, make_lab
 
@@ -127,8 +127,8 @@ def test_files_as_people_save_them_mean_the_same(lab, change):
     for file in [*lab.rglob("*.yaml"), *lab.rglob("*.md")]:
         file.write_text("\n" + file.read_text(encoding="utf-8"), encoding="utf-8-sig", newline="\r\n")
     assert catalog.load_lab(lab).digest == clean
-    assert notes.body(lab / "HardwareInstance/doser-01/instance.md") == "Its syringe holds 4 mL."
-    assert notes.body(lab / "none.md") == ""
+    assert markdown_body(lab / "HardwareInstance/doser-01/instance.md") == "Its syringe holds 4 mL."
+    assert markdown_body(lab / "none.md") == ""
 
 
 def test_another_encoding_is_named(lab, change):

@@ -18,7 +18,7 @@ def lab(tmp_path_factory):
 
 def findings(lab):
     with reading(lab) as reader:
-        return analyse(reader, catalog.load_lab(lab).devices[DEVICE])[1]
+        return [each.to_json() for each in analyse(reader, catalog.load_lab(lab).devices[DEVICE])[1]]
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -27,7 +27,7 @@ def test_a_planted_fault_is_found_with_its_evidence(lab, fault):
     (finding,) = filter(is_planted, findings(lab))
     with reading(lab) as reader:
         cited = [reader.record(each) for each in finding["evidence"]["action_ids"]]
-    assert {(each["device"], each["action"]) for each in cited} == {(DEVICE, finding["action"])}
+    assert {(each.device, each.action) for each in cited} == {(DEVICE, finding["action"])}
 
 
 @pytest.mark.parametrize("seed", range(5))

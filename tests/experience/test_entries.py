@@ -67,7 +67,7 @@ def test_free_text_is_kept_and_parts_may_have_several_lines():
     document = parse(
         f"# Experience\n\nAsk Bench 2.\n\n{render(entry)}\nSpare tips: drawer 3.\n\n## To do\nOil it."
     )
-    assert [each.texts() for each in document.entries] == [entry.to_json()]
+    assert [each.texts() for each in document.entries] == [entry.texts()]
     assert document.free_text == "Ask Bench 2.\n\nSpare tips: drawer 3.\n\n## To do\nOil it."
 
 
@@ -82,15 +82,15 @@ def test_a_half_written_entry_is_a_warning_and_hides_nothing(tmp_path):
     file.write_text("## Half\n现象：漏液\n\n" + render(Entry(**LESSON)), encoding="utf-8-sig", newline="\r\n")
     assert [entry.title for entry in files.read(file).entries] == ["Half", LESSON["title"]]
     (warning,) = files.warnings(tmp_path)
-    assert (warning["file"], warning["line"]) == ("HardwareInstance/doser-01/experience.md", 1)
-    assert "investigation, conclusion, recommendation, source" in warning["message"]
+    assert (warning.file, warning.line) == ("HardwareInstance/doser-01/experience.md", 1)
+    assert "investigation, conclusion, recommendation, source" in warning.message
 
 
 @pytest.mark.parametrize("encoding", ["gbk", "utf-16", "utf-16-le"])
 def test_another_encoding_is_named_and_never_written_into(tmp_path, encoding):
     file = file_of(make_lab(tmp_path))
     file.write_bytes(before := render(Entry(**LESSON)).encode(encoding))
-    assert "UTF-8" in files.warnings(tmp_path)[0]["message"]
+    assert "UTF-8" in files.warnings(tmp_path)[0].message
     with pytest.raises(Refused, match="UTF-8"):
         files.append(file, Entry(**LESSON))
     assert file.read_bytes() == before

@@ -22,7 +22,7 @@ from hardware_mcp.api.operation import (
     declared_operations,
 )
 from hardware_mcp.api.throttle import Throttle
-from hardware_mcp.experience import Experience
+from hardware_mcp.experience.service import Experience
 from hardware_mcp.journal.database import unusable
 from hardware_mcp.journal.events import Event
 from hardware_mcp.journal.subscribers import Callback, KindFilter, every_kind

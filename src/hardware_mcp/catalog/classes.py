@@ -11,8 +11,7 @@ from functools import cache
 from pathlib import Path
 
 from hardware_mcp.catalog import folders
-from hardware_mcp.catalog.diagnostics import Mistake
-from hardware_mcp.catalog.nodes import Node
+from hardware_mcp.catalog.diagnostics import Mistake, Node
 from hardware_mcp.catalog.validation import validate
 from hardware_mcp.catalog.vocabulary import Vocabulary
 from hardware_mcp.catalog.yaml_reader import read

@@ -1,14 +1,14 @@
-"""Cross-checks a type's capabilities and safe states, and compiles its actions."""
+"""Cross-checks a type's capabilities, poses and safe states, and compiles its actions."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from hardware_mcp.catalog.diagnostics import Mistake
+from hardware_mcp.catalog.diagnostics import Mistake, Node
 from hardware_mcp.catalog.limits import check_value
-from hardware_mcp.catalog.nodes import Node
 from hardware_mcp.catalog.vocabulary import Vocabulary, alike, arguments
-from hardware_mcp.model.capabilities import ActionSpec, ValueSpec
+from hardware_mcp.model.capabilities import ActionSpec, CapabilitiesFile, ValueSpec
 from hardware_mcp.model.policy import Action, Check
+from hardware_mcp.model.relations import AXES
 from hardware_mcp.model.safety import Limit, SafetyFile
 
 OPTIONS = ("action_id", "reason", "dry_run", "wait_s")
@@ -129,3 +129,25 @@ def compile_actions(names: Vocabulary, node: Node, mistakes: list[Mistake]) -> d
         proof = None if text is None else names.compile(text, args, place.at("proof"), mistakes)
         actions[name] = replace(write, preconditions=tuple(checks), proof=proof)
     return actions
+
+
+def check_poses(capabilities: CapabilitiesFile, names: Vocabulary, node: Node) -> Iterator[Mistake]:
+    for name, action in names.actions.items():
+        given = {key: spec for key, spec in action.parameters.items() if not spec.optional}
+        axes = {*AXES[:3], *(axis for axis in AXES if axis in action.parameters)}
+        framed = "frame" in given and given["frame"].type == "string"
+        measured = all(_is_axis(a, given.get(a)) and _is_axis(a, names.properties.get(a)) for a in axes)
+        if action.pose and not (framed and measured):
+            message = "A pose needs the parameter frame, and each of its axes as a parameter and a property."
+            yield node.at("actions", name, "pose").mistake(
+                "invalid_value", f"{message} Axes: {', '.join(AXES)}."
+            )
+    switches = [name for name, spec in names.properties.items() if spec.type == "boolean"]
+    for name, slot in capabilities.slots.items():
+        if slot.reachable_if is not None and slot.reachable_if not in switches:
+            place = node.at("slots", name, "reachable_if")
+            yield from names.unknown(slot.reachable_if, "a boolean property", switches, place)
+
+
+def _is_axis(axis: str, spec: ValueSpec | None) -> bool:
+    return spec is not None and spec.type == "number" and spec.unit == axis.partition("_")[2]

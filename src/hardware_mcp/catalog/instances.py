@@ -8,9 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from hardware_mcp.catalog import digests, limits
-from hardware_mcp.catalog.diagnostics import Mistake
+from hardware_mcp.catalog.diagnostics import Mistake, Node
 from hardware_mcp.catalog.interlocks import compile_interlocks
-from hardware_mcp.catalog.nodes import Node
 from hardware_mcp.catalog.plain_secrets import drop_secrets
 from hardware_mcp.catalog.relations import read_relations
 from hardware_mcp.catalog.type_folder import LoadedType
@@ -19,7 +18,6 @@ from hardware_mcp.model import layout
 from hardware_mcp.model.capabilities import ValueSpec
 from hardware_mcp.model.cards import InstanceCard
 from hardware_mcp.model.conditions import MAX_LENGTH
-from hardware_mcp.model.errors import Json
 from hardware_mcp.model.policy import DevicePolicy
 from hardware_mcp.model.protocol import Connection
 from hardware_mcp.model.relations import RelationsFile
@@ -43,7 +41,8 @@ class Instance:
         """Known to be hardware. With a mistake in its connection it is neither this nor simulated."""
         return self.connection is not None and not self.connection.simulated
 
-    def data(self) -> Json:
+    def data(self) -> dict[str, dict[str, object]]:
+        """The mapping in each of its files."""
         assert self.card_node
         assert self.connection_node
         data = {"card": self.card_node.data(), "connection": self.connection_node.data()}
@@ -138,12 +137,13 @@ def device_policy(
     if unguarded and loaded.card and loaded.card.verified == "draft":
         message = f"{card.type} is a draft, which runs only with `simulated: true`. Review and test it first."
         mistakes.append(node.at("type").mistake("draft_type", message))
-    hard = _tightened(loaded, loaded.hard_limits, card.limits, node.at("limits"), mistakes)
-    soft = _tightened(loaded, loaded.soft_limits, card.soft_limits, node.at("soft_limits"), mistakes)
+    names = loaded.names
+    hard = limits.tighten(loaded.hard_limits, card.limits, names, node.at("limits"), mistakes)
+    soft = limits.tighten(loaded.soft_limits, card.soft_limits, names, node.at("soft_limits"), mistakes)
     mistakes += _excluded_safe_states(loaded, hard, node.at("limits"))
     own = compile_interlocks(
         card.interlocks,
-        loaded.names,
+        names,
         node.at("interlocks"),
         mistakes,
         can_be_made_safe=loaded.can_be_made_safe,
@@ -168,16 +168,6 @@ def device_policy(
     )
     tailored: DevicePolicy = loaded.whole.driver.tailor(policy)
     return tailored
-
-
-def _tightened(
-    loaded: LoadedType,
-    base: Mapping[str, Limit],
-    own: Mapping[str, Limit],
-    node: Node,
-    mistakes: list[Mistake],
-) -> dict[str, Limit]:
-    return limits.tighten(base, limits.sound_limits(own, loaded.names, node, mistakes), node, mistakes)
 
 
 def _excluded_safe_states(loaded: LoadedType, hard: Mapping[str, Limit], node: Node) -> Iterator[Mistake]:

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from hardware_mcp.catalog.diagnostics import Mistake
-from hardware_mcp.catalog.nodes import Node
+from hardware_mcp.catalog.diagnostics import Mistake, Node
 from hardware_mcp.catalog.vocabulary import Vocabulary, arguments
 from hardware_mcp.model.capabilities import ValueSpec
 from hardware_mcp.model.conditions import Condition

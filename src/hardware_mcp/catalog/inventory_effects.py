@@ -3,8 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from hardware_mcp.catalog.diagnostics import Mistake
-from hardware_mcp.catalog.nodes import Node
+from hardware_mcp.catalog.diagnostics import Mistake, Node
 from hardware_mcp.catalog.vocabulary import Vocabulary
 from hardware_mcp.model.capabilities import ActionSpec, CapabilitiesFile
 from hardware_mcp.model.classes import same_unit

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from hardware_mcp.catalog import classes, digests, folders, instances, relations, tasks, type_folder
+from hardware_mcp.catalog import classes, digests, folders, instances, relations, type_folder
 from hardware_mcp.catalog.classes import Contracts
-from hardware_mcp.catalog.diagnostics import InvalidLab, Mistake
+from hardware_mcp.catalog.diagnostics import InvalidLab, Mistake, Node
 from hardware_mcp.catalog.folders import Folder
 from hardware_mcp.catalog.instances import Instance
-from hardware_mcp.catalog.nodes import Node
 from hardware_mcp.catalog.plain_secrets import check_notification, drop_secrets
 from hardware_mcp.catalog.type_folder import LoadedType
 from hardware_mcp.catalog.validation import validate
@@ -55,8 +54,10 @@ def load(root: Path) -> LoadedLab:
 def _instance(path: Path, mistakes: list[Mistake]) -> Instance:
     folder = Folder(path, f"{layout.INSTANCES}/{path.name}", _INSTANCE_FILES, mistakes)
     folder.refuse_other_yaml("A unit's limits and interlocks belong in instance.md.")
-    optional = (folder.read(name, required=False) for name in ("connection.yaml", "relations.yaml"))
-    return Instance(path.name, folder.read("instance.md"), next(optional), next(optional))
+    connection, reaches = (
+        folder.read(name, required=False) for name in ("connection.yaml", "relations.yaml")
+    )
+    return Instance(path.name, folder.read("instance.md"), connection, reaches)
 
 
 def assemble(
@@ -111,8 +112,8 @@ def assemble(
     specs = {name: contract.spec for name, contract in contracts.own.items()}
     by_name = {device.name: device for device in devices if device}
     policy = LabPolicy(root, settings, by_name, digests.digest(manifest), specs)
-    nodes = {each.name: each.relations_node for each in units}
-    if wrong := [*relations.check_reaches(policy, nodes), *tasks.check_tasks(policy, nodes)]:
+    nodes = {each.name: each.relations_node for each in units if each.relations_node}
+    if wrong := list(relations.check_robots(policy, nodes)):
         raise InvalidLab(wrong)
     if wrong := [*_check_rules(policy, settings_node), *_check_room(policy, settings_node)]:
         raise InvalidLab(wrong)

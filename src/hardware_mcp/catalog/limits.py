@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 
-from hardware_mcp.catalog.diagnostics import Mistake
-from hardware_mcp.catalog.nodes import Node
+from hardware_mcp.catalog.diagnostics import Mistake, Node
 from hardware_mcp.catalog.vocabulary import Vocabulary
 from hardware_mcp.model.capabilities import ValueSpec
 from hardware_mcp.model.errors import Refused, quoted
@@ -76,7 +75,8 @@ def _check_limit(key: str, limit: Limit, spec: ValueSpec, node: Node) -> Iterato
 
 def check_bounded(limits: Mapping[str, Limit], names: Vocabulary, safety: Node) -> Iterator[Mistake]:
     # A limit under a misspelt name has been reported, and is probably the one that seems to be missing.
-    misspelt = {each for key in limits.keys() - names.limitable.keys() for each in _nearest(key, names)}
+    unknown = limits.keys() - names.limitable.keys()
+    misspelt = {each for key in unknown for each in get_close_matches(key[:128], names.limitable, n=1)}
     for key, spec in names.limitable.items():
         limit = limits.get(key, Limit())
         if not spec.numeric or spec.enum is not None or limit.unlimited or limit.allowed is not None:
@@ -87,15 +87,15 @@ def check_bounded(limits: Mapping[str, Limit], names: Vocabulary, safety: Node) 
             yield safety.at("hard_limits", key).mistake("missing_limit", message)
 
 
-def _nearest(key: str, names: Vocabulary) -> list[str]:
-    return get_close_matches(key[:128], names.limitable, n=1)
-
-
 def tighten(
-    base: Mapping[str, Limit], own: Mapping[str, Limit], node: Node, mistakes: list[Mistake]
+    base: Mapping[str, Limit],
+    own: Mapping[str, Limit],
+    names: Vocabulary,
+    node: Node,
+    mistakes: list[Mistake],
 ) -> dict[str, Limit]:
     merged = dict(base)
-    for key, limit in own.items():
+    for key, limit in sound_limits(own, names, node, mistakes).items():
         wide = base.get(key, Limit())
         both = Limit(**wide.model_dump(exclude_none=True) | limit.model_dump(exclude_none=True))
         if loosens(wide, both) or (limit.unlimited and not wide.unlimited):

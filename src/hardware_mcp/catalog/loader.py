@@ -1,5 +1,6 @@
 """The ways to load a lab, a type or a single unit."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from hardware_mcp.catalog.validation import validate
 from hardware_mcp.catalog.yaml_reader import from_data
 from hardware_mcp.model import layout
 from hardware_mcp.model.cards import InstanceCard
-from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.errors import Refused, quoted, suggest
 from hardware_mcp.model.policy import DevicePolicy, HardwareType, LabPolicy
 
 
@@ -53,10 +54,10 @@ def list_types(lab: Path | None = None) -> list[HardwareType]:
     return types
 
 
-def device_for(type: HardwareType, name: str, connection: Json) -> DevicePolicy:
+def device_for(type: HardwareType, name: str, connection: Mapping[str, object]) -> DevicePolicy:
     """A unit that has no folder, as a type's tests need one."""
     mistakes: list[Mistake] = []
-    data = type.files.protocol.transport | connection
+    data = {**type.files.protocol.transport, **connection}
     settings = validate(type.driver.connection, from_data(data, "connection.yaml"), mistakes)
     if mistakes or settings is None:
         raise InvalidLab(mistakes)

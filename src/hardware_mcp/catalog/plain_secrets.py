@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from hardware_mcp.catalog.diagnostics import Mistake
-from hardware_mcp.catalog.nodes import Node
+from hardware_mcp.catalog.diagnostics import Mistake, Node
 from hardware_mcp.model.secrets import REFERENCE
 
 _WORDS = r"password|passwd|passphrase|passcode|secret|token|credentials?|apikey|authorization"

@@ -1,7 +1,7 @@
 """What an apply would change. A change counts as a loosening unless it is known to be none."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from difflib import unified_diff
 from json import dumps
 from pathlib import Path
@@ -51,9 +51,6 @@ class PolicyChange:
     before: str | None
     after: str | None
     loosens: bool
-
-    def to_json(self) -> dict[str, str | bool | None]:
-        return asdict(self)
 
 
 def compare(old: LabPolicy | None, new: LabPolicy) -> list[PolicyChange]:

@@ -1,16 +1,16 @@
-"""Checks a lab's storage and each robot's relations.yaml against the slots that the lab has."""
+"""Checks a lab's storage and each robot's relations.yaml: its frames, slots, taught poses and tasks."""
 
 from collections.abc import Iterator, Mapping
 
-from hardware_mcp.catalog.diagnostics import Mistake
-from hardware_mcp.catalog.nodes import Node
-from hardware_mcp.catalog.poses import check_taught
+from hardware_mcp.catalog.diagnostics import Mistake, Node
+from hardware_mcp.catalog.limits import describe
 from hardware_mcp.catalog.validation import validate
-from hardware_mcp.model.errors import quoted, suggest
+from hardware_mcp.model.errors import Refused, quoted, suggest
 from hardware_mcp.model.lab import LabFile
 from hardware_mcp.model.labware import KINDS
-from hardware_mcp.model.policy import LabPolicy
-from hardware_mcp.model.relations import BASE, TOOL, RelationsFile
+from hardware_mcp.model.policy import DevicePolicy, LabPolicy
+from hardware_mcp.model.relations import BASE, TOOL, RelationsFile, TaskStep
+from hardware_mcp.safety import poses, request
 
 
 def read_relations(node: Node, mistakes: list[Mistake]) -> RelationsFile:
@@ -24,7 +24,7 @@ def _check_frames(relations: RelationsFile, node: Node) -> Iterator[Mistake]:
     frames = relations.frames
     for name in frames.keys() & {BASE, TOOL}:
         yield node.at("frames", name).mistake("name_clash", f"The frame {name} is built in.")
-    poses = [(("frames", name), pose) for name, pose in frames.items()]
+    framed = [(("frames", name), pose) for name, pose in frames.items()]
     placed = [
         (("reaches", slot, key), pose)
         for slot, reach in relations.reaches.items()
@@ -32,7 +32,7 @@ def _check_frames(relations: RelationsFile, node: Node) -> Iterator[Mistake]:
         if pose
     ]
     roots = {BASE: BASE, TOOL: TOOL}
-    for keys, pose in (*poses, *placed):
+    for keys, pose in (*framed, *placed):
         frame, passed, place = pose.frame, set(), node.at(*keys, "frame")
         while frame in frames and frame not in roots and frame not in passed:
             passed.add(frame)
@@ -64,18 +64,77 @@ def check_storage(settings: LabFile, devices: list[str], node: Node) -> Iterator
         taken.add(name.casefold())
 
 
-def check_reaches(policy: LabPolicy, nodes: Mapping[str, Node | None]) -> Iterator[Mistake]:
-    """Only a lab with no other mistake knows all its slots."""
-    for device in policy.devices.values():
-        if device.relations.reaches and (file := nodes[device.name]):
-            yield from check_taught(device, file)
-        for name in device.relations.reaches:
-            slot, node = policy.slots.get(name.casefold()), nodes[device.name]
-            assert node
-            place = node.at("reaches", name)
-            if slot is None or slot.name != name:
-                valid = suggest(name, (each.name for each in policy.slots.values()))
-                yield place.mistake("unknown_name", f"The lab has no slot {quoted(name)}. {valid}")
-            elif slot.device and policy.devices[slot.device].simulated != device.simulated:
-                message = f"Of {device.name} and {slot.device}, one is simulated and the other is real."
-                yield place.mistake("invalid_value", message)
+def check_robots(policy: LabPolicy, nodes: Mapping[str, Node]) -> Iterator[Mistake]:
+    """`nodes` are the devices' relations.yaml. Only a lab with no other mistake knows all its slots."""
+    task_owners: dict[str, str] = {}
+    for name, node in nodes.items():
+        robot = policy.devices[name]
+        if robot.relations.reaches:
+            yield from _check_slots(policy, robot, node)
+            yield from _check_taught(robot, node)
+        for key, steps in robot.relations.tasks.items():
+            if problem := _task_problem(policy, robot, key, task_owners.setdefault(key, name)):
+                yield node.at("tasks", key).mistake("invalid_value", problem)
+                continue
+            for index, step in enumerate(steps):
+                if problem := _step_problem(robot, step):
+                    yield node.at("tasks", key, index).mistake("invalid_value", problem)
+
+
+def _check_slots(policy: LabPolicy, robot: DevicePolicy, node: Node) -> Iterator[Mistake]:
+    for name in robot.relations.reaches:
+        slot, place = policy.slots.get(name.casefold()), node.at("reaches", name)
+        if slot is None or slot.name != name:
+            valid = suggest(name, (each.name for each in policy.slots.values()))
+            yield place.mistake("unknown_name", f"The lab has no slot {quoted(name)}. {valid}")
+        elif slot.device and policy.devices[slot.device].simulated != robot.simulated:
+            message = f"Of {robot.name} and {slot.device}, one is simulated and the other is real."
+            yield place.mistake("invalid_value", message)
+
+
+def _check_taught(device: DevicePolicy, node: Node) -> Iterator[Mistake]:
+    """So that no applied policy can send a robot to a slot outside its limits."""
+    try:
+        reaches = poses.slots_in_base(device.relations).reaches
+    except Refused as refusal:
+        yield node.mistake("invalid_value", refusal.message)
+        return
+    bounds = [
+        (axis, key, device.hard_limits[key])
+        for action in device.type.actions.values()
+        for axis in poses.axes_of(action)
+        if (key := action.limit_key(axis)) in device.hard_limits
+    ]
+    for slot, reach in reaches.items():
+        for part, pose in reach:
+            for axis, key, limit in bounds if pose else ():
+                if not limit.admits(value := getattr(pose, axis)):
+                    message = f"In the frame base, {axis} is {value:g}: outside {key} ({describe(limit)})."
+                    yield node.at("reaches", slot, part).mistake("limit_exceeded", message)
+
+
+def _task_problem(policy: LabPolicy, robot: DevicePolicy, key: str, owner: str) -> str | None:
+    name, _, task = key.partition("/")
+    served = policy.devices.get(name)
+    if served is None or served is robot or not task:
+        others = policy.devices.keys() - {robot.name}
+        return f"A task is named DEVICE/TASK, and {quoted(key)} is not. {suggest(name, others)}"
+    asked = served.type.driver.tasks(served.type.files)
+    if asked is not None and task not in asked:
+        return f"{name} never asks for the task {quoted(task)}. {suggest(task, asked)}"
+    if served.simulated != robot.simulated:
+        return f"Of {robot.name} and {name}, one is simulated and the other is real."
+    return None if owner == robot.name else f"{owner} has this task too."
+
+
+def _step_problem(robot: DevicePolicy, step: TaskStep) -> str | None:
+    try:
+        action = request.find_action(robot, step.action, is_set=False)
+        for name in step.args.keys() - action.parameters.keys():
+            return f"{step.action} has no parameter {quoted(name)}. {suggest(name, action.parameters)}"
+        # What takes an argument of the asking action can be judged only when that runs.
+        if step.filled({}) == step.args:
+            request.require_hard_limits(robot, action, request.convert_args(robot, action, step.args))
+    except Refused as refusal:
+        return f"{refusal.message} {refusal.hint}"
+    return None

@@ -6,13 +6,11 @@ from pathlib import Path
 
 from hardware_mcp.catalog import declarations, digests, drivers, limits
 from hardware_mcp.catalog.classes import Contracts
-from hardware_mcp.catalog.diagnostics import Mistake
+from hardware_mcp.catalog.diagnostics import Mistake, Node
 from hardware_mcp.catalog.folders import Folder, installed_types
 from hardware_mcp.catalog.interlocks import compile_interlocks
 from hardware_mcp.catalog.inventory_effects import check_handling
-from hardware_mcp.catalog.nodes import Node
 from hardware_mcp.catalog.plain_secrets import drop_secrets
-from hardware_mcp.catalog.poses import check_poses
 from hardware_mcp.catalog.validation import validate
 from hardware_mcp.catalog.vocabulary import Vocabulary
 from hardware_mcp.catalog.yaml_reader import MAX_BYTES
@@ -77,8 +75,9 @@ def load(path: Path, contracts: Contracts, mistakes: list[Mistake]) -> LoadedTyp
         actions = declarations.compile_actions(names, capabilities_node, mistakes)
         if card and card_node:
             mistakes += contracts.check(card.class_, names, card_node, capabilities_node)
-        mistakes += check_handling(capabilities, names, capabilities_node) if capabilities else ()
-        mistakes += check_poses(capabilities, names, capabilities_node) if capabilities else ()
+        if capabilities:
+            mistakes += check_handling(capabilities, names, capabilities_node)
+            mistakes += declarations.check_poses(capabilities, names, capabilities_node)
     try:
         code = digests.code_files(path)
     except OSError as error:

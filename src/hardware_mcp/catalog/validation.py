@@ -8,8 +8,7 @@ from typing import Any, TypeVar, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from hardware_mcp.catalog.diagnostics import Mistake
-from hardware_mcp.catalog.nodes import Key, Node
+from hardware_mcp.catalog.diagnostics import Key, Mistake, Node
 from hardware_mcp.model.errors import quoted, suggest
 
 M = TypeVar("M", bound=BaseModel)

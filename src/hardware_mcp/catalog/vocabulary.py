@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from hardware_mcp.catalog.diagnostics import Mistake
-from hardware_mcp.catalog.nodes import Node
+from hardware_mcp.catalog.diagnostics import Mistake, Node
 from hardware_mcp.model.capabilities import CapabilitiesFile, Parameter, ValueSpec
 from hardware_mcp.model.conditions import Condition, compile_condition
 from hardware_mcp.model.errors import quoted, suggest

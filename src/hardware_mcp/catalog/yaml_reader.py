@@ -8,8 +8,7 @@ from typing import Any
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
-from hardware_mcp.catalog.diagnostics import InvalidLab, Mistake
-from hardware_mcp.catalog.nodes import Node
+from hardware_mcp.catalog.diagnostics import InvalidLab, Mistake, Node
 from hardware_mcp.model.errors import quoted
 
 MAX_BYTES = 1024 * 1024
@@ -41,6 +40,17 @@ def read(path: Path, file: str, mistakes: list[Mistake]) -> Node | None:
     except InvalidLab as error:
         mistakes += error.mistakes
         return None
+
+
+def markdown_body(file: Path) -> str:
+    """The prose after the frontmatter, which is no part of the policy. "" if the file is missing."""
+    try:
+        with file.open(encoding="utf-8-sig", errors="replace") as stream:
+            text = stream.read(MAX_BYTES)
+    except OSError:
+        return ""
+    match = FRONTMATTER.match(text)
+    return text[match.end() if match else 0 :].strip()
 
 
 def from_text(text: str, file: str, mistakes: list[Mistake]) -> Node:

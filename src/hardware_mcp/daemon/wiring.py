@@ -20,7 +20,7 @@ from hardware_mcp.client.platform import private_dir
 from hardware_mcp.daemon import quarantine
 from hardware_mcp.daemon.driver_sources import DriverSource
 from hardware_mcp.daemon.simulated_operator import SimulatedOperator
-from hardware_mcp.experience import Experience
+from hardware_mcp.experience.service import Experience
 from hardware_mcp.journal import journal as journals
 from hardware_mcp.journal.events import Event
 from hardware_mcp.journal.journal import Journal
@@ -152,7 +152,6 @@ async def open_service(
         results: Results = Results(kernel, runs, fetch_artifacts)
         stack.push_async_callback(results.close)
         procedures = Procedures(root, runs)
-        lessons.more_sources += [procedures.sources, results.sources]
         service: Service = Service(
             kernel, tokens, lessons, runs, results, procedures, instance, become_gateway, federation
         )

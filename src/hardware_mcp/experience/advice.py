@@ -17,7 +17,7 @@ FREE_TEXT_BUDGET = 2000
 
 
 def describe(store: LessonStore, device: DevicePolicy, query: str | None) -> DeviceExperience:
-    entries = _entries(store, device)
+    entries = store.of_device(device)
     if wanted := stems(query or ""):
         entries.sort(key=lambda entry: -len(wanted & (entry.gist | stems(entry.concerns))))
     shown = _within(DESCRIBE_BUDGET, entries)
@@ -45,7 +45,7 @@ def explaining(store: LessonStore, device: DevicePolicy, record: ActionRecord) -
     codes |= {record.error.code} if record.error else set()
     names = {name.casefold() for name in (*device.type.actions, *device.type.properties)}
     by_code, by_action = [], []
-    for entry in _entries(store, device):
+    for entry in store.of_device(device):
         subjects = entry.concerned or entry.mentioned
         actions = subjects & names
         if actions and action not in actions and entry.concerned:
@@ -59,11 +59,6 @@ def explaining(store: LessonStore, device: DevicePolicy, record: ActionRecord) -
 
 def clipped(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
-
-
-def _entries(store: LessonStore, device: DevicePolicy) -> list[Entry]:
-    """The unit's own before the type's, and the newest first."""
-    return [lesson.entry for lesson in reversed(store.lessons(store.files(device)))]
 
 
 def _within(budget: int, entries: Iterable[Entry]) -> list[LessonText]:

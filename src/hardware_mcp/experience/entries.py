@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from hardware_mcp.experience.tokenizer import stems
 from hardware_mcp.model.lessons import LessonText
@@ -49,6 +50,7 @@ class Entry:
     """Like `replaces`, but this entry only gives the reason and is not shown either."""
     recorded: str = ""
     """Who proposed it and who confirmed it."""
+    file: Path = Path()
     line: int = 0
 
     def texts(self) -> dict[str, str]:

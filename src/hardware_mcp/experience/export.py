@@ -64,7 +64,7 @@ def _brief(event: Event) -> Json:
     return {"seq": event.seq, "at": event.at, "kind": event.kind, "agent": event.agent, "data": data}
 
 
-def write_lines(rows: Iterable[Json], out: TextIO) -> int:
+def write_lines(rows: Iterable[object], out: TextIO) -> int:
     count = 0
     for row in rows:
         line = json.dumps(row, ensure_ascii=False)

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 
 from hardware_mcp.catalog.diagnostics import Mistake
@@ -21,12 +20,6 @@ MAX_FILE_BYTES = 8 * 2**20
 """Its entries are held in memory, at some twenty times their size."""
 MAX_TEXT_BYTES = 32 * 2**20
 NOT_UTF8 = "It is not UTF-8 text. Save it as UTF-8."
-
-
-@dataclass(frozen=True)
-class Lesson:
-    entry: Entry
-    file: Path
 
 
 def stamp(file: Path) -> str:
@@ -55,7 +48,7 @@ def read(file: Path) -> Document:
         return Document()
     except (OSError, ValueError) as error:
         return Document(warnings=[(1, "unreadable", str(error))])
-    document = parse(text)
+    document = parse(text, file)
     if (at := text.find("\ufffd")) >= 0:
         document.warnings.insert(0, (text.count("\n", 0, at) + 1, "unreadable", NOT_UTF8))
     return document
@@ -111,7 +104,7 @@ class LessonStore:
     def __init__(self, lab: Path) -> None:
         self.lab = lab
         self._documents: dict[Path, tuple[str, Document]] = {}
-        self._lessons: dict[tuple[Path, ...], tuple[list[str], list[Lesson]]] = {}
+        self._lessons: dict[tuple[Path, ...], tuple[list[str], list[Entry]]] = {}
 
     def type_folder(self, type_: HardwareType) -> Path:
         """Where the lab writes about a type."""
@@ -132,13 +125,17 @@ class LessonStore:
     def is_current(self, files: tuple[Path, ...]) -> bool:
         return files in self._lessons and self._lessons[files][0] == list(map(stamp, files))
 
-    def lessons(self, files: tuple[Path, ...]) -> list[Lesson]:
+    def lessons(self, files: tuple[Path, ...]) -> list[Entry]:
         """Those in force, oldest first."""
         now, known = list(map(stamp, files)), self._lessons.get(files)
         if known is None or known[0] != now:
-            every = [Lesson(entry, file) for file in files for entry in self.document(file).entries]
+            every = [entry for file in files for entry in self.document(file).entries]
             known = self._lessons[files] = now, list(_in_force(reversed(every)))[::-1]
         return known[1]
+
+    def of_device(self, device: DevicePolicy) -> list[Entry]:
+        """The unit's own before the type's, and the newest first."""
+        return self.lessons(self.files(device))[::-1]
 
     def version(self, type_: HardwareType) -> str:
         cards = {type_.source / "type.md", self.type_folder(type_) / "type.md"}
@@ -159,15 +156,14 @@ class LessonStore:
                 return raised
 
 
-def _in_force(newest_first: Iterable[Lesson]) -> Iterable[Lesson]:
+def _in_force(newest_first: Iterable[Entry]) -> Iterable[Entry]:
     ended: set[str] = set()
     seen: set[tuple[str, ...]] = set()
-    for lesson in newest_first:
-        entry = lesson.entry
+    for entry in newest_first:
         # A promoted lesson also stands in the file of the unit that it came from.
         content = (entry.key, entry.phenomenon, entry.conclusion, entry.recommendation)
         if not (entry.retires or entry.key in ended or content in seen):
-            yield lesson
+            yield entry
         seen.add(content)
         ended.update(folded(title) for title in (entry.replaces, entry.retires) if title)
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from hardware_mcp.experience.entries import LABEL, PARTS, Entry, label_of, unescaped
 from hardware_mcp.model.errors import quoted
@@ -33,14 +34,14 @@ class _Line:
     text: str = ""
 
 
-def parse(text: str) -> Document:
+def parse(text: str, file: Path = Path()) -> Document:
     document, free = Document(), []
     for section in _sections(list(_classified(text.splitlines()))):
         first = next((at for at, line in enumerate(section) if _is_part(line)), None)
         if first is None:
             free += section
             continue
-        entry, rest = _entry(section[:first], section[first:])
+        entry, rest = _entry(section[:first], section[first:], file)
         free += rest
         document.entries.append(entry)
         missing = [part for part in ("title", *PARTS) if not getattr(entry, part)]
@@ -133,7 +134,7 @@ def _plain_title(lines: list[_Line]) -> int:
     return at if alone else len(lines)
 
 
-def _entry(before: list[_Line], body: list[_Line]) -> tuple[Entry, list[_Line]]:
+def _entry(before: list[_Line], body: list[_Line], file: Path) -> tuple[Entry, list[_Line]]:
     """The entry, and the lines around it that are free text."""
     headed = bool(before) and before[0].kind == "heading" and before[0].text.casefold() not in _FILE_TITLES
     at = _plain_title(before)
@@ -153,7 +154,9 @@ def _entry(before: list[_Line], body: list[_Line]) -> tuple[Entry, list[_Line]]:
         elif line.kind == "text":
             current.append(re.sub(r"^  \\", "", line.raw).strip())
     texts = {part: unescaped("\n".join(lines).strip()) for part, lines in parts.items()}
-    return Entry(title=unescaped(title.removeprefix("\\")), line=number, **texts), free + body[end:]
+    return Entry(title=unescaped(title.removeprefix("\\")), file=file, line=number, **texts), free + body[
+        end:
+    ]
 
 
 def _end(body: list[_Line]) -> int:

@@ -51,10 +51,10 @@ def offers(store: LessonStore, devices: Iterable[DevicePolicy]) -> Iterator[Offe
         # What the type has retired is not offered again either.
         known = [entry for file in store.type_files(type_) for entry in store.document(file).entries]
         own = [
-            (device.name, lesson.entry)
+            (device.name, entry)
             for device in same
-            for lesson in store.lessons((device.source / files.FILE,))
-            if all(getattr(lesson.entry, part) for part in ("title", *PARTS))
+            for entry in store.lessons((device.source / files.FILE,))
+            if all(getattr(entry, part) for part in ("title", *PARTS))
         ]
         for group in similarity.groups([*known, *(entry for _, entry in own)]):
             if group[0] >= len(known):

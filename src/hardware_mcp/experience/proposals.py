@@ -22,7 +22,7 @@ from hardware_mcp.journal.journal import Journal
 from hardware_mcp.model.access import Caller, same_agent
 from hardware_mcp.model.errors import Refused, quoted, suggest
 from hardware_mcp.model.events import EventKind
-from hardware_mcp.model.policy import DevicePolicy
+from hardware_mcp.model.policy import DevicePolicy, LabPolicy
 from hardware_mcp.model.secrets import scrub
 from hardware_mcp.model.text import folded
 
@@ -46,7 +46,7 @@ class Proposals:
     def pending(self) -> list[Proposal]:
         return sorted(self._waiting.values(), key=lambda proposal: proposal.proposed_at)
 
-    def find(self, proposal_id: str) -> Proposal:
+    def _find(self, proposal_id: str) -> Proposal:
         found = self._waiting.get(proposal_id)
         if found is None:
             raise Refused(
@@ -98,10 +98,14 @@ class Proposals:
         return ProposalReceipt(proposal_id=proposal.id, similar=proposal.similar, hint=hint)
 
     async def confirm(
-        self, caller: Caller, device: DevicePolicy, proposal_id: str, edits: Mapping[str, str]
+        self, caller: Caller, lab: LabPolicy, proposal_id: str, edits: Mapping[str, str]
     ) -> ProposalConfirmed:
         async with self.lock:
-            proposal = self.find(proposal_id)
+            proposal = self._find(proposal_id)
+            device = lab.devices.get(proposal.device)
+            if device is None or not device.source.is_dir():
+                message = f"The lab no longer has the device {proposal.device}."
+                raise Refused("not_found", message, hint="Reject the proposal.")
             entry = checked(_entry(proposal.model_copy(update=edits)))
             edited = entry != _entry(proposal)
             event = self._journal.event(
@@ -125,7 +129,7 @@ class Proposals:
 
     async def reject(self, caller: Caller, proposal_id: str, reason: str | None) -> ProposalRejected:
         async with self.lock:
-            proposal = self.find(proposal_id)
+            proposal = self._find(proposal_id)
             event = self._journal.event(EventKind.EXPERIENCE_REJECTED, proposal.device, caller.name)
             event.data.update(id=proposal_id, proposed_by=proposal.proposed_by, reason=scrub(reason))
             await self._commit(event, proposal_id, None)
@@ -144,7 +148,7 @@ class Proposals:
 
     def _known(self, device: DevicePolicy, entry: Entry) -> list[Entry]:
         """The entries in force that are like this one. Refuses if it would end one that is not there."""
-        known = [lesson.entry for lesson in self._store.lessons(self._store.files(device))]
+        known = self._store.lessons(self._store.files(device))
         ended = entry.replaces or entry.retires
         if ended and folded(ended) not in {each.key for each in known}:
             raise Refused(
@@ -180,7 +184,7 @@ def checked(entry: Entry) -> Entry:
             raise _invalid(f"{name} is empty.", "An entry needs a title and all five parts.")
     if entry.replaces and entry.retires:
         raise _invalid("Both replaces and retires were given.", "Give one of them.")
-    return Entry(line=0, **texts)
+    return Entry(**texts, file=entry.file, line=entry.line)
 
 
 def _invalid(message: str, hint: str) -> Refused:
@@ -202,7 +206,7 @@ def _repeats(entry: Entry, other: Entry) -> bool:
 
 
 def _fields(entry: Entry) -> dict[str, str]:
-    return {name: text for name, text in asdict(entry).items() if name not in ("line", "recorded")}
+    return {name: text for name, text in asdict(entry).items() if name not in ("recorded", "file", "line")}
 
 
 def _entry(proposal: Proposal) -> Entry:

@@ -74,7 +74,7 @@ class Index:
         results = []
         for passage in ranked[:limit]:
             number, data = db.execute("SELECT source, data FROM passages WHERE id = ?", [passage]).fetchone()
-            results.append(SearchHit(**owners[number], **json.loads(data)))
+            results.append(SearchHit.model_validate({**owners[number], **json.loads(data)}))
         return SearchResults(results=results, more=len(ranked) > limit, skipped=skipped[:20] or None)
 
     def _refresh(self, db: sqlite3.Connection, source: Source) -> tuple[int, str | None]:
@@ -82,11 +82,8 @@ class Index:
         if known and known[1] == source.stamp:
             return known[0], known[2]
         with db:
-            number = (
-                known[0]
-                if known
-                else db.execute("INSERT INTO sources (key) VALUES (?)", [source.key]).lastrowid
-            )
+            db.execute("INSERT OR IGNORE INTO sources (key) VALUES (?)", [source.key])
+            (number,) = db.execute("SELECT id FROM sources WHERE key = ?", [source.key]).fetchone()
             db.execute(
                 "DELETE FROM words WHERE rowid IN (SELECT id FROM passages WHERE source = ?)", [number]
             )
@@ -99,9 +96,9 @@ class Index:
             db.execute(
                 "UPDATE sources SET stamp = ?, problem = ? WHERE id = ?", (source.stamp, problem, number)
             )
-        return int(number or 0), problem
+        return number, problem
 
-    def _insert(self, db: sqlite3.Connection, number: int | None, source: Source) -> None:
+    def _insert(self, db: sqlite3.Connection, number: int, source: Source) -> None:
         """Candidates are taken by rising id: the newest lessons first, then documents from their start."""
         low, high = db.execute(
             "SELECT coalesce((SELECT min(id) FROM passages), 0), coalesce((SELECT max(id) FROM passages), 0)"

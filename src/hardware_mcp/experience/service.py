@@ -2,14 +2,13 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from typing import TypeVar
 
 from hardware_mcp.experience import advice, promotion, results
 from hardware_mcp.experience.analysis.log_scan import analyse
-from hardware_mcp.experience.entries import Entry
 from hardware_mcp.experience.files import LessonStore
 from hardware_mcp.experience.proposals import Proposals
 from hardware_mcp.experience.search import Index
@@ -23,6 +22,7 @@ from hardware_mcp.model.errors import Refused, quoted
 from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.lessons import LessonText
 from hardware_mcp.model.policy import DevicePolicy
+from hardware_mcp.model.text import folded
 
 T = TypeVar("T")
 MAX_FINDINGS = 25
@@ -31,11 +31,9 @@ _FEW_LESSONS = 50
 
 class Experience:
     def __init__(self, kernel: Kernel) -> None:
-        self.more_sources: list[Callable[[], Iterable[Source]]] = []
-        """What else a search of the whole lab covers."""
         self._kernel = kernel
         self._store = LessonStore(kernel.policy.root)
-        self._proposals = Proposals(kernel.journal, self._store)
+        self.proposals = Proposals(kernel.journal, self._store)
         self._index = Index(kernel.policy.root, self._checkpoint)
         # One thread each: PDFium is not thread-safe, and a search should not wait for a long analysis.
         self._searching = ThreadPoolExecutor(1, "search")
@@ -62,34 +60,15 @@ class Experience:
             return choose()
         return await asyncio.wrap_future(self._advising.submit(choose))
 
-    async def propose(
-        self, caller: Caller, device: str, entry: Entry, action_ids: list[str]
-    ) -> results.ProposalReceipt:
-        return await self._proposals.propose(caller, self._kernel.visible(caller, device), entry, action_ids)
-
     def pending(self, caller: Caller, device: str | None) -> list[results.Proposal]:
         """An operator sees every proposal, and anyone else only their own."""
         name = device and self._kernel.visible(caller, device).name
         return [
             proposal
-            for proposal in self._proposals.pending()
+            for proposal in self.proposals.pending()
             if name in (None, proposal.device)
             and (caller.is_at_least("operator") or same_agent(proposal.proposed_by, caller.name))
         ]
-
-    async def confirm(
-        self, caller: Caller, proposal_id: str, edits: Mapping[str, str]
-    ) -> results.ProposalConfirmed:
-        name = self._proposals.find(proposal_id).device
-        device = self._kernel.policy.devices.get(name)
-        if device is None or not device.source.is_dir():
-            raise Refused(
-                "not_found", f"The lab no longer has the device {name}.", hint="Reject the proposal."
-            )
-        return await self._proposals.confirm(caller, device, proposal_id, edits)
-
-    async def reject(self, caller: Caller, proposal_id: str, reason: str | None) -> results.ProposalRejected:
-        return await self._proposals.reject(caller, proposal_id, reason)
 
     async def offers(self, caller: Caller) -> list[promotion.Offer]:
         offers = promotion.offers(self._store, self._devices(caller, None))
@@ -97,7 +76,7 @@ class Experience:
 
     async def promote(self, caller: Caller, offer_id: str) -> results.LessonPromoted:
         journal = self._kernel.journal
-        async with self._proposals.lock:
+        async with self.proposals.lock:
             offer = next((offer for offer in await self.offers(caller) if offer.id == offer_id), None)
             if offer is None:
                 raise Refused(
@@ -115,10 +94,10 @@ class Experience:
         return results.LessonPromoted(**event.data)
 
     async def search(
-        self, caller: Caller, query: str, device: str | None, limit: int
+        self, caller: Caller, query: str, device: str | None, limit: int, more: Iterable[Source]
     ) -> results.SearchResults:
-        more = () if device else (source() for source in self.more_sources)
-        covered = chain(sources(self._store, self._devices(caller, device)), *more)
+        """`more` is searched beside the devices' own files."""
+        covered = chain(sources(self._store, self._devices(caller, device)), more)
         return await asyncio.wrap_future(
             self._searching.submit(lambda: self._index.search(query, list(covered), limit))
         )
@@ -139,9 +118,9 @@ class Experience:
                     )
             except sqlite3.Error as error:
                 raise unusable(error) from None
-            titles = {lesson.entry.key for lesson in self._store.lessons(self._store.files(device))}
+            titles = {entry.key for entry in self._store.of_device(device)}
             for finding in found:
-                finding.known = Entry(finding.proposal.title).key in titles
+                finding.known = folded(finding.proposal.title) in titles
             findings += found
             count += actions
         findings.sort(key=lambda finding: finding.known)

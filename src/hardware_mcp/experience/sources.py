@@ -1,16 +1,16 @@
 """What `search` covers. Anything that can give passages and say when it has changed can be a source."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from hardware_mcp.catalog.yaml_reader import FRONTMATTER
 from hardware_mcp.experience import files
 from hardware_mcp.experience.entries import PARTS
 from hardware_mcp.experience.files import LessonStore
-from hardware_mcp.model.errors import Json
 from hardware_mcp.model.policy import DevicePolicy
 
 PASSAGE_CHARS = 900
@@ -32,7 +32,7 @@ class Source:
     key: str
     stamp: str
     """When this changes, the passages are read again."""
-    owner: Json
+    owner: Mapping[str, object]
     """The fields of a `SearchHit` that say what it is about, such as `device`."""
     passages: Callable[[], Iterable[Passage]]
     """Raises OSError or ValueError, with a reason for a person."""
@@ -63,14 +63,13 @@ def _of_folder(store: LessonStore, card: Path, lessons: tuple[Path, ...], **owne
 
 def _lessons(store: LessonStore, lessons: tuple[Path, ...]) -> Iterator[Passage]:
     names = {file: files.shown(store.lab, file) for file in lessons}
-    for lesson in store.lessons(lessons):
-        entry = lesson.entry
+    for entry in store.lessons(lessons):
         parts = (
             f"{part.capitalize()}: {text}" for part in (*PARTS, "concerns") if (text := getattr(entry, part))
         )
         text = "\n".join(parts)
         for piece in [text] if len(text) <= 3 * PASSAGE_CHARS else [each for _, each in _pieces(text)]:
-            yield Passage("experience", names[lesson.file], piece, entry.title[:200], line=entry.line)
+            yield Passage("experience", names[entry.file], piece, entry.title[:200], line=entry.line)
     for file in lessons:
         for _, piece in _pieces(store.document(file).free_text):
             yield Passage("notes", names[file], piece)
@@ -78,7 +77,7 @@ def _lessons(store: LessonStore, lessons: tuple[Path, ...]) -> Iterator[Passage]
 
 def _notes(card: Path, name: str) -> Iterator[Passage]:
     text = files.text_of(card)
-    front = re.match(r"\s*---.*?\n---[ \t]*(\n|$)", text, re.DOTALL)
+    front = FRONTMATTER.match(text)
     blanked = "\n" * front[0].count("\n") + text[front.end() :] if front else text
     return (Passage("notes", name, piece, line=line) for line, piece in _pieces(blanked))
 

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from hardware_mcp.catalog.notes import body
+from hardware_mcp.catalog.yaml_reader import markdown_body
 from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.devices.interlocks import stale_after_s
 from hardware_mcp.kernel.kernel import Kernel
@@ -69,8 +69,8 @@ async def describe(kernel: Kernel, caller: Caller, device: Device) -> DeviceDesc
         vendor=kind.card.vendor,
         serial=policy.card.serial,
         verified=kind.card.verified,
-        know_how=_prose(body(kind.source / "type.md")),
-        notes=_prose(body(policy.source / "instance.md")),
+        know_how=_prose(markdown_body(kind.source / "type.md")),
+        notes=_prose(markdown_body(policy.source / "instance.md")),
         properties={name: _property(policy, name, granted.get(name)) for name in kind.properties},
         actions={name: _action(policy, name, granted[name]) for name in kind.files.capabilities.actions},
         interlocks=[_interlock(kernel.policy, policy, interlock) for interlock in policy.interlocks],

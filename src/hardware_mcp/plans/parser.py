@@ -11,8 +11,7 @@ from pydantic import BaseModel
 
 from hardware_mcp.analysis.method import AnalysisMethod
 from hardware_mcp.catalog import yaml_reader
-from hardware_mcp.catalog.diagnostics import InvalidLab, Mistake
-from hardware_mcp.catalog.nodes import Node
+from hardware_mcp.catalog.diagnostics import InvalidLab, Mistake, Node
 from hardware_mcp.catalog.validation import validate
 from hardware_mcp.model.errors import Json, Refused, quoted
 from hardware_mcp.model.text import folded

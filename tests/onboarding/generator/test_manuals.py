@@ -1,7 +1,7 @@
 import pytest
 from PIL import Image
 
-from hardware_mcp.llm.model import Garbled
+from hardware_mcp.llm import Garbled
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.onboarding.generator import manual_reader, manual_text, writer
 from hardware_mcp.onboarding.generator.claims import Claims

@@ -1,5 +1,7 @@
 """The operations of the experience loop."""
 
+from itertools import chain
+
 from pydantic import Field
 
 from hardware_mcp.api.arguments import Count, Label, Labels, Moment, Reason
@@ -98,13 +100,15 @@ class PromoteRequest(Request):
 async def propose_experience(service: Service, caller: Caller, request: ProposeRequest) -> ProposalReceipt:
     texts = request.model_dump(exclude={"device", "action_ids"})
     texts["concerns"] = ", ".join(request.concerns)
-    return await service.experience.propose(caller, request.device, Entry(**texts), request.action_ids)
+    device = service.kernel.visible(caller, request.device)
+    return await service.experience.proposals.propose(caller, device, Entry(**texts), request.action_ids)
 
 
 @operation("viewer", Route.COMBINED, tool=READS)
 async def search(service: Service, caller: Caller, request: SearchRequest) -> SearchResults:
     await service.results.remember()
-    return await service.experience.search(caller, request.query, request.device, request.limit)
+    more = () if request.device else chain(service.procedures.sources(), service.results.sources())
+    return await service.experience.search(caller, request.query, request.device, request.limit, more)
 
 
 @operation("viewer", Route.COMBINED, tool=READS)
@@ -122,14 +126,14 @@ async def experience_confirm(
     service: Service, caller: Caller, request: ConfirmLessonRequest
 ) -> ProposalConfirmed:
     edits = request.model_dump(exclude={"id"}, exclude_none=True)
-    return await service.experience.confirm(caller, request.id, edits)
+    return await service.experience.proposals.confirm(caller, service.policy, request.id, edits)
 
 
 @operation("operator", ListedItem("experience_list"))
 async def experience_reject(
     service: Service, caller: Caller, request: RejectLessonRequest
 ) -> ProposalRejected:
-    return await service.experience.reject(caller, request.id, request.reason)
+    return await service.experience.proposals.reject(caller, request.id, request.reason)
 
 
 @operation("viewer", MergedList("offers"))

@@ -15,7 +15,7 @@ from hardware_mcp.model import layout
 from hardware_mcp.model.errors import Json, Refused
 
 if TYPE_CHECKING:
-    from hardware_mcp.llm.model import LanguageModel
+    from hardware_mcp.llm import LanguageModel
     from hardware_mcp.onboarding.generator.review import Item
     from hardware_mcp.onboarding.generator.writer import DraftSummary
     from hardware_mcp.onboarding.type_test import CaseVerdict, TypeTestReport

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from hardware_mcp.llm.model import Garbled, LanguageModel
+from hardware_mcp.llm import Garbled, LanguageModel
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.onboarding.generator.claims import COMMANDS, LIMITS, Claims
 from hardware_mcp.onboarding.generator.draft import Draft

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hardware_mcp.llm.model import LanguageModel
+from hardware_mcp.llm import LanguageModel
 from hardware_mcp.model.errors import Json, quoted
 from hardware_mcp.onboarding.generator import (
     address_space,

@@ -1,4 +1,4 @@
-"""The model that lab.yaml names, through pydantic-ai."""
+"""The one way to a language model. It is given text and gives data: it has no tool, and reaches no device."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from hardware_mcp.model.errors import Json, Refused, quoted
 from hardware_mcp.model.lab import ModelSettings
@@ -23,18 +23,6 @@ class Garbled(Exception):
     """The model answered, but not with a whole JSON object. It may be asked again."""
 
 
-class LanguageModel(Protocol):
-    attempts: int
-    """How often it may be asked for one thing."""
-
-    def reply(self, instructions: str, turns: Sequence[str], schema: Json, png: bytes | None = None) -> Json:
-        """`turns` are ours and the model's by turns, and end with ours. The reply may break the schema.
-
-        `png` is a picture that goes with the last turn.
-        Raises Garbled, or Refused if the model is down or slow.
-        """
-
-
 def configured(settings: ModelSettings | None, lab: Path) -> LanguageModel:
     if settings is None:
         line = "No model is set: add `model: {name: PROVIDER:MODEL}` to lab.yaml, then run `hwmcp apply`."
@@ -43,15 +31,23 @@ def configured(settings: ModelSettings | None, lab: Path) -> LanguageModel:
         key = settings.key.reveal(lab) if settings.key else None
     except Refused as refusal:
         raise Refused(refusal.code, refusal.message, hint="Provide it where you run this command.") from None
-    return _Configured(settings, key)
+    return LanguageModel(settings, key)
 
 
-class _Configured:
+class LanguageModel:
+    """The model that lab.yaml names, through pydantic-ai."""
+
     def __init__(self, settings: ModelSettings, key: str | None) -> None:
         self._settings, self._key = settings, key
         self.attempts = settings.attempts
+        """How often it may be asked for one thing."""
 
     def reply(self, instructions: str, turns: Sequence[str], schema: Json, png: bytes | None = None) -> Json:
+        """`turns` are ours and the model's by turns, and end with ours. The reply may break the schema.
+
+        `png` is a picture that goes with the last turn.
+        Raises Garbled, or Refused if the model is down or slow.
+        """
         try:
             return asyncio.run(self._reply(instructions, turns, schema, png))
         except ImportError as error:
@@ -73,7 +69,7 @@ class _Configured:
         ai.BANNER_ENABLED = False
         shape = ai.StructuredDict(schema, name="reply")
         # Local servers hold a model to a schema, while many of their models cannot call a tool.
-        output: Any = ai.NativeOutput(shape, strict=False) if self._is_local else shape
+        output: Any = ai.NativeOutput(shape, strict=False) if self._settings.url else shape
         history = [
             ai.ModelResponse([ai.TextPart(text)]) if index % 2 else ai.ModelRequest([ai.UserPromptPart(text)])
             for index, text in enumerate(turns[:-1])
@@ -89,10 +85,6 @@ class _Configured:
         except ai.UnexpectedModelBehavior:
             raise Garbled from None
         return dict(result.output)
-
-    @property
-    def _is_local(self) -> bool:
-        return self._settings.url is not None
 
     @asynccontextmanager
     async def _model(self) -> AsyncIterator[Model]:
