@@ -37,7 +37,7 @@ HELD_OUT = {"seeds": range(1000, 1015), "sizes": (150, 400, 1500)}
 
 def findings_in(lab, device):
     with reading(lab) as reader:
-        return [each.to_json() for each in analyse(reader, device)[1]]
+        return analyse(reader, device)[1]
 
 
 def faults(lab, args):

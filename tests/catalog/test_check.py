@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from hardware_mcp import catalog
+from hardware_mcp.catalog.policy_store import stage
 from hardware_mcp.catalog.yaml_reader import markdown_body
 from hardware_mcp.model.errors import Refused
 from tests.support.labs import edit, make_lab
@@ -115,7 +116,7 @@ def test_a_file_that_looks_enforced_and_is_not_is_named(lab, name):
 def test_text_stays_as_typed(lab, change, typed):
     change(CARD, "SN001", typed)
     change("type.md", "1.0.0", typed)
-    device = catalog.stage(lab).devices["doser-01"]
+    device = stage(lab).devices["doser-01"]
     assert (device.card.serial, device.type.card.version) == (typed, typed)
 
 
@@ -193,7 +194,7 @@ def test_a_shipped_type_is_used_unless_the_lab_has_its_own(lab, tmp_path, monkey
     monkeypatch.setattr(catalog.folders, "installed_types", lambda: {"Doser": shipped / "Doser"})
     assert [each.shipped for each in catalog.list_types(lab)] == [False]
     shutil.rmtree(lab / "HardwareType")
-    doser = catalog.stage(lab).devices["doser-01"].type
+    doser = stage(lab).devices["doser-01"].type
     assert (doser.shipped, doser.source) == (True, shipped / "Doser")
     assert doser.files.folder.is_relative_to(lab / ".hwmcp")
 

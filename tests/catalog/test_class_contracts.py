@@ -8,17 +8,16 @@ from jsonschema import Draft202012Validator
 
 from hardware_mcp.catalog import (
     InvalidLab,
-    activate,
     check,
     classes,
     load_applied,
     load_lab,
     load_type,
-    stage,
     warnings,
     yaml_reader,
 )
 from hardware_mcp.catalog.policy_diff import compare
+from hardware_mcp.catalog.policy_store import activate, stage
 from tests.support.daemon import Daemon, hwmcp
 from tests.support.labs import DOSER_LAB, edit
 

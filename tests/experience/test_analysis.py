@@ -18,7 +18,7 @@ def lab(tmp_path_factory):
 
 def findings(lab):
     with reading(lab) as reader:
-        return [each.to_json() for each in analyse(reader, catalog.load_lab(lab).devices[DEVICE])[1]]
+        return analyse(reader, catalog.load_lab(lab).devices[DEVICE])[1]
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -26,8 +26,8 @@ def test_a_planted_fault_is_found_with_its_evidence(lab, fault):
     is_planted = simulate(lab, 1, 600, fault)
     (finding,) = filter(is_planted, findings(lab))
     with reading(lab) as reader:
-        cited = [reader.record(each) for each in finding["evidence"]["action_ids"]]
-    assert {(each.device, each.action) for each in cited} == {(DEVICE, finding["action"])}
+        cited = [reader.record(each) for each in finding.evidence.action_ids]
+    assert {(each.device, each.action) for each in cited} == {(DEVICE, finding.action)}
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -49,7 +49,7 @@ def heat(lab, *, reaches, on=True, minutes=20, lag_s=120, every_s=10, drift_per_
 
 def test_one_hold_that_falls_short_is_a_finding(lab):
     (finding,) = heat(lab, reaches=34.5)
-    assert (finding["kind"], finding["numbers"]["gap"]) == ("gap", -2.5)
+    assert (finding.kind, finding.numbers["gap"]) == ("gap", -2.5)
     assert "2.5 degC below setpoint_c" in finding["proposal"]["phenomenon"]
 
 
@@ -62,8 +62,8 @@ def test_a_heater_that_is_off_or_on_its_way_gives_no_finding(lab):
 
 def test_drift_within_one_long_hold_is_found(lab):
     (finding,) = heat(lab, reaches=37, minutes=48 * 60, every_s=300, drift_per_h=-0.04)
-    assert finding["kind"] == "drift"
-    assert finding["numbers"]["gap_at_last"] == pytest.approx(-1.7, abs=0.15)
+    assert finding.kind == "drift"
+    assert finding.numbers["gap_at_last"] == pytest.approx(-1.7, abs=0.15)
 
 
 def test_a_target_that_is_reached_at_once_is_judged_as_each_set_ends(lab):
@@ -71,7 +71,7 @@ def test_a_target_that_is_reached_at_once_is_judged_as_each_set_ends(lab):
         for target in (20.0, 40.0, 60.0) * 4:
             log.act("setpoint_c", {"value": target}, sensors=lambda t=target: {"temperature_c": t - 2})
     (finding,) = findings(lab)
-    assert (finding["numbers"]["gap"], finding["numbers"]["where"]) == (-2, {})
+    assert (finding.numbers["gap"], finding.numbers["where"]) == (-2, {})
 
 
 def test_an_ambiguous_measurement_is_not_guessed(tmp_path):
@@ -144,4 +144,4 @@ def test_a_numbered_target_follows_the_switch_with_its_number(tmp_path, off, fou
         for second in range(0, 1200, 10):
             log.sample("probe1_c", round(34.5 - 12.5 * math.exp(-second / 120), 1))
             log.now_s += 10
-    assert [each["action"] for each in findings(lab)] == found
+    assert [each.action for each in findings(lab)] == found
