@@ -27,7 +27,7 @@ from hardware_mcp.analysis.findings import (
 from hardware_mcp.analysis.method import AnalysisMethod
 from hardware_mcp.analysis.plots import Layer, Pairs, plot, table, thinned
 from hardware_mcp.catalog.tables import Table, read_table
-from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.errors import Json, Refused, invalid, quoted, suggest
 from hardware_mcp.model.inventory import Labware
 from hardware_mcp.model.labware import USUAL_TIME_CONSTANT_S, Slot, well_name
 from hardware_mcp.model.labware import Kind as LabwareKind
@@ -80,7 +80,7 @@ if TYPE_CHECKING:
 
 __all__ = [  # noqa: RUF022
     # Steps, and the types of their keys.
-    "PlanStep", "Operation", "LabwareOperation", "Section", "Refused", "unmet", "quoted", "suggest",
+    "PlanStep", "Operation", "LabwareOperation", "Section", "Refused", "invalid", "unmet", "quoted", "suggest",
     "quantity", "WHOLE_NUMBER", "Celsius", "Deadline", "Flag", "Kelvins", "Label", "Labels", "Microlitres",
     "Milligrams", "Nanometres", "Rpm", "Scalar", "Seconds", "Wells",
     # What a step compiles against.

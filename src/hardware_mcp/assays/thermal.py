@@ -16,11 +16,11 @@ from hardware_mcp.plugin import (
     LabwareKind,
     LabwareOperation,
     PlanBuilder,
-    Refused,
     Rpm,
     Seconds,
     Setpoint,
     between,
+    invalid,
     within_limit,
 )
 
@@ -50,7 +50,7 @@ class HeatEquilibrate(LabwareOperation):
         target_c = self.temperature_c
         if target_c is None:
             hint = "Give it here, or give the plan temperatures."
-            raise Refused("invalid_argument", "heat_equilibrate needs temperature_c.", hint=hint)
+            raise invalid("heat_equilibrate needs temperature_c.", hint)
         plan.set_condition("temperature_c", target_c)
         device, barcode = _placed(plan, self, {"setpoint_c": target_c, "speed_rpm": self.speed_rpm})
         if barcode is None:
@@ -72,9 +72,7 @@ class HeatEquilibrate(LabwareOperation):
         if slack_k < 1e-3:
             held = f"{device.name} would hold {setpoint_c:g} °C"
             message = f"{held}, which is not within tolerance_c of {target_c:g}."
-            raise Refused(
-                "invalid_argument", message, hint="Widen tolerance_c, or choose what it can be set to."
-            )
+            raise invalid(message, "Widen tolerance_c, or choose what it can be set to.")
         switch = (device.type.thermostat and device.type.thermostat.switch) or ""
         if switch in device.type.actions:
             plan.switch_on(device, switch)
@@ -177,7 +175,7 @@ def _placed(
 
     device = plan.choose_device([barcode] if barcode else [], fits)
     if step.args:
-        raise Refused("invalid_argument", f"{plan.step_name} takes no args.", hint="Add a set step.")
+        raise invalid(f"{plan.step_name} takes no args.", "Add a set step.")
     if barcode:
         plan.load(device, [barcode])
     return device, barcode or next(iter(plan.lab.held_by(device)), None)

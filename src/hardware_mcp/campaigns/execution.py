@@ -11,7 +11,6 @@ from statistics import fmean
 from hardware_mcp.campaigns.suggestions import most_promising
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.events import EventKind
-from hardware_mcp.plans.campaign_check import step_named
 from hardware_mcp.plans.compiled import CompiledStep
 from hardware_mcp.plans.parser import filled
 from hardware_mcp.results.campaign import finished_runs, waiting_suggestions
@@ -162,7 +161,7 @@ class _Experiment:
             measured = (await self._results.findings(child)).objective_values()
             values, uncertainties = [value for value, _ in measured], [each for _, each in measured]
         elif objective and child.status is RunStatus.SUCCEEDED:
-            number, state = step_named(self._plan, objective.partition(".")[0]), child.state
+            number, state = self._approved.step_named(objective.partition(".")[0]), child.state
             own = [n for n, each in state.steps.items() if each.plan_step == number]
             per_sample = [n for n in own if state.steps[n].sample]
             values = [state.progress[n].value(objective.rpartition(".")[2]) for n in per_sample or own[-1:]]

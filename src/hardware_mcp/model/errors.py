@@ -79,6 +79,10 @@ class OutcomeUnknown(LabError):
         super().__init__(code, message, hint=hint, origin=origin)
 
 
+def invalid(message: str, hint: str) -> Refused:
+    return Refused("invalid_argument", message, hint=hint)
+
+
 def quoted(value: object, limit: int = 80) -> str:
     """A value from outside as it may stand in a message: escaped, on one line and short."""
     text = repr(value)

@@ -11,7 +11,7 @@ from pathlib import Path
 from hardware_mcp.analysis.findings import AssayReport, Point, RefiningPoint, SeriesFindings
 from hardware_mcp.model.actions import Artifact
 from hardware_mcp.model.devices import Reading
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.errors import Json, invalid
 from hardware_mcp.model.measurement import Measurement
 from hardware_mcp.plans.compiled import CompiledSample, CompiledStep, SweptParameter
 
@@ -129,7 +129,7 @@ class Assay(ABC):
     def check_campaign(self, objective: str | None, steps: Sequence[CompiledStep]) -> None:
         """Raises Refused unless the steps measure the objective or, with none, have a sweep to refine."""
         hint = "Give maximize or minimize as <id>.<key> of a step's result."
-        raise Refused("invalid_argument", "The campaign's plan has no such objective.", hint=hint)
+        raise invalid("The campaign's plan has no such objective.", hint)
 
     def plan_at(self, plan: Json, points: Sequence[Point]) -> Json:
         """The plan with its sweep at those points."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TypeVar, cast
 
 from hardware_mcp.model.conditions import Condition, compile_condition
-from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.errors import Refused, invalid
 from hardware_mcp.model.policy import DevicePolicy
 from hardware_mcp.model.schema import Scalar
 from hardware_mcp.plans.compiled import CompiledSample, CompiledStep, KeyParameter, Place
@@ -74,7 +74,7 @@ class PlanBuilder(Logistics):
     def require_labware(self, name: str | None) -> str:
         barcode = self.labware(name)
         if barcode is None:
-            raise Refused("invalid_argument", f"{self.step_name} needs labware.", hint="Give a barcode.")
+            raise invalid(f"{self.step_name} needs labware.", "Give a barcode.")
         return barcode
 
     def samples(self) -> list[CompiledSample]:
@@ -192,4 +192,4 @@ def compile_until(device: DevicePolicy, text: str) -> Condition:
         return compile_condition(text, device.type.properties)
     except ValueError as error:
         hint = "Write it over the device's properties, such as `temperature_c > 36.5`."
-        raise Refused("invalid_argument", f"until cannot be used. {error}", hint=hint) from None
+        raise invalid(f"until cannot be used. {error}", hint) from None

@@ -11,9 +11,10 @@ from typing import TypeVar
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.devices import values_of
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.errors import Json, Refused, invalid
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.plans import parser
+from hardware_mcp.plans.campaign import CAMPAIGN, CampaignCheck
 from hardware_mcp.plans.compiled import CompiledPlan
 from hardware_mcp.plans.compiler import compile_plan
 from hardware_mcp.plans.design import Design, PlanKeys
@@ -46,30 +47,45 @@ class Needs:
 async def check(
     where: Kernel | Survey,
     caller: Caller,
-    source: object,
+    source: Json | str,
     *,
     twins: bool = False,
     earlier: CompiledPlan | None = None,
     done: Collection[int] = (),
 ) -> Report:
     """`source` is a plan's data or text. With `earlier`, it replaces all of that but the steps `done`."""
+    plan = await off_the_loop(lambda: parser.data(source)) if CAMPAIGN in source else None
+    if plan is None or CAMPAIGN not in plan:
+        return await _check_one(where, caller, source, twins, earlier, set(done))
+    campaign = CampaignCheck(plan, replaces=earlier is not None)
+    for point in campaign.probes():
+        campaign.add(point, await _check_one(where, caller, parser.filled(plan, point), twins))
+    return await off_the_loop(campaign.finish)
+
+
+async def _check_one(
+    where: Kernel | Survey,
+    caller: Caller,
+    source: object,
+    twins: bool,
+    earlier: CompiledPlan | None = None,
+    done: Collection[int] = (),
+) -> Report:
     report = Report()
     outline = await off_the_loop(lambda: outline_of(source, report))
     if outline is None:
         return report
     twins = _on_twins(outline, report, twins or bool(earlier and earlier.twins))
     needs = Needs(outline.devices, outline.classes, outline.may_change_device)
-    lab = await (
-        forecast(where, caller, needs, twins) if isinstance(where, Kernel) else where(caller, outline, twins)
-    )
+    if isinstance(where, Kernel):
+        lab = await forecast(where, caller, needs, twins)
+    else:
+        lab = await where(caller, outline, twins)
     first = earlier.steps[-1].number + 1 if earlier and earlier.steps else 1
     abandoned = Event()
+    emitter = StepEmitter(lab, outline, report, twins, first, abandoned)
     try:
-        await off_the_loop(
-            lambda: compile_plan(
-                StepEmitter(lab, outline, report, twins, first, abandoned), earlier, set(done)
-            )
-        )
+        await off_the_loop(lambda: compile_plan(emitter, earlier, done))
     finally:
         abandoned.set()
     return report
@@ -108,7 +124,7 @@ def _design(plan: WrittenPlan) -> Design:
     designs = [design for each in extensions if (design := each.design(plan))]
     if len(designs) > 1:
         message = "The plan has the keys or steps of two assays, and each lays out its samples."
-        raise Refused("invalid_argument", message, hint="Split it up.")
+        raise invalid(message, "Split it up.")
     return designs[0] if designs else Design()
 
 
@@ -167,13 +183,10 @@ def inputs_for(kernel: Kernel, needs: Needs) -> dict[str, set[str]]:
     inputs: dict[str, set[str]] = {}
     for device in {*used, *(each for each in everyone if each.name in reached)}:
         policy = device.policy
-        inputs.setdefault(policy.name, set()).update(inputs_of(policy))
-        inputs[policy.name] |= {
-            each.reachable_if for each in policy.type.files.capabilities.slots.values() if each.reachable_if
-        }
+        doors = (each.reachable_if for each in policy.type.files.capabilities.slots.values())
+        inputs.setdefault(policy.name, set()).update(inputs_of(policy), filter(None, doors))
         for action in policy.type.actions.values():
-            for name, needed in (
-                gates_for(policy, action, {}, kernel.devices.standing_on(device)).inputs().items()
-            ):
+            gates = gates_for(policy, action, {}, kernel.devices.standing_on(device))
+            for name, needed in gates.inputs().items():
                 inputs.setdefault(name, set()).update(needed)
     return inputs

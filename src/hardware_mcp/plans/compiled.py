@@ -184,6 +184,10 @@ class CompiledCampaign(Stored):
     may_exceed: list[str]
     """Each is a device and an action, whose soft limits the approval covers."""
 
+    def step_named(self, id_: str) -> int | None:
+        steps = enumerate(self.plan["operation_sequence"], 1)
+        return next((number for number, each in steps if each.get("id") == id_), None)
+
 
 class SweptParameter(Stored):
     name: str

@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import ValidationError
 
-from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.errors import Refused, invalid
 from hardware_mcp.model.inventory import Key, text_of
 from hardware_mcp.plans.builder import PlanBuilder
 from hardware_mcp.plans.compiled import CompiledPlan, SweptParameter
@@ -59,10 +59,8 @@ def compile_plan(emitter: StepEmitter, earlier: CompiledPlan | None, done: Colle
 def _named(emitter: StepEmitter, names: list[str]) -> set[str]:
     found = set()
     for name in names:
-        try:
+        with emitter.report.catching(None):
             found.add(emitter.lab.device(name).name)
-        except Refused as refusal:
-            emitter.report.refuse(None, refusal)
     return found
 
 
@@ -84,19 +82,14 @@ def _sweep(emitter: StepEmitter) -> tuple[Rounds | None, SweptParameter | None]:
     sweep, step = outline.plan.heading.sweep, outline.plan.swept
     if not (sweep and step and isinstance(step.keys, PlanStep)):
         return outline.rounds, None
-    try:
-        with plugin_code(STEPS.title(step.name)):
-            spec = step.keys.sweep_spec(sweep.parameter, emitter.lab)
+    with emitter.report.catching(step.number), plugin_code(STEPS.title(step.name)):
+        spec = step.keys.sweep_spec(sweep.parameter, emitter.lab)
         if spec is None or not spec.numeric:
-            raise Refused(
-                "invalid_argument", f"{sweep.parameter} is no number.", hint="Sweep something else."
-            )
-        values = sweep.converted(spec)
-        outline.require_small(len(values))
-    except Refused as refusal:
-        emitter.report.refuse(step.number, refusal)
-        return None, None
-    return Rounds(sweep.parameter, step.number, values), SweptParameter(name=sweep.parameter, unit=spec.unit)
+            raise invalid(f"{sweep.parameter} is no number.", "Sweep something else.")
+        rounds = Rounds(sweep.parameter, step.number, sweep.converted(spec))
+        outline.require_small(len(rounds.values))
+        return rounds, SweptParameter(name=sweep.parameter, unit=spec.unit)
+    return None, None
 
 
 def _compile_steps(plan: PlanBuilder, rounds: Rounds | None) -> None:
@@ -131,16 +124,12 @@ def _compile_steps(plan: PlanBuilder, rounds: Rounds | None) -> None:
 
 def _at(emitter: StepEmitter, step: WrittenStep, parameter: str, value: float) -> WrittenStep:
     keys = None
-    try:
-        with plugin_code(f"The step {step.name}"):
-            try:
-                keys = step.keys.at(parameter, value) if isinstance(step.keys, PlanStep) else None
-            except ValidationError as error:
-                cause = error.errors()[0]["msg"].removeprefix("Value error, ")
-                message = f"sweep: {parameter} cannot be {value:g}. {cause}"
-                raise Refused("invalid_argument", message, hint="Change its values.") from None
-    except Refused as refusal:
-        emitter.report.refuse(step.number, refusal)
+    with emitter.report.catching(step.number), plugin_code(f"The step {step.name}"):
+        try:
+            keys = step.keys.at(parameter, value) if isinstance(step.keys, PlanStep) else None
+        except ValidationError as error:
+            cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+            raise invalid(f"sweep: {parameter} cannot be {value:g}. {cause}", "Change its values.") from None
     return replace(step, keys=keys)
 
 
@@ -169,7 +158,7 @@ def _compile(plan: PlanBuilder, written: WrittenStep, follows: AbstractSet[int])
     emitter.written, emitter.follows = written, follows
     if not isinstance(step, PlanStep):
         return follows
-    try:
+    with emitter.report.catching(written.number):
         if not step.per_sample:
             emitter.begin()
         if isinstance(step, Operation) and not step.settles:
@@ -181,8 +170,6 @@ def _compile(plan: PlanBuilder, written: WrittenStep, follows: AbstractSet[int])
             # With no samples, it can still be said whether the lab has a device for it.
             if isinstance(step, Operation):
                 plan.choose_device()
-    except Refused as refusal:
-        emitter.refuse(refusal)
     return emitter.follows
 
 

@@ -1,6 +1,6 @@
 """What a plan uses up."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 from hardware_mcp.model.inventory import Key, Well
 from hardware_mcp.plans.forecast import Forecast, Verdict
@@ -13,7 +13,7 @@ class Consumption:
     def __init__(self, lab: Forecast) -> None:
         self._lab = lab
         self._before: dict[Key, Well | None] = {}
-        self._counts = Counter[str]()
+        self._counts = defaultdict[str, float](int)
         self._added: dict[str, defaultdict[str, float]] = {
             "volume_ul": defaultdict(float),
             "mass_mg": defaultdict(float),
@@ -32,7 +32,8 @@ class Consumption:
         for step in verdict.action.handling:
             if step.do == "use" and (not step.when or verdict.args.get(step.when.removeprefix("args."))):
                 count = verdict.args.get(step.count[5:]) if isinstance(step.count, str) else step.count
-                self._counts[f"{verdict.device.name}/{step.consumable}"] += 1 if count is None else count
+                used = count if isinstance(count, int | float) else 1
+                self._counts[f"{verdict.device.name}/{step.consumable}"] += used
 
     def total(self) -> PlanConsumption:
         liquids = defaultdict(float, self._added["volume_ul"])

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
-from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.errors import Refused, invalid
 from hardware_mcp.model.schema import Section
 from hardware_mcp.plans.compiled import MAX_STEPS, CompiledSample
 from hardware_mcp.plans.forecast import Forecast
@@ -41,7 +41,7 @@ class Design:
 
     def place(self, lab: Forecast) -> list[CompiledSample]:
         """Gives the samples their wells, when a step first needs them."""
-        raise Refused("invalid_argument", "The plan has no samples for this step.", hint="List samples.")
+        raise invalid("The plan has no samples for this step.", "List samples.")
 
 
 class PlanKeys(Section):

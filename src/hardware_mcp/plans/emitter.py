@@ -7,7 +7,7 @@ from threading import Event
 from typing import Any, Literal
 
 from hardware_mcp.model.capabilities import ActionSpec
-from hardware_mcp.model.errors import Refused, suggest
+from hardware_mcp.model.errors import Refused, invalid, suggest
 from hardware_mcp.model.inventory import Key
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.model.policy import DevicePolicy
@@ -17,6 +17,7 @@ from hardware_mcp.plans.compiled import (
     CompiledSample,
     CompiledStep,
     Delay,
+    FailureRule,
     KeyParameter,
     Requirement,
 )
@@ -74,17 +75,19 @@ class StepEmitter:
     def keys(self) -> StepKeys:
         return self.written.keys or StepKeys()
 
+    @property
+    def _on_failure(self) -> FailureRule:
+        return self.keys.on_failure or self.outline.plan.heading.on_failure
+
     def begin(self, sample: CompiledSample | None = None) -> None:
         """The next step is the first of a plan step, or of one sample's share of it."""
         self.sample, self._gate = sample, None
         self._let_others_run()
         if self.keys.require is not None:
-            try:
+            with self.report.catching(self.written.number):
                 self._gate = self.references.requirement(self.keys.require, sample)
                 for name, number in self._gate.reads.items():
                     self._keep(name, number - self._first)
-            except Refused as refusal:
-                self.refuse(refusal)
 
     def last_of(self, numbers: AbstractSet[int]) -> AbstractSet[int]:
         """Those that none of the others directly follows."""
@@ -93,13 +96,10 @@ class StepEmitter:
 
     def warn_of_unsettled(self) -> None:
         """Before a step that works on samples."""
+        step, hint = self.written.number, "Add a wait in between, or use heat_equilibrate."
         for (device, name), number in self.unsettled.items():
-            message = (
-                f"{name} of {device} changes, and step {self.written.number} goes on before it has settled."
-            )
-            self.report.warn(
-                number, "no_settling", message, "Add a wait in between, or use heat_equilibrate."
-            )
+            message = f"{name} of {device} changes, and step {step} goes on before it has settled."
+            self.report.warn(number, "no_settling", message, hint)
         self.unsettled.clear()
 
     def _keep(self, name: str, index: int) -> None:
@@ -110,7 +110,7 @@ class StepEmitter:
         properties = self.lab.device(step.device).type.properties if step.device else {}
         if key not in properties:
             message = f"require cannot be used. That step gives no reading for {name}."
-            raise Refused("invalid_argument", message, hint=suggest(key, properties))
+            raise invalid(message, suggest(key, properties))
         self.report.steps[index] = step.model_copy(update={"keeps": sorted({*(step.keeps or ()), key})})
 
     def refuse(self, refusal: Refused) -> None:
@@ -144,7 +144,7 @@ class StepEmitter:
         scene.now_s = self.lab.now.timestamp() + max(map(self._ends_s.__getitem__, self.follows), default=0)
         self._report(hazards.judge(scene, self.lab.values))
         verdict.change.writes |= scene.cooling(self.lab.values)
-        self.lab.temperatures.follow(scene, self.lab.values)
+        self.lab.follow_temperatures(scene)
         ends = [self.lab.device(name) for name in sorted(verdict.change.devices)]
         self.leased |= {each.name: each for each in ends if each.card.lease == "required"}
         if action.is_set:
@@ -203,11 +203,7 @@ class StepEmitter:
         gate = self._gate if sample is self.sample else None
         after = {*self.follows} | {self._users[each] for each in shared if each in self._users}
         after |= {*(gate.reads.values() if gate else ()), *([delay.after] if delay else ())}
-        rule = self.keys.on_failure or self.outline.plan.heading.on_failure
-        if (rule == "skip_sample" and not sample) or (
-            rule == "other_device" and not fields.get("alternatives")
-        ):
-            rule = "ask"
+        applies = {"skip_sample": sample, "other_device": fields.get("alternatives")}
         if main and self.keys.reason:
             fields["summary"] += f": {self.keys.reason}"
         if self.cleaning_up:
@@ -220,7 +216,7 @@ class StepEmitter:
             sample=sample.id if sample else None,
             condition=self.condition,
             device=self.name(device) if device else None,
-            on_failure=rule,
+            on_failure=self._on_failure if applies.get(self._on_failure, True) else "ask",
             require=gate,
             delay=delay,
             **fields,
@@ -246,20 +242,18 @@ class StepEmitter:
 
     def _delay(self) -> Delay | None:
         keys = self.keys
-        try:
+        with self.report.catching(self.written.number):
             if keys.max_delay_s is not None:
                 reference = self.written.number - 1 if keys.max_delay_after is None else keys.max_delay_after
                 after = self.references.find(reference, self.sample, last_will_do=True)
                 return Delay(after=after, longest_s=keys.max_delay_s)
             if keys.max_delay_after is not None:
-                raise Refused("invalid_argument", "max_delay_after needs max_delay_s.", hint="Give both.")
-        except Refused as refusal:
-            self.refuse(refusal)
+                raise invalid("max_delay_after needs max_delay_s.", "Give both.")
         return None
 
     def _alternatives(self, verdict: Verdict) -> list[str]:
         """Only where the very same request passes, and needs no approval of its own."""
-        if (self.keys.on_failure or self.outline.plan.heading.on_failure) != "other_device":
+        if self._on_failure != "other_device":
             return []
         found = []
         for other in self.lab.of_class(verdict.device.type.card.class_):
@@ -299,7 +293,11 @@ def _key(verdict: Verdict, tolerance: float | None) -> KeyParameter | None:
         spec = verdict.action.parameters[name]
         if spec.measured_by and spec.numeric:
             return KeyParameter(
-                name=name, target=value, tolerance=tolerance, unit=spec.unit, measured_by=spec.measured_by
+                name=name,
+                target=float(value),
+                tolerance=tolerance,
+                unit=spec.unit,
+                measured_by=spec.measured_by,
             )
     return None
 

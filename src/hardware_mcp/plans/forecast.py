@@ -7,15 +7,16 @@ from functools import partial
 
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.capabilities import ActionSpec
-from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.errors import Json, Refused, invalid, quoted, suggest
 from hardware_mcp.model.inventory import InventoryState, Labware, Well, key, well_key
 from hardware_mcp.model.labware import Kind, Slot
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.model.policy import Action, DevicePolicy, Interlock, LabPolicy
 from hardware_mcp.model.rules import Rule
+from hardware_mcp.model.schema import Scalar
 from hardware_mcp.plans.compiled import CompiledSample
-from hardware_mcp.plans.temperatures import TemperatureRanges
 from hardware_mcp.safety import gates, inventory, poses, request
+from hardware_mcp.safety.chemistry import ROOM_C
 from hardware_mcp.safety.inventory_transaction import Change, Transaction, doors, require_door, unmet
 from hardware_mcp.safety.permission import require_action, require_binding, require_permission
 from hardware_mcp.safety.scene import HOPPER, Scene
@@ -25,7 +26,7 @@ from hardware_mcp.safety.scene import HOPPER, Scene
 class Verdict:
     device: DevicePolicy
     action: Action
-    args: Json
+    args: dict[str, Scalar]
     refusals: list[Refused] = field(default_factory=list)
     change: Change = field(default_factory=Change)
     reads: Collection[str] = ()
@@ -47,7 +48,8 @@ class Forecast:
     """Refuses an id that is not in the store."""
     samples: dict[tuple[str, str], CompiledSample] = field(default_factory=dict)
     """The plan's, by barcode and well."""
-    temperatures: TemperatureRanges = field(default_factory=TemperatureRanges)
+    temperatures: dict[str, set[float]] = field(default_factory=dict)
+    """By barcode, between which temperatures it lies. What is absent is at the room's."""
 
     def __post_init__(self) -> None:
         self._named = {name.casefold(): each for name, each in self.lab.devices.items()}
@@ -76,21 +78,23 @@ class Forecast:
     ) -> Verdict:
         """Every reason to refuse, in the pipeline's order. Raises Refused if the request has no meaning."""
         action = request.find_action(device, name, is_set=is_set)
-        verdict = Verdict(device, action, args := request.convert_args(device, action, dict(raw_args)))
+        args = request.convert_args(device, action, dict(raw_args))
+        verdict = Verdict(device, action, args)
         require_binding(self.caller, device)
         if poses.follows_tool(device, action, args):
             message = f"The frame {args['frame']} moves with the tool, so no check can tell where this ends."
-            raise Refused("invalid_argument", message, hint="In a plan, give the pose in the frame base.")
+            raise invalid(message, "In a plan, give the pose in the frame base.")
         for parameter, value in args.items():
             # Never a path: that file could change after the plan is approved.
             if action.parameters[parameter].type == "file":
                 self.find_artifact(str(value))
-        books = None
+        stock_refusal = None
         try:
             verdict.change = inventory.evaluate(self.books, self.lab, device, action, args)
         except Refused as refusal:
-            if (books := refusal).code != "precondition_failed":
+            if refusal.code != "precondition_failed":
                 raise
+            stock_refusal = refusal
         needed = gates.gates_for(device, action, args, self.standing.get(device.name, ()))
         verdict.reads = needed.inputs()
         ends = (self.troubles.get(end) for end in sorted(verdict.change.devices))
@@ -99,7 +103,7 @@ class Forecast:
             _refusal(lambda: request.require_hard_limits(device, action, args)),
             self.troubles.get(device.name),
             *(each for each in ends if each and each.code != "device_offline"),
-            books,
+            stock_refusal,
             _refusal(lambda: needed.require_open(self.values)) if device.name in self.values else None,
             *(
                 _refusal(partial(require_door, slot, door, self.values[end].get(door)))
@@ -135,6 +139,20 @@ class Forecast:
         if readings.get(HOPPER) is not None:
             readings[HOPPER] = max(0, readings[HOPPER] - self.scene(verdict).doses_mg)
 
+    def follow_temperatures(self, scene: Scene) -> None:
+        """So that a hold knows how long its sample needs."""
+        for step in scene.change.steps:
+            if step.do in ("move", "dispense", "transfer", "add"):
+                self.temperatures.setdefault(step.labware or "", set()).add(ROOM_C)
+        heated = [(each.device, each.vessels) for each in scene.exposures]
+        if scene.device and scene.makes_safe:
+            heated.append((scene.device, scene.held_by(scene.device)))
+        for device, vessels in (each for each in heated if each[0].type.thermostat):
+            target_c = scene.target_c(device, self.values)
+            for barcode, _ in vessels:
+                known = {ROOM_C if target_c is None else target_c, *self.temperatures.get(barcode, {ROOM_C})}
+                self.temperatures[barcode] = {min(known), max(known)}
+
     def scene(self, verdict: Verdict) -> Scene:
         """Before the verdict is applied."""
         return Scene(self.lab, self.books, verdict.change, verdict.device, verdict.action, verdict.args)
@@ -147,7 +165,7 @@ class Forecast:
         return self.values.get(device.name, {})
 
     def labware(self, barcode: str) -> Labware:
-        return self._draft().labware(barcode)
+        return self._transaction().labware(barcode)
 
     def barcode(self, name: str) -> str:
         """Of the labware that a plan names by its barcode, or by the slot that it is in by then."""
@@ -158,10 +176,10 @@ class Forecast:
         return labware.barcode
 
     def kind(self, barcode: str) -> Kind:
-        return self._draft().kind(self.labware(barcode))
+        return self._transaction().kind(self.labware(barcode))
 
     def slot(self, name: str) -> Slot:
-        return self._draft().slot(name)
+        return self._transaction().slot(name)
 
     def own_slots(self, device: DevicePolicy) -> list[Slot]:
         return [self.slot(f"{device.name}/{name}") for name in device.type.files.capabilities.slots]
@@ -171,7 +189,7 @@ class Forecast:
         return list(map(self.slot, device.places))
 
     def occupant(self, slot: Slot) -> Labware | None:
-        return self._draft().occupant(slot)
+        return self._transaction().occupant(slot)
 
     def is_free(self, slot: Slot) -> bool:
         return self.books.get(key("slot", slot.name)) is None
@@ -194,7 +212,7 @@ class Forecast:
     def certain(self, barcode: str, well: str) -> bool:
         return self.books.uncertain.keys().isdisjoint((well_key(barcode, well), key("labware", barcode)))
 
-    def _draft(self) -> Transaction:
+    def _transaction(self) -> Transaction:
         return Transaction(self.books, self.lab, {})
 
 

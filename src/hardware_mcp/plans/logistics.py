@@ -6,7 +6,7 @@ from itertools import chain
 
 from pydantic import BaseModel
 
-from hardware_mcp.model.errors import Refused, suggest
+from hardware_mcp.model.errors import Refused, invalid, suggest
 from hardware_mcp.model.labware import Slot
 from hardware_mcp.model.policy import DevicePolicy
 from hardware_mcp.model.schema import Scalar
@@ -44,7 +44,7 @@ class Logistics:
         device = self.lab.device(step.device)
         if device.type.card.class_ not in step.classes:
             hint = suggest("", (each.name for each in self.lab.of_class(*step.classes)))
-            raise Refused("invalid_argument", f"{device.name} is no {step.classes[0]}.", hint=hint)
+            raise invalid(f"{device.name} is no {step.classes[0]}.", hint)
         return device
 
     def invoke(
@@ -66,9 +66,7 @@ class Logistics:
         step = self.emitter.keys
         if main and isinstance(step, OperationKeys):
             for name in step.args.keys() & args.keys():
-                raise Refused(
-                    "invalid_argument", f"args cannot hold {name}.", hint="The operation fills it in."
-                )
+                raise invalid(f"args cannot hold {name}.", "The operation fills it in.")
             args = {**args, **step.args}
         stored = data and data.model_dump(mode="json")
         verdict = self.enable(device, action, args)
@@ -181,9 +179,7 @@ class Logistics:
 
 def within_limit(device: DevicePolicy, limit_key: str, value: float) -> bool:
     limit = device.hard_limits.get(limit_key)
-    return limit is None or not (
-        (limit.min is not None and value < limit.min) or (limit.max is not None and value > limit.max)
-    )
+    return limit is None or limit.admits(value)
 
 
 def _takes(slot: Slot, form: str) -> bool:

@@ -4,7 +4,7 @@ import heapq
 from graphlib import CycleError, TopologicalSorter
 from itertools import islice
 
-from hardware_mcp.model.errors import Refused, quoted, suggest
+from hardware_mcp.model.errors import Refused, invalid, quoted, suggest
 from hardware_mcp.plans.design import Design, require_few_steps
 from hardware_mcp.plans.language import OperationKeys, WrittenPlan, WrittenStep
 from hardware_mcp.plans.report import Report
@@ -75,14 +75,11 @@ class Outline:
             return {step.number - 1} - {0}
         numbers = set()
         for reference in step.keys.after:
-            try:
-                if (number := self.number(reference)) > len(self.plan.steps):
-                    raise Refused(
-                        "invalid_argument", "It cannot follow a step of cleanup.", hint="Change after."
-                    )
+            with self._report.catching(step.number):
+                number = self.number(reference)
+                if number > len(self.plan.steps):
+                    raise invalid("It cannot follow a step of cleanup.", "Change after.")
                 numbers.add(number)
-            except Refused as refusal:
-                self._report.refuse(step.number, refusal)
         return numbers
 
     def _order(self) -> list[WrittenStep]:

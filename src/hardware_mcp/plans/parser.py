@@ -5,15 +5,15 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
-from typing import Any, get_args, get_origin
+from typing import Any, cast, get_args, get_origin
 
-from pydantic import BaseModel
+from pydantic import BaseModel, create_model
 
 from hardware_mcp.analysis.method import AnalysisMethod
 from hardware_mcp.catalog import yaml_reader
 from hardware_mcp.catalog.diagnostics import InvalidLab, Mistake, Node
 from hardware_mcp.catalog.validation import validate
-from hardware_mcp.model.errors import Json, Refused, quoted
+from hardware_mcp.model.errors import Json, Refused, invalid, quoted
 from hardware_mcp.model.text import folded
 from hardware_mcp.plans.analyze import Analyze, with_options
 from hardware_mcp.plans.compiled import MAX_STEPS
@@ -49,7 +49,9 @@ def _plan(root: Node, report: Report) -> WrittenPlan | None:
     if len(nodes) + len(cleanup) > MAX_STEPS:
         report.error(None, "limit_exceeded", f"A plan has at most {MAX_STEPS} steps.", "Split it up.")
         return None
-    swept = _swept_step(root, nodes, report)
+    swept = None
+    with report.catching(None), plugin_code("Reading the plan's sweep"):
+        swept = _swept_step(root, nodes)
     steps = [_step(*each, report) for each in enumerate([*nodes, *cleanup], 1)]
     plan = WrittenPlan(Heading(experiment_id="?"), steps[: len(nodes)], steps[len(nodes) :])
     _read_heading(plan, root, report)
@@ -66,29 +68,25 @@ def _read_heading(plan: WrittenPlan, root: Node, report: Report) -> None:
             for _, node in root.value[key].children():
                 _with_declared_units(item, node)
     mistakes: list[Mistake] = []
-    try:
-        with plugin_code("Reading the plan's keys"):
-            heading = validate(model, root, mistakes, also=(SEQUENCE, CLEANUP))
-            if heading is None:
-                root.value["experiment_id"] = Node("", 1, "?")
-                heading = validate(model, root, mistakes)
+    with report.catching(None), plugin_code("Reading the plan's keys"):
+        heading = validate(model, root, mistakes, also=(SEQUENCE, CLEANUP))
+        if heading is None:
+            root.value["experiment_id"] = Node("", 1, "?")
+            heading = validate(model, root, mistakes)
         plan.heading = heading or plan.heading
-    except Refused as refusal:
-        report.refuse(None, refusal)
     owners = {key: plan.first(name) for each in extensions for key, name in each.listed_under.items()}
     for mistake in mistakes:
         owner = owners.get(re.split(r"\W", mistake.message)[0])
-        report.error(
-            owner.number if owner else None, "invalid_argument", _worded(mistake, "The plan"), SEE_SCHEMA
-        )
+        report.refuse(owner.number if owner else None, as_refusal(mistake, "The plan"))
 
 
 @cache
 def heading_with(extensions: tuple[type[PlanKeys], ...]) -> type[Heading]:
-    return type("Heading", (*extensions, Heading), {"__module__": __name__, "__doc__": Heading.__doc__})
+    bases: tuple[type[BaseModel], ...] = (*extensions, Heading)
+    return cast(type[Heading], create_model("Heading", __base__=bases, __doc__=Heading.__doc__))
 
 
-def _swept_step(root: Node, nodes: list[Node], report: Report) -> int | None:
+def _swept_step(root: Node, nodes: list[Node]) -> int | None:
     """Its number. The step may leave the parameter out, so it is given the first value here."""
     written = root.value.get("sweep")
     sweep = validate(Sweep, written.copy(), []) if written and isinstance(written.value, dict) else None
@@ -108,15 +106,11 @@ def _swept_step(root: Node, nodes: list[Node], report: Report) -> int | None:
             node.value.setdefault(key, Node(node.file, node.line, _whole(first)))
         return number
     if found:
-        message = f"Several steps have {sweep.parameter}: {', '.join(map(str, list(found)[:20]))}."
-        report.error(
-            None, "invalid_argument", f"sweep: {message}", "Give sweep `of`: that step's id or number."
-        )
-    else:
-        where = "No step has" if sweep.of is None else f"There is no step {quoted(sweep.of)} with"
-        hint = "Name a numeric key of a step, a property that it sets, or an argument that it invokes."
-        report.error(None, "not_found", f"sweep: {where} a number called {sweep.parameter}.", hint)
-    return None
+        message = f"sweep: Several steps have {sweep.parameter}: {', '.join(map(str, list(found)[:20]))}."
+        raise invalid(message, "Give sweep `of`: that step's id or number.")
+    where = "No step has" if sweep.of is None else f"There is no step {quoted(sweep.of)} with"
+    hint = "Name a numeric key of a step, a property that it sets, or an argument that it invokes."
+    raise Refused("not_found", f"sweep: {where} a number called {sweep.parameter}.", hint=hint)
 
 
 def data(source: object) -> Json | None:
@@ -217,7 +211,7 @@ def _step(number: int, node: Node, report: Report) -> WrittenStep:
     label = keys["id"].value if "id" in keys and isinstance(keys["id"].value, str) else None
     name, step, mistakes = _step_name(written), None, list[Mistake]()
     try:
-        model = STEPS.require(name, PlanStep)
+        model = STEPS.require(name, PlanStep, written)
         if shadowed := STEPS.shadowed(name):
             report.warn(number, "plugin_ignored", shadowed, "That package must give it another name.")
         if model is Analyze and "method" in keys:
@@ -225,13 +219,10 @@ def _step(number: int, node: Node, report: Report) -> WrittenStep:
         with plugin_code(STEPS.title(name)):
             step = validate(model, _with_declared_units(model, node), mistakes)
     except Refused as refusal:
-        if name not in STEPS.all(PlanStep, among=[name]) and refusal.code == "not_found":
-            refusal.message = (
-                "It needs the key step." if written is None else f"There is no step {quoted(written)}."
-            )
-        report.error(number, refusal.code if name else "invalid_argument", refusal.message, refusal.hint)
+        message = "It needs the key step." if written is None else refusal.message
+        report.error(number, refusal.code if name else "invalid_argument", message, refusal.hint)
     for each in mistakes:
-        report.error(number, "invalid_argument", _worded(each, name), SEE_SCHEMA)
+        report.refuse(number, as_refusal(each, name))
     # With a key dropped, a default would stand in for what was meant.
     return WrittenStep(number, name, None if mistakes else step, label)
 
@@ -253,5 +244,5 @@ def _with_declared_units(model: type[BaseModel], node: Node) -> Node:
     return node
 
 
-def _worded(mistake: Mistake, whole: str) -> str:
-    return mistake.message.replace("This file", whole, 1)
+def as_refusal(mistake: Mistake, whole: str, prefix: str = "") -> Refused:
+    return invalid(prefix + mistake.message.replace("This file", whole, 1), SEE_SCHEMA)

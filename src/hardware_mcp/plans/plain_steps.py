@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from hardware_mcp.model.capabilities import Property, ValueSpec
 from hardware_mcp.model.conditions import Condition
-from hardware_mcp.model.errors import Refused, quoted, suggest
+from hardware_mcp.model.errors import Refused, invalid, quoted, suggest
 from hardware_mcp.model.policy import DevicePolicy
 from hardware_mcp.model.schema import Scalar
 from hardware_mcp.plans.builder import PlanBuilder, compile_until
@@ -67,7 +67,7 @@ class Invoke(PlanStep):
         plan.emitter.warn_of_unsettled()
         if plan.emitter.act(verdict, main=True, tolerance=self.tolerance).key is None and self.tolerance:
             message = f"{self.action} reports no actual value that a tolerance could judge."
-            raise Refused("invalid_argument", message, hint="Remove tolerance.")
+            raise invalid(message, "Remove tolerance.")
         _changed(plan, verdict.device, effects(verdict.action, verdict.args))
 
     @classmethod
@@ -133,7 +133,7 @@ def _until(plan: PlanBuilder, device: DevicePolicy, step: Wait, text: str) -> No
     properties, readings = device.type.properties, plan.lab.readings(device)
     condition = compile_until(device, text)
     if step.stable_s >= step.timeout_s:
-        raise Refused("invalid_argument", "stable_s must be shorter than timeout_s.", hint="Allow longer.")
+        raise invalid("stable_s must be shorter than timeout_s.", "Allow longer.")
     set_before = sorted(plan.emitter.properties_set.get(device.name, ()))
     targets = [name for name in set_before if properties[name].measured_by in condition.names]
     key = None

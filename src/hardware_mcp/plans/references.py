@@ -2,7 +2,7 @@
 
 import re
 
-from hardware_mcp.model.errors import Refused, quoted
+from hardware_mcp.model.errors import invalid, quoted
 from hardware_mcp.plans.compiled import CompiledSample, Requirement, over_results
 from hardware_mcp.plans.outline import Outline
 
@@ -29,19 +29,15 @@ class References:
         """The latest compiled step of that plan step: the one for the same sample, if it has one for each."""
         steps = self._steps.get(self._outline.number(reference))
         if not steps:
-            raise Refused(
-                "invalid_argument",
-                f"The step {quoted(reference)} has given no result by then.",
-                hint="Name a step that comes earlier and has no error.",
-            )
+            message = f"The step {quoted(reference)} has given no result by then."
+            raise invalid(message, "Name a step that comes earlier and has no error.")
         if found := steps.get(sample.id if sample else None) or steps.get(None):
             return found
         if last_will_do:
             return max(steps.values())
-        raise Refused(
-            "invalid_argument",
+        raise invalid(
             f"The step {quoted(reference)} has one result for each vial, and none for this step.",
-            hint="Put the condition on a step that acts on each of those vials, such as sample or inject.",
+            "Put the condition on a step that acts on each of those vials, such as sample or inject.",
         )
 
     def requirement(self, text: str, sample: CompiledSample | None) -> Requirement:
@@ -52,6 +48,6 @@ class References:
                 over_results(text, reads)
             except ValueError as error:
                 hint = "Give the earlier step an id, and compare <id>.<key of its result> with something."
-                raise Refused("invalid_argument", f"require cannot be used. {error}", hint=hint) from None
+                raise invalid(f"require cannot be used. {error}", hint) from None
             self._sound.add(text)
         return Requirement(text=text, reads=reads)

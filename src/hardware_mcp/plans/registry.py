@@ -13,9 +13,10 @@ from pydantic import BaseModel
 
 from hardware_mcp.analysis.method import AnalysisMethod
 from hardware_mcp.model.errors import Refused, quoted, suggest
+from hardware_mcp.plans.analyze import Analyze
 from hardware_mcp.plans.assay import Assay
 from hardware_mcp.plans.design import PlanKeys
-from hardware_mcp.plans.language import Heading, StepKeys
+from hardware_mcp.plans.language import Heading
 from hardware_mcp.plans.report import AlreadyReported, StopCompiling
 from hardware_mcp.plans.step import Operation, PlanStep
 
@@ -48,9 +49,8 @@ class Registry:
     def _claims(self) -> dict[str, list[EntryPoint]]:
         """By name, every package that registers it. Ours comes first."""
         claims: dict[str, list[EntryPoint]] = {}
-        for each in sorted(
-            entry_points(group=self._group), key=lambda each: (not _is_shipped(each), each.name)
-        ):
+        entries = entry_points(group=self._group)
+        for each in sorted(entries, key=lambda each: (not _is_shipped(each), each.name)):
             claims.setdefault(each.name, []).append(each)
         return claims
 
@@ -63,16 +63,16 @@ class Registry:
     def find(self, name: str, base: Callable[..., T]) -> type[T] | None:
         """None if there is none, or if it is broken."""
         found = self._load(name)
-        return (
-            cast(type[T], found) if isinstance(found, type) and issubclass(found, cast(type, base)) else None
-        )
+        is_right = isinstance(found, type) and issubclass(found, cast(type, base))
+        return cast(type[T], found) if is_right else None
 
-    def require(self, name: str, base: Callable[..., T]) -> type[T]:
+    def require(self, name: str, base: Callable[..., T], written: object = None) -> type[T]:
+        """`written` is the name as it was typed."""
         if found := self.find(name, base):
             return found
         if isinstance(broken := self._load(name), Refused):
             raise Refused(broken.code, broken.message, hint=broken.hint)
-        message = f"There is no {self._noun} {quoted(name)}."
+        message = f"There is no {self._noun} {quoted(name if written is None else written)}."
         raise Refused("not_found", message, hint=suggest(name, self.all(base)))
 
     def all(self, base: Callable[..., T], among: Container[str] | None = None) -> dict[str, type[T]]:
@@ -88,10 +88,8 @@ class Registry:
     def shadowed(self, name: str) -> str | None:
         """A name that ships with Hardware MCP keeps its meaning."""
         others = self._claims[name][1:] if self.is_shipped(name) else []
-        packages = ", ".join(map(_package, others))
-        return (
-            f"The {self._noun} {name} of {packages} is ignored: Hardware MCP has its own." if others else None
-        )
+        whose = ", ".join(map(_package, others))
+        return f"The {self._noun} {name} of {whose} is ignored: Hardware MCP has its own." if others else None
 
     def _load(self, name: str) -> type | Refused | None:
         if name in self._claims and name not in self._loaded:
@@ -108,9 +106,8 @@ class Registry:
             return cast(type, claims[0].load())
         if len(claims) > 1:
             packages = " and ".join(sorted(map(_package, claims)))
-            raise Refused(
-                "unavailable", f"The packages {packages} both have the {self._noun} {name}.", hint=_MEND
-            )
+            message = f"The packages {packages} both have the {self._noun} {name}."
+            raise Refused("unavailable", message, hint=_MEND)
         if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
             raise ValueError("its name must be of small letters, digits and _")
         found = claims[0].load()
@@ -121,7 +118,8 @@ class Registry:
         if issubclass(found, Operation) and not (isinstance(found.classes, tuple) and found.classes):
             raise TypeError("its classes must be a tuple of device classes")
         if issubclass(found, BaseModel):
-            found.model_json_schema()
+            if "properties" not in found.model_json_schema():
+                raise TypeError("it cannot have itself among its keys")
             if taken := sorted(found.model_fields.keys() & self._taken_keys(found)):
                 raise TypeError(f"the key {taken[0]} is taken")
         return found
@@ -130,11 +128,7 @@ class Registry:
         if issubclass(model, PlanKeys):
             shipped = filter(self.is_shipped, self._claims)
             return {*Heading.model_fields, "operation_sequence", "cleanup", "campaign", *shipped}
-        return (
-            {"step", "of", "method", *StepKeys.model_fields}
-            if issubclass(model, AnalysisMethod)
-            else {"step"}
-        )
+        return {"step", *Analyze.model_fields} if issubclass(model, AnalysisMethod) else {"step"}
 
 
 def _package(entry: EntryPoint) -> str:

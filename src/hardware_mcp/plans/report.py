@@ -1,11 +1,13 @@
 """What a check found."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Annotated
 
 from pydantic import PlainSerializer
 
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.record import Omitted, Record, Result
 from hardware_mcp.plans.compiled import CompiledPlan, CompiledStep
 
@@ -88,15 +90,19 @@ class Report:
     plan: CompiledPlan | None = None
     """Only if it is valid."""
 
-    @property
-    def valid(self) -> bool:
-        return self.plan is not None
-
     def error(self, step: int | None, code: str, message: str, hint: str) -> None:
         self.errors[PlanProblem(step=step, code=code, message=message, hint=hint)] = None
 
     def refuse(self, step: int | None, refusal: Refused) -> None:
         self.error(step, refusal.code, refusal.message, refusal.hint)
+
+    @contextmanager
+    def catching(self, step: int | None) -> Iterator[None]:
+        """A refusal in there becomes an error of that step, and the check goes on."""
+        try:
+            yield
+        except Refused as refusal:
+            self.refuse(step, refusal)
 
     def warn(self, step: int | None, code: str, message: str, hint: str) -> None:
         self.warnings[PlanProblem(step=step, code=code, message=message, hint=hint)] = None
@@ -109,7 +115,7 @@ class Report:
         retries = [step for step in self.steps if step.retry_on]
         longest = max(len(errors), len(warnings), len(self.steps))
         return PlanCheck(
-            valid=self.valid,
+            valid=self.plan is not None,
             errors=errors[cut],
             warnings=warnings[cut],
             error_count=len(errors),
@@ -130,9 +136,6 @@ class Report:
             steps=self.steps[cut],
             next_page=page + 1 if page is not None and page * PAGE < longest else None,
         )
-
-    def to_json(self, page: int | None = 1) -> Json:
-        return self.result(page).to_json()
 
     def refusal(self) -> Refused:
         """For an invalid plan that someone wants to run."""

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from pydantic import BaseModel
-from pydantic.json_schema import GenerateJsonSchema
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from hardware_mcp.analysis.method import AnalysisMethod
 from hardware_mcp.model.errors import Json
@@ -17,20 +17,18 @@ from hardware_mcp.plans.parser import heading_with
 from hardware_mcp.plans.registry import ANALYSES, STEPS
 from hardware_mcp.plans.step import Operation, PlanStep
 
-_FREE: Json = {"patternProperties": {"^x-": {}}}
-
 
 class _Lean(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
-    def nullable_schema(self, schema: Any) -> Json:
+    def nullable_schema(self, schema: Any) -> JsonSchemaValue:
         return self.generate_inner(schema["schema"])
 
-    def str_schema(self, schema: Any) -> Json:
+    def str_schema(self, schema: Any) -> JsonSchemaValue:
         return {"type": "string"}
 
-    def default_schema(self, schema: Any) -> Json:
+    def default_schema(self, schema: Any) -> JsonSchemaValue:
         shown = schema.get("default") not in (None, "", [], {})
         return super().default_schema(schema) if shown else self.generate_inner(schema["schema"])
 
@@ -64,8 +62,8 @@ def plan_schema() -> Json:
     kinds = {name: kind("step", name, model, STEPS.is_shipped(name)) for name, model in _steps().items()}
     if methods := ANALYSES.all(AnalysisMethod):
         kinds["analyze"]["oneOf"] = [kind("method", name, each, False) for name, each in methods.items()]
-    step = {"type": "object", "properties": common, **_FREE, "oneOf": list(kinds.values())}
-    step["unevaluatedProperties"] = False
+    step = {"type": "object", "properties": common, "patternProperties": plan["patternProperties"]}
+    step |= {"oneOf": list(kinds.values()), "unevaluatedProperties": False}
     plan["$defs"] |= {key: _of(OperationKeys)["properties"][key] for key in ("device", "args")}
     plan["properties"]["operation_sequence"] = {"type": "array", "minItems": 1, "items": step}
     plan["properties"]["cleanup"] = {

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from hardware_mcp.model.capabilities import ValueSpec
-from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.errors import invalid
 from hardware_mcp.model.schema import Name, Section
 from hardware_mcp.model.values import convert
 from hardware_mcp.plans.compiled import MAX_STEPS
@@ -58,9 +58,7 @@ class Sweep(Section):
             try:
                 values = [*evenly_spaced(number(values.from_, spec.unit), number(values.to, spec.unit), step)]
             except ValueError as error:
-                raise Refused(
-                    "invalid_argument", f"sweep.values: {error}", hint="Change the range."
-                ) from None
+                raise invalid(f"sweep.values: {error}", "Change the range.") from None
         return [float(convert(self.parameter, spec, each)) for each in values]
 
 

@@ -15,8 +15,7 @@ from hardware_mcp.model.devices import Reading
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.inventory import TIP, key, key_of, well_key
 from hardware_mcp.model.layout import TWIN_SUFFIX
-from hardware_mcp.plans.campaign_check import check
-from hardware_mcp.plans.check import Needs, forecast
+from hardware_mcp.plans.check import Needs, check, forecast
 from hardware_mcp.plans.compiled import CompiledPlan, Place
 from hardware_mcp.runs.bench import CheckedPlan, DeviceTraits, OnWait, PlanRequest
 from hardware_mcp.runs.entries import PlanEntry

@@ -19,7 +19,7 @@ from hardware_mcp.model.errors import Json, Refused, quoted, suggest
 from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.layout import LAB
 from hardware_mcp.model.secrets import scrub
-from hardware_mcp.plans.campaign_check import check
+from hardware_mcp.plans.check import check
 from hardware_mcp.plans.report import Report
 from hardware_mcp.runs import control, proposals, views
 from hardware_mcp.runs.action_steps import DISK_WAIT_S

@@ -167,7 +167,7 @@ async def test_names_of_digits_stay_as_typed_in_a_plan_that_is_used_again(bench)
 
 @pytest.mark.parametrize(("most", "errors"), [(6, []), (5, [(None, "limit_exceeded")])])
 async def test_a_campaigns_check_tries_only_so_many_steps(check, monkeypatch, most, errors):
-    monkeypatch.setattr("hardware_mcp.plans.campaign_check.MAX_PROBED_STEPS", most)
+    monkeypatch.setattr("hardware_mcp.plans.campaign.MAX_PROBED_STEPS", most)
     campaign = {"maximize": "look.temperature_c", "factors": {"s": [1, 2, 3]}, "max_runs": 2}
     steps = PAUSE | {"duration_s": "${s}"}, {"step": "wait", "device": "heater", "id": "look"}
     assert found(await check(*steps, campaign=campaign)) == errors

@@ -11,7 +11,7 @@ from scipy.special import erfcx, log_ndtr
 
 from hardware_mcp.analysis.optimiser.process import Floats, Mask, Process, fit_kernel
 from hardware_mcp.analysis.optimiser.space import Point, Range, Result, Space, encode
-from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.errors import invalid
 
 Indices = NDArray[np.intp]
 Feasible = Callable[[Point], bool]
@@ -85,7 +85,7 @@ def suggest_within(
     """The same within bounds: each factor is a `Range` or a list of options."""
     _check(results, pending, batch, seed)
     if empty := [name for name, each in space.items() if not isinstance(each, Range) and not each]:
-        raise Refused("invalid_argument", f"{empty[0]!r} has no options.", hint="Give at least one.")
+        raise invalid(f"{empty[0]!r} has no options.", "Give at least one.")
     chance = np.random.default_rng([seed, len(results)])
     # A little past both ends, so that the bounds themselves are tried.
     shares = chance.uniform(-0.03, 1.03, (_POOL, len(space))).clip(0, 1)
@@ -132,7 +132,7 @@ def _check(results: Sequence[Result], pending: Sequence[Point], batch: int, seed
     }
     for message, found in problems.items():
         if found:
-            raise Refused("invalid_argument", message, hint="Correct it and ask again.")
+            raise invalid(message, "Correct it and ask again.")
 
 
 class _Table:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hardware_mcp.analysis.optimiser.process import Floats
-from hardware_mcp.model.errors import Refused, quoted
+from hardware_mcp.model.errors import invalid, quoted
 
 Point = Mapping[str, float | str]
 MOST_FACTORS = 100
@@ -33,9 +33,9 @@ class Range:
     def __post_init__(self) -> None:
         if not (math.isfinite(self.high - self.low) and self.low <= self.high):
             message = f"{self.low} to {self.high} is not a range."
-            raise Refused("invalid_argument", message, hint="Give two finite bounds, the lower first.")
+            raise invalid(message, "Give two finite bounds, the lower first.")
         if self.step is not None and not 0 < self.step < math.inf:
-            raise Refused("invalid_argument", f"The step is {self.step}.", hint="Give one above zero.")
+            raise invalid(f"The step is {self.step}.", "Give one above zero.")
 
     def at(self, share: float) -> float:
         """The value that lies this share of the way up."""
@@ -55,14 +55,14 @@ def encode(candidates: Sequence[Point], others: Sequence[Point]) -> tuple[Floats
     names = sorted(candidates[0])
     if not 0 < len(names) <= MOST_FACTORS:
         message = f"There are {len(names)} factors; 1 to {MOST_FACTORS} are possible."
-        raise Refused("invalid_argument", message, hint="Keep the ones that are varied.")
+        raise invalid(message, "Keep the ones that are varied.")
     columns, categorical = [], []
     for name in names:
         try:
             values = [point[name] for points in (candidates, others) for point in points]
         except KeyError:
             message = f"Some conditions give no {quoted(name)}."
-            raise Refused("invalid_argument", message, hint="Give every factor each time.") from None
+            raise invalid(message, "Give every factor each time.") from None
         if len(set(values)) == 1 and len(names) > 1:
             continue
         categorical.append(any(isinstance(value, str) for value in values))
@@ -80,7 +80,7 @@ def _codes(values: Sequence[float | str]) -> Floats:
 def _scaled(name: str, values: Floats) -> Floats:
     if not (np.abs(values) < 1e150).all():
         message = f"{quoted(name)} has a value that is not a finite number."
-        raise Refused("invalid_argument", message, hint="Correct it.")
+        raise invalid(message, "Correct it.")
     levels = np.unique(values)
     # Levels such as 0.01, 0.1, 1 and 10 were chosen on a logarithmic scale, and act on one.
     if levels[0] > 0 and levels[-1] >= 20 * levels[0] and np.median(levels) < levels[-1] / 4:

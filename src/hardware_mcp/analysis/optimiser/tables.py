@@ -10,7 +10,7 @@ from statistics import median_high
 
 from hardware_mcp.analysis.optimiser.space import Point, Result
 from hardware_mcp.catalog.tables import Row, Table, read_table
-from hardware_mcp.model.errors import Refused, quoted, suggest
+from hardware_mcp.model.errors import Refused, invalid, quoted, suggest
 
 _NUMBER = re.compile(r"[-+−]?(\d([\d.,．]|[\s'’](?=\d{3}))*|[.,]\d+)([eE][-+]?\d+)?")
 _AMOUNT = re.compile(rf"(?:{_NUMBER.pattern}) ?(?P<unit>(?![eE][-+]?\d)(?:[^\W\d]|[%％°℃℉]).{{0,15}})")
@@ -76,7 +76,7 @@ def _key(text: str) -> str:
 
 
 def _refusal(path: Path, message: str, hint: str) -> Refused:
-    return Refused("invalid_argument", f"{path.name}: {message}", hint=hint)
+    return invalid(f"{path.name}: {message}", hint)
 
 
 def _points(values: Mapping[str, Sequence[float | str]]) -> list[Point]:

@@ -8,8 +8,8 @@ from hardware_mcp.api.arguments import Count, Flag
 from hardware_mcp.api.operation import READS, Request, operation
 from hardware_mcp.api.service import Service
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.errors import Json
 from hardware_mcp.plans.check import off_the_loop
+from hardware_mcp.plans.report import PlanCheck
 
 PlanArgument = Annotated[dict[str, Any] | str, WithJsonSchema({"type": "object"})]
 """A plan, or its JSON or YAML text."""
@@ -26,7 +26,7 @@ class CheckPlanRequest(Request):
 
 
 @operation("viewer", tool=READS)
-async def check_plan(service: Service, caller: Caller, request: CheckPlanRequest) -> Json:
+async def check_plan(service: Service, caller: Caller, request: CheckPlanRequest) -> PlanCheck:
     report = await service.runs.report(caller, request.plan, request.twins)
     page = request.page or (1 if caller.via == "mcp" else None)
-    return await off_the_loop(lambda: report.to_json(page))
+    return await off_the_loop(lambda: report.result(page))

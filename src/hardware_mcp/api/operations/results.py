@@ -10,7 +10,7 @@ from hardware_mcp.api.operation import READS, Request, operation
 from hardware_mcp.api.routing import Cluster, Route
 from hardware_mcp.api.service import Service
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.errors import Refused, quoted
+from hardware_mcp.model.errors import invalid, quoted
 from hardware_mcp.model.schema import Scalar
 from hardware_mcp.results import answers
 from hardware_mcp.results.campaign import started_points
@@ -77,10 +77,10 @@ async def veto(
     factors = factors or dict.fromkeys(filter(None, [(await service.results.assay(run)).refines]))
     if written.keys() != factors.keys():
         message = f"A point of this run has just these keys: {', '.join(factors)}."
-        raise Refused("invalid_argument", message, hint="Copy it from next_round in `results`.")
+        raise invalid(message, "Copy it from next_round in `results`.")
     point = {name: _level(name, value, factors[name]) for name, value in written.items()}
     if point in started_points(run.state):
-        raise Refused("invalid_argument", "That point has been started.", hint="Cancel its run instead.")
+        raise invalid("That point has been started.", "Cancel its run instead.")
     await service.results.veto(caller, run, point, reason)
     return PointVetoed(run_id=run.run_id, vetoed=point)
 
@@ -95,5 +95,5 @@ def _level(name: str, value: object, factor: object) -> Scalar:
         number = None
     if number is None or not (number in factor if isinstance(factor, list) else abs(number) < 1e100):
         message = f"{name} cannot be {quoted(value)}."
-        raise Refused("invalid_argument", message, hint="Copy it from next_round in `results`.")
+        raise invalid(message, "Copy it from next_round in `results`.")
     return number

@@ -14,8 +14,8 @@ from hardware_mcp.plugin import (
     Json,
     Locate,
     Point,
-    Refused,
     RunSnapshot,
+    invalid,
 )
 
 
@@ -47,11 +47,11 @@ class Solubility(Assay):
     def check_campaign(self, objective: str | None, steps: Sequence[CompiledStep]) -> None:
         if not any(map(reference_of, steps)):
             hint = "Give its inject step a calibration."
-            raise Refused("invalid_argument", "The campaign's plan measures no concentration.", hint=hint)
+            raise invalid("The campaign's plan measures no concentration.", hint)
         swept = {step.condition.get("temperature_c") for step in steps if step.name == "inject"} - {None}
         if objective is None and len(swept) < 2:
             hint = "Give it temperatures, or give the campaign factors and maximize or minimize."
-            raise Refused("invalid_argument", "The campaign's plan has no sweep to refine.", hint=hint)
+            raise invalid("The campaign's plan has no sweep to refine.", hint)
 
     def plan_at(self, plan: Json, points: Sequence[Point]) -> Json:
         return screen.plan_at(plan, [float(each["temperature_c"]) for each in points])

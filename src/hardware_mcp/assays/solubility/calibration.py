@@ -9,7 +9,7 @@ from statistics import fmean
 import numpy as np
 
 from hardware_mcp.assays.solubility.chromatogram import Peak
-from hardware_mcp.plugin import Refused
+from hardware_mcp.plugin import invalid
 
 REPEATABILITY = 0.01
 """Of an injection, relative. The standards' own scatter raises it, and never lowers it."""
@@ -79,7 +79,7 @@ class Calibration:
         peak = _peak_of(standard)
         expected = self.intercept + self.slope * standard.concentration
         if expected <= 0:
-            raise _refusal("The standard is far below the calibrated range.", "Use a stronger one.")
+            raise invalid("The standard is far below the calibrated range.", "Use a stronger one.")
         gain = peak.area / expected
         relative_variance = _variance(peak, self.repeatability) / expected**2
         return replace(
@@ -103,7 +103,7 @@ class Calibration:
 def calibrate(standards: Sequence[Standard], unit: str) -> Calibration:
     """A straight line, weighted by each area's variance. Below three levels it goes through zero."""
     if not standards:
-        raise _refusal("There are no standards.", "Measure at least one.")
+        raise invalid("There are no standards.", "Measure at least one.")
     peaks = [_peak_of(each) for each in standards]
     amounts = np.array([each.concentration for each in standards], dtype=float)
     areas = np.array([peak.area for peak in peaks])
@@ -118,7 +118,7 @@ def calibrate(standards: Sequence[Standard], unit: str) -> Calibration:
     excess = max(1.0, float(np.sum((off / spreads) ** 2)) / max(len(areas) - terms, 1))
     covariance[:terms, :terms] = excess * solver @ solver.T
     if line[0] <= 3 * math.sqrt(covariance[0, 0]):
-        raise _refusal(
+        raise invalid(
             "The area does not rise in line with the concentration.", "Check which standard is which."
         )
     return Calibration(
@@ -143,16 +143,12 @@ def _variance(peak: Peak, repeatability: float) -> float:
 def _peak_of(standard: Standard) -> Peak:
     name = f"The standard of {standard.concentration:g}"
     if not 0 < standard.concentration < 1e100:
-        raise _refusal(f"{name} needs a concentration above zero.", "A blank is a sample, not a standard.")
+        raise invalid(f"{name} needs a concentration above zero.", "A blank is a sample, not a standard.")
     if standard.peak is None:
-        raise _refusal(f"{name} shows no peak.", "Check the retention time, or inject it again.")
+        raise invalid(f"{name} shows no peak.", "Check the retention time, or inject it again.")
     if spoilt := sorted(_ONLY_A_BOUND.intersection(standard.peak.flags)):
-        raise _refusal(f"{name} has a peak that is {spoilt[0]}.", "Leave it out, or measure it again.")
+        raise invalid(f"{name} has a peak that is {spoilt[0]}.", "Leave it out, or measure it again.")
     return standard.peak
-
-
-def _refusal(message: str, hint: str) -> Refused:
-    return Refused("invalid_argument", message, hint=hint)
 
 
 @dataclass(frozen=True)

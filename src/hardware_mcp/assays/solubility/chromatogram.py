@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.ndimage import grey_opening, uniform_filter1d
 from scipy.signal import find_peaks
 
-from hardware_mcp.plugin import Refused
+from hardware_mcp.plugin import Refused, invalid
 
 Floats = NDArray[np.float64]
 
@@ -49,14 +49,14 @@ class Chromatogram:
         """Without what a blank run shows too."""
         if np.abs(self.time_min[[0, -1]] - blank.time_min[[0, -1]]).max() > 0.02 * np.ptp(self.time_min):
             message = "The blank does not cover the same times."
-            raise Refused("invalid_argument", message, hint="Run it with the same method.")
+            raise invalid(message, "Run it with the same method.")
         under = np.interp(self.time_min, blank.time_min, blank.signal)
         limit = self.limit and self.limit - float(under.max())
         return Chromatogram(self.time_min, self.signal - under, self.unit, limit)
 
 
 def _unusable(why: str) -> Refused:
-    return Refused("invalid_argument", f"This is no usable chromatogram. {why}", hint="Export it again.")
+    return invalid(f"This is no usable chromatogram. {why}", "Export it again.")
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.io import netcdf_file
 
 from hardware_mcp.assays.solubility.chromatogram import MOST_POINTS, Chromatogram
-from hardware_mcp.plugin import Refused, Table, folded, quoted, read_table, suggest
+from hardware_mcp.plugin import Refused, Table, folded, invalid, quoted, read_table, suggest
 
 _MINUTES = {
     r"min(ute)?s?|分钟?": 1.0,
@@ -42,7 +42,7 @@ def read_chromatogram(
         message = f"{path} cannot be read: {error.strerror}."
         raise Refused("not_found", message, hint="Check the path.") from None
     if magic == b"\x89HDF":
-        raise _refusal("It is netCDF-4 or HDF5, which AIA/ANDI is not.", "Export it as AIA or CSV.")
+        raise invalid("It is netCDF-4 or HDF5, which AIA/ANDI is not.", "Export it as AIA or CSV.")
     if magic in (b"CDF\x01", b"CDF\x02"):
         return _from_andi(path, time_unit)
     # Many exports have no headings, so the table is found by its first row of numbers.
@@ -103,7 +103,7 @@ def _signal_column(names: dict[int, str], wanted: str | None) -> int:
         found = [index for index in found if names[index]] or found
     if len(found) != 1:
         hint = f"Name it with --signal. {suggest(wanted or '', labels.values())}"
-        raise _refusal("It is not clear which column holds the signal.", hint)
+        raise invalid("It is not clear which column holds the signal.", hint)
     return found[0]
 
 
@@ -113,20 +113,18 @@ def _minutes(heading: str, given: str | None) -> float:
         for spelling, minutes in _MINUTES.items():
             if any(re.fullmatch(spelling, word) for word in words):
                 return minutes
-    raise _refusal("It does not say in which unit its times are.", "Add --time-unit min, s or ms.")
+    raise invalid("It does not say in which unit its times are.", "Add --time-unit min, s or ms.")
 
 
 def _from_andi(path: Path, time_unit: str | None) -> Chromatogram:
     if path.stat().st_size > _MOST_BYTES:
-        raise _refusal(f"It is larger than {_MOST_BYTES // 10**6} MB.", "Export one channel.")
+        raise invalid(f"It is larger than {_MOST_BYTES // 10**6} MB.", "Export one channel.")
     try:
         with path.open("rb") as file, netcdf_file(file, mmap=False) as andi:
             found: dict[str, Any] = {name: each.data for name, each in andi.variables.items()}
             unit, retention_unit = (_attribute(andi, name) for name in ("detector_unit", "retention_unit"))
         if "ordinate_values" not in found:
-            raise _refusal(
-                "It is netCDF, but holds no ordinate_values.", "Export a chromatogram as AIA/ANDI."
-            )
+            raise invalid("It is netCDF, but holds no ordinate_values.", "Export a chromatogram as AIA/ANDI.")
         values = np.array(found["ordinate_values"], dtype=float)
         interval, delay, limit = (
             _scalar(found.get(name))
@@ -136,10 +134,10 @@ def _from_andi(path: Path, time_unit: str | None) -> Chromatogram:
     except Refused:
         raise
     except Exception as error:  # A damaged file fails in as many ways as it has fields.
-        raise _refusal(f"It is no readable netCDF file: {quoted(error)}.", "Export it again.") from None
+        raise invalid(f"It is no readable netCDF file: {quoted(error)}.", "Export it again.") from None
     if not times.size or not np.ptp(times):
         if not interval:
-            raise _refusal("It gives neither times nor a sampling interval.", "Export it again.")
+            raise invalid("It gives neither times nor a sampling interval.", "Export it again.")
         times = (delay or 0) + interval * np.arange(values.size)
     # Some programs write the trace's own maximum as the detector's.
     limit = None if limit is None or limit <= values.max(initial=0) * 1.0001 else limit
@@ -155,7 +153,3 @@ def _attribute(andi: object, name: str) -> str:
 def _scalar(data: Any) -> float | None:
     value = _ANDI_MISSING if data is None else float(np.ravel(data)[0])
     return value if value != _ANDI_MISSING and abs(value) < 1e30 else None
-
-
-def _refusal(message: str, hint: str) -> Refused:
-    return Refused("invalid_argument", message, hint=hint)

@@ -17,11 +17,11 @@ from hardware_mcp.plugin import (
     Place,
     PlanKeys,
     PlannedSample,
-    Refused,
     Report,
     Rounds,
     WrittenPlan,
     WrittenStep,
+    invalid,
     require_few_steps,
 )
 
@@ -121,7 +121,7 @@ class Screen(Design):
             raise AlreadyReported
         if not self.vials:
             hint = "List samples, or give prepare_vials some solvents."
-            raise Refused("invalid_argument", "The plan has no samples for this step to work on.", hint=hint)
+            raise invalid("The plan has no samples for this step to work on.", hint)
         named, sealed = _key(self.preparing, "labware"), _key(self.preparing, "sealed")
         rack, wells = stock.free_rack(lab, named, sealed, len(self.vials))
         placed = []

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from hardware_mcp.assays.solubility.keys import Calibration
-from hardware_mcp.plugin import CompiledStep, DevicePolicy, PlanBuilder, Refused, Scalar, plain_name
+from hardware_mcp.plugin import CompiledStep, DevicePolicy, PlanBuilder, Scalar, invalid, plain_name
 
 Role = Literal["standard", "control", "recalibration"]
 
@@ -64,9 +64,7 @@ class Standards:
         dosed = {compound for each in self.plan.samples() if (compound := each.label("compound"))}
         compound = wanted.compound or (dosed.pop() if len(dosed) == 1 else None)
         if compound is None:
-            raise Refused(
-                "invalid_argument", "calibration needs compound.", hint="Name what its standards hold."
-            )
+            raise invalid("calibration needs compound.", "Name what its standards hold.")
         compound = next((each for each in dosed if plain_name(each) == plain_name(compound)), compound)
         args = {**self.args, "substance": compound, "concentration_mg_per_ml": concentration}
         args["volume_ul"] = self.volume_ul
@@ -74,7 +72,7 @@ class Standards:
         reference = Reference(
             role=role,
             compound=compound,
-            concentration_mg_ml=converted.get("concentration_mg_per_ml", concentration),
+            concentration_mg_ml=float(converted.get("concentration_mg_per_ml", concentration)),
             tolerance=wanted.tolerance_percent / 100,
         )
         self.plan.invoke(device, "inject_standard", args, main=False, data=reference)

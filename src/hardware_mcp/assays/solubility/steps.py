@@ -18,8 +18,8 @@ from hardware_mcp.plugin import (
     Operation,
     Place,
     PlanBuilder,
-    Refused,
     can_pipette,
+    invalid,
     pipette,
     plain_name,
     quoted,
@@ -50,10 +50,10 @@ class PrepareVials(_VialOperation):
             solvent = vial.label("solvent") if is_first or len(self.solvents) != 1 else self.solvents[0]
             if solvent is None:
                 hint = "Give the sample a solvent, or list just one under solvents."
-                raise Refused("invalid_argument", f"The sample {vial.name} has no solvent.", hint=hint)
+                raise invalid(f"The sample {vial.name} has no solvent.", hint)
             if listed and plain_name(solvent) not in listed:
                 message = f"The sample {vial.name} uses {quoted(solvent)}, which is not among solvents."
-                raise Refused("invalid_argument", message, hint="List it there, or leave solvents out.")
+                raise invalid(message, "List it there, or leave solvents out.")
             used.add(plain_name(solvent))
             volume_ul = (_keys_of(plan, vial).volume_ul if is_first else None) or self.volume_ul
             source = partial(plan.notes(stock.Solvents).source, plan.lab, solvent)
@@ -87,7 +87,7 @@ class AddCompound(_VialOperation):
         compound, mass_mg = own.compound or self.compound, own.mass_mg or self.mass_mg
         if compound is None or mass_mg is None:
             message = f"add_compound needs {'compound' if compound is None else 'mass_mg'}."
-            raise Refused("invalid_argument", message, hint="Give it here, or for each sample.")
+            raise invalid(message, "Give it here, or for each sample.")
         rack = vial.place.labware
         device = plan.choose_device([rack], lambda each: bool(stock.as_fitted(plan.lab, each, compound)))
         substance = stock.as_fitted(plan.lab, device, compound) or compound

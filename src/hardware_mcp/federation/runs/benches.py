@@ -14,7 +14,7 @@ from hardware_mcp.kernel.supervision.supervisor import RunEnd
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.layout import TWIN_SUFFIX
-from hardware_mcp.plans.campaign_check import check
+from hardware_mcp.plans.check import check
 from hardware_mcp.plans.compiled import CompiledStep
 from hardware_mcp.plans.outline import Outline
 from hardware_mcp.plans.report import Report
