@@ -12,13 +12,13 @@ import json
 import sys
 import tempfile
 from collections import Counter
-from dataclasses import asdict
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from hardware_mcp.assistant.draft import Draft, draft
+from hardware_mcp.assistant.draft import draft
 from hardware_mcp.assistant.prompt import brief
+from hardware_mcp.assistant.records import DraftedPlan
 from hardware_mcp.client.link import link_to
 from hardware_mcp.llm import configured
 from hardware_mcp.model.lab import ModelSettings
@@ -129,8 +129,8 @@ def device_steps(report):
 def verdict(ask, briefing, request, made, expected):
     from hardware_mcp.assistant.comparison import compare
 
-    if not made.valid:
-        return "no plan: " + ("a question" if made.question and not made.plan else "refused or garbled")
+    if not made.plan:
+        return "no plan: " + ("a question" if made.questions and not made.check else "refused or garbled")
     flagged = compare(request, made.plan, made.check, briefing).differences
     if device_steps(made.check.to_json()) == device_steps(ask("check_plan", plan=expected)):
         return "right, but flagged" if flagged else "right"
@@ -139,7 +139,7 @@ def verdict(ask, briefing, request, made, expected):
 
 def run(ask, model, file):
     lines = file.read_text(encoding="utf-8").splitlines() if file.exists() else []
-    drafts = {request: Draft(**made) for request, made in map(json.loads, lines)}
+    drafts = {request: DraftedPlan(**made) for request, made in map(json.loads, lines)}
     for _, _, expected in CASES:
         assert (report := ask("check_plan", plan=expected))["valid"], report["errors"]
     asked = [
@@ -151,7 +151,7 @@ def run(ask, model, file):
         if model and request not in drafts:
             drafts[request] = draft(model, ask, brief(ask, request), request)
             with file.open("a", encoding="utf-8") as kept:
-                print(json.dumps([request, asdict(drafts[request])], ensure_ascii=False), file=kept)
+                print(json.dumps([request, drafts[request].to_json()], ensure_ascii=False), file=kept)
     counts = Counter()
     for language, request, expected in (each for each in asked if each[1] in drafts):
         found = verdict(ask, brief(ask, request), request, drafts[request], expected)

@@ -10,33 +10,26 @@ A package names its classes in two groups of entry points:
 A step only says which primitive steps it stands for. Those pass the same check, approval and pipeline as any.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING
-
 from hardware_mcp.analysis.findings import (
     AssayReport,
     Axis,
     CalibrationLine,
-    Conclusion,
+    Findings,
     Point,
-    RefiningPoint,
     ResultRow,
     SeriesFindings,
-    rounded,
 )
 from hardware_mcp.analysis.method import AnalysisMethod
 from hardware_mcp.analysis.plots import Layer, Pairs, plot, table, thinned
 from hardware_mcp.catalog.tables import Table, read_table
-from hardware_mcp.model.errors import Json, Refused, invalid, quoted, suggest
+from hardware_mcp.model.errors import Refused, invalid
 from hardware_mcp.model.inventory import Labware
 from hardware_mcp.model.labware import USUAL_TIME_CONSTANT_S, Slot, well_name
 from hardware_mcp.model.labware import Kind as LabwareKind
 from hardware_mcp.model.measurement import AnalysedSample, Analysis, FittedParameter, Measurement
 from hardware_mcp.model.policy import DevicePolicy
-from hardware_mcp.model.record import Omitted
 from hardware_mcp.model.schema import Scalar, Section
-from hardware_mcp.model.text import folded
-from hardware_mcp.plans.assay import Assay, Correction, EndedStep, Findings, Locate, ReportParts, RunSnapshot
+from hardware_mcp.plans.assay import Assay, Correction, EndedStep, Locate, ReportParts, RunSnapshot
 from hardware_mcp.plans.builder import PlanBuilder, Setpoint, between
 from hardware_mcp.plans.compiled import (
     MAX_STEPS,
@@ -74,36 +67,22 @@ from hardware_mcp.safety.chemistry import ROOM_C, plain_name
 from hardware_mcp.safety.inventory_transaction import unmet
 from hardware_mcp.safety.wells import rounds as pair_wells
 
-if TYPE_CHECKING:
-    from hardware_mcp.analysis.claims import Quantity, conclude
-    from hardware_mcp.analysis.curves import fit_curve, next_points
-
 __all__ = [  # noqa: RUF022
-    # Steps, and the types of their keys.
-    "PlanStep", "Operation", "LabwareOperation", "Section", "Refused", "invalid", "unmet", "quoted", "suggest",
+    # To write a step: its base classes, the types of its keys, and what it compiles against.
+    "PlanStep", "Operation", "LabwareOperation", "Section", "Refused", "invalid", "unmet",
     "quantity", "WHOLE_NUMBER", "Celsius", "Deadline", "Flag", "Kelvins", "Label", "Labels", "Microlitres",
     "Milligrams", "Nanometres", "Rpm", "Scalar", "Seconds", "Wells",
-    # What a step compiles against.
     "PlanBuilder", "Forecast", "DevicePolicy", "Labware", "LabwareKind", "Slot", "Place", "CompiledSample",
-    "CompiledStep", "KeyParameter", "Setpoint", "between", "within_limit", "pipette", "can_pipette",
-    "pair_wells", "well_name", "well_to_well", "plain_name", "ROOM_C", "USUAL_TIME_CONSTANT_S",
-    # Analysis methods.
+    "CompiledStep", "KeyParameter",
+    # To write an analysis method.
     "AnalysisMethod", "Measurement", "Analysis", "FittedParameter", "AnalysedSample",
-    # Keys at the top of a plan, and its samples.
+    # For steps that pipette or heat.
+    "pipette", "can_pipette", "pair_wells", "well_name", "well_to_well", "plain_name", "within_limit",
+    "Setpoint", "between", "ROOM_C", "USUAL_TIME_CONSTANT_S",
+    # Only for a whole assay: keys at the top of a plan, its samples, and how its results are read.
     "PlanKeys", "Design", "PlannedSample", "Rounds", "WrittenPlan", "WrittenStep", "Report",
     "AlreadyReported", "MAX_STEPS", "evenly_spaced", "require_few_steps",
-    # Assays.
-    "Assay", "Findings", "RunSnapshot", "EndedStep", "SweptParameter", "Locate", "Correction",
-    "AssayReport", "Axis", "CalibrationLine", "Conclusion", "ResultRow", "SeriesFindings", "Point",
-    "RefiningPoint", "ReportParts", "Json", "Omitted", "rounded", "Layer", "Pairs", "plot", "table",
-    "thinned", "Table", "read_table", "folded", "Quantity", "conclude", "fit_curve", "next_points",
+    "Assay", "RunSnapshot", "EndedStep", "SweptParameter", "Locate", "Correction", "Point", "Findings",
+    "Axis", "SeriesFindings", "ResultRow", "CalibrationLine", "AssayReport", "ReportParts", "Layer", "Pairs",
+    "plot", "table", "thinned", "Table", "read_table",
 ]  # fmt: skip
-_NEED_SCIPY = {"Quantity": "claims", "conclude": "claims", "fit_curve": "curves", "next_points": "curves"}
-
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> object:
-        """SciPy takes a second to import, which checking a plan should not pay."""
-        if name not in _NEED_SCIPY:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"hardware_mcp.analysis.{_NEED_SCIPY[name]}"), name)

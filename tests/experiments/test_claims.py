@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
 
-from hardware_mcp.analysis.claims import Quantity, conclude
+from hardware_mcp.analysis.claims import conclude
 from hardware_mcp.analysis.curves import fit_curve, next_points
+from hardware_mcp.analysis.findings import Axis
 from hardware_mcp.assays.solubility.calibration import Quantification
 
-X, Y = Quantity("temperature", "°C", "温度"), Quantity("solubility", "mg/mL", "溶解度")
+X = Axis(name="temperature", unit="°C", chinese="温度")
+Y = Axis(name="solubility", unit="mg/mL", chinese="溶解度")
 TARGETS = [t for t in range(25, 61, 5) for _ in range(2)]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import stdtr
 
 from hardware_mcp.analysis.curves import Curve, Estimate, Readings, fit_curve
+from hardware_mcp.analysis.findings import Axis
 
 FALSE_ALARMS = 0.01
 """The chance that is allowed, in one call, of any claim from noise alone."""
@@ -52,13 +53,6 @@ _SENTENCES = {
 
 
 @dataclass(frozen=True)
-class Quantity:
-    name: str
-    unit: str = ""
-    chinese: str | None = None
-
-
-@dataclass(frozen=True)
 class Claim:
     """`where` holds values of what was swept. `sentence` has the keys `en` and `zh`."""
 
@@ -71,7 +65,7 @@ class Claim:
     sentence: dict[str, str] = field(default_factory=dict)
 
 
-def conclude(series: Mapping[str, Readings], x: Quantity, y: Quantity) -> list[Claim]:
+def conclude(series: Mapping[str, Readings], x: Axis, y: Axis) -> list[Claim]:
     """Each series' trend and bend, and how the highest differs from the others.
 
     Where nothing was swept, give every reading the same x.
@@ -113,11 +107,8 @@ def _shapes(name: str, curve: Curve) -> Iterator[Claim]:
     before, after = 1 / (at - low), 1 / (high - at)
     bend = curve.combined([low, at, high], [before, -before - after, after])
     line = Curve(curve.points, False, 1)
-    bent = (
-        Curve(curve.points, False, max(curve.degree, 2 if curve.corner is None else 1), curve.corner)
-        if freedom > 1
-        else line
-    )
+    degree = max(curve.degree, 2 if curve.corner is None else 1)
+    bent = Curve(curve.points, False, degree, curve.corner) if freedom > 1 else line
     if bent.terms > line.terms:
         chance = flattery * max(_chance(bend, freedom), bent.chance_against(line))
         slopes = {"slope_before": curve.slope(low, at), "slope_after": curve.slope(at, high)}
@@ -143,7 +134,7 @@ def _differences(curves: Mapping[str, Curve], one: str, other: str) -> Iterator[
         yield Claim("difference", shape, names, where, numbers, flattery * _chance(difference, freedom))
 
 
-def _worded(found: Claim, x: Quantity, y: Quantity) -> Claim:
+def _worded(found: Claim, x: Axis, y: Axis) -> Claim:
     per = f"{y.unit}/{x.unit or x.name}" if "/" not in y.unit else f"({y.unit})/{x.unit or x.name}"
     words = dict(zip(("series", "other"), found.series, strict=False))
     words |= {key: f"{value:.4g} {x.unit}".strip() for key, value in found.where.items()}

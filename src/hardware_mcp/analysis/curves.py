@@ -167,6 +167,5 @@ def _offer(
     bent = max(abs(bend.value) - 2 * bend.uncertainty, 0)
     uncertainty = curve.combined([middle], [1]).uncertainty
     scale = float(np.ptp(curve.points[:, 1])) or 1.0
-    return math.hypot(bent, uncertainty) * gap / scale, NextPoint(
-        x, "bend" if bent > uncertainty else "uncertain"
-    )
+    point = NextPoint(x, "bend" if bent > uncertainty else "uncertain")
+    return math.hypot(bent, uncertainty) * gap / scale, point

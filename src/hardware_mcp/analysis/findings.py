@@ -1,9 +1,12 @@
 """What follows from measurements, as callers get it. It needs no SciPy."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TypeVar
 
-from pydantic import SerializeAsAny
+from pydantic import Field, SerializeAsAny
 
+from hardware_mcp.model.measurement import Measurement
 from hardware_mcp.model.record import Omitted, Record
 from hardware_mcp.model.schema import Scalar
 
@@ -15,6 +18,8 @@ Point = dict[str, Scalar]
 class Axis(Record):
     name: str
     unit: str
+    chinese: str | None = Field(default=None, exclude=True)
+    """Its name in a Chinese sentence."""
 
 
 class Sentence(Record):
@@ -74,7 +79,7 @@ class RefiningPoint(Record):
 
 
 class SeriesFindings(Record):
-    """What the journal keeps of one sample's series."""
+    """One sample's usable values. The journal keeps them, with `x` and `claims` filled in."""
 
     series: str
     solvent: str | None = None
@@ -95,6 +100,25 @@ class AssayReport(Record):
     notes: list[str]
     calibrations: list[SerializeAsAny[CalibrationLine]]
     rows: list[SerializeAsAny[ResultRow]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    """What an assay read from one run, or from a campaign's runs. The conclusions are drawn from it."""
+
+    x: Axis
+    y: Axis
+    targets: Sequence[float] = ()
+    """The values of x that the plan asked for, in ascending order. With fewer than two, nothing was swept."""
+    refining_step: float | None = None
+    """A next round's points are multiples of it. None suggests none."""
+    series: Sequence[SeriesFindings] = ()
+    rows: Sequence[ResultRow] = ()
+    calibrations: Sequence[CalibrationLine] = ()
+    measurements: Sequence[Measurement] = ()
+    """They take the place of their steps' raw numbers."""
+    notes: Sequence[str] = ()
+    note_if_empty: str = "It has measured nothing."
 
 
 def rounded(record: R) -> R:

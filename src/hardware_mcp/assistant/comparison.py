@@ -10,12 +10,11 @@ from hardware_mcp.assistant.prompt import Briefing
 from hardware_mcp.assistant.quantities import Quantity, quantities
 from hardware_mcp.assistant.records import PlanComparison
 from hardware_mcp.assistant.substances import stands_in, substances, without_names
-from hardware_mcp.model.errors import Json
 from hardware_mcp.plans.report import PlanCheck
 from hardware_mcp.safety.chemistry import plain_name
 
 
-def compare(request: str, plan: Json, check: PlanCheck, briefing: Briefing) -> PlanComparison:
+def compare(request: str, plan: object, check: PlanCheck, briefing: Briefing) -> PlanComparison:
     """`plan` is valid, and `check` is its report."""
     facts, found = facts_of(plan, briefing.units), PlanComparison()
     names = {*briefing.substances, *facts.substances}

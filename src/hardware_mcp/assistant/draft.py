@@ -1,34 +1,30 @@
 """A model drafts a plan, and the check's errors go back to it. Nothing here starts or moves anything."""
 
 import json
-from dataclasses import dataclass, field
 
-from hardware_mcp.assistant.prompt import Ask, Briefing
+from hardware_mcp.assistant.comparison import compare
+from hardware_mcp.assistant.prompt import Ask, Briefing, brief
+from hardware_mcp.assistant.records import DraftedPlan
 from hardware_mcp.llm import Garbled, LanguageModel
-from hardware_mcp.model.errors import Json
 from hardware_mcp.plans.report import PlanCheck, PlanProblem
 
 _ERRORS_SENT = 5
 
 
-@dataclass
-class Draft:
-    attempts: int = 0
-    plan: Json | None = None
-    """The last that the model wrote, valid or not."""
-    check: PlanCheck | None = None
-    question: str = ""
-    remarks: list[str] = field(default_factory=list)
-    """What the model says that it assumed."""
-
-    @property
-    def valid(self) -> bool:
-        return bool(self.check and self.check.valid)
+def propose(model: LanguageModel, ask: Ask, request: str) -> DraftedPlan:
+    """From a request to a plan that a person can judge."""
+    briefing = brief(ask, request)
+    drafted = draft(model, ask, briefing, request)
+    if drafted.plan and drafted.check:
+        found = compare(request, drafted.plan, drafted.check, briefing)
+        drafted.differences, drafted.assumptions = found.differences, found.assumptions
+        drafted.questions = found.questions + drafted.questions
+    return drafted
 
 
-def draft(model: LanguageModel, ask: Ask, briefing: Briefing, request: str) -> Draft:
-    drafted, turns = Draft(), [*briefing.example, request]
-    while drafted.attempts < model.attempts and not drafted.valid:
+def draft(model: LanguageModel, ask: Ask, briefing: Briefing, request: str) -> DraftedPlan:
+    drafted, turns = DraftedPlan(), [*briefing.example, request]
+    while drafted.attempts < model.attempts and not drafted.plan:
         drafted.attempts += 1
         try:
             reply = model.reply(briefing.instructions, turns, briefing.schema)
@@ -36,15 +32,19 @@ def draft(model: LanguageModel, ask: Ask, briefing: Briefing, request: str) -> D
         except (Garbled, ValueError):
             continue
         plan, question, remarks = (reply.get(key) for key in ("plan", "question", "assumptions"))
-        drafted = Draft(drafted.attempts, question=question.strip() if isinstance(question, str) else "")
-        drafted.remarks = [str(each) for each in remarks] if isinstance(remarks, list) else []
+        drafted = DraftedPlan(attempts=drafted.attempts)
+        drafted.model_remarks = [str(each) for each in remarks] if isinstance(remarks, list) else []
+        if isinstance(question, str) and question.strip():
+            drafted.status, drafted.questions = "needs_answer", [question.strip()]
         if isinstance(plan, dict):
             # The record says what the person asked for, in their words.
             heading = {"experiment_id": "ask", "objective": request[:2000]}
-            drafted.plan = heading | plan | heading
-            drafted.check = PlanCheck.model_validate(ask("check_plan", plan=drafted.plan))
+            plan = heading | plan | heading
+            drafted.check = PlanCheck.model_validate(ask("check_plan", plan=plan))
+            if drafted.check.valid:
+                drafted.status, drafted.plan = "planned", plan
             turns += [written, _corrections(drafted.check.errors)]
-        elif drafted.question:
+        elif drafted.questions:
             break
         else:
             turns += [written, 'Give a "plan" or a "question".']

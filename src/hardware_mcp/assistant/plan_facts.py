@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from hardware_mcp.assays.solubility.screen import Screen
 from hardware_mcp.assays.solubility.steps import AddCompound, Inject, PrepareVials
 from hardware_mcp.assistant.quantities import COUNT, quantities
-from hardware_mcp.model.errors import Json
 from hardware_mcp.plans.check import outline_of
 from hardware_mcp.plans.language import StepKeys
 from hardware_mcp.plans.outline import Outline
@@ -14,7 +13,7 @@ from hardware_mcp.plans.report import Report
 
 _UNITS = {"c": "degC", "s": "s", "ul": "uL", "mg": "mg", "rpm": "rpm", "nm": "nm"}
 _UNITS |= {"mg_ml": "mg/mL", "percent": "%"}
-_NOT_CHOICES = (
+_NOT_CHOICES = {
     "id",
     "after",
     "max_delay_after",
@@ -24,7 +23,7 @@ _NOT_CHOICES = (
     "sealed",
     "solvents",
     "compound",
-)
+}
 _PER_VIAL = ("volume_ul", "mass_mg", "replicates")
 
 
@@ -57,7 +56,7 @@ class PlanFacts:
     substances: list[str] = field(default_factory=list)
 
 
-def facts_of(source: Json, declared: Mapping[tuple[str, ...], str]) -> PlanFacts:
+def facts_of(source: object, declared: Mapping[tuple[str, ...], str]) -> PlanFacts:
     outline = outline_of(source, Report())
     assert outline is not None
     screen = outline.design if isinstance(outline.design, Screen) else None

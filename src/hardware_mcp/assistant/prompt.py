@@ -3,8 +3,11 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypedDict
 
 from hardware_mcp.assistant.substances import stands_in
+from hardware_mcp.kernel.inventory.results import InventoryOverview, LabwareSummary, WellContents
+from hardware_mcp.kernel.results import DeviceDescription, DeviceSummary
 from hardware_mcp.model.errors import Json
 from hardware_mcp.plans.schema import plan_schema
 
@@ -15,7 +18,7 @@ _MAX_DEVICES, _MAX_LABWARE, _MAX_SUBSTANCES = 8, 40, 12
 _PLAIN = ("set", "invoke", "wait")
 _NAMING = ("device", "args")
 """Offered only where the model is told of a device."""
-_TEXT: Json = {"type": "string"}
+_TEXT = {"type": "string"}
 _RULES = """\
 You turn a request, in English or Chinese, into a plan for a laboratory. Reply with JSON only.
 Use only the steps, substances and numbers that the request asks for. Copy each quantity with its unit.
@@ -55,6 +58,15 @@ class Briefing:
     """Of (device, property) and (device, action, parameter), in lower case."""
 
 
+class _Abilities(TypedDict):
+    """What a model is told of a device. Properties and parameters have their unit, or else their type."""
+
+    properties: dict[str, str]
+    settable: list[str]
+    actions: list[str]
+    parameters: dict[str, str]
+
+
 def brief(ask: Ask, request: str) -> Briefing:
     lab = ask("describe")
     available = [each for each in lab["operations"] if each["available"]]
@@ -82,48 +94,56 @@ def brief(ask: Ask, request: str) -> Briefing:
     )
 
 
-def _devices(ask: Ask, request: str, served: set[str]) -> dict[str, Json]:
+def _devices(ask: Ask, request: str, served: set[str]) -> dict[str, _Abilities]:
     """Those that the request names, then those that no operation can use."""
-    found: list[Json] = []
-    page = 1
+    found, page = list[DeviceSummary](), 1
     while page:
         listed = ask("discover", page=page)
-        found, page = found + listed["devices"], listed["next_page"]
-    named = [each["name"] for each in found if stands_in(each["name"], request)]
-    others = [each["name"] for each in found if each["class"] not in served]
-    chosen = list(dict.fromkeys(named + others))[:_MAX_DEVICES]
-    return {name: _abilities(ask("describe", device=name)) for name in chosen}
-
-
-def _abilities(described: Json) -> Json:
-    properties, actions = described["properties"], described["actions"]
+        found += map(DeviceSummary.model_validate, listed["devices"])
+        page = listed["next_page"]
+    named = [each.name for each in found if stands_in(each.name, request)]
+    others = [each.name for each in found if each.class_ not in served]
+    described = {
+        name: ask("describe", device=name) for name in [*dict.fromkeys(named + others)][:_MAX_DEVICES]
+    }
+    # A gateway cannot say what the devices of a bench that is away can do.
     return {
-        "properties": {name: each.get("unit") or each["type"] for name, each in properties.items()},
-        "settable": [name for name, each in properties.items() if "set" in each["access"]],
-        "actions": list(actions),
-        "parameters": {
-            f"{action}.{name}": each.get("unit") or each["type"]
-            for action, declared in actions.items()
-            for name, each in declared.get("parameters", {}).items()
-        },
+        name: _abilities(DeviceDescription.model_validate(each))
+        for name, each in described.items()
+        if "actions" in each
     }
 
 
-def _stock(ask: Ask) -> list[tuple[Json, dict[str, str]]]:
+def _abilities(device: DeviceDescription) -> _Abilities:
+    return _Abilities(
+        properties={name: each.unit or each.type for name, each in device.properties.items()},
+        settable=[name for name, each in device.properties.items() if each.access == "get_set"],
+        actions=list(device.actions),
+        parameters={
+            f"{action}.{name}": each.unit or each.type
+            for action, declared in device.actions.items()
+            for name, each in declared.parameters.items()
+        },
+    )
+
+
+def _stock(ask: Ask) -> list[tuple[LabwareSummary, dict[str, str]]]:
     """Each piece of labware, with the first well of each substance in it."""
-    stock = []
-    for labware in [each for each in ask("inventory")["labware"] if "tips_left" not in each][:_MAX_LABWARE]:
+    stock, listed = [], InventoryOverview.model_validate(ask("inventory")).labware
+    for labware in [each for each in listed if each.tips_left is None][:_MAX_LABWARE]:
         held: dict[str, str] = {}
-        for well in ask("inventory", labware=labware["barcode"]).get("wells", ()):
-            for name in filter(None, (each.get("substance") for each in well.get("contents", ()))):
-                held.setdefault(name, well["well"])
+        for well in map(
+            WellContents.model_validate, ask("inventory", labware=labware.barcode).get("wells", ())
+        ):
+            for name in filter(None, (each.substance for each in well.contents)):
+                held.setdefault(name, well.well)
         stock.append((labware, held))
     return stock
 
 
-def _labware(labware: Json, held: dict[str, str]) -> str:
+def _labware(labware: LabwareSummary, held: dict[str, str]) -> str:
     contents = [f"{well} {name}" for name, well in held.items()][:_MAX_SUBSTANCES]
-    return f"{labware['barcode']} ({', '.join([labware['kind'], *contents])})"
+    return f"{labware.barcode} ({', '.join([labware.kind, *contents])})"
 
 
 def _closed(properties: Json, required: list[str]) -> Json:

@@ -17,12 +17,13 @@ class PlanComparison(Record):
 
 
 class DraftedPlan(Result, PlanComparison):
-    status: Literal["planned", "needs_answer", "no_plan"]
-    plan: Json | None
+    status: Literal["planned", "needs_answer", "no_plan"] = "no_plan"
+    plan: Json | None = None
     """None unless it passed the check."""
-    model_remarks: list[str]
-    attempts: int
-    check: PlanCheck | None
+    model_remarks: list[str] = []
+    """What the model says that it assumed."""
+    attempts: int = 0
+    check: PlanCheck | None = None
 
 
 class CitedFact(Record):

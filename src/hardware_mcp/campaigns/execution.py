@@ -6,14 +6,16 @@ restart it finds that run again.
 
 import asyncio
 import math
+from collections.abc import Callable
+from dataclasses import asdict
 from statistics import fmean
 
-from hardware_mcp.campaigns.suggestions import most_promising
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.events import EventKind
-from hardware_mcp.plans.compiled import CompiledStep
+from hardware_mcp.plans.compiled import CampaignSettings, CompiledStep, FactorRange
 from hardware_mcp.plans.parser import filled
 from hardware_mcp.results.campaign import finished_runs, waiting_suggestions
+from hardware_mcp.results.point_check import PointCheck, closer_points
 from hardware_mcp.results.service import Results
 from hardware_mcp.runs import control
 from hardware_mcp.runs.entries import Approved
@@ -81,9 +83,8 @@ class _Experiment:
                 if not batch:
                     return None
                 run.update(self._number, StepProgress(batch=batch, batch_t=run.t))
-                run.announce(
-                    EventKind.RUN_SUGGESTED, points=[one.point for one in batch], veto_s=campaign.veto_s
-                )
+                points = [one.point for one in batch]
+                run.announce(EventKind.RUN_SUGGESTED, points=points, veto_s=campaign.veto_s)
                 continue
             made_t = max(progress.batch_t for progress in run.state.progress.values())
             if run.t - made_t >= campaign.veto_s:
@@ -93,11 +94,20 @@ class _Experiment:
             await run.changed(_POLL_S)
 
     async def _suggest(self) -> list[Suggestion]:
+        """None are left if it gives none. Raises Refused if the lab, as it is now, can run none."""
         run, campaign, vetoed = self._run, self._campaign, self._results.vetoed(self._run.run_id)
-        if campaign.objective:
-            count = min(campaign.batch, campaign.max_runs - self._number + 1)
-            return await most_promising(run, campaign, self._plan, finished_runs(run.state), vetoed, count)
-        return await self._results.refine(run, self._plan, campaign.batch)
+        if not campaign.objective:
+            assay, analysis = await self._results.assay(run), await self._results.analysis(run)
+            found = await closer_points(run, self._plan, assay, analysis, vetoed, campaign.batch)
+            if found.error:
+                raise Refused(found.error.code, found.error.message, hint=found.error.hint)
+            return [Suggestion.model_validate(each.to_json()) for each in found.points]
+        count, tried = min(campaign.batch, campaign.max_runs - self._number + 1), finished_runs(run.state)
+        check = PointCheck(run, lambda points: filled(self._plan, points[0]), vetoed)
+        batch = await check.choose(lambda: _most_promising(campaign, tried, count, check.allows))
+        if not batch and check.remediable:
+            raise check.remediable[-1]
+        return batch
 
     async def _source(self) -> Json | None:
         if self._progress.run_id is None:
@@ -126,9 +136,8 @@ class _Experiment:
         offered = None
         try:
             while not child.state.end:
-                if child.state.proposal not in (None, offered) and not (
-                    child.state.approved or run.state.pauses
-                ):
+                is_new = child.state.proposal not in (None, offered)
+                if is_new and not (child.state.approved or run.state.pauses):
                     offered = child.state.proposal
                     self._offer(child)
                 if child.state.pauses or child.state.proposal:
@@ -158,8 +167,9 @@ class _Experiment:
         """The mean over the run's samples. What was not measured is None, never zero."""
         objective, values, uncertainties = self._campaign.objective, list[object](), []
         if objective and "." not in objective:
-            measured = (await self._results.findings(child)).objective_values()
-            values, uncertainties = [value for value, _ in measured], [each for _, each in measured]
+            series = (await self._results.analysis(child)).found.series
+            values = [value for each in series for _, value, _ in each.readings]
+            uncertainties = [spread or 0 for each in series for _, _, spread in each.readings]
         elif objective and child.status is RunStatus.SUCCEEDED:
             number, state = self._approved.step_named(objective.partition(".")[0]), child.state
             own = [n for n, each in state.steps.items() if each.plan_step == number]
@@ -177,3 +187,24 @@ class _Experiment:
             run.pause("failure", f"Its run {self._id!r} ended as {result.status}.", hint)
         elif objective and values[-_FRUITLESS:] == [None] * _FRUITLESS:
             run.pause("failure", f"{_FRUITLESS} runs in a row gave no {objective}.", hint)
+
+
+def _most_promising(
+    campaign: CampaignSettings, tried: list[CampaignRun], count: int, allows: Callable[[Point], bool]
+) -> list[Suggestion]:
+    from hardware_mcp.analysis.optimiser.batches import suggest_within
+    from hardware_mcp.analysis.optimiser.space import Range, Result
+
+    space = {
+        name: Range(each.min, each.max, each.step) if isinstance(each, FactorRange) else each
+        for name, each in campaign.factors.items()
+    }
+    found = suggest_within(
+        space,
+        [Result(each.point or {}, each.value, each.uncertainty or 0) for each in tried],
+        maximize=campaign.maximize is not None,
+        batch=count,
+        seed=campaign.seed,
+        feasible=lambda point: allows(dict(point)),
+    )
+    return [Suggestion.model_validate(asdict(each)) for each in found]

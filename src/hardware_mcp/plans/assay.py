@@ -8,11 +8,13 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hardware_mcp.analysis.findings import AssayReport, Point, RefiningPoint, SeriesFindings
+from pydantic import JsonValue
+
+from hardware_mcp.analysis.findings import AssayReport, Findings, Point
+from hardware_mcp.analysis.plots import Pairs
 from hardware_mcp.model.actions import Artifact
 from hardware_mcp.model.devices import Reading
 from hardware_mcp.model.errors import Json, invalid
-from hardware_mcp.model.measurement import Measurement
 from hardware_mcp.plans.compiled import CompiledSample, CompiledStep, SweptParameter
 
 Locate = Callable[[str], Path]
@@ -27,7 +29,7 @@ class EndedStep:
     """Seconds since the run was made."""
     device: str | None = None
     """The one that did it, which may be an alternative."""
-    result: Json = field(default_factory=dict)
+    result: Mapping[str, JsonValue] = field(default_factory=dict)
     readings: Mapping[str, Reading] = field(default_factory=dict)
     artifacts: Sequence[Artifact] = ()
     actual: float | None = None
@@ -68,42 +70,6 @@ class ReportParts:
     raw_data: str = ""
 
 
-class Findings(ABC):
-    """Of one run, or of a campaign's runs together."""
-
-    note_if_empty = "It has measured nothing. `history` with its run_id gives the result of each action."
-
-    @abstractmethod
-    def report(self) -> AssayReport:
-        """Its share of what `results` gives."""
-
-    def measurements(self) -> list[Measurement]:
-        """They take the place of their steps' raw numbers."""
-        return []
-
-    def objective_values(self) -> list[tuple[float, float]]:
-        """Each usable value, with its uncertainty. A campaign takes their mean."""
-        return []
-
-    def memory(self) -> list[SeriesFindings]:
-        """What the lab keeps of it, for `search`."""
-        return []
-
-    def curves(self) -> dict[str, list[list[float]]]:
-        """By sample, points of x, value and one standard deviation."""
-        return {}
-
-    @property
-    def can_refine(self) -> bool:
-        return False
-
-    def next_points(self, count: int, allows: Callable[[Point], bool]) -> list[RefiningPoint]:
-        return []
-
-    def html(self, with_curves: bool) -> ReportParts:
-        return ReportParts()
-
-
 class Assay(ABC):
     refines: str | None = None
     """The parameter whose sweep a next round makes finer."""
@@ -135,6 +101,6 @@ class Assay(ABC):
         """The plan with its sweep at those points."""
         return plan
 
-    def trace(self, file: Path) -> list[tuple[float, float]]:
-        """Enough points to draw one of its raw files."""
-        return []
+    def html(self, report: AssayReport, curves: Mapping[str, Pairs], locate: Locate) -> ReportParts:
+        """`curves` are by sample."""
+        return ReportParts()

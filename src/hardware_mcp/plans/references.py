@@ -35,10 +35,9 @@ class References:
             return found
         if last_will_do:
             return max(steps.values())
-        raise invalid(
-            f"The step {quoted(reference)} has one result for each vial, and none for this step.",
-            "Put the condition on a step that acts on each of those vials, such as sample or inject.",
-        )
+        message = f"The step {quoted(reference)} has one result for each sample, and none for this step."
+        hint = "Put the condition on a step that acts on each of those samples, such as sample or inject."
+        raise invalid(message, hint)
 
     def requirement(self, text: str, sample: CompiledSample | None) -> Requirement:
         named = (match for match in _REFERENCE.finditer(text) if match[1])

@@ -22,7 +22,7 @@ from hardware_mcp.plans.step import Operation, PlanStep
 
 T = TypeVar("T")
 _log = logging.getLogger(__name__)
-_MEND = "An operator mends or uninstalls that package, and restarts the daemon."
+_MEND = "If a package is the cause, an operator mends or uninstalls it, and restarts the daemon."
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from anyio import to_thread
 from hardware_mcp.analysis.method import AnalysisMethod
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.measurement import Analysis, Measurement
-from hardware_mcp.plans.assay import EndedStep, Findings, RunSnapshot
+from hardware_mcp.plans.assay import EndedStep, RunSnapshot
 from hardware_mcp.plans.compiled import AnalysisRequest, Place
 from hardware_mcp.plans.registry import ANALYSES, plugin_code
 from hardware_mcp.runs.records import StepProgress
@@ -45,10 +45,10 @@ def snapshot(state: RunState, latest: Mapping[int, StepProgress] | None = None) 
     return RunSnapshot(state.run_id, dict(state.steps), added, ended, dict(state.samples), flags, sweep)
 
 
-def measurements(run: RunSnapshot, findings: Findings) -> list[Measurement]:
+def measurements(run: RunSnapshot, by_assay: Sequence[Measurement]) -> list[Measurement]:
     """In the order in which they were made, each with the condition of its step."""
     derived: dict[int | None, list[Measurement]] = {}
-    for each in findings.measurements():
+    for each in by_assay:
         derived.setdefault(each.step, []).append(each)
     names = {sample.place: sample.name for sample in run.samples.values()}
     found = []
@@ -61,13 +61,11 @@ def measurements(run: RunSnapshot, findings: Findings) -> list[Measurement]:
         for each in derived.get(step.number) or (_numbers(ended) if ended.succeeded else ()):
             where = Place(labware=each.plate, well=each.well) if each.plate and each.well else place
             if where:
-                each.plate, each.well, each.sample = (
-                    where.labware,
-                    where.well,
-                    each.sample or names.get(where),
-                )
+                each.plate, each.well = where.labware, where.well
+                each.sample = each.sample or names.get(where)
             each.step, each.condition = step.number, dict(step.condition)
             each.device, each.time_s = ended.device, round(ended.ended_t, 3)
+            each.flags = each.flags or (["missing"] if each.value is None else [])
             found.append(each)
     return found
 
@@ -78,13 +76,9 @@ def _numbers(ended: EndedStep) -> Iterator[Measurement]:
     plate, by_well = result.get("labware"), result.get("values")
     if isinstance(plate, str) and isinstance(by_well, dict):
         quantity = (step.name or "values").removeprefix("read_")
-        wavelength = _number(step.args.get("wavelength_nm", step.args.get("emission_nm")))
+        nm = _number(step.args.get("wavelength_nm", step.args.get("emission_nm")))
         for well, raw in by_well.items():
-            value = _number(raw)
-            flags = ["missing"] if value is None else []
-            yield Measurement(
-                plate=plate, well=well, quantity=quantity, value=value, wavelength_nm=wavelength, flags=flags
-            )
+            yield Measurement(plate=plate, well=well, quantity=quantity, value=_number(raw), wavelength_nm=nm)
     for key, raw in result.items():
         if (value := _number(raw)) is not None:
             unit = step.key.unit if step.key and step.key.measured_by == f"result.{key}" else None
@@ -92,9 +86,7 @@ def _numbers(ended: EndedStep) -> Iterator[Measurement]:
     for name, reading in ended.readings.items():
         value = _number(reading.value)
         if name not in result and (value is not None or reading.unit):
-            yield Measurement(
-                quantity=name, value=value, unit=reading.unit, flags=["missing"] if value is None else []
-            )
+            yield Measurement(quantity=name, value=value, unit=reading.unit)
 
 
 def _number(raw: object) -> float | None:

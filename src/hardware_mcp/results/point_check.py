@@ -2,31 +2,36 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent import futures
 from contextlib import suppress
-from typing import TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
-from hardware_mcp.analysis.findings import Point
+from hardware_mcp.analysis.findings import Point, RefiningPoint
 from hardware_mcp.model.actions import ErrorInfo
 from hardware_mcp.model.errors import Json, Refused
-from hardware_mcp.plans.assay import Assay, Findings
+from hardware_mcp.plans.assay import Assay
+from hardware_mcp.plans.registry import plugin_code
 from hardware_mcp.results.records import RefusedPoint, SweepRound
 from hardware_mcp.runs.bench import PlanRequest
 from hardware_mcp.runs.run import Run
+
+if TYPE_CHECKING:
+    from hardware_mcp.analysis.sweeps import SweepAnalysis
 
 T = TypeVar("T")
 _MOST_REFUSALS, _CHECK_WAIT_S = 200, 300.0
 _LASTING = ("lab_rule", "limit_exceeded", "invalid_argument")
 """Codes that are about the plan itself, and not about what the lab has just now."""
 # It waits for the loop, so it must not take one of the threads that the loop waits for.
-_THREAD = ThreadPoolExecutor(1, "suggestions")
+_THREAD = futures.ThreadPoolExecutor(1, "suggestions")
 
 
 class PointCheck:
-    def __init__(self, run: Run, plan_for: Callable[[Point], Json], vetoed: Sequence[Point]) -> None:
-        self._run, self._plan_for, self._vetoed = run, plan_for, vetoed
+    def __init__(self, run: Run, plan_at: Callable[[list[Point]], Json], vetoed: Sequence[Point]) -> None:
+        self._run, self._plan_at, self._vetoed = run, plan_at, vetoed
         self._loop = asyncio.get_running_loop()
-        self._abandoned = False
+        self._abandoned = futures.Future[Refused | None]()
         self.refused: list[tuple[Point, Refused]] = []
 
     async def choose(self, work: Callable[[], T]) -> T:
@@ -34,22 +39,18 @@ class PointCheck:
         try:
             return await self._loop.run_in_executor(_THREAD, work)
         finally:
-            self._abandoned = True
+            self._abandoned.set_result(None)
 
     def allows(self, point: Point) -> bool:
         if point in self._vetoed:
             return False
-        if self._abandoned:
+        if self._abandoned.done():
             raise TimeoutError
-        checked = asyncio.run_coroutine_threadsafe(self.check(self._plan_for(point)), self._loop)
-        for _ in range(int(_CHECK_WAIT_S * 10)):
-            with suppress(TimeoutError):
-                refusal = checked.result(0.1)
-                break
-            if self._abandoned:
-                raise TimeoutError
-        else:
+        checked = asyncio.run_coroutine_threadsafe(self.check([point]), self._loop)
+        futures.wait([checked, self._abandoned], _CHECK_WAIT_S, futures.FIRST_COMPLETED)
+        if not checked.done():
             raise Refused("unavailable", "A plan check did not end.", hint="Try again.")
+        refusal = checked.result()
         if refusal:
             self.refused.append((point, refusal))
             # Empty stocks or a stopped device refuse every point alike.
@@ -62,9 +63,11 @@ class PointCheck:
         """The refusals that somebody can do something about."""
         return [each for _, each in self.refused if each.code not in _LASTING]
 
-    async def check(self, plan: Json) -> Refused | None:
+    async def check(self, points: list[Point]) -> Refused | None:
         run = self._run
         try:
+            with plugin_code("Writing the next plan"):
+                plan = self._plan_at(points)
             await run.bench.check(run.state.starter, PlanRequest(plan, run.twins))
         except Refused as refusal:
             return refusal
@@ -72,15 +75,16 @@ class PointCheck:
 
 
 async def closer_points(
-    run: Run, plan: Json, assay: Assay, findings: Findings, vetoed: list[Point], count: int
+    run: Run, plan: Json, assay: Assay, analysis: "SweepAnalysis", vetoed: list[Point], count: int
 ) -> SweepRound:
     """The round after a sweep: the same plan, at points in between."""
-    check = PointCheck(run, lambda point: assay.plan_at(plan, [point]), vetoed)
+    check, name = PointCheck(run, partial(assay.plan_at, plan), vetoed), assay.refines or ""
     found = []
     with suppress(Refused):
-        found = await check.choose(lambda: findings.next_points(count, check.allows))
+        chosen = await check.choose(lambda: analysis.next_points(count, lambda x: check.allows({name: x})))
+        found = [RefiningPoint(point={name: each.x}, reason=each.reason) for each in chosen]
     # Stocks that last for each point need not last for all.
-    while found and (refusal := await check.check(assay.plan_at(plan, [each.point for each in found]))):
+    while found and (refusal := await check.check([each.point for each in found])):
         check.refused.append((found.pop().point, refusal))
     return SweepRound(
         points=found,

@@ -1,10 +1,13 @@
-"""A run's results as one HTML file. Every value passes through `escape`, and the page may load nothing."""
+"""A run's results as a CSV or an HTML file. In both, text stays text, and the page may load nothing."""
 
-from collections.abc import Iterator, Sequence
+import csv
+import io
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from html import escape
 
 from hardware_mcp.analysis.plots import Layer, plot, table
+from hardware_mcp.experience.export import cell
 from hardware_mcp.model.record import Record
 from hardware_mcp.plans.assay import ReportParts
 from hardware_mcp.results.records import RunResults, SeriesSummary
@@ -21,6 +24,19 @@ th, td { padding: 2px 8px; text-align: left; border-bottom: 1px solid #eee }
 .notice { background: #fff4d6; padding: .4em .8em } [lang=zh] { color: #555 }
 """
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+
+
+def as_csv(rows: Sequence[Mapping[str, object]]) -> str:
+    """What was not measured is an empty cell. The byte order mark tells Excel that it is UTF-8."""
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)  # For the reason that `write_csv` gives.
+    headings = dict.fromkeys(key for row in rows for key in row)
+    writer.writerow(map(cell, headings))
+    for row in rows:
+        writer.writerow(
+            cell(" ".join(each) if isinstance(each, list) else each) for each in map(row.get, headings)
+        )
+    return "\ufeff" + text.getvalue()
 
 
 def as_html(results: RunResults, assay: ReportParts) -> str:
@@ -40,11 +56,8 @@ def _body(results: RunResults, assay: ReportParts) -> Iterator[str]:
     yield f"<p>{escape(results.objective)}</p>"
     yield f"<p>Status: {escape(results.status)}. {results.finished_at or ''}</p>"
     simulated = ["These values come from simulated instruments."] * results.simulated
-    for note in [
-        *simulated,
-        *results.notes,
-        *(f"Step {each.step}: {each.message}" for each in results.flags),
-    ]:
+    flags = [f"Step {each.step}: {each.message}" for each in results.flags]
+    for note in [*simulated, *results.notes, *flags]:
         yield f'<p class="notice">{escape(note)}</p>'
     claims = "".join(
         f'<li>{escape(each.sentence.en)}<br><span lang="zh">{escape(each.sentence.zh)}</span></li>'
@@ -55,10 +68,8 @@ def _body(results: RunResults, assay: ReportParts) -> Iterator[str]:
     yield _section("Conclusions", claims and f"<ul>{claims}</ul>", assay.figure, progress)
     for name, analysis in (results.analyses or {}).items():
         about = table([analysis.model_dump(include={"method", "model", "flags", "error"})])
-        parameters = table(
-            [{"parameter": key, **each.to_json()} for key, each in analysis.parameters.items()]
-        )
-        yield _section(f"Analysis {name}", about, parameters, _table(analysis.samples))
+        fitted = table([{"parameter": key, **each.to_json()} for key, each in analysis.parameters.items()])
+        yield _section(f"Analysis {name}", about, fitted, _table(analysis.samples))
     yield _section("Next round", _table(results.next_round.points if results.next_round else ()))
     yield _section("Runs", _table(results.runs))
     for heading, content in assay.sections.items():

@@ -7,7 +7,8 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
 
 from hardware_mcp.analysis.findings import Axis, Point, SeriesFindings
 from hardware_mcp.experience.sources import Source
@@ -18,19 +19,21 @@ from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.secrets import scrub
-from hardware_mcp.plans.assay import Assay, Correction, Findings
+from hardware_mcp.plans.assay import Assay, Correction
 from hardware_mcp.plans.compiled import CompiledStep
 from hardware_mcp.plans.registry import assay_for, assay_of, plugin_code
 from hardware_mcp.results import campaign, circumstances, conclusions
 from hardware_mcp.results.measurements import snapshot
-from hardware_mcp.results.point_check import closer_points
 from hardware_mcp.results.records import SeriesSummary
 from hardware_mcp.results.series import series
 from hardware_mcp.runs import control
-from hardware_mcp.runs.records import StepProgress, Suggestion
+from hardware_mcp.runs.records import StepProgress
 from hardware_mcp.runs.run import Run
 from hardware_mcp.runs.service import Runs
 from hardware_mcp.runs.status import StepStatus
+
+if TYPE_CHECKING:
+    from hardware_mcp.analysis.sweeps import SweepAnalysis
 
 T = TypeVar("T")
 Fetch = Callable[[Iterable[str]], Awaitable[None]]
@@ -54,7 +57,7 @@ async def in_thread(work: Callable[[], T]) -> T:
 class Results:
     def __init__(self, kernel: Kernel, runs: Runs, fetch: Fetch | None = None) -> None:
         """`fetch` copies artifacts here from the benches that have them."""
-        self._fetch = fetch
+        self._fetch, self.locate = fetch, kernel.artifacts.verified
         self._kernel, self._runs, self._journal = kernel, runs, kernel.journal
         self._conclusions = self._journal.read.facts("conclusion")
         """By run_id. It is empty from a run's first measurement until its conclusions have been drawn."""
@@ -85,19 +88,17 @@ class Results:
         operations = [step.operation for each in await self.parts(run) for step in each.state.steps.values()]
         return await asyncio.to_thread(assay_for, operations)
 
-    async def findings(self, run: Run) -> Findings:
+    async def analysis(self, run: Run) -> "SweepAnalysis":
         copies = [snapshot(each.state) for each in await self.parts(run)]
         assay = await self.assay(run)
         await self._have(lambda: [id_ for copy in copies for id_ in assay.artifacts(copy)])
-        return await in_thread(lambda: assay.findings(copies, self._kernel.artifacts.verified))
 
-    async def refine(self, run: Run, plan: Json, count: int) -> list[Suggestion]:
-        """A campaign's next points of its sweep. Raises Refused if the lab, as it is now, can run none."""
-        assay, findings = await self.assay(run), await self.findings(run)
-        found = await closer_points(run, plan, assay, findings, self.vetoed(run.run_id), count)
-        if found.error:
-            raise Refused(found.error.code, found.error.message, hint=found.error.hint)
-        return [Suggestion.model_validate(each.to_json()) for each in found.points]
+        def work() -> "SweepAnalysis":
+            from hardware_mcp.analysis.sweeps import SweepAnalysis
+
+            return SweepAnalysis(assay.findings(copies, self.locate))
+
+        return await in_thread(work)
 
     async def series(self, run: Run, *, points: bool) -> list[SeriesSummary]:
         since, until = run.state.started_at, run.brief().finished_at or run.clock.stamp()
@@ -108,9 +109,9 @@ class Results:
         devices = [each.policy for each in self._kernel.devices if each.name in names]
         return await self._journal.query(lambda reader: series(reader, devices, since, until, points=points))
 
-    async def trace(self, artifact_id: str) -> list[tuple[float, float]]:
+    async def read_artifact(self, artifact_id: str, read: Callable[[Path], T]) -> T:
         await self._have(lambda: [artifact_id])
-        return await in_thread(lambda: assay_for(()).trace(self._kernel.artifacts.path(artifact_id)))
+        return await in_thread(lambda: read(self._kernel.artifacts.path(artifact_id)))
 
     async def _have(self, artifacts: Callable[[], Iterable[str]]) -> None:
         if self._fetch:
@@ -156,7 +157,7 @@ class Results:
     async def expect(self, run: Run) -> None:
         """Note that this run will have conclusions, so that a later daemon draws them if this one cannot."""
         if not run.twins and run.run_id not in self._conclusions:
-            self._store(EventKind.RUN_MEASURING, run.run_id, {})
+            self._store(EventKind.RUN_MEASURING, run.run_id, None)
             await self._journal.settled()
 
     async def remember(self) -> None:
@@ -166,20 +167,19 @@ class Results:
                 with suppress(Refused):
                     run = await self._runs.find(_DAEMON, run_id)
                     if run.status.has_ended:
-                        self._store(EventKind.RUN_CONCLUDED, run_id, (await self._conclude(run)).to_json())
+                        self._store(EventKind.RUN_CONCLUDED, run_id, await self._conclude(run))
 
     async def _conclude(self, run: Run) -> conclusions.RunConclusions:
         """A campaign keeps only its best run. The measurements are kept under their own runs."""
-        entries = [] if run.state.plan.campaign_spec else await in_thread((await self.findings(run)).memory)
+        entries = [] if run.state.plan.campaign_spec else await in_thread((await self.analysis(run)).memory)
         if best := campaign.best_run(run.state):
             y = Axis(name=best.objective or "", unit="")
             entries.append(SeriesFindings(series="best conditions", y=y, claims=[best]))
-        return conclusions.RunConclusions(
-            **dict(circumstances.of_run(run, await self.parts(run))), entries=entries
-        )
+        about = circumstances.of_run(run, await self.parts(run))
+        return conclusions.RunConclusions(**dict(about), entries=entries)
 
-    def _store(self, kind: EventKind, run_id: str, fact: Json) -> None:
-        self._conclusions[run_id] = fact
+    def _store(self, kind: EventKind, run_id: str, drawn: conclusions.RunConclusions | None) -> None:
+        self._conclusions[run_id] = fact = drawn.to_json() if drawn else {}
         self._journal.note(self._journal.event(kind, run_id=run_id), {"conclusion": {run_id: fact}})
 
     def _on_run_finished(self, event: Event) -> None:
@@ -206,15 +206,12 @@ def _apply(run: Run, step: CompiledStep, correction: Correction) -> None:
     state, added = run.state, list[CompiledStep]()
     for number, model in enumerate(correction.steps, max(state.steps) + 1):
         after = added[-1].number if added else step.number
-        added.append(
-            model.model_copy(update={"number": number, "after": [after], "require": None, "delay": None})
-        )
-    followers = (each.number for each in state.steps.values() if step.number in each.after)
+        changes = {"number": number, "after": [after], "require": None, "delay": None}
+        added.append(model.model_copy(update=changes))
+    followers = [n for n in state.steps_with(StepStatus.PENDING) if step.number in state.steps[n].after]
     try:
         if added:
-            control.add_steps(
-                run, added, [n for n in followers if state.progress[n].status is StepStatus.PENDING]
-            )
+            control.add_steps(run, added, followers)
     except Refused as refusal:
         flag, message = correction.if_refused
         run.flag(flag, step.number, f"{message} {refusal.message}")

@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from hardware_mcp.analysis.sweeps import SweepAnalysis
 from hardware_mcp.assays.solubility import concentrations
 from hardware_mcp.assays.solubility.chromatogram import Chromatogram, Features
-from hardware_mcp.assays.solubility.findings import ScreenFindings
+from hardware_mcp.assays.solubility.findings import screen_findings
 from hardware_mcp.assays.solubility.injections import Aliquot, Injection
 from hardware_mcp.catalog import check
 from hardware_mcp.model.actions import Artifact
@@ -46,6 +47,10 @@ def replay(tmp_path):
     )
 
 
+def analysed(made, sweep=None):
+    return SweepAnalysis(screen_findings({"r": made}, sweep))
+
+
 def needs(made):
     return next(iter(made.channels.values())).needs
 
@@ -72,7 +77,7 @@ def test_two_bad_controls_spoil_the_samples_since_the_last_good_one(replay, seco
 
 def test_what_was_not_measured_is_never_zero(replay):
     made = replay(*STANDARDS, ("x", None), ("x", 0), ("y", 3), ("x", 8), ("x", 3))
-    rows = [row.to_json() for row in ScreenFindings({"r": made}, None).rows[3:]]
+    rows = [row.to_json() for row in analysed(made).report().rows[3:]]
     flags = ["failed", "not_detected", "no_calibration", "excess_ran_out", "no_control"]
     assert [row["flags"][-1] for row in rows] == flags
     assert [row["concentration_mg_ml"] for row in rows[:3]] == [None] * 3
@@ -86,7 +91,7 @@ def test_a_curve_is_fitted_to_the_temperatures_that_were_read(replay):
         row.injection = replace(
             row.injection, ended=replace(row.injection.ended, step=step), temperature_c=actual
         )
-    curve = ScreenFindings({"r": made}, None).curves()["s"]
+    curve = analysed(made).curves()["s"]
     assert (curve[0][0], curve[-1][0], curve[20][1]) == (24, 48, pytest.approx(15, rel=0.01))
 
 
@@ -95,16 +100,16 @@ def test_a_sweep_over_another_parameter_is_the_curves_axis(replay):
     for row, speed in zip(made.rows[3:], (100, 200, 300), strict=True):
         step = row.injection.step.model_copy(update={"condition": {"temperature_c": 30, "speed_rpm": speed}})
         row.injection = replace(row.injection, ended=replace(row.injection.ended, step=step))
-    found = ScreenFindings({"r": made}, None, SweptParameter(name="speed_rpm", unit="rpm"))
+    found = analysed(made, SweptParameter(name="speed_rpm", unit="rpm"))
     assert found.report().x.to_json() == {"name": "speed_rpm", "unit": "rpm"}
-    assert found.rows[-1].condition["speed_rpm"] == 300
+    assert found.report().rows[-1].condition["speed_rpm"] == 300
     assert found.curves()["s"][20][:2] == [200, pytest.approx(15, rel=0.01)]
     assert not found.can_refine
 
 
 @pytest.mark.parametrize(("standards", "said"), [([], "need standards"), ([("standard", 0, 4)], "no peak")])
 def test_without_a_calibration_there_are_peaks_and_a_reason(replay, standards, said):
-    found = ScreenFindings({"r": replay(*standards, ("x", 3))}, None).report()
+    found = analysed(replay(*standards, ("x", 3))).report()
     row = found.rows[-1].to_json()
     assert (row["concentration_mg_ml"], row["retention_min"]) == (None, pytest.approx(1.2, abs=0.01))
     assert said in found.notes[0]
@@ -112,7 +117,7 @@ def test_without_a_calibration_there_are_peaks_and_a_reason(replay, standards, s
 
 @pytest.mark.parametrize(("count", "too_few"), [(4, True), (5, False)])
 def test_with_no_conclusion_it_says_whether_there_were_too_few_measurements(replay, count, too_few):
-    notes = ScreenFindings({"r": replay(*STANDARDS, *[("x", 3)] * count)}, None).report().notes
+    notes = analysed(replay(*STANDARDS, *[("x", 3)] * count)).report().notes
     assert ["Add replicates" in each for each in notes] == [False] + [True] * too_few
 
 

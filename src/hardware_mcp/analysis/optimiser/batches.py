@@ -79,13 +79,9 @@ def suggest_within(
     maximize: bool,
     batch: int,
     seed: int,
-    pending: Sequence[Point] = (),
     feasible: Feasible = lambda _: True,
 ) -> list[Suggestion]:
     """The same within bounds: each factor is a `Range` or a list of options."""
-    _check(results, pending, batch, seed)
-    if empty := [name for name, each in space.items() if not isinstance(each, Range) and not each]:
-        raise invalid(f"{empty[0]!r} has no options.", "Give at least one.")
     chance = np.random.default_rng([seed, len(results)])
     # A little past both ends, so that the bounds themselves are tried.
     shares = chance.uniform(-0.03, 1.03, (_POOL, len(space))).clip(0, 1)
@@ -96,9 +92,7 @@ def suggest_within(
     measured = sorted((each for each in results if each.value is not None), key=lambda each: each.value or 0)
     for good in measured[-5:] if maximize else measured[:5]:
         points += [_near(good.point, space, reach, chance) for reach in (0.01, 0.05, 0.15) for _ in range(60)]
-    return suggest(
-        points, results, maximize=maximize, batch=batch, seed=seed, pending=pending, feasible=feasible
-    )
+    return suggest(points, results, maximize=maximize, batch=batch, seed=seed, feasible=feasible)
 
 
 def _option(factor: Range | Sequence[float | str], share: float) -> float | str:

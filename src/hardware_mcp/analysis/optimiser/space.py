@@ -30,13 +30,6 @@ class Range:
     high: float
     step: float | None = None
 
-    def __post_init__(self) -> None:
-        if not (math.isfinite(self.high - self.low) and self.low <= self.high):
-            message = f"{self.low} to {self.high} is not a range."
-            raise invalid(message, "Give two finite bounds, the lower first.")
-        if self.step is not None and not 0 < self.step < math.inf:
-            raise invalid(f"The step is {self.step}.", "Give one above zero.")
-
     def at(self, share: float) -> float:
         """The value that lies this share of the way up."""
         if self.step is None:

@@ -2,9 +2,9 @@
 
 import asyncio
 import threading
-from concurrent.futures import Future
 from importlib.util import find_spec
 
+from anyio import to_thread
 from pydantic import Field
 
 from hardware_mcp.api.messages import refusal_of
@@ -32,8 +32,6 @@ def _places(service: Service) -> threading.Semaphore:
 async def draft_plan(service: Service, caller: Caller, request: DraftPlanRequest) -> DraftedPlan:
     places = service.state(_places)
     loop, policy = asyncio.get_running_loop(), service.policy
-    done: Future[DraftedPlan] = Future()
-    done.set_running_or_notify_cancel()
 
     def ask(operation: str, /, **params: object) -> Json:
         arguments = {name: value for name, value in params.items() if value is not None}
@@ -48,23 +46,20 @@ async def draft_plan(service: Service, caller: Caller, request: DraftPlanRequest
         model = llm.configured(policy.settings.model, policy.root)
         if not (find_spec("pydantic_ai") and find_spec("cn2an")):
             raise Refused("unavailable", "Drafting needs hardware-mcp with its extra `llm`.", hint="")
-        from hardware_mcp.assistant.proposal import propose
+        from hardware_mcp.assistant.draft import propose
 
         return propose(model, ask, request.request.strip())
 
-    def in_thread() -> None:
+    def in_its_place() -> DraftedPlan:
+        if not places.acquire(blocking=False):
+            raise Refused("rate_limited", "The model is drafting other plans.", hint="Try again shortly.")
         try:
-            done.set_result(work())
-        except Exception as error:
-            done.set_exception(error)
+            return work()
         finally:
             places.release()
 
     if policy.settings.model is None:
         hint = "Add `model: {name: PROVIDER:MODEL}` to lab.yaml and apply it, or give a plan."
         raise Refused("not_found", "This lab has no language model.", hint=hint)
-    if not places.acquire(blocking=False):
-        raise Refused("rate_limited", "The model is drafting other plans.", hint="Try again shortly.")
     # Not the loop's own threads: the daemon would wait minutes for a slow model before it could end.
-    threading.Thread(target=in_thread, name="hwmcp-draft", daemon=True).start()
-    return await asyncio.wrap_future(done)
+    return await to_thread.run_sync(in_its_place, abandon_on_cancel=True)

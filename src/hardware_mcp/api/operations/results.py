@@ -1,6 +1,7 @@
 """A run's results, and the veto of a suggested point."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
@@ -59,13 +60,18 @@ async def results_export(service: Service, caller: Caller, request: ExportReques
 
 @operation("viewer", Route.RUN)
 async def results_curves(service: Service, caller: Caller, request: CurvesRequest) -> FittedCurves:
-    findings = await service.results.findings(await service.runs.find(caller, request.run_id))
-    return FittedCurves(curves=await in_thread(findings.curves))
+    analysis = await service.results.analysis(await service.runs.find(caller, request.run_id))
+    return FittedCurves(curves=await in_thread(analysis.curves))
 
 
 @operation("viewer", Route.ARTIFACT)
 async def chromatogram(service: Service, caller: Caller, request: ChromatogramRequest) -> TracePoints:
-    return TracePoints(points=await service.results.trace(request.id))
+    def read(file: Path) -> TracePoints:
+        from hardware_mcp.assays.solubility.report import trace
+
+        return TracePoints(points=trace(file))
+
+    return await service.results.read_artifact(request.id, read)
 
 
 async def veto(

@@ -1,19 +1,21 @@
 """The solubility assay, as it is registered. What needs SciPy is imported only when it is needed."""
 
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
 
-from hardware_mcp.assays.solubility import screen
 from hardware_mcp.assays.solubility.injections import injections, is_injection
+from hardware_mcp.assays.solubility.keys import Sample, points_of
 from hardware_mcp.assays.solubility.standards import reference_of
+from hardware_mcp.model.errors import Json
 from hardware_mcp.plugin import (
     Assay,
+    AssayReport,
     CompiledStep,
     Correction,
     Findings,
-    Json,
     Locate,
+    Pairs,
     Point,
+    ReportParts,
     RunSnapshot,
     invalid,
 )
@@ -30,10 +32,10 @@ class Solubility(Assay):
 
     def findings(self, runs: Sequence[RunSnapshot], locate: Locate) -> Findings:
         from hardware_mcp.assays.solubility.concentrations import replay
-        from hardware_mcp.assays.solubility.findings import ScreenFindings
+        from hardware_mcp.assays.solubility.findings import screen_findings
 
         replays = {run.run_id: replay(injections(run), locate) for run in runs}
-        return ScreenFindings(replays, locate, runs[0].sweep if runs else None)
+        return screen_findings(replays, runs[0].sweep if runs else None)
 
     def may_correct(self, step: CompiledStep) -> bool:
         return reference_of(step) is not None
@@ -54,9 +56,22 @@ class Solubility(Assay):
             raise invalid("The campaign's plan has no sweep to refine.", hint)
 
     def plan_at(self, plan: Json, points: Sequence[Point]) -> Json:
-        return screen.plan_at(plan, [float(each["temperature_c"]) for each in points])
+        """A sample with temperatures of its own keeps to their range."""
+        temperatures = [float(each["temperature_c"]) for each in points]
+        if plan.get("sweep"):
+            return plan | {"sweep": plan["sweep"] | {"values": temperatures}}
+        changed = plan | {"temperatures": temperatures}
+        if plan.get("samples"):
+            changed["samples"] = []
+        for sample in plan.get("samples") or ():
+            own = points_of(Sample.model_validate({"temperatures": sample.get("temperatures")}).temperatures)
+            if not own:
+                changed["samples"].append(sample)
+            elif inside := [each for each in temperatures if min(own) <= each <= max(own)]:
+                changed["samples"].append(sample | {"temperatures": inside})
+        return changed
 
-    def trace(self, file: Path) -> list[tuple[float, float]]:
-        from hardware_mcp.assays.solubility.report import trace
+    def html(self, report: AssayReport, curves: Mapping[str, Pairs], locate: Locate) -> ReportParts:
+        from hardware_mcp.assays.solubility.report import report_parts
 
-        return trace(file)
+        return report_parts(report, curves, locate)

@@ -157,8 +157,8 @@ class Control:
     measured: Quantification
 
 
-def drift(controls: Sequence[Control], threshold: float = 0.03, consecutive: int = 2) -> float | None:
-    """The mean relative error of the latest controls, if each is past the threshold on the same side.
+def drift(controls: Sequence[Control], threshold: float = 0.03) -> float | None:
+    """The mean relative error of the latest two controls, if each is past the threshold on the same side.
 
     Only controls under the latest one's calibration count. One that failed says nothing either way.
     """
@@ -167,8 +167,8 @@ def drift(controls: Sequence[Control], threshold: float = 0.03, consecutive: int
         for each in controls
         if (value := each.measured.usable) is not None
         and each.measured.calibration == controls[-1].measured.calibration
-    ][-consecutive:]
-    if len(errors) == consecutive and (min(errors) > threshold or max(errors) < -threshold):
+    ][-2:]
+    if len(errors) == 2 and (min(errors) > threshold or max(errors) < -threshold):
         return fmean(errors)
     return None
 

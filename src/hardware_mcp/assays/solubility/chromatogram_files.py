@@ -8,7 +8,9 @@ import numpy as np
 from scipy.io import netcdf_file
 
 from hardware_mcp.assays.solubility.chromatogram import MOST_POINTS, Chromatogram
-from hardware_mcp.plugin import Refused, Table, folded, invalid, quoted, read_table, suggest
+from hardware_mcp.model.errors import quoted, suggest
+from hardware_mcp.model.text import folded
+from hardware_mcp.plugin import Refused, Table, invalid, read_table
 
 _MINUTES = {
     r"min(ute)?s?|分钟?": 1.0,
@@ -121,7 +123,7 @@ def _from_andi(path: Path, time_unit: str | None) -> Chromatogram:
         raise invalid(f"It is larger than {_MOST_BYTES // 10**6} MB.", "Export one channel.")
     try:
         with path.open("rb") as file, netcdf_file(file, mmap=False) as andi:
-            found: dict[str, Any] = {name: each.data for name, each in andi.variables.items()}
+            found = {name: each.data for name, each in andi.variables.items()}
             unit, retention_unit = (_attribute(andi, name) for name in ("detector_unit", "retention_unit"))
         if "ordinate_values" not in found:
             raise invalid("It is netCDF, but holds no ordinate_values.", "Export a chromatogram as AIA/ANDI.")

@@ -76,10 +76,11 @@ class Channel:
 
     def take(self, row: Row) -> None:
         reference = row.injection.reference
+        uses = {"standard": self._standard, "control": self._control, "recalibration": self._recalibration}
         if reference is None:
             self._sample(row)
         else:
-            getattr(self, f"_{reference.role}")(row, reference)
+            uses[reference.role](row, reference)
         self.collecting = reference is not None and reference.role == "standard"
 
     def _standard(self, row: Row, reference: Reference) -> None:
@@ -177,8 +178,9 @@ def _read(injection: Injection, locate: Locate) -> Row:
     elif injection.trace is None:
         row.flag("no_chromatogram")
     else:
+        limit = injection.ended.result.get("limit_mau")
         try:
-            row.found = _features(locate(injection.trace), injection.ended.result.get("limit_mau"))
+            row.found = _features(locate(injection.trace), limit if isinstance(limit, int | float) else None)
         except Refused:
             row.flag("unreadable")
     return row

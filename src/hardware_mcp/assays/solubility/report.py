@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from hardware_mcp.assays.solubility.chromatogram_files import read_chromatogram
-from hardware_mcp.assays.solubility.rows import InjectionRow
+from hardware_mcp.assays.solubility.findings import InjectionRow
 from hardware_mcp.plugin import AssayReport, Layer, Locate, Pairs, ReportParts, plot, table, thinned
 
 _DRAWN_TRACES = 6
@@ -26,9 +26,8 @@ _MEASURED = {
 }
 
 
-def report_parts(
-    report: AssayReport, rows: Sequence[InjectionRow], curves: Mapping[str, Pairs], locate: Locate
-) -> ReportParts:
+def report_parts(report: AssayReport, curves: Mapping[str, Pairs], locate: Locate) -> ReportParts:
+    rows = [each for each in report.rows if isinstance(each, InjectionRow)]
     shown = [row.to_json() | {"chromatogram": (row.chromatogram or "")[:12]} for row in rows]
     sections = {
         "Calibration": _controls(rows) + table([each.to_json() for each in report.calibrations]),
@@ -66,6 +65,5 @@ def _controls(rows: Sequence[InjectionRow]) -> str:
         if row.role == "control" and row.concentration_mg_ml is not None and row.expected_mg_ml:
             error = 100 * (row.concentration_mg_ml / row.expected_mg_ml - 1)
             marks.setdefault(row.calibration or "", []).append((number, error))
-    return plot(
-        "Controls", "injection", "error, %", [Layer(name, marks=each) for name, each in marks.items()]
-    )
+    layers = [Layer(name, marks=each) for name, each in marks.items()]
+    return plot("Controls", "injection", "error, %", layers)

@@ -1,7 +1,7 @@
 """A screen's vials and temperatures, from the plan's keys `samples`, `replicates` and `temperatures`."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -13,7 +13,6 @@ from hardware_mcp.plugin import (
     CompiledSample,
     Design,
     Forecast,
-    Json,
     Place,
     PlanKeys,
     PlannedSample,
@@ -139,19 +138,3 @@ class Screen(Design):
 
 def _key(step: WrittenStep | None, name: str) -> Any:
     return getattr(step and step.keys, name, None)
-
-
-def plan_at(plan: Json, temperatures: Sequence[float]) -> Json:
-    """A sample with temperatures of its own keeps to their range."""
-    if plan.get("sweep"):
-        return plan | {"sweep": plan["sweep"] | {"values": list(temperatures)}}
-    changed = plan | {"temperatures": list(temperatures)}
-    if plan.get("samples"):
-        changed["samples"] = []
-    for sample in plan.get("samples") or ():
-        own = points_of(Sample.model_validate({"temperatures": sample.get("temperatures")}).temperatures)
-        if not own:
-            changed["samples"].append(sample)
-        elif inside := [each for each in temperatures if min(own) <= each <= max(own)]:
-            changed["samples"].append(sample | {"temperatures": inside})
-    return changed

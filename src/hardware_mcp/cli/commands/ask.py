@@ -39,7 +39,7 @@ def ask(call: Call) -> Outcome:
         from hardware_mcp.assistant.answers import answer
 
         return Outcome(answer(model, call.ask, request).to_json(), _show_answer)
-    from hardware_mcp.assistant.proposal import propose
+    from hardware_mcp.assistant.draft import propose
 
     # Whoever says yes must have seen the plan, so the output has to be a terminal too.
     attended = call.at_terminal and call.stdout.isatty() and not call.json
