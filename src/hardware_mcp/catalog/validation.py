@@ -23,6 +23,7 @@ _KINDS = {
     "dict_type": "a mapping of `key: value`",
     "model_type": "a mapping of `key: value`",
 }
+_FURTHER = {"missing", "too_short", "too_long"}
 _MAY_BE_EMPTY = {"list_type", "dict_type", "string_type"}
 
 
@@ -69,7 +70,7 @@ def _by_place(root: Node, errors: list[ErrorDetails]) -> dict[Keys, list[ErrorDe
         faults[tuple(path)].append(error)
     # Where one branch of a union got further, the others' complaints about the kind are noise.
     entered = {keys[:end] for keys in faults for end in range(len(keys))}
-    entered |= {keys for keys, found in faults.items() if any(each["type"] == "missing" for each in found)}
+    entered |= {keys for keys, found in faults.items() if any(each["type"] in _FURTHER for each in found)}
     for keys in entered & faults.keys():
         faults[keys] = [each for each in faults[keys] if each["type"] not in _KINDS]
     return {keys: found for keys, found in faults.items() if found}

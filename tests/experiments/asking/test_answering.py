@@ -8,6 +8,8 @@ QUESTION = "Which solvent suits recrystallising at 45 °C?"
 
 
 def conclusion(run_id, solvent, slope):
+    sentence = {"en": f"{solvent}: solubility rises.", "zh": f"{solvent}：溶解度上升。"}
+    claim = {"kind": "trend", "shape": "rises", "series": [solvent], "sentence": sentence}
     data = {
         "series": solvent,
         "solvent": solvent,
@@ -15,7 +17,7 @@ def conclusion(run_id, solvent, slope):
         "x": {"name": "temperature", "unit": "°C"},
         "y": {"name": "solubility", "unit": "mg/mL"},
         "readings": [[x, slope * x, 0.1] for x in (25, 30, 40, 50, 60)],
-        "claims": [{"sentence": {"en": f"{solvent}: solubility rises.", "zh": f"{solvent}：溶解度上升。"}}],
+        "claims": [claim | {"where": {}, "numbers": {}}],
     }
     return {"kind": "conclusion", "run_id": run_id, "title": solvent, "data": data}
 

@@ -20,7 +20,7 @@ SAMPLE, INJECT = {"step": "sample"}, {"step": "inject"}
 
 async def compiled(bench, source, **options):
     report = await checking.check(bench.kernel, bench.agent.identify(), source, **options)
-    assert report.valid, report.errors
+    assert report.plan, report.errors
     return report.plan
 
 
@@ -58,11 +58,11 @@ async def test_the_solubility_screen_compiles_to_steps_that_the_pipeline_accepts
     }
     assert report["duration_s"] > 8 * 20 * 60
     injected = [
-        (each.vial, each.condition["temperature_c"]) for each in screen.steps if each.name == "inject"
+        (each.sample, each.condition["temperature_c"]) for each in screen.steps if each.name == "inject"
     ]
     vials = ["methanol-1", "methanol-2", "acetone-1", "acetone-2"]
     assert injected == [(vial, degrees) for degrees in range(25, 61, 5) for vial in vials]
-    assert len({each.aliquot for each in screen.steps if each.name == "inject"}) == 32
+    assert len({each.portion for each in screen.steps if each.name == "inject"}) == 32
     assert screen.leases == dict.fromkeys(["pipettor", "doser", "heater", "sampler", "hplc"], "run") | {
         "arm": "step"
     }
@@ -140,7 +140,7 @@ async def test_each_sample_is_taken_at_its_own_temperatures(bench):
     samples = [{"name": "a", "temperatures": [40, 30]}, {"name": "b", "temperatures": ["35 degC"]}]
     screen = await compiled(bench, plan(PREPARE, HEAT | {"temperature_c": 90}, SAMPLE, samples=samples))
     assert [each.args["value"] for each in screen.steps if each.name == "setpoint_c"] == [30, 35, 40]
-    taken = [(each.vial, each.key.target) for each in screen.steps if each.name == "sample"]
+    taken = [(each.sample, each.key.target) for each in screen.steps if each.name == "sample"]
     assert taken == [("a-1", 30), ("b-1", 35), ("a-1", 40)]
 
 
@@ -171,18 +171,17 @@ async def test_conditions_and_delays_refer_to_the_same_vials_earlier_step(bench)
     steps = (
         await compiled(bench, plan(PREPARE, dose, guarded, INJECT | {"max_delay_s": "5 min"}, replicates=2))
     ).steps
-    number = {(each.name, each.vial): each.number for each in steps}
+    number = {(each.name, each.sample): each.number for each in steps}
     by_number = {each.number: each for each in steps}
     for vial in ("water-1", "water-2"):
         step, dosed = by_number[number["sample", vial]], number["dose", vial]
         assert step.on_failure == "skip_sample"
-        assert step.require.holds({dosed: {"result": {"mass_mg": 19.5}}})
-        assert not step.require.holds({dosed: {"result": {"mass_mg": 18}}})
-        assert not step.require.holds({})
+        assert step.require.reads == {"dose.mass_mg": dosed}
+        assert [step.require.is_met({"dose.mass_mg": mg}) for mg in (19.5, 18, None)] == [True, False, False]
         assert by_number[number["inject", vial]].delay.after == step.number
     assert (by_number[dosed].key.target, by_number[dosed].key.tolerance) == (20, 1)
     moves = [each for each in steps if each.device == "arm"]
-    assert {(each.vial, each.require, each.on_failure) for each in moves} == {(None, None, "ask")}
+    assert {(each.sample, each.require, each.on_failure) for each in moves} == {(None, None, "ask")}
     assert {tuple(each.retry_on) for each in steps if each.device == "pipettor"} == {("clogged_tip",)}
 
 
@@ -212,8 +211,8 @@ async def test_replacing_steps_goes_on_with_the_earlier_vials(tmp_path):
         rest = await compiled(bench, plan(INJECT, SAMPLE), earlier=first, done=[each.number for each in done])
         await carry_out(bench, rest.steps)
     injecting, sampling = rest.steps
-    assert (injecting.number, injecting.aliquot) == (len(first.steps) + 1, done[-1].aliquot)
-    assert (sampling.aliquot.well, sampling.key.target, rest.vials) == ("B1", 40, first.vials)
+    assert (injecting.number, injecting.portion) == (len(first.steps) + 1, done[-1].portion)
+    assert (sampling.portion.well, sampling.key.target, rest.samples) == ("B1", 40, first.samples)
 
 
 @pytest.mark.parametrize(
@@ -243,7 +242,7 @@ async def test_a_slot_stands_for_what_is_in_it_by_then(check):
 
 async def test_counts_and_flags_may_be_clear_text(bench, check):
     screen = await compiled(bench, plan(PREPARE | {"sealed": "yes"}, replicates="2"))
-    assert [each.place.labware for each in screen.vials] == ["SEALED"] * 2
+    assert [each.place.labware for each in screen.samples] == ["SEALED"] * 2
     assert found(await check(PREPARE, replicates="2.5")) == [(1, "invalid_argument")]
 
 

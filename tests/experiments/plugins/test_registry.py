@@ -1,14 +1,16 @@
 """Plugins that are well made, broken or clashing, as installed packages in this process."""
 
+import re
 import subprocess
 import sys
 import threading
+from pathlib import Path
 from typing import Literal
 
 import pytest
 from jsonschema import Draft202012Validator
 
-from hardware_mcp import plugin
+from hardware_mcp import assays, plugin
 from hardware_mcp.plans.registry import ANALYSES, STEPS
 from hardware_mcp.plans.schema import plan_schema
 from tests.support.planning import found, plan, planning_bench, setting
@@ -63,6 +65,40 @@ class Mean(plugin.AnalysisMethod):
         return plugin.Analysis(parameters={"mean": plugin.FittedParameter(value=value)})
 
 
+class Stir(plugin.Operation):
+    classes, assay = ("heater",), "torque"
+    speed_rpm: plugin.Rpm
+
+    def compile(self, plan):
+        plan.set(plan.choose_device(), "speed_rpm", self.speed_rpm, main=True)
+
+
+class Torque(plugin.Assay):
+    def measures(self, step):
+        return True
+
+    def findings(self, runs, locate):
+        speeds = [each.step.args["value"] for run in runs for each in run.ended]
+        y = plugin.Axis(name="torque", unit="mN m")
+        readings = [(speed, 1000 / (speed - 50), 0.01) for speed in speeds]
+        series = plugin.SeriesFindings(series="gel", y=y, readings=readings)
+        x = plugin.Axis(name="speed", unit="rpm")
+        return plugin.Findings(x=x, y=y, targets=sorted(speeds), series=[series])
+
+
+class Tree(plugin.PlanStep):
+    branch: "Tree | None" = None
+
+    def compile(self, plan):
+        pass
+
+
+class Unsweepable(Warm):
+    @classmethod
+    def sweep_key(cls, parameter, keys, named):
+        raise KeyError(parameter)
+
+
 PACKAGES = {
     "acme": """[hardware_mcp.operations]
 warm = ours:Warm
@@ -73,8 +109,12 @@ missing = not_installed:Step
 shake = ours:Raises
 twice = ours:Warm
 repeats = ours:Repeats
+stir = ours:Stir
+tree = ours:Tree
+unsweepable = ours:Unsweepable
 [hardware_mcp.analyses]
 mean = ours:Mean
+torque = ours:Torque
 """,
     "other": "[hardware_mcp.operations]\ntwice = ours:Warm\n",
 }
@@ -121,6 +161,7 @@ async def test_a_plugins_step_meets_the_same_limits_and_approvals(bench):
         ("unfinished", "it lacks compile"),
         ("no_class", "it must be a subclass of PlanStep"),
         ("missing", "No module named 'not_installed'"),
+        ("tree", "it cannot have itself among its keys"),
         ("twice", "The packages acme and other both have the step twice."),
     ],
 )
@@ -129,6 +170,26 @@ async def test_a_broken_plugin_is_an_error_of_its_step_alone(bench, name, words)
     assert (found(report), report["step_count"]) == ([(2, "unavailable")], 2)
     assert words in report["errors"][0]["message"]
     assert (await bench.agent("check_plan", plan=plan(PAUSE)))["valid"]
+
+
+async def test_a_step_that_fails_on_a_sweep_is_an_error_of_the_plan(bench):
+    sweep = {"parameter": "to_c", "values": [30]}
+    report = await bench.agent("check_plan", plan=plan({"step": "unsweepable", "to_c": 30}, sweep=sweep))
+    assert found(report) == [(None, "unavailable")]
+
+
+async def test_another_packages_assay_gets_conclusions_and_a_failing_one_loses_no_run(bench):
+    async def results(run_id, speeds):
+        await begin(
+            bench, {"step": "stir"}, sweep={"parameter": "speed_rpm", "values": speeds}, run_id=run_id
+        )
+        assert (await outcome(bench, run_id))["status"] == "succeeded"
+        return await bench.agent("results", run_id=run_id)
+
+    assert "ZeroDivisionError" in (await results("stalled", [50]))["error"]["message"]
+    trend = (await results("gel", list(range(200, 600, 50))))["conclusions"][0]
+    assert trend["sentence"]["en"].startswith("gel: torque falls from 6.")
+    assert [each["run_id"] for each in (await bench.agent("search", query="torque"))["results"]] == ["gel"]
 
 
 async def test_a_shipped_name_keeps_its_meaning_and_the_clash_is_said(bench):
@@ -211,6 +272,11 @@ plan_schema()
 assert "hardware_mcp.assays.plates" in sys.modules and "scipy" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_shipped_assays_import_only_the_interface():
+    source = "".join(each.read_text("utf-8") for each in Path(assays.__file__).parent.rglob("*.py"))
+    assert set(re.findall(r"hardware_mcp(?:\.| import )(\w+)", source)) == {"assays", "model", "plugin"}
 
 
 def test_the_interface_has_all_that_it_lists():
