@@ -50,7 +50,7 @@ def heat(lab, *, reaches, on=True, minutes=20, lag_s=120, every_s=10, drift_per_
 def test_one_hold_that_falls_short_is_a_finding(lab):
     (finding,) = heat(lab, reaches=34.5)
     assert (finding.kind, finding.numbers["gap"]) == ("gap", -2.5)
-    assert "2.5 degC below setpoint_c" in finding["proposal"]["phenomenon"]
+    assert "2.5 degC below setpoint_c" in finding.proposal.phenomenon
 
 
 def test_a_heater_that_is_off_or_on_its_way_gives_no_finding(lab):

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from hardware_mcp import catalog
-from hardware_mcp.daemon import wiring
-from hardware_mcp.onboarding import installer, type_test
+from hardware_mcp.conformance import type_test
+from hardware_mcp.onboarding import installer
 from tests.support.labs import edit, make_lab
 
 pytestmark = pytest.mark.anyio
@@ -16,7 +16,7 @@ HOW_TO = Path(__file__).parents[2] / "docs" / "add-an-instrument.md"
 
 
 async def problems(name, lab):
-    report = (await type_test.run(name, lab, wiring)).to_json()
+    report = (await type_test.run(name, lab)).to_json()
     found = [problem for case in report["cases"] for problem in case["problems"]]
     assert report["passed"] == (not found)
     return found
@@ -44,7 +44,7 @@ async def test_every_kind_of_expectation_can_fail(tmp_path):
     cases = [{"name": str(step), "steps": [step]} for step in steps]
     file = installer.new(tmp_path, "Stirrer") / "simulation" / "cases.yaml"
     file.write_text(json.dumps({"cases": cases}), encoding="utf-8")
-    report = (await type_test.run("Stirrer", tmp_path, wiring)).to_json()
+    report = (await type_test.run("Stirrer", tmp_path)).to_json()
     assert [case["name"] for case in report["cases"] if not case["passed"]] == [
         each["name"] for each in cases
     ]
@@ -74,7 +74,7 @@ async def test_a_type_without_a_simulator_is_tested_on_its_derived_twin(tmp_path
         {"invoke": "purge", "expect": {"error": "interlock_open", "not_received": ["purge"]}},
     ]
     file.write_text(json.dumps({"cases": [{"name": "lid", "steps": steps}]}), encoding="utf-8")
-    report = (await type_test.run("Doser", tmp_path, wiring)).to_json()
+    report = (await type_test.run("Doser", tmp_path)).to_json()
     assert (report["passed"], report["derived"], len(report["cases"])) == (True, True, 5)
     assert "derived" in report["note"]
 

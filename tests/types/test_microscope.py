@@ -10,8 +10,7 @@ import tifffile
 from PIL import Image
 
 import hardware_mcp
-from hardware_mcp.daemon import wiring
-from hardware_mcp.onboarding import type_test
+from hardware_mcp.conformance import type_test
 from hardware_mcp.sim import RemoteSimulator, loading
 from tests.server.served import result_of, serve
 from tests.support.bench import Bench, code, eventually
@@ -139,7 +138,7 @@ async def test_the_laser_waits_for_a_person_and_goes_off_when_the_enclosure_open
 
 async def test_without_its_extra_it_runs_on_a_derived_twin(monkeypatch):
     monkeypatch.setattr(loading, "_installed", lambda extra: False)
-    report = (await type_test.run("MicroManager", None, wiring)).to_json()
+    report = (await type_test.run("MicroManager", None)).to_json()
     assert (report["passed"], report["derived"]) == (True, True)
 
 

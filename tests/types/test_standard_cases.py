@@ -1,8 +1,7 @@
 import pytest
 
 from hardware_mcp.catalog.folders import type_folders
-from hardware_mcp.daemon import wiring
-from hardware_mcp.onboarding import type_test
+from hardware_mcp.conformance import type_test
 
 pytestmark = pytest.mark.anyio
 
@@ -11,6 +10,6 @@ pytestmark = pytest.mark.anyio
 async def test_a_shipped_type_passes_its_standard_cases(name):
     if name == "OldCentrifuge":
         pytest.importorskip("rapidocr", reason="It needs the extra `screen`, on Python 3.14 or older.")
-    report = (await type_test.run(name, None, wiring)).to_json()
+    report = (await type_test.run(name, None)).to_json()
     assert [each for each in report["cases"] if not each["passed"]] == []
     assert report["passed"]

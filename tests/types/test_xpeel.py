@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from hardware_mcp import catalog
-from hardware_mcp.daemon import wiring
-from hardware_mcp.onboarding.type_test import open_units
+from hardware_mcp.conformance.type_test import open_units
+from hardware_mcp.model.devices import values_of
 from tests.support.bench import code
 from tests.support.units import UNIT, own_simulator, serving
 
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.anyio
 
 @pytest.fixture(scope="module")
 async def units():
-    async with open_units(catalog.load_type("XPeel"), 24, wiring) as opened:
+    async with open_units(catalog.load_type("XPeel"), 24) as opened:
         yield opened
 
 
@@ -38,7 +38,7 @@ async def begin(unit, action="peel"):
 
 
 async def values(unit):
-    return (await unit.call("get")).reading_values
+    return values_of((await unit.call("get")).readings)
 
 
 async def test_ready_04_after_a_peel_is_a_failure(unit):

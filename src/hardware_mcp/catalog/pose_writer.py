@@ -13,7 +13,7 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode
 
 from hardware_mcp.catalog import load_lab
-from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.errors import Json, Refused, invalid, quoted, suggest
 from hardware_mcp.model.relations import AXES, BASE, Pose, RelationsFile
 from hardware_mcp.safety.poses import in_base
 
@@ -31,7 +31,7 @@ def teach(root: Path, device: str, slot: str, part: str, axes: Mapping[str, floa
         )
     if (found := lab.slots.get(slot.strip().casefold())) is None:
         hint = suggest(slot, (each.name for each in lab.slots.values()))
-        raise Refused("invalid_argument", f"The lab has no slot {quoted(slot)}.", hint=hint)
+        raise invalid(f"The lab has no slot {quoted(slot)}.", hint)
     if part != "pose" and found.name not in robot.relations.reaches:
         raise Refused("precondition_failed", f"{found.name} has no pose yet.", hint="Teach that first.")
     file, pose = robot.source / FILE, {"frame": BASE, **axes}
@@ -82,7 +82,7 @@ def _with(content: bytes, keys: list[str], pose: Mapping[str, object] | None) ->
         faithful = False
         message = f"{FILE} cannot be read back after the change: {quoted(getattr(error, 'problem', error))}."
     if not faithful:
-        raise Refused("invalid_argument", message, hint=f"Write it by hand: {keys[-1]}: {value}")
+        raise invalid(message, f"Write it by hand: {keys[-1]}: {value}")
     edited = edited.replace("\n", "\r\n") if b"\r\n" in content else edited
     return edited.encode("utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8")
 

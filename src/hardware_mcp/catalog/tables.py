@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from hardware_mcp.model.capabilities import ValueSpec
-from hardware_mcp.model.errors import Refused, quoted, suggest
+from hardware_mcp.model.errors import Refused, invalid, quoted, suggest
 from hardware_mcp.model.values import convert
 
 MAX_BYTES = 10 * 10**6
@@ -46,7 +46,7 @@ class Row:
         return self.cells[index] if 0 <= index < len(self.cells) else ""
 
     def refusal(self, message: str, hint: str) -> Refused:
-        return Refused("invalid_argument", f"Line {self.line}: {message}", hint=hint)
+        return invalid(f"Line {self.line}: {message}", hint)
 
 
 @dataclass(frozen=True)
@@ -153,22 +153,20 @@ def read_table(
             "not_found", f"{path} cannot be read: {error.strerror}.", hint="Check the path."
         ) from None
     if len(content) > MAX_BYTES:
-        raise _refusal(f"{path.name} is larger than 10 MB.", "Split it.")
+        raise invalid(f"{path.name} is larger than 10 MB.", "Split it.")
     if content.startswith(b"\xd0\xcf\x11\xe0"):
-        raise _refusal(f"{path.name} is an xls workbook, or has a password.", "Save it as plain xlsx or CSV.")
+        raise invalid(f"{path.name} is an xls workbook, or has a password.", "Save it as plain xlsx or CSV.")
     if content.startswith(b"PK\x03\x04"):
         sheets = _sheets(content, sheet)
         tables = {name: table for name, rows in sheets.items() if (table := _table(rows, is_header))}
         if len(tables) > 1:
-            raise _refusal(f"{path.name} has a table on several sheets.", f"Name one. {suggest('', tables)}")
+            raise invalid(f"{path.name} has a table on several sheets.", f"Name one. {suggest('', tables)}")
         found = next(iter(tables.values()), None)
     else:
         text = _text(content, path.name, encoding or "utf-8")
         found = next(filter(None, (_table(_csv(text, each), is_header) for each in separators)), None)
     if found is None:
-        raise _refusal(
-            f"{path.name} has no header in its first {_HEADER_WITHIN} rows.", f"It needs {wanted}."
-        )
+        raise invalid(f"{path.name} has no header in its first {_HEADER_WITHIN} rows.", f"It needs {wanted}.")
     return found
 
 
@@ -179,7 +177,7 @@ def _table(lines: Iterable[_Line], is_header: Callable[[list[str]], bool]) -> Ta
         if written is None:
             if start is None:
                 return None  # The separator may be the wrong one.
-            raise _refusal(f"Line {line}: A quote is never closed.", "Close it, or remove it.")
+            raise invalid(f"Line {line}: A quote is never closed.", "Close it, or remove it.")
         cells = [cell.strip().strip("\ufeff\u200b") for cell in written]
         while cells and not cells[-1]:
             cells.pop()
@@ -195,7 +193,7 @@ def _table(lines: Iterable[_Line], is_header: Callable[[list[str]], bool]) -> Ta
 def _require_room(rows: int, columns: int) -> None:
     """Empty rows and cells do not count: a spreadsheet saves those that were only formatted."""
     if rows > MAX_ROWS or columns > MAX_COLUMNS:
-        raise _refusal(f"A table has at most {MAX_ROWS} rows and {MAX_COLUMNS} columns.", "Split it.")
+        raise invalid(f"A table has at most {MAX_ROWS} rows and {MAX_COLUMNS} columns.", "Split it.")
 
 
 def _text(content: bytes, name: str, encoding: str) -> str:
@@ -203,7 +201,7 @@ def _text(content: bytes, name: str, encoding: str) -> str:
         return content.decode(encoding).removeprefix("\ufeff")
     except (UnicodeError, LookupError):
         hint = "Save it as CSV UTF-8 or xlsx, or name its encoding, such as gbk, cp1252 or utf-16."
-        raise _refusal(f"{name} is not text in the encoding {encoding}.", hint) from None
+        raise invalid(f"{name} is not text in the encoding {encoding}.", hint) from None
 
 
 def _csv(text: str, separator: str) -> Iterator[_Line]:
@@ -218,19 +216,19 @@ def _csv(text: str, separator: str) -> Iterator[_Line]:
         if start < last:
             yield start, None
     except csv.Error as error:
-        raise _refusal(f"Line {reader.line_num}: {error}.", "Look for a quote that is not closed.") from None
+        raise invalid(f"Line {reader.line_num}: {error}.", "Look for a quote that is not closed.") from None
 
 
 def _sheets(content: bytes, only: str | None) -> dict[str, list[_Line]]:
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             if sum(each.file_size for each in archive.infolist()) > 5 * MAX_BYTES:
-                raise _refusal("The workbook unpacks to more than 50 MB.", "Save the one sheet as CSV.")
+                raise invalid("The workbook unpacks to more than 50 MB.", "Save the one sheet as CSV.")
         values, formulas = (_cells(content, only, data_only) for data_only in (True, False))
     except Refused:
         raise
     except Exception as error:  # A damaged workbook fails in as many ways as it has parts.
-        raise _refusal(
+        raise invalid(
             f"It is no readable xlsx workbook: {quoted(error)}.", "Save it again, or as CSV."
         ) from None
     for name, rows in formulas.items():
@@ -238,7 +236,7 @@ def _sheets(content: bytes, only: str | None) -> dict[str, list[_Line]]:
             row = values[name].get(line, [])
             if any(formula and value is None for formula, value in zip_longest(written, row)):
                 message = f"Line {line} of the sheet {name} has a formula that was never calculated."
-                raise _refusal(message, "Open the workbook in a spreadsheet program, and save it.")
+                raise invalid(message, "Open the workbook in a spreadsheet program, and save it.")
     return {name: [(n, list(map(_shown, row))) for n, row in rows.items()] for name, rows in values.items()}
 
 
@@ -252,7 +250,7 @@ def _cells(content: bytes, only: str | None, data_only: bool) -> dict[str, dict[
         ) as book:
             sheets = [s for s in book.worksheets if (s.title == only if only else s.sheet_state == "visible")]
             if only and not sheets:
-                raise _refusal(f"The workbook has no sheet {quoted(only)}.", suggest(only, book.sheetnames))
+                raise invalid(f"The workbook has no sheet {quoted(only)}.", suggest(only, book.sheetnames))
             return {each.title: _filled_rows(each) for each in sheets}
 
 
@@ -293,7 +291,3 @@ def _shown(value: object) -> str:
     text = "" if value is None else str(value).removesuffix(" 00:00:00")
     # Excel escapes a carriage return so, and openpyxl leaves the escape in the text.
     return re.sub(r"_x000D_\n?", "\n", text)
-
-
-def _refusal(message: str, hint: str) -> Refused:
-    return Refused("invalid_argument", message, hint=hint)

@@ -20,7 +20,7 @@ from hardware_mcp.experience.similarity import alike
 from hardware_mcp.journal.events import Event
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.model.access import Caller, same_agent
-from hardware_mcp.model.errors import Refused, quoted, suggest
+from hardware_mcp.model.errors import Refused, invalid, quoted, suggest
 from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.policy import DevicePolicy, LabPolicy
 from hardware_mcp.model.secrets import scrub
@@ -160,7 +160,7 @@ class Proposals:
 
     def _require_actions(self, action_ids: Sequence[str]) -> None:
         if len(action_ids) > MAX_CITED:
-            raise _invalid(f"{len(action_ids)} actions are cited, and {MAX_CITED} may be.", "Cite fewer.")
+            raise invalid(f"{len(action_ids)} actions are cited, and {MAX_CITED} may be.", "Cite fewer.")
         if missing := [each for each in action_ids if self._journal.read.record(each) is None]:
             raise Refused(
                 "not_found",
@@ -175,20 +175,16 @@ def checked(entry: Entry) -> Entry:
     for name, text in _fields(entry).items():
         limit = MAX_PART if name in PARTS or name == "concerns" else MAX_TITLE
         if len(text) > limit:
-            raise _invalid(f"{name} has {len(text)} characters, and may have {limit}.", "Shorten it.")
+            raise invalid(f"{name} has {len(text)} characters, and may have {limit}.", "Shorten it.")
         if hidden := _HIDDEN.search(text):
-            raise _invalid(f"{name} holds the character {hidden[0]!a}.", "Use plain text.")
+            raise invalid(f"{name} holds the character {hidden[0]!a}.", "Use plain text.")
         lines = [line.strip() for line in scrub(text).strip().splitlines()]
         texts[name] = "\n".join(lines) if name in PARTS else " ".join(" ".join(lines).split())
         if not texts[name] and name in ("title", *PARTS):
-            raise _invalid(f"{name} is empty.", "An entry needs a title and all five parts.")
+            raise invalid(f"{name} is empty.", "An entry needs a title and all five parts.")
     if entry.replaces and entry.retires:
-        raise _invalid("Both replaces and retires were given.", "Give one of them.")
+        raise invalid("Both replaces and retires were given.", "Give one of them.")
     return Entry(**texts, file=entry.file, line=entry.line)
-
-
-def _invalid(message: str, hint: str) -> Refused:
-    return Refused("invalid_argument", message, hint=hint)
 
 
 def _require_room(own: int, in_lab: int) -> None:

@@ -1,1 +1,1 @@
-"""Making, adding and testing HardwareType folders."""
+"""Finding instruments, and making, adding and generating their types."""

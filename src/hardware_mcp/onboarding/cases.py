@@ -9,6 +9,8 @@ from hardware_mcp.catalog import InvalidLab, Mistake
 from hardware_mcp.catalog.validation import validate
 from hardware_mcp.catalog.yaml_reader import read
 from hardware_mcp.model import layout
+from hardware_mcp.model.labware import Storage
+from hardware_mcp.model.relations import RelationsFile
 from hardware_mcp.model.schema import File, Scalar, Section
 
 SOURCE = "simulation/cases.yaml"
@@ -24,7 +26,7 @@ class Expect(Section):
     error: str | None = None
     """The error's code."""
     result: dict[str, Any] = {}
-    readings: dict[str, Any] = {}
+    readings: dict[str, Scalar | None] = {}
     state: str | None = None
     alarms: list[str] | None = None
     """The codes of all alarms and warnings."""
@@ -34,13 +36,13 @@ class Expect(Section):
     """No line received during the step starts with one of these."""
     simulator: dict[str, Any] = {}
     """The simulator's own state."""
-    labware: dict[str, dict[str, Any]] = {}
+    labware: dict[str, dict[str, Scalar | None]] = {}
     """In the world, by barcode: `slot`, `lid`, `seal`, `tips_left`, or a well's name with its volume."""
     accidents: list[str] = []
     """The kinds of all accidents in the world during the step."""
 
 
-class Step(Section):
+class CaseStep(Section):
     """Has exactly one of set, invoke, get, until, operator, change and fault."""
 
     set: str | None = None
@@ -66,14 +68,14 @@ class Case(Section):
     name: str
     labware: list[dict[str, Any]] = []
     """What the inventory and the world start with, as for `inventory_add`."""
-    steps: list[Step] = Field(min_length=1)
+    steps: list[CaseStep] = Field(min_length=1)
 
 
 class CasesFile(File):
     cases: list[Case] = Field(max_length=MAX_CASES)
-    storage: dict[str, Any] = {}
+    storage: dict[str, Storage] = {}
     """As in lab.yaml."""
-    relations: dict[str, Any] = {}
+    relations: RelationsFile = Field(default_factory=RelationsFile)
     """The unit's relations.yaml."""
 
 
@@ -98,7 +100,7 @@ def load(folder: Path) -> CasesFile:
     return file
 
 
-def _problem(step: Step) -> str | None:
+def _problem(step: CaseStep) -> str | None:
     if len(step.verbs) != 1:
         return f"A step has exactly one of {', '.join(_VERBS)}."
     if (step.set is None) != (step.value is None):

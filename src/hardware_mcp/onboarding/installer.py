@@ -10,7 +10,7 @@ from hardware_mcp import catalog
 from hardware_mcp.catalog.folders import type_folders
 from hardware_mcp.catalog.yaml_reader import FRONTMATTER, read
 from hardware_mcp.model import layout
-from hardware_mcp.model.errors import Refused, quoted
+from hardware_mcp.model.errors import Refused, invalid, quoted
 from hardware_mcp.model.policy import HardwareType
 from hardware_mcp.onboarding import cases, type_source
 
@@ -28,7 +28,7 @@ def add(lab: Path, source: str) -> Path:
     files = type_source.read(source)
     if "type.md" not in files:
         message = "There is no type.md at the top of the source."
-        raise Refused("invalid_argument", message, hint="Give the folder of one type.")
+        raise invalid(message, "Give the folder of one type.")
     return install(lab, files)
 
 
@@ -78,13 +78,12 @@ def _name_in(card: Path) -> str:
 
 def free_place(lab: Path, name: str) -> Path:
     if not _NAME.fullmatch(name):
-        raise Refused(
-            "invalid_argument",
+        raise invalid(
             f"{quoted(name)} cannot be a type's name.",
-            hint="Use up to 64 letters, digits, - and _, and no name that Windows reserves.",
+            "Use up to 64 letters, digits, - and _, and no name that Windows reserves.",
         )
     for known, folder in type_folders(lab).items():
         if known.casefold() == name.casefold():
             message = f"The type {known} already exists, in {folder}."
-            raise Refused("invalid_argument", message, hint="Choose another name. Nothing was overwritten.")
+            raise invalid(message, "Choose another name. Nothing was overwritten.")
     return lab / layout.TYPES / name

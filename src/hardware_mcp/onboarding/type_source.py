@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from hardware_mcp.catalog.folders import ignored
-from hardware_mcp.model.errors import Refused, quoted
+from hardware_mcp.model.errors import Refused, invalid, quoted
 
 MAX_FILES = 2000
 MAX_BYTES = 64 * 1024 * 1024
@@ -43,10 +43,10 @@ class _Tally:
     def admit(self, name: str, size: int, ordinary: bool) -> None:
         if not ordinary:
             message = f"{quoted(name)} is a link, a submodule or a special file."
-            raise Refused("invalid_argument", message, hint="Put the file itself in its place.")
+            raise invalid(message, "Put the file itself in its place.")
         if _UNPORTABLE.search(name) or "" in name.split("/") or name.casefold() in self._names:
             message = f"The name {quoted(name)} would not be safe on every system."
-            raise Refused("invalid_argument", message, hint="Rename the file.")
+            raise invalid(message, "Rename the file.")
         self._names.add(name.casefold())
         self._bytes += size
         if len(self._names) > MAX_FILES or self._bytes > MAX_BYTES:

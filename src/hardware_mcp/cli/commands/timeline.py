@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TextIO
 from hardware_mcp.cli import display
 from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command
 from hardware_mcp.model import layout
-from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.errors import Json, Refused, invalid, quoted, suggest
 
 if TYPE_CHECKING:
     from hardware_mcp.journal.reader import Reader
@@ -124,7 +124,7 @@ def _new_file(file: Path) -> TextIO:
     try:
         return file.open("x", encoding="utf-8", errors="backslashreplace", newline="")
     except FileExistsError:
-        raise Refused("invalid_argument", f"{file} exists already.", hint="Name a new file.") from None
+        raise invalid(f"{file} exists already.", "Name a new file.") from None
 
 
 def _utf8(out: TextIO) -> TextIO:

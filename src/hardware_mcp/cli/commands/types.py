@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,14 +10,12 @@ from hardware_mcp.cli import display
 from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command, pairs
 from hardware_mcp.client.local import named_agent
 from hardware_mcp.client.platform import user_name
-from hardware_mcp.model import layout
 from hardware_mcp.model.errors import Json, Refused
 
 if TYPE_CHECKING:
-    from hardware_mcp.llm import LanguageModel
+    from hardware_mcp.conformance.type_test import CaseVerdict, TypeTestReport
     from hardware_mcp.onboarding.generator.review import Item
     from hardware_mcp.onboarding.generator.writer import DraftSummary
-    from hardware_mcp.onboarding.type_test import CaseVerdict, TypeTestReport
 
 _MIN_PIECE_CHARS = 200
 _COLUMNS = ("name", "class", "vendor", "driver", "version", "verified", "shipped")
@@ -84,10 +81,9 @@ def test(call: Call) -> Outcome:
     """Run a type's standard cases against its simulator."""
     import asyncio
 
-    from hardware_mcp.daemon import wiring
-    from hardware_mcp.onboarding import type_test
+    from hardware_mcp.conformance import type_test
 
-    report = asyncio.run(type_test.run(call.args.name, call.root_if_any, wiring))
+    report = asyncio.run(type_test.run(call.args.name, call.root_if_any))
     return Outcome(report.to_json(), lambda _: _show_report(report), 0 if report.passed else 1)
 
 
@@ -117,8 +113,10 @@ def _show_report(report: TypeTestReport) -> None:
 )
 def generate(call: Call) -> Outcome:
     """Write a draft type from an interface description, a live server or a manual."""
+    from hardware_mcp.catalog.yaml_reader import from_text
     from hardware_mcp.onboarding import installer
     from hardware_mcp.onboarding.generator import manual_reader, readers, writer
+    from hardware_mcp.onboarding.generator.draft import Source
 
     args, lab = call.args, call.root_if_any or Path.cwd()
     if args.piece_chars is not None and args.piece_chars < _MIN_PIECE_CHARS:
@@ -127,29 +125,13 @@ def generate(call: Call) -> Outcome:
         )
     call.if_interrupted = "No type was written."
     installer.free_place(lab, args.name)
-    keys, piece_chars = _connection_keys(args.keys), args.piece_chars or manual_reader.PIECE_CHARS
+    keys = "".join(f"{key}: {value}\n" for key, value in pairs(args.keys).items())
+    source = Source(args.source, lab, args.part, from_text(keys, "--with", []).data())
     with display.progress("Reading") as progress:
-        options = readers.Options(
-            lab, partial(_model, lab), args.part, keys, args.encoding, piece_chars, progress
-        )
-        draft = readers.read(args.source, options)
+        draft = readers.read(source, args.encoding, args.piece_chars or manual_reader.PIECE_CHARS, progress)
     hint = f"It runs only on its simulator until `hwmcp type review {args.name}`."
     summary = writer.write(lab, args.name, draft)
     return Outcome(summary.to_json() | {"hint": hint}, lambda _: _show_draft(summary, hint))
-
-
-def _connection_keys(words: list[str]) -> Json:
-    from hardware_mcp.catalog.yaml_reader import from_text
-
-    text = "".join(f"{key}: {value}\n" for key, value in pairs(words).items())
-    return dict(from_text(text, "--with", []).data())
-
-
-def _model(lab: Path) -> LanguageModel:
-    from hardware_mcp import catalog, llm
-
-    policy = catalog.load_applied(lab) if layout.tokens_file(lab).exists() else catalog.load_lab(lab)
-    return llm.configured(policy.settings.model, lab)
 
 
 def _show_draft(summary: DraftSummary, hint: str) -> None:
@@ -170,8 +152,7 @@ def review(call: Call) -> Outcome:
     """Go through a draft's open questions, writes and limits, then lift its draft mark."""
     import asyncio
 
-    from hardware_mcp.daemon import wiring
-    from hardware_mcp.onboarding import type_test
+    from hardware_mcp.conformance import type_test
     from hardware_mcp.onboarding.generator import answer_file
     from hardware_mcp.onboarding.generator.review import Review, draft_folder
     from hardware_mcp.onboarding.installer import lift
@@ -191,7 +172,7 @@ def review(call: Call) -> Outcome:
     if pending:
         hint = "It is still a draft. Answer at a terminal, or use --blank FILE and then --answers FILE."
         return _reviewed(folder, pending, None, hint, 1)
-    report = asyncio.run(type_test.run(folder, call.root_if_any, wiring))
+    report = asyncio.run(type_test.run(folder, call.root_if_any))
     if not report.passed:
         hint = (
             f"It is still a draft, since `hwmcp type test {folder.name}` fails. Mend that, and review again."

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 from xml.etree.ElementTree import Element
 
-from hardware_mcp.onboarding.generator.draft import unusable
+from hardware_mcp.model.errors import invalid
 from hardware_mcp.onboarding.generator.xml_reader import text_of
 
 OBJECTS, SERVER = "i=85", "i=2253"
@@ -78,7 +78,7 @@ def from_nodeset(nodeset: Element) -> tuple[Node, list[Node]]:
     try:
         nodes = {own: _node(element, kind_of) for own, element in elements.items()}
     except ValueError as error:
-        raise unusable(f"The nodeset has a number that is none: {error}.", "Export it again.") from None
+        raise invalid(f"The nodeset has a number that is none: {error}.", "Export it again.") from None
     objects = nodes.setdefault(OBJECTS, Node("Objects", "Object"))
     uris = enumerate(nodeset.iterfind("NamespaceUris/Uri"), 1)
     device_sets = {f"ns={n};i=5001" for n, uri in uris if text_of(uri, ".").endswith("/UA/DI/")}

@@ -13,10 +13,10 @@ from hardware_mcp.kernel.actions import files as action_files
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.kernel.lab_actions import LabAction, Prepared
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.errors import Json, Refused, quoted
+from hardware_mcp.model.errors import Json, Refused, invalid, quoted
 from hardware_mcp.onboarding import installer
 from hardware_mcp.onboarding.generator.claims import COMMANDS, LIMITS, MAX_CLAIMS, Claims
-from hardware_mcp.onboarding.generator.draft import Draft, unusable
+from hardware_mcp.onboarding.generator.draft import Draft
 from hardware_mcp.onboarding.generator.names import MAX_QUOTE, one_line
 from hardware_mcp.onboarding.generator.quotations import Manual
 
@@ -65,14 +65,14 @@ def actions(kernel: Kernel) -> dict[str, LabAction]:
 
 
 async def _prepare(kernel: Kernel, lock: asyncio.Lock, caller: Caller, args: Json) -> Prepared:
-    from hardware_mcp.onboarding.generator import readers, writer
+    from hardware_mcp.onboarding.generator import writer
 
     try:
         submission = _Submission.model_validate(args)
-    except ValidationError as invalid:
-        error = invalid.errors()[0]
+    except ValidationError as failure:
+        error = failure.errors()[0]
         hint = _PARAMETERS.get(str(error["loc"][0]), f"It takes {', '.join(_PARAMETERS)}.")
-        raise unusable(f"{quoted(error['loc'][0])}: {error['msg']}.", hint) from None
+        raise invalid(f"{quoted(error['loc'][0])}: {error['msg']}.", hint) from None
     lab = kernel.policy.root
     await asyncio.to_thread(installer.free_place, lab, submission.name)
     artifact = await action_files.take(
@@ -82,11 +82,11 @@ async def _prepare(kernel: Kernel, lock: asyncio.Lock, caller: Caller, args: Jso
         path = await asyncio.to_thread(kernel.artifacts.verified, artifact)
         pages = await _pages(path)
         draft, rejections = await asyncio.to_thread(_checked, submission, pages, path.name)
-        readers.keep_text(draft, path.name, pages)
+        draft.keep_text(path.name, pages)
         written = await asyncio.to_thread(writer.render, submission.name, draft)
 
     async def save(by: str) -> Json:
-        readers.keep(draft, path.name, await asyncio.to_thread(path.read_bytes))
+        draft.keep(path.name, await asyncio.to_thread(path.read_bytes))
         folder = await asyncio.to_thread(writer.install, lab, written | draft.files)
         return writer.summary(draft, folder.name).to_json() | {"verified": "draft"}
 
@@ -115,7 +115,7 @@ async def _pages(path: Path) -> list[str]:
         async with asyncio.timeout(READ_LIMIT_S):
             answer = json.loads((await process.communicate())[0])
     except (TimeoutError, ValueError):
-        raise unusable(f"{quoted(path.name)} could not be read.", "Export it again, or as text.") from None
+        raise invalid(f"{quoted(path.name)} could not be read.", "Export it again, or as text.") from None
     finally:
         if process.returncode is None:
             process.kill()

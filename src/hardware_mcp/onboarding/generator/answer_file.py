@@ -5,9 +5,8 @@ from pathlib import Path
 
 from hardware_mcp.catalog import InvalidLab, Mistake
 from hardware_mcp.catalog.yaml_reader import read
-from hardware_mcp.model.errors import quoted, suggest
-from hardware_mcp.onboarding.generator.draft import unusable
-from hardware_mcp.onboarding.generator.limit_review import FORMS
+from hardware_mcp.model.errors import invalid, quoted, suggest
+from hardware_mcp.onboarding.generator.draft_limits import FORMS
 from hardware_mcp.onboarding.generator.names import one_line
 from hardware_mcp.onboarding.generator.review import SECTIONS, Item, Review
 
@@ -39,7 +38,7 @@ def apply(review: Review, file: Path) -> None:
     for name, entries in answers.items():
         if name not in SECTIONS or not isinstance(entries, dict | None):
             message = f"In {file}, {quoted(name)} is no section with lines of `key: answer`."
-            raise unusable(message, suggest(name, SECTIONS))
+            raise invalid(message, suggest(name, SECTIONS))
     for section in SECTIONS:
         for key, answer in (answers.get(section) or {}).items():
             if answer is not None:

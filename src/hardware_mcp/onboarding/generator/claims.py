@@ -1,6 +1,7 @@
 """What a model or an agent says that a manual says. Only what the manual bears out is taken."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
@@ -10,7 +11,6 @@ from hardware_mcp.driver.pattern import Pattern, split_template
 from hardware_mcp.model.errors import quoted
 from hardware_mcp.onboarding.generator.draft import Action, Draft, Edit, Origin, Property, Value
 from hardware_mcp.onboarding.generator.names import free_name, snake, unit_of
-from hardware_mcp.onboarding.generator.open_questions import ask_about_reads
 from hardware_mcp.onboarding.generator.quotations import Manual, Passage, Unfounded, same_unit
 
 MAX_CLAIMS = 1000
@@ -62,7 +62,7 @@ class Claims:
     def __init__(self, manual: Manual, source: str) -> None:
         self.draft, self._manual = Draft("line", source), manual
         self._commands: dict[str, tuple[Command, Origin]] = {}
-        self._counts: dict[str, int] = {}
+        self._counts: Counter[str] = Counter()
         self.rejections: list[str] = []
         """Why each claim that failed a check was not taken."""
         self._noted: set[tuple[str, str]] = set()
@@ -80,7 +80,7 @@ class Claims:
         self, what: str, kind: type[Note], claims: Iterable[Any], take: Callable[[Any, Passage], None]
     ) -> None:
         for raw in claims:
-            self._counts[what] = self._counts.get(what, 0) + 1
+            self._counts[what] += 1
             if self._counts[what] > MAX_CLAIMS:
                 self.draft.ask("too_many", f"Only the first {MAX_CLAIMS} claims of a {what} were looked at.")
                 return
@@ -90,8 +90,8 @@ class Claims:
                 origin = (passage := self._manual.find(claim.quote, claim.page)).origin
                 take(claim, passage)
                 continue
-            except ValidationError as invalid:
-                error = invalid.errors()[0]
+            except ValidationError as failure:
+                error = failure.errors()[0]
                 why = " ".join([*map(str, error["loc"]), error["msg"]])
             except (Unfounded, ValueError) as error:
                 why = str(error).rstrip(".")
@@ -153,12 +153,6 @@ class Claims:
 
     def _write(self, claim: Command, origin: Origin, target: Property | None) -> None:
         fixed, fields = split_template(claim.send)
-        pairs = target and target.set is None and len(fields) == 1 and target.value.type == claim.type
-        pairs = (
-            pairs
-            and target
-            and (not (target.value.unit and claim.unit) or same_unit(target.value.unit, claim.unit))
-        )
         values: dict[str, Value] = {}
         send = _escaped(fixed[0])
         for (field, spec), text in zip(fields, fixed[1:], strict=True):
@@ -170,7 +164,7 @@ class Claims:
                 values[name].resolution = None if claim.type == "integer" else float(f"1e-{digits}")
             send += f"{{{name}{':' * bool(spec)}{spec}}}{_escaped(text)}"
         wire = {"send": send, "expect": claim.reply or None}
-        if pairs and target:
+        if target and len(fields) == 1 and _can_set(claim, target):
             target.value.unit = target.value.unit or claim.unit
             target.value.resolution = values["value"].resolution
             target.set, target.set_origin = wire, origin
@@ -219,8 +213,8 @@ class Claims:
             draft.ask(
                 "scanned", f"These pages have no text, and may be scans: {', '.join(blank)}. What is on them?"
             )
-        ask_about_reads(
-            draft, "the model took them for readings", [p.get["send"] for p in draft.properties.values()]
+        draft.ask_about_reads(
+            "the model took them for readings", [p.get["send"] for p in draft.properties.values()]
         )
         wires = [*(each.set for each in draft.properties.values()), *(a.wire for a in draft.actions.values())]
         if silent := [each["send"] for each in wires if each and each["expect"] is None]:
@@ -232,6 +226,12 @@ class Claims:
         draft.ask("terminator", "What ends a command? The draft sends CRLF.", None, choices)
         draft.ask("link", "What are the port's settings, the error replies, and a `discovery` question?")
         return draft
+
+
+def _can_set(claim: Command, target: Property) -> bool:
+    value = target.value
+    units_agree = not (value.unit and claim.unit) or same_unit(value.unit, claim.unit)
+    return target.set is None and value.type == claim.type and units_agree
 
 
 def _subject(claim: Command) -> str:

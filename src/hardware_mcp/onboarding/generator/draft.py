@@ -1,7 +1,9 @@
 """What any source says about an instrument, and where it says so."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel
@@ -11,6 +13,20 @@ from hardware_mcp.model.schema import Scalar
 from hardware_mcp.onboarding.generator.names import free_name, one_line
 
 MAX_CAPABILITIES = 500
+
+
+@dataclass(frozen=True)
+class Source:
+    location: str
+    """A file's path, or a server's address."""
+    lab: Path
+    parts: Sequence[str]
+    keys: Mapping[str, object]
+    """Further keys of a server's connection.yaml."""
+
+    @property
+    def part(self) -> str | None:
+        return self.parts[0] if self.parts else None
 
 
 class Origin(BaseModel):
@@ -89,7 +105,7 @@ class Draft:
     source: str
     vendor: str = ""
     transport: dict[str, Scalar] = field(default_factory=dict)
-    options: Json = field(default_factory=dict)
+    options: dict[str, bool | dict[str, str]] = field(default_factory=dict)
     """The keys of the driver's section, apart from its mapping."""
     properties: dict[str, Property] = field(default_factory=dict)
     actions: dict[str, Action] = field(default_factory=dict)
@@ -118,6 +134,23 @@ class Draft:
         self.questions[free_name(self.questions, key)] = question
         return question
 
+    def ask_about_reads(self, why: str, reads: list[str]) -> None:
+        if reads:
+            self.ask(
+                "reads",
+                f"Any agent may send these at any time, since {why}: {', '.join(dict.fromkeys(reads))}. "
+                "Does any change something? Then remove its property from the files.",
+            )
+
+    def keep(self, name: str, content: bytes) -> None:
+        """The source goes into references/, under a name that every system takes."""
+        self.files["references/source-" + re.sub(r"[^\w.-]", "_", name)[-80:]] = content
+
+    def keep_text(self, name: str, pages: Sequence[str]) -> None:
+        """`search` reads PDF and plain text."""
+        if name.lower().endswith((".html", ".htm")):
+            self.keep(f"{name}.txt", "\f".join(pages).encode(errors="replace"))
+
     def writable(self) -> Iterator[tuple[str, Value, Origin]]:
         """Each value that a caller can give, under the key of its limit."""
         for name, each in self.properties.items():
@@ -125,7 +158,3 @@ class Draft:
                 yield name, each.value, each.set_origin or each.origin
         for name, action in self.actions.items():
             yield from ((f"{name}.{key}", value, action.origin) for key, value in action.parameters.items())
-
-
-def unusable(message: str, hint: str) -> Refused:
-    return Refused("invalid_argument", message, hint=hint)

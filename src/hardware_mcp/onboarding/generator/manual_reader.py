@@ -1,7 +1,7 @@
 """Having the lab's model read a manual, a piece at a time: first for commands, then for their limits."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from hardware_mcp.llm import Garbled, LanguageModel
 from hardware_mcp.model.errors import Json, Refused
@@ -60,7 +60,7 @@ def read(
 
 
 def _ask(
-    model: LanguageModel, task: str, piece: str, lists: dict[str, Json], draft: Draft
+    model: LanguageModel, task: str, piece: str, lists: Mapping[str, Mapping[str, object]], draft: Draft
 ) -> dict[str, list[object]]:
     """The lists that the reply has. A piece that gets none becomes an open question."""
     schema = _object({name: {"type": "array", "items": _object(shape)} for name, shape in lists.items()})
@@ -78,7 +78,7 @@ def _ask(
     return {}
 
 
-def _object(properties: Json) -> Json:
+def _object(properties: Mapping[str, object]) -> Json:
     return {
         "type": "object",
         "properties": properties,

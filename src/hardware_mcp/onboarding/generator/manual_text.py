@@ -7,8 +7,7 @@ from contextlib import closing
 from html.parser import HTMLParser
 from pathlib import Path
 
-from hardware_mcp.model.errors import Refused
-from hardware_mcp.onboarding.generator.draft import unusable
+from hardware_mcp.model.errors import Refused, invalid
 
 MAX_BYTES = 50 * 10**6
 MAX_PAGES = 1000
@@ -36,13 +35,11 @@ def pages_of(content: bytes, name: str, encoding: str | None = None) -> list[str
             text = content.decode(encoding or "utf-8").removeprefix("\ufeff")
         except (UnicodeError, LookupError):
             hint = "Save it as PDF or as UTF-8, or name its encoding with --encoding, such as gbk."
-            raise unusable(f"{name} is neither a PDF nor text in {encoding or 'utf-8'}.", hint) from None
+            raise invalid(f"{name} is neither a PDF nor text in {encoding or 'utf-8'}.", hint) from None
         pages = [_Html().text(text, name)] if name.lower().endswith((".html", ".htm")) else text.split("\f")
     _require_within(name, len(pages), sum(map(len, pages)))
     if not any(map(str.strip, pages)):
-        raise unusable(
-            f"{name} has no text: it is empty, or a scan.", "Run text recognition (OCR) on a scan."
-        )
+        raise invalid(f"{name} has no text: it is empty, or a scan.", "Run text recognition (OCR) on a scan.")
     return ["\n".join(page.splitlines()) for page in pages]
 
 
@@ -66,10 +63,10 @@ def _pdf(content: bytes, name: str) -> list[str]:
                 characters += len(pages[-1])
     except pypdfium2.PdfiumError as error:
         if re.search("password|security", str(error), re.IGNORECASE):
-            raise unusable(
+            raise invalid(
                 f"{name} is encrypted.", "Open it with its password, and save a copy without."
             ) from None
-        raise unusable(f"{name} is no readable PDF.", "Download or export it again.") from None
+        raise invalid(f"{name} is no readable PDF.", "Download or export it again.") from None
     return pages
 
 

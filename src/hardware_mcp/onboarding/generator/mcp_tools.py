@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from hardware_mcp.bridges.line.values import PYTHON_TYPES
-from hardware_mcp.model.errors import Json
-from hardware_mcp.onboarding.generator.draft import Action, Draft, Origin, Property, Value, unusable
+from hardware_mcp.model.errors import Json, invalid
+from hardware_mcp.onboarding.generator.draft import Action, Draft, Origin, Property, Value
 from hardware_mcp.onboarding.generator.names import free_name, snake, unit_in_name
-from hardware_mcp.onboarding.generator.open_questions import ask_about_reads
 
 _BOUNDS = {"minimum": "min", "exclusiveMinimum": "min", "maximum": "max", "exclusiveMaximum": "max"}
 _MAX_DEPTH = 4
@@ -26,13 +25,13 @@ def read(listing: Any, source: str) -> Draft:
     for key in ("result", "tools"):
         listing = listing.get(key, listing) if isinstance(listing, dict) else listing
     if not isinstance(listing, list) or not all(isinstance(_part(each).get("name"), str) for each in listing):
-        raise unusable(f"{source} is no list of MCP tools.", "Give the JSON that answers tools/list.")
+        raise invalid(f"{source} is no list of MCP tools.", "Give the JSON that answers tools/list.")
     draft = Draft("mcp", source)
     others = [tool for tool in map(_tool, listing) if not _add_readings(draft, tool)]
     for tool in others:
         _add_write(draft, tool)
-    ask_about_reads(
-        draft, "the server calls them read-only", [p.get["tool"] for p in draft.properties.values()]
+    draft.ask_about_reads(
+        "the server calls them read-only", [p.get["tool"] for p in draft.properties.values()]
     )
     return draft
 
@@ -122,11 +121,8 @@ def _resolved(raw: Any, root: Json) -> Json:
     schema = _part(raw)
     for _ in range(_MAX_DEPTH):
         options = schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf")
-        real = (
-            [each for each in options if _part(each).get("type") != "null"]
-            if isinstance(options, list)
-            else []
-        )
+        listed = options if isinstance(options, list) else []
+        real = [each for each in listed if _part(each).get("type") != "null"]
         if len(real) == 1:
             inner = real[0]
         elif str(schema.get("$ref")).startswith("#/"):

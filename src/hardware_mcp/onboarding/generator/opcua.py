@@ -4,9 +4,9 @@ import math
 from collections import Counter, deque
 from collections.abc import Sequence
 
-from hardware_mcp.model.errors import quoted, suggest
+from hardware_mcp.model.errors import invalid, quoted, suggest
 from hardware_mcp.onboarding.generator.address_space import Argument, Node
-from hardware_mcp.onboarding.generator.draft import Action, Draft, Edit, Origin, Property, Value, unusable
+from hardware_mcp.onboarding.generator.draft import Action, Draft, Edit, Origin, Property, Value
 from hardware_mcp.onboarding.generator.names import free_name, unit_of
 
 PASSED_OVER = ("Lock", "MachineryBuildingBlocks", "ResultSet", "ProgramTemplateSet", "NodeVersion")
@@ -46,10 +46,10 @@ def _only_device(objects: Node, types: Sequence[Node], source: str) -> str:
     devices = [each.name for each in (objects.child("DeviceSet") or Node("", "")).children]
     devices = [f"/DeviceSet/{name}" for name in devices if name != "DeviceFeatures"]
     if len(devices) > 1:
-        raise unusable(f"{source} has several devices.", f"Name one with --part. {suggest('', devices)}")
+        raise invalid(f"{source} has several devices.", f"Name one with --part. {suggest('', devices)}")
     if not objects.children and types:
         hint = f"Name an object type with --part. {suggest('', [each.name for each in types])}"
-        raise unusable(f"{source} has types, and no device.", hint)
+        raise invalid(f"{source} has types, and no device.", hint)
     return devices[0] if devices else "/"
 
 
@@ -57,7 +57,7 @@ def _at(node: Node, path: str, types: Sequence[Node]) -> Node:
     for step in filter(None, path.split("/")):
         if (child := node.child(step)) is None:
             known = [each.name for each in (*node.children, *types)]
-            raise unusable(f"There is no {quoted(step)} under {quoted(node.name)}.", suggest(step, known))
+            raise invalid(f"There is no {quoted(step)} under {quoted(node.name)}.", suggest(step, known))
         node = child
     return node
 

@@ -47,12 +47,3 @@ def ask_the_usual(draft: Draft) -> None:
             "interlocks",
             "No interlock or precondition is generated. Does a write need one, such as a closed lid?",
         )
-
-
-def ask_about_reads(draft: Draft, why: str, reads: list[str]) -> None:
-    if reads:
-        draft.ask(
-            "reads",
-            f"Any agent may send these at any time, since {why}: {', '.join(dict.fromkeys(reads))}. "
-            "Does any change something? Then remove its property from the files.",
-        )

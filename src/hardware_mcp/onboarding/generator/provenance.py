@@ -9,14 +9,12 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from hardware_mcp.catalog.yaml_writer import to_text
-from hardware_mcp.model.errors import quoted
-from hardware_mcp.onboarding.generator.draft import Origin, Question, unusable
+from hardware_mcp.model.errors import invalid, quoted
+from hardware_mcp.onboarding.generator.draft import Origin, Question
 
 FILE = "references/provenance.yaml"
 HALT = "e_stop.halt"
 """The halt's key among the writes."""
-OPEN_LIMIT = "Open: the source gives no"
-"""How the `unlimited` of a draft starts where a bound is missing. A review cannot accept it."""
 
 
 class Decision(BaseModel):
@@ -48,7 +46,7 @@ def load(folder: Path) -> Provenance:
         return Provenance.model_validate(YAML(typ="safe", pure=True).load((folder / FILE).read_bytes()))
     except (YAMLError, ValidationError) as error:
         message = f"{folder / FILE} is damaged: {quoted(error, 200)}"
-        raise unusable(message, "Restore it, or generate the type again.") from None
+        raise invalid(message, "Restore it, or generate the type again.") from None
 
 
 def to_yaml(data: Any) -> bytes:

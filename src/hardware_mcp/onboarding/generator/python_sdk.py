@@ -4,12 +4,12 @@ import ast
 import re
 from pathlib import Path
 
-from hardware_mcp.model.errors import quoted, suggest
+from hardware_mcp.model.errors import invalid, quoted, suggest
 from hardware_mcp.model.schema import Scalar
 from hardware_mcp.onboarding.generator import python_guards
-from hardware_mcp.onboarding.generator.draft import Action, Draft, Origin, Property, Value, unusable
+from hardware_mcp.onboarding.generator.draft import Action, Draft, Origin, Property, Value
 from hardware_mcp.onboarding.generator.names import free_name, snake, unit_in_name
-from hardware_mcp.onboarding.generator.open_questions import STOP_NAMES, ask_about_reads
+from hardware_mcp.onboarding.generator.open_questions import STOP_NAMES
 
 _KINDS = {"float": "number", "int": "integer", "bool": "boolean", "str": "string"}
 # Only identifiers and quoted strings from the parsed file are ever put into this.
@@ -36,9 +36,9 @@ def read(content: bytes, path: Path, part: str | None) -> Draft:
         tree = ast.parse(content)
         return _Reader(tree, path, _lineage(tree, path.name, part)).read()
     except (SyntaxError, ValueError) as error:
-        raise unusable(f"{path.name} is not valid Python: {error}.", "Give the SDK's source file.") from None
+        raise invalid(f"{path.name} is not valid Python: {error}.", "Give the SDK's source file.") from None
     except (RecursionError, MemoryError):
-        raise unusable(f"{path.name} is nested too deeply.", "Give the file of one class.") from None
+        raise invalid(f"{path.name} is nested too deeply.", "Give the file of one class.") from None
 
 
 def _lineage(tree: ast.Module, file: str, part: str | None) -> list[ast.ClassDef]:
@@ -54,7 +54,7 @@ def _lineage(tree: ast.Module, file: str, part: str | None) -> list[ast.ClassDef
     ]
     if part not in classes and (part or len(likely) != 1):
         problem = f"no class {quoted(part)}" if part else f"{len(likely)} classes with methods"
-        raise unusable(f"{file} has {problem}.", f"Name one with --part. {suggest(part or '', classes)}")
+        raise invalid(f"{file} has {problem}.", f"Name one with --part. {suggest(part or '', classes)}")
     found = [classes.pop(part or likely[0])]
     for each in found:
         found += [classes.pop(name) for name in map(ast.unparse, each.bases) if name in classes]
@@ -109,7 +109,7 @@ class _Reader:
         ).encode()
         if doc := ast.get_docstring(self._class):
             draft.notes.append(Origin(where=f"line {self._class.lineno}", quote=doc))
-        ask_about_reads(draft, "they are named like readings", reads)
+        draft.ask_about_reads("they are named like readings", reads)
         if self._untyped:
             draft.ask("types", f"These have no type, and were taken for numbers: {', '.join(self._untyped)}.")
         return draft

@@ -29,6 +29,16 @@ _NUMBER = r"[-+]?(?:0x[0-9A-Fa-f]+|\d[\d.,]*)"
 _RANGE = re.compile(rf"\[?({_NUMBER}?)([^\d]*?)(?:\.{{2,3}}|[~〜–—至到]|to|bis|-)\s*({_NUMBER})([^\d\]]*)\]?")
 _UNUSED = ("reserved", "reserve", "reserviert", "spare", "unused", "保留", "预留", "备用")
 _EMPTY = ("", "-", "--", "–", "—", "/", "n/a", "na", "无")
+_ASSUMPTIONS = {
+    "hex": "All addresses were taken for hexadecimal, because of {}. Is that right? "
+    "A PLC's own name for a register, such as D100, is no Modbus address.",
+    "overlap": "These share a register, and a write to one changes the other: {}. Is that meant?",
+    "table": "The table does not say so, but these were taken for holding registers: {}.",
+    "type": "The table leaves the data type open. Were these taken rightly: {}?",
+    "access": "The table does not say whether these can be written, so they are only read: {}.",
+    "scale": "Is the register multiplied by its scale, as in the draft, or divided, for {}?",
+    "ranges": "Are the ranges of {} in their unit, as in the draft, or in counts of the register?",
+}
 
 
 class _Unclear(Exception):
@@ -314,11 +324,7 @@ class _Reader:
                     for path in each.paths
                 ]
         if self._references and not self._from_one:
-            choices["whole"] = [
-                Edit(path=[*path, "address"], was=each.address, value=int(each.digits))
-                for each in plain
-                for path in each.paths
-            ]
+            choices["whole"] = _sent_whole(plain)
         text = (
             f"Do the table's addresses count from 0, as on the wire, or from 1? The draft sends "
             f"{plain[0].digits} as {plain[0].address}. Read a register whose value you know to find out."
@@ -332,52 +338,38 @@ class _Reader:
         numbered = self._numbered
         if not numbered or any(each.address == 0 or int(each.digits) > 0xFFFF for each in numbered):
             return
-        whole = [
-            Edit(path=[*path, "address"], was=each.address, value=int(each.digits))
-            for each in numbered
-            for path in each.paths
-        ]
+        choices = {"reference": [], "whole": _sent_whole(numbered)}
         text = (
             f"Is {numbered[0].digits} a reference that is sent as {numbered[0].address}, as in the draft, "
             "or is it sent whole? If whole, check each `table` in protocol.yaml too. "
             "Read a register whose value you know to find out."
         )
-        self._draft.ask("address_base", text, numbered[0].origin, {"reference": [], "whole": whole})
+        self._draft.ask("address_base", text, numbered[0].origin, choices)
 
     def _ask_about_the_rest(self) -> None:
         draft = self._draft
         # The properties come first, as they do in protocol.yaml.
         points = {name: self._points[name] for name in (*draft.properties, *draft.actions)}
         self._assumed["overlap"] = _overlaps(points)
-        questions: dict[str, tuple[str, dict[str, list[Edit]]]] = {
-            "hex": (
-                "All addresses were taken for hexadecimal, because of {}. Is that right? "
-                "A PLC's own name for a register, such as D100, is no Modbus address.",
-                {},
-            ),
-            "overlap": (
-                "These share a register, and a write to one changes the other: {}. Is that meant?",
-                {},
-            ),
-            "table": ("The table does not say so, but these were taken for holding registers: {}.", {}),
-            "type": ("The table leaves the data type open. Were these taken rightly: {}?", {}),
-            "access": ("The table does not say whether these can be written, so they are only read: {}.", {}),
-            "scale": (
-                "Is the register multiplied by its scale, as in the draft, or divided, for {}?",
-                {"multiplied": [], "divided": self._edits["scale"]},
-            ),
-            "ranges": (
-                "Are the ranges of {} in their unit, as in the draft, or in counts of the register?",
-                {"unit": [], "counts": self._edits["ranges"]},
-            ),
+        choices = {
+            "scale": {"multiplied": [], "divided": self._edits["scale"]},
+            "ranges": {"unit": [], "counts": self._edits["ranges"]},
         }
-        for key, (text, choices) in questions.items():
+        for key, text in _ASSUMPTIONS.items():
             if names := self._assumed[key]:
-                draft.ask(key, text.format(", ".join(names)), None, choices)
+                draft.ask(key, text.format(", ".join(names)), None, choices.get(key))
         if any(each.type.endswith(("32", "64")) for each in points.values()):
             low_first = [Edit(path=["protocol", "modbus", "word_order"], value="little")]
             text = "Of a value in several registers, is the high word first, as in the draft, or the low one?"
             draft.ask("word_order", text, None, {"high": [], "low": low_first})
+
+
+def _sent_whole(addresses: list[_Written]) -> list[Edit]:
+    return [
+        Edit(path=[*path, "address"], was=each.address, value=int(each.digits))
+        for each in addresses
+        for path in each.paths
+    ]
 
 
 def _overlaps(points: dict[str, Point]) -> list[str]:

@@ -18,12 +18,12 @@ from typing import Any
 from hardware_mcp import catalog
 from hardware_mcp.catalog.yaml_writer import editor
 from hardware_mcp.model.clock import Clock
-from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.errors import Json, Refused, invalid, quoted, suggest
 from hardware_mcp.model.policy import HardwareType
 from hardware_mcp.onboarding import cases
 from hardware_mcp.onboarding.generator import provenance
-from hardware_mcp.onboarding.generator.draft import Edit, Origin, unusable
-from hardware_mcp.onboarding.generator.limit_review import answered_limit, is_open
+from hardware_mcp.onboarding.generator.draft import Edit, Origin
+from hardware_mcp.onboarding.generator.draft_limits import answered_limit, is_open
 from hardware_mcp.onboarding.generator.names import one_line
 from hardware_mcp.onboarding.generator.provenance import HALT, Decision
 from hardware_mcp.onboarding.generator.standard_cases import MARK, standard_cases
@@ -53,7 +53,7 @@ def draft_folder(name: str, lab: Path | None) -> Path:
     kind = catalog.load_type(name, lab)
     if kind.card.verified != "draft" or kind.shipped:
         hint = "To go through it again, set `verified: draft` in the type.md of your own copy."
-        raise unusable(f"{kind.name} is no draft of this lab.", hint)
+        raise invalid(f"{kind.name} is no draft of this lab.", hint)
     cases.load(kind.source)
     return kind.source
 
@@ -147,13 +147,8 @@ class Review:
             for key, spec in self._specs(only).items():
                 if only in (None, key) and key in limits:
                     shown = _plain(limits[key]) | ({"unit": spec["unit"]} if spec.get("unit") else {})
-                    yield Item(
-                        section,
-                        key,
-                        shown,
-                        record.limits.get(key),
-                        [] if is_open(shown.get("unlimited")) else ["accept"],
-                    )
+                    choices = [] if is_open(shown.get("unlimited")) else ["accept"]
+                    yield Item(section, key, shown, record.limits.get(key), choices)
 
     def _part(self, *path: str | int) -> Any:
         data: Any = self._files
@@ -202,10 +197,10 @@ class Review:
         chosen = next((each for each in choices if each.casefold() == answer.casefold()), None)
         if not answer or (choices and chosen is None):
             hint = suggest(answer, choices) if choices else "Answer in a few words."
-            raise unusable(f"{quoted(answer)} does not answer the question {item.key}.", hint)
+            raise invalid(f"{quoted(answer)} does not answer the question {item.key}.", hint)
         if chosen and earlier and earlier.answer != chosen:
             message = f"The question {item.key} has been answered with {quoted(earlier.answer)}."
-            raise unusable(message, "Change the files by hand, or generate the type again.")
+            raise invalid(message, "Change the files by hand, or generate the type again.")
         for edit in choices[chosen] if chosen and not earlier else ():
             self._edit(edit)
         return chosen or answer
@@ -219,7 +214,7 @@ class Review:
 
     def _write(self, key: str, answer: Any) -> str:
         if (word := str(answer).strip().lower()) not in ("accept", "remove"):
-            raise unusable(f"{quoted(answer)} does not answer the write {key}.", "Answer accept or remove.")
+            raise invalid(f"{quoted(answer)} does not answer the write {key}.", "Answer accept or remove.")
         if word == "remove":
             (*above, last), method = self._place(key)
             self._part("protocol", self._driver, *above).pop(last, None)
@@ -238,9 +233,8 @@ class Review:
         if limit != limits[key]:
             limits[key] = limit
         default = spec.get("default")
-        if isinstance(default, int | float) and not limit.get("min", default) <= default <= limit.get(
-            "max", default
-        ):
+        low, high = limits[key].get("min", default), limits[key].get("max", default)
+        if isinstance(default, int | float) and not low <= default <= high:
             del spec["default"]
 
     def _renew_cases(self, kind: HardwareType) -> None:

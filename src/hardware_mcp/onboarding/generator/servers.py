@@ -2,9 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -15,11 +12,11 @@ from hardware_mcp.bridges.mcp.options import McpConnection
 from hardware_mcp.bridges.opcua.options import OpcUaConnection
 from hardware_mcp.bridges.sila2.options import SilaConnection
 from hardware_mcp.bridges.sila2.trust import trust
-from hardware_mcp.model.errors import Json, Refused, quoted
+from hardware_mcp.model.errors import Refused, invalid, quoted
 from hardware_mcp.model.protocol import Connection
 from hardware_mcp.model.secrets import scrub
 from hardware_mcp.onboarding.generator import mcp_tools, opcua, sila, xml_reader
-from hardware_mcp.onboarding.generator.draft import Draft, unusable
+from hardware_mcp.onboarding.generator.draft import Draft, Source
 from hardware_mcp.onboarding.generator.names import one_line
 from hardware_mcp.onboarding.generator.provenance import to_yaml
 
@@ -32,27 +29,19 @@ _WITH = "To generate a type, give each key of connection.yaml as --with KEY=VALU
 C = TypeVar("C", bound=Connection)
 
 
-@dataclass(frozen=True)
-class Server:
-    address: str
-    lab: Path
-    keys: Json
-    """Further keys of connection.yaml."""
-    parts: Sequence[str]
-
-    def connection(self, kind: type[C], **keys: object) -> C:
-        try:
-            where = kind.model_validate(self.keys | keys)
-        except ValidationError as invalid:
-            error = invalid.errors()[0]
-            raise unusable(f"The key {quoted(error['loc'][0])}: {error['msg']}.", _WITH) from None
-        for key, message in where.mistakes():
-            raise unusable(f"{key}: {message}", _WITH)
-        return where
+def _connection(server: Source, kind: type[C], **keys: object) -> C:
+    try:
+        where = kind.model_validate({**server.keys, **keys})
+    except ValidationError as failure:
+        error = failure.errors()[0]
+        raise invalid(f"The key {quoted(error['loc'][0])}: {error['msg']}.", _WITH) from None
+    for key, message in where.mistakes():
+        raise invalid(f"{key}: {message}", _WITH)
+    return where
 
 
-def read(server: Server) -> Draft:
-    reader = {"sila2": _sila, "opc.tcp": _opcua}.get(server.address.partition(":")[0], _mcp)
+def read(server: Source) -> Draft:
+    reader = {"sila2": _sila, "opc.tcp": _opcua}.get(server.location.partition(":")[0], _mcp)
 
     async def within_limit() -> Draft:
         try:
@@ -76,20 +65,20 @@ def read(server: Server) -> Draft:
         raise Refused("unavailable", message, hint=_WITH) from None
 
 
-async def _opcua(server: Server) -> Draft:
+async def _opcua(server: Source) -> Draft:
     from hardware_mcp.onboarding.generator.opcua_server import browse
 
-    where = server.connection(OpcUaConnection, url=server.address)
-    part = next(iter(server.parts), None) or server.keys.get("root")
+    where = _connection(server, OpcUaConnection, url=server.location)
+    part = server.part or (where.root if "root" in server.keys else None)
     draft = opcua.read(await browse(where, server.lab, part), [], "an OPC UA server", part)
     origins = [p.origin for p in draft.properties.values()] + [a.origin for a in draft.actions.values()]
     draft.files["references/nodes.yaml"] = to_yaml({each.where: each.quote for each in origins})
     return draft
 
 
-async def _sila(server: Server) -> Draft:
-    address = urlsplit(server.address)
-    where = server.connection(SilaConnection, host=address.hostname, port=address.port or 50052)
+async def _sila(server: Source) -> Draft:
+    address = urlsplit(server.location)
+    where = _connection(server, SilaConnection, host=address.hostname, port=address.port or 50052)
     tls = await trust(where, server.lab) if where.tls else None
     definitions = await asyncio.to_thread(_definitions, where, tls)
     features = [xml_reader.parse(each.strip(), "A feature definition") for each in definitions]
@@ -133,9 +122,9 @@ def _definitions(where: SilaConnection, tls: dict[str, str | None] | None) -> li
         return [ask("GetFeatureDefinition", name)[0] for name in names]
 
 
-async def _mcp(server: Server) -> Draft:
-    key = "program" if server.address.startswith("mcp:") else "url"
-    where = server.connection(McpConnection, **{key: server.address.removeprefix("mcp:")})
+async def _mcp(server: Source) -> Draft:
+    key = "program" if server.location.startswith("mcp:") else "url"
+    where = _connection(server, McpConnection, **{key: server.location.removeprefix("mcp:")})
     async with connect(where, server.lab, read_timeout_s=_ANSWER_S) as client:
         listed = await list_tools(client)
     if listed is None:

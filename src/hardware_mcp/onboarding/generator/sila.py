@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 from xml.etree.ElementTree import Element
 
-from hardware_mcp.model.errors import Json, quoted, suggest
-from hardware_mcp.onboarding.generator.draft import Action, Draft, Origin, Property, Value, unusable
+from hardware_mcp.model.errors import Json, invalid, quoted, suggest
+from hardware_mcp.onboarding.generator.draft import Action, Draft, Origin, Property, Value
 from hardware_mcp.onboarding.generator.names import free_name, unit_of
 from hardware_mcp.onboarding.generator.xml_reader import text_of
 
@@ -24,7 +25,7 @@ Leaf = tuple[tuple[str, ...], Value | str]
 def read(features: Sequence[Element], source: str, parts: Sequence[str]) -> Draft:
     draft, names = Draft("sila2", source), [text_of(each, "Identifier") for each in features]
     for part in set(parts) - set(names):
-        raise unusable(f"{source} has no feature {quoted(part)}.", suggest(part, names))
+        raise invalid(f"{source} has no feature {quoted(part)}.", suggest(part, names))
     for feature, name in zip(features, names, strict=True):
         known = [feature.get("Originator"), feature.get("Category", "none"), name]
         owner = name
@@ -54,7 +55,7 @@ class _Feature:
 
     def _property(self, element: Element) -> None:
         draft, origin = self._draft, _origin(self._owner, element)
-        for path, value in self._leaves(element, origin.where, ()):
+        for path, value in self._leaves(element, origin.where):
             if isinstance(value, str) and value not in _READ_AS_TEXT:
                 draft.left_out.append(f"{'.'.join([origin.where, *path[1:]])} ({value}).")
                 continue
@@ -67,21 +68,17 @@ class _Feature:
 
     def _command(self, element: Element) -> None:
         draft, origin, name = self._draft, _origin(self._owner, element), text_of(element, "Identifier")
-        leaves = [leaf for p in element.iterfind("Parameter") for leaf in self._leaves(p, origin.where, ())]
+        leaves = [leaf for p in element.iterfind("Parameter") for leaf in self._leaves(p, origin.where)]
         values = {path: value for path, value in leaves if isinstance(value, Value)}
         if odd := [value for _, value in leaves if isinstance(value, str)]:
             draft.left_out.append(f"{origin.where} (takes {odd[0]}).")
             return
         observable = text_of(element, "Observable") == "Yes"
-        target = self._simple.get(name[3:]) if name.startswith("Set") and len(values) == 1 else None
-        new = next(iter(values.values()), None)
         # An observable command may need longer than a setting is given, so it stays an action.
-        if (
-            target
-            and new
-            and not observable
-            and (new.type, new.unit) == (target.value.type, target.value.unit)
-        ):
+        is_setter = name.startswith("Set") and len(values) == 1 and not observable
+        target = self._simple.get(name[3:]) if is_setter else None
+        new = next(iter(values.values()), None)
+        if target and new and (new.type, new.unit) == (target.value.type, target.value.unit):
             for end in ("min", "max"):
                 if getattr(new, end) is None and (bound := getattr(target.value, end)) is not None:
                     new.bound(end, bound)
@@ -99,13 +96,10 @@ class _Feature:
         )
         draft.actions[draft.free_name(name, f"{self._name} {name}")] = action
 
-    def _leaves(self, element: Element, where: str, above: tuple[str, ...]) -> list[Leaf]:
-        path, found = (*above, text_of(element, "Identifier")), []
-        for leaf in self._unfold(element, element, where, path, [], len(path)):
-            found.append(leaf)
-            if len(found) > _MAX_LEAVES:
-                return [(path, "a structure that is too large")]
-        return found
+    def _leaves(self, element: Element, where: str) -> list[Leaf]:
+        path = (text_of(element, "Identifier"),)
+        found = list(islice(self._unfold(element, element, where, path, [], 1), _MAX_LEAVES + 1))
+        return [(path, "a structure that is too large")] if len(found) > _MAX_LEAVES else found
 
     def _unfold(
         self,
@@ -155,7 +149,7 @@ def _constrained(value: Value, rules: list[Element], where: str) -> Value:
                 value.unit = unit_of(text_of(rule, "Label"))
         except ValueError:
             message = f"The {rule.tag} of {where} is no number."
-            raise unusable(message, "Correct the feature definition.") from None
+            raise invalid(message, "Correct the feature definition.") from None
     value.origin = Origin(where=where, quote=" ".join(quotes) or value.description)
     return value
 

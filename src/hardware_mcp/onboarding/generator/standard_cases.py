@@ -7,7 +7,7 @@ from hardware_mcp.model.errors import Json
 from hardware_mcp.model.policy import Action, HardwareType
 from hardware_mcp.model.safety import Limit
 from hardware_mcp.model.schema import Scalar
-from hardware_mcp.onboarding.cases import Expect, Step
+from hardware_mcp.onboarding.cases import CaseStep, Expect
 
 MARK = "x-generated"
 """On a case that a review writes anew."""
@@ -22,7 +22,7 @@ def standard_cases(kind: HardwareType) -> list[Json]:
     cases = {
         "Each setting is read back": settings,
         "Each action is carried out": actions,
-        "Nothing is written after a stop": refused and [Step(operator="stop"), *refused],
+        "Nothing is written after a stop": refused and [CaseStep(operator="stop"), *refused],
     }
     return [
         {"name": name, MARK: True, "steps": [step.model_dump(exclude_defaults=True) for step in steps]}
@@ -31,7 +31,7 @@ def standard_cases(kind: HardwareType) -> list[Json]:
     ]
 
 
-def _step(kind: HardwareType, action: Action) -> Step:
+def _step(kind: HardwareType, action: Action) -> CaseStep:
     name, options, limits = action.name, kind.files.options, kind.files.safety.hard_limits
     args = {
         key: _sample(spec, limits.get(action.limit_key(key), Limit()))
@@ -44,10 +44,10 @@ def _step(kind: HardwareType, action: Action) -> Step:
         if command.expect is not None:
             received.append(Template(command.send).fill(args, command.maps))
     if action.is_set:
-        return Step(
+        return CaseStep(
             set=name, value=args["value"], expect=Expect(received=received, readings={name: args["value"]})
         )
-    return Step(
+    return CaseStep(
         invoke=name, args=args, expect=Expect(received=received, status=None if received else "succeeded")
     )
 

@@ -6,17 +6,17 @@ from pathlib import Path
 from typing import TypeVar
 
 from hardware_mcp.bridges.line.values import PYTHON_TYPES
-from hardware_mcp.model.errors import Json
+from hardware_mcp.model.errors import invalid
 from hardware_mcp.model.record import Omitted, Record
 from hardware_mcp.model.safety import Limit
 from hardware_mcp.model.schema import Scalar
 from hardware_mcp.onboarding import installer
 from hardware_mcp.onboarding.generator import provenance
-from hardware_mcp.onboarding.generator.draft import Draft, Value, unusable
-from hardware_mcp.onboarding.generator.limit_review import tidy
+from hardware_mcp.onboarding.generator.draft import Draft, Value
+from hardware_mcp.onboarding.generator.draft_limits import DraftLimit, bounds, limits_of
 from hardware_mcp.onboarding.generator.names import one_line
 from hardware_mcp.onboarding.generator.open_questions import ask_the_usual, choose_halt
-from hardware_mcp.onboarding.generator.provenance import HALT, OPEN_LIMIT, Provenance, to_yaml
+from hardware_mcp.onboarding.generator.provenance import HALT, Provenance, to_yaml
 from hardware_mcp.onboarding.generator.standard_cases import standard_cases
 from hardware_mcp.sim.loading import SOURCE as SIMULATOR
 
@@ -24,15 +24,6 @@ FOLLOWED_MS = 3_600_000
 MAX_NOTES = 40
 T = TypeVar("T")
 _SIMULATORS = Path(__file__).with_name("simulators")
-
-
-class DraftLimit(Record):
-    """A `Limit` as it is written to safety.yaml, where a whole number stays whole."""
-
-    min: Omitted[int | float] = None
-    max: Omitted[int | float] = None
-    allowed: Omitted[list[Scalar]] = None
-    unlimited: Omitted[str] = None
 
 
 class DraftSummary(Record):
@@ -55,7 +46,7 @@ def install(lab: Path, files: Mapping[str, bytes]) -> Path:
 
 
 def summary(draft: Draft, name: str, folder: Path | None = None) -> DraftSummary:
-    limits = _limits(draft)
+    limits = limits_of(draft)
     return DraftSummary(
         driver=draft.driver,
         properties=list(draft.properties),
@@ -73,15 +64,14 @@ def render(name: str, draft: Draft) -> dict[str, bytes]:
     if not (draft.properties or draft.actions):
         reasons = [*draft.left_out, *(each.text for each in draft.questions.values() if not each.choices)]
         message = f"{draft.source} gave no property and no action."
-        raise unusable(message, one_line(" ".join(reasons[:3])) or "See docs/generate-a-type.md.")
+        raise invalid(message, one_line(" ".join(reasons[:3])) or "See docs/generate-a-type.md.")
     choose_halt(draft)
     ask_the_usual(draft)
+    limits = {key: limit.to_json() for key, limit in limits_of(draft).items()}
     files = draft.files | {
         "protocol.yaml": to_yaml(_protocol(draft)),
         "capabilities.yaml": to_yaml(_capabilities(draft)),
-        "safety.yaml": to_yaml(
-            {"hard_limits": {key: limit.to_json() for key, limit in _limits(draft).items()}}
-        ),
+        "safety.yaml": to_yaml({"hard_limits": limits}),
         provenance.FILE: _provenance(draft).encode(),
     }
     if (simulator := _SIMULATORS / f"{draft.driver}.py").exists():
@@ -104,7 +94,7 @@ def _card(name: str, draft: Draft, on_the_wire: bool) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def _protocol(draft: Draft) -> Json:
+def _protocol(draft: Draft) -> Mapping[str, object]:
     mapping = {
         "halt": draft.halt and draft.halt.wire,
         "get": {name: each.get for name, each in draft.properties.items()},
@@ -116,7 +106,7 @@ def _protocol(draft: Draft) -> Json:
     return _without_empty({"driver": draft.driver, "transport": draft.transport, draft.driver: section})
 
 
-def _capabilities(draft: Draft) -> Json:
+def _capabilities(draft: Draft) -> Mapping[str, object]:
     properties = {
         name: {"access": "get" if each.set is None else "get_set", **_spec(each.value)}
         for name, each in draft.properties.items()
@@ -144,8 +134,8 @@ def _parameter(value: Value) -> dict[str, Scalar | list[Scalar]]:
     default = value.default
     if default is None:
         return _spec(value) | ({"optional": True} if value.optional else {})
-    bounds = _bounds(value)
-    limit = Limit(min=bounds.min, max=bounds.max, allowed=value.allowed or value.enum)
+    ends = bounds(value)
+    limit = Limit(min=ends.min, max=ends.max, allowed=value.allowed or value.enum)
     fits = (
         type(default) in PYTHON_TYPES[value.type]
         and limit.admits(default)
@@ -154,26 +144,8 @@ def _parameter(value: Value) -> dict[str, Scalar | list[Scalar]]:
     return _spec(value) | ({"default": default} if fits else {})
 
 
-def _bounds(value: Value) -> DraftLimit:
-    if value.min is not None and value.max is not None and value.min > value.max:
-        return DraftLimit()
-    return DraftLimit(min=tidy(value.min), max=tidy(value.max))
-
-
-def _limits(draft: Draft) -> dict[str, DraftLimit]:
-    limits = {}
-    for key, value, _ in draft.writable():
-        if value.allowed:
-            limits[key] = DraftLimit(allowed=value.allowed)
-        elif value.numeric and not value.enum:
-            limit = limits[key] = _bounds(value)
-            if lacking := " or ".join(end for end in ("min", "max") if getattr(limit, end) is None):
-                limit.unlimited = f"{OPEN_LIMIT} {lacking}."
-    return limits
-
-
 def _provenance(draft: Draft) -> Provenance:
-    limits = _limits(draft)
+    limits = limits_of(draft)
     settings = {
         n: each.set_origin or each.origin for n, each in draft.properties.items() if each.set is not None
     }

@@ -2,7 +2,7 @@
 
 from xml.etree import ElementTree
 
-from hardware_mcp.onboarding.generator.draft import unusable
+from hardware_mcp.model.errors import invalid
 
 
 class _Builder(ElementTree.TreeBuilder):
@@ -14,7 +14,7 @@ def parse(content: bytes | str, name: str) -> ElementTree.Element:
     try:
         root = ElementTree.fromstring(content, ElementTree.XMLParser(target=_Builder()))
     except (ElementTree.ParseError, ValueError, LookupError) as error:
-        raise unusable(f"{name} is no readable XML: {error}.", "Export it again, as UTF-8.") from None
+        raise invalid(f"{name} is no readable XML: {error}.", "Export it again, as UTF-8.") from None
     for each in root.iter():
         each.tag = each.tag.rpartition("}")[2]
     return root

@@ -15,7 +15,7 @@ from hardware_mcp.bridges.visa.options import VisaConnection
 from hardware_mcp.driver import LinkError
 from hardware_mcp.driver.address import LinkConnection
 from hardware_mcp.driver.endpoint import claim
-from hardware_mcp.model.errors import Refused, quoted
+from hardware_mcp.model.errors import invalid, quoted
 from hardware_mcp.model.policy import DevicePolicy, HardwareType
 
 
@@ -74,7 +74,7 @@ def candidates(lab: Path | None, name: str | None) -> list[HardwareType]:
     kind = catalog.load_type(name, lab)
     if kind.card.verified == "draft":
         message = f"{kind.name} is a draft, which only a simulated device may use."
-        raise Refused("invalid_argument", message, hint="Review and test it, then set `verified` in type.md.")
+        raise invalid(message, "Review and test it, then set `verified` in type.md.")
     return [kind]
 
 
@@ -109,10 +109,9 @@ def _parse(address: str) -> Finding:
         return Finding(address, {"kind": "tcp", "host": tcp[1] or tcp[2], "port": int(tcp[3])})
     if re.match(r"(?i)(\\\\\.\\)?COM\d+$|/|(socket|rfc2217)://[^@]+$", address):
         return Finding(address, {"port": address})
-    raise Refused(
-        "invalid_argument",
+    raise invalid(
         f"{quoted(address)} is not an address.",
-        hint="Give HOST:PORT, a serial port such as COM3, a VISA resource or an opc.tcp:// URL.",
+        "Give HOST:PORT, a serial port such as COM3, a VISA resource or an opc.tcp:// URL.",
     )
 
 

@@ -8,7 +8,7 @@ from hardware_mcp import catalog
 from hardware_mcp.catalog.folders import subfolders
 from hardware_mcp.catalog.yaml_writer import to_text
 from hardware_mcp.model import layout
-from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.errors import invalid
 from hardware_mcp.model.policy import HardwareType
 from hardware_mcp.onboarding.scan.findings import Finding
 
@@ -25,9 +25,7 @@ def write(lab: Path, finding: Finding, kind: HardwareType) -> str:
     keys = {"usb_serial": finding.usb_serial} if finding.usb_serial else finding.connection
     for _, message in catalog.device_for(kind, name, keys).connection.mistakes():
         hint = "Write its connection.yaml by hand."
-        raise Refused(
-            "invalid_argument", f"{finding.address} is not enough for a {kind.name}. {message}", hint=hint
-        )
+        raise invalid(f"{finding.address} is not enough for a {kind.name}. {message}", hint)
     card = {"type": kind.name} | ({"serial": finding.serial} if finding.serial else {})
     (lab / layout.INSTANCES).mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".instance-", dir=lab) as scratch:

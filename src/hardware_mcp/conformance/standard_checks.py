@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 
+from hardware_mcp.conformance.case_runner import Unit
 from hardware_mcp.model import layout
 from hardware_mcp.model.capabilities import Parameter
 from hardware_mcp.model.errors import quoted
@@ -11,7 +12,6 @@ from hardware_mcp.model.policy import Action, HardwareType
 from hardware_mcp.model.relations import BASE
 from hardware_mcp.model.safety import Limit
 from hardware_mcp.model.schema import Scalar
-from hardware_mcp.onboarding.case_runner import Unit
 from hardware_mcp.safety.poses import axes_of
 
 
@@ -19,7 +19,7 @@ async def _reads(kind: HardwareType, unit: Unit) -> list[str]:
     problems = []
     for name in kind.properties:
         answer = await unit.call("get", names=[name])
-        if name in kind.actions and not answer.error and answer.reading_values[name] is None:
+        if name in kind.actions and not answer.error and answer.readings[name].value is None:
             # Some instruments cannot be asked for a setting, which is then known only once it has been set.
             value = kind.files.safety.e_stop.safe_state.get(
                 name, _valid_args(kind, kind.actions[name])["value"]
@@ -28,7 +28,7 @@ async def _reads(kind: HardwareType, unit: Unit) -> list[str]:
             answer = await unit.call("get", names=[name])
         if answer.error:
             problems.append(f"{name}: {answer.error.message}")
-        elif answer.reading_values[name] is None:
+        elif answer.readings[name].value is None:
             problems.append(f"{name} gave no reading")
     return problems
 

@@ -2,88 +2,73 @@
 
 import math
 import uuid
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from hardware_mcp.driver import Value
+from hardware_mcp.api.service import Service
+from hardware_mcp.kernel.results import DeviceStopReport
+from hardware_mcp.model.access import Caller
+from hardware_mcp.model.actions import ErrorInfo
+from hardware_mcp.model.devices import Alarm, Reading, values_of
 from hardware_mcp.model.errors import Json, Refused, quoted
 from hardware_mcp.model.record import Record
-from hardware_mcp.onboarding.cases import Expect, Step
+from hardware_mcp.onboarding.cases import CaseStep, Expect
 from hardware_mcp.sim.simulator import Simulator
 from hardware_mcp.sim.world import World
 
-Ask = Callable[[str, Json], Awaitable[Json]]
 WAIT_S = 20
-
-
-class Problem(Record):
-    """An error, or an alarm."""
-
-    code: str
-    message: str = ""
-    hint: str | None = ""
-
-
-class Measured(Record):
-    value: Value
-
-
-class StopVerdict(Record):
-    latched: bool
-    confirmed: bool
-    message: str | None = None
 
 
 class Reply(Record):
     """What a case can judge of any operation's answer."""
 
     status: str = "succeeded"
-    error: Problem | None = None
+    error: ErrorInfo | None = None
     result: Json | None = None
-    readings: dict[str, Measured] | None = None
+    readings: dict[str, Reading] = {}
     state: str | None = None
-    alarms: list[Problem] | None = None
+    alarms: list[Alarm] = []
     met: bool | None = None
-    devices: list[StopVerdict] = []
-
-    @property
-    def reading_values(self) -> dict[str, Value]:
-        return {name: reading.value for name, reading in (self.readings or {}).items()}
+    devices: list[DeviceStopReport] = []
 
 
 @dataclass(frozen=True)
 class Unit:
     name: str
     simulator: Simulator
-    ask: Ask
-    """By an interface that the type's `bindings` allow."""
-    ask_as_operator: Ask
+    service: Service
+    caller: Caller
+    """On an interface that the type's `bindings` allow."""
+    operator: Caller
 
-    async def call(self, operation: str, **params: Any) -> Reply:
-        return Reply(**await self.ask(operation, {"device": self.name, **params}))
+    async def ask(self, caller: Caller, operation: str, params: Mapping[str, object]) -> Reply:
+        return Reply.model_validate(await self.service.call(caller, operation, dict(params)))
 
-    async def act(self, operation: str, **params: Any) -> Reply:
+    async def call(self, operation: str, **params: object) -> Reply:
+        return await self.ask(self.caller, operation, {"device": self.name, **params})
+
+    async def act(self, operation: str, **params: object) -> Reply:
         """A `set` or an `invoke`, approved if need be, and followed to its end."""
         action_id = uuid.uuid4().hex
         record = await self.call(operation, action_id=action_id, **params)
         while record.status in ("running", "awaiting_approval"):
             if record.status == "awaiting_approval":
-                answer = Reply(**await self.ask_as_operator("approve", {"id": action_id}))
+                answer = await self.ask(self.operator, "approve", {"id": action_id})
                 if answer.status == "refused":
                     return answer
-            record = Reply(**await self.ask("wait", {"action_id": action_id}))
+            record = await self.ask(self.caller, "wait", {"action_id": action_id})
         return record
 
     async def load(self, labware: Json) -> None:
         """Put it into the inventory and into the world. A slot without a `/` is the unit's own."""
         if (slot := labware.get("slot")) and "/" not in slot:
             labware = labware | {"slot": f"{self.name}/{slot}"}
-        if error := (await self.ask_as_operator("inventory_add", labware)).get("error"):
-            raise Refused(error["code"], f"{error['message']} {error['hint']}", hint="")
+        if error := (await self.ask(self.operator, "inventory_add", labware)).error:
+            raise Refused(error.code, f"{error.message} {error.hint}", hint="")
         self.simulator.world.put(**labware)
 
-    async def check(self, step: Step) -> list[str]:
+    async def check(self, step: CaseStep) -> list[str]:
         """Do the step, and give each way in which the outcome differs from what it expects."""
         self.simulator.received.clear()
         self.simulator.world.accidents.clear()
@@ -99,7 +84,7 @@ class Unit:
             *_in_world(step.expect, self.simulator.world),
         ]
 
-    async def _do(self, step: Step) -> Reply:
+    async def _do(self, step: CaseStep) -> Reply:
         if step.set is not None:
             return await self.act("set", name=step.set, value=step.value)
         if step.invoke is not None:
@@ -109,7 +94,7 @@ class Unit:
         if step.until is not None:
             return await self.call("wait", until=step.until, wait_s=WAIT_S)
         if step.operator is not None:
-            return Reply(**await self.ask_as_operator(step.operator, {"device": self.name}))
+            return await self.ask(self.operator, step.operator, {"device": self.name})
         if step.fault is not None:
             self.simulator.inject(step.fault, **step.args)
         self.simulator.change(**step.change or {})
@@ -125,10 +110,10 @@ def _in_answer(expect: Expect, answer: Reply) -> Iterator[str]:
     elif expect.error and (error and error.code) != expect.error:
         yield f"the status is {status}{why}, not the error {expect.error}"
     yield from _differences("result", expect.result, answer.result or {})
-    yield from _differences("reading", expect.readings, answer.reading_values)
+    yield from _differences("reading", expect.readings, values_of(answer.readings))
     if expect.state and answer.state != expect.state:
         yield f"the state is {answer.state}, not {expect.state}"
-    alarms = sorted(each.code for each in answer.alarms or ())
+    alarms = sorted(each.code for each in answer.alarms)
     if expect.alarms is not None and alarms != sorted(expect.alarms):
         yield f"the alarms are {alarms}, not {expect.alarms}"
 

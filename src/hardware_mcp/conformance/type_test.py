@@ -1,26 +1,27 @@
-"""`type test`: a type's checks and cases, through the real pipeline, in a lab that is made for them."""
+"""Runs a type's checks and cases through the real pipeline, and reports on them."""
 
 import asyncio
 import json
 import shutil
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Protocol
 
 from hardware_mcp import catalog
+from hardware_mcp.conformance import standard_checks
+from hardware_mcp.conformance.case_runner import Unit
+from hardware_mcp.daemon import wiring
 from hardware_mcp.model import layout
-from hardware_mcp.model.access import Caller, Credentials
+from hardware_mcp.model.access import Credentials
 from hardware_mcp.model.clock import Clock
-from hardware_mcp.model.errors import Json, Refused
-from hardware_mcp.model.policy import HardwareType, LabPolicy
+from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.policy import HardwareType
 from hardware_mcp.model.protocol import Via
 from hardware_mcp.model.record import Record
-from hardware_mcp.onboarding import cases, installer, standard_checks
-from hardware_mcp.onboarding.case_runner import Unit
+from hardware_mcp.onboarding import cases, installer
 from hardware_mcp.sim import twin
 from hardware_mcp.sim.loading import SOURCE, make_simulator, why_derived
 from hardware_mcp.sim.simulator import Simulator
@@ -51,24 +52,7 @@ class TypeTestReport(Record):
     cases: list[CaseVerdict] = []
 
 
-class Service(Protocol):
-    @property
-    def policy(self) -> LabPolicy: ...
-
-    def identify(self, credentials: Credentials, /) -> Caller: ...
-
-    async def call(self, caller: Caller, name: str, params: Json, /) -> Json: ...
-
-
-class Wiring(Protocol):
-    """The way to open a lab, which lies in a layer above this one."""
-
-    def initialise(self, root: Path, /) -> str: ...
-
-    def open_service(self, root: Path, /) -> AbstractAsyncContextManager[Service]: ...
-
-
-async def run(name: str | Path, lab: Path | None, wiring: Wiring) -> TypeTestReport:
+async def run(name: str | Path, lab: Path | None) -> TypeTestReport:
     """The report on one type. Raises Refused only if there is no such type."""
     try:
         kind = catalog.load_type(name, lab)
@@ -88,7 +72,7 @@ async def run(name: str | Path, lab: Path | None, wiring: Wiring) -> TypeTestRep
     slots, verdicts = asyncio.Semaphore(_AT_ONCE), [_verdict("It loads", [])]
     try:
         for together in labs:
-            async with open_units(kind, len(together), wiring, file) as units:
+            async with open_units(kind, len(together), file) as units:
                 work = (_judge_each(*pair, slots) for pair in zip(together, units, strict=True))
                 verdicts += chain.from_iterable(await asyncio.gather(*work))
     except Refused as error:
@@ -127,7 +111,7 @@ async def _steps(case: cases.Case, unit: Unit) -> list[str]:
 
 @asynccontextmanager
 async def open_units(
-    kind: HardwareType, count: int, wiring: Wiring, file: cases.CasesFile | None = None
+    kind: HardwareType, count: int, file: cases.CasesFile | None = None
 ) -> AsyncIterator[list[Unit]]:
     """Fresh units of a type, opened, each with a simulator of its own in this process."""
     async with AsyncExitStack() as stack:
@@ -137,35 +121,34 @@ async def open_units(
         if kind.card.verified == "draft":
             installer.lift(folder)  # Only this copy, whose every address is its own simulator's.
         settings = {"simulation": {"speed": twin.SPEED}, "artifacts": {"folders": [layout.TYPES]}}
-        _write(root / layout.SETTINGS, settings | {"storage": file.storage if file else {}})
+        given = file.model_dump(exclude_unset=True, by_alias=True) if file else {}
+        _write(root / layout.SETTINGS, settings | {"storage": given.get("storage", {})})
         names = [f"unit-{number}" for number in range(1, count + 1)]
         simulators: dict[str, Simulator] = {}
         for name in names:
             home = root / layout.INSTANCES / name
-            if not why_derived(kind):
+            if why_derived(kind):
+                _write(home / "connection.yaml", {"simulated": True})
+            else:
                 simulators[name] = make_simulator(folder, name, SERIAL, Clock(twin.SPEED), {})
                 stack.push_async_callback(simulators[name].stop)
                 address = await simulators[name].start()
                 _write(home / "connection.yaml", {"startup_ms": 0, **address, "simulated": "external"})
-            else:
-                _write(home / "connection.yaml", {"simulated": True})
             _write(home / "instance.md", {"type": kind.name, "serial": SERIAL}, "---\n{}\n---\n")
-            if file and file.relations:
-                _write(home / "relations.yaml", file.relations)
+            _write(home / "relations.yaml", given.get("relations", {}))
 
         token = await asyncio.to_thread(wiring.initialise, root)
         service = await stack.enter_async_context(wiring.open_service(root))
         for simulator in simulators.values():
             simulator.world.reaches = reaches_of(service.policy.devices.values())
 
-        def caller(via: Via) -> Caller:
-            return service.identify(Credentials(via, local=True, token=token))
-
+        operator = service.identify(Credentials("cli", local=True, token=token))
         if categories := sorted({each.spec.category for each in kind.actions.values()}):
-            await service.call(caller("cli"), "token_grant", {"name": "operator", "categories": categories})
+            await service.call(operator, "token_grant", {"name": "operator", "categories": categories})
         interfaces: tuple[Via, ...] = ("sdk", "cli", "mcp")
         interface = next((each for each in interfaces if each in kind.files.protocol.bindings), interfaces[0])
-        ask, ask_as_operator = partial(service.call, caller(interface)), partial(service.call, caller("cli"))
+        caller = service.identify(Credentials(interface, local=True, token=token))
+        ask = partial(service.call, caller)
         shared = [name for name in names if service.policy.devices[name].shared]
         answers = await asyncio.gather(*(ask("get", {"device": name}) for name in names))
         answers += [await ask("acquire", {"devices": shared})] if shared else []
@@ -173,9 +156,9 @@ async def open_units(
             hint = f"The instrument here is the type's {SOURCE.as_posix()}." if simulators else ""
             raise Refused(error["code"], error["message"], hint=hint)
         simulators |= {each.policy.name: each.simulator for each in twin.running if each.lab == root}
-        yield [Unit(name, simulators[name], ask, ask_as_operator) for name in names]
+        yield [Unit(name, simulators[name], service, caller, operator) for name in names]
 
 
-def _write(file: Path, data: Any, form: str = "{}") -> None:
+def _write(file: Path, data: object, form: str = "{}") -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text(form.format(json.dumps(data)), encoding="utf-8")
