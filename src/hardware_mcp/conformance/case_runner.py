@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from hardware_mcp.api.service import Service
-from hardware_mcp.kernel.results import DeviceStopReport
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.actions import ErrorInfo
 from hardware_mcp.model.devices import Alarm, Reading, values_of
@@ -30,7 +29,6 @@ class Reply(Record):
     state: str | None = None
     alarms: list[Alarm] = []
     met: bool | None = None
-    devices: list[DeviceStopReport] = []
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 
 from hardware_mcp.conformance.case_runner import Unit
+from hardware_mcp.kernel.results import StopReport
 from hardware_mcp.model import layout
 from hardware_mcp.model.capabilities import Parameter
 from hardware_mcp.model.errors import quoted
@@ -104,7 +105,7 @@ async def _stops(kind: HardwareType, unit: Unit) -> list[str]:
     answer = await unit.call("stop")
     if answer.error:
         return [answer.error.message]
-    report = answer.devices[0]
+    report = StopReport.model_validate(answer.to_json()).devices[0]
     if not report.latched or (kind.remote_stop and not report.confirmed):
         return [f"the stop was not confirmed: {report.message}"]
     return []
