@@ -155,7 +155,7 @@ async def test_calibration_tells_a_seal_from_none_whichever_source_is_right(unit
 
 async def test_nothing_is_peeled_by_the_threshold_that_a_failed_calibration_left(unit):
     failed = await unit.act("invoke", action="calibrate_sensor", args={"margin": 400, "mode": "lower"})
-    assert failed.status == "failed"
+    assert failed["status"] == "failed"
     await unit.call("reset")
     assert (await unit.act("invoke", action="peel")).error.code == "precondition_failed"
     assert peels(unit) == []
@@ -167,7 +167,7 @@ async def test_a_trial_threshold_is_remembered_over_a_restart(tmp_path):
     peeler = own_simulator("XPeel")
     async with serving(tmp_path, "XPeel", peeler) as bench:
         failed = await bench.operator.invoke(UNIT, "calibrate_sensor", {"margin": 400, "mode": "lower"})
-        assert failed.status == "failed"
+        assert failed["status"] == "failed"
         await bench.restart()
         assert code(await bench.agent.invoke(UNIT, "peel")) == ("refused", "precondition_failed")
         assert code(await bench.agent.invoke(f"{UNIT}@sim", "peel")) == "succeeded"
