@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from hardware_mcp.catalog import yaml_reader
+from hardware_mcp.kernel.event_loop import PriorityLoop
 from tests.support import selection
 from tests.support.doser import Doser
 
@@ -60,7 +61,7 @@ def yaml_parsed_once():
 
 @pytest.fixture(scope="session")
 def anyio_backend():
-    return "asyncio"
+    return "asyncio", {"loop_factory": PriorityLoop}
 
 
 @pytest.fixture(autouse=True)

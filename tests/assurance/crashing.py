@@ -15,7 +15,13 @@ from hardware_mcp.kernel.devices.driver_call import DriverCall
 
 if "forkserver" in multiprocessing.get_all_start_methods():
     _PROCESSES = multiprocessing.get_context("forkserver")
-    _HEAVY = ("daemon.wiring", "transport.listeners", "daemon.notifications", "daemon.process", "bridges.line")
+    _HEAVY = (
+        "daemon.wiring",
+        "transport.listeners",
+        "daemon.notifications",
+        "daemon.process",
+        "bridges.line",
+    )
     _PROCESSES.set_forkserver_preload([f"hardware_mcp.{name}" for name in _HEAVY])
 else:
     _PROCESSES = multiprocessing.get_context("spawn")

@@ -7,6 +7,7 @@ from datetime import timedelta
 import pytest
 
 from hardware_mcp.experience.timeline import timeline
+from hardware_mcp.model.devices import Reading
 from hardware_mcp.model.errors import Refused
 from tests.support.bench import Bench, code, eventually
 
@@ -22,9 +23,9 @@ async def bench(lab):
 
 async def sample(bench, value, age_s=0):
     at = (bench.clock.now() - timedelta(seconds=age_s)).isoformat(timespec="milliseconds")
-    bench.kernel.journal.sample(D, "temperature_c", {"at": at, "value": value})
+    bench.kernel.journal.sample(D, "temperature_c", Reading(at=at, value=value))
     await bench.kernel.journal.settled()
-    return [each["value"] for _, each in bench.kernel.journal.read.series(D, "temperature_c")][::-1]
+    return [each.value for _, each in bench.kernel.journal.read.series(D, "temperature_c")][::-1]
 
 
 @pytest.mark.parametrize("restarts", [0, 2])

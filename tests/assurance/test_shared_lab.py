@@ -372,7 +372,7 @@ class Lab:
             world.unbooked = {
                 each for each in world.unbooked if latest(each)["status"] in ("running", "unknown")
             }
-            if not world.unbooked and self.bench.kernel.inventory.books.doubts:
+            if not world.unbooked and self.bench.kernel.inventory.state.uncertain:
                 await operator("inventory_confirm")
             answer = await operator("reset", all=True)
             self.seen_to |= world.unplugged
@@ -389,7 +389,7 @@ class Lab:
             if self.booking:
                 self.booking()
 
-        self.bench.kernel.inventory.after_edit = after_edit
+        self.bench.kernel.inventory.on_edit(after_edit)
         self.attached.clear()
         for name in names:
             self._attach(name)

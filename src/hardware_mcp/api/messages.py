@@ -103,7 +103,7 @@ def encode(answer: object) -> bytes:
 
 async def to_json_in_turns(result: Record) -> Json:
     """`result.to_json()`. A page of 1,000 records takes milliseconds, and a stop gets in between them."""
-    pages = {name: value for name, value in result if _is_page(value)}
+    pages = {name: value for name, value in vars(result).items() if _is_page(value)}
     if not pages:
         return result.to_json()
     answer, began = result.model_copy(update={name: [] for name in pages}).to_json(), time.perf_counter()

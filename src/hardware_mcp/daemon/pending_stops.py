@@ -9,6 +9,7 @@ from pathlib import Path
 from hardware_mcp.api.operations.stop import StopRequest, stop
 from hardware_mcp.api.service import Service
 from hardware_mcp.client import pending_stops
+from hardware_mcp.kernel.event_loop import ahead
 from hardware_mcp.kernel.tasks import Tasks
 from hardware_mcp.model.access import DAEMON, Caller, Grant
 from hardware_mcp.model.errors import Refused
@@ -26,8 +27,9 @@ async def latching(service: Service) -> AsyncIterator[None]:
     taken: set[Path] = set()
 
     def take(files: list[Path]) -> None:
-        for file in set(files) - taken:
-            tasks.start(_latch(service, file))
+        with ahead():
+            for file in set(files) - taken:
+                tasks.start(_latch(service, file))
         taken.update(files)
 
     async def watch() -> None:

@@ -16,6 +16,7 @@ import filelock
 from hardware_mcp.client import environment
 from hardware_mcp.daemon import logs
 from hardware_mcp.daemon.address_file import hand_back, published
+from hardware_mcp.kernel.event_loop import PriorityLoop
 from hardware_mcp.model import layout
 from hardware_mcp.model.errors import Json, Refused
 
@@ -33,7 +34,8 @@ def run(lab: Path, port: int | None, announce: Callable[[Json], None], *, for_cl
         with _locked(lab), logs.to_stderr():
             if not for_client:
                 environment.remember(lab)
-            asyncio.run(_serve(lab, port, announce, for_client))
+            with asyncio.Runner(loop_factory=PriorityLoop) as runner:
+                runner.run(_serve(lab, port, announce, for_client))
     except OSError as error:
         raise Refused(
             "unavailable",

@@ -1,5 +1,7 @@
 """The base of all typed data that crosses an edge: to a caller, to a bench, or to the disk."""
 
+from functools import partial
+from operator import is_
 from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -8,7 +10,7 @@ from hardware_mcp.model.errors import Json
 
 T = TypeVar("T")
 
-Omitted = Annotated[T | None, Field(exclude_if=lambda value: value is None)]
+Omitted = Annotated[T | None, Field(exclude_if=partial(is_, None))]
 """For a key that is left out of the JSON while it is None. Any other None is written as null."""
 
 

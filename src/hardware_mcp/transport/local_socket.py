@@ -5,6 +5,7 @@ import contextlib
 import hmac
 import logging
 import os
+import re
 from collections.abc import AsyncIterator
 from typing import Any, Literal
 
@@ -12,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from hardware_mcp.api.messages import MAX_REQUEST_BYTES, decode, id_of, malformed
 from hardware_mcp.api.service import Service
+from hardware_mcp.kernel.event_loop import ahead
 from hardware_mcp.model.access import Caller, Credentials
 from hardware_mcp.model.errors import Json, Refused, quoted
 from hardware_mcp.model.protocol import Via
@@ -22,6 +24,7 @@ from hardware_mcp.transport.mcp.stream import serve_mcp
 log = logging.getLogger(__name__)
 
 _HELLO_WAIT_S = 30
+_STOP = re.compile(rb'"(?:operation|name)": ?"stop"')
 
 
 class _Hello(BaseModel):
@@ -46,6 +49,13 @@ class _Hello(BaseModel):
             read_only=bool(self.read_only),
             allow=None if self.allow is None else tuple(self.allow),
         )
+
+
+class _Reader(asyncio.StreamReader):
+    def feed_data(self, data: Any) -> None:
+        # A false match only has its request begun a moment sooner.
+        with ahead() if _STOP.search(data) else contextlib.nullcontext():
+            super().feed_data(data)
 
 
 def _read_hello(line: bytes, secret: str) -> _Hello:
@@ -79,7 +89,10 @@ async def serving_locally(
         connections[task] = lines
         task.add_done_callback(connections.pop)
 
-    server = await asyncio.start_server(accept, "127.0.0.1", 0, limit=MAX_REQUEST_BYTES, backlog=1024)
+    def protocol() -> asyncio.Protocol:
+        return asyncio.StreamReaderProtocol(_Reader(MAX_REQUEST_BYTES), accept)
+
+    server = await asyncio.get_running_loop().create_server(protocol, "127.0.0.1", 0, backlog=1024)
     try:
         yield server.sockets[0].getsockname()[1]
     finally:

@@ -9,10 +9,9 @@ from hardware_mcp.driver.polling import poll
 from hardware_mcp.journal.events import Event
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel.devices.device import Device
-from hardware_mcp.kernel.job import Command, new_record
 from hardware_mcp.kernel.results import DeviceReadings
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.actions import ActionStatus
+from hardware_mcp.model.actions import ActionRecord, ActionStatus
 from hardware_mcp.model.conditions import compile_condition
 from hardware_mcp.model.devices import Reading, values_of
 from hardware_mcp.model.errors import Refused, quoted, suggest
@@ -81,16 +80,26 @@ class DeviceReader:
         """The answer. It is also logged, if the device's audit asks for reads."""
         alarms = list(device.alarms.values())
         if device.policy.type.files.safety.audit.reads and not device.twin_of:
-            record = new_record(Command(device.name, "get", {}, ""), caller, requested_at)
-            record.advance(ActionStatus.SUCCEEDED)
-            record.action_id = None
-            record.simulated, record.policy_hash = device.simulated, device.policy.digest
-            record.readings, record.finished_at = readings, device.clock.stamp()
-            record.duration_s = round(device.clock.monotonic() - began, 4)
-            device.copy_status_to(record)
-            self._journal.note(
-                Event(record.finished_at, EventKind.READ, device.name, caller.name, data=record.to_json())
+            now = device.clock.stamp()
+            record = ActionRecord(
+                action_id=None,
+                device=device.name,
+                action="get",
+                args={},
+                agent=caller.name,
+                via=caller.via,
+                gateway=caller.gateway,
+                simulated=device.simulated,
+                status=ActionStatus.SUCCEEDED,
+                state=device.state,
+                readings=readings,
+                alarms=alarms,
+                policy_hash=device.policy.digest,
+                requested_at=requested_at,
+                finished_at=now,
+                duration_s=round(device.clock.monotonic() - began, 4),
             )
+            self._journal.note(Event(now, EventKind.READ, device.name, caller.name, data=record.to_json()))
         return DeviceReadings(
             device=device.name,
             simulated=device.simulated,
