@@ -370,7 +370,7 @@ class Lab:
                 await operator("resolve", action_id=record["action_id"], outcome=outcome)
             latest = self.bench.kernel.records.latest
             world.unbooked = {
-                each for each in world.unbooked if latest(each)["status"] in ("running", "unknown")
+                each for each in world.unbooked if latest(each).status in ("running", "unknown")
             }
             if not world.unbooked and self.bench.kernel.inventory.state.uncertain:
                 await operator("inventory_confirm")

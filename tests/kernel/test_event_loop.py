@@ -20,6 +20,15 @@ async def test_urgent_work_and_what_it_starts_go_first_in_their_order():
     assert order == ["second", "started by the first", "ordinary", "later"]
 
 
+async def test_urgent_work_can_cancel_the_callback_that_it_overtakes():
+    loop, order = asyncio.get_running_loop(), []
+    overtaken = loop.call_soon(order.append, "ordinary")
+    with ahead():
+        loop.call_soon(overtaken.cancel)
+    await asyncio.sleep(0)
+    assert order == []
+
+
 async def test_urgent_work_that_never_rests_starves_nothing():
     done = asyncio.Event()
 

@@ -31,24 +31,28 @@ class PriorityLoop(PlatformLoop):
         self._own_context = Context()
         super().__init__()
 
-    def call_soon(  # type: ignore[override]
+    def call_soon(
         self, callback: Callable[..., object], *args: object, context: Context | None = None
     ) -> asyncio.Handle:
-        context = copy_context() if context is None else context
-        if not self.urgency:
-            return super().call_soon(self._run_in_turn, context, callback, args, context=self._own_context)
-        handle = super().call_soon(self._run_urgent, context=self._own_context)
-        self._urgent.append((handle, self.urgency - 1, (context, callback, args)))
+        call = copy_context() if context is None else context, callback, args
+        own_handle: list[asyncio.Handle] = []
+        if self.urgency:
+            handle = super().call_soon(self._run_urgent, context=self._own_context)
+            self._urgent.append((handle, self.urgency - 1, call))
+        else:
+            handle = super().call_soon(self._run_in_turn, own_handle, call, context=self._own_context)
+            own_handle.append(handle)
         return handle
 
-    def _run_in_turn(
-        self, context: Context, callback: Callable[..., object], args: tuple[object, ...]
-    ) -> None:
+    def _run_in_turn(self, own_handle: list[asyncio.Handle], call: _Call) -> None:
+        context, callback, args = call
         try:
             if self._urgent:
                 self._run_urgent()
         finally:
-            context.run(callback, *args)
+            # An urgent one may have cancelled it only now.
+            if not own_handle.pop().cancelled():
+                context.run(callback, *args)
 
     def _run_urgent(self) -> None:
         try:

@@ -110,22 +110,7 @@ class Job:
 
     @classmethod
     def of(cls, command: Command, caller: Caller, number: int, now: str) -> Self:
-        run = command.run
-        record = ActionRecord(
-            action_id=command.action_id,
-            device=scrub(command.device),
-            action=scrub(command.name),
-            args=sanitize(command.args, width=20),
-            agent=run.agent if run else caller.name,
-            via=caller.via,
-            reason=scrub(command.reason),
-            run_id=run.run_id if run else None,
-            step=run.number if run else None,
-            status=ActionStatus.RUNNING,
-            requested_at=now,
-            gateway=caller.gateway or None,
-        )
-        return cls(number, caller, record, run=run, serves=command.serves)
+        return cls(number, caller, new_record(command, caller, now), run=command.run, serves=command.serves)
 
     @property
     def action_id(self) -> str:
@@ -164,3 +149,21 @@ class Job:
 
 def cut_short(message: str) -> Refused:
     return Refused("stopped", message, hint="Read the device's state before you go on.")
+
+
+def new_record(command: Command, caller: Caller, now: str) -> ActionRecord:
+    run = command.run
+    return ActionRecord(
+        action_id=command.action_id,
+        device=scrub(command.device),
+        action=scrub(command.name),
+        args=sanitize(command.args, width=20),
+        agent=run.agent if run else caller.name,
+        via=caller.via,
+        reason=scrub(command.reason),
+        run_id=run.run_id if run else None,
+        step=run.number if run else None,
+        status=ActionStatus.RUNNING,
+        requested_at=now,
+        gateway=caller.gateway or None,
+    )
