@@ -155,7 +155,7 @@ async def test_calibration_tells_a_seal_from_none_whichever_source_is_right(unit
 
 async def test_nothing_is_peeled_by_the_threshold_that_a_failed_calibration_left(unit):
     failed = await unit.act("invoke", action="calibrate_sensor", args={"margin": 400, "mode": "lower"})
-    assert failed["status"] == "failed"
+    assert failed.status == "failed"
     await unit.call("reset")
     assert (await unit.act("invoke", action="peel")).error.code == "precondition_failed"
     assert peels(unit) == []
