@@ -211,12 +211,56 @@ def test_check_apply_and_a_backup_at_the_command_line(lab, change, tmp_path):
     assert load_applied(tmp_path / "new").digest == load_lab(tmp_path / "new").digest == applied["digest"]
 
 
-def test_a_package_brings_a_contract_by_entry_point(lab, change, tmp_path, monkeypatch):
-    write(tmp_path, "acme-1.dist-info/METADATA", "Name: acme\nVersion: 1\n")
-    write(tmp_path, "acme-1.dist-info/entry_points.txt", "[hardware_mcp.classes]\nacme = acme_lab.classes\n")
-    write(tmp_path, "acme_lab/classes/pump.yaml", PUMP.replace("  prime:", "  rinse:"))
+@pytest.fixture
+def package(lab, change, tmp_path, monkeypatch):
+    """Installs a package of contracts, for the commands that are run afterwards."""
     change("type.md", "liquid_dispenser", "pump")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    command = [sys.executable, "-m", "hardware_mcp", "check", "--json", "--lab", lab]
-    (error,) = json.loads(subprocess.run(command, capture_output=True, check=False).stdout)["errors"]
-    assert "In the class pump, a type has the action rinse" in error["message"]
+
+    def install(module, contract):
+        write(tmp_path, "acme-1.dist-info/METADATA", "Name: acme\nVersion: 1\n")
+        write(tmp_path, "acme-1.dist-info/entry_points.txt", f"[hardware_mcp.classes]\nacme = {module}\n")
+        write(tmp_path, "acme_lab/classes/pump.yaml", contract)
+        monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+
+    return install
+
+
+def in_new_process(*arguments):
+    return subprocess.run([sys.executable, *arguments], stdout=subprocess.PIPE, text=True, check=False).stdout
+
+
+def checked(lab):
+    return json.loads(in_new_process("-m", "hardware_mcp", "check", "--json", "--lab", lab))
+
+
+def applied_digest(lab):
+    code = "import pathlib, sys; from hardware_mcp.catalog import load_applied;"
+    code += "print(load_applied(pathlib.Path(sys.argv[1])).digest)"
+    return in_new_process("-c", code, lab).strip()
+
+
+@pytest.mark.parametrize(
+    ("contract", "message"),
+    [
+        (PUMP.replace("  prime:", "  rinse:"), "In the class pump, a type has the action rinse"),
+        ("actions: [", "not valid YAML"),
+    ],
+    ids=["stricter", "broken"],
+)
+def test_a_package_s_contract_is_checked_and_leaves_the_applied_policy_in_force(
+    lab, package, contract, message
+):
+    policy = stage(lab)
+    activate(policy)
+    package("acme_lab.classes", contract)
+    (error,) = checked(lab)["errors"]
+    assert message in error["message"]
+    assert applied_digest(lab) == policy.digest
+
+
+@pytest.mark.parametrize("module", ["acme_lab.clases", "acme_gone.classes"])
+def test_an_entry_point_that_names_no_package_is_a_warning(lab, package, module):
+    package(module, PUMP)
+    report = checked(lab)
+    assert report["valid"]
+    assert [module in each["message"] for each in report["warnings"]] == [True]

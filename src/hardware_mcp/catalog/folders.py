@@ -29,8 +29,16 @@ def subfolders(folder: Path) -> dict[str, Path]:
 
 def packaged(group: str) -> list[Path]:
     """The folders of the packages that these entry points name."""
-    specs = (find_spec(point.module) for point in entry_points(group=group))
-    return [Path(place) for spec in specs if spec for place in spec.submodule_search_locations or ()]
+    return [folder for point in entry_points(group=group) for folder in package_folders(point.module)]
+
+
+def package_folders(name: str) -> list[Path]:
+    """Empty if it does not load, which must keep no lab from starting or from being stopped."""
+    try:
+        spec = find_spec(name)
+    except Exception:  # Finding it runs the packages above it.
+        return []
+    return list(map(Path, spec.submodule_search_locations or ())) if spec else []
 
 
 @cache

@@ -1,6 +1,7 @@
-"""What `check` warns of: a type that a stop would leave running, and a class contract that has no effect."""
+"""What `check` warns of: a type that a stop would leave running, and a contract or package without effect."""
 
 from collections.abc import Iterator
+from importlib.metadata import entry_points
 from pathlib import Path
 
 from hardware_mcp.catalog import classes, folders, type_folder
@@ -20,6 +21,7 @@ def warnings(root: Path) -> list[Mistake]:
         found = list(_idle_contracts(contracts, root)) if contracts.own else []
     except OSError:
         return []
+    found += _missing_packages()
     for name, folder in sorted(own.items()):
         kind = type_folder.load(folder.absolute(), contracts, []).whole
         if kind and (gap := _gap_in_stop(kind)):
@@ -27,6 +29,14 @@ def warnings(root: Path) -> list[Mistake]:
             node = read(folder / "safety.yaml", file, [])
             found.append(Mistake(file, node.at("e_stop").line if node else 1, *gap))
     return found
+
+
+def _missing_packages() -> Iterator[Mistake]:
+    for group in (folders.TYPES_GROUP, classes.CLASSES_GROUP):
+        for point in entry_points(group=group):
+            if not folders.package_folders(point.module):
+                message = f"The entry point {group} names {point.module}, which is no package that loads."
+                yield Mistake(".", 1, "unreadable", message)
 
 
 def _idle_contracts(contracts: classes.Contracts, root: Path) -> Iterator[Mistake]:

@@ -114,9 +114,7 @@ def _load(root: Path, digest: str) -> LabPolicy:
         for name, data in manifest.get("classes", {}).items()
     }
     contracts = classes.Contracts({name: contract for name, contract in own.items() if contract})
-    types = {
-        name: _load_type(root, name, each, contracts, mistakes) for name, each in manifest["types"].items()
-    }
+    types = {name: _load_type(root, name, each, mistakes) for name, each in manifest["types"].items()}
     units = [
         Instance(
             name,
@@ -131,13 +129,12 @@ def _load(root: Path, digest: str) -> LabPolicy:
     return replace(lab.policy, digest=digest)
 
 
-def _load_type(
-    root: Path, name: str, digest: str, contracts: classes.Contracts, mistakes: list[Mistake]
-) -> LoadedType:
+def _load_type(root: Path, name: str, digest: str, mistakes: list[Mistake]) -> LoadedType:
     folder = _type_copy(_store(root), name, digest)
     if not _holds(folder, digest):
         raise _altered(f"its copy of the type {name} is missing or was changed")
-    loaded = type_folder.load(folder, contracts, mistakes)
+    # It met its class when it was applied. A package that is installed later must not take a stop away.
+    loaded = type_folder.load(folder, None, mistakes)
     if loaded.whole:
         source = root / layout.TYPES / name
         shipped = not source.is_dir() and name in folders.installed_types()

@@ -50,7 +50,8 @@ class LoadedType:
     digest: str = ""
 
 
-def load(path: Path, contracts: Contracts, mistakes: list[Mistake]) -> LoadedType:
+def load(path: Path, contracts: Contracts | None, mistakes: list[Mistake]) -> LoadedType:
+    """Without `contracts`, it is not held to its class."""
     before, label = len(mistakes), f"{layout.TYPES}/{path.name}"
     folder = Folder(path, label, (*digests.TYPE_FILES, "driver.py"), mistakes)
     nodes = {name: folder.read(name) for name in digests.TYPE_FILES}
@@ -73,7 +74,7 @@ def load(path: Path, contracts: Contracts, mistakes: list[Mistake]) -> LoadedTyp
     if capabilities_node:
         mistakes += declarations.check_capabilities(names, loaded.hard_limits, capabilities_node)
         actions = declarations.compile_actions(names, capabilities_node, mistakes)
-        if card and card_node:
+        if contracts and card and card_node:
             mistakes += contracts.check(card.class_, names, card_node, capabilities_node)
         if capabilities:
             mistakes += check_handling(capabilities, names, capabilities_node)
