@@ -24,6 +24,7 @@ from sila2.client import SilaClient
 from hardware_mcp.bridges.sila2.driver import lock_identifier
 from hardware_mcp.catalog import load_lab
 from hardware_mcp.driver import Setup
+from hardware_mcp.driver.loading import create_driver
 from hardware_mcp.driver.worker import WorkerDriver
 from hardware_mcp.model.clock import Clock
 from tests.bridges.howto import lab_from
@@ -78,14 +79,15 @@ print(statistics.median(times))
 def setup_of(page, root, **connection):
     (device,) = load_lab(lab_from(page, root)).devices.values()
     where = device.connection.model_copy(update=connection)
-    return device.type.driver, Setup("unit", None, device.type.files, where, root, Clock(), Reports())
+    return device, Setup("unit", None, device.type.files, where, root, Clock(), Reports())
 
 
 async def compare(unit, name, count, bare, *, worker=False):
     """The median seconds of each way to read. `bare` gives the same reading, by the library alone."""
-    info, setup = unit
+    device, setup = unit
     async with contextlib.AsyncExitStack() as stack:
-        driver = await stack.enter_async_context(opened(info.create(setup)))
+        made = await create_driver(device, setup.connection, setup.lab, setup.clock, setup.report)
+        driver = await stack.enter_async_context(opened(made))
         assert (await driver.read([name]))[name] is not None
         ways = {"bridge": lambda: driver.read([name]), "bare": bare}
         if worker:

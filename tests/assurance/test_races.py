@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from hardware_mcp.driver.link import Link
-from hardware_mcp.driver.step import Step
+from hardware_mcp.driver.synchroniser import Synchroniser
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel.actions.files import ActionFiles
 from hardware_mcp.kernel.actions.unknown_outcomes import UnknownOutcomes
@@ -35,7 +35,12 @@ async def test_with_no_remote_stop_a_stop_holds_back_a_write_that_waits_for_its_
     edit(lab / TYPE / "safety.yaml", "safe_state: {heater_on: false}", "remote: false")
     edit(lab / TYPE / "protocol.yaml", "  halt: {send: STOP, expect: OK}\n", "")
     async with Bench(lab) as bench:
-        arrived, go = hold(monkeypatch, Step, "regain", lambda _: any(j.work for _, j in bench.kernel.work()))
+        arrived, go = hold(
+            monkeypatch,
+            Synchroniser,
+            "wait_until_ready",
+            lambda _: any(j.work for _, j in bench.kernel.work()),
+        )
         dose = asyncio.create_task(bench.agent.invoke(D, "dispense", {"volume_ul": 5}))
         await eventually(arrived.is_set)
         await bench.agent("stop")

@@ -155,7 +155,7 @@ async def test_a_program_ends_when_its_unit_has_run_and_come_to_rest(lab, cycler
 async def test_a_program_that_somebody_else_stops_is_no_success(lab, cycler):
     async with Bench(lab) as bench, Client(f"opc.tcp://127.0.0.1:{cycler.port}", timeout=30) as panel:
         await connected(bench, CYCLER)
-        stop = link(bench, CYCLER).driver._unit._stopped[0].methods["Stop"]
+        stop = link(bench, CYCLER).driver._stopped[0].methods["Stop"]
         # Each stop follows a whole run, whose signs of completion the server still shows.
         for whole, stopped in (("Timed", "Silent"), ("Passes", "Endless")):
             assert code(await run(bench, whole)) == "succeeded"

@@ -69,7 +69,7 @@ def test_every_bridge_and_the_libraries_that_share_the_daemon_import_in_any_orde
     names = [
         f"hardware_mcp.bridges.{name}" for name in installed() if find_spec(f"hardware_mcp.bridges.{name}")
     ]
-    names += ["hardware_mcp.bridges.opcua.unit", "hardware_mcp.model.conditions", "mcp", "pymodbus.framer"]
+    names += ["hardware_mcp.bridges.opcua.driver", "hardware_mcp.model.conditions", "mcp", "pymodbus.framer"]
     names += ["pyvisa_py", "labgrid.remote.generated.labgrid_coordinator_pb2_grpc", "zeroconf"]
     random.Random(0).shuffle(names)
     subprocess.run([sys.executable, "-c", "import " + ", ".join(names[::step])], check=True)

@@ -7,12 +7,12 @@ from collections.abc import AsyncIterator
 
 from hardware_mcp.daemon.simulated_operator import SimulatedOperator
 from hardware_mcp.driver.endpoint import claim_however_named
-from hardware_mcp.driver.interface import Driver, Reporter, Setup
+from hardware_mcp.driver.interface import Driver, Reporter
+from hardware_mcp.driver.loading import create_driver
 from hardware_mcp.driver.shared import Shared
 from hardware_mcp.kernel.tasks import within
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.policy import DevicePolicy, LabPolicy
-from hardware_mcp.safety.poses import slots_in_base
 from hardware_mcp.sim import host
 from hardware_mcp.sim.twin import Twin, start_twin
 
@@ -51,21 +51,11 @@ class DriverSource:
         endpoint = connection.endpoint() if connection and self._claims else None
         async with claim_however_named(endpoint) if endpoint else contextlib.nullcontext():
             if connection:
-                setup = Setup(
-                    device.name,
-                    device.card.serial,
-                    device.type.files,
-                    connection,
-                    self._lab.root,
-                    self.clock,
-                    report,
-                    slots_in_base(device.relations).plain(),
-                )
-                driver: Driver = device.type.driver.create(setup)
+                driver = await create_driver(device, connection, self._lab.root, self.clock, report)
             else:
                 world = self._person.rehearsal(self._twin_of) if self._twin_of else None
                 self._twin = self._twin or await start_twin(device, self._lab.root, world)
-                driver, self.clock = self._twin.driver(report), self._twin.clock
+                driver, self.clock = await self._twin.driver(report), self._twin.clock
             try:
                 await within(_OPEN_S + device.connection.startup_ms / 1000, driver.open())
                 if self._twin_of and isinstance(driver, Shared):

@@ -47,7 +47,7 @@ class LinkConnection(Connection):
         problem = f"{' and '.join(ports)} share" if ports else "No serial port has"
         advice = "Give the `port` in its place." if ports else "`hwmcp scan` lists those that are plugged in."
         message = f"{problem} the USB serial number {self.usb_serial}. {advice}"
-        raise LinkError(message, sent=False, lost=True)
+        raise LinkError.unreachable(message)
 
     def endpoint(self) -> str | None:
         if self.usb_serial and not self.is_tcp:
@@ -86,7 +86,7 @@ def _tcp_endpoint(address: str) -> str:
 async def connect(where: LinkConnection, protocol: asyncio.Protocol) -> asyncio.Transport:
     """asyncio itself sets TCP_NODELAY."""
     for _, message in LinkConnection.mistakes(where):
-        raise LinkError(message, sent=False, lost=True)
+        raise LinkError.unreachable(message)
     loop = asyncio.get_running_loop()
     try:
         async with asyncio.timeout(CONNECT_TIMEOUT_S):
@@ -111,4 +111,4 @@ async def connect(where: LinkConnection, protocol: asyncio.Protocol) -> asyncio.
             return transport
     except Exception as error:  # Each serial backend has errors of its own.
         why = str(error) or "no answer"
-        raise OpenFailed(f"Cannot open {where.endpoint()}: {why}.", sent=False, lost=True) from None
+        raise OpenFailed.unreachable(f"Cannot open {where.endpoint()}: {why}.") from None

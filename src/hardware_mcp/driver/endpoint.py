@@ -85,9 +85,9 @@ def claim(endpoint: str) -> Iterator[None]:
             lock.acquire(blocking=False)
         except Timeout:
             message = f"Another process holds {endpoint}: perhaps the daemon of another lab."
-            raise LinkError(message, sent=False, lost=True) from None
+            raise LinkError.unreachable(message) from None
         except OSError as error:
-            raise LinkError(f"Cannot lock {endpoint}: {error}.", sent=False, lost=True) from None
+            raise LinkError.unreachable(f"Cannot lock {endpoint}: {error}.") from None
         _held[endpoint] = lock
     try:
         yield

@@ -17,7 +17,7 @@ class Framer:
         self._held = b""
         self._after_cr = False
         self._too_long = False
-        self._disowned = False
+        self._discarding = False
 
     def feed(self, data: bytes) -> list[bytes | None]:
         """The lines that `data` completes. None stands for one that was too long."""
@@ -30,11 +30,11 @@ class Framer:
         self._held = parts.pop()
         lines = [part if len(part) <= MAX_LINE_BYTES else None for part in parts]
         if lines:
-            if self._disowned:
+            if self._discarding:
                 del lines[0]
             elif self._too_long:
                 lines[0] = None
-            self._too_long = self._disowned = False
+            self._too_long = self._discarding = False
         # The end of what is held may be the start of a terminator.
         keep = len(self._terminator or b"\n") - 1
         if len(self._held) > MAX_LINE_BYTES + keep:
@@ -42,15 +42,15 @@ class Framer:
             self._too_long = True
         return lines
 
-    def disown(self) -> None:
+    def discard_partial(self) -> None:
         """Drop the line that has begun, once it ends: it cannot answer a command that is only sent now."""
         if self._too_long or self._held.strip():
-            self._disowned = True
+            self._discarding = True
 
     def clear(self) -> None:
         """Forget the line that has begun, for one that will never end."""
         self._held = b""
-        self._too_long = self._disowned = False
+        self._too_long = self._discarding = False
 
     @property
     def in_line(self) -> bool:
@@ -61,23 +61,15 @@ def frame(command: str, terminator: str, encoding: str) -> bytes:
     """The bytes of exactly one command."""
     end = terminator.strip() or terminator
     if _CONTROL.search(command) or (command + end).find(end) < len(command):
-        raise Refused(
-            "invalid_argument",
-            f"The command {quoted(command)} holds a line break, a control character or the terminator.",
-            hint="Leave that character out.",
-        )
+        message = f"The command {quoted(command)} holds a line break, a control character or the terminator."
+        raise Refused("invalid_argument", message, hint="Leave that character out.")
     try:
         data = command.encode(encoding)
     except UnicodeError:
-        raise Refused(
-            "invalid_argument",
-            f"The command {quoted(command)} cannot be written in {encoding}.",
-            hint="Use only characters that the instrument knows.",
-        ) from None
+        message = f"The command {quoted(command)} cannot be written in {encoding}."
+        hint = "Use only characters that the instrument knows."
+        raise Refused("invalid_argument", message, hint=hint) from None
     if len(data) > MAX_LINE_BYTES:
-        raise Refused(
-            "invalid_argument",
-            f"The command has {len(data)} bytes, and a line has at most {MAX_LINE_BYTES}.",
-            hint="Send a shorter text.",
-        )
+        message = f"The command has {len(data)} bytes, and a line has at most {MAX_LINE_BYTES}."
+        raise Refused("invalid_argument", message, hint="Send a shorter text.")
     return data + terminator.encode(encoding)

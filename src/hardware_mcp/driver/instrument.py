@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 
 from hardware_mcp.driver.interface import Args, Context, LinkError, Result, Setup, Value
-from hardware_mcp.driver.step import Unexpected
+from hardware_mcp.driver.synchroniser import Unexpected
 from hardware_mcp.model.errors import DeviceFault, Refused
 from hardware_mcp.model.protocol import TypeFiles
 

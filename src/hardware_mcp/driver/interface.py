@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol, runtime_checkable
+from typing import Any, Literal, Protocol, Self, runtime_checkable
 
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.instructions import Confirmation, Wanted
@@ -25,6 +25,11 @@ class LinkError(Exception):
         super().__init__(message)
         self.sent = sent
         self.lost = lost
+
+    @classmethod
+    def unreachable(cls, message: str) -> Self:
+        """Nothing was sent, and nothing can be until the driver is opened anew."""
+        return cls(message, sent=False, lost=True)
 
 
 class OpenFailed(LinkError):

@@ -11,7 +11,7 @@ from hardware_mcp.driver.instrument import about_to_command
 from hardware_mcp.driver.interface import LinkError, OpenFailed, Setup
 from hardware_mcp.driver.pattern import Pattern
 from hardware_mcp.driver.priority_lock import PriorityLock
-from hardware_mcp.driver.step import Overtaken, Step, Test, Unexpected
+from hardware_mcp.driver.synchroniser import Overtaken, Synchroniser, Test, Unexpected
 from hardware_mcp.driver.wire import Wire
 from hardware_mcp.model.errors import DeviceFault, Refused, quoted
 
@@ -19,15 +19,15 @@ from hardware_mcp.model.errors import DeviceFault, Refused, quoted
 class Answer:
     """The lines that follow the command of an `exchange`."""
 
-    def __init__(self, step: Step, command: str, timeout_s: float, marks: bool) -> None:
-        self._step, self._command, self._timeout_s, self._marks = step, command, timeout_s, marks
+    def __init__(self, sync: Synchroniser, command: str, timeout_s: float, marks: bool) -> None:
+        self._sync, self._command, self._timeout_s, self._marks = sync, command, timeout_s, marks
 
     async def line(self, timeout_s: float | None = None) -> str:
         """The next line that is not blank. `timeout_s` is real time."""
         timeout_s = self._timeout_s if timeout_s is None else timeout_s
-        line = await self._step.reply(self._step.wire.loop.time() + timeout_s, bool, self._marks)
+        line = await self._sync.reply(self._sync.wire.loop.time() + timeout_s, bool, self._marks)
         if line is None:
-            raise self._step.silence(f"The answer to {quoted(self._command)} stalled for {timeout_s:g} s.")
+            raise self._sync.silence(f"The answer to {quoted(self._command)} stalled for {timeout_s:g} s.")
         return line
 
 
@@ -55,7 +55,7 @@ class Link:
         self._question = self._frame(discovery.send) if discovery else None
         framer = Framer(reply_terminator.encode(encoding) if reply_terminator else None)
         self._wire = Wire(framer, encoding, unsolicited, self._report_lost)
-        self._step = Step(self._wire, self._question, timeout_s, gap_s, last_line)
+        self._sync = Synchroniser(self._wire, self._question, timeout_s, gap_s, last_line)
         self._lock = PriorityLock()
         self._opened = False
         self._streaming = False
@@ -64,7 +64,7 @@ class Link:
     @property
     def identity(self) -> str | None:
         """The unit's answer to the `discovery` question."""
-        return self._step.marker
+        return self._sync.marker
 
     async def open(self) -> None:
         """Connect, wait out the start-up and check the unit's identity."""
@@ -77,13 +77,15 @@ class Link:
             if discovery:
                 await self._identify(discovery.send, Pattern(discovery.expect))
             elif not where.is_tcp:
-                await self._step.hear_out()  # A serial line may still carry the answer to its last user.
+                await (
+                    self._sync.read_remaining()
+                )  # A serial line may still carry the answer to its last user.
             if self._wire.gone:
                 raise LinkError(self._wire.gone)
         except BaseException as error:
             await self.close()
             if isinstance(error, LinkError) and not isinstance(error, OpenFailed):
-                raise LinkError(str(error), sent=False, lost=True) from None
+                raise LinkError.unreachable(str(error)) from None
             raise
         self._wire.listening = self._wire.strays = False
         self._wire.lines.clear()
@@ -123,8 +125,8 @@ class Link:
         await self._acquire()
         try:
             about_to_command(data)
-            self._step.write(data, gap_s)
-            return await self._step.hear_out() if listen or self._question else []
+            self._sync.write(data, gap_s)
+            return await self._sync.read_remaining() if listen or self._question else []
         finally:
             self._release()
 
@@ -137,13 +139,13 @@ class Link:
         self._streaming = True
         try:
             about_to_command(data)
-            self._step.write(data, None)
-            self._step.markers_out += marks
-            yield Answer(self._step, command, self._timeout_s, marks)
+            self._sync.write(data, None)
+            self._sync.markers_out += marks
+            yield Answer(self._sync, command, self._timeout_s, marks)
         except (DeviceFault, Refused):
             raise
         except BaseException:
-            self._step.mark_out_of_step()
+            self._sync.mark_out_of_step()
             raise
         finally:
             self._streaming = False
@@ -156,34 +158,34 @@ class Link:
 
         If its reply cannot be told from another, the link is resynchronised and it is sent a second time.
         """
-        data, step = self._frame(command), self._step
+        data, sync = self._frame(command), self._sync
         self._require_open()
         marks = accept is not None and self._fits_marker(accept)
-        in_step = not step.markers_needed and not self._streaming and not self._halts
-        undisturbed = in_step and not step.due and self._wire.loop.time() >= step.clear_at
-        if in_step and not step.due:
-            step.write(data, gap_s)
+        in_step = not sync.markers_needed and not self._streaming and not self._halts
+        undisturbed = in_step and not sync.due and self._wire.loop.time() >= sync.clear_at
+        if in_step and not sync.due:
+            sync.write(data, gap_s)
         else:
             self._wire.write(data)
-            step.pause(gap_s)
-        step.overtaken = True
+            sync.pause(gap_s)
+        sync.overtaken = True
         self._wire.wake()
         own = None
         if accept and in_step and not marks:
             own = functools.partial(accept)  # Other commands may have the very same test.
-            step.due.append(own)
-            step.due_by = self._wire.loop.time() + self._timeout_s
+            sync.due.append(own)
+            sync.due_by = self._wire.loop.time() + self._timeout_s
         elif accept or self._question or not undisturbed:
-            step.mark_out_of_step()
-            step.markers_out += marks
+            sync.mark_out_of_step()
+            sync.markers_out += marks
         self._halts += 1
         try:
             await self._lock.acquire(first=True)
             try:
                 while True:
-                    step.overtaken = False
+                    sync.overtaken = False
                     with contextlib.suppress(Overtaken):
-                        if step.due and step.due[-1] is own and (reply := await step.catch_up()) is not None:
+                        if sync.due and sync.due[-1] is own and (reply := await sync.catch_up()) is not None:
                             return reply
                         return await self._confirm_halt(command, accept, gap_s, undisturbed)
             finally:
@@ -194,35 +196,35 @@ class Link:
     async def _confirm_halt(
         self, command: str, accept: Test | None, gap_s: float | None, undisturbed: bool
     ) -> str | None:
-        data, step = self._frame(command), self._step
+        data, sync = self._frame(command), self._sync
         if accept is None:
             if not undisturbed:
-                await step.regain()
-                step.write(data, gap_s)
+                await sync.wait_until_ready()
+                sync.write(data, gap_s)
             if self._question:
-                await step.hear_out()
+                await sync.read_remaining()
             return None
-        await step.regain()
+        await sync.wait_until_ready()
         return await self._exchange(command, data, accept, None, gap_s, self._fits_marker(accept))
 
     async def _ask(
         self, command: str, accept: Test, timeout_s: float | None, gap_s: float | None, *, query: bool
     ) -> str:
-        data, step = self._frame(command), self._step
+        data, sync = self._frame(command), self._sync
         marks = data == self._question or (not query and self._fits_marker(accept))
         await self._acquire()
         try:
             if not query:
                 about_to_command(data)
             reply = await self._exchange(command, data, accept, timeout_s, gap_s, marks)
-            if step.unanswered:
+            if sync.unanswered:
                 # An instrument that was only slow gives the late reply first, and this one's behind it.
-                step.unanswered = False
-                ambiguous = bool(await step.hear_out())
+                sync.unanswered = False
+                ambiguous = bool(await sync.read_remaining())
             else:
-                ambiguous = query and any(line != step.marker and accept(line) for line in self._wire.lines)
+                ambiguous = query and any(line != sync.marker and accept(line) for line in self._wire.lines)
             if ambiguous:
-                step.mark_out_of_step()
+                sync.mark_out_of_step()
                 raise Unexpected(f"The instrument gave more than one reply to {quoted(command)}.")
             return reply
         finally:
@@ -237,23 +239,23 @@ class Link:
         gap_s: float | None,
         marks: bool,
     ) -> str:
-        step, timeout_s = self._step, timeout_s or self._timeout_s
-        step.write(data, gap_s)
-        step.due_by = self._wire.loop.time() + timeout_s
+        sync, timeout_s = self._sync, timeout_s or self._timeout_s
+        sync.write(data, gap_s)
+        sync.due_by = self._wire.loop.time() + timeout_s
         if marks:
-            step.mark_out_of_step()  # If it is left, its reply is counted among the markers.
-            step.markers_out += 1
+            sync.mark_out_of_step()  # If it is left, its reply is counted among the markers.
+            sync.markers_out += 1
         else:
-            step.due.append(accept)
-        reply = await step.reply(step.due_by, accept, marks)
-        step.due.clear()
+            sync.due.append(accept)
+        reply = await sync.reply(sync.due_by, accept, marks)
+        sync.due.clear()
         if reply is None:
-            raise step.silence(f"No reply to {quoted(command)} within {timeout_s:g} s.")
+            raise sync.silence(f"No reply to {quoted(command)} within {timeout_s:g} s.")
         if not accept(reply):
-            step.mark_out_of_step()
+            sync.mark_out_of_step()
             raise Unexpected(f"The instrument answered {quoted(command)} with {quoted(reply)}.")
-        step.markers_needed = 0
-        step.pause(gap_s)
+        sync.markers_needed = 0
+        sync.pause(gap_s)
         return reply
 
     async def _acquire(self) -> None:
@@ -261,10 +263,10 @@ class Link:
         while True:
             self._require_open()
             await self._lock.acquire()
-            self._step.overtaken = self._halts > 0
+            self._sync.overtaken = self._halts > 0
             try:
                 self._require_open()
-                await self._step.regain()
+                await self._sync.wait_until_ready()
                 return
             except Overtaken:
                 self._release()
@@ -276,17 +278,17 @@ class Link:
                 raise
 
     def _release(self) -> None:
-        wire, step = self._wire, self._step
-        if not step.due and not step.markers_needed:
+        wire, sync = self._wire, self._sync
+        if not sync.due and not sync.markers_needed:
             wire.strays |= any(wire.lines)
             wire.lines.clear()
-        wire.listening = bool(step.due)
+        wire.listening = bool(sync.due)
         self._lock.release()
 
     async def _identify(self, question: str, expect: Pattern) -> None:
         passed: list[str] = []
-        self._step.write(self._frame(question), None)
-        line = await self._step.pass_until(lambda line: expect.match(line) is not None, passed)
+        self._sync.write(self._frame(question), None)
+        line = await self._sync.pass_until(lambda line: expect.match(line) is not None, passed)
         if line is None:
             heard = quoted(passed[-1]) if passed else "nothing"
             raise LinkError(
@@ -295,7 +297,7 @@ class Link:
         serial, wanted = (expect.match(line) or {}).get("serial"), self._setup.serial
         if serial is not None and wanted is not None and serial != wanted:
             raise LinkError(f"This is the unit {quoted(serial)}, and instance.md names {quoted(wanted)}.")
-        self._step.marker = line
+        self._sync.marker = line
 
     def _fits_marker(self, accept: Test) -> bool:
         """Such as a reset that answers with the serial number."""
@@ -306,7 +308,7 @@ class Link:
 
     def _require_open(self) -> None:
         if not self._opened or self._wire.gone:
-            raise LinkError(self._wire.gone or "The link is not open.", sent=False, lost=True)
+            raise LinkError.unreachable(self._wire.gone or "The link is not open.")
 
     def _report_lost(self, reason: str) -> None:
         if self._opened:

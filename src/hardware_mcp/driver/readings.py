@@ -24,7 +24,7 @@ def is_overload(value: object) -> bool:
     return isinstance(value, float) and _OVERLOAD <= abs(value) < math.inf
 
 
-def believe(spec: Property, value: Any) -> Value:
+def as_reading(spec: Property, value: Any) -> Value:
     """A driver's value in the declared type, or None if it is no such thing."""
     if spec.type == "boolean":
         return {0: False, 1: True, "0": False, "1": True}.get(value) if isinstance(value, int | str) else None
@@ -41,7 +41,7 @@ def believe(spec: Property, value: Any) -> Value:
     return number if math.isfinite(number) else None
 
 
-def believe_result(data: Mapping[str, Any]) -> Json:
+def as_result(data: Mapping[str, Any]) -> Json:
     """An overload fails an action whose own value it is. Among several, as of a plate's wells, it is null."""
     if missing := [str(name) for name, value in data.items() if is_overload(value)]:
         message = (

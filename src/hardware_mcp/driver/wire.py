@@ -83,7 +83,7 @@ class Wire(asyncio.Protocol):
 
     def write(self, data: bytes) -> None:
         if self.gone or self.transport is None:
-            raise LinkError(self.gone or "The link is not open.", sent=False, lost=True)
+            raise LinkError.unreachable(self.gone or "The link is not open.")
         self._burst_lines = self._burst_bytes = 0
         self.listening = True
         try:

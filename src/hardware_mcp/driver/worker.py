@@ -11,7 +11,6 @@ from hardware_mcp.driver.instrument import offline
 from hardware_mcp.driver.interface import Args, Context, LinkError, Result, Setup, Value
 from hardware_mcp.driver.worker_process import Message, Start
 from hardware_mcp.driver.worker_transport import WorkerTransport
-from hardware_mcp.model.errors import Json
 
 OPEN_TIMEOUT_S = 120.0
 CLOSE_TIMEOUT_S = 2.0
@@ -28,7 +27,7 @@ class WorkerDriver:
         name: str,
         *,
         extra: str | None = None,
-        options: Json | None = None,
+        options: Mapping[str, object] | None = None,
         timeout_s: float | None = None,
     ) -> None:
         self._setup, self._file, self._name, self._options = setup, file, name, options or {}
@@ -47,7 +46,7 @@ class WorkerDriver:
             "serial": setup.serial,
             "settings": setup.settings,
             "connection": setup.connection.model_dump(mode="json", exclude={"settings"}),
-            "options": self._options,
+            "options": dict(self._options),
             "relations": dict(setup.relations),
         }
         properties = list(setup.files.capabilities.properties)
@@ -61,7 +60,7 @@ class WorkerDriver:
             if isinstance(error, Exception):
                 why = str(error) or f"It did not open within {OPEN_TIMEOUT_S:g} s."
                 message = f"The driver did not start under {python}. {why}"
-                raise LinkError(message, sent=False, lost=True) from None
+                raise LinkError.unreachable(message) from None
             raise
         self._opened = True
 

@@ -53,7 +53,7 @@ class WorkerTransport(asyncio.SubprocessProtocol):
     ) -> Any:
         """`serve` answers the worker's requests meanwhile. An error in it ends the call on both sides."""
         if self.gone:
-            raise LinkError(self.gone, sent=False, lost=True)
+            raise LinkError.unreachable(self.gone)
         call_id = next(self._ids)
         inbox = self._calls[call_id] = asyncio.Queue()
         try:

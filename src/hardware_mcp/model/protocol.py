@@ -107,7 +107,7 @@ class DriverInfo:
     options: type[Section]
     connection: type[Connection]
     create: Callable[[Any], Any]
-    """Takes a `Setup` and gives a `Driver`, not yet opened."""
+    """Takes a `Setup` and gives a `Driver`, not yet opened. It may be `async`, to load a slow library."""
     check: Callable[[TypeFiles], Iterable[Mismatch]]
     """Never runs a type's own code."""
     can_halt: Callable[[TypeFiles], bool] = lambda files: True

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, field
 
-from hardware_mcp.model.errors import Json
 from hardware_mcp.model.labware import Kind, well_name
 from hardware_mcp.sim.solubility import dissolvable_mg
 
@@ -110,7 +109,7 @@ class Labware:
             lag_s *= (vessel + volume_ul * _J_PER_K_UL) / (vessel + self.kind.capacity_ul / 2 * _J_PER_K_UL)
         return ambient_c + (start_c - ambient_c) * math.exp(-seconds / lag_s)
 
-    def to_json(self) -> Json:
+    def to_json(self) -> dict[str, object]:
         return {
             "slot": self.slot,
             "lid": self.lid,

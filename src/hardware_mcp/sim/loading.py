@@ -6,7 +6,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from hardware_mcp.driver.modules import load_module
+from hardware_mcp.driver.loading import load_module
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.policy import HardwareType

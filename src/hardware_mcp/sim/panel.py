@@ -6,11 +6,12 @@ import asyncio
 import base64
 import io
 import json
+import socket
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from hardware_mcp.driver import Args, Value
+from hardware_mcp.driver import Args, LinkError, Value
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.sim.simulator import Simulator, fault
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 MAX_MESSAGE = 32 * 2**20
+_TIMEOUT_S = 30
 
 
 class PanelReply(NamedTuple):
@@ -30,6 +32,16 @@ class PanelReply(NamedTuple):
     """In Base64."""
     readings: Mapping[str, Value] = {}
     declined: str | None = None
+
+
+def ask_simulator(port: int, do: str, /, **arguments: object) -> PanelReply:
+    """A line of JSON there, and one back. It blocks, and the simulator may share the caller's event loop."""
+    try:
+        with socket.create_connection(("127.0.0.1", port), _TIMEOUT_S) as link, link.makefile("rb") as lines:
+            link.sendall(json.dumps({"do": do, **arguments}).encode() + b"\n")
+            return PanelReply(**json.loads(lines.readline(MAX_MESSAGE)))
+    except (OSError, ValueError) as error:
+        raise LinkError(f"Its simulator did not answer: {error}", lost=True) from None
 
 
 class PanelSimulator(Simulator):

@@ -6,9 +6,8 @@ import os
 import secrets
 import sys
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import validate_call
 from pydantic_core import to_json
@@ -25,8 +24,7 @@ MAX_REQUEST = 4 * 1024 * 1024
 _WATCH_S = 0.5
 
 
-@dataclass(frozen=True)
-class _Served:
+class _Served(NamedTuple):
     recipe: Recipe
     simulator: Simulator
     address: Json

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from weakref import WeakSet
 
-from hardware_mcp.driver.interface import Driver, Reporter, Setup
+from hardware_mcp.driver.interface import Driver, Reporter
+from hardware_mcp.driver.loading import create_driver
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.policy import DevicePolicy
 from hardware_mcp.model.protocol import Connection
-from hardware_mcp.safety.poses import slots_in_base
 from hardware_mcp.sim.derived import DerivedSimulator
 from hardware_mcp.sim.loading import connection_to, make_simulator, why_derived
 from hardware_mcp.sim.simulator import Simulator
@@ -32,23 +32,12 @@ class Twin:
     def derived(self) -> bool:
         return isinstance(self.simulator, DerivedSimulator)
 
-    def driver(self, report: Reporter) -> Driver:
+    async def driver(self, report: Reporter) -> Driver:
         """A new driver, not yet opened. The simulator keeps its state from one to the next."""
         if isinstance(self.simulator, DerivedSimulator):
             return self.simulator
-        device = self.policy
-        setup = Setup(
-            device.name,
-            device.card.serial,
-            device.type.files,
-            self.connection,
-            self.lab,
-            self.clock,
-            report,
-            slots_in_base(device.relations).plain(),
-        )
-        driver: Driver = device.type.driver.create(setup)
-        return driver
+        assert self.connection
+        return await create_driver(self.policy, self.connection, self.lab, self.clock, report)
 
     async def close(self) -> None:
         running.discard(self)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from hardware_mcp.bridges.command.options import CommandOptions, Halt, Query, Write
 from hardware_mcp.bridges.line.values import Template, reading
 from hardware_mcp.bridges.mapping.driver import MappedDriver, require_serial
-from hardware_mcp.bridges.mapping.fields import pick
+from hardware_mcp.bridges.mapping.values import pick
 from hardware_mcp.client.platform import end_group
 from hardware_mcp.driver import Args, Context, LinkError, Result, Setup, Value
 from hardware_mcp.driver.instrument import nothing_sent
@@ -44,7 +44,7 @@ class CommandDriver(MappedDriver):
         if query := self._options.serial:
             found = self._value(query, await self._query(query), "string")
             if found is None:
-                raise LinkError("The program gives no serial number.", sent=False, lost=True)
+                raise LinkError.unreachable("The program gives no serial number.")
             if self.setup.serial is not None:
                 require_serial(found, self.setup)
 
@@ -150,7 +150,7 @@ class CommandDriver(MappedDriver):
                 start_new_session=True,
             )
         except OSError as error:
-            raise LinkError(f"The program cannot be started: {error}", sent=False, lost=True) from None
+            raise LinkError.unreachable(f"The program cannot be started: {error}") from None
         ending = asyncio.ensure_future(
             asyncio.gather(self._tail(process.stdout), self._tail(process.stderr), process.wait())
         )
@@ -162,9 +162,7 @@ class CommandDriver(MappedDriver):
             ending.add_done_callback(self._endings.discard)
             raise
         if code in self._options.unreachable_codes:
-            raise LinkError(
-                f"The program did not reach the instrument. {errors.strip()[-300:]}", sent=False, lost=True
-            )
+            raise LinkError.unreachable(f"The program did not reach the instrument. {errors.strip()[-300:]}")
         return Output(code, text, errors)
 
     async def _tail(self, stream: asyncio.StreamReader | None) -> str:

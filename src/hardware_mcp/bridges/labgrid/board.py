@@ -15,7 +15,6 @@ from hardware_mcp.driver.shared import BoardAcquired, Unreadable
 from hardware_mcp.model.errors import quoted
 
 _POLL_S = 0.03
-_SENT = Result(confirmed_by="acknowledgement")
 _READ_FIRST = "Read flash_log and console_read to their ends before you flash again."
 
 
@@ -35,8 +34,7 @@ class Board(LeasedPlace):
         return await super().act(name, args, ctx)
 
     async def get_holder(self) -> str:
-        standing = self.standing()
-        return standing.holder or self._agent or ""
+        return self.standing().holder or self._agent or ""
 
     async def get_reservations(self) -> str:
         tags = {**self.coordinator.places[self.place].tags, "name": self.place}
@@ -72,7 +70,7 @@ class Board(LeasedPlace):
         except Refused as refusal:
             raise DeviceFault(f"It was switched off, but not on again. {refusal.message}") from None
         if not readable:
-            return _SENT
+            return Result()
         await ctx.until("power", lag_s=0)
         return Result(confirmed_by="readback")
 
@@ -113,11 +111,10 @@ class Board(LeasedPlace):
 
     async def do_set_sd_mux(self, ctx: Context, mode: str, name: str | None = None) -> Result:
         can_tell = await self.call("set_sd_mux", name=name, mode=mode)
-        return await self._confirmed("get_sd_mux", name, mode) if can_tell else _SENT
+        return await self._confirmed("get_sd_mux", name, mode) if can_tell else Result()
 
-    async def do_set_usb_mux(self, ctx: Context, links: str, name: str | None = None) -> Result:
+    async def do_set_usb_mux(self, ctx: Context, links: str, name: str | None = None) -> None:
         await self.call("set_usb_mux", name=name, links=[] if links == "off" else links.split("+"))
-        return _SENT
 
     async def do_console_open(self, ctx: Context, name: str | None = None) -> Result:
         await self.call("open_console", name=name)
@@ -140,7 +137,7 @@ class Board(LeasedPlace):
         ending = chr(ord(control.upper()) - 64) if control else "\n" * enter
         cursor = self._mark = self.console.size
         await self.call("send", text=text + ending)
-        return Result({"cursor": cursor}, "acknowledgement")
+        return Result({"cursor": cursor})
 
     async def do_console_wait(
         self,
@@ -222,9 +219,9 @@ class Board(LeasedPlace):
 
     def _failed(self) -> None:
         sizes = {"console": self.console.size}
-        self.flashes.failed(
-            sizes | ({"flash_log": self.flash_log.size} if self.flash_log.file.exists() else {})
-        )
+        if self.flash_log.file.exists():
+            sizes["flash_log"] = self.flash_log.size
+        self.flashes.failed(sizes)
 
     async def _wait(self, patterns: list[object], wanted: str, start: int, timeout_s: float) -> Result:
         deadline, seen, found = time.monotonic() + timeout_s, start, None

@@ -37,8 +37,7 @@ def _import() -> SimpleNamespace:
             common=import_module("labgrid.remote.common"),
         )
     except ImportError as error:
-        message = f"Boards need the extra labgrid, on Linux or macOS ({error})."
-        raise LinkError(message, sent=False, lost=True) from None
+        raise LinkError.unreachable(f"Boards need the extra labgrid, on Linux or macOS ({error}).") from None
 
 
 @contextlib.asynccontextmanager
@@ -46,7 +45,7 @@ async def connected(address: str, lost: Callable[[str], None]) -> AsyncIterator[
     """The coordinator, with its places known. Its stream ends when its last user leaves."""
     if not address:
         message = "Neither connection.yaml nor the daemon's LG_COORDINATOR names a coordinator."
-        raise LinkError(message, sent=False, lost=True)
+        raise LinkError.unreachable(message)
     key = (asyncio.get_running_loop(), address)
     if key not in _open or _open[key].following.done():
         _open[key] = Coordinator(address)
@@ -55,7 +54,7 @@ async def connected(address: str, lost: Callable[[str], None]) -> AsyncIterator[
     try:
         await coordinator.known.wait()
         if coordinator.problem:
-            raise LinkError(coordinator.problem, sent=False, lost=True)
+            raise LinkError.unreachable(coordinator.problem)
         yield coordinator
     finally:
         coordinator.users.remove(lost)
@@ -84,9 +83,6 @@ class Coordinator:
         self._writing = asyncio.Lock()
         self.following = asyncio.create_task(self._follow())
 
-    async def call(self, method: str, **fields: Any) -> Any:
-        return await self._call(self._stub, method, **fields)
-
     async def change(self, method: str, *, identity: str | None = None, **fields: Any) -> Any:
         """A call, under an identity if it needs one. `places` shows its effect when it returns."""
         if identity is None:
@@ -94,7 +90,7 @@ class Coordinator:
         else:
             async with self._session(identity) as (stub, stream):
                 await stream.read()
-                answer = await self._call(stub, method, **fields)
+                answer = await self.call(method, stub, **fields)
         await self._catch_up()
         return answer
 
@@ -150,12 +146,13 @@ class Coordinator:
                     if match.ismatch((exporter, group, resource.cls, name)):
                         yield f"{resource.cls}/{match.rename or name}" + ("" if resource.avail else " (away)")
 
-    async def _call(self, stub: Any, method: str, /, **fields: Any) -> Any:
+    async def call(self, method: str, stub: Any = None, /, **fields: Any) -> Any:
+        """`stub` is that of a session under another identity than the observer's."""
         grpc, request = self._lib.grpc, getattr(self._lib.messages, f"{method}Request")(**fields)
         try:
-            return await getattr(stub, method)(request, timeout=_CALL_S)
+            return await getattr(stub or self._stub, method)(request, timeout=_CALL_S)
         except grpc.aio.UsageError:
-            raise LinkError(self.problem or "The link has been closed.", sent=False, lost=True) from None
+            raise LinkError.unreachable(self.problem or "The link has been closed.") from None
         except grpc.RpcError as error:
             codes = ("INVALID_ARGUMENT", "ALREADY_EXISTS", "FAILED_PRECONDITION", "PERMISSION_DENIED")
             if error.code().name not in codes:
@@ -165,22 +162,16 @@ class Coordinator:
             raise Refused(code, f"The coordinator refused: {error.details()}.", hint=hint) from None
 
     async def _catch_up(self) -> None:
-        number = next(self._numbers)
+        grpc, number = self._lib.grpc, next(self._numbers)
+        sync = self._lib.messages.ClientInMessage(sync={"id": number})
         self._syncs[number] = arrived = asyncio.Event()
         try:
             async with asyncio.timeout(_CALL_S):
                 async with self._writing:
                     # Cancelling a write would end the stream for every place.
-                    await asyncio.shield(
-                        self._stream.write(self._lib.messages.ClientInMessage(sync={"id": number}))
-                    )
+                    await asyncio.shield(self._stream.write(sync))
                 await arrived.wait()
-        except (
-            TimeoutError,
-            asyncio.InvalidStateError,
-            self._lib.grpc.RpcError,
-            self._lib.grpc.aio.UsageError,
-        ):
+        except (TimeoutError, asyncio.InvalidStateError, grpc.RpcError, grpc.aio.UsageError):
             raise LinkError(self.problem or "The coordinator did not answer in time.") from None
         finally:
             del self._syncs[number]

@@ -26,9 +26,7 @@ class FlashHistory:
     @property
     def state(self) -> FlashState:
         """Not kept in memory: a flash can outlast its driver, and then writes beside the next one."""
-        return (
-            FlashState.model_validate_json(self._file.read_bytes()) if self._file.exists() else FlashState()
-        )
+        return FlashState.model_validate_json(self._file.read_bytes() if self._file.exists() else "{}")
 
     @property
     def failures(self) -> int:
@@ -49,12 +47,8 @@ class FlashHistory:
         self._save(failures=self.failures - 1, unverified=True, unread={})
 
     def failed(self, sizes: dict[str, int]) -> None:
-        self._save(
-            failures=self.state.failures + self.state.unverified,
-            unverified=False,
-            booting=False,
-            unread=sizes,
-        )
+        failures = self.state.failures + self.state.unverified
+        self._save(failures=failures, unverified=False, booting=False, unread=sizes)
 
     def matched(self) -> None:
         if self.state.unverified and not self.state.booting:

@@ -11,9 +11,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from hardware_mcp.bridges.labgrid.client import Client
 from hardware_mcp.bridges.labgrid.console import PAGE_BYTES, Log
 from hardware_mcp.bridges.labgrid.flash_history import FlashHistory
+from hardware_mcp.bridges.labgrid.places import Client
 from hardware_mcp.bridges.labgrid.session import Session
 from hardware_mcp.bridges.labgrid.text import printable
 from hardware_mcp.bridges.labgrid.worker import FLASH_LOCK
@@ -43,7 +43,7 @@ class LeasedPlace(Client):
     async def open(self) -> None:
         await super().open()
         if self.place not in self.coordinator.places:
-            raise LinkError(f"The coordinator has no place {self.place}.", sent=False, lost=True)
+            raise LinkError.unreachable(f"The coordinator has no place {self.place}.")
         self._watch(self.place, self._check_presence)
 
     async def close(self) -> None:

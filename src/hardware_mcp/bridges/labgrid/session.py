@@ -29,7 +29,7 @@ class Session:
     async def start(
         cls, folder: Path, environ: Mapping[str, str], settings: Mapping[str, str | None]
     ) -> Self:
-        """`settings` are the arguments of `Operations.open`."""
+        """`settings` are for `Operations`."""
         session = cls(folder / "worker.log")
         worker = session._worker
         with session._log.open("wb") as log:

@@ -8,7 +8,7 @@ from typing import Any
 
 from hardware_mcp.bridges.line.options import LineOptions, Setter, ValueMap
 from hardware_mcp.bridges.line.values import PYTHON_TYPES, Template, wire_text
-from hardware_mcp.bridges.mapping.check import Found, Keys, arguments, condition, scope, writes
+from hardware_mcp.bridges.mapping.check import Keys, Problems, arguments, condition, scope, writes
 from hardware_mcp.driver.framing import frame
 from hardware_mcp.driver.pattern import Pattern
 from hardware_mcp.model.capabilities import Parameter, ValueSpec
@@ -24,7 +24,15 @@ def check_discovery(files: TypeFiles, options: LineOptions | None = None) -> Ite
             yield Mismatch("protocol.yaml", ("discovery", *keys), message)
 
 
-def check_replies(options: LineOptions, files: TypeFiles) -> Found:
+def check_section(options: LineOptions, files: TypeFiles) -> Problems:
+    yield from _replies(options)
+    for name, query in options.get.items():
+        yield from text_query(name, query, files, options)
+    yield from _writes(options, files)
+    yield from _alarms(options, files)
+
+
+def _replies(options: LineOptions) -> Problems:
     for index, text in enumerate(options.errors):
         yield from pattern(("error",) if isinstance(options.error, str) else ("error", index), text)
     if options.error_codes and not options.errors:
@@ -40,12 +48,7 @@ def check_replies(options: LineOptions, files: TypeFiles) -> Found:
             yield (key,), 'Write it in double quotes, as in "\\r\\n". Otherwise the backslash itself is sent.'
 
 
-def check_queries(options: LineOptions, files: TypeFiles) -> Found:
-    for name, query in options.get.items():
-        yield from text_query(name, query, files, options)
-
-
-def text_query(name: str, query: Any, files: TypeFiles, lines: LineOptions) -> Found:
+def text_query(name: str, query: Any, files: TypeFiles, lines: LineOptions) -> Problems:
     """`query` is this bridge's, or that of `visa`."""
     yield from templates(("get", name, "send"), [query.send], {}, {}, lines)
     yield from reading_pattern(("get", name, "expect"), query.expect)
@@ -53,7 +56,7 @@ def text_query(name: str, query: Any, files: TypeFiles, lines: LineOptions) -> F
         yield from value_map(("get", name, "map"), query.map, spec)
 
 
-def check_writes(options: LineOptions, files: TypeFiles) -> Found:
+def _writes(options: LineOptions, files: TypeFiles) -> Problems:
     for keys, name, write, declared in writes(options, files, feed=True):
         maps = write.maps if name else {}
         yield from templates((*keys, "send"), [write.send], declared, maps, options)
@@ -66,7 +69,7 @@ def check_writes(options: LineOptions, files: TypeFiles) -> Found:
                 yield where, f"{field} is neither a parameter nor a field of the reply."
 
 
-def check_alarms(options: LineOptions, files: TypeFiles) -> Found:
+def _alarms(options: LineOptions, files: TypeFiles) -> Problems:
     for index, alarm in enumerate(options.alarms):
         keys, names = ("alarms", index, "when"), scope(files.capabilities)
         yield from (wrong := list(condition(keys, alarm.when, names)))
@@ -80,7 +83,7 @@ def templates(
     declared: Mapping[str, ValueSpec],
     maps: Mapping[str, ValueMap],
     lines: LineOptions | None = None,
-) -> Found:
+) -> Problems:
     """The texts of one write. Without `lines` they are a program's arguments, which can name a file."""
     try:
         fields = [field for text in texts for field in Template(text).fields]
@@ -125,7 +128,7 @@ def alteration(declared: ValueSpec, spec: str, mapping: ValueMap | None) -> str 
     return None
 
 
-def value_map(keys: Keys, mapping: ValueMap, declared: ValueSpec) -> Found:
+def value_map(keys: Keys, mapping: ValueMap, declared: ValueSpec) -> Problems:
     for wire, value in mapping.items():
         if value is None:
             continue
@@ -135,21 +138,21 @@ def value_map(keys: Keys, mapping: ValueMap, declared: ValueSpec) -> Found:
             yield (*keys, wire), f"{quoted(value)} is not in the declared `enum`."
 
 
-def framed(keys: Keys, text: str, options: LineOptions) -> Found:
+def framed(keys: Keys, text: str, options: LineOptions) -> Problems:
     try:
         frame(text, options.terminator if options.terminator.isascii() else "\n", options.encoding)
     except Refused as error:
         yield keys, error.message
 
 
-def pattern(keys: Keys, text: str | None) -> Found:
+def pattern(keys: Keys, text: str | None) -> Problems:
     try:
         Pattern(text or "")
     except ValueError as error:
         yield keys, str(error)
 
 
-def reading_pattern(keys: Keys, text: str) -> Found:
+def reading_pattern(keys: Keys, text: str) -> Problems:
     try:
         if "value" not in Pattern(text).kinds:
             yield keys, "It needs {value} where the reading stands."

@@ -10,7 +10,7 @@ from hardware_mcp.bridges.mapping.driver import MappedDriver
 from hardware_mcp.driver import Args, Context, DeviceFault, Link, LinkError, Result, Setup, Value
 from hardware_mcp.driver.pattern import Pattern
 from hardware_mcp.driver.readings import is_overload
-from hardware_mcp.driver.step import Unexpected
+from hardware_mcp.driver.synchroniser import Unexpected
 from hardware_mcp.model.errors import quoted
 
 _template, _pattern = lru_cache(1024)(Template), lru_cache(1024)(Pattern)
@@ -27,7 +27,7 @@ class LineDriver(MappedDriver):
             name: (Template(query.send).fill({}, {}), Pattern(query.expect), _seconds(query.timeout_ms))
             for name, query in options.get.items()
         }
-        self._alarms = [(alarm, self.condition(alarm.when)) for alarm in options.alarms]
+        self._alarms = [(alarm, self.condition(alarm.when, None)) for alarm in options.alarms]
         self._fault_inputs = fault_inputs(setup.files)
         self._raised: set[str] = set()
         unsolicited = [Pattern(text) for text in options.unsolicited]

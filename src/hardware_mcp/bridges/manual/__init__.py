@@ -3,7 +3,7 @@
 from hardware_mcp.bridges.manual.check import check_properties, check_writes, tasks
 from hardware_mcp.bridges.manual.driver import ManualDriver
 from hardware_mcp.bridges.manual.options import HandsConnection, ManualOptions
-from hardware_mcp.bridges.mapping.info import bridge_info
+from hardware_mcp.bridges.mapping.check import bridge_info
 
 INFO = bridge_info(
     ManualOptions,

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Mapping
 
 from hardware_mcp.bridges.line.check import value_map
+from hardware_mcp.bridges.manual.driver import FIELD
 from hardware_mcp.bridges.manual.options import Entered, ManualOptions, Step
-from hardware_mcp.bridges.manual.steps import FIELD
-from hardware_mcp.bridges.mapping.check import Found, Keys, arguments, parameters, writes
+from hardware_mcp.bridges.mapping.check import Keys, Problems, arguments, parameters, writes
 from hardware_mcp.model.errors import suggest
 from hardware_mcp.model.protocol import TypeFiles
 
@@ -16,12 +16,12 @@ def tasks(files: TypeFiles) -> Collection[str]:
     return {step.task for write in writes(files.options, files) for step in write.mapping.steps if step.task}
 
 
-def check_properties(options: ManualOptions, files: TypeFiles) -> Found:
+def check_properties(options: ManualOptions, files: TypeFiles) -> Problems:
     for name in options.get.keys() & files.capabilities.properties.keys():
         yield from entered_property(name, options.get[name], files)
 
 
-def entered_property(name: str, source: Entered, files: TypeFiles) -> Found:
+def entered_property(name: str, source: Entered, files: TypeFiles) -> Problems:
     spec = files.capabilities.properties[name]
     yield from bounds(name, source, files, needed=False)
     if source.constant is not None:
@@ -32,7 +32,7 @@ def entered_property(name: str, source: Entered, files: TypeFiles) -> Found:
         yield ("get", name), f"Nothing senses {name}, so give it `remembered: true` in capabilities.yaml."
 
 
-def bounds(name: str, source: Entered, files: TypeFiles, *, needed: bool) -> Found:
+def bounds(name: str, source: Entered, files: TypeFiles, *, needed: bool) -> Problems:
     numeric = files.capabilities.properties[name].numeric
     if source.range is None and numeric and needed:
         yield ("get", name), "A number that is read off needs the `range` in which it is believed."
@@ -40,7 +40,7 @@ def bounds(name: str, source: Entered, files: TypeFiles, *, needed: bool) -> Fou
         yield ("get", name, "range"), "Only a number has a range, which is written [lowest, highest]."
 
 
-def check_writes(options: ManualOptions, files: TypeFiles) -> Found:
+def check_writes(options: ManualOptions, files: TypeFiles) -> Problems:
     for keys, name, write, declared in writes(options, files):
         used: set[str] = set()
         for index, step in enumerate(write.steps):
@@ -59,7 +59,7 @@ def fields(step: Step) -> set[str]:
 
 def instruction(
     keys: Keys, step: Step, write: str | None, enterable: Mapping[str, Entered], files: TypeFiles
-) -> Found:
+) -> Problems:
     capabilities = files.capabilities
     if step.ask is None:
         if step.task or step.enter:

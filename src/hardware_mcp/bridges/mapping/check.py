@@ -1,16 +1,19 @@
-"""The ways in which any such section can disagree with capabilities.yaml."""
+"""The ways in which any such section can disagree with capabilities.yaml, as the catalog is told them."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import cache
 from typing import Any, NamedTuple
 
-from hardware_mcp.bridges.mapping.options import Ends, Mapped, parameters_in
+from hardware_mcp.bridges.mapping.options import Ends, Mapped
+from hardware_mcp.bridges.mapping.values import parameters_in
+from hardware_mcp.driver import Connection, DriverInfo, Mismatch, Section, Setup
 from hardware_mcp.model.capabilities import CapabilitiesFile, Parameter, ValueSpec
-from hardware_mcp.model.conditions import compile_condition
+from hardware_mcp.model.conditions import Condition, compile_condition
 from hardware_mcp.model.errors import suggest
 from hardware_mcp.model.protocol import TypeFiles
 
 Keys = tuple[str | int, ...]
-Found = Iterator[tuple[Keys, str]]
+Problems = Iterator[tuple[Keys, str]]
 
 
 class MappedWrite(NamedTuple):
@@ -34,12 +37,15 @@ def scope(capabilities: CapabilitiesFile, write: str | None = None) -> dict[str,
     return {**capabilities.properties, **args}
 
 
+def compiler(capabilities: CapabilitiesFile) -> Callable[[str, str | None], Condition]:
+    """It takes a condition and the write whose arguments that may read, and compiles each only once."""
+    return cache(lambda text, write: compile_condition(text, scope(capabilities, write)))
+
+
 def fault_inputs(files: TypeFiles) -> list[str]:
     """For a section that has `alarms`."""
-    faults = (alarm.when for alarm in files.options.alarms if alarm.fault)
-    return sorted(
-        {name for when in faults for name in compile_condition(when, scope(files.capabilities)).names}
-    )
+    compiled, faults = compiler(files.capabilities), (each for each in files.options.alarms if each.fault)
+    return sorted({name for alarm in faults for name in compiled(alarm.when, None).names})
 
 
 def writes(options: Mapped, files: TypeFiles, *, feed: bool = False) -> Iterator[MappedWrite]:
@@ -54,7 +60,7 @@ def writes(options: Mapped, files: TypeFiles, *, feed: bool = False) -> Iterator
             yield MappedWrite((key,), None, mapping, {})
 
 
-def arguments(keys: Keys, used: Collection[str], declared: Collection[str]) -> Found:
+def arguments(keys: Keys, used: Collection[str], declared: Collection[str]) -> Problems:
     """Every parameter must reach the instrument, and nothing else can."""
     for name in sorted(set(declared) - set(used)):
         yield keys, f"It leaves out {name}, so that value would never reach the instrument."
@@ -62,7 +68,7 @@ def arguments(keys: Keys, used: Collection[str], declared: Collection[str]) -> F
         yield keys, f"There is no parameter {name} here. {suggest(name, declared)}"
 
 
-def unsendable(keys: Keys, declared: Mapping[str, ValueSpec]) -> Found:
+def unsendable(keys: Keys, declared: Mapping[str, ValueSpec]) -> Problems:
     """For a protocol in which every argument is a plain value, and none can be left out."""
     for name, spec in declared.items():
         if spec.type == "file":
@@ -71,7 +77,7 @@ def unsendable(keys: Keys, declared: Mapping[str, ValueSpec]) -> Found:
             yield keys, f"A write cannot leave a value out. Give {name} a default."
 
 
-def check_calls(options: Mapped, files: TypeFiles, key: str) -> Found:
+def check_calls(options: Mapped, files: TypeFiles, key: str) -> Problems:
     """For a section whose writes have their values under `key`, or are two calls that set a boolean."""
     for keys, _, write, declared in writes(options, files, feed=True):
         if hasattr(write, key):
@@ -83,7 +89,7 @@ def check_calls(options: Mapped, files: TypeFiles, key: str) -> Found:
             yield from arguments(keys, parameters_in(constants), ())
 
 
-def condition(keys: Keys, text: str | None, names: Mapping[str, ValueSpec]) -> Found:
+def condition(keys: Keys, text: str | None, names: Mapping[str, ValueSpec]) -> Problems:
     try:
         if text is not None:
             compile_condition(text, names)
@@ -91,7 +97,7 @@ def condition(keys: Keys, text: str | None, names: Mapping[str, ValueSpec]) -> F
         yield keys, str(error)
 
 
-def check_coverage(options: Mapped, files: TypeFiles) -> Found:
+def check_coverage(options: Mapped, files: TypeFiles) -> Problems:
     properties = files.capabilities.properties
     settable = [name for name, spec in properties.items() if spec.access == "get_set"]
     sections: list[tuple[str, Iterable[str], Iterable[str], str]] = [
@@ -113,7 +119,7 @@ def check_coverage(options: Mapped, files: TypeFiles) -> Found:
         yield ("feed",), "It is never sent, since safety.yaml has no watchdog."
 
 
-def check_endings(options: Mapped, files: TypeFiles) -> Found:
+def check_endings(options: Mapped, files: TypeFiles) -> Problems:
     write: Ends
     for keys, name, write, _ in writes(options, files):
         yield from condition((*keys, "until"), write.until, scope(files.capabilities, name))
@@ -121,3 +127,29 @@ def check_endings(options: Mapped, files: TypeFiles) -> Found:
             yield (*keys, "stable_ms"), "It needs an `until`."
         if write.lag_ms is not None and name is None:
             yield (*keys, "lag_ms"), "Only a set or an action takes it."
+
+
+def _longest_read_s(files: TypeFiles) -> float:
+    """A section whose readings can have timeouts of their own says which is the longest."""
+    return float(getattr(files.options, "longest_read_ms", files.options.timeout_ms)) / 1000
+
+
+def bridge_info(
+    options: type[Section],
+    connection: type[Connection],
+    create: Callable[[Setup], object],
+    *checks: Callable[[Any, TypeFiles], Problems],
+    check_discovery: Callable[[TypeFiles], Iterable[Mismatch]] = lambda files: (),
+    **more: Any,
+) -> DriverInfo:
+    """`checks` of the driver's section follow those that all bridges share. `more` is of `DriverInfo`."""
+
+    def check(files: TypeFiles) -> Iterator[Mismatch]:
+        for part in (check_coverage, check_endings, *checks):
+            for keys, message in part(files.options, files):
+                yield Mismatch("protocol.yaml", (files.protocol.driver, *keys), message)
+        yield from check_discovery(files)
+
+    more.setdefault("timeout_s", _longest_read_s)
+    more["can_halt"] = lambda files: files.options.halt is not None
+    return DriverInfo(options, connection, create, check, **more)

@@ -5,20 +5,19 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from hardware_mcp.bridges.mapping.check import scope
+from hardware_mcp.bridges.mapping.check import compiler
 from hardware_mcp.bridges.mapping.options import Ends, Mapped
 from hardware_mcp.driver import Args, Context, DeviceFault, LinkError, Refused, Result, Setup, Value
 from hardware_mcp.driver.instrument import offline
 from hardware_mcp.driver.polling import poll
-from hardware_mcp.driver.readings import believe
-from hardware_mcp.model.conditions import Condition, compile_condition
+from hardware_mcp.driver.readings import as_reading
+from hardware_mcp.model.conditions import Condition
 from hardware_mcp.model.errors import quoted
 
 
 def require_serial(found: object, setup: Setup) -> None:
     if str(found) != setup.serial:
-        message = f"It gives the serial number {quoted(found)}, not {setup.serial}."
-        raise LinkError(message, sent=False, lost=True)
+        raise LinkError.unreachable(f"It gives the serial number {quoted(found)}, not {setup.serial}.")
 
 
 class MappedDriver(ABC):
@@ -27,7 +26,7 @@ class MappedDriver(ABC):
         self.capabilities = setup.files.capabilities
         self._mapped: Mapped = setup.files.options
         self._unfinished: dict[str, Args] = {}
-        self._conditions: dict[tuple[str, str | None], Condition] = {}
+        self.condition = compiler(self.capabilities)
 
     @abstractmethod
     async def read(self, names: Sequence[str]) -> Mapping[str, Value]: ...
@@ -71,16 +70,11 @@ class MappedDriver(ABC):
         unfinished = dict(self._unfinished)
         await self.write_halt(halt)
         if halt.until:
-            await self._wait_for(self.condition(halt.until), {}, halt.stable_ms / 1000)
+            await self._wait_for(self.condition(halt.until, None), {}, halt.stable_ms / 1000)
         for name, args in unfinished.items():
             if not halt.until and (busy := self._busy_signal(name)):
                 await self._wait_for(busy, args)
             self._unfinished.pop(name, None)
-
-    def condition(self, text: str, write: str | None = None) -> Condition:
-        if (text, write) not in self._conditions:
-            self._conditions[text, write] = compile_condition(text, scope(self.capabilities, write))
-        return self._conditions[text, write]
 
     def _ends(self, name: str) -> Ends:
         return self._mapped.set.get(name) or self._mapped.actions[name]
@@ -103,12 +97,11 @@ class MappedDriver(ABC):
     async def _wait_for(self, condition: Condition, args: Args, stable_s: float = 0) -> None:
         """The daemon sets the deadline."""
         known = {f"args.{name}": value for name, value in args.items()}
+        properties = self.capabilities.properties
         names = sorted(condition.names & self._mapped.get.keys())
 
         async def read() -> dict[str, Value]:
             values = await self.read(names)
-            return known | {
-                name: believe(self.capabilities.properties[name], values.get(name)) for name in names
-            }
+            return known | {name: as_reading(properties[name], values.get(name)) for name in names}
 
         await poll(self.setup.clock, read, condition.holds, stable_s)

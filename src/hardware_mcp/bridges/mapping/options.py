@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Protocol
+from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field
 
 from hardware_mcp.model.schema import Section
 
-ARGS = "args."
 WholeKey = Annotated[int, BeforeValidator(lambda key: int(key, 0) if isinstance(key, str) else key)]
 """A mapping's key that is a whole number, decimal or 0x-hexadecimal. The catalog gives every key as text."""
 
@@ -43,22 +43,8 @@ class Mapped(Protocol):
     def halt(self) -> Ends | None: ...
 
 
-def parameter(value: object) -> str | None:
-    """The parameter for which a value in a mapping stands, if it is written `args.<parameter>`."""
-    return value.removeprefix(ARGS) if isinstance(value, str) and value.startswith(ARGS) else None
-
-
-def filled(value: Any, args: Mapping[str, Any]) -> Any:
-    """A mapping's value with the arguments put in. A key whose argument was not given is left out."""
-    if isinstance(value, dict):
-        present = {key: each for key, each in value.items() if parameter(each) in (None, *args)}
-        return {key: filled(each, args) for key, each in present.items()}
-    if isinstance(value, list):
-        return [filled(each, args) for each in value]
-    return value if (name := parameter(value)) is None else args[name]
-
-
-def parameters_in(value: Any) -> set[str]:
-    if isinstance(value, dict | list):
-        return set().union(*map(parameters_in, value.values() if isinstance(value, dict) else value))
-    return set() if (name := parameter(value)) is None else {name}
+def is_loopback(url: str) -> bool:
+    try:
+        return urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
+    except ValueError:
+        return False

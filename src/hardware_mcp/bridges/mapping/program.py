@@ -28,9 +28,9 @@ class ProgramConnection(Connection):
         name = self.program or ""
         found = shutil.which(name if Path(name).name == name else str(lab / Path(name).expanduser()))
         if found is None:
-            raise LinkError(f"The program {name} was not found, or cannot be run.", sent=False, lost=True)
+            raise LinkError.unreachable(f"The program {name} was not found, or cannot be run.")
         if found.lower().endswith(_BATCH):
-            raise LinkError(f"{found} is a batch file. Name the program that it runs.", sent=False, lost=True)
+            raise LinkError.unreachable(f"{found} is a batch file. Name the program that it runs.")
         return [found, *self.arguments]
 
     def variables(self, lab: Path) -> dict[str, str]:

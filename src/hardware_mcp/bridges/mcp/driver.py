@@ -6,8 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from hardware_mcp.bridges.mapping.driver import MappedDriver, require_serial
-from hardware_mcp.bridges.mapping.fields import pick
-from hardware_mcp.bridges.mapping.options import filled
+from hardware_mcp.bridges.mapping.values import filled, pick
 from hardware_mcp.bridges.mcp.client import MAX_TOOL_PAGES, connect, first_cause, list_tools
 from hardware_mcp.bridges.mcp.options import Call, Halt, McpOptions, Query, Switch, Write
 from hardware_mcp.driver import Args, Context, DeviceFault, LinkError, Result, Setup, Value
@@ -26,7 +25,7 @@ class McpDriver(MappedDriver):
         self._keeper: asyncio.Task[None] | None = None
 
     async def open(self) -> None:
-        opened: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        opened = asyncio.Future[None]()
         self._keeper = asyncio.create_task(self._keep(opened))
         await asyncio.shield(opened)
         if (query := self._options.serial) and self.setup.serial is not None:
@@ -40,7 +39,7 @@ class McpDriver(MappedDriver):
             await asyncio.wait([self._keeper])
 
     async def read(self, names: Sequence[str]) -> Mapping[str, Value]:
-        answers: dict[str, Any] = {}
+        answers: dict[str, object] = {}
         values = {}
         for name in names:
             query = self._options.get[name]
@@ -80,7 +79,7 @@ class McpDriver(MappedDriver):
     @property
     def _session(self) -> "ClientSession":
         if self._client is None:
-            raise LinkError("The server is not connected.", sent=False, lost=True)
+            raise LinkError.unreachable("The server is not connected.")
         return self._client.session
 
     async def _query(self, query: Query) -> Any:
@@ -126,9 +125,7 @@ class McpDriver(MappedDriver):
         try:
             async with connect(self.setup.connection, self.setup.lab, cwd=self.setup.lab) as client:
                 if missing := await self._missing(client):
-                    opened.set_exception(
-                        LinkError(f"The server has no {', '.join(missing)}.", sent=False, lost=True)
-                    )
+                    opened.set_exception(LinkError.unreachable(f"The server has no {', '.join(missing)}."))
                     return
                 self._client = client
                 opened.set_result(None)
@@ -139,7 +136,7 @@ class McpDriver(MappedDriver):
             if opened.done():
                 self.setup.report.lost(reason)
             else:
-                opened.set_exception(LinkError(reason, sent=False, lost=True))
+                opened.set_exception(LinkError.unreachable(reason))
         finally:
             self._client = None
 
@@ -154,11 +151,8 @@ class McpDriver(MappedDriver):
             if call.tool not in schemas:
                 missing.append(f"tool {call.tool} (for {name})")
             elif (known := schemas[call.tool].get("properties")) is not None:
-                missing += [
-                    f"argument {key} of {call.tool} (for {name})"
-                    for key in call.arguments
-                    if key not in known
-                ]
+                unknown = (key for key in call.arguments if key not in known)
+                missing += [f"argument {key} of {call.tool} (for {name})" for key in unknown]
         return missing
 
     def _calls(self) -> Iterator[tuple[str, Call]]:

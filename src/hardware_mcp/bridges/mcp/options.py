@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable
 from typing import Any
-from urllib.parse import urlsplit
 
-from hardware_mcp.bridges.mapping.options import Ends
+from hardware_mcp.bridges.mapping.options import Ends, is_loopback
 from hardware_mcp.bridges.mapping.program import ProgramConnection
 from hardware_mcp.model.schema import Millis, Name, Section
 from hardware_mcp.model.secrets import Secret
@@ -63,12 +62,5 @@ class McpConnection(ProgramConnection):
         elif self.url is not None:
             if not self.url.startswith(("http://", "https://")):
                 yield "url", "It must start with http:// or https://."
-            elif self.token and self.url.startswith("http:") and not _is_loopback(self.url):
+            elif self.token and self.url.startswith("http:") and not is_loopback(self.url):
                 yield "url", "A token goes to another machine only over https."
-
-
-def _is_loopback(url: str) -> bool:
-    try:
-        return urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
-    except ValueError:
-        return False

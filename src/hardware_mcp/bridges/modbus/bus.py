@@ -25,7 +25,7 @@ class Bus(asyncio.Protocol):
             from pymodbus.framer import FramerRTU, FramerSocket
             from pymodbus.pdu import DecodePDU
         except ModuleNotFoundError as error:
-            raise LinkError(missing_module(error.name, "modbus"), sent=False, lost=True) from None
+            raise LinkError.unreachable(missing_module(error.name, "modbus")) from None
         self._where, self._loop = where, asyncio.get_running_loop()
         # Kept, since a port's symbolic link is gone by the time that its adapter is found unplugged.
         self._names = names
@@ -56,7 +56,7 @@ class Bus(asyncio.Protocol):
         bus._users.append(lost)
         try:
             if _settings(where) != _settings(bus._where):
-                raise LinkError("Another unit on this bus has other link settings.", sent=False, lost=True)
+                raise LinkError.unreachable("Another unit on this bus has other link settings.")
             await asyncio.shield(bus._connecting)
         except BaseException:
             bus.leave(lost)
@@ -121,7 +121,7 @@ class Bus(asyncio.Protocol):
 
     def _send(self, unit: int, request: bytes, timeout_s: float) -> asyncio.Future[bytes | None]:
         if self._gone or self._transport is None:
-            raise LinkError(self._gone or "The link is not open.", sent=False, lost=True)
+            raise LinkError.unreachable(self._gone or "The link is not open.")
         key = (unit, 0 if self._where.is_rtu else next(self._ids), request[0])
         reply = self._waiting[key] = self._loop.create_future()
         timer = self._loop.call_later(timeout_s, self._overdue, key)

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator, Mapping, Sequence
 
 from hardware_mcp.bridges.mapping.driver import MappedDriver, require_serial
-from hardware_mcp.bridges.mapping.options import filled
+from hardware_mcp.bridges.mapping.values import filled
 from hardware_mcp.bridges.modbus.bus import Bus
 from hardware_mcp.bridges.modbus.options import ModbusOptions, Point, Writes
 from hardware_mcp.bridges.modbus.values import count, decode, encode
@@ -40,12 +40,12 @@ class ModbusDriver(MappedDriver):
             try:
                 require_serial(await self._read(self._options.serial), self.setup)
             except DeviceFault as fault:
-                raise LinkError(f"Its serial number cannot be read. {fault}", sent=False, lost=True) from None
+                raise LinkError.unreachable(f"Its serial number cannot be read. {fault}") from None
         missing = [
             f"{name} ({p.table} {p.address})" for name, p in self._points() if await self._is_missing(p)
         ]
         if missing:
-            raise LinkError(f"The unit has no register for {', '.join(missing)}.", sent=False, lost=True)
+            raise LinkError.unreachable(f"The unit has no register for {', '.join(missing)}.")
 
     async def close(self) -> None:
         bus, self._bus = self._bus, None
@@ -65,16 +65,15 @@ class ModbusDriver(MappedDriver):
         if setter := self._options.set.get(name):
             requests = [self._request(setter, args["value"])]
         else:
-            requests = [
-                self._request(each, filled(each.value, args)) for each in self._options.actions[name].writes
-            ]
+            writes = self._options.actions[name].writes
+            requests = [self._request(each, filled(each.value, args)) for each in writes]
         for index, request in enumerate(requests):
             try:
                 await self._write(request, ctx)
             except LinkError as error:
                 error.sent |= index > 0
                 raise
-        return Result(confirmed_by="acknowledgement")
+        return Result()
 
     async def write_halt(self, halt: Writes) -> None:
         for each in halt.writes:
@@ -113,25 +112,21 @@ class ModbusDriver(MappedDriver):
             message = f"{quoted(value)} does not fit {point.table} {point.address} ({shape})."
             raise Refused("invalid_argument", message, hint="Give a value that it can hold exactly.")
         if self._options.write_multiple or len(data) > 2:
-            return (
-                struct.pack(">BHHB", 15 if point.is_bit else 16, point.address, count(point), len(data))
-                + data
-            )
+            function = 15 if point.is_bit else 16
+            return struct.pack(">BHHB", function, point.address, count(point), len(data)) + data
         if point.is_bit:
             return struct.pack(">BHH", 5, point.address, 0xFF00 * data[0])
         return struct.pack(">BH", 6, point.address) + data
 
     async def _write(self, request: bytes, ctx: Context | None = None, *, urgent: bool = False) -> None:
+        reply = await self._ask(request, ctx, urgent=urgent)
         # Every write is answered with its own first five bytes.
-        if await self._ask(request, ctx, urgent=urgent) not in (
-            request[:5],
-            bytes([request[0] | 0x80, _ACCEPTED]),
-        ):
+        if reply not in (request[:5], bytes([request[0] | 0x80, _ACCEPTED])):
             raise OutcomeUnknown("The unit's answer does not match the write.")
 
     async def _ask(self, request: bytes, ctx: Context | None = None, *, urgent: bool = False) -> bytes:
         if self._bus is None:
-            raise LinkError("The link is not open.", sent=False, lost=True)
+            raise LinkError.unreachable("The link is not open.")
         unit, timeout_s = self.setup.connection.unit, self._options.timeout_ms / 1000
         reply = await self._bus.ask(
             unit, request, timeout_s, urgent=urgent, before=ctx.checkpoint if ctx else None

@@ -4,7 +4,7 @@ import math
 import struct
 from fractions import Fraction
 
-from hardware_mcp.bridges.mapping.single import as_single
+from hardware_mcp.bridges.mapping.values import as_single
 from hardware_mcp.bridges.modbus.options import ModbusOptions, Point
 from hardware_mcp.driver import Value
 from hardware_mcp.driver.readings import is_overload
@@ -43,18 +43,14 @@ def encode(point: Point, value: Value, options: ModbusOptions) -> bytes | None:
     if not floating and raw.denominator != 1:
         return None
     try:
-        data = _ordered(
-            struct.pack(">" + _CODES[point.type], float(raw) if floating else int(raw)), point, options
-        )
+        packed = struct.pack(">" + _CODES[point.type], float(raw) if floating else int(raw))
     except (struct.error, OverflowError):
         return None
+    data = _ordered(packed, point, options)
+    if not floating or point.map:
+        return data
     # A float32 keeps about seven digits.
-    altered = (
-        floating
-        and not point.map
-        and not math.isclose(float(decode(point, data, options) or 0), float(value or 0))
-    )
-    return None if altered else data
+    return data if math.isclose(float(decode(point, data, options) or 0), float(value or 0)) else None
 
 
 def decode(point: Point, data: bytes, options: ModbusOptions) -> Value:

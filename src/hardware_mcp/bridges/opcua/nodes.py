@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from asyncua import ua
 
@@ -22,15 +21,13 @@ class Unmapped(Exception):
     """protocol.yaml names something that this server does not have."""
 
 
-@dataclass(frozen=True)
-class Variable:
+class Variable(NamedTuple):
     name: str
     node: ua.NodeId
     kind: ua.VariantType
 
 
-@dataclass(frozen=True)
-class Method:
+class Method(NamedTuple):
     name: str
     owner: ua.NodeId
     node: ua.NodeId
@@ -98,7 +95,7 @@ class Nodes:
     async def method(self, name: str, arguments: Mapping[str, Scalar | list[Scalar]]) -> Method:
         node = await self.find(name, ua.NodeClass.Method)
         if _ID.fullmatch(name):
-            owners = await self._references(node, ua.ObjectIds.HasComponent, ua.BrowseDirection.Inverse)
+            owners = await self._references(node, ua.ObjectIds.HasComponent, inverse=True)
             if len(owners) != 1:
                 raise Unmapped(f"{name} does not belong to just one object. Name it by its path.")
             owner: ua.NodeId = ua.NodeId(owners[0].NodeId.Identifier, owners[0].NodeId.NamespaceIndex)
@@ -106,8 +103,8 @@ class Nodes:
             owner = await self.find(name.rstrip("/").rpartition("/")[0] or "/" * name.startswith("/"))
         inputs = {str(each.Name): await self._kind(each.DataType) for each in await self.arguments(node)}
         if inputs.keys() != arguments.keys():
-            takes, values = (", ".join(each) or "nothing" for each in (inputs, arguments))
-            raise Unmapped(f"{name} takes {takes}, but is given {values}.")
+            takes, given = (", ".join(each) or "nothing" for each in (inputs, arguments))
+            raise Unmapped(f"{name} takes {takes}, but is given {given}.")
         if odd := [key for key, kind in inputs.items() if kind not in WRITABLE]:
             raise Unmapped(f"{name} takes {', '.join(odd)} in a type that this driver cannot write.")
         outputs = [str(each.Name) for each in await self.arguments(node, "OutputArguments")]
@@ -133,21 +130,18 @@ class Nodes:
                 if number == _ENUMERATION:
                     return ua.VariantType.Int32
                 return ua.VariantType(min(number, _FIRST_ABSTRACT))
-            above = await self._references(data_type, ua.ObjectIds.HasSubtype, ua.BrowseDirection.Inverse)
+            above = await self._references(data_type, ua.ObjectIds.HasSubtype, inverse=True)
             data_type = above[0].NodeId if above else None
         return ua.VariantType.Null
 
     async def _below(self, node: ua.NodeId) -> list[ua.ReferenceDescription]:
         if node not in self._children:
-            self._children[node] = await self._references(
-                node, ua.ObjectIds.HierarchicalReferences, ua.BrowseDirection.Forward
-            )
+            self._children[node] = await self._references(node, ua.ObjectIds.HierarchicalReferences)
         return self._children[node]
 
     async def _references(
-        self, node: ua.NodeId, kind: int, direction: ua.BrowseDirection
+        self, node: ua.NodeId, kind: int, *, inverse: bool = False
     ) -> list[ua.ReferenceDescription]:
-        found: list[ua.ReferenceDescription] = await self._session.ask(
-            lambda: self._session.client.get_node(node).get_references(kind, direction)
-        )
-        return found
+        direction = ua.BrowseDirection.Inverse if inverse else ua.BrowseDirection.Forward
+        browse = self._session.client.get_node(node).get_references
+        return list(await self._session.ask(lambda: browse(kind, direction)))

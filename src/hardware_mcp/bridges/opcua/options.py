@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field
 
-from hardware_mcp.bridges.mapping.options import Ends
+from hardware_mcp.bridges.mapping.options import Ends, is_loopback
 from hardware_mcp.model.protocol import Connection
 from hardware_mcp.model.schema import Millis, Name, Scalar, Section
 from hardware_mcp.model.secrets import Secret
@@ -129,7 +129,7 @@ class OpcUaConnection(Connection):
             yield "url", "It needs a `url` such as opc.tcp://oven.lab.example:4840."
         elif "@" in parts.netloc:
             yield "url", "It must not hold a user or password. Give `username` and `password`."
-        elif self.security == "none" and self.password and parts.hostname not in _LOOPBACK:
+        elif self.security == "none" and self.password and not is_loopback(self.url or ""):
             yield "security", "A password goes to another machine only over a secure channel."
         if self.security == "none" and self.server_fingerprint:
             yield "server_fingerprint", "With `security: none` no certificate is checked."
@@ -137,6 +137,3 @@ class OpcUaConnection(Connection):
             yield "certificate", "Give both `certificate` and `private_key`, or neither."
         if self.password and not self.username:
             yield "password", "It needs a `username`."
-
-
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")

@@ -9,12 +9,12 @@ from typing import Any
 from asyncua import ua
 from asyncua.ua.ua_binary import Primitives
 
-from hardware_mcp.bridges.mapping.options import filled
+from hardware_mcp.bridges.mapping.values import filled
 from hardware_mcp.bridges.opcua.machines import POLL_S, Machine, ValueHistory, aborted
 from hardware_mcp.bridges.opcua.nodes import Nodes
 from hardware_mcp.bridges.opcua.options import Program
 from hardware_mcp.bridges.opcua.session import Session, before_command, content
-from hardware_mcp.bridges.opcua.values import decode
+from hardware_mcp.bridges.opcua.values import as_text, decode
 from hardware_mcp.driver import Args, Context, LinkError, OutcomeUnknown, Result
 
 _LADS = "http://opcfoundation.org/UA/LADS/"
@@ -118,14 +118,14 @@ class Runner:
     def _arguments(self, args: Args) -> list[ua.Variant]:
         program = filled(self._program.model_dump(), args)
         template, job, task = (
-            ua.Variant(_text(program[key]), ua.VariantType.String) for key in ("template", "job", "task")
+            ua.Variant(as_text(program[key]), ua.VariantType.String) for key in ("template", "job", "task")
         )
         properties = self._rows(_KEY_VALUE, program["properties"].items())
         samples = self._rows(_SAMPLE_INFO, (each.values() for each in program["samples"]))
         return [template, properties, job, task, samples]
 
     def _rows(self, encoding: int, rows: Iterable[Iterable[Any]]) -> ua.Variant:
-        bodies = (b"".join(Primitives.String.pack(_text(each)) for each in row) for row in rows)
+        bodies = (b"".join(Primitives.String.pack(as_text(each)) for each in row) for row in rows)
         packed = [ua.ExtensionObject(ua.NodeId(encoding, self._namespace), body) for body in bodies]
         return ua.Variant(packed, ua.VariantType.ExtensionObject, is_array=True)
 
@@ -136,7 +136,3 @@ async def _soon(pushed: Callable[[], bool]) -> bool:
             while not pushed():
                 await asyncio.sleep(POLL_S)
     return pushed()
-
-
-def _text(value: Any) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,10 +1,9 @@
 """Reading properties, all at once, and passing on those that the server pushes."""
 
-import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any, cast
+from functools import partial
+from typing import Any, NamedTuple, cast
 
 from asyncua import ua
 
@@ -12,15 +11,14 @@ from hardware_mcp.bridges.opcua.machines import Machine
 from hardware_mcp.bridges.opcua.nodes import Nodes
 from hardware_mcp.bridges.opcua.options import Reading
 from hardware_mcp.bridges.opcua.session import Listener, Session, content, is_good
-from hardware_mcp.bridges.opcua.values import decode
+from hardware_mcp.bridges.opcua.values import as_text, decode
 from hardware_mcp.driver import Value
 from hardware_mcp.driver.interface import Reporter
 
 _SERVER_TIME = ua.NodeId(ua.ObjectIds.Server_ServerStatus_CurrentTime)
 
 
-@dataclass(frozen=True)
-class _Source:
+class _Source(NamedTuple):
     reading: Reading
     nodes: list[ua.NodeId]
     machine: Machine | None = None
@@ -48,9 +46,7 @@ class Readings:
         listeners: dict[ua.NodeId, list[Listener]] = {}
         for name, source in self._sources.items():
             if source.reading.subscribe:
-                listeners.setdefault(source.nodes[0], []).append(
-                    functools.partial(push, name, source.reading)
-                )
+                listeners.setdefault(source.nodes[0], []).append(partial(push, name, source.reading))
         if listeners:
             await self._session.subscribe(listeners)
 
@@ -83,6 +79,4 @@ def _is_fresh(data: ua.DataValue, now: datetime | None, max_age_ms: int) -> bool
 def _meaning(reading: Reading, value: Any) -> Value:
     if value is None or isinstance(value, list):
         return None
-    if not reading.map:
-        return cast(Value, value)
-    return reading.map.get(str(value).lower() if isinstance(value, bool) else str(value))
+    return reading.map.get(as_text(value)) if reading.map else cast(Value, value)

@@ -1,7 +1,6 @@
 """Who is trusted, and who the daemon is, on a secure channel."""
 
 import asyncio
-import os
 import secrets
 import socket
 import threading
@@ -14,6 +13,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from hardware_mcp.bridges.opcua.options import OpcUaConnection
+from hardware_mcp.client.platform import write_private
 from hardware_mcp.driver import LinkError
 from hardware_mcp.model.layout import state_dir
 
@@ -57,7 +57,7 @@ def _load_certificate(file: Path) -> x509.Certificate:
             return x509.load_pem_x509_certificate(data[start:])
         return x509.load_der_x509_certificate(data)
     except ValueError:
-        raise LinkError(f"{file} is no certificate in PEM or DER.", sent=False, lost=True) from None
+        raise LinkError.unreachable(f"{file} is no certificate in PEM or DER.") from None
 
 
 def _application_uri(certificate: x509.Certificate, file: Path) -> str:
@@ -66,7 +66,7 @@ def _application_uri(certificate: x509.Certificate, file: Path) -> str:
             for uri in extension.value.get_values_for_type(x509.UniformResourceIdentifier):
                 return uri
     message = f"{file} names no application URI, which OPC UA wants as a subject alternative name."
-    raise LinkError(message, sent=False, lost=True)
+    raise LinkError.unreachable(message)
 
 
 async def _trusted_certificate(client: Client, where: OpcUaConnection, policy_uri: str) -> bytes:
@@ -76,19 +76,15 @@ async def _trusted_certificate(client: Client, where: OpcUaConnection, policy_ur
     if not chain:
         offered = {str(each.SecurityPolicyUri).rpartition("#")[2].replace("_", "") for each in encrypted}
         message = f"The server does not encrypt with {where.security}. Set `security` in connection.yaml."
-        raise LinkError(
-            f"{message} It offers: {', '.join(sorted(offered)) or 'none'}.", sent=False, lost=True
-        )
+        raise LinkError.unreachable(f"{message} It offers: {', '.join(sorted(offered)) or 'none'}.")
     # The server's own certificate comes first, and DER gives its length in bytes 2 and 3.
     first = chain[: 4 + int.from_bytes(chain[2:4], "big")]
     found = x509.load_der_x509_certificate(first).fingerprint(SHA256())
     if found != bytes.fromhex((where.server_fingerprint or "").replace(":", "")):
-        raise LinkError(
+        raise LinkError.unreachable(
             f"The server's certificate is not {'the one that is ' * bool(where.server_fingerprint)}trusted. "
             "Compare its SHA-256 fingerprint with the instrument's own. If they agree, put "
-            f'`server_fingerprint: "{found.hex(":").upper()}"` in connection.yaml and run `hwmcp apply`.',
-            sent=False,
-            lost=True,
+            f'`server_fingerprint: "{found.hex(":").upper()}"` in connection.yaml and run `hwmcp apply`.'
         )
     return bytes(first)
 
@@ -100,18 +96,14 @@ def _own_key(certificate: Path) -> bytes:
         if not certificate.exists():
             certificate.parent.mkdir(parents=True, exist_ok=True)
             key, uri = cert_gen.generate_private_key(), f"urn:hardware-mcp:{secrets.token_hex(8)}"
-            names = [x509.UniformResourceIdentifier(uri), x509.DNSName(_host())]
+            host = socket.gethostname().encode("idna").decode("ascii")
+            names = [x509.UniformResourceIdentifier(uri), x509.DNSName(host)]
             use = [x509.oid.ExtendedKeyUsageOID.CLIENT_AUTH]
             made = cert_gen.generate_self_signed_app_certificate(
                 key, "Hardware MCP", {}, names, use, days=_VALID_DAYS
             )
-            with open(key_file, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-                file.write(cert_gen.dump_private_key_as_pem(key))
+            write_private(key_file, cert_gen.dump_private_key_as_pem(key).decode("ascii"))
             partial = certificate.with_suffix(".tmp")
             partial.write_bytes(made.public_bytes(Encoding.DER))
             partial.replace(certificate)
         return key_file.read_bytes()
-
-
-def _host() -> str:
-    return socket.gethostname().encode("idna").decode("ascii")

@@ -61,7 +61,7 @@ class Session:
 
     async def open(self) -> None:
         for _, message in self._where.mistakes():
-            raise LinkError(message, sent=False, lost=True)
+            raise LinkError.unreachable(message)
         introduced = False
         try:
             async with asyncio.timeout(_OPEN_TIMEOUT_S):
@@ -71,7 +71,7 @@ class Session:
         except (OSError, ValueError, TypeError, ua.UaError) as error:
             why = str(error).rstrip(".") or "no answer"
             message = f"Cannot open {self._where.url}: {why}.{self._advice(error, introduced)}"
-            raise LinkError(message, sent=False, lost=True) from None
+            raise LinkError.unreachable(message) from None
         self._connected, self._gone = True, None
         self._most_reads = await self.value(_MOST_READS) or 0
 
@@ -92,7 +92,7 @@ class Session:
     async def ask(self, request: Callable[[], Awaitable[T]], *, waits: bool = False) -> T:
         protocol = self.client.uaclient.protocol
         if self._gone or protocol is None or protocol.is_closed:
-            raise LinkError(self._gone or "The server closed the connection.", sent=False, lost=True)
+            raise LinkError.unreachable(self._gone or "The server closed the connection.")
         try:
             async with asyncio.timeout(None if waits else self._timeout_s):
                 return await request()

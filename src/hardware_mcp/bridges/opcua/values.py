@@ -6,7 +6,7 @@ from typing import Any
 
 from asyncua import ua
 
-from hardware_mcp.bridges.mapping.single import as_single
+from hardware_mcp.bridges.mapping.values import as_single
 from hardware_mcp.driver import Refused
 from hardware_mcp.model.errors import quoted
 
@@ -39,6 +39,10 @@ def encode(value: Any, kind: ua.VariantType, what: str) -> ua.Variant:
 
 def decode(variant: ua.Variant) -> Any:
     return _plain(variant.Value, variant.VariantType == Kind.Float)
+
+
+def as_text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _fit(value: Any, kind: ua.VariantType) -> Any:

@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from hardware_mcp.bridges.mapping.driver import MappedDriver
-from hardware_mcp.bridges.mapping.options import Ends, filled
+from hardware_mcp.bridges.mapping.values import filled
 from hardware_mcp.bridges.ros2.options import Call, Ros2Options
 from hardware_mcp.driver import Args, Context, Result, Setup, Value
 from hardware_mcp.driver.instrument import nothing_sent
 from hardware_mcp.driver.worker import WorkerDriver
 
-_NOT_SENT = {"progress_end", *Ends.model_fields}
 _NODE = Path(__file__).with_name("node.py")
 
 
@@ -26,7 +25,7 @@ class Ros2Driver(MappedDriver):
         calls = [(name, call) for name, call in every.items() if call and call.targets]
         mapping = {
             "get": {name: topic.model_dump() for name, topic in options.get.items()},
-            "calls": {name: call.model_dump(exclude=_NOT_SENT) for name, call in calls},
+            "calls": {name: _for_worker(call, options) for name, call in calls},
             "timeout_s": options.timeout_ms / 1000,
             "rest_s": setup.files.safety.e_stop.timeout_ms / 1000,
         }
@@ -57,3 +56,9 @@ class Ros2Driver(MappedDriver):
 
     async def feed(self) -> None:
         await self._worker.feed()
+
+
+def _for_worker(call: Call, options: Ros2Options) -> dict[str, object]:
+    """With the keys of an `Action`, and its timeout settled."""
+    timeout_s = (call.timeout_ms or options.timeout_ms) / 1000
+    return {"result": {}, "progress": None, **call.model_dump(), "timeout_s": timeout_s}

@@ -14,7 +14,7 @@ import uuid
 from collections import deque
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, Callable, NamedTuple
+from typing import Any, Callable
 
 import rclpy
 from action_msgs.msg import GoalStatus, GoalStatusArray
@@ -35,28 +35,6 @@ _ANY_PUBLISHER = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
 _ACTIVE = (GoalStatus.STATUS_ACCEPTED, GoalStatus.STATUS_EXECUTING, GoalStatus.STATUS_CANCELING)
 
 
-class TopicSpec(NamedTuple):
-    """This and `CallSpec` are the sections `Topic` and `Action` of options.py."""
-
-    topic: str
-    type: str
-    field: str
-    max_age_ms: int
-    latched: bool
-
-
-class CallSpec(NamedTuple):
-    topic: str | None
-    service: str | None
-    action: str | None
-    type: str
-    fields: dict[str, Any]
-    success: str | None
-    timeout_s: float
-    result: dict[str, str] = {}
-    progress: str | None = None
-
-
 def uptime_s() -> float:
     """It goes on while the machine sleeps, so that a message from before does not pass for a fresh one."""
     if sys.platform == "win32":
@@ -74,9 +52,9 @@ def wait(holds: Callable[[], object], seconds: float) -> bool:
 
 
 class Listener:
-    """One property's topic."""
+    """One property's topic. Here and below, `spec` has the keys of its section in options.py."""
 
-    def __init__(self, node: Any, spec: TopicSpec) -> None:
+    def __init__(self, node: Any, spec: SimpleNamespace) -> None:
         self._node, self._spec, self._kind = node, spec, messages.load(spec.type)
         messages.pick(self._kind(), spec.field)
         self.name = node.resolve_topic_name(spec.topic)
@@ -108,7 +86,7 @@ class Listener:
 
 
 class Publisher:
-    def __init__(self, node: Any, spec: CallSpec) -> None:
+    def __init__(self, node: Any, spec: SimpleNamespace) -> None:
         self.spec, self.request = spec, messages.load(spec.type)
         self.name = node.resolve_topic_name(spec.topic)
         self._publisher = node.create_publisher(self.request, self.name, 10)
@@ -122,11 +100,11 @@ class Publisher:
         self._publisher.publish(message)
         if not self._publisher.wait_for_all_acked(Duration(seconds=self.spec.timeout_s)):
             raise LinkError(f"The message on {self.name} was not acknowledged.")
-        return Result({}, "acknowledgement")
+        return Result()
 
 
 class Service:
-    def __init__(self, node: Any, spec: CallSpec) -> None:
+    def __init__(self, node: Any, spec: SimpleNamespace) -> None:
         kind = messages.load(spec.type)
         self.spec, self.request = spec, kind.Request
         self.name = node.resolve_service_name(spec.service)
@@ -139,13 +117,13 @@ class Service:
     def send(self, message: Any, ctx: Any = None, progress_end: float = 1) -> Result:
         """A call cannot be cancelled, so a halt waits for its reply too."""
         reply = _answer(self._client.call_async(message), self.name, self.spec.timeout_s)
-        return Result(_outcome(reply, self.name, self.spec), "acknowledgement")
+        return Result(_outcome(reply, self.name, self.spec))
 
 
 class Goals:
     """One ROS action."""
 
-    def __init__(self, node: Any, spec: CallSpec) -> None:
+    def __init__(self, node: Any, spec: SimpleNamespace) -> None:
         kind = messages.load(spec.type)
         self.spec, self.request = spec, kind.Goal
         self.name = node.resolve_topic_name(spec.action)
@@ -296,12 +274,11 @@ class Device:
         problems = []
         for name, spec in self._options["get"].items():
             try:
-                self._listeners[name] = Listener(node, TopicSpec(**spec))
+                self._listeners[name] = Listener(node, SimpleNamespace(**spec))
             except ValueError as error:
                 problems.append(f"For {name}, {error}.")
         for name, keys in self._options["calls"].items():
-            timeout_ms = keys.pop("timeout_ms")
-            spec = CallSpec(**keys, timeout_s=timeout_ms / 1000 if timeout_ms else self._options["timeout_s"])
+            spec = SimpleNamespace(**keys)
             kind = Publisher if spec.topic else Service if spec.service else Goals
             try:
                 self._calls[name] = kind(node, spec)
@@ -345,7 +322,7 @@ def _answer(future: Any, name: str, timeout_s: float) -> Any:
     return future.result()
 
 
-def _outcome(reply: Any, name: str, spec: CallSpec) -> dict[str, Any]:
+def _outcome(reply: Any, name: str, spec: SimpleNamespace) -> dict[str, object]:
     worked = messages.pick(reply, spec.success) if spec.success else getattr(reply, "success", True)
     if not worked:
         raise DeviceFault(f"{name} reported a failure: {_brief(reply)}")

@@ -3,9 +3,8 @@
 from dataclasses import replace
 
 from hardware_mcp.bridges.manual.check import tasks
-from hardware_mcp.bridges.mapping.check import fault_inputs
-from hardware_mcp.bridges.mapping.info import bridge_info
-from hardware_mcp.bridges.screen.check import check_alarms, check_readings, check_writes
+from hardware_mcp.bridges.mapping.check import bridge_info, fault_inputs
+from hardware_mcp.bridges.screen.check import check_section
 from hardware_mcp.bridges.screen.options import GESTURE, LOOK, ScreenConnection, ScreenOptions
 from hardware_mcp.driver import Driver, Setup
 from hardware_mcp.model.capabilities import ActionSpec, Parameter
@@ -66,9 +65,7 @@ INFO = bridge_info(
     ScreenOptions,
     ScreenConnection,
     _create,
-    check_readings,
-    check_writes,
-    check_alarms,
+    check_section,
     extra="screen",
     tailor=_tailor,
     tasks=tasks,

@@ -28,7 +28,7 @@ class Camera:
         try:
             self.picture()
         except Obstructed as why:
-            raise LinkError(str(why), sent=False, lost=True) from None
+            raise LinkError.unreachable(str(why)) from None
 
     def close(self) -> None:
         if self._capture:
@@ -61,7 +61,7 @@ class Camera:
             self._capture.grab()
         found, frame = self._capture.read()
         if not found:
-            raise LinkError("The camera gives no image.", sent=False, lost=True)
+            raise LinkError.unreachable("The camera gives no image.")
         return Image.fromarray(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB))
 
 

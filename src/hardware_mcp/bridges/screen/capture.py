@@ -5,7 +5,6 @@ import io
 import sys
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from PIL.Image import Image
@@ -46,9 +45,7 @@ class Screen:
         return self._surface
 
     async def call(self, function: Callable[..., T], *args: Any, **options: Any) -> T:
-        return await asyncio.get_running_loop().run_in_executor(
-            self._thread, partial(function, *args, **options)
-        )
+        return await asyncio.wrap_future(self._thread.submit(function, *args, **options))
 
     async def open(self) -> None:
         try:
@@ -59,7 +56,7 @@ class Screen:
                 f"A library cannot be loaded ({error}). Install hardware-mcp with its extra `screen`, "
                 "under Python 3.14 or older: its OCR has no build for 3.15."
             )
-            raise LinkError(message, sent=False, lost=True) from None
+            raise LinkError.unreachable(message) from None
 
     def _open(self) -> None:
         connection: ScreenConnection = self._setup.connection
@@ -120,7 +117,7 @@ def _desktop(display: str | None) -> Desktop:
 
         return WindowsDesktop()
     if sys.platform == "darwin":
-        raise LinkError("Windows of macOS cannot be operated. A camera can be read.", sent=False, lost=True)
+        raise LinkError.unreachable("Windows of macOS cannot be operated. A camera can be read.")
     from hardware_mcp.bridges.screen.desktops.x11 import X11Desktop
 
     return X11Desktop(display)

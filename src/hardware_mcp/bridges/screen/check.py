@@ -6,14 +6,21 @@ from collections.abc import Mapping
 from hardware_mcp.bridges.line.check import alteration, value_map
 from hardware_mcp.bridges.line.values import Template
 from hardware_mcp.bridges.manual.check import bounds, entered_property, fields, instruction
-from hardware_mcp.bridges.mapping.check import Found, Keys, arguments, condition, scope, writes
+from hardware_mcp.bridges.mapping.check import Keys, Problems, arguments, condition, scope, writes
 from hardware_mcp.bridges.screen.options import GESTURE, KEY, LOOK, Reading, ScreenOptions, Step, Typed, Write
 from hardware_mcp.model.capabilities import Property, ValueSpec
 from hardware_mcp.model.errors import quoted
 from hardware_mcp.model.protocol import TypeFiles
 
 
-def check_readings(options: ScreenOptions, files: TypeFiles) -> Found:
+def check_section(options: ScreenOptions, files: TypeFiles) -> Problems:
+    yield from _readings(options, files)
+    yield from _writes(options, files)
+    for index, alarm in enumerate(options.alarms):
+        yield from condition(("alarms", index, "when"), alarm.when, scope(files.capabilities))
+
+
+def _readings(options: ScreenOptions, files: TypeFiles) -> Problems:
     for name, spec in files.capabilities.properties.items():
         if (source := options.get.get(name)) is None:
             continue
@@ -39,12 +46,12 @@ def _of_format(source: Reading, spec: Property) -> str | None:
     return None
 
 
-def _region(keys: Keys, region: list[int] | None, options: ScreenOptions) -> Found:
+def _region(keys: Keys, region: list[int] | None, options: ScreenOptions) -> Problems:
     if region and not all(0 < region[axis + 2] <= options.size[axis] - region[axis] for axis in (0, 1)):
         yield keys, "It is written [x, y, width, height], and lies inside `size`."
 
 
-def check_writes(options: ScreenOptions, files: TypeFiles) -> Found:
+def _writes(options: ScreenOptions, files: TypeFiles) -> Problems:
     for taken in options.actions.keys() & {LOOK, GESTURE}:
         yield ("actions", taken), "The driver has an action of this name itself."
     write: Write
@@ -63,7 +70,7 @@ def check_writes(options: ScreenOptions, files: TypeFiles) -> Found:
 
 def _step(
     keys: Keys, step: Step, write: str | None, options: ScreenOptions, files: TypeFiles, *, checked: bool
-) -> Found:
+) -> Problems:
     enterable = {name: each for name, each in options.get.items() if not each.region}
     yield from instruction(keys, step, write, enterable, files)
     yield from condition((*keys, "until"), step.until, scope(files.capabilities, write))
@@ -77,7 +84,7 @@ def _step(
         yield from _region((*keys, key, "within"), sight.within if sight else None, options)
 
 
-def _typed(keys: Keys, step: Step, declared: Mapping[str, ValueSpec], used: set[str]) -> Found:
+def _typed(keys: Keys, step: Step, declared: Mapping[str, ValueSpec], used: set[str]) -> Problems:
     for key in (each for each in step.keys if isinstance(each, str) and not re.fullmatch(KEY, each)):
         valid = "Keys are named like enter, tab, f5 and ctrl+a, and text is written {type: TEXT}."
         yield (*keys, "keys"), f"{quoted(key)} is no key, or one that could leave the window. {valid}"
@@ -93,8 +100,3 @@ def _typed(keys: Keys, step: Step, declared: Mapping[str, ValueSpec], used: set[
         for name, spec in typed:
             if name in declared and (problem := alteration(declared[name], spec, None)):
                 yield (*keys, "keys"), f"{name}: {problem}"
-
-
-def check_alarms(options: ScreenOptions, files: TypeFiles) -> Found:
-    for index, alarm in enumerate(options.alarms):
-        yield from condition(("alarms", index, "when"), alarm.when, scope(files.capabilities))

@@ -7,8 +7,8 @@ from functools import partial
 from itertools import groupby
 from weakref import WeakKeyDictionary
 
-from hardware_mcp.bridges.manual.steps import ManualSteps, partial_failure
-from hardware_mcp.bridges.mapping.check import fault_inputs, scope
+from hardware_mcp.bridges.manual.driver import ManualSteps, partial_failure
+from hardware_mcp.bridges.mapping.check import compiler, fault_inputs
 from hardware_mcp.bridges.screen import gestures
 from hardware_mcp.bridges.screen.capture import Screen
 from hardware_mcp.bridges.screen.desktops import Obstructed
@@ -18,8 +18,7 @@ from hardware_mcp.bridges.screen.sequence import POLL_S, Sequence, Unmet, keystr
 from hardware_mcp.driver import Args, Context, LinkError, Result, Setup, Value
 from hardware_mcp.driver.instrument import offline
 from hardware_mcp.driver.polling import LAG_S, wait_for_signal
-from hardware_mcp.driver.readings import believe
-from hardware_mcp.model.conditions import Condition, compile_condition
+from hardware_mcp.driver.readings import as_reading
 from hardware_mcp.model.errors import DeviceFault, OutcomeUnknown, Refused
 from hardware_mcp.model.instructions import Confirmation
 
@@ -32,10 +31,9 @@ class ScreenDriver:
         self._setup, self._capabilities = setup, setup.files.capabilities
         self._options: ScreenOptions = setup.files.options
         self._screen = Screen(setup)
-        self._manual = ManualSteps(
-            setup, {name: each for name, each in self._options.get.items() if not each.region}
-        )
-        self._conditions: dict[tuple[str, str | None], Condition] = {}
+        entered = {name: each for name, each in self._options.get.items() if not each.region}
+        self._manual = ManualSteps(setup, entered)
+        self._condition = compiler(self._capabilities)
         self._faults: dict[str, str] = {}
         self._fault_inputs = fault_inputs(setup.files)
         self._last: dict[str, Value] = {}
@@ -63,7 +61,7 @@ class ScreenDriver:
                 values[name] = None
             else:
                 report.clear(f"unreadable_{name}")
-                values[name] = believe(self._capabilities.properties[name], value)
+                values[name] = as_reading(self._capabilities.properties[name], value)
         self._last |= values
         self._judge_alarms(values)
         return values
@@ -203,11 +201,6 @@ class ScreenDriver:
         if write and self._faults:
             raise Unmet(" ".join(self._faults.values()))
         return condition.evaluate(values | _named(args))
-
-    def _condition(self, text: str, write: str | None) -> Condition:
-        if (text, write) not in self._conditions:
-            self._conditions[text, write] = compile_condition(text, scope(self._capabilities, write))
-        return self._conditions[text, write]
 
     async def _store_picture(self, name: str, ctx: Context) -> None:
         # A window that is gone has no picture, and a write of the safe state no record to keep one in.

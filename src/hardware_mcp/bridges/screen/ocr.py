@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageDraw, ImageOps
 
 Box = tuple[int, int, int, int]
 """x, y, width and height."""
@@ -43,7 +43,9 @@ def label(text: str) -> str:
 
 def load() -> None:
     """Takes seconds the first time. Raises ImportError."""
-    texts(_sample())
+    sample = Image.new("RGB", (64, 32), "white")
+    ImageDraw.Draw(sample).text((4, 4), "123", fill="black", font_size=20)
+    texts(sample)
 
 
 def line(image: Image.Image) -> tuple[str, float]:
@@ -83,14 +85,6 @@ def _texts(image: Image.Image) -> tuple[Text, ...]:
 
 def _array(image: Image.Image) -> Any:
     return np.ascontiguousarray(np.asarray(image)[:, :, ::-1])
-
-
-def _sample() -> Image.Image:
-    from PIL import ImageDraw
-
-    image = Image.new("RGB", (64, 32), "white")
-    ImageDraw.Draw(image).text((4, 4), "123", fill="black", font_size=20)
-    return image
 
 
 @cache

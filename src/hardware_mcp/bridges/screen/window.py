@@ -101,26 +101,24 @@ class Window:
         found = [p for p in panes if (p.id == self._id if self._id else _fits(p, self._title))]
         if len(found) != 1:
             count = f"{len(found)} windows have" if found else "No window has"
-            raise _needs_a_person(f"{count} the title {quoted(self._title)}.")
+            raise LinkError.unreachable(f"{count} the title {quoted(self._title)}.")
         (own,) = found
         size = tuple(self._options.size)
         if not own.minimised and own.inside[2:] != size:
             message = "The window is {} by {} pixels, and its type was made for {} by {}."
-            raise _needs_a_person(message.format(*own.inside[2:], *size))
+            raise LinkError.unreachable(message.format(*own.inside[2:], *size))
         further = [each for each in panes if each.program == own.program and each.title and each is not own]
         for each in further:
             if not any(_fits(each, title) for title in (*self._options.other_windows, *self.expected)):
-                raise _needs_a_person(f"The program has an unexpected dialog open: {quoted(each.title)}.")
+                raise LinkError.unreachable(
+                    f"The program has an unexpected dialog open: {quoted(each.title)}."
+                )
         if dialog is None:
             return own, panes
         for each in further:
             if _fits(each, dialog):
                 return each, panes
         raise Obstructed(f"The dialog {quoted(dialog)} is not open.")
-
-
-def _needs_a_person(message: str) -> LinkError:
-    return LinkError(message, sent=False, lost=True)
 
 
 def _fits(pane: Pane, title: str) -> bool:

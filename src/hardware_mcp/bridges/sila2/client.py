@@ -78,7 +78,7 @@ class Client(Instrument):
         if self._locking:
             self._call_lock("UnlockServer")
 
-    def read(self, names: list[str]) -> dict[str, Any]:  # type: ignore[override]
+    def read(self, names: list[str]) -> dict[str, object]:  # type: ignore[override]
         values = dict.fromkeys(names)
         for name in names:
             with contextlib.suppress(DeviceFault):
@@ -279,9 +279,8 @@ class Client(Instrument):
             stream = self._stub(command, "{}_Info")(uuid)
             for info in stream:
                 fraction = info.progressInfo.value if info.HasField("progressInfo") else None
-                left = f"{info.estimatedRemainingTime.seconds} s left" * info.HasField(
-                    "estimatedRemainingTime"
-                )
+                estimated = info.HasField("estimatedRemainingTime")
+                left = f"{info.estimatedRemainingTime.seconds} s left" if estimated else ""
                 execution.progress = (fraction, left if info.commandStatus else "waiting")
                 if info.commandStatus in _FINISHED:
                     stream.cancel()
@@ -375,7 +374,7 @@ def _native(kind: Any, value: Any) -> Any:
     return value
 
 
-def _responses(command: Any, answer: Any) -> dict[str, Any]:
+def _responses(command: Any, answer: Any) -> dict[str, object]:
     try:
         return dict(_plain(command.responses.to_native_type(answer)))
     except Exception as error:  # The command has succeeded all the same.

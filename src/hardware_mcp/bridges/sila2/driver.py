@@ -6,8 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from hardware_mcp.bridges.mapping.driver import MappedDriver, require_serial
-from hardware_mcp.bridges.mapping.fields import pick
-from hardware_mcp.bridges.mapping.options import filled
+from hardware_mcp.bridges.mapping.values import filled, pick
 from hardware_mcp.bridges.sila2.options import Call, Halt, Query, SilaOptions, Switch
 from hardware_mcp.bridges.sila2.trust import trust
 from hardware_mcp.driver import Args, Context, DeviceFault, LinkError, Result, Setup, Value
@@ -27,9 +26,9 @@ class SilaDriver(MappedDriver):
     async def open(self) -> None:
         setup, options = self.setup, self._options
         if find_spec("sila2") is None:
-            raise LinkError(missing_module("sila2", "sila2"), sent=False, lost=True)
+            raise LinkError.unreachable(missing_module("sila2", "sila2"))
         for _, message in setup.connection.mistakes():
-            raise LinkError(message, sent=False, lost=True)
+            raise LinkError.unreachable(message)
         # What the worker looks up on connection, each with the name to report if it is missing.
         queries = {**options.get, "the serial number": options.serial}
         constant = {"the halt": options.halt, "the feed": options.feed}

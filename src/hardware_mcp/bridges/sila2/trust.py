@@ -27,7 +27,7 @@ async def trust(where: SilaConnection, lab: Path) -> dict[str, str | None]:
             error, ssl.SSLError | ConnectionResetError
         )
         message = f"No TLS link to {where.host}:{where.port}: {str(error) or 'no answer'}.{advice}"
-        raise LinkError(message, sent=False, lost=True) from None
+        raise LinkError.unreachable(message) from None
     system = "".join(map(ssl.DER_cert_to_PEM_cert, context.get_ca_certs(binary_form=True)))
     return {"roots": own or system, "name": None}
 
@@ -39,7 +39,7 @@ def _authorities(file: Path) -> str:
         pem = data.decode("ascii", "ignore") if b"-----BEGIN" in data else ssl.DER_cert_to_PEM_cert(data)
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=pem)
     except (ssl.SSLError, ValueError):
-        raise LinkError(f"{file} is no certificate in PEM or DER.", sent=False, lost=True) from None
+        raise LinkError.unreachable(f"{file} is no certificate in PEM or DER.") from None
     return pem
 
 
@@ -77,10 +77,8 @@ async def _handshake(where: SilaConnection, context: ssl.SSLContext) -> ssl.SSLO
 
 def _untrusted(certificate: bytes, verdict: str) -> LinkError:
     fingerprint = hashlib.sha256(certificate).digest().hex(":").upper()
-    return LinkError(
+    return LinkError.unreachable(
         f"The server's certificate is {verdict}. If an authority signed it, name that as `ca_file` in "
         "connection.yaml. If it is self-signed, compare its SHA-256 fingerprint with the instrument's own, "
-        f'and put `server_fingerprint: "{fingerprint}"` there. Then run `hwmcp apply`.',
-        sent=False,
-        lost=True,
+        f'and put `server_fingerprint: "{fingerprint}"` there. Then run `hwmcp apply`.'
     )

@@ -62,7 +62,7 @@ class VisaDriver(MappedDriver):
             problem = f"This is the unit {quoted(fields['serial'])}, and instance.md names {quoted(wanted)}."
         else:
             return
-        raise LinkError(problem, sent=False, lost=True)
+        raise LinkError.unreachable(problem)
 
     async def close(self) -> None:
         await self._worker.close()

@@ -213,12 +213,13 @@ class Scpi:
                     session.clear()
                 for command in commands:
                     session.write(command)
-                session.out_of_step = (
-                    False  # Another device clear could take the halt out of the input buffer.
-                )
+                # Another device clear could take the halt out of the input buffer.
+                session.out_of_step = False
                 session.resynchronise()
                 if self._errors():  # They may be older than the halt, which only a second one can tell.
-                    self._send(commands)
+                    for command in commands:
+                        session.write(command)
+                        self._raise_errors(command)
                 if self._options["opc"] != "none":
                     self._await_opc(self._options["timeout_ms"], lambda: None)
 
@@ -243,11 +244,6 @@ class Scpi:
             with contextlib.suppress(LinkError), self._exclusive():
                 return False
         return True
-
-    def _send(self, commands: list[str]) -> None:
-        for command in commands:
-            self._session.write(command)
-            self._raise_errors(command)
 
     def _answer(self, query: str, timeout_ms: int) -> str:
         """An instrument says nothing to a query that it rejects: the reason is in the error queue."""

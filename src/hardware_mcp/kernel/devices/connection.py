@@ -8,7 +8,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple, Protocol
 
 from hardware_mcp.driver.interface import Driver, LinkError, Reporter, Value
-from hardware_mcp.driver.readings import MAX_TEXT, believe
+from hardware_mcp.driver.readings import MAX_TEXT, as_reading
 from hardware_mcp.kernel.tasks import contained, until_set
 from hardware_mcp.model.clock import Clock, uptime_s
 from hardware_mcp.model.devices import Reading
@@ -116,7 +116,7 @@ class Connection:
         at, specs = self.source.clock.stamp(), self._policy.type.properties
         now = uptime_s(), time.time()
         samples = {
-            name: _Sample(Reading(value=believe(specs[name], value), unit=specs[name].unit, at=at), *now)
+            name: _Sample(Reading(value=as_reading(specs[name], value), unit=specs[name].unit, at=at), *now)
             for name, value in values.items()
             if name in specs
         }

@@ -9,7 +9,7 @@ from pathlib import Path
 from hardware_mcp.driver.instrument import BEFORE_COMMAND
 from hardware_mcp.driver.interface import Args, Awaits, Driver, LinkError, Result, Value
 from hardware_mcp.driver.polling import LAG_S, LONGEST_POLL_S, poll, wait_for_signal
-from hardware_mcp.driver.readings import believe_result
+from hardware_mcp.driver.readings import as_result
 from hardware_mcp.driver.shared import Unreadable
 from hardware_mcp.kernel.actions.files import ActionFiles
 from hardware_mcp.kernel.devices.device import Device
@@ -62,7 +62,7 @@ class DriverCall:
         BEFORE_COMMAND.set(self._before_command)
         result = await self._call_driver()
         if result.data:
-            data = believe_result(result.data)
+            data = as_result(result.data)
             files = self._job.files if self._job else None
             result = replace(result, data=await files.bounded(data) if files else data)
         return await self._confirm(result)

@@ -6,7 +6,7 @@ PyLabRobot's own tracking of tips and volumes stays off, so that there is one in
 import asyncio
 import socket
 from pkgutil import resolve_name
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 from pylabrobot import liquid_handling, resources
 from pylabrobot.liquid_handling.backends import LiquidHandlerBackend
@@ -15,10 +15,11 @@ from hardware_mcp.driver import DeviceFault, LinkError, OutcomeUnknown, Refused,
 
 SETTINGS = ("backend", "options", "deck", "slots", "labware", "channel")
 FOOTPRINT = {"size_x": 127.76, "size_y": 85.48, "size_z": 15.0}
+GRID = {"dx": 0, "dy": 0, "dz": 0, "item_dx": 2.5, "item_dy": 2.5, "size_x": 2, "size_y": 2}
 REPLY_S = 15
 
 
-class Step(NamedTuple):
+class PipettingStep(NamedTuple):
     """One of the steps that the inventory has judged."""
 
     do: str
@@ -26,6 +27,14 @@ class Step(NamedTuple):
     labware: str = ""
     well: str = ""
     volume_ul: float = 0
+
+
+class Labware(TypedDict):
+    kind: str
+    form: str
+    rows: int
+    columns: int
+    capacity_ul: float
 
 
 class Declined(Exception):
@@ -105,7 +114,7 @@ class Deck:
         else:
             self.resource = _named("resources", settings.get("deck"), "deck")()
 
-    def arrange(self, slots: dict[str, Any], needed: set[str]) -> None:
+    def arrange(self, slots: dict[str, Labware | None], needed: set[str]) -> None:
         """Show what the inventory has there. What is not `needed` may be of a kind without a definition."""
         for number, (slot, labware) in enumerate(slots.items()):
             kind, old = self._placed.get(slot, (None, None))
@@ -128,14 +137,13 @@ class Deck:
     def well(self, slot: str, name: str) -> Any:
         return self._placed[slot][1].get_item(name)
 
-    def make(self, name: str, labware: dict[str, Any]) -> Any:
+    def make(self, name: str, labware: Labware) -> Any:
         if not self._plain:
             made = _named("resources", self._kinds.get(labware["kind"]), "labware")(name)
             if (made.num_items_y, made.num_items_x) != (labware["rows"], labware["columns"]):
                 raise ValueError(f"{self._kinds[labware['kind']]} has other wells than {labware['kind']}.")
             return made
-        grid = {"num_items_x": labware["columns"], "num_items_y": labware["rows"], "dx": 0, "dy": 0, "dz": 0}
-        grid |= {"item_dx": 2.5, "item_dy": 2.5, "size_x": 2, "size_y": 2}
+        grid = GRID | {"num_items_x": labware["columns"], "num_items_y": labware["rows"]}
         if labware["form"] != "tip_rack":
             wells = resources.create_ordered_items_2d(resources.Well, size_z=10, **grid)
             return resources.Plate(name, ordered_items=wells, **FOOTPRINT)
@@ -192,13 +200,12 @@ class LiquidHandler:
 
     def do_transfer(self, ctx: Any, **judged: Any) -> Result:
         self._carry_out(ctx)
-        steps = _steps(ctx)
-        return Result({"wells": [step.well for step in steps if step.do == "dispense"]}, "signal")
+        return Result({"wells": [step.well for step in _steps(ctx) if step.do == "dispense"]}, "signal")
 
     def do_pick_up_tip(self, ctx: Any, **judged: Any) -> Result:
         self._carry_out(ctx)
-        steps = _steps(ctx)
-        return Result({"tips": steps[0].labware, "well": steps[0].well}, "signal")
+        taken = _steps(ctx)[0]
+        return Result({"tips": taken.labware, "well": taken.well}, "signal")
 
     def do_drop_tip(self, ctx: Any) -> Result:
         return self._carry_out(ctx)
@@ -239,7 +246,7 @@ class LiquidHandler:
                 raise DeviceFault(f"The robot failed to {step.do}: {error!r}"[:500], partial=True) from error
         return Result(confirmed_by="signal")
 
-    def _follow_inventory(self, tip: dict[str, Any] | None) -> None:
+    def _follow_inventory(self, tip: Labware | None) -> None:
         if tip is None:
             self._robot.update_head_state({self._channel: None})
         elif not self._robot.head[self._channel].has_tip:
@@ -254,7 +261,7 @@ class LiquidHandler:
             rack = self._deck.make("worn", tip | {"form": "tip_rack", "rows": 8, "columns": 12})
             self._robot.update_head_state({self._channel: rack.get_tip("A1")})
 
-    def _do(self, step: Step) -> None:
+    def _do(self, step: PipettingStep) -> None:
         robot, channels = self._robot, [self._channel]
         if step.do == "drop_tip":
             self._run(robot.discard_tips(use_channels=channels))
@@ -265,7 +272,7 @@ class LiquidHandler:
         else:
             self._run(getattr(robot, step.do)([well], vols=[step.volume_ul], use_channels=channels))
 
-    def _declined(self, ctx: Any, steps: list[Step], index: int, cause: str) -> DeviceFault:
+    def _declined(self, ctx: Any, steps: list[PipettingStep], index: int, cause: str) -> DeviceFault:
         step, judged = steps[index], len(ctx.inventory["steps"])
         where = f"{step.labware} {step.well}"
         if cause != "clogged":
@@ -285,7 +292,10 @@ class LiquidHandler:
         )
 
 
-def _steps(ctx: Any) -> list[Step]:
+def _steps(ctx: Any) -> list[PipettingStep]:
     """Each slot is named as on this deck, without the device."""
-    steps = (Step(**{key: raw[key] for key in raw.keys() & Step._fields}) for raw in ctx.inventory["steps"])
+    steps = (
+        PipettingStep(**{key: raw[key] for key in raw.keys() & PipettingStep._fields})
+        for raw in ctx.inventory["steps"]
+    )
     return [step._replace(slot=(step.slot or "").rpartition("/")[2]) for step in steps]

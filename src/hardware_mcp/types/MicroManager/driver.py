@@ -335,12 +335,9 @@ class Microscope:
         try:
             core.setProperty(*power, power_mw * per_mw)
             core.waitForDevice(laser["device"])
+            set_mw = float(core.getProperty(*power)) / per_mw
             # Never more than was approved, beyond the rounding of the device's own text.
-            if (
-                not 0.95 * power_mw
-                <= (set_mw := float(core.getProperty(*power)) / per_mw)
-                <= power_mw + 0.005
-            ):
+            if not 0.95 * power_mw <= set_mw <= power_mw + 0.005:
                 message = f"The laser took {set_mw:g} mW for {power_mw:g}, so its shutter was not opened."
                 raise DeviceFault(message, hint="Choose a power that it can give.", code="not_confirmed")
             open_ms = self._expose(ctx, shutter, duration_ms)
@@ -413,9 +410,9 @@ class Microscope:
         return frame, score
 
     def _preset(self, group: str) -> str | None:
-        return (
-            (self.core.getCurrentConfig(group) or None) if group and self.core.isGroupDefined(group) else None
-        )
+        if not (group and self.core.isGroupDefined(group)):
+            return None
+        return self.core.getCurrentConfig(group) or None
 
     def _offered(self, group: str, name: str, what: str, *, fold: bool) -> str:
         presets: list[str] = list(self.core.getAvailableConfigs(group)) if group else []

@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import httpx2
 
@@ -32,14 +32,25 @@ SWITCHES = (
 """A kind of module, the target that it has while a part of it is on, and what switches that part off."""
 
 
-class Run(NamedTuple):
+class Error(TypedDict, total=False):
+    title: str
+    detail: str
+
+
+class Command(TypedDict, total=False):
+    id: str
+    commandType: str
+    params: dict[str, Any]
+    status: str
+    intent: str
+    failedCommandId: str
+    error: Error | None
+
+
+class Run(TypedDict):
     id: str
     status: str
-    errors: str
-
-    @classmethod
-    def of(cls, reply: dict[str, Any]) -> "Run":
-        return cls(reply["id"], reply["status"], details(reply.get("errors") or []))
+    errors: list[Error]
 
 
 class Progress(NamedTuple):
@@ -52,7 +63,7 @@ class Progress(NamedTuple):
     done: int = 0
 
 
-def details(errors: list[dict[str, Any]]) -> str:
+def details(errors: list[Error]) -> str:
     return " ".join(str(each.get("detail") or each.get("title")) for each in errors)[:2000]
 
 
@@ -80,7 +91,7 @@ def needs(analysis: dict[str, Any]) -> dict[str, int | list[dict[str, str]]]:
     }
 
 
-def skipped(commands: list[dict[str, Any]]) -> list[str]:
+def skipped(commands: list[Command]) -> list[str]:
     """The protocol's commands that failed, and that nobody repeated with success during the recovery."""
     repeated = {
         (each.get("failedCommandId"), each["commandType"])
@@ -114,7 +125,7 @@ class Opentrons(Instrument):
         self._ended_s: float | None = None
 
     async def open(self) -> None:
-        health = await self._get("/health")
+        health = await self._request("/health")
         if "robot_model" not in health:
             raise LinkError("This is no Opentrons robot.", sent=False, lost=True)
         serial, wanted = health.get("robot_serial"), self.setup.serial
@@ -128,7 +139,7 @@ class Opentrons(Instrument):
     async def read(self, names: Sequence[str]) -> Mapping[str, Value]:
         values: dict[str, Value] = {"analyzed_protocol": self._analyzed}
         if "door_blocks" in names:
-            door = (await self._get("/robot/door/status"))["data"]
+            door = (await self._request("/robot/door/status"))["data"]
             values["door_blocks"] = door["status"] != "closed" and door["doorRequiredClosedForProtocol"]
         if "modules_on" in names:
             values["modules_on"] = bool(await self._deactivations())
@@ -199,7 +210,7 @@ class Opentrons(Instrument):
         """What moves the robot outside a run. A maintenance run can be ended only between two commands."""
         if maintenance := await self._get_if_there(MAINTENANCE_RUN):
             try:
-                await self._request("DELETE", f"/maintenance_runs/{maintenance['id']}", timeout=WRITE_S)
+                await self._request(f"/maintenance_runs/{maintenance['id']}", "DELETE")
             except DeviceFault:
                 return "a maintenance run"
         for command in await self._get_if_there("/commands?pageLength=1") or ():
@@ -208,16 +219,16 @@ class Opentrons(Instrument):
         return None
 
     async def _stop(self, run: Run) -> None:
-        if run.status not in (*ENDED, "stop-requested"):
+        if run["status"] not in (*ENDED, "stop-requested"):
             try:
-                await self._order(run.id, "stop")
+                await self._order(run["id"], "stop")
             except DeviceFault:
-                run = Run.of((await self._get(f"/runs/{run.id}"))["data"])
-                if run.status not in (*ENDED, "stop-requested", "finishing"):
+                run = (await self._request(f"/runs/{run['id']}"))["data"]
+                if run["status"] not in (*ENDED, "stop-requested", "finishing"):
                     raise
-        while run.status not in ENDED:
+        while run["status"] not in ENDED:
             await asyncio.sleep(0.05)
-            run = Run.of((await self._get(f"/runs/{run.id}"))["data"])
+            run = (await self._request(f"/runs/{run['id']}"))["data"]
         self._elapsed_s(run)
 
     async def _analyze(self, ctx: Context, protocol: Path) -> tuple[str, dict[str, Any]]:
@@ -244,7 +255,7 @@ class Opentrons(Instrument):
     async def _follow(self, ctx: Context, run_id: str, total: int) -> Progress:
         try:
             while True:
-                now = await self._progress(Run.of((await self._watch(f"/runs/{run_id}"))["data"]))
+                now = await self._progress((await self._watch(f"/runs/{run_id}"))["data"])
                 status = now.run_status
                 if status in ENDED:
                     return now
@@ -262,42 +273,42 @@ class Opentrons(Instrument):
     async def _steer(self, order: str) -> Result:
         if (run := await self._current_run()) is None:
             raise Refused("precondition_failed", "The run is over.", hint="Read run_status.")
-        await self._order(run.id, order)
+        await self._order(run["id"], order)
         return Result(confirmed_by="acknowledgement")
 
     async def _progress(self, run: Run) -> Progress:
         # With no cursor, the page is the command that runs or that ran last.
-        page = await self._watch(f"/runs/{run.id}/commands?pageLength=1")
-        errors, current, done = run.errors, "", 0
+        page = await self._watch(f"/runs/{run['id']}/commands?pageLength=1")
+        errors, current, done = details(run.get("errors") or []), "", 0
         for command in page["data"]:
             done = page["meta"]["cursor"] + (command["status"] == "succeeded")
             current = f"{page['meta']['cursor'] + 1} {command['commandType']}"
             if message := (command.get("params") or {}).get("message"):
                 current += f" ({message})"
-            if run.status.startswith("awaiting-recovery") and command.get("error"):
+            if run["status"].startswith("awaiting-recovery") and command.get("error"):
                 errors = details([command["error"]])
-        return Progress(run.status, current, self._elapsed_s(run), errors, done)
+        return Progress(run["status"], current, self._elapsed_s(run), errors, done)
 
     def _elapsed_s(self, run: Run) -> float | None:
         """The robot's own timestamps are left alone, since its clock is often wrong."""
-        if run.id != self._own_run:
+        if run["id"] != self._own_run:
             return None
         now_s = self.setup.clock.monotonic()
-        if run.status in ENDED and self._ended_s is None:
+        if run["status"] in ENDED and self._ended_s is None:
             self._ended_s = now_s
         return round((self._ended_s or now_s) - self._began_s, 1)
 
     async def _current_run(self) -> Run | None:
-        runs = (await self._get("/runs?pageLength=1"))["data"]
-        return next((Run.of(run) for run in runs if run["current"]), None)
+        runs = (await self._request("/runs?pageLength=1"))["data"]
+        return next((run for run in runs if run["current"]), None)
 
-    async def _offsets(self, protocol_id: str) -> list[dict[str, Any]]:
+    async def _offsets(self, protocol_id: str) -> list[object]:
         """Those of its newest run, as when the Opentrons App repeats one. Runs are listed oldest first."""
         runs = [run for run in (await self._watch("/runs"))["data"] if run.get("protocolId") == protocol_id]
         return runs[-1]["labwareOffsets"] if runs else []
 
-    async def _commands(self, run_id: str) -> list[dict[str, Any]]:
-        commands: list[dict[str, Any]] = []
+    async def _commands(self, run_id: str) -> list[Command]:
+        commands: list[Command] = []
         while True:
             page = await self._watch(f"/runs/{run_id}/commands?cursor={len(commands)}&pageLength={PAGE}")
             commands += page["data"]
@@ -305,7 +316,7 @@ class Opentrons(Instrument):
                 return commands
 
     async def _deactivations(self) -> list[tuple[str, str]]:
-        modules = (await self._get("/modules"))["data"]
+        modules = (await self._request("/modules"))["data"]
         return [
             (command, module["id"])
             for kind, target, command in SWITCHES
@@ -323,26 +334,24 @@ class Opentrons(Instrument):
         """A question that is put again until the link counts as lost."""
         while True:
             try:
-                return await self._get(path)
+                return await self._request(path)
             except LinkError as error:
                 if error.lost:
                     raise
             await self._pause_between_polls()
 
-    async def _get(self, path: str) -> dict[str, Any]:
-        return await self._request("GET", path, timeout=REQUEST_S)
-
     async def _get_if_there(self, path: str) -> Any:
-        return (await self._request("GET", path, optional=True, timeout=REQUEST_S)).get("data")
+        return (await self._request(path, optional=True)).get("data")
 
     async def _post(self, path: str, **body: Any) -> dict[str, Any]:
-        return dict((await self._request("POST", path, timeout=WRITE_S, **body))["data"])
+        return dict((await self._request(path, "POST", **body))["data"])
 
     async def _request(
-        self, method: str, path: str, *, optional: bool = False, **options: Any
+        self, path: str, method: str = "GET", *, optional: bool = False, **body: Any
     ) -> dict[str, Any]:
+        timeout_s = REQUEST_S if method == "GET" else WRITE_S
         try:
-            response = await self._http.request(method, path, **options)
+            response = await self._http.request(method, path, timeout=timeout_s, **body)
             answer = dict(response.json())
         except (httpx2.HTTPError, ValueError, TypeError) as error:
             raise self._failure(f"{method} {path} failed: {str(error) or 'no answer in time'}.") from None

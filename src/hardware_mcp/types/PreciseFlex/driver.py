@@ -222,9 +222,8 @@ class PreciseFlex(Instrument):
             raise
 
     async def _grasp(self) -> bool:
-        return await self._command(f"GraspPlate {self._grip_mm:g} {FINGER_SPEED} {self._force_n:g}", 10) == [
-            "-1"
-        ]
+        command = f"GraspPlate {self._grip_mm:g} {FINGER_SPEED} {self._force_n:g}"
+        return await self._command(command, 10) == ["-1"]
 
     async def _require_grip(self, otherwise: str) -> None:
         if not await self._grasp():

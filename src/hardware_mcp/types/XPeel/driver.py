@@ -6,16 +6,7 @@ import time
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 
-from hardware_mcp.driver import (
-    Context,
-    DeviceFault,
-    Instrument,
-    Link,
-    LinkError,
-    Refused,
-    Result,
-    Setup,
-)
+from hardware_mcp.driver import Context, DeviceFault, Instrument, Link, LinkError, Refused, Result, Setup
 from hardware_mcp.model.layout import state_dir
 
 PRESETS = {"standard": 2.5, "adhesive_foil": 5.0, "heat_seal_film": 7.5, "heat_seal_foil": 10.0}
@@ -72,7 +63,7 @@ class XPeel(Instrument):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self._link = Link(setup, unsolicited=self._overhear, last_line=lambda line: line.startswith("*ready"))
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._acting = False
         self._command: str | None = None
         self._panel_until = 0.0
@@ -256,7 +247,7 @@ class XPeel(Instrument):
     async def _query(self, command: str, prefix: str, *, lasting: bool = False) -> str | None:
         """A query's data line; its codes are old. While the unit works, a `lasting` answer is repeated."""
         if not self._acting:
-            async with self._turn:
+            async with self._lock:
                 if not self._panel_in_use:
                     try:
                         lines, _ = await self._exchange(command)
@@ -282,7 +273,7 @@ class XPeel(Instrument):
         """Hold the unit once it has shown that it is idle and in step. Gives its old codes."""
         self._acting = True
         try:
-            async with self._turn:
+            async with self._lock:
                 old: Codes = frozenset()
                 try:
                     if not self._panel_in_use:

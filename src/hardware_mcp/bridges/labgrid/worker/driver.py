@@ -20,12 +20,12 @@ _SWITCHING = ("set_power", "set_io", "set_sd_mux", "set_usb_mux")
 class PlaceDriver:
     def __init__(self, setup: Any) -> None:
         logging.basicConfig(level=logging.WARNING, stream=sys.stderr, format="%(message)s")
-        self._settings, self._operations = vars(setup.connection), Operations()
+        self._operations = Operations(setup.connection)
         self._running: str | None = None
         self.close = self._operations.close
 
     def open(self) -> None:
-        self.act("open", self._settings, None)
+        self.act("open", {}, None)
 
     def act(self, name: str, args: Args, ctx: object) -> Result:
         self._running = name

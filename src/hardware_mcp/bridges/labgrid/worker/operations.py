@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from filelock import FileLock
@@ -17,15 +18,16 @@ from labgrid.binding import BindingState
 from labgrid.driver import PDUDaemonDriver
 from labgrid.util.managedfile import ManagedFile
 
-from hardware_mcp.bridges.labgrid.worker import FLASH_LOCK, strategies
+from hardware_mcp.bridges.labgrid.worker import FLASH_LOCK
 from hardware_mcp.bridges.labgrid.worker.recorder import Recorder
-from hardware_mcp.bridges.labgrid.worker.target import Place, Unable
+from hardware_mcp.bridges.labgrid.worker.target import Place, Unable, forget_state, require_state
 
 _SSH_CONNECT_S = 10.0
 
 
 class Operations:
-    def __init__(self) -> None:
+    def __init__(self, settings: SimpleNamespace) -> None:
+        self._settings, self._folder = settings, Path(settings.folder)
         self._place: Place | None = None
         self._recorder: Recorder | None = None
         self._console_wanted = True
@@ -40,17 +42,8 @@ class Operations:
         assert self._place
         return self._place
 
-    def open(
-        self,
-        place: str,
-        environment: str | None,
-        role: str | None,
-        folder: str,
-        ssh_identity: str | None,
-        flash_script: str | None,
-    ) -> None:
-        self._folder, self._ssh_identity, self._flash_script = Path(folder), ssh_identity, flash_script
-        self._place = Place(place, environment, role)
+    def open(self) -> None:
+        self._place = Place(self._settings.place, self._settings.environment, self._settings.role)
         self._listen_if_there()
 
     def close(self) -> None:
@@ -100,10 +93,9 @@ class Operations:
         self._active("usb_mux", name).set_links(links)
 
     def open_console(self, name: str | None = None) -> None:
-        driver = (
-            self._recorder.driver if self._recorder and name is None else self.place.driver("console", name)
-        )
-        if self._recorder and self._recorder.driver is not driver:
+        current = self._recorder.driver if self._recorder else None
+        driver = current if current and name is None else self.place.driver("console", name)
+        if current and current is not driver:
             self.close_console()
         self._console_wanted = True
         if driver.state is not BindingState.active:
@@ -123,9 +115,9 @@ class Operations:
 
     def transition(self, state: str) -> None:
         strategy = self.place.driver("strategy")
-        strategies.require_state(strategy, state)
+        require_state(strategy, state)
         if not self._strategy_knows:
-            strategies.forget(strategy)
+            forget_state(strategy)
         self._listen_if_there()
         if self._recorder:
             self._recorder.forget()
@@ -165,7 +157,7 @@ class Operations:
     def prepare_flash(self, method: str, image: str, sha256: str) -> None:
         """Make a private copy with the right hash, under a name that the exporter's shell cannot misread."""
         driver = self._active(method)
-        if method == "script" and not (self._flash_script or driver.script):
+        if method == "script" and not (self._settings.flash_script or driver.script):
             raise Unable("Neither flash_script in connection.yaml nor the environment names a script.")
         self._unstage()
         self._staging = Path(tempfile.mkdtemp(prefix="hwmcp-image-"))
@@ -190,7 +182,7 @@ class Operations:
                     driver.write_image(image, partition=int(part) if part else None)
                 else:
                     (there := ManagedFile(image, driver.device)).sync_to_resource()
-                    driver.flash(self._flash_script, [*driver.args, there.get_remote_path()])
+                    driver.flash(self._settings.flash_script, [*driver.args, there.get_remote_path()])
         finally:
             self._unstage()
 
@@ -208,7 +200,7 @@ class Operations:
         ssh = self._ssh = self.place.driver("ssh")
         if ssh.state is BindingState.active and not ssh._check_keepalive():
             self._close_ssh()
-        ssh.keyfile = ssh.keyfile or self._ssh_identity or ""
+        ssh.keyfile = ssh.keyfile or self._settings.ssh_identity or ""
         ssh.connection_timeout = min(ssh.connection_timeout, _SSH_CONNECT_S)
         self._ssh = self._active("ssh")
         return ssh

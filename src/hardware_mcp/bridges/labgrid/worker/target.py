@@ -2,12 +2,14 @@
 
 import os
 import subprocess
+from enum import Enum
 from typing import Any
 
 from labgrid import Environment, Target, target_factory
 from labgrid.exceptions import NoDriverFoundError
 from labgrid.remote.client import find_role_by_place
 from labgrid.resource.remote import RemotePlace
+from labgrid.strategy import GraphStrategy
 
 # For each job: what the environment's driver would be, and the drivers that are tried without one.
 _DRIVERS = {
@@ -92,15 +94,11 @@ class Place:
         fitting: dict[Any, tuple[Any, str]] = {}
         for cls in map(target_factory.class_from_string, _DRIVERS[job][1].split()):
             ((key, accepted),) = cls.bindings.items()
-            kinds = {
-                getattr(each, "__name__", each)
-                for each in (accepted if isinstance(accepted, set) else [accepted])
-            }
+            accepted = accepted if isinstance(accepted, set) else [accepted]
+            kinds = {getattr(each, "__name__", each) for each in accepted}
             for resource in self.target.resources:
-                if kinds & {each.__name__ for each in type(resource).__mro__} and name in (
-                    None,
-                    resource.name,
-                ):
+                is_accepted = any(each.__name__ in kinds for each in type(resource).__mro__)
+                if is_accepted and name in (None, resource.name):
                     fitting.setdefault(resource, (cls, key))
         chosen = [each for each in fitting if each.name == "default"] or list(fitting)
         if job == "strategy":
@@ -117,3 +115,24 @@ class Place:
             return bound
         self.target.set_binding_map({key: chosen[0].name})
         return cls(self.target, name=chosen[0].name)
+
+
+def require_state(strategy: Any, state: str) -> None:
+    """A strategy is a graph, or has a `status` from an enum. One of another kind judges the name itself."""
+    if isinstance(strategy, GraphStrategy):
+        known = list(strategy.states)
+    elif isinstance(status := getattr(strategy, "status", None), Enum):
+        known = [name for name in type(status).__members__ if name != "unknown"]
+    else:
+        return
+    if state not in known:
+        raise Unable(f"The strategy has no state {state}. It has: {', '.join(known)}.")
+
+
+def forget_state(strategy: Any) -> None:
+    """Or it would skip the state in which it believes the board to be, and refuse all after one failure."""
+    strategy.broken = None
+    if isinstance(strategy, GraphStrategy):
+        strategy.invalidate()
+    elif isinstance(status := getattr(strategy, "status", None), Enum):
+        strategy.status = type(status).__members__.get("unknown", status)

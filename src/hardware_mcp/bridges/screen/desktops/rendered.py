@@ -5,9 +5,9 @@ import io
 
 from PIL import Image
 
-from hardware_mcp.bridges.manual.simulated import ask_simulator
 from hardware_mcp.bridges.screen.desktops import Pane
 from hardware_mcp.bridges.screen.ocr import Box
+from hardware_mcp.sim.panel import ask_simulator
 
 TITLE = "simulator"
 _OWN, _DIALOG, _STRANGER = 1, 2, 3

@@ -30,7 +30,7 @@ class X11Desktop:
         self._root = screen.root
         if screen.root_depth != 24 or not self._x.QueryExtension(5, "XTEST").reply().present:
             self.close()
-            raise LinkError(f"The display {self._name} needs XTEST and 24-bit colour.", sent=False, lost=True)
+            raise LinkError.unreachable(f"The display {self._name} needs XTEST and 24-bit colour.")
         self._test = self._link(xtest.key)
         self._atoms = {name: self._x.InternAtom(False, len(name), name).reply().atom for name in _ATOMS}
 

@@ -37,12 +37,8 @@ class VirtualBoard(Simulator):
         self._booting: asyncio.Task[None] | None = None
         self._folder = Path(tempfile.mkdtemp(prefix="hwmcp-labgrid-"))
         self._stack.callback(shutil.rmtree, self._folder, ignore_errors=True)
-        ports = []
-        for serve in (self._serve_http, self._serve_console):
-            server = await asyncio.start_server(serve, "127.0.0.1", 0)
-            self._stack.callback(server.close)
-            ports.append(server.sockets[0].getsockname()[1])
-        self._write_files(f"http://127.0.0.1:{ports[0]}", ports[1])
+        http_port = await self.serve_tcp(self._serve_http)
+        self._write_files(f"http://127.0.0.1:{http_port}", await self.serve_tcp(self._serve_console))
         address = (await self._run("coordinator", r"listening on (\S+)\n", "-l", "127.0.0.1:0"))[1]
         own = ("-n", "virtual", "--hostname", "127.0.0.1")
         await self._run(
@@ -52,8 +48,6 @@ class VirtualBoard(Simulator):
 
     async def stop(self) -> None:
         await super().stop()
-        for console in list(self._consoles):
-            console.close()
         await self._stack.aclose()
 
     @fault
@@ -109,17 +103,13 @@ class VirtualBoard(Simulator):
         return found
 
     async def _serve_http(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        try:
+        with suppress(OSError, asyncio.IncompleteReadError):
             head = (await reader.readuntil(b"\r\n\r\n")).decode()
             length = re.search(r"(?im)^content-length: *(\d+)", head)
             body = await reader.readexactly(int(length[1]) if length else 0)
             method, path = head.split()[:2]
             status, text = await self._answer(method, path.strip("/"), body)
             writer.write(f"HTTP/1.0 {status} -\r\nContent-Length: {len(text)}\r\n\r\n{text}".encode())
-        except (OSError, asyncio.IncompleteReadError):
-            pass
-        finally:
-            writer.close()
 
     async def _answer(self, method: str, what: str, body: bytes) -> tuple[int, str]:
         if method == "GET":
@@ -164,7 +154,6 @@ class VirtualBoard(Simulator):
             pass
         finally:
             self._consoles.discard(writer)
-            writer.close()
 
     def _say(self, data: bytes) -> None:
         for console in self._consoles:

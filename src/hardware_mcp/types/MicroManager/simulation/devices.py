@@ -22,11 +22,11 @@ BRIGHTNESS = {"DAPI": 0.6, "FITC": 1.0, "TRITC": 0.8}
 class Wire:
     def __init__(self, host: str, port: int, lost: Any) -> None:
         self._file = socket.create_connection((host, port), timeout=10).makefile("rw", encoding="ascii")
-        self._turn, self._lost = threading.Lock(), lost
+        self._lock, self._lost = threading.Lock(), lost
 
     def __call__(self, line: str) -> Any:
         try:
-            with self._turn:
+            with self._lock:
                 print(line, file=self._file, flush=True)
                 answer = json.loads(self._file.readline())
         except (OSError, ValueError):

@@ -35,7 +35,7 @@ class PreciseFlexSimulator(LineSimulator):
     _move: tuple[Sequence[float], Sequence[float], float, float] | None = None
     _mishap: str | None = None
     _squeezing_to: float | None = None
-    _turn: asyncio.Lock | None = None
+    _lock: asyncio.Lock | None = None
 
     @fault
     def collide(self) -> None:
@@ -62,8 +62,8 @@ class PreciseFlexSimulator(LineSimulator):
 
     async def _answer(self, line: str) -> None:
         """One command at a time: while one blocks, even a halt has to wait."""
-        self._turn = self._turn or asyncio.Lock()
-        async with self._turn:
+        self._lock = self._lock or asyncio.Lock()
+        async with self._lock:
             self._advance()
             name, *words = line.lower().split() or [""]
             try:

@@ -1,7 +1,6 @@
 """The reference sampler. It takes what is dissolved at the temperature that the world gives the vial."""
 
 import asyncio
-from typing import Any
 
 from hardware_mcp.sim import Contents, LineSimulator, fault
 
@@ -11,7 +10,7 @@ MAX_DRAWN = 1000
 
 class Sampler(LineSimulator):
     guard_closed: bool = True
-    drawn: list[dict[str, Any]] = []
+    drawn: list[dict[str, object]] = []
     """The truth about the latest samples, which no command gives away."""
     _work: asyncio.Task[None] | None = None
     _result = "none"

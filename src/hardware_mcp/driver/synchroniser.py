@@ -22,8 +22,8 @@ class Overtaken(LinkError):
     """A halt was written in the middle of this exchange."""
 
 
-class Step:
-    """Only whoever has the link's turn may wait in here."""
+class Synchroniser:
+    """Only whoever holds the link's lock may wait in here."""
 
     def __init__(
         self, wire: Wire, question: bytes | None, timeout_s: float, gap_s: float, last_line: Test | None
@@ -48,7 +48,7 @@ class Step:
     def write(self, data: bytes, gap_s: float | None) -> None:
         """Nothing that has arrived or begun so far can answer this command."""
         self.wire.lines.clear()
-        self.wire.framer.disown()
+        self.wire.framer.discard_partial()
         self.wire.write(data)
         self.pause(gap_s)
 
@@ -87,7 +87,7 @@ class Step:
             return line
         return None
 
-    async def regain(self) -> None:
+    async def wait_until_ready(self) -> None:
         """Wait until a command may be written."""
         wire = self.wire
         if self.due:
@@ -110,7 +110,7 @@ class Step:
                 return None
         return reply
 
-    async def hear_out(self) -> list[str]:
+    async def read_remaining(self) -> list[str]:
         """Every line that is still on its way."""
         self.mark_out_of_step()
         return await self.resynchronise()
@@ -156,9 +156,10 @@ class Step:
     async def _drain(self, passed: list[str]) -> None:
         wire = self.wire
         give_up = wire.loop.time() + 3 * self._timeout_s
-        while (
-            line := await self._line(max(wire.heard_at, self._out_of_step_at) + self._timeout_s)
-        ) is not None:
+        while True:
+            line = await self._line(max(wire.heard_at, self._out_of_step_at) + self._timeout_s)
+            if line is None:
+                break
             if line:
                 passed.append(line)
             if wire.loop.time() > give_up:
