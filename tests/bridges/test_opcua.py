@@ -81,7 +81,7 @@ async def test_the_example_is_refused_until_each_side_trusts_the_other_and_then_
             assert code(await agent.set(CYCLER, "lid_on", True)) == "succeeded"
         # Nobody asks for it, so it was pushed.
         await eventually(
-            lambda: link(bench, CYCLER).last_known(["lid_c"]).get("lid_c", {}).get("value") == 105
+            lambda: [each.value for each in link(bench, CYCLER).last_known(["lid_c"]).values()] == [105]
         )
         moved = await agent.invoke(CYCLER, "move_drawer", {"position_mm": 40})
         assert (moved["confirmed_by"], moved["result"]) == ("signal", {"Reached": 40})

@@ -46,8 +46,7 @@ class LinkConnection(Connection):
             return self.model_copy(update={"port": ports[0], "usb_serial": None})
         problem = f"{' and '.join(ports)} share" if ports else "No serial port has"
         advice = "Give the `port` in its place." if ports else "`hwmcp scan` lists those that are plugged in."
-        message = f"{problem} the USB serial number {self.usb_serial}. {advice}"
-        raise LinkError.unreachable(message)
+        raise LinkError.unreachable(f"{problem} the USB serial number {self.usb_serial}. {advice}")
 
     def endpoint(self) -> str | None:
         if self.usb_serial and not self.is_tcp:

@@ -59,8 +59,7 @@ class WorkerDriver:
             await self.close()
             if isinstance(error, Exception):
                 why = str(error) or f"It did not open within {OPEN_TIMEOUT_S:g} s."
-                message = f"The driver did not start under {python}. {why}"
-                raise LinkError.unreachable(message) from None
+                raise LinkError.unreachable(f"The driver did not start under {python}. {why}") from None
             raise
         self._opened = True
 
