@@ -35,7 +35,12 @@ LAB_FILES = {
     "class": "Classes/NAME.yaml",
 }
 TYPE_WORDS = {"string": "text", "array": "list", "object": "mapping"}
-PYTHON_MODULES = ("hardware_mcp", "hardware_mcp.driver", "hardware_mcp.sim")
+PYTHON_MODULES = ("hardware_mcp", "hardware_mcp.driver", "hardware_mcp.sim", "hardware_mcp.plugin")
+PLUGIN_BASICS = {
+    *("PlanStep", "Operation", "LabwareOperation", "PlanBuilder", "invalid", "quantity"),
+    *("AnalysisMethod", "Analysis", "FittedParameter", "AnalysedSample"),
+}
+"""Enough for a step and an analysis. An assay's author reads the rest in the code."""
 CONSTRUCTED = ("DeviceFault", "Link", "LinkError", "Refused", "RemoteSimulator")
 """The classes whose constructors users call."""
 
@@ -340,7 +345,7 @@ def drivers_page():
 def plans_page():
     schema = Schema(plan_schema())
     step = schema.document["properties"]["operation_sequence"]["items"]
-    classes = {each["name"]: each["classes"] for each in plan_operations(())}
+    classes = {each.name: each.classes for each in plan_operations(())}
     kinds = {each["properties"]["step"]["const"]: each for each in step["oneOf"]}
     yield "# Plans"
     yield (
@@ -381,6 +386,8 @@ def python_page():
         yield f"## {module.__name__}"
         elsewhere = set() if module.__name__ == "hardware_mcp" else set(import_module("hardware_mcp").__all__)
         defined = {n: v for n, v in public.items() if n not in elsewhere and is_defined_here(v)}
+        if module.__name__ == "hardware_mcp.plugin":
+            defined = {name: value for name, value in defined.items() if name in PLUGIN_BASICS}
         yield (
             f"It also exports {code(*others)}." if (others := [n for n in public if n not in defined]) else ""
         )
@@ -430,7 +437,9 @@ def members(cls, documented):
                 is_text = isinstance(following, ast.Expr) and isinstance(following.value, ast.Constant)
                 found.setdefault(node.target.id, (node.target.id, following.value.value if is_text else ""))
     return [
-        (code(text), about) for name, (text, about) in found.items() if not name.startswith(("_", "model_"))
+        (code(text), about)
+        for name, (text, about) in found.items()
+        if not name.startswith(("_", "model_", "to_json"))
     ]
 
 

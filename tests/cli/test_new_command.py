@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,46 +13,19 @@ from mcp import Client, StdioServerParameters
 
 import hardware_mcp
 from hardware_mcp.cli import registry
+from tests.bridges.howto import section
 from tests.support.daemon import HWMCP, Daemon
 from tests.support.labs import make_lab
-
-OPERATION = '''
-from hardware_mcp.api.operation import READS, Request, operation
-from hardware_mcp.api.service import Service
-from hardware_mcp.model.access import Caller
-from hardware_mcp.model.record import Result
-
-
-class GreetRequest(Request):
-    """Greet somebody."""
-
-    name: str
-
-
-class Greeting(Result):
-    text: str
-
-
-@operation("viewer", tool=READS)
-async def greet(service: Service, caller: Caller, request: GreetRequest) -> Greeting:
-    return Greeting(text=f"{caller.name} greets {request.name}")
-'''
-COMMAND = '''
-from hardware_mcp.cli.command import Call, Outcome, argument, command
-
-
-@command("greet", argument("name"))
-@command("token greet", argument("name"))
-def greet(call: Call) -> Outcome:
-    """Greet somebody."""
-    return Outcome(call.ask("greet", name=call.args.name))
-'''
 
 
 def test_two_new_files_give_a_command_and_a_tool(tmp_path, doser):
     package = shutil.copytree(Path(hardware_mcp.__file__).parent, tmp_path / "site" / "hardware_mcp")
-    (package / "api" / "operations" / "greeting.py").write_text(OPERATION, encoding="utf-8")
-    (package / "cli" / "commands" / "greeting.py").write_text(COMMAND, encoding="utf-8")
+    example = section("architecture.md", "Add an operation")
+    for path, text in re.findall(r"(?s)```python\n# (\S+)\n(.*?)```", example):
+        (package / path).write_text(
+            text.replace("@command(", '@command("token greet", argument("name"))\n@command('),
+            encoding="utf-8",
+        )
     root = make_lab(tmp_path / "lab", {"doser-01": doser.port})
     env = os.environ | {"PYTHONPATH": str(package.parent), "HWMCP_LAB": str(root), "HWMCP_AGENT": "ada"}
 

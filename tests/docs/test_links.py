@@ -35,3 +35,14 @@ def test_both_readmes_and_the_index_lead_to_every_page():
     for start in (*ROOT.glob("README*.md"), index):
         pages = {page for page in PAGES if start != index or page.parent != ROOT}
         assert {page.name for page in pages - {start} - {file for file, _ in links(start)}} == set()
+
+
+def test_the_files_and_functions_that_the_architecture_names_exist():
+    source = ROOT / "src" / "hardware_mcp"
+    names = re.findall(r"`([^`]+)`", prose(ROOT / "docs" / "architecture.md"))
+    paths = [name for name in names if re.fullmatch(r"(?!src)\w+/[\w/]*(\.py)?", name)]
+    assert len(paths) > 30
+    assert [path for path in paths if not (source / path).exists()] == []
+    code = [file.read_text(encoding="utf-8") for file in source.rglob("*.py")]
+    for owner, method in (name.split(".") for name in names if re.fullmatch(r"[A-Z]\w+\.[a-z_]+", name)):
+        assert any(re.search(rf"(?s)class {owner}\b.*def {method}\(", text) for text in code), method
