@@ -30,7 +30,7 @@ from hardware_mcp.model.measurement import AnalysedSample, Analysis, FittedParam
 from hardware_mcp.model.policy import DevicePolicy
 from hardware_mcp.model.schema import Scalar, Section
 from hardware_mcp.plans.assay import Assay, Correction, EndedStep, Locate, ReportParts, RunSnapshot
-from hardware_mcp.plans.builder import PlanBuilder, Setpoint, between
+from hardware_mcp.plans.builder import PlanBuilder, between
 from hardware_mcp.plans.compiled import (
     MAX_STEPS,
     CompiledSample,
@@ -78,7 +78,7 @@ __all__ = [  # noqa: RUF022
     "AnalysisMethod", "Measurement", "Analysis", "FittedParameter", "AnalysedSample",
     # For steps that pipette or heat.
     "pipette", "can_pipette", "pair_wells", "well_name", "well_to_well", "plain_name", "within_limit",
-    "Setpoint", "between", "ROOM_C", "USUAL_TIME_CONSTANT_S",
+    "between", "ROOM_C", "USUAL_TIME_CONSTANT_S",
     # Only for a whole assay: keys at the top of a plan, its samples, and how its results are read.
     "PlanKeys", "Design", "PlannedSample", "Rounds", "WrittenPlan", "WrittenStep", "Report",
     "AlreadyReported", "MAX_STEPS", "evenly_spaced", "require_few_steps",

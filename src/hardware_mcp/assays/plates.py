@@ -86,7 +86,7 @@ class MovePlate(LabwareOperation):
 
     def compile(self, plan: PlanBuilder) -> None:
         barcode, owner = plan.require_labware(self.labware), self.to.casefold() + "/"
-        slots = [each for name, each in plan.lab.lab.slots.items() if name.startswith(owner)]
+        slots = [each for name, each in plan.lab.policy.slots.items() if name.startswith(owner)]
         slots = slots or [plan.lab.slot(self.to)]
         if plan.lab.labware(barcode).slot in [each.name for each in slots]:
             plan.hold(f"{barcode} is in {self.to} already", 0)

@@ -18,7 +18,6 @@ from hardware_mcp.plugin import (
     PlanBuilder,
     Rpm,
     Seconds,
-    Setpoint,
     between,
     invalid,
     within_limit,
@@ -104,14 +103,14 @@ class HeatEquilibrate(LabwareOperation):
             summary = f"Hold {target_c:g} °C for {self.duration_s:g} s"
             plan.hold(summary, self.duration_s, device, maintain=kept, key=key)
         readings["temperature_c"] = setpoint_c
-        plan.setpoints[barcode] = Setpoint(device, key)
+        plan.setpoints[barcode] = key
         if barcode:
             plan.lab.temperatures[barcode] = {setpoint_c}
 
     @classmethod
     def take_over(cls, plan: PlanBuilder, done: CompiledStep) -> None:
-        if done.state == SAMPLE_READY and done.key and done.device:
-            plan.setpoints[plan.labware(None)] = Setpoint(plan.lab.device(done.device), done.key)
+        if done.state == SAMPLE_READY and done.key:
+            plan.setpoints[plan.labware(None)] = done.key
             plan.set_condition("temperature_c", done.key.target)
 
 

@@ -60,7 +60,7 @@ def facts_of(source: object, declared: Mapping[tuple[str, ...], str]) -> PlanFac
     outline = outline_of(source, Report())
     assert outline is not None
     screen = outline.design if isinstance(outline.design, Screen) else None
-    vials = [each.keys for each in screen.vials.values()] if screen else []
+    vials = [each.keys for each in screen.samples.values()] if screen else []
     preparing = screen.preparing.keys if screen and screen.preparing else None
     sealed = isinstance(preparing, PrepareVials) and bool(preparing.sealed)
     found = PlanFacts([each.name for each in outline.plan.steps], sealed)
@@ -93,7 +93,7 @@ def _effective(
     if screen and number in (screen.prepared_at, screen.dosing and screen.dosing.number):
         for key in (each for each in _PER_VIAL if each in keys):
             usual = keys[key] or (screen.keys.replicates if key == "replicates" else None)
-            keys[key] = [getattr(each.keys, key) or usual for each in screen.vials.values()]
+            keys[key] = [getattr(each.keys, key) or usual for each in screen.samples.values()]
     for key, value in keys.items():
         for each in value if isinstance(value, list) else [value]:
             if isinstance(each, int | float | str) and not isinstance(each, bool):

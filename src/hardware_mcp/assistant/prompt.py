@@ -1,7 +1,7 @@
 """What a model is told about the lab, and the form that it must reply in."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypedDict
 
@@ -146,7 +146,7 @@ def _labware(labware: LabwareSummary, held: dict[str, str]) -> str:
     return f"{labware.barcode} ({', '.join([labware.kind, *contents])})"
 
 
-def _closed(properties: Json, required: list[str]) -> Json:
+def _closed(properties: Mapping[str, object], required: list[str]) -> Json:
     return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
 
 
@@ -176,7 +176,7 @@ def _lean(schema: Json) -> Json:
     return {key: schema[key] for key in ("type", "anyOf", "additionalProperties") if key in schema}
 
 
-def _schema(steps: list[Json]) -> Json:
+def _schema(steps: Sequence[object]) -> Json:
     number = {"type": "number"}
     span = _closed(dict.fromkeys(("from", "to", "step"), number), ["from", "to", "step"])
     sample = _closed(dict.fromkeys(("solvent", "compound", "volume_ul", "mass_mg"), _TEXT), ["solvent"])

@@ -1,7 +1,6 @@
 """What a plan step compiles against. Each method adds primitive steps, which are judged as they are added."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import TypeVar, cast
 
 from hardware_mcp.model.conditions import Condition, compile_condition
@@ -17,14 +16,6 @@ from hardware_mcp.plans.report import AlreadyReported
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Setpoint:
-    """What a device holds labware at."""
-
-    device: DevicePolicy
-    key: KeyParameter
-
-
 class PlanBuilder(Logistics):
     """A step that cannot be compiled raises Refused, which becomes an error of that step."""
 
@@ -38,8 +29,8 @@ class PlanBuilder(Logistics):
         """By sample, where the part that was last drawn from it is."""
         self.measured: set[str] = set()
         """The samples that a step has measured. The check warns of the others."""
-        self.setpoints: dict[str | None, Setpoint] = {}
-        """By barcode."""
+        self.setpoints: dict[str | None, KeyParameter] = {}
+        """By barcode, what a device holds it at."""
         self._notes: dict[type, object] = {}
 
     @property

@@ -13,6 +13,7 @@ from hardware_mcp.model.access import Caller
 from hardware_mcp.model.devices import values_of
 from hardware_mcp.model.errors import Json, Refused, invalid
 from hardware_mcp.model.layout import TWIN_SUFFIX
+from hardware_mcp.model.schema import Scalar
 from hardware_mcp.plans import parser
 from hardware_mcp.plans.campaign import CAMPAIGN, CampaignCheck
 from hardware_mcp.plans.compiled import CompiledPlan
@@ -139,8 +140,8 @@ def _on_twins(outline: Outline, report: Report, requested: bool) -> bool:
 
 async def forecast(kernel: Kernel, caller: Caller, needs: Needs, twins: bool) -> Forecast:
     lab, wanted = kernel.policy, inputs_for(kernel, needs)
-    values: dict[str, Json] = {}
-    troubles: dict[str, Refused] = {}
+    values: dict[str, dict[str, Scalar | None]] = {}
+    blockers: dict[str, Refused] = {}
 
     async def look(name: str) -> None:
         try:
@@ -153,7 +154,7 @@ async def forecast(kernel: Kernel, caller: Caller, needs: Needs, twins: bool) ->
                 await device.connection.ready()
                 values[name] = {}
         except Refused as refusal:
-            troubles[name] = refusal
+            blockers[name] = refusal
 
     await asyncio.gather(*map(look, wanted))
     for device in kernel.devices.with_twins():
@@ -161,10 +162,12 @@ async def forecast(kernel: Kernel, caller: Caller, needs: Needs, twins: bool) ->
             try:
                 device.require_usable()
             except Refused as refusal:
-                troubles[device.policy.name] = refusal
+                blockers[device.policy.name] = refusal
     standing = {device.policy.name: kernel.devices.standing_on(device) for device in kernel.devices}
-    books = kernel.inventory.state_for(caller.name if twins else None).copy()
-    return Forecast(lab, caller, kernel.clock.now(), books, values, troubles, standing, kernel.artifacts.path)
+    inventory = kernel.inventory.state_for(caller.name if twins else None).copy()
+    return Forecast(
+        lab, caller, kernel.clock.now(), inventory, values, blockers, standing, kernel.artifacts.path
+    )
 
 
 def inputs_for(kernel: Kernel, needs: Needs) -> dict[str, set[str]]:

@@ -44,7 +44,7 @@ def compile_plan(emitter: StepEmitter, earlier: CompiledPlan | None, done: Colle
         report.plan = CompiledPlan(
             experiment_id=heading.experiment_id,
             objective=heading.objective,
-            policy_hash=emitter.lab.lab.digest,
+            policy_hash=emitter.lab.policy.digest,
             twins=emitter.twins,
             samples=plan.placed or [],
             leases=leases,
@@ -71,7 +71,7 @@ def _reserved(emitter: StepEmitter, leases: Mapping[str, str]) -> list[str]:
         section, text = name
         if section == "slot":
             return leases.get(emitter.lab.slot(text).device or "") != "step"
-        return section == "labware" or (section == "stock" and emitter.lab.books.get(name) is not None)
+        return section == "labware" or (section == "stock" and emitter.lab.inventory.get(name) is not None)
 
     return [] if emitter.twins else sorted(map(text_of, filter(is_reserved, emitter.relies_on)))
 
@@ -112,9 +112,7 @@ def _compile_steps(plan: PlanBuilder, rounds: Rounds | None) -> None:
                 follows = before(step) if inside else before(step) | last_round
                 step = _at(emitter, step, rounds.parameter, value) if step.number == rounds.start else step
                 ends[step.number] = follows if step.number in at_the_end else _compile(plan, step, follows)
-            last_round = emitter.last_of(
-                {number for step in outline.repeated for number in ends[step.number]}
-            )
+            last_round = emitter.last_of({n for step in outline.repeated for n in ends[step.number]})
         emitter.condition = {}
         for step in at_the_end.values():
             last_round = ends[step.number] = _compile(plan, step, last_round)

@@ -24,7 +24,7 @@ class Consumption:
         """Before the verdict is applied."""
         for name in verdict.change.writes:
             if name[0] == "well":
-                self._before.setdefault(name, self._lab.books.get(name))
+                self._before.setdefault(name, self._lab.inventory.get(name))
         for change in verdict.change.steps:
             self._tips += change.do == "take_tip"
             for unit in self._added if change.do == "add" else ():
@@ -38,7 +38,7 @@ class Consumption:
     def total(self) -> PlanConsumption:
         liquids = defaultdict(float, self._added["volume_ul"])
         for name, before in self._before.items():
-            after = self._lab.books.get(name) or Well()
+            after = self._lab.inventory.get(name) or Well()
             if before and after.volume_ul < before.volume_ul:
                 share = float(1 - after.volume_ul / before.volume_ul)
                 for each in before.contents:

@@ -63,7 +63,7 @@ class StepEmitter:
         """By device, the switch that the plan's end turns off, and the step that turned it on."""
         self.unsettled: dict[tuple[str, str], int] = {}
         """By device and property, the plan step that changed it, if nothing has waited since."""
-        self._rules = LabRules(lab.lab.rules, lab.is_under, lab.sample_name)
+        self._rules = LabRules(lab.policy.rules, lab.is_under, lab.sample_name)
         self._unjudged: set[Finding] = set()
         self._first, self._abandoned = first, abandoned
         self._gate: Requirement | None = None
@@ -178,7 +178,7 @@ class StepEmitter:
         **fields: Any,
     ) -> CompiledStep:
         """A wait or a hold. What stands in the device stays there meanwhile."""
-        scene = Scene(self.lab.lab, self.lab.books, Change(), device)
+        scene = Scene(self.lab.policy, self.lab.inventory, Change(), device)
         return self._add(scene, main, (), kind=kind, summary=summary, **fields)
 
     def _report(self, findings: Iterable[Finding]) -> None:

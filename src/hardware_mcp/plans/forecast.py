@@ -15,8 +15,9 @@ from hardware_mcp.model.policy import Action, DevicePolicy, Interlock, LabPolicy
 from hardware_mcp.model.rules import Rule
 from hardware_mcp.model.schema import Scalar
 from hardware_mcp.plans.compiled import CompiledSample
-from hardware_mcp.safety import gates, inventory, poses, request
+from hardware_mcp.safety import gates, poses, request
 from hardware_mcp.safety.chemistry import ROOM_C
+from hardware_mcp.safety.inventory import evaluate
 from hardware_mcp.safety.inventory_transaction import Change, Transaction, doors, require_door, unmet
 from hardware_mcp.safety.permission import require_action, require_binding, require_permission
 from hardware_mcp.safety.scene import HOPPER, Scene
@@ -35,13 +36,13 @@ class Verdict:
 
 @dataclass
 class Forecast:
-    lab: LabPolicy
+    policy: LabPolicy
     caller: Caller
     now: datetime
-    books: InventoryState
+    inventory: InventoryState
     values: dict[str, Json]
     """By device, for those that could be read."""
-    troubles: Mapping[str, Refused]
+    blockers: Mapping[str, Refused]
     """Why a device would refuse whatever it is asked."""
     standing: Mapping[str, list[tuple[str, Interlock]]]
     find_artifact: Callable[[str], object]
@@ -52,15 +53,15 @@ class Forecast:
     """By barcode, between which temperatures it lies. What is absent is at the room's."""
 
     def __post_init__(self) -> None:
-        self._named = {name.casefold(): each for name, each in self.lab.devices.items()}
+        self._named = {name.casefold(): each for name, each in self.policy.devices.items()}
         self._classes: dict[str, list[DevicePolicy]] = {}
-        for each in self.lab.devices.values():
+        for each in self.policy.devices.values():
             self._classes.setdefault(each.type.card.class_, []).append(each)
 
     def device(self, name: str) -> DevicePolicy:
         if device := self._named.get(name.casefold().removesuffix(TWIN_SUFFIX)):
             return device
-        hint = suggest(name, self.lab.devices)
+        hint = suggest(name, self.policy.devices)
         raise Refused("not_found", f"The lab has no device {quoted(name)}.", hint=hint)
 
     def of_class(self, *classes: str) -> list[DevicePolicy]:
@@ -71,7 +72,7 @@ class Forecast:
 
     def usable(self, device: DevicePolicy) -> bool:
         permitted = not _refusal(lambda: require_permission(self.caller, device, "operate", self.now))
-        return permitted and device.name not in self.troubles
+        return permitted and device.name not in self.blockers
 
     def judge(
         self, device: DevicePolicy, name: str, raw_args: Mapping[str, object], *, is_set: bool
@@ -90,18 +91,18 @@ class Forecast:
                 self.find_artifact(str(value))
         stock_refusal = None
         try:
-            verdict.change = inventory.evaluate(self.books, self.lab, device, action, args)
+            verdict.change = evaluate(self.inventory, self.policy, device, action, args)
         except Refused as refusal:
             if refusal.code != "precondition_failed":
                 raise
             stock_refusal = refusal
         needed = gates.gates_for(device, action, args, self.standing.get(device.name, ()))
         verdict.reads = needed.inputs()
-        ends = (self.troubles.get(end) for end in sorted(verdict.change.devices))
+        ends = (self.blockers.get(end) for end in sorted(verdict.change.devices))
         found = [
             _refusal(lambda: require_action(self.caller, device, action, self.now)),
             _refusal(lambda: request.require_hard_limits(device, action, args)),
-            self.troubles.get(device.name),
+            self.blockers.get(device.name),
             *(each for each in ends if each and each.code != "device_offline"),
             stock_refusal,
             _refusal(lambda: needed.require_open(self.values)) if device.name in self.values else None,
@@ -133,7 +134,7 @@ class Forecast:
 
     def apply(self, verdict: Verdict) -> None:
         """Also after a refusal, so that one mistake is not blamed on every later step."""
-        self.books.apply(verdict.change.writes)
+        self.inventory.apply(verdict.change.writes)
         readings = self.readings(verdict.device)
         readings.update(gates.effects(verdict.action, verdict.args))
         if readings.get(HOPPER) is not None:
@@ -155,7 +156,9 @@ class Forecast:
 
     def scene(self, verdict: Verdict) -> Scene:
         """Before the verdict is applied."""
-        return Scene(self.lab, self.books, verdict.change, verdict.device, verdict.action, verdict.args)
+        return Scene(
+            self.policy, self.inventory, verdict.change, verdict.device, verdict.action, verdict.args
+        )
 
     def sample_name(self, barcode: str, well: str) -> str | None:
         sample = self.samples.get((barcode, well))
@@ -169,7 +172,7 @@ class Forecast:
 
     def barcode(self, name: str) -> str:
         """Of the labware that a plan names by its barcode, or by the slot that it is in by then."""
-        if (slot := self.lab.slots.get(name.casefold())) is None:
+        if (slot := self.policy.slots.get(name.casefold())) is None:
             return self.labware(name).barcode
         if (labware := self.occupant(slot)) is None:
             raise unmet(f"{slot.name} is empty by then.", "Name the labware by its barcode.")
@@ -192,28 +195,28 @@ class Forecast:
         return self._transaction().occupant(slot)
 
     def is_free(self, slot: Slot) -> bool:
-        return self.books.get(key("slot", slot.name)) is None
+        return self.inventory.get(key("slot", slot.name)) is None
 
     def held_by(self, device: DevicePolicy) -> list[str]:
-        occupants = (self.books.get(key("slot", each.name)) for each in self.places(device))
+        occupants = (self.inventory.get(key("slot", each.name)) for each in self.places(device))
         return [each.barcode for each in occupants if each]
 
     def reaches(self, device: DevicePolicy, slot: str | None) -> bool:
-        known = self.lab.slots.get((slot or "").casefold())
+        known = self.policy.slots.get((slot or "").casefold())
         return known is not None and (known.device == device.name or known.name in device.relations.reaches)
 
     def well(self, barcode: str, well: str) -> Well | None:
-        found: Well | None = self.books.get(well_key(barcode, well))
+        found: Well | None = self.inventory.get(well_key(barcode, well))
         return found
 
     def filled(self, barcode: str) -> Iterator[tuple[str, Well]]:
         return ((name, well) for name in self.kind(barcode).wells() if (well := self.well(barcode, name)))
 
     def certain(self, barcode: str, well: str) -> bool:
-        return self.books.uncertain.keys().isdisjoint((well_key(barcode, well), key("labware", barcode)))
+        return self.inventory.uncertain.keys().isdisjoint((well_key(barcode, well), key("labware", barcode)))
 
     def _transaction(self) -> Transaction:
-        return Transaction(self.books, self.lab, {})
+        return Transaction(self.inventory, self.policy, {})
 
 
 def _prepares(action: Action) -> bool:

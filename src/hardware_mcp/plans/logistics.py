@@ -158,8 +158,8 @@ class Logistics:
         lab = self.lab
         taken = [(each.barcode, route) for route in routes if (each := lab.occupant(route[0]))]
         for barcode, route in sorted(taken, key=lambda each: each[0] not in self._origins):
-            origin = lab.lab.slots.get(self._origins.get(barcode, "").casefold())
-            slots = chain([origin] if origin else [], lab.lab.slots.values())
+            origin = lab.policy.slots.get(self._origins.get(barcode, "").casefold())
+            slots = chain([origin] if origin else [], lab.policy.slots.values())
             storage = (each for each in slots if each.device is None and lab.is_free(each))
             away = next(self._routes(barcode, storage), None)
             if away and barcode not in keep and lab.kind(barcode).form not in _FIXTURES:

@@ -108,8 +108,8 @@ class Wait(PlanStep):
         device = plan.lab.device(self.device) if self.device else None
         if device:
             require_binding(plan.lab.caller, device)
-            if trouble := plan.lab.troubles.get(device.name):
-                plan.emitter.refuse(trouble)
+            if blocker := plan.lab.blockers.get(device.name):
+                plan.emitter.refuse(blocker)
         if self.duration_s is not None:
             if self.duration_s:
                 plan.emitter.unsettled.clear()

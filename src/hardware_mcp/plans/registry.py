@@ -73,7 +73,8 @@ class Registry:
         if isinstance(broken := self._load(name), Refused):
             raise Refused(broken.code, broken.message, hint=broken.hint)
         message = f"There is no {self._noun} {quoted(name if written is None else written)}."
-        raise Refused("not_found", message, hint=suggest(name, self.all(base)))
+        unusable = set() if ANALYSES.all(AnalysisMethod) else {"analyze"}
+        raise Refused("not_found", message, hint=suggest(name, self.all(base).keys() - unusable))
 
     def all(self, base: Callable[..., T], among: Container[str] | None = None) -> dict[str, type[T]]:
         """With `among`, no other package is imported than for those names."""

@@ -54,6 +54,7 @@ def _devices(kernel: Kernel, run: Run) -> list[DeviceUsed]:
             DeviceUsed(name=name, type=each.type, serial=each.serial, simulated=run.twins or each.simulated)
             for name, each in locations.items()
         ]
+    found = (kernel.devices.get(name.removesuffix(TWIN_SUFFIX)) for name in run.devices())
     return [
         DeviceUsed(
             name=each.name,
@@ -61,9 +62,7 @@ def _devices(kernel: Kernel, run: Run) -> list[DeviceUsed]:
             serial=each.policy.card.serial,
             simulated=run.twins or each.simulated,
         )
-        for each in filter(
-            None, (kernel.devices.get(name.removesuffix(TWIN_SUFFIX)) for name in run.devices())
-        )
+        for each in filter(None, found)
     ]
 
 
@@ -90,15 +89,14 @@ def of_run(run: Run, parts: Sequence[Run]) -> RunCircumstances:
     devices = list({repr(device): device for each in noted for device in each.devices or ()}.values())
     policies = filter(None, (run.policy.devices.get(name) for name in run.devices()))
     simulated = [each.simulated for each in devices] + [each.simulated for each in policies]
+    simulated += [each.simulated for each in run.state.locations().values()]
     brief = run.brief()
     return RunCircumstances(
         experiment_id=brief.experiment_id,
         status=brief.status,
         finished_at=brief.finished_at,
         objective=run.state.plan.objective,
-        simulated=run.twins
-        or any(simulated)
-        or any(each.simulated for each in run.state.locations().values()),
+        simulated=run.twins or any(simulated),
         lots=list({repr(lot): lot for each in noted for lot in each.lots}.values()),
         devices=devices,
         room=RoomClimate(temperature_c=mean("temperature_c"), humidity_percent=mean("humidity_percent")),

@@ -17,10 +17,12 @@ class _Entry(RunCircumstances, SeriesFindings):
     pass
 
 
-def extent(fact: Json) -> tuple[bool, int, int]:
+def extent(fact: object) -> tuple[int, ...]:
     """How much a stored fact holds. Of two gateways' conclusions on one run, the fuller counts."""
-    entries = fact.get("entries", ())
-    return bool(fact), len(entries), sum(len(each["readings"]) for each in entries)
+    if not fact:
+        return ()
+    entries = RunConclusions.model_validate(fact).entries
+    return len(entries), sum(len(each.readings) for each in entries)
 
 
 def sources(stored: Mapping[str, Json]) -> Iterator[Source]:

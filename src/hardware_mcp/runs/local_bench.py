@@ -113,7 +113,7 @@ class LocalBench:
             device = lab.device(command.device)
             remedy = lab.remedy(lab.judge(device, command.name, dict(command.args), is_set=command.is_set))
             # Most pipettes throw their tip off when they are set up.
-            if remedy and not lab.books.get(key("tip", f"{remedy.device.name}/{TIP}")):
+            if remedy and not lab.inventory.get(key("tip", f"{remedy.device.name}/{TIP}")):
                 return remedy.device.name + TWIN_SUFFIX * self._twins, remedy.action.name
         return None
 

@@ -51,6 +51,7 @@ async def draft_plan(service: Service, caller: Caller, request: DraftPlanRequest
         return propose(model, ask, request.request.strip())
 
     def in_its_place() -> DraftedPlan:
+        """The place is taken until the model has answered, also if the caller has gone."""
         if not places.acquire(blocking=False):
             raise Refused("rate_limited", "The model is drafting other plans.", hint="Try again shortly.")
         try:

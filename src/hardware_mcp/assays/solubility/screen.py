@@ -1,7 +1,6 @@
 """A screen's vials and temperatures, from the plan's keys `samples`, `replicates` and `temperatures`."""
 
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -101,7 +100,7 @@ class Screen(Design):
                 report.error(step.number, "invalid_argument", message, "List a sample for each value.")
 
     @cached_property
-    def vials(self) -> dict[str, PlannedVial]:
+    def samples(self) -> dict[str, PlannedVial]:
         vials, counts = {}, Counter[str]()
         for index, sample in enumerate(self._listed, 1):
             name = sample.name or sample.solvent or sample.compound or f"sample{index}"
@@ -111,20 +110,16 @@ class Screen(Design):
                 vials[f"{name}-{counts[name]}"] = PlannedVial(name, points, replicate=replicate, keys=sample)
         return vials
 
-    @property
-    def samples(self) -> Mapping[str, PlannedSample]:
-        return self.vials
-
     def place(self, lab: Forecast) -> list[CompiledSample]:
         if self.preparing and self.preparing.keys is None:
             raise AlreadyReported
-        if not self.vials:
+        if not self.samples:
             hint = "List samples, or give prepare_vials some solvents."
             raise invalid("The plan has no samples for this step to work on.", hint)
         named, sealed = _key(self.preparing, "labware"), _key(self.preparing, "sealed")
-        rack, wells = stock.free_rack(lab, named, sealed, len(self.vials))
+        rack, wells = stock.free_rack(lab, named, sealed, len(self.samples))
         placed = []
-        for (id_, vial), well in zip(self.vials.items(), wells, strict=False):
+        for (id_, vial), well in zip(self.samples.items(), wells, strict=False):
             compound = stock.as_stocked(lab, vial.keys.compound or _key(self.dosing, "compound"))
             labels = {
                 key: text for key, text in (("solvent", vial.keys.solvent), ("compound", compound)) if text

@@ -117,12 +117,13 @@ class TakeSample(_VialOperation):
         target = self._fresh_well(plan, device, rack)
         plan.load(device, [rack, target.labware], "sample")
         heated = plan.setpoints.get(rack)
-        if heated and not plan.lab.reaches(heated.device, plan.lab.labware(rack).slot):
-            message = f"{rack} has left {heated.device.name}, and is no longer at temperature."
+        heater = plan.lab.device(heated.device) if heated and heated.device else None
+        if heater and not plan.lab.reaches(heater, plan.lab.labware(rack).slot):
+            message = f"{rack} has left {heater.name}, and is no longer at temperature."
             plan.warn("off_temperature", message, "Sample it where it is heated, or set max_delay_s.")
             heated = None
         args = well_to_well(vial.place, target, self.volume_ul)
-        plan.invoke(device, "sample", args, portion=target, key=heated.key if heated else None)
+        plan.invoke(device, "sample", args, portion=target, key=heated)
         plan.portions[vial.id] = target
 
     def _fresh_well(self, plan: PlanBuilder, sampler: DevicePolicy, rack: str) -> Place:
@@ -187,5 +188,5 @@ def _screen(plan: PlanBuilder) -> Screen:
 
 def _keys_of(plan: PlanBuilder, vial: CompiledSample) -> Sample:
     """A vial that is taken over from an earlier plan has none."""
-    planned = _screen(plan).vials.get(vial.id)
+    planned = _screen(plan).samples.get(vial.id)
     return planned.keys if planned else Sample()

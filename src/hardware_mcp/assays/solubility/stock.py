@@ -14,8 +14,8 @@ def free_rack(lab: Forecast, named: str | None, sealed: bool | None, count: int)
     def is_sealed(labware: Labware) -> bool:
         return lab.kind(labware.barcode).max_pressure_bar is not None
 
-    racks = [each for _, each in lab.books.all("labware") if each.slot and each.kind in lab.lab.kinds]
-    if named in lab.lab.kinds:
+    racks = [each for _, each in lab.inventory.all("labware") if each.slot and each.kind in lab.policy.kinds]
+    if named in lab.policy.kinds:
         racks = [each for each in racks if each.kind == named]
     elif named is not None:
         racks = [lab.labware(lab.barcode(named))]
@@ -58,11 +58,11 @@ class Solvents:
 
 def _pure_wells(lab: Forecast) -> dict[str, list[Place]]:
     found: dict[str, list[Place]] = {}
-    for name, well in lab.books.all("well"):
+    for name, well in lab.inventory.all("well"):
         barcode, _, position = name.partition(":")
         labware = lab.labware(barcode)
         names = {plain_name(each.substance or "") for each in well.contents}
-        usable = labware.slot and labware.kind in lab.lab.kinds and lab.kind(barcode).form != "waste"
+        usable = labware.slot and labware.kind in lab.policy.kinds and lab.kind(barcode).form != "waste"
         if usable and len(names) == 1 and well.volume_ul and (labware.barcode, position) not in lab.samples:
             found.setdefault(names.pop(), []).append(Place(labware=labware.barcode, well=position))
     for places in found.values():

@@ -63,21 +63,21 @@ class RunHost:
         kernel, cursor = self._kernel, self._journal.read.last_seq()
         needs = check.Needs(request.devices, request.classes, request.may_change_device)
         lab = await check.forecast(kernel, caller, needs, request.twins)
-        policy = replace(lab.lab, devices=dict(lab.lab.devices))
+        policy = replace(lab.policy, devices=dict(lab.policy.devices))
         edition = str(hash((policy.digest, *((name, one.digest) for name, one in policy.devices.items()))))
         speeds = {name: kernel.devices.real(name).clock.speed for name in check.inputs_for(kernel, needs)}
 
         def survey() -> wire.BenchSurvey:
-            items = ((section, *item) for section in get_args(Section) for item in lab.books.all(section))
+            items = ((section, *item) for section in get_args(Section) for item in lab.inventory.all(section))
             return wire.BenchSurvey(
                 edition=edition,
                 policy=None if edition == request.have else policies.packed(policy),
                 cursor=cursor,
                 speeds=speeds,
                 readings=lab.values,
-                troubles={name: ErrorInfo.of(refusal) for name, refusal in lab.troubles.items()},
+                troubles={name: ErrorInfo.of(refusal) for name, refusal in lab.blockers.items()},
                 inventory=list(items),
-                uncertain=[(*key, action_id) for key, action_id in lab.books.uncertain.items()],
+                uncertain=[(*key, action_id) for key, action_id in lab.inventory.uncertain.items()],
                 grants=list(caller.grants),
                 may_approve=self._may_approve(caller),
                 since=self._since,
