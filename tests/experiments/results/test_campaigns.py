@@ -162,3 +162,18 @@ async def test_a_wrong_campaign_starts_nothing(bench):
         assert code(await bench.operator("start_run", run_id="r", plan=wrong))[0] == "refused"
     largest = campaign(max_runs=500, batch=50, factors={"celsius": [20] * 50})
     assert (await bench.agent("check_plan", plan=plan(*STEPS, campaign=largest)))["step_count"] == 500
+
+
+async def test_another_gateways_facts_lose_no_veto_and_no_conclusion(bench):
+    await begin(bench, *STEPS, campaign=campaign())
+    await outcome(bench)
+    results = bench.service.results
+    await results.remember()
+    drawn = results.fact("conclusion", "r")
+    assert len(drawn["entries"]) == 1
+    for other in ({}, drawn | {"entries": [], "objective": "A longer text. " * 500}):
+        results.learn("conclusion", "r", other)
+    assert results.fact("conclusion", "r") == drawn
+    for celsius in (20, 100.5, 20):
+        results.learn("veto", "r", {"points": [{"celsius": celsius}]})
+    assert results.vetoed("r") == [{"celsius": 20}, {"celsius": 100.5}]
