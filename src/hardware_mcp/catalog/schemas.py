@@ -76,7 +76,7 @@ def _texts() -> dict[str, str]:
     return {name: json.dumps(each, indent=2, ensure_ascii=False) + "\n" for name, each in generate().items()}
 
 
-def _definitions(*models: type[BaseModel]) -> tuple[dict[type[BaseModel], Json], Json]:
+def _definitions(*models: type[BaseModel]) -> tuple[dict[type[BaseModel], dict[str, str]], Json]:
     refs, top = models_json_schema([(each, "validation") for each in models], schema_generator=_Generator)
     return {each: refs[each, "validation"] for each in models}, top["$defs"]
 

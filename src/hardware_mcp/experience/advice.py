@@ -38,7 +38,7 @@ def describe(store: LessonStore, device: DevicePolicy, query: str | None) -> Dev
     )
 
 
-def explaining(store: LessonStore, device: DevicePolicy, record: ActionRecord) -> list[LessonText]:
+def lessons_for(store: LessonStore, device: DevicePolicy, record: ActionRecord) -> list[LessonText]:
     """The entries that concern a record's action or its error, those about the error first."""
     action = record.action.casefold()
     codes = {str(code).casefold() for code in record.result.get("device_codes", ())}

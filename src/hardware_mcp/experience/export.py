@@ -60,7 +60,7 @@ def _during(reader: Reader, own: list[Event]) -> list[Event]:
 
 
 def _brief(event: Event) -> Json:
-    data = event.data if event.number is None else {"status": event.data.get("status")}
+    data = event.data if event.number is None else {"status": event.status}
     return {"seq": event.seq, "at": event.at, "kind": event.kind, "agent": event.agent, "data": data}
 
 

@@ -50,8 +50,8 @@ class Experience:
     async def describe(self, policy: DevicePolicy, query: str | None = None) -> results.DeviceExperience:
         return await self._advise(policy, lambda: advice.describe(self._store, policy, query))
 
-    async def explaining(self, policy: DevicePolicy, record: ActionRecord) -> list[LessonText]:
-        return await self._advise(policy, lambda: advice.explaining(self._store, policy, record))
+    async def lessons_for(self, policy: DevicePolicy, record: ActionRecord) -> list[LessonText]:
+        return await self._advise(policy, lambda: advice.lessons_for(self._store, policy, record))
 
     async def _advise(self, policy: DevicePolicy, choose: Callable[[], T]) -> T:
         """Only a few lessons, which have been parsed already, are looked through on the event loop."""

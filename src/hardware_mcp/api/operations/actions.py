@@ -203,7 +203,7 @@ async def _with_lessons(service: Service, caller: Caller, record: ActionRecord) 
     if record.status in _EXPLAINED:
         with contextlib.suppress(Refused):
             device = service.kernel.visible(caller, record.device)
-            if lessons := await service.experience.explaining(device, record):
+            if lessons := await service.experience.lessons_for(device, record):
                 return record.model_copy(update={"experience": lessons, "experience_notice": NOTICE})
     return record
 

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 
 from hardware_mcp.cli import display
 from hardware_mcp.cli.command import Call, Outcome, argument, command
-from hardware_mcp.client.result_types import PromotionOffer, ProposalList, SearchResults
+from hardware_mcp.client.result_types import LessonPromoted, PromotionOffer, ProposalList, SearchResults
 from hardware_mcp.model.errors import Json
 
 _PARTS = ("phenomenon", "investigation", "conclusion", "recommendation", "source", "concerns")
+_EDITABLE = ("title", *_PARTS)
 _DEVICE = argument("device", metavar="DEV", nargs="?", help="none: the whole lab")
 _ID = argument("id", metavar="ID", help="from `hwmcp experience list`")
 
@@ -63,14 +64,11 @@ def _show_findings(data: Json) -> None:
 @command(
     "experience confirm",
     _ID,
-    *(
-        argument(f"--{part}", metavar="TEXT", help="instead of what was proposed")
-        for part in ("title", *_PARTS)
-    ),
+    *(argument(f"--{part}", metavar="TEXT", help="instead of what was proposed") for part in _EDITABLE),
 )
 def confirm(call: Call) -> Outcome:
     """Make a proposal an entry, with your edits (operator)."""
-    edits = {part: getattr(call.args, part) for part in ("title", *_PARTS)}
+    edits = {part: getattr(call.args, part) for part in _EDITABLE}
     answer = call.ask_as_operator("experience_confirm", id=call.args.id, **edits)
     return Outcome(answer, lambda data: display.say("Added to", f"{data['file']}:", data["title"]))
 
@@ -91,9 +89,7 @@ def promote(call: Call) -> Outcome:
     """Give a type the lessons that several of its units share (operator)."""
     if call.args.id:
         promoted = [call.ask_as_operator("experience_promote", id=call.args.id)]
-        return Outcome(
-            {"promoted": promoted, "offers": call.ask("experience_offers")["offers"]}, _show_promotion
-        )
+        return _promotion(promoted, call.ask("experience_offers")["offers"])
     asking = call.at_terminal and not call.json and not call.args.yes
     if asking or call.args.yes:
         call.need_token()
@@ -101,28 +97,30 @@ def promote(call: Call) -> Outcome:
     for offer in call.ask("experience_offers")["offers"]:
         if asking:
             _show_offer(offer)
-        if call.args.yes or (
-            asking and call.confirm(f"Promote it to every {display.one_line(offer['type'])}?")
-        ):
+        question = f"Promote it to every {display.one_line(offer['type'])}?"
+        if call.args.yes or (asking and call.confirm(question)):
             promoted.append(call.ask("experience_promote", id=offer["id"]))
         else:
             left.append(offer)
-    return Outcome({"promoted": promoted, "offers": left}, _show_promotion)
+    return _promotion(promoted, left)
 
 
 def _show_offer(offer: PromotionOffer) -> None:
     _show_lesson(f"{offer['id']} {offer['type']}:", offer, "titles")
 
 
-def _show_promotion(data: Json) -> None:
-    for each in data["promoted"]:
-        display.say(f"{each['type']} is now version {each['version']}, with:", each["title"])
-    for offer in data["offers"]:
-        _show_offer(offer)
-    if data["offers"]:
-        display.say("An operator promotes one with `hwmcp experience promote ID`.")
-    elif not data["promoted"]:
-        display.say("No two units share a lesson that their type lacks.")
+def _promotion(promoted: list[LessonPromoted], offers: list[PromotionOffer]) -> Outcome:
+    def show(_: object) -> None:
+        for each in promoted:
+            display.say(f"{each['type']} is now version {each['version']}, with:", each["title"])
+        for offer in offers:
+            _show_offer(offer)
+        if offers:
+            display.say("An operator promotes one with `hwmcp experience promote ID`.")
+        elif not promoted:
+            display.say("No two units share a lesson that their type lacks.")
+
+    return Outcome({"promoted": promoted, "offers": offers}, show)
 
 
 @command(
@@ -134,14 +132,14 @@ def _show_promotion(data: Json) -> None:
 def search(call: Call) -> Outcome:
     """Search experience, notes and manuals."""
     args = call.args
-    return Outcome(
-        call.ask("search", query=" ".join(args.words), device=args.device, limit=args.limit), _show_hits
-    )
+    answer = call.ask("search", query=" ".join(args.words), device=args.device, limit=args.limit)
+    return Outcome(answer, _show_hits)
 
 
 def _show_hits(data: SearchResults) -> None:
     for hit in data["results"]:
-        place = f", page {hit['page']}" if hit["page"] else f":{hit['line']}" if hit["line"] else ""
+        line = f":{hit['line']}" if hit["line"] else ""
+        place = f", page {hit['page']}" if hit["page"] else line
         display.say(hit["file"] + place, hit["title"], style="bold")
         display.say("  " + hit["text"].replace("\n", "\n  "))
     if data["more"] or not data["results"]:

@@ -11,7 +11,7 @@ from hardware_mcp.cli.command import Call, Outcome, argument, command
 
 if TYPE_CHECKING:
     from hardware_mcp.model.policy import DevicePolicy, HardwareType
-    from hardware_mcp.onboarding.scan.findings import Finding
+    from hardware_mcp.onboarding.scan.findings import ScanResult
 
 _COLUMNS = ("address", "description", "usb", "usb_serial", "answer", "types", "device", "note")
 
@@ -64,7 +64,7 @@ def _devices(lab: Path | None, *, needed: bool) -> list[DevicePolicy] | None:
         return None
 
 
-def _gather(call: Call) -> list[Finding]:
+def _gather(call: Call) -> list[ScanResult]:
     from hardware_mcp.onboarding.scan import discovery, findings
 
     args = call.args
@@ -77,7 +77,7 @@ def _gather(call: Call) -> list[Finding]:
     return found + (discovery.announced() if args.network else [])
 
 
-def _add(call: Call, lab: Path, found: Sequence[Finding], types: Sequence[HardwareType]) -> list[str]:
+def _add(call: Call, lab: Path, found: Sequence[ScanResult], types: Sequence[HardwareType]) -> list[str]:
     from hardware_mcp.onboarding.scan import instance
 
     added = []
@@ -91,11 +91,11 @@ def _add(call: Call, lab: Path, found: Sequence[Finding], types: Sequence[Hardwa
     return added
 
 
-def _is_new(finding: Finding) -> bool:
+def _is_new(finding: ScanResult) -> bool:
     return len(finding.types) == 1 and not finding.device and not finding.in_use
 
 
-def _hint(call: Call, found: Sequence[Finding], added: Sequence[str]) -> str:
+def _hint(call: Call, found: Sequence[ScanResult], added: Sequence[str]) -> str:
     if added:
         return f"Added {', '.join(added)}. Read the files, tighten the limits, then run `hwmcp apply`."
     if any(map(_is_new, found)):
@@ -107,7 +107,7 @@ def _hint(call: Call, found: Sequence[Finding], added: Sequence[str]) -> str:
     return ""
 
 
-def _show(found: Sequence[Finding], hint: str) -> None:
+def _show(found: Sequence[ScanResult], hint: str) -> None:
     from dataclasses import replace
 
     rows = [replace(finding, note="in use") if finding.in_use else finding for finding in found]

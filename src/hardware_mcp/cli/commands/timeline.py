@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TextIO
 from hardware_mcp.cli import display
 from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command
 from hardware_mcp.model import layout
-from hardware_mcp.model.errors import Json, Refused, invalid, quoted, suggest
+from hardware_mcp.model.errors import Refused, invalid, quoted, suggest
 
 if TYPE_CHECKING:
     from hardware_mcp.journal.reader import Reader
@@ -36,9 +36,8 @@ def export(call: Call) -> Outcome:
     from hardware_mcp.experience import export
 
     args = call.args
-    as_csv = (
-        args.format == "csv" if args.format else bool(args.output and args.output.suffix.lower() == ".csv")
-    )
+    named_csv = args.output is not None and args.output.suffix.lower() == ".csv"
+    as_csv = args.format == "csv" if args.format else named_csv
     if as_csv and call.json and not args.output:
         raise UsageError("CSV and --json cannot share standard output.", hint="Add --output FILE.")
     write = export.write_csv if as_csv else export.write_lines
@@ -133,7 +132,7 @@ def _utf8(out: TextIO) -> TextIO:
     return out
 
 
-def _streamed(call: Call, key: str, rows: Iterable[Json]) -> Outcome:
+def _streamed(call: Call, key: str, rows: Iterable[object]) -> Outcome:
     """The one object of --json, without ever holding it whole."""
     call.stdout.write(f'{{"{key}": [')
     for count, row in enumerate(rows):

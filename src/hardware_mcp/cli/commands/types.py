@@ -10,7 +10,7 @@ from hardware_mcp.cli import display
 from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command, pairs
 from hardware_mcp.client.local import named_agent
 from hardware_mcp.client.platform import user_name
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.errors import Refused
 
 if TYPE_CHECKING:
     from hardware_mcp.conformance.type_test import CaseVerdict, TypeTestReport
@@ -42,13 +42,13 @@ def list_types(call: Call) -> Outcome:
         for each in catalog.list_types(lab)
     ]
     invalid = sorted(type_folders(lab).keys() - {each["name"] for each in types})
-    return Outcome({"types": types, "invalid": invalid}, _show_types)
 
+    def show(_: object) -> None:
+        display.table(_COLUMNS, [[each[column] for column in _COLUMNS] for each in types])
+        if invalid:
+            display.say("Left out for mistakes, which `hwmcp check` lists:", invalid)
 
-def _show_types(data: Json) -> None:
-    display.table(_COLUMNS, [[each[column] for column in _COLUMNS] for each in data["types"]])
-    if data["invalid"]:
-        display.say("Left out for mistakes, which `hwmcp check` lists:", data["invalid"])
+    return Outcome({"types": types, "invalid": invalid}, show)
 
 
 @command("type new", argument("name", metavar="NAME"))
@@ -116,7 +116,7 @@ def generate(call: Call) -> Outcome:
     from hardware_mcp.catalog.yaml_reader import from_text
     from hardware_mcp.onboarding import installer
     from hardware_mcp.onboarding.generator import manual_reader, readers, writer
-    from hardware_mcp.onboarding.generator.draft import Source
+    from hardware_mcp.onboarding.generator.draft import DraftSource
 
     args, lab = call.args, call.root_if_any or Path.cwd()
     if args.piece_chars is not None and args.piece_chars < _MIN_PIECE_CHARS:
@@ -126,7 +126,7 @@ def generate(call: Call) -> Outcome:
     call.if_interrupted = "No type was written."
     installer.free_place(lab, args.name)
     keys = "".join(f"{key}: {value}\n" for key, value in pairs(args.keys).items())
-    source = Source(args.source, lab, args.part, from_text(keys, "--with", []).data())
+    source = DraftSource(args.source, lab, args.part, from_text(keys, "--with", []).data())
     with display.progress("Reading") as progress:
         draft = readers.read(source, args.encoding, args.piece_chars or manual_reader.PIECE_CHARS, progress)
     hint = f"It runs only on its simulator until `hwmcp type review {args.name}`."

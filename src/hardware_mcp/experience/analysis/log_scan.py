@@ -9,7 +9,7 @@ from datetime import datetime
 from hardware_mcp.experience.analysis import gaps
 from hardware_mcp.experience.analysis.failures import Failures
 from hardware_mcp.experience.analysis.finding import Finding, LogPosition, in_words
-from hardware_mcp.experience.analysis.slowdown import Slowing
+from hardware_mcp.experience.analysis.slowdown import Slowdowns
 from hardware_mcp.experience.analysis.stats import is_number
 from hardware_mcp.experience.analysis.targets import HeldTarget, pairs
 from hardware_mcp.experience.results import LogFinding
@@ -66,7 +66,7 @@ class _Scan:
         self.actions = 0
         self._type = type_
         self._failures = Failures()
-        self._slowing = Slowing(speed)
+        self._slowdowns = Slowdowns(speed)
         self._pairs = list(pairs(type_))
         self.holds = [
             HeldTarget(type_, pair, speed)
@@ -108,7 +108,7 @@ class _Scan:
             hold.finish()
         for pair in self._pairs:
             yield from gaps.findings(pair)
-        yield from self._slowing.findings()
+        yield from self._slowdowns.findings()
 
     def _interrupts(self, event: Event) -> bool:
         if event.kind == EventKind.LEASE_ENDED:
@@ -149,7 +149,7 @@ class _Scan:
         value = args.get("value") if action.is_set else None
         choice = f" = {in_words(value)}" if isinstance(value, bool | str) else ""
         self._failures.step(f"set {action.name}{choice}" if action.is_set else action.name, action.name)
-        self._slowing.add(action.name, position, record.duration_s, args)
+        self._slowdowns.add(action.name, position, record.duration_s, args)
         if hold := self._held.get(action.name):
             hold.add_outcome(record, position)
             return

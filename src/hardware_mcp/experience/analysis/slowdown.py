@@ -29,7 +29,7 @@ class _Run:
         return abs(value - before) if is_number(value) and is_number(before) else 0.0
 
 
-class Slowing:
+class Slowdowns:
     def __init__(self, speed: float) -> None:
         self._least_s = _LEAST_S * speed
         self._runs: dict[str, Sample[_Run]] = defaultdict(lambda: Sample(2000))

@@ -1,5 +1,6 @@
 """An OPC UA address space, as much of it as a draft needs, and how a nodeset file gives one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -24,24 +25,17 @@ _HIERARCHY = ("i=35", "i=46", "i=47", "i=49", "i=17604")
 _MAX_SUPERTYPES = 32
 
 
-@dataclass(frozen=True)
-class Argument:
-    name: str
-    kind: str | None
-    description: str
-
-
 @dataclass(eq=False)
 class Node:
     name: str
     node_class: str
-    """Object, ObjectType, Variable or Method."""
+    """Object, ObjectType, Variable, Method or Argument."""
     description: str = ""
     kind: str | None = None
-    """Of a variable that holds one number, boolean or text."""
+    """Of a variable or argument that holds one number, boolean or text."""
     writable: bool = False
     value: Any = None
-    """Of a variable that describes its parent: a text, a range's two ends, or a list of `Argument`."""
+    """Of a variable that describes its parent: a text, a range's two ends, or a method's arguments."""
     children: list["Node"] = field(default_factory=list, repr=False)
 
     def child(self, name: str) -> "Node | None":
@@ -92,7 +86,7 @@ def from_nodeset(nodeset: Element) -> tuple[Node, list[Node]]:
     return objects, [each for each in nodes.values() if each.node_class == "ObjectType"]
 
 
-def _node(element: Element, kind_of: Any) -> Node:
+def _node(element: Element, kind_of: Callable[[str, str], str | None]) -> Node:
     index, colon, name = element.get("BrowseName", "").partition(":")
     node = Node(name if colon and index.isdecimal() else index + colon + name, element.tag[2:])
     node.description = text_of(element, "Description")
@@ -102,10 +96,11 @@ def _node(element: Element, kind_of: Any) -> Node:
         node.value = tuple(float(text_of(span, end) or 0) for end in ("Low", "High"))
     elif node.name == "InputArguments":
         node.value = [
-            Argument(
+            Node(
                 text_of(each, "Name"),
-                kind_of(text_of(each, "DataType/Identifier"), text_of(each, "ValueRank") or "-1"),
+                "Argument",
                 text_of(each, "Description/Text"),
+                kind_of(text_of(each, "DataType/Identifier"), text_of(each, "ValueRank") or "-1"),
             )
             for each in element.iterfind("Value//Argument")
         ]

@@ -16,7 +16,7 @@ MAX_CAPABILITIES = 500
 
 
 @dataclass(frozen=True)
-class Source:
+class DraftSource:
     location: str
     """A file's path, or a server's address."""
     lab: Path

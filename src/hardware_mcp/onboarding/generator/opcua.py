@@ -1,11 +1,10 @@
 """The variables, methods and LADS state machines under one node of an OPC UA address space."""
 
-import math
 from collections import Counter, deque
 from collections.abc import Sequence
 
 from hardware_mcp.model.errors import invalid, quoted, suggest
-from hardware_mcp.onboarding.generator.address_space import Argument, Node
+from hardware_mcp.onboarding.generator.address_space import Node
 from hardware_mcp.onboarding.generator.draft import Action, Draft, Edit, Origin, Property, Value
 from hardware_mcp.onboarding.generator.names import free_name, unit_of
 
@@ -109,7 +108,7 @@ class _Walk:
         return self._draft.free_name(*(" ".join(words[-count:]) for count in (2, 3, 4)))
 
     def _identity(self, node: Node, path: Path) -> None:
-        if node.name == "SerialNumber" and (not path[:-1] or path[:-1] == ("Identification",)):
+        if node.name == "SerialNumber" and (path[:-1] in ((), ("Identification",))):
             self._draft.options["serial"] = {"node": "/".join(path)}
         elif node.name == "Manufacturer" and isinstance(node.value, str):
             self._draft.vendor = self._draft.vendor or node.value
@@ -148,9 +147,7 @@ class _Walk:
         span = node.fact("EURange")
         # A server gives 0 to 0 for a range that nobody has filled in.
         if value.numeric and isinstance(span, tuple) and span[0] < span[1]:
-            value.min, value.max = (
-                each if abs(each) < 1e38 and math.isfinite(each) else None for each in span
-            )
+            value.min, value.max = (each if abs(each) < 1e38 else None for each in span)
             value.origin = Origin(where=f"{where}/EURange", quote=f"Low {span[0]:.15g}, High {span[1]:.15g}")
         wire = {"node": where}
         settable = node.writable and node.name not in _MEASURED
@@ -161,16 +158,15 @@ class _Walk:
 
     def _method(self, node: Node, path: Path) -> None:
         where = "/".join(path)
-        inputs: list[Argument] = node.fact("InputArguments") or []
+        inputs: list[Node] = node.fact("InputArguments") or []
         if (node.child("InputArguments") and not inputs) or any(each.kind is None for each in inputs):
             self._draft.left_out.append(f"{where} (takes more than numbers, booleans and text).")
             return
         parameters: dict[str, Value] = {}
         arguments: dict[str, str] = {}
         for each in inputs:
-            parameters[name := free_name(parameters, each.name)] = Value(
-                str(each.kind), None, each.description
-            )
+            name = free_name(parameters, each.name)
+            parameters[name] = Value(str(each.kind), None, each.description)
             arguments[each.name] = f"args.{name}"
         wire = {"method": where} | ({"arguments": arguments} if arguments else {})
         origin = Origin(where=where, quote=f"{node.name}({', '.join(arguments)}) {node.description}")

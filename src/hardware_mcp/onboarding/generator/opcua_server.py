@@ -9,7 +9,7 @@ from asyncua import Client, ua
 from hardware_mcp.bridges.opcua.options import OpcUaConnection
 from hardware_mcp.bridges.opcua.security import secure
 from hardware_mcp.model.errors import Refused
-from hardware_mcp.onboarding.generator.address_space import KINDS, SERVER, Argument, Node
+from hardware_mcp.onboarding.generator.address_space import KINDS, SERVER, Node
 from hardware_mcp.onboarding.generator.opcua import PASSED_OVER
 
 MAX_NODES = 20_000
@@ -26,9 +26,8 @@ async def browse(where: OpcUaConnection, lab: Path, part: str | None) -> Node:
     async with client:
         limit = client.get_node(ua.ObjectIds.Server_ServerCapabilities_OperationLimits_MaxNodesPerRead)
         most = (await limit.read_data_value(raise_on_bad_status=False)).Value
-        return await _Browser(client, most and most.Value).tree(
-            [step for step in (part or "").split("/") if step]
-        )
+        steps = [step for step in (part or "").split("/") if step]
+        return await _Browser(client, most and most.Value).tree(steps)
 
 
 class _Browser:
@@ -84,7 +83,12 @@ class _Browser:
             return value.Low, value.High
         if isinstance(value, list):
             return [
-                Argument(each.Name, await self._kind(each.DataType, each.ValueRank), _text(each.Description))
+                Node(
+                    each.Name,
+                    "Argument",
+                    _text(each.Description),
+                    await self._kind(each.DataType, each.ValueRank),
+                )
                 for each in value
                 if hasattr(each, "DataType")  # What asyncua decodes is not its own ua.Argument.
             ]

@@ -17,7 +17,7 @@ from hardware_mcp.onboarding.generator import (
     sila,
     xml_reader,
 )
-from hardware_mcp.onboarding.generator.draft import Draft, Source
+from hardware_mcp.onboarding.generator.draft import Draft, DraftSource
 from hardware_mcp.onboarding.generator.manual_text import content_of, pages_of
 
 MAX_CODE_BYTES = 2 * 10**6
@@ -26,7 +26,9 @@ _MANUALS = (".pdf", ".html", ".htm", ".txt", ".md", ".rst", "")
 _TABLES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls")
 
 
-def read(source: Source, encoding: str | None, piece_chars: int, progress: manual_reader.Progress) -> Draft:
+def read(
+    source: DraftSource, encoding: str | None, piece_chars: int, progress: manual_reader.Progress
+) -> Draft:
     if len(source.parts) > 1 and not source.location.startswith("sila2://"):
         raise invalid("Only a SiLA 2 server takes several parts.", "Give --part once.")
     if source.location.startswith(servers.SCHEMES):

@@ -16,7 +16,7 @@ from hardware_mcp.model.errors import Refused, invalid, quoted
 from hardware_mcp.model.protocol import Connection
 from hardware_mcp.model.secrets import scrub
 from hardware_mcp.onboarding.generator import mcp_tools, opcua, sila, xml_reader
-from hardware_mcp.onboarding.generator.draft import Draft, Source
+from hardware_mcp.onboarding.generator.draft import Draft, DraftSource
 from hardware_mcp.onboarding.generator.names import one_line
 from hardware_mcp.onboarding.generator.provenance import to_yaml
 
@@ -29,7 +29,7 @@ _WITH = "To generate a type, give each key of connection.yaml as --with KEY=VALU
 C = TypeVar("C", bound=Connection)
 
 
-def _connection(server: Source, kind: type[C], **keys: object) -> C:
+def _connection(server: DraftSource, kind: type[C], **keys: object) -> C:
     try:
         where = kind.model_validate({**server.keys, **keys})
     except ValidationError as failure:
@@ -40,7 +40,7 @@ def _connection(server: Source, kind: type[C], **keys: object) -> C:
     return where
 
 
-def read(server: Source) -> Draft:
+def read(server: DraftSource) -> Draft:
     reader = {"sila2": _sila, "opc.tcp": _opcua}.get(server.location.partition(":")[0], _mcp)
 
     async def within_limit() -> Draft:
@@ -65,7 +65,7 @@ def read(server: Source) -> Draft:
         raise Refused("unavailable", message, hint=_WITH) from None
 
 
-async def _opcua(server: Source) -> Draft:
+async def _opcua(server: DraftSource) -> Draft:
     from hardware_mcp.onboarding.generator.opcua_server import browse
 
     where = _connection(server, OpcUaConnection, url=server.location)
@@ -76,7 +76,7 @@ async def _opcua(server: Source) -> Draft:
     return draft
 
 
-async def _sila(server: Source) -> Draft:
+async def _sila(server: DraftSource) -> Draft:
     address = urlsplit(server.location)
     where = _connection(server, SilaConnection, host=address.hostname, port=address.port or 50052)
     tls = await trust(where, server.lab) if where.tls else None
@@ -122,7 +122,7 @@ def _definitions(where: SilaConnection, tls: dict[str, str | None] | None) -> li
         return [ask("GetFeatureDefinition", name)[0] for name in names]
 
 
-async def _mcp(server: Source) -> Draft:
+async def _mcp(server: DraftSource) -> Draft:
     key = "program" if server.location.startswith("mcp:") else "url"
     where = _connection(server, McpConnection, **{key: server.location.removeprefix("mcp:")})
     async with connect(where, server.lab, read_timeout_s=_ANSWER_S) as client:

@@ -7,14 +7,14 @@ from typing import Any
 
 from hardware_mcp.driver.worker_transport import missing_module
 from hardware_mcp.model.errors import Refused
-from hardware_mcp.onboarding.scan.findings import Finding
+from hardware_mcp.onboarding.scan.findings import ScanResult
 
 LISTEN_S = 3.0
 _SERVICES = {"_sila._tcp.local.": "sila2", "_opcua-tcp._tcp.local.": "opcua"}
 _LOCAL = ("USB", "GPIB", "PXI", "VXI")
 
 
-def visa_resources(library: str, *, network: bool) -> list[Finding]:
+def visa_resources(library: str, *, network: bool) -> list[ScanResult]:
     """Serial resources are left to the list of ports."""
     try:
         import pyvisa
@@ -31,7 +31,7 @@ def visa_resources(library: str, *, network: bool) -> list[Finding]:
         raise Refused("unavailable", f"VISA cannot list its resources: {error}", hint=hint) from None
     keys = {"library": library} if library else {}
     return [
-        Finding(name, {"resource": name, **keys}, "visa", usb=_usb_ids(name))
+        ScanResult(name, {"resource": name, **keys}, "visa", usb=_usb_ids(name))
         for name in names
         if not name.upper().startswith("ASRL")
     ]
@@ -54,7 +54,7 @@ def _usb_ids(resource: str) -> str | None:
     return f"{int(ids[1], 0):04x}:{int(ids[2], 0):04x}" if ids else None
 
 
-def announced() -> list[Finding]:
+def announced() -> list[ScanResult]:
     """Asks on every interface, by multicast."""
     try:
         from zeroconf import ServiceBrowser, Zeroconf
@@ -71,14 +71,14 @@ def announced() -> list[Finding]:
     return [_server(each) for each in servers if each and each.parsed_addresses() and each.port]
 
 
-def _server(info: Any) -> Finding:
+def _server(info: Any) -> ScanResult:
     driver, texts, host = _SERVICES[info.type], info.decoded_properties, info.parsed_addresses()[0]
     address = f"[{host}]:{info.port}" if ":" in host else f"{host}:{info.port}"
     description = " ".join(filter(None, (texts.get("server_name"), info.get_name())))
     if driver == "sila2":
-        return Finding(address, {"host": host, "port": info.port}, driver, description)
+        return ScanResult(address, {"host": host, "port": info.port}, driver, description)
     url = f"opc.tcp://{address}/{(texts.get('path') or '').lstrip('/')}".removesuffix("/")
-    return Finding(url, {"url": url}, driver, description)
+    return ScanResult(url, {"url": url}, driver, description)
 
 
 def _missing(error: ModuleNotFoundError, extra: str) -> Refused:

@@ -20,7 +20,7 @@ from hardware_mcp.model.policy import DevicePolicy, HardwareType
 
 
 @dataclass
-class Finding:
+class ScanResult:
     address: str
     connection: dict[str, str | int]
     """The keys of connection.yaml that lead to it."""
@@ -78,11 +78,11 @@ def candidates(lab: Path | None, name: str | None) -> list[HardwareType]:
     return [kind]
 
 
-def serial_ports() -> list[Finding]:
+def serial_ports() -> list[ScanResult]:
     ports = serialx.list_serial_ports()
     numbers = Counter((each.serial_number or "").upper() for each in ports)
     return [
-        Finding(
+        ScanResult(
             each.device,
             {"port": each.device},
             description=" ".join(filter(None, (each.manufacturer, each.product))),
@@ -93,22 +93,22 @@ def serial_ports() -> list[Finding]:
     ]
 
 
-def named(addresses: Iterable[str]) -> list[Finding]:
+def named(addresses: Iterable[str]) -> list[ScanResult]:
     """A serial port among them keeps its USB identity."""
     listed = {each.endpoint: each for each in serial_ports()}
     return [listed.get(each.endpoint, each) for each in map(_parse, addresses)]
 
 
-def _parse(address: str) -> Finding:
+def _parse(address: str) -> ScanResult:
     if address.startswith("opc.tcp://"):
-        return Finding(address, {"url": address}, "opcua")
+        return ScanResult(address, {"url": address}, "opcua")
     if re.match(r"(?i)(TCPIP|USB|GPIB|VXI|PXI|VICP)\d*::|ASRL", address):
-        return Finding(address, {"resource": address}, "visa")
+        return ScanResult(address, {"resource": address}, "visa")
     tcp = re.fullmatch(r"(?:\[([\w:.%]+)\]|([\w.-]+)):([0-9]{1,5})", address)
     if tcp and 0 < int(tcp[3]) < 65536:
-        return Finding(address, {"kind": "tcp", "host": tcp[1] or tcp[2], "port": int(tcp[3])})
+        return ScanResult(address, {"kind": "tcp", "host": tcp[1] or tcp[2], "port": int(tcp[3])})
     if re.match(r"(?i)(\\\\\.\\)?COM\d+$|/|(socket|rfc2217)://[^@]+$", address):
-        return Finding(address, {"port": address})
+        return ScanResult(address, {"port": address})
     raise invalid(
         f"{quoted(address)} is not an address.",
         "Give HOST:PORT, a serial port such as COM3, a VISA resource or an opc.tcp:// URL.",
@@ -116,8 +116,8 @@ def _parse(address: str) -> Finding:
 
 
 def recognise(
-    found: Iterable[Finding], types: Sequence[HardwareType], devices: Iterable[DevicePolicy]
-) -> list[Finding]:
+    found: Iterable[ScanResult], types: Sequence[HardwareType], devices: Iterable[DevicePolicy]
+) -> list[ScanResult]:
     """Each address once, with the types that its USB ids or its name suggest, and with whoever has it."""
     owners = [(each.name, each.connection) for each in devices if each.connection.simulated is not True]
     by_endpoint: dict[str | None, str] = {}
@@ -134,7 +134,7 @@ def recognise(
     return findings
 
 
-def _is_like(finding: Finding, kind: HardwareType) -> bool:
+def _is_like(finding: ScanResult, kind: HardwareType) -> bool:
     discovery = kind.files.protocol.discovery
     if discovery is None:
         return False

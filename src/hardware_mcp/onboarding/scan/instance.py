@@ -10,7 +10,7 @@ from hardware_mcp.catalog.yaml_writer import to_text
 from hardware_mcp.model import layout
 from hardware_mcp.model.errors import invalid
 from hardware_mcp.model.policy import HardwareType
-from hardware_mcp.onboarding.scan.findings import Finding
+from hardware_mcp.onboarding.scan.findings import ScanResult
 
 
 def free_name(lab: Path, kind: HardwareType) -> str:
@@ -19,7 +19,7 @@ def free_name(lab: Path, kind: HardwareType) -> str:
     return next(name for name in names if name not in taken)
 
 
-def write(lab: Path, finding: Finding, kind: HardwareType) -> str:
+def write(lab: Path, finding: ScanResult, kind: HardwareType) -> str:
     """The folder arrives whole, and overwrites nothing. Gives its name."""
     name = free_name(lab, kind)
     keys = {"usb_serial": finding.usb_serial} if finding.usb_serial else finding.connection

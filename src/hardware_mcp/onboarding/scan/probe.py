@@ -12,7 +12,7 @@ from hardware_mcp.driver.interface import OpenFailed
 from hardware_mcp.driver.pattern import Pattern
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.policy import HardwareType
-from hardware_mcp.onboarding.scan.findings import Finding, is_open_elsewhere
+from hardware_mcp.onboarding.scan.findings import ScanResult, is_open_elsewhere
 
 TIMEOUT_S = 1.0
 
@@ -27,7 +27,7 @@ class _NoReporter:
     def lost(self, reason: str) -> None: ...
 
 
-async def probe(finding: Finding, types: Sequence[HardwareType]) -> None:
+async def probe(finding: ScanResult, types: Sequence[HardwareType]) -> None:
     """Ask until one type's answer comes. If its USB ids suggest types, only their questions are put."""
     endpoint = finding.endpoint
     candidates = [kind for kind in types if finding.suits(kind) and kind.files.protocol.question]
@@ -54,7 +54,7 @@ def _has_distinct_answer(kind: HardwareType) -> bool:
     return question is not None and Pattern(question.expect).has_fixed_text
 
 
-async def _ask_each(finding: Finding, types: Sequence[HardwareType]) -> None:
+async def _ask_each(finding: ScanResult, types: Sequence[HardwareType]) -> None:
     for kind in types:
         answers: list[str] = []
         try:
@@ -70,7 +70,7 @@ async def _ask_each(finding: Finding, types: Sequence[HardwareType]) -> None:
     finding.note = "No type knows its answer." if finding.answer else "It answered no question."
 
 
-def _match(finding: Finding, probed: HardwareType, types: Sequence[HardwareType]) -> bool:
+def _match(finding: ScanResult, probed: HardwareType, types: Sequence[HardwareType]) -> bool:
     """Every type that puts the same question is held against the answer."""
     question = probed.files.protocol.question
     for kind in types:
@@ -83,7 +83,7 @@ def _match(finding: Finding, probed: HardwareType, types: Sequence[HardwareType]
     return bool(finding.types)
 
 
-async def _ask(finding: Finding, kind: HardwareType, answers: list[str]) -> None:
+async def _ask(finding: ScanResult, kind: HardwareType, answers: list[str]) -> None:
     keys = {"kind": "serial", **finding.connection} if finding.driver is None else finding.connection
     connection = kind.driver.connection.model_validate(kind.files.protocol.transport | keys)
     setup = Setup("scan", None, kind.files, connection, Path(), Clock(), _NoReporter())
