@@ -22,13 +22,15 @@ from hardware_mcp.analysis.findings import (
 from hardware_mcp.analysis.method import AnalysisMethod
 from hardware_mcp.analysis.plots import Layer, Pairs, plot, table, thinned
 from hardware_mcp.catalog.tables import Table, read_table
-from hardware_mcp.model.errors import Refused, invalid
+from hardware_mcp.model.errors import Json, Refused, invalid, quoted, suggest
 from hardware_mcp.model.inventory import Labware
 from hardware_mcp.model.labware import USUAL_TIME_CONSTANT_S, Slot, well_name
 from hardware_mcp.model.labware import Kind as LabwareKind
 from hardware_mcp.model.measurement import AnalysedSample, Analysis, FittedParameter, Measurement
 from hardware_mcp.model.policy import DevicePolicy
+from hardware_mcp.model.record import Omitted
 from hardware_mcp.model.schema import Scalar, Section
+from hardware_mcp.model.text import folded
 from hardware_mcp.plans.assay import Assay, Correction, EndedStep, Locate, ReportParts, RunSnapshot
 from hardware_mcp.plans.builder import PlanBuilder, between
 from hardware_mcp.plans.compiled import (
@@ -69,9 +71,9 @@ from hardware_mcp.safety.wells import rounds as pair_wells
 
 __all__ = [  # noqa: RUF022
     # To write a step: its base classes, the types of its keys, and what it compiles against.
-    "PlanStep", "Operation", "LabwareOperation", "Section", "Refused", "invalid", "unmet",
-    "quantity", "WHOLE_NUMBER", "Celsius", "Deadline", "Flag", "Kelvins", "Label", "Labels", "Microlitres",
-    "Milligrams", "Nanometres", "Rpm", "Scalar", "Seconds", "Wells",
+    "PlanStep", "Operation", "LabwareOperation", "Section", "Refused", "invalid", "unmet", "quoted",
+    "suggest", "quantity", "WHOLE_NUMBER", "Celsius", "Deadline", "Flag", "Kelvins", "Label", "Labels",
+    "Microlitres", "Milligrams", "Nanometres", "Rpm", "Scalar", "Seconds", "Wells",
     "PlanBuilder", "Forecast", "DevicePolicy", "Labware", "LabwareKind", "Slot", "Place", "CompiledSample",
     "CompiledStep", "KeyParameter",
     # To write an analysis method.
@@ -84,5 +86,5 @@ __all__ = [  # noqa: RUF022
     "AlreadyReported", "MAX_STEPS", "evenly_spaced", "require_few_steps",
     "Assay", "RunSnapshot", "EndedStep", "SweptParameter", "Locate", "Correction", "Point", "Findings",
     "Axis", "SeriesFindings", "ResultRow", "CalibrationLine", "AssayReport", "ReportParts", "Layer", "Pairs",
-    "plot", "table", "thinned", "Table", "read_table",
+    "plot", "table", "thinned", "Table", "read_table", "folded", "Json", "Omitted",
 ]  # fmt: skip

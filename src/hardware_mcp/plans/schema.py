@@ -94,7 +94,7 @@ def _steps() -> dict[str, type[PlanStep]]:
     return dict(sorted(STEPS.all(PlanStep).items(), key=lambda each: (each[1].position, each[0])))
 
 
-def _of(model: type[BaseModel], prefix: str = "") -> Json:
+def _of(model: type[BaseModel], prefix: str = "") -> JsonSchemaValue:
     schema = model.model_json_schema(schema_generator=_Lean, ref_template=f"#/$defs/{prefix}{{model}}")
     if "$defs" in schema:
         schema["$defs"] = {prefix + name: each for name, each in schema["$defs"].items()}

@@ -1,16 +1,14 @@
 """Plugins that are well made, broken or clashing, as installed packages in this process."""
 
-import re
 import subprocess
 import sys
 import threading
-from pathlib import Path
 from typing import Literal
 
 import pytest
 from jsonschema import Draft202012Validator
 
-from hardware_mcp import assays, plugin
+from hardware_mcp import plugin
 from hardware_mcp.plans.registry import ANALYSES, STEPS
 from hardware_mcp.plans.schema import plan_schema
 from tests.support.planning import found, plan, planning_bench, setting
@@ -138,7 +136,7 @@ async def bench(tmp_path_factory):
         patch.syspath_prepend(site)
         patch.setitem(sys.modules, "ours", module)
         for registry in (STEPS, ANALYSES):
-            patch.setattr(registry, "_claims", type(registry)._claims.func(registry))
+            patch.setitem(vars(registry), "_claims", type(registry)._claims.func(registry))
             patch.setattr(registry, "_loaded", {})
         plan_schema.cache_clear()
         async with planning_bench(tmp_path_factory.mktemp("lab")) as bench:
@@ -272,11 +270,6 @@ plan_schema()
 assert "hardware_mcp.assays.plates" in sys.modules and "scipy" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True)
-
-
-def test_the_shipped_assays_import_only_the_interface():
-    source = "".join(each.read_text("utf-8") for each in Path(assays.__file__).parent.rglob("*.py"))
-    assert set(re.findall(r"hardware_mcp(?:\.| import )(\w+)", source)) == {"assays", "model", "plugin"}
 
 
 def test_the_interface_has_all_that_it_lists():

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from hardware_mcp.assays.solubility.injections import injections, is_injection
 from hardware_mcp.assays.solubility.keys import Sample, points_of
 from hardware_mcp.assays.solubility.standards import reference_of
-from hardware_mcp.model.errors import Json
 from hardware_mcp.plugin import (
     Assay,
     AssayReport,
     CompiledStep,
     Correction,
     Findings,
+    Json,
     Locate,
     Pairs,
     Point,

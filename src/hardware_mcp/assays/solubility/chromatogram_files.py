@@ -8,9 +8,7 @@ import numpy as np
 from scipy.io import netcdf_file
 
 from hardware_mcp.assays.solubility.chromatogram import MOST_POINTS, Chromatogram
-from hardware_mcp.model.errors import quoted, suggest
-from hardware_mcp.model.text import folded
-from hardware_mcp.plugin import Refused, Table, invalid, read_table
+from hardware_mcp.plugin import Refused, Table, folded, invalid, quoted, read_table, suggest
 
 _MINUTES = {
     r"min(ute)?s?|分钟?": 1.0,

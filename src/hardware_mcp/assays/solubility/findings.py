@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from itertools import pairwise
 
 from hardware_mcp.assays.solubility.concentrations import UNIT, Line, Replay, Row
-from hardware_mcp.model.record import Omitted
 from hardware_mcp.plugin import (
     Axis,
     CalibrationLine,
     Findings,
     Measurement,
+    Omitted,
     ResultRow,
     SeriesFindings,
     SweptParameter,

@@ -6,7 +6,6 @@ from hardware_mcp.assays.solubility import stock
 from hardware_mcp.assays.solubility.keys import Calibration, Replicates, Sample
 from hardware_mcp.assays.solubility.screen import Screen
 from hardware_mcp.assays.solubility.standards import Standards
-from hardware_mcp.model.errors import quoted
 from hardware_mcp.plugin import (
     CompiledSample,
     CompiledStep,
@@ -23,6 +22,7 @@ from hardware_mcp.plugin import (
     invalid,
     pipette,
     plain_name,
+    quoted,
     unmet,
     well_to_well,
 )

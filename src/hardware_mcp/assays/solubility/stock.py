@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from hardware_mcp.model.errors import quoted
-from hardware_mcp.plugin import DevicePolicy, Forecast, Labware, Place, plain_name, unmet
+from hardware_mcp.plugin import DevicePolicy, Forecast, Labware, Place, plain_name, quoted, unmet
 
 LOAD_HINT = "An operator loads it, and books it with `hwmcp inventory`."
 
