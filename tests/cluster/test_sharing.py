@@ -21,10 +21,10 @@ from hardware_mcp.federation.cluster.store import Replica, SharedStore
 from hardware_mcp.federation.cluster.tokens import SharedTokens
 from hardware_mcp.federation.cluster.workflows import SharedRunLog
 from hardware_mcp.federation.gateway.action_ids import CLAIMS
-from hardware_mcp.federation.gateway.addresses import JOINED, JoinedBench
 from hardware_mcp.federation.gateway.client import RemoteClient
 from hardware_mcp.federation.gateway.follower import LISTINGS
 from hardware_mcp.federation.gateway.link import Call
+from hardware_mcp.federation.gateway.membership import JOINED, JoinedBench
 from hardware_mcp.federation.gateway.outbox import MESSAGES, Outbox
 from hardware_mcp.federation.gateway.store import Kind, SqliteStore
 from hardware_mcp.kernel.tasks import Tasks

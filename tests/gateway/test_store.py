@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from hardware_mcp.federation.gateway.action_ids import CLAIMS
-from hardware_mcp.federation.gateway.addresses import JOINED
 from hardware_mcp.federation.gateway.follower import LISTINGS
+from hardware_mcp.federation.gateway.membership import JOINED
 from hardware_mcp.federation.gateway.outbox import MESSAGES
 from hardware_mcp.federation.gateway.registration import INVITATIONS
 from hardware_mcp.federation.gateway.store import SqliteStore

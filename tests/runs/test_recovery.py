@@ -69,7 +69,7 @@ async def test_a_long_outage_pauses_the_run(bench, doser):
 
 
 async def test_a_step_whose_end_was_not_stored_is_found_and_not_repeated(bench, doser, monkeypatch):
-    monkeypatch.setattr("hardware_mcp.runs.service._LAST_SAVE_S", 0)
+    monkeypatch.setattr("hardware_mcp.runs.executor._LAST_SAVE_S", 0)
     doser.primed = doser.hold = True
     await begin(bench, dose(1), dose(2))
     await eventually(lambda: doser.dosing)
@@ -90,7 +90,7 @@ async def test_a_step_whose_end_was_not_stored_is_found_and_not_repeated(bench, 
 
 
 async def test_a_run_goes_on_once_it_can_be_stored_again(bench, doser, monkeypatch):
-    monkeypatch.setattr("hardware_mcp.runs.service._STORAGE_RETRY_S", 0.05)
+    monkeypatch.setattr("hardware_mcp.runs.executor._STORAGE_RETRY_S", 0.05)
     await begin(bench, hold(100), prime())
     await shown(bench, at_step(1))
     fill_disk(bench)

@@ -226,7 +226,7 @@ async def test_added_steps_go_first_and_have_no_approval(bench, doser):
             purge = extra(5, "purge", {}, after=[4], approvals=["purge always needs an operator."])
             controls.add_steps(run, [extra(4, "dispense", {"volume_ul": 7.0}, after=[2]), purge], before=[3])
 
-    bench.service.runs.subscribe(insert)
+    bench.service.runs.executor.subscribe(insert)
     await begin(bench, prime(), dose(1), dose(2))
     assert "does not cover" in (await outcome(bench))["holds"][0]["message"]
     await bench.restart()

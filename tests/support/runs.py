@@ -1,6 +1,6 @@
 """Plans of plain steps for the doser, and a short way to see a run through."""
 
-from hardware_mcp.runs import views
+from hardware_mcp.runs import summaries
 from tests.support.bench import eventually
 
 
@@ -47,7 +47,7 @@ async def control(bench, action, run_id="r", caller=None, **params):
 async def shown(bench, condition=lambda run: True, run_id="r"):
     """The run with its steps, once the condition is true of it."""
     run = await bench.service.runs.find(bench.agent.identify(), run_id)
-    await eventually(lambda: condition(views.summary(run).to_json()))
+    await eventually(lambda: condition(summaries.summary(run).to_json()))
     return await bench.agent("run_show", run_id=run_id)
 
 

@@ -110,7 +110,7 @@ class Service:
 
     def alerts(self) -> list[Alert]:
         lost = [bench.alert() for bench in self.benches() if not bench.online]
-        return [*alerts(self.kernel), *self.runs.alerts(), *lost]
+        return [*alerts(self.kernel), *self.runs.executor.alerts(), *lost]
 
     async def dispatch(
         self, operation: Operation[RequestT, ResultT], caller: Caller, request: RequestT

@@ -35,6 +35,7 @@ from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.policy import LabPolicy
 from hardware_mcp.model.secrets import Secret, unset_variables
 from hardware_mcp.results.service import Results
+from hardware_mcp.runs.executor import Executor
 from hardware_mcp.runs.procedures import Procedures
 from hardware_mcp.runs.service import Runs
 from hardware_mcp.runs.step_execution import Performer
@@ -136,7 +137,7 @@ async def open_service(
         async def become_gateway(service: Service) -> "Federation":
             """A database is taken up only at a daemon's start."""
             federation = await open_federation(None)
-            service.runs.use_benches(federation.run_benches)
+            service.runs.executor.use_benches(federation.run_benches)
             return federation
 
         async def fetch_artifacts(artifact_ids: Iterable[str]) -> None:
@@ -146,9 +147,9 @@ async def open_service(
         federation = await open_federation(policy.settings.database) if is_gateway(policy) else None
         performers: dict[str, Performer] = {"run": lambda run, step: execute_step(runs, results, run, step)}
         remote = (federation.run_benches, federation.audit, federation.repository) if federation else ()
-        runs: Runs = Runs(kernel, performers, *remote)
-        after_kernel.push_async_callback(runs.close)
-        stack.push_async_callback(runs.suspend)
+        runs: Runs = Runs(kernel, Executor(kernel, performers, *remote))
+        after_kernel.push_async_callback(runs.executor.close)
+        stack.push_async_callback(runs.executor.suspend)
         results: Results = Results(kernel, runs, fetch_artifacts)
         stack.push_async_callback(results.close)
         procedures = Procedures(root, runs)

@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 
 from hardware_mcp.api.operations.stop import StopRequest, stop
-from hardware_mcp.federation.gateway.addresses import JOINED, address_of
 from hardware_mcp.federation.gateway.link import Address, Call, Link
+from hardware_mcp.federation.gateway.membership import JOINED, address_of
 from hardware_mcp.federation.gateway.store import SqliteStore
 from hardware_mcp.kernel.results import DeviceStopReport
 from hardware_mcp.model.access import Caller

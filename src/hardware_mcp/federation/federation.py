@@ -1,15 +1,15 @@
 """Puts a gateway together: its benches, its routes, and the cluster if it shares a database."""
 
-from collections.abc import Callable
-from contextlib import AsyncExitStack
+from collections.abc import Callable, Iterable
+from contextlib import AsyncExitStack, suppress
 from functools import partial
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from hardware_mcp.api.auth import Tokens
-from hardware_mcp.api.federation_port import BenchStatus
 from hardware_mcp.api.operation import Operation, RequestT, ResultT
 from hardware_mcp.api.service import Service
-from hardware_mcp.federation.gateway import events
+from hardware_mcp.federation.gateway import artifacts
+from hardware_mcp.federation.gateway.follower import GATEWAY_CALLER
 from hardware_mcp.federation.gateway.gateway import Gateway
 from hardware_mcp.federation.gateway.link import Call
 from hardware_mcp.federation.gateway.membership import Membership
@@ -17,16 +17,12 @@ from hardware_mcp.federation.gateway.registration import Registration
 from hardware_mcp.federation.gateway.store import SqliteStore
 from hardware_mcp.federation.routes.routed import Routed
 from hardware_mcp.federation.routes.router import router_for
-from hardware_mcp.federation.runs.audit import SharedAuditTrail
 from hardware_mcp.federation.runs.benches import GatewayBenches
-from hardware_mcp.journal.events import Event
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.access import Caller
+from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.secrets import Secret
 from hardware_mcp.runs.repository import RepositoryFactory, RunRepository
-
-if TYPE_CHECKING:
-    from hardware_mcp.federation.cluster.forwarding import Forwarder
 
 
 class Federation:
@@ -41,25 +37,23 @@ class Federation:
         database: Secret | None,
     ) -> None:
         """The service is made afterwards, since its runs need the benches."""
-        self._service, self._cluster, self.audit = service, None, None
-        self._forwarder: Forwarder | None = None
+        self._service, self._cluster, self._forwarder, self.audit = service, None, None, None
         self.repository: RepositoryFactory = RunRepository
         if database:
             from hardware_mcp.federation.cluster.cluster import Cluster
-            from hardware_mcp.federation.cluster.repositories import ReaderRepository
+            from hardware_mcp.federation.cluster.forwarding import Forwarder
+            from hardware_mcp.federation.cluster.repositories import ReaderRepository, SharedAuditTrail
 
             self._cluster = cluster = Cluster(kernel, tokens, database)
-            self.audit, self.repository = (
-                SharedAuditTrail(kernel, cluster),
-                partial(ReaderRepository, cluster),
-            )
+            self._forwarder, self.audit = Forwarder(service, cluster), SharedAuditTrail(kernel, cluster)
+            self.repository = partial(ReaderRepository, cluster)
         store = self._cluster.store if self._cluster else SqliteStore(kernel.policy.root)
-        self.gateway = Gateway(kernel, store, instance, self._handle)
-        self._membership = Membership(self.gateway)
-        self.registration = Registration(self.gateway, self._membership)
-        self.run_benches = GatewayBenches(self.gateway, self._cluster)
-        self.fetch_artifacts = self.run_benches.transport.fetch_artifacts
-        self.full_name, self.stops_recorded = self.gateway.directory.full_name, self.gateway.outbox.sync
+        self.gateway = gateway = Gateway(kernel, store, instance, self._handle)
+        self._membership = Membership(gateway)
+        self.registration = Registration(gateway, self._membership)
+        self.run_benches = GatewayBenches(gateway, self._cluster.permit if self._cluster else None)
+        self.full_name, self.unwrap = gateway.directory.full_name, gateway.directory.unwrap
+        self.benches, self.stops_recorded = self._membership.statuses, gateway.outbox.sync
 
     async def start(self, after_runs: AsyncExitStack) -> None:
         """The stack is given what must end after the runs have been stored."""
@@ -71,11 +65,9 @@ class Federation:
 
     async def join_cluster(self, before_runs: AsyncExitStack) -> None:
         """Once there is a service. The stack is given what must end before the runs are suspended."""
-        if self._cluster:
+        if self._cluster and self._forwarder:
             from hardware_mcp.federation.cluster.failover import Failover
-            from hardware_mcp.federation.cluster.forwarding import Forwarder
 
-            self._forwarder = Forwarder(self._service(), self._cluster)
             failover = Failover(self._service(), self._cluster, self._forwarder)
             before_runs.push_async_callback(failover.close)
             await failover.start()
@@ -96,8 +88,8 @@ class Federation:
     async def reload(self) -> None:
         await self._membership.load(secrets_too=True)
 
-    def unwrap(self, event: Event) -> Event:
-        return events.unwrap(self.gateway.directory, event)
-
-    def benches(self) -> list[BenchStatus]:
-        return self._membership.statuses()
+    async def fetch_artifacts(self, artifact_ids: Iterable[str]) -> None:
+        directory = self.gateway.directory
+        for artifact_id in artifact_ids if directory.remote else ():
+            with suppress(Refused):
+                await artifacts.copy_to(directory.local, directory, GATEWAY_CALLER, artifact_id)

@@ -120,10 +120,10 @@ class Caller:
 
 StoredCaller = Annotated[
     Caller,
-    PlainValidator(lambda given: given if isinstance(given, Caller) else Caller.from_json(given)),
+    PlainValidator(lambda given: Caller.from_json(given.to_json() if isinstance(given, Caller) else given)),
     PlainSerializer(Caller.to_json),
 ]
-"""For a record's field."""
+"""For a record's field. It has only what is stored, so that it is the same after a restart."""
 DAEMON = Caller("hwmcp", "operator", "sdk")
 """The daemon itself, when it carries out what the applied policy says."""
 

@@ -226,6 +226,15 @@ class LabPolicy:
     def name(self) -> str:
         return self.settings.name or self.root.name
 
+    def standing_interlocks(self) -> dict[str, list[tuple[str, Interlock]]]:
+        """By device, those that belong to it or name it, each with its owner."""
+        standing: dict[str, list[tuple[str, Interlock]]] = {}
+        for owner in self.devices.values():
+            for interlock in (each for each in owner.interlocks if each.hazard):
+                for name in interlock.other_devices | {owner.name}:
+                    standing.setdefault(name, []).append((owner.name, interlock))
+        return standing
+
     @cached_property
     def rule_scope(self) -> Mapping[str, ValueSpec]:
         types = {device.type.name: device.type for device in self.devices.values()}

@@ -67,7 +67,7 @@ class Results:
         self._tasks = Tasks()
         self._remembering = asyncio.Lock()
         self._subscriptions = [
-            runs.subscribe(self._observe),
+            runs.executor.subscribe(self._observe),
             self._journal.subscribe(self._on_run_finished, lambda kind: kind == EventKind.RUN_FINISHED),
         ]
         self._tasks.start(self.remember())

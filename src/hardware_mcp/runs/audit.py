@@ -14,19 +14,19 @@ class AuditTrail:
     def briefs(self) -> dict[str, RunBrief]:
         return self._journal.read.facts_as("run", RunBrief)
 
-    def event(self, kind: EventKind, agent: str, brief: RunBrief, /, **data: object) -> Event:
+    async def commit(self, kind: EventKind, agent: str, brief: RunBrief, /, **data: object) -> None:
+        """Raises `Refused` if it cannot be written."""
+        await self._journal.commit(self._event(kind, agent, brief, **data), {"run": {brief.run_id: brief}})
+
+    def note(self, kind: EventKind, agent: str, brief: RunBrief, /, **data: object) -> None:
+        """For what has happened, whether or not it can be written now."""
+        self._journal.note(self._event(kind, agent, brief, **data), {"run": {brief.run_id: brief}})
+
+    def forget(self, run_id: str) -> None:
+        self._journal.note(self._journal.event(EventKind.RUN_DROPPED, run_id=run_id), {"run": {run_id: None}})
+
+    def _event(self, kind: EventKind, agent: str, brief: RunBrief, /, **data: object) -> Event:
         # An event of a twin is shown to its owner alone.
         device = LAB + TWIN_SUFFIX if brief.rehearsal else None
         data = {"run_id": brief.run_id, "status": brief.status.value, **data}
         return Event(self._clock.stamp(), kind, device, agent, data=data)
-
-    async def commit(self, event: Event, brief: RunBrief) -> None:
-        """Raises `Refused` if it cannot be written."""
-        await self._journal.commit(event, {"run": {brief.run_id: brief}})
-
-    def note(self, event: Event, brief: RunBrief) -> None:
-        """For what has happened, whether or not it can be written now."""
-        self._journal.note(event, {"run": {brief.run_id: brief}})
-
-    def forget(self, run_id: str) -> None:
-        self._journal.note(self._journal.event(EventKind.RUN_DROPPED, run_id=run_id), {"run": {run_id: None}})

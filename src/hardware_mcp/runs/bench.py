@@ -1,5 +1,6 @@
 """The port through which a run reaches its devices, be they this daemon's or on benches behind a gateway."""
 
+import json
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
@@ -12,9 +13,9 @@ from hardware_mcp.model.devices import Reading
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.schema import Scalar
 from hardware_mcp.plans.compiled import CompiledPlan, Place
-from hardware_mcp.plans.report import PlanCheck
-from hardware_mcp.runs.entries import Cursor, PlanEntry
-from hardware_mcp.runs.records import DeviceLocation, StepProgress, WellLot
+from hardware_mcp.plans.report import Report
+from hardware_mcp.runs.entries import CheckedPlan, CheckSummary, Cursor, PlanEntry
+from hardware_mcp.runs.records import StepProgress, WellLot
 
 OnWait = Callable[[str, bool], None]
 """Is told who holds the devices that a run queues for, and whether another run is among them."""
@@ -28,17 +29,13 @@ class PlanRequest:
     """It replaces all of this plan but the steps `done`."""
     done: Collection[int] = ()
 
-
-@dataclass(frozen=True)
-class CheckedPlan:
-    """See `PlanEntry`, which stores it."""
-
-    source: Json | str
-    plan: CompiledPlan
-    report: PlanCheck
-    digests: dict[str, str]
-    cursor: Cursor
-    locations: dict[str, DeviceLocation] | None = None
+    def passed(self, report: Report) -> CheckedPlan:
+        """Raises `Refused` unless it is valid. The `Bench` adds what it knows of the devices."""
+        if report.plan is None:
+            raise report.refusal()
+        shown = CheckSummary.model_validate(report.result(), from_attributes=True)
+        text = json.dumps(self.source)
+        return CheckedPlan(source_text=text, plan=report.plan, report=shown, digests={}, cursor=0)
 
 
 @dataclass(frozen=True)

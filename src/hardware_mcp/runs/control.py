@@ -123,10 +123,9 @@ async def replace(run: Run, caller: Caller, plan: Json | str, reason: str | None
     for number in done:
         if state.status_of(number) is StepStatus.UNKNOWN:
             run.update(number, StepProgress(resolved=True))
-            await step_execution.record_outcome(
-                run, state.steps[number], await _resolved_outcome(run, number)
-            )
-    run.record(proposals.entry(Proposed, checked, caller, run.policy, run.clock.now(), reason=scrub(reason)))
+            outcome = await _resolved_outcome(run, number)
+            await step_execution.record_outcome(run, state.steps[number], outcome)
+    run.record(proposals.entry(Proposed, checked, caller, run.kernel, reason=scrub(reason)))
     proposals.offer(run, caller)
 
 
@@ -188,9 +187,8 @@ def disturb(run: Run, event: Event) -> None:
     if event.kind == EventKind.STOP:
         stop = event.payload(StopRequested)
         if devices.intersection(stop.devices) or not (event.device or run.twins):
-            _stop(
-                run, f"{event.agent} stopped {event.device or 'the lab'}: {stop.reason or 'no reason given'}."
-            )
+            reason = stop.reason or "no reason given"
+            _stop(run, f"{event.agent} stopped {event.device or 'the lab'}: {reason}.")
     elif event.device not in devices or not run.state.started_at:
         return
     elif event.kind == EventKind.LEASE_ENDED:
@@ -204,8 +202,6 @@ def disturb(run: Run, event: Event) -> None:
 
 
 def _stop(run: Run, message: str) -> None:
-    if run.state.ending:
-        run.stopped = message
-        run.wake()
+    run.stop_cleanup(message)
     proposals.withdraw(run, Refused("stopped", message, hint="Ask again once an operator has reset it."))
     run.pause("stop", message, "An operator resets it. What the stop switched off stays off when you resume.")

@@ -11,8 +11,8 @@ from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.schema import Scalar
 from hardware_mcp.plans.compiled import CompiledPlan
 from hardware_mcp.runs import action_steps, cleanup, proposals, step_execution
-from hardware_mcp.runs.bench import CheckedPlan, PlanRequest
-from hardware_mcp.runs.entries import Began, Ended, Rechecked, Recompiled
+from hardware_mcp.runs.bench import PlanRequest
+from hardware_mcp.runs.entries import Began, CheckedPlan, Ended, Rechecked, Recompiled
 from hardware_mcp.runs.records import DeviceLocation, StepProgress, StillOn
 from hardware_mcp.runs.reservations import Reservation
 from hardware_mcp.runs.run import Run
@@ -47,9 +47,8 @@ class Engine:
 
     async def execute(self) -> None:
         run, state = self._run, self._state
-        background = list(
-            map(asyncio.create_task, (run.bench.keep_alive(), self._reservation.report_pauses()))
-        )
+        upkeep = run.bench.keep_alive(), self._reservation.report_pauses()
+        background = [asyncio.create_task(work) for work in upkeep]
         try:
             # A crash may have left it a device that it had for one step.
             leases = (lease for proposal in state.approved for lease in proposal.entry.plan.leases.items())
@@ -91,12 +90,8 @@ class Engine:
                 await self._begin()
         except Exception as error:
             _log.exception("Step %d of the run %s failed in the daemon", number, run.run_id)
-            message = (
-                error.message if isinstance(error, Refused) else f"It failed with {type(error).__name__}."
-            )
-            run.pause(
-                "software", f"Step {number}: {message}", "See .hwmcp/daemon.log, then resume or cancel."
-            )
+            why = error.message if isinstance(error, Refused) else f"It failed with {type(error).__name__}."
+            run.pause("software", f"Step {number}: {why}", "See .hwmcp/daemon.log, then resume or cancel.")
             await run.until(lambda: not self._state.pauses)
 
     async def _begin(self) -> None:
@@ -147,8 +142,7 @@ class Engine:
         elif state.started_at:
             run.pause("changed", _CHANGED, _PUT_RIGHT)
         elif fresh:
-            now = run.clock.now()
-            run.record(proposals.entry(Recompiled, fresh, state.starter, run.policy, now, reason=_CHANGED))
+            run.record(proposals.entry(Recompiled, fresh, state.starter, run.kernel, reason=_CHANGED))
             proposals.offer(run, state.starter)
 
     def _schedule(self) -> None:
@@ -205,39 +199,32 @@ class Engine:
         if not run.twins:
             is_campaign = state.plan.campaign_spec is not None
             await run.bench.leave(RunEnd(succeeded, state.plan.leave_on or (), is_campaign))
-        still_on = await self._still_on() if state.started_at else []
+        still_on = await _still_on(run) if state.started_at else []
         run.blockers.clear()
         run.record(Ended(still_on=still_on))
 
-    async def _still_on(self) -> list[StillOn]:
-        """Whatever of the run's devices is not in its safe state, or was switched on by it and still is."""
-        state, bench = self._state, self._run.bench
-        switched_on: dict[str, dict[str, Scalar]] = {}
-        for number, step in state.steps.items():
-            if step.device:
-                off = switched_on.setdefault(state.device_of(number), {})
-                if (
-                    step.kind == "set"
-                    and step.args["value"] is True
-                    and state.progress[number].model_fields_set
-                ):
-                    off[step.name or ""] = False
 
-        async def of(device: str) -> list[StillOn]:
-            try:
-                safe = {**switched_on[device], **bench.traits(device).safe_state}
-            except Refused:
-                return []
-            values: dict[str, Scalar | None] = dict.fromkeys(safe)
-            with contextlib.suppress(Refused):
-                values = values_of(await bench.read(device, safe) if safe else {})
-            return [
-                StillOn(device=device, name=n, value=v, safe=safe[n])
-                for n, v in values.items()
-                if v != safe[n]
-            ]
+async def _still_on(run: Run) -> list[StillOn]:
+    """Whatever of the run's devices is not in its safe state, or was switched on by it and still is."""
+    state, switched_on = run.state, dict[str, dict[str, Scalar]]()
+    for number, step in state.steps.items():
+        if step.device:
+            off = switched_on.setdefault(state.device_of(number), {})
+            if step.kind == "set" and step.args["value"] is True and state.progress[number].model_fields_set:
+                off[step.name or ""] = False
 
-        return [found for per_device in await asyncio.gather(*map(of, switched_on)) for found in per_device]
+    async def of(device: str) -> list[StillOn]:
+        try:
+            safe = {**switched_on[device], **run.bench.traits(device).safe_state}
+        except Refused:
+            return []
+        values: dict[str, Scalar | None] = dict.fromkeys(safe)
+        with contextlib.suppress(Refused):
+            values = values_of(await run.bench.read(device, safe) if safe else {})
+        unsafe = (name for name in values if values[name] != safe[name])
+        return [StillOn(device=device, name=name, value=values[name], safe=safe[name]) for name in unsafe]
+
+    return [found for per_device in await asyncio.gather(*map(of, switched_on)) for found in per_device]
 
 
 def _benches(locations: Mapping[str, DeviceLocation] | None) -> dict[str, str]:

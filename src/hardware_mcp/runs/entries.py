@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, PlainSerializer, TypeAdapter, ValidationError
 
+from hardware_mcp.model.access import StoredCaller
 from hardware_mcp.model.actions import ErrorInfo
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.record import Omitted, Record
@@ -16,6 +17,7 @@ from hardware_mcp.runs.status import RunStatus
 Cursor = int | dict[str, int]
 """A place in the journal or, for a run on benches, in each one's."""
 _AS_COMPILED = PlainSerializer(Stored.to_json)
+_Plan = Annotated[CompiledPlan, _AS_COMPILED]
 _AS_SET = PlainSerializer(lambda changes: changes.model_dump(mode="json", include=changes.model_fields_set))
 
 
@@ -35,21 +37,15 @@ class CheckSummary(Record):
     consumption: PlanConsumption
 
 
-class PlanEntry(_Entry):
-    """A plan that is to be approved."""
-
-    by: str
-    reason: str | None
+class CheckedPlan(Record):
     source_text: Annotated[str, Field(alias="source")]
-    plan: Annotated[CompiledPlan, _AS_COMPILED]
+    plan: _Plan
     report: CheckSummary
     digests: dict[str, str]
     """The policy of each device that it may use."""
     locations: Annotated[Omitted[dict[str, DeviceLocation]], Field(alias="homes")] = None
     cursor: Cursor
     """What happens after this was not part of the check."""
-    ttl_s: int | float
-    expires_at: str
 
     @property
     def source(self) -> Json | str:
@@ -57,11 +53,19 @@ class PlanEntry(_Entry):
         return json.loads(self.source_text)  # type: ignore[no-any-return]
 
 
+class PlanEntry(CheckedPlan, _Entry):
+    """A plan that is to be approved."""
+
+    by: str
+    reason: str | None
+    ttl_s: int | float
+    expires_at: str
+
+
 class Made(PlanEntry):
     kind: Literal["made"] = "made"
     run_id: str
-    starter: Json
-    """As `Caller.to_json` gives it."""
+    starter: StoredCaller
     rehearse: bool
 
 
@@ -91,7 +95,7 @@ class Approved(_Entry):
 
 class Began(_Entry):
     kind: Literal["began"] = "began"
-    plan: Omitted[Annotated[CompiledPlan, _AS_COMPILED]] = None
+    plan: Omitted[_Plan] = None
     """The approved plan with its waits compiled from the readings of this moment, if that changes it."""
 
 
@@ -99,7 +103,7 @@ class Rechecked(_Entry):
     """A replacement begins, with its waits compiled from the readings of this moment."""
 
     kind: Literal["rechecked"] = "rechecked"
-    plan: Annotated[CompiledPlan, _AS_COMPILED]
+    plan: _Plan
 
 
 class StepsAdded(_Entry):
@@ -148,7 +152,7 @@ Entry = _AboutPlans | StepChanged | Paused | Resumed | Flagged | Ending | Ended
 _LOG = TypeAdapter(list[Annotated[Entry, Field(discriminator="kind")]], config=ConfigDict(defer_build=True))
 
 
-def parse_entries(stored: list[Json]) -> list[Entry]:
+def parse_entries(stored: object) -> list[Entry]:
     try:
         return _LOG.validate_python(stored)
     except ValidationError as error:

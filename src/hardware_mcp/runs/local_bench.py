@@ -17,8 +17,8 @@ from hardware_mcp.model.inventory import TIP, key, key_of, well_key
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.plans.check import Needs, check, forecast
 from hardware_mcp.plans.compiled import CompiledPlan, Place
-from hardware_mcp.runs.bench import CheckedPlan, DeviceTraits, OnWait, PlanRequest
-from hardware_mcp.runs.entries import PlanEntry
+from hardware_mcp.runs.bench import DeviceTraits, OnWait, PlanRequest
+from hardware_mcp.runs.entries import CheckedPlan, PlanEntry
 from hardware_mcp.runs.records import StepProgress, WellLot
 from hardware_mcp.safety.permission import require_permission
 
@@ -32,11 +32,10 @@ def devices_of(plan: CompiledPlan) -> set[str]:
 
 
 async def check_locally(kernel: Kernel, caller: Caller, request: PlanRequest) -> CheckedPlan:
-    report = await check(kernel, kernel.pipeline.revalidate(caller), **vars(request))
-    if report.plan is None:
-        raise report.refusal()
-    digests = {name: kernel.devices.real(name).policy.digest for name in devices_of(report.plan)}
-    return CheckedPlan(request.source, report.plan, report.result(), digests, kernel.journal.read.last_seq())
+    checked = request.passed(await check(kernel, kernel.pipeline.revalidate(caller), **vars(request)))
+    checked.digests = {name: kernel.devices.real(name).policy.digest for name in devices_of(checked.plan)}
+    checked.cursor = kernel.journal.read.last_seq()
+    return checked
 
 
 class LocalBench:
@@ -105,11 +104,9 @@ class LocalBench:
         return await self._kernel.pipeline.obstacle(self.holder, command)
 
     async def preparation(self, command: Command) -> tuple[str, str] | None:
-        needs = Needs([command.device.casefold()], (), may_change_device=False)
+        kernel, needs = self._kernel, Needs([command.device.casefold()], (), may_change_device=False)
         with contextlib.suppress(Refused):
-            lab = await forecast(
-                self._kernel, self._kernel.pipeline.revalidate(self.holder), needs, self._twins
-            )
+            lab = await forecast(kernel, kernel.pipeline.revalidate(self.holder), needs, self._twins)
             device = lab.device(command.device)
             remedy = lab.remedy(lab.judge(device, command.name, dict(command.args), is_set=command.is_set))
             # Most pipettes throw their tip off when they are set up.
@@ -146,10 +143,9 @@ class LocalBench:
         wanted = list(map(kernel.devices.real, devices))
         if set(wanted) <= set(self._leased()):
             return
+        holder = kernel.pipeline.revalidate(self.holder)
         for device in wanted:
-            require_permission(
-                kernel.pipeline.revalidate(self.holder), device.policy, None, kernel.clock.now()
-            )
+            require_permission(holder, device.policy, None, kernel.clock.now())
         request = LeaseRequest(self.holder, wanted, False, LEASE_S, None)
         acquiring = asyncio.create_task(leases.acquire(request, _FOR_EVER_S))
         try:

@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +19,13 @@ from hardware_mcp.experience.sources import Passage, Source
 from hardware_mcp.kernel.lab_actions import LabAction, Prepared
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.record import Omitted, Record
 from hardware_mcp.model.schema import File, Name, Section
 from hardware_mcp.model.secrets import scrub
 from hardware_mcp.plans import parser as plans
 from hardware_mcp.plans.check import off_the_loop
 from hardware_mcp.runs.service import Runs
 from hardware_mcp.runs.status import RunStatus, StepStatus
-from hardware_mcp.runs.summaries import ProcedureSummary
 
 FOLDER = "Procedures"
 _NAME = re.compile(r"(?!(?i:con|prn|aux|nul|com\d|lpt\d)$)\w[\w-]{0,63}")
@@ -43,6 +44,15 @@ class ProcedureFile(File):
     """Each with its default. In the plan, a value that is exactly `${name}` stands for it."""
     origin: dict[str, str] = {}
     plan: dict[str, Any]
+
+
+class ProcedureSummary(Record):
+    """A saved procedure, or the `error` in its file."""
+
+    name: str
+    description: Omitted[str] = None
+    parameters: Omitted[Json] = None
+    error: Omitted[str] = None
 
 
 class _SaveRequest(Section):
@@ -75,7 +85,11 @@ class Procedures:
         return found
 
     def plan(self, name: str, args: Json) -> Json:
-        procedure = _load(self._file(name))
+        file = self._named(name)
+        if file is None:
+            hint = suggest(name, self._files())
+            raise Refused("not_found", f"The lab has no procedure {quoted(name)}.", hint=hint)
+        procedure = _load(file)
         for given in args.keys() - procedure.parameters.keys():
             message = f"The procedure {name} has no parameter {quoted(given)}."
             raise Refused("invalid_argument", message, hint=suggest(given, procedure.parameters))
@@ -84,18 +98,7 @@ class Procedures:
     def sources(self) -> Iterator[Source]:
         """For `search`."""
         for name, file in self._files().items():
-            shown = f"{FOLDER}/{file.name}"
-
-            def passages(name: str = name, file: Path = file, shown: str = shown) -> list[Passage]:
-                try:
-                    procedure = _load(file)
-                except Refused as refusal:
-                    raise ValueError(refusal.message) from None
-                lines = [procedure.description, str(procedure.plan.get("objective", ""))]
-                lines.append(f"Parameters: {json.dumps(procedure.parameters, ensure_ascii=False)}")
-                return [Passage("procedure", shown, "\n".join(filter(None, lines)), name)]
-
-            yield Source(shown, stamp(file), {"procedure": name}, passages)
+            yield Source(_shown(file), stamp(file), {"procedure": name}, partial(_passages, file))
 
     def _files(self) -> dict[str, Path]:
         files = (each for each in self._folder.glob("*") if each.suffix.lower() in (".yaml", ".yml"))
@@ -104,16 +107,7 @@ class Procedures:
         return dict(sorted(found.items()))
 
     def _named(self, name: str) -> Path | None:
-        return next(
-            (file for each, file in self._files().items() if each.casefold() == name.casefold()), None
-        )
-
-    def _file(self, name: str) -> Path:
-        if file := self._named(name):
-            return file
-        raise Refused(
-            "not_found", f"The lab has no procedure {quoted(name)}.", hint=suggest(name, self._files())
-        )
+        return {each.casefold(): file for each, file in reversed(self._files().items())}.get(name.casefold())
 
     async def _prepare(self, caller: Caller, args: Json) -> Prepared:
         request = _parsed(args)
@@ -122,39 +116,47 @@ class Procedures:
         if run.status is not RunStatus.SUCCEEDED or run.twins or deviated:
             what = "not the plan as it was written" if deviated else run.status
             message = f"The run {request.run_id!r} is {'a rehearsal' if run.twins else what}."
-            raise Refused(
-                "invalid_argument", message, hint="Save a plan that has run to its end on the devices."
-            )
+            hint = "Save a plan that has run to its end on the devices."
+            raise Refused("invalid_argument", message, hint=hint)
         plan = scrub(await off_the_loop(lambda: plans.data(run.state.first.source) or {}))
         defaults = {name: _take_out(plan, name, places) for name, places in request.parameters.items()}
-        data = {"format": 1, "description": scrub(request.description), "parameters": defaults}
-        await off_the_loop(lambda: _text(data | {"plan": plan}))
+        description = scrub(request.description)
+        procedure = ProcedureFile.model_construct(description=description, parameters=defaults, plan=plan)
+        await off_the_loop(lambda: _text(procedure))
         existing = self._named(request.name)
         file = existing or self._folder / f"{request.name}.yaml"
 
         async def save(by: str) -> Json:
             if self._named(request.name) != existing:
                 raise Refused("invalid_argument", "That name was taken meanwhile.", hint="Ask again.")
-            origin = {
-                "run_id": request.run_id,
-                "agent": caller.name,
-                "confirmed_by": by,
-                "at": run.clock.stamp(),
-            }
-            await asyncio.to_thread(_write, file, data | {"origin": origin, "plan": plan})
-            return {"procedure": file.stem, "file": f"{FOLDER}/{file.name}", "parameters": defaults}
+            origin = {"run_id": run.run_id, "agent": caller.name, "confirmed_by": by, "at": run.clock.stamp()}
+            await asyncio.to_thread(_write, file, procedure.model_copy(update={"origin": origin}))
+            return {"procedure": file.stem, "file": _shown(file), "parameters": defaults}
 
         verb = "replaces" if existing else "becomes"
-        return Prepared(
-            f"The plan of the run {request.run_id!r} {verb} the lab's procedure {file.stem}.", save
-        )
+        summary = f"The plan of the run {request.run_id!r} {verb} the lab's procedure {file.stem}."
+        return Prepared(summary, save)
+
+
+def _shown(file: Path) -> str:
+    return f"{FOLDER}/{file.name}"
+
+
+def _passages(file: Path) -> list[Passage]:
+    try:
+        procedure = _load(file)
+    except Refused as refusal:
+        raise ValueError(refusal.message) from None
+    lines = [procedure.description, str(procedure.plan.get("objective", ""))]
+    lines.append(f"Parameters: {json.dumps(procedure.parameters, ensure_ascii=False)}")
+    return [Passage("procedure", _shown(file), "\n".join(filter(None, lines)), file.stem)]
 
 
 def _summary(name: str, procedure: ProcedureFile) -> ProcedureSummary:
     return ProcedureSummary(name=name, description=procedure.description, parameters=procedure.parameters)
 
 
-def _parsed(args: Json) -> _SaveRequest:
+def _parsed(args: object) -> _SaveRequest:
     try:
         request = _SaveRequest.model_validate(args)
     except ValidationError as invalid:
@@ -163,33 +165,28 @@ def _parsed(args: Json) -> _SaveRequest:
         hint = _PARAMETERS.get(name) or suggest(name, _PARAMETERS)
         raise Refused("invalid_argument", f"{quoted(name)}: {error['msg']}.", hint=hint) from None
     if not _NAME.fullmatch(request.name):
-        raise Refused(
-            "invalid_argument", f"{quoted(request.name)} cannot be its name.", hint=_PARAMETERS["name"]
-        )
+        message = f"{quoted(request.name)} cannot be its name."
+        raise Refused("invalid_argument", message, hint=_PARAMETERS["name"])
     return request
 
 
-def _take_out(plan: Json, name: str, places: str | list[str]) -> Any:
+def _take_out(plan: object, name: str, places: str | list[str]) -> Any:
     """Put the parameter's placeholder in its places, and give the value that stood there."""
     values = []
     for place in [places] if isinstance(places, str) else places:
         node: Any = plan
         for part in place.split("."):
-            listed = enumerate(node) if isinstance(node, list) else ()
-            keys = (
-                {key: key for key in node} if isinstance(node, dict) else {str(i + 1): i for i, _ in listed}
-            )
+            keys = {key: key for key in node} if isinstance(node, dict) else {}
+            if isinstance(node, list):
+                keys = {str(index + 1): index for index in range(len(node))}
             if part not in keys:
                 message = f"The plan has no {quoted(place)}, for the parameter {name}."
                 raise Refused("invalid_argument", message, hint=suggest(part, keys))
             parent, key, node = node, keys[part], node[keys[part]]
         values.append(node)
         parent[key] = f"${{{name}}}"
-    if (
-        not values
-        or any(each != values[0] for each in values)
-        or plans.PLACEHOLDER.search(json.dumps(values))
-    ):
+    agree = values and all(each == values[0] for each in values)
+    if not agree or plans.PLACEHOLDER.search(json.dumps(values)):
         message = f"The places of {name} must hold one value, and belong to no other parameter."
         raise Refused("invalid_argument", message, hint=_PARAMETERS["parameters"])
     return values[0]
@@ -197,19 +194,17 @@ def _take_out(plan: Json, name: str, places: str | list[str]) -> Any:
 
 def _load(file: Path) -> ProcedureFile:
     mistakes: list[Mistake] = []
-    node = yaml_reader.read(file, f"{FOLDER}/{file.name}", mistakes)
+    node = yaml_reader.read(file, _shown(file), mistakes)
     procedure = validate(ProcedureFile, node, mistakes) if node else None
     if node is None or procedure is None or mistakes:
-        first = mistakes[0]
-        raise Refused(
-            "invalid_argument", f"{first.file}:{first.line}: {first.message}", hint="Correct the file."
-        )
+        message = f"{mistakes[0].file}:{mistakes[0].line}: {mistakes[0].message}"
+        raise Refused("invalid_argument", message, hint="Correct the file.")
     return procedure.model_copy(update={"plan": plans.as_meant(node.at("plan"))})
 
 
-def _text(data: Json) -> str:
+def _text(procedure: ProcedureFile) -> str:
     """Refuses what could not be read back."""
-    text, hint = to_text(data), "Keep it as a plan's file."
+    text, hint = to_text(procedure.model_dump()), "Keep it as a plan's file."
     if len(text.encode()) > yaml_reader.MAX_BYTES:
         raise Refused("limit_exceeded", "A procedure's file has at most 1 MiB.", hint=hint)
     try:
@@ -220,8 +215,8 @@ def _text(data: Json) -> str:
     return text
 
 
-def _write(file: Path, data: Json) -> None:
-    text, draft = _text(data), file.with_suffix(".draft")
+def _write(file: Path, procedure: ProcedureFile) -> None:
+    text, draft = _text(procedure), file.with_suffix(".draft")
     try:
         file.parent.mkdir(exist_ok=True)
         draft.write_text(text, encoding="utf-8")

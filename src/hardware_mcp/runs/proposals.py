@@ -1,41 +1,27 @@
 """A run's plan on its way to approval: proposed, offered to operators, and approved or withdrawn."""
 
-import json
 from datetime import datetime, timedelta
 from typing import TypeVar
 
+from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.actions import ErrorInfo
 from hardware_mcp.model.approvals import denial, expiry
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.events import EventKind
-from hardware_mcp.model.policy import LabPolicy
 from hardware_mcp.model.secrets import scrub
-from hardware_mcp.runs.bench import CheckedPlan
-from hardware_mcp.runs.entries import Approved, CheckSummary, PlanEntry, Withdrawn
+from hardware_mcp.runs.entries import Approved, CheckedPlan, PlanEntry, Withdrawn
 from hardware_mcp.runs.run import Run
 from hardware_mcp.runs.status import RunStatus
 
 E = TypeVar("E", bound=PlanEntry)
 
 
-def entry(
-    shape: type[E], checked: CheckedPlan, caller: Caller, policy: LabPolicy, now: datetime, **more: object
-) -> E:
+def entry(shape: type[E], checked: CheckedPlan, by: Caller, kernel: Kernel, **more: object) -> E:
     """`more` is its `reason`, and any fields that only this shape has."""
-    ttl_s = policy.settings.access.approval_ttl_s
-    fields = {
-        "by": caller.name,
-        "source": json.dumps(checked.source),
-        "plan": checked.plan,
-        "report": CheckSummary.model_validate(checked.report, from_attributes=True),
-        "digests": checked.digests,
-        "locations": checked.locations or None,
-        "cursor": checked.cursor,
-        "ttl_s": ttl_s,
-        "expires_at": (now + timedelta(seconds=ttl_s)).isoformat(timespec="seconds"),
-    }
-    return shape.model_validate(fields | more)
+    ttl_s = kernel.policy.settings.access.approval_ttl_s
+    expires_at = (kernel.clock.now() + timedelta(seconds=ttl_s)).isoformat(timespec="seconds")
+    return shape.model_validate(dict(checked, by=by.name, ttl_s=ttl_s, expires_at=expires_at, **more))
 
 
 def offer(run: Run, caller: Caller) -> None:
@@ -52,7 +38,7 @@ async def approve(run: Run, caller: Caller) -> None:
     if proposal:
         brief = run.brief().model_copy(update={"status": RunStatus.RUNNING})
         data = {"id": run.run_id, "plan_hash": proposal.entry.plan.digest()}
-        await run.audit.commit(run.audit.event(EventKind.APPROVAL_GRANTED, caller.name, brief, **data), brief)
+        await run.audit.commit(EventKind.APPROVAL_GRANTED, caller.name, brief, **data)
     if proposal is None or run.state.proposal is not proposal:
         message = f"The run {run.run_id!r} is {run.status}, and waits for no approval."
         raise Refused("not_found", message, hint="`hwmcp run show` says why.")
@@ -61,8 +47,7 @@ async def approve(run: Run, caller: Caller) -> None:
 
 def deny(run: Run, caller: Caller, reason: str | None) -> None:
     withdraw(run, denial(caller.name, scrub(reason)))
-    brief, data = run.brief(), {"id": run.run_id, "reason": scrub(reason)}
-    run.audit.note(run.audit.event(EventKind.APPROVAL_DENIED, caller.name, brief, **data), brief)
+    run.audit.note(EventKind.APPROVAL_DENIED, caller.name, run.brief(), id=run.run_id, reason=scrub(reason))
 
 
 def expire(run: Run, *, by_wall_clock: bool = False) -> None:

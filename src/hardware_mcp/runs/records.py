@@ -1,4 +1,4 @@
-"""What is stored about a run, in its log and in the journal. Keys are only ever added."""
+"""The parts of a run. Most are stored, in its log or in the journal, so keys are only ever added."""
 
 from typing import Annotated, Literal, Self
 
@@ -43,6 +43,18 @@ class Pause(Record):
     action_id: Omitted[str] = None
     by: Omitted[str] = None
     since: Omitted[str] = None
+
+
+class RunBlocker(Record):
+    """Something in a run's way that needs no `resume`: it is over when its cause is."""
+
+    reason: BlockerReason
+    message: str
+    step: int | None
+    since: str
+    stalled: bool = False
+    whole_run: bool = Field(default=False, exclude=True)
+    since_t: float = Field(default=0, exclude=True)
 
 
 class RunFlag(Record):

@@ -8,12 +8,14 @@ import os
 import sqlite3
 from collections.abc import Callable
 from datetime import datetime
+from operator import methodcaller
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.layout import state_dir
 from hardware_mcp.model.secrets import scrub
+from hardware_mcp.runs.entries import Entry, Made, parse_entries
 from hardware_mcp.runs.run import STORAGE, Run
 
 if TYPE_CHECKING:
@@ -29,7 +31,7 @@ class LiveRuns(Protocol):
 
     live: dict[str, Run]
 
-    def revive(self, entries: list[Json]) -> Run:
+    def revive(self, entries: list[Entry]) -> Run:
         """The live run that has these entries."""
 
 
@@ -54,16 +56,16 @@ class RunRepository:
         self._closed = False
         self._stuck: set[str] = set()
 
-    async def begin(self, first: Json) -> None:
+    async def begin(self, first: Made) -> None:
         await self._call(lambda log: log.begin(first))
 
     async def open(self) -> None:
         await self._call(lambda log: None)
 
-    async def entries(self, run_id: str) -> list[Json] | None:
+    async def entries(self, run_id: str) -> list[Entry] | None:
         return await self._call(lambda log: log.entries(run_id))
 
-    async def adopt(self, run_id: str) -> list[Json] | None:
+    async def adopt(self, run_id: str) -> list[Entry] | None:
         """The entries of an unfinished run, which goes on here."""
         return await self._call(lambda log: log.adopt(run_id))
 
@@ -71,12 +73,9 @@ class RunRepository:
         for run_id in list(self._stuck):
             self._stuck.discard(run_id)
             try:
-                await self._resume(run_id)
+                await self._call(methodcaller("resume", run_id))
             except Refused:
                 self._stuck.add(run_id)
-
-    async def _resume(self, run_id: str) -> None:
-        await self._call(lambda log: log.resume(run_id))
 
     def beat(self, now: datetime) -> None:
         """A file's time needs no room on the disk."""
@@ -116,13 +115,12 @@ class RunRepository:
             if self._closed:
                 raise RuntimeError("they are no longer kept here")
             return found
+        except Refused:
+            raise
         except Exception as error:
             self.is_damaged = type(getattr(error, "orig", error)) is sqlite3.DatabaseError
-            raise Refused(
-                "unavailable",
-                f"Runs cannot be stored or read ({_reason(error)}). Actions and a stop still work.",
-                hint=self.remedy,
-            ) from None
+            message = f"Runs cannot be stored or read ({reason_of(error)}). Actions and a stop still work."
+            raise Refused("unavailable", message, hint=self.remedy) from None
 
     def _open_log(self) -> "RunLog":
         """Importing DBOS is slow, so a daemon that has no runs never does."""
@@ -138,20 +136,18 @@ class RunRepository:
         return True
 
     def advance(self, entries: list[Json]) -> list[Json] | None:
-        if self._closed:
-            return None
-        try:
-            return asyncio.run_coroutine_threadsafe(self._unsaved_entries(entries), self._loop).result()
-        except concurrent.futures.CancelledError:
-            return None
+        async def unsaved() -> list[Json] | None:
+            if self._closed:
+                return None
+            run = self._runs.live.get(entries[0]["run_id"]) or self._runs.revive(parse_entries(entries))
+            run.saved(len(entries))
+            await run.until(lambda: run.unsaved or self._closed)
+            return None if self._closed else [entry.to_json() for entry in run.unsaved]
 
-    async def _unsaved_entries(self, entries: list[Json]) -> list[Json] | None:
-        if self._closed:
-            return None
-        run = self._runs.revive(entries)
-        run.saved(len(entries))
-        await run.until(lambda: run.unsaved or self._closed)
-        return None if self._closed else [entry.to_json() for entry in run.unsaved]
+        with contextlib.suppress(concurrent.futures.CancelledError):
+            if not self._closed:
+                return asyncio.run_coroutine_threadsafe(unsaved(), self._loop).result()
+        return None
 
     def saved(self, run_id: str, count: int) -> None:
         live = self._runs.live
@@ -161,10 +157,10 @@ class RunRepository:
         def note() -> None:
             self._stuck.add(run_id)
             if run := self._runs.live.get(run_id):
-                message = f"Its progress cannot be stored ({_reason(error)}). {self.remedy}"
+                message = f"Its progress cannot be stored ({reason_of(error)}). {self.remedy}"
                 run.block(STORAGE, "storage", message, whole_run=True)
 
-        _logger.error("The run %s cannot be stored: %s", run_id, _reason(error))
+        _logger.error("The run %s cannot be stored: %s", run_id, reason_of(error))
         self._on_loop(note)
 
     def _on_loop(self, callback: Callable[[], object]) -> None:
@@ -175,6 +171,6 @@ class RunRepository:
 RepositoryFactory = Callable[[Path, LiveRuns], RunRepository]
 
 
-def _reason(error: Exception) -> str:
+def reason_of(error: object) -> str:
     """SQLAlchemy's own text would show the whole statement, with its data."""
     return scrub(str(getattr(error, "orig", None) or error)).partition("\n")[0][:200]

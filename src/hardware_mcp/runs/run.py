@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
@@ -17,7 +16,15 @@ from hardware_mcp.model.secrets import scrub
 from hardware_mcp.runs.audit import AuditTrail
 from hardware_mcp.runs.bench import Bench
 from hardware_mcp.runs.entries import Ending, Entry, Flagged, Paused, StepChanged
-from hardware_mcp.runs.records import BlockerReason, Pause, PauseReason, RunBrief, RunFlag, StepProgress
+from hardware_mcp.runs.records import (
+    BlockerReason,
+    Pause,
+    PauseReason,
+    RunBlocker,
+    RunBrief,
+    RunFlag,
+    StepProgress,
+)
 from hardware_mcp.runs.state import RunState
 from hardware_mcp.runs.status import RUN_TRANSITIONS, STEP_TRANSITIONS, RunStatus, StepStatus
 from hardware_mcp.sim.twin import SPEED
@@ -37,30 +44,17 @@ _LEAST_OUTAGE_S = 10.0
 _log = logging.getLogger(__name__)
 
 
-@dataclass
-class Blocker:
-    """Something in the way that needs no `resume`: it is over when its cause is."""
-
-    reason: BlockerReason
-    message: str
-    step: int | None
-    whole_run: bool
-    since: str
-    since_t: float
-    stalled: bool = False
-
-
 class Run:
     def __init__(
         self, entries: Sequence[Entry], kernel: Kernel, audit: AuditTrail, connect: Callable[["Run"], Bench]
     ) -> None:
         self.state = state = RunState(entries)
-        self._kernel, self._connect = kernel, connect
+        self.kernel, self._connect = kernel, connect
         self.clock, self.audit = kernel.clock, audit
         self.run_id, self.twins = state.run_id, state.plan.twins
         # Under a name of its own, its leases keep its starter and the starter's other runs out too.
         self.caller = state.starter if self.twins else state.starter.for_run(self.run_id)
-        self.blockers: dict[object, Blocker] = {}
+        self.blockers: dict[object, RunBlocker] = {}
         self.in_flight: dict[int, StepProgress] = {}
         """The steps whose action is in the pipeline, each with its `action_id`."""
         self.unsaved: list[Entry] = []
@@ -84,7 +78,7 @@ class Run:
 
     @property
     def policy(self) -> LabPolicy:
-        return self._kernel.policy
+        return self.kernel.policy
 
     @property
     def t(self) -> float:
@@ -147,8 +141,7 @@ class Run:
         self.wake()
 
     def announce(self, kind: EventKind, /, **data: object) -> None:
-        brief = self.brief()
-        self.audit.note(self.audit.event(kind, brief.agent, brief, **data), brief)
+        self.audit.note(kind, self.state.starter.name, self.brief(), **data)
 
     def update(self, number: int, changes: StepProgress) -> None:
         before = self.state.status_of(number)
@@ -179,9 +172,7 @@ class Run:
     ) -> None:
         """Until somebody resumes it. `details` are further fields of the `Pause`."""
         if not self.state.ending and (key or reason) not in self.state.pauses:
-            pause = Pause.model_validate(
-                details | {"reason": reason, "message": scrub(message), "hint": hint}
-            )
+            pause = Pause.model_validate(dict(details, reason=reason, message=scrub(message), hint=hint))
             self.record(Paused(key=key or reason, pause=pause))
 
     def conclude(self, status: RunStatus, error: LabError | None = None) -> None:
@@ -191,10 +182,11 @@ class Run:
     def block(self, key: object, reason: BlockerReason, message: str, *, whole_run: bool) -> None:
         """`key` is the number of the step that is blocked, or stands for some other work of the run."""
         if key not in self.blockers or self.blockers[key].reason != reason:
-            step = key if isinstance(key, int) else None
-            self.blockers[key] = Blocker(reason, message, step, whole_run, self.clock.stamp(), self.t)
+            shown = {"reason": reason, "message": message, "step": key if isinstance(key, int) else None}
+            more = {"whole_run": whole_run, "since": self.clock.stamp(), "since_t": self.t}
+            self.blockers[key] = RunBlocker.model_validate(shown | more)
             if whole_run:
-                self.announce(EventKind.RUN_PAUSED, hold={"reason": reason, "message": message, "step": step})
+                self.announce(EventKind.RUN_PAUSED, hold=shown)
             self.wake()
         self.blockers[key].message = message
 
@@ -218,9 +210,22 @@ class Run:
             span = "an unknown time" if away_s is None else f"{away_s:.0f} s"
             message = f"The daemon was away for {span}."
             self.pause("outage", message, "Check the samples, then resume it.")
-            if self.state.ending:  # Nobody can resume a clean-up.
-                self.stopped = message
-                self.wake()
+            self.stop_cleanup(message)
+
+    def stop_cleanup(self, message: str) -> None:
+        """In place of a pause, since nobody can resume a run that is ending."""
+        if self.state.ending:
+            self.stopped = message
+            self.wake()
+
+    def notice_stalls(self) -> None:
+        stall_s = self.policy.settings.runs.stall_s
+        if self.unsaved and self.t - self.unsaved[0].t >= stall_s and STORAGE not in self.blockers:
+            self.block(STORAGE, "storage", "Its progress is not being stored.", whole_run=True)
+        for each in self.blockers.values():
+            if each.reason != "queued" and not each.stalled and self.t - each.since_t >= stall_s:
+                each.stalled = True
+                self.announce(EventKind.RUN_STALLED, reason=each.reason, message=each.message, step=each.step)
 
     def may_send(self, number: int) -> bool:
         state = self.state

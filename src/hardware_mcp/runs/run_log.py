@@ -9,7 +9,8 @@ executor, and a database that hangs must not hold up anything that a stop needs.
 """
 
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Protocol
 
@@ -17,6 +18,7 @@ from dbos import DBOS, DBOSClient, DBOSConfig, DBOSPortableJSONSerializer, SetWo
 from sqlalchemy import URL
 
 from hardware_mcp.model.errors import Json
+from hardware_mcp.runs.entries import Entry, Made, parse_entries
 
 # DBOS recovers only its own version's workflows, so this is the workflow's shape and never the package's.
 APPLICATION_VERSION = "runs-1"
@@ -53,35 +55,30 @@ def _run(first: Json) -> None:
         raise _Leave
     _latest[run_id] = entries
 
-    def failed(error: Exception) -> None:
-        if _latest.get(run_id) is entries:
-            host.unsaved(run_id, error)
-
-    # Whoever takes the runs over after this question also takes this workflow, and DBOS then refuses its
-    # writes. Whoever did so before it may have had the workflow taken back by a gateway that did not know.
-    try:
-        if not host.owns():
-            raise _Leave
-    except Exception as error:
-        failed(error)
-        raise _Leave from error
-
     def advance() -> list[Json]:
-        try:
+        with leaving_on_failure():
             news = host.advance(entries)
-        except Exception as error:
-            failed(error)
-            news = None
         if news is None:
             raise _Leave
         return news
 
-    while entries[-1]["kind"] != "ended":
+    @contextmanager
+    def leaving_on_failure() -> Iterator[None]:
         try:
-            entries += DBOS.run_step({"name": "advance"}, advance)
+            yield
         except Exception as error:
-            failed(error)
+            if _latest.get(run_id) is entries:
+                host.unsaved(run_id, error)
             raise _Leave from error
+
+    # Whoever takes the runs over after this question also takes this workflow, and DBOS then refuses its
+    # writes. Whoever did so before it may have had the workflow taken back by a gateway that did not know.
+    with leaving_on_failure():
+        if not host.owns():
+            raise _Leave
+    while entries[-1]["kind"] != "ended":
+        with leaving_on_failure():
+            entries += DBOS.run_step({"name": "advance"}, advance)
         host.saved(run_id, len(entries))
     _latest.pop(run_id, None)
 
@@ -91,17 +88,15 @@ def launch(host: Host, config: DBOSConfig, queue: str | None) -> None:
     if _host is not None:
         raise RuntimeError("another lab in this process has runs")
     _host = host
+    common: DBOSConfig = {
+        "name": APPLICATION,
+        "application_version": APPLICATION_VERSION,
+        "serializer": DBOSPortableJSONSerializer(),
+        "enable_otlp": False,
+        "log_level": "ERROR",
+    }
     try:
-        DBOS(
-            config={
-                "name": APPLICATION,
-                "application_version": APPLICATION_VERSION,
-                "serializer": DBOSPortableJSONSerializer(),
-                "enable_otlp": False,
-                "log_level": "ERROR",
-                **config,
-            }
-        )
+        DBOS(config=common | config)
         if queue:
             DBOS.listen_queues([queue])
         DBOS.launch()
@@ -138,14 +133,14 @@ class RunLog:
         }
         return RunLog(host, config)
 
-    def begin(self, first: Json) -> None:
-        with SetWorkflowID(first["run_id"]):
-            DBOS.start_workflow(_run, first)
+    def begin(self, first: Made) -> None:
+        with SetWorkflowID(first.run_id):
+            DBOS.start_workflow(_run, first.to_json())
 
-    def entries(self, run_id: str) -> list[Json] | None:
+    def entries(self, run_id: str) -> list[Entry] | None:
         return read(DBOS, run_id)
 
-    def adopt(self, run_id: str) -> list[Json] | None:
+    def adopt(self, run_id: str) -> list[Entry] | None:
         """The entries of an unfinished run, which goes on here."""
         entries = self.entries(run_id)
         self._wake(run_id)
@@ -171,9 +166,9 @@ def _workflow(source: type[DBOS] | DBOSClient, run_id: str) -> WorkflowStatus | 
     return next(iter(source.list_workflows(workflow_ids=[run_id], name="run")), None)
 
 
-def read(source: type[DBOS] | DBOSClient, run_id: str) -> list[Json] | None:
+def read(source: type[DBOS] | DBOSClient, run_id: str) -> list[Entry] | None:
     workflow = _workflow(source, run_id)
     if workflow is None or workflow.input is None:
         return None
-    steps = source.list_workflow_steps(run_id)
-    return [workflow.input["args"][0], *(entry for step in steps for entry in step["output"] or ())]
+    later = (entry for step in source.list_workflow_steps(run_id) for entry in step["output"] or ())
+    return parse_entries([workflow.input["args"][0], *later])

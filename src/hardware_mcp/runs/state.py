@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from hardware_mcp.model.access import Caller
 from hardware_mcp.plans.compiled import CompiledPlan, CompiledSample, CompiledStep
 from hardware_mcp.runs import entries as log
 from hardware_mcp.runs.records import DeviceLocation, Pause, RunFlag, StepProgress
@@ -28,7 +27,7 @@ class RunState:
     def __init__(self, entries: Sequence[log.Entry]) -> None:
         assert isinstance(entries[0], log.Made)
         self.first = entries[0]
-        self.run_id, self.starter = self.first.run_id, Caller.from_json(self.first.starter)
+        self.run_id, self.starter = self.first.run_id, self.first.starter
         self.proposal: Proposal | None = None
         """The one that waits for approval."""
         self.approved: list[Proposal] = []

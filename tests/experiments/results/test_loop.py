@@ -209,7 +209,7 @@ async def test_a_hold_has_not_overrun_if_its_samples_were_drawn_in_time(bench):
     async def dawdle(run, step, record):
         bench.advance(20 * (step.name == "inject"))
 
-    unsubscribe = bench.service.runs.subscribe(dawdle)
+    unsubscribe = bench.service.runs.executor.subscribe(dawdle)
     await bench.agent("start_run", run_id="slow", plan=plan)
     await bench.edit("approve", id="slow")
     while (run := await bench.agent("wait", run_id="slow", wait_s=50))["status"] == "running":

@@ -17,13 +17,15 @@ from hardware_mcp.kernel.lab_actions import LabActionDescription
 from hardware_mcp.kernel.results import DeviceDescription, DeviceReadings, DeviceSummary
 from hardware_mcp.model.access import Caller, Role
 from hardware_mcp.model.actions import ErrorInfo
+from hardware_mcp.model.devices import Alarm
 from hardware_mcp.model.errors import Json
 from hardware_mcp.model.layout import LAB
 from hardware_mcp.model.record import Omitted, Record, Result
 from hardware_mcp.model.rules import Rule
 from hardware_mcp.plans import schema
+from hardware_mcp.runs.procedures import ProcedureSummary
 from hardware_mcp.runs.records import RunBrief
-from hardware_mcp.runs.summaries import DeviceInRun, ProcedureSummary
+from hardware_mcp.runs.summaries import DeviceInRun
 
 T = TypeVar("T")
 DEVICES_PAGE = 100
@@ -76,6 +78,8 @@ class OfflineDevice(DeviceUse, DeviceSummary, Result):
     """What a gateway remembers of a device whose bench it cannot reach."""
 
     device: str
+    alarms: list[Alarm] = []
+    available_actions: list[str] = []
     obstacle: ErrorInfo
 
 

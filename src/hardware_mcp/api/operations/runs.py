@@ -15,7 +15,7 @@ from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.secrets import scrub
 from hardware_mcp.results.records import PointVetoed
-from hardware_mcp.runs import control, views
+from hardware_mcp.runs import control, summaries
 from hardware_mcp.runs.run import STORAGE, Run
 from hardware_mcp.runs.summaries import RunDetails, RunList, RunSummary, StartedRun
 
@@ -126,7 +126,7 @@ async def run_resume(service: Service, caller: Caller, request: ResumeRunRequest
 
 @operation("viewer", Route.RUN, cluster=Cluster.READS_RUNS)
 async def run_show(service: Service, caller: Caller, request: ShowRunRequest) -> RunDetails:
-    return views.details(await service.runs.find(caller, request.run_id), request.page)
+    return summaries.details(await service.runs.find(caller, request.run_id), request.page)
 
 
 @operation("viewer", cluster=Cluster.READS_DATABASE)
@@ -138,7 +138,7 @@ async def run_list(service: Service, caller: Caller, request: ListRunsRequest) -
 async def wait_for_run(service: Service, caller: Caller, run_id: str, wait_s: float) -> RunSummary:
     run = await service.runs.find(caller, run_id)
     await run.until(lambda: run.abandoned or is_over(run), wait_s)
-    return views.summary(run)
+    return summaries.summary(run)
 
 
 async def cancel_run(service: Service, caller: Caller, run_id: str, reason: str | None) -> RunSummary:
@@ -167,4 +167,4 @@ def is_over(run: Run) -> bool:
 async def _answer(run: Run) -> RunSummary:
     """Once what was asked for is on the disk. If it cannot be, `recorded` says so."""
     recorded = await run.recorded(_DISK_WAIT_S)
-    return views.summary(run).model_copy(update={"recorded": recorded})
+    return summaries.summary(run).model_copy(update={"recorded": recorded})

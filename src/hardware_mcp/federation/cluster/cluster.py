@@ -116,9 +116,8 @@ class Cluster:
         """What a former leader had yet to publish is dropped."""
         if sent := dict(self.unpublished):
             await self.replica.publish(sent, self.term or 0)
-            self.unpublished = {
-                key: value for key, value in self.unpublished.items() if sent.get(key, ...) is not value
-            }
+            queued = self.unpublished.items()
+            self.unpublished = {key: value for key, value in queued if sent.get(key, ...) is not value}
 
     async def permit(self) -> float:
         """For how long this gateway is sure to stay the leader."""
@@ -128,21 +127,16 @@ class Cluster:
             raise Refused("unavailable", "This gateway does not conduct the runs now.", hint="Ask again.")
         return self.lease.left_s
 
-    async def enter(self, event: Event, brief: RunBrief) -> None:
-        """It is in the database when this returns."""
+    async def commit(self, changes: Changes) -> None:
+        """They are in the database when this returns."""
         async with self._syncing:
             await self._flush()
-            if not await self.replica.publish(self._changes(event, brief.run_id, brief), self.term or 0):
+            if not await self.replica.publish(changes, self.term or 0):
                 raise unusable("another gateway has just taken the runs over")
 
-    def note(self, event: Event | None, run_id: str, brief: RunBrief | None) -> None:
-        self.unpublished.update(self._changes(event, run_id, brief))
-
-    def _changes(self, event: Event | None, run_id: str, brief: RunBrief | None) -> Changes:
-        changes: dict[tuple[Kind[Any], str], object] = {(BRIEFS, run_id): brief}
-        if event:
-            changes[EVENTS, f"{self._origin}-{next(self._numbers):012}"] = copy.deepcopy(event)
-        return changes
+    def changes(self, event: Event, brief: RunBrief) -> Changes:
+        key = f"{self._origin}-{next(self._numbers):012}"
+        return {(BRIEFS, brief.run_id): brief, (EVENTS, key): copy.deepcopy(event)}
 
     def _copy_event(self, key: str, event: Event | None) -> None:
         if event and not key.startswith(self._origin):

@@ -16,7 +16,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.lab import is_loopback
-from hardware_mcp.model.secrets import scrub
+from hardware_mcp.runs.repository import reason_of
 
 FORMAT = 2
 ANSWER_S = 5.0
@@ -86,7 +86,7 @@ def _is_near(host: str) -> bool:
 
 
 def unusable(why: object) -> Refused:
-    reason = scrub(str(getattr(why, "orig", None) or why)).partition("\n")[0][:200] or "it does not answer"
+    reason = reason_of(why) or "it does not answer"
     message = f"The shared database cannot be used ({reason}). A stop still works."
     return Refused("unavailable", message, hint=REMEDY)
 

@@ -22,7 +22,8 @@ _log = logging.getLogger(__name__)
 class Failover:
     def __init__(self, service: Service, cluster: Cluster, forwarder: Forwarder) -> None:
         self._cluster, self._forwarder, self._root = cluster, forwarder, service.policy.root
-        self._journal, self._runs, self._results = service.kernel.journal, service.runs, service.results
+        self._journal, self._results = service.kernel.journal, service.results
+        self._runs = service.runs.executor
         for kind in set(SHARED_FACTS.values()):
             cluster.replica.subscribe(Kind(kind, dict), partial(self._learn_result, kind))
         self._unsubscribe = self._journal.subscribe(self._share_result)

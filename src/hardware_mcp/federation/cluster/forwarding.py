@@ -3,16 +3,16 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, cast
 
 from hardware_mcp.api.arguments import wait_limit
 from hardware_mcp.api.messages import refusal_of
-from hardware_mcp.api.operation import Operation, Request, RequestT, ResultT, operation
+from hardware_mcp.api.operation import Operation, Request, RequestT, ResultT, declared_operations, operation
 from hardware_mcp.api.operations.actions import CancelRequest, WaitRequest, wait
 from hardware_mcp.api.operations.approvals import ApprovalsRequest, ApproveRequest, DenyRequest
 from hardware_mcp.api.operations.inbox import InboxPage, InboxRequest, urgency
-from hardware_mcp.api.operations.plans import CheckPlanRequest, check_plan
 from hardware_mcp.api.operations.runs import ControlRunRequest, StartRunRequest, is_over
 from hardware_mcp.api.operations.tokens import TokenChange, token_revoke
 from hardware_mcp.api.routing import Cluster as Needs
@@ -20,7 +20,7 @@ from hardware_mcp.api.service import Service
 from hardware_mcp.federation.cluster.cluster import SYNC_S, Cluster
 from hardware_mcp.federation.cluster.workflows import ForwardedRequest, ForwardedResponse
 from hardware_mcp.federation.gateway.link import Call, parse_result
-from hardware_mcp.federation.gateway.run_queries import DeviceRuns, DeviceRunsRequest, device_runs
+from hardware_mcp.federation.routes.queries import DeviceRuns, DeviceRunsRequest, device_runs
 from hardware_mcp.journal.artifacts import ID
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.approvals import ApprovalList
@@ -52,9 +52,9 @@ async def wait_for_run(service: Service, caller: Caller, request: WaitRequest) -
 
 
 class Forwarder:
-    def __init__(self, service: Service, cluster: Cluster) -> None:
+    def __init__(self, service: Callable[[], Service], cluster: Cluster) -> None:
         self._service, self._cluster = service, cluster
-        self._operations = service.operations | {each.name: each for each in (device_runs, wait_for_run)}
+        self._operations = declared_operations() | {each.name: each for each in (device_runs, wait_for_run)}
 
     async def handle(self, call: Call[RequestT, ResultT]) -> ResultT:
         """Answer for the gateways as one, as the operation's `cluster` says."""
@@ -75,7 +75,7 @@ class Forwarder:
             await self._cluster.sync()
             if self._cluster.lease.now > forwarded.expires:
                 raise _Retry
-            caller = self._service.kernel.pipeline.revalidate(Caller.from_json(forwarded.caller))
+            caller = self._service().kernel.pipeline.revalidate(forwarded.caller)
             operation = self._operations[forwarded.operation]
             request = operation.request.model_validate(forwarded.params)
             result = await self._as_leader(Call(operation, caller, request))
@@ -115,26 +115,24 @@ class Forwarder:
         return await (self._forward(call) if is_of_run else self._answer(call))
 
     async def _answer(self, call: Call[RequestT, ResultT]) -> ResultT:
-        return await call.operation.handler(self._service, call.caller, call.request)
+        return await call.operation.handler(self._service(), call.caller, call.request)
 
     async def _with_plan(self, caller: Caller, request: StartRunRequest | ControlRunRequest) -> Request:
         """A procedure, and a file that a plan names, may be on this gateway alone."""
         if isinstance(request, StartRunRequest) and request.procedure:
-            procedures = self._service.procedures
+            procedures = self._service().procedures
             plan = await asyncio.to_thread(procedures.plan, request.procedure, request.args or {})
             request = request.model_copy(update={"plan": plan, "procedure": None, "args": None})
         if request.plan and not self._cluster.term and ID.search(str(request.plan)):
             twins = isinstance(request, StartRunRequest) and request.rehearse
-            await check_plan.handler(self._service, caller, CheckPlanRequest(plan=request.plan, twins=twins))
+            await self._service().runs.report(caller, request.plan, twins)
         return request
 
     async def _wait(self, caller: Caller, run_id: str, wait_s: float) -> RunSummary:
         deadline = time.monotonic() + wait_s
         while True:
-            part_s = min(max(deadline - time.monotonic(), 0), _WAIT_S)
-            waited = await self._forward(
-                Call(wait_for_run, caller, WaitRequest(run_id=run_id, wait_s=part_s))
-            )
+            request = WaitRequest(run_id=run_id, wait_s=min(max(deadline - time.monotonic(), 0), _WAIT_S))
+            waited = await self._forward(Call(wait_for_run, caller, request))
             if waited.is_over or time.monotonic() >= deadline:
                 return waited.run
 
@@ -197,7 +195,7 @@ class Forwarder:
     async def _at_leader(self, call: Call[RequestT, ResultT]) -> ResultT:
         cluster, term, pause_s = self._cluster, self._cluster.lease.term, 0.03
         expires = cluster.lease.now + _STALE_S
-        caller, name = call.caller.to_json(), call.operation.name
+        caller, name = call.caller, call.operation.name
         forwarded = ForwardedRequest(caller=caller, operation=name, params=call.params, expires=expires)
         id_ = await cluster.client.enqueue(term, forwarded)
         try:
@@ -235,11 +233,9 @@ def _result_of(operation: Operation[RequestT, ResultT], response: ForwardedRespo
 def _interrupted(call: AnyCall) -> Exception:
     """What can be asked twice is asked again."""
     match call.request:
-        case (
-            CancelRequest()
-            | ControlRunRequest(action="pause" | "cancel" | "veto")
-            | StartRunRequest(run_id=str())
-        ):
+        case CancelRequest() | ControlRunRequest(action="pause" | "cancel" | "veto"):
+            return _Retry()
+        case StartRunRequest(run_id=str()):
             return _Retry()
     if call.operation.cluster is Needs.READS_RUNS:
         return _Retry()

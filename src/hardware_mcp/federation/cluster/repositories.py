@@ -8,14 +8,42 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
-from hardware_mcp.federation.cluster.cluster import Cluster
+from hardware_mcp.federation.cluster.cluster import BRIEFS, Cluster
 from hardware_mcp.federation.cluster.database import REMEDY
 from hardware_mcp.federation.cluster.forwarding import Forwarder
 from hardware_mcp.federation.cluster.workflows import ForwardedRequest, ForwardedResponse, SharedRunLog
-from hardware_mcp.model.errors import Json
+from hardware_mcp.kernel.kernel import Kernel
+from hardware_mcp.model.events import EventKind
+from hardware_mcp.runs.audit import AuditTrail
+from hardware_mcp.runs.entries import Entry
+from hardware_mcp.runs.records import RunBrief
 from hardware_mcp.runs.repository import LiveRuns, RunRepository
 
 T = TypeVar("T")
+
+
+class SharedAuditTrail(AuditTrail):
+    """The runs' briefs are in the database, and not in the journal."""
+
+    def __init__(self, kernel: Kernel, cluster: Cluster) -> None:
+        super().__init__(kernel)
+        self._cluster = cluster
+
+    def briefs(self) -> dict[str, RunBrief]:
+        return dict(self._cluster.briefs)
+
+    async def commit(self, kind: EventKind, agent: str, brief: RunBrief, /, **data: object) -> None:
+        event = self._event(kind, agent, brief, **data)
+        await self._journal.commit(event)
+        await self._cluster.commit(self._cluster.changes(event, brief))
+
+    def note(self, kind: EventKind, agent: str, brief: RunBrief, /, **data: object) -> None:
+        event = self._event(kind, agent, brief, **data)
+        self._journal.note(event)
+        self._cluster.unpublished.update(self._cluster.changes(event, brief))
+
+    def forget(self, run_id: str) -> None:
+        self._cluster.unpublished[BRIEFS, run_id] = None
 
 
 class _SharedRepository(RunRepository):
@@ -88,5 +116,5 @@ class ReaderRepository(_SharedRepository):
     def _open_log(self) -> SharedRunLog:
         raise RuntimeError("another gateway conducts them")
 
-    async def entries(self, run_id: str) -> list[Json] | None:
+    async def entries(self, run_id: str) -> list[Entry] | None:
         return await self._cluster.client.entries(run_id)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from hardware_mcp.federation.cluster.database import Connection
-from hardware_mcp.federation.gateway.addresses import JOINED, JoinedBench
+from hardware_mcp.federation.gateway.membership import JOINED, JoinedBench
 from hardware_mcp.federation.gateway.outbox import MESSAGES
 from hardware_mcp.federation.gateway.store import Collection, Kind, SqliteStore, Store, T
 from hardware_mcp.journal.events import Event

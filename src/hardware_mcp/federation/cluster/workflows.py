@@ -9,6 +9,7 @@ import contextlib
 import secrets
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import TypeVar
 
 import anyio
@@ -17,9 +18,11 @@ from dbos import DBOS, DBOSClient, DBOSConfig, DBOSPortableJSONSerializer, Enque
 from sqlalchemy import URL, Engine, ExceptionContext, create_engine, event
 
 from hardware_mcp.federation.cluster.database import settings_of, unusable
+from hardware_mcp.model.access import StoredCaller
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.record import Record
 from hardware_mcp.runs import run_log
+from hardware_mcp.runs.entries import Entry, Made
 
 _TERM, _REQUEST, _POLL_S, _POOL = "term-", "ask", 0.1, 10
 # SQLSTATE classes: connection exception, insufficient resources, operator intervention.
@@ -29,7 +32,7 @@ T = TypeVar("T")
 
 
 class ForwardedRequest(Record):
-    caller: Json
+    caller: StoredCaller
     operation: str
     params: Json
     expires: float
@@ -104,15 +107,15 @@ class SharedRunLog(run_log.RunLog):
         left = DBOS.list_workflows(name=_REQUEST, end_time=long_ago, load_input=False, load_output=False)
         DBOS.delete_workflows([workflow.workflow_id for workflow in left])
 
-    def begin(self, first: Json) -> None:
+    def begin(self, first: Made) -> None:
         """A former leader may have begun it too late, and then sent nothing of it."""
-        if earlier := DBOS.get_workflow_status(first["run_id"]):
+        if earlier := DBOS.get_workflow_status(first.run_id):
             if _term_of(earlier.executor_id or "") > self._term:
                 raise RuntimeError("another gateway has begun it")
-            DBOS.delete_workflow(first["run_id"])
+            DBOS.delete_workflow(first.run_id)
         super().begin(first)
 
-    def adopt(self, run_id: str) -> list[Json] | None:
+    def adopt(self, run_id: str) -> list[Entry] | None:
         """Its former owner is shut out before its entries are read."""
         if DBOS.get_workflow_status(run_id) is None:
             return None
@@ -144,7 +147,7 @@ class LeaderClient:
             lazy=True,
         )
 
-    async def entries(self, run_id: str) -> list[Json] | None:
+    async def entries(self, run_id: str) -> list[Entry] | None:
         return await self._in_thread(lambda: run_log.read(self._client, run_id))
 
     async def enqueue(self, term: int, request: ForwardedRequest) -> str:
@@ -161,9 +164,8 @@ class LeaderClient:
 
     async def poll(self, id_: str) -> tuple[str, ForwardedResponse | None]:
         """DBOS's status of the request, and the response once there is one."""
-        found = await self._in_thread(
-            lambda: self._client.list_workflows(workflow_ids=[id_], load_input=False)[0]
-        )
+        listing = partial(self._client.list_workflows, workflow_ids=[id_], load_input=False)
+        found = await self._in_thread(lambda: listing()[0])
         return found.status, ForwardedResponse.model_validate(found.output) if found.output else None
 
     async def forget(self, id_: str) -> None:
@@ -178,5 +180,7 @@ class LeaderClient:
         try:
             async with asyncio.timeout(_CLIENT_S):
                 return await anyio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=self._threads)
+        except Refused:
+            raise
         except Exception as error:
             raise unusable(error) from None

@@ -10,7 +10,7 @@ from hardware_mcp.federation.gateway.directory import Directory
 from hardware_mcp.federation.gateway.link import Call
 from hardware_mcp.journal.artifacts import ID
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.actions import Artifact
+from hardware_mcp.model.actions import Artifact, StoredFile
 from hardware_mcp.model.errors import Refused
 
 _LOOKUP_S = 3.0
@@ -29,23 +29,21 @@ async def copy_to(target: BenchClient, directory: Directory, caller: Caller, val
                 return
 
 
-def _read(caller: Caller, artifact_id: str, **part: int) -> Call[api.ArtifactReadRequest, api.ArtifactPiece]:
+def read(caller: Caller, artifact_id: str, **part: int) -> Call[api.ArtifactReadRequest, api.ArtifactPiece]:
     return Call(api.artifact_read, caller, api.ArtifactReadRequest(id=artifact_id, **part))
 
 
 async def _look_up(bench: BenchClient, caller: Caller, artifact_id: str) -> api.ArtifactPiece | None:
     with contextlib.suppress(Refused):
-        return await bench.call(_read(caller, artifact_id, length=0), _LOOKUP_S)
+        return await bench.call(read(caller, artifact_id, length=0), _LOOKUP_S)
     return None
 
 
-async def _copy(
-    caller: Caller, artifact: api.ArtifactPiece, source: BenchClient, target: BenchClient
-) -> None:
+async def _copy(caller: Caller, artifact: StoredFile, source: BenchClient, target: BenchClient) -> None:
     about, upload = artifact.model_dump(include={"name", "size", "media_type"}), None
     try:
         for offset in range(0, max(artifact.size, 1), PIECE_BYTES):
-            piece = await source.call(_read(caller, artifact.id, offset=offset))
+            piece = await source.call(read(caller, artifact.id, offset=offset))
             more = offset + PIECE_BYTES < artifact.size
             request = api.ArtifactWriteRequest(**about, data=piece.data, more=more, upload=upload)
             stored = await target.call(Call(api.artifact_write, caller, request))

@@ -34,19 +34,14 @@ class BenchClient(Protocol):
 
     def entries(self) -> Collection[DeviceEntry]: ...
 
-    async def call(
-        self,
-        call: Call[RequestT, ResultT],
-        timeout_s: float = CALL_S,
-    ) -> ResultT:
+    async def call(self, call: Call[RequestT, ResultT], timeout_s: float = CALL_S) -> ResultT:
         """An action's record is returned whatever its status. Any other refusal is raised."""
 
     async def refresh(self) -> None:
         """Bring what is known of it up to date, if that can be done at once."""
-        return
 
 
-class RemoteClient(BenchClient):
+class RemoteClient:
     """By itself, of a bench that is out of reach. A `LinkedClient` follows it and brings it online."""
 
     def __init__(self, name: str, problem: str, link: Link | None = None) -> None:
@@ -59,15 +54,7 @@ class RemoteClient(BenchClient):
         self.heard_at: str | None = None
         self.overdue: set[object] = set()
         """Stops that it has not answered, and that no request may overtake."""
-        self._slots = self._barcodes = frozenset[str]()
-
-    @property
-    def slots(self) -> Collection[str]:
-        return self._slots
-
-    @property
-    def barcodes(self) -> Collection[str]:
-        return self._barcodes
+        self.slots = self.barcodes = frozenset[str]()
 
     def entry(self, device: str) -> DeviceEntry | None:
         return self.devices.get(device)
@@ -77,13 +64,9 @@ class RemoteClient(BenchClient):
 
     def adopt(self, listing: Listing) -> None:
         self.devices = {entry.summary.name.casefold(): entry for entry in listing.devices}
-        self._slots, self._barcodes = frozenset(listing.slots), frozenset(listing.barcodes)
+        self.slots, self.barcodes = frozenset(listing.slots), frozenset(listing.barcodes)
 
-    async def call(
-        self,
-        call: Call[RequestT, ResultT],
-        timeout_s: float = CALL_S,
-    ) -> ResultT:
+    async def call(self, call: Call[RequestT, ResultT], timeout_s: float = CALL_S) -> ResultT:
         if not (self.online and self.link):
             raise self.unreached()
         if self.overdue:
@@ -96,10 +79,12 @@ class RemoteClient(BenchClient):
         except Refused as refusal:
             lowered = self.role and self.role != call.caller.role and call.caller.is_at_least(self.role)
             if refusal.code == "not_permitted" and lowered:
-                refusal.hint = (
-                    f"{self.name} gave this gateway only the role {self.role}. Do it on that bench."
-                )
+                why = f"{self.name} gave this gateway only the role {self.role}."
+                refusal.hint = f"{why} Do it on that bench."
             raise
+
+    async def refresh(self) -> None:
+        """Only one that is online can be asked."""
 
     def mark_offline(self, problem: str) -> None:
         self.online, self.problem = False, problem
@@ -110,7 +95,7 @@ class RemoteClient(BenchClient):
         return error
 
 
-class LocalClient(BenchClient):
+class LocalClient:
     """The gateway's own devices."""
 
     def __init__(self, kernel: Kernel, handle: Handler) -> None:
@@ -132,13 +117,12 @@ class LocalClient(BenchClient):
     def entries(self) -> Collection[DeviceEntry]:
         return [device_entry(self._kernel, device) for device in self._kernel.devices]
 
-    async def call(
-        self,
-        call: Call[RequestT, ResultT],
-        timeout_s: float = CALL_S,
-    ) -> ResultT:
+    async def call(self, call: Call[RequestT, ResultT], timeout_s: float = CALL_S) -> ResultT:
         operation = call.operation
         if not (operation.checks_role or call.caller.is_at_least(operation.role)):
             message = f"{operation.name} needs the role {operation.role}."
             raise Refused("not_permitted", message, hint="Ask an operator.")
         return cast(ResultT, await self._handle(call))
+
+    async def refresh(self) -> None:
+        """It is always up to date."""

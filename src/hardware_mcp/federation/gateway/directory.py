@@ -1,18 +1,33 @@
 """Which bench has which device, and the name by which callers know it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from hardware_mcp.api.operations.bench.report import DeviceEntry
 from hardware_mcp.federation.gateway.client import BenchClient, RemoteClient
+from hardware_mcp.federation.gateway.link import Unreached
+from hardware_mcp.journal.events import Event
 from hardware_mcp.kernel.results import DeviceSummary
 from hardware_mcp.model.devices import DeviceState
-from hardware_mcp.model.errors import Refused, quoted, suggest
+from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.lab import HERE
 from hardware_mcp.model.layout import TWIN_SUFFIX
-from hardware_mcp.model.record import Located
+from hardware_mcp.model.record import Located, Record
 
 ItemT = TypeVar("ItemT", bound=Located)
+
+
+class BenchEvent(Record):
+    """A bench's event, wrapped in the kind `bench_event` so that nothing takes it for the gateway's own."""
+
+    bench: str
+    seq: int | None
+    """On the bench. None if the gateway speaks for a bench that it has lost or found."""
+    at: str
+    kind: str
+    data: Json
 
 
 class Location(NamedTuple):
@@ -49,6 +64,12 @@ class Directory:
 
     def bench(self, name: str) -> BenchClient | None:
         return self.local if name.casefold() == HERE else self.remote.get(name.casefold())
+
+    def require(self, name: str) -> BenchClient:
+        """A run keeps its benches' names, so that it finds one again that was dropped and listed anew."""
+        if bench := self.bench(name):
+            return bench
+        raise Unreached(name, "is not one of this gateway's")
 
     def find(self, name: str) -> Location:
         """By a plain name or BENCH/NAME, also a twin's."""
@@ -96,6 +117,18 @@ class Directory:
         device = getattr(item, "device", None)
         renamed = {"device": self.public_name(bench, device)} if isinstance(device, str) else {}
         return item.model_copy(update={"bench": bench.name, **renamed})
+
+    def unwrap(self, event: Event) -> Event:
+        """As its bench gave it, with the gateway's `seq` and names, and with `bench` in its data."""
+        if event.kind != EventKind.BENCH_EVENT:
+            return event
+        copied, device = event.payload(BenchEvent), event.device
+        data = copied.data | {"bench": copied.bench}
+        if bench := self.bench(copied.bench):
+            device = device and self.public_name(bench, device.partition("/")[2])
+            if isinstance(data.get("device"), str):
+                data["device"] = self.public_name(bench, data["device"])
+        return replace(event, at=copied.at, kind=copied.kind, device=device, data=data)
 
     def entries(self) -> Iterator[tuple[BenchClient, DeviceEntry]]:
         return ((bench, entry) for bench in self.benches for entry in bench.entries())

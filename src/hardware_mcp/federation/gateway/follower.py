@@ -4,18 +4,21 @@ import asyncio
 import contextlib
 import logging
 import time
+from dataclasses import replace
 
 from hardware_mcp.api.operations.bench.report import HEARTBEAT_S, PROTOCOL, BenchReport, Listing, bench_report
-from hardware_mcp.federation.gateway import events
 from hardware_mcp.federation.gateway.client import RemoteClient
+from hardware_mcp.federation.gateway.directory import BenchEvent
 from hardware_mcp.federation.gateway.gateway import Gateway
 from hardware_mcp.federation.gateway.link import Address, Link, LinkError, Unreached
 from hardware_mcp.federation.gateway.store import Kind
+from hardware_mcp.journal.events import Facts
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.devices import DeviceState
 from hardware_mcp.model.errors import Refused, quoted
-from hardware_mcp.model.events import EventKind
+from hardware_mcp.model.events import EventKind, JournalEvent
 
+_CURSORS = "bench_cursor"
 LISTINGS = Kind("listing", Listing)
 GATEWAY_CALLER = Caller("gateway", "operator", "sdk", token_id="")
 """It has no grant, so it operates nothing."""
@@ -64,7 +67,7 @@ class LinkedClient(RemoteClient):
         """The first attempt to reach it has ended."""
         self._gateway, self._kernel, self._journal = gateway, gateway.kernel, gateway.kernel.journal
         self._refreshing, self._refreshes = asyncio.Lock(), 0
-        self._cursor = events.cursor_of(self._journal, name)
+        self._cursor: int | None = self._journal.read.facts(_CURSORS).get(name.casefold(), {}).get("cursor")
         self._edition: str | None = None
         self._stamp, self._listed_at = 0, 0.0
         self._unsaved: Listing | None = None
@@ -148,12 +151,24 @@ class LinkedClient(RemoteClient):
         # The journal of a bench that was restored from a backup ends before the cursor.
         cursor = min(report.head, self._cursor or 0)
         for event in (event for event in report.events if event.seq > cursor):
-            events.copy(self._journal, self.name, event)
+            self._copy(event)
             if event.action_id and event.kind in (EventKind.ACTION_DISPATCHED, EventKind.APPROVAL_REQUESTED):
                 self._gateway.tasks.start(self._gateway.action_ids.mark_used(self, event.action_id))
         if self._cursor is None:
-            events.begin(self._journal, self.name, report.cursor)
+            followed = self._journal.event(EventKind.BENCH_FOLLOWED, bench=self.name)
+            self._journal.note(followed, self._reached(report.cursor))
         self._cursor = max(cursor, report.cursor)
+
+    def _copy(self, event: JournalEvent) -> None:
+        """Into the gateway's journal, where one cursor orders the events of all benches."""
+        copy = BenchEvent(bench=self.name, seq=event.seq, at=event.at, kind=event.kind, data=event.data)
+        device = event.device and f"{self.name}/{event.device}"
+        wrapped = self._journal.event(EventKind.BENCH_EVENT, device, event.agent, copy)
+        self._journal.note(replace(wrapped, action_id=event.action_id), self._reached(event.seq))
+
+    def _reached(self, cursor: int) -> Facts:
+        """With the cursor in the same transaction, each event is copied once."""
+        return {_CURSORS: {self.name.casefold(): {"cursor": cursor}}}
 
     def _apply_listing(self, listing: Listing) -> None:
         devices, labware = set(self.devices), (self.slots, self.barcodes)
@@ -177,8 +192,11 @@ class LinkedClient(RemoteClient):
 
     def _note_states(self) -> None:
         """Its devices have just become OFFLINE here, or have come back."""
+        journal, kind, now = self._journal, EventKind.STATE_CHANGED, self._kernel.clock.stamp()
         for device in (entry.summary for entry in self.entries()):
             if device.state != DeviceState.OFFLINE:
                 states = (DeviceState.OFFLINE, device.state)
                 before, after = states if self.online else reversed(states)
-                events.note_state(self._kernel, self.name, device.name, before, after)
+                change = {"from": before, "to": after}
+                copy = BenchEvent(bench=self.name, seq=None, at=now, kind=kind, data=change)
+                journal.note(journal.event(EventKind.BENCH_EVENT, f"{self.name}/{device.name}", None, copy))

@@ -6,8 +6,9 @@ import ssl
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING, Any, Generic, cast
+from typing import Any, Generic, cast
 
+import aiohttp
 import pydantic_core
 from pydantic import TypeAdapter, ValidationError
 
@@ -15,9 +16,6 @@ from hardware_mcp.api.messages import refusal_of
 from hardware_mcp.api.operation import Operation, RequestT, ResultT
 from hardware_mcp.model.access import CALLER_HEADER, Caller, Grant
 from hardware_mcp.model.errors import Json, Refused, quoted
-
-if TYPE_CHECKING:
-    import aiohttp
 
 MAX_ANSWER_BYTES = 8 * 1024 * 1024
 _CONNECT_S = 3.0
@@ -64,7 +62,7 @@ class Call(Generic[RequestT, ResultT]):
 _adapter: Callable[[object], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
-def parse_result(result: type[ResultT], answer: Json) -> ResultT:
+def parse_result(result: type[ResultT], answer: object) -> ResultT:
     """`result` may be a union."""
     return cast(ResultT, _adapter(result).validate_python(answer))
 
@@ -95,16 +93,14 @@ class Link:
 
     async def call(self, call: Call[RequestT, ResultT], timeout_s: float) -> ResultT:
         """`timeout_s` counts beyond the request's own `wait_s`."""
-        params = call.params
-        answer = await self.post(
-            call.operation.name, call.caller, params, timeout_s + params.get("wait_s", 0)
-        )
-        return self.parse(call.operation.result, answer)
+        operation, params = call.operation, call.params
+        answer = await self.post(operation.name, call.caller, params, timeout_s + params.get("wait_s", 0))
+        return self.parse(operation.result, answer)
 
     async def ping(self, caller: Caller, timeout_s: float) -> None:
         await self.post("ping", caller, {}, timeout_s)
 
-    def parse(self, result: type[ResultT], answer: Json) -> ResultT:
+    def parse(self, result: type[ResultT], answer: object) -> ResultT:
         """A malformed answer is this bench's failure, so it spoils no other's."""
         try:
             return parse_result(result, answer)
@@ -113,10 +109,8 @@ class Link:
             why = quoted(f"{'.'.join(map(str, error['loc']))}: {error['msg']}", 150)
             raise Lost(self._bench, f"sent an answer that cannot be understood: {why}") from None
 
-    async def post(self, operation: str, caller: Caller, params: Json, timeout_s: float) -> Json:
+    async def post(self, operation: str, caller: Caller, params: object, timeout_s: float) -> Json:
         """An action's record is returned whatever its status. Any other refusal is raised."""
-        import aiohttp
-
         session, url = self._open(), f"{self.address.url}/api/{operation}"
         data = json.dumps(params, ensure_ascii=False, separators=(",", ":")).encode()
         headers, body = {CALLER_HEADER: self._delegation(caller)}, bytearray()
@@ -184,9 +178,7 @@ class Link:
         claim |= {"rules": [rule.model_dump() for rule in caller.rules]} if caller.rules else {}
         return json.dumps(claim, separators=(",", ":"))
 
-    def _open(self) -> "aiohttp.ClientSession":
-        import aiohttp
-
+    def _open(self) -> aiohttp.ClientSession:
         if self._session is None:
             token = self.address.token
             if not (token.isascii() and token.isprintable()):

@@ -2,17 +2,47 @@
 
 import asyncio
 import contextlib
+from pathlib import Path
+
+from pydantic import Field
 
 from hardware_mcp.api.federation_port import BenchStatus
-from hardware_mcp.federation.gateway.addresses import JOINED, BenchSettings, JoinedBench, address_of
 from hardware_mcp.federation.gateway.client import RemoteClient
 from hardware_mcp.federation.gateway.follower import LISTINGS, LinkedClient
 from hardware_mcp.federation.gateway.gateway import Gateway
+from hardware_mcp.federation.gateway.link import Address
+from hardware_mcp.federation.gateway.store import Kind
 from hardware_mcp.kernel.tasks import until_set
+from hardware_mcp.model import lab
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.events import EventKind
+from hardware_mcp.model.record import Record
 
 _FIRST_CONTACT_S, _KEEP_UP_S, _STORE_S = 3.0, 1.0, 3.0
+
+
+class JoinedBench(Record):
+    name: str
+    url: str
+    token: str = Field(repr=False)
+    ca: str | None
+
+
+JOINED = Kind("joined", JoinedBench)
+BenchSettings = lab.Bench | JoinedBench
+
+
+def address_of(bench: BenchSettings, root: Path) -> Address | Refused:
+    if isinstance(bench, JoinedBench):
+        return Address(bench.url, bench.token, bench.ca)
+    try:
+        # `ssl` takes ASCII only, and a bundle's comments may be in any language.
+        ca = bench.ca and (root / Path(bench.ca).expanduser()).read_text(encoding="ascii", errors="ignore")
+        return Address(bench.url, bench.token.reveal(root), ca if bench.ca else None)
+    except Refused as refusal:
+        return refusal
+    except (OSError, ValueError) as error:
+        return Refused("unavailable", f"{bench.ca} cannot be read ({type(error).__name__}).", hint="")
 
 
 class Membership:

@@ -14,7 +14,7 @@ from hardware_mcp.federation.gateway.link import Call, LinkError
 from hardware_mcp.federation.gateway.store import Kind, Store
 from hardware_mcp.kernel.results import StopReport
 from hardware_mcp.kernel.tasks import Tasks
-from hardware_mcp.model.access import Caller, Grant
+from hardware_mcp.model.access import Grant, StoredCaller
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.record import Record
 
@@ -31,14 +31,14 @@ class Message(Record):
     """Case-folded."""
     operation: str
     params: Json
-    caller: Json
+    caller: StoredCaller
     grants: tuple[Grant, ...]
 
     @property
     def key(self) -> str:
         """A repeat replaces the earlier message, so they cannot pile up. PostgreSQL takes only short keys."""
         params = {name: value for name, value in self.params.items() if name != "reason"}
-        text = json.dumps([self.bench, self.operation, self.caller["name"], params], sort_keys=True)
+        text = json.dumps([self.bench, self.operation, self.caller.name, params], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()
 
 
@@ -70,7 +70,7 @@ class Outbox:
             bench=bench.name.casefold(),
             operation=call.operation.name,
             params=call.params,
-            caller=call.caller.to_json(),
+            caller=call.caller,
             grants=call.caller.grants,
         )
         self._pending[message.key] = message
@@ -146,7 +146,7 @@ async def _send(bench: RemoteClient, message: Message) -> StopReport | None:
     """A refusal ends a message only if it is about that request, and not one that every request gets."""
     if bench.link is None:
         raise bench.unreached()
-    caller = replace(Caller.from_json(message.caller), grants=message.grants)
+    caller = replace(message.caller, grants=message.grants)
     try:
         answer = await bench.link.post(message.operation, caller, message.params, CALL_S)
     except Refused as refusal:

@@ -7,11 +7,10 @@ from datetime import datetime, timedelta
 
 from hardware_mcp.api.federation_port import Invitation, Joined, JoinRequest, invalid_invitation
 from hardware_mcp.api.operations.bench.report import BenchReport
-from hardware_mcp.federation.gateway.addresses import JOINED, JoinedBench
 from hardware_mcp.federation.gateway.follower import LISTINGS, fetch_report, require_no_loop
 from hardware_mcp.federation.gateway.gateway import Gateway
 from hardware_mcp.federation.gateway.link import Address, Link
-from hardware_mcp.federation.gateway.membership import Membership
+from hardware_mcp.federation.gateway.membership import JOINED, JoinedBench, Membership
 from hardware_mcp.federation.gateway.store import Kind
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Refused

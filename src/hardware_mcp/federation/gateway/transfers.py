@@ -14,8 +14,8 @@ from hardware_mcp.federation.gateway.link import Call, LinkError
 from hardware_mcp.federation.gateway.store import Kind, Store
 from hardware_mcp.kernel.inventory.results import InventoryEdited
 from hardware_mcp.kernel.tasks import Tasks
-from hardware_mcp.model.access import Caller
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.access import Caller, StoredCaller
+from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.record import Omitted, Record
 
 _STEP_S = 10.0
@@ -27,16 +27,16 @@ class LabwareTransfer(Record):
     target: str = Field(alias="to")
     slot: str | None
     labware: api.PackedLabware = Field(alias="parcel")
-    caller: Json
+    caller: StoredCaller
     has_left: bool = Field(default=False, alias="out")
 
     def departure(self) -> Call[api.LabwareOutRequest, api.LabwareSent]:
         request = api.LabwareOutRequest(handover=self.id, parcel=self.labware, bench=self.target)
-        return Call(api.labware_out, Caller.from_json(self.caller), request)
+        return Call(api.labware_out, self.caller, request)
 
     def arrival(self, **options: Any) -> Call[api.LabwareInRequest, api.LabwareReceived]:
         request = api.LabwareInRequest(handover=self.id, parcel=self.labware, bench=self.source, **options)
-        return Call(api.labware_in, Caller.from_json(self.caller), request)
+        return Call(api.labware_in, self.caller, request)
 
     def in_the_way(self) -> Refused:
         message = f"{self.labware.barcode} is on its way from {self.source} to {self.target}."
@@ -68,7 +68,7 @@ class LabwareTransfers:
             target=target.name,
             slot=slot,
             labware=packed.parcel,
-            caller=caller.to_json(),
+            caller=caller,
         )
         await target.call(transfer.arrival(slot=slot, dry_run=True))
         key = barcode.casefold()

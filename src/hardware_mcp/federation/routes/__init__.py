@@ -1,1 +1,1 @@
-"""How each operation crosses the gateway. `table` lists them all."""
+"""How each operation crosses the gateway. `router` picks the way by its `route`."""

@@ -66,10 +66,7 @@ async def wait(call: Routed[api.WaitRequest, api.WaitResult]) -> api.WaitResult:
 async def to_action(call: Routed[Any, R]) -> R:
     if getattr(call.request, "run_id", None) is not None:
         return await to_run(call)
-    bench = await _bench_of_action(call)
-    result = await call.send(bench)
-    await bench.refresh()
-    return result
+    return await call.edit(await _bench_of_action(call))
 
 
 async def to_run(call: Routed[Any, R]) -> R:
@@ -137,7 +134,6 @@ async def _prepared(call: WriteCall, device: Location) -> WriteCall:
 
 
 def _unknown(error: Refused, action_id: str) -> ErrorInfo:
-    hint = (
-        f"Once it is back, wait for action_id {action_id!r} or repeat the call with that id; never a new one."
-    )
+    again = f"wait for action_id {action_id!r} or repeat the call with that id"
+    hint = f"Once it is back, {again}; never a new one."
     return ErrorInfo.of(OutcomeUnknown(f"{error.message} The action may have been carried out.", hint=hint))

@@ -10,7 +10,7 @@ from hardware_mcp.federation.gateway.client import BenchClient
 from hardware_mcp.federation.gateway.directory import Directory, ItemT, Location, sole_location
 from hardware_mcp.federation.gateway.gateway import Gateway
 from hardware_mcp.federation.gateway.transfers import LabwareTransfer
-from hardware_mcp.federation.routes.routed import R, Routed, combines
+from hardware_mcp.federation.routes.routed import Routed, combines
 from hardware_mcp.kernel.inventory import results
 from hardware_mcp.kernel.inventory.results import InventoryEdited, InventoryHistory, InventoryOverview
 from hardware_mcp.model.errors import Refused, quoted, suggest
@@ -51,9 +51,8 @@ async def _merged(call: Routed[api.InventoryRequest, PageT], key: str) -> PageT:
     rows.sort(key=lambda row: getattr(row, "at", ""), reverse=True)
     unreached = responses.unreached(lambda refusal: refusal.code != "not_found")
     page = {key: rows, "next_page": _next_page(call.request, responses.values()), "unreached": unreached}
-    return call.operation.result.model_validate(
-        page | {"sample": call.request.sample and call.request.sample.strip()}
-    )
+    sample = call.request.sample and call.request.sample.strip()
+    return call.operation.result.model_validate(page | {"sample": sample})
 
 
 def _next_page(request: api.InventoryRequest, pages: Iterable[PageT]) -> int | None:
@@ -102,14 +101,14 @@ def _in_transit(transfer: LabwareTransfer) -> results.LabwareInTransit:
 async def add(call: Routed[api.AddLabwareRequest, InventoryEdited]) -> InventoryEdited:
     async with call.gateway.barcode_lock:
         bench, (request,) = await _place(call.gateway, [call.request])
-        return await _edit(call.instead(call.operation, request), bench)
+        return await call.instead(call.operation, request).edit(bench)
 
 
 @combines(api.inventory_load)
 async def load(call: Routed[api.LoadPlateMapRequest, InventoryEdited]) -> InventoryEdited:
     async with call.gateway.barcode_lock:
         bench, rows = await _place(call.gateway, call.request.rows)
-        return await _edit(call, bench, rows=rows)
+        return await call.edit(bench, rows=rows)
 
 
 async def _place(gateway: Gateway, rows: Sequence[RowT]) -> tuple[BenchClient, list[RowT]]:
@@ -143,7 +142,7 @@ async def move(call: Routed[api.MoveLabwareRequest, InventoryEdited]) -> Invento
     source, barcode = await _find_labware(call.gateway, call.request.barcode)
     target, slot = call.directory.find_slot(call.request.slot) if call.request.slot else (source, None)
     if target is source:
-        return await _edit(call, source, barcode=barcode, slot=slot)
+        return await call.edit(source, barcode=barcode, slot=slot)
     return await call.gateway.transfers.move(call.caller, barcode, source, target, slot)
 
 
@@ -154,7 +153,7 @@ async def to_labware(call: Routed[Any, InventoryEdited]) -> InventoryEdited:
         await transfers.remove(name.casefold(), stuck)
         return InventoryEdited(labware=[stuck.labware.barcode], wells=0, still_uncertain=0)
     bench, barcode = await _find_labware(call.gateway, name)
-    return await _edit(call, bench, barcode=barcode)
+    return await call.edit(bench, barcode=barcode)
 
 
 @combines(api.inventory_stock)
@@ -191,12 +190,6 @@ async def _find_uncertain(gateway: Gateway, name: str) -> Location:
     if directory.with_slot(name):
         return directory.find_slot(name)
     return Location(directory.find(name.rpartition("/")[0]).bench, name)
-
-
-async def _edit(call: Routed[Any, R], bench: BenchClient, **changes: object) -> R:
-    result = await call.send(bench, **changes)
-    await bench.refresh()
-    return result
 
 
 def _full_barcode(directory: Directory, name: str) -> Location | None:

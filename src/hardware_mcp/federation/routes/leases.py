@@ -17,7 +17,7 @@ from hardware_mcp.federation.routes.routed import Responses, Routed, combines, g
 from hardware_mcp.kernel.results import DeviceSummary, LeasesAcquired, LeasesReleased
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.devices import DeviceState
-from hardware_mcp.model.errors import Json, Refused, quoted
+from hardware_mcp.model.errors import Refused, quoted
 
 _RETRY_S = 0.25
 AcquireCall = Routed[api.AcquireRequest, LeasesAcquired]
@@ -28,7 +28,7 @@ DevicesByBench = dict[BenchClient, list[str]]
 async def acquire(call: AcquireCall) -> LeasesAcquired:
     deadline = time.monotonic() + wait_limit(call.caller, call.request.wait_s)
     if call.request.match:
-        return await _acquire_any(call, call.request.match, deadline)
+        return await _acquire_any(call, deadline)
     wanted = _by_bench(call.directory, call.request.devices or [])
     while True:
         try:
@@ -66,9 +66,7 @@ def _not_held(caller: Caller, bench: BenchClient, names: list[str]) -> dict[str,
     entries = {name: bench.entry(name.casefold()) for name in names}
     holders = {name: entry.summary.holder if entry else None for name, entry in entries.items()}
     # A bench puts the gateway's name before one that a token of its own has.
-    own = {
-        holder for holder in holders.values() if holder and caller.name in (holder, holder.partition("#")[2])
-    }
+    own = {each for each in holders.values() if each and caller.name in (each, each.partition("#")[2])}
     return {name: holder for name, holder in holders.items() if holder not in own}
 
 
@@ -80,16 +78,15 @@ def _require_operator_on_all(benches: list[BenchClient]) -> None:
             raise Refused("not_permitted", message, hint="Take its devices over on that bench.")
 
 
-async def _acquire_any(call: AcquireCall, match: Json, deadline: float) -> LeasesAcquired:
+async def _acquire_any(call: AcquireCall, deadline: float) -> LeasesAcquired:
     def rank(found: tuple[BenchClient, DeviceSummary]) -> tuple[bool, ...]:
         bench, device = found
         is_held, is_own = device.holder is not None, device.holder == call.caller.name
         return not bench.online, not is_own, is_held, device.state != DeviceState.READY
 
     while True:
-        fitting = [
-            (at, each) for at, each in visible(call) if api.fits(match, each.class_, each.type, each.tags)
-        ]
+        match, devices = call.request.match or {}, visible(call)
+        fitting = [(at, each) for at, each in devices if api.fits(match, each.class_, each.type, each.tags)]
         benches = list(dict.fromkeys(bench for bench, _ in sorted(fitting, key=rank)))
         if not benches:
             message = f"No device that {call.caller.name} may operate matches {quoted(match)}."
@@ -132,13 +129,11 @@ async def _release(call: Routed[Any, Any], devices: DevicesByBench) -> Responses
     async def on(bench: BenchClient, names: list[str]) -> LeasesReleased:
         release = call.instead(api.release, api.ReleaseRequest(devices=names))
         try:
-            result = await bench.call(release)
+            return await release.edit(bench)
         except LinkError:
             assert isinstance(bench, RemoteClient)
             call.gateway.outbox.enqueue(bench, release)
             raise
-        await bench.refresh()
-        return result
 
     return await gather({bench: on(bench, names) for bench, names in devices.items() if names})
 

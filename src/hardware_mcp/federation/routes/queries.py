@@ -8,23 +8,26 @@ from typing import Any, TypeVar
 
 from hardware_mcp.api.arguments import page_of, wait_limit
 from hardware_mcp.api.events import EventPage, events_after, may_see
+from hardware_mcp.api.operation import Request, operation
 from hardware_mcp.api.operations import experience, history
 from hardware_mcp.api.operations import queries as api
 from hardware_mcp.api.operations.actions import WaitRequest
 from hardware_mcp.api.operations.audit import AuditPage
+from hardware_mcp.api.routing import Cluster
+from hardware_mcp.api.service import Service
 from hardware_mcp.experience.results import LogAnalysis, SearchHit, SearchResults
 from hardware_mcp.experience.service import MAX_FINDINGS
-from hardware_mcp.federation.gateway import events
 from hardware_mcp.federation.gateway.client import BenchClient, RemoteClient
-from hardware_mcp.federation.gateway.run_queries import DeviceRunsRequest, device_runs
 from hardware_mcp.federation.routes.routed import Routed, combines
 from hardware_mcp.journal.events import Event
 from hardware_mcp.kernel.results import DeviceSummary
+from hardware_mcp.model.access import Caller
 from hardware_mcp.model.actions import ErrorInfo
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.layout import LAB, TWIN_SUFFIX
-from hardware_mcp.model.record import Located
+from hardware_mcp.model.record import Located, Result
 from hardware_mcp.plans import schema
+from hardware_mcp.runs.summaries import DeviceInRun
 
 _THOROUGH_S = 20.0
 _LONGEST_PAGE = 1000
@@ -32,6 +35,21 @@ _LONGEST_PAGE = 1000
 _EPOCH, _MS = datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=1)
 PageT = TypeVar("PageT", history.ActionHistory, AuditPage)
 DescribeCall = Routed[api.DescribeRequest, api.Description]
+
+
+class DeviceRunsRequest(Request):
+    device: str
+    """As BENCH/NAME."""
+
+
+class DeviceRuns(Result):
+    runs: list[DeviceInRun]
+
+
+@operation("viewer", cluster=Cluster.READS_RUNS)
+async def device_runs(service: Service, caller: Caller, request: DeviceRunsRequest) -> DeviceRuns:
+    """What the gateway asks of its own runs. It is offered to no caller."""
+    return DeviceRuns(runs=service.runs.using(caller, request.device))
 
 
 def visible(call: Routed[Any, Any], query: str | None = None) -> list[tuple[BenchClient, DeviceSummary]]:
@@ -98,7 +116,7 @@ async def wait_for_events(call: Routed[WaitRequest, Any]) -> EventPage:
     deadline = clock() + wait_limit(caller, call.request.wait_s)
     while True:
         page = await events_after(call.gateway.kernel, caller, cursor, device, max(0, deadline - clock()))
-        unwrapped = (events.unwrap(directory, Event(**event.model_dump())) for event in page.events)
+        unwrapped = (directory.unwrap(Event(**event.model_dump())) for event in page.events)
         shown = [event.shown() for event in unwrapped if may_see(caller, event.kind)]
         if shown or not page.events:
             return EventPage(events=shown, cursor=page.cursor)

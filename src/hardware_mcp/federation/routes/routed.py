@@ -71,6 +71,12 @@ class Routed(Call[RequestT, R]):
         """The result is labelled with its bench."""
         return self.directory.label(bench, await bench.call(self.changed(**changes), timeout_s))
 
+    async def edit(self, bench: BenchClient, timeout_s: float = CALL_S, /, **changes: object) -> R:
+        """As `send`, for a request after which the directory must show what it has changed."""
+        result = await self.send(bench, timeout_s, **changes)
+        await bench.refresh()
+        return result
+
     async def to_device(self, device: str, *lists: str) -> R:
         """The items in these `lists` of the result are labelled too."""
         bench, name = self.directory.find(device)
@@ -110,28 +116,20 @@ async def gather(
     grace_s: float = 0,
 ) -> Responses[R]:
     """All at once. After a result that `is_enough`, the others have `grace_s` more."""
-
-    async def outcome(call: Awaitable[R]) -> R | Refused:
-        try:
-            return await call
-        except Refused as refusal:
-            return refusal
-
-    tasks = {bench: asyncio.ensure_future(outcome(call)) for bench, call in calls.items()}
+    tasks = {bench: asyncio.ensure_future(call) for bench, call in calls.items()}
     pending, responses = set(tasks.values()), Responses[R]()
     try:
         while pending:
             done, pending = await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)
-            results = (task.result() for task in done)
-            if is_enough and any(not isinstance(result, Refused) and is_enough(result) for result in results):
+            if is_enough and any(is_enough(task.result()) for task in done if not task.exception()):
                 if pending and grace_s:
                     await asyncio.wait(pending, timeout=grace_s)
                 break
-        for bench, result in ((bench, task.result()) for bench, task in tasks.items() if task.done()):
-            if isinstance(result, Refused):
-                responses.refusals[bench] = result
-            else:
-                responses[bench] = result
+        for bench in (bench for bench, task in tasks.items() if task.done()):
+            try:
+                responses[bench] = tasks[bench].result()
+            except Refused as refusal:
+                responses.refusals[bench] = refusal
         return responses
     finally:
         for task in tasks.values():

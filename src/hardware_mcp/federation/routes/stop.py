@@ -102,9 +102,7 @@ async def reset(call: Routed[api.ResetRequest, ResetReport]) -> ResetReport:
         there = sorted(ids.intersection(latch.id for latch in standing[bench]))
         # One whose latches were not named has no part in it.
         idle = bool(request.latches) and not there
-        report = await call.send(bench, CALL_S / 6, device=device, latches=there, look_only=idle)
-        await bench.refresh()
-        return report
+        return await call.edit(bench, CALL_S / 6, device=device, latches=there, look_only=idle)
 
     responses = await gather({bench: lift(bench, name) for bench, name in targets.items()})
     devices = call.merge(responses, lambda report: report.devices)

@@ -4,14 +4,14 @@ import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from dataclasses import replace
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from hardware_mcp.api.operation import AnyOperation
-from hardware_mcp.api.operations.bench import run_messages as wire
+from hardware_mcp.api.operations.bench import runs as wire
 from hardware_mcp.api.operations.bench.fencing import LONGEST_S, Permit
-from hardware_mcp.api.operations.bench.runs import run_end, run_lease, run_news, run_read, run_step
-from hardware_mcp.federation.runs.audit import SharedRuns
-from hardware_mcp.federation.runs.transport import BenchTransport
+from hardware_mcp.federation.gateway.client import RemoteClient
+from hardware_mcp.federation.gateway.gateway import Gateway
+from hardware_mcp.federation.gateway.link import Call, Unreached
 from hardware_mcp.journal.events import Event
 from hardware_mcp.kernel.job import Command
 from hardware_mcp.kernel.supervision.supervisor import RunEnd
@@ -25,8 +25,8 @@ from hardware_mcp.model.record import Result
 from hardware_mcp.plans.compiled import Place
 from hardware_mcp.runs import control
 from hardware_mcp.runs.action_steps import sends, step_of
-from hardware_mcp.runs.bench import CheckedPlan, DeviceTraits, OnWait, PlanRequest
-from hardware_mcp.runs.entries import PlanEntry
+from hardware_mcp.runs.bench import DeviceTraits, OnWait, PlanRequest
+from hardware_mcp.runs.entries import CheckedPlan, PlanEntry
 from hardware_mcp.runs.local_bench import LocalBench
 from hardware_mcp.runs.records import DeviceLocation, StepProgress, WellLot
 from hardware_mcp.runs.run import Run
@@ -34,18 +34,16 @@ from hardware_mcp.runs.status import RunStatus, StepStatus
 
 R = TypeVar("R", bound=Result)
 _POLL_S, _QUEUE_S, _GLANCE_S, _RETRY_S = 20.0, 1.0, 0.4, 0.25
+_DELIVERY_S = 30.0
+Checker = Callable[[Caller, PlanRequest], Awaitable[CheckedPlan]]
+Lead = Callable[[], Awaitable[float]]
+"""In a cluster: for how many seconds more this gateway leads. Raises `Refused` if it does not."""
 
 
 class RemoteBench:
-    def __init__(
-        self,
-        run: Run,
-        transport: BenchTransport,
-        check: Callable[[Caller, PlanRequest], Awaitable[CheckedPlan]],
-        cluster: SharedRuns | None,
-    ) -> None:
+    def __init__(self, run: Run, gateway: Gateway, check: Checker, lead: Lead | None) -> None:
         self._run, self._state, state = run, run.state, run.state
-        self._transport, self._check, self._cluster = transport, check, cluster
+        self._gateway, self._check, self._lead = gateway, check, lead
         self._seen: dict[str, int] = {}
         self._digests: dict[str, str] = {}
         self._leased: set[str] = set()
@@ -55,16 +53,16 @@ class RemoteBench:
         """The steps that an earlier daemon may have sent."""
         if state.started_at:
             self._maybe_leased = {name for name in state.locations() if state.plan.leases.get(name) != "run"}
-            steps = filter(sends, state.steps.values())
-            self._maybe_sent = {
-                s.number for s in steps if (s.cleanup and state.ending) or state.is_ready(s.number)
-            }
+            for step in filter(sends, state.steps.values()):
+                if (step.cleanup and state.ending) or state.is_ready(step.number):
+                    self._maybe_sent.add(step.number)
 
     async def check(self, caller: Caller, request: PlanRequest) -> CheckedPlan:
         checked = await self._check(self._state.starter if caller is self._run.caller else caller, request)
         assert isinstance(checked.cursor, dict)
         self._digests |= {at.bench: at.policy for at in (checked.locations or {}).values()}
-        return replace(checked, cursor=checked.cursor | self.cursor())
+        checked.cursor |= self.cursor()
+        return checked
 
     def cursor(self) -> dict[str, int]:
         assert isinstance(self._state.cursor, dict)
@@ -170,9 +168,7 @@ class RemoteBench:
 
     def _forgot(self, bench: str, news: wire.RunNews) -> Refused | None:
         """If so, that the bench has no record of a step does not mean that it was not done."""
-        if all(
-            at.since in (None, news.since) for at in self._state.locations().values() if at.bench == bench
-        ):
+        if {at.since for at in self._state.locations().values() if at.bench == bench} <= {None, news.since}:
             return None
         return Refused(
             "needs_attention",
@@ -182,8 +178,8 @@ class RemoteBench:
 
     async def obstacle(self, command: Command) -> Refused | None:
         try:
-            if self._cluster:
-                await self._cluster.permit()
+            if self._lead:
+                await self._lead()
             found = (await self._step(command, wire.StepObstacle)).obstacle
         except Refused as refusal:
             return refusal
@@ -200,22 +196,22 @@ class RemoteBench:
     async def halt(self, action_id: str) -> None:
         """A bench that cannot be told now learns it with the run's end."""
         with contextlib.suppress(Refused):
-            await self._call(self._bench_of(step_of(action_id)), run_end, wire.RunLeft, only=action_id)
+            await self._call(self._bench_of(step_of(action_id)), wire.run_end, wire.RunLeft, only=action_id)
 
     async def read(self, device: str, names: Collection[str] | None) -> dict[str, Reading]:
         run, at = self._run, self._state.locations().get(device)
         if at is None:  # One of the gateway's own that the plan does not use, such as the room's sensor.
-            local = LocalBench(self._transport.kernel, self._state.starter, run.run_id, run.twins)
+            local = LocalBench(self._gateway.kernel, self._state.starter, run.run_id, run.twins)
             return await local.read(device, names)
         names = None if names is None else sorted(names)
-        return (
-            await self._call(at.bench, run_read, wire.RunReadings, device=at.device, names=names)
-        ).readings
+        answer = await self._call(at.bench, wire.run_read, wire.RunReadings, device=at.device, names=names)
+        return answer.readings
 
     async def lots(self, device: str, place: Place) -> list[WellLot]:
         at = self._location(device)
         with contextlib.suppress(Refused):
-            return (await self._call(at.bench, run_read, wire.WellLots, device=at.device, place=place)).lots
+            answer = await self._call(at.bench, wire.run_read, wire.WellLots, device=at.device, place=place)
+            return answer.lots
         return []
 
     def traits(self, device: str) -> DeviceTraits:
@@ -284,27 +280,37 @@ class RemoteBench:
         await self._run.recorded(None)
         leave_on, starter, run_id = self._by_bench(end.leave_on), self._state.starter, self._run.run_id
         ends = {bench: replace(end, leave_on=leave_on.get(bench, [])) for bench in self.cursor()}
-        await asyncio.gather(
-            *(self._transport.end_run(bench, starter, run_id, ends[bench]) for bench in ends)
-        )
+        await asyncio.gather(*(end_run(self._gateway, bench, starter, run_id, ends[bench]) for bench in ends))
 
     async def _lease(self, bench: str, **fields: object) -> wire.LeaseProgress:
         permit, _ = await self._permit(bench)
         caller = self._starter() if "acquire" in fields else None
-        return await self._call(bench, run_lease, wire.LeaseProgress, caller, permit=permit, **fields)
+        return await self._call(bench, wire.run_lease, wire.LeaseProgress, caller, permit=permit, **fields)
 
     async def _permit(self, bench: str, **fields: object) -> tuple[Permit, wire.RunNews]:
         """With the bench's news. The order matters: see `fencing`."""
-        if self._cluster:
-            await self._transport.deliver_stops(bench)
+        if self._lead:
+            await self._deliver_stops(bench)
         news = await self._news(bench, **fields)
-        valid_s = min(await self._cluster.permit(), LONGEST_S) if self._cluster else _POLL_S
+        valid_s = min(await self._lead(), LONGEST_S) if self._lead else _POLL_S
         return Permit.model_construct(**news.token.to_json(), valid_s=valid_s), news
+
+    async def _deliver_stops(self, bench: str) -> None:
+        """A stop that another gateway could not deliver comes before any step."""
+        outbox, client = self._gateway.outbox, self._gateway.directory.require(bench)
+        if isinstance(client, RemoteClient):
+            if not await outbox.sync():
+                message = "It cannot be told whether a stop is still on its way to the bench."
+                raise Refused("unavailable", message, hint="See to the gateway's database.")
+            if deliveries := outbox.deliver(client):
+                await asyncio.wait(deliveries, timeout=_DELIVERY_S if client.online else 0)
+            if outbox.has_stop(client):
+                raise Unreached(bench, "has not yet been given a stop that it is owed")
 
     async def _news(self, bench: str, **fields: object) -> wire.RunNews:
         """Whatever has disturbed the run there has reached it when this returns."""
         after = self.cursor()[bench]
-        news = await self._call(bench, run_news, wire.RunNews, None, cursor=after, **fields)
+        news = await self._call(bench, wire.run_news, wire.RunNews, None, cursor=after, **fields)
         if forgot := self._forgot(bench, news):
             self._run.conclude(RunStatus.FAILED, forgot)
         seen = self.cursor()[bench]
@@ -321,23 +327,19 @@ class RemoteBench:
         run, names = self._run, self._names_on(bench)
         own = parse_holder(event.agent or "")[1] == run.run_id
         device = names.get(event.device, f"{bench}/{event.device}") if event.device else f"the bench {bench}"
-        data = event.data | {
-            "devices": [names[name] for name in event.data.get("devices", ()) if name in names]
-        }
+        devices = [names[name] for name in event.data.get("devices", ()) if name in names]
         if own and event.kind == EventKind.LEASE_ENDED:
             self._leased.discard(device)
-        control.disturb(
-            run, Event(event.at, event.kind, device, run.caller.name if own else event.agent, data=data)
-        )
+        agent, data = run.caller.name if own else event.agent, event.data | {"devices": devices}
+        control.disturb(run, Event(event.at, event.kind, device, agent, data=data))
 
     async def _step(self, command: Command, shape: type[R], **fields: object) -> R:
         at = self._location(command.device)
         fields |= {key: getattr(command, key) for key in ("action_id", "name", "is_set", "reason")}
-        fields |= {
-            key: getattr(command.run, key) for key in ("number", "approved_by", "approved", "policy_hash")
-        }
+        of_run = ("number", "approved_by", "approved", "policy_hash")
+        fields |= {key: getattr(command.run, key) for key in of_run}
         fields |= {"device": at.device, "args": dict(command.args)}
-        return await self._call(at.bench, run_step, shape, self._starter(), **fields)
+        return await self._call(at.bench, wire.run_step, shape, self._starter(), **fields)
 
     async def _call(
         self,
@@ -349,10 +351,11 @@ class RemoteBench:
     ) -> R:
         """With no `caller` it carries no grants, and so works after the starter's token has been revoked."""
         request = operation.request.model_construct(run_id=self._run.run_id, twins=self._run.twins, **fields)
-        return await self._transport.call(bench, caller or self._state.starter, operation, request, shape)
+        call = Call(replace(operation, result=shape), caller or self._state.starter, request)
+        return cast(R, await self._gateway.call_for_run(bench, call))
 
     def _starter(self) -> Caller:
-        return self._transport.kernel.pipeline.revalidate(self._state.starter)
+        return self._gateway.kernel.pipeline.revalidate(self._state.starter)
 
     def _own(self, record: ActionRecord | None) -> ActionRecord | None:
         return record if record and record.run_id == self._run.run_id else None
@@ -372,6 +375,20 @@ class RemoteBench:
 
     def _bench_of(self, number: int) -> str:
         return self._location(self._state.device_of(number)).bench
+
+
+async def end_run(gateway: Gateway, bench: str, starter: Caller, run_id: str, end: RunEnd) -> None:
+    """A bench that is away is told when it returns."""
+    on = list(end.leave_on)
+    request = wire.RunEndRequest(run_id=run_id, succeeded=end.succeeded, leave_on=on, campaign=end.campaign)
+    client, call = gateway.directory.bench(bench), Call(wire.run_end, starter, request)
+    if isinstance(client, RemoteClient):
+        delivery = gateway.outbox.enqueue(client, call)
+        await asyncio.wait([delivery], timeout=_DELIVERY_S if client.online else 0)
+        if gateway.outbox.pending(client):
+            await gateway.outbox.sync()
+    elif client:
+        await client.call(call)
 
 
 def _unknown(action_id: str, message: str, hint: str) -> StepProgress:

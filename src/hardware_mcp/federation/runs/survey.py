@@ -3,14 +3,15 @@
 import asyncio
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from hardware_mcp.api.operations.bench import policies
-from hardware_mcp.api.operations.bench.run_messages import BenchSurvey, SurveyRequest
-from hardware_mcp.api.operations.bench.runs import run_survey
+from hardware_mcp.api.operations.bench.runs import BenchSurvey, SurveyRequest, run_survey
 from hardware_mcp.catalog import digests
-from hardware_mcp.federation.runs.transport import BenchTransport
+from hardware_mcp.federation.gateway.directory import Location
+from hardware_mcp.federation.gateway.gateway import Gateway
+from hardware_mcp.federation.gateway.link import Call
 from hardware_mcp.model.access import Caller, Grant
 from hardware_mcp.model.conditions import UnknownName, compile_condition
 from hardware_mcp.model.errors import Refused
@@ -48,6 +49,8 @@ class BenchSnapshot:
 class MergedForecast(Forecast):
     locations: dict[str, tuple[BenchSnapshot, str]] = field(default_factory=dict)
     """By a device's name in the plan, its bench and its name there."""
+    own_rules: Sequence[Rule] = ()
+    """The gateway's."""
     written: dict[str, str | Refused] = field(default_factory=dict)
     """What each name that the plan spells out, case-folded, stands for."""
 
@@ -59,41 +62,40 @@ class MergedForecast(Forecast):
 
     def is_under(self, rule: Rule, device: DevicePolicy | None) -> bool:
         """A bench's rule holds for its own devices and for waits on none. The gateway's hold for all."""
-        owners = (
-            bench for bench, _ in self.locations.values() if _is_among(rule, bench.policy.settings.rules)
-        )
-        owner = next(owners, None)
-        return owner is None or device is None or self.locations[device.name][0] is owner
+        if device is None or any(rule is each for each in self.own_rules):
+            return True
+        return any(rule is each for each in self.locations[device.name][0].policy.settings.rules)
 
 
 class Forecaster:
-    def __init__(self, transport: BenchTransport) -> None:
-        self._transport = transport
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway, self._directory = gateway, gateway.directory
         self._policies: dict[str, tuple[str, LabPolicy]] = {}
 
     async def forecast(self, caller: Caller, outline: Outline, twins: bool) -> MergedForecast:
-        places: dict[str, tuple[str, str] | Refused] = {}
+        places: dict[str, Location | Refused] = {}
         for name in [*outline.devices, *outline.shared]:
             name = name.casefold().removesuffix(TWIN_SUFFIX)
             try:
-                places[name] = self._transport.find(name)
+                places[name] = self._directory.find(name)
             except Refused as refusal:
                 places[name] = refusal
         found = [each for each in places.values() if not isinstance(each, Refused)]
-        named, classes = {bench for bench, _ in found}, set(outline.classes)
+        named, classes = {bench.name for bench, _ in found}, set(outline.classes)
         open_classes = set(outline.open_classes)
         if outline.may_change_device:
-            open_classes |= self._transport.classes_of(found)
+            open_classes |= {each.entry.summary.class_ for each in found if each.entry}
             classes |= open_classes
 
         async def ask(bench: str) -> BenchSnapshot | Refused:
-            devices = [name for at, name in found if at == bench]
+            devices = [name for at, name in found if at.name == bench]
             try:
                 return await self._ask(caller, bench, devices, sorted(classes), twins)
             except Refused as refusal:
                 return refusal
 
-        benches = sorted(named | self._transport.having(open_classes))
+        entries = self._directory.entries() if open_classes else ()
+        benches = sorted(named | {at.name for at, each in entries if each.summary.class_ in open_classes})
         answers = dict(zip(benches, await asyncio.gather(*map(ask, benches)), strict=True))
         surveys = [each for each in answers.values() if isinstance(each, BenchSnapshot)]
         if named and _clash(surveys):
@@ -103,10 +105,7 @@ class Forecaster:
             raise problem
         self._name_devices(surveys)
         lab = await off_the_loop(lambda: self._merged(caller, surveys))
-        for name, place in places.items():
-            lab.written[name] = (
-                place if isinstance(place, Refused) else _name_in_plan(answers[place[0]], place[1])
-            )
+        lab.written = {name: _name_in_plan(place, answers) for name, place in places.items()}
         return lab
 
     async def _ask(
@@ -116,7 +115,7 @@ class Forecaster:
         request = SurveyRequest.model_construct(
             devices=devices, classes=classes, may_change_device=False, twins=twins, have=edition
         )
-        survey = await self._transport.call(bench, caller, run_survey, request, BenchSurvey)
+        survey = await self._gateway.call_for_run(bench, Call(run_survey, caller, request))
         try:
             if policy is None or survey.edition != edition:
                 policy = await off_the_loop(lambda: policies.unpacked(survey.policy or {}))
@@ -130,17 +129,14 @@ class Forecaster:
         """The inventory knows a device by its plain name, so one that handles labware keeps that."""
         uses = Counter(name.casefold() for each in surveys for name in each.policy.devices)
         for each in surveys:
-            handling = each.handles_labware
+            handling, bench = each.handles_labware, self._directory.require(each.name)
             for name, device in each.policy.devices.items():
-                shown = (
-                    f"{each.name}/{name}"
-                    if uses[name.casefold()] > 1
-                    else self._transport.shown(each.name, name)
-                )
+                is_unique = uses[name.casefold()] == 1
+                shown = self._directory.public_name(bench, name) if is_unique else f"{each.name}/{name}"
                 each.names[name] = name if handling and _handles_labware(device) else shown
 
     def _merged(self, caller: Caller, surveys: list[BenchSnapshot]) -> MergedForecast:
-        kernel, books = self._transport.kernel, InventoryState()
+        kernel, books = self._gateway.kernel, InventoryState()
         own = kernel.policy.settings
         settings = own.model_copy(update={"storage": {}, "labware": {}, "rules": []})
         devices: dict[str, DevicePolicy] = {}
@@ -164,14 +160,17 @@ class Forecaster:
         policy = LabPolicy(kernel.policy.root, settings, devices, digest)
         policy.settings.rules.extend(rule for rule in own.rules if _can_judge(rule, policy))
         caller, now = replace(caller, grants=tuple(grants)), kernel.clock.now()
-        standing = _standing(devices.values())
+        standing = policy.standing_interlocks()
         # Where a file is, and whether, is found out with the compiled steps.
-        return MergedForecast(
-            policy, caller, now, books, values, troubles, standing, lambda _: None, locations=locations
-        )
+        lab = MergedForecast(policy, caller, now, books, values, troubles, standing, lambda _: None)
+        lab.locations, lab.own_rules = locations, own.rules
+        return lab
 
 
-def _name_in_plan(answer: BenchSnapshot | Refused, name: str) -> str | Refused:
+def _name_in_plan(place: Location | Refused, answers: Mapping[str, BenchSnapshot | Refused]) -> str | Refused:
+    if isinstance(place, Refused):
+        return place
+    answer, name = answers[place.bench.name], place.name
     if isinstance(answer, Refused):
         return answer
     unknown = Refused("not_found", f"The bench {answer.name} has no device {name!r}.", hint="Call discover.")
@@ -189,16 +188,10 @@ def _clash(surveys: list[BenchSnapshot]) -> Refused | None:
     kinds: dict[str, BenchSnapshot] = {}
     for each in (each for each in surveys if each.handles_labware):
         own = each.policy.settings.labware
-        clashes = [
-            (name, seen[name])
-            for name in sorted(each.unique_names())
-            if seen.setdefault(name, each) is not each
-        ]
-        clashes += [
-            (name, kinds[name])
-            for name in own
-            if kinds.setdefault(name, each).policy.kinds[name] != own[name]
-        ]
+        others = [(name, seen.setdefault(name, each)) for name in sorted(each.unique_names())]
+        definers = [(name, kinds.setdefault(name, each)) for name in own]
+        clashes = [(name, other) for name, other in others if other is not each]
+        clashes += [(name, other) for name, other in definers if other.policy.kinds[name] != own[name]]
         for name, other in clashes:
             return Refused(
                 "invalid_argument",
@@ -210,28 +203,17 @@ def _clash(surveys: list[BenchSnapshot]) -> Refused | None:
 
 
 def _renamed(device: DevicePolicy, names: Mapping[str, str]) -> DevicePolicy:
-    interlocks = tuple(
-        Interlock(
-            each.spec, each.require.with_devices(names), each.hazard and each.hazard.with_devices(names)
-        )
-        for each in device.interlocks
-    )
-    return replace(device, name=names[device.name], interlocks=interlocks)
+    def renamed(each: Interlock) -> Interlock:
+        hazard = each.hazard and each.hazard.with_devices(names)
+        return Interlock(each.spec, each.require.with_devices(names), hazard)
+
+    return replace(device, name=names[device.name], interlocks=tuple(map(renamed, device.interlocks)))
 
 
 def _for_bench(grant: Grant, names: Mapping[str, str]) -> Grant:
     granted = {name.casefold() for name in (names if grant.devices is None else grant.devices)}
     devices = [shown for name, shown in names.items() if name.casefold() in granted]
     return grant.model_copy(update={"devices": devices})
-
-
-def _standing(devices: Iterable[DevicePolicy]) -> dict[str, list[tuple[str, Interlock]]]:
-    standing: dict[str, list[tuple[str, Interlock]]] = {}
-    for owner in devices:
-        for interlock in (each for each in owner.interlocks if each.hazard):
-            for name in interlock.other_devices | {owner.name}:
-                standing.setdefault(name, []).append((owner.name, interlock))
-    return standing
 
 
 def _can_judge(rule: Rule, policy: LabPolicy) -> bool:
@@ -244,7 +226,3 @@ def _can_judge(rule: Rule, policy: LabPolicy) -> bool:
         message = f"The gateway's rule {rule.name} does not fit these devices. {error}"
         raise Refused("not_permitted", message, hint="An operator corrects it in lab.yaml.") from None
     return True
-
-
-def _is_among(rule: Rule, rules: Iterable[Rule]) -> bool:
-    return any(rule is each for each in rules)

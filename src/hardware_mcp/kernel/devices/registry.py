@@ -52,11 +52,7 @@ class Devices:
         own = {name: each for name, each in policy.devices.items() if not each.supplier}
         self.applied = replace(policy, devices=own)
         """Without what drivers have supplied since."""
-        self._standing: dict[str, list[tuple[str, Interlock]]] = {}
-        for owner in policy.devices.values():
-            for interlock in (each for each in owner.interlocks if each.hazard):
-                for name in interlock.other_devices | {owner.name}:
-                    self._standing.setdefault(name, []).append((owner.name, interlock))
+        self._standing = policy.standing_interlocks()
 
     def revise(self, policy: DevicePolicy) -> None:
         self._policies[policy.name] = policy

@@ -4,6 +4,7 @@ Each step names its transfer, in `handover`, and a bench takes each step of one 
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import asdict
 from decimal import Decimal
 from itertools import takewhile
 
@@ -17,10 +18,11 @@ from hardware_mcp.journal.reader import Reader
 from hardware_mcp.kernel.inventory.history import HistoryReader
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.inventory import Content, HistoryEntry, Labware, Well, key, well_key
 from hardware_mcp.model.labware import Kind, well_name
 from hardware_mcp.model.record import Result
+from hardware_mcp.model.schema import Scalar
 from hardware_mcp.safety.inventory_edits import InventoryEdit
 from hardware_mcp.safety.inventory_transaction import unmet
 
@@ -43,7 +45,7 @@ class PackedLabware(Request):
 
     barcode: Text
     kind: Text
-    shape: Json
+    shape: dict[str, Scalar | None]
     lid: bool
     seal: str | None
     tips_taken: str = Field(pattern=r"^[0-9a-f]{1,1000}$")
@@ -135,7 +137,7 @@ async def labware_in(service: Service, caller: Caller, request: LabwareInRequest
     return LabwareReceived(still_uncertain=len(kernel.inventory.state.uncertain))
 
 
-def _shape(kind: Kind) -> Json:
+def _shape(kind: Kind) -> dict[str, Scalar | None]:
     return kind.model_dump(include={"form", "rows", "columns", "capacity_ul"})
 
 
@@ -144,18 +146,13 @@ def _packed(edit: InventoryEdit, barcode: str) -> PackedLabware:
     kind, wells = edit.kind(labware), {}
     for well in kind.wells():
         if (name := well_key(labware.barcode, well)) in edit.inventory.uncertain:
-            message = (
-                f"What {labware.barcode}:{well} holds is uncertain, and the other bench would not know that."
-            )
-            raise unmet(message, "Correct or confirm it first.")
+            what = f"What {labware.barcode}:{well} holds is uncertain"
+            raise unmet(f"{what}, and the other bench would not know that.", "Correct or confirm it first.")
         if held := edit.read(name):
-            contents = [
-                PackedContent(**{k: getattr(each, k) for k in PackedContent.model_fields})
-                for each in held.contents
-            ]
+            contents = [PackedContent(**asdict(each)) for each in held.contents]
             wells[well] = PackedWell(volume_ul=f"{held.volume_ul:f}", sample=held.sample, contents=contents)
-    told = {name: getattr(labware, name) for name in ("barcode", "kind", "lid", "seal")}
-    return PackedLabware(**told, shape=_shape(kind), tips_taken=f"{labware.tips_taken:x}", wells=wells)
+    plain = {name: getattr(labware, name) for name in ("barcode", "kind", "lid", "seal")}
+    return PackedLabware(**plain, shape=_shape(kind), tips_taken=f"{labware.tips_taken:x}", wells=wells)
 
 
 def _take_out(edit: InventoryEdit, request: LabwareOutRequest) -> None:

@@ -67,10 +67,10 @@ def _pack(device: DevicePolicy, type_: int) -> Json:
     }
 
 
-def unpacked(told: Json) -> LabPolicy:
+def unpacked(data: Json) -> LabPolicy:
     """It raises ValueError or LookupError if this release cannot read it."""
-    types = list(map(_unpack_type, told["types"]))
-    type_of = {name: types[each["type"]] for name, each in told["devices"].items()}
+    types = list(map(_unpack_type, data["types"]))
+    type_of = {name: types[each["type"]] for name, each in data["devices"].items()}
     devices = {
         name: DevicePolicy(
             name,
@@ -85,29 +85,29 @@ def unpacked(told: Json) -> LabPolicy:
             load(RelationsFile, each["relations"]),
             each["shared"],
         )
-        for name, each in told["devices"].items()
+        for name, each in data["devices"].items()
     }
-    return LabPolicy(_NOWHERE, load(LabFile, told["settings"]), devices, told["digest"])
+    return LabPolicy(_NOWHERE, load(LabFile, data["settings"]), devices, data["digest"])
 
 
-def _unpack_type(told: Json) -> HardwareType:
-    declared = load(CapabilitiesFile, told["capabilities"])
+def _unpack_type(data: Json) -> HardwareType:
+    declared = load(CapabilitiesFile, data["capabilities"])
     settable = {name: each for name, each in declared.properties.items() if each.access == "get_set"}
     actions = {}
     for name, spec in (settable | declared.actions).items():
         scope = {**declared.properties, **arguments([Action(name, spec)])}
         checks = (Check(compile_condition(each.require, scope), each.hint) for each in spec.preconditions)
         actions[name] = Action(name, spec, tuple(checks))
-    protocol, safety = load(ProtocolFile, told["protocol"]), load(SafetyFile, told["safety"])
+    protocol, safety = load(ProtocolFile, data["protocol"]), load(SafetyFile, data["safety"])
     files = TypeFiles(_NOWHERE, protocol, None, declared, safety)
-    return HardwareType(told["name"], load(TypeCard, told["card"]), files, _NO_DRIVER, actions, (), _NOWHERE)
+    return HardwareType(data["name"], load(TypeCard, data["card"]), files, _NO_DRIVER, actions, (), _NOWHERE)
 
 
-def _interlock(told: Json, own: HardwareType, type_of: Mapping[str, HardwareType]) -> Interlock:
-    spec = load(InterlockSpec, told["spec"])
+def _interlock(data: Json, own: HardwareType, type_of: Mapping[str, HardwareType]) -> Interlock:
+    spec = load(InterlockSpec, data["spec"])
     scope: dict[str, ValueSpec] = {
         f"{device}.{name}": each
-        for device in told["reads"]
+        for device in data["reads"]
         for name, each in type_of[device].properties.items()
     }
     scope |= {**own.properties, **arguments(own.actions[name] for name in spec.guards if name in own.actions)}
@@ -119,5 +119,5 @@ def dump(model: BaseModel, *only: str) -> Json:
     return model.model_dump(mode="json", by_alias=True, exclude_unset=True, include=set(only) or None)
 
 
-def load(model: type[M], data: Json) -> M:
+def load(model: type[M], data: object) -> M:
     return model.model_validate_json(json.dumps(data))

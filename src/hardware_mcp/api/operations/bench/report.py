@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import time
+from functools import cache
 from importlib.metadata import version
 from typing import Annotated
 
@@ -14,6 +15,7 @@ from hardware_mcp.api.events import may_see
 from hardware_mcp.api.messages import encode
 from hardware_mcp.api.operation import Request, operation
 from hardware_mcp.api.service import Service
+from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel import description
 from hardware_mcp.kernel.actions.files import file_parameters
 from hardware_mcp.kernel.devices.device import Device
@@ -35,6 +37,7 @@ MAX_DEVICES, MAX_EVENTS = 10_000, 200
 _MAX_EVENT_BYTES, _MAX_PAGE_BYTES = 256 * 1024, 1024 * 1024
 _LONGEST_TEXT = 256
 _Text = Annotated[str, Field(min_length=1, max_length=_LONGEST_TEXT, pattern=r"^\PC+$")]
+_stamps, _version = itertools.count(1), cache(version)
 
 
 class BenchReportRequest(Request):
@@ -113,92 +116,78 @@ def device_entry(kernel: Kernel, device: Device) -> DeviceEntry:
     )
 
 
-class Reporter:
-    def __init__(self, service: Service) -> None:
-        self._service, self._kernel = service, service.kernel
-        self._stamps = itertools.count(1)
-        self._release = ""
-
-    async def report(self, caller: Caller, request: BenchReportRequest) -> BenchReport:
-        kernel, journal = self._kernel, self._kernel.journal
-        if request.attached:
-            names = {*request.attached, *(f"{caller.gateway}#{name}" for name in request.attached)}
-            kernel.tasks.start(self._keep_attached(names, request.wait_s + HEARTBEAT_S))
-        await self._await_events(request)
-        head = journal.read.last_seq()
-        events, cursor = await self._page(
-            caller, head if request.cursor is None else min(request.cursor, head), head
-        )
-        barcodes = [name for name, _ in kernel.inventory.state.all("labware")]
-        edition = str(
-            hash((self._service.instance, kernel.policy.digest, *kernel.policy.devices, "", *barcodes))
-        )
-        whole = edition != request.edition or cursor < head
-        touched = filter(None, map(kernel.devices.get, {event.device or "" for event in events}))
-        self._release = self._release or version("hardware-mcp")
-        return BenchReport(
-            protocol=PROTOCOL,
-            release=self._release,
-            instance=self._service.instance,
-            is_gateway=bool(self._service.benches()),
-            role=caller.role,
-            stamp=next(self._stamps),
-            edition=edition,
-            listing=self._listing(barcodes) if whole else None,
-            changed=[] if whole else [description.summary(kernel, device) for device in touched],
-            events=events,
-            cursor=cursor,
-            head=head,
-        )
-
-    async def _await_events(self, request: BenchReportRequest) -> None:
-        journal, news = self._kernel.journal, asyncio.Event()
-        unsubscribe = journal.subscribe(lambda _: news.set())
-        try:
-            began = time.monotonic()
-            with contextlib.suppress(TimeoutError):
-                # A slow disk must not make the bench look dead.
-                async with asyncio.timeout(HEARTBEAT_S / 4):
-                    await journal.settled()
-            if request.cursor is not None and not list(journal.read.events(after=request.cursor, limit=1)):
-                await until_set(news, request.wait_s - (time.monotonic() - began))
-        finally:
-            unsubscribe()
-
-    def _listing(self, barcodes: list[str]) -> Listing:
-        kernel = self._kernel
-        devices = [device_entry(kernel, device) for device in kernel.devices]
-        # A lab that has too many is refused by its gateway, which says why.
-        return Listing.model_construct(devices=devices, slots=list(kernel.policy.slots), barcodes=barcodes)
-
-    async def _page(self, caller: Caller, cursor: int, head: int) -> tuple[list[ReportedEvent], int]:
-        """The events, and the cursor after them. The bench's tokens are its own affair."""
-        page = await self._kernel.journal.events_after(cursor, limit=MAX_EVENTS)
-        events, room = [], _MAX_PAGE_BYTES
-        for event in page:
-            if event.kind.startswith(("token_", "bench_")) or not may_see(caller, event.kind):
-                continue
-            reported = ReportedEvent.model_validate(event, from_attributes=True)
-            size = len(encode(reported))
-            if size > _MAX_EVENT_BYTES:
-                brief = {key: value for key, value in event.data.items() if len(encode(value)) < 1024}
-                reported.data, size = brief | {"shortened": True}, 0
-            events.append(reported)
-            if (room := room - size) < 0:
-                return events, event.seq
-        return events, max(page[-1].seq if page else 0, head if len(page) < MAX_EVENTS else 0)
-
-    async def _keep_attached(self, agents: set[str], seconds: float) -> None:
-        """Their leases last for as long as the gateway goes on naming them."""
-        with contextlib.ExitStack() as stack:
-            for agent in agents:
-                stack.enter_context(self._kernel.leases.attached(agent))
-            await asyncio.sleep(seconds)
-
-
 @operation("viewer", needs_journal=False, gateways_only=True)
 async def bench_report(service: Service, caller: Caller, request: BenchReportRequest) -> BenchReport:
-    return await service.state(Reporter).report(caller, request)
+    kernel, journal = service.kernel, service.kernel.journal
+    if request.attached:
+        names = {*request.attached, *(f"{caller.gateway}#{name}" for name in request.attached)}
+        kernel.tasks.start(_keep_attached(kernel, names, request.wait_s + HEARTBEAT_S))
+    await _await_events(journal, request)
+    head = journal.read.last_seq()
+    after = head if request.cursor is None else min(request.cursor, head)
+    events, cursor = await _page(journal, caller, after, head)
+    barcodes = [name for name, _ in kernel.inventory.state.all("labware")]
+    edition = str(hash((service.instance, kernel.policy.digest, *kernel.policy.devices, "", *barcodes)))
+    listing, touched = None, filter(None, map(kernel.devices.get, {event.device or "" for event in events}))
+    if edition != request.edition or cursor < head:
+        devices = [device_entry(kernel, device) for device in kernel.devices]
+        # A lab that has too many is refused by its gateway, which says why.
+        listing = Listing.model_construct(devices=devices, slots=list(kernel.policy.slots), barcodes=barcodes)
+    return BenchReport(
+        protocol=PROTOCOL,
+        release=_version("hardware-mcp"),
+        instance=service.instance,
+        is_gateway=bool(service.benches()),
+        role=caller.role,
+        stamp=next(_stamps),
+        edition=edition,
+        listing=listing,
+        changed=[] if listing else [description.summary(kernel, device) for device in touched],
+        events=events,
+        cursor=cursor,
+        head=head,
+    )
+
+
+async def _await_events(journal: Journal, request: BenchReportRequest) -> None:
+    news = asyncio.Event()
+    unsubscribe = journal.subscribe(lambda _: news.set())
+    try:
+        began = time.monotonic()
+        with contextlib.suppress(TimeoutError):
+            # A slow disk must not make the bench look dead.
+            async with asyncio.timeout(HEARTBEAT_S / 4):
+                await journal.settled()
+        if request.cursor is not None and not list(journal.read.events(after=request.cursor, limit=1)):
+            await until_set(news, request.wait_s - (time.monotonic() - began))
+    finally:
+        unsubscribe()
+
+
+async def _page(journal: Journal, caller: Caller, cursor: int, head: int) -> tuple[list[ReportedEvent], int]:
+    """The events, and the cursor after them. The bench's tokens are its own affair."""
+    page = await journal.events_after(cursor, limit=MAX_EVENTS)
+    events, room = [], _MAX_PAGE_BYTES
+    for event in page:
+        if event.kind.startswith(("token_", "bench_")) or not may_see(caller, event.kind):
+            continue
+        reported = ReportedEvent.model_validate(event, from_attributes=True)
+        size = len(encode(reported))
+        if size > _MAX_EVENT_BYTES:
+            brief = {key: value for key, value in event.data.items() if len(encode(value)) < 1024}
+            reported.data, size = brief | {"shortened": True}, 0
+        events.append(reported)
+        if (room := room - size) < 0:
+            return events, event.seq
+    return events, max(page[-1].seq if page else 0, head if len(page) < MAX_EVENTS else 0)
+
+
+async def _keep_attached(kernel: Kernel, agents: set[str], seconds: float) -> None:
+    """Their leases last for as long as the gateway goes on naming them."""
+    with contextlib.ExitStack() as stack:
+        for agent in agents:
+            stack.enter_context(kernel.leases.attached(agent))
+        await asyncio.sleep(seconds)
 
 
 @operation("agent", needs_journal=False, gateways_only=True)
