@@ -14,6 +14,7 @@ from hardware_mcp.demo.runner import TEMPLATE
 from hardware_mcp.federation.runs.survey import _can_judge
 from hardware_mcp.model.capabilities import ValueSpec
 from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.record import Result
 from hardware_mcp.model.rules import Rule
 from tests.gateway.benches import linked, write_settings
 from tests.server.served import until
@@ -140,22 +141,25 @@ async def test_an_approval_crosses_only_with_an_operators_token(tmp_path):
         )
 
 
+def post(lab, bench, operation, params):
+    return lab.bench(bench).link.post(operation, lab.caller(), params, 100)
+
+
 async def by_hand(lab, name, value, valid_s=30.0, meanwhile=None):
     """One step, as a gateway sends it, that claims an approval. Its record, or None if it was turned away."""
-    bench, caller = lab.bench("east"), lab.caller()
-    ticket = (await bench.call(caller, "run_news", {"run_id": "h", "cursor": 0}))["ticket"]
+    ticket = (await post(lab, "east", "run_news", {"run_id": "h", "cursor": 0}))["ticket"]
     dry = await lab.call("set", device=EAST, name=name, value=value, action_id="dry", dry_run=True)
     if meanwhile:
         await meanwhile()
     sent = {"run_id": "h", "action_id": "h/1", "number": 1, "device": EAST, "name": name, "is_set": True}
     sent |= {"args": {"value": value}, "reason": None, "permit": ticket | {"valid_s": valid_s}, "wait_s": 30}
     approval = {"approved": dry["result"].get("needs_approval", []), "policy_hash": dry["policy_hash"]}
-    return (await bench.call(caller, "run_step", sent | approval | {"approved_by": "operator"}))["record"]
+    return (await post(lab, "east", "run_step", sent | approval | {"approved_by": "operator"}))["record"]
 
 
 async def test_a_bench_turns_away_a_step_that_comes_late(lab):
     def asked(operation, **params):
-        return lambda: lab.bench("east").call(lab.caller(), operation, {"run_id": "h", **params})
+        return lambda: post(lab, "east", operation, {"run_id": "h", **params})
 
     async def stop_and_reset():
         await lab.operator("stop", device="west/same")
@@ -248,13 +252,11 @@ async def test_a_run_outlives_a_restart_of_its_gateway_and_takes_new_steps(lab):
 
 
 async def test_an_id_that_a_bench_has_used_is_not_taken_for_work_done(lab):
-    west, caller = lab.hosts["west"], lab.caller()
-    ticket = (await lab.bench("west").call(caller, "run_news", {"run_id": "r", "cursor": 0}))["ticket"]
+    west = lab.hosts["west"]
+    ticket = (await post(lab, "west", "run_news", {"run_id": "r", "cursor": 0}))["ticket"]
     sent = {"run_id": "r", "action_id": "r/1", "number": 1, "device": WEST, "name": "prime", "is_set": False}
     sent |= dict.fromkeys(("reason", "approved_by", "policy_hash")) | {"args": {}, "approved": []}
-    await lab.bench("west").call(
-        caller, "run_step", sent | {"permit": ticket | {"valid_s": 60}, "wait_s": 30}
-    )
+    await post(lab, "west", "run_step", sent | {"permit": ticket | {"valid_s": 60}, "wait_s": 30})
     assert code(await west.call("wait", action_id="r/1")) == "succeeded"
     refused = await lab.call("start_run", run_id="r", plan=plan(dose(1, device=WEST)))
     assert code(refused) == ("refused", "action_id_conflict")
@@ -292,7 +294,7 @@ async def test_a_campaign_crosses_benches_under_one_approval(lab):
 
 async def test_a_bench_that_babbles_holds_the_run_and_no_other(lab):
     async def babble(service, caller, request):
-        return {"nonsense": True}
+        return Result(nonsense=True)
 
     operations = lab.hosts["west"].service.operations
     await lab.call("start_run", run_id="r", plan=plan(dose(1, device=WEST)))

@@ -5,8 +5,11 @@ import random
 import pytest
 
 from hardware_mcp import AsyncLab
+from hardware_mcp.api.operation import Request, operation
+from hardware_mcp.api.routing import MergedList
 from hardware_mcp.federation.routes.router import router_for
 from hardware_mcp.journal import audit
+from hardware_mcp.model.record import Located, Result
 from tests.gateway.benches import code, eventually, linked
 from tests.screen.labs import manual_lab
 from tests.server.served import dose
@@ -72,7 +75,7 @@ async def test_an_id_acts_once_on_whichever_bench(lab, dosers):
     assert "on east/doser-01: succeeded" in again["error"]["message"]
     assert (await lab.call("wait", action_id="a"))["bench"] == "east"
     assert (len(dosers["doser-01"].writes), dosers["doser-02"].writes) == (1, [])
-    assert audit.verify(lab.root)["valid"]
+    assert audit.verify(lab.root).valid
 
 
 async def test_an_id_that_was_not_used_up_may_go_to_another_bench(lab):
@@ -229,3 +232,27 @@ async def test_the_consoles_views_cover_every_bench(lab):
     stops = (await lab.call("audit", kind="stop_report"))["events"]
     assert [(each["bench"], each["device"]) for each in stops] == [("west", "doser-02"), ("east", "doser-01")]
     assert "west/same" in (await lab.call("audit", device="west/same", format="csv"))["text"]
+
+
+async def test_a_new_operation_is_routed_by_its_declaration_alone(lab):
+    class Ask(Request):
+        device: str | None = None
+
+    class Found(Located):
+        device: str
+
+    class Census(Result):
+        found: list[Found]
+
+    @operation("viewer", MergedList("found", sort_by="device"))
+    async def census(service, caller, request: Ask) -> Census:
+        names = [request.device] if request.device else service.policy.devices
+        return Census(found=[Found(device=name) for name in names])
+
+    for host in (lab, *lab.hosts.values()):
+        host.service.operations["census"] = census
+    found = (await lab.call("census"))["found"]
+    assert [each["device"] for each in found] == ["doser-01", "doser-02", "east/same", "west/same"]
+    assert await lab.call("census", device="west/same") == {
+        "found": [{"bench": "west", "device": "west/same"}]
+    }

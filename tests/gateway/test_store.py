@@ -81,7 +81,7 @@ async def test_a_damaged_value_is_refused_without_showing_it(tmp_path):
 PLAIN_LAB = """
 import asyncio, sys
 from pathlib import Path
-import hardware_mcp.daemon.server
+import hardware_mcp.daemon.process
 from hardware_mcp.daemon.wiring import initialise, open_service
 from hardware_mcp.model.access import Credentials
 from hardware_mcp.transport.listeners import listening

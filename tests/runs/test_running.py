@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from hardware_mcp.api.operations.runs import is_over
 from hardware_mcp.plans.compiled import CompiledStep
 from hardware_mcp.runs import control as controls
 from tests.support.bench import code, eventually
@@ -285,3 +286,20 @@ async def test_unfinished_runs_and_their_ids_are_limited(bench, monkeypatch):
         "awaiting_approval",
         ("refused", "not_permitted"),
     ]
+
+
+async def test_a_wait_for_a_paused_run_ends_only_once_its_last_step_is_recorded(bench):
+    observing, observed = asyncio.Event(), asyncio.Event()
+
+    async def dawdle(run, step, progress):
+        observing.set()
+        await observed.wait()
+
+    bench.service.runs.executor.subscribe(dawdle)
+    await begin(bench, prime(), dose(1))
+    await observing.wait()
+    await control(bench, "pause")
+    assert not is_over(bench.service.runs.live["r"])
+    observed.set()
+    run = await outcome(bench)
+    assert (run["status"], run["progress"]["done"]) == ("paused", 1)

@@ -18,6 +18,7 @@ from hardware_mcp.results.campaign import finished_runs, waiting_suggestions
 from hardware_mcp.results.point_check import PointCheck, closer_points
 from hardware_mcp.results.service import Results
 from hardware_mcp.runs import control
+from hardware_mcp.runs.bench import PlanRequest
 from hardware_mcp.runs.entries import Approved
 from hardware_mcp.runs.records import CampaignRun, Point, StepProgress, Suggestion
 from hardware_mcp.runs.run import Run
@@ -90,7 +91,7 @@ class _Experiment:
             if run.t - made_t >= campaign.veto_s:
                 return waiting[:1] if campaign.objective else waiting
             message = f"Its suggestions wait {campaign.veto_s:g} s for a veto. `results` shows them."
-            run.block(self._number, "queued", message, whole_run=False)
+            run.block(self._number, "queued", message)
             await run.changed(_POLL_S)
 
     async def _suggest(self) -> list[Suggestion]:
@@ -122,9 +123,7 @@ class _Experiment:
         if source and not self._runs.knows(self._id):
             reason = f"Run {self._number} of the campaign {run.run_id}."
             try:
-                await self._runs.start(
-                    starter, self._id, source, rehearse=run.twins, reason=reason, offer=False
-                )
+                await self._runs.start(starter, self._id, PlanRequest(source, run.twins), reason, offer=False)
             except Refused:
                 # The lab has changed since the batch was checked, so the next attempt chooses afresh.
                 run.update(self._number, StepProgress(points=[], batch=[]))
@@ -142,7 +141,7 @@ class _Experiment:
                     self._offer(child)
                 if child.state.pauses or child.state.proposal:
                     message = f"Its run {self._id!r} is {child.status.replace('_', ' ')}."
-                    run.block(self._number, "queued", message, whole_run=False)
+                    run.block(self._number, "queued", message)
                 else:
                     run.unblock(self._number)
                 await child.changed(_POLL_S)

@@ -12,8 +12,9 @@ from hardware_mcp.runs.status import StepStatus
 
 PROBE_S, DISK_WAIT_S, _SECOND_REFUSAL_S = 0.25, 5.0, 2.0
 _PAUSES: dict[str, PauseReason] = {"stopped": "stop", "needs_attention": "attention"}
-_BLOCKS_STEP: dict[str, BlockerReason] = {"leased": "leased", "device_busy": "busy"}
-_BLOCKS_RUN: dict[str, BlockerReason] = {
+_BLOCKERS: dict[str, BlockerReason] = {
+    "leased": "leased",
+    "device_busy": "busy",
     "interlock_open": "interlock",
     "device_offline": "offline",
     "unavailable": "storage",
@@ -38,8 +39,8 @@ def wait_out(run: Run, key: object, code: str, message: str) -> bool:
     if code in _PAUSES:
         run.unblock(key)
         run.pause(_PAUSES[code], message, "Once an operator has seen to the device, resume the run.")
-    elif code in _BLOCKS_RUN or code in _BLOCKS_STEP:
-        run.block(key, (_BLOCKS_RUN | _BLOCKS_STEP)[code], message, whole_run=code in _BLOCKS_RUN)
+    elif code in _BLOCKERS:
+        run.block(key, _BLOCKERS[code], message)
     else:
         return False
     return True
@@ -51,7 +52,7 @@ async def lease(run: Run, key: object, *also: str) -> None:
     def on_wait(holders: str, behind_run: bool) -> None:
         # Waiting for another run is no stall: that run has its own deadlines.
         reason: BlockerReason = "leased" if holders and not behind_run else "queued"
-        run.block(key, reason, holders or "Others are ahead in the queue.", whole_run=False)
+        run.block(key, reason, holders or "Others are ahead in the queue.")
 
     if not run.twins:
         # A clean-up does not queue for a device that it has no step for.

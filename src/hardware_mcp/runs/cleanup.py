@@ -28,9 +28,8 @@ async def clean_up(run: Run) -> None:
             run.cleanup_step = None
         if not state.status_of(step.number).has_passed:
             error = state.progress[step.number].error
-            run.flag(
-                "cleanup_failed", step.number, f"{step.summary}: {error.message if error else 'It failed.'}"
-            )
+            why = error.message if error else "It failed."
+            run.flag("cleanup_failed", step.number, f"{step.summary}: {why}")
             failed.add(step.plan_step)
             if not action_steps.sends(step):
                 _skip(run, steps[1:], "What it waited for has not come about.")

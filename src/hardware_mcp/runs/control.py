@@ -7,7 +7,7 @@ from typing import Literal
 
 from hardware_mcp.journal.events import Event
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.errors import Json, Refused
+from hardware_mcp.model.errors import Refused, invalid
 from hardware_mcp.model.events import EventKind, LeaseEnded, SafetyResponse, StopRequested
 from hardware_mcp.model.secrets import scrub
 from hardware_mcp.plans import parser
@@ -103,10 +103,10 @@ async def _resolved_outcome(run: Run, number: int) -> StepProgress:
     return outcome
 
 
-async def replace(run: Run, caller: Caller, plan: Json | str, reason: str | None) -> None:
-    state, operator, source = run.state, caller.is_at_least("operator"), plan
+async def replace(run: Run, caller: Caller, plan: PlanRequest, reason: str | None) -> None:
+    state, operator, source = run.state, caller.is_at_least("operator"), plan.source
     if state.approved:
-        source = await off_the_loop(lambda: _with_the_same_end(plan, state.approved[-1].entry))
+        source = (await off_the_loop(lambda: _with_the_same_end(plan, state.approved[-1].entry))).source
         if state.proposal and state.proposal.entry.source_text == json.dumps(source) and not operator:
             return
     _require_at_rest(run)
@@ -129,16 +129,16 @@ async def replace(run: Run, caller: Caller, plan: Json | str, reason: str | None
     proposals.offer(run, caller)
 
 
-def _with_the_same_end(source: Json | str, earlier: PlanEntry) -> Json | str:
+def _with_the_same_end(plan: PlanRequest, earlier: PlanEntry) -> PlanRequest:
     """New steps keep the run's `cleanup` and `leave_on`, unless they come with their own."""
-    old, new = parser.data(earlier.source) or {}, parser.data(source)
+    old, new = parser.data(earlier.source) or {}, parser.data(plan.source)
     kept = {key: old[key] for key in ("cleanup", "leave_on") if new and key in old and key not in new}
-    return new | kept if new and kept else source
+    return PlanRequest(new | kept, plan.twins) if new and kept else plan
 
 
 def _require_at_rest(run: Run) -> None:
     if not run.state.started_at:
-        raise Refused("invalid_argument", "It has not begun.", hint="Cancel it, and start the new plan.")
+        raise invalid("It has not begun.", "Cancel it, and start the new plan.")
     if not run.state.pauses or run.in_flight:
         raise Refused(
             "device_busy",
@@ -154,7 +154,7 @@ def add_steps(run: Run, steps: Sequence[CompiledStep], before: Collection[int] =
     """
     state, first = run.state, max(run.state.steps) + 1
     if state.ending or not state.started_at or state.proposal or state.unchecked:
-        raise Refused("invalid_argument", f"The run is {run.status}.", hint="Steps go into a run under way.")
+        raise invalid(f"The run is {run.status}.", "Steps go into a run under way.")
     if [step.number for step in steps] != list(range(first, first + len(steps))) or not all(
         earlier in state.steps or first <= earlier < step.number for step in steps for earlier in step.after
     ):

@@ -53,8 +53,12 @@ class RunBlocker(Record):
     step: int | None
     since: str
     stalled: bool = False
-    whole_run: bool = Field(default=False, exclude=True)
     since_t: float = Field(default=0, exclude=True)
+
+    @property
+    def whole_run(self) -> bool:
+        """Otherwise only one step waits, for a device that others use."""
+        return self.reason in ("interlock", "offline", "storage")
 
 
 class RunFlag(Record):

@@ -6,11 +6,11 @@ import contextlib
 import logging
 import os
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from datetime import datetime
 from operator import methodcaller
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.layout import state_dir
@@ -55,6 +55,7 @@ class RunRepository:
         self._log: RunLog | None = None
         self._closed = False
         self._stuck: set[str] = set()
+        self._waits: set[concurrent.futures.Future[Any]] = set()
 
     async def begin(self, first: Made) -> None:
         await self._call(lambda log: log.begin(first))
@@ -94,11 +95,11 @@ class RunRepository:
     def retire(self) -> None:
         """From now on it stores nothing, and brings no run to life."""
         self._closed = True
+        for future in list(self._waits):
+            future.cancel()
 
     async def close(self) -> None:
         self.retire()
-        for run in self._runs.live.values():
-            run.wake()
         closing = self._loop.run_in_executor(self._thread, lambda: self._log.close() if self._log else None)
         await asyncio.wait([closing], timeout=_CLOSE_S)
         self._thread.shutdown(wait=False)
@@ -141,13 +142,24 @@ class RunRepository:
                 return None
             run = self._runs.live.get(entries[0]["run_id"]) or self._runs.revive(parse_entries(entries))
             run.saved(len(entries))
-            await run.until(lambda: run.unsaved or self._closed)
+            await run.until(lambda: run.unsaved)
             return None if self._closed else [entry.to_json() for entry in run.unsaved]
 
         with contextlib.suppress(concurrent.futures.CancelledError):
             if not self._closed:
-                return asyncio.run_coroutine_threadsafe(unsaved(), self._loop).result()
+                return self._wait_for(unsaved())
         return None
+
+    def _wait_for(self, work: Coroutine[Any, Any, T]) -> T:
+        """In one of DBOS's threads, until this repository retires."""
+        future = asyncio.run_coroutine_threadsafe(work, self._loop)
+        self._waits.add(future)
+        try:
+            if self._closed:
+                future.cancel()
+            return future.result()
+        finally:
+            self._waits.discard(future)
 
     def saved(self, run_id: str, count: int) -> None:
         live = self._runs.live
@@ -158,7 +170,7 @@ class RunRepository:
             self._stuck.add(run_id)
             if run := self._runs.live.get(run_id):
                 message = f"Its progress cannot be stored ({reason_of(error)}). {self.remedy}"
-                run.block(STORAGE, "storage", message, whole_run=True)
+                run.block(STORAGE, "storage", message)
 
         _logger.error("The run %s cannot be stored: %s", run_id, reason_of(error))
         self._on_loop(note)

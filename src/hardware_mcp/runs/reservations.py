@@ -60,9 +60,7 @@ class Reservation:
         except Refused as refusal:
             if refusal.code != "leased":
                 raise
-            run.block(
-                "start", "leased" if run.state.started_at else "queued", refusal.message, whole_run=False
-            )
+            run.block("start", "leased" if run.state.started_at else "queued", refusal.message)
             return False
         self.items, self._paused = items, False
         run.unblock("start")

@@ -57,6 +57,8 @@ class Run:
         self.blockers: dict[object, RunBlocker] = {}
         self.in_flight: dict[int, StepProgress] = {}
         """The steps whose action is in the pipeline, each with its `action_id`."""
+        self.recording: set[int] = set()
+        """The steps that have succeeded, while they are measured and before that is recorded."""
         self.unsaved: list[Entry] = []
         self._changed = asyncio.Event()
         away_s = (self.clock.now() - datetime.fromisoformat(state.last.at)).total_seconds()
@@ -170,23 +172,24 @@ class Run:
     def pause(
         self, reason: PauseReason, message: str, hint: str, *, key: str | None = None, **details: object
     ) -> None:
-        """Until somebody resumes it. `details` are further fields of the `Pause`."""
-        if not self.state.ending and (key or reason) not in self.state.pauses:
-            pause = Pause.model_validate(dict(details, reason=reason, message=scrub(message), hint=hint))
-            self.record(Paused(key=key or reason, pause=pause))
+        """Until somebody resumes it. `details` are further fields of the `Pause`. Each step has its own."""
+        pause = Pause.model_validate(dict(details, reason=reason, message=scrub(message), hint=hint))
+        key = key or (f"step {pause.step}" if pause.step else reason)
+        if not self.state.ending and key not in self.state.pauses:
+            self.record(Paused(key=key, pause=pause))
 
     def conclude(self, status: RunStatus, error: LabError | None = None) -> None:
         if not self.state.ending:
             self.record(Ending(status=status, error=ErrorInfo.of(error) if error else None))
 
-    def block(self, key: object, reason: BlockerReason, message: str, *, whole_run: bool) -> None:
+    def block(self, key: object, reason: BlockerReason, message: str) -> None:
         """`key` is the number of the step that is blocked, or stands for some other work of the run."""
         if key not in self.blockers or self.blockers[key].reason != reason:
-            shown = {"reason": reason, "message": message, "step": key if isinstance(key, int) else None}
-            more = {"whole_run": whole_run, "since": self.clock.stamp(), "since_t": self.t}
-            self.blockers[key] = RunBlocker.model_validate(shown | more)
-            if whole_run:
-                self.announce(EventKind.RUN_PAUSED, hold=shown)
+            step, now = key if isinstance(key, int) else None, self.clock.stamp()
+            blocker = RunBlocker(reason=reason, message=message, step=step, since=now, since_t=self.t)
+            self.blockers[key] = blocker
+            if blocker.whole_run:
+                self.announce(EventKind.RUN_PAUSED, hold={"reason": reason, "message": message, "step": step})
             self.wake()
         self.blockers[key].message = message
 
@@ -221,7 +224,7 @@ class Run:
     def notice_stalls(self) -> None:
         stall_s = self.policy.settings.runs.stall_s
         if self.unsaved and self.t - self.unsaved[0].t >= stall_s and STORAGE not in self.blockers:
-            self.block(STORAGE, "storage", "Its progress is not being stored.", whole_run=True)
+            self.block(STORAGE, "storage", "Its progress is not being stored.")
         for each in self.blockers.values():
             if each.reason != "queued" and not each.stalled and self.t - each.since_t >= stall_s:
                 each.stalled = True

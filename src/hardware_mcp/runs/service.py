@@ -7,7 +7,7 @@ from hardware_mcp.kernel.actions.records import REPLAY_WINDOW
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.access import Caller, same_agent
 from hardware_mcp.model.approvals import Approval
-from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.errors import Refused, quoted, suggest
 from hardware_mcp.model.secrets import scrub
 from hardware_mcp.plans.check import check
 from hardware_mcp.plans.report import Report
@@ -30,28 +30,20 @@ class Runs:
         self._starting = asyncio.Lock()
         kernel.approvals.include(_Proposals(self))
 
-    async def report(self, caller: Caller, plan: Json | str, twins: bool) -> Report:
+    async def report(self, caller: Caller, request: PlanRequest) -> Report:
         """Check a plan where it would run."""
         remote = self.executor.remote
         if remote and remote.in_use:
-            return await remote.report(caller, PlanRequest(plan, twins))
-        return await check(self._kernel, caller, plan, twins=twins)
+            return await remote.report(caller, request)
+        return await check(self._kernel, caller, **vars(request))
 
     async def start(
-        self,
-        caller: Caller,
-        run_id: str | None,
-        source: Json | str,
-        *,
-        rehearse: bool = False,
-        reason: str | None = None,
-        offer: bool = True,
+        self, caller: Caller, run_id: str | None, request: PlanRequest, reason: str | None, offer: bool = True
     ) -> tuple[Run, bool]:
         """The run, and whether this repeats an earlier request. A caller who leaves takes nothing back.
 
         Without `offer`, no operator is asked: a campaign sees to the approval of its runs.
         """
-        request = PlanRequest(source, rehearse)
         starting = asyncio.create_task(self._start(caller, run_id, request, reason, offer))
         starting.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
         return await asyncio.shield(starting)

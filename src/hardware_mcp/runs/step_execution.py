@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from hardware_mcp.model.errors import DeviceFault, Refused, quoted
 from hardware_mcp.plans.compiled import CompiledStep, KeyParameter
 from hardware_mcp.runs.action_steps import action_id, sends
-from hardware_mcp.runs.records import PauseReason, StepAttempt, StepProgress
+from hardware_mcp.runs.records import StepAttempt, StepProgress
 from hardware_mcp.runs.run import Run
 from hardware_mcp.runs.state import SAMPLE_SKIPPED
 from hardware_mcp.runs.status import RunStatus, StepStatus
@@ -24,6 +24,7 @@ _OVERRUN_SHARE, _OVERRUN_S = 0.1, 5.0
 _ALWAYS_ASK = ("interlock_open", "stopped", "leased", "not_permitted", "action_id_conflict")
 _VERBS = {StepStatus.FAILED: "failed", StepStatus.REFUSED: "was refused", StepStatus.CANCELLED: "was halted"}
 _OF_AN_ATTEMPT = {"action_id", "status", "error", "commanded_at", "finished_at"}
+_CLEARED = {*_OF_AN_ATTEMPT, "began_t", "ended_t", "result", "readings", "artifacts", "resolved"}
 _RESOLVE = "An operator inspects the instrument and runs `hwmcp resolve`. Then resume the run."
 DECIDE = "Replace the remaining steps or cancel, or an operator runs `hwmcp run resume ID --failed-step`."
 
@@ -62,12 +63,16 @@ async def record_outcome(
         outcome.status = StepStatus.UNKNOWN
         run.update(step.number, outcome)
         message = f"Nobody knows whether step {step.number} ({step.summary}) was done."
-        _ask(run, step, "unknown", message, _RESOLVE, outcome.action_id)
+        run.pause("unknown", message, _RESOLVE, step=step.number, action_id=outcome.action_id)
     elif outcome.status is StepStatus.SUCCEEDED:
-        if step.key:
-            outcome.actual = await _measure(run, step, step.key, outcome, watched)
-        for observer in observers:
-            await observer(run, step, outcome)
+        run.recording.add(step.number)
+        try:
+            if step.key:
+                outcome.actual = await _measure(run, step, step.key, outcome, watched)
+            for observer in observers:
+                await observer(run, step, outcome)
+        finally:
+            run.recording.discard(step.number)
         run.update(step.number, outcome)
     else:
         run.update(step.number, outcome)
@@ -79,11 +84,8 @@ def repeat(run: Run, number: int, **changes: object) -> None:
     """Make the step pending, and keep its last attempt. Its next action has a new id."""
     progress, device = run.state.progress[number], run.state.device_of(number) or None
     attempt = StepAttempt(**progress.model_dump(include=_OF_AN_ATTEMPT), device=device)
-    cleared = dict.fromkeys(
-        {*_OF_AN_ATTEMPT, "began_t", "ended_t", "result", "readings", "artifacts", "resolved"}
-    )
     fresh = {"status": StepStatus.PENDING, "attempts": [*progress.attempts, attempt]}
-    run.update(number, StepProgress.model_validate(cleared | fresh | changes))
+    run.update(number, StepProgress.model_validate(dict.fromkeys(_CLEARED) | fresh | changes))
 
 
 def _after_failure(run: Run, step: CompiledStep, outcome: StepProgress) -> None:
@@ -104,21 +106,14 @@ def _after_failure(run: Run, step: CompiledStep, outcome: StepProgress) -> None:
     elif rule == "end":
         run.conclude(RunStatus.FAILED, error)
     else:
-        _ask(run, step, "failure", error.message, f"{error.hint} {DECIDE}".strip())
-
-
-def _ask(
-    run: Run, step: CompiledStep, reason: PauseReason, message: str, hint: str, action_id: str | None = None
-) -> None:
-    run.pause(reason, message, hint, key=f"step {step.number}", step=step.number, action_id=action_id)
+        run.pause("failure", error.message, f"{error.hint} {DECIDE}".strip(), step=number)
 
 
 def _unmet_requirement(run: Run, step: CompiledStep) -> StepProgress | None:
     if step.require is None:
         return None
-    inputs = step.require.inputs(
-        lambda number, key: run.state.progress.get(number, StepProgress()).value(key)
-    )
+    progress = run.state.progress
+    inputs = step.require.inputs(lambda number, key: progress.get(number, StepProgress()).value(key))
     if step.require.is_met(inputs):
         return None
     seen = ", ".join(f"{name} = {'no result' if v is None else quoted(v)}" for name, v in inputs.items())
@@ -163,10 +158,8 @@ def _flag_lateness(run: Run, step: CompiledStep, began_t: float) -> None:
             lasted_s = (began_t - (state.progress[hold.number].began_t or 0)) * speed
             overran = lasted_s - hold.duration_s > max(_OVERRUN_SHARE * hold.duration_s, _OVERRUN_S * speed)
             if overran and (step.sample or not _sampled(run, hold)):
-                message = (
-                    f"The hold of step {hold.number} lasted {lasted_s:.0f} s, not {hold.duration_s:g} s."
-                )
-                run.flag("hold_overran", hold.number, message)
+                lasted = f"lasted {lasted_s:.0f} s, not {hold.duration_s:g} s"
+                run.flag("hold_overran", hold.number, f"The hold of step {hold.number} {lasted}.")
 
 
 def _sampled(run: Run, hold: CompiledStep) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from hardware_mcp.model.actions import ErrorInfo
 from hardware_mcp.model.conditions import Condition, compile_condition
 from hardware_mcp.model.devices import Reading, values_of
-from hardware_mcp.model.errors import DeviceFault, Refused, quoted
+from hardware_mcp.model.errors import DeviceFault, Refused, invalid, quoted
 from hardware_mcp.plans.compiled import CompiledStep
 from hardware_mcp.runs.records import StepProgress
 from hardware_mcp.runs.run import Run
@@ -85,7 +85,7 @@ class _Watcher:
         try:
             return compile_condition(text, self.run.bench.traits(self.step.device or "").properties)
         except ValueError as error:
-            raise Refused("invalid_argument", str(error), hint="Replace the remaining steps.") from None
+            raise invalid(str(error), "Replace the remaining steps.") from None
 
     async def _read(self, wanted: Condition | None, maintain: Condition | None) -> bool:
         """Read what both need, or with nothing wanted all. False if the device cannot tell."""
@@ -106,7 +106,7 @@ class _Watcher:
                 code="not_confirmed",
             )
         if problem:
-            run.block(step.number, "offline", problem, whole_run=True)
+            run.block(step.number, "offline", problem)
         else:
             run.unblock(step.number)
         return problem is None

@@ -7,7 +7,7 @@ from hardware_mcp.api.federation_port import BenchStatus, Invitation
 from hardware_mcp.api.operation import Request, operation
 from hardware_mcp.api.service import Service
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.errors import Refused, quoted, suggest
+from hardware_mcp.model.errors import Refused, invalid, quoted, suggest
 from hardware_mcp.model.lab import BenchName
 from hardware_mcp.model.record import Result
 
@@ -56,6 +56,6 @@ async def bench_remove(service: Service, caller: Caller, request: BenchRemoveReq
         raise Refused("not_found", f"No bench is named {quoted(request.name)}.", hint=hint)
     if not bench.joined:
         message = f"{bench.name} is listed in lab.yaml."
-        raise Refused("invalid_argument", message, hint="Take it out there, and run `hwmcp apply`.")
+        raise invalid(message, "Take it out there, and run `hwmcp apply`.")
     await service.federation.registration.remove(caller, bench.name)
     return BenchRemoved(removed=bench.name)

@@ -10,6 +10,7 @@ from hardware_mcp.api.service import Service
 from hardware_mcp.model.access import Caller
 from hardware_mcp.plans.check import off_the_loop
 from hardware_mcp.plans.report import PlanCheck
+from hardware_mcp.runs.bench import PlanRequest
 
 PlanArgument = Annotated[dict[str, Any] | str, WithJsonSchema({"type": "object"})]
 """A plan, or its JSON or YAML text."""
@@ -27,6 +28,6 @@ class CheckPlanRequest(Request):
 
 @operation("viewer", tool=READS)
 async def check_plan(service: Service, caller: Caller, request: CheckPlanRequest) -> PlanCheck:
-    report = await service.runs.report(caller, request.plan, request.twins)
+    report = await service.runs.report(caller, PlanRequest(request.plan, request.twins))
     page = request.page or (1 if caller.via == "mcp" else None)
     return await off_the_loop(lambda: report.result(page))

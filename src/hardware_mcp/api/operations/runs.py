@@ -12,10 +12,11 @@ from hardware_mcp.api.operations.results import veto
 from hardware_mcp.api.routing import Cluster, Route
 from hardware_mcp.api.service import Service
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.errors import invalid
 from hardware_mcp.model.secrets import scrub
 from hardware_mcp.results.records import PointVetoed
 from hardware_mcp.runs import control, summaries
+from hardware_mcp.runs.bench import PlanRequest
 from hardware_mcp.runs.run import STORAGE, Run
 from hardware_mcp.runs.summaries import RunDetails, RunList, RunSummary, StartedRun
 
@@ -93,9 +94,8 @@ async def start_run(service: Service, caller: Caller, request: StartRunRequest) 
     plan = request.plan
     if plan is None:
         plan = await asyncio.to_thread(service.procedures.plan, request.procedure or "", request.args or {})
-    run, replayed = await service.runs.start(
-        caller, request.run_id, plan, rehearse=request.rehearse, reason=request.reason
-    )
+    wanted = PlanRequest(plan, request.rehearse)
+    run, replayed = await service.runs.start(caller, request.run_id, wanted, request.reason)
     return StartedRun(**dict(await _answer(run)), replayed=replayed)
 
 
@@ -109,7 +109,7 @@ async def control_run(
     if request.point is not None:
         return PointVetoed.model_validate(await veto(service, caller, run, request.point, request.reason))
     if request.plan is not None:
-        await control.replace(run, caller, request.plan, request.reason)
+        await control.replace(run, caller, PlanRequest(request.plan, run.twins), request.reason)
     elif request.action == "pause":
         control.pause(run, caller, request.reason)
     else:
@@ -154,13 +154,13 @@ async def _controlled(service: Service, caller: Caller, run_id: str, *, ended_to
     control.require_control(caller, run.state.starter.name)
     if run.state.ending and not ended_too:
         message = f"The run {run_id!r} has ended: {run.state.ending.status}."
-        raise Refused("invalid_argument", message, hint="Start what remains as a new run.")
+        raise invalid(message, "Start what remains as a new run.")
     return run
 
 
 def is_over(run: Run) -> bool:
     """Whether there is nothing to wait for: it has ended, or needs somebody."""
-    at_rest = run.state.pauses and not (run.in_flight or run.state.proposal)
+    at_rest = run.state.pauses and not (run.in_flight or run.recording or run.state.proposal)
     return bool(run.state.end or at_rest) and (not run.unsaved or STORAGE in run.blockers)
 
 

@@ -1,1 +1,1 @@
-"""Several gateways on one PostgreSQL: they share runs, tokens and what is owed to the benches."""
+"""Several gateways on one PostgreSQL: they share runs, tokens and their outbox."""

@@ -14,7 +14,7 @@ import anyio
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.errors import Refused, invalid
 from hardware_mcp.model.lab import is_loopback
 from hardware_mcp.runs.repository import reason_of
 
@@ -65,7 +65,7 @@ def checked_url(secret: str) -> str:
         parts = None
     if not (parts and parts.get("dbname")):
         hint = "Write it as postgresql://USER:PASSWORD@HOST/DATABASE?sslmode=verify-full."
-        raise Refused("invalid_argument", "The secret that `database` names is no PostgreSQL URL.", hint=hint)
+        raise invalid("The secret that `database` names is no PostgreSQL URL.", hint)
     hosts = ",".join(str(parts.get(key, "")) for key in ("host", "hostaddr")).split(",")
     if not all(map(_is_near, hosts)) and parts.get("sslmode") not in ("require", "verify-ca", "verify-full"):
         raise Refused(

@@ -27,6 +27,7 @@ from hardware_mcp.model.approvals import ApprovalList
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.record import Result
 from hardware_mcp.model.secrets import scrub
+from hardware_mcp.runs.bench import PlanRequest
 from hardware_mcp.runs.status import RunStatus
 from hardware_mcp.runs.summaries import RunSummary
 
@@ -125,7 +126,7 @@ class Forwarder:
             request = request.model_copy(update={"plan": plan, "procedure": None, "args": None})
         if request.plan and not self._cluster.term and ID.search(str(request.plan)):
             twins = isinstance(request, StartRunRequest) and request.rehearse
-            await self._service().runs.report(caller, request.plan, twins)
+            await self._service().runs.report(caller, PlanRequest(request.plan, twins))
         return request
 
     async def _wait(self, caller: Caller, run_id: str, wait_s: float) -> RunSummary:

@@ -1,12 +1,8 @@
 """The stored runs on PostgreSQL: as the leader keeps them for one term, and as the others read them."""
 
-import asyncio
-import concurrent.futures
 import time
-from collections.abc import Coroutine
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TypeVar
 
 from hardware_mcp.federation.cluster.cluster import BRIEFS, Cluster
 from hardware_mcp.federation.cluster.database import REMEDY
@@ -18,8 +14,6 @@ from hardware_mcp.runs.audit import AuditTrail
 from hardware_mcp.runs.entries import Entry
 from hardware_mcp.runs.records import RunBrief
 from hardware_mcp.runs.repository import LiveRuns, RunRepository
-
-T = TypeVar("T")
 
 
 class SharedAuditTrail(AuditTrail):
@@ -62,7 +56,6 @@ class LeaderRepository(_SharedRepository):
         super().__init__(cluster, root, runs)
         self._lease, self._lease_s, self._forwarder = cluster.lease, cluster.lease_s, forwarder
         self._since = time.monotonic()
-        self._waits: set[concurrent.futures.Future[Any]] = set()
         self._resumed_t: dict[str, float] = {}
 
     def _open_log(self) -> SharedRunLog:
@@ -77,21 +70,6 @@ class LeaderRepository(_SharedRepository):
     async def _holds_lease(self) -> bool:
         await self._cluster.sync()
         return self._cluster.lease.ours and self._cluster.lease.term == self._lease.term
-
-    def _wait_for(self, work: Coroutine[Any, Any, T]) -> T:
-        future = asyncio.run_coroutine_threadsafe(work, self._loop)
-        self._waits.add(future)
-        try:
-            if self._closed:
-                future.cancel()
-            return future.result()
-        finally:
-            self._waits.discard(future)
-
-    def retire(self) -> None:
-        super().retire()
-        for future in list(self._waits):
-            future.cancel()
 
     async def try_again(self) -> None:
         """Also a workflow that was lost with no error: a former leader may have pulled it away."""

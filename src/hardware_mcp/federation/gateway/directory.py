@@ -10,7 +10,7 @@ from hardware_mcp.federation.gateway.link import Unreached
 from hardware_mcp.journal.events import Event
 from hardware_mcp.kernel.results import DeviceSummary
 from hardware_mcp.model.devices import DeviceState
-from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.errors import Json, Refused, invalid, quoted, suggest
 from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.lab import HERE
 from hardware_mcp.model.layout import TWIN_SUFFIX
@@ -155,7 +155,7 @@ def sole_location(name: str, owners: list[BenchClient]) -> Location:
     if len(owners) > 1:
         full = " and ".join(f"{bench.name}/{name}" for bench in owners[:10])
         message = f"{quoted(name)} is on more than one bench: {full}."
-        raise Refused("invalid_argument", message, hint="Give one of these full names.")
+        raise invalid(message, "Give one of these full names.")
     return Location(owners[0], name)
 
 

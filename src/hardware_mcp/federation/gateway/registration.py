@@ -13,7 +13,7 @@ from hardware_mcp.federation.gateway.link import Address, Link
 from hardware_mcp.federation.gateway.membership import JOINED, JoinedBench, Membership
 from hardware_mcp.federation.gateway.store import Kind
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.errors import Refused, invalid
 from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.record import Record
 
@@ -94,7 +94,7 @@ class Registration:
     def _require_free(self, name: str) -> None:
         if self._gateway.directory.bench(name):
             hint = "Choose another name, or remove that bench first."
-            raise Refused("invalid_argument", f"There is a bench named {name} already.", hint=hint)
+            raise invalid(f"There is a bench named {name} already.", hint)
 
 
 async def _reach(name: str, request: JoinRequest) -> tuple[JoinedBench, BenchReport]:

@@ -13,7 +13,7 @@ from hardware_mcp.federation.gateway.transfers import LabwareTransfer
 from hardware_mcp.federation.routes.routed import Routed, combines
 from hardware_mcp.kernel.inventory import results
 from hardware_mcp.kernel.inventory.results import InventoryEdited, InventoryHistory, InventoryOverview
-from hardware_mcp.model.errors import Refused, quoted, suggest
+from hardware_mcp.model.errors import Refused, invalid, quoted, suggest
 from hardware_mcp.model.record import Located
 
 PageT = TypeVar("PageT", InventoryHistory, InventoryOverview, results.SampleLocations)
@@ -130,10 +130,10 @@ async def _place(gateway: Gateway, rows: Sequence[RowT]) -> tuple[BenchClient, l
     if len(benches) > 1:
         names = ", ".join(sorted(bench.name for bench in benches))
         hint = "Enter one bench's labware at a time: give its slots, or write barcodes as BENCH/BARCODE."
-        raise Refused("invalid_argument", f"This could concern several benches: {names}.", hint=hint)
+        raise invalid(f"This could concern several benches: {names}.", hint)
     for other in holders.keys() - benches:
         message = f"{barcodes[min(holders[other])]} is on the bench {other.name} already."
-        raise Refused("invalid_argument", message, hint="Use another barcode, or `hwmcp inventory move` it.")
+        raise invalid(message, "Use another barcode, or `hwmcp inventory move` it.")
     return benches.pop(), placed
 
 

@@ -23,7 +23,7 @@ from hardware_mcp.journal.events import Event
 from hardware_mcp.kernel.results import DeviceSummary
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.actions import ErrorInfo
-from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.errors import invalid
 from hardware_mcp.model.layout import LAB, TWIN_SUFFIX
 from hardware_mcp.model.record import Located, Result
 from hardware_mcp.plans import schema
@@ -142,7 +142,7 @@ async def newest_first(call: Routed[Any, PageT], key: str, stamp: str) -> PageT:
         try:
             after = (_EPOCH + (ms + 1) * _MS).isoformat(timespec="milliseconds")
         except OverflowError:
-            raise Refused("invalid_argument", "before is too large.", hint="Give a next_before.") from None
+            raise invalid("before is too large.", "Give a next_before.") from None
         until = min(until or after, after)
     end = min(request.limit + skip, _LONGEST_PAGE)
     responses = await call.changed(until=until, before=None, limit=end).broadcast()

@@ -1,1 +1,1 @@
-"""Runs that cross benches: the gateway compiles and conducts, and each bench judges every step itself."""
+"""Runs that cross benches: the gateway compiles and executes, and each bench judges every step itself."""

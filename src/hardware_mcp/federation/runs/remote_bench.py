@@ -149,7 +149,7 @@ class RemoteBench:
             except Refused as refusal:
                 if state.ending:
                     return _unknown(action_id, refusal.message, "When it is back, `history` tells.")
-                run.block(number, "offline", refusal.message, whole_run=True)
+                run.block(number, "offline", refusal.message)
                 wait_s = 0
                 await asyncio.sleep(_RETRY_S)
                 continue
@@ -256,7 +256,7 @@ class RemoteBench:
                     if self._state.ending or run.abandoned or (task and task.cancelling()):
                         return
                     storage = refusal.code == "unavailable"
-                    run.block(key, "storage" if storage else "offline", refusal.message, whole_run=True)
+                    run.block(key, "storage" if storage else "offline", refusal.message)
                     await asyncio.sleep(_RETRY_S)
         finally:
             run.unblock(key)

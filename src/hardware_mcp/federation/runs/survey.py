@@ -14,7 +14,7 @@ from hardware_mcp.federation.gateway.gateway import Gateway
 from hardware_mcp.federation.gateway.link import Call
 from hardware_mcp.model.access import Caller, Grant
 from hardware_mcp.model.conditions import UnknownName, compile_condition
-from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.errors import Refused, invalid
 from hardware_mcp.model.inventory import InventoryState
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.model.policy import DevicePolicy, Interlock, LabPolicy
@@ -136,7 +136,7 @@ class Forecaster:
                 each.names[name] = name if handling and _handles_labware(device) else shown
 
     def _merged(self, caller: Caller, surveys: list[BenchSnapshot]) -> MergedForecast:
-        kernel, books = self._gateway.kernel, InventoryState()
+        kernel, inventory = self._gateway.kernel, InventoryState()
         own = kernel.policy.settings
         settings = own.model_copy(update={"storage": {}, "labware": {}, "rules": []})
         devices: dict[str, DevicePolicy] = {}
@@ -153,8 +153,8 @@ class Forecaster:
             if each.handles_labware:
                 settings.storage.update(each.policy.settings.storage)
                 settings.labware.update(each.policy.settings.labware)
-                books.apply({(part, name): item for part, name, item in survey.inventory})
-                books.uncertain |= {(part, name): action_id for part, name, action_id in survey.uncertain}
+                inventory.apply({(part, name): item for part, name, item in survey.inventory})
+                inventory.uncertain |= {(part, name): action_id for part, name, action_id in survey.uncertain}
         basis = [[each.policy.digest for each in surveys], [policies.dump(rule) for rule in own.rules]]
         digest = digests.digest(json.dumps(basis).encode())
         policy = LabPolicy(kernel.policy.root, settings, devices, digest)
@@ -162,7 +162,7 @@ class Forecaster:
         caller, now = replace(caller, grants=tuple(grants)), kernel.clock.now()
         standing = policy.standing_interlocks()
         # Where a file is, and whether, is found out with the compiled steps.
-        lab = MergedForecast(policy, caller, now, books, values, troubles, standing, lambda _: None)
+        lab = MergedForecast(policy, caller, now, inventory, values, troubles, standing, lambda _: None)
         lab.locations, lab.own_rules = locations, own.rules
         return lab
 
@@ -193,12 +193,9 @@ def _clash(surveys: list[BenchSnapshot]) -> Refused | None:
         clashes = [(name, other) for name, other in others if other is not each]
         clashes += [(name, other) for name, other in definers if other.policy.kinds[name] != own[name]]
         for name, other in clashes:
-            return Refused(
-                "invalid_argument",
-                f"The plan needs the inventories of two benches, which both have {name!r}: "
-                f"{other.name}/{name} and {each.name}/{name}.",
-                hint="Name devices of one of them, or have an operator rename one of the two.",
-            )
+            both = f"both have {name!r}: {other.name}/{name} and {each.name}/{name}"
+            hint = "Name devices of one of them, or have an operator rename one of the two."
+            return invalid(f"The plan needs the inventories of two benches, which {both}.", hint)
     return None
 
 

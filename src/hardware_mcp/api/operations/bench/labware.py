@@ -18,7 +18,7 @@ from hardware_mcp.journal.reader import Reader
 from hardware_mcp.kernel.inventory.history import HistoryReader
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.errors import Refused, invalid
 from hardware_mcp.model.inventory import Content, HistoryEntry, Labware, Well, key, well_key
 from hardware_mcp.model.labware import Kind, well_name
 from hardware_mcp.model.record import Result
@@ -172,7 +172,7 @@ def _put_in(edit: InventoryEdit, request: LabwareInRequest) -> None:
     labware: Labware = edit.peek(key("labware", parcel.barcode))
     if _shape(kind := edit.kind(labware)) != parcel.shape:
         message = f"The two benches define the kind {parcel.kind} differently."
-        raise Refused("invalid_argument", message, hint="Make `labware` in their lab.yaml agree.")
+        raise invalid(message, "Make `labware` in their lab.yaml agree.")
     edit.update(labware, tips_taken=int(parcel.tips_taken, 16))
     for name, held in parcel.wells.items():
         contents = tuple(Content(**each.model_dump()) for each in held.contents)
