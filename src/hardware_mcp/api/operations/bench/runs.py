@@ -239,7 +239,7 @@ async def run_survey(service: Service, caller: Caller, request: SurveyRequest) -
     kernel, cursor = service.kernel, service.kernel.journal.read.last_seq()
     needs = check.Needs(request.devices, request.classes, request.may_change_device)
     lab = await check.forecast(kernel, caller, needs, request.twins)
-    policy = replace(lab.lab, devices=dict(lab.lab.devices))
+    policy = replace(lab.policy, devices=dict(lab.policy.devices))
     edition = str(hash((policy.digest, *((name, one.digest) for name, one in policy.devices.items()))))
     speeds = {name: kernel.devices.real(name).clock.speed for name in check.inputs_for(kernel, needs)}
     since = service.state(_remembers_since)
@@ -250,9 +250,9 @@ async def run_survey(service: Service, caller: Caller, request: SurveyRequest) -
             cursor=cursor,
             speeds=speeds,
             readings=lab.values,
-            troubles={name: ErrorInfo.of(refusal) for name, refusal in lab.troubles.items()},
-            inventory=[(section, *item) for section in get_args(Section) for item in lab.books.all(section)],
-            uncertain=[(*key, action_id) for key, action_id in lab.books.uncertain.items()],
+            troubles={name: ErrorInfo.of(refusal) for name, refusal in lab.blockers.items()},
+            inventory=[(part, *item) for part in get_args(Section) for item in lab.inventory.all(part)],
+            uncertain=[(*key, action_id) for key, action_id in lab.inventory.uncertain.items()],
             grants=list(caller.grants),
             may_approve=_may_approve(service, caller),
             since=since,
