@@ -7,8 +7,7 @@ from hardware_mcp.experience.entries import Entry
 from hardware_mcp.experience.files import LessonStore
 from hardware_mcp.experience.results import DeviceExperience
 from hardware_mcp.experience.tokenizer import stems
-from hardware_mcp.model.actions import ActionRecord
-from hardware_mcp.model.lessons import LessonText
+from hardware_mcp.model.actions import ActionRecord, LessonText
 from hardware_mcp.model.policy import DevicePolicy
 
 DESCRIBE_BUDGET = 8000

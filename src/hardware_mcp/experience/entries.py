@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from hardware_mcp.experience.tokenizer import stems
-from hardware_mcp.model.lessons import LessonText
+from hardware_mcp.model.actions import LessonText
 from hardware_mcp.model.text import folded
 
 PARTS = ("phenomenon", "investigation", "conclusion", "recommendation", "source")

@@ -17,10 +17,9 @@ from hardware_mcp.journal.database import unusable
 from hardware_mcp.journal.reader import reading
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.access import Caller, same_agent
-from hardware_mcp.model.actions import ActionRecord
+from hardware_mcp.model.actions import ActionRecord, LessonText
 from hardware_mcp.model.errors import Refused, quoted
 from hardware_mcp.model.events import EventKind
-from hardware_mcp.model.lessons import LessonText
 from hardware_mcp.model.policy import DevicePolicy
 from hardware_mcp.model.text import folded
 

@@ -28,10 +28,9 @@ class Queries:
         with contextlib.ExitStack() as on_failure:
             # Opened now, so that they still answer once the folder has been renamed.
             for _ in range(_THREADS):
-                self._all.append(
-                    on_failure.enter_context(contextlib.closing(connect(journal_file(lab), "ro")))
-                )
-                self._all[-1].execute("PRAGMA user_version").fetchall()
+                db = on_failure.enter_context(contextlib.closing(connect(journal_file(lab), "ro")))
+                db.execute("PRAGMA user_version").fetchall()
+                self._all.append(db)
             on_failure.pop_all()
         self._free = list(self._all)
 

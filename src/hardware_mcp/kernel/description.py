@@ -102,11 +102,7 @@ def _property(policy: DevicePolicy, name: str, granted: bool | None) -> Property
     fields = dict(_value(policy, name, spec))
     if write := policy.type.actions.get(name):
         fields |= spec.model_dump(include=_WRITE_FIELDS)
-        fields |= {
-            "preconditions": spec.preconditions or None,
-            "reversible": write.reversible,
-            "granted": granted,
-        }
+        fields.update(preconditions=spec.preconditions or None, reversible=write.reversible, granted=granted)
     return PropertyDescription(
         **fields, access=spec.access, poll_ms=spec.poll_ms, remembered=spec.remembered or None
     )

@@ -58,11 +58,9 @@ class Outcome:
     result: Mapping[str, object] = field(default_factory=dict)
 
     @classmethod
-    def accepted(cls, approval_reasons: list[str]) -> Self:
-        """Of a dry run."""
-        return cls(
-            ActionStatus.ACCEPTED, result={"needs_approval": approval_reasons} if approval_reasons else {}
-        )
+    def accepted(cls, reasons: list[str]) -> Self:
+        """Of a dry run, with the reasons for which it would need approval."""
+        return cls(ActionStatus.ACCEPTED, result={"needs_approval": reasons} if reasons else {})
 
 
 class Assistance(Protocol):

@@ -7,7 +7,6 @@ from pydantic import BeforeValidator, Field
 
 from hardware_mcp.model.devices import Alarm, DeviceState, Reading
 from hardware_mcp.model.errors import Json, LabError, Origin, Refused
-from hardware_mcp.model.lessons import LessonText
 from hardware_mcp.model.record import Omitted, Record, Result
 from hardware_mcp.model.secrets import sanitize
 
@@ -77,6 +76,17 @@ class HazardWarning(Record):
     code: str
     message: str
     hint: str
+
+
+class LessonText(Record):
+    """An entry of a device's experience, as agents are shown it."""
+
+    title: str
+    phenomenon: str
+    investigation: str
+    conclusion: str
+    recommendation: str
+    source: str
 
 
 class Progress(Record):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from hardware_mcp.model.capabilities import ValueSpec
-from hardware_mcp.model.errors import Refused, quoted, suggest
+from hardware_mcp.model.errors import Refused, invalid, quoted, suggest
 from hardware_mcp.model.record import Located, Record, Result
 from hardware_mcp.model.schema import Scalar
 from hardware_mcp.model.values import convert
@@ -70,14 +70,12 @@ class Confirmation:
 def entered(wanted: Mapping[str, Wanted], values: Mapping[str, object]) -> dict[str, Scalar]:
     """Every wanted reading in its declared type and unit. Raises Refused."""
     for name in values.keys() - wanted.keys():
-        raise Refused(
-            "invalid_argument", f"It asks for no reading {quoted(name)}.", hint=suggest(name, wanted)
-        )
+        raise invalid(f"It asks for no reading {quoted(name)}.", suggest(name, wanted))
     readings = {}
     for name, each in wanted.items():
         unit = f" {each.spec.unit}" if each.spec.unit else ""
         if name not in values:
-            raise Refused("invalid_argument", f"It needs the reading {name}.", hint=f"Give {name}=…{unit}.")
+            raise invalid(f"It needs the reading {name}.", f"Give {name}=…{unit}.")
         readings[name] = value = convert(name, each.spec, values[name])
         if each.min is not None and each.max is not None and not each.min <= float(value) <= each.max:
             raise Refused(

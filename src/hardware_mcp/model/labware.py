@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, StringConstraints
 
-from hardware_mcp.model.errors import Refused, quoted
+from hardware_mcp.model.errors import invalid, quoted
 from hardware_mcp.model.schema import Section
 
 Form = Literal["plate", "reservoir", "tip_rack", "vial", "vial_rack", "waste", "slide"]
@@ -118,10 +118,9 @@ def well_name(kind: Kind, text: str | None, of: str = "This labware") -> str:
     if at and at[0] < kind.rows and at[1] < kind.columns:
         return f"{ROWS[at[0]]}{at[1] + 1}"
     last = f"{ROWS[kind.rows - 1]}{kind.columns}"
-    raise Refused(
-        "invalid_argument",
+    raise invalid(
         f"{of} has several wells, and none was named."
         if text is None
         else f"{of} has no well {quoted(text)}.",
-        hint="Valid: A1." if last == "A1" else f"Valid: A1 to {last}.",
+        "Valid: A1." if last == "A1" else f"Valid: A1 to {last}.",
     )

@@ -189,18 +189,13 @@ class DevicePolicy:
     @cached_property
     def places(self) -> list[str]:
         """The slots in which it can work on labware."""
-        return [
-            *(f"{self.name}/{name}" for name in self.type.files.capabilities.slots),
-            *self.relations.reaches,
-        ]
+        own = (f"{self.name}/{name}" for name in self.type.files.capabilities.slots)
+        return [*own, *self.relations.reaches]
 
     @cached_property
     def heated_places(self) -> list[str]:
-        cool = {
-            f"{self.name}/{name}"
-            for name, each in self.type.files.capabilities.slots.items()
-            if not each.heated
-        }
+        slots = self.type.files.capabilities.slots
+        cool = {f"{self.name}/{name}" for name, each in slots.items() if not each.heated}
         return [slot for slot in self.places if slot not in cool] if self.type.thermostat else []
 
     @cached_property

@@ -9,7 +9,7 @@ from fractions import Fraction
 
 from hardware_mcp.model import units
 from hardware_mcp.model.capabilities import ValueSpec
-from hardware_mcp.model.errors import Refused, quoted, suggest
+from hardware_mcp.model.errors import invalid, quoted, suggest
 from hardware_mcp.model.schema import Scalar
 
 MAX_INTEGER = 2**53
@@ -39,7 +39,7 @@ def convert(name: str, spec: ValueSpec, raw: object, allowed: Iterable[Scalar] |
         return _listed(spec, _number(spec, raw) if spec.numeric else _string(spec, raw))
     except ValueError as cause:
         message = f"{name} cannot be {_shown(raw)}: {cause}."
-        raise Refused("invalid_argument", message, hint=_hint(spec, raw)) from None
+        raise invalid(message, _hint(spec, raw)) from None
 
 
 def _boolean(raw: object) -> bool:

@@ -9,7 +9,7 @@ from types import MappingProxyType
 from typing import Any
 
 from hardware_mcp.model.capabilities import ActionSpec
-from hardware_mcp.model.errors import Refused, quoted, suggest
+from hardware_mcp.model.errors import Refused, invalid, quoted, suggest
 from hardware_mcp.model.handling import HandlingStep
 from hardware_mcp.model.inventory import (
     TIP,
@@ -83,7 +83,7 @@ def _bound(step: HandlingStep, args: Arguments, result: Mapping[str, object]) ->
 
 def _amount(value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= sys.float_info.max:
-        raise Refused("invalid_argument", f"An amount cannot be {quoted(value)}.", hint="Give 0 or more.")
+        raise invalid(f"An amount cannot be {quoted(value)}.", "Give 0 or more.")
     return value
 
 
@@ -248,9 +248,7 @@ class _Handling(Transaction):
                 f"{device.name} does not reach {slot.name}.", f"It reaches only these. {suggest('', valid)}"
             )
         if "/" in name:
-            raise Refused(
-                "invalid_argument", f"The lab has no slot {quoted(written)}.", hint=suggest(name, valid)
-            )
+            raise invalid(f"The lab has no slot {quoted(written)}.", suggest(name, valid))
         hint = f"Slots: {suggest(name, valid)} Labware: {suggest(written or '', self.barcodes())}"
         raise Refused("not_found", f"{quoted(written)} is neither a slot nor a barcode.", hint=hint)
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from hardware_mcp.model.errors import Refused, quoted, suggest
+from hardware_mcp.model.errors import Refused, invalid, quoted, suggest
 from hardware_mcp.model.inventory import TIP, Key, Labware, Stock, Tip, Well, key, well_key
 from hardware_mcp.model.labware import well_name
 from hardware_mcp.safety.inventory_transaction import Transaction, step_on
@@ -34,10 +34,10 @@ class InventoryEdit(Transaction):
         barcode = barcode.strip()
         if not (_BARCODE.fullmatch(barcode) and barcode.isprintable()):
             hint = "Use 1 to 64 visible characters, without / or :."
-            raise Refused("invalid_argument", f"{quoted(barcode)} cannot be a barcode.", hint=hint)
+            raise invalid(f"{quoted(barcode)} cannot be a barcode.", hint)
         if old := self.read(key("labware", barcode)):
             hint = "Use another barcode, or correct or remove that labware."
-            raise Refused("invalid_argument", f"The lab has {old.barcode} already.", hint=hint)
+            raise invalid(f"The lab has {old.barcode} already.", hint)
         labware = Labware(barcode, self.kind_named(kind), lid=lid, seal=seal)
         self.place(labware, self.slot(slot) if slot else None)
         self._settle_slot(slot)
@@ -48,7 +48,7 @@ class InventoryEdit(Transaction):
             if kind.casefold() == name.strip().casefold():
                 return kind
         hint = suggest(name, self.lab.kinds)
-        raise Refused("invalid_argument", f"There is no kind of labware {quoted(name)}.", hint=hint)
+        raise invalid(f"There is no kind of labware {quoted(name)}.", hint)
 
     def move(self, barcode: str, slot: str | None) -> None:
         labware, target = self.labware(barcode), self.slot(slot) if slot else None
@@ -79,7 +79,7 @@ class InventoryEdit(Transaction):
             room = kind.rows * kind.columns if kind.form == "tip_rack" else 0
             if int(left) > room:
                 message = f"{labware.barcode} has room for {room} tips, not {left}."
-                raise Refused("invalid_argument", message, hint="Count them again.")
+                raise invalid(message, "Count them again.")
             changes["tips_taken"] = (1 << room - int(left)) - 1
         self.update(labware, **changes)
         if not self._misplaced_by(labware):
@@ -118,7 +118,7 @@ class InventoryEdit(Transaction):
             self.set_well(labware, well, Well())
         elif sample and before.sample not in (None, sample):
             message = f"{well} is named both {quoted(before.sample)} and {quoted(sample)}."
-            raise Refused("invalid_argument", message, hint="A well holds one sample.")
+            raise invalid(message, "A well holds one sample.")
         step = self.pour(labware, well, replace(added, sample=sample))
         step.substance, step.lot = filling.substance, filling.lot
         step.volume_ul, step.mass_mg = filling.volume_ul, filling.mass_mg
@@ -145,7 +145,7 @@ class InventoryEdit(Transaction):
             self.write(changed, Tip(self.peek(changed).kind) if count else None)
         else:
             message = "A tip can be booked off the pipette, or as empty, but not onto it."
-            raise Refused("invalid_argument", message, hint="Take it off by hand, and give 0.")
+            raise invalid(message, "Take it off by hand, and give 0.")
         self.change.settled.add(changed)
 
     def confirm(self, name: str | None) -> None:

@@ -6,7 +6,7 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any
 
-from hardware_mcp.model.errors import Refused, quoted, suggest
+from hardware_mcp.model.errors import Refused, invalid, quoted, suggest
 from hardware_mcp.model.inventory import (
     InventoryState,
     InventoryStep,
@@ -88,7 +88,7 @@ class Transaction:
         slot = self.lab.slots.get(name.strip().casefold())
         if slot is None:
             valid = suggest(name, (each.name for each in self.lab.slots.values()))
-            raise Refused("invalid_argument", f"The lab has no slot {quoted(name)}.", hint=valid)
+            raise invalid(f"The lab has no slot {quoted(name)}.", valid)
         return slot
 
     def occupant(self, slot: Slot) -> Labware | None:

@@ -3,7 +3,7 @@
 import math
 
 from hardware_mcp.model.capabilities import ActionSpec
-from hardware_mcp.model.errors import Refused, quoted, suggest
+from hardware_mcp.model.errors import Refused, invalid, quoted, suggest
 from hardware_mcp.model.policy import Action, Arguments, DevicePolicy, Readings
 from hardware_mcp.model.relations import AXES, BASE, TOOL, Pose, Reach, RelationsFile
 
@@ -71,7 +71,7 @@ def _chain(relations: RelationsFile, frame: str) -> tuple[list[Pose], str]:
     while frame not in (BASE, TOOL):
         if frame not in relations.frames:
             hint = suggest(frame, [BASE, TOOL, *relations.frames])
-            raise Refused("invalid_argument", f"There is no frame {quoted(frame)}.", hint=hint)
+            raise invalid(f"There is no frame {quoted(frame)}.", hint)
         origins.append(relations.frames[frame])
         frame = origins[-1].frame
     return origins, frame

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from hardware_mcp.model.errors import Refused, quoted, suggest
+from hardware_mcp.model.errors import Refused, invalid, quoted, suggest
 from hardware_mcp.model.policy import Action, Arguments, DevicePolicy, Readings
 from hardware_mcp.model.safety import Limit
 from hardware_mcp.model.schema import Scalar
@@ -19,7 +19,7 @@ def find_action(device: DevicePolicy, name: str, *, is_set: bool) -> Action:
     kind = "settable property" if is_set else "action"
     hint = suggest(name, (each.name for each in actions.values() if each.is_set == is_set))
     if is_set and name in device.type.properties:
-        raise Refused("invalid_argument", f"{name} of {device.name} can only be read.", hint=hint)
+        raise invalid(f"{name} of {device.name} can only be read.", hint)
     if action is not None:
         hint = f"Use {'invoke' if is_set else 'set'} for {name}."
     raise Refused("not_found", f"{device.name} has no {kind} {quoted(name)}.", hint=hint)
@@ -29,11 +29,7 @@ def convert_args(device: DevicePolicy, action: Action, requested: Mapping[str, o
     """The arguments in their declared types and units, rounded as they would reach the wire."""
     for name in requested:
         if name not in action.parameters:
-            raise Refused(
-                "invalid_argument",
-                f"{action.name} has no parameter {quoted(name)}.",
-                hint=suggest(name, action.parameters),
-            )
+            raise invalid(f"{action.name} has no parameter {quoted(name)}.", suggest(name, action.parameters))
     args = {}
     for name, spec in action.parameters.items():
         if name in requested or spec.default is not None:
@@ -41,12 +37,11 @@ def convert_args(device: DevicePolicy, action: Action, requested: Mapping[str, o
             raw, allowed = requested.get(name, spec.default), limit.allowed if limit else None
             args[name] = convert(action.name if action.is_set else name, spec, raw, allowed)
             if holds_token(str(args[name])):
-                raise Refused("invalid_argument", f"{name} holds a token.", hint="Arguments are logged.")
+                raise invalid(f"{name} holds a token.", "Arguments are logged.")
         elif not spec.optional:
-            raise Refused(
-                "invalid_argument",
+            raise invalid(
                 f"{action.name} needs {name}.",
-                hint=f"Give {name}: {spec.type}{f' in {spec.unit}' if spec.unit else ''}. {spec.description}",
+                f"Give {name}: {spec.type}{f' in {spec.unit}' if spec.unit else ''}. {spec.description}",
             )
     return args
 

@@ -170,10 +170,9 @@ class Scene:
         for vessel in self._arrivals():
             for device in self.lab.conditioners.get(self.labware(vessel.barcode).slot or "", ()):
                 arrivals.setdefault(device.name, Exposure(device, [], True)).vessels.append(vessel)
-        own = (
-            [Exposure(self.device, self.held_by(self.device), False)] if self.device and self._drives else []
-        )
-        return [*own, *arrivals.values()]
+        if self.device and self._drives:
+            return [Exposure(self.device, self.held_by(self.device), False), *arrivals.values()]
+        return list(arrivals.values())
 
     @cached_property
     def poured_while_warm(self) -> dict[str, set[str | None]]:
@@ -257,12 +256,8 @@ class Scene:
 def inputs_of(device: DevicePolicy) -> set[str]:
     """All of its properties that hazards and rules may ask for."""
     thermostat = device.type.thermostat
-    return {
-        *MIXING,
-        ROTOR,
-        HOPPER,
-        *(thermostat.inputs if thermostat else ()),
-    } & device.type.properties.keys()
+    names = {*MIXING, ROTOR, HOPPER, *(thermostat.inputs if thermostat else ())}
+    return names & device.type.properties.keys()
 
 
 def _amounts(record: Well | Tip | None) -> Mapping[str | None, float]:

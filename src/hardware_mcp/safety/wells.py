@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from hardware_mcp.model.errors import Refused, quoted
+from hardware_mcp.model.errors import invalid, quoted
 from hardware_mcp.model.labware import ROWS, position
 from hardware_mcp.model.policy import Arguments
 
@@ -18,7 +18,7 @@ def rounds(names: Sequence[str], args: Arguments) -> list[Arguments]:
     if any(len(listed) not in (1, count) for listed in wells.values()):
         counts = " and ".join(f"{len(listed)} in {name}" for name, listed in wells.items())
         hint = "Give as many of each, or a single well in one."
-        raise Refused("invalid_argument", f"The wells do not pair up: {counts}.", hint=hint)
+        raise invalid(f"The wells do not pair up: {counts}.", hint)
     return [
         {**args, **{name: listed[index % len(listed)] for name, listed in wells.items()}}
         for index in range(count)
@@ -36,7 +36,7 @@ def _listed(name: str, text: str) -> list[str]:
             wells += (f"{row}{column + 1}" for column in columns for row in rows)
         else:
             hint = "A block goes from its top left well to its bottom right one, such as A1:H2."
-            raise Refused("invalid_argument", f"{quoted(item)} in {name} is no block of wells.", hint=hint)
+            raise invalid(f"{quoted(item)} in {name} is no block of wells.", hint)
         if len(wells) > MAX_WELLS:
-            raise Refused("invalid_argument", f"{name} has more than {MAX_WELLS} wells.", hint="Split it up.")
+            raise invalid(f"{name} has more than {MAX_WELLS} wells.", "Split it up.")
     return wells

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hardware_mcp.journal.artifacts import ID, MEDIA_TYPE, Artifacts, disk_errors
 from hardware_mcp.model.actions import ActionRecord, StoredFile
-from hardware_mcp.model.errors import DeviceFault, Refused, quoted
+from hardware_mcp.model.errors import DeviceFault, Refused, invalid, quoted
 from hardware_mcp.model.layout import state_dir
 from hardware_mcp.model.policy import Action, LabPolicy
 from hardware_mcp.model.secrets import scrub
@@ -54,10 +54,9 @@ def _allowed(policy: LabPolicy, argument: str) -> Path:
                 return path
             message = f"There is no file {quoted(argument)}."
             raise Refused("not_found", message, hint="A relative path starts at the lab's folder.")
-    raise Refused(
-        "invalid_argument",
+    raise invalid(
         f"{quoted(argument)} is neither an artifact's id nor a path inside an allowed folder.",
-        hint="Give the id that `hwmcp artifact put FILE` prints. "
+        "Give the id that `hwmcp artifact put FILE` prints. "
         f"The folders under artifacts.folders in lab.yaml are: {', '.join(names) or 'none'}.",
     )
 

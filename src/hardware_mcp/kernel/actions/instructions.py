@@ -102,8 +102,6 @@ class Instructions:
     ) -> None:
         waiting = self._find(key)
         del self._waiting[key]
-        device, action_id = waiting.shown.device, waiting.job.action_id
-        self._journal.note(
-            self._journal.event(kind, device, caller.name, id=key, action_id=action_id, **data)
-        )
+        data = {"id": key, "action_id": waiting.job.action_id, **data}
+        self._journal.note(self._journal.event(kind, waiting.shown.device, caller.name, **data))
         waiting.answer.set_result(answer)

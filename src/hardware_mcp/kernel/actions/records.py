@@ -87,9 +87,8 @@ class Records:
             return record
         # Doing more than a change of state twice is worse than an answer that comes late.
         is_setting = action.is_set or (action.reversible and not action.handling)
-        settings = (
-            effects(action, first.args) if is_setting and first.status is ActionStatus.SUCCEEDED else {}
-        )
+        succeeded = first.status is ActionStatus.SUCCEEDED
+        settings = effects(action, first.args) if is_setting and succeeded else {}
         properties = device.policy.type.properties
         names = sorted({*first.readings, *settings} & properties.keys())
         fresh: dict[str, Reading] = {}
@@ -101,9 +100,8 @@ class Records:
             is_read = name in fresh and fresh[name].value is not None
             current = fresh[name].value if is_read else written
             if not agrees(properties[name], value, current):
-                raise _undone(
-                    first, name, current, None if agrees(properties[name], value, written) else writer
-                )
+                by = None if agrees(properties[name], value, written) else writer
+                raise _undone(first, name, current, by)
         record.readings = {
             name: old if fresh[name].value == old.value else fresh[name]
             for name, old in first.readings.items()
@@ -120,10 +118,8 @@ class Records:
         return job.snapshot()
 
     def event(self, kind: EventKind, number: int, record: ActionRecord, device: Device | None) -> Event:
-        name = device.name if device else None
-        return Event(
-            self._clock.stamp(), kind, name, record.agent, record.action_id, record.to_json(), number
-        )
+        at, name = self._clock.stamp(), device.name if device else None
+        return Event(at, kind, name, record.agent, record.action_id, record.to_json(), number)
 
     async def finish(
         self, job: Job, device: Device | None, outcome: Outcome, facts: Facts | None = None

@@ -5,6 +5,7 @@ import contextlib
 import math
 
 from hardware_mcp.driver.polling import wait_for_signal
+from hardware_mcp.journal.events import Event
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel.actions.records import Records
 from hardware_mcp.kernel.devices import interlocks
@@ -16,7 +17,7 @@ from hardware_mcp.model.actions import ActionRecord, ActionStatus
 from hardware_mcp.model.capabilities import Property
 from hardware_mcp.model.conditions import Condition
 from hardware_mcp.model.devices import values_of
-from hardware_mcp.model.errors import DeviceFault, Refused
+from hardware_mcp.model.errors import DeviceFault, invalid
 from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.secrets import scrub
 from hardware_mcp.safety.gates import agrees, gates_for, inputs_of, seen_by
@@ -78,9 +79,7 @@ class UnknownOutcomes:
     def _at_dispatch(self, device: Device, job: Job, proof: Condition) -> bool | None:
         """The proof by the readings that went to the disk before the command, perhaps an earlier daemon's."""
         own = device.policy.name
-        for dispatch in list(
-            self._journal.read.events(number=job.number, kinds=[EventKind.ACTION_DISPATCHED])
-        ):
+        for dispatch in self._dispatches(job):
             values = {own: values_of(dispatch.record().readings)}
             return proof.evaluate(seen_by(own, proof, values, job.sent_args))
         return None
@@ -91,8 +90,11 @@ class UnknownOutcomes:
         read = self._journal.read
         return device.policy.type.remote_stop and any(
             list(read.events(after=dispatch.seq, device=device.name, kinds=_HALTS, limit=1))
-            for dispatch in list(read.events(number=job.number, kinds=[EventKind.ACTION_DISPATCHED]))
+            for dispatch in self._dispatches(job)
         )
+
+    def _dispatches(self, job: Job) -> list[Event]:
+        return list(self._journal.read.events(number=job.number, kinds=[EventKind.ACTION_DISPATCHED]))
 
     async def reconcile(self, device: Device) -> None:
         for job in list(device.unknown.values()):
@@ -106,10 +108,9 @@ class UnknownOutcomes:
         device = self._devices.get(record.device)
         job = device.unknown.get(action_id) if device else None
         if device is None or job is None or record.status is not ActionStatus.UNKNOWN:
-            raise Refused(
-                "invalid_argument",
+            raise invalid(
                 f"The action {action_id!r} is {record.status}, and no device waits for its outcome.",
-                hint="`hwmcp describe DEVICE` names what a paused device waits for.",
+                "`hwmcp describe DEVICE` names what a paused device waits for.",
             )
         found = {"settled_by": caller.name, "outcome": outcome, "note": scrub(note)}
         await self._journal.commit(

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Collection, Sequence
 
 from hardware_mcp.model.devices import Latch, LatchKind
-from hardware_mcp.model.errors import Refused, quoted
+from hardware_mcp.model.errors import Refused, invalid, quoted
 
 _SHOWN = 10
 
@@ -42,9 +42,8 @@ def to_lift(standing: Sequence[Latch], named: Collection[str] | None, *, everyth
     stops = list(others.values())
     if len({each.by for each in stops}) > 1 and any(each.reason for each in stops):
         listed = "; ".join(f"{each.id} by {describe_stop(each)}" for each in stops[:_SHOWN])
-        raise Refused(
-            "invalid_argument",
+        raise invalid(
             f"Nothing was reset, since several people's stops stand: {listed}.",
-            hint="Name those to lift with `--latch ID` (`latches`), or lift them all with `--all` (`all`).",
+            "Name those to lift with `--latch ID` (`latches`), or lift them all with `--all` (`all`).",
         )
     return set(others)

@@ -14,7 +14,7 @@ from hardware_mcp.model.access import Caller
 from hardware_mcp.model.actions import ActionRecord, ActionStatus
 from hardware_mcp.model.conditions import compile_condition
 from hardware_mcp.model.devices import Reading, values_of
-from hardware_mcp.model.errors import Refused, quoted, suggest
+from hardware_mcp.model.errors import Refused, invalid, quoted, suggest
 from hardware_mcp.model.events import EventKind
 
 
@@ -43,7 +43,7 @@ class DeviceReader:
             condition = compile_condition(text, device.policy.type.properties)
         except ValueError as error:
             hint = "Write it over the device's properties, such as `temperature_c > 36.5`."
-            raise Refused("invalid_argument", f"until cannot be used. {error}", hint=hint) from None
+            raise invalid(f"until cannot be used. {error}", hint) from None
         names = sorted(condition.names)
         requested_at, began = device.clock.stamp(), device.clock.monotonic()
         readings = await self.read(caller, device, names)

@@ -26,11 +26,7 @@ class Reservations:
     """A well is reserved with its labware, and a tip with its rack."""
 
     def __init__(
-        self,
-        journal: Journal,
-        clock: Clock,
-        named: Callable[[Key], str],
-        in_use: Callable[[], Iterable[Key]],
+        self, journal: Journal, clock: Clock, named: Callable[[Key], str], in_use: Callable[[], Iterable[Key]]
     ) -> None:
         """`in_use` gives what the actions and bookings under way are changing."""
         self._journal, self._clock, self._named, self._in_use = journal, clock, named, in_use

@@ -130,9 +130,8 @@ class Inventory:
             job.relies_on = scene.relies_on
 
     def _in_use(self) -> set[Key]:
-        return set(self.state.locks).union(
-            *(job.relies_on for device in self._devices for job in device.jobs)
-        )
+        jobs = (job for device in self._devices for job in device.jobs)
+        return set(self.state.locks).union(*(job.relies_on for job in jobs))
 
     async def require_reachable(self, claim: Claim | None) -> None:
         """Ask the devices at its ends whether a robot can get at those slots now."""
@@ -282,12 +281,8 @@ def _part_of_the_way(job: Job, outcome: Outcome) -> bool:
     if outcome.status is ActionStatus.REFUSED or job.work is None or "settled_by" in outcome.result:
         return False
     partial = isinstance(outcome.error, DeviceFault) and outcome.error.partial
-    return (
-        partial
-        or outcome.status is ActionStatus.CANCELLED
-        or outcome is job.interruption
-        or job.record.halted
-    )
+    interrupted = outcome.status is ActionStatus.CANCELLED or outcome is job.interruption
+    return partial or interrupted or job.record.halted
 
 
 def _apply(state: InventoryState, writes: Writes, certain: Collection[Key]) -> Facts:

@@ -7,15 +7,7 @@ from pydantic import PlainSerializer, TypeAdapter
 
 from hardware_mcp.journal.events import Facts
 from hardware_mcp.journal.reader import Reader
-from hardware_mcp.model.inventory import (
-    InventoryState,
-    InventoryStep,
-    Item,
-    Key,
-    Writes,
-    key_of,
-    text_of,
-)
+from hardware_mcp.model.inventory import InventoryState, InventoryStep, Item, Key, Writes, key_of, text_of
 from hardware_mcp.model.record import Record
 from hardware_mcp.safety.inventory_transaction import Change
 

@@ -120,9 +120,8 @@ class Leases:
         if refusal := self._obstacle(caller, device):
             raise refusal
         if device not in self.held and device.policy.card.lease == "required":
-            raise Refused(
-                "leased", f"{device.name} can only be used under a lease.", hint="Call acquire first."
-            )
+            message = f"{device.name} can only be used under a lease."
+            raise Refused("leased", message, hint="Call acquire first.")
 
     async def acquire(self, request: LeaseRequest, wait_s: float, *, take_over: bool = False) -> list[Lease]:
         """All that is requested, or nothing. What the caller holds already is renewed."""
@@ -165,16 +164,14 @@ class Leases:
             await asyncio.wait(endings, timeout=timeout_s)
 
     def is_free(self, request: LeaseRequest) -> bool:
-        return (any if request.any_one else all)(
-            not self._obstacle(request.caller, each) for each in request.devices
-        )
+        free = (not self._obstacle(request.caller, each) for each in request.devices)
+        return any(free) if request.any_one else all(free)
 
     def end(self, leases: list[Lease], why: str, *, halt: bool = False) -> None:
         """The holder is refused from now on. The next one waits until the device has been handed over."""
         # The first event carries every change, so that a crash keeps all of the leases or none.
-        facts: Facts | None = {
-            "lease": {lease.device.name: lease.record.model_copy(update={"ended": why}) for lease in leases}
-        }
+        ended = {lease.device.name: lease.record.model_copy(update={"ended": why}) for lease in leases}
+        facts: Facts | None = {"lease": ended}
         for lease in leases:
             del self.held[lease.device]
             self._note(EventKind.LEASE_ENDED, lease, LeaseEnded(why=why), facts)
@@ -225,9 +222,8 @@ class Leases:
         if device in self._ending:
             return Refused("leased", f"{device.name} is being handed over: its lease has ended.", hint=hint)
         if (lease := self.held.get(device)) and lease.agent != caller.name:
-            return Refused(
-                "leased", f"{lease.agent} holds {device.name} until {lease.record.expires_at}.", hint=hint
-            )
+            message = f"{lease.agent} holds {device.name} until {lease.record.expires_at}."
+            return Refused("leased", message, hint=hint)
         if device.policy.shared and lease is None:
             if device.connection.driver is None:
                 return device.connection.offline()
@@ -260,11 +256,8 @@ class Leases:
 
     def _open_to(self, request: LeaseRequest) -> list[Device]:
         """A shared device that its own system has promised to somebody else is not kept for this request."""
-        return [
-            each
-            for each in request.devices
-            if not (each.policy.shared and self._obstacle(request.caller, each))
-        ]
+        caller = request.caller
+        return [each for each in request.devices if not (each.policy.shared and self._obstacle(caller, each))]
 
     def _waits_for(self, request: LeaseRequest, caller: Caller) -> bool:
         holders = {self.held[device].agent for device in request.devices if device in self.held}

@@ -15,8 +15,7 @@ from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.devices.halt import deliver_pending_halt, make_safe
 from hardware_mcp.kernel.job import Outcome
 from hardware_mcp.kernel.leases.table import Lease, LeaseRequest
-from hardware_mcp.kernel.supervision import handover
-from hardware_mcp.kernel.supervision.supervisor import Supervisor
+from hardware_mcp.kernel.supervision.supervisor import Supervisor, end_jobs, follow_lease_end_rule
 from hardware_mcp.model.actions import ActionStatus, StoredFile
 from hardware_mcp.model.errors import Refused, quoted
 from hardware_mcp.model.events import EventKind
@@ -86,9 +85,8 @@ class SharedDevices:
 
     async def _opened(self, leases: list[Lease]) -> Refused | None:
         """Their time runs from when they can be used: nobody can renew a lease before its answer has come."""
-        waiting = [
-            each.device for each in leases if each.device in self._opening and not each.device.acquired
-        ]
+        devices = (lease.device for lease in leases)
+        waiting = [each for each in devices if each in self._opening and not each.acquired]
         if not waiting:
             return None
         clock = self._pipeline.clock
@@ -132,7 +130,7 @@ class SharedDevices:
         pipeline.approvals.withdraw(
             lambda each: each.device is device and each.job.caller.name == lease.agent, ended
         )
-        await handover.end_jobs(device, lease.agent, ended, halt=halt)
+        await end_jobs(device, lease.agent, ended, halt=halt)
         if not device.policy.shared:
             await self._supervisor.hand_over(lease, ended, why)
             return
@@ -171,7 +169,7 @@ class SharedDevices:
         if device.acquired:
             with contextlib.suppress(Refused):
                 await driver.begin_lease(lease.agent, lease.record.id)
-            await handover.follow_rule(self._pipeline, device, lease.record.id, ended)
+            await follow_lease_end_rule(self._pipeline, device, lease.record.id, ended)
             # Such a device refuses the rule's steps, and nobody could make it safe once it is let go.
             if device.unknown or device.faults or (device.stops and device.pending_halt):
                 await make_safe(device, Outcome(ActionStatus.CANCELLED, ended))

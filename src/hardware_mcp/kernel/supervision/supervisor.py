@@ -6,25 +6,27 @@ from dataclasses import dataclass, replace
 
 from hardware_mcp.driver.interface import Value
 from hardware_mcp.journal.events import Event
+from hardware_mcp.kernel.actions.execution import interrupt
 from hardware_mcp.kernel.actions.pipeline import Pipeline
 from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.devices.halt import make_safe, note_made_safe
 from hardware_mcp.kernel.devices.interlocks import under_hazard
-from hardware_mcp.kernel.job import Outcome
+from hardware_mcp.kernel.job import Command, Outcome
 from hardware_mcp.kernel.leases.ownership import Owner
 from hardware_mcp.kernel.leases.table import GRACE_S, Lease
 from hardware_mcp.kernel.results import DeviceLeftOn, LeftOnReason, SafeStateReport
-from hardware_mcp.kernel.supervision import handover
 from hardware_mcp.kernel.tasks import until_set
-from hardware_mcp.model.access import Caller, parse_holder
+from hardware_mcp.model.access import DAEMON, Caller, parse_holder
 from hardware_mcp.model.actions import ActionStatus
 from hardware_mcp.model.alerts import Alert, AlertKind
 from hardware_mcp.model.errors import Refused, quoted
 from hardware_mcp.model.events import RELEASED, EventKind
+from hardware_mcp.model.schema import Scalar
 
 _GONE_AFTER_S = {"stdio": GRACE_S, "mcp": 600.0}
 """Over HTTP nothing shows that an agent has gone, so it lasts as long as a lease that it does not renew."""
 _RUN_SILENT_S = 120.0
+_BUSY_RETRY_S = 0.2
 _POLL_S, _POLL_UNATTENDED_S = 3.0, 1.0
 _POLL_WAIT_S, WORK_WAIT_S = 5.0, 10.0
 
@@ -147,9 +149,8 @@ class Supervisor:
         for device in devices:
             if (owner := self._owners.of(device)) and owner.on:
                 reason: LeftOnReason = "keep_running" if device.policy.keep_running else "not_confirmed"
-                report.left_on.append(
-                    DeviceLeftOn(device=device.name, on=owner.on, why="leave_on" if leave_on else reason)
-                )
+                reason = "leave_on" if leave_on else reason
+                report.left_on.append(DeviceLeftOn(device=device.name, on=owner.on, why=reason))
                 device.note(EventKind.LEFT_ON, on=owner.on, left=why.message)
         return report
 
@@ -189,7 +190,7 @@ class Supervisor:
     async def _end_ownership(self, device: Device, owner: Owner, why: str) -> None:
         """As at the end of a lease, for an owner that had none."""
         gone = Refused("stopped", f"{why}.", hint="Read the device's state.")
-        await handover.end_jobs(device, owner.agent, gone, halt=False)
+        await end_jobs(device, owner.agent, gone, halt=False)
         now = self._owners.of(device)
         if now and now.id == owner.id and not self._pipeline.leases.holder(device):
             await self._follow_rule(device, owner.id, gone)
@@ -201,7 +202,7 @@ class Supervisor:
         if owner and owner.on and (owner.meant or device.policy.keep_running):
             return
         # A device that waits for a person, or is away, refuses the rule's requests, but not its safe state.
-        if not await handover.follow_rule(self._pipeline, device, id_, why) and owner and owner.on:
+        if not await follow_lease_end_rule(self._pipeline, device, id_, why) and owner and owner.on:
             await self._secure(device, EventKind.SWITCHED_OFF, why)
 
     async def _mark_left(self, device: Device, owner: Owner, why: str) -> None:
@@ -256,6 +257,31 @@ class Supervisor:
                 self._acknowledged.add(owner.device)
                 if device is None:
                     self._owners.update(replace(owner, on={}, unread=(), left="it has been removed"))
+
+
+async def end_jobs(device: Device, agent: str, why: Refused, *, halt: bool) -> None:
+    jobs = [job for job in device.jobs if job.caller.name == agent]
+    for job in jobs:
+        # A concurrent action is a stream, such as a console, and no stream outlasts its agent's turn.
+        if halt or device.policy.type.files.safety.lease_end.running == "halt" or job.concurrent:
+            interrupt(device, job, Outcome(ActionStatus.CANCELLED, why))
+    for job in jobs:
+        await job.ended.wait()
+
+
+async def follow_lease_end_rule(pipeline: Pipeline, device: Device, turn_id: str, why: Refused) -> bool:
+    """Whether all of the type's `lease_end` rule was carried out."""
+    rule, followed = device.policy.type.files.safety.lease_end, True
+    steps: list[tuple[str, dict[str, Scalar], bool]] = [(rule.invoke, {}, False)] if rule.invoke else []
+    steps += [(name, {"value": value}, True) for name, value in rule.set.items()]
+    for name, args, is_set in steps:
+        while device.busy():
+            await asyncio.sleep(_BUSY_RETRY_S)
+        # The id is fixed, so a hand-over that a restart picks up again repeats nothing.
+        command = Command(device.name, name, args, f"lease-end-{turn_id}-{name}", is_set, why.message)
+        record = await pipeline.submit(DAEMON, command, None)
+        followed &= record.status is ActionStatus.SUCCEEDED
+    return followed
 
 
 def _run_ended() -> Refused:
