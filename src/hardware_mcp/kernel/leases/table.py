@@ -171,7 +171,7 @@ class Leases:
         """The holder is refused from now on. The next one waits until the device has been handed over."""
         # The first event carries every change, so that a crash keeps all of the leases or none.
         ended = {lease.device.name: lease.record.model_copy(update={"ended": why}) for lease in leases}
-        facts: Facts | None = {"lease": ended}
+        facts: Facts | None = {"lease": dict(ended)}
         for lease in leases:
             del self.held[lease.device]
             self._note(EventKind.LEASE_ENDED, lease, LeaseEnded(why=why), facts)
