@@ -37,7 +37,7 @@ class Pipe:
         """Guards the four below."""
         self._requests: dict[object, Json] = {}
         self._session: dict[str, Json] = {}
-        """What a new daemon has to be session again, in order."""
+        """What a new daemon has to be told again, in order."""
         self._stops: dict[str, StopCall] = {}
         self._backlog: deque[tuple[bytes, Json]] = deque()
         """What waits for a daemon to start. A stop that comes after it is still read at once."""
