@@ -187,7 +187,7 @@ def test_the_command_names_the_device_that_it_still_waits_for(absent, monkeypatc
     assert daemon.run("apply", "--yes", token=daemon.token)[0] == 0
     named = threading.Event()
     monkeypatch.setattr(stop_command, "_NOTICE_S", 0)
-    show = stop_command._name_the_slow
+    show = stop_command._show_unconfirmed
 
     def once_only_one_is_left(link):
         until(lambda: "STOP" in daemon.first.received)
@@ -195,7 +195,7 @@ def test_the_command_names_the_device_that_it_still_waits_for(absent, monkeypatc
         show(link)
         named.set()
 
-    monkeypatch.setattr(stop_command, "_name_the_slow", once_only_one_is_left)
+    monkeypatch.setattr(stop_command, "_show_unconfirmed", once_only_one_is_left)
     daemon.first.faults["STOP"] = lambda line, carry_out: (named.wait(20), carry_out(line))[1]
     assert "Not confirmed yet: doser-01\n" in daemon.text("stop")[2]
 

@@ -20,7 +20,7 @@ def identity(root: Root) -> str:
     return f"{folder.st_dev}-{folder.st_ino}"
 
 
-def spelling(root: Root) -> str:
+def path_text(root: Root) -> str:
     """The path as text that is the same under every locale."""
     return os.fsencode(root).decode(errors="surrogateescape")
 
@@ -45,7 +45,7 @@ def running(root: Root) -> Record | None:
         ) from None
     with contextlib.suppress(OSError):
         here = identity(root)
-        return next((each for each in _spares(root) if each.get("folder") == here), None)
+        return next((each for each in _spare_addresses(root) if each.get("folder") == here), None)
     return None
 
 
@@ -57,14 +57,14 @@ def serves(daemon: Record, root: Root) -> bool:
 
 def orphaned(place: str) -> Record | None:
     """The daemon whose lab was at or above this place, and has been deleted or moved away."""
-    for daemon in _spares(place):
+    for daemon in _spare_addresses(place):
         lab = path_of(daemon)
         if (place + os.sep).startswith(lab + os.sep) and not os.path.exists(os.path.join(lab, layout.STATE)):
             return daemon
     return None
 
 
-def _spares(root: Root) -> list[Record]:
+def _spare_addresses(root: Root) -> list[Record]:
     found = []
     with contextlib.suppress(OSError):
         folder = platform.spare_folder(root)

@@ -52,7 +52,7 @@ async def _in_thread(work: Callable[[], T], undo: Callable[[T], None] | None = N
         raise
 
 
-async def _to_the_end(work: Callable[[], T]) -> T:
+async def _shielded(work: Callable[[], T]) -> T:
     """For a stop or a release, which must reach the daemon even if the task is being cancelled."""
 
     def run() -> T:
@@ -89,7 +89,7 @@ class AsyncDevice(_Wrapper[Device]):
     invoke = _awaitable(Device.invoke)
     wait = _awaitable(Device.wait)
     history = _awaitable(Device.history)
-    stop = _awaitable(Device.stop, _to_the_end)
+    stop = _awaitable(Device.stop, _shielded)
 
     @property
     def name(self) -> str:
@@ -99,7 +99,7 @@ class AsyncDevice(_Wrapper[Device]):
 class AsyncLease(_Wrapper[Lease]):
     """Made by `AsyncLab.acquire`."""
 
-    release = _awaitable(Lease.release, _to_the_end)
+    release = _awaitable(Lease.release, _shielded)
 
     @property
     def agent(self) -> str:
@@ -126,10 +126,10 @@ class AsyncLease(_Wrapper[Lease]):
 
 def _acquisition(
     acquire: Callable[Concatenate[Lab, P], Lease],
-) -> Callable[Concatenate[AsyncLab, P], _Opening[AsyncLease]]:
+) -> Callable[Concatenate[AsyncLab, P], _AwaitableContext[AsyncLease]]:
     @wraps(acquire)
-    def call(self: AsyncLab, /, *args: P.args, **kwargs: P.kwargs) -> _Opening[AsyncLease]:
-        return _Opening(partial(acquire, self._inner, *args, **kwargs), Lease.release, AsyncLease)
+    def call(self: AsyncLab, /, *args: P.args, **kwargs: P.kwargs) -> _AwaitableContext[AsyncLease]:
+        return _AwaitableContext(partial(acquire, self._inner, *args, **kwargs), Lease.release, AsyncLease)
 
     return call
 
@@ -144,17 +144,17 @@ class AsyncLab(_Wrapper[Lab]):
     call = async_typed_by_operation(_awaitable(cast(Callable[..., object], Lab.call)))
     put_artifact = _awaitable(Lab.put_artifact)
     get_artifact = _awaitable(Lab.get_artifact)
-    cancel = _awaitable(Lab.cancel, _to_the_end)
-    stop = _awaitable(Lab.stop, _to_the_end)
-    close = _awaitable(Lab.close, _to_the_end)
+    cancel = _awaitable(Lab.cancel, _shielded)
+    stop = _awaitable(Lab.stop, _shielded)
+    close = _awaitable(Lab.close, _shielded)
     acquire = _acquisition(Lab.acquire)
 
     @classmethod
     def connect(
         cls, lab: Where = None, *, agent: str | None = None, token: str | None = None
-    ) -> _Opening[AsyncLab]:
+    ) -> _AwaitableContext[AsyncLab]:
         """Use it with `async with`, or await it."""
-        return _Opening(partial(Lab.connect, lab, agent=agent, token=token), Lab.close, cls)
+        return _AwaitableContext(partial(Lab.connect, lab, agent=agent, token=token), Lab.close, cls)
 
     def device(self, name: str) -> AsyncDevice:
         return AsyncDevice(self._inner.device(name))
@@ -180,7 +180,7 @@ class AsyncLab(_Wrapper[Lab]):
 C = TypeVar("C", AsyncLab, AsyncLease)
 
 
-class _Opening(Generic[C]):
+class _AwaitableContext(Generic[C]):
     """What `connect` and `acquire` give: to be awaited, or used with `async with`."""
 
     def __init__(self, make: Callable[[], S], undo: Callable[[S], None], wrap: Callable[[S], C]) -> None:

@@ -16,7 +16,7 @@ from hardware_mcp.model import layout
 
 T = TypeVar("T")
 
-_PATIENCE_S = 90
+_TIMEOUT_S = 90
 _POLL_S = 0.02
 
 
@@ -25,9 +25,9 @@ def start_daemon(root: Path, attach: Callable[[], T | None]) -> T:
     if not layout.tokens_file(root).exists():
         raise refusal("not_found", f"The lab {root} has not been initialised.", hint="Run `hwmcp init`.")
     log = layout.daemon_log(root)
-    deadline = time.monotonic() + _PATIENCE_S
+    deadline = time.monotonic() + _TIMEOUT_S
     try:
-        with filelock.FileLock(layout.state_dir(root) / "start.lock", timeout=_PATIENCE_S):
+        with filelock.FileLock(layout.state_dir(root) / "start.lock", timeout=_TIMEOUT_S):
             process, offset = None, 0
             while time.monotonic() < deadline:
                 if (found := attach()) is not None:
@@ -36,16 +36,15 @@ def start_daemon(root: Path, attach: Callable[[], T | None]) -> T:
                     offset = log.stat().st_size if log.exists() else 0
                     process = spawn_daemon(root)
                 elif process.returncode is not None:
-                    _raise_unless_beaten(log, offset)
+                    _raise_unless_already_running(log, offset)
                     process = None
                 time.sleep(_POLL_S)
     except filelock.Timeout:
         pass
     except OSError as error:
-        raise refusal(
-            "unavailable", f"The daemon cannot be started: {error}", hint="Run `hwmcp doctor`."
-        ) from None
-    raise refusal("unavailable", f"The daemon did not start within {_PATIENCE_S} s.", hint=f"See {log}.")
+        message = f"The daemon cannot be started: {error}"
+        raise refusal("unavailable", message, hint="Run `hwmcp doctor`.") from None
+    raise refusal("unavailable", f"The daemon did not start within {_TIMEOUT_S} s.", hint=f"See {log}.")
 
 
 def spawn_daemon(root: Path) -> subprocess.Popen[bytes]:
@@ -55,7 +54,7 @@ def spawn_daemon(root: Path) -> subprocess.Popen[bytes]:
     return platform.spawn_detached(argv, layout.daemon_log(root), cwd=root, env=env, umask=umask)
 
 
-def _raise_unless_beaten(log: Path, offset: int) -> None:
+def _raise_unless_already_running(log: Path, offset: int) -> None:
     """Another daemon that held the lock is either about to listen or about to leave."""
     with log.open("rb") as file:
         file.seek(offset)
@@ -71,7 +70,7 @@ def _raise_unless_beaten(log: Path, offset: int) -> None:
 
 
 def wait_until_gone(root: Path, pid: int) -> None:
-    deadline = time.monotonic() + _PATIENCE_S
+    deadline = time.monotonic() + _TIMEOUT_S
     while not platform.has_ended(pid):
         if time.monotonic() > deadline:
             raise TimeoutError(f"The daemon (process {pid}) is still ending; see {layout.daemon_log(root)}.")

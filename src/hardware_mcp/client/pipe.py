@@ -28,9 +28,9 @@ class Pipe:
         self._root = root
         self._caller = caller | {"protocol": "mcp", "via": "mcp"}
         self._output = output
-        self._writing = threading.Lock()
+        self._output_lock = threading.Lock()
         self._ended = threading.Event()
-        self._attaching = threading.Lock()
+        self._connection_lock = threading.Lock()
         """Held to change the connection or to send on it. Delivering an answer never needs it."""
         self._lines: local.Lines | None = None
         self._settled = threading.Condition()
@@ -41,11 +41,11 @@ class Pipe:
         self._stops: dict[str, StopCall] = {}
         self._backlog: deque[tuple[bytes, Json]] = deque()
         """What waits for a daemon to start. A stop that comes after it is still read at once."""
-        self._relistening: set[object] = set()
+        self._replayed_listens: set[object] = set()
 
     def run(self, requests: BinaryIO) -> None:
         """Until `requests` ends. Raises Refused if the caller is not accepted at the start."""
-        with self._attaching:
+        with self._connection_lock:
             self._attach(start=True)
         try:
             while not self._ended.is_set() and (line := requests.readline(local.MAX_REQUEST_BYTES)):
@@ -57,7 +57,7 @@ class Pipe:
                 self._settled.wait_for(lambda: not (self._stops or self._backlog))
                 self._settled.wait_for(lambda: self._ended.is_set() or not self._in_flight(), _DRAIN_S)
         finally:
-            with self._writing:
+            with self._output_lock:
                 self._ended.set()
             if lines := self._lines:
                 local.hang_up(lines.socket)
@@ -111,7 +111,7 @@ class Pipe:
 
     def _forward(self, line: bytes, message: Json) -> None:
         is_request = "method" in message and message.get("id") is not None
-        with self._attaching:
+        with self._connection_lock:
             if self._lines is None and is_request and not self._attach_for(message):
                 return
             self._note(message, is_request)
@@ -149,7 +149,7 @@ class Pipe:
             again = [{**each, "id": _REPLAY + key} if "id" in each else each for key, each in session]
             # All that is still open are listening requests, whose answer is a stream.
             again += self._requests.values()
-            self._relistening = set(self._requests)
+            self._replayed_listens = set(self._requests)
         threading.Thread(target=self._deliver, args=(lines,), daemon=True).start()
         with contextlib.suppress(OSError):
             lines.socket.sendall(b"".join(map(_line, again)))
@@ -157,32 +157,32 @@ class Pipe:
     def _deliver(self, lines: local.Lines) -> None:
         with contextlib.suppress(OSError, ValueError):
             while True:
-                self._pass_on(lines.read())
+                self._relay(lines.read())
         local.hang_up(lines.socket)
-        with self._attaching, self._settled:
+        with self._connection_lock, self._settled:
             lines.close()
             self._lines = None
             for call in self._stops.values():
-                call.hear(None)
+                call.deliver(None)
             for key in self._in_flight():
                 del self._requests[key]
                 self._fail(key, _INTERNAL_ERROR, _LOST)
             self._settled.notify_all()
         self._reattach()
 
-    def _pass_on(self, line: bytes) -> None:
+    def _relay(self, line: bytes) -> None:
         # A result may be large, and its start says all that matters here.
         head = _RESULT.match(line)
         message: Json = {"id": int(head[1]), "result": None} if head else json.loads(line)
         key = message.get("id")
         if message.get("method") == "notifications/subscriptions/acknowledged":
             key = message["params"].get("_meta", {}).get("io.modelcontextprotocol/subscriptionId")
-            if key not in self._relistening:
+            if key not in self._replayed_listens:
                 self._write(line)
         elif "method" in message:
             self._write(line)
         elif call := self._stops.get(str(key)):
-            call.hear(message.get("result"))
+            call.deliver(message.get("result"))
         elif not str(key).startswith(_REPLAY):
             with self._settled:
                 request = self._requests.pop(key, None)
@@ -203,7 +203,7 @@ class Pipe:
     def _reattach(self) -> None:
         """A lease lasts only while its holder is attached. Only a request starts a daemon, though."""
         while not self._ended.wait(_REATTACH_S):
-            with self._attaching:
+            with self._connection_lock:
                 try:
                     if self._lines is None:
                         self._attach(start=False)
@@ -230,7 +230,7 @@ class Pipe:
         self._write(_line({"jsonrpc": "2.0", "id": key, "error": {"code": code, "message": message}}))
 
     def _write(self, line: bytes) -> None:
-        with self._writing:
+        with self._output_lock:
             if not self._ended.is_set():
                 try:
                     self._output.write(line)

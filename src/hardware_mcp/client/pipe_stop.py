@@ -29,12 +29,12 @@ class StopCall:
         self.forwarded = request | {"id": self.key, "params": request["params"] | {"arguments": arguments}}
         self._request, self._arguments = request, arguments
         self._result: Json | None = None
-        self._heard = threading.Event()
+        self._delivered = threading.Event()
 
-    def hear(self, result: Json | None) -> None:
+    def deliver(self, result: Json | None) -> None:
         """The daemon's result, or None if there will be none."""
         self._result = self._result or result
-        self._heard.set()
+        self._delivered.set()
 
     def response(self, root: str, caller: Greeting, *, was_sent: bool) -> Json:
         sent = self._answer if was_sent else None
@@ -49,7 +49,7 @@ class StopCall:
         return {"jsonrpc": "2.0", "id": self._request["id"], "result": envelope | result}
 
     def _answer(self, wait_s: float) -> Record | None:
-        if not self._heard.wait(wait_s):
+        if not self._delivered.wait(wait_s):
             return None
         if self._result is None:
             raise ConnectionResetError

@@ -61,22 +61,22 @@ def spawn_detached(
 
 def converse(process: subprocess.Popen[bytes], request: bytes, timeout_s: float) -> bytes:
     """Its first line of output, for which it need not end. A thread reads: Windows cannot poll a pipe."""
-    heard: list[bytes] = []
+    lines: list[bytes] = []
 
-    def talk() -> None:
+    def exchange() -> None:
         assert process.stdin is not None
         assert process.stdout is not None
         with contextlib.suppress(OSError), process.stdout:
             with process.stdin:
                 process.stdin.write(request)
-            heard.append(process.stdout.readline())
+            lines.append(process.stdout.readline())
 
-    talking = threading.Thread(target=talk, daemon=True)
-    talking.start()
-    talking.join(timeout_s)
-    if not any(heard):
+    reader = threading.Thread(target=exchange, daemon=True)
+    reader.start()
+    reader.join(timeout_s)
+    if not any(lines):
         raise ChildProcessError("the process gave no answer")
-    return heard[0]
+    return lines[0]
 
 
 def resume(pid: int) -> None:

@@ -18,7 +18,7 @@ _RENEW_S = 60.0
 
 @contextlib.asynccontextmanager
 async def published(lab: Path, address: Json) -> AsyncIterator[None]:
-    about = {"pid": os.getpid(), "lab": addresses.spelling(lab), "folder": addresses.identity(lab)}
+    about = {"pid": os.getpid(), "lab": addresses.path_text(lab), "folder": addresses.identity(lab)}
     text, files = json.dumps(about | address), {layout.daemon_file(lab)}
 
     def write_spare() -> None:

@@ -127,4 +127,6 @@ def _show_answer(data: Json) -> None:
         display.say("I do not know.", display.one_line(data["why"]))
         return
     display.say(display.one_line(data["answer"]))
-    display.table(["Run", "What it found"], (list(each.values()) for each in data["evidence"]), title="From")
+    display.table(
+        ["Run", "What it found"], ([each["run_id"], each["text"]] for each in data["evidence"]), title="From"
+    )

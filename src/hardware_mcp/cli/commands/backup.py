@@ -60,12 +60,12 @@ def _interruptible(call: Call) -> Iterator[None]:
     call.if_interrupted = "Nothing half made was left. Run it again."
     names = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
     numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
-    heard = False
+    interrupted = False
 
     def interrupt(*_: object) -> None:
-        nonlocal heard
-        if not heard:
-            heard = True
+        nonlocal interrupted
+        if not interrupted:
+            interrupted = True
             raise KeyboardInterrupt
 
     with contextlib.ExitStack() as handlers:

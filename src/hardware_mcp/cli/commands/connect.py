@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hardware_mcp.cli import display
 from hardware_mcp.cli.command import Call, Outcome, argument, command, listed
-from hardware_mcp.cli.commands.mcp import NARROWING
+from hardware_mcp.cli.commands.mcp import ACCESS_OPTIONS
 from hardware_mcp.model.errors import Json
 
 SERVER = "hardware"
@@ -32,11 +32,10 @@ def configuration(client: str, root: Path, options: Sequence[str] = ()) -> Json:
     server: Json = {"command": str(Path(sys.executable).absolute()), "args": args}
     if client in ("vscode", "claude-code"):
         server = {"type": "stdio", **server}
+    config = {key: {SERVER: server}}
     if client == "codex":
         # Its default of 10 s can be too short for starting the daemon.
         server["startup_timeout_sec"] = 60
-    config = {key: {SERVER: server}}
-    if client == "codex":
         values = [f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in server.items()]
         text = "\n".join([f"[{key}.{SERVER}]", *values])
     else:
@@ -49,7 +48,7 @@ def show(made: Json) -> None:
     display.say(made["text"])
 
 
-@command("connect", argument("client", type=str.lower, choices=list(CLIENTS)), *NARROWING)
+@command("connect", argument("client", type=str.lower, choices=list(CLIENTS)), *ACCESS_OPTIONS)
 def connect(call: Call) -> Outcome:
     """Print the configuration that connects an MCP client to this lab."""
     args = call.args

@@ -11,13 +11,13 @@ from hardware_mcp.model.errors import Refused, quoted
 
 _READ_ONLY = dict.fromkeys(("1", "true", "yes"), True) | dict.fromkeys(("0", "false", "no", ""), False)
 _CATEGORIES = ["operate", "flash", "shell", "admin"]
-NARROWING = (
+ACCESS_OPTIONS = (
     argument("--read-only", action="store_true", help="offer only the tools that change nothing"),
     argument("--allow", metavar="CATEGORY,...", action="append", help="only these categories of action"),
 )
 
 
-@command("mcp", *NARROWING)
+@command("mcp", *ACCESS_OPTIONS)
 def mcp(call: Call) -> Outcome:
     """Be an MCP server on standard input and output."""
     agent = local.named_agent(call.args.agent)

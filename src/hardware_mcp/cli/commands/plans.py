@@ -2,7 +2,6 @@
 
 import json
 from pathlib import Path
-from typing import cast
 
 from hardware_mcp.cli import display
 from hardware_mcp.cli.command import Call, Outcome, argument, command
@@ -22,8 +21,7 @@ _SHOWN_STEPS = 40
 )
 def check(call: Call) -> Outcome:
     """Check a whole plan against the lab as it is now. Nothing moves."""
-    request = {"plan": read_plan(call.args.file), "twins": call.args.twins}
-    report = cast(PlanCheck, call.link.call("check_plan", request))
+    report = call.ask("check_plan", plan=read_plan(call.args.file), twins=call.args.twins)
     return Outcome(report, lambda data: show(data, all_steps=call.args.steps), 0 if report["valid"] else 1)
 
 

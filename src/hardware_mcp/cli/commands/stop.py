@@ -22,7 +22,7 @@ def stop(call: Call) -> Outcome:
     args = call.args
     try:
         link = link_to(args.lab, args.agent, call.token, via="cli", for_stop=True)
-        notice = threading.Timer(_NOTICE_S, _name_the_slow, [link])
+        notice = threading.Timer(_NOTICE_S, _show_unconfirmed, [link])
         notice.daemon = True
         with contextlib.closing(link), contextlib.ExitStack() as after:
             notice.start()
@@ -35,7 +35,7 @@ def stop(call: Call) -> Outcome:
     return Outcome(report, _show_stop, 0 if report["confirmed"] else 1)
 
 
-def _name_the_slow(link: Link) -> None:
+def _show_unconfirmed(link: Link) -> None:
     """The answer waits for a rotor to run down, and a person should not have to guess what for."""
     slow, page = [], 1
     with contextlib.suppress(LabError):
