@@ -1,7 +1,5 @@
 """Records, readings and events, as people read them."""
 
-import shlex
-
 from hardware_mcp.cli import display
 from hardware_mcp.cli.display import one_line
 from hardware_mcp.client.result_types import ActionRecord, AnyWaitResult, DeviceReadings, JournalEvent
@@ -16,6 +14,8 @@ def request(record: Json) -> str:
 
 def shell_word(action_id: object) -> str:
     """An id as it can be pasted after a command."""
+    import shlex
+
     return shlex.quote(one_line(action_id))
 
 

@@ -25,7 +25,7 @@ def modules_by_word() -> dict[str, list[str]]:
         entry.name.removesuffix(".py"): entry.path
         for folder in commands.__path__
         for entry in os.scandir(folder)
-        if re.fullmatch(r"\w+\.py", entry.name)
+        if entry.name.endswith(".py") and not entry.name.startswith(".")
     }
     first = [module for module in _FIRST_IN_HELP.split() if module in files]
     found: dict[str, list[str]] = {}
