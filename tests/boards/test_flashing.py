@@ -53,7 +53,7 @@ async def test_a_flash_needs_its_grant_and_a_failure_must_be_looked_into(bench, 
 
     rack.board.change(flash_stalls=True)
     await flash("images/good.img", action_id="slow", wait_s=0)
-    await eventually(lambda: (bench.kernel.records.live["slow"].progress or {}).get("fraction") == 0)
+    await eventually(lambda: getattr(bench.kernel.records.live["slow"].progress, "fraction", None) == 0)
     (bench.root / "images/good.img").write_text("changed since")
     assert code(await bench.ci.set(PLACE, "power", False)) == ("refused", "device_busy")
     assert not (await bench.ci("stop", device=PLACE))["confirmed"]

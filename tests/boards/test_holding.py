@@ -178,9 +178,9 @@ async def test_lg_coordinator_is_enough(rack, tmp_path, monkeypatch):
 async def test_a_long_held_place_raises_an_alert_and_an_operator_takes_it_over(bench, rack):
     await asyncio.to_thread(rack.client, "-p", PLACE, "acquire")
     await eventually(lambda: bench.kernel.devices.real(PLACE).external_holder)
-    assert bench.service.unattended() == []
+    assert bench.service.alerts() == []
     bench.advance(5 * 3600)
-    assert [(each.kind, each.device) for each in bench.service.unattended()] == [("long_lease", PLACE)]
+    assert [(each.kind, each.device) for each in bench.service.alerts()] == [("long_lease", PLACE)]
     assert code(await bench.agent("acquire", devices=[PLACE], take_over=True)) == ("refused", "not_permitted")
     assert (await bench.operator("acquire", devices=[PLACE], take_over=True))["devices"] == [PLACE]
     assert [each.data["holder"] for each in await bench.events("lease_taken_over")] == ["desk/alice"]

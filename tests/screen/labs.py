@@ -70,8 +70,8 @@ def copied(shipped, root):
 
 
 async def waiting(bench, other_than=None):
-    shown = bench.kernel.pipeline.instructions.shown
-    await eventually(lambda: [each for each in shown() if each["id"] != other_than], 120)
+    given = bench.kernel.instructions.waiting
+    await eventually(lambda: [each for each in given() if each.id != other_than], 120)
     (instruction,) = (await bench.agent("instructions"))["instructions"]
     return instruction
 

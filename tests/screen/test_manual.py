@@ -33,15 +33,15 @@ async def test_a_person_is_called_and_what_they_enter_becomes_the_reading(bench)
     assert [(each["name"], each["unit"], each["max"]) for each in shown["readings"]] == [
         ("weight_g", "g", 220)
     ]
-    (matter,) = bench.service.unattended()
-    assert (matter.kind, shown["id"] in matter.message) == ("instruction", True)
+    (alert,) = bench.service.alerts()
+    assert (alert.kind, shown["id"] in alert.message) == ("instruction", True)
     answer = await bench.operator("instruction_confirm", id=shown["id"], readings={"weight_g": "1250 mg"})
     assert answer["readings"] == {"weight_g": 1.25}
     record = await ending(bench, shown)
     assert (record["status"], record["confirmed_by"]) == ("succeeded", "acknowledgement")
     assert record["result"] == {"weight_g": 1.25, "done_by": ["operator"]}
     assert await bench.agent.get(SCALE, "weight_g") == 1.25
-    assert bench.service.unattended() == []
+    assert bench.service.alerts() == []
     (event,) = await bench.events("instruction_confirmed")
     assert (event.agent, event.data["readings"]) == ("operator", {"weight_g": 1.25})
 

@@ -115,7 +115,7 @@ async def test_a_dialog_halts_it_and_the_stop_waits_until_a_person_has_closed_th
         record = await cell.agent("wait", action_id="long", wait_s=120)
         assert record["status"] == "unknown"
         assert "unexpected dialog open: 'Service is due'" in record["error"]["message"]
-        assert "unknown" in [each.kind for each in cell.service.unattended()]
+        assert "unknown" in [each.kind for each in cell.service.alerts()]
         assert (await cell.agent("stop", device=UNIT))["confirmed"] is False
         assert told()[-1] == "Start"
 
