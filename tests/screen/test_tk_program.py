@@ -120,7 +120,8 @@ async def test_a_dialog_halts_it_and_the_stop_waits_until_a_person_has_closed_th
         assert told()[-1] == "Start"
 
         display.xdotool("mousemove", "--window", display.window("Service is due"), 120, 64, "click", 1)
-        await eventually(lambda: cell.kernel.devices.real(UNIT).latch["confirmed"], 120)
+        device = cell.kernel.devices.real(UNIT)
+        await eventually(lambda: device.stops and device.pending_halt is None, 120)
         assert await cell.agent.get(UNIT, "spinning") is False
 
 
