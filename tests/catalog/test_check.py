@@ -6,7 +6,7 @@ from hardware_mcp import catalog
 from hardware_mcp.catalog.policy_store import stage
 from hardware_mcp.catalog.yaml_reader import markdown_body
 from hardware_mcp.model.errors import Refused
-from tests.support.labs import edit, make_lab
+from tests.support.labs import edit, make_lab, unit_of_type
 
 CAPS, SAFETY, PROTOCOL = "capabilities.yaml", "safety.yaml", "protocol.yaml"
 CARD, LINK, LAB = "instance.md", "connection.yaml", "lab.yaml"
@@ -199,8 +199,8 @@ def test_a_shipped_type_is_used_unless_the_lab_has_its_own(lab, tmp_path, monkey
     assert doser.files.folder.is_relative_to(lab / ".hwmcp")
 
 
-def test_a_type_alone_gives_a_unit_without_a_folder(lab):
-    unit = catalog.device_for(catalog.load_type("Doser", lab), "unit", {"host": "127.0.0.1"})
+def test_a_unit_takes_the_transport_and_limits_of_its_type(lab):
+    unit = unit_of_type(lab, "Doser", host="127.0.0.1")
     assert (unit.connection.port, unit.hard_limits["setpoint_c"].max) == (5025, 80)
     with pytest.raises(Refused, match="no type"):
         catalog.load_type("Dozer", lab)

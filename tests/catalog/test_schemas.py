@@ -14,7 +14,7 @@ FILES = sorted(each for each in DOSER_LAB.glob("*/*/*.*") if each.name != "exper
 def test_the_published_schemas_are_current():
     published = {each.name: json.loads(each.read_bytes()) for each in PUBLISHED.glob("*.json")}
     del published["plan.schema.json"]  # No lab file: the tests of plans keep it current.
-    assert published == schemas.generate(), "Run: python -m hardware_mcp.catalog.schemas schemas"
+    assert published == schemas.generate(), "Run: python run.py docs"
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda each: each.name)

@@ -3,11 +3,11 @@ from types import SimpleNamespace
 import pytest
 import serialx
 
-from hardware_mcp import catalog
 from hardware_mcp.cli.commands import doctor
 from hardware_mcp.driver import LinkError
 from hardware_mcp.driver.address import LinkConnection
 from tests.support.bench import Bench, eventually
+from tests.support.labs import unit_of_type
 from tests.support.units import UNIT, own_simulator, write_lab
 
 pytestmark = pytest.mark.anyio
@@ -40,8 +40,8 @@ async def test_a_unit_is_found_again_on_another_port(tmp_path, plugged):
     await second.stop()
 
 
-def test_an_absent_or_shared_number_is_named(plugged):
-    device = catalog.device_for(catalog.load_type("Julabo"), UNIT, {"usb_serial": "A1"})
+def test_an_absent_or_shared_number_is_named(plugged, tmp_path):
+    device = unit_of_type(tmp_path, "Julabo", usb_serial="A1")
     assert "No serial port has the USB serial number A1" in next(doctor._port(device))["message"]
     plugged.update(COM3="A1", COM4="A1")
     with pytest.raises(LinkError, match="COM3 and COM4 share"):

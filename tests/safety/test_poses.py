@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import pytest
 
-from hardware_mcp import catalog
 from hardware_mcp.model.conditions import compile_condition
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.policy import Check
@@ -10,6 +9,7 @@ from hardware_mcp.model.relations import Pose, RelationsFile
 from hardware_mcp.model.safety import Limit
 from hardware_mcp.safety import poses, request
 from hardware_mcp.safety.gates import gates_for
+from tests.support.labs import unit_of_type
 
 FRAMES = {
     "table": Pose(frame="base", x_mm=100, yaw_deg=90),
@@ -21,8 +21,8 @@ HERE = {"x_mm": 700, "y_mm": 0, "z_mm": 100, "yaw_deg": 90, "powered": True, "ho
 
 
 @pytest.fixture(scope="module")
-def arm():
-    device = catalog.device_for(catalog.load_type("PreciseFlex", None), "arm", {"simulated": True})
+def arm(tmp_path_factory):
+    device = unit_of_type(tmp_path_factory.mktemp("lab"), "PreciseFlex", "arm", simulated=True)
     return replace(device, relations=RelationsFile(frames=FRAMES))
 
 

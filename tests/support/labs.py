@@ -1,7 +1,10 @@
 """Lab folders for tests."""
 
+import json
 import shutil
 from pathlib import Path
+
+from hardware_mcp.catalog import load_lab
 
 DOSER_LAB = Path(__file__).parents[1] / "labs" / "doser"
 
@@ -15,6 +18,14 @@ def make_lab(root, ports=None):
         )
         edit(folder / "connection.yaml", "5025", str(port))
     return root
+
+
+def unit_of_type(root, type_, name="unit", **connection):
+    """The policy of the one device in a new lab at `root`."""
+    (folder := root / "HardwareInstance" / name).mkdir(parents=True)
+    (folder / "instance.md").write_text(f"---\ntype: {type_}\n---\n", encoding="utf-8")
+    (folder / "connection.yaml").write_text(json.dumps(connection), encoding="utf-8")
+    return load_lab(root).devices[name]
 
 
 def edit(file, old, new):

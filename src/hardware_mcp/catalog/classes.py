@@ -6,7 +6,7 @@ A class may have a contract in this package, in other packages and in the lab. A
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -31,24 +31,20 @@ class Contract:
     spec: ClassFile
 
 
-@dataclass(frozen=True)
-class Contracts:
-    """A lab's own contracts by class, and through them the installed ones."""
-
-    own: Mapping[str, Contract] = field(default_factory=dict)
-
-    def check(self, name: str, names: Vocabulary, card: Node, capabilities: Node) -> Iterator[Mistake]:
-        """`name` is the type's class, and the nodes are its type.md and capabilities.yaml."""
-        contracts, mistakes = installed(name)
-        yield from mistakes
-        for contract in contracts:
-            yield from _breaches(name, contract.spec, names, capabilities)
-        for own, contract in self.own.items():
-            if own == unicodedata.normalize("NFC", name):
-                yield from _breaches(f"{name} of {contract.node.file}", contract.spec, names, capabilities)
-            elif folded(own) == folded(name):
-                message = f"{contract.node.file} spells this class {own}. Spell both alike."
-                yield card.at("class").mistake("name_clash", message)
+def check(
+    own: Mapping[str, Contract], name: str, names: Vocabulary, card: Node, capabilities: Node
+) -> Iterator[Mistake]:
+    """`own` are the lab's contracts, `name` is the type's class, and the nodes are the type's files."""
+    contracts, mistakes = installed(name)
+    yield from mistakes
+    for contract in contracts:
+        yield from _breaches(name, contract.spec, names, capabilities)
+    for spelling, contract in own.items():
+        if spelling == unicodedata.normalize("NFC", name):
+            yield from _breaches(f"{name} of {contract.node.file}", contract.spec, names, capabilities)
+        elif folded(spelling) == folded(name):
+            message = f"{contract.node.file} spells this class {spelling}. Spell both alike."
+            yield card.at("class").mistake("name_clash", message)
 
 
 @cache
@@ -75,7 +71,7 @@ def contract_in(node: Node | None, mistakes: list[Mistake]) -> Contract | None:
     return Contract(node, spec) if node and spec and node.intact() else None
 
 
-def of_lab(root: Path, mistakes: list[Mistake]) -> Contracts:
+def of_lab(root: Path, mistakes: list[Mistake]) -> dict[str, Contract]:
     """The files as they stand. Names are compared exactly, so that a lab means the same on every system."""
     own: dict[str, Contract] = {}
     for name in _listed(root):
@@ -83,7 +79,7 @@ def of_lab(root: Path, mistakes: list[Mistake]) -> Contracts:
             own = dict(_read_folder(root / name, mistakes))
         elif folded(name) in ("class", "classes") and _holds_yaml(root / name):
             mistakes.append(_misnamed(name, FOLDER))
-    return Contracts(own)
+    return own
 
 
 def _listed(path: Path) -> list[str]:

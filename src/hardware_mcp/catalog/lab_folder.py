@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hardware_mcp.catalog import classes, digests, folders, instances, relations, type_folder
-from hardware_mcp.catalog.classes import Contracts
 from hardware_mcp.catalog.diagnostics import InvalidLab, Mistake, Node
 from hardware_mcp.catalog.folders import Folder
 from hardware_mcp.catalog.instances import Instance
@@ -66,7 +65,7 @@ def assemble(
     units: list[Instance],
     types: dict[str, LoadedType],
     available: Mapping[str, Path] | None,
-    contracts: Contracts,
+    contracts: Mapping[str, classes.Contract],
     mistakes: list[Mistake],
     *,
     applied: bool = False,
@@ -98,7 +97,7 @@ def assemble(
     if mistakes or not (settings and settings_node):
         raise InvalidLab(mistakes)
     used = {each.card.type: each.type for each in units if each.card and each.type}
-    own_classes = {name: contract.node.data() for name, contract in contracts.own.items()}
+    own_classes = {name: contract.node.data() for name, contract in contracts.items()}
     manifest = digests.encode(
         {
             "format": 1,
@@ -109,7 +108,7 @@ def assemble(
             **({"classes": own_classes} if own_classes else {}),
         }
     )
-    specs = {name: contract.spec for name, contract in contracts.own.items()}
+    specs = {name: contract.spec for name, contract in contracts.items()}
     by_name = {device.name: device for device in devices if device}
     policy = LabPolicy(root, settings, by_name, digests.digest(manifest), specs)
     nodes = {each.name: each.relations_node for each in units if each.relations_node}

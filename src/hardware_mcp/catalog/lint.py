@@ -18,7 +18,7 @@ def warnings(root: Path) -> list[Mistake]:
     """A type with mistakes has none."""
     try:
         own, contracts = folders.subfolders(root / layout.TYPES), classes.of_lab(root, [])
-        found = list(_idle_contracts(contracts, root)) if contracts.own else []
+        found = list(_idle_contracts(contracts, root)) if contracts else []
     except OSError:
         return []
     found += _missing_packages()
@@ -39,10 +39,10 @@ def _missing_packages() -> Iterator[Mistake]:
                 yield Mistake(".", 1, "unreadable", message)
 
 
-def _idle_contracts(contracts: classes.Contracts, root: Path) -> Iterator[Mistake]:
+def _idle_contracts(contracts: dict[str, classes.Contract], root: Path) -> Iterator[Mistake]:
     cards = (read(folder / "type.md", "", []) for folder in folders.type_folders(root).values())
     named = {folded(card.at("class").text or "") for card in cards if card}
-    for name, contract in contracts.own.items():
+    for name, contract in contracts.items():
         if folded(name) not in named:
             yield contract.node.mistake("unused_class", f"No type has `class: {name}` in its type.md.")
         elif not (contract.spec.properties or contract.spec.actions):

@@ -1,17 +1,12 @@
-"""The ways to load a lab, a type or a single unit."""
+"""The ways to load a lab or a type."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from hardware_mcp.catalog import classes, digests, folders, lab_folder, type_folder
+from hardware_mcp.catalog import classes, folders, lab_folder, type_folder
 from hardware_mcp.catalog.diagnostics import InvalidLab, Mistake
-from hardware_mcp.catalog.validation import validate
-from hardware_mcp.catalog.yaml_reader import from_data
-from hardware_mcp.model import layout
-from hardware_mcp.model.cards import InstanceCard
 from hardware_mcp.model.errors import Refused, quoted, suggest
-from hardware_mcp.model.policy import DevicePolicy, HardwareType, LabPolicy
+from hardware_mcp.model.policy import HardwareType, LabPolicy
 
 
 def load_lab(root: Path) -> LabPolicy:
@@ -38,7 +33,7 @@ def load_type(name_or_folder: str | Path, lab: Path | None = None) -> HardwareTy
             name = str(name_or_folder)
             raise Refused("not_found", f"There is no type {quoted(name)}.", hint=suggest(name, known))
     # Mistakes in the lab's contracts are not the type's: `check` names them.
-    contracts = classes.of_lab(lab, []) if lab else classes.Contracts()
+    contracts = classes.of_lab(lab, []) if lab else {}
     whole = type_folder.load(folder.absolute(), contracts, mistakes).whole
     if whole is None:
         raise InvalidLab(mistakes)
@@ -52,25 +47,3 @@ def list_types(lab: Path | None = None) -> list[HardwareType]:
         with suppress(InvalidLab):
             types.append(load_type(folder, lab))
     return types
-
-
-def device_for(type: HardwareType, name: str, connection: Mapping[str, object]) -> DevicePolicy:
-    """A unit that has no folder, as a type's tests need one."""
-    mistakes: list[Mistake] = []
-    data = {**type.files.protocol.transport, **connection}
-    settings = validate(type.driver.connection, from_data(data, "connection.yaml"), mistakes)
-    if mistakes or settings is None:
-        raise InvalidLab(mistakes)
-    return DevicePolicy(
-        name=name,
-        type=type,
-        card=InstanceCard(type=type.name),
-        connection=settings,
-        hard_limits=type.files.safety.hard_limits,
-        soft_limits=type.files.safety.soft_limits,
-        interlocks=type.interlocks,
-        digest=digests.digest(
-            digests.encode([name, str(type.files.folder), settings.model_dump(mode="json")])
-        ),
-        source=Path(layout.INSTANCES, name),
-    )

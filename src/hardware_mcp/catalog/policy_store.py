@@ -113,7 +113,7 @@ def _load(root: Path, digest: str) -> LabPolicy:
         name: classes.contract_in(from_data(data, f"{classes.FOLDER}/{name}.yaml"), mistakes)
         for name, data in manifest.get("classes", {}).items()
     }
-    contracts = classes.Contracts({name: contract for name, contract in own.items() if contract})
+    contracts = {name: contract for name, contract in own.items() if contract}
     types = {name: _load_type(root, name, each, mistakes) for name, each in manifest["types"].items()}
     units = [
         Instance(

@@ -1,7 +1,6 @@
-"""JSON Schemas of the lab's files. `python -m hardware_mcp.catalog.schemas FOLDER` writes them."""
+"""JSON Schemas of the lab's files."""
 
 import json
-import sys
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -79,7 +78,3 @@ def _texts() -> dict[str, str]:
 def _definitions(*models: type[BaseModel]) -> tuple[dict[type[BaseModel], dict[str, str]], Json]:
     refs, top = models_json_schema([(each, "validation") for each in models], schema_generator=_Generator)
     return {each: refs[each, "validation"] for each in models}, top["$defs"]
-
-
-if __name__ == "__main__":
-    write(Path(sys.argv[1]))

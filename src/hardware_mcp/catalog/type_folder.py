@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hardware_mcp.catalog import declarations, digests, drivers, limits
-from hardware_mcp.catalog.classes import Contracts
+from hardware_mcp.catalog import classes, declarations, digests, drivers, limits
 from hardware_mcp.catalog.diagnostics import Mistake, Node
 from hardware_mcp.catalog.folders import Folder, installed_types
 from hardware_mcp.catalog.interlocks import compile_interlocks
@@ -50,7 +49,7 @@ class LoadedType:
     digest: str = ""
 
 
-def load(path: Path, contracts: Contracts | None, mistakes: list[Mistake]) -> LoadedType:
+def load(path: Path, contracts: Mapping[str, classes.Contract] | None, mistakes: list[Mistake]) -> LoadedType:
     """Without `contracts`, it is not held to its class."""
     before, label = len(mistakes), f"{layout.TYPES}/{path.name}"
     folder = Folder(path, label, (*digests.TYPE_FILES, "driver.py"), mistakes)
@@ -74,8 +73,8 @@ def load(path: Path, contracts: Contracts | None, mistakes: list[Mistake]) -> Lo
     if capabilities_node:
         mistakes += declarations.check_capabilities(names, loaded.hard_limits, capabilities_node)
         actions = declarations.compile_actions(names, capabilities_node, mistakes)
-        if contracts and card and card_node:
-            mistakes += contracts.check(card.class_, names, card_node, capabilities_node)
+        if contracts is not None and card and card_node:
+            mistakes += classes.check(contracts, card.class_, names, card_node, capabilities_node)
         if capabilities:
             mistakes += check_handling(capabilities, names, capabilities_node)
             mistakes += declarations.check_poses(capabilities, names, capabilities_node)

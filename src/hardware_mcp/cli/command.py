@@ -21,6 +21,7 @@ from hardware_mcp.client import folder, local, platform
 from hardware_mcp.client.result_types import UnreachedBench, typed_by_operation
 from hardware_mcp.model import layout
 from hardware_mcp.model.errors import Refused, quoted
+from hardware_mcp.model.text import as_one_line
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -143,10 +144,7 @@ class Call:
     def emit(self, data: Data, show: Callable[[Data], object] | None = None) -> None:
         """Print a result now. Only a command that goes on afterwards calls this itself."""
         if self.json:
-            line = json.dumps(data, ensure_ascii=False)
-            # JSON lets these stand raw, but some readers end a line at them.
-            for separator in "\x85\u2028\u2029":
-                line = line.replace(separator, f"\\u{ord(separator):04x}")
+            line = as_one_line(json.dumps(data, ensure_ascii=False))
             self.stdout.flush()
             self.stdout.buffer.write(line.encode("utf-8", "backslashreplace") + b"\n")
         else:

@@ -9,6 +9,7 @@ from hardware_mcp.journal.events import Event
 from hardware_mcp.journal.reader import Reader
 from hardware_mcp.model.errors import Json
 from hardware_mcp.model.events import EventKind
+from hardware_mcp.model.text import as_one_line
 
 MAX_EVENTS = 1000
 _REQUEST = ("action", "args", "agent", "reason", "run_id", "step", "requested_at", "policy_hash")
@@ -67,11 +68,7 @@ def _brief(event: Event) -> Json:
 def write_lines(rows: Iterable[object], out: TextIO) -> int:
     count = 0
     for row in rows:
-        line = json.dumps(row, ensure_ascii=False)
-        # JSON lets these stand raw, but some readers end a line at them.
-        for separator in "\x85\u2028\u2029":
-            line = line.replace(separator, f"\\u{ord(separator):04x}")
-        out.write(line + "\n")
+        out.write(as_one_line(json.dumps(row, ensure_ascii=False)) + "\n")
         count += 1
     return count
 

@@ -56,9 +56,8 @@ def _of_folder(store: LessonStore, card: Path, lessons: tuple[Path, ...], **owne
     folder = card.parent / "references"
     for file in sorted(folder.rglob("*")):
         if file.is_file() and not any(part.startswith(".") for part in file.relative_to(folder).parts):
-            yield Source(
-                shown(file), files.stamp(file), owner, partial(_manual, file, card.parent, shown(file))
-            )
+            passages = partial(_manual, file, card.parent, shown(file))
+            yield Source(shown(file), files.stamp(file), owner, passages)
 
 
 def _lessons(store: LessonStore, lessons: tuple[Path, ...]) -> Iterator[Passage]:

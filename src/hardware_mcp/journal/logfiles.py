@@ -15,6 +15,7 @@ from hardware_mcp.journal.reader import Reader, reading
 from hardware_mcp.model.actions import ActionStatus
 from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.layout import INSTANCES
+from hardware_mcp.model.text import as_one_line
 
 _LOGGED = (EventKind.ACTION_FINISHED, EventKind.READ)
 _FINE = (ActionStatus.SUCCEEDED, ActionStatus.ACCEPTED)
@@ -87,9 +88,7 @@ def _write(lab: Path, events: list[Event], begun: set[str] | None) -> None:
     for event in events:
         if not event.device:
             continue
-        line = _encode({**event.data, "seq": event.seq})
-        # Some editors, and Python's `splitlines`, break a line at these.
-        line = line.replace("\u2028", "\\u2028").replace("\u2029", "\\u2029").replace("\x85", "\\u0085")
+        line = as_one_line(_encode({**event.data, "seq": event.seq}))
         for folder in ("log",) if event.status in _FINE else ("log", "log/errors"):
             lines[event.device, folder, event.at[:10]].append(line + "\n")
     for (device, folder, day), texts in lines.items():

@@ -1,7 +1,7 @@
 """Errors that recur, what came before them, and the step that put them right."""
 
 from collections import Counter, deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import asdict, dataclass, field
 
 from hardware_mcp.experience.analysis.finding import Finding, LogPosition, in_words
@@ -41,6 +41,8 @@ class Attempt:
 
 @dataclass
 class _Failure:
+    action: str
+    error: Error
     message: str = ""
     hint: str = ""
     count: int = 0
@@ -103,36 +105,31 @@ class Failures:
             ended = history.failures.get(before)
             (ended.recoveries if ended else history.ordinary).add(attempt)
         elif error in history.failures or len(history.failures) < _MAX_ERRORS:
-            failure = history.failures.get(error) or history.failures.setdefault(error, _Failure())
+            failure = history.failures.get(error) or history.failures.setdefault(error, _Failure(name, error))
             failure.count += 1
             if record.error:
                 failure.message, failure.hint = record.error.message[:300], record.error.hint[:300]
             (failure.retries if before == error else failure.onsets).add(attempt)
 
     def findings(self) -> Iterator[Finding]:
-        for name, history in self._actions.items():
-            for error, failure in history.failures.items():
-                if failure.count < 3:
-                    continue
-                frequent = (
-                    min(
-                        chance_of_count(failure.count, history.count, _BACKGROUND_RATE),
-                        chance_of_count(
-                            history.recent.count(error), len(history.recent), 2 * _BACKGROUND_RATE
-                        ),
-                    )
-                    < _CHANCE
-                )
-                # Once an error is known to be no accident, its cause and remedy need less evidence.
-                chance = 0.05 if frequent else _CHANCE
-                cause = _cause(
-                    failure.onsets.items, history.ordinary.items or failure.recoveries.items, chance
-                )
-                remedy = _remedy(failure, history, chance, frequent)
-                if frequent or cause:
-                    yield _recurring(name, error, failure, history.count, cause, remedy)
-                if remedy:
-                    yield _fix(name, error, failure, remedy)
+        for history in self._actions.values():
+            for failure in history.failures.values():
+                if failure.count >= 3:
+                    yield from _findings(failure, history)
+
+
+def _findings(failure: _Failure, history: _Action) -> Iterator[Finding]:
+    overall = chance_of_count(failure.count, history.count, _BACKGROUND_RATE)
+    lately = chance_of_count(history.recent.count(failure.error), len(history.recent), 2 * _BACKGROUND_RATE)
+    frequent = min(overall, lately) < _CHANCE
+    # Once an error is known to be no accident, its cause and remedy need less evidence.
+    chance = 0.05 if frequent else _CHANCE
+    cause = _cause(failure.onsets.items, history.ordinary.items or failure.recoveries.items, chance)
+    remedy = _remedy(failure, history, chance, frequent)
+    if frequent or cause:
+        yield _recurring(failure, history.count, cause, remedy)
+    if remedy:
+        yield _fix(failure, remedy)
 
 
 def _marks(attempt: Attempt, cuts: Mapping[str, Sequence[float]]) -> Iterator[str]:
@@ -149,15 +146,15 @@ def _marks(attempt: Attempt, cuts: Mapping[str, Sequence[float]]) -> Iterator[st
             yield f"with {name} = {in_words(value)}"
 
 
+def _numbers(attempts: Sequence[Attempt], name: str) -> Iterator[float]:
+    return filter(is_number, (each.values.get(name) for each in attempts))
+
+
 def _cause(cases: Sequence[Attempt], others: Sequence[Attempt], chance: float) -> _Association | None:
     cuts: dict[str, list[float]] = {}
     for name in {name for attempt in cases for name in attempt.values}:
-        seen = sorted(value for each in cases if is_number(value := each.values.get(name)))
-        above = [
-            value
-            for each in others
-            if seen and is_number(value := each.values.get(name)) and value > seen[-1]
-        ]
+        seen = sorted(_numbers(cases, name))
+        above = [value for value in _numbers(others, name) if seen and value > seen[-1]]
         cuts[name] = sorted({*seen[:: max(1, len(seen) // 6)], *sorted(above)[:1]})
     marks = [[set(_marks(each, cuts)) for each in group] for group in (cases, others)]
     return _strongest(marks[0], marks[1], chance, share=0.5)
@@ -177,10 +174,7 @@ def _remedy(failure: _Failure, history: _Action, chance: float, frequent: bool) 
 
 
 def _strongest(
-    cases: Sequence[set[str] | frozenset[str]],
-    others: Sequence[set[str] | frozenset[str]],
-    chance: float,
-    share: float,
+    cases: Sequence[Set[str]], others: Sequence[Set[str]], chance: float, share: float
 ) -> _Association | None:
     """The mark that best tells the cases from the others, allowing for how many marks were tried."""
     hits, other_hits = (Counter(mark for marks in group for mark in marks) for group in (cases, others))
@@ -203,13 +197,9 @@ def _named(error: Error) -> str:
 
 
 def _recurring(
-    name: str,
-    error: Error,
-    failure: _Failure,
-    attempts: int,
-    cause: _Association | None,
-    remedy: _Association | None,
+    failure: _Failure, attempts: int, cause: _Association | None, remedy: _Association | None
 ) -> Finding:
+    name, error = failure.action, failure.error
     compared = "No earlier action, argument or reading set the failures apart from the successes."
     if cause:
         compared = (
@@ -232,7 +222,8 @@ def _recurring(
     )
 
 
-def _fix(name: str, error: Error, failure: _Failure, remedy: _Association) -> Finding:
+def _fix(failure: _Failure, remedy: _Association) -> Finding:
+    name, error = failure.action, failure.error
     in_vain = sum(remedy.what not in each.steps for each in failure.retries.items)
     return Finding(
         FindingKind.FIX,

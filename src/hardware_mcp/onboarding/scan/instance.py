@@ -4,8 +4,10 @@ import itertools
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from hardware_mcp import catalog
+from hardware_mcp.catalog.diagnostics import InvalidLab, Mistake
 from hardware_mcp.catalog.folders import subfolders
+from hardware_mcp.catalog.validation import validate
+from hardware_mcp.catalog.yaml_reader import from_data
 from hardware_mcp.catalog.yaml_writer import to_text
 from hardware_mcp.model import layout
 from hardware_mcp.model.errors import invalid
@@ -23,7 +25,12 @@ def write(lab: Path, finding: ScanResult, kind: HardwareType) -> str:
     """The folder arrives whole, and overwrites nothing. Gives its name."""
     name = free_name(lab, kind)
     keys = {"usb_serial": finding.usb_serial} if finding.usb_serial else finding.connection
-    for _, message in catalog.device_for(kind, name, keys).connection.mistakes():
+    mistakes: list[Mistake] = []
+    node = from_data(kind.files.protocol.transport | keys, "connection.yaml")
+    connection = validate(kind.driver.connection, node, mistakes)
+    if mistakes or connection is None:
+        raise InvalidLab(mistakes)
+    for _, message in connection.mistakes():
         hint = "Write its connection.yaml by hand."
         raise invalid(f"{finding.address} is not enough for a {kind.name}. {message}", hint)
     card = {"type": kind.name} | ({"serial": finding.serial} if finding.serial else {})
