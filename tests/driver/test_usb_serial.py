@@ -42,7 +42,7 @@ async def test_a_unit_is_found_again_on_another_port(tmp_path, plugged):
 
 def test_an_absent_or_shared_number_is_named(plugged, tmp_path):
     device = unit_of_type(tmp_path, "Julabo", usb_serial="A1")
-    assert "No serial port has the USB serial number A1" in next(doctor._port(device))["message"]
+    assert "No serial port has the USB serial number A1" in next(doctor._port(device)).message
     plugged.update(COM3="A1", COM4="A1")
     with pytest.raises(LinkError, match="COM3 and COM4 share"):
         device.connection.located()
