@@ -558,6 +558,7 @@ def screening(lab):
     ada("control_run", run_id="screen", action="veto", point={"temperature_c": 30})
     ada("inventory", labware="VIALS")
     first_point = {"view": lambda found: found | {"series": found["series"][:1]}, "noisy": ["series"]}
+    ada.until(lambda found: found["next_before"], "history", device="hotplate-01", property="temperature_c")
     ada("history", first_point, device="hotplate-01", property="temperature_c")
     ada("inventory", labware="ALIQUOTS", well="A1", history=True)
 

@@ -28,7 +28,7 @@ LESSON = {
     "source": "A stored lab.",
 }
 BEFORE_BACKUP = [
-    ("history", {"action": "setpoint_c", "agent": "assay"}),
+    ("history", {"action": "setpoint_c", "device": DEVICE}),
     ("inventory", {"labware": "SOLVENTS", "well": "A3"}),
     ("inventory", {"sample": "样品1", "history": True}),
     ("run_show", {"run_id": "warm-up"}),
@@ -39,6 +39,7 @@ BEFORE_BACKUP = [
 ]
 """What is read once the lab is stored. A lab that is restored from its backup must say the same."""
 AFTER_BACKUP = [
+    ("history", {"action": "setpoint_c", "agent": "assay"}),
     ("inventory", {}),
     ("inventory", {"labware": "VIALS"}),
     ("inventory", {"labware": "ALIQUOTS", "well": "A1", "history": True}),
