@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from hardware_mcp.model.access import Delegation, Grant
 from tests.support.bench import Bench, code, eventually
 from tests.support.labs import edit
 
@@ -217,3 +218,10 @@ async def test_a_repeated_dose_gets_its_record_with_the_device_as_it_is_now(benc
     assert (first["readings"]["dosing"]["value"], first["state"]) == (False, "READY")
     assert (again["readings"]["dosing"]["value"], again["state"]) == (True, "STOPPED")
     assert (again["status"], doser.writes.count("DOSE 5.0")) == ("succeeded", 1)
+
+
+@pytest.mark.parametrize(("name", "run_id"), [("ada", None), ("ada#window-2", None), ("ada#run-r1", "r1")])
+async def test_a_run_that_calls_through_a_gateway_is_known_as_a_run(bench, name, run_id):
+    delegation = Delegation(name=name, role="agent", via="sdk", grants=[Grant()])
+    caller = bench.caller(token=bench.operator_token, delegation=delegation)
+    assert caller.identify().run_id == run_id
