@@ -7,7 +7,7 @@ import pytest
 from hardware_mcp.driver.link import Link
 from hardware_mcp.driver.synchroniser import Synchroniser
 from hardware_mcp.journal.journal import Journal
-from hardware_mcp.kernel.actions.files import ActionFiles
+from hardware_mcp.kernel.action_files import ActionFiles
 from hardware_mcp.kernel.actions.unknown_outcomes import UnknownOutcomes
 from tests.support.bench import Bench, code, eventually
 from tests.support.labs import edit, make_lab

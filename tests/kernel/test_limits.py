@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from hardware_mcp.kernel.actions.files import ActionFiles
+from hardware_mcp.kernel.action_files import ActionFiles
 from hardware_mcp.kernel.job import Command, new_record
 from hardware_mcp.model.access import DAEMON
 from hardware_mcp.model.errors import Refused

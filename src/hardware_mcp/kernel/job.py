@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
 
 from hardware_mcp.driver.interface import Args
-from hardware_mcp.kernel.actions.files import ActionFiles
+from hardware_mcp.kernel.action_files import ActionFiles
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.actions import ActionRecord, ActionStatus, Progress
 from hardware_mcp.model.errors import LabError, Refused

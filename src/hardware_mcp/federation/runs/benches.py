@@ -8,7 +8,7 @@ from hardware_mcp.federation.gateway import artifacts
 from hardware_mcp.federation.gateway.gateway import Gateway
 from hardware_mcp.federation.runs.remote_bench import Lead, RemoteBench, end_run
 from hardware_mcp.federation.runs.survey import BenchSnapshot, Forecaster, MergedForecast
-from hardware_mcp.kernel.actions.files import file_parameters
+from hardware_mcp.kernel.action_files import file_parameters
 from hardware_mcp.kernel.supervision.supervisor import RunEnd
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Refused

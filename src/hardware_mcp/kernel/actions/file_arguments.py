@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from hardware_mcp.journal.artifacts import ID, Artifacts
-from hardware_mcp.kernel.actions.files import file_parameters, take
+from hardware_mcp.kernel.action_files import file_parameters, take
 from hardware_mcp.kernel.devices.registry import Devices
 from hardware_mcp.kernel.job import Command
 from hardware_mcp.model.access import UPLOADS, Caller

@@ -11,11 +11,11 @@ from functools import partial
 
 from hardware_mcp.journal.artifacts import Artifacts
 from hardware_mcp.journal.journal import Journal
+from hardware_mcp.kernel.action_files import ActionFiles
 from hardware_mcp.kernel.actions.approvals import Approvals, PendingApproval, run_approver
 from hardware_mcp.kernel.actions.assistance import JobAssistance
 from hardware_mcp.kernel.actions.execution import after_internal_error, execute
 from hardware_mcp.kernel.actions.file_arguments import store_file_arguments
-from hardware_mcp.kernel.actions.files import ActionFiles
 from hardware_mcp.kernel.actions.instructions import Instructions
 from hardware_mcp.kernel.actions.records import Records, answer
 from hardware_mcp.kernel.actions.unknown_outcomes import UnknownOutcomes

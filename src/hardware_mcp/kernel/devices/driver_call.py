@@ -11,7 +11,7 @@ from hardware_mcp.driver.interface import Args, Awaits, Driver, LinkError, Resul
 from hardware_mcp.driver.polling import LAG_S, LONGEST_POLL_S, poll, wait_for_signal
 from hardware_mcp.driver.readings import as_result
 from hardware_mcp.driver.shared import Unreadable
-from hardware_mcp.kernel.actions.files import ActionFiles
+from hardware_mcp.kernel.action_files import ActionFiles
 from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.job import Job
 from hardware_mcp.kernel.tasks import contained

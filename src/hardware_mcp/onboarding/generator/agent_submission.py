@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from hardware_mcp.kernel.actions import files as action_files
+from hardware_mcp.kernel import action_files
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.kernel.lab_actions import LabAction, Prepared
 from hardware_mcp.model.access import Caller

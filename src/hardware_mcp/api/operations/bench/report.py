@@ -17,7 +17,7 @@ from hardware_mcp.api.operation import Request, operation
 from hardware_mcp.api.service import Service
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel import description
-from hardware_mcp.kernel.actions.files import file_parameters
+from hardware_mcp.kernel.action_files import file_parameters
 from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.kernel.results import DeviceSummary
