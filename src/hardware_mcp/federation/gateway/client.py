@@ -1,7 +1,7 @@
 """A gateway's client of one bench, and the gateway's own devices in the same form."""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping
-from typing import Any, Protocol, cast
+from typing import Any, cast
 
 from hardware_mcp.api.operation import RequestT, ResultT
 from hardware_mcp.api.operations.bench.report import DeviceEntry, Listing, device_entry
@@ -16,29 +16,6 @@ CALL_S = 60.0
 MAX_IN_FLIGHT = 512
 Handler = Callable[[Call[Any, Any]], Awaitable[Any]]
 """Answers a call for the gateway alone."""
-
-
-class BenchClient(Protocol):
-    """Where devices are: another machine, or the gateway itself. Names in its collections are case-folded."""
-
-    name: str
-    online: bool
-
-    @property
-    def slots(self) -> Collection[str]: ...
-
-    @property
-    def barcodes(self) -> Collection[str]: ...
-
-    def entry(self, device: str) -> DeviceEntry | None: ...
-
-    def entries(self) -> Collection[DeviceEntry]: ...
-
-    async def call(self, call: Call[RequestT, ResultT], timeout_s: float = CALL_S) -> ResultT:
-        """An action's record is returned whatever its status. Any other refusal is raised."""
-
-    async def refresh(self) -> None:
-        """Bring what is known of it up to date, if that can be done at once."""
 
 
 class RemoteClient:
@@ -67,6 +44,7 @@ class RemoteClient:
         self.slots, self.barcodes = frozenset(listing.slots), frozenset(listing.barcodes)
 
     async def call(self, call: Call[RequestT, ResultT], timeout_s: float = CALL_S) -> ResultT:
+        """An action's record is returned whatever its status. Any other refusal is raised."""
         if not (self.online and self.link):
             raise self.unreached()
         if self.overdue:
@@ -84,7 +62,7 @@ class RemoteClient:
             raise
 
     async def refresh(self) -> None:
-        """Only one that is online can be asked."""
+        """Bring what is known of it up to date, if that can be done at once."""
 
     def mark_offline(self, problem: str) -> None:
         self.online, self.problem = False, problem
@@ -126,3 +104,7 @@ class LocalClient:
 
     async def refresh(self) -> None:
         """It is always up to date."""
+
+
+BenchClient = LocalClient | RemoteClient
+"""Where devices are. The names of their devices, slots and barcodes are case-folded."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from hardware_mcp.api.operations.bench.report import DeviceEntry
-from hardware_mcp.federation.gateway.client import BenchClient, RemoteClient
+from hardware_mcp.federation.gateway.client import BenchClient, LocalClient, RemoteClient
 from hardware_mcp.federation.gateway.link import Unreached
 from hardware_mcp.journal.events import Event
 from hardware_mcp.kernel.results import DeviceSummary
@@ -44,7 +44,7 @@ class Location(NamedTuple):
 class Directory:
     """It keeps the devices of a bench that is away, so that a plain name never slips to another bench."""
 
-    def __init__(self, local: BenchClient) -> None:
+    def __init__(self, local: LocalClient) -> None:
         self.local = local
         self.remote: dict[str, RemoteClient] = {}
         """By case-folded name, in that order."""

@@ -76,7 +76,7 @@ async def to_run(call: Routed[Any, R]) -> R:
     except Refused as refusal:
         if refusal.code != "not_found":
             raise
-        bench = call.directory.local
+        bench: BenchClient = call.directory.local
         with contextlib.suppress(Refused):
             bench = await call.instead(run_show, ShowRunRequest(run_id=call.request.run_id)).first_to_answer()
         if bench is call.directory.local:
