@@ -1211,7 +1211,7 @@ class MountedTip(TypedDict):
     kind: str
     capacity_ul: float | None
     volume_ul: float
-OfflineDevice = TypedDict("OfflineDevice", {"bench": NotRequired[str], "unreached": NotRequired[list[UnreachedBench]], "name": str, "type": str, "class": str, "state": DeviceState, "simulated": bool, "location": str, "tags": dict[str, str], "holder": str | None, "resources": NotRequired[list[str]], "reserved": NotRequired[bool], "aliases": NotRequired[list[str]], "comment": NotRequired[str], "problem": NotRequired[str], "run": DeviceInRun | None, "other_runs": list[DeviceInRun], "device": str, "obstacle": ErrorInfo})
+OfflineDevice = TypedDict("OfflineDevice", {"bench": NotRequired[str], "unreached": NotRequired[list[UnreachedBench]], "name": str, "type": str, "class": str, "state": DeviceState, "simulated": bool, "location": str, "tags": dict[str, str], "holder": str | None, "resources": NotRequired[list[str]], "reserved": NotRequired[bool], "aliases": NotRequired[list[str]], "comment": NotRequired[str], "problem": NotRequired[str], "run": DeviceInRun | None, "other_runs": list[DeviceInRun], "device": str, "alarms": list[Alarm], "available_actions": list[str], "obstacle": ErrorInfo})
 class OpenUpload(_Result):
     upload: str
 class OperationSummary(TypedDict):
