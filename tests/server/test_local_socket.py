@@ -4,8 +4,9 @@ import os
 import pytest
 
 from hardware_mcp.api.messages import MAX_REQUEST_BYTES
+from hardware_mcp.driver.link import Link
 from hardware_mcp.transport.lines import MAX_IN_FLIGHT
-from tests.server.served import dose, result_of, until
+from tests.server.served import NEW, OLD, dose, result_of, until
 
 pytestmark = pytest.mark.anyio
 
@@ -127,3 +128,26 @@ async def test_a_closed_connection_leaves_the_queue_for_a_lease(served):
     assert await waiter.next() is None
     await holder.call("release", devices=["doser-01"])
     assert (await holder.call("acquire", devices=["doser-01"]))["agent"] == "holder"
+
+
+@pytest.mark.parametrize("protocol", ["api", OLD, NEW])
+async def test_no_other_work_has_a_turn_between_a_stop_and_its_halt(served, monkeypatch, protocol):
+    client = await served.socket() if protocol == "api" else await served.mcp(protocol)
+    call = client.call if protocol == "api" else client.tool
+    await call("get", device="doser-01")
+    order, feed, halt = [], asyncio.StreamReader.feed_data, Link.halt
+
+    def arrive(reader, data):
+        if b'"stop"' in data:
+            order.append("stop")
+        feed(reader, data)
+
+    async def work():
+        while "halt" not in order:
+            order.append("other work")
+            await asyncio.sleep(0)
+
+    monkeypatch.setattr(asyncio.StreamReader, "feed_data", arrive)
+    monkeypatch.setattr(Link, "halt", lambda *args, **options: order.append("halt") or halt(*args, **options))
+    await asyncio.gather(work(), call("stop"))
+    assert order[order.index("stop") + 1] == "halt"
