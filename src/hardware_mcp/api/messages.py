@@ -103,7 +103,7 @@ def encode(answer: object) -> bytes:
 
 async def to_json_in_turns(result: Record) -> Json:
     """`result.to_json()`. A page of 1,000 records takes milliseconds, and a stop gets in between them."""
-    pages = {name: value for name, value in vars(result).items() if _is_page(value)}
+    pages = {name: value for name, value in vars(result).items() if type(value) is list and _is_page(value)}
     if not pages:
         return result.to_json()
     answer, began = result.model_copy(update={name: [] for name in pages}).to_json(), time.perf_counter()
@@ -116,8 +116,8 @@ async def to_json_in_turns(result: Record) -> Json:
     return answer
 
 
-def _is_page(value: object) -> bool:
-    return isinstance(value, list) and len(value) > _FEW_ITEMS and isinstance(value[0], Record)
+def _is_page(value: list[object]) -> bool:
+    return len(value) > _FEW_ITEMS and isinstance(value[0], Record)
 
 
 async def encode_in_turns(answer: Json) -> bytes:

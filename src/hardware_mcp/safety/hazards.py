@@ -66,8 +66,10 @@ def _mixed(scene: Scene, vessel: Key, added: set[str | None]) -> Iterator[Findin
 
 def _heated(scene: Scene, exposure: Exposure, thermostat: Thermostat, values: Values) -> Iterator[Finding]:
     device, vessels = exposure.device, scene.heated(exposure)
+    if not vessels:
+        return
     readings, target_c = scene.readings(device, values), scene.target_c(device, values)
-    if vessels and target_c is None and readings.get(thermostat.switch or "") is True:
+    if target_c is None and readings.get(thermostat.switch or "") is True:
         message = f"Nobody can tell to what temperature {device.name} would heat {vessels[0].barcode}."
         yield Finding("precondition_failed", message, "Set its temperature first, or switch it off.")
     # A block that has been switched off or turned down is still hot. What stands on it already is no hotter.
