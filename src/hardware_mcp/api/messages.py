@@ -136,7 +136,9 @@ async def encode_in_turns(answer: Json) -> bytes:
 def _is_long(value: object) -> bool:
     """Pages and texts are in the answer itself, or in the `result` of the local socket."""
     if isinstance(value, dict):
-        return any(_is_long(each) for key, each in value.items() if key == "result" or type(each) is not dict)
+        # Every answer comes this way, so its short texts and its numbers cost no call.
+        sized = (each for each in value.values() if type(each) in (str, list) and len(each) > _FEW_ITEMS)
+        return any(map(_is_long, sized)) or _is_long(value.get("result"))
     if isinstance(value, str):
         return len(value) > _FEW_CHARS
     return isinstance(value, list) and len(value) > _FEW_ITEMS

@@ -5,6 +5,7 @@ from typing import Self
 
 import anyio
 import mcp_types as types
+from mcp.server.runner import serve_loop
 from mcp.shared.message import ServerMessageMetadata, SessionMessage
 from pydantic import ValidationError
 
@@ -18,7 +19,16 @@ from hardware_mcp.transport.mcp.endpoint import Endpoint, Peer, local_peer
 async def serve_mcp(endpoint: Endpoint, caller: Caller, lines: LineConnection) -> None:
     stream = _Stream(lines)
     local_peer.set(Peer(caller, stream))
-    await endpoint.server.run(stream, stream, endpoint.server.create_initialization_options())
+    try:
+        first = await stream.peek()
+    except anyio.ClosedResourceError:
+        return
+    options = endpoint.server.create_initialization_options()
+    if isinstance(first, types.JSONRPCRequest) and first.method == "initialize":
+        # `Server.run` serves both kinds of client, but passes each message through one more task and queue.
+        await serve_loop(endpoint.server, stream, stream, lifespan_state={}, init_options=options)
+    else:
+        await endpoint.server.run(stream, stream, options)
 
 
 def unreadable(raw: bytes, refusal: Refused) -> Json:
@@ -38,8 +48,15 @@ class _Stream:
 
     def __init__(self, lines: LineConnection) -> None:
         self._lines = lines
+        self._peeked: list[SessionMessage] = []
+
+    async def peek(self) -> types.JSONRPCMessage:
+        self._peeked.append(await self.receive())
+        return self._peeked[0].message
 
     async def receive(self) -> SessionMessage:
+        if self._peeked:
+            return self._peeked.pop()
         while (line := await self._lines.read()) is not None:
             try:
                 message = decode(line)
