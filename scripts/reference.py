@@ -36,10 +36,11 @@ LAB_FILES = {
 }
 TYPE_WORDS = {"string": "text", "array": "list", "object": "mapping"}
 PYTHON_MODULES = ("hardware_mcp", "hardware_mcp.driver", "hardware_mcp.sim", "hardware_mcp.plugin")
-PLUGIN_BASICS = {
+PLUGIN_BASICS = (
     *("PlanStep", "Operation", "LabwareOperation", "PlanBuilder", "invalid", "quantity"),
-    *("AnalysisMethod", "Analysis", "FittedParameter", "AnalysedSample"),
-}
+    *("AnalysisMethod", "Measurement", "Analysis", "FittedParameter", "AnalysedSample"),
+    *("Celsius", "Label", "Labels", "Microlitres", "Milligrams", "Nanometres", "Rpm", "Seconds", "Wells"),
+)
 """Enough for a step and an analysis. An assay's author reads the rest in the code."""
 CONSTRUCTED = ("DeviceFault", "Link", "LinkError", "Refused", "RemoteSimulator")
 """The classes whose constructors users call."""
@@ -384,10 +385,11 @@ def python_page():
         if module.__name__ == "hardware_mcp":
             public = {"Lab": sdk.Lab, "Device": sdk.Device, "Lease": sdk.Lease} | public
         yield f"## {module.__name__}"
+        if module.__name__ == "hardware_mcp.plugin":
+            public = {name: public[name] for name in PLUGIN_BASICS}
+            yield "Its other names serve whole assays, and may still change from one release to the next."
         elsewhere = set() if module.__name__ == "hardware_mcp" else set(import_module("hardware_mcp").__all__)
         defined = {n: v for n, v in public.items() if n not in elsewhere and is_defined_here(v)}
-        if module.__name__ == "hardware_mcp.plugin":
-            defined = {name: value for name, value in defined.items() if name in PLUGIN_BASICS}
         yield (
             f"It also exports {code(*others)}." if (others := [n for n in public if n not in defined]) else ""
         )

@@ -10,7 +10,6 @@ import re
 import tempfile
 import typing
 from importlib.metadata import entry_points
-from importlib.util import find_spec
 from pathlib import Path
 
 from hardware_mcp import Lab
@@ -52,8 +51,20 @@ PYTHON = {
         "Simulator": _SIMULATOR,
         "World": "at draw pour move heat tips stock shut accident put to_json",
     },
+    "hardware_mcp.plugin": {
+        **dict.fromkeys(["invalid", "quantity", "Celsius", "Label", "Labels", "Wells"], ""),
+        **dict.fromkeys(["Microlitres", "Milligrams", "Nanometres", "Rpm", "Seconds"], ""),
+        **dict.fromkeys(["PlanStep", "Operation"], "compile"),
+        "LabwareOperation": "compile labware",
+        "PlanBuilder": "require_labware choose_device load invoke set hold wait_until mark_measured warn",
+        "AnalysisMethod": "analyze",
+        "Measurement": "plate well sample role quantity value unit wavelength_nm time_s device step flags",
+        "Analysis": "method model parameters samples flags",
+        "FittedParameter": "value uncertainty low high",
+        "AnalysedSample": "sample concentration unit cv_percent n flags",
+    },
 }
-"""The names that the docs show, each with the members that they show. All of `plugin.__all__` joins them."""
+"""The names that the docs show, each with the members that they show."""
 DEVICE = "get read set invoke wait describe history stop"
 LEASE = "agent devices device lost release"
 UNDOCUMENTED = {"python hardware_mcp.sim.LineSimulator.send: end?"}
@@ -214,12 +225,7 @@ def _nodes(node, document, path="", within=()):
 
 
 def _python():
-    modules = dict(PYTHON)
-    if find_spec("hardware_mcp.plugin"):
-        modules["hardware_mcp.plugin"] = dict.fromkeys(
-            importlib.import_module("hardware_mcp.plugin").__all__, ""
-        )
-    for module, names in modules.items():
+    for module, names in PYTHON.items():
         for name, members in names.items():
             if value := getattr(importlib.import_module(module), name, None):
                 yield from _members(f"{module}.{name}", value, members)

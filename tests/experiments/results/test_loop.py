@@ -172,7 +172,9 @@ async def test_conclusions_outlive_a_restart_with_their_circumstances(bench):
 
 async def campaign_from(bench, page, run_id, **keys):
     """The page's first plan, with a smaller budget."""
-    text = re.findall(r"```yaml\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)[0]
+    text = re.findall(
+        r"```yaml\n(experiment_id.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL
+    )[0]
     plan = YAML(typ="safe").load(text)
     plan["campaign"] = plan.get("campaign", {}) | {"max_runs": 2, "veto_s": 0} | keys
     await bench.stock()
