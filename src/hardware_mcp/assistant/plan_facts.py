@@ -9,6 +9,7 @@ from hardware_mcp.assistant.quantities import COUNT, quantities
 from hardware_mcp.plans.check import outline_of
 from hardware_mcp.plans.language import StepKeys
 from hardware_mcp.plans.outline import Outline
+from hardware_mcp.plans.plain_steps import Set
 from hardware_mcp.plans.report import Report
 
 _UNITS = {"c": "degC", "s": "s", "ul": "uL", "mg": "mg", "rpm": "rpm", "nm": "nm"}
@@ -90,6 +91,10 @@ def _effective(
         keys |= calibration.model_dump(exclude_defaults=True)
     if outline.rounds and number == outline.rounds.start:
         keys[outline.rounds.parameter] = outline.rounds.values
+    sweep, swept = outline.plan.heading.sweep, outline.plan.swept
+    if sweep and swept and number == swept.number:
+        values = sweep.values if isinstance(sweep.values, list) else [sweep.values.from_, sweep.values.to]
+        keys["value" if isinstance(step, Set) else sweep.parameter] = values
     if screen and number in (screen.prepared_at, screen.dosing and screen.dosing.number):
         for key in (each for each in _PER_VIAL if each in keys):
             usual = keys[key] or (screen.keys.replicates if key == "replicates" else None)

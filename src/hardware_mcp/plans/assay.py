@@ -26,7 +26,7 @@ class EndedStep:
     step: CompiledStep
     succeeded: bool
     ended_t: float = 0
-    """Seconds since the run was made."""
+    """Seconds since the run was made, as time passed for its device, which may be a fast simulator."""
     device: str | None = None
     """The one that did it, which may be an alternative."""
     result: Mapping[str, JsonValue] = field(default_factory=dict)

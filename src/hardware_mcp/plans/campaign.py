@@ -22,7 +22,7 @@ MAX_PROBED_STEPS = 100_000
 """Compiled, in all the plans that one check tries."""
 Probe = dict[str, float | str]
 _COLUMNS = {"run_id", "point", "status", "value", "expected", "uncertainty"}
-Objective = Annotated[str, StringConstraints(pattern=r"^(concentration|[A-Za-z]\w*\.\w+)$", max_length=200)]
+Objective = Annotated[str, StringConstraints(pattern=r"^[A-Za-z]\w*(\.\w+)?$", max_length=200)]
 
 
 class Bounds(Section):

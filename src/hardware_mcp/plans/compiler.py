@@ -14,7 +14,7 @@ from hardware_mcp.plans.builder import PlanBuilder
 from hardware_mcp.plans.compiled import CompiledPlan, SweptParameter
 from hardware_mcp.plans.emitter import StepEmitter
 from hardware_mcp.plans.language import WrittenStep
-from hardware_mcp.plans.registry import STEPS, plugin_code
+from hardware_mcp.plans.registry import STEPS, Overdue, overdue, plugin_code, within_time_limit
 from hardware_mcp.plans.report import AlreadyReported, StopCompiling
 from hardware_mcp.plans.step import Operation, PlanStep
 from hardware_mcp.plans.sweep import Rounds
@@ -32,6 +32,11 @@ def compile_plan(emitter: StepEmitter, earlier: CompiledPlan | None, done: Colle
         _compile_the_end(plan, leave_on)
     except StopCompiling:
         return
+    except Overdue:
+        emitter.refuse(overdue(STEPS.title(emitter.written.name)))
+        return
+    if not (report.steps or report.errors):
+        report.refuse(None, invalid("The plan's steps come to nothing.", "Add a step that does something."))
     _warn_of_unmeasured(plan)
     report.consumption = emitter.consumption.total()
     leases: dict[str, Literal["run", "step"]] = {
@@ -163,11 +168,16 @@ def _compile(plan: PlanBuilder, written: WrittenStep, follows: AbstractSet[int])
             emitter.warn_of_unsettled()
         try:
             with plugin_code(STEPS.title(written.name)):
-                step.compile(plan)
+                if STEPS.is_shipped(written.name):
+                    step.compile(plan)
+                else:
+                    within_time_limit(lambda: step.compile(plan))
         except AlreadyReported:
             # With no samples, it can still be said whether the lab has a device for it.
             if isinstance(step, Operation):
                 plan.choose_device()
+        if step.max_delay_s and not (emitter.references.has_result(written.number) or emitter.report.errors):
+            raise invalid(f"{written.name} has no main step for max_delay_s to judge.", "Put it on another.")
     return emitter.follows
 
 

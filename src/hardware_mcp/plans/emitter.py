@@ -23,6 +23,7 @@ from hardware_mcp.plans.compiled import (
 )
 from hardware_mcp.plans.consumption import Consumption
 from hardware_mcp.plans.forecast import Forecast, Verdict
+from hardware_mcp.plans.key_types import LONGEST_S
 from hardware_mcp.plans.language import StepKeys, WrittenStep
 from hardware_mcp.plans.outline import Outline
 from hardware_mcp.plans.references import References
@@ -178,6 +179,10 @@ class StepEmitter:
         **fields: Any,
     ) -> CompiledStep:
         """A wait or a hold. What stands in the device stays there meanwhile."""
+        for name in ("duration_s", "timeout_s", "stable_s"):
+            if not 0 <= fields.get(name, 0) <= LONGEST_S:
+                message = f"{name} of a {kind} comes to {fields[name]:g}, and must be 0 to {LONGEST_S}."
+                raise invalid(message, "Change the keys that it is worked out from.")
         scene = Scene(self.lab.policy, self.lab.inventory, Change(), device)
         return self._add(scene, main, (), kind=kind, summary=summary, **fields)
 

@@ -13,7 +13,7 @@ from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.schema import Scalar
 from hardware_mcp.model.values import convert
 
-_YEAR_S = 366 * 86_400
+LONGEST_S = 366 * 86_400
 
 
 def _convert(raw: object, kind: Literal["number", "integer", "boolean"], unit: str | None = None) -> Scalar:
@@ -61,8 +61,8 @@ AS_LIST = BeforeValidator(lambda value: value if isinstance(value, list) else [v
 NumberOrText = Annotated[float | str, WithJsonSchema({"type": ["number", "string"]})]
 Celsius = Annotated[float, quantity("degC", -273.15, 5000)]
 Kelvins = Annotated[float, quantity("delta_degC")]
-Seconds = Annotated[float, quantity("s", most=_YEAR_S, zero=True)]
-Deadline = Annotated[float, quantity("s", most=_YEAR_S)]
+Seconds = Annotated[float, quantity("s", most=LONGEST_S, zero=True)]
+Deadline = Annotated[float, quantity("s", most=LONGEST_S)]
 Microlitres = Annotated[float, quantity("uL")]
 Milligrams = Annotated[float, quantity("mg")]
 Rpm = Annotated[float, quantity("rpm")]

@@ -20,6 +20,9 @@ class References:
         self._steps.setdefault(plan_step, {})[sample.id if sample else None] = number
         self._all.setdefault(plan_step, []).append(number)
 
+    def has_result(self, plan_step: int) -> bool:
+        return plan_step in self._steps
+
     def find_all(self, reference: str | int) -> list[int]:
         """The compiled steps of that plan step, for every sample and round so far."""
         self.find(reference, None, last_will_do=True)

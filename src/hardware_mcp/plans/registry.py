@@ -1,8 +1,10 @@
 """The plan steps and analyses that installed packages register. Each is imported when it is first needed."""
 
+import ctypes
 import inspect
 import logging
 import re
+import threading
 from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -22,6 +24,8 @@ from hardware_mcp.plans.step import Operation, PlanStep
 
 T = TypeVar("T")
 _log = logging.getLogger(__name__)
+TIME_LIMIT_S = 60.0
+"""For one call of another package's `compile` or `analyze`."""
 _MEND = "If a package is the cause, an operator mends or uninstalls it, and restarts the daemon."
 
 
@@ -36,6 +40,26 @@ def plugin_code(what: str) -> Iterator[None]:
         _log.warning("%s failed", what, exc_info=True)
         cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
         raise Refused("unavailable", f"{what} failed. {cause}", hint=_MEND) from None
+
+
+class Overdue(BaseException):
+    """It is no Exception, so that a plugin's own `except Exception` lets it pass."""
+
+
+def within_time_limit(work: Callable[[], T]) -> T:
+    """Ends an endless loop with Overdue. Python cannot interrupt a call that blocks outside it."""
+    target = ctypes.c_ulong(threading.get_ident()), ctypes.py_object(Overdue)
+    timer = threading.Timer(TIME_LIMIT_S, ctypes.pythonapi.PyThreadState_SetAsyncExc, target)
+    timer.start()
+    try:
+        return work()
+    finally:
+        timer.cancel()
+        timer.join()
+
+
+def overdue(what: str) -> Refused:
+    return Refused("unavailable", f"{what} did not end within {TIME_LIMIT_S:g} s.", hint=_MEND)
 
 
 class Registry:
@@ -116,6 +140,9 @@ class Registry:
             raise TypeError(f"it must be a subclass of {' or '.join(each.__name__ for each in self._bases)}")
         if inspect.isabstract(found):
             raise TypeError(f"it lacks {', '.join(sorted(found.__abstractmethods__))}")  # type: ignore[attr-defined]
+        method = getattr(found, "compile", getattr(found, "analyze", None))
+        if inspect.iscoroutinefunction(method) or inspect.isgeneratorfunction(method):
+            raise TypeError(f"its {method.__name__} must be a plain method, with no async or yield")
         if issubclass(found, Operation) and not (isinstance(found.classes, tuple) and found.classes):
             raise TypeError("its classes must be a tuple of device classes")
         if issubclass(found, BaseModel):

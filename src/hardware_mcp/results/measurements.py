@@ -1,6 +1,7 @@
 """A snapshot of a run, its measurements, and the analyses that its `analyze` steps ask for."""
 
 import asyncio
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
@@ -9,33 +10,35 @@ from anyio import to_thread
 from hardware_mcp.analysis.method import AnalysisMethod
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.measurement import Analysis, Measurement
+from hardware_mcp.plans import registry
 from hardware_mcp.plans.assay import EndedStep, RunSnapshot
 from hardware_mcp.plans.compiled import AnalysisRequest, Place
-from hardware_mcp.plans.registry import ANALYSES, plugin_code
+from hardware_mcp.plans.registry import ANALYSES, Overdue, overdue, plugin_code, within_time_limit
 from hardware_mcp.runs.records import StepProgress
 from hardware_mcp.runs.state import RunState
 from hardware_mcp.runs.status import StepStatus
 
-METHOD_TIMEOUT_S = 60.0
+MAX_ANALYSIS_BYTES = 1_000_000
 
 
 def snapshot(state: RunState, latest: Mapping[int, StepProgress] | None = None) -> RunSnapshot:
     """A copy that a thread can work on while the run goes on. `latest` is what is about to be recorded."""
+    progress = {**state.progress, **(latest or {})}
+    times = {number: each.ended_t for number, each in progress.items() if each.ended_t is not None}
+    in_order = {number: progress[number] for number in sorted(times, key=times.__getitem__)}
     ended = [
         EndedStep(
             state.steps[number],
             succeeded=each.status is StepStatus.SUCCEEDED,
-            ended_t=each.ended_t,
+            ended_t=times[number] * each.speed,
             device=state.progress[number].device or state.steps[number].device,
             result=each.result or {},
             readings=each.readings or {},
             artifacts=each.artifacts or (),
             actual=each.actual,
         )
-        for number, each in {**state.progress, **(latest or {})}.items()
-        if each.ended_t is not None
+        for number, each in in_order.items()
     ]
-    ended.sort(key=lambda each: each.ended_t)
     flags: dict[str, list[tuple[str, int]]] = {}
     for flag in state.flags:
         for sample in flag.samples:
@@ -87,6 +90,10 @@ def _numbers(ended: EndedStep) -> Iterator[Measurement]:
         value = _number(reading.value)
         if name not in result and (value is not None or reading.unit):
             yield Measurement(quantity=name, value=value, unit=reading.unit)
+    # The run has read it apart from the step's own readings, as it does the temperature at a hold's end.
+    own = step.key if step.key and step.key.device in (None, step.device) else None
+    if own and not own.measured_by.startswith("result.") and own.measured_by not in ended.readings:
+        yield Measurement(quantity=own.measured_by, value=ended.actual, unit=own.unit)
 
 
 def _number(raw: object) -> float | None:
@@ -104,11 +111,11 @@ async def analyses(run: RunSnapshot, measured: Sequence[Measurement], has_ended:
             numbers = set(request.of)
             work = partial(_analyze, request, [each for each in measured if each.step in numbers])
             try:
-                # A thread of its own, so that a method that never returns holds up nothing else.
-                async with asyncio.timeout(METHOD_TIMEOUT_S):
+                # A thread of its own, so that a method that blocks for good holds up nothing else.
+                async with asyncio.timeout(registry.TIME_LIMIT_S):
                     analysis = await to_thread.run_sync(work, abandon_on_cancel=True)
             except TimeoutError:
-                analysis = Analysis(error=f"It did not end within {METHOD_TIMEOUT_S:g} s.")
+                analysis = Analysis(error=overdue("It").message)
             except Refused as refusal:
                 analysis = Analysis(error=refusal.message)
             model = request.options.get("model")
@@ -123,8 +130,19 @@ def _analyze(request: AnalysisRequest, measured: Sequence[Measurement]) -> Analy
     method = ANALYSES.require(request.method, AnalysisMethod)
     with plugin_code(ANALYSES.title(request.method)):
         copies = [each.model_copy(deep=True) for each in measured]
-        analysis = method.model_validate(request.options, strict=False).analyze(copies)
+        try:
+            analysis = within_time_limit(
+                lambda: method.model_validate(request.options, strict=False).analyze(copies)
+            )
+        except Overdue:
+            raise overdue("It") from None
         if not isinstance(analysis, Analysis):
             raise TypeError("it gave no Analysis")
-        # Through JSON, so that what cannot be sent, such as NaN for a value, fails here.
-        return Analysis.model_validate_json(analysis.model_dump_json())
+        for name, parameter in analysis.parameters.items():
+            if not math.isfinite(parameter.value):
+                raise ValueError(f"its parameter {name} is {parameter.value}")
+        # Through JSON, so that what cannot be sent fails here.
+        text = analysis.model_dump_json().encode()
+        if len(text) > MAX_ANALYSIS_BYTES:
+            raise ValueError(f"it gave more than {MAX_ANALYSIS_BYTES} bytes")
+        return Analysis.model_validate_json(text)

@@ -232,7 +232,8 @@ def _benches(locations: Mapping[str, DeviceLocation] | None) -> dict[str, str]:
 
 
 def _approved_in(plan: CompiledPlan) -> list[object]:
-    """What an operator's approval is about. Waits and allowances follow the readings at the start."""
+    """What an operator's approval is about. Deadlines and allowances follow the readings at the start."""
     fixed = {"kind", "approvals", *ApprovedStep.model_fields} - {"number", "summary"}
     commands = [step.model_dump(include=fixed) for step in plan.steps if action_steps.sends(step)]
-    return [plan.policy_hash, plan.leases, plan.leave_on, plan.samples, commands]
+    pauses = [(step.until, step.is_timed and step.duration_s) for step in plan.steps]
+    return [plan.policy_hash, plan.leases, plan.leave_on, plan.samples, commands, pauses]

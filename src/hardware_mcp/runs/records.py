@@ -145,6 +145,8 @@ class StepProgress(Record):
     began_t: float | None = None
     """On the run's own clock, as is `ended_t`."""
     ended_t: float | None = None
+    speed: float = 1
+    """How fast its device's time passed, which a simulation may speed up."""
     result: Json | None = None
     readings: dict[str, Reading] | None = None
     artifacts: list[Artifact] | None = None

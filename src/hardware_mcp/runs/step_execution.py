@@ -56,6 +56,7 @@ async def record_outcome(
     outcome.began_t = outcome.began_t or progress.began_t or run.t_at(outcome.commanded_at)
     outcome.ended_t = run.t if watched else run.t_at(outcome.finished_at)
     if outcome.status is not StepStatus.REFUSED:
+        outcome.speed = run.speed(run.state.device_of(step.number) or None)
         _flag_lateness(run, step, outcome.began_t)
     # An operator may have settled it while the run was away. It pauses all the same.
     by_hand = result.get("outcome") and "settled_by" in result

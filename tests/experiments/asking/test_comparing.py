@@ -38,6 +38,14 @@ def changed(steps=None, **heading):
     return written
 
 
+@pytest.mark.parametrize(
+    "step", [{"step": "shake", "duration_s": 5}, {"step": "set", "device": "heater", "name": "speed_rpm"}]
+)
+def test_every_value_of_a_sweep_is_compared(step):
+    written = plan(step, sweep={"parameter": "speed_rpm", "values": [200, 900]})
+    assert any("900 rpm" in each for each in compared("Shake at 200 rpm for 5 s", written).differences)
+
+
 @pytest.mark.parametrize("words", [ENGLISH, CHINESE])
 def test_a_faithful_plan_has_nothing_to_show(words):
     assert vars(compared(words, SCREEN)) == {"differences": [], "assumptions": [], "questions": []}

@@ -58,6 +58,11 @@ async def test_a_condition_also_has_the_temperature_that_a_step_sets(check):
     assert sent(report, "speed_rpm") == [(200, {"temperature_c": 30, "speed_rpm": 200})]
 
 
+async def test_a_sweep_that_fills_the_same_vials_again_says_so(check):
+    report = await check(FILL, sweep=sweep("volume_ul", [100, 200]))
+    assert (1, "sweep_adds_up") in found(report, "warnings")
+
+
 @pytest.mark.parametrize(
     ("steps", "keys", "step", "words"),
     [

@@ -44,7 +44,7 @@ def bench_at(root):
 
 def load_plate(bench):
     with bench.connect(token=bench.token) as operator:
-        operator.call("inventory_add", barcode="PLATE-1", kind="plate_96", slot="hotel/1", wells=DYED)
+        operator.call("inventory_add", barcode="ASSAY-1", kind="plate_96", slot="hotel/1", wells=DYED)
 
 
 async def use_both(daemon):
@@ -64,12 +64,16 @@ async def use_both(daemon):
             operator.call("approve", id="k")
         assert (await call("wait", run_id="k", wait_s=50))["status"] == "succeeded"
         results = await call("results", run_id="k")
+    with daemon.connect() as lab:
+        everything = lab.call("results", run_id="k")["measurements"]
     first, rates = results["measurements"][0], results["analyses"]["rates"]
-    assert (first["plate"], first["well"], first["quantity"]) == ("PLATE-1", "A1", "absorbance")
+    assert (first["plate"], first["well"], first["quantity"]) == ("ASSAY-1", "A1", "absorbance")
     assert (rates["method"], rates["flags"], rates["error"]) == ("initial_rate", [], None)
     fitted = {name: each["value"] for name, each in rates["parameters"].items()}
     assert fitted["A1.start"] == pytest.approx(first["value"], abs=0.02)
     assert fitted["A1.start"] > fitted["A2.start"] + 0.2
+    times_s = [each["time_s"] for each in everything if each["well"] == "A1"]
+    assert times_s[1] - times_s[0] >= 30, "the simulator's seconds, as in the plan"
     assert fitted["A1.rate_per_s"] == pytest.approx(0, abs=0.05)
 
 
@@ -78,6 +82,9 @@ async def test_through_mcp_and_the_run_still_opens_once_the_package_is_gone(inst
     with bench_at(tmp_path) as daemon:
         load_plate(daemon)
         await use_both(daemon)
+        command = [*HWMCP, "results", "k", "--lab", str(daemon.root)]
+        shown = subprocess.run(command, capture_output=True, check=True, encoding="utf-8").stdout
+        assert ("absorbance" in shown, "A1.rate_per_s" in shown) == (True, True)
         daemon.stop()
         monkeypatch.undo()
         with daemon.connect() as lab:

@@ -1,9 +1,11 @@
 """Plugins that are well made, broken or clashing, as installed packages in this process."""
 
+import contextlib
 import subprocess
 import sys
 import threading
-from typing import Literal
+import time
+from typing import ClassVar, Literal
 
 import pytest
 from jsonschema import Draft202012Validator
@@ -12,13 +14,13 @@ from hardware_mcp import plugin
 from hardware_mcp.plans.registry import ANALYSES, STEPS
 from hardware_mcp.plans.schema import plan_schema
 from tests.support.planning import found, plan, planning_bench, setting
-from tests.support.runs import begin, outcome
+from tests.support.runs import begin, outcome, shown
 
 pytestmark = pytest.mark.anyio
 
 PAUSE = {"step": "wait", "duration_s": 0}
 READ = {"step": "wait", "id": "read", "device": "heater"}
-RELEASE = threading.Event()
+RELEASE, LOOP_ENDED = threading.Event(), threading.Event()
 
 
 class Calibration(plugin.Section):
@@ -45,19 +47,51 @@ class Unfinished(plugin.PlanStep):
     pass
 
 
+class Rests(plugin.PlanStep):
+    extra_s: ClassVar[float] = 0
+    length: str | None = None
+
+    def compile(self, plan):
+        if self.length:
+            plan.hold("Rest", float(self.length) + self.extra_s, main=False)
+
+
+class Loops(plugin.PlanStep):
+    def compile(self, plan):
+        loop()
+
+
+class Yields(plugin.PlanStep):
+    def compile(self, plan):
+        yield plan.hold("Rest", 1)
+
+
+def loop():
+    try:
+        while True:
+            with contextlib.suppress(Exception):
+                time.monotonic()
+    finally:
+        LOOP_ENDED.set()
+
+
 class Repeats(plugin.PlanKeys):
     repeats: int = 1
 
 
 class Mean(plugin.AnalysisMethod):
     quantity: str
-    model: Literal["plain", "divides", "nan", "hangs"] = "plain"
+    model: Literal["plain", "divides", "nan", "hangs", "loops", "huge"] = "plain"
 
     def analyze(self, measurements):
         own = [each for each in measurements if each.quantity == self.quantity]
         assert all(each.value == each.condition["speed_rpm"] and each.unit == "rpm" for each in own)
         if self.model == "hangs":
             RELEASE.wait(60)
+        if self.model == "loops":
+            loop()
+        if self.model == "huge":
+            return plugin.Analysis(flags=["x" * 1000] * 1000)
         mean = sum(each.value for each in own) / (0 if self.model == "divides" else len(own))
         value = float("nan") if self.model == "nan" else mean
         return plugin.Analysis(parameters={"mean": plugin.FittedParameter(value=value)})
@@ -74,6 +108,10 @@ class Stir(plugin.Operation):
 class Torque(plugin.Assay):
     def measures(self, step):
         return True
+
+    def check_campaign(self, objective, steps):
+        if objective != "torque":
+            super().check_campaign(objective, steps)
 
     def findings(self, runs, locate):
         speeds = [each.step.args["value"] for run in runs for each in run.ended]
@@ -108,6 +146,9 @@ shake = ours:Raises
 twice = ours:Warm
 repeats = ours:Repeats
 stir = ours:Stir
+rests = ours:Rests
+loops = ours:Loops
+yields = ours:Yields
 tree = ours:Tree
 unsweepable = ours:Unsweepable
 [hardware_mcp.analyses]
@@ -160,6 +201,7 @@ async def test_a_plugins_step_meets_the_same_limits_and_approvals(bench):
         ("no_class", "it must be a subclass of PlanStep"),
         ("missing", "No module named 'not_installed'"),
         ("tree", "it cannot have itself among its keys"),
+        ("yields", "its compile must be a plain method"),
         ("twice", "The packages acme and other both have the step twice."),
     ],
 )
@@ -168,6 +210,48 @@ async def test_a_broken_plugin_is_an_error_of_its_step_alone(bench, name, words)
     assert (found(report), report["step_count"]) == ([(2, "unavailable")], 2)
     assert words in report["errors"][0]["message"]
     assert (await bench.agent("check_plan", plan=plan(PAUSE)))["valid"]
+
+
+async def test_an_endless_step_is_ended_and_the_next_check_works(bench, monkeypatch):
+    monkeypatch.setattr("hardware_mcp.plans.registry.TIME_LIMIT_S", 0.05)
+    report = await bench.agent("check_plan", plan=plan(PAUSE, {"step": "loops"}))
+    assert found(report) == [(2, "unavailable")]
+    assert "The step loops of the package acme did not end" in report["errors"][0]["message"]
+    assert (await bench.agent("check_plan", plan=plan(PAUSE)))["valid"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "step"),
+    [
+        *(({"length": each}, 1) for each in ("nan", "inf", "-5", "1e9")),
+        ({}, None),
+        ({"length": "1", "max_delay_s": 5}, 1),
+    ],
+)
+async def test_a_step_that_no_run_could_keep_to_fails_its_check(bench, keys, step):
+    report = await bench.agent("check_plan", plan=plan({"step": "rests", **keys}))
+    assert found(report) == [(step, "invalid_argument")]
+
+
+async def test_a_hold_that_an_upgrade_has_changed_needs_a_new_approval(bench, monkeypatch):
+    await bench.agent("start_run", run_id="upgraded", plan=plan({"step": "rests", "length": "0"}))
+    monkeypatch.setattr(Rests, "extra_s", 0.001)
+    await bench.operator("approve", id="upgraded")
+    await shown(bench, lambda run: run["status"] in ("awaiting_approval", "succeeded"), "upgraded")
+    assert (await bench.agent("run_show", run_id="upgraded"))["status"] == "awaiting_approval"
+    await bench.operator("approve", id="upgraded")
+    assert (await outcome(bench, "upgraded"))["status"] == "succeeded"
+
+
+async def test_a_campaigns_objective_is_for_its_assay_to_judge(bench):
+    async def is_valid(step, objective):
+        campaign = {"maximize": objective, "factors": {"n": [200, 300]}, "max_runs": 2}
+        written = plan({"speed_rpm": "${n}", **step}, campaign=campaign)
+        return (await bench.agent("check_plan", plan=written))["valid"]
+
+    assert await is_valid({"step": "stir"}, "torque")
+    assert not await is_valid({"step": "stir"}, "concentration")
+    assert not await is_valid({"step": "shake", "duration_s": 1}, "torque")
 
 
 async def test_a_step_that_fails_on_a_sweep_is_an_error_of_the_plan(bench):
@@ -241,17 +325,21 @@ async def test_methods_get_a_sweeps_measurements_and_one_that_fails_loses_nothin
         }
         return await bench.agent("results", run_id=run_id)
 
-    results = await run("r", "divides", "nan", "plain")
+    results = await run("r", "divides", "nan", "plain", "huge")
     found = results["analyses"]
     assert (found["plain"]["model"], found["plain"]["parameters"]["mean"]["value"]) == ("plain", 300)
     assert "The analysis mean of the package acme failed. ZeroDivisionError" in found["divides"]["error"]
-    assert (bool(found["nan"]["error"]), found["nan"]["parameters"]) == (True, {})
+    assert ("its parameter mean is nan" in found["nan"]["error"], found["nan"]["parameters"]) == (True, {})
+    assert ("more than 1000000 bytes" in found["huge"]["error"], found["huge"]["flags"]) == (True, [])
     assert {each["condition"]["speed_rpm"] for each in results["measurements"]} == {100, 200, 600}
     assert "Analysis plain" in (await bench.agent("results_export", run_id="r", format="html"))["text"]
     assert (await bench.agent("results_export", run_id="r", format="csv"))["text"][1:].startswith(
         '"speed_rpm"'
     )
-    monkeypatch.setattr("hardware_mcp.results.measurements.METHOD_TIMEOUT_S", 0.05)
+    monkeypatch.setattr("hardware_mcp.plans.registry.TIME_LIMIT_S", 0.05)
+    LOOP_ENDED.clear()
+    assert "did not end" in (await run("endless", "loops"))["analyses"]["loops"]["error"]
+    assert LOOP_ENDED.wait(30)
     try:
         assert "did not end" in (await run("slow", "hangs"))["analyses"]["hangs"]["error"]
     finally:

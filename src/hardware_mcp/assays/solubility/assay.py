@@ -47,6 +47,9 @@ class Solubility(Assay):
         return correction(run, step, replay(injections(run), locate))
 
     def check_campaign(self, objective: str | None, steps: Sequence[CompiledStep]) -> None:
+        if objective not in (None, "concentration"):
+            hint = "Give concentration, or <id>.<key> of a step's result."
+            raise invalid(f"The campaign's plan measures no {objective}.", hint)
         if not any(map(reference_of, steps)):
             hint = "Give its inject step a calibration."
             raise invalid("The campaign's plan measures no concentration.", hint)

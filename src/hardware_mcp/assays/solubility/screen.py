@@ -98,6 +98,9 @@ class Screen(Design):
             if name == "replicates" or any(getattr(each, name, None) for each in self._listed):
                 message = f"sweep: {name} is settled for each sample, so it cannot be swept."
                 report.error(step.number, "invalid_argument", message, "List a sample for each value.")
+            elif name in ("volume_ul", "mass_mg"):
+                message = f"Each round adds its {name} to what the same vials hold from the rounds before."
+                report.warn(step.number, "sweep_adds_up", message, "Or list a sample for each value.")
 
     @cached_property
     def samples(self) -> dict[str, PlannedVial]:

@@ -23,6 +23,11 @@ _COLUMNS = {
     "calibration": "Calibration",
     "flags": "Flags",
 }
+_MEASUREMENT_COLUMNS = {
+    key: key.capitalize()
+    for key in ("step", "condition", "plate", "well", "quantity", "value", "unit", "flags")
+}
+_SAMPLE_COLUMNS = {key: key.capitalize() for key in ("sample", "concentration", "unit", "flags")}
 
 
 @command(
@@ -93,6 +98,13 @@ def _show(data: RunResults, written: list[str]) -> None:
     display.say(display.one_line(heading + " (simulated)" * data["simulated"]), style="bold")
     of_campaign = {"run_id": "Run"} if data["runs"] else {}
     _table("Measurements", of_campaign | _COLUMNS, data["rows"])
+    if not data["rows"]:
+        _table("Measurements", _MEASUREMENT_COLUMNS, data.get("measurements", []))
+    for name, analysis in data.get("analyses", {}).items():
+        fitted = [{"name": key, **each} for key, each in analysis["parameters"].items()]
+        _table(f"Analysis {name}", {"name": "Parameter", "value": "Value", "uncertainty": "±"}, fitted)
+        _table(f"Samples of {name}", _SAMPLE_COLUMNS, analysis["samples"])
+        _lines(f"Notes on {name}", [*filter(None, [analysis["error"]]), *analysis["flags"]])
     lines = {
         "id": "Calibration",
         "steps": "From steps",
