@@ -1,6 +1,6 @@
 """Two agents cross transfers on one arm: `python -m benchmarks.crossing [TRANSFERS]`, from the repository.
 
-It fails on a deadlock, a collision, a lost plate, or books that differ from the simulated world.
+It fails on a deadlock, a collision, a lost plate, or an inventory that differs from the simulated world.
 """
 
 import asyncio

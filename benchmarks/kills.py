@@ -66,7 +66,7 @@ class Stream:
             killer.join()
         with reading(self.root) as journal:
             record = journal.record(str(self.dose))
-        status, sent = record["status"] if record else "no record", self.dose in self.doser.doses
+        status, sent = record.status if record else "no record", self.dose in self.doser.doses
         self.cut[f"{status}, {'sent' if sent else 'not sent'}"] += 1
         self.faults["unrecorded"] += sent and status in ("no record", "refused")
 
@@ -85,11 +85,11 @@ class Stream:
     def compare_with_journal(self):
         with reading(self.root) as journal:
             dispatched = {int(event.action_id) for event in journal.events(kinds=["action_dispatched"])}
-            done = {int(record["action_id"]) for _, record in journal.actions(status="succeeded")}
+            done = {int(record.action_id) for _, record in journal.actions(status="succeeded")}
         self.faults["doubled"] += sum(count > 1 for count in self.doser.doses.values())
         self.faults["unrecorded"] += len(self.doser.doses.keys() - dispatched)
         self.faults["falsely_done"] += len(done - self.doser.doses.keys())
-        self.faults["broken_chain"] = len(audit.verify(self.root)["errors"])
+        self.faults["broken_chain"] = len(audit.verify(self.root).errors)
 
 
 def main():

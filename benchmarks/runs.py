@@ -64,10 +64,10 @@ class Dosers:
             "missing_or_out_of_order": sum(
                 list(doser.doses) != self.planned[name] for name, doser in self.each.items()
             ),
-            "broken_chain": len(audit.verify(self.root)["errors"]),
+            "broken_chain": len(audit.verify(self.root).errors),
         }
 
-    def see_through(self, agent, operator, run_id, source, seen):
+    def run_to_end(self, agent, operator, run_id, source, seen):
         """As an agent and an operator would, from wherever the run stands. Only an unknown may pause it."""
         run = agent("start_run", run_id=run_id, plan=source)
         while run["status"] != "succeeded":
@@ -101,15 +101,15 @@ def callers(lab):
 def kills(lab, options):
     chance, unknown, number = random.Random(options.seed), {}, 0
     with running(lab.root), callers(lab) as both:
-        lab.see_through(*both, "warm-up", lab.new_plan(), unknown)
+        lab.run_to_end(*both, "warm-up", lab.new_plan(), unknown)
         began = time.monotonic()
-        lab.see_through(*both, "timed", lab.new_plan(), unknown)
+        lab.run_to_end(*both, "timed", lab.new_plan(), unknown)
         window_s = time.monotonic() - began
     source = lab.new_plan()
     for done in range(options.kills + 1):
         with running(lab.root) as daemon, callers(lab) as (agent, operator):
             if done == options.kills:
-                lab.see_through(agent, operator, f"run-{number}", source, unknown)
+                lab.run_to_end(agent, operator, f"run-{number}", source, unknown)
                 break
             # One kill in five falls into the recovery. The others wait until the run moves again.
             plot = (lab, daemon, chance.random() > 0.2, chance.uniform(0, window_s))
@@ -117,7 +117,7 @@ def kills(lab, options):
             killer.start()
             with contextlib.suppress(OSError):
                 while True:
-                    lab.see_through(agent, operator, f"run-{number}", source, unknown)
+                    lab.run_to_end(agent, operator, f"run-{number}", source, unknown)
                     source, number = lab.new_plan(), number + 1
             killer.join()
         if done % 25 == 0:
@@ -154,7 +154,7 @@ def upgrade(lab, options):
         shutil.copytree(Path(hardware_mcp.__file__).parent, lab.root.parent / "next" / "hardware_mcp")
     )
     edit(
-        copy / "experiments" / "runs" / "store.py",
+        copy / "runs" / "run_log.py",
         "    def advance() ->",
         "    changed = 1\n\n    def advance() ->",
     )
@@ -233,13 +233,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     if "forkserver" in multiprocessing.get_all_start_methods():
-        heavy = (
-            "server.daemon",
-            "server.wiring",
-            "server.listeners",
-            "bridges.line",
-            "experiments.runs.store",
-        )
+        heavy = ("daemon.process", "daemon.wiring", "transport.listeners", "bridges.line", "runs.run_log")
         multiprocessing.set_forkserver_preload([f"hardware_mcp.{name}" for name in heavy])
     failed = False
     for name in options.parts:

@@ -142,8 +142,8 @@ def disagreements(root, device):
     dosed = collections.Counter(RemoteSimulator(root, device).state["doses"])
     with reading(root) as reader:
         records = [record for _, record in reader.actions(device=device, action="dispense")]
-    done = {each["args"]["volume_ul"] for each in records if each["status"] == "succeeded"}
-    sent = {each["args"]["volume_ul"] for each in records if each["status"] != "refused"}
+    done = {each.args["volume_ul"] for each in records if each.status == "succeeded"}
+    sent = {each.args["volume_ul"] for each in records if each.status != "refused"}
     twice = {volume for volume, count in dosed.items() if count > 1}
     print(f"{device}: {dosed.total()} doses, {len(done)} succeeded in the journal")
     return len(twice) + len(done - dosed.keys()) + len(dosed.keys() - sent)
@@ -175,13 +175,13 @@ def main():
         wrong = sum(disagreements(daemon.root, device) for device in DEVICES)
         report = audit.verify(daemon.root)
     print(f"{seconds * SPEED / 3600:.0f} simulated hours: {dict(day.seen)}")
-    print(f"{wrong} disagreements; the journal's {report['rows']} rows are valid: {report['valid']}")
+    print(f"{wrong} disagreements; the journal's {report.rows} rows are valid: {report.valid}")
     grown, quarter = False, len(gauged) // 4
     for (name, limit), values in zip(GROWTH.items(), zip(*gauged, strict=True), strict=True):
         early, late = statistics.median(values[quarter : 2 * quarter]), statistics.median(values[-quarter:])
         print(f"{name}: {early:.1f}, then {late:.1f} (limit {limit:g} times)")
         grown |= late > limit * early
-    return int(bool(wrong) or grown or not report["valid"])
+    return int(bool(wrong) or grown or not report.valid)
 
 
 if __name__ == "__main__":
