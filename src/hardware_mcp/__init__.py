@@ -1,7 +1,8 @@
 """The layer between AI agents and laboratory hardware."""
 
 # Every command imports this package, so it imports nothing until a name is used; not even `typing`.
-TYPE_CHECKING = False
+# Without the annotation, Jedi (the completion of Jupyter and Spyder) takes the imports below for dead code.
+TYPE_CHECKING: bool = False
 if TYPE_CHECKING:
     from hardware_mcp.client.asynchronous import AsyncLab
     from hardware_mcp.client.lab import Lab, stop
