@@ -147,12 +147,12 @@ def post(lab, bench, operation, params):
 
 async def by_hand(lab, name, value, valid_s=30.0, meanwhile=None):
     """One step, as a gateway sends it, that claims an approval. Its record, or None if it was turned away."""
-    ticket = (await post(lab, "east", "run_news", {"run_id": "h", "cursor": 0}))["ticket"]
+    fencing = (await post(lab, "east", "run_news", {"run_id": "h", "cursor": 0}))["ticket"]
     dry = await lab.call("set", device=EAST, name=name, value=value, action_id="dry", dry_run=True)
     if meanwhile:
         await meanwhile()
     sent = {"run_id": "h", "action_id": "h/1", "number": 1, "device": EAST, "name": name, "is_set": True}
-    sent |= {"args": {"value": value}, "reason": None, "permit": ticket | {"valid_s": valid_s}, "wait_s": 30}
+    sent |= {"args": {"value": value}, "reason": None, "permit": fencing | {"valid_s": valid_s}, "wait_s": 30}
     approval = {"approved": dry["result"].get("needs_approval", []), "policy_hash": dry["policy_hash"]}
     return (await post(lab, "east", "run_step", sent | approval | {"approved_by": "operator"}))["record"]
 
@@ -253,10 +253,10 @@ async def test_a_run_outlives_a_restart_of_its_gateway_and_takes_new_steps(lab):
 
 async def test_an_id_that_a_bench_has_used_is_not_taken_for_work_done(lab):
     west = lab.hosts["west"]
-    ticket = (await post(lab, "west", "run_news", {"run_id": "r", "cursor": 0}))["ticket"]
+    fencing = (await post(lab, "west", "run_news", {"run_id": "r", "cursor": 0}))["ticket"]
     sent = {"run_id": "r", "action_id": "r/1", "number": 1, "device": WEST, "name": "prime", "is_set": False}
     sent |= dict.fromkeys(("reason", "approved_by", "policy_hash")) | {"args": {}, "approved": []}
-    await post(lab, "west", "run_step", sent | {"permit": ticket | {"valid_s": 60}, "wait_s": 30})
+    await post(lab, "west", "run_step", sent | {"permit": fencing | {"valid_s": 60}, "wait_s": 30})
     assert code(await west.call("wait", action_id="r/1")) == "succeeded"
     refused = await lab.call("start_run", run_id="r", plan=plan(dose(1, device=WEST)))
     assert code(refused) == ("refused", "action_id_conflict")

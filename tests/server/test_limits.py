@@ -1,4 +1,4 @@
-"""The stated limits, at the limit and just past it, through each way in."""
+"""The stated limits, at the limit and just past it, through each interface."""
 
 import asyncio
 import contextlib

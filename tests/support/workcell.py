@@ -1,4 +1,4 @@
-"""The demo's workcell on its simulators, and the comparison of the books with the world."""
+"""The demo's workcell on its simulators, and the comparison of the inventory with the world."""
 
 import asyncio
 import itertools
@@ -70,13 +70,15 @@ class Workcell(Bench):
         return {each["name"] for each in (await self.agent("inventory"))["uncertain"]}
 
     async def disagreements(self):
-        """What the books are sure of, and the world has otherwise."""
-        books, doubts, world = await self.agent("inventory"), await self.uncertain(), self.world
-        pairs = {"labware": (sorted(row["barcode"] for row in books["labware"]), sorted(world["labware"]))}
-        for row in books["labware"]:
+        """What the inventory is sure of, and the world has otherwise."""
+        inventory, uncertain, world = await self.agent("inventory"), await self.uncertain(), self.world
+        pairs = {
+            "labware": (sorted(row["barcode"] for row in inventory["labware"]), sorted(world["labware"]))
+        }
+        for row in inventory["labware"]:
             barcode = row["barcode"]
             true = world["labware"][barcode]
-            for key in row.keys() & true.keys() if barcode not in doubts else ():
+            for key in row.keys() & true.keys() if barcode not in uncertain else ():
                 pairs[f"{barcode} {key}"] = row[key], true[key]
             wells = {each["well"]: each for each in (await self.agent("inventory", labware=barcode))["wells"]}
             for well in wells.keys() | true["wells"].keys():
@@ -85,13 +87,15 @@ class Workcell(Bench):
                 liquids = true["wells"].get(well, {}).get("liquids_ul", {})
                 pairs[f"{barcode}:{well}"] = booked, {name: round(ul, 3) for name, ul in liquids.items()}
         occupied = {each["slot"] for each in world["labware"].values()}
-        pairs["free slots"] = [], sorted(occupied.intersection(books["free_slots"]))
+        pairs["free slots"] = [], sorted(occupied.intersection(inventory["free_slots"]))
         pairs[f"{workcell.PIPETTOR}/tip"] = (
-            [tip["volume_ul"] for tip in books["tips"]],
+            [tip["volume_ul"] for tip in inventory["tips"]],
             [tip["volume_ul"] for tip in world["tips"].values()],
         )
-        pairs |= {each["name"]: (each["count"], world["stock"].get(each["name"])) for each in books["stock"]}
-        return {name: pair for name, pair in pairs.items() if pair[0] != pair[1] and name not in doubts}
+        pairs |= {
+            each["name"]: (each["count"], world["stock"].get(each["name"])) for each in inventory["stock"]
+        }
+        return {name: pair for name, pair in pairs.items() if pair[0] != pair[1] and name not in uncertain}
 
 
 @asynccontextmanager

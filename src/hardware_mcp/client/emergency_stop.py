@@ -132,7 +132,7 @@ def _greet(connections: contextlib.ExitStack, daemon: Record | None, caller: Gre
     return lines
 
 
-def _follow(sent: Answer, daemon: Record | None, on_doubt: Callable[[], object]) -> Record:
+def _follow(sent: Answer, daemon: Record | None, on_silence: Callable[[], object]) -> Record:
     """Making devices safe takes a while, so the daemon is waited for as long as it shows signs of life."""
     deadline = time.monotonic() + _DAEMON_S
     while (answer := sent(_QUICK_S if daemon else _SILENCE_S)) is None:
@@ -144,7 +144,7 @@ def _follow(sent: Answer, daemon: Record | None, on_doubt: Callable[[], object])
             lines = _greet(probe, daemon, {"protocol": "api"})
             if lines.read_within(_QUICK_S) is None:
                 with contextlib.suppress(OSError):
-                    on_doubt()
+                    on_silence()
                 if lines.read_within(_SILENCE_S - _QUICK_S) is None:
                     raise TimeoutError
     return answer

@@ -19,7 +19,7 @@ _ORIGINS: dict[str, Origin] = {
 
 
 class LabError(Exception):
-    """An error in the contract's form. In the SDK, `record` is the whole answer that carried it."""
+    """Has a `code`, `origin`, `message` and `hint`. In the SDK, `record` is the whole answer."""
 
     def __init__(self, code: str, message: str, *, hint: str, origin: Origin | None = None) -> None:
         super().__init__(message)

@@ -94,7 +94,7 @@ def require_image_source(
 
 
 def may_stop(caller: Caller, device: DevicePolicy) -> bool:
-    """Whoever may ever operate a device may stop it, whatever the way in or the hour."""
+    """Whoever may ever operate a device may stop it, whatever the interface or the hour."""
     return caller.is_at_least("agent") and any(_covers(grant, device) for grant in caller.grants)
 
 

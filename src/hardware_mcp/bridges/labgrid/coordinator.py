@@ -104,7 +104,7 @@ class Coordinator:
             self.reserved_by[made.reservation.token] = identity
             return str(made.reservation.token)
 
-        async def keep() -> None:
+        async def renew() -> None:
             with contextlib.suppress(Refused, LinkError):
                 token = await asyncio.shield(created)
                 while True:
@@ -116,13 +116,13 @@ class Coordinator:
                 await self.change("CancelReservation", token=await created)
                 del self.reserved_by[created.result()]
 
-        created, keeping = asyncio.create_task(create()), asyncio.create_task(keep())
+        created, renewal = asyncio.create_task(create()), asyncio.create_task(renew())
         try:
             with contextlib.suppress(LinkError):  # Its places go offline, and that is what the caller hears.
                 await asyncio.shield(created)
             yield
         finally:
-            keeping.cancel()
+            renewal.cancel()
             await asyncio.shield(cancel())
 
     async def reservations(self, tags: Mapping[str, str] | None = None) -> str:

@@ -22,7 +22,7 @@ from hardware_mcp.transport.mcp.endpoint import Endpoint
 MAX_SESSIONS = 1000
 MAX_HEAD_BYTES = 256 * 1024
 """A gateway sends its caller's grants as a header, for which uvicorn's 16 KiB are too few."""
-MAX_ASKED_AHEAD_BYTES = 512 * 1024
+MAX_PIPELINED_BYTES = 512 * 1024
 SILENCE_S = 30.0
 
 
@@ -71,7 +71,7 @@ class _Protocol(H11Protocol):
     def data_received(self, data: bytes) -> None:
         """Watching for a caller to leave keeps uvicorn reading, so asking far ahead would fill memory."""
         super().data_received(data)
-        if len(self.conn.trailing_data[0]) > MAX_ASKED_AHEAD_BYTES:
+        if len(self.conn.trailing_data[0]) > MAX_PIPELINED_BYTES:
             self.transport.abort()
         elif self.conn.their_state is h11.IDLE:
             self._expect_request()

@@ -55,7 +55,7 @@ class IkaHotplate(Instrument):
 
     async def get_heater_on(self) -> bool | None:
         await self.get_setpoint_c()
-        self._doubt_if_starved()
+        self._forget_if_watchdog_expired()
         return self._heater_on
 
     async def get_speed_rpm(self) -> float:
@@ -101,10 +101,10 @@ class IkaHotplate(Instrument):
         """The manuals want this very command repeated; no other is known to count."""
         echo = re.compile(rf"(OUT_WD1@)?{WATCHDOG_S}(\.0)?")
         await self._link.query(f"OUT_WD1@{WATCHDOG_S}", accept=lambda line: bool(echo.fullmatch(line)))
-        self._doubt_if_starved()
+        self._forget_if_watchdog_expired()
         self._fed_at = uptime_s()
 
-    def _doubt_if_starved(self) -> None:
+    def _forget_if_watchdog_expired(self) -> None:
         if uptime_s() - self._fed_at >= WATCHDOG_S:
             self._heater_on = None
 

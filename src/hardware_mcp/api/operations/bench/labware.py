@@ -59,7 +59,7 @@ class LabwarePackRequest(Request):
 
 
 class LabwareOutRequest(Request):
-    """For a gateway: take labware off the books, if it is still as it was packed."""
+    """For a gateway: take labware out of the inventory, if it is still as it was packed."""
 
     handover: Label
     parcel: PackedLabware
@@ -68,7 +68,7 @@ class LabwareOutRequest(Request):
 
 
 class LabwareInRequest(LabwareOutRequest):
-    """For a gateway: put labware from another bench on the books."""
+    """For a gateway: put labware from another bench into the inventory."""
 
     slot: Text | None = None
     dry_run: Flag = False

@@ -59,7 +59,7 @@ class RunRequest(Request):
 
 
 class RunNewsRequest(RunRequest):
-    """For a gateway: what has disturbed its run, what became of a step, and a ticket for the next request."""
+    """For a gateway: what has disturbed its run, what became of a step, and the next fencing token."""
 
     cursor: Count
     action_id: Label | None = None

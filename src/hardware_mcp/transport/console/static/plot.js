@@ -21,7 +21,7 @@ function axis(values, start, end, count, isTime) {
 }
 
 /** A point is x, y and perhaps one standard deviation of y. Bands and bars reach two. */
-const reach = ([, y, doubt], side) => y + 2 * side * (doubt ?? 0);
+const reach = ([, y, deviation], side) => y + 2 * side * (deviation ?? 0);
 
 function drawLayer({ line = [], marks = [], hollow = [] }, index, x, y) {
   const path = (points, side = 0) => points.map((each) => `${x(each[0])},${y(reach(each, side))}`).join(" ");

@@ -17,8 +17,8 @@ export const request = (record) => h("span", h("code.whole", record.action), " "
 
 export function outcome({ error, result, artifacts }) {
   const ids = new Set(artifacts?.map((each) => each.id));
-  const told = pairs(Object.fromEntries(Object.entries(result ?? {}).filter(([, value]) => !ids.has(value))));
-  const text = error?.message ?? told;
+  const summary = pairs(Object.fromEntries(Object.entries(result ?? {}).filter(([, value]) => !ids.has(value))));
+  const text = error?.message ?? summary;
   const shown =
     text.length > (error ? 2000 : 140)
       ? h("details.quiet.small", h("summary", t("Details")), h("pre", text))

@@ -12,15 +12,15 @@ export const slotChoice = (slots, chosen = "") =>
   select([["", t("In no slot")], ...slots.map((each) => [each, each])], chosen);
 
 export function inventoryPage() {
-  const [doubts, slots, stocks, adding] = [h("div"), h(".shelves"), h("div"), h("div")];
+  const [warnings, slots, stocks, adding] = [h("div"), h(".shelves"), h("div"), h("div")];
   const [barcode, kind] = [input({ required: true }), input({ required: true, list: "kinds" })];
 
-  function addForm(books) {
-    const slot = slotChoice(books.free_slots);
+  function addForm(inventory) {
+    const slot = slotChoice(inventory.free_slots);
     const kinds = h(
       "datalist",
       { id: "kinds" },
-      [...new Set(books.labware.map((each) => each.kind))].map((value) => h("option", { value })),
+      [...new Set(inventory.labware.map((each) => each.kind))].map((value) => h("option", { value })),
     );
     async function add() {
       await correct("add", { barcode: barcode.value, kind: kind.value, slot: typed(slot) });
@@ -38,20 +38,20 @@ export function inventoryPage() {
   }
 
   async function load() {
-    const books = await wholeInventory();
-    redraw(doubts, books.uncertain, uncertain);
-    redraw(slots, [books.labware, books.free_slots, books.uncertain], () => shelves(books));
-    redraw(stocks, books.stock, stock);
+    const inventory = await wholeInventory();
+    redraw(warnings, inventory.uncertain, uncertain);
+    redraw(slots, [inventory.labware, inventory.free_slots, inventory.uncertain], () => shelves(inventory));
+    redraw(stocks, inventory.stock, stock);
     // Not while somebody types: a running robot frees and fills slots all the time.
     if (!adding.contains(document.activeElement))
-      redraw(adding, books.free_slots, () => isOperator() && addForm(books));
+      redraw(adding, inventory.free_slots, () => isOperator() && addForm(inventory));
   }
 
-  return { node: [heading(t("Inventory")), doubts, slots, h(".columns", stocks, adding)], load, every: 5000 };
+  return { node: [heading(t("Inventory")), warnings, slots, h(".columns", stocks, adding)], load, every: 5000 };
 }
 
-function shelves({ labware, free_slots: free, uncertain: doubts }) {
-  const unsure = doubts.filter((each) => each.what === "slot" && !labware.some(({ slot }) => slot === each.name));
+function shelves({ labware, free_slots: free, uncertain: items }) {
+  const unsure = items.filter((each) => each.what === "slot" && !labware.some(({ slot }) => slot === each.name));
   const places = [
     ...labware,
     ...free.map((slot) => ({ slot })),
@@ -71,8 +71,8 @@ function shelves({ labware, free_slots: free, uncertain: doubts }) {
 }
 
 function slot(place) {
-  const [name, doubt] = [h("small", place.slot?.split("/").at(-1)), place.uncertain && badge("warn", t("Uncertain"))];
-  if (!place.barcode) return h(".slot", name, doubt || h("span.muted", t("Empty")));
+  const [name, warning] = [h("small", place.slot?.split("/").at(-1)), place.uncertain && badge("warn", t("Uncertain"))];
+  if (!place.barcode) return h(".slot", name, warning || h("span.muted", t("Empty")));
   const about = [
     place.kind,
     place.lid && t("Lid"),
@@ -85,18 +85,18 @@ function slot(place) {
     name,
     h("strong", place.barcode),
     h("small", about.filter(Boolean).join(" · ")),
-    doubt,
+    warning,
   );
 }
 
-function uncertain(doubts) {
+function uncertain(items) {
   const line = (each) => [
     each.name,
     h("code", each.action_id),
     ...(isOperator() ? [form([], [[t("The books are right"), () => correct("confirm", { name: each.name })]])] : []),
   ];
   const columns = [t("What"), t("Since the action"), ...(isOperator() ? [t("Action")] : [])];
-  return doubts.length > 0 && h("section.card.toned.warn", h("h2", t("Uncertain")), table(columns, doubts.map(line)));
+  return items.length > 0 && h("section.card.toned.warn", h("h2", t("Uncertain")), table(columns, items.map(line)));
 }
 
 function stock(counts) {

@@ -58,7 +58,7 @@ function plateMap({ rows, columns, wells, capacity_ul: capacity }, chosen, choos
     const name = `${rowName(row)}${column + 1}`;
     const content = held.get(name);
     const filled = content?.volume_ul > 0 || content?.contents.length > 0;
-    const told = [
+    const label = [
       name,
       content?.sample,
       filled ? `${number(content.volume_ul)} µL` : t("Empty"),
@@ -77,10 +77,10 @@ function plateMap({ rows, columns, wells, capacity_ul: capacity }, chosen, choos
     const level = `${filled ? Math.max(18, Math.min(100, (100 * content.volume_ul) / capacity)) : 0}%`;
     return h("button.well", {
       type: "button",
-      class: content?.uncertain && "doubt",
+      class: content?.uncertain && "uncertain",
       style: { "--level": level },
-      title: told,
-      "aria-label": told,
+      title: label,
+      "aria-label": label,
       "aria-pressed": String(name === chosen),
       tabindex: name === chosen ? 0 : -1,
       "data-focus": name,
@@ -147,14 +147,14 @@ function wellCard(barcode, well, held) {
 }
 
 function particulars({ barcode, kind, slot, lid, seal, tips_left: tips, uncertain }, free) {
-  const told = facts([
+  const about = facts([
     [t("Kind"), kind],
     [t("Slot"), [slot ?? t("In no slot"), " ", uncertain && badge("warn", t("Uncertain"))]],
     [t("Lid"), lid ? t("Yes") : t("No")],
     [t("Seal"), seal ?? t("None")],
     [t("Tips left"), tips],
   ]);
-  if (!isOperator()) return card(t("About"), told);
+  if (!isOperator()) return card(t("About"), about);
   const [place, hasLid, sealed] = [
     slotChoice(slot ? [slot, ...free] : free, slot ?? ""),
     input({ type: "checkbox", checked: lid }),
@@ -174,7 +174,7 @@ function particulars({ barcode, kind, slot, lid, seal, tips_left: tips, uncertai
   }
   return card(
     t("About"),
-    told,
+    about,
     h(
       ".actions",
       folded(

@@ -36,10 +36,10 @@ const named = (name) =>
   ]).get(name) ?? name;
 
 /** The uncertainty has two digits, and the value ends at the same place. */
-function measured(value, doubt) {
-  if (value == null || !doubt) return number(value, 4);
-  const places = Math.min(20, Math.max(0, 1 - Math.floor(Math.log10(doubt))));
-  return `${value.toFixed(places)} ± ${doubt.toFixed(places)}`;
+function measured(value, uncertainty) {
+  if (value == null || !uncertainty) return number(value, 4);
+  const places = Math.min(20, Math.max(0, 1 - Math.floor(Math.log10(uncertainty))));
+  return `${value.toFixed(places)} ± ${uncertainty.toFixed(places)}`;
 }
 
 export function resultsPage(id = "") {
