@@ -936,7 +936,7 @@ class EvidenceFlash(TypedDict):
     finished_at: str | None
     duration_s: float | None
     method: JsonValue
-    sha256: str | None
+    sha256: JsonValue
     log: str | None
 class EvidencePower(TypedDict):
     before: bool | None

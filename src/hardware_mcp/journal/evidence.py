@@ -37,7 +37,7 @@ class EvidenceAction(_ActionOutcome):
 
 class EvidenceFlash(_ActionOutcome):
     method: JsonValue
-    sha256: str | None
+    sha256: JsonValue
     log: str | None
 
 

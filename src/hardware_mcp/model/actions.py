@@ -1,17 +1,14 @@
 """The record of one `set` or `invoke`, and the statuses that it passes through."""
 
 from enum import StrEnum, auto
-from typing import Annotated, Self, cast
+from typing import Self, cast
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from hardware_mcp.model.devices import Alarm, DeviceState, Reading
 from hardware_mcp.model.errors import Json, LabError, Origin, Refused
-from hardware_mcp.model.record import Omitted, Record, Result
+from hardware_mcp.model.record import DriverText, Omitted, Record, Result
 from hardware_mcp.model.secrets import sanitize
-
-DriverText = Annotated[str, BeforeValidator(lambda value: "" if value is None else str(value))]
-"""A driver may give anything where text belongs, and its action must still get a record."""
 
 
 class ActionStatus(StrEnum):

@@ -2,8 +2,11 @@
 
 from collections.abc import Mapping
 from enum import StrEnum, auto
+from typing import Annotated
 
-from hardware_mcp.model.record import Omitted, Record
+from pydantic import BeforeValidator
+
+from hardware_mcp.model.record import DriverText, Omitted, Record
 from hardware_mcp.model.schema import Scalar
 
 
@@ -34,8 +37,8 @@ def values_of(readings: Mapping[str, Reading]) -> dict[str, Scalar | None]:
 
 class Alarm(Record):
     code: str
-    message: str
-    fault: bool
+    message: DriverText
+    fault: Annotated[bool, BeforeValidator(bool)]
     """A fault latches until an operator resets it. Any other alarm is a warning."""
     at: str
 

@@ -4,7 +4,7 @@ from functools import partial
 from operator import is_
 from typing import Annotated, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from hardware_mcp.model.errors import Json
 
@@ -12,6 +12,8 @@ T = TypeVar("T")
 
 Omitted = Annotated[T | None, Field(exclude_if=partial(is_, None))]
 """For a key that is left out of the JSON while it is None. Any other None is written as null."""
+DriverText = Annotated[str, BeforeValidator(lambda value: "" if value is None else str(value))]
+"""A driver may give anything where text belongs, and what it said must still be recorded and read back."""
 
 
 class Record(BaseModel):

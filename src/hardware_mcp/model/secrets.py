@@ -11,7 +11,6 @@ from typing import Any, TypeVar, cast
 from pydantic import Field
 
 from hardware_mcp.model.errors import Refused, quoted
-from hardware_mcp.model.record import Record
 from hardware_mcp.model.schema import Section
 
 T = TypeVar("T")
@@ -71,7 +70,7 @@ def holds_token(text: str) -> bool:
 
 
 def scrub(value: T) -> T:
-    """The same text, JSON value or record with every token and every revealed secret masked."""
+    """The same text or JSON value with every token and every revealed secret masked."""
     item: Any = value
     if isinstance(item, str):
         for secret in sorted(_revealed, key=len, reverse=True):
@@ -81,8 +80,6 @@ def scrub(value: T) -> T:
         return cast(T, {scrub(key): scrub(each) for key, each in item.items()})
     if isinstance(item, list | tuple):
         return cast(T, [scrub(each) for each in item])
-    if isinstance(item, Record):
-        return cast(T, item.model_validate(scrub(item.to_json())))
     return value
 
 

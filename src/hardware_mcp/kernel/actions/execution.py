@@ -80,7 +80,9 @@ def _on_timeout(device: Device, job: Job, timeout_s: float) -> None:
 def _outcome_of_call(job: Job, work: asyncio.Task[Result]) -> Outcome:
     try:
         result = work.result()
-        return Outcome(ActionStatus.SUCCEEDED, confirmed_by=result.confirmed_by, result=dict(result.data))
+        return Outcome(
+            ActionStatus.SUCCEEDED, confirmed_by=str(result.confirmed_by), result=dict(result.data)
+        )
     except Halted:
         return job.interruption or Outcome(ActionStatus.CANCELLED)
     except Refused as error:

@@ -189,7 +189,7 @@ class _Reporter:
 
     def alarm(self, code: str, message: str, *, fault: bool = True) -> None:
         if not self._ended.is_set():
-            self._listener.on_alarm(str(code), scrub(message[:MAX_TEXT]), bool(fault))
+            self._listener.on_alarm(str(code), scrub(str(message)[:MAX_TEXT]), bool(fault))
 
     def clear(self, code: str) -> None:
         if not self._ended.is_set():
@@ -197,7 +197,7 @@ class _Reporter:
 
     def lost(self, reason: str) -> None:
         if not self._ended.is_set():
-            self._connection.lost(reason)
+            self._connection.lost(str(reason))
             self._ended.set()
 
 

@@ -111,7 +111,8 @@ class DriverCall:
     def progress(self, fraction: float | None = None, message: str = "") -> None:
         if self._job:
             known = fraction is not None and 0 <= fraction <= 1
-            self._job.progress = Progress(fraction=fraction if known else None, message=scrub(message)[:200])
+            text = scrub(str(message))[:200]
+            self._job.progress = Progress(fraction=fraction if known else None, message=text)
 
     def checkpoint(self) -> None:
         if self._job and self._job.interruption:
