@@ -6,6 +6,7 @@ import pytest
 
 from hardware_mcp import Refused, catalog
 from hardware_mcp.api.operations.bench import report
+from hardware_mcp.federation.routes import stop
 from tests.gateway.benches import Host, code, column, linked, listing, write_settings
 from tests.server.served import dose, until
 
@@ -171,6 +172,47 @@ async def test_a_later_release_is_used_and_nonsense_in_its_answers_spoils_no_oth
         (left_out,) = (await lab.operator("history"))["unreached"]
         assert (left_out["bench"], "cannot be understood" in left_out["message"]) == ("later", True)
         assert (await lab.operator("approve", id="p"))["bench"] == "east"
+        await relist(lab)
+
+
+async def test_a_later_key_whose_name_the_gateway_uses_spoils_no_other_bench(lab):
+    real, stamps = await lab.bench("east").link.post("bench_report", lab.caller(), {}, 60), iter(range(10**6))
+    real["listing"]["devices"][0]["summary"] |= dict.fromkeys(["alarms", "readings", "doing"], 2)
+
+    async with impostor(saying(lambda path: real | {"instance": "another", "stamp": next(stamps)})) as url:
+        await relist(lab, listing(lab.root, "later", url, "a-later-token"))
+        await lab.online("later")
+        cards = {each["name"]: each for each in (await lab.call("overview"))["devices"]}
+        assert (len(cards), cards["later/doser-01"]["alarms"]) == (6, [])
+        await relist(lab)
+
+
+@pytest.mark.parametrize("why", ["protocol", "state"])
+async def test_a_bench_whose_reports_cannot_be_used_still_confirms_a_stop(lab, why, monkeypatch):
+    """As while the gateway has been upgraded and the bench has not. Its halt outlasts several heartbeats."""
+    monkeypatch.setattr(stop, "_QUICK_S", 30)
+    real, paths = await lab.bench("east").link.post("bench_report", lab.caller(), {}, 60), []
+    if why == "protocol":
+        real["protocol"] -= 1
+    else:
+        real["listing"]["devices"][0]["summary"]["state"] = "CALIBRATING"
+    halted = {"device": "pump", "latched": True, "confirmed": True, "message": "Halted.", "a_later_key": 1}
+    stopped = {"confirmed": True, "recorded": True, "devices": [halted]}
+
+    async def answer(path, writer):
+        paths.append(path)
+        if path == "/api/stop":
+            heartbeats = paths.count("/api/bench_report")
+            await until(lambda: paths.count("/api/bench_report") > heartbeats + 2)
+        await saying(stopped if path == "/api/stop" else real)(path, writer)
+
+    async with impostor(answer) as url:
+        await relist(lab, listing(lab.root, "other", url, "another-token"))
+        await lab.bench("other").tried.wait()
+        report = await lab.call("stop")
+        assert (report["confirmed"], lab.bench("other").online) == (True, False), report
+        assert halted | {"bench": "other"} in report["devices"]
+        assert paths.count("/api/stop") == 1
         await relist(lab)
 
 

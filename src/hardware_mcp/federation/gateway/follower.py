@@ -104,7 +104,9 @@ class LinkedClient(RemoteClient):
             self._note(EventKind.BENCH_OFFLINE, message=problem)
         super().mark_offline(problem)
         self._edition = None
-        self.link.abort_calls()
+        # One that answers, though as another release does, can still take a stop that is on its way.
+        if was_online or not self.link.last_size:
+            self.link.abort_calls()
         if was_online:
             self._note_states()
 

@@ -38,7 +38,8 @@ async def lab_overview(call: OverviewCall) -> overview.Overview:
         if device.name in cards:
             return cards[device.name].model_copy(update={"name": device.name, "bench": bench.name})
         problem = bench.problem if isinstance(bench, RemoteClient) and not bench.online else None
-        return overview.DeviceCard(**device.model_dump(exclude={"problem"}), problem=problem)
+        summary = device.model_dump(exclude={"problem", "alarms", "readings", "doing"})
+        return overview.DeviceCard(**summary, problem=problem)
 
     stopped = {at for at, device in everything if at in responses and device.state == DeviceState.STOPPED}
     result = responses[directory.local]

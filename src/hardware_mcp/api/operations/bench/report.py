@@ -28,9 +28,8 @@ from hardware_mcp.model.events import JournalEvent
 from hardware_mcp.model.record import Record, Result
 
 PROTOCOL = 2
-"""Raised when a gateway and a bench would misunderstand each other, as by a new key in a request.
-
-Keys that are added to an answer do not raise it.
+"""Raised when a gateway and a bench would misunderstand each other, as by a new key in a request or a new
+state or status. Keys that are added to an answer do not raise it.
 """
 HEARTBEAT_S = 2.0
 MAX_DEVICES, MAX_EVENTS = 10_000, 200
