@@ -234,6 +234,13 @@ async def test_the_consoles_views_cover_every_bench(lab):
     assert "west/same" in (await lab.call("audit", device="west/same", format="csv"))["text"]
 
 
+async def test_a_plan_that_names_a_file_by_a_long_path_is_told_which_step_is_wrong(tmp_path):
+    load = {"step": "invoke", "device": "rec", "action": "load", "args": {"image": "images/" + "a" * 150}}
+    async with linked(tmp_path, {"east": recorder_lab(tmp_path / "east")}) as lab:
+        report = await lab.call("check_plan", plan={"experiment_id": "trial", "operation_sequence": [load]})
+    assert [(each["step"], each["code"]) for each in report["errors"]] == [(1, "invalid_argument")]
+
+
 async def test_a_new_operation_is_routed_by_its_declaration_alone(lab):
     class Ask(Request):
         device: str | None = None

@@ -30,7 +30,9 @@ async def copy_to(target: BenchClient, directory: Directory, caller: Caller, val
 
 
 def read(caller: Caller, artifact_id: str, **part: int) -> Call[api.ArtifactReadRequest, api.ArtifactPiece]:
-    return Call(api.artifact_read, caller, api.ArtifactReadRequest(id=artifact_id, **part))
+    """The id may be any text from a plan. The bench says what is wrong with it."""
+    request = api.ArtifactReadRequest.model_construct(None, id=artifact_id, **part)
+    return Call(api.artifact_read, caller, request)
 
 
 async def _look_up(bench: BenchClient, caller: Caller, artifact_id: str) -> api.ArtifactPiece | None:
