@@ -5,11 +5,13 @@ import contextlib
 import itertools
 import json
 import random
+import shutil
 from pathlib import Path
 
 import psycopg
 import pytest
 
+import hardware_mcp
 from hardware_mcp.api.auth import Tokens
 from hardware_mcp.api.operations.leases import ReleaseRequest, release
 from hardware_mcp.api.operations.stop import StopRequest, stop
@@ -277,3 +279,55 @@ def test_two_gateways_through_the_command_line(postgres, url, tmp_path, doser, m
         assert (status, refused["error"]["code"]) == (3, "unavailable")
         until(lambda: one.run("stop", token=two.token)[1].get("confirmed"))
         assert one.run("audit", "verify")[0] == 0
+
+
+NEW_OPERATIONS = """
+from hardware_mcp.api.operation import Request, operation
+from hardware_mcp.api.routing import Cluster, MergedList, Route
+from hardware_mcp.model.record import Located, Result
+
+class Asking(Request):
+    device: str | None = None
+    run_id: str | None = None
+
+class Answerer(Result):
+    lab: str
+
+class Found(Located):
+    device: str
+
+class Census(Result):
+    found: list[Found]
+
+@operation("viewer", Route.DEVICE)
+async def of_device(service, caller, request: Asking) -> Answerer:
+    return Answerer(lab=service.policy.name)
+
+@operation("viewer", cluster=Cluster.READS_RUNS)
+async def of_run(service, caller, request: Asking) -> Answerer:
+    return Answerer(lab=service.policy.name)
+
+@operation("viewer", MergedList("found"))
+async def census(service, caller, request: Asking) -> Census:
+    return Census(found=[Found(device=name) for name in service.policy.devices])
+"""
+
+
+def test_operations_in_one_new_file_work_through_a_follower(url, tmp_path, doser, monkeypatch):
+    package = shutil.copytree(Path(hardware_mcp.__file__).parent, tmp_path / "site" / "hardware_mcp")
+    (package / "api" / "operations" / "new.py").write_text(NEW_OPERATIONS, encoding="utf-8")
+    monkeypatch.setenv("PYTHONPATH", str(package.parent))
+    monkeypatch.setenv("LAB_DATABASE", url)
+    with contextlib.ExitStack() as stack:
+        bench = stack.enter_context(Daemon(make_lab(tmp_path / "east", {"doser-01": doser.port})))
+        hub = bench.run("token", "create", "hub", "--role", "viewer", "--gateway", token=bench.token)[1]
+        for root in (tmp_path / "leader", tmp_path / "follower"):
+            benches = [listing(root, "east", bench.url, hub["token"])]
+            settings = {"database": {"secret_ref": "env:LAB_DATABASE"}, "runs": {"takeover_s": 60}}
+            write_settings(root, settings | {"benches": benches})
+            gateway = stack.enter_context(Daemon(root))
+        lab = stack.enter_context(gateway.connect())
+        until(lambda: lab.call("bench_list")["benches"][0]["online"])
+        assert lab.call("of_device", device="doser-01") == {"bench": "east", "lab": "east"}
+        assert lab.call("census") == {"found": [{"bench": "east", "device": "doser-01"}]}
+        assert lab.call("of_run", run_id="r") == {"lab": "leader"}

@@ -25,7 +25,7 @@ class Route(Enum):
 
 @dataclass(frozen=True)
 class MergedList:
-    """To every bench, or to that of the request's `device`. Their lists under `key` become one."""
+    """To every bench, or to that of the request's `device`. The result holds only their lists, as one."""
 
     key: str
     sort_by: str | None = None

@@ -141,13 +141,13 @@ class Forecaster:
         settings = own.model_copy(update={"storage": {}, "labware": {}, "rules": []})
         devices: dict[str, DevicePolicy] = {}
         locations: dict[str, tuple[BenchSnapshot, str]] = {}
-        values, troubles, grants = dict[str, dict[str, Scalar | None]](), dict[str, Refused](), list[Grant]()
+        values, blockers, grants = dict[str, dict[str, Scalar | None]](), dict[str, Refused](), list[Grant]()
         for each in surveys:
             survey, names = each.survey, each.names
             devices |= {names[name]: _renamed(one, names) for name, one in each.policy.devices.items()}
             locations |= {shown: (each, name) for name, shown in names.items()}
             values |= {names[name]: one for name, one in survey.readings.items()}
-            troubles |= {names[name]: one.refusal() for name, one in survey.troubles.items()}
+            blockers |= {names[name]: one.refusal() for name, one in survey.blockers.items()}
             grants += [_for_bench(one, names) for one in survey.grants]
             settings.rules.extend(each.policy.settings.rules)
             if each.handles_labware:
@@ -162,7 +162,7 @@ class Forecaster:
         caller, now = replace(caller, grants=tuple(grants)), kernel.clock.now()
         standing = policy.standing_interlocks()
         # Where a file is, and whether, is found out with the compiled steps.
-        lab = MergedForecast(policy, caller, now, inventory, values, troubles, standing, lambda _: None)
+        lab = MergedForecast(policy, caller, now, inventory, values, blockers, standing, lambda _: None)
         lab.locations, lab.own_rules = locations, own.rules
         return lab
 

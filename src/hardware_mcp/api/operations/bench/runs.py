@@ -127,7 +127,7 @@ class BenchSurvey(Result):
     speeds: dict[str, int | float]
     """Of the clock of each device that the plan concerns."""
     readings: Annotated[dict[str, dict[str, Scalar | None]], Field(alias="values")]
-    troubles: dict[str, ErrorInfo]
+    blockers: Annotated[dict[str, ErrorInfo], Field(alias="troubles")]
     inventory: Annotated[list[tuple[Section, str, Item]], Field(alias="books")]
     uncertain: Annotated[list[tuple[Section, str, str]], Field(alias="doubts")]
     """Each item with the action that made it so."""
@@ -250,7 +250,7 @@ async def run_survey(service: Service, caller: Caller, request: SurveyRequest) -
             cursor=cursor,
             speeds=speeds,
             readings=lab.values,
-            troubles={name: ErrorInfo.of(refusal) for name, refusal in lab.blockers.items()},
+            blockers={name: ErrorInfo.of(refusal) for name, refusal in lab.blockers.items()},
             inventory=[(part, *item) for part in get_args(Section) for item in lab.inventory.all(part)],
             uncertain=[(*key, action_id) for key, action_id in lab.inventory.uncertain.items()],
             grants=list(caller.grants),
