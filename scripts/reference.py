@@ -35,6 +35,8 @@ LAB_FILES = {
     "class": "Classes/NAME.yaml",
 }
 TYPE_WORDS = {"string": "text", "array": "list", "object": "mapping"}
+LONGEST_NAME, MOST_NAMES = 128, 1000
+NAMES = f"A *name* is a text of up to {LONGEST_NAME} characters, and *names* a list of up to {MOST_NAMES:,}."
 PYTHON_MODULES = ("hardware_mcp", "hardware_mcp.driver", "hardware_mcp.sim", "hardware_mcp.plugin")
 PLUGIN_BASICS = (
     *("PlanStep", "Operation", "LabwareOperation", "PlanBuilder", "invalid", "quantity"),
@@ -44,6 +46,8 @@ PLUGIN_BASICS = (
 """Enough for a step and an analysis. An assay's author reads the rest in the code."""
 CONSTRUCTED = ("DeviceFault", "Link", "LinkError", "Refused", "RemoteSimulator")
 """The classes whose constructors users call."""
+KEYS_ELSEWHERE = {"Connection": "drivers.md#every-driver", "PlanStep": "plans.md#keys-of-every-step"}
+"""The classes whose fields are keys of a file."""
 
 
 # Markdown
@@ -67,25 +71,30 @@ def table(headings, rows):
 
 
 def bullets(entries):
-    """Of names with their descriptions. Those that have none share the first bullet."""
-    plain = ", ".join(name for name, description in entries if not description)
-    explained = [f"{name}: {prose(description)}" for name, description in entries if description]
-    return "\n".join(f"- {line}" for line in (plain, *explained) if line)
+    """Of names with their descriptions. Those with the same one share a bullet, and those with none lead."""
+    names = {"": []}
+    for name, description in entries:
+        names.setdefault(prose(description), []).append(name)
+    lines = [": ".join(filter(None, [", ".join(each), about])) for about, each in names.items() if each]
+    return "\n".join(f"- {line}" for line in lines)
 
 
 def link(name, page=""):
-    return f"[`{name}`]({page}#{name.lower()})"
+    return f"[`{name}`]({page}#{re.sub(r'[./]', '', name.lower())})"
 
 
 # JSON Schema
 
 
 class Schema:
-    """A JSON Schema or an OpenAPI document. With `links`, a named object is linked to and not unfolded."""
+    """A JSON Schema or an OpenAPI document. `links` is the page on which named types stand, if any does."""
 
-    def __init__(self, document, links=False):
+    def __init__(self, document, links=None):
         self.document = document
         self.links = links
+        self.section = ""
+        self.listed = {}
+        """The section of the page in which each group of keys first stood."""
 
     def resolve(self, node):
         if "$ref" not in node:
@@ -111,17 +120,21 @@ class Schema:
             values = [self.value(each, depth) for each in alternatives if each.get("type") != "null"]
             values = dict.fromkeys(values)
             return "value" if {"boolean", "number", "text"} <= values.keys() else " or ".join(values)
+        if self.links is not None and name and ("enum" in node or "properties" in node):
+            return link(name, self.links)
         if "enum" in node or "const" in node:
             return " / ".join(literal(each) for each in node.get("enum") or [node["const"]])
         if "properties" in node:
-            if list(node["properties"]) == ["secret_ref"]:
-                return "secret"
-            return link(name) if self.links and name else "keys"
+            return "secret" if list(node["properties"]) == ["secret_ref"] else "keys"
         kind = node.get("type", "any")
         kind = " or ".join(
             TYPE_WORDS.get(each, each) for each in (kind if isinstance(kind, list) else [kind])
         )
         element = self.element(node)
+        if element and kind == "list" and self.value(element, depth + 1) == "name":
+            return "names" if node.get("maxItems") == MOST_NAMES else f"list{bounds(node)} of names"
+        if node.get("maxLength") == LONGEST_NAME:
+            return "name"
         if element and depth < 2 and self.value(element, depth + 1) != "any":
             return f"{kind}{bounds(node)} of {self.value(element, depth + 1)}"
         return kind + bounds(node)
@@ -139,28 +152,42 @@ class Schema:
             yield from self.objects(inner, seen)
 
     def keys(self, node, skip=(), parent=""):
-        """Each key at any depth, as its parent's name and its row."""
+        """Each key at any depth, as its parent's name and its entry."""
         node = self.resolve(node)
         own = {key: each for key, each in node.get("properties", {}).items() if key not in skip}
         for key, each in own.items():
             resolved = self.resolve(each)
             default = resolved.get("default")
-            default = "" if default in (None, "", [], {}) else literal(default)
-            default = "required" if key in node.get("required", ()) else default
-            yield parent, (code(key), self.value(each), default, resolved.get("description", ""))
+            notes = [self.value(each)]
+            if key in node.get("required", ()):
+                notes.append("required")
+            elif default not in (None, "", [], {}):
+                notes.append(f"default {literal(default)}")
+            if parent or notes != ["keys"] or "description" in resolved:
+                yield parent, prose(f"{code(key)}: {', '.join(notes)}. {resolved.get('description', '')}")
         for key, each in own.items():
             for inner in self.objects(each):
                 if self.value(inner) == "keys":
                     yield from self.keys(inner, skip, key)
 
-    def table(self, node, skip=(), heading="Key"):
-        """A key that means the same in several places has one row."""
-        places = {}
-        for parent, row in self.keys(node, skip):
-            if parent or row[1:] != ("keys", "", ""):
-                places.setdefault((bool(parent), row), {})[parent] = None
-        rows = [(code(*filter(None, parents)), *row) for (_, row), parents in places.items()]
-        return table(["Under", heading, "Value", "Default", "Meaning"], rows)
+    def listing(self, node, skip=()):
+        """A key that means the same in several places stands once, and so does a group of keys."""
+        places, groups = {}, {}
+        for parent, entry in self.keys(node, skip):
+            places.setdefault((bool(parent), entry), {})[parent] = None
+        for (_, entry), parents in places.items():
+            groups.setdefault(code(*filter(None, parents)), []).append(entry)
+        for parents, entries in groups.items():
+            first = self.listed.setdefault(tuple(entries), self.section)
+            if parents and len(entries) > 2 and first != self.section:
+                yield f"Under {parents}: as in {link(first)}."
+                continue
+            yield parents and f"Under {parents}:"
+            yield "\n".join(f"- {entry}" for entry in entries)
+
+    def heading(self, name):
+        self.section = name
+        return f"## {name}"
 
 
 def literal(value):
@@ -177,7 +204,7 @@ def bounds(node):
     most = node.get("maxItems") or node.get("maxProperties")
     if most is None:
         return ""
-    return f" ({most} entries)" if most == node.get("minItems") else f" (up to {most:,} entries)"
+    return f" ({most} entries)" if most == node.get("minItems") else f" (up to {most:,})"
 
 
 # The pages
@@ -193,12 +220,15 @@ def commands_page():
     yield " · ".join(link(word) for word in registry.modules_by_word())
     for word in registry.modules_by_word():
         yield f"## {word}"
+        explained = []
         for command in registry.load(word).values():
             arguments = [(usage(names, options), options) for names, options in command.arguments]
             words = [text if is_required(text, options) else f"[{text}]" for text, options in arguments]
             yield code(" ".join(["hwmcp", command.name, *words]))
             yield prose(command.run.__doc__)
             helps = [(text, options["help"]) for text, options in arguments if "help" in options]
+            helps = [each for each in helps if each not in explained]
+            explained += helps
             yield bullets([(code(text), help_.replace("%%", "%")) for text, help_ in helps])
 
 
@@ -228,59 +258,66 @@ def body(part):
     return part["content"]["application/json"]["schema"]
 
 
+def operation_section(document, name, operation, results_page):
+    post = document["paths"][f"/api/{name}"]["post"]
+    result = Schema(document, links=results_page).value(body(post["responses"]["200"]))
+    yield prose(operation.request.__doc__)
+    yield f"Role: `{operation.role}`. Result: {result}."
+    yield from Schema(document).listing(body(post["requestBody"]))
+
+
 def tools_page():
-    tools = {name: each for name, each in user_operations().items() if each.tool}
-    api = Schema(openapi())
+    document, tools = openapi(), {name: each for name, each in user_operations().items() if each.tool}
     yield "# MCP tools"
-    yield "[Connect an agent](../agents.md) explains roles, resources and limits."
+    yield f"[Connect an agent](../agents.md) explains roles, resources and limits. {NAMES}"
     yield " · ".join(map(link, tools))
     for name, tool in tools.items():
         yield f"## {name}"
-        yield prose(tool.request.__doc__)
-        yield f"It needs the role `{tool.role}`. See [its result](http-api.md#{name})."
-        yield api.table(body(api.document["paths"][f"/api/{name}"]["post"]["requestBody"]), (), "Argument")
+        yield from operation_section(document, name, tool, "http-api.md")
 
 
 def http_page():
-    operations = user_operations()
-    document = openapi()
-    requests, results, pending = Schema(document), Schema(document, links=True), []
+    document, others = openapi(), {name: each for name, each in user_operations().items() if not each.tool}
     yield "# HTTP API"
     yield (
         "Each operation is `POST /api/{operation}` with a JSON object, or `lab.call(operation, ...)` in "
         "Python. Files also go in by `POST /artifacts?name=N&media_type=T` and out by `GET /artifacts/{id}`. "
         "[Operate and script](../scripting.md#over-http) explains tokens and status codes."
     )
-    yield " · ".join(map(link, operations))
     yield "## Operations"
-    for name, operation in operations.items():
-        post = document["paths"][f"/api/{name}"]["post"]
-        result = body(post["responses"]["200"])
-        pending += results.objects(result)
+    yield f"Each [MCP tool](tools.md) is an operation, and these are the others. {NAMES}"
+    yield " · ".join(map(link, others))
+    for name, operation in others.items():
         yield f"### {name}"
-        if operation.tool:
-            yield f"It takes the arguments of [the tool](tools.md#{name}), and gives {results.value(result)}."
-            continue
-        yield prose(operation.request.__doc__)
-        yield f"It needs the role `{operation.role}`, and gives {results.value(result)}."
-        yield requests.table(body(post["requestBody"]), (), "Argument")
-    named = {}
-    while pending:
-        node = pending.pop()
-        if "$ref" in node and (name := node["$ref"].rpartition("/")[2]) not in named:
-            named[name] = results.resolve({"$ref": node["$ref"]})
-            pending += [
-                inner for each in named[name]["properties"].values() for inner in results.objects(each)
-            ]
+        yield from operation_section(document, name, operation, "")
     yield "## Results"
     yield (
         "At a gateway, a result can also name its `bench`, and list under `unreached` the benches that gave "
         "no answer. A key that does not apply may be missing."
     )
-    for name, node in sorted(named.items()):
-        yield f"### {name}"
-        yield prose(node.get("description"))
-        yield bullets(list(result_keys(results, node)))
+    yield from result_sections(document)
+
+
+def result_sections(document):
+    """A result that has all the keys of another lists only its further ones, unless it is much used."""
+    results, stub = Schema(document, links=""), result_types.Stub(document)
+    answers = [document["paths"][f"/api/{name}"]["post"]["responses"]["200"] for name in user_operations()]
+    nodes = {name: stub.schemas[name] for name in sorted(stub.reached_from(result_types.references(answers)))}
+    keys = {name: list(result_keys(results, node)) for name, node in nodes.items() if "properties" in node}
+    for name, node in nodes.items():
+        if "enum" in node:
+            yield f"### {name}"
+            yield results.value(node)
+        elif name in keys:
+            bases = [other for other in keys if len(keys[other]) > 3 and set(keys[other]) < set(keys[name])]
+            base = max(bases, key=lambda other: len(keys[other]), default=None)
+            if name in result_types.WITH_ATTRIBUTES:
+                base = None
+            yield f"### {name}"
+            yield prose(
+                node.get("description", "") + (f" It has the keys of {link(base)}, and:" if base else "")
+            )
+            yield bullets([each for each in keys[name] if each not in keys.get(base, ())])
 
 
 def result_keys(results, node):
@@ -301,11 +338,12 @@ def lab_files_page():
         "file, the keys stand between two lines of `---` at the top. Every file may have `format: 1`. "
         "A *value* is a number, a boolean or a text, and a *secret* is written `{secret_ref: ...}`."
     )
-    yield " · ".join(f"[`{file}`](#{re.sub(r'[^a-z]', '', file.lower())})" for file in LAB_FILES.values())
+    yield " · ".join(map(link, LAB_FILES.values()))
+    schema = Schema({})
     for name, file in LAB_FILES.items():
-        schema = Schema(published[f"{name}.schema.json"])
-        yield f"## {file}"
-        yield schema.table(schema.document, skip=["format"])
+        schema.document = published[f"{name}.schema.json"]
+        yield schema.heading(file)
+        yield from schema.listing(schema.document, skip=["format"])
 
 
 def drivers_page():
@@ -325,22 +363,26 @@ def drivers_page():
     yield " · ".join(map(link, names))
     yield "## Every driver"
     yield "In `protocol.yaml`:"
-    yield schema.table(schema.document, skip=["format", "transport", *names])
+    yield from schema.listing(schema.document, skip=["format", "transport", *names])
     yield "In an entry under `set` or `actions`, and in `halt`:"
     keys = definitions["Writes"]["properties"]
-    yield schema.table({"properties": {key: keys[key] for key in completion}})
+    yield from schema.listing({"properties": {key: keys[key] for key in completion}})
     yield "In `connection.yaml`:"
-    yield schema.table(connections["line"], skip=["format", *address])
+    yield from schema.listing(connections["line"], skip=["format", *address])
     yield "## A serial or TCP address"
-    yield schema.table(connections["line"], skip=shared)
+    yield from schema.listing(connections["line"], skip=shared)
     for name in names:
         section, connection = schema.resolve(sections[name]), connections[name]
         has_address = set(address) <= set(connection["properties"])
-        yield f"## {name}"
+        yield schema.heading(name)
         yield prose(section.get("description"))
-        yield schema.table(section, skip=completion)
-        yield "`connection.yaml` takes [a serial or TCP address](#a-serial-or-tcp-address)." * has_address
-        yield schema.table(connection, shared + address * has_address, "Key of connection.yaml")
+        yield from schema.listing(section, skip=completion)
+        own = list(schema.listing(connection, shared + address * has_address))
+        takes = ["[a serial or TCP address](#a-serial-or-tcp-address)"] * has_address + ["these keys"] * bool(
+            own
+        )
+        yield f"`connection.yaml` takes {' and '.join(takes)}{':' if own else '.'}"
+        yield from own
 
 
 def plans_page():
@@ -356,11 +398,11 @@ def plans_page():
     yield " · ".join(map(link, kinds))
     yield "## The plan's keys"
     yield prose(schema.document["description"])
-    yield schema.table(schema.document, skip=["format", "operation_sequence", "cleanup"])
+    yield from schema.listing(schema.document, skip=["format", "operation_sequence", "cleanup"])
     yield "## Keys of every step"
     yield "A step that needs a class of device also takes `device` and `args`."
     extra = {key: {"$ref": f"#/$defs/{key}"} for key in ("device", "args")}
-    yield schema.table({"properties": step["properties"] | extra})
+    yield from schema.listing({"properties": step["properties"] | extra})
     for name, kind in kinds.items():
         needs = classes.get(name)
         own = {
@@ -370,7 +412,7 @@ def plans_page():
         yield prose(kind["description"]) + (
             f" It needs the class {' or '.join(map(code, needs))}." if needs else ""
         )
-        yield schema.table(kind | {"properties": own})
+        yield from schema.listing(kind | {"properties": own})
 
 
 def python_page():
@@ -398,6 +440,8 @@ def python_page():
             yield f"### {name}"
             yield "" if inspect.isclass(value) else code(signature(node))
             yield prose(ast.get_docstring(node))
+            if name in KEYS_ELSEWHERE:
+                yield f"It has [these keys]({KEYS_ELSEWHERE[name]}) as attributes, and:"
             if inspect.isclass(value) and name != "AsyncLab":
                 yield bullets(members(value, set(defined.values())))
 
@@ -435,7 +479,7 @@ def members(cls, documented):
                 text = signature(node).replace("__init__", cls.__name__)
                 name = cls.__name__ if node.name == "__init__" and cls.__name__ in CONSTRUCTED else node.name
                 found[name] = found.get(name) or (text, ast.get_docstring(node))
-            elif isinstance(node, ast.AnnAssign):
+            elif isinstance(node, ast.AnnAssign) and base.__name__ not in ("Connection", "StepKeys"):
                 is_text = isinstance(following, ast.Expr) and isinstance(following.value, ast.Constant)
                 found.setdefault(node.target.id, (node.target.id, following.value.value if is_text else ""))
     return [

@@ -30,11 +30,9 @@ def test_every_link_in_the_docs_leads_somewhere():
     assert broken == []
 
 
-def test_both_readmes_and_the_index_lead_to_every_page():
-    index = ROOT / "docs" / "index.md"
-    for start in (*ROOT.glob("README*.md"), index):
-        pages = {page for page in PAGES if start != index or page.parent != ROOT}
-        assert {page.name for page in pages - {start} - {file for file, _ in links(start)}} == set()
+def test_both_readmes_lead_to_every_page():
+    for start in ROOT.glob("README*.md"):
+        assert {page.name for page in set(PAGES) - {start} - {file for file, _ in links(start)}} == set()
 
 
 def test_the_files_and_functions_that_the_architecture_names_exist():

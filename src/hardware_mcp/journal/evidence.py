@@ -41,7 +41,7 @@ class EvidenceFlash(_ActionOutcome):
     log: str | None
 
 
-class EvidenceRequest(Record):
+class EvidenceAcquisition(Record):
     agent: str | None
     at: str
     reason: str | None
@@ -56,7 +56,7 @@ class EvidencePower(Record):
 class LeaseEvidence(Result):
     lease: str
     device: str
-    request: EvidenceRequest
+    request: EvidenceAcquisition
     board: Json | None
     """What the driver of a shared device said of it when the lease began."""
     power: EvidencePower
@@ -103,7 +103,9 @@ def of_lease(reader: Reader, device: str, lease_id: str | None, agent: str | Non
     return LeaseEvidence(
         lease=lease_id,
         device=device,
-        request=EvidenceRequest(agent=start.agent, at=start.at, reason=granted.reason, ttl_s=granted.ttl_s),
+        request=EvidenceAcquisition(
+            agent=start.agent, at=start.at, reason=granted.reason, ttl_s=granted.ttl_s
+        ),
         board=opened.board,
         power=EvidencePower(before=opened.power, after=closed.power),
         console=closed.console and closed.console | {"artifact": closed.streams.get("console")},

@@ -111,7 +111,7 @@ class Runs(Section):
     stall_s: float = Field(default=60, gt=0)
     """A run that has been kept from a step for this long is announced as stalled."""
     takeover_s: float = Field(default=10, ge=2, le=60)
-    """With `database`: how long the gateway that conducts the runs may be silent before another does."""
+    """With `database`: how long the gateway that leads the runs may be silent before another takes over."""
 
 
 class ModelSettings(Section):

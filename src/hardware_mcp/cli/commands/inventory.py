@@ -165,7 +165,7 @@ def _edited(call: Call, what: str, verb: str, /, **params: object) -> Outcome:
     *_CONTENT,
 )
 def add(call: Call) -> Outcome:
-    """Put labware on the books (operator)."""
+    """Add labware to the inventory (operator)."""
     params = {name: getattr(call.args, name) for name in ("barcode", "kind", "slot", "lid", "seal")}
     return _edited(call, "add", "Added", **params, wells=_wells(call))
 
@@ -203,7 +203,7 @@ def move(call: Call) -> Outcome:
 
 @command("inventory remove", _BARCODE)
 def remove(call: Call) -> Outcome:
-    """Take labware off the books. Its history stays (operator)."""
+    """Remove labware from the inventory. Its history stays (operator)."""
     return _edited(call, "remove", "Removed", barcode=call.args.barcode)
 
 
@@ -241,7 +241,7 @@ def stock(call: Call) -> Outcome:
     argument("--all", action="store_true"),
 )
 def confirm(call: Call) -> Outcome:
-    """Say that the books are right about what is uncertain (operator)."""
+    """Say that the inventory is right about what is uncertain (operator)."""
     if bool(call.args.name) == call.args.all:
         raise UsageError(
             "Give either a name or --all.", hint="`hwmcp inventory list` shows what is uncertain."

@@ -24,7 +24,7 @@ _MAX_ERRORS = 32
 _IDLE_S = 3600
 
 Error = tuple[str, ...]
-"""The contract's code, then the instrument's own."""
+"""The error's code, then the instrument's own."""
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from hardware_mcp.model.protocol import Via
 
 
 class Rejected(Exception):
-    """Ends a request with an HTTP status and the contract's refusal."""
+    """Ends a request with an HTTP status and a refusal."""
 
     def __init__(self, status: int, refusal: Refused, headers: dict[str, str] | None = None) -> None:
         super().__init__(refusal.message)
