@@ -471,7 +471,7 @@ def signature(function):
 
 def members(cls, documented):
     """A class's public attributes and methods, with those of the bases that have no entry of their own."""
-    found = {}
+    found, keys = {}, cls.model_fields if cls.__name__ in KEYS_ELSEWHERE else ()
     for base in itertools.takewhile(lambda base: base is cls or base not in documented, cls.__mro__):
         statements = parse(base).body if is_defined_here(base) else []
         for node, following in itertools.pairwise([*statements, None]):
@@ -479,7 +479,7 @@ def members(cls, documented):
                 text = signature(node).replace("__init__", cls.__name__)
                 name = cls.__name__ if node.name == "__init__" and cls.__name__ in CONSTRUCTED else node.name
                 found[name] = found.get(name) or (text, ast.get_docstring(node))
-            elif isinstance(node, ast.AnnAssign) and base.__name__ not in ("Connection", "StepKeys"):
+            elif isinstance(node, ast.AnnAssign) and node.target.id not in keys:
                 is_text = isinstance(following, ast.Expr) and isinstance(following.value, ast.Constant)
                 found.setdefault(node.target.id, (node.target.id, following.value.value if is_text else ""))
     return [

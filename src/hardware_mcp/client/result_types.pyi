@@ -914,6 +914,11 @@ class EventPage(dict[str, Any]):
     def __getitem__(self, key: Literal["events"]) -> list[JournalEvent]: ...
     @overload
     def __getitem__(self, key: Literal["cursor"]) -> int: ...
+class EvidenceAcquisition(TypedDict):
+    agent: str | None
+    at: str
+    reason: str | None
+    ttl_s: float
 class EvidenceAction(TypedDict):
     action_id: str
     status: ActionStatus
@@ -941,11 +946,6 @@ class EvidenceFlash(TypedDict):
 class EvidencePower(TypedDict):
     before: bool | None
     after: bool | None
-class EvidenceRequest(TypedDict):
-    agent: str | None
-    at: str
-    reason: str | None
-    ttl_s: float
 class FindingEvidence(TypedDict):
     action_ids: list[str]
     first_at: str
@@ -1129,7 +1129,7 @@ LatchKind: TypeAlias = Literal["stop", "alarm", "interlock", "halt"]
 class LeaseEvidence(_Result):
     lease: str
     device: str
-    request: EvidenceRequest
+    request: EvidenceAcquisition
     board: Record | None
     power: EvidencePower
     console: Record | None
