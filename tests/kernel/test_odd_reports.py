@@ -58,4 +58,4 @@ async def test_the_evidence_of_a_flash_whose_image_is_no_file(lab):
         await bench.agent("acquire", devices=[D])
         await bench.agent.invoke(D, "flash", {"image": True})
         [flashed] = (await bench.agent("evidence", device=D))["flashes"]
-        assert flashed["status"] == "succeeded"
+        assert (flashed["status"], flashed["sha256"]) == ("succeeded", None)

@@ -941,7 +941,7 @@ class EvidenceFlash(TypedDict):
     finished_at: str | None
     duration_s: float | None
     method: JsonValue
-    sha256: JsonValue
+    sha256: str | None
     log: str | None
 class EvidencePower(TypedDict):
     before: bool | None

@@ -37,7 +37,7 @@ class EvidenceAction(_ActionOutcome):
 
 class EvidenceFlash(_ActionOutcome):
     method: JsonValue
-    sha256: JsonValue
+    sha256: str | None
     log: str | None
 
 
@@ -134,9 +134,10 @@ def _find_lease(reader: Reader, device: str, lease_id: str | None, agent: str | 
 
 def _flash(action: EvidenceAction) -> EvidenceFlash:
     """An accepted `file` argument is the hash of its bytes. A refused one may still be a path."""
+    image = None if action.status is ActionStatus.REFUSED else action.args.get("image")
     return EvidenceFlash(
         **action.model_dump(include=set(_ActionOutcome.model_fields)),
         method=action.args.get("method"),
-        sha256=None if action.status is ActionStatus.REFUSED else action.args.get("image"),
+        sha256=image if isinstance(image, str) else None,
         log=next((artifact.id for artifact in action.artifacts if artifact.name == "flash.log"), None),
     )
