@@ -13,7 +13,7 @@ from statistics import fmean, stdev
 os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
 from hardware_mcp.analysis.optimiser.batches import suggest
-from hardware_mcp.analysis.optimiser.space import Result
+from hardware_mcp.analysis.optimiser.space import Observation
 
 
 def load(path):
@@ -30,7 +30,7 @@ def campaign(points, yields, seed):
     results = []
     while len(results) < 50:
         batch = suggest(points, results, maximize=True, batch=5, seed=seed)
-        results += [Result(each.point, yields[tuple(each.point.values())]) for each in batch]
+        results += [Observation(each.point, yields[tuple(each.point.values())]) for each in batch]
     return [each.value for each in results]
 
 

@@ -15,7 +15,7 @@ os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS
 import numpy as np
 
 from hardware_mcp.analysis.optimiser.batches import suggest, suggest_within
-from hardware_mcp.analysis.optimiser.space import Range, Result
+from hardware_mcp.analysis.optimiser.space import Observation, Range
 from hardware_mcp.analysis.optimiser.tables import read_study
 
 
@@ -72,7 +72,7 @@ def regret(function, space, noise, seed, optimise):
             ]
         else:
             points = [{name: at_random(factor, chance) for name, factor in space.items()}]
-        results += [Result(point, function(**point) + chance.gauss(0, noise)) for point in points]
+        results += [Observation(point, function(**point) + chance.gauss(0, noise)) for point in points]
     return min(function(**each.point) for each in results)
 
 

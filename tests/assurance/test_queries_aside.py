@@ -78,6 +78,6 @@ async def test_a_long_answer_is_the_same_and_lets_other_work_in(monkeypatch, res
     monkeypatch.setattr(messages, "_TURN_S", -1)
     answer, others = {"id": 1, "result": result}, []
     asyncio.get_running_loop().call_soon(others.append, "a stop")
-    encoded = await messages.encode_in_turns(answer)
+    encoded = await messages.encode_in_chunks(answer)
     assert (encoded, others) == (messages.encode(answer), ["a stop"])
     assert json.loads(encoded)["id"] == 1

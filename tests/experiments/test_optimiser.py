@@ -9,7 +9,7 @@ import pytest
 
 from hardware_mcp.analysis.optimiser.batches import suggest, suggest_within
 from hardware_mcp.analysis.optimiser.process import Kernel, Process
-from hardware_mcp.analysis.optimiser.space import Range, Result
+from hardware_mcp.analysis.optimiser.space import Observation, Range
 from hardware_mcp.model.errors import Refused
 from tests.support.daemon import hwmcp, hwmcp_text
 
@@ -29,7 +29,7 @@ def campaign(choose, among, measure, rounds=6, **options):
     results = []
     for _ in range(rounds):
         batch = choose(among, results, **{"maximize": True, "batch": 5, "seed": 1} | options)
-        results += [Result(each.point, measure(each.point)) for each in batch]
+        results += [Observation(each.point, measure(each.point)) for each in batch]
     return results
 
 
@@ -62,7 +62,7 @@ def test_a_veto_is_asked_once_and_obeyed():
         asked.append(tuple(point.values()))
         return point["solvent"] != "DMF"
 
-    for results in ([], [Result(point, truth(point)) for point in GRID[::13]]):
+    for results in ([], [Observation(point, truth(point)) for point in GRID[::13]]):
         asked.clear()
         options = {"maximize": True, "batch": 8, "seed": 0}
         batch = suggest(GRID, results, feasible=feasible, **options)
@@ -72,7 +72,10 @@ def test_a_veto_is_asked_once_and_obeyed():
 
 
 def test_what_is_pending_counts_as_chosen():
-    results, options = [Result(point, truth(point)) for point in GRID[::13]], {"maximize": True, "seed": 0}
+    results, options = (
+        [Observation(point, truth(point)) for point in GRID[::13]],
+        {"maximize": True, "seed": 0},
+    )
     whole = [each.point for each in suggest(GRID, results, batch=4, **options)]
     assert [each.point for each in suggest(GRID, results, batch=2, pending=whole[:2], **options)] == whole[2:]
 
@@ -84,8 +87,8 @@ def test_a_first_batch_covers_the_categories_and_follows_the_seed():
 
 
 def test_a_result_known_to_be_poor_counts_for_little():
-    results = [Result({"x": x}, -((x - 30) ** 2) / 100) for x in range(0, 101, 12)]
-    results.append(Result({"x": 90}, 40, uncertainty=500))
+    results = [Observation({"x": x}, -((x - 30) ** 2) / 100) for x in range(0, 101, 12)]
+    results.append(Observation({"x": 90}, 40, uncertainty=500))
     (best,) = suggest([{"x": x} for x in range(101)], results, maximize=True, batch=1, seed=0)
     assert best.point["x"] == pytest.approx(30, abs=3)
     assert best.expected == pytest.approx(0, abs=2 * best.uncertainty)
@@ -108,7 +111,7 @@ def test_a_forecast_that_assumes_many_rows_is_one_that_has_measured_them():
 def test_the_stated_limits_hold(limit, most):
     def ask(factors=1, results=0, batch=1):
         points = [dict.fromkeys(map(str, range(factors)), level) for level in (1, 2)]
-        return suggest(points, [Result(points[0], None)] * results, maximize=True, batch=batch, seed=0)
+        return suggest(points, [Observation(points[0], None)] * results, maximize=True, batch=batch, seed=0)
 
     assert ask(**{limit: most})
     with pytest.raises(Refused, match=str(most)):
@@ -117,7 +120,7 @@ def test_the_stated_limits_hold(limit, most):
 
 def test_a_value_that_is_not_finite_is_refused():
     with pytest.raises(Refused, match="finite"):
-        suggest(GRID, [Result(GRID[0], math.nan)], maximize=True, batch=1, seed=0)
+        suggest(GRID, [Observation(GRID[0], math.nan)], maximize=True, batch=1, seed=0)
 
 
 CANDIDATES = [["solvent", "temp_c", "conc"], *(list(point.values()) for point in GRID)]

@@ -6,7 +6,7 @@ import pytest
 
 from hardware_mcp import AsyncLab
 from hardware_mcp.api.operation import Request, operation
-from hardware_mcp.api.routing import MergedList
+from hardware_mcp.api.routing import MergedList, Route
 from hardware_mcp.federation.routes.router import router_for
 from hardware_mcp.journal import audit
 from hardware_mcp.model.record import Located, Result
@@ -263,3 +263,18 @@ async def test_a_new_operation_is_routed_by_its_declaration_alone(lab):
     assert await lab.call("census", device="west/same") == {
         "found": [{"bench": "west", "device": "west/same"}]
     }
+
+
+async def test_a_request_that_names_no_device_is_answered_by_the_gateway(lab):
+    class Ask(Request):
+        device: str | None = None
+
+    class Count(Result):
+        devices: int
+
+    @operation("viewer", Route.DEVICE)
+    async def count(service, caller, request: Ask) -> Count:
+        return Count(devices=len(service.policy.devices))
+
+    lab.service.operations["count"] = count
+    assert await lab.call("count") == {"devices": 0}

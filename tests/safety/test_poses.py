@@ -8,7 +8,7 @@ from hardware_mcp.model.policy import Check
 from hardware_mcp.model.relations import Pose, RelationsFile
 from hardware_mcp.model.safety import Limit
 from hardware_mcp.safety import poses, request
-from hardware_mcp.safety.gates import gates_for
+from hardware_mcp.safety.preconditions import checks_for
 from tests.support.labs import unit_of_type
 
 FRAMES = {
@@ -33,7 +33,7 @@ def pose(frame, *axes):
 def judge(arm, args, readings=HERE):
     action = arm.type.actions["move_to"]
     request.require_hard_limits(arm, action, args)
-    gates_for(arm, action, args, ()).require_open({"arm": readings})
+    checks_for(arm, action, args, ()).require_open({"arm": readings})
     return poses.args_in_base(arm, action, args, readings)
 
 
@@ -71,9 +71,9 @@ def test_a_precondition_is_not_passed_by_naming_the_same_place_in_another_frame(
     move = arm.type.actions["move_to"]
     high = compile_condition("args.z_mm > 200", {"args.z_mm": move.parameters["z_mm"]})
     move = replace(move, preconditions=(Check(high, ""),))
-    gates_for(arm, move, pose("vision", 0, 0, 100, 0), ()).require_open({"arm": HERE})
+    checks_for(arm, move, pose("vision", 0, 0, 100, 0), ()).require_open({"arm": HERE})
     with pytest.raises(Refused, match=r"args\.z_mm = 100"):
-        gates_for(arm, move, pose("vision", 0, 0, 400, 0), ()).require_open({"arm": HERE})
+        checks_for(arm, move, pose("vision", 0, 0, 400, 0), ()).require_open({"arm": HERE})
 
 
 def test_an_unknown_frame_is_refused_with_the_valid_ones(arm):

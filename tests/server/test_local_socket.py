@@ -1,10 +1,13 @@
 import asyncio
 import os
+import sqlite3
 
 import pytest
 
 from hardware_mcp.api.messages import MAX_REQUEST_BYTES
+from hardware_mcp.api.operation import Request, operation
 from hardware_mcp.driver.link import Link
+from hardware_mcp.model.record import Result
 from hardware_mcp.transport.lines import MAX_IN_FLIGHT
 from tests.server.served import NEW, OLD, dose, result_of, until
 
@@ -151,3 +154,17 @@ async def test_no_other_work_has_a_turn_between_a_stop_and_its_halt(served, monk
     monkeypatch.setattr(Link, "halt", lambda *args, **options: order.append("halt") or halt(*args, **options))
     await asyncio.gather(work(), call("stop"))
     assert order[order.index("stop") + 1] == "halt"
+
+
+async def test_a_request_that_a_shutdown_overtakes_does_not_blame_the_journal(served):
+    class Nothing(Request):
+        pass
+
+    @operation("viewer")
+    async def late(service, caller, request: Nothing) -> Result:
+        await service.kernel.close()
+        raise sqlite3.ProgrammingError("Cannot operate on a closed database.")
+
+    served.service.operations["late"] = late
+    client = await served.socket(protocol="api")
+    assert (await client.call("late"))["error"]["message"] == "The daemon has shut down."

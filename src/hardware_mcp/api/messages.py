@@ -101,7 +101,7 @@ def encode(answer: object) -> bytes:
         return json.dumps(answer, ensure_ascii=False, default=str).encode(errors="replace")
 
 
-async def to_json_in_turns(result: Record) -> Json:
+async def to_json_in_chunks(result: Record) -> Json:
     """`result.to_json()`. A page of 1,000 records takes milliseconds, and a stop gets in between them."""
     pages = {name: value for name, value in vars(result).items() if type(value) is list and _is_page(value)}
     if not pages:
@@ -120,7 +120,7 @@ def _is_page(value: list[object]) -> bool:
     return len(value) > _FEW_ITEMS and isinstance(value[0], Record)
 
 
-async def encode_in_turns(answer: Json) -> bytes:
+async def encode_in_chunks(answer: Json) -> bytes:
     """The same bytes as `encode` gives, with pauses in which a stop gets in."""
     if not _is_long(answer):
         return encode(answer)

@@ -8,7 +8,7 @@ class Route(Enum):
     LOCAL = auto()
     """The gateway answers, and no bench is asked."""
     DEVICE = auto()
-    """To the bench that has the request's `device`."""
+    """To the bench that has the request's `device`. A request that names none goes as `LOCAL` does."""
     WRITE = auto()
     """The same, once the request's `action_id` has been bound to that bench, so that it acts only once."""
     ACTION = auto()

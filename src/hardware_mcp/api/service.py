@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from hardware_mcp.api.auth import Tokens
 from hardware_mcp.api.federation_port import BenchStatus, FederationPort
-from hardware_mcp.api.messages import to_json_in_turns
+from hardware_mcp.api.messages import to_json_in_chunks
 from hardware_mcp.api.operation import (
     AnyOperation,
     Operation,
@@ -124,7 +124,7 @@ class Service:
         """A `local` caller came through the local socket."""
         try:
             if self.kernel.closed:
-                raise Refused("unavailable", "The daemon has shut down.", hint="Repeat the request.")
+                raise _shut_down()
             self.kernel.supervisor.mark_seen(caller)
             if name == "stop":
                 local = local or (caller.stdio and not caller.gateway)
@@ -135,7 +135,7 @@ class Service:
         except Refused as refusal:
             return scrub(refusal.answer())
         except sqlite3.Error as error:
-            return unusable(error).answer()
+            return (_shut_down() if self.kernel.closed else unusable(error)).answer()
         except Exception as error:
             _log.exception("The operation %s failed", quoted(name))
             message = f"The daemon failed with {type(error).__name__}."
@@ -158,13 +158,13 @@ class Service:
                     hint="Ask an operator. An operator's token counts as such only outside MCP.",
                 )
             if operation.needs_journal:
-                self.kernel.journal.require_whole()
+                self.kernel.journal.require_intact()
             request = _parse(operation, params)
             if operation.gateways_only and caller.gateway is None:
                 raise Refused(
                     "not_permitted", "Only a gateway asks for this.", hint="See the guide to gateways."
                 )
-            return await to_json_in_turns(await self.dispatch(operation, caller, request))
+            return await to_json_in_chunks(await self.dispatch(operation, caller, request))
         except Refused as refusal:
             if operation.role != "viewer":
                 self._audit(caller, name, params, refusal)
@@ -184,6 +184,10 @@ class Service:
                 error=error,
             )
         )
+
+
+def _shut_down() -> Refused:
+    return Refused("unavailable", "The daemon has shut down.", hint="Repeat the request.")
 
 
 def _parse(operation: AnyOperation, params: Json) -> Request:

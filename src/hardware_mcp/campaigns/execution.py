@@ -192,7 +192,7 @@ def _most_promising(
     campaign: CampaignSettings, tried: list[CampaignRun], count: int, allows: Callable[[Point], bool]
 ) -> list[Suggestion]:
     from hardware_mcp.analysis.optimiser.batches import suggest_within
-    from hardware_mcp.analysis.optimiser.space import Range, Result
+    from hardware_mcp.analysis.optimiser.space import Observation, Range
 
     space = {
         name: Range(each.min, each.max, each.step) if isinstance(each, FactorRange) else each
@@ -200,7 +200,7 @@ def _most_promising(
     }
     found = suggest_within(
         space,
-        [Result(each.point or {}, each.value, each.uncertainty or 0) for each in tried],
+        [Observation(each.point or {}, each.value, each.uncertainty or 0) for each in tried],
         maximize=campaign.maximize is not None,
         batch=count,
         seed=campaign.seed,

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from hardware_mcp.cli import display, registry
-from hardware_mcp.cli.command import Call, Command, Outcome, UsageError, exit_code
+from hardware_mcp.cli.command import Call, Command, Output, UsageError, exit_code
 from hardware_mcp.client.platform import use_utf8
 from hardware_mcp.model.errors import LabError, Refused, quoted, suggest
 
@@ -74,13 +74,13 @@ def _run(call: Call, words: list[str]) -> int:
     found = _find(words)
     # With --json, what a library prints must not land beside the one object.
     with contextlib.redirect_stdout(sys.stderr if call.json else sys.stdout):
-        outcome = found if isinstance(found, Outcome) else _perform(call, found, words)
+        outcome = found if isinstance(found, Output) else _perform(call, found, words)
     if outcome.data is not None:
         call.emit(outcome.data, outcome.show)
     return outcome.code
 
 
-def _perform(call: Call, command: Command, words: list[str]) -> Outcome:
+def _perform(call: Call, command: Command, words: list[str]) -> Output:
     parser = _Parser(command)
     own = words[len(command.name.split()) :]
     if any(word in _HELP for word in _split(own)[0]):
@@ -103,7 +103,7 @@ def _name_first(words: list[str]) -> list[str]:
     return words
 
 
-def _find(words: list[str]) -> Command | Outcome:
+def _find(words: list[str]) -> Command | Output:
     """The command that the words name, or the help that they ask for."""
     first, second = [*words, "", ""][:2]
     if first == "--version":
@@ -126,7 +126,7 @@ def _find(words: list[str]) -> Command | Outcome:
     raise UsageError(f"`hwmcp {first}` needs one of its commands.", hint=hint)
 
 
-def _overview(firsts: list[str]) -> Outcome:
+def _overview(firsts: list[str]) -> Output:
     lines = ["usage: hwmcp COMMAND [--lab DIR] [--agent NAME] [--json] ...", ""]
     for first in firsts:
         for name, each in registry.load(first).items():
@@ -134,8 +134,8 @@ def _overview(firsts: list[str]) -> Outcome:
     return _text("help", "\n".join([*lines, "", "`hwmcp COMMAND --help` lists a command's options."]))
 
 
-def _text(key: str, text: str) -> Outcome:
-    return Outcome({key: text}, lambda _: print(text.rstrip()))
+def _text(key: str, text: str) -> Output:
+    return Output({key: text}, lambda _: print(text.rstrip()))
 
 
 def _split(words: list[str]) -> tuple[list[str], list[str]]:

@@ -1,9 +1,9 @@
 """What a command module is written with.
 
     @command("type new", argument("name"), argument("--driver", default="line"))
-    def new(call: Call) -> Outcome:
+    def new(call: Call) -> Output:
         \"""The first line is the command's help.\"""
-        return Outcome({"made": call.args.name}, show=lambda data: display.say("Made", data["made"]))
+        return Output({"made": call.args.name}, show=lambda data: display.say("Made", data["made"]))
 
 Raise `Refused` for a refusal. Import what is heavy inside the function: `hwmcp --help` loads every module.
 """
@@ -42,7 +42,7 @@ class UsageError(Refused):
         super().__init__("invalid_argument", message, hint=hint)
 
 
-class Outcome:
+class Output:
     """`data` is what --json prints (None: all is printed already), and `show` prints it for a person."""
 
     def __init__(
@@ -159,7 +159,7 @@ class Call:
             self._link = None
 
 
-Run = Callable[[Call], Outcome]
+Run = Callable[[Call], Output]
 
 
 class Command(NamedTuple):

@@ -9,7 +9,7 @@ from pathlib import Path
 from hardware_mcp.api.operations.stop import StopRequest, stop
 from hardware_mcp.api.service import Service
 from hardware_mcp.client import pending_stops
-from hardware_mcp.kernel.event_loop import ahead
+from hardware_mcp.kernel.event_loop import urgently
 from hardware_mcp.kernel.tasks import Tasks
 from hardware_mcp.model.access import DAEMON, Caller, Grant
 from hardware_mcp.model.errors import Refused
@@ -27,7 +27,7 @@ async def latching(service: Service) -> AsyncIterator[None]:
     taken: set[Path] = set()
 
     def take(files: list[Path]) -> None:
-        with ahead():
+        with urgently():
             for file in set(files) - taken:
                 tasks.start(_latch(service, file))
         taken.update(files)

@@ -108,7 +108,7 @@ class Journal:
         """Whether the last write worked, and the lab is where it was."""
         return self._writer is not None and self._writer.error is None and self._writer.in_place
 
-    def require_whole(self) -> None:
+    def require_intact(self) -> None:
         """For questions to which "nothing" would be a wrong answer."""
         if self.damage:
             raise unusable(self.damage)

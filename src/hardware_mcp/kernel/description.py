@@ -23,8 +23,8 @@ from hardware_mcp.model.capabilities import ValueSpec
 from hardware_mcp.model.devices import values_of
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.policy import Action, DevicePolicy, Interlock, LabPolicy
-from hardware_mcp.safety.gates import Gates, gates_for
 from hardware_mcp.safety.permission import require_action
+from hardware_mcp.safety.preconditions import Checks, checks_for
 
 MAX_PROSE = 12_000
 _WRITE_FIELDS = {
@@ -164,24 +164,24 @@ async def _available(kernel: Kernel, caller: Caller, device: Device) -> list[str
     policy, standing = device.policy, kernel.devices.standing_on(device)
     with contextlib.suppress(Refused):
         await device.connection.ready()
-    candidates: list[Gates] = [
-        gates_for(policy, action, {}, standing).without_args()
+    candidates: list[Checks] = [
+        checks_for(policy, action, {}, standing).without_args()
         for action in policy.type.actions.values()
         if not action.is_set
         and _granted(kernel, caller, policy, action)
         and not _obstacle(kernel, caller, device, concurrent=action.concurrent)
     ]
     inputs: dict[str, set[str]] = {}
-    for name, properties in (item for gates in candidates for item in gates.inputs().items()):
+    for name, properties in (item for checks in candidates for item in checks.inputs().items()):
         inputs.setdefault(name, set()).update(properties)
     own = sorted(inputs.pop(policy.name, ()))
     values = dict(await kernel.devices.read(device, inputs))
     with contextlib.suppress(Refused):
         values[policy.name] = values_of(await kernel.reads.read(caller, device, own))
     available = []
-    for gates in candidates:
+    for checks in candidates:
         with contextlib.suppress(Refused):
-            kernel.pipeline.require_free(device, gates)
-            gates.require_open(values)
-            available.append(gates.action.name)
+            kernel.pipeline.require_free(device, checks)
+            checks.require_open(values)
+            available.append(checks.action.name)
     return available

@@ -65,7 +65,7 @@ class PriorityLoop(PlatformLoop):
 
 
 @contextmanager
-def ahead() -> Iterator[None]:
+def urgently() -> Iterator[None]:
     """What the block starts or wakes is urgent, on a `PriorityLoop`. The block must not await."""
     loop = asyncio.get_running_loop()
     if not isinstance(loop, PriorityLoop):

@@ -41,7 +41,7 @@ async def until_set(event: asyncio.Event, wait_s: float | None) -> None:
             await event.wait()
 
 
-async def contained(work: Coroutine[Any, Any, T]) -> T:
+async def catch_exit(work: Coroutine[Any, Any, T]) -> T:
     """A driver's `sys.exit` would end the event loop, and every other device with it."""
     try:
         return await work
@@ -54,7 +54,7 @@ def within(seconds: float, work: Coroutine[Any, Any, T]) -> Coroutine[Any, Any, 
 
     The work is started by the call itself, so the result must be awaited.
     """
-    task = asyncio.create_task(contained(work))
+    task = asyncio.create_task(catch_exit(work))
     task.add_done_callback(lambda _: work.close())  # It may be cancelled before it has begun.
     return _result_within(seconds, task)
 

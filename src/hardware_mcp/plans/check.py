@@ -25,7 +25,7 @@ from hardware_mcp.plans.language import WrittenPlan
 from hardware_mcp.plans.outline import Outline
 from hardware_mcp.plans.registry import plugin_code
 from hardware_mcp.plans.report import Report
-from hardware_mcp.safety.gates import gates_for
+from hardware_mcp.safety.preconditions import checks_for
 from hardware_mcp.safety.scene import inputs_of
 
 T = TypeVar("T")
@@ -189,7 +189,7 @@ def inputs_for(kernel: Kernel, needs: Needs) -> dict[str, set[str]]:
         doors = (each.reachable_if for each in policy.type.files.capabilities.slots.values())
         inputs.setdefault(policy.name, set()).update(inputs_of(policy), filter(None, doors))
         for action in policy.type.actions.values():
-            gates = gates_for(policy, action, {}, kernel.devices.standing_on(device))
-            for name, needed in gates.inputs().items():
+            checks = checks_for(policy, action, {}, kernel.devices.standing_on(device))
+            for name, needed in checks.inputs().items():
                 inputs.setdefault(name, set()).update(needed)
     return inputs

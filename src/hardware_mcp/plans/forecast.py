@@ -15,7 +15,7 @@ from hardware_mcp.model.policy import Action, DevicePolicy, Interlock, LabPolicy
 from hardware_mcp.model.rules import Rule
 from hardware_mcp.model.schema import Scalar
 from hardware_mcp.plans.compiled import CompiledSample
-from hardware_mcp.safety import gates, poses, request
+from hardware_mcp.safety import poses, preconditions, request
 from hardware_mcp.safety.chemistry import ROOM_C
 from hardware_mcp.safety.inventory import evaluate
 from hardware_mcp.safety.inventory_transaction import Change, Transaction, doors, require_door, unmet
@@ -96,7 +96,7 @@ class Forecast:
             if refusal.code != "precondition_failed":
                 raise
             stock_refusal = refusal
-        needed = gates.gates_for(device, action, args, self.standing.get(device.name, ()))
+        needed = preconditions.checks_for(device, action, args, self.standing.get(device.name, ()))
         verdict.reads = needed.inputs()
         ends = (self.blockers.get(end) for end in sorted(verdict.change.devices))
         found = [
@@ -123,7 +123,10 @@ class Forecast:
             before = self.values.get(device.name)
             for action in filter(_prepares, device.type.actions.values()) if before is not None else ():
                 remedy = self.judge(device, action.name, {}, is_set=False)
-                self.values[device.name] = {**self.readings(device), **gates.effects(action, remedy.args)}
+                self.values[device.name] = {
+                    **self.readings(device),
+                    **preconditions.effects(action, remedy.args),
+                }
                 again = self.judge(
                     verdict.device, verdict.action.name, verdict.args, is_set=verdict.action.is_set
                 )
@@ -136,7 +139,7 @@ class Forecast:
         """Also after a refusal, so that one mistake is not blamed on every later step."""
         self.inventory.apply(verdict.change.writes)
         readings = self.readings(verdict.device)
-        readings.update(gates.effects(verdict.action, verdict.args))
+        readings.update(preconditions.effects(verdict.action, verdict.args))
         if readings.get(HOPPER) is not None:
             readings[HOPPER] = max(0, readings[HOPPER] - self.scene(verdict).doses_mg)
 

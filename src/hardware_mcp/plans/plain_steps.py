@@ -17,8 +17,8 @@ from hardware_mcp.plans.compiled import KeyParameter
 from hardware_mcp.plans.forecast import Forecast
 from hardware_mcp.plans.key_types import Args, Deadline, Label, Prose, Seconds
 from hardware_mcp.plans.step import PlanStep
-from hardware_mcp.safety.gates import effects
 from hardware_mcp.safety.permission import require_binding
+from hardware_mcp.safety.preconditions import effects
 from hardware_mcp.safety.request import find_action
 
 _SLOW_UNITS = re.compile(r"deg[CF]|°[CF]|℃|K|[mhkM]?Pa|m?bar|psi|m?[Tt]orr|atm")

@@ -13,7 +13,7 @@ from hardware_mcp.model.policy import DevicePolicy
 from hardware_mcp.model.thermostat import Thermostat, hottest_c
 from hardware_mcp.safety import chemistry
 from hardware_mcp.safety.chemistry import ROOM_C
-from hardware_mcp.safety.gates import Values
+from hardware_mcp.safety.preconditions import Values
 from hardware_mcp.safety.scene import HOPPER, ROTOR, Exposure, Finding, Scene, Vessel
 
 REFUSED_WITHIN_K, WARNED_WITHIN_K = 5, 10

@@ -11,7 +11,7 @@ from hardware_mcp.model.inventory import Well
 from hardware_mcp.model.policy import DevicePolicy
 from hardware_mcp.model.rules import STEP_NUMBERS, Rule
 from hardware_mcp.safety.chemistry import plain_name
-from hardware_mcp.safety.gates import Values
+from hardware_mcp.safety.preconditions import Values
 from hardware_mcp.safety.scene import MIXING, ROTOR, Exposure, Finding, Scene, Vessel
 
 _OPERATIONS = {

@@ -12,8 +12,8 @@ from hardware_mcp.model.labware import USUAL_TIME_CONSTANT_S, Kind
 from hardware_mcp.model.policy import Action, Arguments, DevicePolicy, LabPolicy, Readings
 from hardware_mcp.model.thermostat import hottest_c
 from hardware_mcp.safety.chemistry import ROOM_C
-from hardware_mcp.safety.gates import Values, effects, makes_safe
 from hardware_mcp.safety.inventory_transaction import Change, Transaction
+from hardware_mcp.safety.preconditions import Values, effects, makes_safe
 
 MIXING = ("speed_rpm", "mixing_on")
 ROTOR, HOPPER = "max_imbalance_g", "stock_mg"

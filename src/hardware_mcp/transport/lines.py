@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any
 
-from hardware_mcp.api.messages import MAX_REQUEST_BYTES, encode, encode_in_turns
+from hardware_mcp.api.messages import MAX_REQUEST_BYTES, encode, encode_in_chunks
 from hardware_mcp.model.errors import Json, Refused
 
 MAX_IN_FLIGHT = 256
@@ -67,7 +67,7 @@ class LineConnection:
 
     async def answer(self, message: Json) -> None:
         """For a message that may be long."""
-        line = await encode_in_turns(message)
+        line = await encode_in_chunks(message)
         if not self._writer.is_closing():
             self._writer.write(line + b"\n")
 

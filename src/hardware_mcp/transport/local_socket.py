@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from hardware_mcp.api.messages import MAX_REQUEST_BYTES, decode, id_of, malformed
 from hardware_mcp.api.service import Service
-from hardware_mcp.kernel.event_loop import ahead
+from hardware_mcp.kernel.event_loop import urgently
 from hardware_mcp.model.access import Caller, Credentials
 from hardware_mcp.model.errors import Json, Refused, quoted
 from hardware_mcp.model.protocol import Via
@@ -54,7 +54,7 @@ class _Hello(BaseModel):
 class _Reader(asyncio.StreamReader):
     def feed_data(self, data: Any) -> None:
         # A false match only has its request begun a moment sooner.
-        with ahead() if _STOP.search(data) else contextlib.nullcontext():
+        with urgently() if _STOP.search(data) else contextlib.nullcontext():
             super().feed_data(data)
 
 

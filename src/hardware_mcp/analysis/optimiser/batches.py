@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import erfcx, log_ndtr
 
 from hardware_mcp.analysis.optimiser.process import Floats, Mask, Process, fit_kernel
-from hardware_mcp.analysis.optimiser.space import Point, Range, Result, Space, encode
+from hardware_mcp.analysis.optimiser.space import Observation, Point, Range, Space, encode
 from hardware_mcp.model.errors import invalid
 
 Indices = NDArray[np.intp]
@@ -35,7 +35,7 @@ class Suggestion:
 
 def suggest(
     candidates: Sequence[Point],
-    results: Sequence[Result],
+    results: Sequence[Observation],
     *,
     maximize: bool,
     batch: int,
@@ -74,7 +74,7 @@ def suggest(
 
 def suggest_within(
     space: Space,
-    results: Sequence[Result],
+    results: Sequence[Observation],
     *,
     maximize: bool,
     batch: int,
@@ -115,7 +115,7 @@ def _near(point: Point, space: Space, reach: float, chance: np.random.Generator)
     return near
 
 
-def _check(results: Sequence[Result], pending: Sequence[Point], batch: int, seed: int) -> None:
+def _check(results: Sequence[Observation], pending: Sequence[Point], batch: int, seed: int) -> None:
     problems = {
         f"A batch has 1 to {MOST_IN_BATCH} experiments, not {batch}.": not 1 <= batch <= MOST_IN_BATCH,
         f"A seed is 0 or more, not {seed}.": seed < 0,

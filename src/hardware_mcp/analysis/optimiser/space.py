@@ -14,7 +14,7 @@ MOST_FACTORS = 100
 
 
 @dataclass(frozen=True)
-class Result:
+class Observation:
     """`value` is None for a run that failed. `uncertainty` is its standard uncertainty, where known."""
 
     point: Point

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median_high
 
-from hardware_mcp.analysis.optimiser.space import Point, Result
+from hardware_mcp.analysis.optimiser.space import Observation, Point
 from hardware_mcp.catalog.tables import Row, Table, read_table
 from hardware_mcp.model.errors import Refused, invalid, quoted, suggest
 
@@ -30,7 +30,7 @@ class Study:
 
     rows: list[Point]
     candidates: list[Point]
-    results: list[Result]
+    results: list[Observation]
     pending: list[Point]
     warnings: list[str]
 
@@ -253,10 +253,12 @@ def _add_results(study: Study, table: Table, path: Path, factors: dict[str, _Col
                 study.pending.append(point)
                 lines["pending"].append(row.line)
             elif _FAILED.fullmatch(text.casefold()):
-                study.results.append(Result(point, None))
+                study.results.append(Observation(point, None))
                 lines["failed"].append(row.line)
             else:
-                study.results.append(Result(point, _number(table, row, text.rstrip("%％ "), objective, unit)))
+                study.results.append(
+                    Observation(point, _number(table, row, text.rstrip("%％ "), objective, unit))
+                )
         except Refused as refusal:
             raise _refusal(path, refusal.message, refusal.hint + advice) from None
         if tuple(point.values()) not in listed:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import cast
 
 from hardware_mcp.cli import display, records
-from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command, exit_code, pairs, seconds
+from hardware_mcp.cli.command import Call, Output, UsageError, argument, command, exit_code, pairs, seconds
 from hardware_mcp.cli.commands import runs
 from hardware_mcp.client import long_poll
 from hardware_mcp.client.result_types import ActionRecord
@@ -24,7 +24,7 @@ _OPTIONS = (
 
 
 @command("set", _DEVICE, argument("name", metavar="NAME"), argument("value", metavar="VALUE"), *_OPTIONS)
-def set_(call: Call) -> Outcome:
+def set_(call: Call) -> Output:
     """Set a property, and wait until the read-back agrees."""
     return _act(call, "set", {"name": call.args.name, "value": call.args.value})
 
@@ -36,19 +36,19 @@ def set_(call: Call) -> Outcome:
     argument("args", metavar="K=V", nargs="*", default=[]),
     *_OPTIONS,
 )
-def invoke(call: Call) -> Outcome:
+def invoke(call: Call) -> Output:
     """Carry an action out, and wait until it has physically ended."""
     return _act(call, "invoke", {"action": call.args.action, "args": pairs(call.args.args)})
 
 
-def _act(call: Call, operation: str, params: dict[str, object]) -> Outcome:
+def _act(call: Call, operation: str, params: dict[str, object]) -> Output:
     args = call.args
     action_id = long_poll.new_action_id() if args.action_id is None else args.action_id
     params |= {"device": args.device, "action_id": action_id, "reason": args.reason, "dry_run": args.dry_run}
     return _follow(call, operation, params, ("running",) if args.wait_s is None else long_poll.UNSETTLED)
 
 
-def _follow(call: Call, operation: str, params: dict[str, object], pending: tuple[str, ...]) -> Outcome:
+def _follow(call: Call, operation: str, params: dict[str, object], pending: tuple[str, ...]) -> Output:
     word = records.shell_word(params["action_id"])
     call.if_interrupted = (
         f"The action goes on: `hwmcp cancel {word}` halts it, `hwmcp wait {word}` follows it."
@@ -64,7 +64,7 @@ def _follow(call: Call, operation: str, params: dict[str, object], pending: tupl
 
         shown = None if call.json else report
         record = long_poll.for_action(call.link, operation, params, call.args.wait_s, pending, shown)
-    return Outcome(record, records.show_record, exit_code(record))
+    return Output(record, records.show_record, exit_code(record))
 
 
 @command(
@@ -76,7 +76,7 @@ def _follow(call: Call, operation: str, params: dict[str, object], pending: tupl
     argument("--cursor", type=int, metavar="N", help="wait for events after this one"),
     _WAIT,
 )
-def wait(call: Call) -> Outcome:
+def wait(call: Call) -> Output:
     """Wait for an action or a run to end, for a condition, or for events."""
     args = call.args
     if [args.id, args.until, args.cursor].count(None) != 2:
@@ -87,22 +87,22 @@ def wait(call: Call) -> Outcome:
         return _or_run(call, lambda: _follow(call, "wait", params, long_poll.UNSETTLED), runs.wait)
     answer = long_poll.for_news(call.link, params, args.wait_s)
     if args.until is None:
-        return Outcome(answer, records.show_events)
-    return Outcome(answer, records.show_readings, 0 if answer["met"] else 4)
+        return Output(answer, records.show_events)
+    return Output(answer, records.show_readings, 0 if answer["met"] else 4)
 
 
 @command("cancel", argument("id", metavar="ID", help="an action_id or run_id"))
-def cancel(call: Call) -> Outcome:
+def cancel(call: Call) -> Output:
     """Halt an action or a run of your own; nothing latches."""
 
-    def of_action() -> Outcome:
+    def of_action() -> Output:
         record = cast(ActionRecord, call.ask("cancel", action_id=call.args.id))
-        return Outcome(record, records.show_record, exit_code(record))
+        return Output(record, records.show_record, exit_code(record))
 
     return _or_run(call, of_action, runs.cancel)
 
 
-def _or_run(call: Call, of_action: Callable[[], Outcome], of_run: Callable[[Call], Outcome]) -> Outcome:
+def _or_run(call: Call, of_action: Callable[[], Output], of_run: Callable[[Call], Output]) -> Output:
     """An ID that no action has may be a run's."""
     try:
         return of_action()

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hardware_mcp.cli import display
-from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command
+from hardware_mcp.cli.command import Call, Output, UsageError, argument, command
 from hardware_mcp.model.errors import Json, Refused
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ _ENCODING = argument("--encoding", help="of a CSV that is not UTF-8, such as gbk
     argument("--results-sheet", metavar="NAME", help="which sheet of that workbook"),
     _ENCODING,
 )
-def suggest(call: Call) -> Outcome:
+def suggest(call: Call) -> Output:
     """Choose the next experiments from a table of candidates."""
     args = call.args
     if bool(args.maximize) == bool(args.minimize):
@@ -61,7 +61,7 @@ def suggest(call: Call) -> Outcome:
         ],
         "warnings": study.warnings + short,
     }
-    return Outcome(data, _show_suggestions)
+    return Output(data, _show_suggestions)
 
 
 def _short(value: float | None) -> float | None:
@@ -113,7 +113,7 @@ def standard(text: str) -> tuple[Path, float]:
     argument("--sheet", help="which sheet of a workbook"),
     _ENCODING,
 )
-def peaks(call: Call) -> Outcome:
+def peaks(call: Call) -> Output:
     """Integrate exported chromatograms, and give concentrations from standards."""
     args = call.args
     if not (args.files or args.standard):
@@ -132,7 +132,7 @@ def peaks(call: Call) -> Outcome:
     found = {path: features(trace.minus(blank) if blank else trace) for path, trace in traces.items()}
     files = [{"file": str(path), "unit": traces[path].unit, **asdict(each)} for path, each in found.items()]
     if not args.standard:
-        return Outcome({"chromatograms": files}, _show_peaks)
+        return Output({"chromatograms": files}, _show_peaks)
     strongest = found[max(args.standard, key=lambda each: each[1])[0]].peaks
     at = args.at or (max(strongest, key=lambda peak: peak.area).retention_min if strongest else 0)
     line = calibrate(
@@ -140,7 +140,7 @@ def peaks(call: Call) -> Outcome:
     )
     for file, each in zip(files, found.values(), strict=True):
         file["concentration"] = asdict(line.concentration(each.peak_at(line.retention_min, args.window)))
-    return Outcome({"chromatograms": files, "calibration": {"id": line.id, **asdict(line)}}, _show_peaks)
+    return Output({"chromatograms": files, "calibration": {"id": line.id, **asdict(line)}}, _show_peaks)
 
 
 def _read(call: Call, path: Path) -> Chromatogram:

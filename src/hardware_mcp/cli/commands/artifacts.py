@@ -1,6 +1,6 @@
 """Carrying files into the lab's store and out of it."""
 
-from hardware_mcp.cli.command import Call, Outcome, argument, command
+from hardware_mcp.cli.command import Call, Output, argument, command
 
 
 @command(
@@ -9,11 +9,11 @@ from hardware_mcp.cli.command import Call, Outcome, argument, command
     argument("--name", help="the name to keep it under (its own)"),
     argument("--media-type", metavar="TYPE", help="such as text/csv (by its name)"),
 )
-def put(call: Call) -> Outcome:
+def put(call: Call) -> Output:
     """Store a file, and print the id that an action's file argument takes."""
     args = call.args
     stored = call.lab.put_artifact(args.file, name=args.name, media_type=args.media_type)
-    return Outcome(stored, show=lambda data: print(data["id"]))
+    return Output(stored, show=lambda data: print(data["id"]))
 
 
 @command(
@@ -22,6 +22,6 @@ def put(call: Call) -> Outcome:
     argument("-o", "--output", metavar="PATH", default=".", help="a file or a folder (the current one)"),
     argument("--overwrite", action="store_true", help="replace a file that is there"),
 )
-def get(call: Call) -> Outcome:
+def get(call: Call) -> Output:
     """Save an artifact or a frame as a file."""
-    return Outcome(call.lab.get_artifact(call.args.id, call.args.output, overwrite=call.args.overwrite))
+    return Output(call.lab.get_artifact(call.args.id, call.args.output, overwrite=call.args.overwrite))

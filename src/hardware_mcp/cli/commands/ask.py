@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import cast
 
 from hardware_mcp.cli import display
-from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command, refuse_unless_new
+from hardware_mcp.cli.command import Call, Output, UsageError, argument, command, refuse_unless_new
 from hardware_mcp.cli.commands import plans
 from hardware_mcp.client.long_poll import new_action_id
 from hardware_mcp.client.result_types import DraftedPlan
@@ -24,7 +24,7 @@ _EXIT = {"planned": 0, "no_plan": 1, "needs_answer": 4}
     argument("--as", dest="kind", choices=["plan", "question"], help="default: told from the words"),
     argument("--save", metavar="FILE", type=Path, help="write the plan to a new file"),
 )
-def ask(call: Call) -> Outcome:
+def ask(call: Call) -> Output:
     """Have the lab's model draft a plan, or answer a question from past runs."""
     from hardware_mcp import catalog, llm
 
@@ -38,7 +38,7 @@ def ask(call: Call) -> Outcome:
     if call.args.kind == "question" or (not (call.args.kind or call.args.save) and cues.is_question(request)):
         from hardware_mcp.assistant.answers import answer
 
-        return Outcome(answer(model, call.ask, request).to_json(), _show_answer)
+        return Output(answer(model, call.ask, request).to_json(), _show_answer)
     from hardware_mcp.assistant.draft import propose
 
     # Whoever says yes must have seen the plan, so the output has to be a terminal too.
@@ -54,12 +54,12 @@ def ask(call: Call) -> Outcome:
             print(json.dumps(proposal["plan"], ensure_ascii=False, indent=2), file=file)
     if not (attended and proposal["plan"]):
         ending = _not_started(call, proposal)
-        return Outcome(proposal, lambda _: _show(proposal, ending), _EXIT[proposal["status"]])
+        return Output(proposal, lambda _: _show(proposal, ending), _EXIT[proposal["status"]])
     _show(proposal)
     count = len(proposal["differences"])
     if not call.confirm(f"Start it, with {count} difference(s) from your request?" if count else "Start it?"):
         display.say(_not_started(call, proposal))
-        return Outcome(None)
+        return Output(None)
     return _start(call, proposal["plan"])
 
 
@@ -82,7 +82,7 @@ def _answers(questions: list[str]) -> str:
     return answers
 
 
-def _start(call: Call, plan: object) -> Outcome:
+def _start(call: Call, plan: object) -> Output:
     run_id = new_action_id()
     call.if_interrupted = f"It may have been started: see `hwmcp run show {run_id}`."
     run = call.ask("start_run", run_id=run_id, plan=plan, reason="Drafted by a model in hwmcp ask.")
@@ -90,7 +90,7 @@ def _start(call: Call, plan: object) -> Outcome:
     if run["status"] == "awaiting_approval":
         display.say(f"An operator reads it with `hwmcp approvals`, and runs `hwmcp approve {run_id}`.")
     display.say(f"`hwmcp run wait {run_id}` follows it.")
-    return Outcome(None)
+    return Output(None)
 
 
 def _not_started(call: Call, proposal: DraftedPlan) -> str:

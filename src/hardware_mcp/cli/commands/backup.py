@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hardware_mcp.cli import display
-from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command
+from hardware_mcp.cli.command import Call, Output, UsageError, argument, command
 from hardware_mcp.client import folder
 from hardware_mcp.model.errors import Json
 
 
 @command("backup", argument("file", type=Path, help="the ZIP file to make"))
-def backup(call: Call) -> Outcome:
+def backup(call: Call) -> Output:
     """Copy the whole lab into one file, also while it runs (operator)."""
     from hardware_mcp.api.auth import offline_operator
     from hardware_mcp.daemon.backup import back_up
@@ -21,7 +21,7 @@ def backup(call: Call) -> Outcome:
     call.need_token()
     offline_operator(root := call.initialised_root, call.token)
     with _interruptible(call):
-        return Outcome(back_up(root, call.args.file.absolute()), _show_backup)
+        return Output(back_up(root, call.args.file.absolute()), _show_backup)
 
 
 def _show_backup(data: Json) -> None:
@@ -31,7 +31,7 @@ def _show_backup(data: Json) -> None:
 
 
 @command("restore", argument("file", type=Path, help="what `hwmcp backup` made"))
-def restore(call: Call) -> Outcome:
+def restore(call: Call) -> Output:
     """Make a lab from a backup, in the new or empty folder --lab. It starts stopped."""
     from hardware_mcp.daemon import backup
 
@@ -39,7 +39,7 @@ def restore(call: Call) -> Outcome:
         raise UsageError("restore needs --lab DIR.", hint="Name a new or empty folder.")
     root = Path(folder.find(call.args.lab, must_exist=False))
     with _interruptible(call):
-        return Outcome(backup.restore(call.args.file, root), _show_restore)
+        return Output(backup.restore(call.args.file, root), _show_restore)
 
 
 def _show_restore(data: Json) -> None:

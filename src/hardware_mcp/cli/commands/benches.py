@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from hardware_mcp.cli import display
-from hardware_mcp.cli.command import Call, Outcome, argument, command, seconds
+from hardware_mcp.cli.command import Call, Output, argument, command, seconds
 from hardware_mcp.client import local
 from hardware_mcp.client.result_types import BenchList, Invitation
 from hardware_mcp.model.errors import Json, Refused, quoted
@@ -21,9 +21,9 @@ _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\w+/=\s]+-----END CERTI
 
 
 @command("bench list")
-def list_(call: Call) -> Outcome:
+def list_(call: Call) -> Output:
     """List the benches behind this gateway, and why any of them is offline."""
-    return Outcome(call.ask("bench_list"), _show_benches)
+    return Output(call.ask("bench_list"), _show_benches)
 
 
 def _show_benches(data: BenchList) -> None:
@@ -38,7 +38,7 @@ def _show_benches(data: BenchList) -> None:
 
 
 @command("bench invite", _NAME, argument("--ttl-s", type=seconds, metavar="S", help="default: 900"))
-def invite(call: Call) -> Outcome:
+def invite(call: Call) -> Output:
     """Make the one-time code with which a bench joins this gateway (operator)."""
 
     def show(data: Invitation) -> None:
@@ -46,15 +46,15 @@ def invite(call: Call) -> Outcome:
         display.say(f"Run this on the bench before {until}, with this gateway's URL:", stderr=True)
         display.say("hwmcp join GATEWAY_URL", data["code"], style="bold")
 
-    return Outcome(call.ask_as_operator("bench_invite", name=call.args.name, ttl_s=call.args.ttl_s), show)
+    return Output(call.ask_as_operator("bench_invite", name=call.args.name, ttl_s=call.args.ttl_s), show)
 
 
 @command("bench remove", _NAME)
-def remove(call: Call) -> Outcome:
+def remove(call: Call) -> Output:
     """Forget a bench that joined (operator)."""
     answer = call.ask_as_operator("bench_remove", name=call.args.name)
     words = "Revoke this gateway's token on that bench too."
-    return Outcome(answer, lambda data: display.say(f"Removed {data['removed']}.", words))
+    return Output(answer, lambda data: display.say(f"Removed {data['removed']}.", words))
 
 
 @command(
@@ -71,7 +71,7 @@ def remove(call: Call) -> Outcome:
     argument("--ca", metavar="FILE", type=Path, help="the gateway's certificate, or its issuer's"),
     argument("--bench-ca", metavar="FILE", type=Path, help="the issuer of this bench's certificate"),
 )
-def join(call: Call) -> Outcome:
+def join(call: Call) -> Output:
     """Put this lab behind a gateway, as one of its benches (operator)."""
     from hardware_mcp.catalog import policy_store
 
@@ -91,7 +91,7 @@ def join(call: Call) -> Outcome:
     except BaseException:
         call.ask("token_revoke", name=made["name"])
         raise
-    return Outcome(joined | {"url": url, "token_name": made["name"]}, _show_joined)
+    return Output(joined | {"url": url, "token_name": made["name"]}, _show_joined)
 
 
 def _show_joined(data: Json) -> None:

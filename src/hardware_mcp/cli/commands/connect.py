@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hardware_mcp.cli import display
-from hardware_mcp.cli.command import Call, Outcome, argument, command, listed
+from hardware_mcp.cli.command import Call, Output, argument, command, listed
 from hardware_mcp.cli.commands.mcp import ACCESS_OPTIONS
 from hardware_mcp.model.errors import Json
 
@@ -49,7 +49,7 @@ def show(made: Json) -> None:
 
 
 @command("connect", argument("client", type=str.lower, choices=list(CLIENTS)), *ACCESS_OPTIONS)
-def connect(call: Call) -> Outcome:
+def connect(call: Call) -> Output:
     """Print the configuration that connects an MCP client to this lab."""
     args = call.args
     options = [f"--agent={args.agent}"] if args.agent else []
@@ -57,4 +57,4 @@ def connect(call: Call) -> Outcome:
         options.append("--read-only")
     if allowed := listed(args.allow):
         options.append("--allow=" + ",".join(allowed))
-    return Outcome(configuration(args.client, call.root, options), show)
+    return Output(configuration(args.client, call.root, options), show)

@@ -4,7 +4,7 @@ import contextlib
 from pathlib import Path
 
 from hardware_mcp.cli import display
-from hardware_mcp.cli.command import Call, Outcome, argument, command
+from hardware_mcp.cli.command import Call, Output, argument, command
 from hardware_mcp.client import local
 from hardware_mcp.client.result_types import PolicyChanges, ShutdownReport
 from hardware_mcp.model.errors import Json, Refused
@@ -24,17 +24,17 @@ def port(text: str) -> int:
 
 
 @command("serve", argument("--port", type=port, metavar="N", help="for HTTP; 0 picks a free one"))
-def serve(call: Call) -> Outcome:
+def serve(call: Call) -> Output:
     """Run the lab's daemon in the foreground."""
     root = call.root
     from hardware_mcp.daemon import process as daemon
 
     daemon.run(root, call.args.port, lambda listening: call.emit(listening, _show_status))
-    return Outcome(None)
+    return Output(None)
 
 
 @command("status")
-def status(call: Call) -> Outcome:
+def status(call: Call) -> Output:
     """Say whether the lab's daemon runs, and where. Starts nothing."""
     if call.url:
         try:
@@ -42,9 +42,9 @@ def status(call: Call) -> Outcome:
         except Refused as error:
             if error.code != "unavailable":
                 raise
-            return Outcome(_NOT_RUNNING, _show_status)
-        return Outcome({"running": True, "url": call.url, "pid": None}, _show_status)
-    return Outcome(status_of(call.root), _show_status)
+            return Output(_NOT_RUNNING, _show_status)
+        return Output({"running": True, "url": call.url, "pid": None}, _show_status)
+    return Output(status_of(call.root), _show_status)
 
 
 def status_of(root: Path) -> Json:
@@ -69,14 +69,14 @@ def _show_status(data: Json) -> None:
     argument("--force", action="store_true", help="halt running work"),
     argument("--leave-on", action="store_true", help="for an upgrade: leave the devices as they are"),
 )
-def shutdown(call: Call) -> Outcome:
+def shutdown(call: Call) -> Output:
     """End the daemon, once it has made the lab safe (operator)."""
     from hardware_mcp.client.launcher import wait_until_gone
 
     call.need_token()
     daemon = {"running": True, "pid": None} if call.url else status_of(call.root)
     if not daemon["running"]:
-        return Outcome({"running": False}, lambda _: display.say("The daemon is not running."))
+        return Output({"running": False}, lambda _: display.say("The daemon is not running."))
     report = call.link.ask_if_running("shutdown", force=call.args.force, leave_on=call.args.leave_on or None)
     call.close()
     if daemon["pid"]:
@@ -85,7 +85,7 @@ def shutdown(call: Call) -> Outcome:
     return safety_outcome(report, ending, running=False)
 
 
-def safety_outcome(answer: ShutdownReport | PolicyChanges, ending: str, **more: object) -> Outcome:
+def safety_outcome(answer: ShutdownReport | PolicyChanges, ending: str, **more: object) -> Output:
     """For a shutdown or an apply, with what it has made safe and what is still on."""
     left_on = answer.get("left_on", [])
 
@@ -96,11 +96,11 @@ def safety_outcome(answer: ShutdownReport | PolicyChanges, ending: str, **more: 
         display.table(["Device", "On", "Why"], rows, title="STILL ON")
         display.say(ending)
 
-    return Outcome({**answer, **more}, show, int(any(each["why"] == "not_confirmed" for each in left_on)))
+    return Output({**answer, **more}, show, int(any(each["why"] == "not_confirmed" for each in left_on)))
 
 
 @command("console", argument("--no-open", action="store_true", help="only print its address"))
-def console(call: Call) -> Outcome:
+def console(call: Call) -> Output:
     """Open the lab's web console in a browser."""
     import webbrowser
 
@@ -115,4 +115,4 @@ def console(call: Call) -> Outcome:
         display.say("The console is open at" if opened else "Open the console at", url)
         display.say("Sign in with a token: the operator's, or one from `hwmcp token create`.")
 
-    return Outcome({"url": url, "opened": opened}, show)
+    return Output({"url": url, "opened": opened}, show)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from hardware_mcp.cli import display
-from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command
+from hardware_mcp.cli.command import Call, Output, UsageError, argument, command
 from hardware_mcp.cli.commands import connect
 
 
@@ -14,7 +14,7 @@ from hardware_mcp.cli.commands import connect
     argument("--boards", action="store_true", help="flash and boot a virtual board through labgrid instead"),
     argument("--keep", action="store_true", help="leave the lab running; with --json, skip the tour"),
 )
-def demo(call: Call) -> Outcome:
+def demo(call: Call) -> Output:
     """Make a lab of simulators, and watch an MCP client use it. Needs no model, key or hardware."""
     from hardware_mcp.demo import boards
     from hardware_mcp.demo.loop import SPEED
@@ -43,9 +43,9 @@ def demo(call: Call) -> Outcome:
                 tour(lab, tell, closed_loop=loop)
     if keep:
         kept = {"lab": str(lab.root), "url": lab.url, "operator_token": lab.operator_token}
-        return Outcome(kept | more, _show_kept)
+        return Output(kept | more, _show_kept)
     ending = "\nThat was all simulated. `hwmcp demo --keep` leaves the lab running for your own agent."
-    return Outcome({"tour": lines}, lambda _: display.say(ending))
+    return Output({"tour": lines}, lambda _: display.say(ending))
 
 
 def _print(kind: str, text: str) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from hardware_mcp.cli import display
-from hardware_mcp.cli.command import Call, Outcome, command
+from hardware_mcp.cli.command import Call, Output, command
 from hardware_mcp.cli.commands.daemon import status_of
 from hardware_mcp.client import platform
 from hardware_mcp.model import layout
@@ -37,7 +37,7 @@ class Check:
 
 
 @command("doctor")
-def doctor(call: Call) -> Outcome:
+def doctor(call: Call) -> Output:
     """Explain a missing port, permission, extra or daemon. Opens no instrument."""
     root = call.root
     checks: list[Check] = []
@@ -50,7 +50,7 @@ def doctor(call: Call) -> Outcome:
         except OSError as error:
             checks.append(Check(name, "problem", str(error), "Run it as the daemon's user."))
     healthy = all(each.status != "problem" for each in checks)
-    return Outcome({"healthy": healthy, "checks": list(map(asdict, checks))}, lambda _: _show(checks))
+    return Output({"healthy": healthy, "checks": list(map(asdict, checks))}, lambda _: _show(checks))
 
 
 def _show(checks: list[Check]) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from hardware_mcp.cli import display
-from hardware_mcp.cli.command import Call, Outcome, argument, command
+from hardware_mcp.cli.command import Call, Output, argument, command
 from hardware_mcp.client.result_types import EvidenceAction, LeaseEvidence
 from hardware_mcp.model.errors import Refused
 
@@ -23,7 +23,7 @@ _VERDICTS = {"failed": "failure", "unknown": "error", "cancelled": "error", "ref
     argument("-o", "--output", metavar="FILE", type=Path, help="write it as JSON"),
     argument("--junit", metavar="FILE", type=Path, help="write it as JUnit XML"),
 )
-def evidence(call: Call) -> Outcome:
+def evidence(call: Call) -> Output:
     """What happened during one lease of a board: power, console, flashes and release."""
     args = call.args
     found = call.ask("evidence", device=args.device, lease=args.lease, holder=args.holder)
@@ -35,7 +35,7 @@ def evidence(call: Call) -> Outcome:
         except OSError as error:
             message = f"{file} cannot be written: {error.strerror}."
             raise Refused("invalid_argument", message, hint="Name another file.") from None
-    return Outcome(found, _show)
+    return Output(found, _show)
 
 
 def junit(found: LeaseEvidence) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from hardware_mcp.cli import display
-from hardware_mcp.cli.command import Call, Outcome, argument, command
+from hardware_mcp.cli.command import Call, Output, argument, command
 from hardware_mcp.client.result_types import LessonPromoted, PromotionOffer, ProposalList, SearchResults
 from hardware_mcp.model.errors import Json
 
@@ -19,11 +19,11 @@ def _show_lesson(heading: str, lesson: Mapping[str, object], *more: str) -> None
 
 
 @command("experience list", _DEVICE)
-def list_(call: Call) -> Outcome:
+def list_(call: Call) -> Output:
     """List the proposals that wait for an operator. Anyone else sees only their own."""
     if call.token is None and call.at_terminal and not call.json:
         call.need_token()
-    return Outcome(call.ask("experience_list", device=call.args.device), _show_proposals)
+    return Output(call.ask("experience_list", device=call.args.device), _show_proposals)
 
 
 def _show_proposals(data: ProposalList) -> None:
@@ -40,13 +40,13 @@ def _show_proposals(data: ProposalList) -> None:
     argument("--since", metavar="DATE", help="leave out what is older"),
     argument("--propose", action="store_true", help="hand in the drafts that are not yet entries"),
 )
-def analyze(call: Call) -> Outcome:
+def analyze(call: Call) -> Output:
     """Look in the logs for recurring errors, their fixes, gaps, drift and slowing."""
     answer = call.link.call("analyze", {"device": call.args.device, "since": call.args.since})
     for each in answer["findings"]:
         if call.args.propose and not each["known"]:
             each["proposal_id"] = call.ask("propose_experience", **each["proposal"])["proposal_id"]
-    return Outcome(answer, _show_findings)
+    return Output(answer, _show_findings)
 
 
 def _show_findings(data: Json) -> None:
@@ -66,18 +66,18 @@ def _show_findings(data: Json) -> None:
     _ID,
     *(argument(f"--{part}", metavar="TEXT", help="instead of what was proposed") for part in _EDITABLE),
 )
-def confirm(call: Call) -> Outcome:
+def confirm(call: Call) -> Output:
     """Make a proposal an entry, with your edits (operator)."""
     edits = {part: getattr(call.args, part) for part in _EDITABLE}
     answer = call.ask_as_operator("experience_confirm", id=call.args.id, **edits)
-    return Outcome(answer, lambda data: display.say("Added to", f"{data['file']}:", data["title"]))
+    return Output(answer, lambda data: display.say("Added to", f"{data['file']}:", data["title"]))
 
 
 @command("experience reject", _ID, argument("--reason", help="for the log"))
-def reject(call: Call) -> Outcome:
+def reject(call: Call) -> Output:
     """Turn a proposal down (operator)."""
     answer = call.ask_as_operator("experience_reject", id=call.args.id, reason=call.args.reason)
-    return Outcome(answer, lambda _: display.say("Rejected", call.args.id))
+    return Output(answer, lambda _: display.say("Rejected", call.args.id))
 
 
 @command(
@@ -85,7 +85,7 @@ def reject(call: Call) -> Outcome:
     argument("id", metavar="ID", nargs="?", help="promote this one; none: show what is on offer"),
     argument("--yes", action="store_true", help="promote all that is on offer"),
 )
-def promote(call: Call) -> Outcome:
+def promote(call: Call) -> Output:
     """Give a type the lessons that several of its units share (operator)."""
     if call.args.id:
         promoted = [call.ask_as_operator("experience_promote", id=call.args.id)]
@@ -109,7 +109,7 @@ def _show_offer(offer: PromotionOffer) -> None:
     _show_lesson(f"{offer['id']} {offer['type']}:", offer, "titles")
 
 
-def _promotion(promoted: list[LessonPromoted], offers: list[PromotionOffer]) -> Outcome:
+def _promotion(promoted: list[LessonPromoted], offers: list[PromotionOffer]) -> Output:
     def show(_: object) -> None:
         for each in promoted:
             display.say(f"{each['type']} is now version {each['version']}, with:", each["title"])
@@ -120,7 +120,7 @@ def _promotion(promoted: list[LessonPromoted], offers: list[PromotionOffer]) -> 
         elif not promoted:
             display.say("No two units share a lesson that their type lacks.")
 
-    return Outcome({"promoted": promoted, "offers": offers}, show)
+    return Output({"promoted": promoted, "offers": offers}, show)
 
 
 @command(
@@ -129,11 +129,11 @@ def _promotion(promoted: list[LessonPromoted], offers: list[PromotionOffer]) -> 
     argument("--device", metavar="DEV", help="only this unit and its type"),
     argument("--limit", type=int, help="up to 20 (default 5)"),
 )
-def search(call: Call) -> Outcome:
+def search(call: Call) -> Output:
     """Search experience, notes and manuals."""
     args = call.args
     answer = call.ask("search", query=" ".join(args.words), device=args.device, limit=args.limit)
-    return Outcome(answer, _show_hits)
+    return Output(answer, _show_hits)
 
 
 def _show_hits(data: SearchResults) -> None:

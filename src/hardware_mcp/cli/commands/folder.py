@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import cast
 
 from hardware_mcp.cli import display
-from hardware_mcp.cli.command import Call, Outcome, argument, command
+from hardware_mcp.cli.command import Call, Output, argument, command
 from hardware_mcp.cli.commands.daemon import safety_outcome
 from hardware_mcp.client import environment, folder
 from hardware_mcp.client.result_types import PolicyChange, PolicyChanges
@@ -12,7 +12,7 @@ from hardware_mcp.model.errors import Json, Refused
 
 
 @command("init")
-def init(call: Call) -> Outcome:
+def init(call: Call) -> Output:
     """Make a lab, apply what is there and print the first operator token."""
     from hardware_mcp.daemon.wiring import initialise
 
@@ -23,7 +23,7 @@ def init(call: Call) -> Outcome:
     root.mkdir(parents=True, exist_ok=True)
     token = initialise(root)
     environment.remember(root)
-    return Outcome({"operator_token": token, "lab": str(root)}, _show_init)
+    return Output({"operator_token": token, "lab": str(root)}, _show_init)
 
 
 def _show_init(data: dict[str, str]) -> None:
@@ -33,7 +33,7 @@ def _show_init(data: dict[str, str]) -> None:
 
 
 @command("check")
-def check(call: Call) -> Outcome:
+def check(call: Call) -> Output:
     """Report every mistake in the lab's files, with file and line."""
     from hardware_mcp import catalog
     from hardware_mcp.experience import files
@@ -41,7 +41,7 @@ def check(call: Call) -> Outcome:
     errors = [mistake.to_json() for mistake in catalog.check(call.root)]
     warnings = [each.to_json() for each in catalog.warnings(call.root) + files.warnings(call.root)]
     report = {"valid": not errors, "errors": errors, "warnings": warnings}
-    return Outcome(report, _show_check, 1 if errors else 0)
+    return Output(report, _show_check, 1 if errors else 0)
 
 
 def _show_check(data: Json) -> None:
@@ -57,7 +57,7 @@ def _show_check(data: Json) -> None:
     argument("--yes", action="store_true", help="do not ask"),
     argument("--offline", action="store_true", help="without the daemon, if it cannot start"),
 )
-def apply(call: Call) -> Outcome:
+def apply(call: Call) -> Output:
     """Show how the files differ from what is enforced, and enforce them (operator)."""
     call.need_token()
 
@@ -93,7 +93,7 @@ def _show_changes(changes: list[PolicyChange], *, stderr: bool) -> None:
 
 
 @command("audit verify", argument("--head", help="a head noted earlier, to find a tail that was cut off"))
-def verify(call: Call) -> Outcome:
+def verify(call: Call) -> Output:
     """Check the journal's hash chain."""
     from hardware_mcp.journal import audit
 
@@ -107,13 +107,13 @@ def verify(call: Call) -> Outcome:
         else:
             display.say("The journal has been altered or damaged.", style="red")
 
-    return Outcome(report.to_json(), show, 0 if report.valid else 1)
+    return Output(report.to_json(), show, 0 if report.valid else 1)
 
 
 @command("audit rebuild-logs")
-def rebuild_logs(call: Call) -> Outcome:
+def rebuild_logs(call: Call) -> Output:
     """Write every device's log folder again from the journal."""
     from hardware_mcp.journal import logfiles
 
     logfiles.rebuild(call.initialised_root)
-    return Outcome({"rebuilt": True}, lambda _: display.say("The logs have been written again."))
+    return Output({"rebuilt": True}, lambda _: display.say("The logs have been written again."))

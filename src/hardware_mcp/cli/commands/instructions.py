@@ -1,16 +1,16 @@
 """What actions ask a person to do by hand."""
 
 from hardware_mcp.cli import display
-from hardware_mcp.cli.command import Call, Outcome, argument, command, pairs
+from hardware_mcp.cli.command import Call, Output, argument, command, pairs
 from hardware_mcp.client.result_types import InstructionList, RequestedReading
 
 _ID = argument("id", metavar="ID", help="from `hwmcp instructions`")
 
 
 @command("instructions")
-def instructions(call: Call) -> Outcome:
+def instructions(call: Call) -> Output:
     """List what running actions are waiting for a person to do."""
-    return Outcome(call.ask("instructions"), _show)
+    return Output(call.ask("instructions"), _show)
 
 
 def _show(data: InstructionList) -> None:
@@ -44,17 +44,17 @@ def _kind(reading: RequestedReading) -> str:
     argument("readings", nargs="*", metavar="NAME=VALUE", help="each reading that it asks for"),
     argument("--note", help="what you saw, for the log"),
 )
-def confirm(call: Call) -> Outcome:
+def confirm(call: Call) -> Output:
     """Say that you have carried out an instruction, and enter its readings (operator)."""
     args = call.args
     answer = call.ask_as_operator(
         "instruction_confirm", id=args.id, readings=pairs(args.readings), note=args.note
     )
-    return Outcome(answer, lambda data: display.say("Confirmed", args.id, display.plain(data["readings"])))
+    return Output(answer, lambda data: display.say("Confirmed", args.id, display.plain(data["readings"])))
 
 
 @command("decline", _ID, argument("--reason", help="for the agent and the log"))
-def decline(call: Call) -> Outcome:
+def decline(call: Call) -> Output:
     """Say that you have done none of an instruction, and will not (operator)."""
     answer = call.ask_as_operator("instruction_decline", id=call.args.id, reason=call.args.reason)
-    return Outcome(answer, lambda _: display.say("Declined", call.args.id))
+    return Output(answer, lambda _: display.say("Declined", call.args.id))

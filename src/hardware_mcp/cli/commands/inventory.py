@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import cast
 
 from hardware_mcp.cli import display
-from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command
+from hardware_mcp.cli.command import Call, Output, UsageError, argument, command
 from hardware_mcp.client.result_types import (
     AnyInventoryResult,
     Content,
@@ -38,9 +38,9 @@ def _every_page(call: Call, **params: object) -> AnyInventoryResult:
 
 
 @command("inventory list")
-def list_(call: Call) -> Outcome:
+def list_(call: Call) -> Output:
     """List labware, free slots, stock and what is uncertain."""
-    return Outcome(_every_page(call), _show_list)
+    return Output(_every_page(call), _show_list)
 
 
 def _show_list(data: AnyInventoryResult) -> None:
@@ -59,9 +59,9 @@ def _show_list(data: AnyInventoryResult) -> None:
 
 
 @command("inventory show", *_SUBJECT)
-def show(call: Call) -> Outcome:
+def show(call: Call) -> Output:
     """Show what labware holds, or where a sample is."""
-    return Outcome(_every_page(call, **_subject(call)), _show_wells)
+    return Output(_every_page(call, **_subject(call)), _show_wells)
 
 
 def _subject(call: Call) -> dict[str, object]:
@@ -97,9 +97,9 @@ def _content(content: Content | HistoryEntry) -> str:
 
 
 @command("inventory history", *_SUBJECT, argument("--page", type=int, help="50 entries each"))
-def history(call: Call) -> Outcome:
+def history(call: Call) -> Output:
     """Show the past of labware, a well or a sample, newest first, back to its sources."""
-    return Outcome(call.ask("inventory", **_subject(call), history=True, page=call.args.page), _show_history)
+    return Output(call.ask("inventory", **_subject(call), history=True, page=call.args.page), _show_history)
 
 
 def _show_history(data: AnyInventoryResult) -> None:
@@ -145,14 +145,14 @@ def _wells(call: Call) -> list[dict[str, object]]:
     return [{"well": well, **given} for well in args.well or [None]]
 
 
-def _edited(call: Call, what: str, verb: str, /, **params: object) -> Outcome:
+def _edited(call: Call, what: str, verb: str, /, **params: object) -> Output:
     def show(data: InventoryEdited) -> None:
         display.say(verb, data["labware"], f"(wells: {data['wells']})" if data["wells"] else "")
         if data["still_uncertain"]:
             display.say(f"Still uncertain: {data['still_uncertain']}. See `hwmcp inventory list`.")
         display.fields({"Columns that were not read": data.get("ignored_columns"), "Note": data.get("note")})
 
-    return Outcome(call.ask_as_operator(f"inventory_{what}", **params), show)
+    return Output(call.ask_as_operator(f"inventory_{what}", **params), show)
 
 
 @command(
@@ -164,7 +164,7 @@ def _edited(call: Call, what: str, verb: str, /, **params: object) -> Outcome:
     _SEAL,
     *_CONTENT,
 )
-def add(call: Call) -> Outcome:
+def add(call: Call) -> Output:
     """Add labware to the inventory (operator)."""
     params = {name: getattr(call.args, name) for name in ("barcode", "kind", "slot", "lid", "seal")}
     return _edited(call, "add", "Added", **params, wells=_wells(call))
@@ -180,7 +180,7 @@ def add(call: Call) -> Outcome:
     argument("--encoding", metavar="NAME", help="of a CSV file that is not UTF-8, such as gbk"),
     argument("--replace", action="store_true", help="replace the contents of labware that has some"),
 )
-def load(call: Call) -> Outcome:
+def load(call: Call) -> Output:
     """Load a plate map, whole or not at all (operator)."""
     from hardware_mcp.catalog.plate_maps import read_plate_map
 
@@ -190,19 +190,19 @@ def load(call: Call) -> Outcome:
     given = {name: value for name, value in given.items() if value is not None}
     read = read_plate_map(args.file, given, sheet=args.sheet, encoding=args.encoding)
     outcome = _edited(call, "load", "Loaded", rows=read.rows, replace=args.replace)
-    return Outcome({**(outcome.data or {}), "ignored_columns": read.ignored}, outcome.show)
+    return Output({**(outcome.data or {}), "ignored_columns": read.ignored}, outcome.show)
 
 
 @command(
     "inventory move", _BARCODE, argument("slot", metavar="SLOT", nargs="?", help="none: out of all slots")
 )
-def move(call: Call) -> Outcome:
+def move(call: Call) -> Output:
     """Say where labware is. Nothing is moved (operator)."""
     return _edited(call, "move", "Booked the place of", barcode=call.args.barcode, slot=call.args.slot)
 
 
 @command("inventory remove", _BARCODE)
-def remove(call: Call) -> Outcome:
+def remove(call: Call) -> Output:
     """Remove labware from the inventory. Its history stays (operator)."""
     return _edited(call, "remove", "Removed", barcode=call.args.barcode)
 
@@ -215,7 +215,7 @@ def remove(call: Call) -> Outcome:
     argument("--tips-left", type=int, metavar="N", help="the last N, counted column by column"),
     *_CONTENT,
 )
-def set_(call: Call) -> Outcome:
+def set_(call: Call) -> Output:
     """Correct a lid, a seal, tips or what wells hold (operator)."""
     args = call.args
     params = {"lid": args.lid and args.lid == "on", "seal": args.seal, "tips_left": args.tips_left}
@@ -227,7 +227,7 @@ def set_(call: Call) -> Outcome:
     argument("name", metavar="DEV/NAME", help="a consumable, or DEV/tip: 0 is no tip, 1 an empty one"),
     argument("count", metavar="COUNT", help="`none` stops the counting"),
 )
-def stock(call: Call) -> Outcome:
+def stock(call: Call) -> Output:
     """Say how much of a consumable is left (operator)."""
     count = None if call.args.count.lower() == "none" else call.args.count
     return _edited(call, "stock", f"Booked {call.args.name}", name=call.args.name, count=count)
@@ -240,7 +240,7 @@ def stock(call: Call) -> Outcome:
     ),
     argument("--all", action="store_true"),
 )
-def confirm(call: Call) -> Outcome:
+def confirm(call: Call) -> Output:
     """Say that the inventory is right about what is uncertain (operator)."""
     if bool(call.args.name) == call.args.all:
         raise UsageError(

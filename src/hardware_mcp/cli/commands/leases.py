@@ -6,7 +6,7 @@ import signal
 import sys
 
 from hardware_mcp.cli import display
-from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command, pairs, seconds
+from hardware_mcp.cli.command import Call, Output, UsageError, argument, command, pairs, seconds
 from hardware_mcp.client.result_types import LeasesAcquired
 from hardware_mcp.model.errors import LabError, Refused, quoted
 
@@ -23,7 +23,7 @@ from hardware_mcp.model.errors import LabError, Refused, quoted
     argument("--take-over", action="store_true", help="end another agent's lease (operator)"),
     runs_program=True,
 )
-def acquire(call: Call) -> Outcome:
+def acquire(call: Call) -> Output:
     """Lease devices, all or none; with `-- COMMAND`, for as long as that runs."""
     args = call.args
     if bool(args.devices) == bool(args.match):
@@ -39,14 +39,14 @@ def acquire(call: Call) -> Outcome:
     }
     if call.program:
         return _hold_while_running(call, request)
-    return Outcome(call.ask("acquire", ttl_s=args.ttl_s, **request), _show_lease)
+    return Output(call.ask("acquire", ttl_s=args.ttl_s, **request), _show_lease)
 
 
 def _show_lease(lease: LeasesAcquired) -> None:
     display.say(lease["agent"], "holds", lease["devices"], "until", display.local_time(lease["expires_at"]))
 
 
-def _hold_while_running(call: Call, request: dict[str, object]) -> Outcome:
+def _hold_while_running(call: Call, request: dict[str, object]) -> Output:
     import shutil
 
     from hardware_mcp.client.lease import TTL_S, Lease
@@ -67,7 +67,7 @@ def _hold_while_running(call: Call, request: dict[str, object]) -> Outcome:
             env["HWMCP_TOKEN"] = call.token
         code = _run([program, *call.program[1:]], env, quiet=call.json)
     ended = {**lease.record, "exit_code": code, "lost": lease.lost and lease.lost.to_json()}
-    return Outcome(ended, lambda _: None, code)
+    return Output(ended, lambda _: None, code)
 
 
 def _say_lost(error: LabError) -> None:
@@ -91,7 +91,7 @@ def _run(argv: list[str], env: dict[str, str], *, quiet: bool) -> int:
 
 
 @command("release", argument("devices", metavar="DEV", nargs="+"))
-def release(call: Call) -> Outcome:
+def release(call: Call) -> Output:
     """Give leased devices back."""
     answer = call.ask("release", devices=call.args.devices)
-    return Outcome(answer, lambda data: display.say("Released:", data["released"] or "nothing"))
+    return Output(answer, lambda data: display.say("Released:", data["released"] or "nothing"))

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Mapping
 
-from hardware_mcp.cli.command import Call, Outcome, argument, command, listed
+from hardware_mcp.cli.command import Call, Output, argument, command, listed
 from hardware_mcp.client import folder, local
 from hardware_mcp.client.pipe import Pipe
 from hardware_mcp.model.errors import Refused, quoted
@@ -18,7 +18,7 @@ ACCESS_OPTIONS = (
 
 
 @command("mcp", *ACCESS_OPTIONS)
-def mcp(call: Call) -> Outcome:
+def mcp(call: Call) -> Output:
     """Be an MCP server on standard input and output."""
     agent = local.named_agent(call.args.agent)
     read_only, allow = narrowed(call.args.read_only, listed(call.args.allow), os.environ)
@@ -30,7 +30,7 @@ def mcp(call: Call) -> Outcome:
         "allow": allow,
     }
     Pipe(folder.find(call.args.lab), caller, call.stdout.buffer).run(sys.stdin.buffer)
-    return Outcome(None)
+    return Output(None)
 
 
 def narrowed(

@@ -3,16 +3,16 @@
 from typing import Literal
 
 from hardware_mcp.cli import display
-from hardware_mcp.cli.command import Call, Outcome, argument, command
+from hardware_mcp.cli.command import Call, Output, argument, command
 from hardware_mcp.client.result_types import Approval, ApprovalList, Latch, ResetReport
 
 _ID = argument("id", metavar="ID", help="an action_id or run_id from `hwmcp approvals`")
 
 
 @command("approvals")
-def approvals(call: Call) -> Outcome:
+def approvals(call: Call) -> Output:
     """List the requests that wait for an operator."""
-    return Outcome(call.ask("approvals"), _show_approvals)
+    return Output(call.ask("approvals"), _show_approvals)
 
 
 def _show_approvals(data: ApprovalList) -> None:
@@ -55,17 +55,17 @@ def _show_plan(run: Approval) -> None:
 
 
 @command("approve", _ID)
-def approve(call: Call) -> Outcome:
+def approve(call: Call) -> Output:
     """Let a waiting request go ahead, once (operator)."""
     answer = call.ask_as_operator("approve", id=call.args.id)
-    return Outcome(answer, lambda _: display.say("Approved", call.args.id))
+    return Output(answer, lambda _: display.say("Approved", call.args.id))
 
 
 @command("deny", _ID, argument("--reason", help="for the agent and the log"))
-def deny(call: Call) -> Outcome:
+def deny(call: Call) -> Output:
     """Turn a waiting request down (operator)."""
     answer = call.ask_as_operator("deny", id=call.args.id, reason=call.args.reason)
-    return Outcome(answer, lambda _: display.say("Denied", call.args.id))
+    return Output(answer, lambda _: display.say("Denied", call.args.id))
 
 
 @command(
@@ -74,14 +74,14 @@ def deny(call: Call) -> Outcome:
     argument("--latch", metavar="ID", action="append", help="lift only this stop or alarm; repeatable"),
     argument("--all", action="store_true", help="lift everybody's stops too"),
 )
-def reset(call: Call) -> Outcome:
+def reset(call: Call) -> Output:
     """Lift stops and alarms; nothing restarts (operator)."""
     args = call.args
     latches = args.latch
     if latches is None and not args.all and call.at_terminal and not call.json:
         latches = _chosen(call)
     answer = call.ask_as_operator("reset", device=args.device, latches=latches, all=args.all or None)
-    return Outcome(answer, _show_reset)
+    return Output(answer, _show_reset)
 
 
 def _chosen(call: Call) -> list[str] | None:
@@ -132,8 +132,8 @@ def _show_reset(data: ResetReport) -> None:
     argument("--outcome", required=True, choices=["done", "not-done", "partial"]),
     argument("--note", help="what you saw"),
 )
-def resolve(call: Call) -> Outcome:
+def resolve(call: Call) -> Output:
     """Say what an action with an unknown outcome did (operator)."""
     args = call.args
     record = call.ask_as_operator("resolve", action_id=args.id, outcome=args.outcome, note=args.note)
-    return Outcome(record, lambda _: display.say("Resolved", args.id, "as", args.outcome))
+    return Output(record, lambda _: display.say("Resolved", args.id, "as", args.outcome))

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from hardware_mcp.cli import display
-from hardware_mcp.cli.command import Call, Outcome, argument, command
+from hardware_mcp.cli.command import Call, Output, argument, command
 from hardware_mcp.client.result_types import PlanCheck
 from hardware_mcp.model.errors import Refused, quoted
 
@@ -19,18 +19,18 @@ _SHOWN_STEPS = 40
     argument("--twins", action="store_true", help="check it on your simulated twins"),
     argument("--steps", action="store_true", help="list every compiled step"),
 )
-def check(call: Call) -> Outcome:
+def check(call: Call) -> Output:
     """Check a whole plan against the lab as it is now. Nothing moves."""
     report = call.ask("check_plan", plan=read_plan(call.args.file), twins=call.args.twins)
-    return Outcome(report, lambda data: show(data, all_steps=call.args.steps), 0 if report["valid"] else 1)
+    return Output(report, lambda data: show(data, all_steps=call.args.steps), 0 if report["valid"] else 1)
 
 
 @command("plan schema")
-def schema(call: Call) -> Outcome:
+def schema(call: Call) -> Output:
     """Print the JSON Schema of a plan."""
     from hardware_mcp.plans.schema import plan_schema
 
-    return Outcome(plan_schema(), lambda data: print(json.dumps(data, indent=2), file=call.stdout))
+    return Output(plan_schema(), lambda data: print(json.dumps(data, indent=2), file=call.stdout))
 
 
 def read_plan(path: str | Path) -> str:

@@ -3,16 +3,16 @@
 import contextlib
 
 from hardware_mcp.cli import display, records
-from hardware_mcp.cli.command import Call, Outcome, argument, command
+from hardware_mcp.cli.command import Call, Output, argument, command
 from hardware_mcp.client.result_types import ActionRecord, AnyHistoryResult, DeviceList
 
 _ANY_DEVICE = argument("device", metavar="DEV", nargs="?", help="none: the whole lab")
 
 
 @command("discover", argument("query", metavar="QUERY", nargs="?", help="words to look for"))
-def discover(call: Call) -> Outcome:
+def discover(call: Call) -> Output:
     """List the lab's devices."""
-    return Outcome(call.lab.discover(call.args.query), _show_devices)
+    return Output(call.lab.discover(call.args.query), _show_devices)
 
 
 def _show_devices(data: DeviceList) -> None:
@@ -22,9 +22,9 @@ def _show_devices(data: DeviceList) -> None:
 
 
 @command("describe", _ANY_DEVICE)
-def describe(call: Call) -> Outcome:
+def describe(call: Call) -> Output:
     """Show what a device can do, its limits, and what earlier users found."""
-    return Outcome(call.ask("describe", device=call.args.device), display.outline)
+    return Output(call.ask("describe", device=call.args.device), display.outline)
 
 
 @command(
@@ -33,11 +33,11 @@ def describe(call: Call) -> Outcome:
     argument("names", metavar="NAME", nargs="*", default=[], help="none: all properties"),
     argument("--max-age-ms", type=int, metavar="MS", help="accept readings up to this old"),
 )
-def get(call: Call) -> Outcome:
+def get(call: Call) -> Output:
     """Read a device's properties."""
     args = call.args
     readings = call.ask("get", device=args.device, names=args.names or None, max_age_ms=args.max_age_ms)
-    return Outcome(readings, records.show_readings)
+    return Output(readings, records.show_readings)
 
 
 @command(
@@ -53,11 +53,11 @@ def get(call: Call) -> Outcome:
     argument("--before", type=int, metavar="N", help="the next page: `next_before` of the last one"),
     argument("--property", metavar="NAME", help="this property's series instead of actions"),
 )
-def history(call: Call) -> Outcome:
+def history(call: Call) -> Output:
     """List what was done, newest first, or a property's series."""
     names = "device", "action", "status", "run_id", "since", "until", "limit", "before", "property"
     filters = {name: getattr(call.args, name) for name in names}
-    return Outcome(call.ask("history", agent=call.args.by, **filters), _show_history)
+    return Output(call.ask("history", agent=call.args.by, **filters), _show_history)
 
 
 def _show_history(data: AnyHistoryResult) -> None:
@@ -78,7 +78,7 @@ def _row(record: ActionRecord) -> list[str]:
 
 
 @command("watch", _ANY_DEVICE, argument("--cursor", type=int, metavar="N", help="start after this event"))
-def watch(call: Call) -> Outcome:
+def watch(call: Call) -> Output:
     """Print events as they happen, until Ctrl-C."""
     with contextlib.suppress(KeyboardInterrupt):
         call.ask("ping")
@@ -87,4 +87,4 @@ def watch(call: Call) -> Outcome:
             display.say("Watching. Ctrl-C ends it.", stderr=True)
         for event in events:
             call.emit(event, records.show_event)
-    return Outcome(None)
+    return Output(None)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import cast
 
 from hardware_mcp.cli import display
-from hardware_mcp.cli.command import Call, Outcome, argument, command, pairs
+from hardware_mcp.cli.command import Call, Output, argument, command, pairs
 from hardware_mcp.client.result_types import RunResults, SweepRound
 from hardware_mcp.model.errors import Refused, quoted
 
@@ -37,7 +37,7 @@ _SAMPLE_COLUMNS = {key: key.capitalize() for key in ("sample", "concentration", 
     argument("--report", type=Path, metavar="FILE", help="write an HTML report with plots"),
     argument("--next-plan", type=Path, metavar="FILE", help="write the plan of the suggested next round"),
 )
-def results(call: Call) -> Outcome:
+def results(call: Call) -> Output:
     """Show a run's measurements, conclusions and suggested next round."""
     args, written = call.args, []
     data = call.ask("results", run_id=args.id)
@@ -52,7 +52,7 @@ def results(call: Call) -> Outcome:
             hint = f"`hwmcp results` says more. A next round follows a sweep that has ended. {why}".strip()
             raise Refused("not_found", "This run suggests no plan.", hint=hint)
         written.append(_write(args.next_plan, json.dumps(next_round["plan"], indent=2, ensure_ascii=False)))
-    return Outcome({**data, "written": written}, lambda _: _show(data, written))
+    return Output({**data, "written": written}, lambda _: _show(data, written))
 
 
 @command(
@@ -61,13 +61,13 @@ def results(call: Call) -> Outcome:
     argument("point", metavar="NAME=VALUE", nargs="+", help="as `hwmcp results` shows it"),
     argument("--reason", help="for the log"),
 )
-def veto(call: Call) -> Outcome:
+def veto(call: Call) -> Output:
     """Strike a point from what a run or a campaign suggests."""
     args = call.args
     answer = call.ask(
         "control_run", run_id=args.id, action="veto", point=pairs(args.point), reason=args.reason
     )
-    return Outcome(answer, lambda data: display.say("Vetoed", display.one_line(data["vetoed"])))
+    return Output(answer, lambda data: display.say("Vetoed", display.one_line(data["vetoed"])))
 
 
 def _next_round(data: RunResults) -> SweepRound:

@@ -5,7 +5,7 @@ import json
 from typing import cast
 
 from hardware_mcp.cli import display, records
-from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command, pairs, seconds
+from hardware_mcp.cli.command import Call, Output, UsageError, argument, command, pairs, seconds
 from hardware_mcp.client import long_poll
 from hardware_mcp.client.result_types import MeasuredKey, RunList, RunSummary, StepDetails
 
@@ -24,7 +24,7 @@ _EXIT = {"succeeded": 0, "failed": 1, "cancelled": 1}
     argument("--run-id", metavar="ID", help="repeating the command with the same id starts no second run"),
     _REASON,
 )
-def start(call: Call) -> Outcome:
+def start(call: Call) -> Output:
     """Check a plan and start it; an operator approves it first."""
     from hardware_mcp.cli.commands.plans import read_plan
 
@@ -42,7 +42,7 @@ def start(call: Call) -> Outcome:
         rehearse=args.rehearse,
         reason=args.reason,
     )
-    return Outcome(run, _show)
+    return Output(run, _show)
 
 
 def _value(text: str) -> object:
@@ -54,13 +54,13 @@ def _value(text: str) -> object:
 
 
 @command("run show", _ID, _PAGE)
-def show(call: Call) -> Outcome:
+def show(call: Call) -> Output:
     """Show a run's progress, what holds it, and its steps."""
-    return Outcome(call.ask("run_show", run_id=call.args.id, page=call.args.page), _show)
+    return Output(call.ask("run_show", run_id=call.args.id, page=call.args.page), _show)
 
 
 @command("run wait", _ID, argument("--wait-s", type=seconds, metavar="S", help="return after this long"))
-def wait(call: Call) -> Outcome:
+def wait(call: Call) -> Output:
     """Wait until a run ends, or pauses for somebody."""
     deadline = long_poll.Deadline(call.args.wait_s)
     call.if_interrupted = "The run goes on."
@@ -73,7 +73,7 @@ def wait(call: Call) -> Outcome:
                 update(run["progress"]["fraction"], now[0] if now else run["status"].replace("_", " "))
             step_s = deadline.step(0.5 if update else 50)
             run = cast(RunSummary, call.link.ask_if_running("wait", run_id=call.args.id, wait_s=step_s))
-    return Outcome(run, _show, _EXIT.get(run["status"], 4))
+    return Output(run, _show, _EXIT.get(run["status"], 4))
 
 
 def _is_over(run: RunSummary) -> bool:
@@ -82,13 +82,13 @@ def _is_over(run: RunSummary) -> bool:
 
 
 @command("run list", _PAGE)
-def list_(call: Call) -> Outcome:
+def list_(call: Call) -> Output:
     """List the runs, newest first."""
-    return Outcome(call.ask("run_list", page=call.args.page), _show_list)
+    return Output(call.ask("run_list", page=call.args.page), _show_list)
 
 
 @command("run pause", _ID, _REASON)
-def pause(call: Call) -> Outcome:
+def pause(call: Call) -> Output:
     """Start no further action of a run; those under way finish."""
     return _control(call, "pause", reason=call.args.reason)
 
@@ -100,15 +100,15 @@ def pause(call: Call) -> Outcome:
         "--failed-step", choices=["repeat", "skip"], help="what becomes of a step that failed (operator)"
     ),
 )
-def resume(call: Call) -> Outcome:
+def resume(call: Call) -> Output:
     """Let a paused run go on."""
     if choice := call.args.failed_step:
-        return Outcome(call.ask_as_operator("run_resume", run_id=call.args.id, failed_step=choice), _show)
+        return Output(call.ask_as_operator("run_resume", run_id=call.args.id, failed_step=choice), _show)
     return _control(call, "resume")
 
 
 @command("run replace", _ID, argument("file", metavar="FILE", help="a plan for what remains"), _REASON)
-def replace(call: Call) -> Outcome:
+def replace(call: Call) -> Output:
     """Replace the remaining steps of a paused run; they are checked and approved like a new plan."""
     from hardware_mcp.cli.commands.plans import read_plan
 
@@ -116,13 +116,13 @@ def replace(call: Call) -> Outcome:
 
 
 @command("run cancel", _ID, _REASON)
-def cancel(call: Call) -> Outcome:
+def cancel(call: Call) -> Output:
     """End a run, and halt its actions; nothing latches."""
     return _control(call, "cancel", reason=getattr(call.args, "reason", None))
 
 
-def _control(call: Call, action: str, **params: object) -> Outcome:
-    return Outcome(call.ask("control_run", run_id=call.args.id, action=action, **params), _show)
+def _control(call: Call, action: str, **params: object) -> Output:
+    return Output(call.ask("control_run", run_id=call.args.id, action=action, **params), _show)
 
 
 def _show(run: RunSummary) -> None:

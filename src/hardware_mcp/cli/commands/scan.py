@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hardware_mcp.cli import display
-from hardware_mcp.cli.command import Call, Outcome, argument, command
+from hardware_mcp.cli.command import Call, Output, argument, command
 
 if TYPE_CHECKING:
     from hardware_mcp.model.policy import DevicePolicy, HardwareType
@@ -26,7 +26,7 @@ _COLUMNS = ("address", "description", "usb", "usb_serial", "answer", "types", "d
     argument("--network", action="store_true", help="broadcast: mDNS and, with --visa, VISA's LAN search"),
     argument("--add", action="store_true", help="write an instance for each unit of a known type"),
 )
-def scan(call: Call) -> Outcome:
+def scan(call: Call) -> Output:
     """Find instruments, and match them to types. It opens nothing without --probe."""
     import asyncio
     from dataclasses import asdict
@@ -49,7 +49,7 @@ def scan(call: Call) -> Outcome:
     added = _add(call, lab or Path.cwd(), found, types) if devices is not None else []
     hint = _hint(call, found, added)
     data = {"found": list(map(asdict, found)), "added": added, "hint": hint}
-    return Outcome(data, lambda _: _show(found, hint))
+    return Output(data, lambda _: _show(found, hint))
 
 
 def _devices(lab: Path | None, *, needed: bool) -> list[DevicePolicy] | None:

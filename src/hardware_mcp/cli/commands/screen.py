@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from hardware_mcp.cli import display
-from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command, refuse_unless_new
+from hardware_mcp.cli.command import Call, Output, UsageError, argument, command, refuse_unless_new
 from hardware_mcp.client import artifacts, long_poll
 from hardware_mcp.client.record import Record
 from hardware_mcp.client.result_types import ActionRecord
@@ -34,7 +34,7 @@ _HEADER = """\
     ),
     argument("--steps", type=int, default=15, help="how many proposals the model may make (default: 15)"),
 )
-def learn(call: Call) -> Outcome:
+def learn(call: Call) -> Output:
     """Have the lab's vision model work a program's window, with an operator's approval of each gesture."""
     from hardware_mcp import catalog, llm
     from hardware_mcp.bridges.screen import learning
@@ -55,7 +55,7 @@ def learn(call: Call) -> Outcome:
         with args.save.open("x", encoding="utf-8") as file:
             file.writelines([_HEADER, f"x-goal: {json.dumps(goal, ensure_ascii=False)}\nsteps:\n", *lines])
         session.saved = str(args.save)
-    return Outcome(session.to_json(), lambda _: _show(session), 0 if session.status == "reached" else 1)
+    return Output(session.to_json(), lambda _: _show(session), 0 if session.status == "reached" else 1)
 
 
 def _asks_here(call: Call, device: str) -> bool:

@@ -4,7 +4,7 @@ import contextlib
 import threading
 
 from hardware_mcp.cli import display
-from hardware_mcp.cli.command import Call, Outcome, argument, command
+from hardware_mcp.cli.command import Call, Output, argument, command
 from hardware_mcp.client.link import Link, link_to
 from hardware_mcp.client.result_types import StopReport
 from hardware_mcp.model.errors import LabError, Refused
@@ -17,7 +17,7 @@ _NOTICE_S = 4.0
     argument("device", metavar="DEV", nargs="?", help="none: the whole lab"),
     argument("--reason", help="for the operator and the log"),
 )
-def stop(call: Call) -> Outcome:
+def stop(call: Call) -> Output:
     """The emergency stop. It latches until an operator resets it."""
     args = call.args
     try:
@@ -32,7 +32,7 @@ def stop(call: Call) -> Outcome:
         if not call.json:
             display.say("NOTHING WAS STOPPED. Use the instrument's own stop.", style="bold red", stderr=True)
         raise
-    return Outcome(report, _show_stop, 0 if report["confirmed"] else 1)
+    return Output(report, _show_stop, 0 if report["confirmed"] else 1)
 
 
 def _show_unconfirmed(link: Link) -> None:

@@ -1,7 +1,7 @@
 """Teaching a robot where a slot is."""
 
 from hardware_mcp.cli import display
-from hardware_mcp.cli.command import Call, Outcome, argument, command
+from hardware_mcp.cli.command import Call, Output, argument, command
 from hardware_mcp.model.errors import Json, Refused, quoted
 
 
@@ -11,7 +11,7 @@ from hardware_mcp.model.errors import Json, Refused, quoted
     argument("slot", metavar="SLOT", help="such as hotel/1"),
     argument("--approach", action="store_true", help="it stands where it goes in from, not at the labware"),
 )
-def teach(call: Call) -> Outcome:
+def teach(call: Call) -> Output:
     """Write where a robot stands into its relations.yaml, for `apply` to activate (operator)."""
     from hardware_mcp.catalog import pose_writer
     from hardware_mcp.model.relations import AXES
@@ -31,7 +31,7 @@ def teach(call: Call) -> Outcome:
     if moved or second["state"] == "EXECUTING":
         raise Refused("device_busy", f"{second['device']} is moving.", hint="Let it come to rest.")
     part = "approach" if call.args.approach else "pose"
-    return Outcome(pose_writer.teach(root, second["device"], call.args.slot, part, axes), _show)
+    return Output(pose_writer.teach(root, second["device"], call.args.slot, part, axes), _show)
 
 
 def _show(data: Json) -> None:

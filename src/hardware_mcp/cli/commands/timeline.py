@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from hardware_mcp.cli import display
-from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command
+from hardware_mcp.cli.command import Call, Output, UsageError, argument, command
 from hardware_mcp.model import layout
 from hardware_mcp.model.errors import Refused, invalid, quoted, suggest
 
@@ -31,7 +31,7 @@ _PERIOD = (
     argument("--output", "-o", metavar="FILE", type=Path, help="a new file; none: standard output"),
     *_PERIOD,
 )
-def export(call: Call) -> Outcome:
+def export(call: Call) -> Output:
     """Write one line per action: state before, request, events, readings, state after and outcome."""
     from hardware_mcp.experience import export
 
@@ -48,11 +48,11 @@ def export(call: Call) -> Outcome:
         with contextlib.closing(rows):
             if args.output:
                 with _new_file(args.output) as out:
-                    return Outcome({"file": str(args.output), "actions": write(rows, out)})
+                    return Output({"file": str(args.output), "actions": write(rows, out)})
             if call.json:
                 return _streamed(call, "actions", rows)
             write(rows, _utf8(call.stdout))
-    return Outcome(None)
+    return Output(None)
 
 
 @command(
@@ -61,7 +61,7 @@ def export(call: Call) -> Outcome:
     argument("--reads", action="store_true", help="also show logged reads"),
     *_PERIOD,
 )
-def trace(call: Call) -> Outcome:
+def trace(call: Call) -> Output:
     """Replay a device's timeline, oldest first."""
     from hardware_mcp.experience.timeline import timeline
 
@@ -78,7 +78,7 @@ def trace(call: Call) -> Outcome:
                 print(display.local_time(row.at), display.one_line(text))
     if row is None:
         display.say("Nothing is logged for that device and time.")
-    return Outcome(None)
+    return Output(None)
 
 
 @contextlib.contextmanager
@@ -132,11 +132,11 @@ def _utf8(out: TextIO) -> TextIO:
     return out
 
 
-def _streamed(call: Call, key: str, rows: Iterable[object]) -> Outcome:
+def _streamed(call: Call, key: str, rows: Iterable[object]) -> Output:
     """The one object of --json, without ever holding it whole."""
     call.stdout.write(f'{{"{key}": [')
     for count, row in enumerate(rows):
         call.stdout.write((", " if count else "") + json.dumps(row))
     call.stdout.write("]}\n")
     call.stdout.flush()
-    return Outcome(None)
+    return Output(None)

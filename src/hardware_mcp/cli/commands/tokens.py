@@ -1,7 +1,7 @@
 """Tokens and what they are granted."""
 
 from hardware_mcp.cli import display
-from hardware_mcp.cli.command import Call, Outcome, argument, command, listed, pairs
+from hardware_mcp.cli.command import Call, Output, argument, command, listed, pairs
 from hardware_mcp.model.errors import Refused
 
 _NAME = argument("name", metavar="NAME", help="the agent that the token stands for")
@@ -35,12 +35,12 @@ def _grant(call: Call) -> dict[str, object]:
     argument("--gateway", action="store_true", help="for a gateway, which alone vouches for its callers"),
     *_GRANT,
 )
-def create(call: Call) -> Outcome:
+def create(call: Call) -> Output:
     """Make a token and print it, once (operator)."""
     made = call.ask_as_operator(
         "token_create", role=call.args.role, gateway=call.args.gateway or None, **_grant(call)
     )
-    return Outcome(made, lambda _: _show_token(made["token"]))
+    return Output(made, lambda _: _show_token(made["token"]))
 
 
 def _show_token(token: str) -> None:
@@ -49,26 +49,26 @@ def _show_token(token: str) -> None:
 
 
 @command("token grant", _NAME, *_GRANT)
-def grant(call: Call) -> Outcome:
+def grant(call: Call) -> Output:
     """Add a grant to a token (operator)."""
-    return Outcome(call.ask_as_operator("token_grant", **_grant(call)), display.outline)
+    return Output(call.ask_as_operator("token_grant", **_grant(call)), display.outline)
 
 
 @command("token list")
-def list_(call: Call) -> Outcome:
+def list_(call: Call) -> Output:
     """List the tokens' names, roles and grants (operator)."""
-    return Outcome(call.ask_as_operator("token_list"), display.outline)
+    return Output(call.ask_as_operator("token_list"), display.outline)
 
 
 @command("token revoke", _NAME)
-def revoke(call: Call) -> Outcome:
+def revoke(call: Call) -> Output:
     """End a token at once (operator)."""
     answer = call.ask_as_operator("token_revoke", name=call.args.name)
-    return Outcome(answer, lambda _: display.say("Revoked", call.args.name))
+    return Output(answer, lambda _: display.say("Revoked", call.args.name))
 
 
 @command("token recover")
-def recover(call: Call) -> Outcome:
+def recover(call: Call) -> Output:
     """Replace a lost operator token: at a terminal, with the daemon stopped. It is logged."""
     root = call.root
     if not call.at_terminal:
@@ -77,4 +77,4 @@ def recover(call: Call) -> Outcome:
     from hardware_mcp.daemon import wiring
 
     token = wiring.recover(root)
-    return Outcome({"operator_token": token}, lambda _: _show_token(token))
+    return Output({"operator_token": token}, lambda _: _show_token(token))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hardware_mcp.cli import display
-from hardware_mcp.cli.command import Call, Outcome, UsageError, argument, command, pairs
+from hardware_mcp.cli.command import Call, Output, UsageError, argument, command, pairs
 from hardware_mcp.client.local import named_agent
 from hardware_mcp.client.platform import user_name
 from hardware_mcp.model.errors import Refused
@@ -22,7 +22,7 @@ _COLUMNS = ("name", "class", "vendor", "driver", "version", "verified", "shipped
 
 
 @command("type list")
-def list_types(call: Call) -> Outcome:
+def list_types(call: Call) -> Output:
     """List the lab's types and those that ship with the package."""
     from hardware_mcp import catalog
     from hardware_mcp.catalog.folders import type_folders
@@ -48,11 +48,11 @@ def list_types(call: Call) -> Outcome:
         if invalid:
             display.say("Left out for mistakes, which `hwmcp check` lists:", invalid)
 
-    return Outcome({"types": types, "invalid": invalid}, show)
+    return Output({"types": types, "invalid": invalid}, show)
 
 
 @command("type new", argument("name", metavar="NAME"))
-def new(call: Call) -> Outcome:
+def new(call: Call) -> Output:
     """Make a small working type to start from."""
     from hardware_mcp.onboarding import installer
 
@@ -61,7 +61,7 @@ def new(call: Call) -> Outcome:
 
 
 @command("type add", argument("source", metavar="SOURCE", help="a type's folder, or a git URL"))
-def add(call: Call) -> Outcome:
+def add(call: Call) -> Output:
     """Copy somebody else's type into the lab. Nothing in it is run."""
     from hardware_mcp.onboarding import installer
 
@@ -71,20 +71,20 @@ def add(call: Call) -> Outcome:
     return _arrived(folder, "Read its limits and commands, make an instance, then run `hwmcp apply`.")
 
 
-def _arrived(folder: Path, hint: str) -> Outcome:
+def _arrived(folder: Path, hint: str) -> Output:
     data = {"type": folder.name, "folder": str(folder), "hint": hint}
-    return Outcome(data, lambda _: display.say(f"Made {folder}\n{hint}"))
+    return Output(data, lambda _: display.say(f"Made {folder}\n{hint}"))
 
 
 @command("type test", argument("name", metavar="NAME", help="a type's name, or its folder"))
-def test(call: Call) -> Outcome:
+def test(call: Call) -> Output:
     """Run a type's standard cases against its simulator."""
     import asyncio
 
     from hardware_mcp.conformance import type_test
 
     report = asyncio.run(type_test.run(call.args.name, call.root_if_any))
-    return Outcome(report.to_json(), lambda _: _show_report(report), 0 if report.passed else 1)
+    return Output(report.to_json(), lambda _: _show_report(report), 0 if report.passed else 1)
 
 
 def _show_report(report: TypeTestReport) -> None:
@@ -111,7 +111,7 @@ def _show_report(report: TypeTestReport) -> None:
         "--piece-chars", type=int, metavar="N", help="of a manual, for the model at once (default: 6000)"
     ),
 )
-def generate(call: Call) -> Outcome:
+def generate(call: Call) -> Output:
     """Write a draft type from an interface description, a live server or a manual."""
     from hardware_mcp.catalog.yaml_reader import from_text
     from hardware_mcp.onboarding import installer
@@ -131,7 +131,7 @@ def generate(call: Call) -> Outcome:
         draft = readers.read(source, args.encoding, args.piece_chars or manual_reader.PIECE_CHARS, progress)
     hint = f"It runs only on its simulator until `hwmcp type review {args.name}`."
     summary = writer.write(lab, args.name, draft)
-    return Outcome(summary.to_json() | {"hint": hint}, lambda _: _show_draft(summary, hint))
+    return Output(summary.to_json() | {"hint": hint}, lambda _: _show_draft(summary, hint))
 
 
 def _show_draft(summary: DraftSummary, hint: str) -> None:
@@ -148,7 +148,7 @@ def _show_draft(summary: DraftSummary, hint: str) -> None:
     argument("--answers", metavar="FILE", type=Path, help="take the answers from it, and ask nothing"),
     argument("--blank", metavar="FILE", type=Path, help="write what is still open to a new answers file"),
 )
-def review(call: Call) -> Outcome:
+def review(call: Call) -> Output:
     """Go through a draft's open questions, writes and limits, then lift its draft mark."""
     import asyncio
 
@@ -216,7 +216,7 @@ def _ask_each(folder: Path, reviewer: str) -> None:
 
 def _reviewed(
     folder: Path, pending: list[Item], failed: list[CaseVerdict] | None, hint: str, code: int
-) -> Outcome:
+) -> Output:
     """`failed` is None if the cases were not run."""
     from pydantic_core import to_jsonable_python
 
@@ -229,4 +229,4 @@ def _reviewed(
 
     data = {"type": folder.name, "verified": "simulator" if failed == [] else "draft", "open": pending}
     cases = {} if failed is None else {"failed_cases": failed}
-    return Outcome(to_jsonable_python({**data, **cases, "hint": hint}), show, code)
+    return Output(to_jsonable_python({**data, **cases, "hint": hint}), show, code)

@@ -27,7 +27,8 @@ def router_for(operation: AnyOperation) -> Router[Any, Any]:
 
 
 async def _to_device(call: Routed[Any, R]) -> R:
-    return await call.to_device(call.request.device)
+    device = call.request.device
+    return await (call.local() if device is None else call.to_device(device))
 
 
 async def _merged(call: Routed[Any, R], route: MergedList) -> R:

@@ -22,20 +22,20 @@ from hardware_mcp.kernel.job import Job, Outcome
 from hardware_mcp.model.actions import ActionStatus
 from hardware_mcp.model.errors import DeviceFault, OutcomeUnknown, Refused
 from hardware_mcp.model.events import EventKind
-from hardware_mcp.safety.gates import Gates, effects
+from hardware_mcp.safety.preconditions import Checks, effects
 
 _log = logging.getLogger(__name__)
 
 
-async def execute(devices: Devices, device: Device, driver: Driver, job: Job, gates: Gates) -> Outcome:
-    action = gates.action
-    call = DriverCall(device, driver, action, gates.args, job)
+async def execute(devices: Devices, device: Device, driver: Driver, job: Job, checks: Checks) -> Outcome:
+    action = checks.action
+    call = DriverCall(device, driver, action, checks.args, job)
     began = device.clock.monotonic()
     job.work = work = asyncio.create_task(call.perform())
     work.add_done_callback(lambda _: job.work_ended.set())
     device.refresh()
     guards = [
-        asyncio.create_task(interlocks.guard(devices, device, each, gates.args)) for each in gates.guards
+        asyncio.create_task(interlocks.guard(devices, device, each, checks.args)) for each in checks.guards
     ]
     limit_s = device.clock.real_limit_s(action.timeout_s)
     deadline = asyncio.get_running_loop().call_later(limit_s, _on_timeout, device, job, action.timeout_s)
@@ -51,7 +51,7 @@ async def execute(devices: Devices, device: Device, driver: Driver, job: Job, ga
     outcome = await _account_for_alarm(device, job, outcome)
     job.record.halted = job.halt is not None
     job.record.duration_s = round(device.clock.monotonic() - began, 4)
-    await _take_final_readings(device, job, gates, call.properties_read, outcome)
+    await _take_final_readings(device, job, checks, call.properties_read, outcome)
     return outcome
 
 
@@ -123,11 +123,11 @@ async def _account_for_alarm(device: Device, job: Job, outcome: Outcome) -> Outc
 
 
 async def _take_final_readings(
-    device: Device, job: Job, gates: Gates, already_read: set[str], outcome: Outcome
+    device: Device, job: Job, checks: Checks, already_read: set[str], outcome: Outcome
 ) -> None:
     """The readings that confirmed the action, and fresh ones of what it was meant to change or reach."""
-    action, connection = gates.action, device.connection
-    affected = {*effects(action, gates.args), *(spec.measured_by for spec in action.parameters.values())}
+    action, connection = checks.action, device.connection
+    affected = {*effects(action, checks.args), *(spec.measured_by for spec in action.parameters.values())}
     names = {name for name in device.policy.type.properties if name in affected}
     names = names - already_read if outcome.status is ActionStatus.SUCCEEDED else names | already_read
     job.record.readings = connection.last_known(already_read)

@@ -38,8 +38,8 @@ from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.policy import Action
 from hardware_mcp.safety import request
-from hardware_mcp.safety.gates import Gates, Values, gates_for
 from hardware_mcp.safety.permission import require_action
+from hardware_mcp.safety.preconditions import Checks, Values, checks_for
 from hardware_mcp.safety.scene import Scene
 
 
@@ -98,10 +98,10 @@ class Pipeline:
         if refusal or device is None or job.action is None:
             return refusal
         try:
-            gates = gates_for(device.policy, job.action, job.args, self.devices.standing_on(device))
+            checks = checks_for(device.policy, job.action, job.args, self.devices.standing_on(device))
             device.require_usable()
-            self.require_free(device, gates)
-            await self._check_readings(device, job, gates)
+            self.require_free(device, checks)
+            await self._check_readings(device, job, checks)
         except Refused as obstacle:
             return obstacle
         return None
@@ -137,22 +137,22 @@ class Pipeline:
     ) -> None:
         """The job's own task. Whatever happens in it, it ends with a record."""
         try:
-            gates = gates_for(device.policy, action, job.args, self.devices.standing_on(device))
+            checks = checks_for(device.policy, action, job.args, self.devices.standing_on(device))
             self.inventory.require_known(device, job)
-            self._check_access(device, job, gates)
+            self._check_access(device, job, checks)
             is_operator = job.caller.is_at_least("operator")
             reasons = [] if is_operator else request.approval_reasons(device.policy, action, job.args)
             if dry_run:
-                self.require_free(device, gates)
-                await self._check_readings(device, job, gates)
+                self.require_free(device, checks)
+                await self._check_readings(device, job, checks)
                 outcome = Outcome.accepted(reasons)
             else:
                 if reasons and device.twin_of is None and pending is None:
-                    pending = await self._request_approval(device, job, gates, reasons)
+                    pending = await self._request_approval(device, job, checks, reasons)
                 if pending:
                     await pending.approved()
-                    self._check_access(device, job, gates)
-                outcome = await self._dispatch(device, job, gates)
+                    self._check_access(device, job, checks)
+                outcome = await self._dispatch(device, job, checks)
         except Refused as refusal:
             outcome = Outcome(ActionStatus.REFUSED, refusal)
         except Exception as error:
@@ -165,7 +165,7 @@ class Pipeline:
         await self.records.finish(job, device, outcome, self.approvals.forget(job) if pending else None)
 
     async def _request_approval(
-        self, device: Device, job: Job, gates: Gates, reasons: list[str]
+        self, device: Device, job: Job, checks: Checks, reasons: list[str]
     ) -> PendingApproval | None:
         """None for a run's step, which was approved with its run."""
         if job.run:
@@ -173,50 +173,50 @@ class Pipeline:
             return None
         # Nobody should be called to approve what would be refused anyway. A busy device may yet get there.
         if not device.busy():
-            await self._check_readings(device, job, gates)
-            self._check_access(device, job, gates)
+            await self._check_readings(device, job, checks)
+            self._check_access(device, job, checks)
         return await self.approvals.request(job, device, reasons)
 
-    async def _dispatch(self, device: Device, job: Job, gates: Gates) -> Outcome:
+    async def _dispatch(self, device: Device, job: Job, checks: Checks) -> Outcome:
         record = job.record
         job.files = ActionFiles(self.artifacts, record)
         job.assistance = JobAssistance(
             device, job, self.submit, self.devices, self.records, self.approvals, self.instructions
         )
-        await job.files.verify(gates.action)
+        await job.files.verify(checks.action)
         # While it waited, another device may have gained a standing interlock that names this one.
-        gates = gates_for(gates.device, gates.action, gates.args, self.devices.standing_on(device))
+        checks = checks_for(checks.device, checks.action, checks.args, self.devices.standing_on(device))
         locked = self.inventory.scene(device, job).inputs().keys()
-        with self._locks(device, job, gates, locked):
+        with self._locks(device, job, checks, locked):
             driver = await device.connection.ready()
-            found_off = await self.owners.found_off(device, job)
-            await self._check_readings(device, job, gates, locked)
-            self._check_access(device, job, gates)
-            gates = gates.in_base(values_of(record.readings))
+            off_beforehand = await self.owners.off_beforehand(device, job)
+            await self._check_readings(device, job, checks, locked)
+            self._check_access(device, job, checks)
+            checks = checks.in_base(values_of(record.readings))
             device.copy_status_to(record)
-            if gates.args != record.args:
-                record.args_in_base = dict(gates.args)
+            if checks.args != record.args:
+                record.args_in_base = dict(checks.args)
             event = self.records.event(EventKind.ACTION_DISPATCHED, job.number, record, device)
-            facts = self.inventory.claim(device, job) | self.owners.take(device, job, found_off)
+            facts = self.inventory.claim(device, job) | self.owners.take(device, job, off_beforehand)
             await self.journal.commit(event, facts)
             # A stop may have come while the disk was busy. From here to the driver's call nothing else runs.
-            self._check_access(device, job, gates)
+            self._check_access(device, job, checks)
             if device.connection.driver is not driver:
                 raise Refused("device_offline", f"The link to {device.name} was lost.", hint="Try again.")
             record.state = DeviceState.EXECUTING
             job.checked.set()
-            outcome = await execute(self.devices, device, driver, job, gates)
+            outcome = await execute(self.devices, device, driver, job, checks)
             if outcome.status is ActionStatus.UNKNOWN:
                 return await self.unknown_outcomes.prove(device, job) or outcome
             return outcome
 
     def require_free(
-        self, device: Device, gates: Gates, serves: Job | None = None, also_read: Iterable[str] = ()
+        self, device: Device, checks: Checks, serves: Job | None = None, also_read: Iterable[str] = ()
     ) -> list[Device]:
         """Refuse unless the device and those that its checks read can be locked. Gives those others."""
-        names = gates.shared_locks().union(also_read) - {device.policy.name}
+        names = checks.shared_locks().union(also_read) - {device.policy.name}
         others = [self.devices.beside(device, name) for name in names]
-        if busy := device.busy(concurrent=gates.action.concurrent):
+        if busy := device.busy(concurrent=checks.action.concurrent):
             raise busy
         for other in others:
             if busy := other.busy(only_reading=True, apart_from=serves):
@@ -224,9 +224,9 @@ class Pipeline:
         return others
 
     @contextmanager
-    def _locks(self, device: Device, job: Job, gates: Gates, also_read: Iterable[str]) -> Iterator[None]:
+    def _locks(self, device: Device, job: Job, checks: Checks, also_read: Iterable[str]) -> Iterator[None]:
         """All at once or not at all, so that no two jobs can wait for each other."""
-        others = self.require_free(device, gates, job.serves, also_read)
+        others = self.require_free(device, checks, job.serves, also_read)
         locks = [device.jobs, *(other.readers for other in others)]
         for holders in locks:
             holders.add(job)
@@ -236,15 +236,15 @@ class Pipeline:
             for holders in locks:
                 holders.discard(job)
 
-    def _check_access(self, device: Device, job: Job, gates: Gates) -> None:
+    def _check_access(self, device: Device, job: Job, checks: Checks) -> None:
         """Grants, limits, latches and leases. They need no reading, and are checked after every wait."""
         # A lease that has ended, or that the shutdown ends, still needs its end-of-lease rule.
         if self.closing and job.caller is not DAEMON:
             raise Refused("unavailable", "The daemon is shutting down.", hint="Repeat the request.")
         if job.record.policy_hash != device.policy.digest:
             raise policy_changed()
-        require_action(self.revalidate(job.caller), device.policy, gates.action, self.clock.now())
-        request.require_hard_limits(device.policy, gates.action, gates.args)
+        require_action(self.revalidate(job.caller), device.policy, checks.action, self.clock.now())
+        request.require_hard_limits(device.policy, checks.action, checks.args)
         device.require_usable()
         self.leases.require_access(job.caller, device)
         if job.interruption and (cause := job.interruption.error):
@@ -253,7 +253,7 @@ class Pipeline:
             job.run.admit()
 
     async def _check_readings(
-        self, device: Device, job: Job, gates: Gates, locked: Set[str] | None = None
+        self, device: Device, job: Job, checks: Checks, locked: Set[str] | None = None
     ) -> None:
         """Preconditions, interlocks and hazards, by fresh readings. `locked` devices hold still."""
         await device.connection.ready()
@@ -261,8 +261,8 @@ class Pipeline:
         scene = self.inventory.scene(device, job)
         await hazards.prepare(scene)
         scene_inputs = scene.inputs()
-        values = await self._read_inputs(device, job, gates, scene_inputs)
-        gates.require_open(values)
+        values = await self._read_inputs(device, job, checks, scene_inputs)
+        checks.require_open(values)
         # The labware is judged last, as it is at this moment, so that nothing can come between.
         scene = self.inventory.scene(device, job)
         read = scene_inputs.keys() if locked is None else scene_inputs.keys() & locked
@@ -271,13 +271,13 @@ class Pipeline:
         self._require_no_hazard(device, job, scene, values)
 
     async def _read_inputs(
-        self, device: Device, job: Job, gates: Gates, scene_inputs: dict[str, set[str]]
+        self, device: Device, job: Job, checks: Checks, scene_inputs: dict[str, set[str]]
     ) -> Values:
         """Other devices may be slow, so the device's own readings are taken last. They go into the record."""
-        inputs = gates.inputs()
+        inputs = checks.inputs()
         for name, properties in scene_inputs.items():
             inputs.setdefault(name, set()).update(properties)
-        own = {*inputs.pop(device.policy.name, ()), *baseline_properties(device, gates.action)}
+        own = {*inputs.pop(device.policy.name, ()), *baseline_properties(device, checks.action)}
         values = await self.devices.read(device, inputs)
         try:
             job.record.readings = await device.connection.read(sorted(own))

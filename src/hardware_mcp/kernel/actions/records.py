@@ -21,7 +21,7 @@ from hardware_mcp.model.errors import Refused, quoted
 from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.policy import Action
 from hardware_mcp.model.secrets import sanitize
-from hardware_mcp.safety.gates import agrees, effects
+from hardware_mcp.safety.preconditions import agrees, effects
 
 REPLAY_WINDOW = timedelta(minutes=15)
 
@@ -38,7 +38,7 @@ class Records:
         if job := self.live.get(action_id):
             return job.snapshot()
         try:
-            self._journal.require_whole()
+            self._journal.require_intact()
             return self._journal.read.record(action_id)
         except (sqlite3.Error, ValueError) as error:
             raise unusable(error) from None

@@ -20,7 +20,7 @@ from hardware_mcp.model.devices import values_of
 from hardware_mcp.model.errors import DeviceFault, invalid
 from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.secrets import scrub
-from hardware_mcp.safety.gates import agrees, gates_for, inputs_of, seen_by
+from hardware_mcp.safety.preconditions import agrees, checks_for, inputs_of, seen_by
 
 _LONGEST_PROOF_S = 5.0
 _HALTS = (EventKind.HALT, EventKind.STOP_REPORT, EventKind.INTERLOCK_TRIPPED)
@@ -38,7 +38,7 @@ class UnknownOutcomes:
 
     def _watch(self, device: Device, job: Job) -> list[asyncio.Task[None]]:
         args = job.sent_args
-        guards = gates_for(device.policy, job.action, args, ()).guards if job.action else ()
+        guards = checks_for(device.policy, job.action, args, ()).guards if job.action else ()
         return [device.monitors.start(interlocks.guard(self._devices, device, each, args)) for each in guards]
 
     async def prove(self, device: Device, job: Job) -> Outcome | None:

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 from hardware_mcp.driver.interface import Driver, LinkError, Reporter, Value
 from hardware_mcp.driver.readings import MAX_TEXT, as_reading
-from hardware_mcp.kernel.tasks import contained, until_set
+from hardware_mcp.kernel.tasks import catch_exit, until_set
 from hardware_mcp.model.clock import Clock, uptime_s
 from hardware_mcp.model.devices import Reading
 from hardware_mcp.model.errors import LabError, Refused
@@ -136,7 +136,7 @@ class Connection:
         driver = await self.ready()
         try:
             async with asyncio.timeout(self._policy.type.link_timeout_s * (len(names) + 3)):
-                values = await contained(driver.read(names))
+                values = await catch_exit(driver.read(names))
             return self.keep({name: values.get(name) for name in names})
         except Exception as error:
             self.failed(driver, error)

@@ -14,7 +14,7 @@ from hardware_mcp.driver.shared import Unreadable
 from hardware_mcp.kernel.action_files import ActionFiles
 from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.job import Job
-from hardware_mcp.kernel.tasks import contained
+from hardware_mcp.kernel.tasks import catch_exit
 from hardware_mcp.model.actions import Progress
 from hardware_mcp.model.capabilities import Property, ValueSpec
 from hardware_mcp.model.clock import Clock
@@ -24,8 +24,8 @@ from hardware_mcp.model.errors import DeviceFault, OutcomeUnknown, Refused, quot
 from hardware_mcp.model.instructions import Confirmation, Wanted
 from hardware_mcp.model.policy import Action
 from hardware_mcp.model.secrets import scrub
-from hardware_mcp.safety.gates import agrees, effects
 from hardware_mcp.safety.poses import args_in_base
+from hardware_mcp.safety.preconditions import agrees, effects
 
 _READ_BACKS = 3
 
@@ -75,7 +75,7 @@ class DriverCall:
             self._seen |= readings
             args: Args = args_in_base(self._device.policy, self._action, self._args, readings)
             args = {**args, **(files.arguments if files else {})}
-            return await contained(self._driver.act(self._action.name, args, self))
+            return await catch_exit(self._driver.act(self._action.name, args, self))
         except LinkError as error:
             self._device.connection.failed(self._driver, error)
             raise

@@ -10,7 +10,7 @@ from hardware_mcp.driver.interface import Driver
 from hardware_mcp.kernel.devices.connection import explain
 from hardware_mcp.kernel.devices.device import MAKING_SAFE, Device, PendingHalt
 from hardware_mcp.kernel.devices.driver_call import DriverCall
-from hardware_mcp.kernel.event_loop import ahead
+from hardware_mcp.kernel.event_loop import urgently
 from hardware_mcp.kernel.job import Job, Outcome
 from hardware_mcp.kernel.results import DeviceStopReport
 from hardware_mcp.kernel.tasks import abandon, within
@@ -42,7 +42,7 @@ def halt(device: Device, why: Outcome) -> HaltTask:
             job.end_work(Outcome(ActionStatus.UNKNOWN, error))
         return asyncio.create_task(asyncio.sleep(0, obstacle))
     # The work is cancelled first, or a write that waits for the link could follow the halt.
-    with ahead():
+    with urgently():
         for job in running:
             abandon_work(job)
     if device.halting is None or device.halting.done():
@@ -237,7 +237,7 @@ def _attempt(device: Device, step: Callable[[Driver], Awaitable[object]]) -> Awa
 
     if device.policy.shared and not device.acquired:
         return asyncio.sleep(0)
-    with ahead():
+    with urgently():
         return _problem_of(within(device.policy.type.files.safety.e_stop.timeout_ms / 1000, on_driver()))
 
 

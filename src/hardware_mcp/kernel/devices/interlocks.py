@@ -13,7 +13,7 @@ from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.events import EventKind, SafetyResponse
 from hardware_mcp.model.policy import DevicePolicy, Interlock, LabPolicy
 from hardware_mcp.model.schema import Scalar
-from hardware_mcp.safety.gates import Values, guard_breach, hazard_stands, inputs_of, standing_breach
+from hardware_mcp.safety.preconditions import Values, guard_breach, hazard_stands, inputs_of, standing_breach
 
 _SHORTEST_PERIOD_S = 0.02
 _CLOSING_PERIOD_S = 0.5

@@ -10,7 +10,7 @@ from hardware_mcp.kernel.devices import interlocks
 from hardware_mcp.kernel.devices.connection import explain
 from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.devices.registry import Devices
-from hardware_mcp.kernel.tasks import contained
+from hardware_mcp.kernel.tasks import catch_exit
 from hardware_mcp.model.errors import Refused
 
 # A fast simulation samples faster in real time, but no faster than this.
@@ -57,7 +57,7 @@ async def _feed(device: Device, period_s: float) -> None:
             fed, due = driver, device.clock.monotonic() + period_s
             try:
                 async with asyncio.timeout(3 * device.policy.type.link_timeout_s):
-                    await contained(driver.feed())
+                    await catch_exit(driver.feed())
                 device.on_cleared("watchdog")
             except Exception as error:
                 device.connection.failed(driver, error)

@@ -14,7 +14,7 @@ from hardware_mcp.model.devices import Alarm, values_of
 from hardware_mcp.model.errors import Refused, quoted, suggest
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.model.policy import DevicePolicy, Interlock, LabPolicy
-from hardware_mcp.safety.gates import Values
+from hardware_mcp.safety.preconditions import Values
 
 MAX_TWINS = 64
 Sources = Callable[[LabPolicy, DevicePolicy, str | None], Source]

@@ -11,7 +11,7 @@ from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.policy import LabPolicy
 from hardware_mcp.model.rules import Rule
 from hardware_mcp.safety import chemistry, hazards
-from hardware_mcp.safety.gates import Values
+from hardware_mcp.safety.preconditions import Values
 from hardware_mcp.safety.rules import LabRules
 from hardware_mcp.safety.scene import Scene
 

@@ -23,10 +23,10 @@ from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import DeviceFault, Refused
 from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.inventory import EntryStatus, InventoryState, Key, Writes
-from hardware_mcp.safety.gates import Values
 from hardware_mcp.safety.inventory import evaluate
 from hardware_mcp.safety.inventory_edits import InventoryEdit
 from hardware_mcp.safety.inventory_transaction import Change, Transaction, doors, name_of, require_door
+from hardware_mcp.safety.preconditions import Values
 from hardware_mcp.safety.scene import Scene
 
 _READING_S = 5.0

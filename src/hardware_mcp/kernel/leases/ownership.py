@@ -18,7 +18,7 @@ from hardware_mcp.model.devices import values_of
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.policy import HardwareType
-from hardware_mcp.safety.gates import Values, agrees, effects, makes_safe
+from hardware_mcp.safety.preconditions import Values, agrees, effects, makes_safe
 
 FACT = "owner"
 Presence = Literal["run", "stdio", "mcp", "other"]
@@ -72,7 +72,7 @@ class Owners:
         owners = {name: self._owners.get(name.casefold()) for name in values}
         return {name: values[name] or (owner.on if owner else {}) for name, owner in owners.items()}
 
-    async def found_off(self, device: Device, job: Job) -> tuple[str, ...]:
+    async def off_beforehand(self, device: Device, job: Job) -> tuple[str, ...]:
         """Before a request: what it will count as having switched on, should that be on afterwards."""
         owner, off_state = self.of(device), device.policy.type.off_state
         if not (off_state and job.action and _is_ours(device)) or (owner and owner.on):

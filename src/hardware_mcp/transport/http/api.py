@@ -5,7 +5,7 @@ import asyncio
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from hardware_mcp.api.messages import decode, encode_in_turns
+from hardware_mcp.api.messages import decode, encode_in_chunks
 from hardware_mcp.api.service import Service
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.transport.http.guard import Rejected, identify, read_body, respond
@@ -42,7 +42,7 @@ async def call(service: Service, request: Request) -> Response:
         await asyncio.wait([answer, gone], return_when=asyncio.FIRST_COMPLETED)
         if not answer.done():
             raise ClientDisconnect
-        return respond(status_of(answer.result()), await encode_in_turns(answer.result()))
+        return respond(status_of(answer.result()), await encode_in_chunks(answer.result()))
     finally:
         answer.cancel()
         gone.cancel()

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 
 import mcp_types as types
 
-from hardware_mcp.api.messages import encode_in_turns
+from hardware_mcp.api.messages import encode_in_chunks
 from hardware_mcp.api.operation import AnyOperation, Tool
 from hardware_mcp.api.service import Service
 from hardware_mcp.model.access import Caller
@@ -39,7 +39,7 @@ async def as_result(answer: Json) -> types.CallToolResult:
     if image := answer.get("image"):
         pictures = [types.ImageContent(mime_type=image["media_type"], data=image["data"])]
         answer = answer | {"image": {key: value for key, value in image.items() if key != "data"}}
-    text = types.TextContent(text=(await encode_in_turns(answer)).decode())
+    text = types.TextContent(text=(await encode_in_chunks(answer)).decode())
     return types.CallToolResult(content=[text, *pictures], is_error=answer.get("status") in _ERRORS)
 
 

@@ -17,7 +17,7 @@ Values = Mapping[str, Readings]
 
 
 @dataclass(frozen=True)
-class Gates:
+class Checks:
     """Everything that readings must satisfy before one request may start."""
 
     device: DevicePolicy
@@ -62,7 +62,7 @@ class Gates:
         interlocks = [*self.guards, *(interlock for owner, interlock in self.standing if owner == own)]
         return {name for interlock in interlocks for name in interlock.other_devices} - {own}
 
-    def without_args(self) -> "Gates":
+    def without_args(self) -> "Checks":
         """Only those conditions that can be judged before the arguments are known."""
 
         def needs_no_args(condition: Condition) -> bool:
@@ -72,7 +72,7 @@ class Gates:
         guards = tuple(guard for guard in self.guards if needs_no_args(guard.require))
         return replace(self, action=replace(self.action, preconditions=checks), guards=guards)
 
-    def in_base(self, readings: Readings) -> "Gates":
+    def in_base(self, readings: Readings) -> "Checks":
         """Conditions judge a pose in `base`, or another frame would be a way round them."""
         if "frame" not in self.args:
             return self
@@ -108,15 +108,15 @@ class Gates:
                 raise breach
 
 
-def gates_for(
+def checks_for(
     device: DevicePolicy, action: Action, args: Arguments, standing: Iterable[tuple[str, Interlock]]
-) -> Gates:
+) -> Checks:
     """`standing` are the standing interlocks that belong to the device or name it."""
     guards = tuple(each for each in device.interlocks if action.name in each.spec.guards)
     if makes_safe(device, action, args):
         # An open interlock of its own must never keep the laser from being switched off.
-        return Gates(device, action, args, (), tuple(each for each in standing if each[0] != device.name))
-    return Gates(device, action, args, guards, tuple(standing))
+        return Checks(device, action, args, (), tuple(each for each in standing if each[0] != device.name))
+    return Checks(device, action, args, guards, tuple(standing))
 
 
 def makes_safe(device: DevicePolicy, action: Action, args: Arguments) -> bool:
