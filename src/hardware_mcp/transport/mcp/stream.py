@@ -20,11 +20,11 @@ async def serve_mcp(endpoint: Endpoint, caller: Caller, lines: LineConnection) -
     stream = _Stream(lines)
     local_peer.set(Peer(caller, stream))
     try:
-        first = await stream.peek()
+        await stream.peek()
     except anyio.ClosedResourceError:
         return
     options = endpoint.server.create_initialization_options()
-    if isinstance(first, types.JSONRPCRequest) and first.method == "initialize":
+    if stream.has_handshake:
         # `Server.run` serves both kinds of client, but passes each message through one more task and queue.
         await serve_loop(endpoint.server, stream, stream, lifespan_state={}, init_options=options)
     else:
@@ -49,10 +49,13 @@ class _Stream:
     def __init__(self, lines: LineConnection) -> None:
         self._lines = lines
         self._peeked: list[SessionMessage] = []
+        self.has_handshake = False
+        """The client began with `initialize`, as those of the revisions before 2026-07-28 do."""
 
-    async def peek(self) -> types.JSONRPCMessage:
-        self._peeked.append(await self.receive())
-        return self._peeked[0].message
+    async def peek(self) -> None:
+        first = await self.receive()
+        self._peeked.append(first)
+        self.has_handshake = getattr(first.message, "method", None) == "initialize"
 
     async def receive(self) -> SessionMessage:
         if self._peeked:
@@ -79,9 +82,11 @@ class _Stream:
             return SessionMessage(_parsed(message))
         if request_id in unanswered:
             raise malformed("has the id of one that is in flight", "Give each request its own id.")
-        params = message.get("params")
-        tool = params.get("name") if method == "tools/call" and isinstance(params, dict) else None
-        check_room(self._lines.in_flight, tool)
+        params = message["params"] if isinstance(message.get("params"), dict) else {}
+        match params.get("_meta"):
+            case {types.PROTOCOL_VERSION_META_KEY: _} if self.has_handshake and method != "initialize":
+                raise malformed("names a revision of MCP, after a handshake", "Keep to one revision.")
+        check_room(self._lines.in_flight, params.get("name") if method == "tools/call" else None)
         request = _parsed(message)
 
         async def cancelled() -> None:
