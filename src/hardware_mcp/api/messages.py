@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import time
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -103,13 +104,17 @@ def encode(answer: object) -> bytes:
 
 async def to_json_in_chunks(result: Record) -> Json:
     """`result.to_json()`. A page of 1,000 records takes milliseconds, and a stop gets in between them."""
-    pages = {name: value for name, value in vars(result).items() if type(value) is list and _is_page(value)}
+    pages = {
+        name: deque(value) for name, value in vars(result).items() if type(value) is list and _is_page(value)
+    }
     if not pages:
         return result.to_json()
-    answer, began = result.model_copy(update={name: [] for name in pages}).to_json(), time.perf_counter()
+    # The records are let go of one by one too: freeing thousands at once takes as long as a whole page.
+    result = result.model_copy(update={name: [] for name in pages})
+    answer, began = result.to_json(), time.perf_counter()
     for name, page in pages.items():
-        for item in page:
-            answer[name].append(item.to_json())
+        while page:
+            answer[name].append(page.popleft().to_json())
             if time.perf_counter() - began > _TURN_S:
                 await asyncio.sleep(0)
                 began = time.perf_counter()

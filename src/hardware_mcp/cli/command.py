@@ -14,7 +14,7 @@ import argparse
 import json
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, TextIO, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar, cast
 
 from hardware_mcp.cli import display
 from hardware_mcp.client import folder, local, platform
@@ -162,11 +162,10 @@ class Call:
 Run = Callable[[Call], Output]
 
 
-class Command(NamedTuple):
-    name: str
-    run: Run
-    arguments: tuple[Argument, ...]
-    runs_program: bool
+class Command:
+    # As a NamedTuple it would have its annotations compiled, which costs each agent's process 0.2 MB.
+    def __init__(self, name: str, run: Run, arguments: tuple[Argument, ...], runs_program: bool) -> None:
+        self.name, self.run, self.arguments, self.runs_program = name, run, arguments, runs_program
 
 
 REGISTERED: dict[str, Command] = {}
