@@ -9,7 +9,7 @@ from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from importlib.metadata import EntryPoint, entry_points
-from typing import TypeVar, cast
+from typing import NamedTuple, TypeVar, cast
 
 from pydantic import BaseModel
 
@@ -62,6 +62,16 @@ def overdue(what: str) -> Refused:
     return Refused("unavailable", f"{what} did not end within {TIME_LIMIT_S:g} s.", hint=_MEND)
 
 
+class _Claim(NamedTuple):
+    entry: EntryPoint
+    package: str
+    """Kept, since an entry point parses its package's metadata whenever it is asked."""
+
+    @property
+    def is_shipped(self) -> bool:
+        return self.package == "hardware-mcp"
+
+
 class Registry:
     """One group of entry points. Importing takes time, so the daemon asks it in a thread."""
 
@@ -70,19 +80,20 @@ class Registry:
         self._loaded: dict[str, type | Refused] = {}
 
     @cached_property
-    def _claims(self) -> dict[str, list[EntryPoint]]:
+    def _claims(self) -> dict[str, list[_Claim]]:
         """By name, every package that registers it. Ours comes first."""
-        claims: dict[str, list[EntryPoint]] = {}
+        claims: dict[str, list[_Claim]] = {}
         entries = entry_points(group=self._group)
-        for each in sorted(entries, key=lambda each: (not _is_shipped(each), each.name)):
-            claims.setdefault(each.name, []).append(each)
+        found = (_Claim(each, each.dist.name if each.dist else each.module) for each in entries)
+        for each in sorted(found, key=lambda each: (not each.is_shipped, each.entry.name)):
+            claims.setdefault(each.entry.name, []).append(each)
         return claims
 
     def is_shipped(self, name: str) -> bool:
-        return _is_shipped(self._claims[name][0])
+        return self._claims[name][0].is_shipped
 
     def title(self, name: str) -> str:
-        return f"The {self._noun} {name} of the package {_package(self._claims[name][0])}"
+        return f"The {self._noun} {name} of the package {self._claims[name][0].package}"
 
     def find(self, name: str, base: Callable[..., T]) -> type[T] | None:
         """None if there is none, or if it is broken."""
@@ -113,7 +124,7 @@ class Registry:
     def shadowed(self, name: str) -> str | None:
         """A name that ships with Hardware MCP keeps its meaning."""
         others = self._claims[name][1:] if self.is_shipped(name) else []
-        whose = ", ".join(map(_package, others))
+        whose = ", ".join(each.package for each in others)
         return f"The {self._noun} {name} of {whose} is ignored: Hardware MCP has its own." if others else None
 
     def _load(self, name: str) -> type | Refused | None:
@@ -128,14 +139,14 @@ class Registry:
     def _import(self, name: str) -> type:
         claims = self._claims[name]
         if self.is_shipped(name):
-            return cast(type, claims[0].load())
+            return cast(type, claims[0].entry.load())
         if len(claims) > 1:
-            packages = " and ".join(sorted(map(_package, claims)))
+            packages = " and ".join(sorted(each.package for each in claims))
             message = f"The packages {packages} both have the {self._noun} {name}."
             raise Refused("unavailable", message, hint=_MEND)
         if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
             raise ValueError("its name must be of small letters, digits and _")
-        found = claims[0].load()
+        found = claims[0].entry.load()
         if not (isinstance(found, type) and issubclass(found, self._bases)):
             raise TypeError(f"it must be a subclass of {' or '.join(each.__name__ for each in self._bases)}")
         if inspect.isabstract(found):
@@ -157,14 +168,6 @@ class Registry:
             shipped = filter(self.is_shipped, self._claims)
             return {*Heading.model_fields, "operation_sequence", "cleanup", "campaign", *shipped}
         return {"step", *Analyze.model_fields} if issubclass(model, AnalysisMethod) else {"step"}
-
-
-def _package(entry: EntryPoint) -> str:
-    return entry.dist.name if entry.dist else entry.module
-
-
-def _is_shipped(entry: EntryPoint) -> bool:
-    return _package(entry) == "hardware-mcp"
 
 
 STEPS = Registry("hardware_mcp.operations", "step", (PlanStep, PlanKeys))

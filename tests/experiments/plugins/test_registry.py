@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+from importlib.metadata import Distribution
 from typing import ClassVar, Literal
 
 import pytest
@@ -210,6 +211,14 @@ async def test_a_broken_plugin_is_an_error_of_its_step_alone(bench, name, words)
     assert (found(report), report["step_count"]) == ([(2, "unavailable")], 2)
     assert words in report["errors"][0]["message"]
     assert (await bench.agent("check_plan", plan=plan(PAUSE)))["valid"]
+
+
+async def test_a_check_does_not_read_a_packages_metadata_for_each_step(bench, monkeypatch):
+    reads, metadata = [], Distribution.metadata.fget
+    monkeypatch.setattr(Distribution, "metadata", property(lambda dist: reads.append(1) or metadata(dist)))
+    report = await bench.agent("check_plan", plan=plan(*[PAUSE, {"step": "warm", "to_c": 30}] * 20))
+    assert report["valid"]
+    assert len(reads) < 20
 
 
 async def test_an_endless_step_is_ended_and_the_next_check_works(bench, monkeypatch):
