@@ -94,6 +94,7 @@ LEFT_TO_ALL = {
         "workcell/test_teaching.py::test_an_operator_teaches",
     ],
     "wait for a real deadline of some seconds": [
+        "bridges/test_lagging_motor.py::test_a_move_succeeds_only_once",
         "gateway/test_stop.py::*frozen",
         "onboarding/test_scanning.py::test_a_draft_is_never_asked_for",
         "onboarding/test_scanning.py::test_a_probe_finds",
@@ -103,6 +104,7 @@ LEFT_TO_ALL = {
     "go through whole experiments, several labs or thousands of inputs": [
         "assurance/test_shared_lab.py::test_an_invariant_breaks",
         "console/test_fuzzed_api.py",
+        "experiments/plugins/test_example.py",
         "experiments/results/test_loop.py",
         "experiments/test_claims.py::test_noise_gives_no_claim",
         "experiments/test_screen.py",
@@ -112,6 +114,9 @@ LEFT_TO_ALL = {
         "gateway/test_sign_in.py",
         "model/test_conditions.py::test_both_libraries_give_the_same_answer",
         "onboarding/generator/test_manuals.py::test_what_is_handed_in_past_a_limit",
+        "released/test_answers.py::*recorded_ones*gateway",
+        "released/test_answers.py::*recorded_ones*runs",
+        "released/test_answers.py::*recorded_ones*screen",
         "workcell/test_workcell.py::test_two_agents_crossing",
     ],
 }
