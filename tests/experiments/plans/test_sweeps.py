@@ -10,6 +10,7 @@ SHAKE = {"step": "shake", "duration_s": 5}
 PAUSE = {"step": "wait", "duration_s": 1}
 SPEED = setting("heater", "speed_rpm", 0)
 FILL = {"step": "prepare_vials", "solvents": ["water"], "volume_ul": 200}
+DOSE = {"step": "add_compound", "compound": "isatoic anhydride", "mass_mg": 10}
 
 
 def sweep(parameter, values, **more):
@@ -58,9 +59,20 @@ async def test_a_condition_also_has_the_temperature_that_a_step_sets(check):
     assert sent(report, "speed_rpm") == [(200, {"temperature_c": 30, "speed_rpm": 200})]
 
 
-async def test_a_sweep_that_fills_the_same_vials_again_says_so(check):
-    report = await check(FILL, sweep=sweep("volume_ul", [100, 200]))
-    assert (1, "sweep_adds_up") in found(report, "warnings")
+@pytest.mark.parametrize(
+    ("steps", "parameter"),
+    [
+        ([FILL], "volume_ul"),
+        ([FILL, FILL], "volume_ul"),
+        ([FILL, DOSE], "mass_mg"),
+        ([FILL, DOSE, DOSE], "mass_mg"),
+    ],
+)
+async def test_a_sweep_of_an_amount_that_adds_up_in_the_same_vials_is_refused(check, steps, parameter):
+    report = await check(*steps, sweep=sweep(parameter, [10, 20], of=len(steps)))
+    assert not report["valid"]
+    assert found(report) == [(len(steps), "invalid_argument")]
+    assert "add up in the same vials" in report["errors"][0]["message"]
 
 
 @pytest.mark.parametrize(

@@ -93,14 +93,16 @@ class Screen(Design):
     def _require_sweepable(self, report: Report) -> None:
         """A condition must not name a value that the vials never get."""
         sweep, step = self._plan.heading.sweep, self._plan.swept
-        if sweep and step and step in (self.preparing, self.dosing):
-            name = sweep.parameter
-            if name == "replicates" or any(getattr(each, name, None) for each in self._listed):
-                message = f"sweep: {name} is settled for each sample, so it cannot be swept."
-                report.error(step.number, "invalid_argument", message, "List a sample for each value.")
-            elif name in ("volume_ul", "mass_mg"):
-                message = f"Each round adds its {name} to what the same vials hold from the rounds before."
-                report.warn(step.number, "sweep_adds_up", message, "Or list a sample for each value.")
+        if not (sweep and step and step.name in ("prepare_vials", "add_compound")):
+            return
+        name = sweep.parameter
+        if name == "replicates" or any(getattr(each, name, None) for each in self._listed):
+            message = f"sweep: {name} is settled for each sample, so it cannot be swept."
+        elif name in ("volume_ul", "mass_mg"):
+            message = f"sweep: The rounds' {name} would add up in the same vials, so it cannot be swept."
+        else:
+            return
+        report.error(step.number, "invalid_argument", message, "List a sample for each value.")
 
     @cached_property
     def samples(self) -> dict[str, PlannedVial]:
