@@ -9,7 +9,7 @@ from typing import Any
 
 from hardware_mcp.model.capabilities import ValueSpec
 from hardware_mcp.model.cel import NO_ANSWER, STRING, Program, Samples
-from hardware_mcp.model.errors import suggest
+from hardware_mcp.model.errors import invalid, suggest
 
 if sys.version_info >= (3, 15):
     from hardware_mcp.model.cel.rust import prepare
@@ -94,6 +94,15 @@ def compile_condition(text: str, scope: Mapping[str, ValueSpec]) -> Condition:
         raise ValueError(f"It is not valid CEL: {error}") from None
     _try_out(program, samples)
     return Condition(text, frozenset(variables), variables, program)
+
+
+def compile_until(text: str, properties: Mapping[str, ValueSpec]) -> Condition:
+    """For a caller's wait on a device. Raises `Refused`."""
+    try:
+        return compile_condition(text, properties)
+    except ValueError as error:
+        hint = "Write it over the device's properties, such as `temperature_c > 36.5`."
+        raise invalid(f"until cannot be used. {error}", hint) from None
 
 
 def _sample(spec: ValueSpec, index: int) -> bool | int | float | str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import TypeVar, cast
 
-from hardware_mcp.model.conditions import Condition, compile_condition
+from hardware_mcp.model.conditions import compile_until
 from hardware_mcp.model.errors import Refused, invalid
 from hardware_mcp.model.policy import DevicePolicy
 from hardware_mcp.model.schema import Scalar
@@ -152,7 +152,7 @@ class PlanBuilder(Logistics):
         state: str | None = None,
     ) -> CompiledStep:
         """`until` is a CEL condition on the device's properties, which must hold for `stable_s`."""
-        compile_until(device, until)
+        compile_until(until, device.type.properties)
         self.emitter.unsettled.clear()
         times = {"timeout_s": timeout_s, "stable_s": stable_s, "duration_s": expected_s}
         kept = self._unchanged(device, maintain)
@@ -176,11 +176,3 @@ class PlanBuilder(Logistics):
 
 def between(name: str, value: float, slack: float) -> str:
     return f"{name} >= {round(float(value - slack), 6)} && {name} <= {round(float(value + slack), 6)}"
-
-
-def compile_until(device: DevicePolicy, text: str) -> Condition:
-    try:
-        return compile_condition(text, device.type.properties)
-    except ValueError as error:
-        hint = "Write it over the device's properties, such as `temperature_c > 36.5`."
-        raise invalid(f"until cannot be used. {error}", hint) from None

@@ -8,11 +8,11 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from hardware_mcp.model.capabilities import Property, ValueSpec
-from hardware_mcp.model.conditions import Condition
+from hardware_mcp.model.conditions import Condition, compile_until
 from hardware_mcp.model.errors import Refused, invalid, quoted, suggest
 from hardware_mcp.model.policy import DevicePolicy
 from hardware_mcp.model.schema import Scalar
-from hardware_mcp.plans.builder import PlanBuilder, compile_until
+from hardware_mcp.plans.builder import PlanBuilder
 from hardware_mcp.plans.compiled import KeyParameter
 from hardware_mcp.plans.forecast import Forecast
 from hardware_mcp.plans.key_types import Args, Deadline, Label, Prose, Seconds
@@ -131,7 +131,7 @@ def _changed(plan: PlanBuilder, device: DevicePolicy, names: Iterable[str]) -> N
 
 def _until(plan: PlanBuilder, device: DevicePolicy, step: Wait, text: str) -> None:
     properties, readings = device.type.properties, plan.lab.readings(device)
-    condition = compile_until(device, text)
+    condition = compile_until(text, device.type.properties)
     if step.stable_s >= step.timeout_s:
         raise invalid("stable_s must be shorter than timeout_s.", "Allow longer.")
     set_before = sorted(plan.emitter.properties_set.get(device.name, ()))

@@ -18,6 +18,7 @@ from hardware_mcp.kernel.tasks import Tasks
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Json, Refused
 from hardware_mcp.model.events import EventKind
+from hardware_mcp.model.layout import LAB, TWIN_SUFFIX
 from hardware_mcp.model.secrets import scrub
 from hardware_mcp.plans.assay import Assay, Correction
 from hardware_mcp.plans.compiled import CompiledStep
@@ -139,7 +140,7 @@ class Results:
             raise Refused("limit_exceeded", f"It has {MOST_VETOES} vetoes.", hint="Narrow the plan instead.")
         self._vetoes[run.run_id] = fact = {"points": [*points, point]}
         run.wake()
-        device = "lab@sim" if run.twins else None
+        device = LAB + TWIN_SUFFIX if run.twins else None
         event = self._journal.event(
             EventKind.SUGGESTION_VETOED,
             device,

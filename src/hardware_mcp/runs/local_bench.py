@@ -67,8 +67,7 @@ class LocalBench:
                 await kernel.leases.acquire(LeaseRequest(self.holder, due, False, LEASE_S, None), 0)
 
     async def require_unused(self, first_step: int) -> None:
-        for _, stored in self._kernel.journal.read.actions(run_id=self._run_id, twins=True):
-            record = ActionRecord.model_validate(stored)
+        for _, record in self._kernel.journal.read.actions(run_id=self._run_id, twins=True):
             if (record.step or 0) >= first_step and record.status is not ActionStatus.REFUSED:
                 raise Refused(
                     "action_id_conflict",

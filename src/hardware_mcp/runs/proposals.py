@@ -1,6 +1,6 @@
 """A run's plan on its way to approval: proposed, offered to operators, and approved or withdrawn."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import TypeVar
 
 from hardware_mcp.kernel.kernel import Kernel
@@ -20,7 +20,7 @@ E = TypeVar("E", bound=PlanEntry)
 def entry(shape: type[E], checked: CheckedPlan, by: Caller, kernel: Kernel, **more: object) -> E:
     """`more` is its `reason`, and any fields that only this shape has."""
     ttl_s = kernel.policy.settings.access.approval_ttl_s
-    expires_at = (kernel.clock.now() + timedelta(seconds=ttl_s)).isoformat(timespec="seconds")
+    expires_at = kernel.clock.stamp_in(ttl_s)
     return shape.model_validate(dict(checked, by=by.name, ttl_s=ttl_s, expires_at=expires_at, **more))
 
 

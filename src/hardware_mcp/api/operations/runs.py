@@ -107,7 +107,7 @@ async def control_run(
         return await cancel_run(service, caller, request.run_id, request.reason)
     run = await _controlled(service, caller, request.run_id, ended_too=request.action == "veto")
     if request.point is not None:
-        return PointVetoed.model_validate(await veto(service, caller, run, request.point, request.reason))
+        return await veto(service, caller, run, request.point, request.reason)
     if request.plan is not None:
         await control.replace(run, caller, PlanRequest(request.plan, run.twins), request.reason)
     elif request.action == "pause":

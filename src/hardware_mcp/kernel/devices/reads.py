@@ -12,9 +12,9 @@ from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.results import DeviceReadings
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.actions import ActionRecord, ActionStatus
-from hardware_mcp.model.conditions import compile_condition
+from hardware_mcp.model.conditions import compile_until
 from hardware_mcp.model.devices import Reading, values_of
-from hardware_mcp.model.errors import Refused, invalid, quoted, suggest
+from hardware_mcp.model.errors import Refused, quoted, suggest
 from hardware_mcp.model.events import EventKind
 
 
@@ -39,11 +39,7 @@ class DeviceReader:
     async def until(
         self, caller: Caller, device: Device, text: str, stable_s: float, wait_s: float
     ) -> DeviceReadings:
-        try:
-            condition = compile_condition(text, device.policy.type.properties)
-        except ValueError as error:
-            hint = "Write it over the device's properties, such as `temperature_c > 36.5`."
-            raise invalid(f"until cannot be used. {error}", hint) from None
+        condition = compile_until(text, device.policy.type.properties)
         names = sorted(condition.names)
         requested_at, began = device.clock.stamp(), device.clock.monotonic()
         readings = await self.read(caller, device, names)
