@@ -28,6 +28,7 @@ def running(command, **options):
 class Display:
     def __init__(self, name):
         self.name, self.environment = name, os.environ | {"DISPLAY": name}
+        self.manager = None
 
     def xdotool(self, *words):
         """The user at that computer. It shares no code with the driver."""
@@ -62,6 +63,8 @@ def open_display(*, managed):
         display = Display(f":{int(server.stdout.readline())}")
         if managed:
             manager = ["openbox", "--sm-disable", "--startup", "xdotool set_num_desktops 7"]
-            stack.enter_context(running(manager, env=display.environment, stderr=subprocess.DEVNULL))
+            display.manager = stack.enter_context(
+                running(manager, env=display.environment, stderr=subprocess.DEVNULL)
+            )
             until(lambda: display.xdotool("get_num_desktops").strip() == "7")
         yield display

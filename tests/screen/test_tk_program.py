@@ -2,6 +2,9 @@
 
 import asyncio
 import io
+import os
+import signal
+from contextlib import closing
 
 import pytest
 from PIL import Image
@@ -10,6 +13,7 @@ from tests.screen.display import OLD, open_display
 from tests.screen.labs import copied, instance, waiting, write
 from tests.support import runs
 from tests.support.bench import code, eventually
+from tests.support.daemon import until
 from tests.support.labs import edit
 from tests.support.workcell import Workcell
 
@@ -123,6 +127,29 @@ async def test_a_dialog_halts_it_and_the_stop_waits_until_a_person_has_closed_th
         device = cell.kernel.devices.real(UNIT)
         await eventually(lambda: device.stops and device.pending_halt is None, 120)
         assert await cell.agent.get(UNIT, "spinning") is False
+
+
+def test_a_click_does_not_return_while_the_window_manager_holds_it_back(display, told, monkeypatch):
+    from hardware_mcp.bridges.screen.desktops import Obstructed, x11
+
+    with closing(x11.X11Desktop(display.name)) as desktop:
+        (pane,) = (each for each in desktop.panes() if each.title == TITLE)
+        desktop.bring_forward(pane)
+        until(lambda: desktop.focused() == pane.id)
+        speed_field = pane.inside[0] + 150, pane.inside[1] + 150
+        display.manager.send_signal(signal.SIGSTOP)
+        try:
+            os.waitpid(display.manager.pid, os.WUNTRACED)
+            monkeypatch.setattr(x11, "_CLICK_S", 0)
+            with pytest.raises(Obstructed, match="not passed the click on"):
+                desktop.click(*speed_field)
+        finally:
+            monkeypatch.undo()
+            display.manager.send_signal(signal.SIGCONT)
+        desktop.click(*speed_field)
+        for key in (*"1500", "enter"):
+            desktop.press(key)
+        assert until(told) == ["Speed 1500"]
 
 
 @pytest.mark.parametrize("managed", [True, False], ids=["openbox", "no window manager"])

@@ -2,6 +2,7 @@
 
 import contextlib
 import struct
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,6 +19,7 @@ _CLIENT_MESSAGE, _ICONIC, _AS_A_PAGER = 33, 3, 2
 _NAMES = {"ctrl": "Control_L", "shift": "Shift_L", "alt": "Alt_L", "enter": "Return"}
 _NAMES |= {"backspace": "BackSpace", "space": "space"}
 _ATOMS = ("WM_STATE", "WM_NAME", "_NET_WM_NAME", "_NET_ACTIVE_WINDOW")
+_CLICK_S = 5.0
 
 
 class X11Desktop:
@@ -117,6 +119,14 @@ class X11Desktop:
 
     def click(self, x: int, y: int) -> None:
         self._fake([(_MOTION, 0), (_BUTTON_DOWN, 1), (_BUTTON_UP, 1)], x, y)
+        # A window manager holds each click back until it has seen it, but no key. Keys would overtake the
+        # click and go to the wrong field. For that long, the display reports the button as down.
+        deadline = time.monotonic() + _CLICK_S
+        with self._translate_errors():
+            while self._x.QueryPointer(self._root).reply().mask & xproto.KeyButMask.Button1:
+                if time.monotonic() > deadline:
+                    raise Obstructed("The window manager has not passed the click on.")
+                time.sleep(0.002)
 
     def press(self, key: str) -> None:
         with self._translate_errors():
