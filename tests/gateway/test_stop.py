@@ -1,6 +1,4 @@
 import asyncio
-import sqlite3
-from contextlib import closing
 
 import pytest
 
@@ -71,8 +69,7 @@ async def test_the_stop_of_one_device_is_owed_too(lab):
 
 
 async def test_a_stop_does_not_need_the_gateways_store(lab, dosers):
-    with closing(sqlite3.connect(lab.root / ".hwmcp/gateway.sqlite")) as db:
-        db.execute("DROP TABLE state")
+    await lab.service.federation.gateway.store.execute("DROP TABLE {state}")
     assert code(await lab.call("invoke", **dose("a"))) == "unavailable"
     assert (await lab.call("get", device="doser-01"))["state"] == "READY"
     lab.wires["east"].set("cut")
