@@ -104,3 +104,23 @@ async def test_the_instruments_own_watchdog_is_fed(lab, doser):
         assert (await bench.agent("get", device=D))["alarms"] == []
         del doser.faults["PING"]
         await eventually(lambda: "watchdog" in bench.kernel.devices.real(D).alarms)
+
+
+async def test_a_device_that_an_interlock_has_made_safe_is_not_lost_in_use(lab, doser):
+    add_interlock(lab, "{name: hot, while: heater_on, require: lid_closed, period_ms: 300}")
+    doser.heater_on, doser.lid_closed = True, False
+    async with Bench(lab) as bench:
+        device = bench.kernel.devices.real(D)
+        await eventually(lambda: not doser.heater_on and not device.busy())
+        await bench.agent.get(D, "heater_on")
+        doser.power_off()
+        await eventually(lambda: device.connection.driver is None)
+        samples, read = [], bench.kernel.devices.read
+
+        async def counted(*args):
+            samples.append(args)
+            return await read(*args)
+
+        bench.kernel.devices.read = counted
+        await eventually(lambda: len(samples) > 1)
+        assert not device.lost_in_use

@@ -86,9 +86,13 @@ async def watch_standing(devices: Devices, device: Device, interlock: Interlock)
             if name not in device.trips or device.connection.driver is not None:
                 _tripped(device, interlock, breach, dict(device.policy.type.off_state))
             problem = await asyncio.shield(secured)
-            if problem or standing_breach(owner, interlock, await sampler.now()):
+            values = values if problem else await sampler.now()
+            if problem or standing_breach(owner, interlock, values):
                 device.trips[name] = f"{breach.message} It is not confirmed safe. {problem or ''}".strip()
                 await asyncio.sleep(_RETRY_S)
+            else:
+                # A device that is lost before the next sample was not lost in use.
+                hazard = hazard_stands(owner, interlock, values)
 
 
 async def under_hazard(devices: Devices, device: Device) -> bool:
