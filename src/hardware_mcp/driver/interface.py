@@ -100,7 +100,13 @@ class Context(Protocol):
 
     @property
     def inventory(self) -> Mapping[str, Any]:
-        """What is in the device's `slots` and on its `tip`, and the action's `steps` with names resolved."""
+        """What is in the device's `slots` and on its `tips`, and the action's `steps` with names resolved."""
+
+    def report_steps(self, done: int, under_way: int = 0) -> None:
+        """The first `done` of `inventory["steps"]` are done, and the next `under_way` are being sent.
+
+        If the action then fails or is stopped, only the steps that were under way are uncertain.
+        """
 
     def progress(self, fraction: float | None = None, message: str = "") -> None: ...
 

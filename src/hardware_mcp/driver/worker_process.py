@@ -104,6 +104,9 @@ class Context:
     def progress(self, fraction: float | None = None, message: str = "") -> None:
         self._worker.send(Message("notice", self._call_id, "progress", [fraction, message]))
 
+    def report_steps(self, done: int, under_way: int = 0) -> None:
+        self._worker.send(Message("notice", self._call_id, "report_steps", [done, under_way]))
+
     def checkpoint(self) -> None:
         self._request("checkpoint")
 

@@ -89,6 +89,8 @@ class Job:
     files: ActionFiles | None = None
     inventory: Args = field(default_factory=dict)
     """The labware as its driver sees it."""
+    steps_under_way: range | None = None
+    """Of the inventory's steps, if its driver tells. Those before are done, and those after not begun."""
     relies_on: Set[Key] = frozenset()
     """The labware that it heats, shakes or spins, and the slots of that."""
     cooling: Writes = field(default_factory=dict)

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from hardware_mcp.model.pipettes import Pipette
 from hardware_mcp.model.safety import InterlockSpec, Limit
 from hardware_mcp.model.schema import File
 
@@ -31,4 +32,6 @@ class InstanceCard(File):
     """They may only tighten the type's hard limits."""
     soft_limits: dict[str, Limit] = {}
     """They may only tighten the type's soft limits."""
+    pipettes: list[Pipette] = Field(default=[], max_length=4)
+    """Of a liquid handler. With none listed, it has one channel."""
     interlocks: list[InterlockSpec] = []

@@ -14,7 +14,7 @@ from hardware_mcp.model.handling import Verb
 from hardware_mcp.model.record import Located, Omitted, Record
 
 TIP = "tip"
-"""`device/tip` is what a pipette carries."""
+"""`device/tip` is what a robot's first channel carries, and `device/tip#2` what its second does."""
 
 Section = Literal["labware", "slot", "well", "tip", "stock"]
 Key = tuple[Section, str]
@@ -64,6 +64,10 @@ class Well(_Stored):
     contents: tuple[Content, ...] = ()
     sample: str | None = None
 
+    @property
+    def samples(self) -> list[str]:
+        return [self.sample] if self.sample else []
+
 
 @dataclass(frozen=True, slots=True)
 class Tip(_Stored):
@@ -71,6 +75,10 @@ class Tip(_Stored):
     load: Well = Well()
     sources: tuple[str, ...] = ()
     """The wells that its load came from, as `barcode:well`."""
+    residue: tuple[str, ...] = ()
+    """The samples and substances that have wetted it."""
+    last_source: str | None = None
+    """The well from which it last drew."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,6 +116,12 @@ class InventoryStep(Record):
     sources: Omitted[list[str]] = None
     """The wells that the liquid came from, as `barcode:well`."""
     samples: Omitted[list[str]] = None
+    pipette: Omitted[int] = None
+    channel: Omitted[int] = None
+    """Of that pipette. Both count from 1, and only a device that lists its `pipettes` has them."""
+    stroke: Omitted[int] = None
+    """The steps of an action that have the same number are done at once, each by its own channel."""
+    cycles: Omitted[int] = None
     first: Omitted[bool] = None
     """Only if something is put into the well: whether it was empty, so that its history begins here."""
 
@@ -176,6 +190,11 @@ class InventoryState:
 
 def key(section: Section, name: str) -> Key:
     return section, name.casefold()
+
+
+def tip_key(device: str, channel: int = 0) -> Key:
+    """`channel` counts from 0, through all of the device's pipettes."""
+    return key("tip", f"{device}/{TIP}#{channel + 1}" if channel else f"{device}/{TIP}")
 
 
 def well_key(barcode: str, well: str) -> Key:

@@ -1,5 +1,6 @@
 """Kinds of labware, the slots that hold it, and the names of its wells."""
 
+import math
 import re
 import unicodedata
 from dataclasses import dataclass
@@ -11,13 +12,36 @@ from pydantic import Field, StringConstraints
 from hardware_mcp.model.errors import invalid, quoted
 from hardware_mcp.model.schema import Section
 
-Form = Literal["plate", "reservoir", "tip_rack", "vial", "vial_rack", "waste", "slide"]
+Form = Literal["plate", "reservoir", "tip_rack", "vial", "vial_rack", "tube", "tube_rack", "waste", "slide"]
 SlotName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$", max_length=64)]
 
 ROWS = (*"ABCDEFGHIJKLMNOPQRSTUVWXYZ", "AA", "AB", "AC", "AD", "AE", "AF")
 USUAL_TIME_CONSTANT_S = 300.0
 """For a kind that gives none."""
+TIP_CLEARANCE_MM = 0.5
+"""Between the end of a tip and the bottom of a well."""
 _WELL = re.compile(r"([A-Z]{1,2}) ?0*([1-9][0-9]?)")
+
+
+class Geometry(Section):
+    """x runs to the right, y to the back and z up, from the front left bottom corner of the labware."""
+
+    length_mm: float = Field(gt=0)
+    width_mm: float = Field(gt=0)
+    height_mm: float = Field(gt=0)
+    a1_x_mm: float
+    a1_y_mm: float
+    a1_z_mm: float
+    """With `a1_x_mm` and `a1_y_mm`, the middle of the inside bottom of A1."""
+    column_pitch_mm: float = Field(default=0, ge=0)
+    row_pitch_mm: float = Field(default=0, ge=0)
+    well_length_mm: float = Field(gt=0)
+    """Along x. A round well has its diameter here and in `well_width_mm`."""
+    well_width_mm: float = Field(gt=0)
+    well_depth_mm: float = Field(gt=0)
+    """In a rack of tips, the length of a tip."""
+    well_shape: Literal["round", "rectangular"] = "round"
+    well_bottom: Literal["flat", "u", "v"] = "flat"
 
 
 class Kind(Section):
@@ -35,7 +59,21 @@ class Kind(Section):
     max_temperature_c: float | None = None
     max_pressure_bar: float | None = Field(default=None, gt=0)
     """Absolute. Only a closed vessel has one; it is filled and sampled through its septum."""
+    dead_volume_ul: float | None = Field(default=None, ge=0)
+    """What a pipette cannot get out of one well. A draw that would leave less is refused."""
+    geometry: Geometry | None = None
+    pylabrobot: str | None = None
+    """Its definition in `pylabrobot.resources`, by which a real robot finds its wells."""
     description: str = ""
+
+    @property
+    def estimated_dead_ul(self) -> float:
+        """What stands below a tip that keeps its clearance. 0 if the wells' shape is not known."""
+        if (shape := self.geometry) is None:
+            return 0
+        area_mm2 = shape.well_length_mm * shape.well_width_mm
+        area_mm2 *= math.pi / 4 if shape.well_shape == "round" else 1
+        return area_mm2 * TIP_CLEARANCE_MM * (1 if shape.well_bottom == "flat" else 0.1)
 
     def wells(self) -> list[str]:
         """Column by column, the order in which tips are taken."""

@@ -12,6 +12,7 @@ from hardware_mcp.model.conditions import Condition, compile_condition
 from hardware_mcp.model.handling import HandlingStep
 from hardware_mcp.model.lab import LabFile
 from hardware_mcp.model.labware import Kind, Slot, shipped_kinds
+from hardware_mcp.model.pipettes import Pipette
 from hardware_mcp.model.protocol import Connection, DriverInfo, TypeFiles
 from hardware_mcp.model.relations import RelationsFile
 from hardware_mcp.model.rules import Rule, scope
@@ -185,6 +186,16 @@ class DevicePolicy:
     def keep_running(self) -> bool:
         own = self.card.keep_running
         return self.type.files.safety.keep_running if own is None else own
+
+    @cached_property
+    def pipettes(self) -> list[Pipette]:
+        return self.card.pipettes or [Pipette(channels=1, min_ul=0, max_ul=1e12)]
+
+    @cached_property
+    def channels(self) -> list[tuple[int, int]]:
+        """Each is a pipette's number and that of its channel, both from 1."""
+        numbered = enumerate(self.pipettes, 1)
+        return [(number, channel + 1) for number, each in numbered for channel in range(each.channels)]
 
     @cached_property
     def places(self) -> list[str]:

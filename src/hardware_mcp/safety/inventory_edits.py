@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from hardware_mcp.model.errors import Refused, invalid, quoted, suggest
-from hardware_mcp.model.inventory import TIP, Key, Labware, Stock, Tip, Well, key, well_key
+from hardware_mcp.model.inventory import TIP, Key, Labware, Stock, Well, key, well_key
 from hardware_mcp.model.labware import well_name
 from hardware_mcp.safety.inventory_transaction import Transaction, step_on
 from hardware_mcp.safety.liquids import portion
@@ -134,19 +134,23 @@ class InventoryEdit(Transaction):
             for device in self.lab.devices.values()
             for each in device.type.files.capabilities.consumables
         }
-        valid |= {tip: TIP for section, tip in self.inventory.uncertain if section == "tip"}
-        valid |= {tip: TIP for tip, _ in self.inventory.all("tip")}
+        tips = {tip for section, tip in self.inventory.uncertain if section == "tip"}
+        tips |= {tip for tip, _ in self.inventory.all("tip")}
+        valid |= {_without_channel(tip): TIP for tip in tips}
         if (name := name.strip().casefold()) not in valid:
             raise Refused("not_found", f"There is no stock {quoted(name)}.", hint=suggest(name, valid))
-        changed: Key = ("tip" if valid[name] == TIP else "stock", name)
         if valid[name] != TIP:
-            self.write(changed, None if count is None else Stock(count))
-        elif not count or (count == 1 and self.peek(changed)):
-            self.write(changed, Tip(self.peek(changed).kind) if count else None)
-        else:
+            self.write(("stock", name), None if count is None else Stock(count))
+            self.change.settled.add(("stock", name))
+            return
+        channels: list[Key] = [("tip", each) for each in tips if _without_channel(each) == name]
+        if count and (count > 1 or not any(map(self.peek, channels))):
             message = "A tip can be booked off the pipette, or as empty, but not onto it."
             raise invalid(message, "Take it off by hand, and give 0.")
-        self.change.settled.add(changed)
+        for channel in channels:
+            tip = self.peek(channel) if count else None
+            self.write(channel, tip and replace(tip, load=Well(), sources=()))
+        self.change.settled.update(channels)
 
     def confirm(self, name: str | None) -> None:
         """The inventory is right about what is uncertain: all, an action's, a labware's, or one thing."""
@@ -190,6 +194,10 @@ class InventoryEdit(Transaction):
 
     def _log(self, verb: str, labware: Labware, **more: object) -> None:
         self.change.steps.append(step_on(labware, verb, **more))
+
+
+def _without_channel(tip: str) -> str:
+    return tip.rstrip("0123456789").removesuffix("#")
 
 
 def _rescaled(before: Well, added: Well) -> Well:

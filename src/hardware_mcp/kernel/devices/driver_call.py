@@ -114,6 +114,10 @@ class DriverCall:
             text = scrub(str(message))[:200]
             self._job.progress = Progress(fraction=fraction if known else None, message=text)
 
+    def report_steps(self, done: int, under_way: int = 0) -> None:
+        if self._job and not self._job.work_ended.is_set():
+            self._job.steps_under_way = range(done, done + under_way)
+
     def checkpoint(self) -> None:
         if self._job and self._job.interruption:
             raise Halted

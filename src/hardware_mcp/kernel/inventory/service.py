@@ -11,9 +11,9 @@ from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.devices.registry import Devices
 from hardware_mcp.kernel.inventory import hazards, storage
+from hardware_mcp.kernel.inventory.driver_view import for_driver
 from hardware_mcp.kernel.inventory.history import HistoryWriter
 from hardware_mcp.kernel.inventory.reservations import Reservations
-from hardware_mcp.kernel.inventory.views import for_driver
 from hardware_mcp.kernel.job import Job, Outcome
 from hardware_mcp.kernel.leases.ownership import Owners
 from hardware_mcp.kernel.leases.table import Leases

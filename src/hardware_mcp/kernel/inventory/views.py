@@ -1,4 +1,4 @@
-"""The inventory as callers and drivers are shown it."""
+"""The inventory as callers are shown it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -7,32 +7,14 @@ from typing import TypeVar
 
 from hardware_mcp.kernel.inventory import results
 from hardware_mcp.kernel.inventory.history import HistoryReader
-from hardware_mcp.model.errors import Json, Refused, quoted, suggest
-from hardware_mcp.model.inventory import TIP, InventoryState, InventoryStep, Labware, Tip, Well, key, well_key
+from hardware_mcp.model.errors import Refused, quoted, suggest
+from hardware_mcp.model.inventory import InventoryState, Labware, Tip, Well, key, well_key
 from hardware_mcp.model.labware import Kind, well_name
-from hardware_mcp.model.policy import DevicePolicy, LabPolicy
+from hardware_mcp.model.policy import LabPolicy
 from hardware_mcp.safety.inventory_transaction import Transaction, name_of
 
 T = TypeVar("T")
 PAGE, WELLS_PAGE, SHOWN_CONTENTS = 50, 96, 10
-
-
-def for_driver(
-    state: InventoryState, lab: LabPolicy, device: DevicePolicy, steps: list[InventoryStep]
-) -> Json:
-    """`ctx.inventory`, which is plain JSON."""
-    slots = dict.fromkeys(device.type.files.capabilities.slots)
-    for name in slots:
-        occupant = state.get(key("slot", f"{device.name}/{name}"))
-        labware = state.labware(occupant.barcode) if occupant else None
-        if labware and labware.kind in lab.kinds:
-            shape = lab.kinds[labware.kind].model_dump(include={"form", "rows", "columns", "capacity_ul"})
-            slots[name] = {
-                field: getattr(labware, field) for field in ("barcode", "kind", "lid", "seal")
-            } | shape
-    tip = state.get(key("tip", f"{device.name}/{TIP}"))
-    mounted = tip and _tip(lab, TIP, tip).model_dump(exclude={"name"})
-    return {"steps": [step.for_driver() for step in steps], "slots": slots, "tip": mounted}
 
 
 @dataclass(frozen=True)
@@ -99,7 +81,7 @@ class InventoryQuery:
         wells, next_page = self._page([well] if well else used, WELLS_PAGE)
         return results.LabwareDetails(
             **dict(self._summary(labware)),
-            **kind.model_dump(exclude={"description"}),
+            **kind.model_dump(exclude={"description", "geometry", "pylabrobot"}, exclude_none=True),
             wells=[self._well(name, position) for position in wells],
             next_page=next_page,
         )
