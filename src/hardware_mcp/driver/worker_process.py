@@ -14,10 +14,10 @@ import sys
 import threading
 import time
 import traceback
-from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.machinery import FileFinder, ModuleSpec, SourceFileLoader
 from importlib.util import module_from_spec
 from pathlib import Path
-from types import ModuleType, SimpleNamespace
+from types import CodeType, ModuleType, SimpleNamespace
 from typing import Any, Callable, Literal, NamedTuple, Sequence
 
 LAST_HALT_S = 2.0
@@ -240,10 +240,7 @@ class Worker:
         self.speed, self._properties = start.speed, start.properties
         if start.own_python:
             sys.modules["hardware_mcp"].__path__ = [str(Path(__file__).parents[1])]
-        spec = ModuleSpec("hardware_mcp_type", SourceFileLoader("hardware_mcp_type", start.file))
-        module = sys.modules[spec.name] = module_from_spec(spec)
-        module.__file__ = start.file
-        exec(compile(Path(start.file).read_bytes(), start.file, "exec", dont_inherit=True), vars(module))
+        module = _load(start.file)
         reports = {name: self._reporter(name) for name in ("readings", "alarm", "clear", "lost")}
         setup = SimpleNamespace(**start.setup, lab=Path(start.lab), report=SimpleNamespace(**reports))
         setup.connection = SimpleNamespace(**setup.connection)
@@ -299,6 +296,24 @@ class Worker:
 
     def _close(self) -> None:
         getattr(self._driver, "close", lambda: None)()
+
+
+class _SourceOnly(SourceFileLoader):
+    """The applied copy of a type must not gain a __pycache__, and only the reviewed source may run."""
+
+    def get_code(self, fullname: str) -> CodeType:
+        return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)
+
+
+def _load(file: str) -> ModuleType:
+    """As a package, so that it can import the modules in its folder with `from . import name`."""
+    name, folder = "hardware_mcp_type", str(Path(file).parent)
+    loader = _SourceOnly(name, file)
+    module = sys.modules[name] = module_from_spec(ModuleSpec(name, loader, is_package=True))
+    module.__file__, module.__path__ = file, [folder]
+    sys.path_importer_cache[folder] = FileFinder(folder, (_SourceOnly, [".py"]))
+    loader.exec_module(module)
+    return module
 
 
 def _thread(target: Callable[..., None], *args: Any) -> threading.Thread:
