@@ -105,7 +105,7 @@ class RealRobot:
 
     def prepare(self, job: Job) -> None:
         if job.pipettes or job.liquid_class != "water":
-            raise Refused("precondition_failed", "A real robot pipettes water, with one channel.")
+            raise Refused("precondition_failed", "A real robot pipettes water, with one channel.", hint="")
         try:
             self._deck.arrange(job.slots, {stroke.slot for stroke in job.strokes})
         except ValueError as error:

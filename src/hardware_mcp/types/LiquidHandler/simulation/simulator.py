@@ -63,7 +63,7 @@ class LiquidHandlerSimulator(LineSimulator):
                     del self.world.tips[each]
                 return None
             case ["aspirate" | "dispense" | "mix" as verb, slot, wells, volume, *cycles]:
-                verbs = ["aspirate", "dispense"] * int(cycles[0]) if cycles else [verb]
+                verbs = ["aspirate", "dispense"] * int(cycles[0]) if cycles else [str(verb)]
                 places = list(zip(tips, wells.split(","), strict=True))
                 return self._pipette(verbs, f"{self.name}/{slot}", places, float(volume))
         return "unknown_command"
