@@ -15,7 +15,7 @@ from hardware_mcp.api.operation import declared_operations
 from hardware_mcp.catalog import classes, drivers, schemas
 from hardware_mcp.cli import registry
 from hardware_mcp.client import lab as sdk
-from hardware_mcp.model.labware import shipped_kinds
+from hardware_mcp.model.shipped_labware import shipped_kinds
 from hardware_mcp.plans.schema import operations as plan_operations
 from hardware_mcp.plans.schema import plan_schema
 from hardware_mcp.sim import LineSimulator
@@ -536,6 +536,7 @@ def catalog_page():
         "time_constant_s",
         "max_temperature_c",
         "max_pressure_bar",
+        "closures",
     ]
     kinds = shipped_kinds().items()
     yield table(
@@ -544,6 +545,8 @@ def catalog_page():
 
 
 def cell(value):
+    if isinstance(value, list):
+        return ", ".join(value)
     return f"{value:,.0f}" if isinstance(value, float) else value or ""
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from hardware_mcp import driver, sim
 from hardware_mcp.model import labware
+from hardware_mcp.model.shipped_labware import shipped_kinds
 
 
 @pytest.mark.parametrize(
@@ -15,7 +16,7 @@ from hardware_mcp.model import labware
         (driver, "LinkError OutcomeUnknown Link.identity Context.clock"),
         (sim.Clock(), "monotonic real_limit_s speed"),
         (sim.World(sim.Clock()), "labware reaches"),
-        (sim.Labware("P1", labware.shipped_kinds()["plate_96"]), "barcode open wells kind.capacity_ul"),
+        (sim.Labware("P1", shipped_kinds()["plate_96"]), "barcode open wells kind.capacity_ul"),
         (sim.Tip(200), "capacity_ul contents.add contents.take"),
         (driver.DeviceFault("It failed."), "device_codes message partial"),
     ],

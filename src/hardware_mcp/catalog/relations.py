@@ -7,7 +7,6 @@ from hardware_mcp.catalog.limits import describe
 from hardware_mcp.catalog.validation import validate
 from hardware_mcp.model.errors import Refused, quoted, suggest
 from hardware_mcp.model.lab import LabFile
-from hardware_mcp.model.labware import KINDS
 from hardware_mcp.model.policy import DevicePolicy, LabPolicy
 from hardware_mcp.model.relations import BASE, TOOL, RelationsFile, TaskStep
 from hardware_mcp.safety import poses, request
@@ -57,7 +56,7 @@ def check_storage(settings: LabFile, devices: list[str], node: Node) -> Iterator
             message = f"The name {name} is taken by a device or other storage, or it has a slot twice."
             yield node.at("storage", name).mistake("name_clash", message)
         taken.add(name.casefold())
-    taken = set(KINDS)
+    taken = set()
     for name in settings.labware:
         if name.casefold() in taken:
             yield node.at("labware", name).mistake("name_clash", f"There is a kind {name} already.")

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, StringConstraints, field_validator
 
-from hardware_mcp.model.labware import Kind, SlotName, Storage
+from hardware_mcp.model.labware import Kind, KindName, SlotName, Storage
 from hardware_mcp.model.rules import Rule
 from hardware_mcp.model.schema import File, Name, Section
 from hardware_mcp.model.secrets import Secret
@@ -151,8 +151,8 @@ class LabFile(File):
     room: Room | None = None
     simulation: Simulation = Field(default_factory=Simulation)
     storage: dict[SlotName, Storage] = {}
-    labware: dict[Name, Kind] = {}
-    """Kinds of labware, beside those that ship."""
+    labware: dict[KindName, Kind] = {}
+    """Kinds of labware, beside those that ship. One with a shipped kind's name takes its place."""
     rules: list[Rule] = []
     """The lab's own rules, for single calls and for plans."""
     benches: list[Bench] = []

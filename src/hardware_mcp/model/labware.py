@@ -4,7 +4,6 @@ import math
 import re
 import unicodedata
 from dataclasses import dataclass
-from functools import cache
 from typing import Annotated, Literal
 
 from pydantic import Field, StringConstraints
@@ -14,6 +13,8 @@ from hardware_mcp.model.schema import Section
 
 Form = Literal["plate", "reservoir", "tip_rack", "vial", "vial_rack", "tube", "tube_rack", "waste", "slide"]
 SlotName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$", max_length=64)]
+KindName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.]*$", max_length=100)]
+Closure = Literal["clear_seal", "foil_seal", "breathable_seal", "lid", "cap"]
 
 ROWS = (*"ABCDEFGHIJKLMNOPQRSTUVWXYZ", "AA", "AB", "AC", "AD", "AE", "AF")
 USUAL_TIME_CONSTANT_S = 300.0
@@ -21,6 +22,14 @@ USUAL_TIME_CONSTANT_S = 300.0
 TIP_CLEARANCE_MM = 0.5
 """Between the end of a tip and the bottom of a well."""
 _WELL = re.compile(r"([A-Z]{1,2}) ?0*([1-9][0-9]?)")
+_CLOSURE_WORDS: tuple[tuple[Closure | None, str], ...] = (
+    ("cap", r"\b(screw|snap|crimp)?cap(s|ped)?\b|sept(um|a)|stopper|盖|塞"),
+    ("foil_seal", r"foil|alumin|\balu\b|箔|铝"),
+    (None, r"\b(not?|non|un|im|semi) ?(clear|transp|optic|breath|perm)|opaque|不透|半透"),
+    ("breathable_seal", r"breath|permeable|porous|透气"),
+    ("clear_seal", r"\bclear|transparent|optical|透明|光学"),
+)
+"""The first that matches counts, so that a seal is taken for clear only if nothing speaks against it."""
 
 
 class Geometry(Section):
@@ -42,6 +51,8 @@ class Geometry(Section):
     """In a rack of tips, the length of a tip."""
     well_shape: Literal["round", "rectangular"] = "round"
     well_bottom: Literal["flat", "u", "v"] = "flat"
+    typical: bool = False
+    """True if these are the figures of no one product. A real robot is never sent to them."""
 
 
 class Kind(Section):
@@ -61,9 +72,17 @@ class Kind(Section):
     """Absolute. Only a closed vessel has one; it is filled and sampled through its septum."""
     dead_volume_ul: float | None = Field(default=None, ge=0)
     """What a pipette cannot get out of one well. A draw that would leave less is refused."""
+    closures: list[Closure] | None = None
+    """What can close it. Left out: anything."""
     geometry: Geometry | None = None
+    filtered: bool | None = None
+    """Whether its tips have a filter. Left out: not known."""
+    tip_overlap_mm: float | None = Field(default=None, ge=0)
+    """How far the pipette reaches into a tip."""
     pylabrobot: str | None = None
     """Its definition in `pylabrobot.resources`, by which a real robot finds its wells."""
+    opentrons: str | None = None
+    """Its `loadName`, if it comes from an Opentrons definition."""
     description: str = ""
 
     @property
@@ -112,36 +131,25 @@ class Slot:
     accepts: tuple[Form, ...]
 
 
-# Form, rows, columns, capacity. The thermal figures and ratings are typical of the material, not measured.
-_POLYSTYRENE = {"max_temperature_c": 70.0, "time_constant_s": 240.0}
-_GLASS = {"max_temperature_c": 150.0, "time_constant_s": 120.0, "heat_capacity_j_per_k": 4.0}
-_SEALED = _GLASS | {"max_pressure_bar": 6.0}
-KINDS: dict[str, tuple[Form, int, int, float, dict[str, float]]] = {
-    "plate_6": ("plate", 2, 3, 16_800, _POLYSTYRENE | {"time_constant_s": 900.0}),
-    "plate_24": ("plate", 4, 6, 3_400, _POLYSTYRENE | {"time_constant_s": 600.0}),
-    "plate_96": ("plate", 8, 12, 360, _POLYSTYRENE),
-    "plate_96_deep": ("plate", 8, 12, 2_000, {"max_temperature_c": 120.0, "time_constant_s": 600.0}),
-    "plate_384": ("plate", 16, 24, 110, _POLYSTYRENE),
-    "reservoir": ("reservoir", 1, 1, 195_000, {}),
-    "reservoir_12": ("reservoir", 1, 12, 15_000, {}),
-    "tips_20": ("tip_rack", 8, 12, 20, {}),
-    "tips_300": ("tip_rack", 8, 12, 300, {}),
-    "tips_1000": ("tip_rack", 8, 12, 1_000, {}),
-    "vial": ("vial", 1, 1, 4_000, _GLASS),
-    "vial_sealed": ("vial", 1, 1, 4_000, _SEALED),
-    "vial_rack": ("vial_rack", 4, 6, 4_000, _GLASS),
-    "vial_rack_sealed": ("vial_rack", 4, 6, 4_000, _SEALED),
-    "waste": ("waste", 1, 1, 1_000_000, {}),
-    "slide": ("slide", 1, 1, 100, {}),
-}
+def closure_of(seal_type: str) -> Closure | None:
+    """What the words of a seal's type say that it is. None if they do not say, as with `standard`."""
+    words = re.sub(r"[\W_]+", " ", seal_type.casefold())
+    return next((closure for closure, pattern in _CLOSURE_WORDS if re.search(pattern, words)), None)
 
 
-@cache
-def shipped_kinds() -> dict[str, Kind]:
-    return {
-        name: Kind(form=form, rows=rows, columns=columns, capacity_ul=capacity_ul).model_copy(update=more)
-        for name, (form, rows, columns, capacity_ul, more) in KINDS.items()
-    }
+def require_closable(kind: Kind, barcode: str, *, lid: bool = False, seal: str | None = None) -> None:
+    """Refuse a lid or a seal that does not fit. A tube's cap can be booked as either."""
+    if kind.closures is None:
+        return
+    takes = set(kind.closures)
+    listed = ", ".join(kind.closures) or "nothing"
+    hint = f"It takes: {listed}. If yours differs, declare its kind in lab.yaml."
+    if lid and not takes & {"lid", "cap"}:
+        raise invalid(f"{barcode} takes no lid.", hint)
+    if seal:
+        closure = closure_of(seal)
+        if not (closure in takes if closure else takes - {"lid"}):
+            raise invalid(f"{barcode} cannot be closed with {quoted(seal)}.", hint)
 
 
 def position(text: str) -> tuple[int, int] | None:

@@ -11,13 +11,14 @@ from hardware_mcp.model.classes import ClassFile
 from hardware_mcp.model.conditions import Condition, compile_condition
 from hardware_mcp.model.handling import HandlingStep
 from hardware_mcp.model.lab import LabFile
-from hardware_mcp.model.labware import Kind, Slot, shipped_kinds
+from hardware_mcp.model.labware import Kind, Slot
 from hardware_mcp.model.pipettes import Pipette
 from hardware_mcp.model.protocol import Connection, DriverInfo, TypeFiles
 from hardware_mcp.model.relations import RelationsFile
 from hardware_mcp.model.rules import Rule, scope
 from hardware_mcp.model.safety import InterlockSpec, Limit
 from hardware_mcp.model.schema import Scalar
+from hardware_mcp.model.shipped_labware import with_shipped_kinds
 from hardware_mcp.model.thermostat import HEATING_SWITCHES, Thermostat, thermostat_of
 
 Arguments = Mapping[str, Scalar]
@@ -262,7 +263,7 @@ class LabPolicy:
 
     @cached_property
     def kinds(self) -> Mapping[str, Kind]:
-        return shipped_kinds() | self.settings.labware
+        return with_shipped_kinds(self.settings.labware)
 
     @cached_property
     def slots(self) -> Mapping[str, Slot]:

@@ -22,7 +22,7 @@ from hardware_mcp.model.inventory import (
     Well,
     key,
 )
-from hardware_mcp.model.labware import ROWS, Slot, well_name
+from hardware_mcp.model.labware import ROWS, Slot, require_closable, well_name
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.model.policy import Action, Arguments, DevicePolicy, LabPolicy
 from hardware_mcp.safety.inventory_transaction import Change, Transaction, step_on, ul, unmet
@@ -144,6 +144,7 @@ class _Handling(Transaction):
     def seal(self, step: HandlingStep) -> InventoryStep:
         labware = self._in(self._reach(step.at))
         _require_open(labware)
+        require_closable(self.kind(labware), labware.barcode, seal=step.seal_type or "sealed")
         return _resolved(step, labware, seal_type=self.update(labware, seal=step.seal_type or "sealed").seal)
 
     def take_tip(self, step: HandlingStep) -> InventoryStep:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from hardware_mcp.model.errors import Refused, invalid, quoted, suggest
 from hardware_mcp.model.inventory import TIP, Key, Labware, Stock, Well, key, well_key
-from hardware_mcp.model.labware import well_name
+from hardware_mcp.model.labware import require_closable, well_name
 from hardware_mcp.safety.inventory_transaction import Transaction, step_on
 from hardware_mcp.safety.liquids import portion
 
@@ -39,6 +39,7 @@ class InventoryEdit(Transaction):
             hint = "Use another barcode, or correct or remove that labware."
             raise invalid(f"The lab has {old.barcode} already.", hint)
         labware = Labware(barcode, self.kind_named(kind), lid=lid, seal=seal)
+        require_closable(self.kind(labware), barcode, lid=lid, seal=seal)
         self.place(labware, self.slot(slot) if slot else None)
         self._settle_slot(slot)
         self._log("register", self.labware(barcode), lid=lid, seal_type=seal)
@@ -81,6 +82,9 @@ class InventoryEdit(Transaction):
                 message = f"{labware.barcode} has room for {room} tips, not {left}."
                 raise invalid(message, "Count them again.")
             changes["tips_taken"] = (1 << room - int(left)) - 1
+        if facts.get("lid") or facts.get("seal"):
+            lid, seal = bool(facts.get("lid")), str(facts.get("seal") or "")
+            require_closable(self.kind(labware), labware.barcode, lid=lid, seal=seal)
         self.update(labware, **changes)
         if not self._misplaced_by(labware):
             self.change.settled.add(key("labware", labware.barcode))

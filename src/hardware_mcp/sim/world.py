@@ -11,8 +11,9 @@ from typing import Any
 
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json
-from hardware_mcp.model.labware import Kind, shipped_kinds
+from hardware_mcp.model.labware import Kind
 from hardware_mcp.model.policy import DevicePolicy
+from hardware_mcp.model.shipped_labware import shipped_kinds
 from hardware_mcp.safety.poses import slots_in_base
 from hardware_mcp.sim.labware import ROOM_C, TRACE_UL, Contents, Labware, Tip
 

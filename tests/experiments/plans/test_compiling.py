@@ -5,7 +5,7 @@ from importlib.resources import files
 
 import pytest
 
-from hardware_mcp.model.labware import shipped_kinds
+from hardware_mcp.model.shipped_labware import shipped_kinds
 from hardware_mcp.plans import check as checking
 from hardware_mcp.plans.compiled import CompiledPlan
 from hardware_mcp.sim.labware import Labware
