@@ -15,6 +15,7 @@ from hardware_mcp.safety.inventory_transaction import Transaction, name_of
 
 T = TypeVar("T")
 PAGE, WELLS_PAGE, SHOWN_CONTENTS = 50, 96, 10
+_KIND_KEYS = set(Kind.model_fields) & set(results.LabwareDetails.model_fields)
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ class InventoryQuery:
         wells, next_page = self._page([well] if well else used, WELLS_PAGE)
         return results.LabwareDetails(
             **dict(self._summary(labware)),
-            **kind.model_dump(exclude={"description", "geometry", "pylabrobot"}, exclude_none=True),
+            **kind.model_dump(include=_KIND_KEYS, exclude_none=True),
             wells=[self._well(name, position) for position in wells],
             next_page=next_page,
         )
