@@ -65,7 +65,8 @@ async def test_three_tenths_empty_a_tip_and_an_overdraw_is_refused(cell):
     assert code(await cell.agent.invoke("deck", "drop")) == "succeeded"
     await cell.restart()
     dye = {"substance": "dye", "lot": "L7", "volume_ul": 0.3, "mass_mg": 0}
-    assert await well(cell, "B1") == {"well": "B1", "volume_ul": 0.3, "sample": "S1", "contents": [dye]}
+    wanted = {"well": "B1", "volume_ul": 0.3, "sample": "S1", "samples": ["S1"], "contents": [dye]}
+    assert (await well(cell, "B1")).items() >= wanted.items()
     assert (await well(cell, "A1"))["volume_ul"] == 349.7
     assert verify(cell.root, None).valid
 

@@ -6,14 +6,14 @@ from decimal import Decimal
 import pytest
 
 from hardware_mcp.journal.events import encode
-from hardware_mcp.kernel.inventory.storage import StoredClaim
+from hardware_mcp.kernel.inventory.storage import StoredClaim, StoredUncertainty
 from hardware_mcp.kernel.job import Command, new_record
 from hardware_mcp.model.access import DAEMON, Caller
 from hardware_mcp.model.actions import ActionStatus
 from hardware_mcp.model.inventory import Content, Labware, Occupant, Stock, Tip, Well
 
-WELL = Well(Decimal("0.30"), (Content("水", None, 0.3, 1),), "s1")
-STORED_WELL = {
+WELL = Well(Decimal("0.30"), (Content("水", None, 0.3, 1, 3, "uM", "s1", "blank", 2, (("Day", "3"),)),))
+RELEASED_WELL = {
     "volume_ul": "0.30",
     "contents": [{"substance": "水", "lot": None, "volume_ul": 0.3, "mass_mg": 1}],
     "sample": "s1",
@@ -30,7 +30,19 @@ def test_an_item_of_the_inventory_comes_back_as_what_it_was(item):
 
 
 def test_a_volume_is_stored_exactly():
-    assert json.loads(encode(WELL)) == STORED_WELL
+    assert json.loads(encode(WELL))["volume_ul"] == "0.30"
+
+
+def test_a_well_of_the_first_release_keeps_its_sample():
+    dry = {"volume_ul": "0", "contents": [], "sample": "s2"}
+    tip = {"kind": "t", "load": RELEASED_WELL, "sources": ["P1:A1"]}
+    writes = {"well": RELEASED_WELL, "dry": dry, "tip": tip, "plain": RELEASED_WELL | {"sample": None}}
+    read = StoredClaim.model_validate({"action_id": "a", "writes": writes, "steps": []}).writes
+    assert (
+        read["well"] == read["tip"].load == Well(Decimal("0.30"), (Content("水", None, 0.3, 1, sample="s1"),))
+    )
+    assert (read["dry"].samples, read["plain"].samples) == (["s2"], [])
+    assert StoredUncertainty.model_validate({"action_id": "a", "intended": dry}).intended == read["dry"]
 
 
 @pytest.mark.parametrize("run_id", [None, "r1"])

@@ -653,6 +653,9 @@ class CompiledStep(TypedDict):
     keeps: NotRequired[list[str] | None]
     cleanup: NotRequired[bool | None]
     analysis: NotRequired[AnalysisRequest | None]
+class Concentration(TypedDict):
+    value: float | None
+    unit: str
 class Conclusion(TypedDict):
     kind: str
     shape: str
@@ -663,11 +666,6 @@ class Conclusion(TypedDict):
     numbers: dict[str, EstimatedNumber]
     p_value: NotRequired[float]
     sentence: Sentence
-class Content(TypedDict):
-    substance: str | None
-    lot: NotRequired[str | None]
-    volume_ul: NotRequired[float]
-    mass_mg: NotRequired[float]
 class Delay(TypedDict):
     after: int
     longest_s: float
@@ -1586,6 +1584,12 @@ class SeriesSummary(TypedDict):
     min: float
     max: float
     points: NotRequired[list[list[Any]]]
+class Share(TypedDict):
+    substance: str | None
+    lot: str | None
+    volume_ul: float
+    mass_mg: float
+    sample: NotRequired[str]
 class ShutdownReport(_Result):
     made_safe: list[str]
     left_on: list[DeviceLeftOn]
@@ -1790,7 +1794,12 @@ class WellContents(TypedDict):
     well: str
     volume_ul: float
     sample: str | None
-    contents: list[Content]
+    samples: list[str]
+    role: Literal["sample", "standard", "blank", "positive_control", "negative_control"] | None
+    concentrations: dict[str, Concentration]
+    dilution: NotRequired[float]
+    columns: NotRequired[dict[str, str]]
+    contents: list[Share]
     more_contents: NotRequired[int]
     uncertain: NotRequired[str]
 class _Result(TypedDict):

@@ -7,7 +7,7 @@ from decimal import Decimal
 from enum import StrEnum
 from typing import Any, Literal, get_args
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_validator
 
 from hardware_mcp.model.errors import Json
 from hardware_mcp.model.handling import Verb
@@ -16,6 +16,7 @@ from hardware_mcp.model.record import Located, Omitted, Record
 TIP = "tip"
 """`device/tip` is what a robot's first channel carries, and `device/tip#2` what its second does."""
 
+Role = Literal["sample", "standard", "blank", "positive_control", "negative_control"]
 Section = Literal["labware", "slot", "well", "tip", "stock"]
 Key = tuple[Section, str]
 """The name in it is casefolded: `p1`, `hotel/1`, `p1:A1`, `pipettor-01/tip`, `xpeel-01/tape`."""
@@ -55,6 +56,16 @@ class Content(_Stored):
     lot: str | None = None
     volume_ul: int | float = 0
     mass_mg: int | float = 0
+    amount: int | float = 0
+    """Of the solute, as its concentration in `unit` times microlitres."""
+    unit: str | None = None
+    """None if no concentration is known."""
+    sample: str | None = None
+    role: Role | None = None
+    dilution: float | None = None
+    """Of this share's own volume, as it was loaded. None if that is not known, or it is no sample."""
+    columns: tuple[tuple[str, str], ...] = ()
+    """What else its plate map said, by heading."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,11 +73,37 @@ class Well(_Stored):
     volume_ul: Decimal = Decimal(0)
     """It is stored as text, so that it stays exact."""
     contents: tuple[Content, ...] = ()
-    sample: str | None = None
 
     @property
     def samples(self) -> list[str]:
-        return [self.sample] if self.sample else []
+        """In the order in which they came in, each as it was first spelt."""
+        names: dict[str, str] = {}
+        for each in self.contents:
+            if each.sample:
+                names.setdefault(each.sample.casefold(), each.sample)
+        return list(names.values())
+
+    @property
+    def sample(self) -> str | None:
+        """None also for a pool."""
+        found = None
+        for each in self.contents:
+            if found and each.sample and each.sample.casefold() != found.casefold():
+                return None
+            found = found or each.sample
+        return found
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, stored: Any) -> Any:
+        """Release 0.1 stored one `sample` for the whole well."""
+        if not (isinstance(stored, dict) and "sample" in stored):
+            return stored
+        well = dict(stored)
+        sample, shares = well.pop("sample"), well.get("contents", ())
+        if sample and not any(each.get("sample") for each in shares):
+            well["contents"] = [each | {"sample": sample} for each in shares or [{"substance": None}]]
+        return well
 
 
 @dataclass(frozen=True, slots=True)

@@ -122,8 +122,7 @@ class _Handling(Transaction):
         if step.well is None:
             return _resolved(step, labware)
         well = well_name(self.kind(labware), step.well, labware.barcode)
-        sample = self.well(labware, well).sample
-        return _resolved(step, labware, well=well, samples=[sample] if sample else [])
+        return _resolved(step, labware, well=well, samples=self.well(labware, well).samples)
 
     def move(self, step: HandlingStep) -> InventoryStep:
         source, target = self._reach(step.at), self._reach(step.to)
@@ -168,8 +167,7 @@ class _Handling(Transaction):
         if load.volume_ul and step.empty is not False:
             raise unmet(f"The tip still holds {ul(load.volume_ul)}.", "Dispense that first.")
         self.write(self._tip_key, None)
-        samples = [load.sample] if load.sample else []
-        return InventoryStep(do=step.do, volume_ul=float(load.volume_ul), samples=samples)
+        return InventoryStep(do=step.do, volume_ul=float(load.volume_ul), samples=load.samples)
 
     def aspirate(self, step: HandlingStep) -> InventoryStep:
         labware, well = self._open_well(step.at, step.well)
@@ -183,8 +181,7 @@ class _Handling(Transaction):
         drawn = self._draw(labware, well, volume)
         sources = tuple(dict.fromkeys((*tip.sources, f"{labware.barcode}:{well}")))
         self.write(self._tip_key, Tip(tip.kind, poured(tip.load, drawn), sources))
-        samples = [drawn.sample] if drawn.sample else []
-        return _resolved(step, labware, well=well, volume_ul=float(volume), samples=samples)
+        return _resolved(step, labware, well=well, volume_ul=float(volume), samples=drawn.samples)
 
     def dispense(self, step: HandlingStep) -> InventoryStep:
         labware, well = self._open_well(step.at, step.well)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from hardware_mcp.model.errors import Refused, invalid, quoted, suggest
-from hardware_mcp.model.inventory import TIP, Key, Labware, Stock, Well, key, well_key
+from hardware_mcp.model.inventory import TIP, Content, Key, Labware, Stock, Well, key, well_key
 from hardware_mcp.model.labware import require_closable, well_name
 from hardware_mcp.safety.inventory_transaction import Transaction, step_on
 from hardware_mcp.safety.liquids import portion
@@ -66,8 +66,8 @@ class InventoryEdit(Transaction):
         for name, well in self.inventory.all("well"):
             if name.startswith(prefix):
                 self.write(("well", name), None)
-                if well.sample:
-                    self._log("remove", labware, well=name.removeprefix(prefix), samples=[well.sample])
+                if well.samples:
+                    self._log("remove", labware, well=name.removeprefix(prefix), samples=well.samples)
         self.write(key("labware", labware.barcode), None)
         self.change.settled |= {key("labware", labware.barcode), *self._uncertain_wells(labware)}
         self._log("remove", labware)
@@ -123,7 +123,9 @@ class InventoryEdit(Transaction):
         elif sample and before.sample not in (None, sample):
             message = f"{well} is named both {quoted(before.sample)} and {quoted(sample)}."
             raise invalid(message, "A well holds one sample.")
-        step = self.pour(labware, well, replace(added, sample=sample))
+        shares = added.contents or ((Content(None),) if sample else ())
+        named = tuple(replace(each, sample=sample or each.sample) for each in shares)
+        step = self.pour(labware, well, replace(added, contents=named))
         step.substance, step.lot = filling.substance, filling.lot
         step.volume_ul, step.mass_mg = filling.volume_ul, filling.mass_mg
         if same:

@@ -20,7 +20,7 @@ from hardware_mcp.model.inventory import (
 )
 from hardware_mcp.model.labware import Kind, Slot
 from hardware_mcp.model.policy import DevicePolicy, LabPolicy
-from hardware_mcp.safety.liquids import SLACK_UL, exact, poured
+from hardware_mcp.safety.liquids import MAX_CONTENTS, SLACK_UL, discarded, exact, poured
 
 _SUGGESTED = 200
 
@@ -129,16 +129,19 @@ class Transaction:
         self, labware: Labware, well: str, added: Well, do: str = "fill", **more: object
     ) -> InventoryStep:
         before, kind = self.well(labware, well), self.kind(labware)
-        after = poured(before, added)
+        after = discarded(before, added) if kind.form == "waste" else poured(before, added)
         if after.volume_ul > exact(kind.capacity_ul) + SLACK_UL:
             raise unmet(
                 f"{labware.barcode}:{well} holds {ul(before.volume_ul)} of at most {ul(kind.capacity_ul)}, "
                 f"so {ul(added.volume_ul)} more would overfill it.",
                 f"There is room for {ul(max(Decimal(0), exact(kind.capacity_ul) - before.volume_ul))}.",
             )
-        sample = None if kind.form == "waste" else after.sample
-        self.set_well(labware, well, replace(after, sample=sample))
-        samples = sorted({name for name in (sample, added.sample) if name})
+        if len(after.contents) > MAX_CONTENTS:
+            message = f"{labware.barcode}:{well} would hold more than {MAX_CONTENTS} samples and substances."
+            raise unmet(message, "Make several pools, or use labware of the kind waste.")
+        self.set_well(labware, well, after)
+        # Not all of a pool's samples, or its history would grow with their square.
+        samples = sorted({name for name in (before.sample, *added.samples) if name})
         return step_on(labware, do, well=well, samples=samples, first=before == Well(), **more)
 
 

@@ -90,8 +90,10 @@ class LabRules:
         kind, labware = scene.kind(vessel.barcode), scene.labware(vessel.barcode)
         own = {"sample.vessel": labware.kind, "sample.sealed": bool(kind.max_pressure_bar or labware.seal)}
         for position, well in scene.wells(vessel):
-            name = None if self.names is None else self.names(labware.barcode, position) or well.sample or ""
-            yield from _contents(well, own | {"sample.name": name})
+            mixtures = list(_contents(well, own))
+            planned = self.names and self.names(labware.barcode, position)
+            for name in [planned] if planned or self.names is None else well.samples or [""]:
+                yield from (each | {"sample.name": name} for each in mixtures)
 
 
 @lru_cache(maxsize=256)
@@ -156,9 +158,9 @@ def _settings(scene: Scene, exposure: Exposure, values: Values) -> dict[str, _Sc
 
 
 def _contents(well: Well, values: _Scope) -> Iterator[_Scope]:
-    """A mixture is judged as each of its liquids with each of its solids. What is not there is ""."""
-    liquids = [plain_name(each.substance or "") for each in well.contents if each.volume_ul]
-    solids = [plain_name(each.substance or "") for each in well.contents if each.mass_mg]
+    """Each of its liquids is judged with each of its solids and solutes. What is not there is ""."""
+    liquids = dict.fromkeys(plain_name(c.substance or "") for c in well.contents if c.volume_ul)
+    solids = dict.fromkeys(plain_name(c.substance or "") for c in well.contents if c.mass_mg or c.amount)
     values = values | {"sample.volume_ul": float(well.volume_ul)}
     for solvent in liquids or [""]:
         for compound in solids or [""]:

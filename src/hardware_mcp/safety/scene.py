@@ -264,5 +264,5 @@ def _amounts(record: Well | Tip | None) -> Mapping[str | None, float]:
     well = record.load if isinstance(record, Tip) else record
     amounts = defaultdict[str | None, float](float)
     for each in well.contents if well else ():
-        amounts[each.substance] += each.volume_ul + each.mass_mg
+        amounts[each.substance] += each.volume_ul + each.mass_mg + each.amount
     return amounts

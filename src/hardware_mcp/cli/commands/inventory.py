@@ -7,9 +7,9 @@ from hardware_mcp.cli import display
 from hardware_mcp.cli.command import Call, Output, UsageError, argument, command
 from hardware_mcp.client.result_types import (
     AnyInventoryResult,
-    Content,
     HistoryEntry,
     InventoryEdited,
+    Share,
 )
 
 _LABWARE = ("barcode", "kind", "slot", "lid", "seal", "tips_left", "uncertain")
@@ -89,7 +89,7 @@ def _show_wells(data: AnyInventoryResult) -> None:
     display.table(columns, rows, empty=empty)
 
 
-def _content(content: Content | HistoryEntry) -> str:
+def _content(content: Share | HistoryEntry) -> str:
     quantities = (content.get("volume_ul"), "uL"), (content.get("mass_mg"), "mg")
     amounts = [f"{value:g} {unit}" for value, unit in quantities if value]
     lot = content.get("lot") and f"(lot {content['lot']})"

@@ -2,7 +2,8 @@
 
 from pydantic import Field
 
-from hardware_mcp.model.inventory import Content, HistoryEntry, Section
+from hardware_mcp.model.concentration import Concentration
+from hardware_mcp.model.inventory import HistoryEntry, Role, Section
 from hardware_mcp.model.labware import Form
 from hardware_mcp.model.record import Located, Omitted, Record, Result
 
@@ -29,11 +30,27 @@ class LabwareInTransit(LabwareSummary, Result):
     on_its_way: TransferRoute
 
 
+class Share(Record):
+    substance: str | None
+    lot: str | None
+    volume_ul: float
+    mass_mg: float
+    sample: Omitted[str] = None
+    """Only in a pool."""
+
+
 class WellContents(Located):
     well: str
     volume_ul: float
     sample: str | None
-    contents: list[Content]
+    """Null where there are several."""
+    samples: list[str] = []
+    role: Role | None = None
+    concentrations: dict[str, Concentration] = {}
+    dilution: Omitted[float] = None
+    columns: Omitted[dict[str, str]] = None
+    """What else its plate map said."""
+    contents: list[Share]
     more_contents: Omitted[int] = None
     uncertain: Omitted[str] = None
 

@@ -1,12 +1,13 @@
 """The inventory as callers are shown it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from itertools import islice
+from dataclasses import dataclass
+from itertools import chain, islice
 from typing import TypeVar
 
 from hardware_mcp.kernel.inventory import results
 from hardware_mcp.kernel.inventory.history import HistoryReader
+from hardware_mcp.model import composition
 from hardware_mcp.model.errors import Refused, quoted, suggest
 from hardware_mcp.model.inventory import InventoryState, Labware, Tip, Well, key, well_key
 from hardware_mcp.model.labware import Kind, well_name
@@ -88,10 +89,10 @@ class InventoryQuery:
         )
 
     def sample(self, name: str, *, history: bool) -> results.InventoryResult:
-        samples = {place: well.sample for place, well in self.state.all("well") if well.sample}
-        places = sorted(place for place, sample in samples.items() if sample.casefold() == name.casefold())
+        samples = {place: well.samples for place, well in self.state.all("well")}
+        places = sorted(at for at, held in samples.items() if name.casefold() in map(str.casefold, held))
         if not places and not next(self.history.of_sample(name, ()), None):
-            known = islice(dict.fromkeys(samples.values()), 200)
+            known = islice(dict.fromkeys(chain.from_iterable(samples.values())), 200)
             raise Refused("not_found", f"The lab has no sample {quoted(name)}.", hint=suggest(name, known))
         if history:
             entries, next_page = self._page(self.history.of_sample(name, places))
@@ -128,8 +129,19 @@ class InventoryQuery:
             well=position,
             volume_ul=float(well.volume_ul),
             sample=well.sample,
+            samples=well.samples,
+            role=composition.role(well),
+            concentrations=composition.concentrations(well),
+            dilution=composition.dilution(well),
+            columns=composition.columns(well) or None,
             contents=[
-                replace(share, volume_ul=_rounded(share.volume_ul), mass_mg=_rounded(share.mass_mg))
+                results.Share(
+                    substance=share.substance,
+                    lot=share.lot,
+                    volume_ul=composition.rounded(share.volume_ul),
+                    mass_mg=composition.rounded(share.mass_mg),
+                    sample=None if well.sample else share.sample,
+                )
                 for share in largest[:SHOWN_CONTENTS]
             ],
             more_contents=len(largest[SHOWN_CONTENTS:]) or None,
@@ -142,7 +154,3 @@ def _tip(lab: LabPolicy, name: str, tip: Tip) -> results.MountedTip:
     return results.MountedTip(
         name=name, kind=tip.kind, capacity_ul=capacity_ul, volume_ul=float(tip.load.volume_ul)
     )
-
-
-def _rounded(amount: float) -> float:
-    return float(f"{amount:.9g}")

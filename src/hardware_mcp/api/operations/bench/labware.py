@@ -5,10 +5,10 @@ Each step names its transfer, in `handover`, and a bench takes each step of one 
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
-from decimal import Decimal
 from itertools import takewhile
+from typing import Self
 
-from pydantic import Field
+from pydantic import Field, TypeAdapter
 
 from hardware_mcp.api.arguments import Flag, Label
 from hardware_mcp.api.operation import Request, operation
@@ -19,12 +19,14 @@ from hardware_mcp.kernel.inventory.history import HistoryReader
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import Refused, invalid
-from hardware_mcp.model.inventory import Content, HistoryEntry, Labware, Well, key, well_key
+from hardware_mcp.model.inventory import HistoryEntry, Labware, Role, Well, key, well_key
 from hardware_mcp.model.labware import Kind, well_name
 from hardware_mcp.model.record import Result
 from hardware_mcp.model.schema import Scalar
 from hardware_mcp.safety.inventory_edits import InventoryEdit
 from hardware_mcp.safety.inventory_transaction import unmet
+
+_WELL = TypeAdapter(Well)
 
 
 class PackedContent(Request):
@@ -32,12 +34,29 @@ class PackedContent(Request):
     lot: str | None
     volume_ul: Amount
     mass_mg: Amount
+    amount: float = Field(default=0, ge=0, allow_inf_nan=False)
+    unit: str | None = None
+    sample: str | None = None
+    role: Role | None = None
+    dilution: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    columns: dict[str, str] = {}
 
 
 class PackedWell(Request):
     volume_ul: str = Field(pattern=r"^\d{1,40}(\.\d{1,60})?$")
     sample: str | None
+    """The one. A parcel that release 0.1 has stored names it only here."""
     contents: list[PackedContent]
+
+    @classmethod
+    def of(cls, well: Well) -> Self:
+        shares = (asdict(each) | {"columns": dict(each.columns)} for each in well.contents)
+        contents = [PackedContent.model_validate(each) for each in shares]
+        return cls(volume_ul=f"{well.volume_ul:f}", sample=well.sample, contents=contents)
+
+    def unpacked(self) -> Well:
+        contents = [dict(each) | {"columns": tuple(each.columns.items())} for each in self.contents]
+        return _WELL.validate_python(dict(self) | {"contents": contents})
 
 
 class PackedLabware(Request):
@@ -149,15 +168,15 @@ def _packed(edit: InventoryEdit, barcode: str) -> PackedLabware:
             what = f"What {labware.barcode}:{well} holds is uncertain"
             raise unmet(f"{what}, and the other bench would not know that.", "Correct or confirm it first.")
         if held := edit.read(name):
-            contents = [PackedContent(**asdict(each)) for each in held.contents]
-            wells[well] = PackedWell(volume_ul=f"{held.volume_ul:f}", sample=held.sample, contents=contents)
+            wells[well] = PackedWell.of(held)
     plain = {name: getattr(labware, name) for name in ("barcode", "kind", "lid", "seal")}
     return PackedLabware(**plain, shape=_shape(kind), tips_taken=f"{labware.tips_taken:x}", wells=wells)
 
 
 def _take_out(edit: InventoryEdit, request: LabwareOutRequest) -> None:
     barcode = request.parcel.barcode
-    if _packed(edit, barcode) != request.parcel:
+    wells = {name: PackedWell.of(each.unpacked()) for name, each in request.parcel.wells.items()}
+    if _packed(edit, barcode) != request.parcel.model_copy(update={"wells": wells}):
         raise Refused("device_busy", f"{barcode} has just changed.", hint="Move it again.")
     edit.remove(barcode)
     step = edit.change.steps[-1]
@@ -175,7 +194,5 @@ def _put_in(edit: InventoryEdit, request: LabwareInRequest) -> None:
         raise invalid(message, "Make `labware` in their lab.yaml agree.")
     edit.update(labware, tips_taken=int(parcel.tips_taken, 16))
     for name, held in parcel.wells.items():
-        contents = tuple(Content(**each.model_dump()) for each in held.contents)
         well = well_name(kind, name, labware.barcode)
-        added = Well(Decimal(held.volume_ul), contents, held.sample)
-        edit.change.steps.append(edit.pour(labware, well, added, volume_ul=float(held.volume_ul)))
+        edit.change.steps.append(edit.pour(labware, well, held.unpacked(), volume_ul=float(held.volume_ul)))
