@@ -74,10 +74,13 @@ class Table:
                     raise self.header.refusal(message, "Rename or remove one of them.")
                 found[known[0]] = Column(index, known[1])
         for row in self.rows:
-            if len(row.cells) > len(self.header.cells):
-                hint = "Give every column a heading, and put quotes round a value that holds the separator."
-                raise row.refusal("It has more cells than the header.", hint)
+            self.require_headings(row)
         return found
+
+    def require_headings(self, row: Row) -> None:
+        if len(row.cells) > len(self.header.cells):
+            hint = "Give every column a heading, and put quotes round a value that holds the separator."
+            raise row.refusal("It has more cells than the header.", hint)
 
     def number(
         self, row: Row, text: str, name: str, unit: str | None, written_in: str | None = None
@@ -152,21 +155,39 @@ def read_table(
         raise Refused(
             "not_found", f"{path} cannot be read: {error.strerror}.", hint="Check the path."
         ) from None
+    return parse_table(
+        content, path.name, is_header, wanted, sheet=sheet, encoding=encoding, separators=separators
+    )
+
+
+def parse_table(
+    content: bytes,
+    name: str,
+    is_header: Callable[[list[str]], bool],
+    wanted: str,
+    *,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    separators: str = "\t;,",
+    has_options: bool = True,
+) -> Table:
+    """As `read_table`. Without `has_options`, no hint asks the user to name a sheet or an encoding."""
     if len(content) > MAX_BYTES:
-        raise invalid(f"{path.name} is larger than 10 MB.", "Split it.")
+        raise invalid(f"{name} is larger than 10 MB.", "Split it.")
     if content.startswith(b"\xd0\xcf\x11\xe0"):
-        raise invalid(f"{path.name} is an xls workbook, or has a password.", "Save it as plain xlsx or CSV.")
+        raise invalid(f"{name} is an xls workbook, or has a password.", "Save it as plain xlsx or CSV.")
     if content.startswith(b"PK\x03\x04"):
         sheets = _sheets(content, sheet)
-        tables = {name: table for name, rows in sheets.items() if (table := _table(rows, is_header))}
+        tables = {title: table for title, rows in sheets.items() if (table := _table(rows, is_header))}
         if len(tables) > 1:
-            raise invalid(f"{path.name} has a table on several sheets.", f"Name one. {suggest('', tables)}")
+            hint = f"Name one. {suggest('', tables)}" if has_options else "Save the one that is meant alone."
+            raise invalid(f"{name} has a table on several sheets.", hint)
         found = next(iter(tables.values()), None)
     else:
-        text = _text(content, path.name, encoding or "utf-8")
+        text = _text(content, name, encoding or "utf-8", has_options)
         found = next(filter(None, (_table(_csv(text, each), is_header) for each in separators)), None)
     if found is None:
-        raise invalid(f"{path.name} has no header in its first {_HEADER_WITHIN} rows.", f"It needs {wanted}.")
+        raise invalid(f"{name} has no header in its first {_HEADER_WITHIN} rows.", f"It needs {wanted}.")
     return found
 
 
@@ -196,11 +217,12 @@ def _require_room(rows: int, columns: int) -> None:
         raise invalid(f"A table has at most {MAX_ROWS} rows and {MAX_COLUMNS} columns.", "Split it.")
 
 
-def _text(content: bytes, name: str, encoding: str) -> str:
+def _text(content: bytes, name: str, encoding: str, has_options: bool) -> str:
     try:
         return content.decode(encoding).removeprefix("\ufeff")
     except (UnicodeError, LookupError):
-        hint = "Save it as CSV UTF-8 or xlsx, or name its encoding, such as gbk, cp1252 or utf-16."
+        hint = "Save it as CSV UTF-8 or xlsx"
+        hint += ", or name its encoding, such as gbk, cp1252 or utf-16." if has_options else "."
         raise invalid(f"{name} is not text in the encoding {encoding}.", hint) from None
 
 

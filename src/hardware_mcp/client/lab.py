@@ -25,6 +25,7 @@ from hardware_mcp.client.result_types import (
     StopReport,
     typed_by_operation,
 )
+from hardware_mcp.client.worklists import with_uploads
 from hardware_mcp.model.errors import Refused
 
 
@@ -156,6 +157,8 @@ class Lab:
     @typed_by_operation
     def call(self, operation: str, /, **params: object) -> Record:
         """Any operation of the daemon, once. Parameters that are None are left out; a refusal is raised."""
+        if "plan" in params:
+            params["plan"] = with_uploads(params["plan"], Path(), self.put_artifact)
         return self._link_for(params.get("device")).call(operation, params)
 
     def _link_for(self, device: object) -> Link:

@@ -5,8 +5,10 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from hardware_mcp.journal.artifacts import ID, MEDIA_TYPE, Artifacts, disk_errors
 from hardware_mcp.model.actions import ActionRecord, StoredFile
@@ -30,19 +32,26 @@ async def take(artifacts: Artifacts, policy: LabPolicy, argument: str, agent: st
         return (await artifacts.about(argument)).id
 
     def copy() -> StoredFile:
-        path = _allowed(policy, argument)
-        with disk_errors(), path.open("rb") as file:
-            # A link may have been put in its place since it was judged.
-            if not os.path.samestat(os.fstat(file.fileno()), _allowed(policy, argument).stat()):
-                raise OSError("it was replaced while it was opened")
-            return artifacts.add(path.name, file)
+        with open_allowed(policy, argument) as file:
+            return artifacts.add(Path(file.name).name, file)
 
     return (await artifacts.enter(await asyncio.to_thread(copy), agent, action_id=action_id)).id
 
 
-def _allowed(policy: LabPolicy, argument: str) -> Path:
+@contextmanager
+def open_allowed(policy: LabPolicy, argument: str, *, lab_folder_too: bool = False) -> Iterator[BinaryIO]:
+    """A file that a caller names by its path. It blocks."""
+    with disk_errors(), _allowed(policy, argument, lab_folder_too).open("rb") as file:
+        # A link may have been put in its place since it was judged.
+        if not os.path.samestat(os.fstat(file.fileno()), _allowed(policy, argument, lab_folder_too).stat()):
+            raise OSError("it was replaced while it was opened")
+        yield file
+
+
+def _allowed(policy: LabPolicy, argument: str, lab_folder_too: bool) -> Path:
     names = policy.settings.artifacts.folders
     folders = [policy.root.absolute() / os.path.expanduser(each) for each in names]  # noqa: PTH111 - never raises
+    folders += [policy.root.absolute()] * lab_folder_too
     real = [Path(os.path.realpath(each)) for each in folders]
     path = Path(os.path.normpath(policy.root.absolute() / argument))
     # Judged by its spelling first: merely looking at a network path would contact that machine.

@@ -5,6 +5,7 @@ import gc
 from collections.abc import Awaitable, Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from threading import Event
 from typing import TypeVar
 
@@ -25,6 +26,7 @@ from hardware_mcp.plans.language import WrittenPlan
 from hardware_mcp.plans.outline import Outline
 from hardware_mcp.plans.registry import plugin_code
 from hardware_mcp.plans.report import Report
+from hardware_mcp.plans.worklist_files import stored_worklist
 from hardware_mcp.safety.preconditions import checks_for
 from hardware_mcp.safety.scene import inputs_of
 
@@ -165,9 +167,8 @@ async def forecast(kernel: Kernel, caller: Caller, needs: Needs, twins: bool) ->
                 blockers[device.policy.name] = refusal
     standing = {device.policy.name: kernel.devices.standing_on(device) for device in kernel.devices}
     inventory = kernel.inventory.state_for(caller.name if twins else None).copy()
-    return Forecast(
-        lab, caller, kernel.clock.now(), inventory, values, blockers, standing, kernel.artifacts.path
-    )
+    files = kernel.artifacts.path, partial(stored_worklist, kernel)
+    return Forecast(lab, caller, kernel.clock.now(), inventory, values, blockers, standing, *files)
 
 
 def inputs_for(kernel: Kernel, needs: Needs) -> dict[str, set[str]]:

@@ -47,6 +47,8 @@ class Forecast:
     standing: Mapping[str, list[tuple[str, Interlock]]]
     find_artifact: Callable[[str], object]
     """Refuses an id that is not in the store."""
+    read_worklist: Callable[[str], bytes]
+    """The content of the artifact with that id."""
     samples: dict[tuple[str, str], CompiledSample] = field(default_factory=dict)
     """The plan's, by barcode and well."""
     temperatures: dict[str, set[float]] = field(default_factory=dict)

@@ -46,10 +46,13 @@ class Outline:
         """Those that operations may call on."""
         self.open_classes: set[str] = set()
         """Those of the operations that name no device."""
+        self.worklists: set[str] = set()
         self.may_change_device = plan.heading.on_failure == "other_device"
         for step in (*plan.steps, *plan.cleanup):
             if device := getattr(step.keys, "device", None):
                 self.devices.setdefault(device.casefold(), step.number)
+            if worklist := getattr(step.keys, "worklist", None):
+                self.worklists.add(str(worklist).lower())
             if isinstance(step.keys, OperationKeys):
                 self.classes |= {*step.keys.classes, "robot_arm", "plate_peeler"}
                 self.open_classes.update(() if device or step.number > len(plan.steps) else step.keys.classes)

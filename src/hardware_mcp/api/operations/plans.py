@@ -10,6 +10,7 @@ from hardware_mcp.api.service import Service
 from hardware_mcp.model.access import Caller
 from hardware_mcp.plans.check import off_the_loop
 from hardware_mcp.plans.report import PlanCheck
+from hardware_mcp.plans.worklist_files import with_stored_worklists
 from hardware_mcp.runs.bench import PlanRequest
 
 PlanArgument = Annotated[dict[str, Any] | str, WithJsonSchema({"type": "object"})]
@@ -28,6 +29,7 @@ class CheckPlanRequest(Request):
 
 @operation("viewer", tool=READS)
 async def check_plan(service: Service, caller: Caller, request: CheckPlanRequest) -> PlanCheck:
-    report = await service.runs.report(caller, PlanRequest(request.plan, request.twins))
+    plan = await with_stored_worklists(service.kernel, caller, request.plan)
+    report = await service.runs.report(caller, PlanRequest(plan, request.twins))
     page = request.page or (1 if caller.via == "mcp" else None)
     return await off_the_loop(lambda: report.result(page))

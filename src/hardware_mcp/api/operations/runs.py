@@ -14,6 +14,7 @@ from hardware_mcp.api.service import Service
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.errors import invalid
 from hardware_mcp.model.secrets import scrub
+from hardware_mcp.plans.worklist_files import with_stored_worklists
 from hardware_mcp.results.records import PointVetoed
 from hardware_mcp.runs import control, summaries
 from hardware_mcp.runs.bench import PlanRequest
@@ -94,7 +95,7 @@ async def start_run(service: Service, caller: Caller, request: StartRunRequest) 
     plan = request.plan
     if plan is None:
         plan = await asyncio.to_thread(service.procedures.plan, request.procedure or "", request.args or {})
-    wanted = PlanRequest(plan, request.rehearse)
+    wanted = PlanRequest(await with_stored_worklists(service.kernel, caller, plan), request.rehearse)
     run, replayed = await service.runs.start(caller, request.run_id, wanted, request.reason)
     return StartedRun(**dict(await _answer(run)), replayed=replayed)
 
@@ -109,7 +110,8 @@ async def control_run(
     if request.point is not None:
         return await veto(service, caller, run, request.point, request.reason)
     if request.plan is not None:
-        await control.replace(run, caller, PlanRequest(request.plan, run.twins), request.reason)
+        plan = await with_stored_worklists(service.kernel, caller, request.plan)
+        await control.replace(run, caller, PlanRequest(plan, run.twins), request.reason)
     elif request.action == "pause":
         control.pause(run, caller, request.reason)
     else:

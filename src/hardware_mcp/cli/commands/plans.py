@@ -5,6 +5,7 @@ from pathlib import Path
 
 from hardware_mcp.cli import display
 from hardware_mcp.cli.command import Call, Output, argument, command
+from hardware_mcp.client import worklists
 from hardware_mcp.client.result_types import PlanCheck
 from hardware_mcp.model.errors import Refused, quoted
 
@@ -21,7 +22,7 @@ _SHOWN_STEPS = 40
 )
 def check(call: Call) -> Output:
     """Check a whole plan against the lab as it is now. Nothing moves."""
-    report = call.ask("check_plan", plan=read_plan(call.args.file), twins=call.args.twins)
+    report = call.ask("check_plan", plan=plan_to_send(call, call.args.file), twins=call.args.twins)
     return Output(report, lambda data: show(data, all_steps=call.args.steps), 0 if report["valid"] else 1)
 
 
@@ -31,6 +32,18 @@ def schema(call: Call) -> Output:
     from hardware_mcp.plans.schema import plan_schema
 
     return Output(plan_schema(), lambda data: print(json.dumps(data, indent=2), file=call.stdout))
+
+
+def plan_to_send(call: Call, path: str) -> object:
+    """The file's text, or its data with the ids of the worklists that lie beside it."""
+    text = read_plan(path)
+    if worklists.KEY not in text:
+        return text
+    from hardware_mcp.plans import parser
+
+    plan = parser.data(text)
+    sent = worklists.with_uploads(plan, Path(path).parent, call.lab.put_artifact)
+    return text if sent == plan else sent
 
 
 def read_plan(path: str | Path) -> str:

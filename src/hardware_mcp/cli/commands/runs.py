@@ -26,7 +26,7 @@ _EXIT = {"succeeded": 0, "failed": 1, "cancelled": 1}
 )
 def start(call: Call) -> Output:
     """Check a plan and start it; an operator approves it first."""
-    from hardware_mcp.cli.commands.plans import read_plan
+    from hardware_mcp.cli.commands.plans import plan_to_send
 
     args = call.args
     if (args.file is None) == (args.procedure is None):
@@ -36,7 +36,7 @@ def start(call: Call) -> Output:
     run = call.ask(
         "start_run",
         run_id=run_id,
-        plan=args.file and read_plan(args.file),
+        plan=args.file and plan_to_send(call, args.file),
         procedure=args.procedure,
         args={name: _value(text) for name, text in pairs(args.arg).items()} or None,
         rehearse=args.rehearse,
@@ -110,9 +110,9 @@ def resume(call: Call) -> Output:
 @command("run replace", _ID, argument("file", metavar="FILE", help="a plan for what remains"), _REASON)
 def replace(call: Call) -> Output:
     """Replace the remaining steps of a paused run; they are checked and approved like a new plan."""
-    from hardware_mcp.cli.commands.plans import read_plan
+    from hardware_mcp.cli.commands.plans import plan_to_send
 
-    return _control(call, "replace", plan=read_plan(call.args.file), reason=call.args.reason)
+    return _control(call, "replace", plan=plan_to_send(call, call.args.file), reason=call.args.reason)
 
 
 @command("run cancel", _ID, _REASON)

@@ -27,6 +27,7 @@ from hardware_mcp.model.approvals import ApprovalList
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.record import Result
 from hardware_mcp.model.secrets import scrub
+from hardware_mcp.plans.worklist_files import with_stored_worklists
 from hardware_mcp.runs.bench import PlanRequest
 from hardware_mcp.runs.status import RunStatus
 from hardware_mcp.runs.summaries import RunSummary
@@ -124,6 +125,9 @@ class Forwarder:
             procedures = self._service().procedures
             plan = await asyncio.to_thread(procedures.plan, request.procedure, request.args or {})
             request = request.model_copy(update={"plan": plan, "procedure": None, "args": None})
+        if request.plan:
+            stored = await with_stored_worklists(self._service().kernel, caller, request.plan)
+            request = request.model_copy(update={"plan": stored})
         if request.plan and not self._cluster.term and ID.search(str(request.plan)):
             twins = isinstance(request, StartRunRequest) and request.rehearse
             await self._service().runs.report(caller, PlanRequest(request.plan, twins))

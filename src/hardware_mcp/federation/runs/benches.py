@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from hardware_mcp.api.operations.bench import policies
 from hardware_mcp.federation.gateway import artifacts
+from hardware_mcp.federation.gateway.follower import GATEWAY_CALLER
 from hardware_mcp.federation.gateway.gateway import Gateway
 from hardware_mcp.federation.runs.remote_bench import Lead, RemoteBench, end_run
 from hardware_mcp.federation.runs.survey import BenchSnapshot, Forecaster, MergedForecast
@@ -62,7 +63,12 @@ class GatewayBenches:
         return checked
 
     async def _compile(self, caller: Caller, request: PlanRequest, found: _Found) -> Report:
+        worklists: set[str] = set()
+
         async def forecast(caller: Caller, outline: Outline, twins: bool) -> MergedForecast:
+            for each in outline.worklists - worklists:
+                await artifacts.copy_to(self._directory.local, self._directory, GATEWAY_CALLER, each)
+            worklists.update(outline.worklists)
             lab = await self._forecaster.forecast(caller, outline, twins)
             found.update(lab.locations)
             return lab
@@ -81,6 +87,14 @@ class GatewayBenches:
                         uploaded.add(file)
             except Refused as refusal:
                 report.refuse(step.plan_step, refusal)
+                report.plan = None
+        # Another gateway may come to lead the run, and check it again.
+        for bench in {each.name for each, _ in found.values()} if self._lead and report.plan else ():
+            try:
+                for each in worklists:
+                    await self._upload(caller, bench, each)
+            except Refused as refusal:
+                report.refuse(None, refusal)
                 report.plan = None
         return report
 

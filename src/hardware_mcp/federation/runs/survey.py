@@ -5,6 +5,7 @@ import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from hardware_mcp.api.operations.bench import policies
 from hardware_mcp.api.operations.bench.runs import BenchSurvey, SurveyRequest, run_survey
@@ -23,6 +24,7 @@ from hardware_mcp.model.schema import Scalar
 from hardware_mcp.plans.check import off_the_loop
 from hardware_mcp.plans.forecast import Forecast
 from hardware_mcp.plans.outline import Outline
+from hardware_mcp.plans.worklist_files import stored_worklist
 
 
 @dataclass
@@ -162,7 +164,8 @@ class Forecaster:
         caller, now = replace(caller, grants=tuple(grants)), kernel.clock.now()
         standing = policy.standing_interlocks()
         # Where a file is, and whether, is found out with the compiled steps.
-        lab = MergedForecast(policy, caller, now, inventory, values, blockers, standing, lambda _: None)
+        files = (lambda _: None), partial(stored_worklist, kernel)
+        lab = MergedForecast(policy, caller, now, inventory, values, blockers, standing, *files)
         lab.locations, lab.own_rules = locations, own.rules
         return lab
 
