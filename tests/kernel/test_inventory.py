@@ -56,18 +56,18 @@ async def hanging(cell, device, action, args):
     return record["action_id"]
 
 
-async def test_three_tenths_empty_a_tip_and_an_overdraw_is_refused(cell):
-    await pipette(cell, "take", "A1", 0.3)
+async def test_three_thirds_empty_a_tip_and_an_overdraw_is_refused(cell):
+    await pipette(cell, "take", "A1", 3.3)
     assert code(await cell.agent.invoke("deck", "drop")) == UNMET
-    assert code(await pipette(cell, "give", "B1", 0.3001)) == UNMET
+    assert code(await pipette(cell, "give", "B1", 3.3001)) == UNMET
     for name in ("B1", "b1", "B01"):
-        assert code(await pipette(cell, "give", name, 0.1)) == "succeeded"
+        assert code(await pipette(cell, "give", name, 1.1)) == "succeeded"
     assert code(await cell.agent.invoke("deck", "drop")) == "succeeded"
     await cell.restart()
-    dye = {"substance": "dye", "lot": "L7", "volume_ul": 0.3, "mass_mg": 0}
-    wanted = {"well": "B1", "volume_ul": 0.3, "sample": "S1", "samples": ["S1"], "contents": [dye]}
+    dye = {"substance": "dye", "lot": "L7", "volume_ul": 3.3, "mass_mg": 0}
+    wanted = {"well": "B1", "volume_ul": 3.3, "sample": "S1", "samples": ["S1"], "contents": [dye]}
     assert (await well(cell, "B1")).items() >= wanted.items()
-    assert (await well(cell, "A1"))["volume_ul"] == 349.7
+    assert (await well(cell, "A1"))["volume_ul"] == 346.7
     assert verify(cell.root, None).valid
 
 

@@ -187,9 +187,9 @@ async def test_a_stop_ends_a_transfer_after_the_present_stroke(deck):
     robot.change(held=False)
     assert (await deck.agent("wait", action_id=record["action_id"]))["status"] == "cancelled"
     assert robot.received[-1].startswith("aspirate")
-    assert await deck.disagreements() == {}
+    assert (await deck.disagreements(), await deck.uncertain()) == ({}, set())
     await deck.operator("reset", device=PIPETTOR)
-    await deck.edit("inventory_confirm")
+    await deck.must(PIPETTOR, "discard_tip")
 
 
 async def test_a_dispense_whose_reply_is_lost_is_uncertain_until_it_is_resolved(deck):

@@ -4,19 +4,11 @@ from hardware_mcp.plugin import (
     DevicePolicy,
     Label,
     LabwareOperation,
-    Microlitres,
     Nanometres,
-    Operation,
-    Place,
     PlanBuilder,
     Rpm,
     Seconds,
     Slot,
-    Wells,
-    can_pipette,
-    pair_wells,
-    pipette,
-    well_name,
     within_limit,
 )
 
@@ -45,36 +37,6 @@ class Centrifuge(LabwareOperation):
             if not lab.reaches(device, lab.labware(each).slot):
                 plan.move(each, sorted(buckets, key=faces_labware, reverse=True), device.name, load)
         plan.invoke(device, "spin", {"speed_rpm": self.speed_rpm, "duration_s": self.duration_s})
-
-
-class Transfer(Operation):
-    """Pipette between wells (A1, a list, or a block such as A1:H2), which pair up. One pairs with all."""
-
-    position, classes = 70, ("liquid_handler",)
-    source: Label
-    source_well: Wells | None = None
-    destination: Label
-    destination_well: Wells | None = None
-    volume_ul: Microlitres
-
-    def compile(self, plan: PlanBuilder) -> None:
-        def place(barcode: str, well: object) -> Place:
-            return Place(
-                labware=barcode, well=well_name(plan.lab.kind(barcode), str(well) if well else None, barcode)
-            )
-
-        source, destination = plan.lab.barcode(self.source), plan.lab.barcode(self.destination)
-        ends = {"source_well": self.source_well, "destination_well": self.destination_well}
-        pairs = [
-            (place(source, each.get("source_well")), place(destination, each.get("destination_well")))
-            for each in pair_wells(
-                list(ends), {name: ",".join(wells) for name, wells in ends.items() if wells}
-            )
-        ]
-        plan.last_labware = destination
-        device = plan.choose_device([source, destination], can_pipette(self.volume_ul))
-        for start, target in pairs:
-            pipette(plan, device, start, target, self.volume_ul)
 
 
 class MovePlate(LabwareOperation):

@@ -653,6 +653,7 @@ class CompiledStep(TypedDict):
     keeps: NotRequired[list[str] | None]
     cleanup: NotRequired[bool | None]
     analysis: NotRequired[AnalysisRequest | None]
+    many_wells: NotRequired[bool]
 class Concentration(TypedDict):
     value: float | None
     unit: str
@@ -967,7 +968,7 @@ class HazardWarning(dict[str, Any]):
     message: str
     hint: str
     def __getitem__(self, key: Literal["code", "message", "hint"]) -> str: ...
-HistoryEntry = TypedDict("HistoryEntry", {"bench": NotRequired[str], "do": Literal["need", "move", "unseal", "seal", "take_tip", "drop_tip", "aspirate", "dispense", "transfer", "add", "use"] | Literal["register", "remove", "correct", "fill", "confirm", "hand_out", "hand_in"], "slot": NotRequired[str], "labware": NotRequired[str], "kind": NotRequired[str], "well": NotRequired[str], "to": NotRequired[str], "from": NotRequired[str], "handover": NotRequired[str], "lid": NotRequired[bool], "seal": NotRequired[str], "seal_type": NotRequired[str], "tips_left": NotRequired[int], "substance": NotRequired[str], "lot": NotRequired[str], "volume_ul": NotRequired[float], "mass_mg": NotRequired[float], "held_ul": NotRequired[float], "sources": NotRequired[list[str]], "samples": NotRequired[list[str]], "pipette": NotRequired[int], "channel": NotRequired[int], "stroke": NotRequired[int], "cycles": NotRequired[int], "first": NotRequired[bool], "at": str, "device": NotRequired[str], "action": NotRequired[str], "action_id": NotRequired[str], "agent": str, "status": EntryStatus})
+HistoryEntry = TypedDict("HistoryEntry", {"bench": NotRequired[str], "do": Literal["need", "move", "unseal", "seal", "take_tip", "drop_tip", "aspirate", "dispense", "mix", "pipette", "transfer", "add", "use"] | Literal["register", "remove", "correct", "fill", "confirm", "hand_out", "hand_in"], "slot": NotRequired[str], "labware": NotRequired[str], "kind": NotRequired[str], "well": NotRequired[str], "to": NotRequired[str], "from": NotRequired[str], "handover": NotRequired[str], "lid": NotRequired[bool], "seal": NotRequired[str], "seal_type": NotRequired[str], "tips_left": NotRequired[int], "substance": NotRequired[str], "lot": NotRequired[str], "volume_ul": NotRequired[float], "mass_mg": NotRequired[float], "held_ul": NotRequired[float], "sources": NotRequired[list[str]], "samples": NotRequired[list[str]], "pipette": NotRequired[int], "channel": NotRequired[int], "stroke": NotRequired[int], "cycles": NotRequired[int], "first": NotRequired[bool], "at": str, "device": NotRequired[str], "action": NotRequired[str], "action_id": NotRequired[str], "agent": str, "status": EntryStatus})
 class Identity(_Result):
     agent: str
     role: Literal["viewer", "agent", "operator"]

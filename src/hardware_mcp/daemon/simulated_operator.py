@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 from hardware_mcp.model.clock import Clock
 from hardware_mcp.model.errors import Json
-from hardware_mcp.model.inventory import TIP, InventoryState, Key, Labware, Well
+from hardware_mcp.model.inventory import InventoryState, Key, Labware, Well, tip_key
 from hardware_mcp.model.policy import LabPolicy
 from hardware_mcp.sim import control, twin
 from hardware_mcp.sim.world import World, reaches_of
@@ -76,7 +76,11 @@ def _visits(inventory: InventoryState, lab: LabPolicy, keys: Collection[Key]) ->
     """Arguments for `World.arrange`."""
     put: dict[str, Json] = defaultdict(lambda: {"wells": []})
     rest: Json = {"remove": [], "stock": {}, "tips": {}}
-    devices = {f"{name}/{TIP}".casefold(): name for name in lab.devices}
+    devices = {
+        tip_key(name, channel)[1]: f"{name}#{channel + 1}" if channel else name
+        for name, device in lab.devices.items()
+        for channel in range(len(device.channels))
+    }
     for section, name in keys:
         record = inventory.get((section, name))
         barcode, _, well = name.partition(":")

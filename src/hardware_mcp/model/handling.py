@@ -7,8 +7,9 @@ from pydantic import model_validator
 from hardware_mcp.model.schema import Section
 
 Verb = Literal[
-    "need", "move", "unseal", "seal", "take_tip", "drop_tip", "aspirate", "dispense", "transfer", "add", "use"
-]
+    "need", "move", "unseal", "seal", "take_tip", "drop_tip", "aspirate", "dispense", "mix", "pipette",
+    "transfer", "add", "use",
+]  # fmt: skip
 # The keys that each needs, and those that it may have.
 _KEYS: dict[Verb, tuple[str, str]] = {
     "need": ("at", "well open empty seal_type"),
@@ -19,6 +20,8 @@ _KEYS: dict[Verb, tuple[str, str]] = {
     "drop_tip": ("", "empty"),
     "aspirate": ("at volume_ul", "well actual"),
     "dispense": ("at volume_ul", "well actual"),
+    "mix": ("at volume_ul", "well count"),
+    "pipette": ("at volume_ul", "well to to_well"),
     "transfer": ("at to volume_ul", "well to_well actual"),
     "add": ("at substance", "well lot volume_ul mass_mg actual"),
     "use": ("consumable", "count"),

@@ -1,13 +1,16 @@
 """A robot's pipettes, and the movements of liquid that they are asked for."""
 
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self, get_args
 
 from pydantic import Field, model_validator
 
 from hardware_mcp.model.schema import Section
 
 NewTip = Literal["always", "per_source", "once"]
-LIQUID_CLASSES = ("water", "dmso", "ethanol", "glycerol", "serum", "plasma", "blood", "viscous", "volatile")
+LiquidClass = Literal[
+    "water", "dmso", "ethanol", "glycerol", "serum", "plasma", "blood", "viscous", "volatile"
+]
+LIQUID_CLASSES: tuple[str, ...] = get_args(LiquidClass)
 
 
 class Pipette(Section):

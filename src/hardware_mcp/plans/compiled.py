@@ -147,6 +147,8 @@ class CompiledStep(Stored):
     cleanup: bool | None = None
     """It is also carried out if the run fails or is cancelled."""
     analysis: AnalysisRequest | None = None
+    many_wells: Omitted[bool] = None
+    """It fills several wells, so after a failure only those may be sent again that are known to be left."""
 
     @property
     def is_timed(self) -> bool:

@@ -163,6 +163,7 @@ class StepEmitter:
             approvals=approvals,
             retry_on=action.spec.retry_on if isinstance(action.spec, ActionSpec) else [],
             duration_s=_duration_s(verdict),
+            many_wells=sum(each.do == "dispense" for each in verdict.change.steps) > 1 or None,
             **fields,
         )
         self.consumption.count(verdict)
@@ -310,6 +311,13 @@ def _key(verdict: Verdict, tolerance: float | None) -> KeyParameter | None:
 def _duration_s(verdict: Verdict) -> float:
     own_s = verdict.args.get("duration_s")
     declared_s = (verdict.action.spec.duration_ms or 0) / 1000
+    if any(step.do == "pipette" for step in verdict.action.handling):
+        # What is declared is for one pair of wells: a tip is taken, filled, emptied and dropped.
+        change = verdict.change
+        strokes = {
+            number: step.cycles or 1 for number, step in zip(change.strokes, change.steps, strict=True)
+        }
+        return declared_s * (sum(strokes.values()) or 4) / 4
     return max(declared_s, float(own_s)) if isinstance(own_s, int | float) else declared_s
 
 

@@ -8,7 +8,7 @@ from functools import partial
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.capabilities import ActionSpec
 from hardware_mcp.model.errors import Json, Refused, invalid, quoted, suggest
-from hardware_mcp.model.inventory import InventoryState, Labware, Well, key, well_key
+from hardware_mcp.model.inventory import InventoryState, Labware, Well, key, tip_key, well_key
 from hardware_mcp.model.labware import Kind, Slot
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.model.policy import Action, DevicePolicy, Interlock, LabPolicy
@@ -216,6 +216,9 @@ class Forecast:
 
     def filled(self, barcode: str) -> Iterator[tuple[str, Well]]:
         return ((name, well) for name in self.kind(barcode).wells() if (well := self.well(barcode, name)))
+
+    def carries_tips(self, device: DevicePolicy) -> bool:
+        return any(self.inventory.get(tip_key(device.name, each)) for each in range(len(device.channels)))
 
     def certain(self, barcode: str, well: str) -> bool:
         return self.inventory.uncertain.keys().isdisjoint((well_key(barcode, well), key("labware", barcode)))

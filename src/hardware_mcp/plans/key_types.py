@@ -47,7 +47,9 @@ def number_spec(field: FieldInfo) -> ValueSpec | None:
     """The kind and unit of a key. None unless it holds one number."""
     parts = [field.annotation, *field.metadata]
     for part in parts:
-        if get_origin(part) in (Annotated, Union, UnionType):
+        if get_origin(part) in (Annotated, Union, UnionType) or (
+            get_origin(part) is list and AS_LIST in parts
+        ):
             parts += get_args(part)
     for part in parts:
         if isinstance(part, BeforeValidator) and isinstance(part.func, _Range):

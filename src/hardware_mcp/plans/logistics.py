@@ -21,7 +21,7 @@ Route = tuple[Slot, DevicePolicy]
 """A slot, and an arm that can bring the labware there."""
 _FIXTURES = ("tip_rack", "waste")
 """Never moved away to make room."""
-_WET = ("aspirate", "dispense", "transfer", "add")
+_WET = ("aspirate", "dispense", "mix", "pipette", "transfer", "add")
 
 
 class Logistics:

@@ -165,4 +165,5 @@ def _command(run: Run, step: CompiledStep) -> Command:
         proposal.entry.digests.get(device) if proposal else None,
     )
     name, id_ = step.name or "", action_id(run, step.number)
-    return Command(device, name, step.args, id_, step.kind == "set", step.summary, run=of_run)
+    args = step.args | (run.state.progress[step.number].remaining or {})
+    return Command(device, name, args, id_, step.kind == "set", step.summary, run=of_run)

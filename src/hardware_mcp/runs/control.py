@@ -3,11 +3,11 @@
 import asyncio
 import json
 from collections.abc import Collection, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from hardware_mcp.journal.events import Event
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.errors import Refused, invalid
+from hardware_mcp.model.errors import Json, Refused, invalid
 from hardware_mcp.model.events import EventKind, LeaseEnded, SafetyResponse, StopRequested
 from hardware_mcp.model.secrets import scrub
 from hardware_mcp.plans import parser
@@ -19,6 +19,7 @@ from hardware_mcp.runs.entries import PlanEntry, Proposed, Resumed, StepsAdded
 from hardware_mcp.runs.records import StepProgress
 from hardware_mcp.runs.run import Run
 from hardware_mcp.runs.status import RunStatus, StepStatus
+from hardware_mcp.safety.wells import listed
 
 Choice = Literal["repeat", "skip"]
 DISTURBANCES = (EventKind.STOP, EventKind.INTERLOCK_TRIPPED, EventKind.MADE_SAFE, EventKind.LEASE_ENDED)
@@ -39,6 +40,14 @@ def pause(run: Run, caller: Caller, reason: str | None) -> None:
     message = f"{caller.name} paused it" + (f": {reason}" if reason else ".")
     hint = "An operator resumes it." if operator else "Resume it."
     run.pause("pause", message, hint, key=_OPERATORS_PAUSE if operator else None, by=caller.name)
+
+
+class Rest(NamedTuple):
+    """Of a transfer that broke off."""
+
+    args: Json
+    """Those that name the wells which it had not begun."""
+    uncertain: list[str]
 
 
 async def cancel(run: Run, caller: Caller, reason: str | None) -> None:
@@ -67,7 +76,12 @@ async def resume(run: Run, caller: Caller, choice: Choice | None) -> None:
     why = Refused("not_permitted", f"{caller.name} resumed the run as it was.", hint="Ask again.")
     proposals.withdraw(run, why)
     for number, decision in decisions.items():
-        if decision == "repeat":
+        if isinstance(decision, Rest):
+            if decision.uncertain:
+                message = f"Step {number} left {listed(decision.uncertain)} uncertain, and did not go back."
+                run.flag("wells_uncertain", number, message)
+            step_execution.repeat(run, number, remaining=decision.args)
+        elif decision == "repeat":
             step_execution.repeat(run, number)
         elif decision == "skip":
             run.flag("step_skipped", number, f"{caller.name} had step {number} skipped.")
@@ -78,17 +92,35 @@ async def resume(run: Run, caller: Caller, choice: Choice | None) -> None:
     run.record(Resumed(by=caller.name, cursor=run.bench.cursor()))
 
 
-async def _decide(run: Run, number: int, choice: Choice | None) -> Choice | Literal["done"]:
+async def _decide(run: Run, number: int, choice: Choice | None) -> Choice | Rest | Literal["done"]:
     step, status = run.state.steps[number], run.state.status_of(number)
     outcome = await _resolved_outcome(run, number) if status is StepStatus.UNKNOWN else StepProgress()
     if outcome.status is StepStatus.SUCCEEDED:
         return "done"
     nothing_done = status is StepStatus.REFUSED or (outcome.result or {}).get("outcome") == "not-done"
+    if choice == "repeat" or (nothing_done and not choice):
+        result = (
+            outcome.result if "remaining" in (outcome.result or {}) else run.state.progress[number].result
+        )
+        if rest := _rest_of(step, result or {}, nothing_done):
+            return rest
     # Any other step asks for a state, which is the same however often it is asked for.
     if choice or nothing_done or step.kind != "invoke":
         return choice or "repeat"
     message = f"Step {number} ({step.summary}) may have been done in part."
     raise Refused("needs_attention", message, hint=step_execution.DECIDE)
+
+
+def _rest_of(step: CompiledStep, result: Json, nothing_done: bool) -> Rest | None:
+    """None if the whole step is to be sent again. No well is ever filled twice."""
+    remaining = result.get("remaining")
+    if isinstance(remaining, dict) and remaining and "not_begun" in result:
+        return Rest(remaining, result.get("uncertain", []))
+    if step.many_wells and (result.get("done") or not nothing_done):
+        why = "has no well that is known to be left" if remaining == {} else "may have filled some wells"
+        hint = "Skip it, or replace the remaining steps with some that name the wells."
+        raise Refused("needs_attention", f"Step {step.number} {why}, so it is not sent again.", hint=hint)
+    return None
 
 
 async def _resolved_outcome(run: Run, number: int) -> StepProgress:

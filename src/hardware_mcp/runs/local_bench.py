@@ -13,7 +13,7 @@ from hardware_mcp.model.access import Caller
 from hardware_mcp.model.actions import ActionRecord, ActionStatus
 from hardware_mcp.model.devices import Reading
 from hardware_mcp.model.errors import Refused
-from hardware_mcp.model.inventory import TIP, key, key_of, well_key
+from hardware_mcp.model.inventory import key_of, well_key
 from hardware_mcp.model.layout import TWIN_SUFFIX
 from hardware_mcp.plans.check import Needs, check, forecast
 from hardware_mcp.plans.compiled import CompiledPlan, Place
@@ -109,7 +109,7 @@ class LocalBench:
             device = lab.device(command.device)
             remedy = lab.remedy(lab.judge(device, command.name, dict(command.args), is_set=command.is_set))
             # Most pipettes throw their tip off when they are set up.
-            if remedy and not lab.inventory.get(key("tip", f"{remedy.device.name}/{TIP}")):
+            if remedy and not lab.carries_tips(remedy.device):
                 return remedy.device.name + TWIN_SUFFIX * self._twins, remedy.action.name
         return None
 

@@ -159,6 +159,8 @@ class StepProgress(Record):
     """It has had the one retry that its device's type allows."""
     resolved: bool | None = None
     """Its outcome was unknown, and the run has accepted what an operator found."""
+    remaining: Omitted[Json] = None
+    """The arguments that replace the step's own, because an earlier attempt has done some of its wells."""
     preparations: int = 0
     """How many actions, such as `home`, were sent to make it possible again."""
     circumstances: Json | None = None

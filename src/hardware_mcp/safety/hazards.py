@@ -23,6 +23,7 @@ _OVERSHOOT_K = 2
 
 
 def judge(scene: Scene, values: Values) -> Iterator[Finding]:
+    yield from (Finding(*each, refuses=False) for each in scene.change.cautions)
     for name, added in scene.additions.items():
         yield from _mixed(scene, name, added)
     for exposure in scene.exposures:

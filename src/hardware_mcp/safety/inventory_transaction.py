@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from hardware_mcp.model.errors import Refused, invalid, quoted, suggest
 from hardware_mcp.model.inventory import (
@@ -25,6 +25,14 @@ from hardware_mcp.safety.liquids import MAX_CONTENTS, SLACK_UL, discarded, exact
 _SUGGESTED = 200
 
 
+class Caution(NamedTuple):
+    """A warning about a change that is allowed."""
+
+    code: str
+    message: str
+    hint: str
+
+
 @dataclass
 class Change:
     writes: dict[Key, Item | None] = field(default_factory=dict)
@@ -36,6 +44,9 @@ class Change:
     """The other devices into whose slots it reaches."""
     settled: set[Key] = field(default_factory=set)
     """What a person has confirmed, so that it is no longer uncertain."""
+    strokes: list[int] = field(default_factory=list)
+    """A number for each of an action's `steps`. Those that are done at once have the same."""
+    cautions: list[Caution] = field(default_factory=list)
 
 
 class Transaction:

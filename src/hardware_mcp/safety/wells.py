@@ -2,41 +2,54 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import islice
 
 from hardware_mcp.model.errors import invalid, quoted
 from hardware_mcp.model.labware import ROWS, position
 from hardware_mcp.model.policy import Arguments
 
 MAX_WELLS = 384
+"""In one action."""
+_BLOCK = re.compile(r"([^:-]*)[:-]([^/]*)(?:/ ?([1-9]) *)?")
 
 
 def rounds(names: Sequence[str], args: Arguments) -> list[Arguments]:
     """The arguments once for each well in those `names`. A single well goes with each of the others."""
-    wells = {name: _listed(name, str(args[name])) for name in names if name in args}
-    count = max(map(len, wells.values()), default=1)
-    if any(len(listed) not in (1, count) for listed in wells.values()):
-        counts = " and ".join(f"{len(listed)} in {name}" for name, listed in wells.items())
+    wells = {name: wells_in(name, str(args[name])) for name in names if name in args}
+    count = paired({name: len(each) for name, each in wells.items()})
+    return [{**args, **{name: each[n % len(each)] for name, each in wells.items()}} for n in range(count)]
+
+
+def paired(counts: dict[str, int]) -> int:
+    """How many pairs so many wells make."""
+    count = max(counts.values(), default=1)
+    if any(each not in (1, count) for each in counts.values()):
+        given = " and ".join(f"{each} in {name}" for name, each in counts.items())
         hint = "Give as many of each, or a single well in one."
-        raise invalid(f"The wells do not pair up: {counts}.", hint)
-    return [
-        {**args, **{name: listed[index % len(listed)] for name, listed in wells.items()}}
-        for index in range(count)
-    ]
+        raise invalid(f"The wells do not pair up: {given}.", hint)
+    return count
 
 
-def _listed(name: str, text: str) -> list[str]:
+def wells_in(name: str, text: str, most: int = MAX_WELLS) -> list[str]:
+    """A block goes column by column. `A1:P24/2` is every second of its rows and columns."""
     wells: list[str] = []
     for item in re.split(r"[,;、]", unicodedata.normalize("NFKC", text)):
-        first, *rest = (position(corner) for corner in re.split(r"[:-]", item, maxsplit=1))
-        if not rest:
+        if (block := _BLOCK.fullmatch(item)) is None:
             wells.append(item.strip())
-        elif first and (last := rest[0]) and first[0] <= last[0] and first[1] <= last[1]:
-            rows, columns = ROWS[first[0] : last[0] + 1], range(first[1], last[1] + 1)
-            wells += (f"{row}{column + 1}" for column in columns for row in rows)
         else:
-            hint = "A block goes from its top left well to its bottom right one, such as A1:H2."
-            raise invalid(f"{quoted(item)} in {name} is no block of wells.", hint)
-        if len(wells) > MAX_WELLS:
-            raise invalid(f"{name} has more than {MAX_WELLS} wells.", "Split it up.")
+            first, last, step = position(block[1]), position(block[2]), int(block[3] or 1)
+            if not (first and last and first[0] <= last[0] and first[1] <= last[1]):
+                hint = "A block goes from its top left well to its bottom right one, such as A1:H2."
+                raise invalid(f"{quoted(item)} in {name} is no block of wells.", hint)
+            rows, columns = ROWS[first[0] : last[0] + 1 : step], range(first[1], last[1] + 1, step)
+            wells += (f"{row}{column + 1}" for column in columns for row in rows)
+        if len(wells) > most:
+            raise invalid(f"{name} has more than {most} wells.", "Split it up.")
     return wells
+
+
+def listed(names: Collection[str], most: int = 6) -> str:
+    """For a message."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(islice(names, most)) + more

@@ -36,7 +36,7 @@ class World:
     def __init__(self, clock: Clock) -> None:
         self.labware: dict[str, Labware] = {}
         self.tips: dict[str, Tip] = {}
-        """By the device that wears one."""
+        """By the device that wears one on its first channel. Its second channel is `device#2`."""
         self.stock: dict[str, int] = {}
         """The consumables that a person has loaded, such as `peeler-01/tape`, by casefolded name."""
         self.reaches: Reaches = {}

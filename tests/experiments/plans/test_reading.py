@@ -217,7 +217,7 @@ async def test_describe_gives_the_published_schema_and_what_the_lab_can_do(bench
     lab = await bench.agent("describe")
     published = Path(__file__).parents[3] / "schemas" / "plan.schema.json"
     assert lab["plan_schema"] == json.loads(published.read_bytes()), "Run: hwmcp plan schema > that file"
-    assert len(lab["operations"]) == 12
+    assert len(lab["operations"]) == 13
     assert all(each["available"] for each in lab["operations"])
 
 

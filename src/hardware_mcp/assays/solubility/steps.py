@@ -15,6 +15,7 @@ from hardware_mcp.plugin import (
     Labels,
     Microlitres,
     Milligrams,
+    Move,
     Operation,
     Place,
     PlanBuilder,
@@ -22,6 +23,7 @@ from hardware_mcp.plugin import (
     invalid,
     pipette,
     plain_name,
+    portions,
     quoted,
     unmet,
     well_to_well,
@@ -58,7 +60,9 @@ class PrepareVials(_VialOperation):
             volume_ul = (_keys_of(plan, vial).volume_ul if is_first else None) or self.volume_ul
             source = partial(plan.notes(stock.Solvents).source, plan.lab, solvent)
             device = plan.choose_device([source(0).labware, vial.place.labware], can_pipette(volume_ul))
-            pipette(plan, device, source, vial.place, volume_ul)
+            for portion_ul in portions(plan, device, volume_ul):
+                start, end = source(portion_ul), vial.place
+                pipette(plan, device, [Move(start.labware, start.well, end.labware, end.well, portion_ul)])
 
         is_first = plan.step_number == plan.design.prepared_at
         listed, used = {plain_name(each): each for each in self.solvents}, set[str]()

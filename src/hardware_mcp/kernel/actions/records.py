@@ -9,6 +9,7 @@ from hardware_mcp.journal.database import unusable
 from hardware_mcp.journal.events import Event, Facts
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel.devices.device import Device
+from hardware_mcp.kernel.inventory.progress import with_wells
 from hardware_mcp.kernel.inventory.service import Inventory
 from hardware_mcp.kernel.job import Job, Outcome
 from hardware_mcp.kernel.leases.ownership import Owners
@@ -125,7 +126,7 @@ class Records:
         self, job: Job, device: Device | None, outcome: Outcome, facts: Facts | None = None
     ) -> None:
         """Write the final record, in one transaction with its effects on the inventory and on ownership."""
-        record = self._final_record(job, device, outcome)
+        record = self._final_record(job, device, with_wells(job, outcome))
         event = self.event(EventKind.ACTION_FINISHED, job.number, record, device)
         facts = (facts or {}) | self._inventory.settle(job, device, outcome)
         succeeded = outcome.status is ActionStatus.SUCCEEDED

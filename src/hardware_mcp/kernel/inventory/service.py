@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
+from functools import partial
 from weakref import WeakKeyDictionary
 
 from hardware_mcp.journal.events import Facts
@@ -13,6 +14,7 @@ from hardware_mcp.kernel.devices.registry import Devices
 from hardware_mcp.kernel.inventory import hazards, storage
 from hardware_mcp.kernel.inventory.driver_view import for_driver
 from hardware_mcp.kernel.inventory.history import HistoryWriter
+from hardware_mcp.kernel.inventory.progress import divide, may_have_moved, progress_of, verdict_of
 from hardware_mcp.kernel.inventory.reservations import Reservations
 from hardware_mcp.kernel.job import Job, Outcome
 from hardware_mcp.kernel.leases.ownership import Owners
@@ -20,7 +22,7 @@ from hardware_mcp.kernel.leases.table import Leases
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.actions import ActionStatus
 from hardware_mcp.model.clock import Clock
-from hardware_mcp.model.errors import DeviceFault, Refused
+from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.inventory import EntryStatus, InventoryState, Key, Writes
 from hardware_mcp.safety.inventory import evaluate
@@ -42,6 +44,8 @@ class Claim:
     change: Change
     ends: list[Device] = field(default_factory=list)
     """The other devices into whose slots it reaches."""
+    doubtful: Change | None = None
+    """The part that was under way when it broke off, if its driver has told."""
 
 
 class Inventory:
@@ -162,35 +166,43 @@ class Inventory:
 
     def settle(self, job: Job, device: Device | None, outcome: Outcome) -> Facts:
         """Enter how the job ended, and unlock. The facts belong in the transaction of its final record."""
-        verdict = outcome.result.get("outcome") if outcome.status is ActionStatus.FAILED else None
-        claim = self._claims.get(job.number)
+        verdict, claim = verdict_of(outcome), self._claims.get(job.number)
         if claim is None and verdict != "not-done":
             return {}
         # With no claim left, a person has corrected part of what it touched.
         claim = claim or Claim(self.state_for(device.twin_of if device else None), job.action_id, Change())
         self._unlock(claim, job)
-        state, change = claim.state, claim.change
-        status = _entry_status(job, outcome, verdict)
-        if status is EntryStatus.SUCCEEDED and device:
-            try:
-                change = self._actual(claim, device, job, outcome)
-            except Refused:
-                status = EntryStatus.UNCERTAIN
-        facts: Facts = {}
-        if status is EntryStatus.UNCERTAIN:
-            facts = _mark_uncertain(state, change.writes, job.action_id)
-        elif status is not None:
+        state, status, unknown = (
+            claim.state,
+            _entry_status(job, outcome),
+            outcome.status is ActionStatus.UNKNOWN,
+        )
+        done = Change()
+        try:
+            if device and job.action:
+                done = self._known_done(claim, device, job, outcome)
+        except Refused:
+            status = EntryStatus.UNCERTAIN
+        facts, change = [_apply(state, done.writes, ())], claim.change
+        if claim.doubtful and status is EntryStatus.UNCERTAIN and not unknown:
+            change = claim.doubtful
+        if status is not None:
             certain = {key for key, action_id in state.uncertain.items() if action_id == job.action_id}
-            facts = _apply(state, change.writes if status is EntryStatus.SUCCEEDED else {}, certain)
-        if outcome.status is not ActionStatus.UNKNOWN or state is not self.state:
+            facts.append(_apply(state, change.writes if status is EntryStatus.SUCCEEDED else {}, certain))
+        if status is EntryStatus.UNCERTAIN:
+            facts.append(_mark_uncertain(state, change.writes, job.action_id))
+        if state is not self.state or not unknown:
             self._claims.pop(job.number, None)
-            facts |= storage.released([job.number])
         if state is not self.state:
             return {}
+        facts.append(
+            storage.claimed(job.number, job.action_id, change) if unknown else storage.released([job.number])
+        )
+        origin = job.record.model_dump(include={"device", "action", "action_id", "agent"})
+        facts.append(self._history.facts(done.steps, EntryStatus.SUCCEEDED, **origin))
         if status is not None:
-            origin = job.record.model_dump(include={"device", "action", "action_id", "agent"})
-            facts |= self._history.facts(change.steps, status, **origin)
-        return facts
+            facts.append(self._history.facts(change.steps, status, **origin))
+        return _merged(facts)
 
     async def edit(self, caller: Caller, what: str, work: Callable[[InventoryEdit], None]) -> Change:
         """A person's change. It counts once it is on the disk, and is locked until then."""
@@ -246,13 +258,22 @@ class Inventory:
             raise
         return values
 
-    def _actual(self, claim: Claim, device: Device, job: Job, outcome: Outcome) -> Change:
-        lab, action, done = self._devices.policy, job.action, _done(outcome)
-        if action and done:
-            return evaluate(claim.state, lab, device.policy, action, job.args, done=done)
-        if action and "settled_by" not in outcome.result and any(step.actual for step in action.handling):
-            return evaluate(claim.state, lab, device.policy, action, job.args, result=outcome.result)
-        return claim.change
+    def _known_done(self, claim: Claim, device: Device, job: Job, outcome: Outcome) -> Change:
+        """What an action that broke off had done by then. The claim is left with what is still open.
+
+        That of one which succeeded gets the amounts that the instrument has reported.
+        """
+        assert job.action
+        replay = partial(evaluate, claim.state, self._devices.policy, device.policy, job.action, job.args)
+        progress = progress_of(job, outcome)
+        if progress and claim.change.strokes:
+            parts = divide(claim.change, progress, claim.state, lambda strokes: replay(only=strokes))
+            done, claim.doubtful, claim.change = parts
+            return done
+        has_amounts = outcome.status is ActionStatus.SUCCEEDED and "settled_by" not in outcome.result
+        if has_amounts and any(step.actual for step in job.action.handling):
+            claim.change = replay(result=outcome.result)
+        return Change()
 
     @staticmethod
     def _unlock(claim: Claim, job: Job) -> None:
@@ -263,26 +284,20 @@ class Inventory:
         claim.change.touched, claim.ends = set(), []
 
 
-def _done(outcome: Outcome) -> frozenset[int]:
-    """The steps that a failed action is known to have completed."""
-    return outcome.error.done if isinstance(outcome.error, DeviceFault) else frozenset()
-
-
-def _entry_status(job: Job, outcome: Outcome, verdict: object) -> EntryStatus | None:
-    """None if the inventory stays as it was. `verdict` is how an operator resolved the action."""
-    if outcome.status is ActionStatus.SUCCEEDED or _done(outcome):
+def _entry_status(job: Job, outcome: Outcome) -> EntryStatus | None:
+    """Of what is not known to be done. None if that stays in the inventory as it was."""
+    if outcome.status is ActionStatus.SUCCEEDED:
         return EntryStatus.SUCCEEDED
-    if outcome.status is ActionStatus.UNKNOWN or verdict == "partial" or _part_of_the_way(job, outcome):
+    if may_have_moved(job, outcome):
         return EntryStatus.UNCERTAIN
-    return EntryStatus.NOT_DONE if verdict == "not-done" else None
+    return EntryStatus.NOT_DONE if verdict_of(outcome) == "not-done" else None
 
 
-def _part_of_the_way(job: Job, outcome: Outcome) -> bool:
-    if outcome.status is ActionStatus.REFUSED or job.work is None or "settled_by" in outcome.result:
-        return False
-    partial = isinstance(outcome.error, DeviceFault) and outcome.error.partial
-    interrupted = outcome.status is ActionStatus.CANCELLED or outcome is job.interruption
-    return partial or interrupted or job.record.halted
+def _merged(parts: list[Facts]) -> Facts:
+    kinds = dict.fromkeys(kind for part in parts for kind in part)
+    return {
+        kind: {name: fact for part in parts for name, fact in part.get(kind, {}).items()} for kind in kinds
+    }
 
 
 def _apply(state: InventoryState, writes: Writes, certain: Collection[Key]) -> Facts:

@@ -1,14 +1,20 @@
 x-ready: &ready
   - {require: initialised, hint: Invoke initialise.}
 x-labware: &labware {type: string, description: "A slot of the deck, such as deck1, or a barcode."}
-x-well: &well {type: string, optional: true, description: Such as A1. Labware with one well needs none.}
+x-well: &well {type: string, optional: true, description: The first channel's. Labware with one well needs none.}
 x-wells: &wells
   type: string
   optional: true
   max_length: 2000
   description: 'One well, a list such as "A1,B2", or a block such as "A1:H2", which goes column by column.'
 x-volume: &volume {type: number, unit: uL, resolution: 0.1}
-x-tips: &tips {<<: *labware, optional: true, description: A rack of tips. The default is the first with a tip left.}
+x-tips: &tips {<<: *labware, optional: true, description: A rack of tips. The default is one that suits.}
+x-pipette: &pipette {type: integer, optional: true, description: "Its place among the unit's pipettes, from 1."}
+x-liquid: &liquid
+  type: string
+  optional: true
+  enum: [water, dmso, ethanol, glycerol, serum, plasma, blood, viscous, volatile]
+  description: The default is water.
 x-step: &step {preconditions: *ready, duration_ms: 4000, timeout_ms: 120000}
 
 properties:
@@ -16,7 +22,7 @@ properties:
   backend: {access: get, type: string, description: The PyLabRobot backend that drives it.}
 
 slots:
-  deck1: &deck {accepts: [plate, reservoir, tip_rack, vial_rack, waste]}
+  deck1: &deck {accepts: [plate, reservoir, tip_rack, vial_rack, tube_rack, waste]}
   deck2: *deck
   deck3: *deck
   deck4: *deck
@@ -35,7 +41,8 @@ actions:
     reversible: true
   transfer:
     description: >-
-      Move liquid between wells, with a fresh tip each time. Several wells go one to one, one to many or many to one.
+      Move liquid between wells: one to one, one to many or many to one. The pipette, the tips and the number of channels
+      are chosen to suit the volume and the wells.
     parameters:
       source: *labware
       source_well: *wells
@@ -43,19 +50,47 @@ actions:
       destination_well: *wells
       volume_ul: {<<: *volume, description: For each pair of wells.}
       tips: *tips
+      pipette: *pipette
+      liquid_class: *liquid
+      new_tip: {type: string, optional: true, enum: [always, per_source, once], description: The default is always.}
+      keep_tip: {type: boolean, optional: true, description: Leave the last tips on for the next transfer.}
+      multi_dispense: {type: boolean, optional: true, description: Fill several wells from one draw.}
+      mix_before_ul: {<<: *volume, optional: true}
+      mix_before_cycles: &cycles {type: integer, optional: true, description: The default is 3.}
+      mix_after_ul: {<<: *volume, optional: true}
+      mix_after_cycles: *cycles
     preconditions: *ready
-    each_well: [source_well, destination_well]
     inventory:
-      - {do: take_tip, at: args.tips}
-      - {do: aspirate, at: args.source, well: args.source_well, volume_ul: args.volume_ul}
-      - {do: dispense, at: args.destination, well: args.destination_well, volume_ul: args.volume_ul}
-      - {do: drop_tip}
+      - do: pipette
+        at: args.source
+        well: args.source_well
+        to: args.destination
+        to_well: args.destination_well
+        volume_ul: args.volume_ul
+    duration_ms: 15000
+    timeout_ms: 21600000
+  remove:
+    description: Draw liquid out of wells, and throw it away with the tips.
+    parameters:
+      source: *labware
+      source_well: *wells
+      volume_ul: *volume
+      tips: *tips
+      pipette: *pipette
+      liquid_class: *liquid
+    preconditions: *ready
+    inventory:
+      - {do: pipette, at: args.source, well: args.source_well, volume_ul: args.volume_ul}
     duration_ms: 15000
     timeout_ms: 7200000
   pick_up_tip:
     <<: *step
-    description: Take the next tip, or the one in `well`.
-    parameters: {tips: *tips, well: {type: string, optional: true}}
+    description: Take the next tips, or those from `well` down. The steps that follow use all of them.
+    parameters:
+      tips: *tips
+      well: {type: string, optional: true}
+      pipette: *pipette
+      channels: {type: integer, optional: true, description: How many tips. The default is as few as can be.}
     inventory:
       - {do: take_tip, at: args.tips, well: args.well}
   drop_tip:
@@ -71,13 +106,13 @@ actions:
   aspirate:
     <<: *step
     description: Draw liquid into the tip.
-    parameters: {source: *labware, well: *well, volume_ul: *volume}
+    parameters: {source: *labware, well: *well, volume_ul: *volume, liquid_class: *liquid}
     inventory:
       - {do: aspirate, at: args.source, well: args.well, volume_ul: args.volume_ul}
   dispense:
     <<: *step
     description: Give liquid from the tip.
-    parameters: {destination: *labware, well: *well, volume_ul: *volume}
+    parameters: {destination: *labware, well: *well, volume_ul: *volume, liquid_class: *liquid}
     inventory:
       - {do: dispense, at: args.destination, well: args.well, volume_ul: args.volume_ul}
   mix:
@@ -88,8 +123,8 @@ actions:
       well: *well
       volume_ul: *volume
       cycles: {type: integer, default: 3}
+      liquid_class: *liquid
     inventory:
-      - {do: aspirate, at: args.labware, well: args.well, volume_ul: args.volume_ul}
-      - {do: dispense, at: args.labware, well: args.well, volume_ul: args.volume_ul}
+      - {do: mix, at: args.labware, well: args.well, volume_ul: args.volume_ul, count: args.cycles}
     duration_ms: 15000
     timeout_ms: 600000

@@ -1,10 +1,19 @@
-# Tighten the volumes to the unit's pipette in instance.md. The inventory holds them to the tip and the well.
+# List the unit's `pipettes` in instance.md. The inventory holds a volume to the pipette, the tip and the well.
 hard_limits:
   transfer.volume_ul: &volume {min: 0.1, max: 1000}
   aspirate.volume_ul: *volume
   dispense.volume_ul: *volume
   mix.volume_ul: *volume
-  mix.cycles: {min: 1, max: 20}
+  remove.volume_ul: *volume
+  transfer.mix_before_ul: *volume
+  transfer.mix_after_ul: *volume
+  mix.cycles: &cycles {min: 1, max: 20}
+  transfer.mix_before_cycles: *cycles
+  transfer.mix_after_cycles: *cycles
+  transfer.pipette: &pipette {min: 1, max: 4}
+  remove.pipette: *pipette
+  pick_up_tip.pipette: *pipette
+  pick_up_tip.channels: {min: 1, max: 96}
 
 e_stop:
   safe_state: {}

@@ -26,18 +26,18 @@ cases:
         expect: {error: device_fault, result: {device_codes: [clogged]}, labware: {R1: {A1: 4400}}, state: READY}
       - {invoke: transfer, args: *one, expect: {received: [pick_up deck4 E1], labware: {P1: {D1: 200}}}}
 
-  - name: Three times 0.1 empty a tip that drew 0.3, and a fourth is refused
+  - name: Three times 1.1 empty a tip that drew 3.3, and a fourth is refused
     labware: *deck
     steps:
       - invoke: initialise
       - invoke: pick_up_tip
-      - {invoke: aspirate, args: {source: R1, volume_ul: 0.3}}
+      - {invoke: aspirate, args: {source: R1, volume_ul: 3.3}}
       - {invoke: drop_tip, expect: *refused}
-      - &tenth {invoke: dispense, args: {destination: deck1, well: A1, volume_ul: 0.1}}
+      - &tenth {invoke: dispense, args: {destination: deck1, well: A1, volume_ul: 1.1}}
       - *tenth
       - *tenth
       - {<<: *tenth, expect: *refused}
       - invoke: mix
         args: {labware: R1, volume_ul: 100, cycles: 2}
-        expect: {simulator: {strokes: 8}, labware: {P1: {A1: 0.3}, R1: {A1: 4999.7}}}
+        expect: {simulator: {strokes: 8}, labware: {P1: {A1: 3.3}, R1: {A1: 4996.7}}}
       - invoke: drop_tip
