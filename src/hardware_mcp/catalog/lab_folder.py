@@ -114,7 +114,8 @@ def assemble(
     nodes = {each.name: each.relations_node for each in units if each.relations_node}
     if wrong := list(relations.check_robots(policy, nodes)):
         raise InvalidLab(wrong)
-    if wrong := [*_check_rules(policy, settings_node), *_check_room(policy, settings_node)]:
+    wrong = [*_check_rules(policy, settings_node), *_check_room(policy, settings_node)]
+    if wrong := [*wrong, *_check_tips(policy, units)]:
         raise InvalidLab(wrong)
     return LoadedLab(policy, manifest, used)
 
@@ -125,6 +126,16 @@ def _check_rules(policy: LabPolicy, node: Node) -> Iterator[Mistake]:
             compile_condition(rule.require, policy.rule_scope)
         except ValueError as error:
             yield node.at("rules", index, "require").mistake("invalid_condition", str(error))
+
+
+def _check_tips(policy: LabPolicy, units: list[Instance]) -> Iterator[Mistake]:
+    racks = [name for name, kind in policy.kinds.items() if kind.form == "tip_rack"]
+    for unit in units:
+        for index, pipette in enumerate(unit.card.pipettes if unit.card else ()):
+            for name in pipette.tips:
+                if unit.card_node and name not in racks:
+                    message = f"There is no kind of tips {quoted(name)}. {suggest(name, racks)}"
+                    yield unit.card_node.at("pipettes", index, "tips").mistake("invalid_value", message)
 
 
 def _check_room(policy: LabPolicy, node: Node) -> Iterator[Mistake]:

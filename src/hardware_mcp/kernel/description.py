@@ -79,6 +79,7 @@ async def describe(kernel: Kernel, caller: Caller, device: Device) -> DeviceDesc
         on=SwitchedOn(values=owner.on, owner=owner.agent, left=owner.left) if owner and owner.on else None,
         caveat=kind.driver.caveat or None,
         lease=policy.card.lease,
+        pipettes=policy.card.pipettes or None,
         slots=[f"{policy.name}/{name}" for name in kind.files.capabilities.slots],
         relations=policy.relations.plain(),
         alarms=list(device.alarms.values()),

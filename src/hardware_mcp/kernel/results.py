@@ -9,6 +9,7 @@ from hardware_mcp.model.approvals import Approval
 from hardware_mcp.model.capabilities import Precondition
 from hardware_mcp.model.devices import Alarm, DeviceState, Latch, Reading
 from hardware_mcp.model.errors import Json
+from hardware_mcp.model.pipettes import Pipette
 from hardware_mcp.model.record import Located, Omitted, Record, Result
 from hardware_mcp.model.schema import Scalar
 
@@ -192,6 +193,7 @@ class DeviceDescription(DeviceSummary, Result):
     on: Omitted[SwitchedOn] = None
     caveat: Omitted[str] = None
     lease: str
+    pipettes: Omitted[list[Pipette]] = None
     slots: list[str]
     relations: Json
     """As relations.yaml has it."""

@@ -20,6 +20,7 @@ from hardware_mcp.safety.stock import WellOf, shortages
 from hardware_mcp.safety.strokes import Stroke, line_of, plan_strokes, require_tips
 from hardware_mcp.safety.tips import TipSupply
 from hardware_mcp.safety.transfer_handling import TransferHandling, tip_policy
+from hardware_mcp.safety.wells import as_blocks
 
 _LIMIT = "transfer.volume_ul"
 _MOST_ERRORS = 100
@@ -181,9 +182,9 @@ def _args(batch: list[Move]) -> dict[str, Scalar]:
     one_source = first.destination and len(set(sources)) == 1
     args: dict[str, Scalar | None] = {
         "source": first.source,
-        "source_well": sources[0] if one_source else ",".join(sources),
+        "source_well": sources[0] if one_source else as_blocks(sources),
         "destination": first.destination,
-        "destination_well": first.destination and ",".join(destinations),
+        "destination_well": first.destination and as_blocks(destinations),
         "volume_ul": first.volume_ul,
         "liquid_class": first.liquid_class,
     }

@@ -37,7 +37,7 @@ class Tool:
 
 
 def fits(pipette: Pipette, tip_kind: str) -> bool:
-    return not pipette.tips or tip_kind.casefold() in map(str.casefold, pipette.tips)
+    return not pipette.tips or tip_kind in pipette.tips
 
 
 def first_free(kind: Kind, taken: int, count: int) -> int | None:

@@ -49,6 +49,26 @@ def wells_in(name: str, text: str, most: int = MAX_WELLS) -> list[str]:
     return wells
 
 
+def as_blocks(wells: Sequence[str]) -> str:
+    """Text that `wells_in` reads as these wells, in this order."""
+    blocks: list[tuple[int, int, int, int]] = []  # Top, bottom, left and right.
+    for row, column in filter(None, map(position, wells)):
+        if blocks and blocks[-1][1:] == (row - 1, column, column):
+            blocks[-1] = blocks[-1][0], row, column, column
+        else:
+            blocks.append((row, row, column, column))
+    merged = blocks[:1]
+    for top, bottom, left, right in blocks[1:]:
+        if (*merged[-1][:2], merged[-1][3]) == (top, bottom, left - 1):
+            merged[-1] = top, bottom, merged[-1][2], right
+        else:
+            merged.append((top, bottom, left, right))
+    corners = (
+        (f"{ROWS[top]}{left + 1}", f"{ROWS[bottom]}{right + 1}") for top, bottom, left, right in merged
+    )
+    return ",".join(":".join(dict.fromkeys(each)) for each in corners)
+
+
 def listed(names: Collection[str], most: int = 6) -> str:
     """For a message."""
     more = f" and {len(names) - most} more" if len(names) > most else ""

@@ -8,7 +8,7 @@ from hardware_mcp.model.actions import ActionStatus
 from hardware_mcp.model.errors import DeviceFault, Json, LabError
 from hardware_mcp.model.inventory import InventoryState, well_key
 from hardware_mcp.safety.inventory_transaction import Change
-from hardware_mcp.safety.wells import listed
+from hardware_mcp.safety.wells import as_blocks, listed
 
 _TITLES = {"done": "Done", "uncertain": "Uncertain", "not_begun": "Not begun", "not_mixed": "Not mixed"}
 
@@ -91,8 +91,8 @@ def with_wells(job: Job, outcome: Outcome) -> Outcome:
     filled = set(wells["done"]).difference(wells["not_begun"], wells["uncertain"])
     if not_mixed := [name for name in _names([steps[n] for n in unmixed]) if name in filled]:
         wells["not_mixed"] = not_mixed
-    own = ",".join(each["well"] for each in left)
-    sources = ",".join(source.rpartition(":")[2] for each in left for source in each.get("sources", ()))
+    own = as_blocks([each["well"] for each in left])
+    sources = as_blocks([source.rpartition(":")[2] for each in left for source in each.get("sources", ())])
     lists = {step.well: sources, step.to_well: own} if step.to else {step.well: own}
     remaining = {name.removeprefix("args."): text for name, text in lists.items() if name and left}
     error, told = outcome.error, {_TITLES[name]: listed(each) for name, each in wells.items() if each}
