@@ -67,6 +67,7 @@ from hardware_mcp.plans.pipetting import can_pipette, most_beside, pipette, port
 from hardware_mcp.plans.report import AlreadyReported, Report
 from hardware_mcp.plans.step import LabwareOperation, Operation, PlanStep
 from hardware_mcp.plans.sweep import Rounds, evenly_spaced
+from hardware_mcp.plans.worklists import worklist_moves
 from hardware_mcp.safety.chemistry import ROOM_C, plain_name
 from hardware_mcp.safety.inventory_transaction import unmet
 from hardware_mcp.safety.wells import paired, wells_in
@@ -82,7 +83,7 @@ __all__ = [  # noqa: RUF022
     "AnalysisMethod", "Measurement", "Analysis", "FittedParameter", "AnalysedSample",
     # For steps that pipette or heat.
     "pipette", "Move", "Mix", "NewTip", "LiquidClass", "can_pipette", "portions", "most_beside", "paired",
-    "wells_in", "well_name", "position", "well_to_well", "plain_name", "within_limit",
+    "wells_in", "well_name", "position", "well_to_well", "worklist_moves", "plain_name", "within_limit",
     "between", "ROOM_C", "USUAL_TIME_CONSTANT_S",
     # Only for a whole assay: keys at the top of a plan, its samples, and how its results are read.
     "PlanKeys", "Design", "PlannedSample", "Rounds", "WrittenPlan", "WrittenStep", "Report",

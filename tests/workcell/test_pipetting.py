@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.bench import code, eventually
 from tests.support.pipetting import HEAD, ONE, TWO, block, open_robots, samples, transfer, trough
-from tests.support.runs import control, outcome
+from tests.support.runs import outcome
 
 pytestmark = pytest.mark.anyio
 ROWS = "ABCDEFGH"
@@ -284,7 +284,7 @@ async def test_a_failure_names_the_wells_done_uncertain_and_not_begun(
 
 
 async def repeat(robots):
-    return await control(robots, "resume", robots.run_id, robots.operator, failed_step="repeat")
+    await robots.edit("run_resume", run_id=robots.run_id, failed_step="repeat")
 
 
 async def test_a_run_repeats_only_the_wells_that_were_not_begun(robots):

@@ -200,7 +200,9 @@ def _parse(operation: AnyOperation, params: Json) -> Request:
         )
         error = errors[0]
         place = str(error["loc"][0]) if error["loc"] else ""
-        if error["type"] == "extra_forbidden":
+        if error["type"] == "extra_forbidden" and error["loc"][1:]:
+            message, hint = f"{place} has no key {quoted(error['loc'][-1])}.", "See its schema for the keys."
+        elif error["type"] == "extra_forbidden":
             message, hint = f"{operation.name} has no argument {quoted(place)}.", suggest(place, fields)
         else:
             said = error["msg"].removeprefix("Value error, ").rstrip(".")

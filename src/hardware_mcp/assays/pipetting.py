@@ -31,6 +31,7 @@ from hardware_mcp.plugin import (
     unmet,
     well_name,
     wells_in,
+    worklist_moves,
 )
 
 MAX_WELLS = 1536
@@ -87,6 +88,12 @@ class Transfer(Operation):
 
     def _moves(self, plan: PlanBuilder) -> list[Move]:
         volumes = self.volume_ul or []
+        if self.worklist:
+            volume_ul, liquid_class = next(iter(volumes), None), self.liquid_class
+            given = {"source": self.source, "destination": self.destination}
+            return worklist_moves(
+                plan, self.worklist, **given, volume_ul=volume_ul, liquid_class=liquid_class
+            )
         source, destination = plan.lab.barcode(self.source or ""), plan.lab.barcode(self.destination or "")
         starts = _wells(plan, source, "source_well", self.source_well)
         ends = _wells(plan, destination, "destination_well", self.destination_well)

@@ -299,6 +299,7 @@ class AnyDescribeResult(dict[str, Any]):
     on: SwitchedOn
     caveat: str
     lease: str
+    pipettes: list[Pipette]
     slots: list[str]
     relations: Record
     alarms: list[Alarm]
@@ -349,6 +350,8 @@ class AnyDescribeResult(dict[str, Any]):
     def __getitem__(self, key: Literal["stop"]) -> StopDescription: ...
     @overload
     def __getitem__(self, key: Literal["on"]) -> SwitchedOn: ...
+    @overload
+    def __getitem__(self, key: Literal["pipettes"]) -> list[Pipette]: ...
     @overload
     def __getitem__(self, key: Literal["relations", "plan_schema"]) -> Record: ...
     @overload
@@ -702,6 +705,7 @@ class DeviceDetails(dict[str, Any]):
     on: SwitchedOn
     caveat: str
     lease: str
+    pipettes: list[Pipette]
     slots: list[str]
     relations: Record
     alarms: list[Alarm]
@@ -740,6 +744,8 @@ class DeviceDetails(dict[str, Any]):
     def __getitem__(self, key: Literal["stop"]) -> StopDescription: ...
     @overload
     def __getitem__(self, key: Literal["on"]) -> SwitchedOn: ...
+    @overload
+    def __getitem__(self, key: Literal["pipettes"]) -> list[Pipette]: ...
     @overload
     def __getitem__(self, key: Literal["relations"]) -> Record: ...
     @overload
@@ -1243,6 +1249,20 @@ class Picture(TypedDict):
     width: int
     height: int
     data: str
+class Pipette(dict[str, Any]):
+    channels: int | Literal[96]
+    min_ul: float
+    max_ul: float
+    partial: bool
+    tips: list[str]
+    @overload
+    def __getitem__(self, key: Literal["channels"]) -> int | Literal[96]: ...
+    @overload
+    def __getitem__(self, key: Literal["min_ul", "max_ul"]) -> float: ...
+    @overload
+    def __getitem__(self, key: Literal["partial"]) -> bool: ...
+    @overload
+    def __getitem__(self, key: Literal["tips"]) -> list[str]: ...
 class Place(TypedDict):
     labware: str
     well: str
