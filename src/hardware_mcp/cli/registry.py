@@ -13,8 +13,8 @@ _DECLARATION = re.compile(rb"""\n@command\(\s*["']([\w-]+)""")
 # The order of `hwmcp --help`. Modules that are not named here follow these.
 _FIRST_IN_HELP = """
     demo folder daemon doctor backup mcp connect queries actions stop leases operator_actions
-    instructions evidence inventory teach screen runs plans ask results tokens benches artifacts types scan
-    experience timeline analysis
+    instructions evidence inventory labware teach screen runs plans ask results tokens benches artifacts types
+    scan experience timeline analysis
 """
 
 

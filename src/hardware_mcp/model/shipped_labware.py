@@ -2,12 +2,25 @@
 
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from hardware_mcp.model.labware import Form, Geometry, Kind
+from hardware_mcp.model.labware import Closure, Form, Geometry, Kind
+from hardware_mcp.model.record import Located, Omitted
 
 _FOOTPRINT_MM = (127.76, 85.48)
 """ANSI/SLAS 1. ANSI/SLAS 4 puts the wells in its middle."""
+
+
+class KindSummary(Located):
+    name: str
+    source: Literal["lab", "shipped"]
+    form: Form
+    rows: int
+    columns: int
+    capacity_ul: float
+    dead_volume_ul: Omitted[float] = None
+    closures: Omitted[list[Closure]] = None
+    description: str
 
 
 class _Shape(NamedTuple):
@@ -92,6 +105,16 @@ def with_shipped_kinds(own: Mapping[str, Kind]) -> dict[str, Kind]:
     """A lab's own kind takes the place of a shipped one whose name it has, in any letter case."""
     taken = {name.casefold() for name in own}
     return {name: kind for name, kind in shipped_kinds().items() if name not in taken} | dict(own)
+
+
+def summaries(own: Mapping[str, Kind]) -> list[KindSummary]:
+    """Of a lab's own kinds, and then of the shipped ones that it has."""
+    kinds = sorted(with_shipped_kinds(own).items(), key=lambda each: each[0] not in own)
+    keys = set(KindSummary.model_fields)
+    return [
+        KindSummary(name=name, source="lab" if name in own else "shipped", **kind.model_dump(include=keys))
+        for name, kind in kinds
+    ]
 
 
 def _geometry(form: Form, rows: int, columns: int, shape: _Shape) -> Geometry:

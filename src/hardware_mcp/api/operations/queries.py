@@ -9,6 +9,7 @@ from pydantic import Field
 from hardware_mcp.api.arguments import Count, Label, Labels, Reason, Seconds, page_of
 from hardware_mcp.api.operation import READS, Request, operation
 from hardware_mcp.api.operations.actions import lab_actions
+from hardware_mcp.api.operations.labware import in_brief
 from hardware_mcp.api.routing import Cluster, Route
 from hardware_mcp.api.service import Service
 from hardware_mcp.experience.results import DeviceExperience
@@ -22,6 +23,7 @@ from hardware_mcp.model.errors import Json
 from hardware_mcp.model.layout import LAB
 from hardware_mcp.model.record import Omitted, Record, Result
 from hardware_mcp.model.rules import Rule
+from hardware_mcp.model.shipped_labware import summaries
 from hardware_mcp.plans import schema
 from hardware_mcp.runs.procedures import ProcedureSummary
 from hardware_mcp.runs.records import RunBrief
@@ -102,6 +104,7 @@ class LabDescription(Result):
     actions: dict[str, LabActionDescription]
     procedures: list[ProcedureSummary]
     runs: list[RunBrief]
+    labware_kinds: dict[str, str]
     benches: Omitted[list[BenchPresence]] = None
 
 
@@ -166,4 +169,5 @@ async def _describe_lab(service: Service, caller: Caller) -> LabDescription:
         actions=service.state(lab_actions).describe(),
         procedures=await asyncio.to_thread(service.procedures.listed),
         runs=service.runs.listed(caller)[:10],
+        labware_kinds=in_brief(summaries(lab.settings.labware)),
     )

@@ -13,6 +13,7 @@ from hardware_mcp.api.operations import experience, history
 from hardware_mcp.api.operations import queries as api
 from hardware_mcp.api.operations.actions import WaitRequest
 from hardware_mcp.api.operations.audit import AuditPage
+from hardware_mcp.api.operations.labware import LabwareKindsRequest, in_brief, labware_kinds
 from hardware_mcp.api.routing import Cluster
 from hardware_mcp.api.service import Service
 from hardware_mcp.experience.results import LogAnalysis, SearchHit, SearchResults
@@ -101,6 +102,8 @@ async def _describe_lab(call: DescribeCall) -> api.LabDescription:
     lab.operations = schema.operations(set(lab.classes))
     benches = call.directory.remote.values()
     lab.benches = [api.BenchPresence(name=bench.name, online=bench.online) for bench in benches]
+    for each in (await call.instead(labware_kinds, LabwareKindsRequest()).broadcast()).values():
+        lab.labware_kinds |= in_brief(kind for kind in each.kinds if kind.source == "lab")
     return lab
 
 

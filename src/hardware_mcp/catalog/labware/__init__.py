@@ -1,0 +1,1 @@
+"""Kinds of labware from other projects' definitions."""
