@@ -77,7 +77,9 @@ def _spliced(text: str, node: Any, keys: list[str], value: str) -> str:
             new = (
                 _lines(keys[1:], value, key.start_mark.column + 2) if block else f" {_flow(keys[1:], value)}"
             )
-            alias = re.compile(r" *: *\*[^\s,}]+").match(text, key.end_mark.index)
+            # An empty value, or an alias, has its marks somewhere else.
+            is_empty = child.value == "" and not child.style
+            alias = re.compile(" *:" if is_empty else r" *: *\*[^\s,}]+").match(text, key.end_mark.index)
             return f"{text[: key.end_mark.index]}:{new}{text[alias.end() if alias else _end(child) :]}"
     if node.flow_style:
         at = text.index("{", node.start_mark.index) + 1

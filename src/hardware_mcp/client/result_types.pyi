@@ -325,6 +325,7 @@ class AnyDescribeResult(dict[str, Any]):
     plan_schema: Record
     procedures: list[ProcedureSummary]
     runs: list[RunBrief]
+    labware_kinds: _ByName[str]
     benches: list[BenchPresence]
     @overload
     def __getitem__(self, key: Literal["bench", "name", "type", "class", "location", "comment", "problem", "device", "vendor", "know_how", "notes", "caveat", "lease", "experience_notice", "type_version", "experience_text", "experience_hint", "lab", "agent", "policy_hash"]) -> str: ...
@@ -335,7 +336,7 @@ class AnyDescribeResult(dict[str, Any]):
     @overload
     def __getitem__(self, key: Literal["simulated", "reserved", "keep_running", "derived_twin"]) -> bool: ...
     @overload
-    def __getitem__(self, key: Literal["tags"]) -> _ByName[str]: ...
+    def __getitem__(self, key: Literal["tags", "labware_kinds"]) -> _ByName[str]: ...
     @overload
     def __getitem__(self, key: Literal["holder", "serial", "verified"]) -> str | None: ...
     @overload
@@ -1072,6 +1073,19 @@ class KeyParameter(TypedDict):
     unit: NotRequired[str | None]
     measured_by: str
     device: NotRequired[str | None]
+class KindList(_Result):
+    kinds: list[KindSummary]
+class KindSummary(TypedDict):
+    bench: NotRequired[str]
+    name: str
+    source: Literal["lab", "shipped"]
+    form: Literal["plate", "reservoir", "tip_rack", "vial", "vial_rack", "tube", "tube_rack", "waste", "slide"]
+    rows: int
+    columns: int
+    capacity_ul: float
+    dead_volume_ul: NotRequired[float]
+    closures: NotRequired[list[Literal["clear_seal", "foil_seal", "breathable_seal", "lid", "cap"]]]
+    description: str
 class LabActionDescription(TypedDict):
     description: str
     parameters: dict[str, str]
@@ -1089,6 +1103,7 @@ class LabDescription(_Result):
     actions: dict[str, LabActionDescription]
     procedures: list[ProcedureSummary]
     runs: list[RunBrief]
+    labware_kinds: dict[str, str]
     benches: NotRequired[list[BenchPresence]]
 class LabwareDetails(LabwareSummary):
     unreached: NotRequired[list[UnreachedBench]]
@@ -1896,6 +1911,8 @@ class TypedCall(Protocol):
     @overload
     def __call__(self, operation: Literal["invoke", "resolve", "set"], /, **params: object) -> ActionRecord: ...
     @overload
+    def __call__(self, operation: Literal["labware_kinds"], /, **params: object) -> KindList: ...
+    @overload
     def __call__(self, operation: Literal["overview"], /, **params: object) -> Overview: ...
     @overload
     def __call__(self, operation: Literal["ping"], /, **params: object) -> Identity: ...
@@ -2008,6 +2025,8 @@ class AsyncTypedCall(Protocol):
     def __call__(self, operation: Literal["inventory_add", "inventory_confirm", "inventory_load", "inventory_move", "inventory_remove", "inventory_set", "inventory_stock"], /, **params: object) -> _Later[InventoryEdited]: ...
     @overload
     def __call__(self, operation: Literal["invoke", "resolve", "set"], /, **params: object) -> _Later[ActionRecord]: ...
+    @overload
+    def __call__(self, operation: Literal["labware_kinds"], /, **params: object) -> _Later[KindList]: ...
     @overload
     def __call__(self, operation: Literal["overview"], /, **params: object) -> _Later[Overview]: ...
     @overload

@@ -52,7 +52,7 @@ class Outline:
             if device := getattr(step.keys, "device", None):
                 self.devices.setdefault(device.casefold(), step.number)
             if worklist := getattr(step.keys, "worklist", None):
-                self.worklists.add(str(worklist).lower())
+                self.worklists.add(str(worklist).strip().lower())
             if isinstance(step.keys, OperationKeys):
                 self.classes |= {*step.keys.classes, "robot_arm", "plate_peeler"}
                 self.open_classes.update(() if device or step.number > len(plan.steps) else step.keys.classes)

@@ -35,6 +35,7 @@ async def with_stored_worklists(kernel: Kernel, caller: Caller, source: Json | s
 
 def stored_worklist(kernel: Kernel, name: str) -> bytes:
     """It blocks."""
+    name = name.strip()
     if not ID.fullmatch(name.lower()):
         _from_path(kernel, name)
         message = f"The worklist {quoted(name)} has not been stored."
