@@ -1,4 +1,4 @@
-"""Three simulated pipetting robots, and the comparison of the inventory with what is really in their wells."""
+"""Three simulated pipetting robots, and the comparison of the inventory with what their wells hold."""
 
 from collections import Counter
 from contextlib import asynccontextmanager

@@ -37,7 +37,7 @@ async def test_a_plate_is_filled_from_a_trough_with_eight_tips(robots):
     report = await robots.check(fill)
     assert (report["step_count"], report["consumption"]["tips"], report["warnings"]) == (1, 8, [])
     await succeeds(robots, fill)
-    assert robots.held("P") == dict.fromkeys(block(ROWS, 12), {"buffer": 100})
+    assert robots.held("P") == {key: {"buffer": 100} for key in block(ROWS, 12)}
     assert (robots.tips_used(), len(robots.sent())) == (8, 1 + 2 * 12 + 1)
     assert (await robots.agent("describe", device=TWO))["pipettes"][0]["channels"] == 8
 
@@ -46,7 +46,7 @@ async def test_one_draw_fills_as_many_wells_as_the_tip_holds(robots):
     await robots.deck(TWO, R=trough(), P="plate_96", S="tips_20", T="tips_300")
     await succeeds(robots, transfer("R", "P", "A1:H7", 90, multi_dispense=True))
     assert [line.split()[3] for line in robots.sent("aspirate")] == ["270.0", "270.0", "90.0"]
-    assert robots.held("P") == dict.fromkeys(block(ROWS, 7), {"buffer": 90})
+    assert robots.held("P") == {key: {"buffer": 90} for key in block(ROWS, 7)}
 
 
 async def test_by_default_each_well_gets_a_new_tip(robots):
@@ -283,8 +283,21 @@ async def test_a_failure_names_the_wells_done_uncertain_and_not_begun(
     assert await robots.uncertain() == ({*uncertain, f"{ONE}/tip"} if uncertain else set())
 
 
+async def test_tips_that_are_loaded_meanwhile_do_not_change_what_is_booked_after_a_failure(robots):
+    await robots.deck(ONE, R=trough(), P="plate_96", T="tips_300")
+    robots.simulator(ONE).change(held=True)
+    robots.simulator(ONE).inject("clog", after=2)
+    args = {"source": "R", "destination": "P", "destination_well": "A1:C1", "volume_ul": 10}
+    record = await robots.agent.invoke(ONE, "transfer", args, wait_s=0)
+    await eventually(lambda: robots.sent("aspirate"))
+    await robots.edit("inventory_add", barcode="S", kind="tips_20", slot=f"{ONE}/deck4")
+    robots.simulator(ONE).change(held=False)
+    assert (await robots.agent("wait", action_id=record["action_id"]))["result"]["done"] == ["P:A1"]
+    assert (robots.tips_used("T"), await robots.uncertain()) == (2, set())
+
+
 async def repeat(robots):
-    await robots.edit("run_resume", run_id=robots.run_id, failed_step="repeat")
+    assert (await robots.operator("run_resume", run_id=robots.run_id, failed_step="repeat"))["run_id"]
 
 
 async def test_a_run_repeats_only_the_wells_that_were_not_begun(robots):
@@ -311,7 +324,8 @@ async def test_a_lost_link_leaves_what_was_done_before_it_booked(robots, verdict
     assert (record["status"], record["result"]["done"]) == ("unknown", ["P:A1"])
     assert {"P:B1", "P:C1"} <= await robots.uncertain() - {"P:A1"}
     await eventually(lambda: "B1" in robots.held("P"))
-    await robots.edit("resolve", action_id=record["action_id"], outcome=verdict)
+    resolved = await robots.operator("resolve", action_id=record["action_id"], outcome=verdict)
+    assert resolved["result"]["remaining"]["destination_well"] == ("C1" if verdict == "partial" else "B1:C1")
     assert await robots.uncertain() == ({"P:B1", f"{ONE}/tip"} if verdict == "partial" else set())
     wells = (await robots.agent("inventory", labware="P"))["wells"]
     assert {each["well"] for each in wells if each["volume_ul"]} == {"A1"}

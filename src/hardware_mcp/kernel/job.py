@@ -12,8 +12,9 @@ from hardware_mcp.model.actions import ActionRecord, ActionStatus, Progress
 from hardware_mcp.model.errors import LabError, Refused
 from hardware_mcp.model.instructions import Confirmation, Wanted
 from hardware_mcp.model.inventory import Key, Writes
-from hardware_mcp.model.policy import Action, Arguments
+from hardware_mcp.model.policy import Action, Arguments, LabPolicy
 from hardware_mcp.model.secrets import sanitize, scrub
+from hardware_mcp.safety.inventory_transaction import Change
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,8 @@ class Job:
     files: ActionFiles | None = None
     inventory: Args = field(default_factory=dict)
     """The labware as its driver sees it."""
+    evaluated: tuple[LabPolicy, Change] | None = None
+    """What it would do to the inventory, as last worked out, and by which policy."""
     steps_under_way: range | None = None
     """Of the inventory's steps, if its driver tells. Those before are done, and those after not begun."""
     relies_on: Set[Key] = frozenset()

@@ -78,7 +78,7 @@ async def resume(run: Run, caller: Caller, choice: Choice | None) -> None:
     for number, decision in decisions.items():
         if isinstance(decision, Rest):
             if decision.uncertain:
-                message = f"Step {number} left {listed(decision.uncertain)} uncertain, and did not go back."
+                message = f"Step {number} broke off at {listed(decision.uncertain)}, and did not go back."
                 run.flag("wells_uncertain", number, message)
             step_execution.repeat(run, number, remaining=decision.args)
         elif decision == "repeat":
@@ -115,7 +115,7 @@ def _rest_of(step: CompiledStep, result: Json, nothing_done: bool) -> Rest | Non
     """None if the whole step is to be sent again. No well is ever filled twice."""
     remaining = result.get("remaining")
     if isinstance(remaining, dict) and remaining and "not_begun" in result:
-        return Rest(remaining, result.get("uncertain", []))
+        return Rest(remaining, [*result.get("uncertain", ()), *result.get("not_mixed", ())])
     if step.many_wells and (result.get("done") or not nothing_done):
         why = "has no well that is known to be left" if remaining == {} else "may have filled some wells"
         hint = "Skip it, or replace the remaining steps with some that name the wells."

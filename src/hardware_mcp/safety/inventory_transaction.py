@@ -47,6 +47,13 @@ class Change:
     strokes: list[int] = field(default_factory=list)
     """A number for each of an action's `steps`. Those that are done at once have the same."""
     cautions: list[Caution] = field(default_factory=list)
+    basis: dict[Key, Item | None] = field(default_factory=dict)
+    """All that it has looked at, as it was then. That includes the racks from which it took no tip."""
+
+    def still_holds(self, inventory: InventoryState, locks: Mapping[Key, str]) -> bool:
+        """Whether working it out again would give the same."""
+        is_free = self.touched.isdisjoint(locks) and self.touched.isdisjoint(inventory.uncertain)
+        return is_free and all(inventory.get(name) is item for name, item in self.basis.items())
 
 
 class Transaction:
@@ -57,7 +64,9 @@ class Transaction:
         self._locks = locks
 
     def peek(self, key: Key) -> Any:
-        return self.change.writes[key] if key in self.change.writes else self.inventory.get(key)
+        if key in self.change.writes:
+            return self.change.writes[key]
+        return self.change.basis.setdefault(key, self.inventory.get(key))
 
     def read(self, key: Key) -> Any:
         if key in self._locks:

@@ -8,7 +8,7 @@ from typing import Any, ParamSpec
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.handling import HandlingStep
 from hardware_mcp.model.inventory import InventoryState, InventoryStep, Key, Labware, Tip, Well, key, tip_key
-from hardware_mcp.model.labware import Kind, well_name
+from hardware_mcp.model.labware import Kind, position, well_name
 from hardware_mcp.model.pipettes import Pipette
 from hardware_mcp.model.policy import Arguments, DevicePolicy, LabPolicy
 from hardware_mcp.safety.channels import wells_under
@@ -112,7 +112,8 @@ class PipetteHandling(LabwareHandling):
             raise unmet(f"The tips of {rack.barcode} do not fit pipette {number}.", "Name another rack.")
         start = first_free(kind, rack.tips_taken, count)
         if first is not None:
-            start = kind.wells().index(well_name(kind, first))
+            row, column = position(well_name(kind, first)) or (0, 0)
+            start = column * kind.rows + row
         if self._channels_in_use():
             raise self._carries_a_tip()
         require_open(rack)

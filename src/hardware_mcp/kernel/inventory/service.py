@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from weakref import WeakKeyDictionary
@@ -84,8 +84,7 @@ class Inventory:
         """A name that is wrong is refused ahead of all that may pass with time."""
         try:
             if job.action and job.action.handling:
-                state = self.state_for(device.twin_of)
-                evaluate(state, self._devices.policy, device.policy, job.action, job.args)
+                self._evaluate(device, job, {})
         except Refused as refusal:
             if refusal.code != "precondition_failed":
                 raise
@@ -95,7 +94,7 @@ class Inventory:
         if not (job.action and job.action.handling):
             return None
         state = self.state_for(device.twin_of)
-        change = evaluate(state, self._devices.policy, device.policy, job.action, job.args, locks=state.locks)
+        change = self._evaluate(device, job, state.locks)
         if state is self.state:
             self.reservations.require_free(job.caller.name, change.touched)
         ends = [self._devices.beside(device, name) for name in sorted(change.devices)]
@@ -109,13 +108,23 @@ class Inventory:
                 raise busy
         return Claim(state, job.action_id, change, ends)
 
+    def _evaluate(self, device: Device, job: Job, locks: Mapping[Key, str]) -> Change:
+        """The pipeline asks several times, and a whole plate takes long enough to keep a stop waiting."""
+        assert job.action
+        state, lab = self.state_for(device.twin_of), self._devices.policy
+        policy, change = job.evaluated or (None, Change())
+        if not (policy is lab and change.steps and change.still_holds(state, locks)):
+            change = evaluate(state, lab, device.policy, job.action, job.args, locks=locks)
+            job.evaluated = lab, change
+        return change
+
     def scene(self, device: Device, job: Job) -> Scene:
         """What the job would bring about now. If it cannot be done at all, `judge` says why."""
         assert job.action
         state, lab, change = self.state_for(device.twin_of), self._devices.policy, Change()
         if job.action.handling:
             with contextlib.suppress(Refused):
-                change = evaluate(state, lab, device.policy, job.action, job.args)
+                change = self._evaluate(device, job, {})
         now_s = self._clock.now().timestamp()
         return Scene(lab, state, change, device.policy, job.action, job.args, now_s=now_s)
 
@@ -157,6 +166,7 @@ class Inventory:
             job.inventory = for_driver(state, self._devices.policy, device.policy, steps)
         if claim is None or not claim.change.touched:
             return {}
+        job.evaluated = None
         claim.change.writes |= job.cooling
         self._claims[job.number] = claim
         claim.state.locks |= dict.fromkeys(claim.change.touched, job.action_id)
@@ -264,7 +274,10 @@ class Inventory:
         That of one which succeeded gets the amounts that the instrument has reported.
         """
         assert job.action
-        replay = partial(evaluate, claim.state, self._devices.policy, device.policy, job.action, job.args)
+        # Other tips may have been loaded since, which it did not choose.
+        before = InventoryState()
+        before.apply(claim.change.basis)
+        replay = partial(evaluate, before, self._devices.policy, device.policy, job.action, job.args)
         progress = progress_of(job, outcome)
         if progress and claim.change.strokes:
             parts = divide(claim.change, progress, claim.state, lambda strokes: replay(only=strokes))
