@@ -1,4 +1,4 @@
-"""Reads a plate map, a list or grids, into the rows of the operation `inventory_load`."""
+"""Reads a plate map into the rows of `inventory_load`: a list, grids, or what a rack scanner saves."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -6,192 +6,230 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from hardware_mcp.catalog.tables import Row, Table, heading, read_table
-from hardware_mcp.model.capabilities import ValueSpec
-from hardware_mcp.model.errors import Refused, quoted
-from hardware_mcp.model.labware import ROWS, position
+from hardware_mcp.catalog.plate_cells import IN_WELLS, NOTHING, Entry, kept_heading, known_heading, well_at
+from hardware_mcp.catalog.plate_grids import is_grid, read_grids
+from hardware_mcp.catalog.tables import Column, Row, Table, read_table
+from hardware_mcp.model.errors import quoted
+from hardware_mcp.model.inventory import TUBE
+from hardware_mcp.model.labware import position
+from hardware_mcp.model.roles import find_role
 from hardware_mcp.model.schema import Scalar
-from hardware_mcp.model.values import convert
 
 MAX_ENTRIES = 5000
-Entry = dict[str, Scalar]
-"""What the map says of one well, by column."""
-_HEADINGS = {
-    "well": "well wells wellid wellname wellposition position pos 孔 孔位 孔号 位置",
-    "row": "row 行 行号",
-    "column": "column col 列 列号",
-    "barcode": "barcode plate plateid platename platebarcode labware 条码 条形码 板 板号 孔板",
-    "kind": "kind platetype labwaretype 板型 孔板类型 耗材类型",
-    "slot": "slot 槽位 板位",
-    "lid": "lid 盖 盖子",
-    "seal": "seal sealtype 封膜",
-    "sample": "sample samples sampleid samplename 样品 样本 样品名 样品名称 样本名称 样品编号 样本编号",
-    "substance": "substance compound reagent liquid solvent content contents 物质 试剂 化合物 溶剂 内容物",
-    "lot": "lot lotnumber lotno batch 批号 批次",
-    "volume_ul": "volume* volumes* vol* 体积*",
-    "mass_mg": "mass* weight* 质量* 重量*",
-}
-_SPELLINGS = {column: set(spellings.split()) for column, spellings in _HEADINGS.items()}
-_UNITS = {"volume_ul": "uL", "mass_mg": "mg"}
-_IN_WELLS = ("sample", "substance", "lot", *_UNITS)
-_NOTHING = {"", "-", "–", "—", "/", "empty", "空"}
-_COLUMN = re.compile(r"(\d{1,2})(?:[.,]0+)?")
-_VOLUME = re.compile(r"[\d.,]+ ?([nuµμm]?l|[微毫]?升)", re.IGNORECASE)
+_NAMED_WELLS = 10
 _WANTED = "a row of headings such as well, sample and volume, or the column numbers 1, 2, 3… of a grid"
+_BARE_BARCODE = {"barcode", "条码", "条形码"}
+_MAY_BE_ROLE = {"type", "sampletype", "welltype", "类型", "样品类型", "样本类型"}
+_SCANNED = re.compile(r"[A-Za-z]{0,4}\d{7,20}|no[ _]?(read|tube)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class PlateMap:
-    rows: list[Entry]
-    ignored: list[str]
-    """The headings of columns that mean nothing here."""
+    rows: list[dict[str, object]]
+    kept: list[str]
+    """The headings that mean nothing here, and whose values are only carried along."""
+    warnings: list[str]
 
 
 def read_plate_map(
-    path: Path, common: Mapping[str, Scalar], *, sheet: str | None = None, encoding: str | None = None
+    path: Path,
+    common: Mapping[str, Scalar],
+    *,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    pools: bool = False,
 ) -> PlateMap:
     """`common` is what the file leaves out, by column: the barcode, the kind, a volume for each well."""
-    table = read_table(
-        path, lambda cells: _is_list(cells) or _is_grid(cells), _WANTED, sheet=sheet, encoding=encoding
-    )
-    grid = _is_grid(table.header.cells)
-    found = list(islice(_grids(table) if grid else _list(table), MAX_ENTRIES + 1))
-    if found[MAX_ENTRIES:]:
-        raise found[-1][0].refusal(
+    table = read_table(path, _is_header, _WANTED, sheet=sheet, encoding=encoding)
+    if _is_scan(table.header.cells):
+        table = _with_scan_header(table)
+    read = read_grids(table) if is_grid(table.header.cells) else _list(table, common)
+    entries = list(islice(read, MAX_ENTRIES + 1))
+    if entries[MAX_ENTRIES:]:
+        raise entries[-1].row.refusal(
             f"A map has at most {MAX_ENTRIES} entries.", "Load fewer plates at a time."
         )
-    if not found:
+    if not entries:
         raise table.header.refusal("There is nothing under this header.", "Check that it is the right file.")
-    barcodes = {values["barcode"] for _, values in found if "barcode" in values}
+    barcodes = {each.values["barcode"] for each in entries if "barcode" in each.values}
     defaults = {"barcode": barcodes.pop()} if len(barcodes) == 1 else {}
-    seen: dict[tuple[object, ...], Row] = {}
-    for row, values in found:
-        _complete(row, values, defaults | dict(common))
-        same = (str(values["barcode"]).casefold(), *(values.get(key) for key in ("well", "substance", "lot")))
-        if (first := seen.setdefault(same, row)) is not row:
-            message = f"{values.get('well', values['barcode'])} stands on line {first.line} too."
-            raise row.refusal(message, "A well has one line for each substance and lot in it.")
-    ignored = [] if grid else [each for each in table.header.cells if each and not heading(each, _SPELLINGS)]
-    return PlateMap([values | {"line": row.line} for row, values in found], ignored)
-
-
-def _complete(row: Row, values: Entry, common: Entry) -> None:
-    used = not values.keys().isdisjoint(_IN_WELLS)
-    for column, value in common.items():
-        if column in _IN_WELLS:
-            values |= {column: value} if used and column not in values else {}
-        elif str(values.setdefault(column, value)).casefold() != str(value).casefold():
-            message = f"Its {column} is {quoted(values[column])}, but {quoted(value)} was asked for."
-            raise row.refusal(message, "Give it in one place only.")
-    if "barcode" not in values:
-        raise row.refusal(
-            "It has no barcode.", "Fill in a column `barcode` on every line, or give --barcode."
+    wells: dict[tuple[str, object], list[Entry]] = {}
+    for entry in entries:
+        _name_labware(entry, defaults | dict(common))
+        wells.setdefault((str(entry.values["barcode"]).casefold(), entry.values.get("well")), []).append(
+            entry
         )
+    _name_tubes(entries)
+    warnings = _leave_unused_empty(entries)
+    for lines in wells.values():
+        _require_distinct(lines, pools)
+        _complete_well(lines, common)
+    rows = [e.values | {"line": e.row.line} | ({"columns": e.kept} if e.kept else {}) for e in entries]
+    kept = dict.fromkeys(name for each in entries for name in each.kept if name != TUBE)
+    return PlateMap([dict(each) for each in rows], list(kept), warnings)
 
 
-def _is_list(cells: list[str]) -> bool:
-    known = {found[0] for cell in cells if (found := heading(cell, _SPELLINGS))}
-    return len(known) > 1 and bool({"well", "row", "barcode"} & known) and not _is_grid(cells)
+def _is_header(cells: list[str]) -> bool:
+    known = {found[0] for cell in cells if (found := known_heading(cell))}
+    is_list = len(known) > 1 and bool({"well", "row", "barcode"} & known)
+    only_own = len(cells) > 1 and any(cell.casefold() in ("well", "孔位") for cell in cells)
+    return is_list or only_own or is_grid(cells) or _is_scan(cells)
 
 
-def _numbers(cells: list[str]) -> dict[int, int]:
-    """A grid's column numbers, by their place in the row."""
-    return {index: int(found[1]) for index, cell in enumerate(cells) if (found := _COLUMN.fullmatch(cell))}
+def _is_scan(cells: list[str]) -> bool:
+    """Many rack scanners write no header, only a position and a tube's barcode."""
+    return len(cells) == 2 and bool(position(cells[0]) and _SCANNED.fullmatch(cells[1]))
 
 
-def _is_grid(cells: list[str]) -> bool:
-    numbers = list(_numbers(cells).values())
-    words = [cell for cell in cells if cell][: -len(numbers)]
-    counted = (
-        len(numbers) > 1 and numbers == list(range(1, len(numbers) + 1)) and _COLUMN.fullmatch(cells[-1])
-    )
-    return bool(counted) and len(words) <= 1 and not (words and words[0].upper() in ROWS)
+def _with_scan_header(table: Table) -> Table:
+    if unknown := next(
+        (row for row in table.title if len(row.cells) > 1 and not position(row.cells[0])), None
+    ):
+        raise unknown.refusal("These headings are not known.", "Name the columns `position` and `tube`.")
+    above = [row for row in table.title if position(row.cells[0])]
+    return Table([], Row(table.header.line, ["position", "tube"]), [*above, table.header, *table.rows])
 
 
-def _list(table: Table) -> Iterator[tuple[Row, Entry]]:
-    columns = table.columns(_SPELLINGS)
-    for row in (row for row in table.rows if row.cells != table.header.cells):
-        values: Entry = {}
+def _list(table: Table, common: Mapping[str, Scalar]) -> Iterator[Entry]:
+    rows = [row for row in table.rows if row.cells != table.header.cells]
+    columns, kept = _columns(table, rows, common)
+    units = columns.pop("unit", None)
+    for row in rows:
+        table.require_headings(row)
+        entry = Entry(row)
         for name, column in columns.items():
-            values |= _value(table, row, name, row.cell(column.index), column.unit)
-        joined = f"{values.pop('row', '')}{values.pop('column', '')}"
-        if well := values.get("well") or joined:
-            values["well"] = _well(row, str(well))
-        if values:
-            yield row, values
+            own = row.cell(units.index) if units and name == "concentration" else None
+            entry.read(table, row, name, row.cell(column.index), own or column.unit)
+        for name, index in kept.items():
+            entry.keep(row, name, row.cell(index))
+        _name_well(entry)
+        if entry.values:
+            yield entry
 
 
-def _grids(table: Table) -> Iterator[tuple[Row, Entry]]:
-    """Each grid gives one thing about the wells: one may have their samples, and the next their volumes."""
-    rows = [*table.title[-1:], table.header, *table.rows]
-    starts = [index for index, row in enumerate(rows) if _is_grid(row.cells)]
-    wells: dict[str, tuple[Row, Entry]] = {}
-    for start, end in zip(starts, [*starts[1:], len(rows)], strict=True):
-        header, numbers = rows[start], _numbers(rows[start].cells)
-        body = rows[start + 1 : end]
-        if end < len(rows) and body and _is_title(body[-1]):
-            body.pop()
-        cells = [cell for row in body for cell in _grid_row(row, numbers)]
-        labels = [*header.cells, *(rows[start - 1].cells if start and _is_title(rows[start - 1]) else ())]
-        name, unit = _meaning(header, labels, [text for _, _, text in cells])
-        for row, well, text in cells:
-            values = wells.setdefault(well, (row, {"well": well}))[1]
-            if name in values:
-                raise row.refusal(
-                    f"{well} has its {name} already.", "Put each plate in a file or sheet of its own."
-                )
-            values |= _value(table, row, name, text, unit)
-    yield from wells.values()
+def _columns(
+    table: Table, rows: list[Row], common: Mapping[str, Scalar]
+) -> tuple[dict[str, Column], dict[str, int]]:
+    """Those that mean something here, and by heading the places of the others."""
+    headings = table.header.cells
+    meanings = [known_heading(text) for text in headings]
+    names = [each[0] for each in meanings if each]
+    known: dict[str, Column] = {}
+    kept: dict[str, int] = {}
+    for index, (text, meaning) in enumerate(zip(headings, meanings, strict=True)):
+        cells = [row.cell(index) for row in rows if row.cell(index).casefold() not in NOTHING]
+        folded = re.sub(r"[\s_.-]", "", text).casefold()
+        if folded in _BARE_BARCODE and _has_tubes(cells, names, common):
+            meaning = "tube", None
+        elif (
+            folded in _MAY_BE_ROLE and "role" not in (*names, *known) and cells and all(map(find_role, cells))
+        ):
+            meaning = "role", None
+        elif meaning and meaning[0] == "unit" and "concentration" not in names:
+            meaning = None
+        if meaning and meaning[0] in known:
+            message = (
+                f"Both {quoted(headings[known[meaning[0]].index])} and {quoted(text)} give the {meaning[0]}."
+            )
+            raise table.header.refusal(message, "Rename or remove one of them.")
+        if meaning:
+            known[meaning[0]] = Column(index, meaning[1])
+        elif cells:
+            name = kept_heading(text)
+            kept[name if name and name not in kept else f"{name} (column {index + 1})".strip()] = index
+    return known, kept
 
 
-def _is_title(row: Row) -> bool:
-    return next(filter(None, row.cells)).upper() not in ROWS
+def _has_tubes(cells: list[str], names: list[str], common: Mapping[str, Scalar]) -> bool:
+    """Whether a column headed just `Barcode` is the tubes', since the rack has its name from elsewhere."""
+    if "tube" in names or "kind" in names or not {"well", "row"} & {*names}:
+        return False
+    codes = [each.casefold() for each in cells if not re.match(r"(?i)no[ _]?(read|tube)", each)]
+    all_differ = len({*codes}) == len(codes) > 1 and str(common.get("barcode")).casefold() not in codes
+    return names.count("barcode") > 1 or ("barcode" in common and all_differ)
 
 
-def _grid_row(row: Row, numbers: dict[int, int]) -> Iterator[tuple[Row, str, str]]:
-    # A header with no corner cell stands one column to the left of its values.
-    shift = 1 if min(numbers) == 0 else 0
-    first = min(numbers) + shift
-    if (letter := row.cell(first - 1).upper()) not in ROWS:
+def _name_well(entry: Entry) -> None:
+    row, values = entry.row, entry.values
+    letter, number = str(values.pop("row", "")), str(values.pop("column", ""))
+    joined = f"{letter}{number}" if letter.isalpha() else f"{letter} {number}".strip()
+    if written := values.get("well") or joined:
+        values["well"] = well_at(row, str(written))
+    if letter and number and position(joined) and well_at(row, joined) != values["well"]:
         raise row.refusal(
-            f"{quoted(row.cell(first - 1))} is no row's letter.", "Start each row with A, B, C…"
+            f"Its well is {values['well']}, but its row and column say {joined}.", "Correct one."
         )
-    for index, text in enumerate(row.cells[first:], first):
-        if index - shift not in numbers and text:
-            raise row.refusal(f"{quoted(text)} stands under no column's number.", "Move or remove it.")
-        if text.casefold() not in _NOTHING:
-            yield row, _well(row, f"{letter}{numbers[index - shift]}"), text
 
 
-def _meaning(header: Row, labels: list[str], cells: list[str]) -> tuple[str, str | None]:
-    for label in labels:
-        if (found := heading(label, _SPELLINGS)) and found[0] in _IN_WELLS:
-            return found
-    if any(map(_VOLUME.fullmatch, cells)):
-        return "volume_ul", None
-    if cells and all(re.fullmatch(r"[\d.,]+( ?[uµμm]?g)?", cell) for cell in cells):
-        message = "The numbers in this grid may be volumes, masses or the names of samples."
-        raise header.refusal(message, "Write `Volume (uL)`, `Mass (mg)` or `Sample` in its top left corner.")
-    return "sample", None
+def _name_labware(entry: Entry, common: Mapping[str, Scalar]) -> None:
+    values = entry.values
+    for column, value in common.items():
+        if (
+            column not in IN_WELLS
+            and str(values.setdefault(column, value)).casefold() != str(value).casefold()
+        ):
+            message = f"Its {column} is {quoted(values[column])}, but {quoted(value)} was asked for."
+            raise entry.row.refusal(message, "Give it in one place only.")
+    if "barcode" not in values:
+        hint = "Fill in a column `barcode` on every line, or give --barcode."
+        raise entry.row.refusal("It has no barcode.", hint)
 
 
-def _value(table: Table, row: Row, name: str, text: str, unit: str | None) -> Entry:
-    if text.casefold() in _NOTHING:
-        return {}
-    if name in _UNITS:
-        if (amount := table.number(row, text, name, _UNITS[name], unit)) < 0:
-            raise row.refusal(f"{name} cannot be negative.", "Correct it.")
-        return {name: amount}
-    try:
-        spec = ValueSpec(type="boolean" if name == "lid" else "string", max_length=128)
-        return {name: convert(name, spec, text)}
-    except Refused as refusal:
-        raise row.refusal(refusal.message, refusal.hint) from None
+def _name_tubes(entries: list[Entry]) -> None:
+    """A tube's barcode names its sample, unless that has a name of its own."""
+    seen: dict[str, Entry] = {}
+    for entry in entries:
+        if tube := str(entry.values.pop("tube", "")):
+            first = seen.setdefault(tube.casefold(), entry)
+            if any(first.values.get(key) != entry.values.get(key) for key in ("barcode", "well")):
+                message = f"The tube {quoted(tube)} stands on line {first.row.line} too."
+                raise entry.row.refusal(message, "Scan the rack again.")
+            if entry.values.setdefault("sample", tube) != tube:
+                entry.kept[TUBE] = tube
 
 
-def _well(row: Row, text: str) -> str:
-    if at := position(text):
-        return f"{ROWS[at[0]]}{at[1] + 1}"
-    raise row.refusal(
-        f"{quoted(text)} is no well.", "Write a row's letter and a column's number, such as A1."
-    )
+def _leave_unused_empty(entries: list[Entry]) -> list[str]:
+    """A date or a running number beside an empty well puts nothing into it. Gives the warnings."""
+    unused = [each for each in entries if not each.is_used]
+    unread = [each for each in unused if each.unread]
+    noted = [each for each in unused if each.kept and not each.unread]
+    if len(unused) == len(entries) and not unread:
+        return []
+    for each in unused:
+        each.kept = {}
+    reasons = {"The scanner read no tube in": unread, "The map has no sample, substance or amount for": noted}
+    return [f"{why} {_listed(wells)}, so nothing is booked there." for why, wells in reasons.items() if wells]
+
+
+def _listed(entries: list[Entry]) -> str:
+    names = [str(each.values.get("well", each.values["barcode"])) for each in entries[:_NAMED_WELLS]]
+    return ", ".join(names) + (f" and {len(entries) - len(names)} more" if entries[_NAMED_WELLS:] else "")
+
+
+def _require_distinct(lines: list[Entry], pools: bool) -> None:
+    """A well that stands twice is more often a slip than a pool."""
+    seen: dict[tuple[object, ...], Entry] = {}
+    named = next((each for each in lines if "sample" in each.values), None)
+    for entry in lines:
+        values = entry.values
+        sample = str(values.get("sample", "")).casefold()
+        same = (*(values.get(key) for key in ("substance", "solvent", "lot")), sample if pools else None)
+        first = seen.setdefault(same, entry)
+        if named and sample and not pools and sample != str(named.values["sample"]).casefold():
+            first = named
+        if first is not entry:
+            message = f"{values.get('well', values['barcode'])} stands on line {first.row.line} too."
+            hint = "A well has one line for each substance and lot in it. If it is a pool, give --pools."
+            raise entry.row.refusal(message, hint)
+
+
+def _complete_well(lines: list[Entry], common: Mapping[str, Scalar]) -> None:
+    """A volume that is given for all wells is that of the whole well, however many lines it has."""
+    used = [each.values for each in lines if each.is_used or each.kept]
+    if "volume_ul" not in common or not used or any("volume_ul" in each for each in used):
+        return
+    liquids = [each for each in used if each.keys().isdisjoint(("concentration", "mass_mg"))]
+    if len(liquids) > 1:
+        message = f"{lines[0].values.get('well')} holds several liquids, and how much of each is not said."
+        raise lines[-1].row.refusal(message, "Give each of its lines a volume.")
+    (liquids or used)[0]["volume_ul"] = common["volume_ul"]

@@ -91,6 +91,7 @@ class ActionRecord(dict[str, Any]):
     gateway: str
     warnings: list[HazardWarning]
     args_in_base: Record
+    wells: _ByName[WellLabel]
     artifacts: list[Artifact]
     artifacts_more: int
     progress: Progress | None
@@ -122,6 +123,8 @@ class ActionRecord(dict[str, Any]):
     def __getitem__(self, key: Literal["duration_s"]) -> float | None: ...
     @overload
     def __getitem__(self, key: Literal["warnings"]) -> list[HazardWarning]: ...
+    @overload
+    def __getitem__(self, key: Literal["wells"]) -> _ByName[WellLabel]: ...
     @overload
     def __getitem__(self, key: Literal["artifacts"]) -> list[Artifact]: ...
     @overload
@@ -207,6 +210,7 @@ class AnyCancelResult(dict[str, Any]):
     gateway: str
     warnings: Any
     args_in_base: Record
+    wells: _ByName[WellLabel]
     artifacts: list[Artifact]
     artifacts_more: int
     progress: Any
@@ -250,6 +254,8 @@ class AnyCancelResult(dict[str, Any]):
     def __getitem__(self, key: Literal["error", "replacement_error"]) -> ErrorInfo | None: ...
     @overload
     def __getitem__(self, key: Literal["duration_s"]) -> float | None: ...
+    @overload
+    def __getitem__(self, key: Literal["wells"]) -> _ByName[WellLabel]: ...
     @overload
     def __getitem__(self, key: Literal["artifacts"]) -> list[Artifact]: ...
     @overload
@@ -459,6 +465,7 @@ class AnyWaitResult(dict[str, Any]):
     gateway: str
     warnings: Any
     args_in_base: Record
+    wells: _ByName[WellLabel]
     artifacts: list[Artifact]
     artifacts_more: int
     progress: Any
@@ -501,6 +508,8 @@ class AnyWaitResult(dict[str, Any]):
     def __getitem__(self, key: Literal["alarms"]) -> list[Alarm]: ...
     @overload
     def __getitem__(self, key: Literal["duration_s"]) -> float | None: ...
+    @overload
+    def __getitem__(self, key: Literal["wells"]) -> _ByName[WellLabel]: ...
     @overload
     def __getitem__(self, key: Literal["artifacts"]) -> list[Artifact]: ...
     @overload
@@ -658,9 +667,13 @@ class CompiledStep(TypedDict):
     cleanup: NotRequired[bool | None]
     analysis: NotRequired[AnalysisRequest | None]
     many_wells: NotRequired[bool]
-class Concentration(TypedDict):
+class Concentration(dict[str, Any]):
     value: float | None
     unit: str
+    @overload
+    def __getitem__(self, key: Literal["value"]) -> float | None: ...
+    @overload
+    def __getitem__(self, key: Literal["unit"]) -> str: ...
 class Conclusion(TypedDict):
     kind: str
     shape: str
@@ -975,7 +988,7 @@ class HazardWarning(dict[str, Any]):
     message: str
     hint: str
     def __getitem__(self, key: Literal["code", "message", "hint"]) -> str: ...
-HistoryEntry = TypedDict("HistoryEntry", {"bench": NotRequired[str], "do": Literal["need", "move", "unseal", "seal", "take_tip", "drop_tip", "aspirate", "dispense", "mix", "pipette", "transfer", "add", "use"] | Literal["register", "remove", "correct", "fill", "confirm", "hand_out", "hand_in"], "slot": NotRequired[str], "labware": NotRequired[str], "kind": NotRequired[str], "well": NotRequired[str], "to": NotRequired[str], "from": NotRequired[str], "handover": NotRequired[str], "lid": NotRequired[bool], "seal": NotRequired[str], "seal_type": NotRequired[str], "tips_left": NotRequired[int], "substance": NotRequired[str], "lot": NotRequired[str], "volume_ul": NotRequired[float], "mass_mg": NotRequired[float], "held_ul": NotRequired[float], "sources": NotRequired[list[str]], "samples": NotRequired[list[str]], "pipette": NotRequired[int], "channel": NotRequired[int], "stroke": NotRequired[int], "cycles": NotRequired[int], "first": NotRequired[bool], "at": str, "device": NotRequired[str], "action": NotRequired[str], "action_id": NotRequired[str], "agent": str, "status": EntryStatus})
+HistoryEntry = TypedDict("HistoryEntry", {"bench": NotRequired[str], "do": Literal["need", "move", "unseal", "seal", "take_tip", "drop_tip", "aspirate", "dispense", "mix", "pipette", "transfer", "add", "use"] | Literal["register", "remove", "correct", "fill", "confirm", "hand_out", "hand_in"], "slot": NotRequired[str], "labware": NotRequired[str], "kind": NotRequired[str], "well": NotRequired[str], "to": NotRequired[str], "from": NotRequired[str], "handover": NotRequired[str], "lid": NotRequired[bool], "seal": NotRequired[str], "seal_type": NotRequired[str], "tips_left": NotRequired[int], "substance": NotRequired[str], "lot": NotRequired[str], "volume_ul": NotRequired[float], "mass_mg": NotRequired[float], "held_ul": NotRequired[float], "sources": NotRequired[list[str]], "samples": NotRequired[list[str]], "pipette": NotRequired[int], "channel": NotRequired[int], "stroke": NotRequired[int], "cycles": NotRequired[int], "before": NotRequired[Mixture], "after": NotRequired[Mixture], "first": NotRequired[bool], "at": str, "device": NotRequired[str], "action": NotRequired[str], "action_id": NotRequired[str], "agent": str, "status": EntryStatus})
 class Identity(_Result):
     agent: str
     role: Literal["viewer", "agent", "operator"]
@@ -1034,6 +1047,7 @@ class InventoryEdited(_Result):
     labware: list[str]
     wells: int
     still_uncertain: int
+    warnings: NotRequired[list[str]]
 class InventoryHistory(_Result):
     sample: NotRequired[str]
     history: list[HistoryEntry]
@@ -1225,6 +1239,20 @@ class Measurement(TypedDict):
     step: int | None
     condition: dict[str, float]
     flags: list[str]
+    samples: NotRequired[list[str]]
+    concentrations: NotRequired[dict[str, Concentration]]
+    dilution: NotRequired[float]
+    columns: NotRequired[dict[str, str]]
+class Mixture(TypedDict):
+    sample: str | None
+    samples: list[str]
+    role: Literal["sample", "standard", "blank", "positive_control", "negative_control"] | None
+    concentrations: dict[str, Concentration]
+    dilution: NotRequired[float]
+    columns: NotRequired[dict[str, str]]
+    volume_ul: float
+    contents: list[Share]
+    more_contents: NotRequired[int]
 class MountedTip(TypedDict):
     bench: NotRequired[str]
     name: str
@@ -1579,6 +1607,9 @@ class SampleLocations(_Result):
     sample: str
     wells: list[SampleWell]
     next_page: int | None
+class SampleRegistered(InventoryEdited):
+    sample: str
+    well: str
 class SampleWell(WellContents):
     labware: str
     slot: str | None
@@ -1825,19 +1856,29 @@ class ValueDescription(dict[str, Any]):
     def __getitem__(self, key: Literal["optional"]) -> bool: ...
     @overload
     def __getitem__(self, key: Literal["limits", "soft_limits"]) -> LimitDescription: ...
-class WellContents(TypedDict):
+class WellContents(Mixture):
     bench: NotRequired[str]
     well: str
-    volume_ul: float
+    uncertain: NotRequired[str]
+class WellLabel(dict[str, Any]):
     sample: str | None
     samples: list[str]
     role: Literal["sample", "standard", "blank", "positive_control", "negative_control"] | None
-    concentrations: dict[str, Concentration]
-    dilution: NotRequired[float]
-    columns: NotRequired[dict[str, str]]
-    contents: list[Share]
-    more_contents: NotRequired[int]
-    uncertain: NotRequired[str]
+    concentrations: _ByName[Concentration]
+    dilution: float
+    columns: _ByName[str]
+    @overload
+    def __getitem__(self, key: Literal["sample"]) -> str | None: ...
+    @overload
+    def __getitem__(self, key: Literal["samples"]) -> list[str]: ...
+    @overload
+    def __getitem__(self, key: Literal["role"]) -> Literal["sample", "standard", "blank", "positive_control", "negative_control"] | None: ...
+    @overload
+    def __getitem__(self, key: Literal["concentrations"]) -> _ByName[Concentration]: ...
+    @overload
+    def __getitem__(self, key: Literal["dilution"]) -> float: ...
+    @overload
+    def __getitem__(self, key: Literal["columns"]) -> _ByName[str]: ...
 class _Result(TypedDict):
     bench: NotRequired[str]
     unreached: NotRequired[list[UnreachedBench]]
@@ -1908,6 +1949,8 @@ class TypedCall(Protocol):
     def __call__(self, operation: Literal["inventory"], /, **params: object) -> AnyInventoryResult: ...
     @overload
     def __call__(self, operation: Literal["inventory_add", "inventory_confirm", "inventory_load", "inventory_move", "inventory_remove", "inventory_set", "inventory_stock"], /, **params: object) -> InventoryEdited: ...
+    @overload
+    def __call__(self, operation: Literal["inventory_register"], /, **params: object) -> SampleRegistered: ...
     @overload
     def __call__(self, operation: Literal["invoke", "resolve", "set"], /, **params: object) -> ActionRecord: ...
     @overload
@@ -2023,6 +2066,8 @@ class AsyncTypedCall(Protocol):
     def __call__(self, operation: Literal["inventory"], /, **params: object) -> _Later[AnyInventoryResult]: ...
     @overload
     def __call__(self, operation: Literal["inventory_add", "inventory_confirm", "inventory_load", "inventory_move", "inventory_remove", "inventory_set", "inventory_stock"], /, **params: object) -> _Later[InventoryEdited]: ...
+    @overload
+    def __call__(self, operation: Literal["inventory_register"], /, **params: object) -> _Later[SampleRegistered]: ...
     @overload
     def __call__(self, operation: Literal["invoke", "resolve", "set"], /, **params: object) -> _Later[ActionRecord]: ...
     @overload

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from hardware_mcp.model.devices import Alarm, DeviceState, Reading
 from hardware_mcp.model.errors import Json, LabError, Origin, Refused
+from hardware_mcp.model.inventory import WellLabel
 from hardware_mcp.model.record import DriverText, Omitted, Record, Result
 from hardware_mcp.model.secrets import sanitize
 
@@ -134,6 +135,8 @@ class ActionRecord(Result):
     warnings: Omitted[list[HazardWarning]] = None
     args_in_base: Omitted[Json] = None
     """As the driver got them, if a pose was given in another frame."""
+    wells: Omitted[dict[str, WellLabel]] = None
+    """What was in the wells for which a step of a run has given `values`."""
     artifacts: Omitted[list[Artifact]] = None
     artifacts_more: Omitted[int] = None
     """How many more it stored than are listed."""

@@ -4,7 +4,39 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from hardware_mcp.model.concentration import Concentration, scale_of
-from hardware_mcp.model.inventory import Content, Role, Well
+from hardware_mcp.model.inventory import Content, Mixture, Role, Share, Well, WellLabel
+
+SHOWN_CONTENTS = 10
+
+
+def label(well: Well) -> WellLabel:
+    return WellLabel(
+        sample=well.sample,
+        samples=well.samples,
+        role=role(well),
+        concentrations=concentrations(well),
+        dilution=dilution(well),
+        columns=columns(well) or None,
+    )
+
+
+def described(well: Well) -> Mixture:
+    about = label(well)
+    # A share that is only a name is shown by the label.
+    shares = (c for c in well.contents if c.substance or c.lot or c.volume_ul or c.mass_mg)
+    largest = sorted(shares, key=lambda share: -(share.volume_ul + share.mass_mg))
+    contents = [
+        Share(
+            substance=share.substance,
+            lot=share.lot,
+            volume_ul=rounded(share.volume_ul),
+            mass_mg=rounded(share.mass_mg),
+            sample=None if about.sample else share.sample,
+        )
+        for share in largest[:SHOWN_CONTENTS]
+    ]
+    more = len(largest[SHOWN_CONTENTS:]) or None
+    return Mixture(**dict(about), volume_ul=float(well.volume_ul), contents=contents, more_contents=more)
 
 
 def role(well: Well) -> Role | None:
@@ -25,24 +57,29 @@ class _Total:
     name: str
     unit: str
     factor: float
-    amount: float = 0
+    value: float = 0
 
 
 def concentrations(well: Well) -> dict[str, Concentration]:
     """A substance that is there in units which do not convert has an entry for each, named with its unit."""
     totals: dict[tuple[str, str], _Total] = {}
     unmeasured = set()
-    for share in well.contents if well.volume_ul else ():
+    volume_ul = float(well.volume_ul)
+    for share in well.contents:
         name = solute(share)
         if share.unit and (scale := scale_of(share.unit)):
             total = totals.setdefault((name.casefold(), scale.kind), _Total(name, share.unit, scale.factor))
-            total.amount += share.amount * scale.factor / total.factor
+            value = share.amount / volume_ul if volume_ul else share.stated or 0
+            total.value += value * scale.factor / total.factor
+            # Liquid has been added to a volume that nobody knows.
+            if volume_ul and share.stated is not None:
+                unmeasured.add(name.casefold())
         elif (share.substance or share.sample) and (share.volume_ul or share.mass_mg):
             unmeasured.add(name.casefold())
     kinds = Counter(name for name, _ in totals)
     return {
         total.name if kinds[name] == 1 else f"{total.name} ({total.unit})": Concentration(
-            value=None if name in unmeasured else rounded(total.amount / float(well.volume_ul)),
+            value=None if name in unmeasured else rounded(total.value),
             unit=total.unit,
         )
         for (name, _), total in totals.items()
@@ -54,6 +91,8 @@ def dilution(well: Well) -> float | None:
     shares = [c for c in well.contents if c.sample] or [c for c in well.contents if c.dilution]
     if len({(c.sample or solute(c)).casefold() for c in shares}) != 1:
         return None
+    if not well.volume_ul:
+        return None if any(c.mass_mg for c in shares) else shares[0].dilution
     if any(c.volume_ul and not c.dilution for c in shares):
         return None
     undiluted_ul = sum(c.volume_ul / c.dilution for c in shares if c.dilution)

@@ -1,4 +1,4 @@
-"""Concentrations: their units, and which of them can be added to each other."""
+"""Concentrations and dilutions as people write them, and which units can be added to each other."""
 
 import math
 import re
@@ -24,6 +24,7 @@ _RATIO = re.compile(r"%(?:\(?([vw]/[vw])\)?)?|x|pp[mb]|od\d{0,3}")
 _WRITTEN = re.compile(
     r"(\d+\.?\d*|\.\d+)(?:e([-+]?\d{1,3})| ?[x×*] ?10\^([-+]?\d{1,3}))? ?(.*)", re.IGNORECASE
 )
+_DILUTION = re.compile(r"(?:1 ?(?::|/|in) ?|[x×] ?)?(\d+\.?\d*(?:e\+?\d{1,2})?) ?(?:x|×|倍|-?fold)?")
 _LARGEST = 1e18
 
 
@@ -69,3 +70,12 @@ def parse(text: str) -> tuple[float, str]:
     if not math.isfinite(value) or value > _LARGEST:
         raise invalid(f"The concentration {quoted(text)} is too large.", "Correct it.")
     return value, unit
+
+
+def parse_dilution(text: str) -> float:
+    """10 for `10`, `10x`, `1:10` and `1/10`."""
+    plain = unicodedata.normalize("NFKC", text).strip().casefold()
+    found = _DILUTION.fullmatch("1" if plain in ("neat", "undiluted", "原液") else plain)
+    if not (found and 1 <= float(found[1]) <= _LARGEST):
+        raise invalid(f"{quoted(text)} is no dilution.", "Write one part in ten as 10 or as 1:10.")
+    return float(found[1])

@@ -9,12 +9,16 @@ from typing import Any, Literal, get_args
 
 from pydantic import ConfigDict, Field, model_validator
 
+from hardware_mcp.model.concentration import Concentration
 from hardware_mcp.model.errors import Json
 from hardware_mcp.model.handling import Verb
 from hardware_mcp.model.record import Located, Omitted, Record
 
 TIP = "tip"
 """`device/tip` is what a robot's first channel carries, and `device/tip#2` what its second does."""
+
+TUBE = "tube"
+"""The kept column that has the barcode of a tube in a rack."""
 
 Role = Literal["sample", "standard", "blank", "positive_control", "negative_control"]
 Section = Literal["labware", "slot", "well", "tip", "stock"]
@@ -66,6 +70,8 @@ class Content(_Stored):
     """Of this share's own volume, as it was loaded. None if that is not known, or it is no sample."""
     columns: tuple[tuple[str, str], ...] = ()
     """What else its plate map said, by heading."""
+    stated: float | None = None
+    """In place of `amount`, the concentration that was loaded while its volume was not known."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,6 +134,37 @@ Writes = Mapping[Key, Item | None]
 """None deletes an item."""
 
 
+class WellLabel(Record):
+    """What a measurement of a well is about."""
+
+    sample: str | None
+    """Null where there are several."""
+    samples: list[str] = []
+    role: Role | None = None
+    concentrations: dict[str, Concentration] = {}
+    dilution: Omitted[float] = None
+    columns: Omitted[dict[str, str]] = None
+    """What else its plate map said."""
+
+
+class Share(Record):
+    substance: str | None
+    lot: str | None
+    volume_ul: float
+    mass_mg: float
+    sample: Omitted[str] = None
+    """Only in a pool."""
+
+
+class Mixture(WellLabel):
+    """A well as people are shown it."""
+
+    volume_ul: float
+    contents: list[Share]
+    """The largest."""
+    more_contents: Omitted[int] = None
+
+
 class InventoryStep(Record):
     """One thing that an action or a person does to labware, with every name resolved."""
 
@@ -159,6 +196,9 @@ class InventoryStep(Record):
     stroke: Omitted[int] = None
     """The steps of an action that have the same number are done at once, each by its own channel."""
     cycles: Omitted[int] = None
+    before: Omitted[Mixture] = None
+    after: Omitted[Mixture] = None
+    """Both only where a person has corrected or replaced what a well held."""
     first: Omitted[bool] = None
     """Only if something is put into the well: whether it was empty, so that its history begins here."""
 

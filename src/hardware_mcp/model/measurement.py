@@ -1,6 +1,7 @@
 """Measurements, and what an analysis makes of them."""
 
-from hardware_mcp.model.record import Record
+from hardware_mcp.model.concentration import Concentration
+from hardware_mcp.model.record import Omitted, Record
 
 
 class Measurement(Record):
@@ -23,6 +24,12 @@ class Measurement(Record):
     condition: dict[str, float] = {}
     """The point of the sweep, such as `{"speed_rpm": 400}`."""
     flags: list[str] = []
+    samples: Omitted[list[str]] = None
+    """Only of a pool. This and what follows is as the well was when it was read."""
+    concentrations: Omitted[dict[str, Concentration]] = None
+    dilution: Omitted[float] = None
+    columns: Omitted[dict[str, str]] = None
+    """What else the plate map said."""
 
 
 class FittedParameter(Record):

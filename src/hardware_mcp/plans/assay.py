@@ -15,6 +15,7 @@ from hardware_mcp.analysis.plots import Pairs
 from hardware_mcp.model.actions import Artifact
 from hardware_mcp.model.devices import Reading
 from hardware_mcp.model.errors import Json, invalid
+from hardware_mcp.model.inventory import WellLabel
 from hardware_mcp.plans.compiled import CompiledSample, CompiledStep, SweptParameter
 
 Locate = Callable[[str], Path]
@@ -34,6 +35,8 @@ class EndedStep:
     artifacts: Sequence[Artifact] = ()
     actual: float | None = None
     """Of its key parameter."""
+    wells: Mapping[str, WellLabel] = field(default_factory=dict)
+    """What was in the wells that it read."""
 
 
 @dataclass(frozen=True)

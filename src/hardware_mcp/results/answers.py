@@ -67,10 +67,11 @@ async def _whole(
         series=await results.series(run, points=points),
         row_count=len(report.rows),
     )
+    has_read_wells = any({"labware", "values"} <= each.result.keys() for each in copy.ended)
     if best:
         # Runs that differ in other factors as well are no sweep.
         whole.conclusions, whole.notes = [best], []
-    elif copy.sweep or any(step.analysis for step in copy.steps.values()):
+    elif copy.sweep or has_read_wells or any(step.analysis for step in copy.steps.values()):
         whole.measurements = await in_thread(
             lambda: measurements.measurements(copy, analysis.found.measurements)
         )

@@ -9,6 +9,7 @@ from anyio import to_thread
 
 from hardware_mcp.analysis.method import AnalysisMethod
 from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.inventory import WellLabel
 from hardware_mcp.model.measurement import Analysis, Measurement
 from hardware_mcp.plans import registry
 from hardware_mcp.plans.assay import EndedStep, RunSnapshot
@@ -36,6 +37,7 @@ def snapshot(state: RunState, latest: Mapping[int, StepProgress] | None = None) 
             readings=each.readings or {},
             artifacts=each.artifacts or (),
             actual=each.actual,
+            wells=each.wells or {},
         )
         for number, each in in_order.items()
     ]
@@ -66,11 +68,20 @@ def measurements(run: RunSnapshot, by_assay: Sequence[Measurement]) -> list[Meas
             if where:
                 each.plate, each.well = where.labware, where.well
                 each.sample = each.sample or names.get(where)
+                if where.labware == ended.result.get("labware") and where.well in ended.wells:
+                    _label(each, ended.wells[where.well])
             each.step, each.condition = step.number, dict(step.condition)
             each.device, each.time_s = ended.device, round(ended.ended_t, 3)
             each.flags = each.flags or (["missing"] if each.value is None else [])
             found.append(each)
     return found
+
+
+def _label(measurement: Measurement, well: WellLabel) -> None:
+    measurement.sample, measurement.role = measurement.sample or well.sample, measurement.role or well.role
+    measurement.samples = well.samples if len(well.samples) > 1 else None
+    measurement.concentrations = well.concentrations or None
+    measurement.dilution, measurement.columns = well.dilution, well.columns
 
 
 def _numbers(ended: EndedStep) -> Iterator[Measurement]:

@@ -86,10 +86,17 @@ def _table(records: Sequence[Record]) -> str:
 
 
 def columns(record: Record) -> dict[str, object]:
-    """Its `point` or `condition` is spread over the first columns."""
+    """Its `point` or `condition` is spread over the first columns, and what its well held over the last."""
     data = record.to_json()
     factors = data.pop("point", None) or data.pop("condition", None) or {}
-    return {(f"condition.{key}" if key in data else key): value for key, value in factors.items()} | data
+    held = {}
+    for name, each in data.pop("concentrations", {}).items():
+        unit = f" ({each['unit']})"
+        held[f"concentration of {name.removesuffix(unit)}{unit}"] = each["value"]
+    kept = data.pop("columns", {})
+    first = {(f"condition.{key}" if key in data else key): value for key, value in factors.items()}
+    taken = {*first, *held, *type(record).model_fields}
+    return first | data | held | {(f"map.{key}" if key in taken else key): text for key, text in kept.items()}
 
 
 def _section(heading: str, *parts: str) -> str:

@@ -7,6 +7,7 @@ from pydantic import Field
 from hardware_mcp.model.actions import ActionRecord, Artifact, ErrorInfo
 from hardware_mcp.model.devices import Reading
 from hardware_mcp.model.errors import Json, LabError
+from hardware_mcp.model.inventory import WellLabel
 from hardware_mcp.model.record import Omitted, Record
 from hardware_mcp.model.schema import Scalar
 from hardware_mcp.runs.status import RunStatus, StepStatus
@@ -148,6 +149,7 @@ class StepProgress(Record):
     speed: float = 1
     """How fast its device's time passed, which a simulation may speed up."""
     result: Json | None = None
+    wells: Omitted[dict[str, WellLabel]] = None
     readings: dict[str, Reading] | None = None
     artifacts: list[Artifact] | None = None
     error: ErrorInfo | None = None
@@ -174,7 +176,7 @@ class StepProgress(Record):
 
     @classmethod
     def of_action(cls, record: ActionRecord) -> Self:
-        fields = {"action_id", "status", "result", "readings", "artifacts", "error", "finished_at"}
+        fields = {"action_id", "status", "result", "wells", "readings", "artifacts", "error", "finished_at"}
         return cls(commanded_at=record.requested_at, **record.model_dump(mode="json", include=fields))
 
     @classmethod

@@ -1,33 +1,27 @@
 """A person's edit of the inventory. It is taken as true, if it is possible and no action is at work on it."""
 
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 
+from hardware_mcp.model.composition import described
 from hardware_mcp.model.errors import Refused, invalid, quoted, suggest
-from hardware_mcp.model.inventory import TIP, Content, Key, Labware, Stock, Well, key, well_key
+from hardware_mcp.model.inventory import TIP, TUBE, InventoryState, Key, Labware, Stock, Well, key, well_key
 from hardware_mcp.model.labware import require_closable, well_name
-from hardware_mcp.safety.inventory_transaction import Transaction, step_on
-from hardware_mcp.safety.liquids import portion
+from hardware_mcp.model.policy import LabPolicy
+from hardware_mcp.safety.fillings import Filling, corrected, mixture
+from hardware_mcp.safety.inventory_transaction import Transaction, step_on, unmet
 
 _BARCODE = re.compile(r"[^/:]{1,64}")
 
 
-@dataclass(frozen=True)
-class Filling:
-    """One thing that a well holds. Several for one well make a mixture."""
-
-    well: str | None = None
-    volume_ul: float = 0
-    mass_mg: float = 0
-    substance: str | None = None
-    lot: str | None = None
-    sample: str | None = None
-    origin: str = ""
-    """Where it was written, for messages."""
-
-
 class InventoryEdit(Transaction):
+    def __init__(self, inventory: InventoryState, lab: LabPolicy, locks: Mapping[Key, str]) -> None:
+        super().__init__(inventory, lab, locks)
+        self.without_volume: list[str] = []
+        """The wells that were said to hold something, but not how much."""
+
     def add(
         self, barcode: str, kind: str, slot: str | None, lid: bool = False, seal: str | None = None
     ) -> None:
@@ -91,47 +85,58 @@ class InventoryEdit(Transaction):
         self._log("correct", labware, **facts)
 
     def fill(self, barcode: str, fillings: Iterable[Filling], *, whole: bool = False) -> None:
-        """Replace what the named wells hold. With `whole`, all the others are empty."""
+        """Correct or replace what the named wells hold. With `whole`, replace it and empty all the others."""
         labware = self.labware(barcode)
-        kind, emptied = self.kind(labware), set[str]()
+        kind, by_well = self.kind(labware), dict[str, list[Filling]]()
         for filling in fillings:
-            try:
-                well = well_name(kind, filling.well, labware.barcode)
-                self._fill(labware, well, filling, fresh=well not in emptied, keep=not whole)
-            except Refused as refusal:
-                refusal.message = filling.origin + refusal.message
-                raise
-            emptied.add(well)
+            with _naming(filling):
+                by_well.setdefault(well_name(kind, filling.well, labware.barcode), []).append(filling)
         for well in kind.wells() if whole else ():
             name = well_key(labware.barcode, well)
-            if well not in emptied and (self.peek(name) or name in self.inventory.uncertain):
-                self._fill(labware, well, Filling(), fresh=True, keep=False)
+            if self.peek(name) or name in self.inventory.uncertain:
+                by_well.setdefault(well, [Filling()])
+        for well, given in by_well.items():
+            with _naming(given[-1]):
+                self._fill(labware, well, given, may_correct=not whole)
 
-    def _fill(self, labware: Labware, well: str, filling: Filling, *, fresh: bool, keep: bool) -> None:
+    def _fill(self, labware: Labware, well: str, given: list[Filling], *, may_correct: bool) -> None:
         before = self.well(labware, well)
-        added = portion(filling.substance, filling.lot, filling.volume_ul, filling.mass_mg)
-        sample = filling.sample
-        # A corrected volume is still that of the same mixture.
-        same = (
-            fresh and keep and filling.volume_ul and not (filling.substance or filling.lot or filling.mass_mg)
-        )
-        if same:
-            sample = sample or before.sample
-            added = _rescaled(before, added)
-        if fresh:
-            self.set_well(labware, well, Well())
-        elif sample and before.sample not in (None, sample):
-            message = f"{well} is named both {quoted(before.sample)} and {quoted(sample)}."
-            raise invalid(message, "A well holds one sample.")
-        shares = added.contents or ((Content(None),) if sample else ())
-        named = tuple(replace(each, sample=sample or each.sample) for each in shares)
-        step = self.pour(labware, well, replace(added, contents=named))
-        step.substance, step.lot = filling.substance, filling.lot
-        step.volume_ul, step.mass_mg = filling.volume_ul, filling.mass_mg
-        if same:
-            step.first = False
-        self.change.steps.append(step)
+        kept = corrected(before, given[0]) if may_correct and len(given) == 1 else None
+        self.set_well(labware, well, Well())
+        first = self.pour(labware, well, mixture(given) if kept is None else kept)
+        after = self.well(labware, well)
+        steps = [first, *(step_on(labware, "fill", well=well, first=False) for _ in given[1:])]
+        for step, filling in zip(steps, given, strict=True):
+            step.substance, step.lot = filling.substance or filling.solvent, filling.lot
+            step.volume_ul, step.mass_mg = filling.volume_ul or 0, filling.mass_mg or 0
+        if before != Well():
+            first.before, first.after = described(before), described(after)
+            first.first, first.samples = kept is None, sorted({*before.samples, *after.samples})
+        unmeasured = not any(each.volume_ul or each.mass_mg for each in after.contents)
+        if after.contents and unmeasured and all(each.volume_ul is None for each in given):
+            self.without_volume.append(f"{labware.barcode}:{well}")
+        self.change.steps += steps
         self.change.settled.add(well_key(labware.barcode, well))
+
+    def register(self, barcode: str, filling: Filling, *, along_rows: bool) -> str:
+        """Put a sample into the first free well, and say which that is."""
+        labware, wanted = self.labware(barcode), (filling.sample or "").casefold()
+        kind, free = self.kind(labware), []
+        wells = kind.wells()
+        if along_rows:
+            wells = [well for row in range(kind.rows) for well in wells[row :: kind.rows]]
+        for well in wells:
+            held = self.well(labware, well)
+            tubes = (dict(each.columns).get(TUBE, "") for each in held.contents)
+            if wanted in map(str.casefold, (*held.samples, *tubes)):
+                message = f"{filling.sample} is in {labware.barcode}:{well} already."
+                raise invalid(message, "If it was scanned twice, go on with the next one.")
+            if held == Well() and well_key(labware.barcode, well) not in self.inventory.uncertain:
+                free.append(well)
+        if not free:
+            raise unmet(f"{labware.barcode} has no free well.", "Go on with another rack.")
+        self.fill(barcode, [replace(filling, well=free[0])])
+        return free[0]
 
     def stock(self, name: str, count: int | None) -> None:
         """A consumable's count, or None to stop counting. For a pipette, 0 is no tip and 1 an empty one."""
@@ -206,9 +211,10 @@ def _without_channel(tip: str) -> str:
     return tip.rstrip("0123456789").removesuffix("#")
 
 
-def _rescaled(before: Well, added: Well) -> Well:
-    if not before.volume_ul:
-        return replace(added, contents=before.contents + added.contents)
-    part = float(added.volume_ul / before.volume_ul)
-    scaled = (replace(c, volume_ul=c.volume_ul * part, mass_mg=c.mass_mg * part) for c in before.contents)
-    return replace(added, contents=tuple(scaled))
+@contextmanager
+def _naming(filling: Filling) -> Iterator[None]:
+    try:
+        yield
+    except Refused as refusal:
+        refusal.message = filling.origin + refusal.message
+        raise

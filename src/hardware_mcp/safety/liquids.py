@@ -11,7 +11,7 @@ MAX_CONTENTS = 5000
 """The shares in one well: enough for a pool of 1,536 samples, each of three substances."""
 MAX_IN_WASTE = 100
 """Past this, the smallest shares in a waste are booked as one without a name."""
-_identity = attrgetter("substance", "lot", "unit", "sample", "role", "dilution", "columns")
+_identity = attrgetter("substance", "lot", "unit", "sample", "role", "dilution", "columns", "stated")
 
 
 def exact(amount: float) -> Decimal:
@@ -72,5 +72,15 @@ def scaled(well: Well, volume_ul: Decimal) -> Well:
 def _sized(c: Content, volume_ul: float, mass_mg: float, amount: float) -> Content:
     # `dataclasses.replace` takes three times as long, and this runs for every share of every transfer.
     return Content(
-        c.substance, c.lot, volume_ul, mass_mg, amount, c.unit, c.sample, c.role, c.dilution, c.columns
+        c.substance,
+        c.lot,
+        volume_ul,
+        mass_mg,
+        amount,
+        c.unit,
+        c.sample,
+        c.role,
+        c.dilution,
+        c.columns,
+        c.stated,
     )

@@ -1,7 +1,7 @@
 """The inventory: the tool that reads it, and an operator's edits."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
@@ -11,17 +11,22 @@ from hardware_mcp.api.routing import Route
 from hardware_mcp.api.service import Service
 from hardware_mcp.journal.reader import Reader
 from hardware_mcp.kernel.inventory.history import HistoryReader
-from hardware_mcp.kernel.inventory.results import InventoryEdited, InventoryResult
+from hardware_mcp.kernel.inventory.results import InventoryEdited, InventoryResult, SampleRegistered
 from hardware_mcp.kernel.inventory.views import InventoryQuery
 from hardware_mcp.model.access import Caller
+from hardware_mcp.model.concentration import parse
 from hardware_mcp.model.errors import Refused, quoted, suggest
 from hardware_mcp.model.inventory import key
-from hardware_mcp.safety.inventory_edits import Filling, InventoryEdit
+from hardware_mcp.model.roles import parse_role
+from hardware_mcp.safety.fillings import Filling
+from hardware_mcp.safety.inventory_edits import InventoryEdit
 
-MAX_ROWS = 5000
+MAX_ROWS, MAX_KEPT_COLUMNS = 5000, 256
+_NAMED_WELLS = 10
 Text = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=128, pattern=r"^[^\x00-\x1f]*$")
 ]
+Note = Annotated[str, StringConstraints(max_length=1000)]
 Amount = Annotated[float, Field(ge=0, le=1e12)]
 
 
@@ -47,16 +52,37 @@ class InventoryRequest(Request):
         return self
 
 
-class WellContent(Request):
-    well: Text | None = None
-    volume_ul: Amount = 0
-    mass_mg: Amount = 0
+class Liquid(Request):
+    volume_ul: Amount | None = None
+    mass_mg: Amount | None = None
     substance: Text | None = None
+    solvent: Text | None = None
+    """The liquid in which the substance or the sample is dissolved."""
     lot: Text | None = None
     sample: Text | None = None
+    role: Text | None = None
+    """sample, standard, blank, positive_control or negative_control."""
+    concentration: Text | None = None
+    """With its unit, such as `10 uM`. It is the substance's or, with none, the sample's."""
+    dilution: Annotated[float, Field(ge=1, le=1e18)] | None = None
+    """10 for one part in ten."""
+    columns: dict[Text, Note] = Field(default={}, max_length=MAX_KEPT_COLUMNS)
+    """Whatever else is to come out with the results."""
 
     def filling(self, origin: str = "") -> Filling:
-        return Filling(**self.model_dump(include=set(WellContent.model_fields)), origin=origin)
+        try:
+            role = parse_role(self.role) if self.role else None
+            concentration = parse(self.concentration) if self.concentration else None
+        except Refused as refusal:
+            refusal.message = origin + refusal.message
+            raise
+        plain = self.model_dump(include={*WellContent.model_fields} - {"role", "concentration", "columns"})
+        columns = tuple(self.columns.items())
+        return Filling(**plain, role=role, concentration=concentration, columns=columns, origin=origin)
+
+
+class WellContent(Liquid):
+    well: Text | None = None
 
 
 class RemoveLabwareRequest(Request):
@@ -89,7 +115,14 @@ class CorrectLabwareRequest(RemoveLabwareRequest):
     """The seal's type, or `none`."""
     tips_left: Count | None = None
     wells: list[WellContent] = Field(default=[], max_length=MAX_ROWS)
-    """They replace what those wells hold. A volume alone keeps the mixture and the sample's name."""
+    """Only what is given changes. A substance with a volume, or several entries, replace it all."""
+
+
+class RegisterSampleRequest(RemoveLabwareRequest, Liquid):
+    """Book a sample into the first free well of a rack or a plate."""
+
+    sample: Text
+    along: Literal["columns", "rows"] = "columns"
 
 
 class Row(WellContent):
@@ -157,6 +190,19 @@ async def inventory_set(service: Service, caller: Caller, request: CorrectLabwar
     return await _edit(service, caller, "set", lambda edit: _correct(edit, request))
 
 
+@operation("operator", Route.LABWARE)
+async def inventory_register(
+    service: Service, caller: Caller, request: RegisterSampleRequest
+) -> SampleRegistered:
+    wells = []
+
+    def work(edit: InventoryEdit) -> None:
+        wells.append(edit.register(request.barcode, request.filling(), along_rows=request.along == "rows"))
+
+    edited = await _edit(service, caller, "register", work)
+    return SampleRegistered(**dict(edited), sample=request.sample, well=wells[0])
+
+
 @operation("operator", Route.COMBINED)
 async def inventory_move(service: Service, caller: Caller, request: MoveLabwareRequest) -> InventoryEdited:
     return await _edit(service, caller, "move", lambda edit: edit.move(request.barcode, request.slot))
@@ -184,11 +230,28 @@ async def inventory_confirm(
 async def _edit(
     service: Service, caller: Caller, name: str, work: Callable[[InventoryEdit], None]
 ) -> InventoryEdited:
-    change = await service.kernel.inventory.edit(caller, name, work)
+    without_volume: list[str] = []
+
+    def noting(edit: InventoryEdit) -> None:
+        work(edit)
+        without_volume.extend(edit.without_volume)
+
+    change = await service.kernel.inventory.edit(caller, name, noting)
     barcodes = dict.fromkeys(step.labware for step in change.steps if step.labware)
     wells = {(step.labware, step.well) for step in change.steps if step.do == "fill"}
     uncertain = len(service.kernel.inventory.state.uncertain)
-    return InventoryEdited(labware=list(barcodes), wells=len(wells), still_uncertain=uncertain)
+    warnings = [_no_volume(without_volume)] if without_volume else None
+    return InventoryEdited(
+        labware=[*barcodes], wells=len(wells), still_uncertain=uncertain, warnings=warnings
+    )
+
+
+def _no_volume(wells: list[str]) -> str:
+    more = f" and {len(wells) - _NAMED_WELLS} more" if wells[_NAMED_WELLS:] else ""
+    return (
+        f"No volume was given for {', '.join(wells[:_NAMED_WELLS])}{more}, so 0 uL is booked. "
+        "Give it with `hwmcp inventory set` before anything is pipetted there."
+    )
 
 
 def _add(edit: InventoryEdit, request: AddLabwareRequest) -> None:
@@ -220,7 +283,7 @@ def _load(edit: InventoryEdit, request: LoadPlateMapRequest) -> None:
         barcode = rows[0].barcode
         kind, slot, lid, seal = (_agreed(rows, column) for column in ("kind", "slot", "lid", "seal"))
         fillings = [row.filling(f"Line {row.line}: " if row.line else "") for row in rows]
-        fillings = [filling for filling in fillings if filling != Filling(origin=filling.origin)]
+        fillings = [each for each in fillings if each.well or not each.says_nothing]
         known = edit.peek(key("labware", name))
         if known is None:
             if kind is None:

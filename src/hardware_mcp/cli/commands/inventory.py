@@ -1,5 +1,9 @@
 """Labware, samples and stock: look at the inventory, load it and correct it."""
 
+import re
+import sys
+import unicodedata
+from collections.abc import Iterator
 from pathlib import Path
 from typing import cast
 
@@ -9,8 +13,11 @@ from hardware_mcp.client.result_types import (
     AnyInventoryResult,
     HistoryEntry,
     InventoryEdited,
+    Mixture,
+    SampleRegistered,
     Share,
 )
+from hardware_mcp.model.errors import Refused, quoted
 
 _LABWARE = ("barcode", "kind", "slot", "lid", "seal", "tips_left", "uncertain")
 _BARCODE = argument("barcode", metavar="BARCODE")
@@ -21,12 +28,21 @@ _SUBJECT = (
 )
 _SEAL = argument("--seal", metavar="TYPE", help="the seal's type, or none")
 _VOLUME = argument("--volume", metavar="AMOUNT", help='in uL, or with a unit: "2 mL"')
-_CONTENT = (
-    argument("--well", metavar="WELL", action="append", help="repeatable; labware with one well needs none"),
+_LABELS = ("substance", "solvent", "lot", "role", "concentration")
+_LIQUID = (
     _VOLUME,
     argument("--mass", metavar="AMOUNT", help="of a solid, in mg or with a unit"),
-    *(argument(f"--{name}", metavar="NAME") for name in ("substance", "lot", "sample")),
+    *(argument(f"--{name}", metavar="NAME") for name in ("substance", "solvent", "lot")),
+    argument("--role", help="sample, standard, blank, positive_control or negative_control"),
+    argument("--concentration", metavar="AMOUNT", help='with its unit: "10 uM", "2 mg/mL", 10x'),
+    argument("--dilution", metavar="FACTOR", help="10 or 1:10"),
 )
+_CONTENT = (
+    argument("--well", metavar="WELL", action="append", help="repeatable; labware with one well needs none"),
+    argument("--sample", metavar="NAME"),
+    *_LIQUID,
+)
+_SHOWN_SAMPLES = 6
 
 
 def _every_page(call: Call, **params: object) -> AnyInventoryResult:
@@ -75,25 +91,61 @@ def _show_wells(data: AnyInventoryResult) -> None:
     if data.get("barcode", "") is None:
         display.say(data["slot"], "is empty.")
     display.fields({key: data.get(key) for key in _LABWARE})
+    wells = data.get("wells", [])
     rows = (
         (
-            *(each.get(key) for key in ("labware", "slot", "well", "sample")),
+            *(each.get(key) for key in ("labware", "slot", "well")),
+            each["samples"] if len(wells) == 1 else _some(each["samples"]),
             f"{each['volume_ul']:.12g}",
-            [_content(content) for content in each["contents"]],
+            each["role"],
+            _concentrations(each),
+            _dilution(each),
+            _some([_content(content) for content in each["contents"]], each.get("more_contents", 0)),
+            each.get("columns"),
             each.get("uncertain"),
         )
-        for each in data.get("wells", ())
+        for each in wells
     )
     empty = "It is in no well now. `hwmcp inventory history` has its past." if "sample" in data else ""
-    columns = ("labware", "slot", "well", "sample", "uL", "contents", "uncertain since")
-    display.table(columns, rows, empty=empty)
+    columns = ("labware", "slot", "well", "sample", "uL", "role", "concentration", "dilution", "contents")
+    display.table((*columns, "more", "uncertain since"), rows, empty=empty)
+
+
+def _some(names: list[str], more: int = 0) -> list[str]:
+    more += len(names[_SHOWN_SAMPLES:])
+    return names[:_SHOWN_SAMPLES] + [f"and {more} more"] * bool(more)
+
+
+def _concentrations(well: Mixture) -> list[str]:
+    return _some(
+        [
+            f"{name} " + ("not known" if each["value"] is None else f"{each['value']:.6g} {each['unit']}")
+            for name, each in well["concentrations"].items()
+        ]
+    )
+
+
+def _dilution(well: Mixture) -> str:
+    return "" if well.get("dilution", 1) == 1 else f"1:{well['dilution']:.6g}"
+
+
+def _mixture(well: Mixture) -> str:
+    parts = [*_some(well["samples"]), well["role"], *_concentrations(well), _dilution(well)]
+    return ", ".join(filter(None, (*parts, *map(_content, well["contents"])))) or "empty"
+
+
+def _detail(entry: HistoryEntry) -> str | None:
+    if "before" in entry:
+        return f"was: {_mixture(entry['before'])}; now: {_mixture(entry['after'])}"
+    return _content(entry) or entry.get("seal_type")
 
 
 def _content(content: Share | HistoryEntry) -> str:
     quantities = (content.get("volume_ul"), "uL"), (content.get("mass_mg"), "mg")
     amounts = [f"{value:g} {unit}" for value, unit in quantities if value]
     lot = content.get("lot") and f"(lot {content['lot']})"
-    return " ".join(filter(None, (*amounts, content.get("substance"), lot)))
+    whose = content.get("sample") and f"of {content.get('sample')}"
+    return " ".join(filter(None, (*amounts, content.get("substance"), lot, whose and str(whose))))
 
 
 @command("inventory history", *_SUBJECT, argument("--page", type=int, help="50 entries each"))
@@ -108,10 +160,11 @@ def _show_history(data: AnyInventoryResult) -> None:
             display.local_time(each["at"]),
             each["action"] if each["do"] == "need" else each["do"],
             ":".join(each[key] for key in ("labware", "well") if key in each),
-            _content(each) or each.get("seal_type"),
+            _detail(each),
             each.get("sources") or (each.get("slot") if each["do"] == "move" else each.get("from")),
             each.get("to") or (each.get("slot") if each["do"] in ("register", "hand_in") else None),
-            *(each.get(key) for key in ("samples", "device", "agent", "status")),
+            _some(each.get("samples", [])),
+            *(each.get(key) for key in ("device", "agent", "status")),
         )
         for each in data.get("history", ())
     )
@@ -128,21 +181,24 @@ def _amount(name: str, unit: str, text: str | None) -> float | None:
     return None if text is None else float(convert(name, ValueSpec(type="number", unit=unit), text))
 
 
-def _wells(call: Call) -> list[dict[str, object]]:
+def _liquid(call: Call) -> dict[str, object]:
+    from hardware_mcp.model.concentration import parse_dilution
+
     args = call.args
-    content = {
+    content = {name: getattr(args, name) for name in _LABELS} | {
         "volume_ul": _amount("--volume", "uL", args.volume),
         "mass_mg": _amount("--mass", "mg", args.mass),
+        "dilution": args.dilution and parse_dilution(args.dilution),
     }
-    if content == {"volume_ul": None, "mass_mg": None}:
-        if args.well or args.substance or args.lot or args.sample:
-            raise UsageError(
-                "A well's content needs --volume or --mass.", hint="An empty well has --volume 0."
-            )
-        return []
-    content |= {name: getattr(args, name) for name in ("substance", "lot", "sample")}
-    given = {name: value for name, value in content.items() if value is not None}
-    return [{"well": well, **given} for well in args.well or [None]]
+    return {name: value for name, value in content.items() if value is not None}
+
+
+def _wells(call: Call) -> list[dict[str, object]]:
+    args = call.args
+    given = _liquid(call) | ({} if args.sample is None else {"sample": args.sample})
+    if args.well and not given:
+        raise UsageError("Nothing is said about the well.", hint="An empty well has --volume 0.")
+    return [{"well": well, **given} for well in args.well or [None]] if given else []
 
 
 def _edited(call: Call, what: str, verb: str, /, **params: object) -> Output:
@@ -150,7 +206,9 @@ def _edited(call: Call, what: str, verb: str, /, **params: object) -> Output:
         display.say(verb, data["labware"], f"(wells: {data['wells']})" if data["wells"] else "")
         if data["still_uncertain"]:
             display.say(f"Still uncertain: {data['still_uncertain']}. See `hwmcp inventory list`.")
-        display.fields({"Columns that were not read": data.get("ignored_columns"), "Note": data.get("note")})
+        display.fields({"Kept with the wells": data.get("kept_columns"), "Note": data.get("note")})
+        for warning in data.get("warnings", ()):
+            display.say("Warning:", warning, style="yellow")
 
     return Output(call.ask_as_operator(f"inventory_{what}", **params), show)
 
@@ -172,13 +230,14 @@ def add(call: Call) -> Output:
 
 @command(
     "inventory load",
-    argument("file", metavar="FILE", type=Path, help="CSV or xlsx: a list of wells, or a grid"),
+    argument("file", metavar="FILE", type=Path, help="CSV or xlsx: a list of wells, grids, or a rack scan"),
     *(argument(f"--{name}", help="if the file does not say") for name in ("barcode", "kind", "slot")),
     _SEAL,
     argument("--volume", metavar="AMOUNT", help="of each used well for which the file has none"),
     argument("--sheet", metavar="NAME"),
     argument("--encoding", metavar="NAME", help="of a CSV file that is not UTF-8, such as gbk"),
     argument("--replace", action="store_true", help="replace the contents of labware that has some"),
+    argument("--pools", action="store_true", help="a well may stand on several lines, with several samples"),
 )
 def load(call: Call) -> Output:
     """Load a plate map, whole or not at all (operator)."""
@@ -188,9 +247,80 @@ def load(call: Call) -> Output:
     given = {name: getattr(args, name) for name in ("barcode", "kind", "slot", "seal")}
     given["volume_ul"] = _amount("--volume", "uL", args.volume)
     given = {name: value for name, value in given.items() if value is not None}
-    read = read_plate_map(args.file, given, sheet=args.sheet, encoding=args.encoding)
+    read = read_plate_map(args.file, given, sheet=args.sheet, encoding=args.encoding, pools=args.pools)
     outcome = _edited(call, "load", "Loaded", rows=read.rows, replace=args.replace)
-    return Output({**(outcome.data or {}), "ignored_columns": read.ignored}, outcome.show)
+    data = {**(outcome.data or {}), "kept_columns": read.kept}
+    warnings = [*read.warnings, *cast("list[str]", data.get("warnings", []))]
+    return Output(data | {"warnings": warnings}, outcome.show)
+
+
+@command(
+    "inventory scan",
+    argument("--into", metavar="BARCODE", help="book each as a sample in this rack's next well (operator)"),
+    argument("--along", choices=("columns", "rows"), default="columns", help="A1, B1… or A1, A2…"),
+    *_LIQUID,
+)
+def scan(call: Call) -> Output:
+    """Find or register what a barcode scanner types, one barcode a line."""
+    rack, liquid, code = call.args.into, _liquid(call), 0
+    if liquid and not rack:
+        raise UsageError("Only samples that are registered have contents.", hint="Give --into BARCODE.")
+    if rack:
+        call.need_token()
+        call.ask("inventory", labware=rack)
+    if call.at_terminal:
+        display.say("Scan a barcode. To end, press Enter twice.", stderr=True)
+    for barcode in _scanned(call):
+        try:
+            if rack:
+                params = {"barcode": rack, "sample": barcode, "along": call.args.along, **liquid}
+                call.emit(call.ask("inventory_register", **params), _show_registered)
+            else:
+                call.emit(_find(call, barcode), _show_found)
+        except Refused as refusal:
+            if refusal.code not in ("not_found", "invalid_argument"):
+                raise
+            # The person looks at the tubes and not at the screen.
+            print("\a" * call.at_terminal, end="", file=sys.stderr)
+            call.emit(refusal.answer() | {"scanned": barcode}, display.problem)
+            code = 3
+    return Output(None, code=code)
+
+
+def _scanned(call: Call) -> Iterator[str]:
+    """A scanner may put an AIM identifier such as `]C1` first, and a tab or control characters around it."""
+    after_barcode = False
+    for line in sys.stdin:
+        fields = re.split(r"[\t\r\n]", unicodedata.normalize("NFKC", line))
+        plain = (re.sub(r"[\x00-\x1f\ufeff]", "", each).strip() for each in fields)
+        barcodes = list(filter(None, (re.sub(r"^\][A-Za-z]\w", "", each) for each in plain)))
+        yield from barcodes
+        # A terminal makes two line ends of a scanner's CR LF, so the first empty line may be the scanner's.
+        if call.at_terminal and not (barcodes or after_barcode):
+            return
+        after_barcode = bool(barcodes)
+
+
+def _find(call: Call, barcode: str) -> AnyInventoryResult:
+    for subject in ("labware", "sample") if "/" not in barcode else ("sample",):
+        try:
+            return _every_page(call, **{subject: barcode})
+        except Refused as refusal:
+            if refusal.code != "not_found":
+                raise
+    hint = "Register it with `hwmcp inventory add`, or with `hwmcp inventory scan --into RACK`."
+    raise Refused("not_found", f"The lab has no labware, tube or sample {quoted(barcode)}.", hint=hint)
+
+
+def _show_found(data: AnyInventoryResult) -> None:
+    display.fields({"sample": data.get("sample")})
+    _show_wells(data)
+
+
+def _show_registered(data: SampleRegistered) -> None:
+    display.say(data["sample"], "goes into", f"{data['labware'][0]}:{data['well']}")
+    for warning in data.get("warnings", ()):
+        display.say("Warning:", warning, style="yellow")
 
 
 @command(

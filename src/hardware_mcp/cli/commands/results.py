@@ -25,7 +25,7 @@ _COLUMNS = {
 }
 _MEASUREMENT_COLUMNS = {
     key: key.capitalize()
-    for key in ("step", "condition", "plate", "well", "quantity", "value", "unit", "flags")
+    for key in ("step", "condition", "plate", "well", "sample", "role", "quantity", "value", "unit", "flags")
 }
 _SAMPLE_COLUMNS = {key: key.capitalize() for key in ("sample", "concentration", "unit", "flags")}
 

@@ -14,6 +14,7 @@ from hardware_mcp.federation.routes.routed import Routed, combines
 from hardware_mcp.kernel.inventory import results
 from hardware_mcp.kernel.inventory.results import InventoryEdited, InventoryHistory, InventoryOverview
 from hardware_mcp.model.errors import Refused, invalid, quoted, suggest
+from hardware_mcp.model.inventory import HistoryEntry
 from hardware_mcp.model.record import Located
 
 PageT = TypeVar("PageT", InventoryHistory, InventoryOverview, results.SampleLocations)
@@ -51,7 +52,9 @@ async def _merged(call: Routed[api.InventoryRequest, PageT], key: str) -> PageT:
     rows.sort(key=lambda row: getattr(row, "at", ""), reverse=True)
     unreached = responses.unreached(lambda refusal: refusal.code != "not_found")
     page = {key: rows, "next_page": _next_page(call.request, responses.values()), "unreached": unreached}
-    sample = call.request.sample and call.request.sample.strip()
+    # A bench answers a tube's barcode with the name of its sample.
+    named = (getattr(each, "sample", None) for each in responses.values())
+    sample = next(filter(None, named), call.request.sample and call.request.sample.strip())
     return call.operation.result.model_validate(page | {"sample": sample})
 
 
@@ -86,9 +89,11 @@ def _bench_of(directory: Directory, row: Located) -> BenchClient:
 
 def _with_public_slot(directory: Directory, row: ItemT) -> ItemT:
     slot = getattr(row, "slot", None)
-    if slot is None:
-        return row
-    return row.model_copy(update={"slot": directory.public_slot(_bench_of(directory, row), slot)})
+    slots = {"slot": slot} if slot else {}
+    if isinstance(row, HistoryEntry) and row.do == "move" and row.to:
+        slots["to"] = row.to
+    bench = _bench_of(directory, row)
+    return row.model_copy(update={key: directory.public_slot(bench, name) for key, name in slots.items()})
 
 
 def _in_transit(transfer: LabwareTransfer) -> results.LabwareInTransit:

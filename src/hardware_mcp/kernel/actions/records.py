@@ -11,6 +11,7 @@ from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel.devices.device import Device
 from hardware_mcp.kernel.inventory.progress import with_wells
 from hardware_mcp.kernel.inventory.service import Inventory
+from hardware_mcp.kernel.inventory.views import labels_of_read
 from hardware_mcp.kernel.job import Job, Outcome
 from hardware_mcp.kernel.leases.ownership import Owners
 from hardware_mcp.kernel.tasks import until_set
@@ -156,6 +157,8 @@ class Records:
         record.finished_at = self._clock.stamp()
         if device:
             device.copy_status_to(record)
+            if record.run_id and outcome.status is ActionStatus.SUCCEEDED:
+                record.wells = labels_of_read(self._inventory.state_for(device.twin_of), record.result)
         return record
 
 

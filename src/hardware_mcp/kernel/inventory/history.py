@@ -52,11 +52,15 @@ class HistoryReader:
         return self._follow([("well", f"{barcode}:{well}"), ("whole", barcode)])
 
     def of_sample(self, name: str, wells: Iterable[str]) -> Iterator[HistoryEntry]:
-        """`wells` hold it now, as `barcode:well`."""
-        return self._follow([("sample", name), *(key for well in wells for key in _upstream(well))])
+        """`wells` hold it now, as `barcode:well`. The past of what it was pooled with is left out."""
+        keys = [("sample", name), *(key for well in wells for key in _upstream(well))]
+        return self._follow(keys, {name.casefold()})
 
-    def _follow(self, keys: list[_IndexKey]) -> Iterator[HistoryEntry]:
-        """Newest first. Each transfer adds what had gone into its sources, and where they had been."""
+    def _follow(self, keys: list[_IndexKey], names: set[str] | None = None) -> Iterator[HistoryEntry]:
+        """Newest first. Each transfer adds what had gone into its sources, and where they had been.
+
+        `names` are those that the sample has had. An entry that names only other samples is passed over.
+        """
         waiting: list[tuple[int, _IndexKey]] = []
         followed: set[_IndexKey] = set()
 
@@ -86,17 +90,22 @@ class HistoryReader:
                     followed.discard(key)
                 else:
                     advance(key, number)
-            start(_further_keys(entry, here), number)
+            if names and entry.samples and names.isdisjoint(map(str.casefold, entry.samples)):
+                continue
+            if names and entry.before and entry.before.sample and not began:
+                names.add(entry.before.sample.casefold())
+            start(_further_keys(entry, here, began=bool(began)), number)
             yield entry
 
 
-def _further_keys(entry: HistoryEntry, keys: list[_IndexKey]) -> Iterator[_IndexKey]:
+def _further_keys(entry: HistoryEntry, keys: list[_IndexKey], *, began: bool) -> Iterator[_IndexKey]:
     """What else to follow, having come to this entry by these keys."""
     if not (entry.labware and entry.well):
         return
     well = f"{entry.labware}:{entry.well}"
     of_sample = any(kind == "sample" for kind, _ in keys)
-    if of_sample and not (entry.sources or entry.do in ("add", "fill")):
+    is_source = entry.do in ("add", "fill") and (began or not entry.before)
+    if of_sample and not (entry.sources or is_source):
         yield from _upstream(well)
     if of_sample or any(name in (well.casefold(), entry.labware.casefold()) for _, name in keys):
         for source in entry.sources or ():

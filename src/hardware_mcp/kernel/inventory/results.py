@@ -2,8 +2,7 @@
 
 from pydantic import Field
 
-from hardware_mcp.model.concentration import Concentration
-from hardware_mcp.model.inventory import HistoryEntry, Role, Section
+from hardware_mcp.model.inventory import HistoryEntry, Mixture, Section
 from hardware_mcp.model.labware import Form
 from hardware_mcp.model.record import Located, Omitted, Record, Result
 
@@ -30,28 +29,8 @@ class LabwareInTransit(LabwareSummary, Result):
     on_its_way: TransferRoute
 
 
-class Share(Record):
-    substance: str | None
-    lot: str | None
-    volume_ul: float
-    mass_mg: float
-    sample: Omitted[str] = None
-    """Only in a pool."""
-
-
-class WellContents(Located):
+class WellContents(Mixture, Located):
     well: str
-    volume_ul: float
-    sample: str | None
-    """Null where there are several."""
-    samples: list[str] = []
-    role: Role | None = None
-    concentrations: dict[str, Concentration] = {}
-    dilution: Omitted[float] = None
-    columns: Omitted[dict[str, str]] = None
-    """What else its plate map said."""
-    contents: list[Share]
-    more_contents: Omitted[int] = None
     uncertain: Omitted[str] = None
 
 
@@ -127,3 +106,9 @@ class InventoryEdited(Result):
     labware: list[str]
     wells: int
     still_uncertain: int
+    warnings: Omitted[list[str]] = None
+
+
+class SampleRegistered(InventoryEdited):
+    sample: str
+    well: str

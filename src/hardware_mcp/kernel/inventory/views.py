@@ -2,20 +2,20 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice
 from typing import TypeVar
 
 from hardware_mcp.kernel.inventory import results
 from hardware_mcp.kernel.inventory.history import HistoryReader
 from hardware_mcp.model import composition
-from hardware_mcp.model.errors import Refused, quoted, suggest
-from hardware_mcp.model.inventory import InventoryState, Labware, Tip, Well, key, well_key
-from hardware_mcp.model.labware import Kind, well_name
+from hardware_mcp.model.errors import Json, Refused, quoted, suggest
+from hardware_mcp.model.inventory import TUBE, InventoryState, Labware, Tip, Well, WellLabel, key, well_key
+from hardware_mcp.model.labware import ROWS, Kind, position, well_name
 from hardware_mcp.model.policy import LabPolicy
 from hardware_mcp.safety.inventory_transaction import Transaction, name_of
 
 T = TypeVar("T")
-PAGE, WELLS_PAGE, SHOWN_CONTENTS = 50, 96, 10
+PAGE, WELLS_PAGE = 50, 96
 _KIND_KEYS = set(Kind.model_fields) & set(results.LabwareDetails.model_fields)
 
 
@@ -74,25 +74,24 @@ class InventoryQuery:
         well = well and well_name(kind, well, labware.barcode)
         if history:
             return self._history(name, well)
-        keys = {position: well_key(name, position) for position in kind.wells()}
-        used = (
-            position
-            for position, item in keys.items()
-            if self.state.get(item) or item in self.state.uncertain
-        )
+        keys = {place: well_key(name, place) for place in kind.wells()}
+        used = (place for place, item in keys.items() if self.state.get(item) or item in self.state.uncertain)
         wells, next_page = self._page([well] if well else used, WELLS_PAGE)
         return results.LabwareDetails(
             **dict(self._summary(labware)),
             **kind.model_dump(include=_KIND_KEYS, exclude_none=True),
-            wells=[self._well(name, position) for position in wells],
+            wells=[self._well(name, place) for place in wells],
             next_page=next_page,
         )
 
     def sample(self, name: str, *, history: bool) -> results.InventoryResult:
-        samples = {place: well.samples for place, well in self.state.all("well")}
-        places = sorted(at for at, held in samples.items() if name.casefold() in map(str.casefold, held))
+        """`name` is a sample's, or the barcode of the tube that it came in."""
+        places = self._holding(name)
+        if not places and (in_tube := self._sample_in_tube(name)):
+            name, places = in_tube, self._holding(in_tube)
         if not places and not next(self.history.of_sample(name, ()), None):
-            known = islice(dict.fromkeys(chain.from_iterable(samples.values())), 200)
+            samples = (sample for _, well in self.state.all("well") for sample in well.samples)
+            known = islice(dict.fromkeys(samples), 200)
             raise Refused("not_found", f"The lab has no sample {quoted(name)}.", hint=suggest(name, known))
         if history:
             entries, next_page = self._page(self.history.of_sample(name, places))
@@ -103,6 +102,19 @@ class InventoryQuery:
             labware, contents = lookup.labware(barcode), self._well(barcode, well)
             wells.append(results.SampleWell(labware=labware.barcode, slot=labware.slot, **dict(contents)))
         return results.SampleLocations(sample=name, wells=wells, next_page=next_page)
+
+    def _holding(self, sample: str) -> list[str]:
+        wanted = sample.casefold()
+        return sorted(
+            place
+            for place, well in self.state.all("well")
+            if any(each.sample and each.sample.casefold() == wanted for each in well.contents)
+        )
+
+    def _sample_in_tube(self, barcode: str) -> str | None:
+        shares = (each for _, well in self.state.all("well") for each in well.contents if each.columns)
+        wanted = barcode.casefold()
+        return next((c.sample for c in shares if dict(c.columns).get(TUBE, "").casefold() == wanted), None)
 
     def _page(self, items: Iterable[T], size: int = PAGE) -> tuple[list[T], int | None]:
         """The page's items, and the number of the next page if there is one."""
@@ -122,31 +134,24 @@ class InventoryQuery:
             summary.tips_left = kind.rows * kind.columns - labware.tips_taken.bit_count()
         return summary
 
-    def _well(self, barcode: str, position: str) -> results.WellContents:
-        well = self.state.get(well_key(barcode, position)) or Well()
-        largest = sorted(well.contents, key=lambda share: -(share.volume_ul + share.mass_mg))
-        return results.WellContents(
-            well=position,
-            volume_ul=float(well.volume_ul),
-            sample=well.sample,
-            samples=well.samples,
-            role=composition.role(well),
-            concentrations=composition.concentrations(well),
-            dilution=composition.dilution(well),
-            columns=composition.columns(well) or None,
-            contents=[
-                results.Share(
-                    substance=share.substance,
-                    lot=share.lot,
-                    volume_ul=composition.rounded(share.volume_ul),
-                    mass_mg=composition.rounded(share.mass_mg),
-                    sample=None if well.sample else share.sample,
-                )
-                for share in largest[:SHOWN_CONTENTS]
-            ],
-            more_contents=len(largest[SHOWN_CONTENTS:]) or None,
-            uncertain=self.state.uncertain.get(well_key(barcode, position)),
-        )
+    def _well(self, barcode: str, place: str) -> results.WellContents:
+        well = self.state.get(well_key(barcode, place)) or Well()
+        uncertain = self.state.uncertain.get(well_key(barcode, place))
+        return results.WellContents(well=place, uncertain=uncertain, **dict(composition.described(well)))
+
+
+def labels_of_read(state: InventoryState, result: Json) -> dict[str, WellLabel] | None:
+    """For a result that gives `values` by the wells of its `labware`, those that say something of them."""
+    barcode, values = result.get("labware"), result.get("values")
+    if not (isinstance(barcode, str) and isinstance(values, dict)):
+        return None
+    labels = {}
+    for name in values:
+        at = position(name)
+        well = at and state.get(well_key(barcode, f"{ROWS[at[0]]}{at[1] + 1}"))
+        if well and (label := composition.label(well)) != WellLabel(sample=None):
+            labels[name] = label
+    return labels or None
 
 
 def _tip(lab: LabPolicy, name: str, tip: Tip) -> results.MountedTip:

@@ -40,6 +40,7 @@ class PackedContent(Request):
     role: Role | None = None
     dilution: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     columns: dict[str, str] = {}
+    stated: float | None = Field(default=None, ge=0, allow_inf_nan=False)
 
 
 class PackedWell(Request):

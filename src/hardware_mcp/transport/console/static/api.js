@@ -8,6 +8,7 @@ const KEY = `hwmcp-session ${location.pathname}`;
 export class Refusal extends Error {
   constructor(answer) {
     super(answer.error.message);
+    this.code = answer.error.code;
     this.hint = answer.error.hint;
     this.record = answer.action_id ? answer : null;
   }

@@ -11,6 +11,7 @@ import { inboxPage } from "./pages/inbox.js";
 import { inventoryPage } from "./pages/inventory.js";
 import { labPage } from "./pages/lab.js";
 import { labwarePage } from "./pages/labware.js";
+import { samplePage } from "./pages/samples.js";
 import { newRunPage } from "./pages/new-run.js";
 import { resultsPage } from "./pages/results.js";
 import { runPage } from "./pages/run.js";
@@ -30,6 +31,7 @@ const PAGES = new Map([
   ["results", [resultsPage, "runs"]],
   ["inventory", [inventoryPage, "inventory"]],
   ["labware", [labwarePage, "inventory"]],
+  ["sample", [samplePage, "inventory"]],
   ["audit", [auditPage, "audit"]],
 ]);
 const sections = () => [

@@ -5,6 +5,7 @@ import { h, redraw } from "../dom.js";
 import { t } from "../language.js";
 import { isOperator } from "../live.js";
 import { address, badge, card, empty, field, form, heading, input, select, table, toast, typed } from "../ui.js";
+import { openScanned, scanField } from "./samples.js";
 
 export const wholeInventory = () => allPages("inventory", {}, ["labware", "free_slots", "stock", "tips", "uncertain"]);
 export const correct = (operation, params) => call(`inventory_${operation}`, params).then(() => toast(t("Saved.")));
@@ -47,7 +48,9 @@ export function inventoryPage() {
       redraw(adding, inventory.free_slots, () => isOperator() && addForm(inventory));
   }
 
-  return { node: [heading(t("Inventory")), warnings, slots, h(".columns", stocks, adding)], load, every: 5000 };
+  const finding = card(t("Find"), scanField(t("Scan or type a plate, tube or sample"), openScanned));
+  const node = [heading(t("Inventory")), warnings, finding, slots, h(".columns", stocks, adding)];
+  return { node, load, every: 5000 };
 }
 
 function shelves({ labware, free_slots: free, uncertain: items }) {

@@ -2,19 +2,19 @@
 
 import { allPages, call } from "../api.js";
 import { h, redraw } from "../dom.js";
-import { moment, number } from "../format.js";
+import { number } from "../format.js";
 import { t } from "../language.js";
 import { isOperator } from "../live.js";
-import { badge, card, facts, field, folded, form, heading, input, list, muted, table, tick, typed } from "../ui.js";
+import { badge, card, facts, field, folded, form, heading, input, list, muted, select, tick, typed } from "../ui.js";
 import { correct, slotChoice, wholeInventory } from "./inventory.js";
+import { concentrations, dilution, pagedHistory, roles, sampleLinks, scanField, share } from "./samples.js";
 
 const MOVES = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 const rowName = (index) => (index < 26 ? "" : "A") + String.fromCharCode(65 + (index % 26));
-const amount = ({ volume_ul: ul, mass_mg: mg }) =>
-  [ul > 0 && `${number(ul)} µL`, mg > 0 && `${number(mg)} mg`].filter(Boolean).join(", ");
 
 export function labwarePage(barcode = "") {
-  const [map, detail, about, past] = [h("div"), h("div"), h("div"), h("div")];
+  const [map, scanning, detail, about] = [h("div"), h("div"), h("div"), h("div")];
+  const past = pagedHistory({ labware: barcode });
   let [labware, chosen] = [null, "A1"];
 
   function choose(well) {
@@ -39,16 +39,35 @@ export function labwarePage(barcode = "") {
     if (!about.contains(document.activeElement) || document.activeElement.matches("button")) {
       redraw(about, [{ ...labware, wells: null }, free], () => particulars(labware, free));
     }
-    redraw(
-      past,
-      (await call("inventory", { labware: barcode, history: true })).history
-        .filter((each) => each.do !== "need")
-        .slice(0, 10),
-      history,
-    );
+    const takesSamples = isOperator() && labware.tips_left == null && labware.rows * labware.columns > 1;
+    redraw(scanning, takesSamples, () => takesSamples && scanCard(barcode, load));
+    await past.load();
   }
 
-  return { node: [heading(barcode), h(".columns.uneven", map, h(".stack", detail, about)), past], load };
+  const columns = h(".columns.uneven", h(".stack", map, scanning), h(".stack", detail, about));
+  return { node: [heading(barcode), columns, past.node], load };
+}
+
+function scanCard(barcode, reload) {
+  const volume = input({ type: "number", min: 0, step: "any" });
+  const along = select(
+    [
+      ["columns", "A1, B1, C1…"],
+      ["rows", "A1, A2, A3…"],
+    ],
+    "columns",
+  );
+  async function register(sample) {
+    const params = { barcode, sample, along: along.value, volume_ul: typed(volume) && volume.valueAsNumber };
+    const { well, warnings } = await call("inventory_register", params);
+    await reload();
+    return [t("{sample} goes into {well}.", { sample, well }), " ", warnings && badge("warn", t("No volume"))];
+  }
+  return card(
+    t("Register samples"),
+    h(".fields", field(t("In each (µL)"), volume), field(t("Order"), along)),
+    scanField(t("Scan a tube"), register),
+  );
 }
 
 function plateMap({ rows, columns, wells, capacity_ul: capacity }, chosen, choose) {
@@ -57,10 +76,12 @@ function plateMap({ rows, columns, wells, capacity_ul: capacity }, chosen, choos
   function well(row, column) {
     const name = `${rowName(row)}${column + 1}`;
     const content = held.get(name);
-    const filled = content?.volume_ul > 0 || content?.contents.length > 0;
+    const filled = content?.volume_ul > 0 || content?.contents.length > 0 || content?.samples.length > 0;
     const label = [
       name,
-      content?.sample,
+      content?.samples.length > 1 ? t("A pool of {n} samples", { n: content.samples.length }) : content?.sample,
+      roles()[content?.role],
+      ...concentrations(content ?? {}).slice(0, 3),
       filled ? `${number(content.volume_ul)} µL` : t("Empty"),
       content?.uncertain && t("Uncertain"),
     ]
@@ -104,44 +125,55 @@ function plateMap({ rows, columns, wells, capacity_ul: capacity }, chosen, choos
 }
 
 function wellCard(barcode, well, held) {
-  const contents = (held?.contents ?? []).map((each) => [
-    each.substance ?? "?",
-    each.lot && ` (${each.lot})`,
-    " · ",
-    amount(each),
-  ]);
-  const decimal = (value) => input({ type: "number", min: 0, step: "any", value });
-  const [volume, mass, substance, lot, sample] = [
-    decimal(held?.volume_ul ?? 0),
-    decimal(),
-    input(),
-    input(),
-    input({ placeholder: held?.sample }),
-  ];
-  volume.required = true;
+  const contents = (held?.contents ?? []).map(share);
+  if (held?.more_contents) contents.push(t("and {n} more", { n: held.more_contents }));
+  const decimal = (min, placeholder) => input({ type: "number", min, step: "any", placeholder });
+  const [volume, mass, diluted] = [decimal(0, held?.volume_ul), decimal(0), decimal(1)];
+  const [substance, lot, sample] = [input(), input(), input({ placeholder: held?.sample })];
+  const [role, concentration] = [select([["", ""], ...Object.entries(roles())], ""), input({ placeholder: "10 uM" })];
+  const figure = (control) => typed(control) && control.valueAsNumber;
   const content = () => ({
     well,
-    volume_ul: Number(volume.value),
-    mass_mg: Number(mass.value),
+    volume_ul: figure(volume),
+    mass_mg: figure(mass),
+    dilution: figure(diluted),
     substance: typed(substance),
     lot: typed(lot),
     sample: typed(sample),
+    role: typed(role),
+    concentration: typed(concentration),
   });
+  function save() {
+    const given = content();
+    // With nothing at all, the daemon would empty it.
+    if (Object.values(given).filter((each) => each !== undefined).length === 1) return t("Nothing was changed.");
+    return correct("set", { barcode, wells: [given] });
+  }
   const fields = [
     field(t("Volume (µL)"), volume),
     field(t("Solid (mg)"), mass),
     field(t("Substance"), substance),
     field(t("Lot"), lot),
     field(t("Sample"), sample),
+    field(t("Role"), role),
+    field(t("Concentration"), concentration),
+    field(t("Dilution"), diluted),
   ];
   return card(
     t("Well {well}", { well }),
     held?.uncertain && h("p", badge("warn", t("Uncertain"))),
-    held?.sample && facts([[t("Sample"), held.sample]]),
-    list(contents) || muted(t("Empty")),
+    held &&
+      facts([
+        [t("Sample"), held.samples.length ? sampleLinks(held.samples) : undefined],
+        [t("Role"), roles()[held.role]],
+        [t("Concentration"), concentrations(held).join(", ") || undefined],
+        [t("Dilution"), dilution(held)],
+        ...Object.entries(held.columns ?? {}),
+      ]),
+    list(contents) || muted(held?.samples.length ? t("No volume") : t("Empty")),
     isOperator() && [
-      form(fields, [[t("Correct the well"), () => correct("set", { barcode, wells: [content()] }), "primary"]]),
-      h("p.small.muted", t("A volume alone keeps the mixture. A substance replaces it.")),
+      form(fields, [[t("Correct the well"), save, "primary"]]),
+      h("p.small.muted", t("Only what you fill in changes. A substance with a volume replaces the mixture.")),
     ],
   );
 }
@@ -194,13 +226,4 @@ function particulars({ barcode, kind, slot, lid, seal, tips_left: tips, uncertai
       folded(t("It has left the lab"), form([], [[t("Take it off the books"), remove, "danger"]])),
     ),
   );
-}
-
-function history(entries) {
-  const line = (each) => [
-    h("span.time", moment(each.at)),
-    [h("code", each.do), " ", [each.well ?? each.slot, amount(each)].filter(Boolean).join(" · ")],
-    each.device ?? each.agent,
-  ];
-  return entries.length > 0 && card(t("History"), table([t("Time"), t("Action"), t("By")], entries.map(line)));
 }

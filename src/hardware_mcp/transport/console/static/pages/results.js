@@ -191,8 +191,8 @@ function nextRound({ run_id: id, next_round: next }, reload) {
   );
 }
 
-function measurements({ run_id: id, rows, runs }) {
-  if (!rows.length && !runs.length) return null;
+function measurements({ run_id: id, rows, runs, measurements: all = [] }) {
+  if (!rows.length && !runs.length && !all.length) return null;
   const save = (format, type) => async () =>
     download(`${id}.${format}`, type, [(await call("results_export", { run_id: id, format }, 300)).text]);
   const line = (each) => [
