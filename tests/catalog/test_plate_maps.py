@@ -28,6 +28,7 @@ def read(path, text=None, **options):
         'Row,Column,Sample,Volume/mL,Note\nA,1,S1,1.25e-2,"a; b"\nB,2,样品,0.2mL,',
         'well,sample,volume,note\nA1,S1,12.5,"two\nlines\n"\nB2,样品,200,5" long',
         "Layout\n,1,2\nA,S1,\nB,-,样品\n\nVolume [uL]\n,1,2\nA,12.5\nB,,200",
+        "Sample,A,B,C\n1,S1\n2,,样品\n\nVolume\n,a,b\n1,12.5\n2,,200",
         "Sample;1.0;2.0\nA;S1\nB;;样品\n;1;2\nA;12,5 uL\nB;;0,2 mL",
     ],
 )
@@ -95,6 +96,24 @@ def test_rows_that_were_only_formatted_do_not_count(tmp_path, monkeypatch):
         ('well,volume,note\nA1,5,"5 inch\nA2,6,\n', "Line 2: A quote is never closed"),
         ('well,volume,note\nA1,5,\nA2,6,"', "Line 3: A quote is never closed"),
         ("", "no header"),
+        ("well,sample,concentration\nA1,S1,5 uM\nA2,S2,5", "Line 3: The concentration '5' has no unit"),
+        ("well,sample,concentration (mg)\nA1,S1,5", "Line 2: 'mg' is no unit of concentration"),
+        ("well,sample,conc (uM)\nA1,S1,-5", "Line 2: '-5' is no concentration"),
+        ("well;sample;conc (uM)\nA1;S1;1,250", "Line 2: In 1,250"),
+        ("Sample,1,2\nA,S1\nConcentration,1,2\nA,5", "Line 4: The concentration '5' has no unit"),
+        ("well,role\nA1,control", "Line 2: 'control' is no role"),
+        ("well,dilution\nA1,0.1", "Line 2: '0.1' is no dilution"),
+        ("well,sample,substance\nA1,S1,a\nA1,S2,b", "Line 3: A1 stands on line 2 too"),
+        ("row,column,sample\nA1,2,S1", "no well"),
+        ("row,column,sample\n1,2,S1", "no well"),
+        ("well,row,column,sample\nA2,B,1,S1", "its row and column say B1"),
+        ("well,sample\nAb1,S1", "no well"),
+        ("well,sample\n13,S1", "no well"),
+        ("Sample,1,2\n1,S1,S2", "no row's letter"),
+        ("Sample,A,B\nA,S1,S2\n1,S3", "no column's number"),
+        ("Plate 1\n,1,2\nA,S1\nPlate 2\n,1,2\nA,S2", "A1 has its sample already"),
+        ("position,tube\nA1,T1\nB1,t1", "Line 3: The tube 't1' stands on line 2 too"),
+        ("Where,How much\nA1,10000000", "Line 1: These headings are not known"),
     ],
 )
 def test_a_map_that_is_unclear_names_the_cause(tmp_path, text, cause):
@@ -115,3 +134,65 @@ def test_a_number_in_a_table_is_the_one_that_a_request_would_give(text):
     row = tables.Row(1, [text])
     found = tables.Table([], row, [row]).number(row, text, "volume", "uL")
     assert repr(found) == repr(convert("volume", ValueSpec(type="number", unit="uL"), text))
+
+
+def rows_of(path, text, common=None, **options):
+    path.write_text(text, encoding="utf-8")
+    found = read_plate_map(path, {"barcode": "P1"} if common is None else common, **options)
+    return [{key: row[key] for key in row if key != "line"} for row in found.rows], found
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Well,Sample,Role,Concentration (ng/µL),Dilution,Donor\nA1,S1,Positive control,2.5,1:10,D 7",
+        "well;sample;Type;conc;unit;dilution factor;Donor\nA1;S1;POS;2,5;ng/µL;10x;D 7",
+        "孔位,样品,角色,浓度,稀释倍数,Donor\nA1,S1,阳性对照,2.5ng/µL,10,D 7",
+        "Donor,1,2\nA,D 7\nSample,1,2\nA,S1\n\nConcentration (ng/µL)\n,1,2\nA,2.5\n"
+        "Role,1,2\nA,positive_control\nDilution,1,2\nA,1/10",
+    ],
+)
+def test_roles_concentrations_dilutions_and_other_columns_are_read(tmp_path, text):
+    (row,), found = rows_of(tmp_path / "map.csv", text)
+    labels = {"role": "positive_control", "concentration": "2.5 ng/µL", "dilution": 10}
+    assert row == {"barcode": "P1", "well": "A1", "sample": "S1", "columns": {"Donor": "D 7"}, **labels}
+    assert (found.kept, found.warnings) == (["Donor"], [])
+
+
+def test_a_column_that_only_looks_like_ours_is_kept(tmp_path):
+    text = "well,sample,Type,Concentration method,Unit,Note,Note\nA1,S1,serum,Qubit,ICU,a,b\nA2,,,,,spare"
+    (first, second), found = rows_of(tmp_path / "map.csv", text, {"barcode": "P1", "volume_ul": 5})
+    assert list(first["columns"].values()) == ["serum", "Qubit", "ICU", "a", "b"]
+    assert (second, "for A2, so nothing is booked" in found.warnings[0]) == (
+        {"barcode": "P1", "well": "A2"},
+        True,
+    )
+
+
+def test_a_volume_for_all_wells_counts_once_in_each(tmp_path):
+    text = "well,substance,concentration\nA1,a,1 uM\nA1,b,2 uM\nA2,a,1 uM\nA2,water,"
+    rows, _ = rows_of(tmp_path / "map.csv", text, common := {"barcode": "P1", "volume_ul": 50})
+    assert [row.get("volume_ul") for row in rows] == [50, None, None, 50]
+    with pytest.raises(Refused, match="Line 6: A2 holds several liquids"):
+        rows_of(tmp_path / "map.csv", text + "\nA2,oil,", common)
+
+
+def test_a_pool_is_loaded_when_it_is_asked_for(tmp_path):
+    rows, _ = rows_of(tmp_path / "map.csv", "well,sample,volume\nA1,S1,5\nA1,S2,5", pools=True)
+    assert [row["sample"] for row in rows] == ["S1", "S2"]
+
+
+@pytest.mark.parametrize(
+    ("text", "common"),
+    [
+        ("A01,FR00000001\nB01,NO READ\nC01,FR00000003", {"barcode": "R1"}),
+        ("Position;Barcode\nA1;FR00000001\nB1;No Read\nC1;FR00000003", {"barcode": "R1"}),
+        ("Rack ID,Position,Tube ID\nR1,A1,FR00000001\nR1,B1,NOREAD\nR1,C1,FR00000003\nR1,D1,NO TUBE", {}),
+        ("Rack,Row,Col,Barcode\nR1,A,1,FR00000001\nR1,B,1,NO READ\nR1,C,1,FR00000003", {}),
+    ],
+)
+def test_a_rack_scan_is_a_map(tmp_path, text, common):
+    rows, found = rows_of(tmp_path / "scan.csv", text, common)
+    tubes = [(row["barcode"], row["well"], row["sample"]) for row in rows if "sample" in row]
+    assert tubes == [("R1", "A1", "FR00000001"), ("R1", "C1", "FR00000003")]
+    assert found.warnings == ["The scanner read no tube in B1, so nothing is booked there."]

@@ -402,6 +402,35 @@ def test_the_inventory_is_corrected_on_its_map(lab, browse):
     assert (well["well"], well["volume_ul"], well["contents"][0]["substance"]) == ("B3", 120.5, "甲醇")
 
 
+def test_tubes_are_scanned_in_and_a_sample_is_found_with_its_past(lab, browse):
+    lab.operator("inventory_add", barcode="R-1", kind="plate_24", slot="hotel/1")
+    console = browse(lab.url, lab.token, "inventory")
+
+    def scan(label, text):
+        console.field(label).focus()
+        console.page.keyboard.type(text)
+
+    scan("Scan or type a plate, tube or sample", "]C1r-1\n")
+    console.field("In each (µL)").fill("500")
+    scan("Scan a tube", "T-1\nT-2\nT-1\n")
+    console.shows("T-2 goes into B1.", "T-1 is in R-1:A1 already.")
+    console.field("Role").select_option("standard")
+    console.field("Concentration").fill("2 uM")
+    console.press("Correct the well")
+    expect(console.button("A1, T-1, Standard, T-1 2 uM, 500 µL")).to_be_visible()
+    lab.operator("inventory_move", barcode="R-1", slot="hotel/3")
+    console.go("inventory")
+    scan("Scan or type a plate, tube or sample", "nobody\n")
+    console.shows("no sample 'nobody'")
+    scan("Scan or type a plate, tube or sample", "T-1\n")
+    console.shows("Where it is now", "T-1, 500 µL → T-1, Standard, T-1 2 uM, 500 µL")
+    expect(console.page.locator("tr", has_text="move").locator("td")).to_contain_text(
+        ["move", "R-1", "hotel/1", "hotel/3", "Done"]
+    )
+    assert console.findings() == []
+    lab.operator("inventory_remove", barcode="R-1")
+
+
 def test_the_audit_trail_is_filtered_and_exported(lab, browse):
     lab.agent("invoke", device="doser-02", action="prime", action_id=next(lab.ids), reason="=排气()")
     console = browse(lab.url, lab.token, "audit")
@@ -487,6 +516,8 @@ def test_text_from_agents_and_instruments_stays_text(lab, browse):
         console.shows(run_id, within="h1")
         console.shows(script("aim"))
         seen("labware/P-X", "sample", "what", "seal")
+        console.page.get_by_role("link", name=script("sample")).first.click()
+        console.shows(script("sample"), within="h1")
         seen("audit", "lease", "stop", "name")
         agent("release", devices=["laser-01"])
     lab.operator("resolve", action_id=unknown, outcome="done")

@@ -2,6 +2,13 @@ import asyncio
 
 import pytest
 
+from hardware_mcp.api.operations.bench.labware import (
+    LabwareInRequest,
+    LabwareOutRequest,
+    labware_in,
+    labware_out,
+)
+from hardware_mcp.model.access import Caller
 from tests.gateway.benches import code, eventually, linked, write_settings
 from tests.server.served import until
 
@@ -108,3 +115,36 @@ async def test_a_lost_answer_and_a_restart_leave_the_plate_in_one_place(lab, ben
     assert (places(lab), dict(books(lab, "west").all("well"))) == ([("west", "oven/1")], wells)
     past = (await lab.call("inventory", labware="P1", history=True))["history"]
     assert [each["do"] for each in past if "handover" in each] == ["hand_in", "hand_out"]
+
+
+async def test_concentrations_roles_and_tubes_cross_benches(lab):
+    tube = {"barcode": "P1", "volume_ul": 10, "sample": "S2", "columns": {"tube": "T-77"}}
+    tube |= {"role": "standard", "concentration": "3 uM", "dilution": 4}
+    registered = await lab.operator("inventory_register", **tube)
+    assert (registered["well"], registered["bench"]) == ("B1", "east")
+    wells = dict(books(lab, "east").all("well"))
+    await lab.operator("inventory_move", barcode="P1", slot="west/hotel/2")
+    assert dict(books(lab, "west").all("well")) == wells
+    found = await lab.call("inventory", sample="t-77")
+    assert (found["sample"], found["wells"][0]["concentrations"]) == (
+        "S2",
+        {"S2": {"value": 3, "unit": "uM"}},
+    )
+    await lab.operator("inventory_move", barcode="P1", slot="west/hotel/1")
+    past = (await lab.call("inventory", sample="S2", history=True))["history"]
+    assert (past[0]["slot"], past[0]["to"], past[-1]["bench"]) == ("west/hotel/2", "west/hotel/1", "east")
+
+
+async def test_a_parcel_of_the_first_release_keeps_its_samples(lab):
+    share = {"substance": "water", "lot": None, "volume_ul": 5.0, "mass_mg": 0}
+    parcel = {
+        "barcode": "OLD", "kind": "plate_96", "lid": False, "seal": None, "tips_taken": "0",
+        "shape": {"form": "plate", "rows": 8, "columns": 12, "capacity_ul": 360},
+        "wells": {"A1": {"volume_ul": "5", "sample": "S7", "contents": [share]}},
+    }
+    service, caller = lab.hosts["west"].service, Caller("operator", "operator", "cli")
+    transfer = {"handover": "h1", "parcel": parcel, "bench": "east"}
+    await labware_in.handler(service, caller, LabwareInRequest(**transfer))
+    assert books(lab, "west").get(("well", "old:A1")).samples == ["S7"]
+    await labware_out.handler(service, caller, LabwareOutRequest(**transfer | {"handover": "h2"}))
+    assert books(lab, "west").labware("OLD") is None

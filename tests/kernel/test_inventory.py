@@ -312,3 +312,50 @@ async def test_a_transfer_needs_no_tip_and_is_booked_whole_or_not_at_all(cell):
         assert code(await cell.agent.invoke("deck", "shoot", args)) == wanted
     assert [(await well(cell, name))["volume_ul"] for name in ("A1", "B1", "C1")] == [300, 50, 355]
     assert (await well(cell, "B1"))["sample"] == "S1"
+
+
+async def test_a_pool_names_all_its_samples_and_each_is_followed_both_ways(cell):
+    wells = [
+        {"well": "A2", "volume_ul": 50, "sample": "C1", "role": "positive control", "concentration": "51 nM"},
+        {"well": "A3", "volume_ul": 200, "sample": "U3", "role": "sample"},
+    ]
+    await cell.operator("inventory_set", barcode="P1", wells=wells)
+    for source, target, ul in (("A2", "B1", 2), ("A3", "B1", 100), ("B1", "C1", 102), ("C1", "D1", 10)):
+        args = {"source": source, "target": target, "ul": ul}
+        assert code(await cell.agent.invoke("deck", "shoot", args)) == "succeeded"
+    await cell.restart()
+    pooled = await well(cell, "D1")
+    assert (pooled["samples"], pooled["sample"], pooled["role"]) == (["C1", "U3"], None, None)
+    assert pooled["concentrations"] == {"C1": {"value": 1, "unit": "nM"}}
+    assert [each["well"] for each in (await cell.agent("inventory", sample="u3"))["wells"]] == [
+        "A3",
+        "C1",
+        "D1",
+    ]
+    past = (await cell.agent("inventory", sample="U3", history=True))["history"]
+    assert [each.get("well") for each in past] == ["D1", "C1", "B1", "A3", None]
+    assert verify(cell.root, None).valid
+
+
+async def test_the_history_of_a_correction_has_before_and_after(cell):
+    await pipette(cell, "take", "A1", 5)
+    await pipette(cell, "give", "B1", 5)
+    await cell.operator("inventory_set", barcode="P1", wells=[{"well": "B1", "lot": "L8", "sample": "S9"}])
+    past = (await cell.agent("inventory", sample="S9", history=True))["history"]
+    dye = {"substance": "dye", "volume_ul": 5, "mass_mg": 0}
+    assert [(past[0][when]["sample"], past[0][when]["contents"]) for when in ("before", "after")] == [
+        ("S1", [dye | {"lot": "L7"}]),
+        ("S9", [dye | {"lot": "L8"}]),
+    ]
+    assert [(each["do"], each["well"]) for each in past[1:3]] == [("dispense", "B1"), ("fill", "A1")]
+
+
+async def test_a_sample_without_a_volume_is_warned_of(cell):
+    rows = [{"well": "A1", "sample": "S1", "volume_ul": 300}, {"well": "A2", "sample": "S2"}]
+    loaded = await cell.operator(
+        "inventory_load", rows=[r | {"barcode": "Q", "kind": "plate_96"} for r in rows]
+    )
+    assert loaded["warnings"][0].startswith("No volume was given for Q:A2, so")
+    assert "warnings" not in await cell.operator(
+        "inventory_set", barcode="Q", wells=[rows[1] | {"volume_ul": 9}]
+    )

@@ -1,5 +1,7 @@
 """A run owns the labware that it was checked with, and prepares its devices again after a restart."""
 
+import csv
+
 import pytest
 
 from hardware_mcp.demo.workcell import ARM, DYE, PIPETTOR, PLATE, READER, STOCK
@@ -91,3 +93,34 @@ async def test_after_a_restart_a_run_prepares_its_devices_again(tmp_path):
         assert cell.world["labware"][PLATE]["wells"]["A1"]["liquids_ul"]["tartrazine"] == pytest.approx(40)
         done = (await cell.agent("history", run_id="r"))["actions"]
         assert {"initialise", "open_tray"} <= {each["action"] for each in done if ".p" in each["action_id"]}
+
+
+async def test_a_measurement_says_what_its_well_held_when_it_was_read(tmp_path):
+    standard = {"well": "A1", "volume_ul": 100, "sample": "S1", "role": "standard", "concentration": "8 uM"}
+    wells = [standard | {"columns": {"Donor": "=D7", "value": "high"}}, {"well": "B1", "volume_ul": 50}]
+    plate = {"barcode": PLATE, "kind": "plate_96", "slot": "hotel/1", "wells": wells}
+    read = {"step": "read_plate", "labware": PLATE, "wavelength_nm": 450}
+    dilute = {
+        "step": "transfer",
+        "source": DYE,
+        "destination": PLATE,
+        "destination_well": "A1",
+        "volume_ul": 100,
+    }
+    async with open_workcell(tmp_path, units=(ARM, PIPETTOR, READER)) as cell:
+        for each in (plate, *STOCK[2:]):
+            await cell.edit("inventory_add", **each)
+        await begin(cell, read, dilute, read)
+        assert code(await outcome(cell)) == "succeeded"
+        await cell.edit("inventory_set", barcode=PLATE, wells=[{"well": "A1", "sample": "later"}])
+        await cell.restart()
+        first, second = (await cell.agent("results", run_id="r"))["measurements"][:2]
+        text = (await cell.agent("results_export", run_id="r", format="csv"))["text"]
+    assert (first["sample"], first["role"], first["columns"]["Donor"]) == ("S1", "standard", "=D7")
+    assert (second["sample"], second["role"]) == (None, None)
+    rows = [row for row in csv.DictReader(text[1:].splitlines()) if row["well"] == "A1"]
+    shown_as = ("sample", "concentration of S1 (uM)", "dilution", "Donor", "map.value")
+    assert [[row[key] for key in shown_as] for row in rows] == [
+        ["S1", "8.0", "1.0", "'=D7", "high"],
+        ["S1", "4.0", "2.0", "'=D7", "high"],
+    ]

@@ -34,12 +34,12 @@ def until(condition, timeout_s=40):
     return found
 
 
-def hwmcp_text(*words, token=None):
+def hwmcp_text(*words, token=None, typed=""):
     """Runs a command in this process, with no terminal. Gives the exit code, stdout and stderr."""
-    empty, out, err = (io.TextIOWrapper(io.BytesIO(), encoding="utf-8") for _ in range(3))
+    given, out, err = (io.TextIOWrapper(io.BytesIO(each), "utf-8") for each in (typed.encode(), b"", b""))
     with (
         mock.patch.dict(os.environ, {"HWMCP_TOKEN": token or "", "HWMCP_DEBUG": "1"}),
-        mock.patch.multiple(sys, stdin=empty, stdout=out, stderr=err),
+        mock.patch.multiple(sys, stdin=given, stdout=out, stderr=err),
     ):
         code = main([str(word) for word in words])
     return code, *(stream.detach().getvalue().decode() for stream in (out, err))

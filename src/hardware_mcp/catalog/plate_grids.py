@@ -13,6 +13,8 @@ from hardware_mcp.model.labware import ROWS
 _NUMBER = re.compile(r"(\d{1,2})(?:[.,]0+)?")
 _VOLUME = re.compile(r"[\d.,]+ ?([nuµμm]?l|[微毫]?升)", re.IGNORECASE)
 _CONCENTRATION = re.compile(r"[\d.,]+ ?(\D.+)")
+_AXES = re.compile(r"(rows?|col(umn)?s?|wells?|[行列孔]|\W)*", re.IGNORECASE)
+"""A corner that says nothing of what the grid holds, such as `Row/Column` or `<>`."""
 _OF_A_PLATE = re.compile(r"plate|rack|板|管架", re.IGNORECASE)
 
 
@@ -83,7 +85,7 @@ def _grids(table: Table) -> Iterator[_Grid]:
         if end < len(rows) and body and is_title(body[-1]):
             body.pop()
         title = rows[start - 1].cells if start and is_title(rows[start - 1]) else []
-        labels = [each for each in (*header.cells[: min(across)], *title) if re.search(r"\w", each)]
+        labels = [each for each in (*header.cells[: min(across)], *title) if not _AXES.fullmatch(each)]
         yield _Grid(header, labels, [cell for row in body for cell in _cells(row, across, transposed)])
 
 

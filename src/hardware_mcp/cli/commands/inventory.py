@@ -144,8 +144,8 @@ def _content(content: Share | HistoryEntry) -> str:
     quantities = (content.get("volume_ul"), "uL"), (content.get("mass_mg"), "mg")
     amounts = [f"{value:g} {unit}" for value, unit in quantities if value]
     lot = content.get("lot") and f"(lot {content['lot']})"
-    whose = content.get("sample") and f"of {content.get('sample')}"
-    return " ".join(filter(None, (*amounts, content.get("substance"), lot, whose and str(whose))))
+    whose = f"of {content.get('sample')}" if content.get("sample") else None
+    return " ".join(filter(None, (*amounts, content.get("substance"), lot, whose)))
 
 
 @command("inventory history", *_SUBJECT, argument("--page", type=int, help="50 entries each"))
