@@ -150,8 +150,8 @@ class WellLabel(Record):
 class Share(Record):
     substance: str | None
     lot: str | None
-    volume_ul: float
-    mass_mg: float
+    volume_ul: int | float
+    mass_mg: int | float
     sample: Omitted[str] = None
     """Only in a pool."""
 

@@ -105,7 +105,10 @@ class InventoryEdit(Transaction):
         self.set_well(labware, well, Well())
         first = self.pour(labware, well, mixture(given) if kept is None else kept)
         after = self.well(labware, well)
-        steps = [first, *(step_on(labware, "fill", well=well, first=False) for _ in given[1:])]
+        steps = [first]
+        for filling in given[1:]:
+            samples = [name] if (name := filling.sample or after.sample) else []
+            steps.append(step_on(labware, "fill", well=well, samples=samples, first=False))
         for step, filling in zip(steps, given, strict=True):
             step.substance, step.lot = filling.substance or filling.solvent, filling.lot
             step.volume_ul, step.mass_mg = filling.volume_ul or 0, filling.mass_mg or 0
