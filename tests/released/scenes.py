@@ -514,6 +514,13 @@ def _page_text(answer):
     return answer | {"text": [text for text in re.split(r"\s*<[^>]*>\s*", page) if text]}
 
 
+def scanning(lab):
+    operator = lab.operator
+    operator.unrecorded("inventory_add", barcode="RACK", kind="plate_24")
+    operator("inventory_register", barcode="RACK", sample="T-1", role="standard", concentration="2 uM")
+    operator("inventory", sample="T-1")
+
+
 def screening(lab):
     """The temperatures follow the clock, so what is measured is noisy. The stored lab has exact results."""
     ada, operator = lab.ada, lab.operator
@@ -598,7 +605,7 @@ SCENES = {
     "actions": (labs.single, ACTIONS),
     "records": (labs.single, [*RECORDS, applying, failing]),
     "runs": (labs.single, [*RUNS, drafting]),
-    "screen": (labs.chemistry, [screening]),
+    "screen": (labs.chemistry, [screening, scanning]),
     "gateway": (labs.federated, [*ACTIONS, *RECORDS, losing_a_bench]),
     "gateway_runs": (labs.federated, RUNS),
 }
