@@ -1,6 +1,7 @@
 """What the readers of worklists give."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -85,7 +86,7 @@ class Worklist:
 @lru_cache(maxsize=256)
 def liquids_named(text: str) -> list[str]:
     """Our classes that a vendor's name mentions, as in `HighVolume_Water_DispenseJet` or `384PP_DMSO2`."""
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d_]+", " ", text[:200]).casefold()
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d_]+", " ", unicodedata.normalize("NFKC", text[:200])).casefold()
     found = [name for name, pattern in _LIQUIDS.items() if re.search(pattern, words)]
     return [name for name in found if name not in ("viscous", "volatile")] or found
 

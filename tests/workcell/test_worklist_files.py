@@ -1,0 +1,148 @@
+"""A worklist reaches the lab through every interface, and the approval fixes it."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.gateway.benches import linked
+from tests.support.daemon import Daemon
+from tests.support.pipetting import ONE, open_robots, trough
+from tests.support.runs import outcome, plan
+
+pytestmark = pytest.mark.anyio
+
+DECK = {"R": trough("dye"), "D": {"kind": "plate_96"}, "T": {"kind": "tips_300"}}
+
+
+def listing(file, volume_ul=20):
+    file.parent.mkdir(exist_ok=True)
+    file.write_text(f"Source,Destination,Well,Volume (uL)\nR,D,B2,{volume_ul}\n", encoding="utf-8")
+    return file
+
+
+def picking(worklist, **keys):
+    return plan({"step": "transfer", "worklist": worklist}, **keys)
+
+
+def volume_ul(report):
+    assert report["valid"], report["errors"]
+    return report["steps"][-1]["args"]["volume_ul"]
+
+
+def one_robot(root):
+    (unit := root / "HardwareInstance" / ONE).mkdir(parents=True)
+    (unit / "instance.md").write_text("---\ntype: LiquidHandler\n---\n", encoding="utf-8")
+    (unit / "connection.yaml").write_text("simulated: true\n", encoding="utf-8")
+    (root / "lab.yaml").write_text("simulation: {speed: 1000}\n", encoding="utf-8")
+    return root
+
+
+def on_the_deck():
+    return [{"barcode": b, "slot": f"{ONE}/deck{n}", **each} for n, (b, each) in enumerate(DECK.items(), 1)]
+
+
+@pytest.fixture
+async def robots(tmp_path):
+    async with open_robots(tmp_path / "lab") as robots:
+        await robots.deck(ONE, **DECK)
+        yield robots
+
+
+async def test_no_edit_changes_a_run_or_the_procedure_that_is_saved_from_it(robots):
+    file = listing(robots.root / "lists" / "today.csv")
+    text = json.dumps(picking("lists/today.csv"))
+    assert (await robots.agent("start_run", run_id="r", plan=text))["status"] == "awaiting_approval"
+    assert (await robots.agent("start_run", run_id="r", plan=text))["replayed"]
+    listing(file, 99)
+    assert (await robots.agent("start_run", run_id="r", plan=text))["error"]["code"] == "action_id_conflict"
+    await robots.restart()
+    await robots.must(ONE, "initialise")
+    await robots.operator("approve", id="r")
+    assert (await outcome(robots))["status"] == "succeeded"
+    saving = {"name": "pick", "description": "Picks.", "run_id": "r"}
+    await robots.operator.invoke("lab", "save_procedure", saving, action_id="save")
+    await robots.operator("approve", id="save")
+    await robots.operator("wait", action_id="save")
+    file.unlink()
+    await robots.agent("start_run", run_id="again", procedure="pick")
+    await robots.operator("approve", id="again")
+    assert (await outcome(robots, "again"))["status"] == "succeeded"
+    assert (await robots.agent("inventory", labware="D", well="B2"))["wells"][0]["volume_ul"] == 40
+
+
+async def test_a_campaign_keeps_to_the_list_that_was_approved(robots):
+    file = listing(robots.root / "today.csv")
+    campaign = {"maximize": "go.volume_ul", "factors": {"s": [1, 2]}, "max_runs": 2, "veto_s": 0}
+    steps = {"step": "wait", "duration_s": "${s}"}, {"step": "transfer", "id": "go", "worklist": "today.csv"}
+    started = await robots.agent("start_run", run_id="r", plan=plan(*steps, campaign=campaign))
+    assert started["status"] == "awaiting_approval", started
+    listing(file, 99)
+    await robots.operator("approve", id="r")
+    assert (await outcome(robots))["status"] == "succeeded"
+    assert robots.held("D") == {"B2": {"dye": 40}}
+    campaign["factors"] = {"s": ["today.csv", "other.csv"]}
+    chosen = plan(steps[1] | {"worklist": "${s}"}, campaign=campaign)
+    assert "has not been stored" in (await robots.agent("check_plan", plan=chosen))["errors"][0]["message"]
+
+
+async def test_a_path_gives_away_no_other_file(robots, tmp_path):
+    outside, root = listing(tmp_path / "outside.csv"), robots.root
+    (root / "keys.csv").write_text("user,password\nann,hunter2\n", encoding="utf-8")
+    for name, why in (
+        (outside, "allowed folder"),
+        ("../outside.csv", "allowed folder"),
+        (listing(root / ".hwmcp" / "private.csv"), "allowed folder"),
+        (listing(root / "token.txt").name, "allowed folder"),
+        ("keys.csv", "no header"),
+        ("missing.csv", "no file"),
+        ("a\x00b.csv", "allowed folder"),
+        ("0" * 64, "No artifact"),
+    ):
+        (error,) = (await robots.agent("check_plan", plan=picking(str(name))))["errors"]
+        assert (error["step"], why in error["message"]) == (1, True), error
+    viewer = robots.caller("viewer", read_only=True)
+    assert not (await viewer("check_plan", plan=picking(listing(root / "fine.csv").name)))["valid"]
+    assert await robots.events("artifact_stored") == []
+    assert volume_ul(await robots.agent("check_plan", plan=picking("fine.csv"))) == 20
+    assert len(await robots.events("artifact_stored")) == 1
+
+
+def test_the_command_line_and_the_sdk_send_the_file_along(tmp_path, monkeypatch):
+    file = listing(tmp_path / "work" / "挑样.txt")
+    (written := file.with_name("plan.yaml")).write_text(
+        "experiment_id: 007\noperation_sequence:\n  - {step: transfer, worklist: 挑样.txt}\n",
+        encoding="utf-8",
+    )
+    with Daemon(one_robot(tmp_path / "lab")) as daemon, daemon.connect(token=daemon.token) as lab:
+        for each in on_the_deck():
+            lab.call("inventory_add", **each)
+        assert volume_ul(daemon.run("plan", "check", written)[1]) == 20
+        assert daemon.run("run", "start", written, "--run-id", "r")[1]["experiment_id"] == "007"
+        monkeypatch.chdir(listing(file, 30).parent)
+        for worklist in (file, file.name, Path(file.name), lab.put_artifact(file)["id"].upper()):
+            assert volume_ul(lab.call("check_plan", plan=(asked := picking(worklist)))) == 30
+            assert asked == picking(worklist)
+        file.unlink()
+        lab.call("approve", id="r")
+        assert daemon.run("run", "wait", "r")[1]["status"] == "succeeded"
+        assert lab.call("inventory", labware="D", well="B2")["wells"][0]["volume_ul"] == 20
+
+
+async def test_a_gateway_takes_its_own_files_and_those_that_a_bench_has(tmp_path):
+    bench_root = one_robot(tmp_path / "east")
+    with (bench_root / "lab.yaml").open("a", encoding="utf-8") as settings:
+        settings.write("labware: {strip: {form: plate, rows: 8, capacity_ul: 200}}\n")
+    async with linked(tmp_path, {"east": bench_root}) as gateway:
+        assert (await gateway.call("describe"))["labware_kinds"]["strip"] == "plate, 8 x 1 of 200 uL"
+        for each in on_the_deck():
+            await gateway.operator("inventory_add", **each)
+        east = gateway.hosts["east"].service.kernel.artifacts
+        stored = east.add("there.csv", listing(tmp_path / "there.csv", 30).read_bytes())
+        assert volume_ul(await gateway.call("check_plan", plan=picking(stored.id))) == 30
+        file = listing(gateway.root / "here.csv")
+        await gateway.call("start_run", run_id="r", plan=picking("here.csv"))
+        file.unlink()
+        await gateway.operator("approve", id="r")
+        assert (await gateway.call("wait", run_id="r", wait_s=60))["status"] == "succeeded"
+        assert (await gateway.call("inventory", labware="D", well="B2"))["wells"][0]["volume_ul"] == 20
