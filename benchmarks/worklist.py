@@ -39,7 +39,9 @@ def make_lab(root):
 
 async def load(bench):
     for n in range(PLATES):
-        wells = [{"well": well, "volume_ul": 11, "substance": "water", "sample": f"{n}{well}"} for well in WELLS]
+        wells = [
+            {"well": well, "volume_ul": 11, "substance": "water", "sample": f"{n}{well}"} for well in WELLS
+        ]
         source = {"barcode": f"S{n}", "kind": "plate_1536", "wells": wells}
         others = {"barcode": f"D{n}", "kind": "plate_1536"}, {"barcode": f"T{n}", "kind": "many_tips"}
         for place, labware in enumerate((source, *others), 3 * n + 1):
@@ -60,7 +62,10 @@ def shuffled(count):
 
 
 async def timed(bench, rows):
-    lines = ["Source,Source Well,Destination,Destination Well,Volume (uL)", *(",".join(map(str, r)) for r in rows)]
+    lines = [
+        "Source,Source Well,Destination,Destination Well,Volume (uL)",
+        *(",".join(map(str, r)) for r in rows),
+    ]
     (bench.root / "list.csv").write_text("\n".join(lines), encoding="utf-8")
     plan = {"experiment_id": "scale", "operation_sequence": [{"step": "transfer", "worklist": "list.csv"}]}
     began = time.process_time()

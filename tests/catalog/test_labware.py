@@ -164,6 +164,8 @@ def test_a_definition_that_makes_no_kind_says_why_and_changes_nothing(tmp_path, 
         "# Ours.\nname: x  # Short.\n",
         "labware:\nname: x\n",
         "labware: {}\n",
+        "name: x\rstorage: {}\r",
+        '{"name": "x"}',
         "labware: {a: {form: vial, capacity_ul: 1}}\n",
         "labware:\r\n  a:\r\n    form: vial\r\n    capacity_ul: 1\r\n    closures:\r\n"
         "    - cap\r\n# End.\r\nname: x",

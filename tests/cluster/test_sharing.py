@@ -35,6 +35,7 @@ from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.layout import state_dir
 from tests.cluster.postgres import PASSWORD, Postgres
 from tests.gateway.benches import listing, write_settings
+from tests.support import worklists
 from tests.support.daemon import Daemon, until
 from tests.support.labs import make_lab
 from tests.support.runs import dose, hold, plan, reasons
@@ -279,6 +280,28 @@ def test_two_gateways_through_the_command_line(postgres, url, tmp_path, doser, m
         assert (status, refused["error"]["code"]) == (3, "unavailable")
         until(lambda: one.run("stop", token=two.token)[1].get("confirmed"))
         assert one.run("audit", "verify")[0] == 0
+
+
+def test_a_worklist_that_a_follower_is_given_reaches_the_leader(tmp_path, url, monkeypatch):
+    monkeypatch.setenv("LAB_DATABASE", url)
+    with contextlib.ExitStack() as stack:
+        bench = stack.enter_context(Daemon(worklists.one_robot(tmp_path / "east")))
+        on_bench = stack.enter_context(bench.connect(token=bench.token))
+        for each in worklists.on_the_deck():
+            on_bench.call("inventory_add", **each)
+        hub = bench.run("token", "create", "hub", "--role", "operator", "--gateway", token=bench.token)[1]
+        for root in (tmp_path / "leader", tmp_path / "follower"):
+            settings = {"database": {"secret_ref": "env:LAB_DATABASE"}, "runs": {"takeover_s": 60}}
+            write_settings(root, settings | {"benches": [listing(root, "east", bench.url, hub["token"])]})
+            gateway = stack.enter_context(Daemon(root))
+            until(lambda gateway=gateway: gateway.run("describe", "one")[1].get("state") == "READY")
+        lab, file = stack.enter_context(gateway.connect(token=gateway.token)), gateway.root / "list.csv"
+        with pytest.raises(Refused, match="Line 2 of the worklist"):
+            lab.call("start_run", plan=worklists.picking(worklists.listing(file, -1)))
+        lab.call("start_run", run_id="r", plan=worklists.picking(worklists.listing(file).name))
+        file.unlink()
+        assert gateway.run("run", "wait", "r")[1]["status"] == "succeeded"
+        assert on_bench.call("inventory", labware="D", well="B2")["wells"][0]["volume_ul"] == 20
 
 
 NEW_OPERATIONS = """

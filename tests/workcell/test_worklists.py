@@ -74,7 +74,8 @@ def workbook(*rows):
         ),
         ("源板,源孔位,目标板,目标孔位,体积（μL）,备注\nS,A1,D,B2,10,甲\nS,B2,D,A3,2.5,\n", {}),
         (
-            "SourceLabID\tSourcePosition\tTargetLabID\tTargetPos\tVol_ul\nS\tA1\tD\tB2\t10\nS\tB2\tD\tA3\t2.5",
+            "SourceLabID\tSourcePosition\tTargetLabID\tTargetPos\tVol_ul\n"
+            "S\tA1\tD\tB2\t10\nS\tB2\tD\tA3\t2.5",
             {},
         ),
         (HEADER.replace(" (uL)", "") + "one/deck1,A1,D,B2,0.01 mL\none/deck1,B2,D,A3,2500nL\n", {}),
@@ -83,7 +84,8 @@ def workbook(*rows):
         ("Source Row,Source Col,Dest Row,Dest Col,Volume/uL\nA,1,B,2,10\nB,2,A,3,2.5\n", ENDS),
         (
             "Source Plate Name,Source Plate Barcode,Source Well,Destination Plate Name,Destination Well,"
-            "Transfer Volume,Destination Well X Offset\nSource[1],S,A1,D,B2,10000,0\nSource[1],S,B2,D,A3,2500,0",
+            "Transfer Volume,Destination Well X Offset\n"
+            "Source[1],S,A1,D,B2,10000,0\nSource[1],S,B2,D,A3,2500,0",
             {},
         ),
         (
@@ -158,8 +160,8 @@ def test_a_vendors_liquid_class_is_known_by_its_words(name, liquids):
         ("Source Well,Destination Well,Transfer Volume\nA1,B2,10000\nB2,A3,2500", ENDS, "taken to be in nL"),
         (CLEAN.replace("S,", "Source[1],"), ENDS, "'Source[1]' is taken to be the step's, S."),
         (
-            "Source Labware,Source Slot,Source Well,Source Aspiration Height Above Bottom (in mm),Dest Labware,"
-            "Dest Slot,Dest Well,Volume (in ul)\nnest_96,1,A1,1,nest_96,one/deck2,B2,10\n"
+            "Source Labware,Source Slot,Source Well,Source Aspiration Height Above Bottom (in mm),"
+            "Dest Labware,Dest Slot,Dest Well,Volume (in ul)\nnest_96,1,A1,1,nest_96,one/deck2,B2,10\n"
             "nest_96,1,B2,1,nest_96,one/deck2,A3,2.5\n",
             {"source": "S"},
             "'nest_96' is taken to be the step's, S.",

@@ -31,7 +31,7 @@ def write(file: Path, content: bytes | None) -> None:
 
 def with_value(content: bytes, name: str, keys: list[str], data: object) -> bytes:
     """`name` is the file's, for messages."""
-    text, yaml = content.decode("utf-8-sig").replace("\r\n", "\n"), YAML(typ="safe", pure=True)
+    text, yaml = re.sub("\r\n?", "\n", content.decode("utf-8-sig")), YAML(typ="safe", pure=True)
     value = _in_flow_style(data, indent=2 * len(keys) + 2)
     edited = _spliced(text, yaml.compose(text), keys, value)
     message = f"That entry of {name} shares an anchor with others, which would change too."
@@ -42,7 +42,7 @@ def with_value(content: bytes, name: str, keys: list[str], data: object) -> byte
         message = f"{name} cannot be read back after the change: {quoted(getattr(error, 'problem', error))}."
     if not faithful:
         raise invalid(message, f"Write it by hand: {keys[-1]}: {value}")
-    edited = edited.replace("\n", "\r\n") if b"\r\n" in content else edited
+    edited = edited.replace("\n", "\r\n") if b"\r" in content else edited
     return edited.encode("utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8")
 
 

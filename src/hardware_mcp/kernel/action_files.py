@@ -55,7 +55,8 @@ def _allowed(policy: LabPolicy, argument: str, lab_folder_too: bool) -> Path:
     real = [Path(os.path.realpath(each)) for each in folders]
     path = Path(os.path.normpath(policy.root.absolute() / argument))
     # Judged by its spelling first: merely looking at a network path would contact that machine.
-    if "\0" not in argument and any(path.is_relative_to(os.path.normpath(each)) for each in (*folders, *real)):
+    is_inside = any(path.is_relative_to(os.path.normpath(each)) for each in (*folders, *real))
+    if is_inside and "\0" not in argument:
         path = Path(os.path.realpath(path))
         private = state_dir(policy.root).name
         if any(map(path.is_relative_to, real)) and private not in map(str.casefold, path.parts):

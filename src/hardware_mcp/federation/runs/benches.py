@@ -88,14 +88,15 @@ class GatewayBenches:
             except Refused as refusal:
                 report.refuse(step.plan_step, refusal)
                 report.plan = None
-        # Another gateway may come to lead the run, and check it again.
-        for bench in {each.name for each, _ in found.values()} if self._lead and report.plan else ():
+        # The gateway that leads the runs, now or later, checks the plan too.
+        for bench in {each.name for each, _ in found.values()} if self._lead else ():
             try:
                 for each in worklists:
                     await self._upload(caller, bench, each)
             except Refused as refusal:
-                report.refuse(None, refusal)
-                report.plan = None
+                if report.plan:
+                    report.refuse(None, refusal)
+                    report.plan = None
         return report
 
     async def _upload(self, caller: Caller, bench: str, artifact_id: str) -> None:
