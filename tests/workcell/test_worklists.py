@@ -85,7 +85,8 @@ def workbook(*rows):
         (
             "Source Plate Name,Source Plate Barcode,Source Well,Destination Plate Name,Destination Well,"
             "Transfer Volume,Destination Well X Offset\n"
-            "Source[1],S,A1,D,B2,10000,0\nSource[1],S,B2,D,A3,2500,0",
+            "Source[1],S,A1,D,B2,10000,0\n"
+            "Source[1],S,B2,D,A3,2500,0",
             {},
         ),
         (
