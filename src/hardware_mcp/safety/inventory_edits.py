@@ -76,8 +76,9 @@ class InventoryEdit(Transaction):
                 message = f"{labware.barcode} has room for {room} tips, not {left}."
                 raise invalid(message, "Count them again.")
             changes["tips_taken"] = (1 << room - int(left)) - 1
-        if facts.get("lid") or facts.get("seal"):
-            lid, seal = bool(facts.get("lid")), str(facts.get("seal") or "")
+        new = {name: value for name, value in changes.items() if value != getattr(labware, name)}
+        if new.get("lid") or new.get("seal"):
+            lid, seal = bool(new.get("lid")), str(new.get("seal") or "")
             require_closable(self.kind(labware), labware.barcode, lid=lid, seal=seal)
         self.update(labware, **changes)
         if not self._misplaced_by(labware):
