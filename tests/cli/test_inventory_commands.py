@@ -7,6 +7,7 @@ from tests.support.stocked import make_stocked_lab
 
 def test_a_person_loads_corrects_and_reads_the_books(tmp_path):
     (file := tmp_path / "map.csv").write_text("Well;Sample;Volume;Colour\nA01;S1;12,5;red", encoding="utf-8")
+    (pool := tmp_path / "pool.csv").write_text("well,sample,vol,conc (nM)\nA1,L1,10,4\nA1,L2,30,8", "utf-8")
     with Daemon(make_stocked_lab(tmp_path / "lab")) as daemon:
         for words, said in (
             (
@@ -24,6 +25,8 @@ def test_a_person_loads_corrects_and_reads_the_books(tmp_path):
             (["show", "--sample", "S1"], "P1 deck/a A1 S1 11"),
             (["show", "V1"], "2000 uL water"),
             (["history", "P1"], "move P1 hotel/1 deck/a"),
+            (["load", pool, "--barcode", "V2", "--kind", "vial", "--pools"], "Loaded V2"),
+            (["show", "--sample", "L2"], "V2 A1 L1, L2 40 L1 1 nM, L2 6 nM 30 uL of L2, 10 uL of L1"),
             (["remove", "V1"], "Removed V1"),
             (["list"], "P1 plate_96 deck/a true"),
         ):

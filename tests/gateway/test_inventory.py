@@ -138,7 +138,11 @@ async def test_concentrations_roles_and_tubes_cross_benches(lab):
 async def test_a_parcel_of_the_first_release_keeps_its_samples(lab):
     share = {"substance": "water", "lot": None, "volume_ul": 5.0, "mass_mg": 0}
     parcel = {
-        "barcode": "OLD", "kind": "plate_96", "lid": False, "seal": None, "tips_taken": "0",
+        "barcode": "OLD",
+        "kind": "plate_96",
+        "lid": False,
+        "seal": None,
+        "tips_taken": "0",
         "shape": {"form": "plate", "rows": 8, "columns": 12, "capacity_ul": 360},
         "wells": {"A1": {"volume_ul": "5", "sample": "S7", "contents": [share]}},
     }

@@ -157,6 +157,13 @@ async def test_a_move_locks_both_ends_and_a_halt_loses_the_plate_until_it_is_fou
     assert (await cell.agent("wait", action_id=moving))["status"] == "cancelled"
     doubted = {each["name"] for each in (await cell.agent("inventory"))["uncertain"]}
     assert doubted == {"P2", "hotel/1", "deck/b", "arm/grip"}
+    last = (await cell.agent("inventory", labware="P2", history=True))["history"][0]
+    assert [last[key] for key in ("labware", "slot", "to", "status")] == [
+        "P2",
+        "hotel/1",
+        "deck/b",
+        "uncertain",
+    ]
     assert (await cell.operator("inventory_move", barcode="P2", slot="arm/grip"))["still_uncertain"] == 0
     assert code(await cell.agent.invoke("arm", "move", {"at": "grip", "to": "deck/b"})) == "succeeded"
 

@@ -85,6 +85,13 @@ def test_a_line_has_the_concentration_of_its_own_volume_or_else_of_the_well():
     }
 
 
+def test_none_of_a_stock_puts_nothing_into_a_well():
+    control = [filling(volume_ul=0, substance="drug", concentration="1 mM"), filling(volume_ul=5)]
+    assert strengths(mixture(control)) == {"drug": (0, "mM")}
+    assert liquid(0, substance="water") == Well()
+    assert corrected(BUFFER, filling(volume_ul=0, substance="buffer")) is None
+
+
 def test_a_concentration_without_a_volume_waits_for_one_and_is_not_guessed():
     well = liquid(sample="S1", concentration="20 ng/uL", dilution=5)
     assert strengths(well) == {"S1": (20, "ng/uL")}

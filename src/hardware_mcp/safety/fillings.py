@@ -48,7 +48,7 @@ def _with_shared_labels(fillings: list[Filling]) -> list[Filling]:
     named = [each for each in fillings if each.sample]
     if len(fillings) < 2 or len({each.sample.casefold() for each in named if each.sample}) > 1:
         return fillings
-    if named and not any(each.volume_ul or each.mass_mg for each in named):
+    if named and all(each.volume_ul is None and not each.mass_mg for each in named):
         fillings = [replace(each, sample=named[0].sample) for each in fillings]
     roles = {each.role for each in fillings if each.role}
     if len(roles) > 1:
@@ -63,6 +63,8 @@ def _with_shared_labels(fillings: list[Filling]) -> list[Filling]:
 
 def _shares(filling: Filling, well_ul: float) -> Shares:
     volume_ul = filling.volume_ul or 0
+    if filling.volume_ul == 0 and not (filling.mass_mg or filling.sample or filling.concentration):
+        return []
     share = Content(
         filling.substance,
         filling.lot,
@@ -77,7 +79,10 @@ def _shares(filling: Filling, well_ul: float) -> Shares:
         return [replace(share, substance=filling.solvent)]
     solvent = replace(share, substance=filling.solvent, lot=None, mass_mg=0)
     if filling.concentration:
-        share = _at(share, filling.concentration, volume_ul or well_ul)
+        value, unit = filling.concentration
+        # None of a stock, as at the end of a series of doses, is no stock without a volume.
+        left_out = filling.volume_ul == 0 and well_ul
+        share = _at(share, (0 if left_out else value, unit), volume_ul or well_ul)
     return [solvent, replace(share, volume_ul=0)] if filling.solvent else [share]
 
 
@@ -106,6 +111,8 @@ def _differs(well: Well, volume_ul: float) -> bool:
 
 def _replaces(well: Well, filling: Filling) -> bool:
     """A substance with a volume does, unless both are as booked and so only point at what is corrected."""
+    if filling.volume_ul == 0 and well.volume_ul and not filling.mass_mg:
+        return True
     if not (filling.substance and filling.volume_ul):
         return False
     if _differs(well, filling.volume_ul):
