@@ -120,6 +120,15 @@ def test_check_judges_an_approach_after_its_transform(file):
     assert (line, message) == (4, "In the frame base, x_mm is 50: outside move_to.x_mm (min 200, max 650).")
 
 
+def test_a_slot_keeps_its_elbow_and_grip_and_takes_no_approach_with_the_other_elbow(file):
+    file.write_bytes(b"")
+    teach(file.parents[2], "arm-01", "hotel/1", "pose", AXES, elbow="left", grip_width_mm=85.0)
+    text = f"reaches:\n  hotel/1:\n    pose: {NEW}\n    elbow: left\n    grip_width_mm: 85.0\n"
+    with pytest.raises(Refused, match="taught with the other one"):
+        teach(file.parents[2], "arm-01", "hotel/1", "approach", AXES, elbow="right")
+    assert file.read_bytes().decode() == text
+
+
 def test_an_operator_teaches_a_slot_and_apply_activates_it(tmp_path):
     with Daemon(make_workcell(tmp_path, units=SMALL)) as daemon, daemon.connect() as lab:
         arm, token = lab.device("arm-01"), daemon.token
@@ -131,7 +140,8 @@ def test_an_operator_teaches_a_slot_and_apply_activates_it(tmp_path):
         agents = daemon.run("token", "create", "bot", "--role", "agent", token=token)[1]["token"]
         assert daemon.run("teach", "arm-01", "hotel/8", token=agents)[1]["error"]["code"] == "not_permitted"
         assert daemon.run("teach", "peeler-01", "hotel/8", token=token)[0] == 3
-        assert daemon.run("teach", "ARM-01", "hotel/8", token=token)[1]["pose"]["z_mm"] == 340
+        taught = daemon.run("teach", "ARM-01", "hotel/8", "--grip-width", "123", token=token)[1]
+        assert (taught["pose"]["z_mm"], taught["elbow"], taught["grip_width_mm"]) == (340, "right", 123)
         arm.invoke("move_to", frame="tool", x_mm=-140, y_mm=0, z_mm=10, yaw_deg=0)
         assert (
             daemon.run("teach", "arm-01", "hotel/8", "--approach", token=token)[1]["approach"]["x_mm"] == 420

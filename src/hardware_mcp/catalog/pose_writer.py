@@ -22,7 +22,16 @@ _NUDGE_MM, _NUDGE_DEG = 2, 1
 """How far a pose may be corrected and still keep an approach that does not move with it."""
 
 
-def teach(root: Path, device: str, slot: str, part: str, axes: Mapping[str, float]) -> Json:
+def teach(
+    root: Path,
+    device: str,
+    slot: str,
+    part: str,
+    axes: Mapping[str, float],
+    *,
+    elbow: str | None = None,
+    grip_width_mm: float | None = None,
+) -> Json:
     """`part` is `pose` or `approach`. If the lab would not pass `check` afterwards, nothing is changed."""
     lab = load_lab(root)
     if (robot := lab.devices.get(device)) is None:
@@ -34,10 +43,18 @@ def teach(root: Path, device: str, slot: str, part: str, axes: Mapping[str, floa
         raise invalid(f"The lab has no slot {quoted(slot)}.", hint)
     if part != "pose" and found.name not in robot.relations.reaches:
         raise Refused("precondition_failed", f"{found.name} has no pose yet.", hint="Teach that first.")
+    if part != "pose" and elbow and robot.relations.reaches[found.name].elbow not in (None, elbow):
+        message = f"The arm's elbow is {elbow}, and {found.name} was taught with the other one."
+        raise Refused(
+            "precondition_failed", message, hint="It cannot change on the way in. Teach both alike."
+        )
     file, pose = robot.source / FILE, {"frame": BASE, **axes}
     old = file.read_bytes() if file.exists() else None
     new = _with(old or b"", ["reaches", found.name, part], pose)
     answer: Json = {"device": device, "slot": found.name, part: pose}
+    for name, value in {"elbow": elbow if part == "pose" else None, "grip_width_mm": grip_width_mm}.items():
+        if value is not None:
+            new, answer[name] = _with(new, ["reaches", found.name, name], value), value
     if part == "pose" and (stale := _stale_approach(robot.relations, found.name, Pose.model_validate(pose))):
         new = _with(new, ["reaches", found.name, "approach"], None)
         answer["removed_approach"] = stale.model_dump(exclude_defaults=True)
@@ -71,13 +88,16 @@ def _write(file: Path, content: bytes | None) -> None:
         draft.replace(file)
 
 
-def _with(content: bytes, keys: list[str], pose: Mapping[str, object] | None) -> bytes:
+def _with(content: bytes, keys: list[str], entry: Mapping[str, object] | str | float | None) -> bytes:
     text, yaml = content.decode("utf-8-sig").replace("\r\n", "\n"), YAML(typ="safe", pure=True)
-    value = "{" + ", ".join(f"{name}: {each}" for name, each in pose.items()) + "}" if pose else "null"
+    if isinstance(entry, Mapping):
+        value = "{" + ", ".join(f"{name}: {each}" for name, each in entry.items()) + "}"
+    else:
+        value = "null" if entry is None else str(entry)
     edited = _spliced(text, yaml.compose(text), keys, value)
     message = f"That entry of {FILE} shares an anchor with others, which would change too."
     try:
-        faithful = yaml.load(edited) == _merged(yaml.load(text), keys, pose)
+        faithful = yaml.load(edited) == _merged(yaml.load(text), keys, entry)
     except (YAMLError, ValueError) as error:
         faithful = False
         message = f"{FILE} cannot be read back after the change: {quoted(getattr(error, 'problem', error))}."

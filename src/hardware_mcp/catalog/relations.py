@@ -8,7 +8,7 @@ from hardware_mcp.catalog.validation import validate
 from hardware_mcp.model.errors import Refused, quoted, suggest
 from hardware_mcp.model.lab import LabFile
 from hardware_mcp.model.policy import DevicePolicy, LabPolicy
-from hardware_mcp.model.relations import BASE, TOOL, RelationsFile, TaskStep
+from hardware_mcp.model.relations import BASE, TOOL, Pose, RelationsFile, TaskStep
 from hardware_mcp.safety import poses, request
 
 
@@ -28,7 +28,7 @@ def _check_frames(relations: RelationsFile, node: Node) -> Iterator[Mistake]:
         (("reaches", slot, key), pose)
         for slot, reach in relations.reaches.items()
         for key, pose in reach
-        if pose
+        if isinstance(pose, Pose)
     ]
     roots = {BASE: BASE, TOOL: TOOL}
     for keys, pose in (*framed, *placed):
@@ -106,7 +106,7 @@ def _check_taught(device: DevicePolicy, node: Node) -> Iterator[Mistake]:
     ]
     for slot, reach in reaches.items():
         for part, pose in reach:
-            for axis, key, limit in bounds if pose else ():
+            for axis, key, limit in bounds if isinstance(pose, Pose) else ():
                 if not limit.admits(value := getattr(pose, axis)):
                     message = f"In the frame base, {axis} is {value:g}: outside {key} ({describe(limit)})."
                     yield node.at("reaches", slot, part).mistake("limit_exceeded", message)

@@ -1,7 +1,7 @@
 """relations.yaml: the slots that a robot reaches, where they are, and what it does for other devices."""
 
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -23,11 +23,19 @@ class Pose(Section):
     roll_deg: float = 0.0
 
 
+def _unset(value: object) -> bool:
+    return value is None
+
+
 class Reach(Section):
     pose: Pose
     """Where the robot grips the labware."""
     approach: Pose | None = None
     """From where it goes in. In the frame `tool`, this is relative to `pose`."""
+    elbow: Literal["left", "right"] | None = Field(default=None, exclude_if=_unset)
+    """Which way the arm is bent there. Left out: whichever way it is bent when it sets off."""
+    grip_width_mm: float | None = Field(default=None, gt=0, exclude_if=_unset)
+    """The gripper axis around the labware, if it is not the arm's usual one, as in a portrait nest."""
 
 
 class TaskStep(Section):

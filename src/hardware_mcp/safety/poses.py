@@ -5,7 +5,7 @@ import math
 from hardware_mcp.model.capabilities import ActionSpec
 from hardware_mcp.model.errors import Refused, invalid, quoted, suggest
 from hardware_mcp.model.policy import Action, Arguments, DevicePolicy, Readings
-from hardware_mcp.model.relations import AXES, BASE, TOOL, Pose, Reach, RelationsFile
+from hardware_mcp.model.relations import AXES, BASE, TOOL, Pose, RelationsFile
 
 _Matrix = list[list[float]]
 
@@ -41,7 +41,8 @@ def slots_in_base(relations: RelationsFile) -> RelationsFile:
     reaches = {}
     for slot, reach in relations.reaches.items():
         pose = in_base(relations, reach.pose, None)
-        reaches[slot] = Reach(pose=pose, approach=reach.approach and in_base(relations, reach.approach, pose))
+        approach = reach.approach and in_base(relations, reach.approach, pose)
+        reaches[slot] = reach.model_copy(update={"pose": pose, "approach": approach})
     return RelationsFile(reaches=reaches)
 
 

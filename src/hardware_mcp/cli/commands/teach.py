@@ -10,6 +10,7 @@ from hardware_mcp.model.errors import Json, Refused, quoted
     argument("device", metavar="DEV"),
     argument("slot", metavar="SLOT", help="such as hotel/1"),
     argument("--approach", action="store_true", help="it stands where it goes in from, not at the labware"),
+    argument("--grip-width", type=float, metavar="MM", help="the gripper axis here, if not the usual one"),
 )
 def teach(call: Call) -> Output:
     """Write where a robot stands into its relations.yaml, for `apply` to activate (operator)."""
@@ -31,7 +32,9 @@ def teach(call: Call) -> Output:
     if moved or second["state"] == "EXECUTING":
         raise Refused("device_busy", f"{second['device']} is moving.", hint="Let it come to rest.")
     part = "approach" if call.args.approach else "pose"
-    return Output(pose_writer.teach(root, second["device"], call.args.slot, part, axes), _show)
+    elbow = second["readings"]["elbow"]["value"] if "elbow" in second["readings"] else None
+    station = {"elbow": elbow, "grip_width_mm": call.args.grip_width}
+    return Output(pose_writer.teach(root, second["device"], call.args.slot, part, axes, **station), _show)
 
 
 def _show(data: Json) -> None:

@@ -12,6 +12,7 @@ properties:
   y_mm: {access: get, type: number, unit: mm}
   z_mm: {access: get, type: number, unit: mm}
   yaw_deg: {access: get, type: number, unit: deg, description: Where the fingers point. 0 is along x.}
+  elbow: {access: get, type: string, enum: [left, right], description: Which way the arm is bent.}
   gripper_mm: {access: get, type: number, unit: mm, description: The gripper axis.}
   holding: {access: get, type: boolean, description: Whether the fingers stand at the width of a plate.}
   powered: {access: get, type: boolean, description: Whether the motors are on. A collision switches them off.}

@@ -11,4 +11,5 @@ e_stop:
   timeout_ms: 10000
   note: >-
     A stop halts the arm where it is. The motors stay on and the fingers keep their grip. The controller reads no
-    command while it homes or moves its fingers, so those end first. Only the wired stop cuts the power.
+    command while it homes, changes its elbow or moves its fingers,
+    so those end first. Only the wired stop cuts the power.

@@ -7,6 +7,7 @@ import asyncio
 import math
 import random
 from collections.abc import Sequence
+from typing import Literal
 
 from hardware_mcp.sim import Labware, LineSimulator, fault
 
@@ -15,6 +16,9 @@ FULL_SPEED_MM_S = 500
 PLATE_MM, CLOSED_MM, SQUEEZE_MM = 123.0, 70.0, 3.0
 CAPTURE_MM = 3
 """How far from a slot the fingers still find its labware."""
+ELBOWS = {"right": 1, "left": 2}
+PORTRAIT_BELOW_MM = 105
+"""A narrower grasp is across a plate's short side, which is taken to be as wide as the driver says."""
 UNKNOWN = "-2805 *Unknown command*"
 
 
@@ -26,6 +30,7 @@ class PreciseFlexSimulator(LineSimulator):
     speed_percent: float = 50
     pose: list[float] = [300.0, 0.0, 300.0, 0.0]
     """x, y, z and yaw, as of the last command."""
+    elbow: Literal["right", "left"] = "right"
     gripper_mm: float = 130.0
     places: dict[str, list[float]] = {}
     """Where slots really are. One that is not listed is where relations.yaml says."""
@@ -87,8 +92,8 @@ class PreciseFlexSimulator(LineSimulator):
             "hp": f"0 {self.powered:d}",
             "attach": f"0 {self.attached:d}",
             "mspeed": f"0 {self.speed_percent:g}",
-            "wherec": f"0 {_text(self.pose)} 90 180 1",
-            "wherej": f"0 {_text([*_joints(self.pose), self.gripper_mm])}",
+            "wherec": f"0 {_text(self.pose)} 90 180 {ELBOWS[self.elbow]}",
+            "wherej": f"0 {_text([*_joints(self.pose, self.elbow), self.gripper_mm])}",
             "isfullyclosed": f"0 {-(self.gripper_mm < CLOSED_MM + 2)}",
         }
         return None if numbers else answers.get(name)
@@ -121,6 +126,9 @@ class PreciseFlexSimulator(LineSimulator):
                 await self._rest()
             case "freemode", [axis]:
                 self.free = axis >= 0
+            case "changeconfig", [_]:
+                await self.clock.sleep(5)
+                self.elbow = "left" if self.elbow == "right" else "right"
             case "movec", [_, x, y, z, yaw, _, _, *_]:
                 return self._begin([x, y, z, yaw])
             case "graspplate", [width, _, _]:
@@ -132,7 +140,7 @@ class PreciseFlexSimulator(LineSimulator):
         return "0"
 
     def _obstacle(self, name: str) -> str | None:
-        moves = name in ("movec", "graspplate", "releaseplate")
+        moves = name in ("movec", "changeconfig", "graspplate", "releaseplate")
         driven = moves or name in ("home", "freemode")
         obstacles = {
             "-1009 *No robot attached*": (driven or name == "halt") and not self.attached,
@@ -181,7 +189,7 @@ class PreciseFlexSimulator(LineSimulator):
         if labware is None:
             return "0 0"
         self.world.move(labware, f"{self.name}/gripper", self.name)
-        self.gripper_mm = PLATE_MM
+        self.gripper_mm = width_mm if width_mm < PORTRAIT_BELOW_MM else PLATE_MM
         return "0 -1"
 
     async def _release(self, width_mm: float) -> None:
@@ -209,11 +217,11 @@ def _wrist(pose: Sequence[float]) -> tuple[float, float]:
     return x - TOOL_MM * math.cos(math.radians(yaw)), y - TOOL_MM * math.sin(math.radians(yaw))
 
 
-def _joints(pose: Sequence[float]) -> list[float]:
+def _joints(pose: Sequence[float], side: str) -> list[float]:
     """The column, the shoulder, the elbow and the wrist."""
     x, y = _wrist(pose)
     cosine = (x * x + y * y - UPPER_ARM_MM**2 - FOREARM_MM**2) / (2 * UPPER_ARM_MM * FOREARM_MM)
-    elbow = math.acos(max(-1.0, min(1.0, cosine)))
+    elbow = math.acos(max(-1.0, min(1.0, cosine))) * (1 if side == "right" else -1)
     bend = math.atan2(FOREARM_MM * math.sin(elbow), UPPER_ARM_MM + FOREARM_MM * math.cos(elbow))
     shoulder, elbow = math.degrees(math.atan2(y, x) - bend), math.degrees(elbow)
     return [pose[2], shoulder, elbow, pose[3] - shoulder - elbow]
