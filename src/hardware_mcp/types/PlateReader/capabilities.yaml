@@ -14,6 +14,8 @@ properties:
     type: boolean
     description: Whether the driver has moved the tray out. It is false after connecting, wherever the tray is.
   backend: {access: get, type: string, description: The PyLabRobot backend that drives it.}
+  reads_absorbance: {access: get, type: boolean, description: Whether that backend can.}
+  reads_fluorescence: {access: get, type: boolean, description: Whether that backend can.}
 
 slots:
   tray: {accepts: [plate], reachable_if: tray_out}
@@ -25,6 +27,8 @@ actions:
     <<: *read
     description: Draw the plate in, read every well and move it out again. Gives `values` by well, in OD.
     parameters: {wavelength_nm: *wavelength}
+    preconditions:
+      - {require: reads_absorbance, hint: PyLabRobot cannot read absorbance on this reader. Use another.}
   read_fluorescence:
     <<: *read
     description: The same for fluorescence, in the reader's own units.
@@ -33,5 +37,6 @@ actions:
       emission_nm: *wavelength
       focal_height_mm: {type: number, unit: mm, default: 7.0}
     preconditions:
+      - {require: reads_fluorescence, hint: PyLabRobot cannot read fluorescence on this reader. Use another.}
       - {require: args.emission_nm > args.excitation_nm, hint: A dye emits at a longer wavelength than it absorbs.}
     side_effects: Each reading bleaches the dye a little.

@@ -21,6 +21,14 @@ PLATES = {
     "plate_384": "biorad_384_wellplate_50uL_Vb",
 }
 """The wells of these lie on the standard grids. A deep-well plate would hit the optics of most readers."""
+MEASURES: dict[str, tuple[str, ...]] = {
+    "CLARIOstarBackend": ("absorbance",),
+    # These do not take the arguments of PyLabRobot's own `PlateReader`.
+    "MolecularDevicesBackend": (),
+    # These have no tray to move.
+    "_ByonoyBase": (),
+}
+"""The backends of PyLabRobot 0.2.2, or their base classes, that cannot do both kinds of reading."""
 REPLY_S = 40
 Rows = list[list[float]]
 
@@ -91,6 +99,8 @@ class PlateReader:
         else:
             make = _named("plate_reading", settings.get("backend"), "backend")
             backend = make(**settings.get("options", {}))
+        limited = (MEASURES[base.__name__] for base in type(backend).__mro__ if base.__name__ in MEASURES)
+        self._measures = next(limited, ("absorbance", "fluorescence"))
         self._plates = {
             kind: _named("resources", name, "labware")
             for kind, name in (PLATES | settings.get("labware", {})).items()
@@ -110,6 +120,12 @@ class PlateReader:
     def get_backend(self) -> str:
         return type(self._reader.backend).__name__
 
+    def get_reads_absorbance(self) -> bool:
+        return "absorbance" in self._measures
+
+    def get_reads_fluorescence(self) -> bool:
+        return "fluorescence" in self._measures
+
     def do_open_tray(self, ctx: Any) -> Result:
         self._begin(ctx)
         self._run("move the tray out", self._reader.open())
@@ -122,12 +138,24 @@ class PlateReader:
         return Result(confirmed_by="signal")
 
     def do_read_absorbance(self, ctx: Any, wavelength_nm: int) -> Result:
+        self._require_within(abs_wavelength=wavelength_nm)
         return self._read(ctx, "read_absorbance", wavelength_nm)
 
     def do_read_fluorescence(
         self, ctx: Any, excitation_nm: int, emission_nm: int, focal_height_mm: float
     ) -> Result:
+        self._require_within(excitation=excitation_nm, emission=emission_nm, focal_height=focal_height_mm)
         return self._read(ctx, "read_fluorescence", excitation_nm, emission_nm, focal_height_mm)
+
+    def _require_within(self, **settings: float) -> None:
+        """BioTek's backends have ranges, which they would check only with the plate inside."""
+        for name, value in settings.items():
+            low, high = getattr(self._reader.backend, f"{name}_range", (value, value))
+            if not low <= value <= high:
+                message = (
+                    f"This reader's {name.replace('_', ' ')} is from {low:g} to {high:g}, not {value:g}."
+                )
+                raise Refused("limit_exceeded", message, hint="Put that limit into its instance.md.")
 
     def _read(self, ctx: Any, method: str, *settings: float) -> Result:
         labware = ctx.inventory["slots"]["tray"] or self._unbooked
