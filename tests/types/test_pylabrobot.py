@@ -1,16 +1,23 @@
 """PyLabRobot as a second client of our arm, and its own backends behind our two types that use it."""
 
+import re
+
 import pytest
 from pylabrobot.arms.precise_flex.coords import PreciseFlexCartesianCoords
 from pylabrobot.arms.precise_flex.pf_400 import PreciseFlex400Backend
 from pylabrobot.arms.precise_flex.precise_flex_backend import PreciseFlexError
 from pylabrobot.resources import Coordinate, Rotation
 
+from hardware_mcp.model.labware import TIP_CLEARANCE_MM
+from hardware_mcp.model.pipettes import LIQUID_CLASSES
+from hardware_mcp.types.LiquidHandler import strokes, tip_positions
+from hardware_mcp.types.LiquidHandler.backends import connect
 from tests.support.bench import Bench, code
 from tests.support.units import UNIT, own_simulator, write_lab
 
 pytestmark = pytest.mark.anyio
 
+GREEN = {"excitation_nm": 490, "emission_nm": 515}
 STAR = {
     "backend": "hamilton.STAR_chatterbox.STARChatterboxBackend",
     "deck": "STARLetDeck",
@@ -63,10 +70,10 @@ async def test_pylabrobot_carries_a_plate_with_our_simulated_arm():
     [
         (
             OT_DECK,
-            ["Aspirating:", "deck1_well_A1", "deck1_well_C2", "12.5"],
+            ["Aspirating:", "_well_A1", "_well_C2", "12.5"],
         ),
-        # The firmware's commands to take a tip, aspirate 12.5 uL, dispense, and discard the tip.
-        (STAR, ["C0TP", "C0AS", "av00125", "C0DS", "C0TR"]),
+        # It takes a tip, aspirates 12.5 uL as corrected by its class, dispenses, and discards the tip.
+        (STAR, ["C0TP", "C0AS", "av00147", "C0DS", "C0TR"]),
     ],
     ids=["plain", "STAR"],
 )
@@ -106,3 +113,50 @@ async def test_the_plate_reader_drives_the_chatterbox_in_a_lab_with_no_inventory
         assert await bench.agent.get(UNIT, "backend") == "PlateReaderChatterboxBackend"
         record = await bench.agent.invoke(UNIT, "read_absorbance", {"wavelength_nm": 600}, wait_s=50)
     assert (len(record["result"]["values"]), record["result"]["values"]["H12"]) == (96, 0)
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({"deck": "OTDeck", "slots": {}}, "no deck of STARChatterboxBackend"),
+        ({"slots": {"deck1": 1}}, "On this deck, give {carrier, rails, site}"),
+        ({"slots": {"deck1": [1, 2, 3], "deck2": {"at": [1, 2, 3]}}}, "deck1 and deck2 are the same place"),
+        (
+            {"slots": {"deck1": {"carrier": "PLT_CAR_L5AC_A00", "rails": 9, "site": 5}}},
+            "[0, 1, 2, 3, 4], not 5",
+        ),
+        (
+            {"slots": {"deck1": {"carrier": "PLT_CAR_L5AC_A00", "rails": 31, "site": 0}}},
+            "does not fit at rails 31",
+        ),
+        ({"slots": {"deck1": {"carrier": "PLT_CAR", "rails": 9, "site": 0}}}, "not in pylabrobot.resources"),
+        ({"labware": {"plate_96": "corning"}}, "settings.labware.plate_96 is 'corning'"),
+        ({"labware": {"plate_96": {"z_max": 2000}}}, "all or none of z_start"),
+        ({"trash": {"at": [1, 2, 3]}}, "Only an EVO"),
+        ({"backend": "EVOBackend", "deck": "EVO150Deck"}, "diti_count"),
+        ({"backend": "EVOBackend", "deck": "EVO150Deck", "options": {"diti_count": 8}}, "where tips go"),
+        ({"channel": -1}, "numbered from 0"),
+    ],
+)
+def test_a_mistake_in_the_settings_of_a_liquid_handler_is_named(settings, said):
+    with pytest.raises(ValueError, match=re.escape(said)):
+        connect(STAR | settings)
+
+
+def test_the_liquid_handlers_own_copies_of_constants_are_right():
+    assert (tip_positions.TIP_CLEARANCE_MM, strokes.LIQUID_CLASSES) == (TIP_CLEARANCE_MM, LIQUID_CLASSES)
+
+
+@pytest.mark.parametrize(
+    ("backend", "args", "refusal"),
+    [
+        ("CLARIOstarBackend", GREEN, "precondition_failed"),
+        ("CytationBackend", GREEN | {"focal_height_mm": 2}, "limit_exceeded"),
+    ],
+)
+async def test_what_a_reader_cannot_do_is_refused_before_it_is_even_started(tmp_path, backend, args, refusal):
+    """There is no such reader here, so starting it would be a fault."""
+    connection = {"simulated": "external", "settings": {"backend": backend}}
+    async with Bench(write_lab(tmp_path, "PlateReader", connection)) as bench:
+        assert await bench.agent.get(UNIT, "reads_absorbance") is True
+        assert code(await bench.agent.invoke(UNIT, "read_fluorescence", args)) == ("refused", refusal)

@@ -1,5 +1,7 @@
-x-ready: &ready
-  - {require: initialised, hint: Invoke initialise.}
+x-ready: &ready {require: initialised, hint: Invoke initialise.}
+x-has-class: &has-class
+  require: liquid_classes.contains(args.liquid_class)
+  hint: This robot has no settings for that liquid. Use one that has, or name water and check the volumes.
 x-labware: &labware {type: string, description: "A slot of the deck, such as deck1, or a barcode."}
 x-well: &well {type: string, optional: true, description: The first channel's. Labware with one well needs none.}
 x-wells: &wells
@@ -12,14 +14,16 @@ x-tips: &tips {<<: *labware, optional: true, description: A rack of tips. The de
 x-pipette: &pipette {type: integer, optional: true, description: "Its place among the unit's pipettes, from 1."}
 x-liquid: &liquid
   type: string
-  optional: true
+  default: water
   enum: [water, dmso, ethanol, glycerol, serum, plasma, blood, viscous, volatile]
-  description: The default is water.
-x-step: &step {preconditions: *ready, duration_ms: 4000, timeout_ms: 120000}
+x-step: &step {preconditions: [*ready], duration_ms: 4000, timeout_ms: 120000}
 
 properties:
   initialised: {access: get, type: boolean, description: Whether the robot has been set up since it was connected.}
   backend: {access: get, type: string, description: The PyLabRobot backend that drives it.}
+  pipettes: {access: get, type: string, description: What it found when it was set up.}
+  liquid_classes: {access: get, type: string, description: Those that it can apply.}
+  can_multi_dispense: {access: get, type: boolean}
 
 slots:
   deck1: &deck {accepts: [plate, reservoir, tip_rack, vial_rack, tube_rack, waste]}
@@ -54,12 +58,15 @@ actions:
       liquid_class: *liquid
       new_tip: {type: string, optional: true, enum: [always, per_source, once], description: The default is always.}
       keep_tip: {type: boolean, optional: true, description: Leave the last tips on for the next transfer.}
-      multi_dispense: {type: boolean, optional: true, description: Fill several wells from one draw.}
+      multi_dispense: {type: boolean, default: false, description: Fill several wells from one draw.}
       mix_before_ul: {<<: *volume, optional: true}
       mix_before_cycles: &cycles {type: integer, optional: true, description: The default is 3.}
       mix_after_ul: {<<: *volume, optional: true}
       mix_after_cycles: *cycles
-    preconditions: *ready
+    preconditions:
+      - *ready
+      - *has-class
+      - {require: "can_multi_dispense || !args.multi_dispense", hint: Leave out multi_dispense on this robot.}
     inventory:
       - do: pipette
         at: args.source
@@ -78,7 +85,7 @@ actions:
       tips: *tips
       pipette: *pipette
       liquid_class: *liquid
-    preconditions: *ready
+    preconditions: [*ready, *has-class]
     inventory:
       - {do: pipette, at: args.source, well: args.source_well, volume_ul: args.volume_ul}
     duration_ms: 15000
@@ -107,6 +114,7 @@ actions:
     <<: *step
     description: Draw liquid into the tip.
     parameters: {source: *labware, well: *well, volume_ul: *volume, liquid_class: *liquid}
+    preconditions: [*ready, *has-class]
     inventory:
       - {do: aspirate, at: args.source, well: args.well, volume_ul: args.volume_ul}
   dispense:
@@ -124,6 +132,7 @@ actions:
       volume_ul: *volume
       cycles: {type: integer, default: 3}
       liquid_class: *liquid
+    preconditions: [*ready, *has-class]
     inventory:
       - {do: mix, at: args.labware, well: args.well, volume_ul: args.volume_ul, count: args.cycles}
     duration_ms: 15000

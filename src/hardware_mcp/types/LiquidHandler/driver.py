@@ -1,7 +1,6 @@
 """A pipetting robot. It does the steps that the inventory has judged, a stroke at a time."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from hardware_mcp.driver import Args, DeviceFault, LinkError, OutcomeUnknown, Result
@@ -9,7 +8,7 @@ from hardware_mcp.driver import Args, DeviceFault, LinkError, OutcomeUnknown, Re
 from .simulated_robot import SimulatedRobot
 from .strokes import Declined, Robot, Stroke, job_of
 
-SETTINGS = ("backend", "options", "deck", "slots", "labware", "channel")
+SETTINGS = ("backend", "options", "deck", "slots", "labware", "trash", "channel")
 
 
 class LiquidHandler:
@@ -21,9 +20,9 @@ class LiquidHandler:
         if where.simulated and "backend" not in settings:
             self._robot = SimulatedRobot(where.host, where.port)
         else:
-            from .real_robot import RealRobot
+            from .backends import connect
 
-            self._robot = RealRobot(setup)
+            self._robot = connect(settings)
 
     def close(self) -> None:
         self._robot.close()
@@ -33,6 +32,15 @@ class LiquidHandler:
 
     def get_backend(self) -> str:
         return self._robot.backend
+
+    def get_pipettes(self) -> str:
+        return self._robot.pipettes if self._robot.initialised else "Not known before initialise."
+
+    def get_liquid_classes(self) -> str:
+        return ", ".join(self._robot.liquid_classes)
+
+    def get_can_multi_dispense(self) -> bool:
+        return self._robot.multi_dispense
 
     def act(self, name: str, args: Args, ctx: Any) -> Result:
         """Which wells, tips and volumes the arguments mean is in the inventory's steps."""
@@ -60,8 +68,6 @@ class LiquidHandler:
     def _carry_out(self, ctx: Any, args: Args) -> None:
         ctx.report_steps(0)
         job = job_of(ctx.inventory, args.get("liquid_class"))
-        if "cycles" in args and job.strokes[0].do == "aspirate":
-            job = replace(job, strokes=[replace(job.strokes[0], do="mix", cycles=args["cycles"])])
         self._robot.prepare(job)
         for index, stroke in enumerate(job.strokes):
             ctx.checkpoint()

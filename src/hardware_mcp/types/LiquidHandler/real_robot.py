@@ -1,135 +1,194 @@
-"""A real robot, through PyLabRobot, whose own tracking of tips and volumes stays off."""
+"""A robot behind any PyLabRobot backend. Subclasses know what one make can do.
+
+The backend is called directly, since PyLabRobot's `LiquidHandler` would be a second inventory of tips and
+volumes. An action is first rehearsed on a copy of the backend that has no wire, so that whatever the backend
+would reject in its middle is refused before anything moves.
+"""
 
 import asyncio
-from collections.abc import Mapping
-from pkgutil import resolve_name
-from typing import Any
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, ClassVar
+from unittest.mock import AsyncMock
 
-from pylabrobot import liquid_handling, resources
+from pylabrobot import resources
+from pylabrobot.liquid_handling import LiquidHandler, standard
+from pylabrobot.liquid_handling.channel_positioning import compute_channel_offsets
 
 from hardware_mcp.driver import Refused
 
-from .strokes import Job, Labware, Stroke, unconfirmed_tips
+from .deck import Deck
+from .strokes import Job, Stroke, cannot, unconfirmed_tips
+from .tip_positions import Target, at_rim, dipped, spread
 
-FOOTPRINT = {"size_x": 127.76, "size_y": 85.48, "size_z": 15.0}
-GRID = {"dx": 0, "dy": 0, "dz": 0, "item_dx": 2.5, "item_dy": 2.5, "size_x": 2, "size_y": 2}
-
-
-class Deck:
-    """PyLabRobot's picture of the deck. Only a simulator may go without the lab's own geometry."""
-
-    def __init__(self, setup: Any) -> None:
-        settings = setup.settings
-        self._slots: dict[str, int | list[float]] = settings.get("slots", {})
-        self._kinds: dict[str, str] = settings.get("labware", {})
-        self._plain = bool(setup.connection.simulated) and "deck" not in settings
-        self._placed: dict[str, tuple[str, Any]] = {}
-        self.resource: Any
-        if self._plain:
-            self.resource = resources.Deck(1400, 200, 200)
-            trash = resources.Trash("trash", 100, 100, 100)
-            self.resource.assign_child_resource(trash, resources.Coordinate(0, 100, 0))
-        else:
-            self.resource = _named("resources", settings.get("deck"), "deck")()
-
-    def arrange(self, slots: Mapping[str, Labware | None], needed: set[str]) -> None:
-        """Show what the inventory has there. What is not `needed` may be of a kind without a definition."""
-        for number, (slot, labware) in enumerate(slots.items()):
-            kind, old = self._placed.get(slot, (None, None))
-            if old is not None and (labware is None or labware["kind"] != kind):
-                self.resource.unassign_child_resource(self._placed.pop(slot)[1])
-            if labware is None or slot in self._placed:
-                continue
-            if not self._plain and not (slot in self._slots and labware["kind"] in self._kinds):
-                if slot in needed:
-                    message = f"The unit's settings lack the slot {slot} or the labware {labware['kind']}."
-                    raise Refused("precondition_failed", message, hint="Add it to connection.yaml.")
-                continue
-            made, place = self.make(slot, labware), self._slots.get(slot, [150 * number, 0, 0])
-            if isinstance(place, int):
-                self.resource.assign_child_at_slot(made, place)
-            else:
-                self.resource.assign_child_resource(made, location=resources.Coordinate(*place))
-            self._placed[slot] = labware["kind"], made
-
-    def well(self, slot: str, name: str) -> Any:
-        return self._placed[slot][1].get_item(name)
-
-    def make(self, name: str, labware: Labware) -> Any:
-        if not self._plain:
-            made = _named("resources", self._kinds.get(labware["kind"]), "labware")(name)
-            if (made.num_items_y, made.num_items_x) != (labware["rows"], labware["columns"]):
-                raise ValueError(f"{self._kinds[labware['kind']]} has other wells than {labware['kind']}.")
-            return made
-        grid = GRID | {"num_items_x": labware["columns"], "num_items_y": labware["rows"]}
-        if labware["form"] != "tip_rack":
-            wells = resources.create_ordered_items_2d(resources.Well, size_z=10, **grid)
-            return resources.Plate(name, ordered_items=wells, **FOOTPRINT)
-
-        def tip(name: str) -> Any:
-            return resources.Tip(False, 50, labware["capacity_ul"], 8, name=name)
-
-        spots = resources.create_ordered_items_2d(resources.TipSpot, make_tip=tip, **grid)
-        return resources.TipRack(name, ordered_items=spots, **FOOTPRINT)
-
-
-def _named(package: str, name: object, setting: str) -> Any:
-    try:
-        return resolve_name(f"pylabrobot.{package}.{name}")
-    except (AttributeError, ValueError):
-        raise ValueError(f"settings.{setting} is {name!r}, which is not in pylabrobot.{package}.") from None
+HEAD = 96
 
 
 class RealRobot:
-    def __init__(self, setup: Any) -> None:
-        settings = setup.settings
-        kind = _named("liquid_handling.backends", settings.get("backend"), "backend")
-        self._deck = Deck(setup)
-        self._robot: Any = liquid_handling.LiquidHandler(
-            kind(**settings.get("options", {})), self._deck.resource
-        )
-        self._channel = int(settings.get("channel", 0))
-        self._run = asyncio.new_event_loop().run_until_complete
-        self.backend: str = kind.__name__
+    deck_class: ClassVar[type] = resources.Deck
+    liquid_classes: Sequence[str] = ("water",)
+    multi_dispense = True
+    body_mm: ClassVar[float] = 12
+    """The narrowest well into which the pipette can follow its tip."""
+
+    def __init__(self, backend: Any, deck: Deck, channel: int | None) -> None:
+        if channel is not None and (type(channel) is not int or channel < 0):
+            raise ValueError(f"settings.channel is {channel!r}. Channels are numbered from 0.")
+        self.backend = type(backend).__name__
+        self._backend, self._deck, self._channel = backend, deck, channel
+        self._machine: Any = LiquidHandler(backend, deck.resource)
+        self._job = Job((), {}, (), (), "water")
+        self._tip: Any = None
+        """One of those that are on."""
+
+    @cached_property
+    def _run(self) -> Callable[..., Any]:
+        return asyncio.new_event_loop().run_until_complete
 
     @property
     def initialised(self) -> bool:
-        return bool(self._robot.setup_finished)
+        return bool(self._machine.setup_finished)
+
+    @property
+    def pipettes(self) -> str:
+        return f"{self._backend.num_channels} channels"
 
     def initialise(self) -> None:
-        self._run(self._robot.setup())
+        self._run(self._machine.setup())
 
     def close(self) -> None:
         if self.initialised:
-            self._run(self._robot.stop())
+            self._run(self._machine.stop())
 
     def prepare(self, job: Job) -> None:
-        if job.pipettes or job.liquid_class != "water":
-            raise Refused("precondition_failed", "A real robot pipettes water, with one channel.", hint="")
+        self._job = job
+        if job.liquid_class not in self.liquid_classes:
+            message = f"{self.backend} has no liquid class for {job.liquid_class}."
+            raise cannot(message, f"It has: {', '.join(self.liquid_classes)}.")
+        self._check_pipettes()
         try:
             self._deck.arrange(job.slots, {stroke.slot for stroke in job.strokes})
-        except ValueError as error:
-            raise Refused("precondition_failed", str(error), hint="Correct connection.yaml.") from None
-        if not job.tips:
-            self._robot.update_head_state({self._channel: None})
-        elif not self._robot.head[self._channel].has_tip:
-            try:
-                present = self._run(self._robot.backend.request_tip_presence())[self._channel]
-            except NotImplementedError:
-                present = None
-            if not present:
-                raise unconfirmed_tips()
-            rack = self._deck.make("worn", {**job.tips[0], "form": "tip_rack", "rows": 8, "columns": 12})
-            self._robot.update_head_state({self._channel: rack.get_tip("A1")})
+        except (AssertionError, AttributeError, NotImplementedError, TypeError, ValueError) as error:
+            raise cannot(str(error), "Correct connection.yaml, or move the labware.") from None
+        self._follow_inventory()
+        self._rehearse()
 
     def perform(self, stroke: Stroke) -> None:
-        robot, channels = self._robot, [self._channel]
+        self._run(self._perform(stroke))
+
+    def _check_pipettes(self) -> None:
+        for channels in [each["channels"] for each in self._job.pipettes] or [1]:
+            if not self._has(channels):
+                message = f"The unit's files ask for a pipette of {channels} channels, which it cannot use."
+                raise cannot(message, f"It has {self.pipettes}. Correct `pipettes` in instance.md.")
+
+    def _has(self, channels: int) -> bool:
+        return channels != HEAD and self._channels(channels)[-1] < self._backend.num_channels
+
+    def _channels(self, count: int) -> list[int]:
+        first = self._channel or 0
+        return list(range(first, first + count))
+
+    def _is_rigid(self, stroke: Stroke) -> bool:
+        return stroke.channels == HEAD
+
+    def _follow_inventory(self) -> None:
+        """After a restart, or a stroke that failed, only the robot's own sensors can vouch for a tip."""
+        tips = self._job.tips
+        if not tips:
+            self._tip = None
+        elif self._tip is None:
+            try:
+                present = self._run(self._backend.request_tip_presence())
+            except NotImplementedError:
+                present = []
+            if not all(each < len(present) and present[each] for each in self._channels(len(tips))):
+                raise unconfirmed_tips()
+            self._tip = self._deck.definitions.model("worn", tips[0]).items[0].get_tip()
+
+    def _rehearse(self) -> None:
+        rehearsal = copy.copy(self)
+        rehearsal._backend = self._unplugged()
+        for stroke in self._job.strokes:
+            try:
+                rehearsal.perform(stroke)
+            except Refused:
+                raise
+            except Exception as error:
+                message = f"{self.backend} cannot {stroke.do} at {stroke.where}: {error}"[:500]
+                raise cannot(message, "Nothing has moved. Change the volume, the tips or the deck.") from None
+
+    def _unplugged(self) -> Any:
+        """A backend that works out every command, and can send none."""
+        return AsyncMock(can_pick_up_tip=self._backend.can_pick_up_tip)
+
+    async def _perform(self, stroke: Stroke) -> None:
         if stroke.do == "drop_tip":
-            self._run(robot.discard_tips(use_channels=channels))
+            await self._drop_tips(stroke)
+            self._tip = None
             return
-        well = self._deck.well(stroke.slot, stroke.wells[0])
+        model = self._deck.models[stroke.slot]
+        targets = spread(stroke, [model.item(well) for well in stroke.wells], rigid=self._is_rigid(stroke))
         if stroke.do == "take_tip":
-            self._run(robot.pick_up_tips([well], use_channels=channels))
+            await self._take_tips(stroke, [each.well for each in targets])
+            self._tip = targets[0].well.get_tip()
             return
-        for verb in ["aspirate", "dispense"] * stroke.cycles if stroke.do == "mix" else [stroke.do]:
-            self._run(getattr(robot, verb)([well], vols=[stroke.volume_ul], use_channels=channels))
+        if stroke.do != "dispense" and stroke.load_ul + stroke.volume_ul > self._tip.maximal_volume:
+            message = f"The tips hold {self._tip.maximal_volume:g} uL, which is less than their kind says."
+            raise cannot(message, "Correct settings.labware in connection.yaml.")
+        step = {"aspirate": self._aspirate, "dispense": self._dispense, "mix": self._mix}[stroke.do]
+        await step(stroke, self._at_depth(stroke, targets))
+
+    def _at_depth(self, stroke: Stroke, targets: list[Target]) -> list[Target]:
+        labware = self._job.slots[stroke.slot] or {}
+        if stroke.do == "dispense" and labware["form"] == "waste":
+            return at_rim(targets)
+        return dipped(stroke, targets, self._tip, rigid=self._is_rigid(stroke), body_mm=self.body_mm)
+
+    async def _take_tips(self, stroke: Stroke, spots: list[Any]) -> None:
+        channels = self._channels(len(spots))
+        self._require_fitting(stroke, channels[0], spots[0].get_tip())
+        ops = [standard.Pickup(spot, resources.Coordinate.zero(), spot.get_tip()) for spot in spots]
+        await self._backend.pick_up_tips(ops=ops, use_channels=channels)
+
+    def _require_fitting(self, stroke: Stroke, channel: int, tip: Any) -> None:
+        if not self._backend.can_pick_up_tip(channel, tip):
+            hint = (
+                "Load the maker's own tips. `tips` of a pipette in instance.md lists the kinds that fit it."
+            )
+            raise cannot(f"The tips of {stroke.barcode} do not fit the pipette.", hint)
+
+    async def _drop_tips(self, stroke: Stroke) -> None:
+        trash = self._deck.resource.get_trash_area()
+        offsets = compute_channel_offsets(trash, stroke.channels, "tight")
+        ops = [standard.Drop(trash, offset, self._tip) for offset in offsets]
+        await self._backend.drop_tips(ops=ops, use_channels=self._channels(len(ops)))
+
+    async def _aspirate(self, stroke: Stroke, targets: list[Target]) -> None:
+        await self._pipette("aspirate", targets, stroke.volume_ul)
+
+    async def _dispense(self, stroke: Stroke, targets: list[Target]) -> None:
+        await self._pipette("dispense", targets, stroke.volume_ul)
+
+    async def _mix(self, stroke: Stroke, targets: list[Target]) -> None:
+        for _ in range(stroke.cycles):
+            await self._aspirate(stroke, targets)
+            await self._dispense(replace(stroke, load_ul=stroke.volume_ul), targets)
+
+    async def _pipette(
+        self, verb: str, targets: Sequence[Target], volume_ul: float, mix: Any = None, **options: Any
+    ) -> None:
+        op = standard.SingleChannelAspiration if verb == "aspirate" else standard.SingleChannelDispense
+        same = {
+            "tip": self._tip,
+            "volume": volume_ul,
+            "flow_rate": None,
+            "blow_out_air_volume": None,
+            "mix": mix,
+        }
+        ops = [
+            op(resource=well, offset=offset, liquid_height=height, **same) for well, offset, height in targets
+        ]
+        await getattr(self._backend, verb)(ops=ops, use_channels=self._channels(len(ops)), **options)

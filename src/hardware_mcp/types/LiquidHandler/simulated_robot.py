@@ -1,16 +1,20 @@
 """The client of simulation/simulator.py."""
 
 import socket
+from collections.abc import Sequence
 
 from hardware_mcp.driver import LinkError
 
-from .strokes import Declined, Job, Stroke, unconfirmed_tips
+from .strokes import LIQUID_CLASSES, Declined, Job, Stroke, unconfirmed_tips
 
 REPLY_S = 15
 
 
 class SimulatedRobot:
     backend = "SimulatorBackend"
+    liquid_classes: Sequence[str] = LIQUID_CLASSES
+    multi_dispense = True
+    pipettes = "Those of instance.md."
 
     def __init__(self, host: str, port: int) -> None:
         self._socket = socket.create_connection((host, port), REPLY_S)

@@ -1,12 +1,13 @@
 """An action as a robot does it: strokes, each made by one or more channels at once."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any, Protocol
 
 from hardware_mcp.driver import Refused
 
+LIQUID_CLASSES = ("water", "dmso", "ethanol", "glycerol", "serum", "plasma", "blood", "viscous", "volatile")
 Labware = Mapping[str, Any]
 """The fields of a kind of labware, and its name as `kind`."""
 
@@ -28,6 +29,8 @@ class Stroke:
     cycles: int
     load_ul: float
     """What each tip holds before it."""
+    parts_ul: tuple[float, ...] = ()
+    """Of an aspiration: in which portions its load leaves the tip. Empty if a later action decides that."""
 
     @property
     def channels(self) -> int:
@@ -58,11 +61,16 @@ class Declined(Exception):
 class Robot(Protocol):
     """The simulator, or a real robot through PyLabRobot."""
 
-    @property
-    def backend(self) -> str: ...
+    backend: str
+    liquid_classes: Sequence[str]
+    multi_dispense: bool
 
     @property
     def initialised(self) -> bool: ...
+
+    @property
+    def pipettes(self) -> str:
+        """Those that it has found."""
 
     def initialise(self) -> None: ...
 
@@ -97,10 +105,29 @@ def job_of(inventory: Mapping[str, Any], liquid_class: str | None) -> Job:
         strokes.append(stroke)
         change_ul = {"aspirate": stroke.volume_ul, "dispense": -stroke.volume_ul, "mix": 0.0}
         load_ul = round(load_ul + change_ul.get(stroke.do, -load_ul), 6)
-    return Job(strokes, inventory["slots"], inventory["pipettes"], tips, liquid_class or "water")
+    return Job(_with_parts(strokes), inventory["slots"], inventory["pipettes"], tips, liquid_class or "water")
+
+
+def _with_parts(strokes: list[Stroke]) -> list[Stroke]:
+    done: list[Stroke] = []
+    parts: tuple[float, ...] = ()
+    for stroke in reversed(strokes):
+        if stroke.do == "dispense":
+            parts = (stroke.volume_ul, *parts)
+        elif stroke.do == "drop_tip":
+            parts = (stroke.load_ul,) if stroke.load_ul else ()
+        elif stroke.do in ("aspirate", "mix"):
+            stroke = replace(stroke, parts_ul=parts if stroke.do == "aspirate" else (stroke.volume_ul,))
+            parts = ()
+        done.append(stroke)
+    return done[::-1]
+
+
+def cannot(message: str, hint: str) -> Refused:
+    return Refused("precondition_failed", message, hint=hint)
 
 
 def unconfirmed_tips() -> Refused:
     message = "The inventory has a tip on the pipette, and the robot cannot confirm that."
     hint = "An operator takes off any tip, and gives `hwmcp inventory stock` a count of 0 for it."
-    return Refused("precondition_failed", message, hint=hint)
+    return cannot(message, hint)

@@ -1,0 +1,148 @@
+"""PyLabRobot's model of the deck: the carriers of connection.yaml, and on them what the inventory has."""
+
+from collections.abc import Mapping
+from inspect import signature
+from typing import Any
+
+from pylabrobot import resources
+
+from .definitions import Definitions, Model, named, require_fit
+from .strokes import Labware, cannot
+
+PLACES = "{carrier, rails, site}, {rails} for a carrier of tubes, or {at: [x, y, z]}"
+
+
+class Deck:
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        make = named("resources", settings.get("deck"), "settings.deck")
+        # PyLabRobot knows one size of Vantage.
+        self.resource: Any = make(size=1.3) if make is resources.VantageDeck else make()
+        self.definitions = Definitions(settings.get("labware", {}))
+        self.models: dict[str, Model] = {}
+        self._places: dict[str, Any] = dict(settings.get("slots", {}))
+        if "trash" in settings:
+            self._places["trash"] = settings["trash"]
+        self._check_places()
+        self._sites = self._add_carriers()
+
+    def arrange(self, slots: Mapping[str, Labware | None], needed: set[str]) -> None:
+        """What is not `needed` may be of a kind without a definition."""
+        for slot, labware in slots.items():
+            old = self.models.get(slot)
+            if old and (labware is None or labware["kind"] != old.kind):
+                self.models.pop(slot).resource.unassign()
+        for slot, labware in slots.items():
+            if labware is None or slot in self.models:
+                continue
+            try:
+                self.models[slot] = self._place(slot, labware)
+            except Exception:
+                if slot in needed:
+                    raise
+
+    def trash(self) -> Any:
+        """The middle of `settings.trash`."""
+        if "trash" in self._sites:
+            return self._sites["trash"].get_location_wrt(self.resource, "c", "c")
+        place = self._places.get("trash")
+        if not (isinstance(place, dict) and "at" in place):
+            raise ValueError(
+                "settings.trash must say where tips go: {carrier, rails, site}, or {at: [x, y, z]}."
+            )
+        return resources.Coordinate(*place["at"])
+
+    def _check_places(self) -> None:
+        numbered = isinstance(self.resource, resources.OTDeck)
+        seen: dict[object, str] = {}
+        for slot, place in self._places.items():
+            keys = set(place) if isinstance(place, dict) else set()
+            point = place["at"] if keys == {"at"} else place
+            if numbered:
+                valid, where = type(place) is int and 1 <= place <= 11, place
+            elif isinstance(point, list):
+                valid, where = len(point) == 3 and all(type(each) in (int, float) for each in point), point
+            else:
+                valid = keys == {"rails"} or keys - {"module"} == {"carrier", "rails", "site"}
+                where = valid and [place["rails"], place.get("site")]
+            if not valid:
+                wanted = "a slot's number from 1 to 11" if numbered else PLACES
+                raise ValueError(f"In the settings, {slot} is {place!r}. On this deck, give {wanted}.")
+            if (other := seen.setdefault(str(where), slot)) != slot:
+                raise ValueError(f"In the settings, {other} and {slot} are the same place.")
+
+    def _add_carriers(self) -> dict[str, Any]:
+        """Gives each slot's site. The slots that name the same rails share a carrier."""
+        by_rails: dict[int, dict[str, Any]] = {}
+        for slot, place in self._places.items():
+            if isinstance(place, dict) and "carrier" in place:
+                by_rails.setdefault(place["rails"], {})[slot] = place
+        sites = {}
+        for rails, places in by_rails.items():
+            name, *others = {place["carrier"] for place in places.values()}
+            if others:
+                raise ValueError(f"The settings have both {name} and {others[0]} on rails {rails}.")
+            make = named("resources", name, f"The carrier on rails {rails}")
+            modules = {
+                place["site"]: named("resources", place["module"], f"The module of {slot}")(f"{slot}_module")
+                for slot, place in places.items()
+                if "module" in place
+            }
+            options = {"modules": modules} if modules or "modules" in signature(make).parameters else {}
+            try:
+                carrier = make(f"rails_{rails}", **options)
+                self.resource.assign_child_resource(carrier, rails=rails)
+            except (TypeError, ValueError) as error:
+                raise ValueError(f"PyLabRobot cannot put {name} on rails {rails}: {error}") from None
+            for slot, place in places.items():
+                if place["site"] not in carrier.sites:
+                    raise ValueError(f"{name} has the sites {sorted(carrier.sites)}, not {place['site']!r}.")
+                sites[slot] = carrier.sites[place["site"]]
+        return sites
+
+    def _place(self, slot: str, labware: Labware) -> Model:
+        place = self._places.get(slot)
+        if place is None:
+            raise cannot(f"The unit's settings lack the slot {slot}.", "Add it to connection.yaml.")
+        # An OT-2 remembers a rack by its name, so that of another kind must differ.
+        model = self.definitions.model(f"{slot}_{labware['kind']}", labware)
+        made = model.resource
+        if slot in self._sites:
+            _put_on_site(model, self._sites[slot])
+        elif isinstance(place, int):
+            require_fit(made, self.resource.children[place - 1], model.kind)
+            self.resource.assign_child_at_slot(made, place)
+        elif isinstance(place, list):
+            self._require_one_height(slot, model)
+            self.resource.assign_child_resource(made, location=resources.Coordinate(*place))
+        elif "at" in place:
+            self.resource.assign_child_resource(made, location=resources.Coordinate(*place["at"]))
+        elif isinstance(made, resources.Carrier):
+            self.resource.assign_child_resource(made, rails=place["rails"])
+        else:
+            raise ValueError(f"{slot} is the place of a whole carrier, which {model.kind} is not.")
+        return model
+
+    def _require_one_height(self, slot: str, model: Model) -> None:
+        """A plate rests on a carrier's pedestal with its wells, so its corner's height depends on them."""
+        is_plate = isinstance(model.resource, resources.Plate)
+        if model.kind not in self.definitions.listed or (
+            is_plate and len(self.definitions.undersides_mm()) > 1
+        ):
+            raise cannot(
+                f"{slot} has one height for all labware, and {model.kind} may stand higher or lower there.",
+                "In connection.yaml, give its {carrier, rails, site}, or {at: [x, y, z]} if it is flat.",
+            )
+
+
+def _put_on_site(model: Model, site: Any) -> None:
+    holds_tips = isinstance(model.resource, resources.TipRack)
+    for_plates = isinstance(site, resources.PlateHolder)
+    if for_plates if holds_tips else type(site.parent) is resources.TipCarrier:
+        raise ValueError(f"{site.parent.model} is no carrier for {model.kind}.")
+    if model.measured_inside and for_plates and site.pedestal_size_z:
+        raise cannot(
+            f"How far {model.kind} sinks onto the pedestal of {site.parent.model} is not known.",
+            "Name its PyLabRobot definition under settings.labware, or use a flat site.",
+        )
+    require_fit(model.resource, site, model.kind)
+    site.assign_child_resource(model.resource)

@@ -1,0 +1,158 @@
+"""From a kind of labware to PyLabRobot's model of it. No geometry is guessed, and none is downloaded."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Any
+
+from pylabrobot import resources
+
+from .strokes import Labware, cannot
+
+TECAN_HEIGHTS = ("z_start", "z_dispense", "z_max")
+IMPORT_IT = "Add the product with `hwmcp labware add` and book it as that kind, or see docs/robots.md."
+
+
+@dataclass(frozen=True)
+class Model:
+    """One piece of labware."""
+
+    kind: str
+    resource: Any
+    items: list[Any]
+    """Its wells, tubes or places for tips, column by column."""
+    rows: int
+    measured_inside: bool
+    """Made from `geometry`, which does not say how thick the bottom of a well is."""
+    tecan_heights: Mapping[str, float]
+
+    def item(self, well: str) -> Any:
+        letters = well.rstrip("0123456789")
+        row = 26 * (len(letters) - 1) + ord(letters[-1]) - ord("A")
+        return self.items[(int(well[len(letters) :]) - 1) * self.rows + row]
+
+
+def named(package: str, name: object, setting: str) -> Any:
+    try:
+        found = resolve_name(f"pylabrobot.{package}.{name}")
+    except (AttributeError, ImportError, ValueError):
+        found = None
+    if not callable(found) or not found.__module__.startswith(f"pylabrobot.{package}"):
+        raise ValueError(f"{setting} is {name!r}, which is not in pylabrobot.{package}.")
+    return found
+
+
+def require_fit(resource: Any, holder: Any, what: str) -> None:
+    """PyLabRobot puts anything into the corner of any holder, where a pipette would miss it."""
+    size = resource.get_size_x(), resource.get_size_y()
+    room = holder.get_size_x(), holder.get_size_y()
+    if not all(
+        0.75 * has <= needs <= max(1.05 * has, has + 2) for needs, has in zip(size, room, strict=True)
+    ):
+        raise ValueError("{} is {:g} by {:g} mm, and its holder {:g} by {:g} mm.".format(what, *size, *room))
+
+
+class Definitions:
+    """`settings.labware` comes first, then the kind's own `pylabrobot`, then its `geometry`."""
+
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        self.listed: dict[str, dict[str, Any]] = {}
+        for kind, entry in settings.items():
+            entry = self.listed[kind] = dict(entry) if isinstance(entry, dict) else {"definition": entry}
+            heights = entry.keys() - {"definition", "tube"}
+            if heights and heights != set(TECAN_HEIGHTS):
+                keys = ", ".join(TECAN_HEIGHTS)
+                raise ValueError(
+                    f"settings.labware.{kind} takes definition, tube, and all or none of {keys}."
+                )
+            for key in entry.keys() - heights:
+                named("resources", entry[key], f"settings.labware.{kind}")
+
+    def model(self, name: str, labware: Labware) -> Model:
+        kind, rows = labware["kind"], labware["rows"]
+        entry = self.listed.get(kind, {})
+        definition = entry.get("definition") or labware.get("pylabrobot")
+        resource = _defined(definition, name) if definition else None
+        measured_inside = resource is None
+        if resource is None:
+            geometry = labware.get("geometry")
+            if not geometry or geometry.get("typical"):
+                why = f"PyLabRobot would download {definition}" if definition else "It is no one product"
+                raise cannot(f"The robot does not know the measurements of {kind}. {why}.", IMPORT_IT)
+            resource = _from_geometry(name, labware, geometry)
+        items, shape = _items(resource, entry.get("tube"), kind)
+        holds_tips = isinstance(resource, resources.TipRack)
+        if shape != (rows, labware["columns"]) or holds_tips != (labware["form"] == "tip_rack"):
+            raise ValueError(f"{definition} has other wells than {kind}.")
+        source = entry if "z_max" in entry else vars(resource)
+        heights = {key: float(source[key]) for key in TECAN_HEIGHTS if key in source}
+        return Model(kind, resource, items, rows, measured_inside, heights)
+
+    def undersides_mm(self) -> set[float]:
+        """How far above its skirt the wells of each listed plate begin."""
+        listed = (
+            _defined(each["definition"], "plate") for each in self.listed.values() if "definition" in each
+        )
+        return {round(each.children[0].location.z, 1) for each in listed if isinstance(each, resources.Plate)}
+
+
+def _defined(definition: str, name: str) -> Any:
+    """None for those of Opentrons, which PyLabRobot fetches from the internet into a shared folder."""
+    make = named("resources", definition, "The definition")
+    return None if ".opentrons." in make.__module__ else make(name)
+
+
+def _items(resource: Any, tube: str | None, kind: str) -> tuple[list[Any], tuple[int, int]]:
+    if isinstance(resource, resources.Container):
+        return [resource], (1, 1)
+    if isinstance(resource, resources.Plate | resources.TipRack):
+        return resource.get_all_items(), (resource.num_items_y, resource.num_items_x)
+    if isinstance(resource, resources.Carrier):
+        holders = sorted(resource.sites.values(), key=lambda site: (site.location.x, -site.location.y))
+        columns = len({site.location.x for site in holders})
+    else:
+        holders, columns = resource.get_all_items(), resource.num_items_x
+    if tube is None:
+        raise ValueError(f"{kind} is a rack, and settings.labware.{kind}.tube does not say of which tubes.")
+    for holder in holders:
+        made = named("resources", tube, "The tube")(f"{holder.name}_tube")
+        require_fit(made, holder, tube)
+        holder.assign_child_resource(made)
+    return [holder.resource for holder in holders], (len(holders) // columns, columns)
+
+
+def _from_geometry(name: str, labware: Labware, geometry: Mapping[str, Any]) -> Any:
+    """A trough or a rack of tubes is a plate with other wells."""
+    outside = geometry["length_mm"], geometry["width_mm"], geometry["height_mm"]
+    length, width, depth = (geometry[f"well_{side}_mm"] for side in ("length", "width", "depth"))
+    grid = {
+        "num_items_x": labware["columns"],
+        "num_items_y": labware["rows"],
+        "dx": geometry["a1_x_mm"] - length / 2,
+        "dy": geometry["a1_y_mm"] - width / 2 - (labware["rows"] - 1) * geometry["row_pitch_mm"],
+        "dz": geometry["a1_z_mm"],
+        "item_dx": geometry["column_pitch_mm"],
+        "item_dy": geometry["row_pitch_mm"],
+        "size_x": length,
+        "size_y": width,
+    }
+    if labware["form"] != "tip_rack":
+        wells = resources.create_ordered_items_2d(
+            resources.Well,
+            size_z=depth,
+            material_z_thickness=0,
+            max_volume=labware["capacity_ul"],
+            cross_section_type="circle" if geometry["well_shape"] == "round" else "rectangle",
+            **grid,
+        )
+        return resources.Plate(name, *outside, ordered_items=wells)
+    if (overlap_mm := labware.get("tip_overlap_mm")) is None:
+        raise cannot(f"{labware['kind']} has no tip_overlap_mm, so where a tip ends is not known.", IMPORT_IT)
+
+    def make_tip(name: str) -> Any:
+        return resources.Tip(
+            bool(labware.get("filtered")), depth, labware["capacity_ul"], overlap_mm, name=name
+        )
+
+    spots = resources.create_ordered_items_2d(resources.TipSpot, make_tip=make_tip, **grid)
+    return resources.TipRack(name, *outside, ordered_items=spots)
