@@ -7,11 +7,13 @@ from pylabrobot.arms.precise_flex.coords import PreciseFlexCartesianCoords
 from pylabrobot.arms.precise_flex.pf_400 import PreciseFlex400Backend
 from pylabrobot.arms.precise_flex.precise_flex_backend import PreciseFlexError
 from pylabrobot.resources import Coordinate, Rotation
+from ruamel.yaml import YAML
 
 from hardware_mcp.model.labware import TIP_CLEARANCE_MM
 from hardware_mcp.model.pipettes import LIQUID_CLASSES
 from hardware_mcp.types.LiquidHandler import strokes, tip_positions
 from hardware_mcp.types.LiquidHandler.backends import connect
+from tests.bridges.howto import DOCS
 from tests.support.bench import Bench, code
 from tests.support.units import UNIT, own_simulator, write_lab
 
@@ -141,6 +143,12 @@ async def test_the_plate_reader_drives_the_chatterbox_in_a_lab_with_no_inventory
 def test_a_mistake_in_the_settings_of_a_liquid_handler_is_named(settings, said):
     with pytest.raises(ValueError, match=re.escape(said)):
         connect(STAR | settings)
+
+
+def test_the_manuals_settings_make_a_deck_for_each_robot():
+    blocks = re.findall(r"(?ms)^```yaml\n(.*?)^```", (DOCS / "robots.md").read_text(encoding="utf-8"))
+    robots = [connect(YAML(typ="safe").load(block)["settings"]) for block in blocks]
+    assert [each.backend for each in robots] == ["STARBackend", "EVOBackend", "OpentronsOT2Backend"]
 
 
 def test_the_liquid_handlers_own_copies_of_constants_are_right():

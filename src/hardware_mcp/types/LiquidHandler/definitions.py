@@ -84,6 +84,12 @@ class Definitions:
         holds_tips = isinstance(resource, resources.TipRack)
         if shape != (rows, labware["columns"]) or holds_tips != (labware["form"] == "tip_rack"):
             raise ValueError(f"{definition} has other wells than {kind}.")
+        for well in () if holds_tips else items:
+            # PyLabRobot has some of these in mL, and for others the volume of the box around the well.
+            capacity_ul = labware["capacity_ul"]
+            well.max_volume = (
+                well.max_volume if capacity_ul / 100 < well.max_volume < capacity_ul else capacity_ul
+            )
         source = entry if "z_max" in entry else vars(resource)
         heights = {key: float(source[key]) for key in TECAN_HEIGHTS if key in source}
         return Model(kind, resource, items, rows, measured_inside, heights)

@@ -98,7 +98,10 @@ def at_rim(targets: Sequence[Target]) -> list[Target]:
 
 
 def depth_mm(well: Any) -> float:
-    return float(well.get_size_z() - well.material_z_thickness)
+    try:
+        return float(well.get_size_z() - well.material_z_thickness)
+    except NotImplementedError:
+        raise ValueError("PyLabRobot's definition does not say how thick the bottom is.") from None
 
 
 def _level_mm(well: Any, volume_ul: float) -> tuple[float, float]:
