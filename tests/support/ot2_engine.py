@@ -1,6 +1,6 @@
 """Runs under Opentrons' own Python: gives an OT-2's HTTP commands to their protocol engine, with no hardware.
 
-Reads the commands as JSON. Prints each one's error, and where the engine has the end of the first channel then.
+Reads the commands as JSON. Prints each one's error, and where the engine then has the first channel.
 """
 
 import asyncio

@@ -206,7 +206,7 @@ async def test_opentrons_own_engine_takes_the_commands_and_goes_where_the_labwar
     assert ran.returncode == 0, ran.stderr
     answers = json.loads(ran.stdout)
     assert [each for each in answers if each["error"]] == []
-    # The top of the tip A1 in slot 8. PyLabRobot has the rack against the back of its slot, which is 86 mm deep.
+    # The top of the tip A1 in slot 8. PyLabRobot has the rack against the back of that slot of 86 mm.
     top = {"x": 132.5 + 14.38, "y": 181 + 74.24 + 86 - 85.48, "z": 5.39 + 59.3}
     assert of(answers, "pickUpTip", "at")[0] == pytest.approx(top)
     assert len(of(answers, "dispenseInPlace", "at")) == 2 + 2 * (1 + 3)

@@ -1,5 +1,6 @@
 """PyLabRobot as a second client of our arm, and its own backends behind our two types that use it."""
 
+import json
 import re
 
 import pytest
@@ -9,6 +10,7 @@ from pylabrobot.arms.precise_flex.precise_flex_backend import PreciseFlexError
 from pylabrobot.resources import Coordinate, Rotation
 from ruamel.yaml import YAML
 
+from hardware_mcp.catalog.labware.pylabrobot_library import read_product
 from hardware_mcp.model.labware import TIP_CLEARANCE_MM
 from hardware_mcp.model.pipettes import LIQUID_CLASSES
 from hardware_mcp.types.LiquidHandler import strokes, tip_positions
@@ -168,3 +170,27 @@ async def test_what_a_reader_cannot_do_is_refused_before_it_is_even_started(tmp_
     async with Bench(write_lab(tmp_path, "PlateReader", connection)) as bench:
         assert await bench.agent.get(UNIT, "reads_absorbance") is True
         assert code(await bench.agent.invoke(UNIT, "read_fluorescence", args)) == ("refused", refusal)
+
+
+async def test_a_reader_takes_a_low_product_from_the_library_or_on_a_usual_grid(tmp_path):
+    connection = {"simulated": "external", "settings": {"backend": "PlateReaderChatterboxBackend"}}
+    low, deep = (
+        read_product(name).kind.model_dump(exclude_none=True)
+        for name in ("cor_96_wellplate_360uL_Fb", "cor_96_wellplate_2mL_Vb")
+    )
+    measured = {key: value for key, value in low.items() if key != "pylabrobot"}
+    shifted = measured | {"geometry": low["geometry"] | {"a1_x_mm": 12}}
+    kinds = {"low": low, "measured": measured, "deep": deep, "shifted": shifted}
+    write_lab(tmp_path, "PlateReader", connection)
+    (tmp_path / "lab.yaml").write_text(json.dumps({"labware": kinds}), encoding="utf-8")
+    read = []
+    async with Bench(tmp_path) as bench:
+        for kind in kinds:
+            await bench.operator("inventory_add", barcode="P", kind=kind, slot=f"{UNIT}/tray")
+            read.append(
+                (await bench.agent.invoke(UNIT, "read_absorbance", {"wavelength_nm": 600}, wait_s=50))[
+                    "status"
+                ]
+            )
+            await bench.operator("inventory_remove", barcode="P")
+    assert read == ["succeeded", "succeeded", "refused", "refused"]

@@ -21,6 +21,8 @@ PLATES = {
     "plate_384": "biorad_384_wellplate_50uL_Vb",
 }
 """The wells of these lie on the standard grids. A deep-well plate would hit the optics of most readers."""
+TALLEST_MM = 20.5
+"""Of those plates."""
 MEASURES: dict[str, tuple[str, ...]] = {
     "CLARIOstarBackend": ("absorbance",),
     # These do not take the arguments of PyLabRobot's own `PlateReader`.
@@ -89,6 +91,16 @@ def _named(package: str, name: object, setting: str) -> Any:
         raise ValueError(f"settings.{setting} is {name!r}, which is not in pylabrobot.{package}.") from None
 
 
+def _has_its_wells(plate: Any, labware: dict[str, Any]) -> bool:
+    if (plate.num_items_y, plate.num_items_x) != (labware["rows"], labware["columns"]):
+        return False
+    geometry, first = labware["geometry"], plate.get_item("A1")
+    middle = first.location + first.center()
+    theirs = middle.x, middle.y, plate.item_dx, plate.item_dy
+    ours = [geometry[key] for key in ("a1_x_mm", "a1_y_mm", "column_pitch_mm", "row_pitch_mm")]
+    return math.dist(theirs[:2], ours[:2]) < 0.5 and math.dist(theirs[2:], ours[2:]) < 0.05
+
+
 class PlateReader:
     def __init__(self, setup: Any) -> None:
         settings, where = setup.settings, setup.connection
@@ -134,7 +146,7 @@ class PlateReader:
 
     def do_close_tray(self, ctx: Any) -> Result:
         labware = ctx.inventory["slots"]["tray"]
-        self._draw_in(ctx, labware["kind"] if labware else None)
+        self._draw_in(ctx, labware)
         return Result(confirmed_by="signal")
 
     def do_read_absorbance(self, ctx: Any, wavelength_nm: int) -> Result:
@@ -159,7 +171,7 @@ class PlateReader:
 
     def _read(self, ctx: Any, method: str, *settings: float) -> Result:
         labware = ctx.inventory["slots"]["tray"] or self._unbooked
-        self._draw_in(ctx, labware["kind"])
+        self._draw_in(ctx, labware)
         ctx.checkpoint()
         ctx.progress(message="Reading")
         reading = getattr(self._reader, method)(*settings, use_new_return_type=True)
@@ -176,14 +188,26 @@ class PlateReader:
             data["warnings"] = [str(fault)]
         return Result(data, "signal")
 
-    def _draw_in(self, ctx: Any, kind: str | None) -> None:
-        if kind and kind not in self._plates:
-            hint = "If it fits, name its PyLabRobot definition under settings.labware in connection.yaml."
-            raise Refused("precondition_failed", f"The reader does not know a {kind}.", hint=hint)
+    def _plate(self, labware: dict[str, Any]) -> Any:
+        """A low product needs no entry, if PyLabRobot has it or its wells are on a usual grid."""
+        kind, geometry = labware["kind"], labware.get("geometry", {})
+        if kind in self._plates:
+            return self._plates[kind]("plate")
+        if geometry and not geometry["typical"] and geometry["height_mm"] <= TALLEST_MM:
+            if "pylabrobot" in labware:
+                return _named("resources", labware["pylabrobot"], "labware")("plate")
+            for plate in (make("plate") for make in self._plates.values()):
+                if _has_its_wells(plate, labware):
+                    return plate
+        hint = "If it fits, name its PyLabRobot definition under settings.labware in connection.yaml."
+        raise Refused("precondition_failed", f"The reader does not know a {kind}.", hint=hint)
+
+    def _draw_in(self, ctx: Any, labware: dict[str, Any] | None) -> None:
+        plate = self._plate(labware) if labware else None
         for old in list(self._reader.children):
             self._reader.unassign_child_resource(old)
-        if kind:
-            self._reader.assign_child_resource(self._plates[kind]("plate"))
+        if plate is not None:
+            self._reader.assign_child_resource(plate)
         self._begin(ctx)
         self._run("draw the tray in", self._reader.close())
 
