@@ -210,3 +210,21 @@ async def test_opentrons_own_engine_takes_the_commands_and_goes_where_the_labwar
     top = {"x": 132.5 + 14.38, "y": 181 + 74.24 + 86 - 85.48, "z": 5.39 + 59.3}
     assert of(answers, "pickUpTip", "at")[0] == pytest.approx(top)
     assert len(of(answers, "dispenseInPlace", "at")) == 2 + 2 * (1 + 3)
+
+
+async def test_a_kind_that_is_corrected_is_used_at_once(tmp_path):
+    async with ot2(tmp_path, "p300_single_gen2", None, [SINGLE]) as unit:
+        args = {
+            "source": "R",
+            "source_well": "A2",
+            "destination": "P",
+            "destination_well": "A2",
+            "volume_ul": 50,
+        }
+        await unit.do("transfer", **args)
+        file = tmp_path / "lab.yaml"
+        file.write_text(file.read_text(encoding="utf-8").replace("4.55", "5.55"), encoding="utf-8")
+        await unit.bench.apply()
+        await unit.do("initialise")
+        sent = await unit.do("transfer", **args)
+        assert of(sent, "moveToCoordinates", "coordinates")[0]["z"] == pytest.approx(5.55 + TIP_CLEARANCE_MM)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from inspect import signature
+from itertools import count
 from typing import Any
 
 from pylabrobot import resources
@@ -19,6 +20,9 @@ class Deck:
         self.resource: Any = make(size=1.3) if make is resources.VantageDeck else make()
         self.definitions = Definitions(settings.get("labware", {}))
         self.models: dict[str, Model] = {}
+        self._shown: dict[str, Labware] = {}
+        """What each model was made from. An apply can change a kind and keep its name."""
+        self._serial = count(1)
         self._places: dict[str, Any] = dict(settings.get("slots", {}))
         if "trash" in settings:
             self._places["trash"] = settings["trash"]
@@ -28,14 +32,13 @@ class Deck:
     def arrange(self, slots: Mapping[str, Labware | None], needed: set[str]) -> None:
         """What is not `needed` may be of a kind without a definition."""
         for slot, labware in slots.items():
-            old = self.models.get(slot)
-            if old and (labware is None or labware["kind"] != old.kind):
+            if slot in self.models and labware != self._shown[slot]:
                 self.models.pop(slot).resource.unassign()
         for slot, labware in slots.items():
             if labware is None or slot in self.models:
                 continue
             try:
-                self.models[slot] = self._place(slot, labware)
+                self.models[slot], self._shown[slot] = self._place(slot, labware), labware
             except Exception:
                 if slot in needed:
                     raise
@@ -103,8 +106,8 @@ class Deck:
         place = self._places.get(slot)
         if place is None:
             raise cannot(f"The unit's settings lack the slot {slot}.", "Add it to connection.yaml.")
-        # An OT-2 remembers a rack by its name, so that of another kind must differ.
-        model = self.definitions.model(f"{slot}_{labware['kind']}", labware)
+        # An OT-2 remembers a rack by its name, so none is used twice.
+        model = self.definitions.model(f"{slot}_{next(self._serial)}", labware)
         made = model.resource
         if slot in self._sites:
             _put_on_site(model, self._sites[slot])
