@@ -47,7 +47,7 @@ def moves(report):
         starts, ends = (wells_in(key, args[key], 1536) for key in ("source_well", "destination_well"))
         for start, end in zip(starts * (len(ends) // len(starts)), ends, strict=True):
             places = f"{args['source']}:{start} {args['destination']}:{end}"
-            found.append(f"{places} {args['volume_ul']:g} {args.get('liquid_class', '')}".strip())
+            found.append(f"{places} {args['volume_ul']:g} {args['liquid_class']}".removesuffix(" water"))
     return found
 
 
