@@ -39,10 +39,11 @@ def divide(
     def beyond_done(change: Change, strokes: set[int]) -> Change:
         steps = [step for stroke, step in zip(whole.strokes, whole.steps, strict=True) if stroke in strokes]
         wells = {well_key(step.labware, step.well) for step in steps if step.labware and step.well}
+        # Mixing leaves well and tips as they were, but only if it comes to its end.
         writes = {
             key: item
             for key, item in change.writes.items()
-            if key in wells or item != done.writes.get(key, state.get(key))
+            if key in wells or (key[0] == "tip" and item) or item != done.writes.get(key, state.get(key))
         }
         return Change(writes, steps)
 
