@@ -32,7 +32,7 @@ def products() -> dict[str, tuple[Form, Callable[..., Any]]]:
     except ImportError:
         hint = "Install Hardware MCP with the extra `pylabrobot`, or give an Opentrons definition file."
         raise Refused("unavailable", "PyLabRobot is not installed.", hint=hint) from None
-    found = {}
+    found: dict[str, tuple[Form, Callable[..., Any]]] = {}
     for name, make in inspect.getmembers(resources, inspect.isfunction):
         classes = getattr(make.__annotations__.get("return"), "__mro__", ())
         forms = [_FORMS[each.__name__] for each in classes if each.__name__ in _FORMS]
