@@ -261,6 +261,7 @@ def stocking(lab):
     start(ada, "interrupted", "top_up", SCALE)
     instruction(lab)
     ada("cancel", action_id="interrupted")
+    ada("labware_kinds")
     ada("inventory")
     ada("inventory", labware="P1")
     operator("resolve", action_id="interrupted", outcome="partial")
