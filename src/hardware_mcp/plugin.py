@@ -63,7 +63,7 @@ from hardware_mcp.plans.key_types import (
 )
 from hardware_mcp.plans.language import WrittenPlan, WrittenStep
 from hardware_mcp.plans.logistics import within_limit
-from hardware_mcp.plans.pipetting import can_pipette, most_beside, pipette, portions, well_to_well
+from hardware_mcp.plans.pipetting import can_pipette, most_to_mix, pipette, portions, well_to_well
 from hardware_mcp.plans.report import AlreadyReported, Report
 from hardware_mcp.plans.step import LabwareOperation, Operation, PlanStep
 from hardware_mcp.plans.sweep import Rounds, evenly_spaced
@@ -82,7 +82,7 @@ __all__ = [  # noqa: RUF022
     # To write an analysis method.
     "AnalysisMethod", "Measurement", "Analysis", "FittedParameter", "AnalysedSample",
     # For steps that pipette or heat.
-    "pipette", "Move", "Mix", "NewTip", "LiquidClass", "can_pipette", "portions", "most_beside", "paired",
+    "pipette", "Move", "Mix", "NewTip", "LiquidClass", "can_pipette", "portions", "most_to_mix", "paired",
     "wells_in", "well_name", "position", "well_to_well", "worklist_moves", "plain_name", "within_limit",
     "between", "ROOM_C", "USUAL_TIME_CONSTANT_S",
     # Only for a whole assay: keys at the top of a plan, its samples, and how its results are read.

@@ -204,3 +204,8 @@ def test_a_unit_takes_the_transport_and_limits_of_its_type(lab):
     assert (unit.connection.port, unit.hard_limits["setpoint_c"].max) == (5025, 80)
     with pytest.raises(Refused, match="no type"):
         catalog.load_type("Dozer", lab)
+
+
+def test_a_parameter_shares_only_the_limits_of_one_that_is_like_it(lab, change):
+    change(CAPS, "volume_ul: {", "volume_ul: {limited_as: prime.volume_ul, ")
+    assert any("of the same kind and unit" in each.message for each in catalog.check(lab))

@@ -1,5 +1,6 @@
 """Three simulated pipetting robots, and the comparison of the inventory with what their wells hold."""
 
+import json
 from collections import Counter
 from contextlib import asynccontextmanager
 
@@ -14,6 +15,7 @@ PIPETTES = {
     HEAD: "pipettes: [{channels: 96, min_ul: 2, max_ul: 300}, "
     "{channels: 8, min_ul: 2, max_ul: 300, partial: false, tips: [tips_300]}]",
 }
+DILUTION = {"step": "serial_dilution", "labware": "P", "source": "D", "diluent": "R", "volume_ul": 100}
 KINDS = "labware: {tubes: {form: tube_rack, rows: 4, columns: 6, capacity_ul: 1500, dead_volume_ul: 20}}"
 
 
@@ -36,6 +38,15 @@ def block(rows, columns):
 def transfer(source, destination, wells, volume_ul, **keys):
     ends = {"source": source, "destination": destination, "destination_well": wells}
     return {"step": "transfer", **ends, "volume_ul": volume_ul, **keys}
+
+
+def said(report, kind="errors"):
+    return [each["message"] for each in report[kind]]
+
+
+async def succeeds(robots, *steps):
+    run = await robots.run(*steps)
+    assert run["status"] == "succeeded", run
 
 
 class Robots(Workcell):
@@ -111,14 +122,15 @@ def _rounded(volumes):
 
 
 @asynccontextmanager
-async def open_robots(root, speed=2000):
-    for name, pipettes in PIPETTES.items():
+async def open_robots(root, speed=2000, units=PIPETTES, rules=()):
+    for name, pipettes in units.items():
         folder = root / "HardwareInstance" / name
         folder.mkdir(parents=True)
         (folder / "instance.md").write_text(f"---\ntype: LiquidHandler\n{pipettes}\n---\n", encoding="utf-8")
         (folder / "connection.yaml").write_text("simulated: true\n", encoding="utf-8")
-    (root / "lab.yaml").write_text(f"simulation: {{speed: {speed}}}\n{KINDS}\n", encoding="utf-8")
+    settings = f"simulation: {{speed: {speed}}}\n{KINDS}\nrules: {json.dumps(rules)}\n"
+    (root / "lab.yaml").write_text(settings, encoding="utf-8")
     async with Robots(root) as robots:
-        for name in PIPETTES:
+        for name in units:
             await robots.must(name, "initialise")
         yield robots

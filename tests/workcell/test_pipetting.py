@@ -3,7 +3,19 @@
 import pytest
 
 from tests.support.bench import code, eventually
-from tests.support.pipetting import HEAD, ONE, TWO, block, open_robots, samples, transfer, trough
+from tests.support.pipetting import (
+    DILUTION,
+    HEAD,
+    ONE,
+    TWO,
+    block,
+    open_robots,
+    said,
+    samples,
+    succeeds,
+    transfer,
+    trough,
+)
 from tests.support.runs import outcome
 
 pytestmark = pytest.mark.anyio
@@ -20,15 +32,6 @@ async def shared(tmp_path_factory):
 async def robots(shared):
     yield shared
     assert shared.mismatches() == []
-
-
-def said(report, kind="errors"):
-    return [each["message"] for each in report[kind]]
-
-
-async def succeeds(robots, *steps):
-    run = await robots.run(*steps)
-    assert run["status"] == "succeeded", run
 
 
 async def test_a_plate_is_filled_from_a_trough_with_eight_tips(robots):
@@ -199,20 +202,17 @@ async def test_a_dead_volume_is_kept_unless_the_liquid_is_thrown_away(robots):
         ({"replicates": 2}, "2 replicates of 1 need 2 wells"),
         ({"destination_well": "A1:Z1"}, "no well 'I1'"),
         ({"multi_dispense": True, "new_tip": "always"}, "multi_dispense"),
-        ({"mix_after": {"volume_ul": 5, "cycles": 50}}, "mix_after_cycles"),
+        ({"mix_after": {"volume_ul": 5, "cycles": 50}}, "mix.cycles"),
         ({"liquid_class": "honey"}, "liquid_class"),
         ({"volume_ul": 400}, "would overfill"),
         ({"volume_ul": "900 L"}, "strokes"),
-        ({"source": None}, "It needs source"),
+        ({"source": None}, "needs source"),
     ],
 )
 async def test_a_wrong_transfer_names_the_cause(robots, keys, words):
     await robots.deck(ONE, R=trough(), P="plate_96", T="tips_300")
     report = await robots.check(transfer("R", "P", "A1:C1", 10) | keys)
     assert words in said(report)[0]
-
-
-DILUTION = {"step": "serial_dilution", "labware": "P", "source": "D", "diluent": "R", "volume_ul": 100}
 
 
 @pytest.mark.parametrize(
@@ -324,6 +324,8 @@ async def test_a_lost_link_leaves_what_was_done_before_it_booked(robots, verdict
     assert (record["status"], record["result"]["done"]) == ("unknown", ["P:A1"])
     assert {"P:B1", "P:C1"} <= await robots.uncertain() - {"P:A1"}
     await eventually(lambda: "B1" in robots.held("P"))
+    refused = await robots.operator("resolve", action_id=record["action_id"], outcome="done")
+    assert "never begun: P:C1" in refused["error"]["message"]
     resolved = await robots.operator("resolve", action_id=record["action_id"], outcome=verdict)
     assert resolved["result"]["remaining"]["destination_well"] == ("C1" if verdict == "partial" else "B1:C1")
     assert await robots.uncertain() == ({"P:B1", f"{ONE}/tip"} if verdict == "partial" else set())
@@ -334,3 +336,50 @@ async def test_a_lost_link_leaves_what_was_done_before_it_booked(robots, verdict
     )
     await robots.edit("inventory_stock", name=f"{ONE}/tip", count=0)
     await robots.must(ONE, "initialise")
+
+
+@pytest.mark.parametrize(
+    ("step", "fault", "after", "words"),
+    [
+        (transfer("R", "P", "A1:B1", [50, 60], mix_after={"volume_ul": 30}), "clog", 2, "Not mixed: P:A1."),
+        (transfer("R", "P", "A1:B1", [100, 50]), "jam", 1, "Uncertain: P:A1."),
+        (DILUTION | {"wells": "A1:A4", "factor": 2}, "jam", 9, "Uncertain: P:A2."),
+        (DILUTION | {"wells": "A1:A4", "factor": 2}, "clog", 9, "still in the tips: P:A1."),
+        (DILUTION | {"wells": "A1:A4", "factor": 2}, "jam", 17, "Uncertain: P:A4."),
+    ],
+)
+async def test_a_run_repeats_nothing_that_would_spoil_a_well(robots, step, fault, after, words):
+    await robots.deck(ONE, R=trough(), D=trough("dye"), P="plate_96", T="tips_300")
+    robots.simulator(ONE).inject(fault, after=after)
+    assert words in (await robots.run(step))["holds"][0]["message"]
+    refused = await robots.operator("run_resume", run_id=robots.run_id, failed_step="repeat")
+    assert "no well left that it can safely do" in refused["error"]["message"]
+    await robots.agent("cancel", run_id=robots.run_id)
+    assert (await outcome(robots, robots.run_id))["status"] == "cancelled"
+
+
+async def test_a_broken_pool_names_its_samples_and_the_one_in_the_tip(robots):
+    await robots.deck(ONE, S=samples(["A1", "B1", "C1"]), P="plate_96", T="tips_300")
+    robots.simulator(ONE).inject("clog", after=3)
+    ends = {"source": "S", "source_well": "A1:C1", "destination": "P", "destination_well": "A1"}
+    result = (await robots.do(ONE, "transfer", **ends, volume_ul=50))["result"]
+    assert (result["done"], result["in_tips"]) == (["P:A1 from S:A1"], ["S:B1"])
+    assert result["remaining"] == {"source_well": "B1:C1", "destination_well": "A1,A1"}
+
+
+async def test_replicates_follow_a_written_list_and_a_condition_guards_every_action(robots):
+    await robots.deck(ONE, S=samples(["A1", "B1"]), P="plate_96", T="tips_300")
+    step = transfer("S", "P", ["A1", "B1", "A2", "B2"], [10, 20], source_well="A1:B1", replicates=2)
+    steps = (await robots.check(step | {"require": "1 > 2", "liquid_class": "DMSO"}))["steps"]
+    assert [(each["args"]["destination_well"], "require" in each) for each in steps] == [
+        ("A1:B1", True),
+        ("A2:B2", True),
+    ]
+
+
+async def test_much_smaller_tips_do_not_stand_in_for_those_that_have_run_out(robots):
+    await robots.deck(TWO, R=trough(), P="plate_96_deep", S="tips_20", T="tips_300")
+    report = await robots.check(transfer("R", "P", "A1:H12", 100), transfer("R", "P", "A1:H1", 200))
+    assert said(report) == [
+        "It needs 104 tips by this step, and the open racks of two have 96 that suit 200 uL."
+    ]

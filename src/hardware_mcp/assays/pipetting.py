@@ -1,10 +1,11 @@
 """Operations that pipette: between any wells, and along a series of dilutions."""
 
+import re
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field
 
 from hardware_mcp.plugin import (
     AS_LIST,
@@ -22,7 +23,7 @@ from hardware_mcp.plugin import (
     Wells,
     can_pipette,
     invalid,
-    most_beside,
+    most_to_mix,
     paired,
     pipette,
     portions,
@@ -38,6 +39,7 @@ MAX_WELLS = 1536
 Volumes = Annotated[
     list[Annotated[float, quantity("uL", zero=True)]], AS_LIST, Field(min_length=1, max_length=MAX_WELLS)
 ]
+_ANY_CASE = BeforeValidator(lambda raw: raw.strip().casefold() if isinstance(raw, str) else raw)
 
 
 class Mixing(Section):
@@ -59,22 +61,13 @@ class Transfer(Operation):
     """Destination wells for each source well: side by side in a block, or else one after another."""
     mix_before: Mixing | None = None
     mix_after: Mixing | None = None
-    new_tip: NewTip | None = None
+    new_tip: Annotated[NewTip, _ANY_CASE] | None = None
     """Default: always."""
     multi_dispense: Flag = False
     """Fill several wells from one draw."""
-    liquid_class: LiquidClass | None = None
+    liquid_class: Annotated[LiquidClass, _ANY_CASE] | None = None
     worklist: Annotated[str, Field(min_length=1, max_length=1000)] | None = None
     """In place of the wells: a CSV, xlsx or GWL file, or an artifact's id."""
-
-    @model_validator(mode="after")
-    def _has_wells_or_a_worklist(self) -> Self:
-        if self.worklist is None:
-            if missing := [key for key in ("source", "destination", "volume_ul") if not getattr(self, key)]:
-                raise ValueError(f"It needs {' and '.join(missing)}, or else a worklist.")
-        elif self.source_well or self.destination_well or self.replicates > 1 or (self.volume_ul or [])[1:]:
-            raise ValueError("A worklist has the wells, so leave out wells, replicates and lists of volumes.")
-        return self
 
     def compile(self, plan: PlanBuilder) -> None:
         before, after = _mix(self.mix_before), _mix(self.mix_after)
@@ -88,17 +81,25 @@ class Transfer(Operation):
 
     def _moves(self, plan: PlanBuilder) -> list[Move]:
         volumes = self.volume_ul or []
+        if self.worklist and (
+            self.source_well or self.destination_well or self.replicates > 1 or volumes[1:]
+        ):
+            raise invalid("A worklist has the wells.", "Leave out wells, replicates and lists of volumes.")
         if self.worklist:
             volume_ul, liquid_class = next(iter(volumes), None), self.liquid_class
             given = {"source": self.source, "destination": self.destination}
             return worklist_moves(
                 plan, self.worklist, **given, volume_ul=volume_ul, liquid_class=liquid_class
             )
-        source, destination = plan.lab.barcode(self.source or ""), plan.lab.barcode(self.destination or "")
+        if not (self.source and self.destination and volumes):
+            missing = (key for key in ("source", "destination", "volume_ul") if not getattr(self, key))
+            raise invalid(f"transfer needs {' and '.join(missing)}.", "Give that, or else a worklist.")
+        source, destination = plan.lab.barcode(self.source), plan.lab.barcode(self.destination)
         starts = _wells(plan, source, "source_well", self.source_well)
         ends = _wells(plan, destination, "destination_well", self.destination_well)
         if self.replicates > 1:
-            pairs = _replicated(starts, ends, self.replicates)
+            is_block = not re.search("[,，;；、]", ",".join(self.destination_well or ()))
+            pairs = _replicated(starts, ends, self.replicates, side_by_side=is_block)
         else:
             count = paired({"source_well": len(starts), "destination_well": len(ends)})
             pairs = [(n % len(starts), n % len(ends)) for n in range(count)]
@@ -129,7 +130,7 @@ class SerialDilution(Operation):
     volume_ul: Microlitres
     mix_after: Mixing | None = None
     """Default: three times with most of the well."""
-    liquid_class: LiquidClass | None = None
+    liquid_class: Annotated[LiquidClass, _ANY_CASE] | None = None
 
     def compile(self, plan: PlanBuilder) -> None:
         lab, volume_ul = plan.lab, self.volume_ul
@@ -144,7 +145,7 @@ class SerialDilution(Operation):
         if abs((actual := 1 + volume_ul / carried_ul) / self.factor - 1) > 0.002:
             message = f"{device.name} carries {carried_ul:g} uL along, so the factor is {actual:.4g}."
             plan.warn("rounded", message, "Use a larger volume_ul. The inventory has what is true.")
-        most_ul = min(0.8 * (volume_ul + carried_ul), most_beside(plan, device, carried_ul))
+        most_ul = min(0.8 * (volume_ul + carried_ul), most_to_mix(plan, device, carried_ul))
         mix = _mix(self.mix_after) or Mix(round(most_ul, 1), 3)
         waste = next((each for each in lab.held_by(device) if lab.kind(each).form == "waste"), None)
         diluting, starting, carrying, removing = (list[Move]() for _ in range(4))
@@ -153,12 +154,9 @@ class SerialDilution(Operation):
             starting.append(Move(source, stock, plate, wells[0], volume_ul + carried_ul))
             carrying += (Move(plate, a, plate, b, carried_ul, mix_after=mix) for a, b in pairwise(wells))
             removing.append(Move(plate, wells[-1], waste, "A1" if waste else "", carried_ul))
-        # Diluent and source go into empty wells, where a tip picks up nothing.
-        reuses: NewTip | None = (
-            "per_source" if "new_tip" in device.type.actions["transfer"].parameters else None
-        )
-        for moves, new_tip in ((diluting, reuses), (starting, reuses), (carrying, None), (removing, None)):
-            pipette(plan, device, [each._replace(liquid_class=self.liquid_class) for each in moves], new_tip)
+        # A tip is kept only for the diluent or the source, which go into empty wells.
+        moves = (*diluting, *starting, *carrying, *removing)
+        pipette(plan, device, [each._replace(liquid_class=self.liquid_class) for each in moves], "per_source")
 
     def _series(self, wells: list[str]) -> list[list[str]]:
         rows, columns = _block(wells) or (0, 0)
@@ -198,13 +196,15 @@ def _block(wells: list[str]) -> tuple[int, int] | None:
     return (len(rows), len(columns)) if is_block else None
 
 
-def _replicated(starts: list[str], ends: list[str], replicates: int) -> list[tuple[int, int]]:
+def _replicated(
+    starts: list[str], ends: list[str], replicates: int, *, side_by_side: bool
+) -> list[tuple[int, int]]:
     """Indexes into both, source by source."""
     if len(ends) != len(starts) * replicates:
         wanted = f"{replicates} replicates of {len(starts)} need {len(starts) * replicates} wells"
         raise invalid(f"{wanted}, and destination_well has {len(ends)}.", "Name them all.")
     small, large = _block(starts), _block(ends)
-    if not (small and large) or large[0] % small[0] or large[1] % small[1]:
+    if not (side_by_side and small and large) or large[0] % small[0] or large[1] % small[1]:
         return [(index // replicates, index) for index in range(len(ends))]
     # Each well becomes a patch of the larger block, as one of 96 becomes four of 384.
     down, across = large[0] // small[0], large[1] // small[1]

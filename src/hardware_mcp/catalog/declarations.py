@@ -6,7 +6,8 @@ from dataclasses import replace
 from hardware_mcp.catalog.diagnostics import Mistake, Node
 from hardware_mcp.catalog.limits import check_value
 from hardware_mcp.catalog.vocabulary import Vocabulary, alike, arguments
-from hardware_mcp.model.capabilities import ActionSpec, CapabilitiesFile, ValueSpec
+from hardware_mcp.model.capabilities import ActionSpec, CapabilitiesFile, Parameter, ValueSpec
+from hardware_mcp.model.errors import quoted
 from hardware_mcp.model.policy import Action, Check
 from hardware_mcp.model.relations import AXES
 from hardware_mcp.model.safety import Limit, SafetyFile
@@ -32,6 +33,7 @@ def check_capabilities(names: Vocabulary, hard: Mapping[str, Limit], node: Node)
         yield from _check_parameters(name, action, hard, place.at("parameters"))
         for key, parameter in action.parameters.items():
             yield from _check_measured(parameter, names, place.at("parameters", key))
+            yield from _check_limited_as(parameter, names, place.at("parameters", key))
         yield from _check_effects(names.writes[name], action, names, hard, place.at("effects"))
 
 
@@ -45,6 +47,18 @@ def _check_kind(name: str, spec: ValueSpec, node: Node) -> Iterator[Mistake]:
     free = spec.model_copy(update={"enum": None})
     for index, value in enumerate(spec.enum or ()):
         yield from check_value(name, free, value, node.at("enum", index))
+
+
+def _check_limited_as(spec: Parameter, names: Vocabulary, node: Node) -> Iterator[Mistake]:
+    action, _, name = (spec.limited_as or "").partition(".")
+    other = names.actions[action].parameters.get(name) if action in names.actions else None
+    if (
+        spec.limited_as
+        and not names.is_doubtful(action)
+        and not (other and alike(other, spec) and not other.limited_as)
+    ):
+        message = f"{quoted(spec.limited_as)} is no action.parameter of the same kind and unit."
+        yield node.at("limited_as").mistake("unknown_name", message)
 
 
 def _check_measured(spec: ValueSpec, names: Vocabulary, node: Node) -> Iterator[Mistake]:

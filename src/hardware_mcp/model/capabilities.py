@@ -36,6 +36,8 @@ class Parameter(ValueSpec):
     default: Scalar | None = None
     optional: bool = False
     """It may be left out although it has no default; the driver then does not get it."""
+    limited_as: str | None = None
+    """Another `action.parameter` of the same unit, whose limits are this one's too."""
 
 
 class Precondition(Section):

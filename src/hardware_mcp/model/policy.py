@@ -79,7 +79,8 @@ class Action:
 
     def limit_key(self, parameter: str) -> str:
         """How safety.yaml names one of its parameters."""
-        return self.name if self.is_set else f"{self.name}.{parameter}"
+        spec = self.parameters.get(parameter)
+        return self.name if self.is_set else (spec and spec.limited_as) or f"{self.name}.{parameter}"
 
 
 @dataclass(frozen=True)

@@ -148,7 +148,7 @@ class CompiledStep(Stored):
     """It is also carried out if the run fails or is cancelled."""
     analysis: AnalysisRequest | None = None
     many_wells: Omitted[bool] = None
-    """It fills several wells, so after a failure only those may be sent again that are known to be left."""
+    """It pipettes several wells, so after a failure only those that are known to be left are sent again."""
 
     @property
     def is_timed(self) -> bool:

@@ -1,6 +1,7 @@
 """Adds primitive steps to a plan, one at a time: each is judged, carried into the forecast and ordered."""
 
 import time
+from collections import Counter
 from collections.abc import Iterable
 from collections.abc import Set as AbstractSet
 from threading import Event
@@ -68,6 +69,8 @@ class StepEmitter:
         self._unjudged: set[Finding] = set()
         self._first, self._abandoned = first, abandoned
         self._gate: Requirement | None = None
+        """It is on the first compiled step and on each main one, so that skipping one lets no other by."""
+        self._gated = False
         self._users: dict[str, int] = {}
         self._ends_s: dict[int, float] = {}
         self._yielded = time.monotonic()
@@ -82,7 +85,7 @@ class StepEmitter:
 
     def begin(self, sample: CompiledSample | None = None) -> None:
         """The next step is the first of a plan step, or of one sample's share of it."""
-        self.sample, self._gate = sample, None
+        self.sample, self._gate, self._gated = sample, None, False
         self._let_others_run()
         if self.keys.require is not None:
             with self.report.catching(self.written.number):
@@ -152,6 +155,7 @@ class StepEmitter:
             summary = f"Set {action.name} to {_shown(args['value'])}"
         else:
             summary = action.name + "(" + ", ".join(f"{k}={_shown(v)}" for k, v in args.items()) + ")"
+        done = Counter(each.do for each in verdict.change.steps)
         step = self._add(
             scene,
             main,
@@ -163,7 +167,7 @@ class StepEmitter:
             approvals=approvals,
             retry_on=action.spec.retry_on if isinstance(action.spec, ActionSpec) else [],
             duration_s=_duration_s(verdict),
-            many_wells=sum(each.do == "dispense" for each in verdict.change.steps) > 1 or None,
+            many_wells=max(done["aspirate"], done["dispense"]) > 1 or None,
             **fields,
         )
         self.consumption.count(verdict)
@@ -206,7 +210,7 @@ class StepEmitter:
         delay = self._delay() if main else None
         # A move or peel serves all samples, so it is not skipped with the one that happens to come first.
         sample = self.sample if main else None
-        gate = self._gate if sample is self.sample else None
+        gate = self._gate if sample is self.sample and (main or not self._gated) else None
         after = {*self.follows} | {self._users[each] for each in shared if each in self._users}
         after |= {*(gate.reads.values() if gate else ()), *([delay.after] if delay else ())}
         applies = {"skip_sample": sample, "other_device": fields.get("alternatives")}
@@ -228,7 +232,7 @@ class StepEmitter:
             **fields,
         )
         self.report.steps.append(step)
-        self.follows, self._gate = {number}, None if gate else self._gate
+        self.follows, self._gated = {number}, self._gated or gate is not None
         self._users |= dict.fromkeys(shared, number)
         self.leased |= {device.name: device} if device else {}
         if main:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from itertools import islice
 
-from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.errors import Refused, invalid
 from hardware_mcp.model.pipettes import Move, NewTip
 from hardware_mcp.model.policy import DevicePolicy
 from hardware_mcp.model.schema import Scalar
@@ -15,7 +15,7 @@ from hardware_mcp.plans.builder import PlanBuilder
 from hardware_mcp.plans.compiled import MAX_STEPS, Place
 from hardware_mcp.safety.channels import HEAD
 from hardware_mcp.safety.inventory_transaction import ul
-from hardware_mcp.safety.request import find_action, require_hard_limits
+from hardware_mcp.safety.request import ceiling, find_action, require_hard_limits
 from hardware_mcp.safety.stock import WellOf, shortages
 from hardware_mcp.safety.strokes import Stroke, line_of, plan_strokes, require_tips
 from hardware_mcp.safety.tips import TipSupply
@@ -24,6 +24,8 @@ from hardware_mcp.safety.wells import as_blocks
 
 _LIMIT = "transfer.volume_ul"
 _MOST_ERRORS = 100
+_STAND_IN = 4
+"""Smaller tips stand in for those that have run out, if that takes at most so many times the strokes."""
 _ROUNDING = 0.01
 """A volume that the device's resolution changes by a larger share is warned of."""
 
@@ -66,7 +68,10 @@ def pipette(
     options: dict[str, Scalar] = {"multi_dispense": True} if multi_dispense else {}
     options |= {} if policy == "always" else {"new_tip": policy}
     if not any(step.do == "pipette" for step in find_action(device, "transfer", is_set=False).handling):
-        # A type that only knows pairs of wells refuses the options that it lacks.
+        if options or any(move.mix_before or move.mix_after or not move.destination for move in moves):
+            message = f"The type of {device.name} only transfers from well to well, each time with a new tip."
+            hint = "After an upgrade, run `hwmcp apply`. A lab's own type needs the inventory step `pipette`."
+            raise invalid(message, hint)
         actions = [([move], False) for move in moves]
     else:
         strokes = list(plan_strokes(moves, kind_of, supply, policy, multi_dispense))
@@ -78,7 +83,13 @@ def pipette(
         first = batch[0]
         action = "transfer" if first.destination else "remove"
         plan.load(device, [*filter(None, (first.source, first.destination))], action)
-        plan.invoke(device, action, _args(batch) | options | ({"keep_tip": True} if keeps_tips else {}))
+        plan.invoke(
+            device,
+            action,
+            _args(batch)
+            | (options if first.destination else {})
+            | ({"keep_tip": True} if keeps_tips else {}),
+        )
         if len(plan.emitter.report.errors) > errors:
             return
     for move in moves:
@@ -90,13 +101,14 @@ def portions(plan: PlanBuilder, device: DevicePolicy, volume_ul: float) -> list[
     return _portions(device, volume_ul, _supply(plan, device))
 
 
-def most_beside(plan: PlanBuilder, device: DevicePolicy, volume_ul: float) -> float:
-    """The most that a tip can hold which suits that volume."""
+def most_to_mix(plan: PlanBuilder, device: DevicePolicy, volume_ul: float) -> float:
+    """The most that can be mixed, within the device's limits, with a tip which suits that volume."""
     supply = _supply(plan, device)
     portion_ul = _portions(device, volume_ul, supply)[-1]
     suited = [tool for tool in supply.tools if tool.moves(portion_ul)]
     stocked = [tool for tool in suited if supply.left(tool)] or suited
-    return max((tool.most_ul for tool in stocked), default=portion_ul)
+    most_ul = max((tool.most_ul for tool in stocked), default=portion_ul)
+    return min(most_ul, ceiling(device, _LIMIT, "mix.volume_ul"))
 
 
 def well_to_well(source: Place, target: Place, volume_ul: float) -> dict[str, Scalar]:
@@ -104,7 +116,10 @@ def well_to_well(source: Place, target: Place, volume_ul: float) -> dict[str, Sc
 
 
 def _supply(plan: PlanBuilder, device: DevicePolicy) -> TipSupply:
-    args = getattr(plan.emitter.keys, "args", {})
+    named, declared = getattr(plan.emitter.keys, "args", {}), find_action(device, "transfer", is_set=False)
+    args = {
+        name: convert(name, spec, named[name]) for name, spec in declared.parameters.items() if name in named
+    }
     return TransferHandling(plan.lab.inventory, plan.lab.policy, {}, device, args, None).tip_supply()
 
 
@@ -113,11 +128,12 @@ def _portions(device: DevicePolicy, volume_ul: float, supply: TipSupply) -> list
     if (spec := action.parameters.get("volume_ul")) is None:
         return [volume_ul]
     volume_ul = float(convert("volume_ul", spec, volume_ul))
-    counts: dict[int, bool] = {}
-    for tool in [tool for tool in supply.tools if supply.left(tool)] or supply.tools:
+    options = []
+    for tool in supply.tools:
         count = max(1, math.ceil(volume_ul / min(tool.most_ul, (limit and limit.max) or math.inf) - 1e-9))
-        counts[count] = counts.get(count, False) or tool.moves(volume_ul / count)
-    count = min(counts, key=lambda each: (not counts[each], each))
+        cost = count if supply.left(tool) else count * _STAND_IN + 0.5 if tool.tip_kind else math.inf
+        options.append((not tool.moves(volume_ul / count), cost, count))
+    count = min(options)[-1]
     if count > MAX_STEPS:
         raise Refused("limit_exceeded", f"{ul(volume_ul)} takes {count} strokes.", hint="Use larger tips.")
     parts = []

@@ -42,6 +42,9 @@ def pause(run: Run, caller: Caller, reason: str | None) -> None:
     run.pause("pause", message, hint, key=_OPERATORS_PAUSE if operator else None, by=caller.name)
 
 
+_HALF_DONE = ("uncertain", "not_mixed", "in_tips")
+
+
 class Rest(NamedTuple):
     """Of a transfer that broke off."""
 
@@ -78,7 +81,7 @@ async def resume(run: Run, caller: Caller, choice: Choice | None) -> None:
     for number, decision in decisions.items():
         if isinstance(decision, Rest):
             if decision.uncertain:
-                message = f"Step {number} broke off at {listed(decision.uncertain)}, and did not go back."
+                message = f"Step {number} broke off at {listed(decision.uncertain)}, which may be wrong."
                 run.flag("wells_uncertain", number, message)
             step_execution.repeat(run, number, remaining=decision.args)
         elif decision == "repeat":
@@ -115,9 +118,11 @@ def _rest_of(step: CompiledStep, result: Json, nothing_done: bool) -> Rest | Non
     """None if the whole step is to be sent again. No well is ever filled twice."""
     remaining = result.get("remaining")
     if isinstance(remaining, dict) and remaining and "not_begun" in result:
-        return Rest(remaining, [*result.get("uncertain", ()), *result.get("not_mixed", ())])
-    if step.many_wells and (result.get("done") or not nothing_done):
-        why = "has no well that is known to be left" if remaining == {} else "may have filled some wells"
+        return Rest(remaining, [well for key in _HALF_DONE for well in result.get(key, ())])
+    if "not_begun" in result or (step.many_wells and not nothing_done):
+        why = (
+            "has no well left that it can safely do" if "not_begun" in result else "may have done some wells"
+        )
         hint = "Skip it, or replace the remaining steps with some that name the wells."
         raise Refused("needs_attention", f"Step {step.number} {why}, so it is not sent again.", hint=hint)
     return None

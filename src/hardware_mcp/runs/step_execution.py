@@ -97,8 +97,11 @@ def _after_failure(run: Run, step: CompiledStep, outcome: StepProgress) -> None:
     rule = "ask" if error.code in _ALWAYS_ASK else step.on_failure
     tried = {run.state.device_of(number), *(attempt.device for attempt in progress.attempts)}
     other = next((name for name in step.alternatives if name not in tried), None)
-    if (outcome.result or {}).get("done") and step.many_wells and rule == "other_device":
-        rule = "ask"
+    if "not_begun" in (result := outcome.result or {}) and any(
+        map(result.get, ("done", "uncertain", "in_tips"))
+    ):
+        # A transfer that has moved liquid is never sent again unasked.
+        codes, other = set(), None
     if outcome.status is StepStatus.FAILED and codes and codes <= set(step.retry_on) and not progress.retried:
         repeat(run, number, retried=True)
     elif rule == "skip_sample" and step.sample:

@@ -1,5 +1,6 @@
 """Whether a request is well formed and within limits, whatever state the device is in."""
 
+import math
 from collections.abc import Iterator, Mapping
 
 from hardware_mcp.model.errors import Refused, invalid, quoted, suggest
@@ -56,6 +57,12 @@ def require_hard_limits(
             breach,
             hint="Choose a value within the limit. Hard limits bind everyone, and no approval lifts them.",
         )
+
+
+def ceiling(device: DevicePolicy, *keys: str) -> float:
+    """The most that the hard and the soft limits of all these allow, for an amount that nobody asked for."""
+    limits = (each.get(key) for each in (device.hard_limits, device.soft_limits) for key in keys)
+    return min((each.max for each in limits if each and each.max is not None), default=math.inf)
 
 
 def approval_reasons(device: DevicePolicy, action: Action, args: Arguments) -> list[str]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import product
 
 from hardware_mcp.model.conditions import Condition
 from hardware_mcp.model.errors import quoted
@@ -13,11 +14,12 @@ from hardware_mcp.model.rules import STEP_NUMBERS, Rule
 from hardware_mcp.safety.chemistry import plain_name
 from hardware_mcp.safety.preconditions import Values
 from hardware_mcp.safety.scene import MIXING, ROTOR, Exposure, Finding, Scene, Vessel
+from hardware_mcp.safety.wells import rounds
 
 _OPERATIONS = {
     **dict.fromkeys(MIXING, "shake"),
     **{name: name for name in ("transfer", "sample", "inject", "peel")},
-    **dict.fromkeys(("aspirate", "dispense"), "transfer"),
+    **dict.fromkeys(("aspirate", "dispense", "remove"), "transfer"),
     **dict.fromkeys(("read_absorbance", "read_fluorescence"), "read_plate"),
     "dose": "add_compound",
     "spin": "centrifuge",
@@ -48,12 +50,21 @@ class LabRules:
             return
         if scene.action or operation:
             own, vessels = _of_request(scene) | more, worked_on(scene)
-            for each in dict.fromkeys([operation, _does_the_same(scene, operation)]):
-                yield from self._judge(scene, scene.device, own | {"step.operation": each}, vessels)
+            operations = dict.fromkeys([operation, _does_the_same(scene, operation)])
+            for each, pair in product(operations, self._pairs(scene)):
+                yield from self._judge(scene, scene.device, own | pair | {"step.operation": each}, vessels)
         for exposure in scene.exposures:
             for number, setting in _settings(scene, exposure, values).items():
                 met = scene.heated(exposure) if number == "step.temperature_c" else exposure.vessels
                 yield from self._judge(scene, exposure.device, setting, met, about=number)
+
+    def _pairs(self, scene: Scene) -> list[_Scope]:
+        """A rule about a well's name judges each of the wells that a transfer lists."""
+        steps = [step for step in scene.action.handling if step.do == "pipette"] if scene.action else []
+        names = [name for step in steps for name in (step.well, step.to_well) if name]
+        if all(condition.names.isdisjoint(names) for _, condition in self.rules):
+            return [{}]
+        return [dict(each) for each in rounds(names, {f"args.{name}": v for name, v in scene.args.items()})]
 
     def _judge(
         self, scene: Scene, device: DevicePolicy | None, own: _Scope, vessels: list[Vessel], about: str = ""
@@ -114,6 +125,8 @@ def worked_on(scene: Scene) -> list[Vessel]:
 
 def _does_the_same(scene: Scene, operation: str | None) -> str | None:
     """A rule about a kind of step also holds for the single call that does the same."""
+    if operation == "serial_dilution":
+        return "transfer"
     if operation not in ("set", "invoke") or not (scene.device and scene.action):
         return operation
     name, thermostat = scene.action.name, scene.device.type.thermostat

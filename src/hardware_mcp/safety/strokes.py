@@ -54,7 +54,8 @@ def plan_strokes(
     queue = _Queue(moves, kind_of)
 
     def keeps_tips(stroke: Stroke) -> bool:
-        if mounted is None or new_tip == "always" or stroke.tool != mounted.tool:
+        discards = stroke.moves[0].destination is None
+        if mounted is None or new_tip == "always" or discards or stroke.tool != mounted.tool:
             return False
         same_channels = len(stroke.moves) == len(mounted.sources)
         return same_channels if new_tip == "once" else stroke.sources == mounted.sources
@@ -79,7 +80,7 @@ def plan_strokes(
         stroke, found = min([*stocked] or options, key=lambda each: rank(each[0]))
         stroke.tips = supply.take(stroke.tool, len(found)) if stroke.fresh else None
         queue.remove(found)
-        mounted = Mounted(stroke.tool, stroke.sources)
+        mounted = Mounted(stroke.tool, stroke.sources) if stroke.moves[0].destination else None
         yield stroke
 
 

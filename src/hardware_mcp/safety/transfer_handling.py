@@ -11,6 +11,7 @@ from hardware_mcp.safety.inventory_transaction import ul, unmet
 from hardware_mcp.safety.labware_handling import amount_of, require_open
 from hardware_mcp.safety.liquids import exact
 from hardware_mcp.safety.pipette_handling import PipetteHandling
+from hardware_mcp.safety.request import ceiling
 from hardware_mcp.safety.stock import shortages
 from hardware_mcp.safety.strokes import Mounted, Stroke, plan_strokes, require_tips
 from hardware_mcp.safety.tips import TipSupply
@@ -31,7 +32,8 @@ class TransferHandling(PipetteHandling):
             raise refusal
         require_tips(strokes, supply, self._device.name)
         has_tips = mounted is not None
-        for draw in _draws(strokes) if multi_dispense else ([stroke] for stroke in strokes):
+        shared_ul = ceiling(self._device, "transfer.volume_ul", "aspirate.volume_ul") if multi_dispense else 0
+        for draw in _draws(strokes, shared_ul):
             if tips := draw[0].tips:
                 if has_tips:
                     self.stroke(self._drop, empty=False)
@@ -119,11 +121,11 @@ def tip_policy(asked: object, multi_dispense: bool, *, mixes: bool) -> NewTip:
     raise invalid(f"new_tip cannot be {quoted(asked)}.", suggest(str(asked), policies))
 
 
-def _draws(strokes: Sequence[Stroke]) -> Iterator[list[Stroke]]:
-    """The strokes that share one draw: as many from the same wells as the tips hold."""
+def _draws(strokes: Sequence[Stroke], most_ul: float) -> Iterator[list[Stroke]]:
+    """The strokes that share one draw: as many from the same wells as the tips hold, up to `most_ul`."""
     draw: list[Stroke] = []
     for stroke in strokes:
-        fits = stroke.tool.moves(stroke.moves[0].volume_ul * (len(draw) + 1))
+        fits = stroke.moves[0].volume_ul * (len(draw) + 1) <= min(stroke.tool.most_ul, most_ul) + 1e-9
         filled = {f"{move.destination}:{move.destination_well}" for last in draw[-1:] for move in last.moves}
         same_liquid = draw and stroke.sources == draw[0].sources and filled.isdisjoint(stroke.sources)
         if draw and (stroke.fresh or not (fits and same_liquid)):

@@ -34,7 +34,7 @@ def paired(counts: dict[str, int]) -> int:
 def wells_in(name: str, text: str, most: int = MAX_WELLS) -> list[str]:
     """A block goes column by column. `A1:P24/2` is every second of its rows and columns."""
     wells: list[str] = []
-    for item in re.split(r"[,;、]", unicodedata.normalize("NFKC", text)):
+    for item in re.split(r"[,;、]", unicodedata.normalize("NFKC", text).rstrip(",; ")):
         if (block := _BLOCK.fullmatch(item)) is None:
             wells.append(item.strip())
         else:

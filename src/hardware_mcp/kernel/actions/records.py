@@ -9,7 +9,7 @@ from hardware_mcp.journal.database import unusable
 from hardware_mcp.journal.events import Event, Facts
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.kernel.devices.device import Device
-from hardware_mcp.kernel.inventory.progress import with_wells
+from hardware_mcp.kernel.inventory.broken_transfers import with_wells
 from hardware_mcp.kernel.inventory.service import Inventory
 from hardware_mcp.kernel.inventory.views import labels_of_read
 from hardware_mcp.kernel.job import Job, Outcome

@@ -21,6 +21,7 @@ from hardware_mcp.model.errors import DeviceFault, invalid
 from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.secrets import scrub
 from hardware_mcp.safety.preconditions import agrees, checks_for, inputs_of, seen_by
+from hardware_mcp.safety.wells import listed
 
 _LONGEST_PROOF_S = 5.0
 _HALTS = (EventKind.HALT, EventKind.STOP_REPORT, EventKind.INTERLOCK_TRIPPED)
@@ -111,6 +112,11 @@ class UnknownOutcomes:
             raise invalid(
                 f"The action {action_id!r} is {record.status}, and no device waits for its outcome.",
                 "`hwmcp describe DEVICE` names what a paused device waits for.",
+            )
+        if outcome == "done" and (left := record.result.get("not_begun")) and "remaining" in record.result:
+            raise invalid(
+                f"It cannot be done, since these wells were never begun: {listed(left)}.",
+                "Resolve it as partial, or as not-done if its uncertain wells are unchanged.",
             )
         found = {"settled_by": caller.name, "outcome": outcome, "note": scrub(note)}
         await self._journal.commit(

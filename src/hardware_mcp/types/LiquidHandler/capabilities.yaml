@@ -59,9 +59,9 @@ actions:
       new_tip: {type: string, optional: true, enum: [always, per_source, once], description: The default is always.}
       keep_tip: {type: boolean, optional: true, description: Leave the last tips on for the next transfer.}
       multi_dispense: {type: boolean, default: false, description: Fill several wells from one draw.}
-      mix_before_ul: {<<: *volume, optional: true}
-      mix_before_cycles: &cycles {type: integer, optional: true, description: The default is 3.}
-      mix_after_ul: {<<: *volume, optional: true}
+      mix_before_ul: &mixed {<<: *volume, optional: true, limited_as: mix.volume_ul}
+      mix_before_cycles: &cycles {type: integer, optional: true, limited_as: mix.cycles, description: The default is 3.}
+      mix_after_ul: *mixed
       mix_after_cycles: *cycles
     preconditions:
       - *ready
@@ -81,7 +81,7 @@ actions:
     parameters:
       source: *labware
       source_well: *wells
-      volume_ul: *volume
+      volume_ul: {<<: *volume, limited_as: transfer.volume_ul}
       tips: *tips
       pipette: *pipette
       liquid_class: *liquid

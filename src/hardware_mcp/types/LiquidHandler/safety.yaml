@@ -4,12 +4,7 @@ hard_limits:
   aspirate.volume_ul: *volume
   dispense.volume_ul: *volume
   mix.volume_ul: *volume
-  remove.volume_ul: *volume
-  transfer.mix_before_ul: *volume
-  transfer.mix_after_ul: *volume
-  mix.cycles: &cycles {min: 1, max: 20}
-  transfer.mix_before_cycles: *cycles
-  transfer.mix_after_cycles: *cycles
+  mix.cycles: {min: 1, max: 20}
   transfer.pipette: &pipette {min: 1, max: 4}
   remove.pipette: *pipette
   pick_up_tip.pipette: *pipette
