@@ -248,6 +248,14 @@ async def test_a_dilution_is_one_step(robots, device, keys, series, waste):
     assert len(robots.sent("mix")) == (len(series[0]) - 1) * (1 if device == TWO else len(series))
 
 
+async def test_a_dilution_that_is_too_large_for_one_tip_carries_nothing_back(robots):
+    await robots.deck(ONE, R=trough(), D=trough("dye"), P="plate_96_deep", T="tips_300")
+    step = DILUTION | {"wells": "A1:A3", "factor": 2, "volume_ul": 500}
+    assert "carry_over" not in str(await robots.check(step))
+    await succeeds(robots, step)
+    assert robots.held("P")["A3"] == {"dye": 125, "buffer": 375}
+
+
 @pytest.mark.parametrize(
     ("keys", "words"),
     [

@@ -154,9 +154,12 @@ class SerialDilution(Operation):
             starting.append(Move(source, stock, plate, wells[0], volume_ul + carried_ul))
             carrying += (Move(plate, a, plate, b, carried_ul, mix_after=mix) for a, b in pairwise(wells))
             removing.append(Move(plate, wells[-1], waste, "A1" if waste else "", carried_ul))
-        # A tip is kept only for the diluent or the source, which go into empty wells.
-        moves = (*diluting, *starting, *carrying, *removing)
-        pipette(plan, device, [each._replace(liquid_class=self.liquid_class) for each in moves], "per_source")
+        filling, carrying = (
+            [each._replace(liquid_class=self.liquid_class) for each in moves]
+            for moves in (diluting + starting, carrying + removing)
+        )
+        pipette(plan, device, filling, "per_source")  # In an empty well, a tip picks up nothing.
+        pipette(plan, device, carrying)
 
     def _series(self, wells: list[str]) -> list[list[str]]:
         rows, columns = _block(wells) or (0, 0)
