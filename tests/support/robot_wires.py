@@ -33,7 +33,7 @@ STAR = {
     "H0RZ": "rz67000 67000",
 }
 VANTAGE = {"QW": "qw1", "QA": "rt0 0 0 0 0 0 0 0", "RG": "rg1"}
-EVO = {"RNT": "8", "RPX": "9000", "RPY": "2000", "RPZ": "2100"}
+EVO = {"RNT": "8", "RPX": "9000", "RPY": "3000", "RPZ": "2100"}
 
 
 def _reply(command, fails):

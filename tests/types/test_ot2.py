@@ -43,6 +43,10 @@ TIPS = (64.49, (14.38, 74.24, 5.39), 9, (5.23, 5.23, 59.3))
 KINDS = {
     "ot_300": kind("tip_rack", 8, 12, 300, *TIPS, tip_overlap_mm=7.47),
     "ot_200": kind("tip_rack", 8, 12, 200, *TIPS, tip_overlap_mm=7.47, filtered=True),
+    "ot_20": kind(
+        "tip_rack", 8, 12, 20, 64.69, (14.38, 74.24, 25.49), 9, (3.27, 3.27, 39.2), tip_overlap_mm=8.25
+    ),
+    "unknown": {"form": "tube_rack", "rows": 2, "columns": 3, "capacity_ul": 50000},
     "troughs": kind("reservoir", 1, 12, 15000, 31.4, (14.38, 42.78, 4.55), 9, (8.2, 71.2, 26.85)),
     "falcons": kind("tube_rack", 3, 5, 15000, 124.35, (13.88, 67.74, 6.85), 25, (14.9, 14.9, 117.5)),
 }
@@ -228,3 +232,39 @@ async def test_a_kind_that_is_corrected_is_used_at_once(tmp_path):
         await unit.do("initialise")
         sent = await unit.do("transfer", **args)
         assert of(sent, "moveToCoordinates", "coordinates")[0]["z"] == pytest.approx(5.55 + TIP_CLEARANCE_MM)
+
+
+async def test_it_passes_well_over_a_typical_rack_and_not_over_one_of_unknown_height(tmp_path):
+    async with ot2(tmp_path, "p300_single_gen2", None, [SINGLE]) as unit:
+        args = {
+            "source": "P",
+            "source_well": "A1",
+            "destination": "P",
+            "destination_well": "A2",
+            "volume_ul": 50,
+        }
+        await unit.put("deck3", "X", "unknown")
+        assert "height of unknown is not known" in await unit.refused("transfer", **args)
+        await unit.bench.operator("inventory_remove", barcode="X")
+        await unit.put("deck3", "X", "tube_rack_50ml")
+        assert min(of(await unit.do("transfer", **args), "moveToCoordinates", "minimumZHeight")) >= 120 + 10
+
+
+@pytest.mark.parametrize("entry_mm", [0, 60])
+async def test_the_pipette_itself_enters_a_tube_only_as_far_as_the_lab_says(tmp_path, entry_mm):
+    labware = {"plate_96": "cor_96_wellplate_360uL_Fb"} | (
+        {"falcons": {"entry_mm": entry_mm}} if entry_mm else {}
+    )
+    both = [{"channels": 1, "min_ul": 1, "max_ul": 19, "tips": ["ot_20"]}, SINGLE | {"tips": ["ot_300"]}]
+    async with ot2(tmp_path, "p20_single_gen2", "p300_single_gen2", both, labware=labware) as unit:
+        await unit.bench.operator("inventory_remove", barcode="R")
+        await unit.put("deck2", "SMALL", "ot_20")
+        into = {"source": "P", "source_well": "A1", "destination": "F", "destination_well": "B2"}
+        for held_ul in (0, 100, 1000):
+            await unit.put("deck3", "F", "falcons", held_ul, ["B2"])
+            assert "39.2 mm is too short" in await unit.refused("transfer", **into, volume_ul=10)
+            if entry_mm:
+                await unit.do("transfer", **into, volume_ul=20)
+            else:
+                assert "entry_mm" in await unit.refused("transfer", **into, volume_ul=20)
+            await unit.bench.operator("inventory_remove", barcode="F")

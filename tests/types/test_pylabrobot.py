@@ -2,6 +2,8 @@
 
 import json
 import re
+from types import SimpleNamespace
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 from pylabrobot.arms.precise_flex.coords import PreciseFlexCartesianCoords
@@ -11,10 +13,12 @@ from pylabrobot.resources import Coordinate, Rotation
 from ruamel.yaml import YAML
 
 from hardware_mcp.catalog.labware.pylabrobot_library import read_product
-from hardware_mcp.model.labware import TIP_CLEARANCE_MM
+from hardware_mcp.driver import Refused
+from hardware_mcp.model.labware import TIP_CLEARANCE_MM, Kind
 from hardware_mcp.model.pipettes import LIQUID_CLASSES
 from hardware_mcp.types.LiquidHandler import strokes, tip_positions
 from hardware_mcp.types.LiquidHandler.backends import connect
+from hardware_mcp.types.PlateReader.driver import PlateReader
 from tests.bridges.howto import DOCS
 from tests.support.bench import Bench, code
 from tests.support.units import UNIT, own_simulator, write_lab
@@ -98,12 +102,12 @@ async def test_the_liquid_handler_drives_a_chatterbox_whose_prints_stay_off_stdo
             "inventory_add", barcode="P1", kind="plate_96", slot=f"{UNIT}/deck1", wells=wells
         )
         await bench.operator("inventory_add", barcode="T1", kind="tips_300", slot=f"{UNIT}/deck2")
-        await bench.operator("inventory_add", barcode="P2", kind="plate_24", slot=f"{UNIT}/deck3")
         assert await bench.agent.get(UNIT, "initialised") is False
         assert code(await bench.agent.invoke(UNIT, "initialise", wait_s=50)) == "succeeded"
         args = {"source": "P1", "source_well": "A1", "destination_well": "B2:C2", "volume_ul": 12.5}
         record = await bench.agent.invoke(UNIT, "transfer", args | {"destination": "P1"}, wait_s=50)
         assert (record["error"], record["result"]) == (None, {"wells": ["B2", "C2"]})
+        await bench.operator("inventory_add", barcode="P2", kind="plate_24", slot=f"{UNIT}/deck3")
         record = await bench.agent.invoke(UNIT, "transfer", args | {"destination": "P2"})
         assert code(record) == ("refused", "precondition_failed"), "Its geometry must not be guessed."
     out, log = capfd.readouterr()
@@ -136,6 +140,10 @@ async def test_the_plate_reader_drives_the_chatterbox_in_a_lab_with_no_inventory
         ({"slots": {"deck1": {"carrier": "PLT_CAR", "rails": 9, "site": 0}}}, "not in pylabrobot.resources"),
         ({"labware": {"plate_96": "corning"}}, "settings.labware.plate_96 is 'corning'"),
         ({"labware": {"plate_96": {"z_max": 2000}}}, "all or none of z_start"),
+        ({"labware": {"tips_50": {"tip_offset_mm": 3}}}, "or of tip_offset_mm, pick_up_mm"),
+        ({"labware": {"tips_50": {"tip_offset_mm": 3, "pick_up_mm": 80}}}, "a height for each slot"),
+        ({"labware": {"tubes": {"entry_mm": "5 cm"}}}, "'5 cm' in the place of a number"),
+        ({"slots": {"deck1": {"corner": [1, 2, 3]}}}, "{corner: [x, y, z], kind}"),
         ({"trash": {"at": [1, 2, 3]}}, "Only an EVO"),
         ({"backend": "EVOBackend", "deck": "EVO150Deck"}, "diti_count"),
         ({"backend": "EVOBackend", "deck": "EVO150Deck", "options": {"diti_count": 8}}, "where tips go"),
@@ -149,7 +157,9 @@ def test_a_mistake_in_the_settings_of_a_liquid_handler_is_named(settings, said):
 
 def test_the_manuals_settings_make_a_deck_for_each_robot():
     blocks = re.findall(r"(?ms)^```yaml\n(.*?)^```", (DOCS / "robots.md").read_text(encoding="utf-8"))
-    robots = [connect(YAML(typ="safe").load(block)["settings"]) for block in blocks]
+    files = [YAML(typ="safe").load(block) for block in blocks]
+    robots = [connect(each["settings"]) for each in files if "settings" in each]
+    assert Kind.model_validate(files[1]["labware"]["trough_100"]).geometry
     assert [each.backend for each in robots] == ["STARBackend", "EVOBackend", "OpentronsOT2Backend"]
 
 
@@ -161,6 +171,7 @@ def test_the_liquid_handlers_own_copies_of_constants_are_right():
     ("backend", "args", "refusal"),
     [
         ("CLARIOstarBackend", GREEN, "precondition_failed"),
+        ("ExperimentalSparkBackend", GREEN, "precondition_failed"),
         ("CytationBackend", GREEN | {"focal_height_mm": 2}, "limit_exceeded"),
     ],
 )
@@ -180,7 +191,7 @@ async def test_a_reader_takes_a_low_product_from_the_library_or_on_a_usual_grid(
     )
     measured = {key: value for key, value in low.items() if key != "pylabrobot"}
     shifted = measured | {"geometry": low["geometry"] | {"a1_x_mm": 12}}
-    kinds = {"low": low, "measured": measured, "deep": deep, "shifted": shifted}
+    kinds = {"low": low, "measured": measured, "deep": deep, "shifted": shifted, "plate_96": deep}
     write_lab(tmp_path, "PlateReader", connection)
     (tmp_path / "lab.yaml").write_text(json.dumps({"labware": kinds}), encoding="utf-8")
     read = []
@@ -193,4 +204,32 @@ async def test_a_reader_takes_a_low_product_from_the_library_or_on_a_usual_grid(
                 ]
             )
             await bench.operator("inventory_remove", barcode="P")
-    assert read == ["succeeded", "succeeded", "refused", "refused"]
+    assert read == ["succeeded", "succeeded", "refused", "refused", "refused"]
+
+
+def reader(backend):
+    return PlateReader(
+        SimpleNamespace(settings={"backend": backend}, connection=SimpleNamespace(simulated=False))
+    )
+
+
+def test_an_infinite_refuses_a_wavelength_before_it_takes_the_plate():
+    infinite = reader("ExperimentalTecanInfinite200ProBackend")
+    with pytest.raises(Refused, match="from 230 to 1000, not 220"):
+        infinite.do_read_absorbance(None, 220)
+    with pytest.raises(Refused, match="from 230 to 850, not 860"):
+        infinite.do_read_fluorescence(None, 490, 860, 7)
+
+
+@pytest.mark.parametrize("kind", ["tall", "plate_96"])
+def test_a_biotek_is_told_the_height_of_the_product(kind):
+    product = read_product("cor_96_wellplate_360uL_Fb").kind.model_dump(exclude_none=True)
+    del product["pylabrobot"]
+    product["geometry"]["height_mm"] = 20
+    synergy = reader("SynergyH1Backend")
+    backend = synergy._reader.backend
+    backend.setup, backend.send_command = AsyncMock(), AsyncMock()
+    synergy.do_close_tray(Mock(inventory={"slots": {"tray": product | {"kind": kind}}}))
+    synergy._loop.close()
+    (told,) = (each.args[1] for each in backend.send_command.call_args_list if each.args[0] == "y")
+    assert told.endswith("2000\x03")

@@ -7,10 +7,16 @@ from typing import Any
 
 from pylabrobot import resources
 
-from .definitions import Definitions, Model, named, require_fit
+from .definitions import IMPORT_IT, Definitions, Model, named, require_fit
 from .strokes import Labware, cannot
 
-PLACES = "{carrier, rails, site}, {rails} for a carrier of tubes, or {at: [x, y, z]}"
+PLACES = (
+    "{carrier, rails, site}, {rails} for a carrier of tubes, {at: [x, y, z]} or {corner: [x, y, z], kind}"
+)
+PEDESTALS_MM = ((186.15, 4.74), (211.75, 6.55))
+"""Of Hamilton's PLT_CAR_L5AC and PLT_CAR_L5MD: where their tops are, and how tall they are."""
+SAME_HEIGHT_MM = 0.25
+"""Half of a tip's clearance."""
 
 
 class Deck:
@@ -43,6 +49,29 @@ class Deck:
                 if slot in needed:
                     raise
 
+    def tops_mm(self, slots: Mapping[str, Labware | None]) -> dict[str, float]:
+        """How high the booked labware reaches, also that which could not be arranged."""
+        tops = {}
+        for slot, labware in slots.items():
+            if model := self.models.get(slot):
+                tops[slot] = model.resource.get_location_wrt(self.resource).z + model.height_mm
+            elif labware:
+                if (height_mm := self.definitions.height_mm(labware)) is None:
+                    message = f"Tips pass over {slot}, and the height of {labware['kind']} is not known."
+                    raise cannot(message, IMPORT_IT)
+                tops[slot] = self._floor_mm(slot) + height_mm
+        return tops
+
+    def _floor_mm(self, slot: str) -> float:
+        if site := self._sites.get(slot):
+            return float(site.get_location_wrt(self.resource).z + site.child_location.z)
+        if isinstance(self.resource, resources.OTDeck):
+            return 0
+        if point := _point(self._places.get(slot)):
+            return float(point[2])
+        message = f"Tips pass over {slot}, and the settings do not say how high its labware stands."
+        raise cannot(message, "Give the slot its place in connection.yaml, or move the labware.")
+
     def trash(self) -> Any:
         """The middle of `settings.trash`."""
         if "trash" in self._sites:
@@ -59,7 +88,7 @@ class Deck:
         seen: dict[object, str] = {}
         for slot, place in self._places.items():
             keys = set(place) if isinstance(place, dict) else set()
-            point = place["at"] if keys == {"at"} else place
+            point = _point(place)
             if numbered:
                 valid, where = type(place) is int and 1 <= place <= 11, place
             elif isinstance(point, list):
@@ -114,27 +143,41 @@ class Deck:
         elif isinstance(place, int):
             require_fit(made, self.resource.children[place - 1], model.kind)
             self.resource.assign_child_at_slot(made, place)
-        elif isinstance(place, list):
-            self._require_one_height(slot, model)
-            self.resource.assign_child_resource(made, location=resources.Coordinate(*place))
-        elif "at" in place:
-            self.resource.assign_child_resource(made, location=resources.Coordinate(*place["at"]))
+        elif point := _point(place):
+            if "at" not in place and not self._is_measured_for(place, model.kind):
+                raise cannot(
+                    f"{slot} is the corner of one kind, and {model.kind} may stand higher or lower there.",
+                    f"If it was measured for this kind, write {{corner: {point}, kind: {model.kind}}} in "
+                    "connection.yaml. For all kinds, give {carrier, rails, site}, or {at} if it is flat.",
+                )
+            self.resource.assign_child_resource(made, location=resources.Coordinate(*point))
         elif isinstance(made, resources.Carrier):
             self.resource.assign_child_resource(made, rails=place["rails"])
         else:
             raise ValueError(f"{slot} is the place of a whole carrier, which {model.kind} is not.")
         return model
 
-    def _require_one_height(self, slot: str, model: Model) -> None:
+    def _is_measured_for(self, place: Any, kind: str) -> bool:
         """A plate rests on a carrier's pedestal with its wells, so its corner's height depends on them."""
-        is_plate = isinstance(model.resource, resources.Plate)
-        if model.kind not in self.definitions.listed or (
-            is_plate and len(self.definitions.undersides_mm()) > 1
-        ):
-            raise cannot(
-                f"{slot} has one height for all labware, and {model.kind} may stand higher or lower there.",
-                "In connection.yaml, give its {carrier, rails, site}, or {at: [x, y, z]} if it is flat.",
-            )
+        if isinstance(place, dict):
+            return bool(place["kind"] == kind)
+        undersides = self.definitions.undersides_mm
+        if (own_mm := undersides.get(kind)) is None:
+            return kind in self.definitions.listed
+        # A height that is exactly that of a listed plate on one of the usual carriers was taken from there.
+        errors_mm = [
+            min(pedestal_mm, each) - min(pedestal_mm, own_mm)
+            for site_mm, pedestal_mm in PEDESTALS_MM
+            for each in undersides.values()
+            if abs(site_mm - min(pedestal_mm, each) - place[2]) < 0.06
+        ] or [each - own_mm for each in undersides.values()]
+        return max(map(abs, errors_mm)) <= SAME_HEIGHT_MM
+
+
+def _point(place: Any) -> Any:
+    if isinstance(place, dict) and set(place) in ({"at"}, {"corner", "kind"}):
+        place = place.get("at", place.get("corner"))
+    return place if isinstance(place, list) else None
 
 
 def _put_on_site(model: Model, site: Any) -> None:

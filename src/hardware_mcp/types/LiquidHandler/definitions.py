@@ -1,7 +1,9 @@
 """From a kind of labware to PyLabRobot's model of it. No geometry is guessed, and none is downloaded."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pkgutil import resolve_name
 from typing import Any
 
@@ -10,6 +12,9 @@ from pylabrobot import resources
 from .strokes import Labware, cannot
 
 TECAN_HEIGHTS = ("z_start", "z_dispense", "z_max")
+TECAN_TIPS = ("tip_offset_mm", "pick_up_mm")
+TYPICAL_MARGIN_MM = 10
+"""By which a product may be taller than its kind's typical height."""
 IMPORT_IT = "Add the product with `hwmcp labware add` and book it as that kind, or see docs/robots.md."
 
 
@@ -24,7 +29,16 @@ class Model:
     rows: int
     measured_inside: bool
     """Made from `geometry`, which does not say how thick the bottom of a well is."""
-    tecan_heights: Mapping[str, float]
+    settings: Mapping[str, Any]
+    """Its entry in `settings.labware`."""
+
+    @property
+    def height_mm(self) -> float:
+        """Tubes stand out of their rack."""
+        part, top_mm = self.items[0], self.items[0].get_size_z()
+        while part is not self.resource:
+            part, top_mm = part.parent, top_mm + part.location.z
+        return float(max(top_mm, self.resource.get_size_z()))
 
     def item(self, well: str) -> Any:
         letters = well.rstrip("0123456789")
@@ -59,14 +73,17 @@ class Definitions:
         self.listed: dict[str, dict[str, Any]] = {}
         for kind, entry in settings.items():
             entry = self.listed[kind] = dict(entry) if isinstance(entry, dict) else {"definition": entry}
-            heights = entry.keys() - {"definition", "tube"}
-            if heights and heights != set(TECAN_HEIGHTS):
-                keys = ", ".join(TECAN_HEIGHTS)
-                raise ValueError(
-                    f"settings.labware.{kind} takes definition, tube, and all or none of {keys}."
-                )
-            for key in entry.keys() - heights:
-                named("resources", entry[key], f"settings.labware.{kind}")
+            where, numbers = f"settings.labware.{kind}", entry.keys() - {"definition", "tube"}
+            if numbers - {"entry_mm"} not in (set(), set(TECAN_HEIGHTS), set(TECAN_TIPS)):
+                groups = " or of ".join(", ".join(each) for each in (TECAN_HEIGHTS, TECAN_TIPS))
+                raise ValueError(f"{where} takes definition, tube, entry_mm, and all or none of {groups}.")
+            if not isinstance(by_slot := entry.get("pick_up_mm", {}), dict):
+                raise ValueError(f"{where}.pick_up_mm has a height for each slot, as in {{deck4: 80.5}}.")
+            for value in (*by_slot.values(), *(entry[key] for key in numbers - {"pick_up_mm"})):
+                if type(value) not in (int, float):
+                    raise ValueError(f"{where} has {value!r} in the place of a number.")
+            for key in entry.keys() - numbers:
+                named("resources", entry[key], where)
 
     def model(self, name: str, labware: Labware) -> Model:
         kind, rows = labware["kind"], labware["rows"]
@@ -90,16 +107,28 @@ class Definitions:
             well.max_volume = (
                 well.max_volume if capacity_ul / 100 < well.max_volume < capacity_ul else capacity_ul
             )
-        source = entry if "z_max" in entry else vars(resource)
-        heights = {key: float(source[key]) for key in TECAN_HEIGHTS if key in source}
-        return Model(kind, resource, items, rows, measured_inside, heights)
+        return Model(kind, resource, items, rows, measured_inside, entry)
 
-    def undersides_mm(self) -> set[float]:
+    def height_mm(self, labware: Labware) -> float | None:
+        """Enough for passing over it, also if no tip can be sent into it."""
+        with suppress(Exception):
+            return self.model("passed", labware).height_mm
+        geometry = labware.get("geometry")
+        return geometry["height_mm"] + TYPICAL_MARGIN_MM * geometry["typical"] if geometry else None
+
+    @cached_property
+    def undersides_mm(self) -> dict[str, float]:
         """How far above its skirt the wells of each listed plate begin."""
-        listed = (
-            _defined(each["definition"], "plate") for each in self.listed.values() if "definition" in each
-        )
-        return {round(each.children[0].location.z, 1) for each in listed if isinstance(each, resources.Plate)}
+        listed = {
+            kind: _defined(each["definition"], "plate")
+            for kind, each in self.listed.items()
+            if "definition" in each
+        }
+        return {
+            kind: each.children[0].location.z
+            for kind, each in listed.items()
+            if isinstance(each, resources.Plate)
+        }
 
 
 def _defined(definition: str, name: str) -> Any:

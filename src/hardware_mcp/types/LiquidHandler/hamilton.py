@@ -1,45 +1,31 @@
-"""The Hamilton STAR and Vantage: liquid classes, and the STAR's head of 96."""
+"""The Hamilton STAR and Vantage: volumes by their liquid classes, and the STAR's head of 96."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import product
+from types import ModuleType
 from typing import Any, ClassVar, NamedTuple
 
 from pylabrobot import resources
 from pylabrobot.liquid_handling import standard
-from pylabrobot.liquid_handling.liquid_classes.hamilton import get_star_liquid_class, get_vantage_liquid_class
+from pylabrobot.liquid_handling.liquid_classes.hamilton import star, vantage
 from pylabrobot.resources.hamilton import HamiltonSTARDeck
-from pylabrobot.resources.liquid import Liquid
 
+from .hamilton_classes import (
+    JET_EMPTY,
+    JET_PART,
+    LIQUIDS,
+    SURFACE_EMPTY,
+    SURFACE_PART,
+    Mode,
+    classes_for,
+    covers,
+)
 from .real_robot import HEAD, RealRobot
-from .strokes import Job, Stroke, cannot
-from .tip_positions import Target, at_rim
+from .strokes import Stroke, cannot
+from .tip_positions import PITCH_MM, Target, at_rim
 
 TRAVEL_MM = 245
-"""The height at which the ends of the tips cross the deck."""
-_GLYCEROL = (Liquid.GLYCERIN80, Liquid.GLYCERIN)
-LIQUIDS = {
-    "water": (Liquid.WATER,),
-    "dmso": (Liquid.DMSO,),
-    "ethanol": (Liquid.ETHANOL,),
-    "glycerol": _GLYCEROL,
-    "serum": (Liquid.SERUM,),
-    "plasma": (Liquid.PLASMA,),
-    "blood": (Liquid.BLOOD,),
-    "viscous": _GLYCEROL,
-    "volatile": (Liquid.ETHANOL,),
-}
-
-
-class Mode(NamedTuple):
-    jet: bool
-    """It dispenses from above the liquid, and not at its surface."""
-    blow_out: bool
-    """Hamilton's "empty tip", as against "part volume"."""
-
-
-SURFACE_PART, SURFACE_EMPTY, JET_PART, JET_EMPTY = (Mode(*each) for each in product((False, True), repeat=2))
 
 
 class Load(NamedTuple):
@@ -47,32 +33,20 @@ class Load(NamedTuple):
 
     liquid_class: Any
     mode: Mode
-
-    def covers(self, volume_ul: float) -> bool:
-        measured = [each for each in self.liquid_class.curve if each > 0]
-        return bool(min(measured) <= volume_ul <= max(measured))
+    correction: float = 1
+    """How many microlitres the plunger moves for each one of liquid."""
 
 
 class Hamilton(RealRobot):
     liquid_classes: Sequence[str] = tuple(LIQUIDS)
-    body_mm = 9
-    _find_class: ClassVar[Callable[..., Any]]
-    _classes_argument: ClassVar[str]
+    body_mm = PITCH_MM
+    _table: ClassVar[ModuleType]
     _decimals: ClassVar[int]
     """Of a volume in the firmware's commands."""
     _load: Load | None = None
 
-    def prepare(self, job: Job) -> None:
-        super().prepare(job)
-        for slot, model in self._deck.models.items():
-            parts = (model.resource, model.items[0])
-            if (
-                top := max(each.get_location_wrt(self._deck.resource, z="t").z for each in parts)
-            ) > TRAVEL_MM:
-                message = (
-                    f"The labware in {slot} reaches up to {top:.0f} mm, and tips travel at {TRAVEL_MM} mm."
-                )
-                raise cannot(message, "Put it on a lower carrier.")
+    def _travel_mm(self) -> float:
+        return TRAVEL_MM
 
     def _unplugged(self) -> Any:
         async def unsent(*args: Any, **named: Any) -> None:
@@ -102,63 +76,87 @@ class Hamilton(RealRobot):
     def _loaded(self, stroke: Stroke, fullest_ul: float) -> Load:
         self._load = load = self._load or self._choose(stroke, fullest_ul)
         in_parts = abs(stroke.volume_ul - fullest_ul) > 1e-6
-        if in_parts and (
-            load.mode.blow_out or not (load.covers(stroke.volume_ul) and load.covers(fullest_ul))
-        ):
+        if in_parts and (load.mode.blow_out or not covers(load.liquid_class, stroke.volume_ul, fullest_ul)):
             message = f"The class of what the tips hold cannot {stroke.do} a part of {stroke.volume_ul:g} uL."
             raise cannot(message, "Dispense all of it at once.")
         return load
 
     def _choose(self, stroke: Stroke, fullest_ul: float) -> Load:
-        """A class counts only for the volumes over which its correction was measured."""
+        tip = self._tip
+        if load := self._find(stroke, fullest_ul, tip):
+            return load
+        racks = [
+            labware["barcode"]
+            for slot, model in self._deck.models.items()
+            if (labware := self._job.slots[slot])
+            and labware["form"] == "tip_rack"
+            and self._find(stroke, fullest_ul, model.items[0].get_tip())
+        ]
+        tips = f"{tip.nominal_volume:g} uL tips {'with' if tip.has_filter else 'without'} a filter"
+        portions = f" in parts of {min(stroke.parts_ul):g} uL" if len(stroke.parts_ul) > 1 else ""
+        what = f"{fullest_ul:g} uL of {self._job.liquid_class}{portions}"
+        raise cannot(
+            f"PyLabRobot has no Hamilton liquid class for {what} in these {tips}.",
+            "Without one the volume would be wrong. "
+            + (f"Name {' or '.join(racks)} as `tips`" if racks else "Load other tips")
+            + (", or use no multi_dispense." if portions else "."),
+        )
+
+    def _find(self, stroke: Stroke, fullest_ul: float, tip: Any) -> Load | None:
         modes = {
             0: (SURFACE_PART, SURFACE_EMPTY, JET_PART, JET_EMPTY),
             1: (SURFACE_EMPTY, JET_EMPTY, SURFACE_PART, JET_PART),
         }.get(len(stroke.parts_ul), (SURFACE_PART, JET_PART))
-        tip, name = self._tip, self._job.liquid_class
-        for mode, liquid in product(modes, LIQUIDS[name]):
-            # The backends look a class up by the tip's brim volume, by which most tips have none.
-            found = type(self)._find_class(
-                tip.nominal_volume, stroke.channels == HEAD, True, tip.has_filter, liquid, *mode
-            )
-            if found and all(map(Load(found, mode).covers, (fullest_ul, *stroke.parts_ul))):
+        head_ul = self._job.pipettes[stroke.pipette or 0]["max_ul"] if stroke.channels == HEAD else None
+        for found, mode in classes_for(self._table, tip, head_ul, self._job.liquid_class, modes):
+            if covers(found, fullest_ul, *stroke.parts_ul) and self._can_send(found):
                 return Load(found, mode)
-        tips = f"{tip.nominal_volume:g} uL tips {'with' if tip.has_filter else 'without'} a filter"
-        portions = f" in parts of {min(stroke.parts_ul):g} uL" if len(stroke.parts_ul) > 1 else ""
-        raise cannot(
-            f"PyLabRobot has no Hamilton liquid class for {fullest_ul:g} uL of {name}{portions} in {tips}.",
-            "Without one the volume would be wrong. Use other tips"
-            + (", or no multi_dispense." if portions else "."),
-        )
+        return None
+
+    def _can_send(self, liquid_class: Any) -> bool:
+        return True
 
     async def _move(
         self, verb: str, stroke: Stroke, targets: list[Target], load: Load, mix: Any = None
     ) -> None:
-        """The plunger goes to where the class has it for what the tip then holds, so that parts add up."""
-        after_ul = round(stroke.load_ul + stroke.volume_ul * (1 if verb == "aspirate" else -1), 6)
-        start, end = (
-            round(load.liquid_class.compute_corrected_volume(each), self._decimals) if each > 0 else 0
-            for each in (stroke.load_ul, after_ul)
-        )
-        await self._send(verb, targets, abs(end - start), load, mix)
+        """The class corrects the whole draw. Its parts share that alike, and so add up to it."""
+        start_ul = round(stroke.load_ul * load.correction, self._decimals)
+        after_ul = stroke.load_ul + stroke.volume_ul * (1 if verb == "aspirate" else -1)
+        if verb == "aspirate":
+            parts = len(stroke.parts_ul) or 1
+            part_ul = round(load.liquid_class.compute_corrected_volume(after_ul) / parts, self._decimals)
+            load = self._load = load._replace(correction=part_ul * parts / after_ul)
+        end_ul = round(after_ul * load.correction, self._decimals)
+        await self._send(verb, targets, round(abs(end_ul - start_ul), self._decimals), load, mix)
 
     async def _send(self, verb: str, targets: list[Target], volume_ul: float, load: Load, mix: Any) -> None:
-        options = load.mode._asdict() | {
-            self._classes_argument: load.liquid_class,
-            "disable_volume_correction": True,
-        }
+        options = self._options(verb, load.liquid_class) | load.mode._asdict()
+        options["disable_volume_correction"] = True
         for_each = {name: [value] * len(targets) for name, value in options.items()}
         await self._pipette(verb, targets, volume_ul, mix, **for_each)
+
+    def _options(self, verb: str, liquid_class: Any) -> dict[str, Any]:
+        return {"hamilton_liquid_classes": liquid_class}
 
 
 class Vantage(Hamilton):
     deck_class = resources.VantageDeck
-    _find_class, _classes_argument, _decimals = get_vantage_liquid_class, "hlcs", 2
+    _table, _decimals = vantage, 2
+
+    def _can_send(self, liquid_class: Any) -> bool:
+        """PyLabRobot sends a stop-back volume in 0.01 uL, and says that the firmware takes it in 0.1 uL."""
+        return not liquid_class.dispense_stop_back_volume
+
+    def _options(self, verb: str, liquid_class: Any) -> dict[str, Any]:
+        """The backend does not take these from the class."""
+        phase = "aspiration" if verb == "aspirate" else "dispense"
+        names = ("swap_speed", "settling_time")
+        return {"hlcs": liquid_class} | {name: getattr(liquid_class, f"{phase}_{name}") for name in names}
 
 
 class Star(Hamilton):
     deck_class = HamiltonSTARDeck
-    _find_class, _classes_argument, _decimals = get_star_liquid_class, "hamilton_liquid_classes", 1
+    _table, _decimals = star, 1
 
     @property
     def pipettes(self) -> str:

@@ -81,16 +81,7 @@ class OT2(RealRobot):
         return backend
 
     def _tallest_mm(self) -> float:
-        """Labware that is not used counts too, by its kind's typical height if there is no other."""
-        heights = [
-            each["geometry"]["height_mm"] for each in self._job.slots.values() if each and "geometry" in each
-        ]
-        for model in self._deck.models.values():
-            heights += [
-                part.get_location_wrt(self._deck.resource, z="t").z
-                for part in (model.resource, model.items[0])
-            ]
-        return float(max(heights, default=0))
+        return max(self._deck.tops_mm(self._job.slots).values(), default=0)
 
     def _use(self, pipette: dict[str, str]) -> None:
         backend = self._backend

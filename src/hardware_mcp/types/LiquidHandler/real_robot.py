@@ -7,6 +7,7 @@ would reject in its middle is refused before anything moves.
 
 import asyncio
 import copy
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -30,8 +31,8 @@ class RealRobot:
     deck_class: ClassVar[type] = resources.Deck
     liquid_classes: Sequence[str] = ("water",)
     multi_dispense = True
-    body_mm: ClassVar[float] = 12
-    """The narrowest well into which the pipette can follow its tip."""
+    body_mm: ClassVar[float] = math.inf
+    """The narrowest well into which the pipette is known to follow its tip, however deep."""
 
     def __init__(self, backend: Any, deck: Deck, channel: int | None) -> None:
         if channel is not None and (type(channel) is not int or channel < 0):
@@ -72,7 +73,11 @@ class RealRobot:
             self._deck.arrange(job.slots, {stroke.slot for stroke in job.strokes})
         except (AssertionError, AttributeError, NotImplementedError, TypeError, ValueError) as error:
             raise cannot(str(error), "Correct connection.yaml, or move the labware.") from None
-        self._follow_inventory()
+        if not job.tips:
+            self._tip = None
+        elif self._tip is None:
+            raise unconfirmed_tips()
+        self._require_headroom()
         self._rehearse()
 
     def perform(self, stroke: Stroke) -> None:
@@ -94,19 +99,21 @@ class RealRobot:
     def _is_rigid(self, stroke: Stroke) -> bool:
         return stroke.channels == HEAD
 
-    def _follow_inventory(self) -> None:
-        """After a restart, or a stroke that failed, only the robot's own sensors can vouch for a tip."""
-        tips = self._job.tips
-        if not tips:
-            self._tip = None
-        elif self._tip is None:
-            try:
-                present = self._run(self._backend.request_tip_presence())
-            except NotImplementedError:
-                present = []
-            if not all(each < len(present) and present[each] for each in self._channels(len(tips))):
-                raise unconfirmed_tips()
-            self._tip = self._deck.definitions.model("worn", tips[0]).items[0].get_tip()
+    def _travel_mm(self) -> float | None:
+        """The height at which the ends of the tips cross the deck, if that is fixed and known."""
+        return None
+
+    def _require_headroom(self) -> None:
+        if (travel_mm := self._travel_mm()) is None:
+            return
+        for slot, top_mm in self._deck.tops_mm(self._job.slots).items():
+            if top_mm > travel_mm:
+                message = (
+                    f"The labware in {slot} may reach {top_mm:.0f} mm, and tips travel at {travel_mm:g} mm."
+                )
+                raise cannot(
+                    message, "Put it on a lower carrier, or give its kind the product's measurements."
+                )
 
     def _rehearse(self) -> None:
         rehearsal = copy.copy(self)
@@ -145,7 +152,10 @@ class RealRobot:
         labware = self._job.slots[stroke.slot] or {}
         if stroke.do == "dispense" and labware["form"] == "waste":
             return at_rim(targets)
-        return dipped(stroke, targets, self._tip, rigid=self._is_rigid(stroke), body_mm=self.body_mm)
+        rigid, well = self._is_rigid(stroke), targets[0].well
+        is_wide = min(well.get_size_x(), well.get_size_y()) >= self.body_mm
+        entry_mm = self._deck.models[stroke.slot].settings.get("entry_mm", math.inf if is_wide else 0)
+        return dipped(stroke, targets, self._tip, rigid=rigid, entry_mm=0 if rigid else entry_mm)
 
     async def _take_tips(self, stroke: Stroke, spots: list[Any]) -> None:
         channels = self._channels(len(spots))

@@ -61,11 +61,11 @@ def _is_inside(target: Target) -> bool:
 
 
 def dipped(
-    stroke: Stroke, targets: Sequence[Target], tip: Any, *, rigid: bool, body_mm: float
+    stroke: Stroke, targets: Sequence[Target], tip: Any, *, rigid: bool, entry_mm: float
 ) -> list[Target]:
     """Just clear of the bottom, unless the pipette would then touch the liquid or the rim.
 
-    The pipette's body, `body_mm` wide, follows the tip into a well that is wider than that.
+    The pipette itself follows the tip to at most `entry_mm` below the rim.
     """
     sharing = Counter(stroke.wells)
     held_ul = dict(zip(stroke.wells[::-1], stroke.held_ul[::-1], strict=True))
@@ -79,16 +79,25 @@ def dipped(
             )
             raise cannot(message, "The kind's definition in connection.yaml is that of a smaller product.")
         top_mm = _level_mm(well, max(held_ul[name], after_ul))[1]
-        limits = [TIP_CLEARANCE_MM, top_mm - (tip.total_tip_length - tip.fitting_depth)]
-        if rigid or min(well.get_size_x(), well.get_size_y()) < body_mm:
-            limits.append(depth_mm(well) - tip.total_tip_length)
-        lowest.append(round(max(limits), 1))
+        dry_mm = top_mm - (tip.total_tip_length - tip.fitting_depth)
+        deepest_mm = round(depth_mm(well) - tip.total_tip_length - entry_mm, 1)
+        lowest.append(max(TIP_CLEARANCE_MM, round(dry_mm, 1), deepest_mm))
         highest.append(max(TIP_CLEARANCE_MM, _level_mm(well, after_ul)[0] - (0 if fills else IMMERSION_MM)))
+        if deepest_mm > highest[-1]:
+            message = f"A tip of {tip.total_tip_length:g} mm is too short to {stroke.do} at {stroke.where}."
+            hint = (
+                "Use longer tips. If the pipette itself fits in, settings.labware takes the kind's entry_mm."
+            )
+            raise cannot(message, hint)
     if rigid:
         lowest = [max(lowest)] * len(lowest)
     if any(low > high for low, high in zip(lowest, highest, strict=True)):
-        message = f"A tip of {tip.total_tip_length:g} mm is too short to {stroke.do} at {stroke.where}."
-        raise cannot(message, "Use longer tips, or shallower labware.")
+        message = (
+            f"At {stroke.where}, no height is sure to have the tip in the liquid and the pipette above it."
+        )
+        raise cannot(
+            message, "The level is only estimated from the volume. Use longer tips, or shallower labware."
+        )
     return [each._replace(height_mm=height) for each, height in zip(targets, lowest, strict=True)]
 
 

@@ -25,12 +25,23 @@ TALLEST_MM = 20.5
 """Of those plates."""
 MEASURES: dict[str, tuple[str, ...]] = {
     "CLARIOstarBackend": ("absorbance",),
+    # It takes the height of its focus in "device units", and does not say how long those are.
+    "ExperimentalSparkBackend": ("absorbance",),
     # These do not take the arguments of PyLabRobot's own `PlateReader`.
     "MolecularDevicesBackend": (),
     # These have no tray to move.
     "_ByonoyBase": (),
 }
 """The backends of PyLabRobot 0.2.2, or their base classes, that cannot do both kinds of reading."""
+RANGES = {
+    "ExperimentalTecanInfinite200ProBackend": {
+        "abs_wavelength": (230, 1000),
+        "excitation": (230, 850),
+        "emission": (230, 850),
+    }
+}
+"""Those that a backend checks, and does not publish as BioTek's do."""
+NAME_IT = "If it fits, name its PyLabRobot definition under settings.labware in connection.yaml."
 REPLY_S = 40
 Rows = list[list[float]]
 
@@ -117,6 +128,7 @@ class PlateReader:
             kind: _named("resources", name, "labware")
             for kind, name in (PLATES | settings.get("labware", {})).items()
         }
+        self._listed = set(settings.get("labware", {}))
         self._unbooked = {"kind": settings.get("kind", "plate_96"), "barcode": None}
         self._reader: Any = plate_reading.PlateReader("reader", 0, 0, 0, backend)
         self._loop = asyncio.new_event_loop()
@@ -160,9 +172,10 @@ class PlateReader:
         return self._read(ctx, "read_fluorescence", excitation_nm, emission_nm, focal_height_mm)
 
     def _require_within(self, **settings: float) -> None:
-        """BioTek's backends have ranges, which they would check only with the plate inside."""
+        """A backend would check its ranges only with the plate inside."""
+        ranges = RANGES.get(self.get_backend(), {})
         for name, value in settings.items():
-            low, high = getattr(self._reader.backend, f"{name}_range", (value, value))
+            low, high = getattr(self._reader.backend, f"{name}_range", ranges.get(name, (value, value)))
             if not low <= value <= high:
                 message = (
                     f"This reader's {name.replace('_', ' ')} is from {low:g} to {high:g}, not {value:g}."
@@ -190,17 +203,26 @@ class PlateReader:
 
     def _plate(self, labware: dict[str, Any]) -> Any:
         """A low product needs no entry, if PyLabRobot has it or its wells are on a usual grid."""
-        kind, geometry = labware["kind"], labware.get("geometry", {})
-        if kind in self._plates:
+        kind, geometry = labware["kind"], labware.get("geometry")
+        if geometry and not geometry["typical"]:
+            if kind in self._listed:
+                plate = self._plates[kind]("plate")
+            elif "pylabrobot" in labware:
+                plate = _named("resources", labware["pylabrobot"], "labware")("plate")
+            else:
+                usual = (make("plate") for make in self._plates.values())
+                plate = next((each for each in usual if _has_its_wells(each, labware)), None)
+            height_mm = geometry["height_mm"]
+            if height_mm > max(TALLEST_MM, plate.get_size_z() + 1 if kind in self._listed else 0):
+                message = f"A {kind} is {height_mm:g} mm tall, and may hit the reader's optics."
+                raise Refused("precondition_failed", message, hint=NAME_IT)
+            if plate:
+                # Some readers are told the height, and keep their optics just above it.
+                plate._size_z = plate._local_size_z = height_mm
+                return plate
+        elif kind in self._plates:
             return self._plates[kind]("plate")
-        if geometry and not geometry["typical"] and geometry["height_mm"] <= TALLEST_MM:
-            if "pylabrobot" in labware:
-                return _named("resources", labware["pylabrobot"], "labware")("plate")
-            for plate in (make("plate") for make in self._plates.values()):
-                if _has_its_wells(plate, labware):
-                    return plate
-        hint = "If it fits, name its PyLabRobot definition under settings.labware in connection.yaml."
-        raise Refused("precondition_failed", f"The reader does not know a {kind}.", hint=hint)
+        raise Refused("precondition_failed", f"The reader does not know a {kind}.", hint=NAME_IT)
 
     def _draw_in(self, ctx: Any, labware: dict[str, Any] | None) -> None:
         plate = self._plate(labware) if labware else None
