@@ -74,6 +74,7 @@ LEFT_TO_ALL = {
         "gateway/test_joining.py::test_a_bench_joins_over_tls",
         "onboarding/generator/test_manuals.py::test_a_pdf_becomes_a_type",
         "workcell/test_worklist_files.py::test_the_command_line_and_the_sdk",
+        "workcell/test_worklist_files.py::test_an_mcp_client",
         "onboarding/generator/test_review.py::test_at_a_terminal",
         "onboarding/test_type_test.py::test_the_command_exits_1",
         "runs/test_commands.py",

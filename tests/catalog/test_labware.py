@@ -8,8 +8,9 @@ from hardware_mcp.catalog.labware import lab_file, opentrons, pylabrobot_library
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.labware import closure_of
 from hardware_mcp.model.shipped_labware import shipped_kinds
+from tests.gateway.benches import listing, write_settings
 from tests.support.bench import Bench
-from tests.support.daemon import Daemon, hwmcp, hwmcp_text
+from tests.support.daemon import Daemon, hwmcp, hwmcp_text, until
 
 NAME = "acme_6_tuberack_1.5ml"
 TUBE = {"depth": 38, "totalLiquidVolume": 1500, "shape": "circular", "diameter": 9, "z": 4}
@@ -216,6 +217,63 @@ def test_pylabrobot_downloads_nothing(monkeypatch):
         pylabrobot_library.read_product("opentrons_96_tiprack_300ul")
     with pytest.raises(Refused, match="has no labware"):
         pylabrobot_library.read_product("load_ot_tip_rack")
+
+
+def test_a_rack_with_tubes_of_two_sizes_says_what_to_do(tmp_path):
+    with pytest.raises(Refused) as refused:
+        opentrons.read_definition(saved(tmp_path, with_well("A3", totalLiquidVolume=50_000)))
+    assert "Add a rack for each size of tube" in refused.value.hint
+
+
+@pytest.mark.anyio
+async def test_booked_labware_keeps_its_wells_whatever_becomes_of_its_kind(tmp_path):
+    def declare(**kinds):
+        plate = {"form": "plate", "rows": 16, "columns": 24, "capacity_ul": 77}
+        settings = {"labware": {name: plate | each for name, each in kinds.items()}}
+        (tmp_path / "lab.yaml").write_text(json.dumps(settings), encoding="utf-8")
+
+    async def apply(**kinds):
+        declare(**kinds)
+        preview = await bench.operator("apply")
+        return preview if "error" in preview else await bench.operator("apply", digest=preview["digest"])
+
+    async def shown(barcode):
+        answer = await bench.agent("inventory", labware=barcode)
+        return answer["kind"], answer["capacity_ul"] == 77, [each["well"] for each in answer["wells"]]
+
+    declare(PCR_384={})
+    async with Bench(tmp_path) as bench:
+        wells = [{"well": "P24", "volume_ul": 5, "substance": "water"}]
+        for barcode, kind in (("P", "plate_384"), ("Q", "pcr_384")):
+            await bench.operator("inventory_add", barcode=barcode, kind=kind, wells=wells)
+        assert await shown("Q") == ("PCR_384", True, ["P24"])
+        for change in ({"rows": 8}, {"columns": 48}, {"form": "tube_rack"}):
+            assert "before: P." in (await apply(plate_384=change))["error"]["message"]
+        assert (await apply(PLATE_384={}))["applied"]
+        assert await shown("P") == ("plate_384", True, ["P24"])
+        assert (await apply(PLATE_384={"rows": 8}))["applied"]
+        assert await shown("P") == ("plate_384", False, ["P24"])
+        assert "before: Q." in (await apply(PCR_384={"rows": 8}))["error"]["message"]
+        assert (await apply(PCR_384={}, plate_96={}))["applied"]
+        assert await shown("Q") == ("PCR_384", True, ["P24"])
+    declare()
+    assert (
+        hwmcp("labware", "add", saved(tmp_path, definition()), "--as", "PLATE_384", "--lab", tmp_path)[0] == 0
+    )
+    assert list(lab_file.own_kinds(tmp_path)) == ["plate_384"]
+    answer = hwmcp("apply", "--offline", "--yes", "--lab", tmp_path, token=bench.operator_token)[1]
+    assert "plate_384 would become a tube_rack of 2 x 3" in answer["error"]["message"]
+
+
+def test_a_gateways_folder_lists_the_kinds_of_its_benches(tmp_path):
+    write_settings(tmp_path / "east", {"labware": {"strip": {"form": "plate", "capacity_ul": 200}}})
+    with Daemon(tmp_path / "east") as bench:
+        hub = bench.run("token", "create", "hub", "--role", "operator", "--gateway", token=bench.token)[1]
+        root = tmp_path / "gateway"
+        write_settings(root, {"benches": [listing(root, "east", bench.url, hub["token"])]})
+        with Daemon(root) as gateway:
+            (kind,) = until(lambda: gateway.run("labware", "list", "strip")[1]["kinds"])
+            assert (kind["name"], kind["bench"]) == ("strip", "east")
 
 
 def test_a_person_adds_a_product_applies_it_and_enters_one(tmp_path):

@@ -4,14 +4,31 @@ import json
 from pathlib import Path
 
 import pytest
+from mcp import Client, StdioServerParameters
 
+from hardware_mcp.journal.reader import reading
+from hardware_mcp.model.errors import Refused
 from tests.gateway.benches import linked
+from tests.support.bench import Bench
 from tests.support.daemon import Daemon
 from tests.support.pipetting import ONE, open_robots
 from tests.support.runs import outcome, plan
 from tests.support.worklists import DECK, listing, on_the_deck, one_robot, picking, volume_ul
 
 pytestmark = pytest.mark.anyio
+
+PRIVATE = [
+    "Name,Source,Location,Amount,Diagnosis\nSECRET,Clinic A,Ward 3,1200,SECRET",
+    "From,To,Note\nSECRET,SECRET,SECRET",
+    "From,To,Amount\n1001,1002,SECRET",
+    "Well,Patient,Volume (uL)\nA1,SECRET,20",
+    "Well,Patient,Source,Volume (uL)\nA1,SECRET,SECRET,20",
+    "From,To,Note\nA1,B2,\nSECRET,SECRET,\nSECRET,SECRET,",
+    "SECRET\nSource,Destination",
+    "A;SECRET;SECRET\nD;SECRET;SECRET",
+    "C;SECRET",
+    "SECRET",
+]
 
 
 @pytest.fixture
@@ -78,6 +95,69 @@ async def test_a_path_gives_away_no_other_file(robots, tmp_path):
     assert await robots.events("artifact_stored") == []
     assert volume_ul(await robots.agent("check_plan", plan=picking("fine.csv"))) == 20
     assert len(await robots.events("artifact_stored")) == 1
+
+
+async def test_only_what_plainly_is_a_worklist_is_stored_or_quoted(robots):
+    async def check(text):
+        (robots.root / "list.csv").write_text(text, encoding="utf-8")
+        (error,) = (await robots.agent("check_plan", plan=picking("list.csv")))["errors"]
+        return str(error)
+
+    for text in PRIVATE:
+        assert "SECRET" not in await check(text)
+    header = "Source,Destination,Well,Volume (uL)\n"
+    assert "Line 2 does not go from a well to a well" in await check(header + "R,D,top,5")
+    assert "Line 1 does not go from a well to a well" in await check("A;R;;;1;;5\nW;")
+    assert await robots.events("artifact_stored") == []
+    assert "Line 3 of the worklist: D has no well 'top'" in await check(header + "R,D,A1,5\nR,D,top,5")
+    assert "Line 2 of the worklist: D has no well 'x'" in await check("A;R;;;1;;5\nD;D;;;x;;5")
+    assert "'Volume' has no unit" in await check(header.replace(" (uL)", "") + "R,D,A1,5")
+
+
+async def test_a_folder_that_the_lab_shares_may_hold_a_list_with_one_side(tmp_path):
+    (root := tmp_path / "lab" / "lists").mkdir(parents=True)
+    (root / "fill.csv").write_text("Well,Volume (uL)\nB2,20\n", encoding="utf-8")
+    with (one_robot(root.parent) / "lab.yaml").open("a", encoding="utf-8") as settings:
+        settings.write("artifacts: {folders: [lists]}\n")
+    async with Bench(root.parent) as bench:
+        for each in on_the_deck():
+            await bench.operator("inventory_add", **each)
+        step = {"step": "transfer", "worklist": "lists/fill.csv", "source": "R", "destination": "D"}
+        assert volume_ul(await bench.agent("check_plan", plan=plan(step))) == 20
+
+
+async def test_an_mcp_client_names_a_worklist_by_its_id_or_its_path(tmp_path):
+    with Daemon(one_robot(tmp_path / "lab")) as daemon, daemon.connect(token=daemon.token) as lab:
+        for each in on_the_deck():
+            lab.call("inventory_add", **each)
+        stored = lab.put_artifact(listing(tmp_path / "outside.csv", 30))["id"]
+        (daemon.root / "patients.csv").write_text(PRIVATE[0], encoding="utf-8")
+        server = daemon.run("connect", "cursor")[1]["config"]["mcpServers"]["hardware"]
+        async with Client(StdioServerParameters(**server)) as client:
+
+            async def tool(name, **arguments):
+                return json.loads((await client.call_tool(name, arguments)).content[0].text)
+
+            for worklist in (stored, listing(daemon.root / "here.csv").name):
+                await tool("start_run", run_id=worklist[:4], plan=picking(worklist))
+                lab.call("approve", id=worklist[:4])
+                assert (await tool("wait", run_id=worklist[:4], wait_s=50))["status"] == "succeeded"
+            assert (await tool("inventory", labware="D", well="B2"))["wells"][0]["volume_ul"] == 50
+            assert "is not stored" in str(await tool("check_plan", plan=picking("patients.csv")))
+            assert "patients" not in str(await tool("wait", cursor=0, wait_s=0))
+
+
+def test_the_command_line_and_the_sdk_send_no_other_file(tmp_path):
+    file, written = tmp_path / "private.txt", tmp_path / "plan.json"
+    written.write_text(json.dumps(picking(str(file))), encoding="utf-8")
+    with Daemon(one_robot(tmp_path / "lab")) as daemon, daemon.connect() as lab:
+        for text in PRIVATE:
+            file.write_text(text, encoding="utf-8")
+            with pytest.raises(Refused, match=r"no header|is not stored"):
+                lab.call("check_plan", plan=picking(file))
+        assert "no header" in daemon.run("plan", "check", written)[1]["error"]["message"]
+        with reading(daemon.root) as journal:
+            assert not list(journal.events(kinds=["artifact_stored"]))
 
 
 def test_the_command_line_and_the_sdk_send_the_file_along(tmp_path, monkeypatch):

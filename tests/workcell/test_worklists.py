@@ -34,8 +34,12 @@ async def robots(tmp_path_factory):
 @pytest.fixture
 def check(robots):
     async def check(content, name="list.csv", **keys):
-        (robots.root / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return await robots.check({"step": "transfer", "worklist": name, **keys})
+        """By its id if it has no name."""
+        content = content if isinstance(content, bytes) else content.encode()
+        if name:
+            (robots.root / name).write_bytes(content)
+        worklist = name or robots.service.kernel.artifacts.add("list", content).id
+        return await robots.check({"step": "transfer", "worklist": worklist, **keys})
 
     return check
 
@@ -126,14 +130,14 @@ async def test_every_way_to_write_it_gives_the_same_transfers(check, content, ke
         ("A;S;;;1;;5;Ethanol free dispense\nD;D;;;1;;5\n", {}, ["S:A1 D:A1 5 ethanol"]),
         ("A;S;;;1;;5;Ours\nD;D;;;1;;5\n", {"liquid_class": "serum"}, ["S:A1 D:A1 5 serum"]),
         (
-            "Source Plate Type,Source Well,Destination Well,Transfer Volume\n384PP_DMSO2,A1,A1,2000\n",
+            "Source Plate Type,Source Well,Destination Well,Transfer Volume\n96PP_DMSO2,A1,A1,2000\n",
             ENDS,
             ["S:A1 D:A1 2 dmso"],
         ),
     ],
 )
 async def test_the_step_and_the_format_fill_in_the_rest(check, content, keys, expected):
-    assert moves(await check(content, **keys)) == expected
+    assert moves(await check(content, None, **keys)) == expected
 
 
 @pytest.mark.parametrize(
@@ -148,6 +152,17 @@ async def test_the_step_and_the_format_fill_in_the_rest(check, content, keys, ex
         ("Methanol", []),
         ("Plasmid", []),
         ("non-viscous", []),
+        ("Serum-free medium", []),
+        ("SerumFree_DMEM", []),
+        ("reduced serum medium", []),
+        ("DMEM w/o serum", []),
+        ("无血清培养基", []),
+        ("non-aqueous", []),
+        ("无水乙醇", ["ethanol"]),
+        ("DMSO-free buffer", ["water"]),
+        ("Nuclease-free water", ["water"]),
+        ("Serum Free Single", ["serum"]),
+        ("LowVolume_Water_DispenseJet", ["water"]),
     ],
 )
 def test_a_vendors_liquid_class_is_known_by_its_words(name, liquids):
@@ -174,6 +189,41 @@ async def test_what_is_left_out_or_assumed_is_said(check, content, keys, warning
     report = await check(content, **keys)
     (message,) = said(report, "warnings")
     assert (moves(report), warning in message) == (MOVES, True)
+
+
+@pytest.mark.parametrize(
+    ("count", "names"),
+    [
+        (384, "Greiner 384|384_Well_Greiner|Greiner_384PS_781904|384LDV_AQ_B2|Corning_384_3577|３８４孔板"),
+        (96, "96 Deep Well|Cos_96_DW_1mL|MTP96|96-well 384 uL|96 Well 12 column|DWP 96 2.2 mL|Nunc 96 #384"),
+        (24, "Costar 24|24well|24 Well on 96 carrier"),
+        (None, "|Trough 384 uL|Vial_96µl|Greiner 781096|AB-0384|12-565-384|Cat. 384|96微升|8 x 12|1.6 mL|v6"),
+    ],
+)
+def test_a_rack_type_says_how_many_wells_it_has(count, names):
+    for name in names.split("|"):
+        assert entries.well_counts(name) == {count} - {None}, name
+
+
+async def test_a_second_volume_is_an_error_and_a_report_or_a_concentration_is_none(check):
+    async def with_column(heading, cell="30"):
+        return await check(f"{HEADER.strip()},{heading}\nS,A1,D,B2,10,{cell}\n")
+
+    asking = "Buffer (uL)|buffer_ul|Water µl|TE/uL|Cells [mL]|DMSO (nL)|稀释液（μL）|水/微升|Final Volume"
+    for column in [*([each] for each in asking.split("|")), ["Buffer", "30 uL"], ["Actual delay"]]:
+        (error,) = said(await with_column(*column))
+        assert error.endswith("which a worklist cannot ask for here."), column
+    harmless = (
+        "Actual Volume|Current Fluid Volume|Current Fluid Height|Survey Volume (uL)|Volume remaining (uL)|"
+        "Remaining (uL)|剩余体积（μL）|Conc (ng/uL)|conc_ng_ul|Cells/mL|密度（个/mL）|Result|% DMSO"
+    )
+    for column in [*([each] for each in harmless.split("|")), ["Buffer (uL)", "0 uL"]]:
+        assert moves(await with_column(*column)) == MOVES[:1], column
+
+
+async def test_a_volume_that_rounds_to_nothing_is_given_as_it_was_written(check):
+    (error,) = said(await check(HEADER + "S,A1,D,A1,25 nL"))
+    assert "0.025 uL (25 nL) makes a stroke of 0 uL" in error
 
 
 async def test_every_wrong_line_of_a_table_is_named(check):
@@ -213,6 +263,11 @@ async def test_every_wrong_line_of_a_table_is_named(check):
         ("A;S;;;97;;5\nD;D;;;1;;5\n", {}, 1, "S has no position 97"),
         ("A;S;;;1;;5\nD;D;;;0;;5\n", {}, 2, "D has no position 0"),
         ("A;S;;;1;;5\nD;D;;384 Well, landscape;9;;5\n", {}, 2, "D has other wells"),
+        ("A;S;;;1;;5\nD;D;;Greiner 384;17;;5\n", {}, 2, "D has other wells"),
+        ("A;S;;;1;;5\nD;BIG;;96 Deep Well;17;;5\n", {}, 2, "BIG has other wells"),
+        ("A;U;;96 Well;5;;5\nD;D;;;1;;5\n", {}, 1, "U has other wells"),
+        ("Source Plate Type,Source Well,Well,Vol_uL\n384PP_DMSO2,A1,A1,5", ENDS, 2, "S has other wells"),
+        ("Source Well,Dest Plate Type,Dest Pos,Vol_uL\nA1,1536LDV,A1,5", ENDS, 2, "D has other wells"),
         ("A;R12;;;2;;5\nD;D;;;1;;5\n", {}, 1, "robots count differently"),
         ("A;S;;;1;;5\nD;D;;;1;;4\nW;\n", {}, 1, "draws 5 uL, and its D records dispense 4"),
         ("A;S;;;1;;5\nA;S;;;2;;5\nD;D;;;1;;5\n", {}, 1, "dispense 0 uL"),
@@ -228,7 +283,7 @@ async def test_every_wrong_line_of_a_table_is_named(check):
     ],
 )
 async def test_what_cannot_be_carried_out_is_refused_by_its_line(check, content, keys, line, cause):
-    (error,) = said(await check(content, **keys))
+    (error,) = said(await check(content, None, **keys))
     assert error.startswith((f"Line {line} of", f"Line {line}:"))
     assert cause in error
 
@@ -250,4 +305,4 @@ async def test_what_cannot_be_carried_out_is_refused_by_its_line(check, content,
     ids=lambda each: each if len(each) < 35 and isinstance(each, str) else "",
 )
 async def test_a_file_that_is_no_worklist_says_why(check, content, cause):
-    assert cause in said(await check(content))[-1]
+    assert cause in said(await check(content, None))[-1]

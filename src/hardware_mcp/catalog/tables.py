@@ -148,16 +148,26 @@ def read_table(
     separators: str = "\t;,",
 ) -> Table:
     """The rows under the first that `is_header`, which also tells the separator. `wanted` describes it."""
+    return parse_table(
+        file_content(path),
+        path.name,
+        is_header,
+        wanted,
+        sheet=sheet,
+        encoding=encoding,
+        separators=separators,
+    )
+
+
+def file_content(path: Path) -> bytes:
+    """Of a file that is too large, just enough to tell that."""
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+            return file.read(MAX_BYTES + 1)
     except OSError as error:
         raise Refused(
             "not_found", f"{path} cannot be read: {error.strerror}.", hint="Check the path."
         ) from None
-    return parse_table(
-        content, path.name, is_header, wanted, sheet=sheet, encoding=encoding, separators=separators
-    )
 
 
 def parse_table(

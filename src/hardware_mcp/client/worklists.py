@@ -25,5 +25,15 @@ def with_uploads(plan: object, folder: Path, put: Callable[[Path], Artifact]) ->
     plan = copy.deepcopy(plan) if any(steps_with_worklist(plan)) else plan
     for step in steps_with_worklist(plan):
         file = folder / os.fspath(step[KEY]).strip()
-        step[KEY] = put(file)["id"] if os.path.isfile(file) else os.fspath(step[KEY])  # noqa: PTH113 - never raises
+        is_here = os.path.isfile(file)  # noqa: PTH113 - never raises
+        step[KEY] = put(_checked(file))["id"] if is_here else os.fspath(step[KEY])
     return plan
+
+
+def _checked(file: Path) -> Path:
+    # Imported here, so that only a plan with a worklist waits for it.
+    from hardware_mcp.catalog.tables import file_content
+    from hardware_mcp.catalog.worklists import require_plain_worklist
+
+    require_plain_worklist(file_content(file), file.name)
+    return file

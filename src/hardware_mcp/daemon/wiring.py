@@ -2,8 +2,9 @@
 
 import os
 import secrets
+import sqlite3
 from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,7 +26,9 @@ from hardware_mcp.journal import journal as journals
 from hardware_mcp.journal.events import Event
 from hardware_mcp.journal.journal import Journal
 from hardware_mcp.journal.queries import quick_turns
+from hardware_mcp.journal.reader import reading
 from hardware_mcp.kernel.devices.registry import Sources
+from hardware_mcp.kernel.inventory.storage import load_state
 from hardware_mcp.kernel.kernel import Kernel
 from hardware_mcp.model import layout
 from hardware_mcp.model.access import Caller, Grant
@@ -39,6 +42,7 @@ from hardware_mcp.runs.executor import Executor
 from hardware_mcp.runs.procedures import Procedures
 from hardware_mcp.runs.service import Runs
 from hardware_mcp.runs.step_execution import Performer
+from hardware_mcp.safety.kind_changes import require_same_wells
 from hardware_mcp.sim import host
 
 if TYPE_CHECKING:
@@ -86,6 +90,8 @@ def apply_offline(root: Path, token: str | None, digest: str | None = None) -> J
             old = None
         staged = policy_store.stage(root)
         result = review(old, staged, digest)
+        with suppress(sqlite3.Error), reading(root) as journal:  # The next daemon reports a damaged one.
+            require_same_wells(load_state(journal), old, staged)
         if digest:
             data = result.model_dump(include={"digest", "changes"}) | {"offline": True}
             journals.append(

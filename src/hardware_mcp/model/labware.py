@@ -86,6 +86,11 @@ class Kind(Section):
     description: str = ""
 
     @property
+    def layout(self) -> str:
+        """What must stay as it is while labware of this kind is booked."""
+        return f"{self.form} of {self.rows} x {self.columns}"
+
+    @property
     def estimated_dead_ul(self) -> float:
         """What stands below a tip that keeps its clearance. 0 if the wells' shape is not known."""
         if (shape := self.geometry) is None:

@@ -102,14 +102,19 @@ def shipped_kinds() -> dict[str, Kind]:
 
 
 def with_shipped_kinds(own: Mapping[str, Kind]) -> dict[str, Kind]:
-    """A lab's own kind takes the place of a shipped one whose name it has, in any letter case."""
-    taken = {name.casefold() for name in own}
-    return {name: kind for name, kind in shipped_kinds().items() if name not in taken} | dict(own)
+    """A lab's own kind takes the place of a shipped one whose name it has, in any letter case.
+
+    It comes first, so new labware gets it. What was booked in the shipped spelling never gets other wells.
+    """
+    alike = {(name.casefold(), kind.layout): kind for name, kind in own.items()}
+    shipped = {name: alike.get((name, kind.layout), kind) for name, kind in shipped_kinds().items()}
+    return {**own, **shipped, **own}
 
 
 def summaries(own: Mapping[str, Kind]) -> list[KindSummary]:
     """Of a lab's own kinds, and then of the shipped ones that it has."""
-    kinds = sorted(with_shipped_kinds(own).items(), key=lambda each: each[0] not in own)
+    taken = {name.casefold() for name in own}
+    kinds = [*own.items(), *(each for each in shipped_kinds().items() if each[0] not in taken)]
     keys = set(KindSummary.model_fields)
     return [
         KindSummary(name=name, source="lab" if name in own else "shipped", **kind.model_dump(include=keys))

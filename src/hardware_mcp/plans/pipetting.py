@@ -127,7 +127,7 @@ def _portions(device: DevicePolicy, volume_ul: float, supply: TipSupply) -> list
     action, limit = find_action(device, "transfer", is_set=False), device.hard_limits.get(_LIMIT)
     if (spec := action.parameters.get("volume_ul")) is None:
         return [volume_ul]
-    volume_ul = float(convert("volume_ul", spec, volume_ul))
+    asked_ul, volume_ul = volume_ul, float(convert("volume_ul", spec, volume_ul))
     options = []
     for tool in supply.tools:
         count = max(1, math.ceil(volume_ul / min(tool.most_ul, (limit and limit.max) or math.inf) - 1e-9))
@@ -140,7 +140,13 @@ def _portions(device: DevicePolicy, volume_ul: float, supply: TipSupply) -> list
     for left in range(count, 0, -1):
         parts.append(float(convert("volume_ul", spec, volume_ul / left)))
         volume_ul -= parts[-1]
-    require_hard_limits(device, action, {"volume_ul": min(parts)})
+    try:
+        require_hard_limits(device, action, {"volume_ul": min(parts)})
+    except Refused as refusal:
+        if parts != [asked_ul]:
+            asked = ul(asked_ul) + (f" ({asked_ul * 1000:.12g} nL)" if asked_ul < 1 else "")
+            refusal.message = f"{asked} makes a stroke of {ul(min(parts))}. {refusal.message}"
+        raise
     return parts
 
 

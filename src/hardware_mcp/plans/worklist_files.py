@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path, PurePath
 
 from hardware_mcp.catalog.tables import MAX_BYTES
-from hardware_mcp.catalog.worklists import read_worklist
+from hardware_mcp.catalog.worklists import read_worklist, require_plain_worklist
 from hardware_mcp.client.worklists import KEY, steps_with_worklist
 from hardware_mcp.journal.artifacts import ID, disk_errors
 from hardware_mcp.kernel.action_files import open_allowed
@@ -53,10 +53,13 @@ async def _store(kernel: Kernel, caller: Caller, path: str) -> str:
 
 def _from_path(kernel: Kernel, path: str) -> bytes:
     """Only a worklist is given out, since whoever names a file could then view it."""
+    with suppress(Refused), open_allowed(kernel.policy, path) as file:  # The lab shares these folders.
+        read_worklist(content := file.read(MAX_BYTES + 1))
+        return content
     in_lab = PurePath(path).suffix.lower() in _SUFFIXES
     with open_allowed(kernel.policy, path, lab_folder_too=in_lab) as file:
         content = file.read(MAX_BYTES + 1)
-    read_worklist(content)
+    require_plain_worklist(content, path)
     return content
 
 

@@ -3,7 +3,14 @@
 import re
 
 from hardware_mcp.catalog.worklists import read_worklist
-from hardware_mcp.catalog.worklists.entries import MAX_PROBLEMS, End, Entry, Worklist, liquid_class_of
+from hardware_mcp.catalog.worklists.entries import (
+    MAX_PROBLEMS,
+    End,
+    Entry,
+    Worklist,
+    liquid_class_of,
+    well_counts,
+)
 from hardware_mcp.model.errors import Refused, invalid, quoted
 from hardware_mcp.model.inventory import key
 from hardware_mcp.model.labware import ROWS, Kind, position, well_name
@@ -12,7 +19,6 @@ from hardware_mcp.plans.builder import PlanBuilder
 from hardware_mcp.plans.report import AlreadyReported
 
 _NUMBER = re.compile("[0-9]{1,4}")
-_WELL_COUNT = re.compile(r"(?<![\w.])(6|12|24|48|96|384|1536)[ -]?well", re.IGNORECASE)
 _TIPS_IN_A_TROUGH = 96
 
 
@@ -106,8 +112,8 @@ class _Side:
         barcode, kind = self._found[names]
         if kind.form == "tip_rack":
             raise invalid(f"{barcode} is a rack of tips.", f"Name the {self._side} labware.")
-        count = _WELL_COUNT.search(end.rack_type)
-        if count and kind.form == "plate" and int(count[1]) != kind.rows * kind.columns:
+        counts = well_counts(end.rack_type) if kind.form in ("plate", "tube_rack", "vial_rack") else None
+        if counts and kind.rows * kind.columns not in counts:
             message = f"It is written for {quoted(end.rack_type)}, and {barcode} has other wells."
             raise invalid(
                 message, "Its positions would be other wells. Use the labware that it was made for."

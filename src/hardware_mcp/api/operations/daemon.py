@@ -13,6 +13,7 @@ from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.policy import LabPolicy
 from hardware_mcp.model.record import Omitted, Result
+from hardware_mcp.safety.kind_changes import require_same_wells
 
 
 class ApplyRequest(Request):
@@ -94,6 +95,7 @@ async def _apply(service: Service, caller: Caller, digest: str | None) -> Policy
     async with service.state(administration_lock):
         staged = await asyncio.to_thread(policy_store.stage, kernel.policy.root)
         result = await asyncio.to_thread(review, kernel.devices.applied, staged, digest)
+        require_same_wells(kernel.inventory.state, kernel.policy, staged)
 
         async def activate() -> None:
             data = result.model_dump(include={"digest", "changes"})

@@ -61,7 +61,12 @@ def kind_from(
     if None in grid:
         raise invalid(f"Its wells are not all among A1 to {ROWS[-1]}48.", BY_HAND)
     if len({each.shape.capacity_ul for each in wells.values()}) > 1:
-        raise invalid("Its wells differ in size, and those of a kind are all alike.", BY_HAND)
+        hint = (
+            "Add a rack for each size of tube, such as opentrons_15_tuberack_falcon_15ml_conical and "
+            "opentrons_6_tuberack_falcon_50ml_conical. Or use only the wells that are like A1: declare "
+            "a kind with just their rows and columns in lab.yaml, as docs/labware.md shows."
+        )
+        raise invalid("Its wells differ in size, and those of a kind are all alike.", hint)
     if len(grid) != rows * columns:
         raise invalid("Its wells do not fill their rows and columns.", BY_HAND)
     capacity_ul = grid[0, 0].shape.capacity_ul if capacity_ul is None else capacity_ul

@@ -10,6 +10,7 @@ from hardware_mcp.catalog.validation import validate
 from hardware_mcp.model.errors import Refused, invalid, quoted
 from hardware_mcp.model.lab import LabFile
 from hardware_mcp.model.labware import Kind, KindName
+from hardware_mcp.model.shipped_labware import shipped_kinds
 
 FILE = "lab.yaml"
 
@@ -21,6 +22,10 @@ def own_kinds(root: Path) -> dict[str, Kind]:
     if mistakes:
         raise InvalidLab(mistakes)
     return settings.labware if settings else {}
+
+
+def spelt_as_shipped(name: str) -> str:
+    return name.casefold() if name.casefold() in shipped_kinds() else name
 
 
 def add_kind(root: Path, name: str, kind: Kind) -> bool:

@@ -9,7 +9,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from hardware_mcp.model.errors import Refused, invalid, quoted
+from hardware_mcp.model.labware import position
 from hardware_mcp.model.pipettes import LIQUID_CLASSES
+from hardware_mcp.model.text import folded
 
 MAX_TRANSFERS = 50_000
 MAX_PROBLEMS = 100
@@ -24,6 +26,23 @@ _LIQUIDS = {
     "viscous": r"(?<!non )(?<!low )\bviscous\b|[粘黏]稠",
     "volatile": r"(?<!non )\bvolatile\b|易挥发",
 }
+_ANY_LIQUID = "|".join(_LIQUIDS.values())
+_ABSENT = re.compile(
+    rf"(\b(no|non|without|w o|low|reduced) |(无|不含|低) ?)({_ANY_LIQUID})"
+    rf"|({_ANY_LIQUID}) (reduced|depleted|free(?! (disp|single|multi|jet)))"
+)
+"""A liquid that a name says is not there. Tecan's `Serum Free Single` is serum, dispensed from the air."""
+_WELL_COUNTS = [
+    re.compile(
+        rf"(?<![\d.#])(?<!\d-){count}(?!\d|[.,]\d|-\d{{3}}|[ _-]?([uμnm]?l|[cm]m)(?![a-z])|[ _-]?[微毫]升)"
+    )
+    for count in (
+        r"(6|12|24|48|96|384|1536)(?=[ _-]?((deep|round|square)[ _-]?)?(well|孔))",
+        r"(?<!no\. )(?<!cat )(?<!cat\. )(96|384|1536)",
+        r"(?<![a-z])(?<![x×] )(6|12|24|48)(?![a-z]| ?[x×])",
+    )
+]
+"""The surest first. None takes a volume, a length or a part of a catalogue number."""
 
 
 class End(NamedTuple):
@@ -83,10 +102,23 @@ class Worklist:
             self.problems.setdefault(line, Refused(refusal.code, message, hint=refusal.hint))
 
 
+def is_well(text: str) -> bool:
+    """By its name or its number, on some labware."""
+    return bool(position(text) or re.fullmatch("[0-9]{1,4}", text))
+
+
+@lru_cache(maxsize=256)
+def well_counts(rack_type: str) -> set[int]:
+    """What a name such as `Greiner 384` or `96 Deep Well` says. Empty if it does not."""
+    text = folded(rack_type[:200])
+    return next(filter(None, ({int(m[1]) for m in each.finditer(text)} for each in _WELL_COUNTS)), set())
+
+
 @lru_cache(maxsize=256)
 def liquids_named(text: str) -> list[str]:
     """Our classes that a vendor's name mentions, as in `HighVolume_Water_DispenseJet` or `384PP_DMSO2`."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d_]+", " ", unicodedata.normalize("NFKC", text[:200])).casefold()
+    words = _ABSENT.sub(" ", words)
     found = [name for name, pattern in _LIQUIDS.items() if re.search(pattern, words)]
     return [name for name in found if name not in ("viscous", "volatile")] or found
 

@@ -2,9 +2,12 @@
 
 import io
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
-from hardware_mcp.catalog.worklists.entries import Caution, End, Entry, Worklist
+from hardware_mcp.catalog.tables import MAX_ROWS
+from hardware_mcp.catalog.worklists.entries import Caution, End, Entry, Worklist, is_well
 from hardware_mcp.model.errors import invalid, quoted
 
 _START = re.compile(rb"(\xef\xbb\xbf)?\s*([ADRCBFST]|W[1-4D]?|T[SW]) *;", re.IGNORECASE)
@@ -19,16 +22,31 @@ def is_gwl(content: bytes) -> bool:
     return bool(_START.match(content))
 
 
-def read_gwl(content: bytes) -> Worklist:
-    reader = _Reader()
+def _records(content: bytes) -> Iterator[tuple[int, str, list[str]]]:
     # EVOware writes the code page of Windows. A name that this spoils matches no labware, and is refused.
     for line, text in enumerate(io.StringIO(content.decode("utf-8-sig", "replace"), newline=None), 1):
-        if reader.worklist.is_hopeless:
-            return reader.worklist
         fields = [each.strip() for each in text.split(";")]
         if any(fields):
-            with reader.worklist.at(line):
-                reader.read(line, fields[0].upper(), fields[1:])
+            yield line, fields[0].upper(), fields[1:]
+
+
+def records_with_wells(content: bytes) -> dict[int, bool]:
+    """By line, whether it has its wells. None has, unless the file both draws and dispenses."""
+    found, seen = {}, set()
+    for line, record, fields in islice((r for r in _records(content) if r[1] not in _NO_LIQUID), MAX_ROWS):
+        wells = [(*fields, *[""] * 9)[at] for at in ((3, 8) if record == "R" else (3,))]
+        found[line] = record in ("A", "D", "R") and all(map(is_well, wells))
+        seen.add(record)
+    return found if "R" in seen or {"A", "D"} <= seen else dict.fromkeys(found, False)
+
+
+def read_gwl(content: bytes) -> Worklist:
+    reader = _Reader()
+    for line, record, fields in _records(content):
+        if reader.worklist.is_hopeless:
+            return reader.worklist
+        with reader.worklist.at(line):
+            reader.read(line, record, fields)
     reader.empty_tips()
     return reader.worklist
 

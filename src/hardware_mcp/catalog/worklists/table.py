@@ -1,12 +1,14 @@
 """Worklists that are tables, with a line for each transfer: those of Hamilton, Biomek, Opentrons and Echo."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from functools import lru_cache
 
 from hardware_mcp.catalog.tables import Column, Row, Table, heading, parse_table
-from hardware_mcp.catalog.worklists.entries import Caution, End, Entry, Worklist, liquids_named
+from hardware_mcp.catalog.worklists.entries import Caution, End, Entry, Worklist, is_well, liquids_named
 from hardware_mcp.model.errors import invalid, quoted
+from hardware_mcp.model.labware import position
 from hardware_mcp.model.text import folded
 
 _SIDES = {
@@ -45,7 +47,19 @@ _INSTRUCTION = re.compile(
     r"|偏移|高度|混匀|混合|延时|等待|吸头|枪头|速度|跳过|体积|重复"
 )
 """Headings of columns that would change how the liquid is moved."""
-_NOTHING = re.compile(r"([-+]?0+([.,]0+)?|no?|false|none|否|无|-)?")
+_VOLUME_UNIT = r"([unmμ] ?l(?![a-z])|(micro|milli|nano) ?lit|[微毫纳]升)"
+_IN_VOLUME = re.compile(rf"(?<![a-z]){_VOLUME_UNIT}|[(\[]l[)\]]")
+_PER_VOLUME = re.compile(
+    rf"((?<![a-z])([pnumμ]?(g|mol) |([pnumμ]?(g|mol)|i?u|units|cells|cfu|copies) ?(/|per))|[(\[][^/)\]]+/)"
+    rf" ?{_VOLUME_UNIT}"
+)
+"""The unit of a concentration: `ng/uL` and `ng_ul`, but not `Buffer/uL`."""
+_REPORTED = r"(actual|current|remaining|survey(ed)?|measured|available|dead|实际|当前|剩余|死)"
+_REPORT = re.compile(
+    rf"(?<![a-z]){_REPORTED} ?(\w+ )?(vol|height|体积|\(?{_VOLUME_UNIT})|^(vol(ume)?|体积)\W*{_REPORTED}"
+)
+"""Headings of columns that tell how much there is or was, and ask for nothing."""
+_NOTHING = re.compile(rf"([-+]?0+([.,]0+)?( ?{_VOLUME_UNIT})?|no?|false|none|否|无|-)?")
 _USUAL_HEIGHT = re.compile(r"(0?[.,]\d+|1([.,]0+)?)( ?mm)?")
 _WANTED = "headings such as Source, Source Well, Destination, Destination Well and Volume (uL)"
 
@@ -53,7 +67,7 @@ _WANTED = "headings such as Source, Source Well, Destination, Destination Well a
 @lru_cache(maxsize=1024)
 def _named(text: str) -> str:
     found = heading(text, _SPELLINGS)
-    return found[0] if found else ""
+    return found[0] if found and not _REPORT.search(_words(text)) else ""
 
 
 def _is_header(cells: list[str]) -> bool:
@@ -61,9 +75,29 @@ def _is_header(cells: list[str]) -> bool:
     return len(names) > 1 or (len(cells) == 1 and names < {"source well", "destination well"} and bool(names))
 
 
+def _parsed(content: bytes) -> Table:
+    return parse_table(content, "The worklist", _is_header, _WANTED, has_options=False)
+
+
+def rows_with_wells(content: bytes) -> dict[int, bool]:
+    """By line, whether it goes from a well to a well, or between a well and a trough or tube."""
+    table = _parsed(content)
+    names = [_named(each[:100]) for each in table.header.cells]
+
+    def has_wells(row: Row) -> bool:
+        cells = defaultdict(str, zip(names, row.cells, strict=False))
+        wells, named = [], []
+        for side in _SIDES:
+            barcode, name, slot, well, place, letter, number, _ = (cells[f"{side} {p}"] for p in _PARTS)
+            wells.append(is_well(well or letter + number or place) or bool(position(name)))
+            named.append(barcode or name or slot)
+        return all(wells) or (any(wells) and all(named) and bool(cells["volume"]))
+
+    return {row.line: has_wells(row) for row in table.rows}
+
+
 def read_list(content: bytes) -> Worklist:
-    table = parse_table(content, "The worklist", _is_header, _WANTED, has_options=False)
-    worklist = Worklist()
+    table, worklist = _parsed(content), Worklist()
     with worklist.at(table.header.line):
         _Reader(table, worklist).read()
     return worklist
@@ -72,15 +106,15 @@ def read_list(content: bytes) -> Worklist:
 class _Reader:
     def __init__(self, table: Table, worklist: Worklist) -> None:
         self._table, self._worklist = table, worklist
-        spellings = {name: each for name, each in _SPELLINGS.items() if name != "comment"}
-        found = Table([], table.header, []).columns(spellings)
+        known = ["" if _named(each[:100]) in ("", "comment") else each for each in table.header.cells]
+        found = Table([], Row(table.header.line, known), []).columns(_SPELLINGS)
         filled = {index for row in table.rows for index, cell in enumerate(row.cells) if cell}
         self._columns: Mapping[str, Column] = {name: c for name, c in found.items() if c.index in filled}
         self._indexes = {name: each.index for name, each in self._columns.items()}
         others = {
             i: text for i, text in enumerate(table.header.cells) if i in filled and not _named(text[:100])
         }
-        self._instructions = {i: text for i, text in others.items() if _INSTRUCTION.search(_words(text))}
+        self._instructions = {i: text for i, text in others.items() if _is_instruction(table, i)}
         if unused := [quoted(text, 40) for i, text in others.items() if i not in self._instructions]:
             message = f"These columns of the worklist are not used: {', '.join(unused[:20])}."
             worklist.cautions.append(
@@ -141,15 +175,17 @@ class _Reader:
         return self._cell(row, "liquid class") or (plate_type if is_echo else "")
 
     def _end(self, row: Row, side: str) -> End:
-        barcode, name, slot, well, place, letter, number, _ = (self._cell(row, f"{side} {p}") for p in _PARTS)
-        if f"{side} well" in self._columns:
-            return End(row.line, barcode, name, slot or place, well)  # A Biomek's positions are on its deck.
+        barcode, name, slot, well, place, letter, number, made = (
+            self._cell(row, f"{side} {p}") for p in _PARTS
+        )
+        if f"{side} well" in self._columns:  # A Biomek's positions are on its deck.
+            return End(row.line, barcode, name, slot or place, well, rack_type=made)
         if letter[:1].isdigit():
             message = (
                 f"The {side} row is a number, and programs differ in whether rows count from 0 or from 1."
             )
             raise invalid(message, "Name the well, as in B3.")
-        return End(row.line, barcode, name, slot, letter + number or place)
+        return End(row.line, barcode, name, slot, letter + number or place, rack_type=made)
 
     def _require_no_instruction(self, row: Row) -> None:
         for index, name in self._instructions.items():
@@ -163,6 +199,17 @@ class _Reader:
                     f"Remove that column. Tips and mixing are keys of the step, and a worklist has {_WANTED}."
                 )
                 raise invalid(message, hint)
+
+
+def _is_instruction(table: Table, index: int) -> bool:
+    """Of a column that is not used. Any volume could be one that should be added."""
+    words = _words(table.header.cells[index])
+    if _REPORT.search(words):
+        return False
+    if _INSTRUCTION.search(words) or _IN_VOLUME.search(_PER_VOLUME.sub(" ", words)):
+        return True
+    cells = {row.cell(index)[:100] for row in table.rows}
+    return any(re.fullmatch(rf"[\d.,]+ ?{_VOLUME_UNIT}", folded(each)) for each in cells)
 
 
 def _words(text: str) -> str:

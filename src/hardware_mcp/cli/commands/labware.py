@@ -6,6 +6,7 @@ from pathlib import Path
 
 from hardware_mcp.cli import display
 from hardware_mcp.cli.command import Call, Output, argument, command
+from hardware_mcp.model import layout
 from hardware_mcp.model.errors import Json, Refused
 
 
@@ -14,14 +15,17 @@ from hardware_mcp.model.errors import Json, Refused
 )
 def list_(call: Call) -> Output:
     """List the lab's kinds of labware, and those that PyLabRobot's library could add."""
+    from hardware_mcp.api.federation_port import is_gateway
+    from hardware_mcp.catalog import policy_store
     from hardware_mcp.catalog.labware import lab_file, pylabrobot_library
     from hardware_mcp.model.shipped_labware import summaries
 
-    if call.url:
-        kinds = [dict(each) for each in call.ask("labware_kinds")["kinds"]]
-    else:
-        root = call.root_if_any
-        kinds = [each.to_json() for each in summaries(lab_file.own_kinds(root) if root else {})]
+    root = None if call.url else call.root_if_any
+    has_benches = root and layout.journal_file(root).exists() and is_gateway(policy_store.load_applied(root))
+    answer: Json = dict(call.ask("labware_kinds")) if call.url or has_benches else {"kinds": []}
+    in_force = {each["name"] for each in answer["kinds"]}
+    written = summaries(lab_file.own_kinds(root) if root else {})
+    kinds = answer["kinds"] + [k.to_json() for k in written if not call.url and k.name not in in_force]
     library: list[Json] = []
     with suppress(Refused):  # Without PyLabRobot.
         library = [{"name": name, "form": form} for name, form in pylabrobot_library.addable().items()]
@@ -31,7 +35,7 @@ def list_(call: Call) -> Output:
         text = f"{kind['name']} {kind['form']} {kind.get('description', '')}".casefold()
         return all(word in text for word in words)
 
-    found = {"kinds": list(filter(matches, kinds)), "library": list(filter(matches, library))}
+    found = answer | {"kinds": list(filter(matches, kinds)), "library": list(filter(matches, library))}
     return Output(found, lambda data: _show_list(data, with_library=bool(words)))
 
 
@@ -73,7 +77,7 @@ def add(call: Call) -> Output:
         imported = opentrons.read_definition(Path(what), capacity_ul)
     else:
         imported = pylabrobot_library.read_product(what, capacity_ul)
-    name = call.args.name or imported.name
+    name = lab_file.spelt_as_shipped(call.args.name or imported.name)
     added = lab_file.add_kind(root, name, imported.kind)
     kind = imported.kind.model_dump(exclude_none=True)
     return Output({"name": name, "added": added, **kind, "notes": imported.notes}, _show_added)
