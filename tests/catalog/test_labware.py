@@ -251,8 +251,7 @@ async def test_booked_labware_keeps_its_wells_whatever_becomes_of_its_kind(tmp_p
             assert "before: P." in (await apply(plate_384=change))["error"]["message"]
         assert (await apply(PLATE_384={}))["applied"]
         assert await shown("P") == ("plate_384", True, ["P24"])
-        assert (await apply(PLATE_384={"rows": 8}))["applied"]
-        assert await shown("P") == ("plate_384", False, ["P24"])
+        assert "before: P." in (await apply(PLATE_384={"rows": 8}))["error"]["message"]
         assert "before: Q." in (await apply(PCR_384={"rows": 8}))["error"]["message"]
         assert (await apply(PCR_384={}, plate_96={}))["applied"]
         assert await shown("Q") == ("PCR_384", True, ["P24"])

@@ -104,10 +104,10 @@ def shipped_kinds() -> dict[str, Kind]:
 def with_shipped_kinds(own: Mapping[str, Kind]) -> dict[str, Kind]:
     """A lab's own kind takes the place of a shipped one whose name it has, in any letter case.
 
-    It comes first, so new labware gets it. What was booked in the shipped spelling never gets other wells.
+    It is there in both spellings, since labware may be booked in either. New labware gets the lab's.
     """
-    alike = {(name.casefold(), kind.layout): kind for name, kind in own.items()}
-    shipped = {name: alike.get((name, kind.layout), kind) for name, kind in shipped_kinds().items()}
+    ours = {name.casefold(): kind for name, kind in own.items()}
+    shipped = {name: ours.get(name, kind) for name, kind in shipped_kinds().items()}
     return {**own, **shipped, **own}
 
 
