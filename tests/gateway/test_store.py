@@ -19,6 +19,7 @@ from hardware_mcp.federation.gateway.transfers import TRANSFERS
 from hardware_mcp.model.errors import Refused
 from hardware_mcp.model.layout import state_dir
 from tests.gateway.benches import Host, code, column, eventually, linked, listing, write_settings
+from tests.released.recording import differences
 from tests.support.labs import make_lab
 from tests.support.runs import dose, plan
 
@@ -42,7 +43,7 @@ async def test_every_value_of_the_first_release_is_read_whole_and_can_be_changed
     for name, key, text in rows:
         collection = store.collection(kinds[name])
         value = await collection.get(key)
-        assert json.loads(text).items() <= json.loads(kinds[name].encode(value)).items()
+        assert list(differences(json.loads(text), json.loads(kinds[name].encode(value)), may_grow=True)) == []
         assert await collection.swap(key, value, None)
         assert key not in await collection.all()
     await store.close()

@@ -1,5 +1,7 @@
 """What a run leaves behind, however it ends."""
 
+import asyncio
+
 import pytest
 
 from hardware_mcp.model.layout import state_dir
@@ -168,6 +170,27 @@ async def test_a_cancelled_campaign_makes_safe_what_its_runs_switched_on(bench, 
     await eventually(lambda: doser.heater_on)
     run = await control(bench, "cancel")
     assert (run["status"], doser.heater_on, waiting(bench)) == ("cancelled", False, [])
+
+
+async def test_a_campaign_that_is_cancelled_as_it_starts_a_run_leaves_none_waiting(bench, monkeypatch):
+    runs, started = bench.service.runs, []
+    start = runs.start
+
+    async def slowly(caller, run_id, *args, **named):
+        answer = await start(caller, run_id, *args, **named)
+        if run_id != "r":
+            started.append(run_id)
+            campaign = await runs.find(caller, "r")
+            await campaign.until(lambda: campaign.state.ending)
+            for _ in range(20):  # So that the step has been cancelled by the time that this returns.
+                await asyncio.sleep(0)
+        return answer
+
+    monkeypatch.setattr(runs, "start", slowly)
+    campaign = {"factors": {"t": [30, 40]}, "maximize": "look.temperature_c", "max_runs": 2, "veto_s": 0}
+    await begin(bench, put("setpoint_c", "${t}"), step("wait", id="look"), campaign=campaign)
+    await eventually(lambda: started)
+    assert ((await control(bench, "cancel"))["status"], waiting(bench)) == ("cancelled", [])
 
 
 async def test_a_shutdown_in_a_heated_hold_switches_off_and_pauses_the_run(bench, doser):

@@ -5,6 +5,7 @@ restart it finds that run again.
 """
 
 import asyncio
+import contextlib
 import math
 from collections.abc import Callable
 from dataclasses import asdict
@@ -118,7 +119,7 @@ class _Experiment:
             return dict(filled(self._plan, points[0]))
         return (await self._results.assay(self._run)).plan_at(self._plan, points) if points else self._plan
 
-    async def _run_child(self) -> Run:
+    async def _start_child(self) -> Run:
         run, source, starter = self._run, await self._source(), self._run.state.starter
         if source and not self._runs.knows(self._id):
             reason = f"Run {self._number} of the campaign {run.run_id}."
@@ -132,8 +133,13 @@ class _Experiment:
         if (child.state.first.source, child.state.starter.name) != (source, starter.name):
             message = f"The id {self._id!r} belongs to a run that is not this campaign's."
             raise Refused("action_id_conflict", message, hint="Cancel it, and start it with a new run_id.")
-        offered = None
+        return child
+
+    async def _run_child(self) -> Run:
+        run, offered = self._run, None
+        starting = asyncio.create_task(self._start_child())
         try:
+            child = await asyncio.shield(starting)
             while not child.state.end:
                 is_new = child.state.proposal not in (None, offered)
                 if is_new and not (child.state.approved or run.state.pauses):
@@ -148,8 +154,11 @@ class _Experiment:
         except asyncio.CancelledError:
             # A daemon that is closing leaves both to the next one.
             if run.state.ending:
-                await control.cancel(child, starter, "its campaign has ended")
-                await child.until(lambda: child.state.end)
+                with contextlib.suppress(Refused):  # Then it has no run.
+                    child = await starting
+                    await control.cancel(child, run.state.starter, "its campaign has ended")
+                    await child.until(lambda: child.state.end)
+            starting.cancel()
             raise
         return child
 
