@@ -113,6 +113,20 @@ def test_rows_that_were_only_formatted_do_not_count(tmp_path, monkeypatch):
         ("Sample,A,B\nA,S1,S2\n1,S3", "no column's number"),
         ("Plate 1\n,1,2\nA,S1\nPlate 2\n,1,2\nA,S2", "A1 has its sample already"),
         ("position,tube\nA1,T1\nB1,t1", "Line 3: The tube 't1' stands on line 2 too"),
+        ("Donor,1,2\nA,D1,D2\nTissue,1,2\nA,T1,T2", "Either 'Donor' or 'Tissue' may name the samples"),
+        ("Sample,1,2\nA,S1,S2\nBuffer added,1,2\nA,5 uL", "whether 'Buffer added' is all"),
+        ("well,conc (uM),unit\nA1,5,mM", "both in 'uM' and in 'mM'"),
+        ("well,conc,unit\nA1,5 uM,mM", "both in 'uM' and in 'mM'"),
+        ("well,volume (uL),unit\nA1,5,mL", "both in 'uL' and in 'mL'"),
+        ("well,volume,unit\nA1,5,mL\nA2,5,drops", "Line 3: .*drops"),
+        ("well,volume\nA1,5²", "Line 2"),
+        ("well,volume\nA1²,5", "no well"),
+        ("well;conc (pg/mL)\nA1;1.000\nA2;500", "Line 2: In 1.000"),
+        ("well;volume\nA1;1.000", "Line 2: In 1.000"),
+        ("well,conc (10^6 cells/mL)\nA1,2e6", "no unit of concentration"),
+        ("well,conc (mM),conc (uM)\nA1,10,5", "Both"),
+        ("well,sample name,sample id\nA1,plasma,S1\nA2,plasma,S2", "Both"),
+        ("well,sample id,sample name\nA1,S1,a\nA2,,b", "Both"),
         ("Where,How much\nA1,10000000", "Line 1: These headings are not known"),
     ],
 )
@@ -157,6 +171,46 @@ def test_roles_concentrations_dilutions_and_other_columns_are_read(tmp_path, tex
     labels = {"role": "positive_control", "concentration": "2.5 ng/µL", "dilution": 10}
     assert row == {"barcode": "P1", "well": "A1", "sample": "S1", "columns": {"Donor": "D 7"}, **labels}
     assert (found.kept, found.warnings) == (["Donor"], [])
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("well,conc,volume|A1,1×10⁶ cells/mL,10²", {"concentration": "1000000.0 cells/mL", "volume_ul": 100}),
+        ("well,Concentration (×10⁶ cells/mL)|A1,2.5", {"concentration": "2500000.0 cells/mL"}),
+        ("well,Concentration (10^6 cells/mL)|A1,2", {"concentration": "2000000.0 cells/mL"}),
+        ("well,conc (µM)|A1,10⁻³", {"concentration": "0.001 µM"}),
+        (",1,2|A,10⁶ cells/mL", {"concentration": "1000000.0 cells/mL"}),
+        (
+            "well;sample;dilution;volume|A1;L1;1:10.000;2,5",
+            {"sample": "L1", "dilution": 1e4, "volume_ul": 2.5},
+        ),
+        ("well;conc|A1;1.000 pg/mL|A2;0.5 pg/mL", {"concentration": "1.0 pg/mL"}),
+        ("well,volume,unit|A1,0.1,mL", {"volume_ul": 100}),
+        ("well,volume,unit,conc (uM)|A1,100,nL,5 uM", {"volume_ul": 0.1, "concentration": "5.0 uM"}),
+        ("well,vol,unit,conc (uM),unit|A1,1,mL,5,µmol/L", {"volume_ul": 1e3, "concentration": "5.0 µmol/L"}),
+        ("well,mass,unit|A1,2,g", {"mass_mg": 2000}),
+        ("well,Sample ID,Sample Name|A1,S1,liver", {"sample": "S1", "columns": {"Sample Name": "liver"}}),
+        ("well,conc (ng/uL),conc (nM)|A1,2,8", {"concentration": "2.0 ng/uL", "columns": {"conc (nM)": "8"}}),
+        ("well,x,y,lot|A1,,,L", {"lot": "L"}),
+        ("Sample,1,2|A,S1|Buffer added,1,2|A,5 uL", {"sample": "S1", "columns": {"Buffer added": "5 uL"}}),
+        ("Sample,1,2|A,S1|Volume added,1,2|A,5 uL", {"sample": "S1", "columns": {"Volume added": "5 uL"}}),
+        ("Sample,1,2|A,S1|Total amount,1,2|A,5 uL", {"sample": "S1", "volume_ul": 5}),
+        ("Dispensed,1,2|A,5 uL", {"volume_ul": 5}),
+        ("Compound,1,2|A,C1|Supplier,1,2|A,Sigma", {"substance": "C1", "columns": {"Supplier": "Sigma"}}),
+        ("Donor,1,2|A,D1|Layout,1,2|A,S1", {"sample": "S1", "columns": {"Donor": "D1"}}),
+        ("Compound,1,2|A,C1|Plate map,1,2|A,S1", {"substance": "C1", "sample": "S1"}),
+        ("Monday|,1,2|A,S1|Compound,1,2|A,C1", {"substance": "C1", "sample": "S1"}),
+        ("Mice,1,2|A,S1|Volume,1,2|A,5", {"sample": "S1", "volume_ul": 5}),
+        ("Controls,1,2|A,S1|Sample,1,2|B,S2", {"sample": "S1"}),
+        ("Sample,3,4|B,S1", {"well": "B3", "sample": "S1"}),
+        ("Sample,C,D|2,,S1", {"well": "D2", "sample": "S1"}),
+    ],
+)
+def test_the_first_well_is_read_as_it_was_meant(tmp_path, text, wanted):
+    common = {"barcode": "P1", "volume_ul": 50}
+    rows, _ = rows_of(tmp_path / "map.csv", text.replace("|", "\n"), common)
+    assert rows[0] == common | {"well": "A1"} | wanted
 
 
 def test_a_column_that_only_looks_like_ours_is_kept(tmp_path):

@@ -8,6 +8,7 @@ from tests.support.stocked import make_stocked_lab
 def test_a_person_loads_corrects_and_reads_the_books(tmp_path):
     (file := tmp_path / "map.csv").write_text("Well;Sample;Volume;Colour\nA01;S1;12,5;red", encoding="utf-8")
     (pool := tmp_path / "pool.csv").write_text("well,sample,vol,conc (nM)\nA1,L1,10,4\nA1,L2,30,8", "utf-8")
+    (mixed := tmp_path / "mixed.csv").write_text("well,sample,substance,vol\nA1,S7,serum,10\nA1,,PBS,")
     with Daemon(make_stocked_lab(tmp_path / "lab")) as daemon:
         for words, said in (
             (
@@ -27,6 +28,24 @@ def test_a_person_loads_corrects_and_reads_the_books(tmp_path):
             (["history", "P1"], "move P1 hotel/1 deck/a"),
             (["load", pool, "--barcode", "V2", "--kind", "vial", "--pools"], "Loaded V2"),
             (["show", "--sample", "L2"], "V2 A1 L1, L2 40 L1 1 nM, L2 6 nM 30 uL of L2, 10 uL of L1"),
+            (["load", mixed, "--barcode", "V3", "--kind", "vial"], "No volume was given for PBS in V3:A1"),
+            (
+                [
+                    "add",
+                    "V4",
+                    "vial",
+                    "--substance=C1",
+                    "--solvent=DMSO",
+                    "--lot=L1",
+                    "--role=blank",
+                    "--volume=9",
+                ],
+                "V4",
+            ),
+            (["set", "V4", "--solvent", "water", "--lot", "L2"], "Corrected V4"),
+            (["show", "V4"], "blank 9 uL water, C1 (lot L2)"),
+            (["set", "V4", "--role", "none", "--lot", "None"], "Corrected V4"),
+            (["show", "V4"], "A1 9 9 uL water, C1"),
             (["remove", "V1"], "Removed V1"),
             (["list"], "P1 plate_96 deck/a true"),
         ):
@@ -55,6 +74,10 @@ def test_scanned_tubes_are_registered_and_found_again(tmp_path):
         assert (len(rack["wells"]), slashed["wells"][0]["well"]) == (6, "B1")
         assert [(each["well"], each["volume_ul"]) for each in tube["wells"]] == [("A2", 1000)]
         assert (code, stranger["scanned"], stranger["error"]["code"]) == (3, "T9", "not_found")
+        assert daemon.run("inventory", "add", "R2", "plate_6", token=daemon.token)[0] == 0
+        code, (own, other, moved) = scan("r2\nR1\nT2\n", "--into", "R2", "--volume", "5")
+        assert [each["error"]["message"][:13] for each in (own, other)] == ["R2 is labware", "R1 is labware"]
+        assert (moved["well"], moved["warnings"][0][:26]) == ("A1", "T2 is booked in R1:A2 too.")
 
 
 def test_a_map_describes_1536_wells(tmp_path):

@@ -366,3 +366,22 @@ async def test_a_sample_without_a_volume_is_warned_of(cell):
     assert "warnings" not in await cell.operator(
         "inventory_set", barcode="Q", wells=[rows[1] | {"volume_ul": 9}]
     )
+
+
+async def test_a_well_is_taken_as_it_is_shown_and_a_refusal_names_its_key(bench):
+    async def add(**well):
+        wells = [{"well": "A1", "sample": "S1", "volume_ul": 10, **well}]
+        return await bench.operator("inventory_add", barcode="P1", kind="plate_96", wells=wells)
+
+    for wrong, cause in (
+        ({"concentration": {"value": 2}}, "wells[0].concentration: it must have a value and a unit"),
+        ({"concentration": {"value": None, "unit": "uM"}}, "is no concentration"),
+        ({"dilution": 0.1}, "wells[0].dilution: "),
+        ({"dilution": "2:10"}, "'2:10' is no dilution"),
+        ({"volume_ul": -1}, "wells[0].volume_ul: "),
+        ({"mass_mg": 7e7}, "70,000,000 mg of a solid cannot fit into P1:A1"),
+    ):
+        assert cause in (await add(**wrong))["error"]["message"]
+    await add(concentration={"value": 2e-7, "unit": "M"}, dilution="1:10")
+    shown = await well(bench, "A1")
+    assert (shown["concentrations"], shown["dilution"]) == ({"S1": {"value": 2e-7, "unit": "M"}}, 10)

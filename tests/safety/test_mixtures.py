@@ -57,6 +57,11 @@ def test_a_concentration_follows_a_serial_dilution_in_its_own_unit(unit):
         ("2 mg/mL", "10 uM", {"BSA (mg/mL)": (1, "mg/mL"), "BSA (uM)": (5, "uM")}),
         ("2% v/v", "4% w/v", {"BSA (% v/v)": (1, "% v/v"), "BSA (% w/v)": (2, "% w/v")}),
         ("2 U/mL", "4 IU/mL", {"BSA (U/mL)": (1, "U/mL"), "BSA (IU/mL)": (2, "IU/mL")}),
+        ("5 MIU/mL", "5000 IU/mL", {"BSA": (2.5025, "MIU/mL")}),
+        ("5 mIU/mL", "1 iu/ml", {"BSA": (502.5, "mIU/mL")}),
+        ("2 MU/mL", "4 kU/mL", {"BSA": (1.002, "MU/mL")}),
+        ("2 MIU/ML", "4 IU/mL", {"BSA (MIU/ML)": (1, "MIU/ML"), "BSA (IU/mL)": (2, "IU/mL")}),
+        ("2 TU/mL", "4 vg/mL", {"BSA (TU/mL)": (1, "TU/mL"), "BSA (vg/mL)": (2, "vg/mL")}),
         ("2 mg/mL", None, {"BSA": (None, "mg/mL")}),
     ],
 )
@@ -105,7 +110,9 @@ def test_a_concentration_without_a_volume_waits_for_one_and_is_not_guessed():
     [
         (("S1", "sample"), ("S2", "sample"), "sample"),
         (("S1", "sample"), ("S2", "standard"), None),
-        (("S1", "standard"), ("S2", None), None),
+        (("HeLa", None), ("DMSO", "negative_control"), "negative_control"),
+        (("Blank", "blank"), ("Std", "standard"), "standard"),
+        (("Blank", "blank"), (None, None), "blank"),
         (("S1", "sample"), (None, "positive_control"), None),
         (("S1", "sample"), (None, "blank"), "sample"),
         (("S1", None), (None, "blank"), None),
@@ -204,6 +211,9 @@ def test_a_correction_that_could_mean_several_things_is_refused(said, cause):
     [
         ("10x", (10, "x")),
         ("2x10^5 cells/mL", (2e5, "cells/mL")),
+        ("10⁶ cells/mL", (1e6, "cells/mL")),
+        ("10^6 cells/mL", (1e6, "cells/mL")),
+        ("1.5 × 10⁻⁶ M", (1.5e-6, "M")),
         (".5mM", (0.5, "mM")),
         ("1E-3 M", (1e-3, "M")),
     ],
@@ -212,7 +222,9 @@ def test_a_concentration_is_read_as_it_is_written(text, wanted):
     assert parse(text) == wanted
 
 
-@pytest.mark.parametrize("text", ["10", "-1 uM", "5 mg", "5 uL", "nan uM", "1e999 M", "ten uM", "3 mg/kg"])
+@pytest.mark.parametrize(
+    "text", ["10", "-1 uM", "5 mg", "5 uL", "nan uM", "1e999 M", "ten uM", "3 mg/kg", "5² uM", "2.10^6 M"]
+)
 def test_what_is_no_concentration_is_refused(text):
     with pytest.raises(Refused, match="concentration"):
         parse(text)
@@ -222,6 +234,63 @@ def test_a_dilution_is_a_factor_however_it_is_written():
     assert {parse_dilution(each) for each in ("10", "1:10", "1/10", "10x", "1 in 10", "10倍", "1：10")} == {
         10
     }
-    for text in ("0.1", "2:10", "01:10:00"):
-        with pytest.raises(Refused, match="no dilution"):
+    thousand = ("10³", "1:10³", "1:10^3", "1:1,000", "1:1.000", "1/1 000", "1,000-fold", "1e3", "1000.0")
+    assert {*map(parse_dilution, thousand)} == {1000}
+    others = ("1:2,5", "1:2.5", "1:12.800", "1.000.000", "3.33333333")
+    assert [*map(parse_dilution, others)] == [2.5, 2.5, 12800, 1e6, 3.33333333]
+
+
+@pytest.mark.parametrize(
+    ("cause", "texts"),
+    [
+        ("no dilution[.]", ["0.1", "2:10", "2³", "1:1,000.000", ""]),
+        ("group thousands", ["1.000", "1,000", "1:3.162"]),
+        ("spreadsheet", ["01:10:00", "01:10", "2027-01-10", "10-Jan", "1.430555556", "0.111111111"]),
+    ],
+)
+def test_a_dilution_that_is_unclear_names_the_cause(cause, texts):
+    for text in texts:
+        with pytest.raises(Refused, match=cause):
             parse_dilution(text)
+
+
+def test_a_blank_with_a_name_is_a_diluent():
+    well = pool(liquid(45, sample="Blank", role="blank"), liquid(5, sample="Std", role="standard"))
+    assert (well.samples, composition.dilution(well)) == (["Blank", "Std"], 10)
+    assert composition.dilution(corrected(well, filling(dilution=20))) == 20
+
+
+COMPOUND = {"sample": "S1", "substance": "C1", "lot": "L1", "role": "sample", "concentration": "10 mM"}
+
+
+@pytest.mark.parametrize("volume_ul", [10, None])
+@pytest.mark.parametrize("solvent", ["DMSO", None])
+@pytest.mark.parametrize(
+    "booked",
+    [
+        COMPOUND,
+        COMPOUND | {"concentration": None},
+        COMPOUND | {"substance": None},
+        {"sample": "S1", "lot": "L1"},
+    ],
+)
+@pytest.mark.parametrize(
+    "said", [{"solvent": "water"}, {"lot": "L2"}, {"lot": ""}, {"role": ""}, {"concentration": "2 uM"}]
+)
+def test_a_corrected_solution_is_as_if_it_had_been_loaded_so(volume_ul, solvent, booked, said):
+    booked = booked | {"volume_ul": volume_ul, "solvent": solvent}
+    after, wanted = corrected(liquid(**booked), filling(**said)), liquid(**booked | said)
+    assert composition.label(after) == composition.label(wanted)
+    for shown in (lambda c: c.lot, lambda c: c.substance and (c.substance, c.volume_ul)):
+        assert {*filter(None, map(shown, after.contents))} == {*filter(None, map(shown, wanted.contents))}
+
+
+def test_a_solvent_is_not_guessed():
+    for well, cause in (
+        (BUFFER, "is a solvent or"),
+        (pool(BUFFER, liquid(**COMPOUND, volume_ul=1)), "several"),
+    ):
+        with pytest.raises(Refused, match=cause):
+            corrected(well, filling(solvent="water"))
+    named = corrected(BUFFER, filling(solvent="water", substance="buffer"))
+    assert named == liquid(90, solvent="water", substance="buffer")

@@ -207,7 +207,9 @@ def _parse(operation: AnyOperation, params: Json) -> Request:
         else:
             said = error["msg"].removeprefix("Value error, ").rstrip(".")
             given = "" if error["type"] == "missing" or not place else f", but it is {quoted(error['input'])}"
-            message = f"{place or operation.name}: {said}{given}."
+            # Only a list's entries: a union puts the names of its types there, which say nothing to a caller.
+            within = "[{}].{}".format(*at) if [*map(type, at := error["loc"][1:3])] == [int, str] else ""
+            message = f"{place or operation.name}{within}: {said}{given}."
             hint = (
                 fields[place].description if place in fields else None
             ) or f"It takes: {', '.join(fields)}."

@@ -1,19 +1,21 @@
 """The headings of a plate map, and what the cells under them mean."""
 
+import math
 import re
-import unicodedata
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import lru_cache
 
 from hardware_mcp.catalog.tables import Row, Table, heading
 from hardware_mcp.model.capabilities import ValueSpec
-from hardware_mcp.model.concentration import parse, parse_dilution, scale_of
+from hardware_mcp.model.concentration import Scale, parse, parse_dilution, scale_of
 from hardware_mcp.model.errors import Refused, quoted
 from hardware_mcp.model.labware import ROWS, position
 from hardware_mcp.model.roles import parse_role
 from hardware_mcp.model.schema import Scalar
+from hardware_mcp.model.text import with_exponents
 from hardware_mcp.model.values import convert
 
 _HEADINGS = {
@@ -34,7 +36,8 @@ _HEADINGS = {
     "lot": "lot lotnumber lotno batch 批号 批次",
     "role": "role roles 角色",
     "dilution": "dilution dilutionfactor 稀释 稀释度 稀释倍数",
-    "unit": "unit units concentrationunit concentrationunits concunit concunits 单位 浓度单位",
+    "unit": "unit units concentrationunit concentrationunits concunit concunits volumeunit "
+    "volumeunits volunit massunit 单位 浓度单位 体积单位",
     "concentration": "concentration* concentrations* conc* 浓度*",
     "volume_ul": "volume* volumes* vol* 体积*",
     "mass_mg": "mass* weight* 质量* 重量*",
@@ -45,6 +48,9 @@ IN_WELLS = ("sample", "tube", "substance", "solvent", "lot", "role", "concentrat
 NOTHING = {"", "-", "–", "—", "/", "empty", "空"}
 _NOT_KNOWN = {"n/a", "na", "#n/a", "nan", "?", "unknown", "未知"}
 _NO_TUBE = {"notube", "noread", "nodata", "nocode"}
+_AMOUNT = re.compile(r"[-+]?[\d.,]+(?:[eE][-+]?\d+)? ?(.*)")
+_SCALED = re.compile(r"^ [xX×*]? ?1(?=[eE][-+]?\d)")
+"""What stands before the exponent in a heading's unit, such as `×10⁶ cells/mL`."""
 MAX_NOTE = 1000
 
 
@@ -82,11 +88,35 @@ def known_heading(text: str) -> tuple[str, str | None] | None:
     """The column and its unit. `Concentration method` is a column of the user's own."""
     found = heading(text, SPELLINGS)
     if found and found[0] == "concentration" and found[1]:
-        if not (scale_of(found[1]) or re.search(r"[(\[（]", text)):
+        if not (scale_of(found[1]) or _SCALED.match(f" {found[1]}") or re.search(r"[(\[（]", text)):
             return None
         # Reading the heading has made a Greek letter of the micro sign.
         return found[0], found[1].replace("μ", "µ") if "µ" in text else found[1]
     return found
+
+
+@lru_cache(maxsize=256)
+def measure_of(unit: str) -> tuple[str, Scale | None]:
+    """The column whose unit it is, and its size. What is no volume or mass counts as a concentration."""
+    for name, base in _UNITS.items():
+        with suppress(Refused):
+            return name, Scale(name, float(convert(name, ValueSpec(type="number", unit=base), f"1 {unit}")))
+    return "concentration", scale_of(unit)
+
+
+def agreed_unit(row: Row, name: str, text: str, units: list[str | None]) -> str | None:
+    """`units` are those in the columns of units, and last that of the heading."""
+    if units[1:] and (amount := _AMOUNT.fullmatch(with_exponents(text))):
+        first, *others = filter(None, (*units, amount[1]))
+        for other in others:
+            one, two = measure_of(first)[1], measure_of(other)[1]
+            same = one and two and one.kind == two.kind and math.isclose(one.factor, two.factor)
+            if not (same or with_exponents(first) == other):
+                message = (
+                    f"Its {name.partition('_')[0]} is given both in {quoted(other)} and in {quoted(first)}."
+                )
+                raise row.refusal(message, "Give the unit in one place only.")
+    return units[0]
 
 
 def kept_heading(text: str) -> str:
@@ -106,12 +136,13 @@ def _value(table: Table, row: Row, name: str, text: str, unit: str | None) -> Sc
         if (amount := table.number(row, text, name, _UNITS[name], unit)) < 0:
             raise row.refusal(f"{name} cannot be negative.", "Correct it.")
         return amount
-    if name in ("concentration", "dilution"):
+    if name == "concentration":
         text = _with_point(table, row, name, text)
     with _on_line(row):
         if name == "concentration":
-            bare = re.fullmatch(r"[\d.]+([eE][-+]?\d+| ?[x×*] ?10\^[-+]?\d+)?", text)
-            value, unit = parse(f"{text} {unit}" if bare and unit else text)
+            if unit and re.fullmatch(r"[\d.]+([eE][-+]?\d+)?", text):
+                text += _SCALED.sub("", f" {with_exponents(unit)}")
+            value, unit = parse(text)
             return f"{value!r} {unit}"
         if name == "dilution":
             return parse_dilution(text)
@@ -126,8 +157,7 @@ def _with_point(table: Table, row: Row, name: str, text: str) -> str:
     def plain(digits: re.Match[str]) -> str:
         return f"{Decimal(repr(table.number(row, digits[0], name, None))):f}"
 
-    text = text if "µ" in text else unicodedata.normalize("NFKC", text)
-    return re.sub(r"\d+[.,][\d.,]*\d", plain, text[:128])
+    return re.sub(r"\d+[.,][\d.,]*\d", plain, with_exponents(text[:128]))
 
 
 @contextmanager

@@ -4,18 +4,41 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from hardware_mcp.catalog.plate_cells import IN_WELLS, NOTHING, Entry, kept_heading, known_heading, well_at
+from hardware_mcp.catalog.plate_cells import (
+    IN_WELLS,
+    NOTHING,
+    Entry,
+    kept_heading,
+    known_heading,
+    measure_of,
+    well_at,
+)
 from hardware_mcp.catalog.tables import Row, Table
 from hardware_mcp.model.concentration import scale_of
 from hardware_mcp.model.errors import quoted
 from hardware_mcp.model.labware import ROWS
+from hardware_mcp.model.text import with_exponents
 
+_COLUMNS = tuple(map(str, range(1, 100)))
 _NUMBER = re.compile(r"(\d{1,2})(?:[.,]0+)?")
 _VOLUME = re.compile(r"[\d.,]+ ?([nuµμm]?l|[微毫]?升)", re.IGNORECASE)
-_CONCENTRATION = re.compile(r"[\d.,]+ ?(\D.+)")
+_CONCENTRATION = re.compile(r"[\d.,]+(?:[eE][-+]?\d+)? ?(\D.+)")
 _AXES = re.compile(r"(rows?|col(umn)?s?|wells?|[行列孔]|\W)*", re.IGNORECASE)
 """A corner that says nothing of what the grid holds, such as `Row/Column` or `<>`."""
 _OF_A_PLATE = re.compile(r"plate|rack|板|管架", re.IGNORECASE)
+_OF_THE_WHOLE = re.compile(
+    r"^(plate|rack|exp(eriment)?|run)(?![a-z])|layout|(\b|plate)map\b|布局|排布|^(孔?板|实验)", re.IGNORECASE
+)
+"""A title that says no more of a grid than having none."""
+_OF_VOLUMES = re.compile(
+    r"(?:(?:total|final|initial|start(?:ing)?|fill(?:ed)?|sample|well|per|in|amounts?|quantity|vol(?:umes?)?|[nuµμm]l)"
+    r"(?![a-z])|[总终]|体积|(?:加样|加液|用|液)?量|[\W_])+",
+    re.IGNORECASE,
+)
+_REMARKS = re.compile(r"(note|comment|remark)s?|备注", re.IGNORECASE)
+_SAMPLES, _VOLUMES = ("sample", None), ("volume_ul", None)
+_Meaning = tuple[str, str | None]
+"""A column, and its unit."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +48,12 @@ class _Grid:
     """Its corner, and then its title."""
     cells: list[tuple[Row, str, str]]
     """Each with its well."""
+    is_titled: bool
+    """Its label is its own, and not that of the file or the plate."""
+
+    @property
+    def wells(self) -> set[str]:
+        return {well for _, well, _ in self.cells}
 
 
 def _number(cell: str) -> str | None:
@@ -40,8 +69,10 @@ def _across(cells: list[str], transposed: bool) -> dict[int, str]:
     """A header's column numbers or, transposed, its row letters, by their place. Empty for any other row."""
     name, other = (_letter, _number) if transposed else (_number, _letter)
     names = {index: found for index, cell in enumerate(cells) if (found := name(cell))}
-    counted = ROWS[: len(names)] if transposed else tuple(str(n + 1) for n in range(len(names)))
-    if len(names) < 2 or tuple(map(str.upper, names.values())) != counted or not name(cells[-1]):
+    # Part of a plate may start anywhere, but `X,Y` are no rows.
+    every, found = ROWS if transposed else _COLUMNS, tuple(map(str.upper, names.values()))
+    starts = range(15 if transposed else len(every))
+    if len(names) < 2 or not name(cells[-1]) or all(found != every[at : at + len(found)] for at in starts):
         return {}
     corner = [cell for cell in cells if cell][: -len(names)]
     return {} if len(corner) > 1 or any(map(other, corner)) else names
@@ -51,18 +82,17 @@ def is_grid(cells: list[str]) -> bool:
     return bool(_across(cells, False) or _across(cells, True))
 
 
-def read_grids(table: Table) -> Iterator[Entry]:
+def read_grids(table: Table, has_volume: bool) -> Iterator[Entry]:
+    """`has_volume` says that one is given for all wells."""
     grids = list(_grids(table))
-    meanings = [_declared(grid) or _evident(grid) for grid in grids]
     entries: dict[str, Entry] = {}
-    for at, grid in enumerate(grids):
-        meaning = meanings[at] = meanings[at] or _untitled(grid, ("sample", None) in meanings)
+    for grid, meaning in zip(grids, _meanings(grids, has_volume), strict=True):
         title = "" if meaning else kept_heading(grid.labels[0])
         for row, well, text in grid.cells:
             entry = entries.setdefault(well, Entry(row, {"well": well}))
             if (meaning[0] in entry.values) if meaning else (title in entry.kept):
                 message = f"{well} has its {meaning[0] if meaning else quoted(title)} already."
-                raise row.refusal(message, "Put each plate in a file or sheet of its own.")
+                raise row.refusal(message, "Put each plate in a file or sheet of its own, or retitle a grid.")
             if meaning:
                 entry.read(table, row, meaning[0], text, meaning[1])
             else:
@@ -79,6 +109,8 @@ def _grids(table: Table) -> Iterator[_Grid]:
     def is_title(row: Row) -> bool:
         return not (_number if transposed else _letter)(next(filter(None, row.cells)))
 
+    # Where no other grid has a line above it, that above the first is the file's title.
+    has_lines = any(is_title(rows[start - 1]) for start in starts[1:] if start - 1 not in starts)
     for start, end in zip(starts, [*starts[1:], len(rows)], strict=True):
         header, across = rows[start], _across(rows[start].cells, transposed)
         body = rows[start + 1 : end]
@@ -86,7 +118,9 @@ def _grids(table: Table) -> Iterator[_Grid]:
             body.pop()
         title = rows[start - 1].cells if start and is_title(rows[start - 1]) else []
         labels = [each for each in (*header.cells[: min(across)], *title) if not _AXES.fullmatch(each)]
-        yield _Grid(header, labels, [cell for row in body for cell in _cells(row, across, transposed)])
+        own = labels if has_lines else [each for each in labels if each not in title]
+        cells = [cell for row in body for cell in _cells(row, across, transposed)]
+        yield _Grid(header, labels, cells, bool(own) and not _OF_THE_WHOLE.search(own[0]))
 
 
 def _cells(row: Row, across: dict[int, str], transposed: bool) -> Iterator[tuple[Row, str, str]]:
@@ -105,28 +139,70 @@ def _cells(row: Row, across: dict[int, str], transposed: bool) -> Iterator[tuple
             yield row, well_at(row, other + own if transposed else own + other), text
 
 
-def _declared(grid: _Grid) -> tuple[str, str | None] | None:
-    found = filter(None, map(known_heading, grid.labels))
-    return next((each for each in found if each[0] in IN_WELLS), None)
+def _meanings(grids: list[_Grid], has_volume: bool) -> list[_Meaning | None]:
+    """None for a grid that is kept under its title. Those that are plain about themselves count first."""
+    meanings = [_declared(grid) or _evident(grid) for grid in grids]
+    has_samples = _SAMPLES in meanings
+    for at, grid in enumerate(grids):
+        is_aside = has_samples and grid.labels and not any(map(_OF_A_PLATE.search, grid.labels))
+        if not (meanings[at] or is_aside or (grid.is_titled and not has_samples) or _has_volumes(grid)):
+            meanings[at] = _samples(grid)
+    said = [(meaning[0], grid) for meaning, grid in zip(meanings, grids, strict=True) if meaning]
+    has_volume = has_volume or any(name == "volume_ul" for name, _ in said)
+    named = {well for name, grid in said if name in ("sample", "substance") for well in grid.wells}
+    taken: dict[str, _Grid] = {}
+    for at, grid in enumerate(grids):
+        if meanings[at] or _REMARKS.fullmatch(grid.labels[0]):
+            continue
+        if _has_volumes(grid):
+            if not grids[1:]:
+                meanings[at] = _VOLUMES
+            elif not has_volume:
+                message = f"It is not clear whether {quoted(grid.labels[0])} is all that the wells hold."
+                hint = "If so, title it `Volume`. If not, add a grid of that title, or give --volume."
+                raise grid.header.refusal(message, hint)
+        elif named.isdisjoint(grid.wells) and not (named and _has_numbers(grid)):
+            meanings[at] = _samples(grid)
+            for well in grid.wells:
+                if (other := taken.setdefault(well, grid)) is not grid:
+                    message = (
+                        f"Either {quoted(other.labels[0])} or {quoted(grid.labels[0])} may name the samples."
+                    )
+                    raise grid.header.refusal(message, "Write `Sample` in the corner of the one that does.")
+    return meanings
 
 
-def _evident(grid: _Grid) -> tuple[str, None] | None:
-    texts = [text for _, _, text in grid.cells]
-    if any(map(_VOLUME.fullmatch, texts)):
-        return "volume_ul", None
-    units = [_CONCENTRATION.fullmatch(text) for text in texts]
+def _declared(grid: _Grid) -> _Meaning | None:
+    """`Volume added` is a title of its own, and no volume in the unit `added`."""
+    for label in grid.labels:
+        name, unit = known_heading(label) or ("", None)
+        is_own = name == "volume_ul" and unit and not measure_of(unit)[1] and _has_volumes(grid)
+        if name in IN_WELLS and not is_own:
+            return name, unit
+    return None
+
+
+def _has_volumes(grid: _Grid) -> bool:
+    return any(_VOLUME.fullmatch(text) for _, _, text in grid.cells)
+
+
+def _has_numbers(grid: _Grid) -> bool:
+    return bool(grid.cells) and all(re.fullmatch(r"[\d.,]+( ?[uµμm]?g)?", text) for _, _, text in grid.cells)
+
+
+def _evident(grid: _Grid) -> _Meaning | None:
+    if _has_volumes(grid):
+        return _VOLUMES if not grid.is_titled or _OF_VOLUMES.fullmatch(grid.labels[0][:100]) else None
+    units = [_CONCENTRATION.fullmatch(with_exponents(text)) for _, _, text in grid.cells]
     # Under a title of its own, such as `Glucose`, it is not the concentration of the well's substance.
-    if texts and not grid.labels and all(each and scale_of(each[1]) for each in units):
+    if units and not grid.labels and all(each and scale_of(each[1]) for each in units):
         return "concentration", None
     return None
 
 
-def _untitled(grid: _Grid, has_samples: bool) -> tuple[str, None] | None:
-    """For a grid whose title means nothing here. None if it is to be kept under that title."""
-    if has_samples and grid.labels and not any(map(_OF_A_PLATE.search, grid.labels)):
-        return None
-    if grid.cells and all(re.fullmatch(r"[\d.,]+( ?[uµμm]?g)?", text) for _, _, text in grid.cells):
+def _samples(grid: _Grid) -> _Meaning:
+    if _has_numbers(grid):
         message = "The numbers in this grid may be volumes, concentrations, masses or the names of samples."
         hint = "Say which in its top left corner: `Volume (uL)`, `Concentration (uM)`, `Mass (mg)`, `Sample`."
         raise grid.header.refusal(message, hint)
-    return "sample", None
+    return _SAMPLES

@@ -6,7 +6,16 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from hardware_mcp.catalog.plate_cells import IN_WELLS, NOTHING, Entry, kept_heading, known_heading, well_at
+from hardware_mcp.catalog.plate_cells import (
+    IN_WELLS,
+    NOTHING,
+    Entry,
+    agreed_unit,
+    kept_heading,
+    known_heading,
+    measure_of,
+    well_at,
+)
 from hardware_mcp.catalog.plate_grids import is_grid, read_grids
 from hardware_mcp.catalog.tables import Column, Row, Table, read_table
 from hardware_mcp.model.errors import quoted
@@ -43,7 +52,7 @@ def read_plate_map(
     table = read_table(path, _is_header, _WANTED, sheet=sheet, encoding=encoding)
     if _is_scan(table.header.cells):
         table = _with_scan_header(table)
-    read = read_grids(table) if is_grid(table.header.cells) else _list(table, common)
+    read = read_grids(table, "volume_ul" in common) if is_grid(table.header.cells) else _list(table, common)
     entries = list(islice(read, MAX_ENTRIES + 1))
     if entries[MAX_ENTRIES:]:
         raise entries[-1].row.refusal(
@@ -92,14 +101,14 @@ def _with_scan_header(table: Table) -> Table:
 
 def _list(table: Table, common: Mapping[str, Scalar]) -> Iterator[Entry]:
     rows = [row for row in table.rows if row.cells != table.header.cells]
-    columns, kept = _columns(table, rows, common)
-    units = columns.pop("unit", None)
+    columns, unit_places, kept = _columns(table, rows, common)
     for row in rows:
         table.require_headings(row)
         entry = Entry(row)
+        units = [row.cell(index) for index in unit_places if row.cell(index).casefold() not in NOTHING]
         for name, column in columns.items():
-            own = row.cell(units.index) if units and name == "concentration" else None
-            entry.read(table, row, name, row.cell(column.index), own or column.unit)
+            text, own = row.cell(column.index), [u for u in units if _whose(u, columns) == name]
+            entry.read(table, row, name, text, agreed_unit(row, name, text, [*own, column.unit]))
         for name, index in kept.items():
             entry.keep(row, name, row.cell(index))
         _name_well(entry)
@@ -107,14 +116,22 @@ def _list(table: Table, common: Mapping[str, Scalar]) -> Iterator[Entry]:
             yield entry
 
 
+def _whose(unit: str, columns: Mapping[str, Column]) -> str:
+    """The column that a unit is for. One that fits none goes where it will be refused."""
+    return next(
+        each for each in (measure_of(unit)[0], "concentration", "volume_ul", "mass_mg") if each in columns
+    )
+
+
 def _columns(
     table: Table, rows: list[Row], common: Mapping[str, Scalar]
-) -> tuple[dict[str, Column], dict[str, int]]:
-    """Those that mean something here, and by heading the places of the others."""
+) -> tuple[dict[str, Column], list[int], dict[str, int]]:
+    """Those that mean something here, the places of units, and by heading the places of the others."""
     headings = table.header.cells
     meanings = [known_heading(text) for text in headings]
     names = [each[0] for each in meanings if each]
     known: dict[str, Column] = {}
+    units: list[int] = []
     kept: dict[str, int] = {}
     for index, (text, meaning) in enumerate(zip(headings, meanings, strict=True)):
         cells = [row.cell(index) for row in rows if row.cell(index).casefold() not in NOTHING]
@@ -125,7 +142,16 @@ def _columns(
             folded in _MAY_BE_ROLE and "role" not in (*names, *known) and cells and all(map(find_role, cells))
         ):
             meaning = "role", None
-        elif meaning and meaning[0] == "unit" and "concentration" not in names:
+        elif meaning and meaning[0] == "unit":
+            if "concentration" in names or any(measure_of(each)[0] in names for each in cells):
+                units.append(index)
+                continue
+            meaning = None
+        elif (
+            meaning
+            and meaning[0] in known
+            and _only_adds(meaning[0], known[meaning[0]], Column(index, meaning[1]), rows)
+        ):
             meaning = None
         if meaning and meaning[0] in known:
             message = (
@@ -137,7 +163,19 @@ def _columns(
         elif cells:
             name = kept_heading(text)
             kept[name if name and name not in kept else f"{name} (column {index + 1})".strip()] = index
-    return known, kept
+    return known, units, kept
+
+
+def _only_adds(name: str, first: Column, second: Column, rows: list[Row]) -> bool:
+    """Whether a second column only says the first in another way: a sample's name, ng/uL beside nM."""
+    pairs = {(row.cell(first.index).casefold(), row.cell(second.index).casefold()) for row in rows}
+    pairs = {each for each in pairs if each[1] not in NOTHING}
+    if any(one in NOTHING for one, _ in pairs):
+        return False
+    if name == "concentration":
+        one, other = (measure_of(each.unit or "")[1] for each in (first, second))
+        return bool(one and other and one.kind != other.kind)
+    return name == "sample" and len(dict(pairs)) == len(pairs)
 
 
 def _has_tubes(cells: list[str], names: list[str], common: Mapping[str, Scalar]) -> bool:

@@ -16,6 +16,7 @@ from typing import Any
 
 from hardware_mcp.model.capabilities import ValueSpec
 from hardware_mcp.model.errors import Refused, invalid, quoted, suggest
+from hardware_mcp.model.text import with_exponents
 from hardware_mcp.model.values import convert
 
 MAX_BYTES = 10 * 10**6
@@ -30,6 +31,7 @@ _NUMBER = re.compile(r"([-+]?\d[\d.,]*)(.*)", re.DOTALL)
 _PLAIN = re.compile(r"[-+]?[0-9]{1,20}(\.[0-9]{0,20})?")
 _GROUPED = {mark: re.compile(rf"[-+]?\d{{1,3}}(\{mark}\d{{3}})+\{point}\d+") for mark, point in (",.", ".,")}
 _GROUPS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_DECIMAL = re.compile(r"([-+]?\d+([.,])\d+) ?(?:\D{0,4}|[^\W\d]{1,6}/\D{1,2})")
 _LITERALS = r'(?:"[^"]*"|\\.|[ -])*'
 _FORMAT = re.compile(rf"({_LITERALS})(General|[0#?.,]+)({_LITERALS})(%?)(?:_.)?(?:;.*)?")
 """A workbook's format for a number: the text before it, its digits, the text after it and a percent sign."""
@@ -62,6 +64,7 @@ class Table:
     title: list[Row]
     header: Row
     rows: list[Row]
+    separator: str = ""
 
     def columns(self, spellings: Mapping[str, Iterable[str]]) -> dict[str, Column]:
         """Where each known column is. Refuses one that stands twice, and a row wider than the header."""
@@ -86,7 +89,7 @@ class Table:
         self, row: Row, text: str, name: str, unit: str | None, written_in: str | None = None
     ) -> float:
         """In `unit`. A cell's own unit counts before `written_in`, that of its column."""
-        text = unicodedata.normalize("NFKC", text) if "，" in text else text
+        text = text if text.isascii() and "^" not in text else with_exponents(text)
         if match := _NUMBER.fullmatch(text):
             digits = self._with_point(row, match[1])
             if not (written_in or match[2]) and _PLAIN.fullmatch(digits):
@@ -99,9 +102,7 @@ class Table:
             raise row.refusal(refusal.message, refusal.hint) from None
 
     def _with_point(self, row: Row, digits: str) -> str:
-        if _GROUPS_OR_DECIMALS.fullmatch(digits) and (
-            self._marks != {","} if "," in digits else "," in self._marks
-        ):
+        if _GROUPS_OR_DECIMALS.fullmatch(digits) and self._marks != {digits[-4]}:
             message = f"In {digits}, the mark may group thousands or start the decimals."
             raise row.refusal(
                 message, "Save the numbers without grouping, and with one kind of decimal mark."
@@ -113,11 +114,10 @@ class Table:
 
     @cached_property
     def _marks(self) -> set[str]:
-        """The decimal marks that the table uses beyond doubt."""
-        found = (
-            re.fullmatch(r"([-+]?\d+([.,])\d+) ?\D{0,4}", cell) for row in self.rows for cell in row.cells
-        )
-        return {each[2] for each in found if each and not _GROUPS_OR_DECIMALS.fullmatch(each[1])}
+        """The decimal marks that the table uses beyond doubt, or else a point, unless it has semicolons."""
+        found = (_DECIMAL.fullmatch(cell) for row in self.rows for cell in row.cells)
+        marks = {each[2] for each in found if each and not _GROUPS_OR_DECIMALS.fullmatch(each[1])}
+        return marks if marks or self.separator == ";" else {"."}
 
 
 def heading(text: str, spellings: Mapping[str, Iterable[str]]) -> tuple[str, str | None] | None:
@@ -125,7 +125,7 @@ def heading(text: str, spellings: Mapping[str, Iterable[str]]) -> tuple[str, str
 
     Spellings are in lower case and have no spaces. One that ends in `*` may have a unit after it.
     """
-    text = " ".join(unicodedata.normalize("NFKC", text[:100]).split()).rstrip(":*")
+    text = unicodedata.normalize("NFKC", with_exponents(text[:100])).rstrip(":*")
     readings: list[tuple[str, str | None]] = [(text, None)]
     for start in range(len(text) - 1, 0, -1):
         if (match := _HEADING.fullmatch(text[start:])) and not match[1]:
@@ -195,13 +195,15 @@ def parse_table(
         found = next(iter(tables.values()), None)
     else:
         text = _text(content, name, encoding or "utf-8", has_options)
-        found = next(filter(None, (_table(_csv(text, each), is_header) for each in separators)), None)
+        found = next(filter(None, (_table(_csv(text, each), is_header, each) for each in separators)), None)
     if found is None:
         raise invalid(f"{name} has no header in its first {_HEADER_WITHIN} rows.", f"It needs {wanted}.")
     return found
 
 
-def _table(lines: Iterable[_Line], is_header: Callable[[list[str]], bool]) -> Table | None:
+def _table(
+    lines: Iterable[_Line], is_header: Callable[[list[str]], bool], separator: str = ""
+) -> Table | None:
     rows: list[Row] = []
     start = None
     for line, written in lines:
@@ -218,7 +220,7 @@ def _table(lines: Iterable[_Line], is_header: Callable[[list[str]], bool]) -> Ta
             rows.append(Row(line, cells))
         if start is None and len(rows) >= _HEADER_WITHIN:
             break
-    return None if start is None else Table(rows[:start], rows[start], rows[start + 1 :])
+    return None if start is None else Table(rows[:start], rows[start], rows[start + 1 :], separator)
 
 
 def _require_room(rows: int, columns: int) -> None:

@@ -22,8 +22,7 @@ def label(well: Well) -> WellLabel:
 
 def described(well: Well) -> Mixture:
     about = label(well)
-    # A share that is only a name is shown by the label.
-    shares = (c for c in well.contents if c.substance or c.lot or c.volume_ul or c.mass_mg)
+    shares = (c for c in well.contents if not c.is_label)
     largest = sorted(shares, key=lambda share: -(share.volume_ul + share.mass_mg))
     contents = [
         Share(
@@ -40,11 +39,15 @@ def described(well: Well) -> Mixture:
 
 
 def role(well: Well) -> Role | None:
-    """The one that all its samples have. A blank that is no sample counts as a diluent."""
-    roles = {c.role for c in well.contents if c.sample or c.role not in (None, "blank")}
-    if not roles and any(c.role for c in well.contents):
-        return "blank"
+    """The one on which its shares agree, if they have one. A sample in a blank is no blank."""
+    roles = {c.role for c in without_blanks(well) if c.role}
     return roles.pop() if len(roles) == 1 else None
+
+
+def without_blanks(well: Well) -> tuple[Content, ...]:
+    """Beside a sample or another role, a blank is only a diluent, even if it has a name."""
+    others = tuple(c for c in well.contents if c.role != "blank")
+    return others if any(c.sample or c.role for c in others) else well.contents
 
 
 def solute(share: Content) -> str:
@@ -88,7 +91,8 @@ def concentrations(well: Well) -> dict[str, Concentration]:
 
 def dilution(well: Well) -> float | None:
     """How many times its one sample has been diluted. Without a sample, what was loaded with a dilution."""
-    shares = [c for c in well.contents if c.sample] or [c for c in well.contents if c.dilution]
+    diluted = without_blanks(well)
+    shares = [c for c in diluted if c.sample] or [c for c in diluted if c.dilution]
     if len({(c.sample or solute(c)).casefold() for c in shares}) != 1:
         return None
     if not well.volume_ul:

@@ -73,6 +73,11 @@ class Content(_Stored):
     stated: float | None = None
     """In place of `amount`, the concentration that was loaded while its volume was not known."""
 
+    @property
+    def is_label(self) -> bool:
+        """It only says something of the sample, which the well's label shows."""
+        return not (self.substance or self.lot or self.volume_ul or self.mass_mg)
+
 
 @dataclass(frozen=True, slots=True)
 class Well(_Stored):

@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -10,6 +9,7 @@ from pydantic import Field, StringConstraints
 
 from hardware_mcp.model.errors import invalid, quoted
 from hardware_mcp.model.schema import Section
+from hardware_mcp.model.text import NARROW
 
 Form = Literal["plate", "reservoir", "tip_rack", "vial", "vial_rack", "tube", "tube_rack", "waste", "slide"]
 SlotName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$", max_length=64)]
@@ -159,7 +159,7 @@ def require_closable(kind: Kind, barcode: str, *, lid: bool = False, seal: str |
 
 def position(text: str) -> tuple[int, int] | None:
     """A well's row and column, from 0, however it is spelt. None if it is no well's name."""
-    match = _WELL.fullmatch(unicodedata.normalize("NFKC", text[:16]).strip().upper())
+    match = _WELL.fullmatch(text[:16].translate(NARROW).strip().upper())
     return (ROWS.index(match[1]), int(match[2]) - 1) if match and match[1] in ROWS and not text[16:] else None
 
 

@@ -11,13 +11,12 @@ from hardware_mcp.model import units
 from hardware_mcp.model.capabilities import ValueSpec
 from hardware_mcp.model.errors import invalid, quoted, suggest
 from hardware_mcp.model.schema import Scalar
+from hardware_mcp.model.text import NARROW
 
 MAX_INTEGER = 2**53
 """Beyond this, JSON readers and limits no longer tell neighbouring integers apart."""
 MAX_NUMBER_TEXT = 100
 _MAX_NUMBER = int(sys.float_info.max) // 4
-# Not NFKC, which would read 10² as 102.
-_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {ord("−"): ord("-")}
 _QUANTITY = re.compile(r"([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?)(.*)", re.DOTALL)
 _MAGNIFICATION = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?[x×倍]")
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -43,7 +42,7 @@ def convert(name: str, spec: ValueSpec, raw: object, allowed: Iterable[Scalar] |
 
 
 def _boolean(raw: object) -> bool:
-    value = _TRUTH.get(raw.translate(_NARROW).strip().lower()) if isinstance(raw, str) else raw
+    value = _TRUTH.get(raw.translate(NARROW).strip().lower()) if isinstance(raw, str) else raw
     if not isinstance(value, bool):
         raise ValueError("it is neither true nor false")
     return value
@@ -92,7 +91,7 @@ def _as_written(number: float) -> tuple[int, int]:
 def _parse(text: str, declared: str | None) -> Fraction:
     if len(text) > MAX_NUMBER_TEXT:
         raise ValueError(f"a number with its unit has at most {MAX_NUMBER_TEXT} characters")
-    match = _QUANTITY.fullmatch(text.translate(_NARROW).strip())
+    match = _QUANTITY.fullmatch(text.translate(NARROW).strip())
     if match is None:
         raise ValueError("it does not start with a finite number in digits")
     number, rest = Fraction(match[1]), match[2]
@@ -130,7 +129,7 @@ def _as_listed(raw: object, listed: set[str]) -> object:
 
 
 def _folded(text: str) -> str:
-    text = text.translate(_NARROW).strip().casefold()
+    text = text.translate(NARROW).strip().casefold()
     return f"{match[1]}x" if (match := _MAGNIFICATION.fullmatch(text)) else text
 
 

@@ -127,7 +127,8 @@ class LocalBench:
     async def lots(self, device: str, place: Place) -> list[WellLot]:
         inventory = self._kernel.inventory.state_for(self.holder.name if self._twins else None)
         well = inventory.get(well_key(place.labware, place.well))
-        return [WellLot(substance=part.substance, lot=part.lot) for part in (well.contents if well else ())]
+        parts = well.contents if well else ()
+        return [WellLot(substance=part.substance, lot=part.lot) for part in parts if not part.is_label]
 
     def traits(self, device: str) -> DeviceTraits:
         type_ = self._kernel.devices.real(device).policy.type

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
+from hardware_mcp.model.composition import without_blanks
 from hardware_mcp.model.errors import invalid, quoted, suggest
 from hardware_mcp.model.inventory import Content, Role, Well
 from hardware_mcp.safety.liquids import SLACK_UL, exact, poured, scaled
@@ -20,8 +22,9 @@ class Filling:
     substance: str | None = None
     solvent: str | None = None
     lot: str | None = None
+    """An empty lot or role clears the one that is booked."""
     sample: str | None = None
-    role: Role | None = None
+    role: Role | Literal[""] | None = None
     concentration: tuple[float, str] | None = None
     """In its own volume or, if it has none, in the whole well."""
     dilution: float | None = None
@@ -37,6 +40,7 @@ class Filling:
 
 
 def mixture(fillings: Sequence[Filling]) -> Well:
+    fillings = [replace(each, lot=each.lot or None, role=each.role or None) for each in fillings]
     fillings = _with_shared_labels([each for each in fillings if not each.says_nothing])
     volume_ul = sum((exact(each.volume_ul or 0) for each in fillings), exact(0))
     shares = tuple(share for each in fillings for share in _shares(each, float(volume_ul)))
@@ -71,19 +75,36 @@ def _shares(filling: Filling, well_ul: float) -> Shares:
         volume_ul,
         filling.mass_mg or 0,
         sample=filling.sample,
-        role=filling.role,
+        role=filling.role or None,
         dilution=filling.dilution or (1.0 if filling.sample else None),
         columns=filling.columns,
     )
-    if filling.solvent and not (filling.substance or filling.concentration):
-        return [replace(share, substance=filling.solvent)]
-    solvent = replace(share, substance=filling.solvent, lot=None, mass_mg=0)
     if filling.concentration:
         value, unit = filling.concentration
         # None of a stock, as at the end of a series of doses, is no stock without a volume.
         left_out = filling.volume_ul == 0 and well_ul
         share = _at(share, (0 if left_out else value, unit), volume_ul or well_ul)
-    return [solvent, replace(share, volume_ul=0)] if filling.solvent else [share]
+    return _dissolved(share, filling.solvent) if filling.solvent else [share]
+
+
+def _dissolved(share: Content, solvent: str) -> Shares:
+    """The solvent takes the volume. What is dissolved has a share without one, by which both are known."""
+    liquid = replace(share, substance=solvent)
+    if share.substance or share.unit:
+        pure = replace(liquid, lot=None, mass_mg=0, amount=0, unit=None, stated=None)
+        return [pure, replace(share, volume_ul=0)]
+    return [liquid, Content(None, sample=share.sample, role=share.role)] if share.sample else [liquid]
+
+
+def _liquids(shares: Shares) -> Shares:
+    """While no volume is known, it is the first share that is no solid."""
+    return [each for each in shares if each.volume_ul] or [each for each in shares if not each.mass_mg][:1]
+
+
+def _solutes(shares: Shares) -> Shares:
+    """All but the solvents, which are the liquids without a concentration, if anything is dissolved."""
+    liquids = set(_liquids(shares))
+    return shares if liquids >= {*shares} else [each for each in shares if each.unit or each not in liquids]
 
 
 def _at(share: Content, concentration: tuple[float, str], volume_ul: float) -> Content:
@@ -93,12 +114,12 @@ def _at(share: Content, concentration: tuple[float, str], volume_ul: float) -> C
 
 def corrected(well: Well, filling: Filling) -> Well | None:
     """The well with only what the filling says changed. None if the filling takes the place of it all."""
-    if not well.contents or filling.says_nothing or filling.solvent or _replaces(well, filling):
+    if not well.contents or filling.says_nothing or _replaces(well, filling):
         return None
     if filling.volume_ul is not None and _differs(well, filling.volume_ul):
         well = _with_volume(well, filling.volume_ul)
     shares = list(well.contents)
-    for correct in (_substance, _mass, _lot):
+    for correct in (_substance, _solvent, _mass, _lot):
         shares = correct(shares, filling)
     for label in (_sample, _concentration, _dilution, _role_and_columns):
         shares = label(Well(well.volume_ul, tuple(shares)), filling)
@@ -143,11 +164,11 @@ def _with_volume(well: Well, volume_ul: float) -> Well:
     return Well(exact(volume_ul), tuple(shares))
 
 
-def _meant(shares: Shares, filling: Filling, what: str, likely: Callable[[Content], object]) -> Shares:
-    """Those of the substance that is named, or else of the only one that can be meant."""
+def _meant(shares: Shares, filling: Filling, what: str, *likely: Shares) -> Shares:
+    """Those of the substance that is named, or else the first of `likely` that has any, if it is one."""
     if filling.substance:
         return [each for each in shares if _is(each, filling.substance)]
-    found = [each for each in shares if likely(each)] or shares
+    found = next(filter(None, likely), shares)
     if not all(_is(each, found[0].substance) for each in found):
         hint = f"Name it as the substance. {suggest('', {each.substance or 'unnamed' for each in found})}"
         raise invalid(f"The well holds several substances, and it is not clear whose {what} this is.", hint)
@@ -173,11 +194,40 @@ def _substance(shares: Shares, filling: Filling) -> Shares:
     solids = [each for each in shares if each.mass_mg]
     if (filling.mass_mg and not solids) or (filling.concentration and not filling.mass_mg):
         return _added(shares, filling.substance)
-    misnamed = solids if filling.mass_mg else shares
+    solutes = _solutes(shares)
+    misnamed = solids if filling.mass_mg else shares if any(each.substance for each in solutes) else solutes
     if not all(_is(each, misnamed[0].substance) for each in misnamed):
         hint = "Name one that it holds, or give a substance with its volume to replace them all."
         raise invalid(f"The well holds several substances, and none is {quoted(filling.substance)}.", hint)
     return _changed(shares, misnamed, lambda each: replace(each, substance=filling.substance))
+
+
+def _solvent(shares: Shares, filling: Filling) -> Shares:
+    """It takes the place of the one that is booked or, with none, the volume of what is dissolved."""
+    solvent, solutes = filling.solvent, set(_solutes(shares))
+    if not solvent:
+        return shares
+    old = [
+        each
+        for each in shares
+        if each not in solutes and not (filling.substance and _is(each, filling.substance))
+    ]
+    liquids = old or _liquids(shares)
+    if not liquids:
+        return _added(shares, solvent)
+    if not all(_is(each, liquids[0].substance) for each in liquids):
+        hint = "Load the well anew, with a line for each."
+        raise invalid("The well holds several liquids, and it is not clear which is the solvent.", hint)
+    first = liquids[0]
+    if old or _is(first, solvent):
+        return _changed(shares, liquids, lambda each: replace(each, substance=solvent))
+    if first.substance and not (first.sample or first.unit or filling.substance or filling.concentration):
+        hint = f"If it is dissolved, name it as the substance too. If not, give {solvent} as the substance."
+        raise invalid(
+            f"It is not clear whether {quoted(first.substance)} is a solvent or is dissolved.", hint
+        )
+    chosen = set(liquids)
+    return [new for each in shares for new in (_dissolved(each, solvent) if each in chosen else [each])]
 
 
 def _mass(shares: Shares, filling: Filling) -> Shares:
@@ -187,7 +237,7 @@ def _mass(shares: Shares, filling: Filling) -> Shares:
     if not (filling.substance or any(each.mass_mg for each in shares)):
         shares = _added(shares, None)
         return [*shares[:-1], replace(shares[-1], mass_mg=mass_mg)]
-    meant = _meant(shares, filling, "mass", lambda each: each.mass_mg)
+    meant = _meant(shares, filling, "mass", [each for each in shares if each.mass_mg])
     total = sum(each.mass_mg for each in meant)
     if not mass_mg:
         solids = {each for each in meant if each.mass_mg and not (each.volume_ul or each.sample)}
@@ -202,8 +252,11 @@ def _mass(shares: Shares, filling: Filling) -> Shares:
 def _lot(shares: Shares, filling: Filling) -> Shares:
     if filling.lot is None:
         return shares
-    meant = _meant(shares, filling, "lot", lambda each: each.mass_mg if filling.mass_mg else each.substance)
-    return _changed(shares, meant, lambda each: replace(each, lot=filling.lot))
+    solids = [each for each in shares if each.mass_mg and filling.mass_mg]
+    named = [each for each in shares if each.substance]
+    dissolved = [each for each in _solutes(shares) if each.substance]
+    meant = _meant(shares, filling, "lot", solids, [each for each in shares if each.lot], dissolved, named)
+    return _changed(shares, meant, lambda each: replace(each, lot=filling.lot or None))
 
 
 def _of_the_sample(well: Well, what: str) -> Shares:
@@ -226,8 +279,10 @@ def _concentration(well: Well, filling: Filling) -> Shares:
     shares, concentration = list(well.contents), filling.concentration
     if concentration is None:
         return shares
-    measured = any(each.unit for each in shares)
-    meant = _meant(shares, filling, "concentration", lambda each: each.unit if measured else each.sample)
+    measured, solutes = [each for each in shares if each.unit], _solutes(shares)
+    sampled = [each for each in shares if each.sample]
+    dissolved = [each for each in solutes if not each.mass_mg and (each.sample or not sampled)]
+    meant = _meant(shares, filling, "concentration", measured, dissolved, sampled)
     if not meant[0].substance:
         _of_the_sample(well, "concentration")
     total = sum(each.volume_ul for each in meant)
@@ -243,7 +298,7 @@ def _dilution(well: Well, filling: Filling) -> Shares:
     """That of the whole well."""
     if filling.dilution is None:
         return list(well.contents)
-    meant = _of_the_sample(well, "dilution")
+    meant = _of_the_sample(replace(well, contents=without_blanks(well)), "dilution")
     part = sum(each.volume_ul for each in meant) / float(well.volume_ul) if well.volume_ul else 1
     if not part:
         raise invalid("The well's sample is booked without a volume, so it has no dilution.", "Load it anew.")
@@ -254,7 +309,8 @@ def _dilution(well: Well, filling: Filling) -> Shares:
 def _role_and_columns(well: Well, filling: Filling) -> Shares:
     def labelled(share: Content) -> Content:
         columns = dict(share.columns) | dict(filling.columns)
-        return replace(share, role=filling.role or share.role, columns=tuple(columns.items()))
+        role = share.role if filling.role is None else filling.role or None
+        return replace(share, role=role, columns=tuple(columns.items()))
 
     shares = list(well.contents)
     return _changed(shares, [each for each in shares if each.sample or each.role] or shares, labelled)

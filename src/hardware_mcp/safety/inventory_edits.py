@@ -14,6 +14,8 @@ from hardware_mcp.safety.fillings import Filling, corrected, mixture
 from hardware_mcp.safety.inventory_transaction import Transaction, step_on, unmet
 
 _BARCODE = re.compile(r"[^/:]{1,64}")
+_DENSEST_MG_PER_UL = 23
+"""No solid is denser than osmium."""
 
 
 class InventoryEdit(Transaction):
@@ -21,6 +23,7 @@ class InventoryEdit(Transaction):
         super().__init__(inventory, lab, locks)
         self.without_volume: list[str] = []
         """The wells that were said to hold something, but not how much."""
+        self.warnings: list[str] = []
 
     def add(
         self, barcode: str, kind: str, slot: str | None, lid: bool = False, seal: str | None = None
@@ -106,12 +109,18 @@ class InventoryEdit(Transaction):
         self.set_well(labware, well, Well())
         first = self.pour(labware, well, mixture(given) if kept is None else kept)
         after = self.well(labware, well)
+        mass_mg, room_ul = sum(each.mass_mg or 0 for each in given), self.kind(labware).capacity_ul
+        if 0 < room_ul * _DENSEST_MG_PER_UL < mass_mg:
+            message = f"{mass_mg:,.0f} mg of a solid cannot fit into {labware.barcode}:{well}."
+            raise invalid(
+                message, "Check its unit. If it is no solid, rename its column, as in `Body weight`."
+            )
         steps = [first]
         for filling in given[1:]:
             samples = [name] if (name := filling.sample or after.sample) else []
             steps.append(step_on(labware, "fill", well=well, samples=samples, first=False))
         for step, filling in zip(steps, given, strict=True):
-            step.substance, step.lot = filling.substance or filling.solvent, filling.lot
+            step.substance, step.lot = filling.substance or filling.solvent, filling.lot or None
             step.volume_ul, step.mass_mg = filling.volume_ul or 0, filling.mass_mg or 0
         if before != Well():
             first.before, first.after = described(before), described(after)
@@ -119,26 +128,37 @@ class InventoryEdit(Transaction):
         unmeasured = not any(each.volume_ul or each.mass_mg for each in after.contents)
         if after.contents and unmeasured and all(each.volume_ul is None for each in given):
             self.without_volume.append(f"{labware.barcode}:{well}")
+        elif given[1:]:
+            for each in given:
+                name = each.substance or each.solvent or (None if after.sample else each.sample)
+                if name and each.volume_ul is None and not (each.mass_mg or each.concentration):
+                    self.without_volume.append(f"{name} in {labware.barcode}:{well}")
         self.change.steps += steps
         self.change.settled.add(well_key(labware.barcode, well))
 
     def register(self, barcode: str, filling: Filling, *, along_rows: bool) -> str:
         """Put a sample into the first free well, and say which that is."""
         labware, wanted = self.labware(barcode), (filling.sample or "").casefold()
+        if other := self.peek(key("labware", wanted)):
+            raise invalid(f"{other.barcode} is labware, and no sample.", "Scan the tube that goes in next.")
         kind, free = self.kind(labware), []
         wells = kind.wells()
         if along_rows:
             wells = [well for row in range(kind.rows) for well in wells[row :: kind.rows]]
         for well in wells:
             held = self.well(labware, well)
-            tubes = (dict(each.columns).get(TUBE, "") for each in held.contents)
-            if wanted in map(str.casefold, (*held.samples, *tubes)):
+            if _has(held, wanted):
                 message = f"{filling.sample} is in {labware.barcode}:{well} already."
                 raise invalid(message, "If it was scanned twice, go on with the next one.")
             if held == Well() and well_key(labware.barcode, well) not in self.inventory.uncertain:
                 free.append(well)
         if not free:
             raise unmet(f"{labware.barcode} has no free well.", "Go on with another rack.")
+        if place := next((name for name, held in self.inventory.all("well") if _has(held, wanted)), None):
+            self.warnings.append(
+                f"{filling.sample} is booked in {self.named(('well', place))} too. "
+                "If its tube was moved, empty that well with `hwmcp inventory set`."
+            )
         self.fill(barcode, [replace(filling, well=free[0])])
         return free[0]
 
@@ -209,6 +229,12 @@ class InventoryEdit(Transaction):
 
     def _log(self, verb: str, labware: Labware, **more: object) -> None:
         self.change.steps.append(step_on(labware, verb, **more))
+
+
+def _has(well: Well, name: str) -> bool:
+    """A sample or a tube of that name, which is casefolded."""
+    tubes = (dict(each.columns).get(TUBE, "") for each in well.contents)
+    return name in map(str.casefold, (*well.samples, *tubes))
 
 
 def _without_channel(tip: str) -> str:

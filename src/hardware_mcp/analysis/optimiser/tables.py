@@ -11,6 +11,7 @@ from statistics import median_high
 from hardware_mcp.analysis.optimiser.space import Observation, Point
 from hardware_mcp.catalog.tables import Row, Table, read_table
 from hardware_mcp.model.errors import Refused, invalid, quoted, suggest
+from hardware_mcp.model.text import with_exponents
 
 _NUMBER = re.compile(r"[-+−]?(\d([\d.,．]|[\s'’](?=\d{3}))*|[.,]\d+)([eE][-+]?\d+)?")
 _AMOUNT = re.compile(rf"(?:{_NUMBER.pattern}) ?(?P<unit>(?![eE][-+]?\d)(?:[^\W\d]|[%％°℃℉]).{{0,15}})")
@@ -72,7 +73,7 @@ def read_study(
 
 
 def _key(text: str) -> str:
-    return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", text)).casefold()
+    return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", with_exponents(text))).casefold()
 
 
 def _refusal(path: Path, message: str, hint: str) -> Refused:
@@ -91,7 +92,7 @@ def _number(table: Table, row: Row, text: str, name: str, unit: str | None = Non
 
 def _unit(table: Table, cells: Sequence[tuple[Row, str]]) -> str | None:
     """That of the first cell, if all are amounts of one kind. Chemists name compounds `1a` and `2a`."""
-    amounts = [_AMOUNT.fullmatch(text) for _, text in cells]
+    amounts = [_AMOUNT.fullmatch(with_exponents(text)) for _, text in cells]
     if not (amounts and amounts[0] and all(amounts)):
         return None
     if all(re.fullmatch(r"\d+[a-zA-Z]", text) for _, text in cells):
@@ -111,7 +112,9 @@ class _Column:
         self.name = table.header.cell(index)
         self._first = {row.cell(index): row for row in reversed(table.rows)}
         # 007 is a name.
-        self._numbers = [t for t in self._first if _NUMBER.fullmatch(t) and not re.fullmatch(r"0\d+", t)]
+        self._numbers = [
+            t for t in self._first if _NUMBER.fullmatch(with_exponents(t)) and not re.fullmatch(r"0\d+", t)
+        ]
         self._with_point = {text.replace(",", "."): text for text in reversed(self._numbers)}
         in_order = sorted(self._first.items(), key=lambda each: each[1].line)
         self._unit = _unit(table, [(row, text) for text, row in in_order])
@@ -191,14 +194,14 @@ def _below_title(table: Table) -> Table:
     # One heading may be empty: that of the row numbers.
     fitting = (len(row.cells) >= width and sum(map(bool, row.cells)) >= filled - 1 for row in rows)
     start = next((index for index, fits in enumerate(fitting) if fits), 0)
-    return _without_summary(Table(rows[:start], rows[start], rows[start + 1 :]))
+    return _without_summary(Table(rows[:start], rows[start], rows[start + 1 :], table.separator))
 
 
 def _without_summary(table: Table) -> Table:
     """A last row of totals is no experiment. A level of that name would stand in other rows too."""
     starts = [_key(next(filter(None, row.cells))).rstrip(":") for row in table.rows]
     if starts and _SUMMARY.fullmatch(starts[-1]) and starts.count(starts[-1]) == 1:
-        return Table(table.title, table.header, table.rows[:-1])
+        return Table(table.title, table.header, table.rows[:-1], table.separator)
     return table
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
 from hardware_mcp.api.arguments import Count, Flag
 from hardware_mcp.api.operation import READS, Request, operation
@@ -14,7 +14,7 @@ from hardware_mcp.kernel.inventory.history import HistoryReader
 from hardware_mcp.kernel.inventory.results import InventoryEdited, InventoryResult, SampleRegistered
 from hardware_mcp.kernel.inventory.views import InventoryQuery
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.concentration import parse
+from hardware_mcp.model.concentration import Concentration, parse, parse_dilution
 from hardware_mcp.model.errors import Refused, quoted, suggest
 from hardware_mcp.model.inventory import key
 from hardware_mcp.model.roles import parse_role
@@ -28,6 +28,21 @@ Text = Annotated[
 ]
 Note = Annotated[str, StringConstraints(max_length=1000)]
 Amount = Annotated[float, Field(ge=0, le=1e12)]
+Factor = Annotated[float, Field(ge=1, le=1e18)]
+_NONE = ("none", "-", "无")
+
+
+def _concentration(given: Any) -> Any:
+    """It is also taken as the inventory shows it."""
+    if not isinstance(given, dict):
+        return given
+    if given.keys() != {"value", "unit"}:
+        raise ValueError("it must have a value and a unit, and nothing else")
+    return f"{given['value']} {given['unit']}"
+
+
+def _dilution(given: Any) -> Any:
+    return parse_dilution(given) if isinstance(given, str) else given
 
 
 class InventoryRequest(Request):
@@ -59,26 +74,28 @@ class Liquid(Request):
     solvent: Text | None = None
     """The liquid in which the substance or the sample is dissolved."""
     lot: Text | None = None
+    """`none` clears it."""
     sample: Text | None = None
     role: Text | None = None
-    """sample, standard, blank, positive_control or negative_control."""
-    concentration: Text | None = None
+    """sample, standard, blank, positive_control or negative_control. `none` clears it."""
+    concentration: Annotated[Text | None, BeforeValidator(_concentration, Text | Concentration | None)] = None
     """With its unit, such as `10 uM`. It is the substance's or, with none, the sample's."""
-    dilution: Annotated[float, Field(ge=1, le=1e18)] | None = None
-    """10 for one part in ten."""
+    dilution: Annotated[Factor | None, BeforeValidator(_dilution, Factor | Text | None)] = None
+    """10 or `1:10` for one part in ten."""
     columns: dict[Text, Note] = Field(default={}, max_length=MAX_KEPT_COLUMNS)
     """Whatever else is to come out with the results."""
 
     def filling(self, origin: str = "") -> Filling:
         try:
-            role = parse_role(self.role) if self.role else None
+            role = parse_role(self.role) if self.role and self.role.casefold() not in _NONE else None
             concentration = parse(self.concentration) if self.concentration else None
         except Refused as refusal:
             refusal.message = origin + refusal.message
             raise
-        plain = self.model_dump(include={*WellContent.model_fields} - {"role", "concentration", "columns"})
-        columns = tuple(self.columns.items())
-        return Filling(**plain, role=role, concentration=concentration, columns=columns, origin=origin)
+        plain = self.model_dump(include={*WellContent.model_fields})
+        plain |= {"role": role, "concentration": concentration, "columns": tuple(self.columns.items())}
+        cleared = {name: "" for name in ("lot", "role") if (getattr(self, name) or "").casefold() in _NONE}
+        return Filling(**plain | cleared, origin=origin)
 
 
 class WellContent(Liquid):
@@ -230,19 +247,18 @@ async def inventory_confirm(
 async def _edit(
     service: Service, caller: Caller, name: str, work: Callable[[InventoryEdit], None]
 ) -> InventoryEdited:
-    without_volume: list[str] = []
+    warnings: list[str] = []
 
     def noting(edit: InventoryEdit) -> None:
         work(edit)
-        without_volume.extend(edit.without_volume)
+        warnings.extend(edit.warnings + ([_no_volume(edit.without_volume)] if edit.without_volume else []))
 
     change = await service.kernel.inventory.edit(caller, name, noting)
     barcodes = dict.fromkeys(step.labware for step in change.steps if step.labware)
     wells = {(step.labware, step.well) for step in change.steps if step.do == "fill"}
     uncertain = len(service.kernel.inventory.state.uncertain)
-    warnings = [_no_volume(without_volume)] if without_volume else None
     return InventoryEdited(
-        labware=[*barcodes], wells=len(wells), still_uncertain=uncertain, warnings=warnings
+        labware=[*barcodes], wells=len(wells), still_uncertain=uncertain, warnings=warnings or None
     )
 
 
@@ -271,7 +287,7 @@ def _correct(edit: InventoryEdit, request: CorrectLabwareRequest) -> None:
 
 
 def _seal(text: str | None) -> str | None:
-    return None if text is None or text.casefold() in ("none", "no", "false", "-", "无", "否") else text
+    return None if text is None or text.casefold() in (*_NONE, "no", "false", "否") else text
 
 
 def _load(edit: InventoryEdit, request: LoadPlateMapRequest) -> None:

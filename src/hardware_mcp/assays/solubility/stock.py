@@ -60,7 +60,7 @@ def _pure_wells(lab: Forecast) -> dict[str, list[Place]]:
     for name, well in lab.inventory.all("well"):
         barcode, _, position = name.partition(":")
         labware = lab.labware(barcode)
-        names = {plain_name(each.substance or "") for each in well.contents}
+        names = {plain_name(each.substance or "") for each in well.contents if each.unit or not each.is_label}
         usable = labware.slot and labware.kind in lab.policy.kinds and lab.kind(barcode).form != "waste"
         if usable and len(names) == 1 and well.volume_ul and (labware.barcode, position) not in lab.samples:
             found.setdefault(names.pop(), []).append(Place(labware=labware.barcode, well=position))

@@ -33,7 +33,7 @@ _LIQUID = (
     _VOLUME,
     argument("--mass", metavar="AMOUNT", help="of a solid, in mg or with a unit"),
     *(argument(f"--{name}", metavar="NAME") for name in ("substance", "solvent", "lot")),
-    argument("--role", help="sample, standard, blank, positive_control or negative_control"),
+    argument("--role", help="sample, standard, blank, positive_control, negative_control or none"),
     argument("--concentration", metavar="AMOUNT", help='with its unit: "10 uM", "2 mg/mL", 10x'),
     argument("--dilution", metavar="FACTOR", help="10 or 1:10"),
 )

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Collection
 
 from hardware_mcp.catalog.declarations import OPTIONS
+from hardware_mcp.model.text import with_exponents
 
 MAX_QUOTE = 600
 _RESERVED = {*OPTIONS, "args", "none", "self", "ctx", "in", "true", "false", "null"}
@@ -44,7 +45,9 @@ def free_name(taken: Collection[str], *texts: str) -> str:
 
 
 def unit_of(text: str | None) -> str | None:
-    unit = unicodedata.normalize("NFKC", one_line(text, 30)).replace("μ", "u").replace("º", "°")
+    unit = (
+        unicodedata.normalize("NFKC", with_exponents(one_line(text, 30))).replace("μ", "u").replace("º", "°")
+    )
     return None if unit.strip("-–—/") in ("", "无", "N/A", "n/a", "none") else _UNITS.get(unit, unit)
 
 

@@ -11,6 +11,7 @@ from hardware_mcp.bridges.modbus.options import ModbusOptions, Point
 from hardware_mcp.bridges.modbus.values import count, encode
 from hardware_mcp.catalog.tables import Row, Table, heading, read_table
 from hardware_mcp.model.errors import Refused, quoted
+from hardware_mcp.model.text import with_exponents
 from hardware_mcp.onboarding.generator import register_columns as spelling
 from hardware_mcp.onboarding.generator.draft import (
     MAX_CAPABILITIES,
@@ -223,7 +224,7 @@ class _Reader:
                 raise _Unclear(f"{quoted(decimals)} is no number of decimals")
             return float(f"1e-{decimals}")
         divisor = self._cell(row, "divisor")
-        text = unicodedata.normalize("NFKC", divisor or self._cell(row, "scale") or "1")
+        text = unicodedata.normalize("NFKC", with_exponents(divisor or self._cell(row, "scale") or "1"))
         if (
             match := re.fullmatch(
                 r"(?:[x×*]|(1? ?[/÷]))? ?(\d[\d.,]*(?:e[-+]?\d+)?)(\D*)", text, re.IGNORECASE
@@ -277,7 +278,7 @@ class _Reader:
 
     def _limit(self, row: Row, point: Point, value: Value, key: str) -> None:
         texts = {end: self._cell(row, end) for end in ("min", "max")}
-        span = unicodedata.normalize("NFKC", self._cell(row, "range")[:300]).replace("−", "-")
+        span = unicodedata.normalize("NFKC", with_exponents(self._cell(row, "range")[:300]))
         if not value.numeric:
             return
         if value.type == "integer" and (codes := spelling.codes(span)):

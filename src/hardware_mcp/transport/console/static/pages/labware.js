@@ -61,7 +61,8 @@ function scanCard(barcode, reload) {
     const params = { barcode, sample, along: along.value, volume_ul: typed(volume) && volume.valueAsNumber };
     const { well, warnings } = await call("inventory_register", params);
     await reload();
-    return [t("{sample} goes into {well}.", { sample, well }), " ", warnings && badge("warn", t("No volume"))];
+    const noted = (warnings ?? []).map((each) => (each.startsWith("No volume") ? badge("warn", t("No volume")) : `${each} `));
+    return [t("{sample} goes into {well}.", { sample, well }), " ", ...noted];
   }
   return card(
     t("Register samples"),
