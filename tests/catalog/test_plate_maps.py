@@ -200,6 +200,8 @@ def test_roles_concentrations_dilutions_and_other_columns_are_read(tmp_path, tex
         ("Compound,1,2|A,C1|Supplier,1,2|A,Sigma", {"substance": "C1", "columns": {"Supplier": "Sigma"}}),
         ("Donor,1,2|A,D1|Layout,1,2|A,S1", {"sample": "S1", "columns": {"Donor": "D1"}}),
         ("Compound,1,2|A,C1|Plate map,1,2|A,S1", {"substance": "C1", "sample": "S1"}),
+        ("Sample IDs,1,2|A,S1|Compound,1,2|A,C1", {"substance": "C1", "sample": "S1"}),
+        ("P1,1,2|A,S1|P1,1,2|A,5 uL", {"sample": "S1", "volume_ul": 5}),
         ("Monday|,1,2|A,S1|Compound,1,2|A,C1", {"substance": "C1", "sample": "S1"}),
         ("Mice,1,2|A,S1|Volume,1,2|A,5", {"sample": "S1", "volume_ul": 5}),
         ("Controls,1,2|A,S1|Sample,1,2|B,S2", {"sample": "S1"}),

@@ -27,7 +27,9 @@ _AXES = re.compile(r"(rows?|col(umn)?s?|wells?|[行列孔]|\W)*", re.IGNORECASE)
 """A corner that says nothing of what the grid holds, such as `Row/Column` or `<>`."""
 _OF_A_PLATE = re.compile(r"plate|rack|板|管架", re.IGNORECASE)
 _OF_THE_WHOLE = re.compile(
-    r"^(plate|rack|exp(eriment)?|run)(?![a-z])|layout|(\b|plate)map\b|布局|排布|^(孔?板|实验)", re.IGNORECASE
+    r"^((assay |sample )?plate|rack|exp(eriment)?|run|p\d$|sample[ _]?(ids|names))(?![a-z])"
+    r"|layout|(\b|plate)map\b|布局|排布|^(孔?板|实验)",
+    re.IGNORECASE,
 )
 """A title that says no more of a grid than having none."""
 _OF_VOLUMES = re.compile(
@@ -70,9 +72,9 @@ def _across(cells: list[str], transposed: bool) -> dict[int, str]:
     name, other = (_letter, _number) if transposed else (_number, _letter)
     names = {index: found for index, cell in enumerate(cells) if (found := name(cell))}
     # Part of a plate may start anywhere, but `X,Y` are no rows.
-    every, found = ROWS if transposed else _COLUMNS, tuple(map(str.upper, names.values()))
+    every, seen = ROWS if transposed else _COLUMNS, tuple(map(str.upper, names.values()))
     starts = range(15 if transposed else len(every))
-    if len(names) < 2 or not name(cells[-1]) or all(found != every[at : at + len(found)] for at in starts):
+    if len(names) < 2 or not name(cells[-1]) or all(seen != every[at : at + len(seen)] for at in starts):
         return {}
     corner = [cell for cell in cells if cell][: -len(names)]
     return {} if len(corner) > 1 or any(map(other, corner)) else names

@@ -62,7 +62,7 @@ def scale_of(unit: str) -> Scale | None:
 def parse(text: str) -> tuple[float, str]:
     """The value and the unit of `10 uM`, `2x10^5 cells/mL` or `10x`."""
     found = _WRITTEN.fullmatch(with_exponents(text))
-    if found is None or found[2].startswith("^"):
+    if found is None or found[2].startswith(("^", ",", ".")):
         raise invalid(f"{quoted(text)} is no concentration.", UNITS_HINT)
     value, unit = float(found[1]), found[2]
     if not unit:

@@ -142,6 +142,11 @@ def test_nothing_is_writable_unless_the_table_says_so_and_an_odd_row_is_a_questi
     assert "Line 4" in made["questions"]["row_2"]
 
 
+def test_a_raised_digit_in_a_scale_is_an_exponent(lab):
+    generate(lab, table(lab, "Register;Name;Type;Access;Scale\n40001;A;word;R;10²\n40002;B;word;R;×10⁻¹\n"))
+    assert [each["scale"] for each in part(lab, "protocol")["modbus"]["get"].values()] == [100, 0.1]
+
+
 def test_two_type_columns_an_exponent_and_a_bound_that_names_another_parameter(lab):
     rows = "Address;Name;Type;Data type;Access;Scale;Min;Max\n"
     rows += "0;A;Input;long;R;1E-01\n1;B;Holding;word;RW;;SPL;9\n"

@@ -94,8 +94,8 @@ class Liquid(Request):
             raise
         plain = self.model_dump(include={*WellContent.model_fields})
         plain |= {"role": role, "concentration": concentration, "columns": tuple(self.columns.items())}
-        cleared = {name: "" for name in ("lot", "role") if (getattr(self, name) or "").casefold() in _NONE}
-        return Filling(**plain | cleared, origin=origin)
+        plain |= {name: "" for name in ("lot", "role") if (getattr(self, name) or "").casefold() in _NONE}
+        return Filling(**plain, origin=origin)
 
 
 class WellContent(Liquid):
