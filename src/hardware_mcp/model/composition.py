@@ -23,7 +23,7 @@ def label(well: Well) -> WellLabel:
 def described(well: Well) -> Mixture:
     about = label(well)
     shares = (c for c in well.contents if not c.is_label)
-    largest = sorted(shares, key=lambda share: -(share.volume_ul + share.mass_mg))
+    largest = sorted(shares, key=lambda share: -rounded(share.volume_ul + share.mass_mg))
     contents = [
         Share(
             substance=share.substance,

@@ -1,13 +1,13 @@
 """Several wells in one argument, such as `A1,B2` or `A1:H2`, and how those of two arguments pair up."""
 
 import re
-import unicodedata
 from collections.abc import Collection, Sequence
 from itertools import islice
 
 from hardware_mcp.model.errors import invalid, quoted
 from hardware_mcp.model.labware import ROWS, position
 from hardware_mcp.model.policy import Arguments
+from hardware_mcp.model.text import NARROW
 
 MAX_WELLS = 384
 """In one action."""
@@ -34,7 +34,7 @@ def paired(counts: dict[str, int]) -> int:
 def wells_in(name: str, text: str, most: int = MAX_WELLS) -> list[str]:
     """A block goes column by column. `A1:P24/2` is every second of its rows and columns."""
     wells: list[str] = []
-    for item in re.split(r"[,;、]", unicodedata.normalize("NFKC", text).rstrip(",; ")):
+    for item in re.split(r"[,;、]", text.translate(NARROW).rstrip(",; ")):
         if (block := _BLOCK.fullmatch(item)) is None:
             wells.append(item.strip())
         else:
