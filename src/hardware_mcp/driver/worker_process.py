@@ -105,7 +105,10 @@ class Context:
         self._worker.send(Message("notice", self._call_id, "progress", [fraction, message]))
 
     def report_steps(self, done: int, under_way: int = 0) -> None:
-        self._worker.send(Message("notice", self._call_id, "report_steps", [done, under_way]))
+        if under_way:  # The daemon must know of them before they are sent.
+            self._request("report_steps", done, under_way)
+        else:  # This must also arrive after a halt.
+            self._worker.send(Message("notice", self._call_id, "report_steps", [done]))
 
     def checkpoint(self) -> None:
         self._request("checkpoint")

@@ -117,6 +117,8 @@ class DriverCall:
     def report_steps(self, done: int, under_way: int = 0) -> None:
         if self._job and not self._job.work_ended.is_set():
             self._job.steps_under_way = range(done, done + under_way)
+        elif self._job and under_way:
+            raise Halted  # Its record may say already that they were not begun.
 
     def checkpoint(self) -> None:
         if self._job and self._job.interruption:

@@ -182,12 +182,8 @@ class Inventory:
         # With no claim left, a person has corrected part of what it touched.
         claim = claim or Claim(self.state_for(device.twin_of if device else None), job.action_id, Change())
         self._unlock(claim, job)
-        state, status, unknown = (
-            claim.state,
-            _entry_status(job, outcome),
-            outcome.status is ActionStatus.UNKNOWN,
-        )
-        done = Change()
+        state, status, done = claim.state, _entry_status(job, outcome), Change()
+        unknown = outcome.status is ActionStatus.UNKNOWN
         try:
             if device and job.action:
                 done = self._known_done(claim, device, job, outcome)
