@@ -111,16 +111,17 @@ async def test_a_device_that_an_interlock_has_made_safe_is_not_lost_in_use(lab, 
     doser.heater_on, doser.lid_closed = True, False
     async with Bench(lab) as bench:
         device = bench.kernel.devices.real(D)
-        await eventually(lambda: not doser.heater_on and not device.busy())
-        await bench.agent.get(D, "heater_on")
-        doser.power_off()
-        await eventually(lambda: device.connection.driver is None)
         samples, read = [], bench.kernel.devices.read
 
-        async def counted(*args):
-            samples.append(args)
-            return await read(*args)
+        async def noted(*args):
+            samples.append(values := await read(*args))
+            return values
 
-        bench.kernel.devices.read = counted
+        bench.kernel.devices.read = noted
+        # Until the interlock itself has read that the heater is off, a loss does count.
+        await eventually(lambda: {D: {"heater_on": False, "lid_closed": False}} in samples)
+        doser.power_off()
+        await eventually(lambda: device.connection.driver is None)
+        samples.clear()
         await eventually(lambda: len(samples) > 1)
         assert not device.lost_in_use
