@@ -12,7 +12,7 @@ from hardware_mcp.catalog.tables import Row, Table, heading
 from hardware_mcp.model.capabilities import ValueSpec
 from hardware_mcp.model.concentration import Scale, parse, parse_dilution, scale_of
 from hardware_mcp.model.errors import Refused, quoted
-from hardware_mcp.model.labware import ROWS, position
+from hardware_mcp.model.labware import name_at, position
 from hardware_mcp.model.roles import parse_role
 from hardware_mcp.model.schema import Scalar
 from hardware_mcp.model.text import with_exponents
@@ -126,7 +126,7 @@ def kept_heading(text: str) -> str:
 def well_at(row: Row, text: str) -> str:
     # Some name the rows of 1,536 wells Aa to Hd, where Ab is the second row and not the 28th.
     if (at := position(text)) and not re.match(r"[A-Z][a-z]", text):
-        return f"{ROWS[at[0]]}{at[1] + 1}"
+        return name_at(*at)
     hint = "Write a row's letter and a column's number, such as A1. After row Z come AA to AF."
     raise row.refusal(f"{quoted(text)} is no well.", hint)
 

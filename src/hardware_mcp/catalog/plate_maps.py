@@ -18,7 +18,7 @@ from hardware_mcp.catalog.plate_cells import (
 )
 from hardware_mcp.catalog.plate_grids import is_grid, read_grids
 from hardware_mcp.catalog.tables import Column, Row, Table, read_table
-from hardware_mcp.model.errors import quoted
+from hardware_mcp.model.errors import listed, quoted
 from hardware_mcp.model.inventory import TUBE
 from hardware_mcp.model.labware import position
 from hardware_mcp.model.roles import find_role
@@ -240,8 +240,7 @@ def _leave_unused_empty(entries: list[Entry]) -> list[str]:
 
 
 def _listed(entries: list[Entry]) -> str:
-    names = [str(each.values.get("well", each.values["barcode"])) for each in entries[:_NAMED_WELLS]]
-    return ", ".join(names) + (f" and {len(entries) - len(names)} more" if entries[_NAMED_WELLS:] else "")
+    return listed([str(each.values.get("well", each.values["barcode"])) for each in entries], _NAMED_WELLS)
 
 
 def _require_distinct(lines: list[Entry], pools: bool) -> None:

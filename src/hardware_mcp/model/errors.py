@@ -1,6 +1,7 @@
 """The three ways in which a request can go wrong. Standard library only: every client imports this."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import islice
 from typing import Any, Literal
 
 Json = dict[str, Any]
@@ -89,14 +90,20 @@ def quoted(value: object, limit: int = 80) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
+def listed(names: Collection[str], most: int = 6) -> str:
+    """The first few names, and how many more there are."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(islice(names, most)) + more
+
+
 def suggest(given: str, valid: Iterable[str]) -> str:
     """A hint that names the nearest valid name and the first few of the rest."""
     names = sorted(valid)
     if not names:
         return "There are none."
-    listed = ", ".join(names[:20]) + (", …" if len(names) > 20 else "")
+    shown = ", ".join(names[:20]) + (", …" if len(names) > 20 else "")
     nearest = _nearest(given[:128], names)
-    return (f"Did you mean {nearest}? " if nearest else "") + f"Valid: {listed}."
+    return (f"Did you mean {nearest}? " if nearest else "") + f"Valid: {shown}."
 
 
 def _nearest(given: str, names: Iterable[str]) -> str:

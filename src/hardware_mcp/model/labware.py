@@ -16,6 +16,7 @@ SlotName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$", max_length=6
 KindName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.]*$", max_length=100)]
 Closure = Literal["clear_seal", "foil_seal", "breathable_seal", "lid", "cap"]
 
+SEALS: tuple[Closure, ...] = ("clear_seal", "foil_seal", "breathable_seal")
 ROWS = (*"ABCDEFGHIJKLMNOPQRSTUVWXYZ", "AA", "AB", "AC", "AD", "AE", "AF")
 USUAL_TIME_CONSTANT_S = 300.0
 """For a kind that gives none."""
@@ -163,12 +164,17 @@ def position(text: str) -> tuple[int, int] | None:
     return (ROWS.index(match[1]), int(match[2]) - 1) if match and match[1] in ROWS and not text[16:] else None
 
 
+def name_at(row: int, column: int) -> str:
+    """The reverse of `position`."""
+    return f"{ROWS[row]}{column + 1}"
+
+
 def well_name(kind: Kind, text: str | None, of: str = "This labware") -> str:
     """`A1` for `a1` and `A01`. None stands for the only well."""
     at = (0, 0) if text is None and kind.rows * kind.columns == 1 else position(text or "")
     if at and at[0] < kind.rows and at[1] < kind.columns:
-        return f"{ROWS[at[0]]}{at[1] + 1}"
-    last = f"{ROWS[kind.rows - 1]}{kind.columns}"
+        return name_at(*at)
+    last = name_at(kind.rows - 1, kind.columns - 1)
     raise invalid(
         f"{of} has several wells, and none was named."
         if text is None

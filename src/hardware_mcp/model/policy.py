@@ -61,6 +61,11 @@ class Action:
     def timeout_s(self) -> float:
         return (self.spec.timeout_ms or max(10_000, 3 * (self.spec.duration_ms or 0))) / 1000
 
+    @cached_property
+    def pipetting(self) -> list[HandlingStep]:
+        """Its steps that stand for a whole transfer between wells."""
+        return [step for step in self.handling if step.do == "pipette"]
+
     @property
     def reversible(self) -> bool:
         return self.is_set if self.spec.reversible is None else self.spec.reversible

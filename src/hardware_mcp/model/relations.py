@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from hardware_mcp.model.errors import Json
+from hardware_mcp.model.record import Omitted
 from hardware_mcp.model.schema import File, Name, Scalar, Section
 
 BASE, TOOL = "base", "tool"
@@ -23,18 +24,14 @@ class Pose(Section):
     roll_deg: float = 0.0
 
 
-def _unset(value: object) -> bool:
-    return value is None
-
-
 class Reach(Section):
     pose: Pose
     """Where the robot grips the labware."""
     approach: Pose | None = None
     """From where it goes in. In the frame `tool`, this is relative to `pose`."""
-    elbow: Literal["left", "right"] | None = Field(default=None, exclude_if=_unset)
+    elbow: Omitted[Literal["left", "right"]] = None
     """Which way the arm is bent there. Left out: whichever way it is bent when it sets off."""
-    grip_width_mm: float | None = Field(default=None, gt=0, exclude_if=_unset)
+    grip_width_mm: Omitted[float] = Field(default=None, gt=0)
     """The gripper axis around the labware, if it is not the arm's usual one, as in a portrait nest."""
 
 

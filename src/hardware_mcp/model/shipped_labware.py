@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
-from hardware_mcp.model.labware import Closure, Form, Geometry, Kind
+from hardware_mcp.model.labware import SEALS, Closure, Form, Geometry, Kind
 from hardware_mcp.model.record import Located, Omitted
 
 _FOOTPRINT_MM = (127.76, 85.48)
@@ -34,16 +34,15 @@ class _Shape(NamedTuple):
     bottom: Any = "flat"
 
 
-_SEALS = ["clear_seal", "foil_seal", "breathable_seal"]
-_OPEN_TOP = {"closures": [*_SEALS, "lid"]}
+_OPEN_TOP = {"closures": [*SEALS, "lid"]}
 _POLYSTYRENE = _OPEN_TOP | {"max_temperature_c": 70.0, "time_constant_s": 240.0}
 _CULTURE = _POLYSTYRENE | {"time_constant_s": 600.0}
 _DEEP = _OPEN_TOP | {"max_temperature_c": 120.0, "time_constant_s": 600.0}
-_PCR = {"closures": [*_SEALS, "lid", "cap"], "max_temperature_c": 120.0, "time_constant_s": 10.0}
+_PCR = {"closures": [*SEALS, "lid", "cap"], "max_temperature_c": 120.0, "time_constant_s": 10.0}
 _TIPS = {"closures": ["lid", "clear_seal"]}
 _TUBE = {"closures": ["cap"], "max_temperature_c": 120.0, "time_constant_s": 120.0}
 _GLASS = {
-    "closures": ["cap", *_SEALS, "lid"],
+    "closures": ["cap", *SEALS, "lid"],
     "max_temperature_c": 150.0,
     "time_constant_s": 120.0,
     "heat_capacity_j_per_k": 4.0,

@@ -315,7 +315,7 @@ def _key(verdict: Verdict, tolerance: float | None) -> KeyParameter | None:
 def _duration_s(verdict: Verdict) -> float:
     own_s = verdict.args.get("duration_s")
     declared_s = (verdict.action.spec.duration_ms or 0) / 1000
-    if any(step.do == "pipette" for step in verdict.action.handling):
+    if verdict.action.pipetting:
         # What is declared is for one pair of wells: a tip is taken, filled, emptied and dropped.
         change = verdict.change
         strokes = {

@@ -67,7 +67,7 @@ def pipette(
     _refuse_all(plan, shortages(moves, held_ul, kind_of, demand.drawn_ul))
     options: dict[str, Scalar] = {"multi_dispense": True} if multi_dispense else {}
     options |= {} if policy == "always" else {"new_tip": policy}
-    if not any(step.do == "pipette" for step in find_action(device, "transfer", is_set=False).handling):
+    if not find_action(device, "transfer", is_set=False).pipetting:
         if options or any(move.mix_before or move.mix_after or not move.destination for move in moves):
             message = f"The type of {device.name} only transfers from well to well, each time with a new tip."
             hint = "After an upgrade, run `hwmcp apply`. A lab's own type needs the inventory step `pipette`."

@@ -2,10 +2,10 @@
 
 import asyncio
 from contextlib import suppress
-from pathlib import Path, PurePath
+from pathlib import PurePath
 
 from hardware_mcp.catalog.tables import MAX_BYTES
-from hardware_mcp.catalog.worklists import read_worklist, require_plain_worklist
+from hardware_mcp.catalog.worklists import read_worklist, require_plain_worklist, require_small
 from hardware_mcp.client.worklists import KEY, steps_with_worklist
 from hardware_mcp.journal.artifacts import ID, disk_errors
 from hardware_mcp.kernel.action_files import open_allowed
@@ -42,7 +42,7 @@ def stored_worklist(kernel: Kernel, name: str) -> bytes:
         hint = "Viewers and factors cannot give a path. Give the id that `hwmcp artifact put FILE` prints."
         raise invalid(message, hint)
     with disk_errors():
-        _require_small(kernel.artifacts.path(name.lower()))
+        require_small(kernel.artifacts.path(name.lower()).stat().st_size)
         return kernel.artifacts.verified(name.lower()).read_bytes()
 
 
@@ -61,8 +61,3 @@ def _from_path(kernel: Kernel, path: str) -> bytes:
         content = file.read(MAX_BYTES + 1)
     require_plain_worklist(content, path)
     return content
-
-
-def _require_small(file: Path) -> None:
-    if file.stat().st_size > MAX_BYTES:
-        raise invalid("The worklist is larger than 10 MB.", "Split it.")

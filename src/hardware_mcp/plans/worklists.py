@@ -13,7 +13,7 @@ from hardware_mcp.catalog.worklists.entries import (
 )
 from hardware_mcp.model.errors import Refused, invalid, quoted
 from hardware_mcp.model.inventory import key
-from hardware_mcp.model.labware import ROWS, Kind, position, well_name
+from hardware_mcp.model.labware import Kind, name_at, position, well_name
 from hardware_mcp.model.pipettes import Move
 from hardware_mcp.plans.builder import PlanBuilder
 from hardware_mcp.plans.report import AlreadyReported
@@ -164,4 +164,4 @@ class _Side:
             )
             raise invalid(message, "Name the well, as in A2.")
         column, row = divmod(number - 1, kind.rows)
-        return f"{ROWS[row]}{column + 1}"
+        return name_at(row, column)

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from hardware_mcp.journal.events import Event
 from hardware_mcp.model.access import Caller
-from hardware_mcp.model.errors import Json, Refused, invalid
+from hardware_mcp.model.errors import Json, Refused, invalid, listed
 from hardware_mcp.model.events import EventKind, LeaseEnded, SafetyResponse, StopRequested
 from hardware_mcp.model.secrets import scrub
 from hardware_mcp.plans import parser
@@ -19,11 +19,19 @@ from hardware_mcp.runs.entries import PlanEntry, Proposed, Resumed, StepsAdded
 from hardware_mcp.runs.records import StepProgress
 from hardware_mcp.runs.run import Run
 from hardware_mcp.runs.status import RunStatus, StepStatus
-from hardware_mcp.safety.wells import listed
 
 Choice = Literal["repeat", "skip"]
 DISTURBANCES = (EventKind.STOP, EventKind.INTERLOCK_TRIPPED, EventKind.MADE_SAFE, EventKind.LEASE_ENDED)
 _OPERATORS_PAUSE = "operator's pause"
+_HALF_DONE = ("uncertain", "not_mixed", "in_tips")
+
+
+class Rest(NamedTuple):
+    """Of a transfer that broke off."""
+
+    args: Json
+    """Those that name the wells which it had not begun."""
+    uncertain: list[str]
 
 
 def require_control(caller: Caller, agent: str) -> None:
@@ -40,17 +48,6 @@ def pause(run: Run, caller: Caller, reason: str | None) -> None:
     message = f"{caller.name} paused it" + (f": {reason}" if reason else ".")
     hint = "An operator resumes it." if operator else "Resume it."
     run.pause("pause", message, hint, key=_OPERATORS_PAUSE if operator else None, by=caller.name)
-
-
-_HALF_DONE = ("uncertain", "not_mixed", "in_tips")
-
-
-class Rest(NamedTuple):
-    """Of a transfer that broke off."""
-
-    args: Json
-    """Those that name the wells which it had not begun."""
-    uncertain: list[str]
 
 
 async def cancel(run: Run, caller: Caller, reason: str | None) -> None:

@@ -1,6 +1,6 @@
 """Which wells the channels of a pipette come down in."""
 
-from hardware_mcp.model.labware import ROWS, Kind, position
+from hardware_mcp.model.labware import Kind, name_at, position
 
 PITCH_MM = 9.0
 COLUMN, HEAD = 8, 96
@@ -43,7 +43,7 @@ def shifted(kind: Kind, well: str, down: int, across: int = 0) -> str | None:
     if at is None or (down and rows is None) or (across and columns is None):
         return None
     row, column = at[0] + down * (rows or 0), at[1] + across * (columns or 0)
-    return f"{ROWS[row]}{column + 1}" if 0 <= row < kind.rows and 0 <= column < kind.columns else None
+    return name_at(row, column) if 0 <= row < kind.rows and 0 <= column < kind.columns else None
 
 
 def wells_under(kind: Kind, first: str, channels: int) -> list[str] | None:

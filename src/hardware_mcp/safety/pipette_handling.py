@@ -5,7 +5,7 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any, ParamSpec
 
-from hardware_mcp.model.errors import Refused
+from hardware_mcp.model.errors import Refused, listed
 from hardware_mcp.model.handling import HandlingStep
 from hardware_mcp.model.inventory import InventoryState, InventoryStep, Key, Labware, Tip, Well, key, tip_key
 from hardware_mcp.model.labware import Kind, position, well_name
@@ -16,7 +16,6 @@ from hardware_mcp.safety.inventory_transaction import Caution, step_on, ul, unme
 from hardware_mcp.safety.labware_handling import LabwareHandling, amount_of, require_open, require_volume
 from hardware_mcp.safety.liquids import SLACK_UL, exact, poured, split
 from hardware_mcp.safety.tips import TipSupply, Tool, first_free, fits, spot
-from hardware_mcp.safety.wells import listed
 
 P = ParamSpec("P")
 _MOST_RESIDUES = 100
@@ -103,11 +102,14 @@ class PipetteHandling(LabwareHandling):
             message = f"So little would be left in {listed(self._drawn_low)} that the tip may draw air."
             self.change.cautions.append(Caution("dead_volume", message, "Load more than will be drawn."))
 
+    def _rack_kind(self, rack: Labware) -> Kind:
+        if (kind := self.kind(rack)).form != "tip_rack":
+            raise unmet(f"{rack.barcode} is a {kind.form}, not a rack of tips.", "Name a rack of tips.")
+        return kind
+
     def _take(self, number: int, count: int, barcode: str, first: str | None) -> list[InventoryStep]:
         rack = self._in(self._reach(self.labware(barcode).slot))
-        kind = self.kind(rack)
-        if kind.form != "tip_rack":
-            raise unmet(f"{rack.barcode} is a {kind.form}, not a rack of tips.", "Name a rack of tips.")
+        kind = self._rack_kind(rack)
         if not fits(self._device.pipettes[number - 1], rack.kind):
             raise unmet(f"The tips of {rack.barcode} do not fit pipette {number}.", "Name another rack.")
         start = first_free(kind, rack.tips_taken, count)

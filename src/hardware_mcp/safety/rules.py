@@ -60,7 +60,7 @@ class LabRules:
 
     def _pairs(self, scene: Scene) -> list[_Scope]:
         """A rule about a well's name judges each of the wells that a transfer lists."""
-        steps = [step for step in scene.action.handling if step.do == "pipette"] if scene.action else []
+        steps = scene.action.pipetting if scene.action else []
         names = [name for step in steps for name in (step.well, step.to_well) if name]
         if all(condition.names.isdisjoint(names) for _, condition in self.rules):
             return [{}]

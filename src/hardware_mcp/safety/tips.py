@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from hardware_mcp.model.inventory import Labware
-from hardware_mcp.model.labware import ROWS, Kind
+from hardware_mcp.model.labware import Kind, name_at
 from hardware_mcp.model.pipettes import Pipette
 from hardware_mcp.safety.channels import COLUMN, HEAD, spacing
 
@@ -56,7 +56,7 @@ def first_free(kind: Kind, taken: int, count: int) -> int | None:
 
 
 def spot(kind: Kind, index: int) -> str:
-    return f"{ROWS[index % kind.rows]}{index // kind.rows + 1}"
+    return name_at(index % kind.rows, index // kind.rows)
 
 
 class TipSupply:

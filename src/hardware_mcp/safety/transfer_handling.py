@@ -48,10 +48,8 @@ class TransferHandling(PipetteHandling):
         racks = list(self._racks())
         if (named := self._args.get("tips")) is not None:
             rack = self._in(self._reach(str(named)))
-            if (form := self.kind(rack).form) != "tip_rack":
-                raise unmet(f"{rack.barcode} is a {form}, not a rack of tips.", "Name a rack of tips.")
+            racks = [(rack, self._rack_kind(rack))]
             require_open(rack)
-            racks = [(rack, self.kind(rack))]
         return TipSupply(self._pipettes(), racks)
 
     def _carry(self, moves: list[Move]) -> None:

@@ -1,11 +1,10 @@
 """Several wells in one argument, such as `A1,B2` or `A1:H2`, and how those of two arguments pair up."""
 
 import re
-from collections.abc import Collection, Sequence
-from itertools import islice
+from collections.abc import Sequence
 
 from hardware_mcp.model.errors import invalid, quoted
-from hardware_mcp.model.labware import ROWS, position
+from hardware_mcp.model.labware import name_at, position
 from hardware_mcp.model.policy import Arguments
 from hardware_mcp.model.text import NARROW
 
@@ -42,8 +41,8 @@ def wells_in(name: str, text: str, most: int = MAX_WELLS) -> list[str]:
             if not (first and last and first[0] <= last[0] and first[1] <= last[1]):
                 hint = "A block goes from its top left well to its bottom right one, such as A1:H2."
                 raise invalid(f"{quoted(item)} in {name} is no block of wells.", hint)
-            rows, columns = ROWS[first[0] : last[0] + 1 : step], range(first[1], last[1] + 1, step)
-            wells += (f"{row}{column + 1}" for column in columns for row in rows)
+            rows, columns = range(first[0], last[0] + 1, step), range(first[1], last[1] + 1, step)
+            wells += (name_at(row, column) for column in columns for row in rows)
         if len(wells) > most:
             raise invalid(f"{name} has more than {most} wells.", "Split it up.")
     return wells
@@ -63,13 +62,5 @@ def as_blocks(wells: Sequence[str]) -> str:
             merged[-1] = top, bottom, merged[-1][2], right
         else:
             merged.append((top, bottom, left, right))
-    corners = (
-        (f"{ROWS[top]}{left + 1}", f"{ROWS[bottom]}{right + 1}") for top, bottom, left, right in merged
-    )
+    corners = ((name_at(top, left), name_at(bottom, right)) for top, bottom, left, right in merged)
     return ",".join(":".join(dict.fromkeys(each)) for each in corners)
-
-
-def listed(names: Collection[str], most: int = 6) -> str:
-    """For a message."""
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(islice(names, most)) + more

@@ -15,7 +15,7 @@ from hardware_mcp.kernel.inventory.results import InventoryEdited, InventoryResu
 from hardware_mcp.kernel.inventory.views import InventoryQuery
 from hardware_mcp.model.access import Caller
 from hardware_mcp.model.concentration import Concentration, parse, parse_dilution
-from hardware_mcp.model.errors import Refused, quoted, suggest
+from hardware_mcp.model.errors import Refused, listed, quoted, suggest
 from hardware_mcp.model.inventory import key
 from hardware_mcp.model.roles import parse_role
 from hardware_mcp.safety.fillings import Filling
@@ -263,9 +263,8 @@ async def _edit(
 
 
 def _no_volume(wells: list[str]) -> str:
-    more = f" and {len(wells) - _NAMED_WELLS} more" if wells[_NAMED_WELLS:] else ""
     return (
-        f"No volume was given for {', '.join(wells[:_NAMED_WELLS])}{more}, so 0 uL is booked. "
+        f"No volume was given for {listed(wells, _NAMED_WELLS)}, so 0 uL is booked. "
         "Give it with `hwmcp inventory set` before anything is pipetted there."
     )
 

@@ -9,15 +9,14 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from hardware_mcp.model.errors import Refused, invalid
-from hardware_mcp.model.labware import ROWS, Closure, Form, Geometry, Kind, position
+from hardware_mcp.model.labware import ROWS, SEALS, Closure, Form, Geometry, Kind, position
 
 BY_HAND = "Declare its kind by hand in lab.yaml, as docs/labware.md shows."
 _TOLERANCE_MM = 0.15
 """How far a well may lie from its place in an even grid."""
-_SEALS: list[Closure] = ["clear_seal", "foil_seal", "breathable_seal"]
 _CLOSURES: dict[Form, list[Closure]] = {
-    "plate": [*_SEALS, "lid"],
-    "reservoir": [*_SEALS, "lid"],
+    "plate": [*SEALS, "lid"],
+    "reservoir": [*SEALS, "lid"],
     "tip_rack": ["lid", "clear_seal"],
     "tube": ["cap"],
     "tube_rack": ["cap"],
@@ -74,7 +73,7 @@ def kind_from(
         hint = "Give it from the data sheet, as in --capacity 200uL."
         raise invalid("The definition does not say how much a well holds.", hint)
     is_pcr = bool(re.search("pcr", f"{name} {keys.get('description')}", re.IGNORECASE))
-    keys["closures"] = [*_SEALS, "lid", "cap"] if is_pcr and form != "tip_rack" else _CLOSURES.get(form)
+    keys["closures"] = [*SEALS, "lid", "cap"] if is_pcr and form != "tip_rack" else _CLOSURES.get(form)
     notes = []
     if form not in ("tip_rack", "waste"):
         keys["max_temperature_c"] = 120 if is_pcr else 70

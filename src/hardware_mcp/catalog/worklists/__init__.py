@@ -12,10 +12,14 @@ def read_worklist(content: bytes) -> Worklist:
     return read_gwl(content) if is_gwl(content) else read_list(content)
 
 
+def require_small(size: int) -> None:
+    if size > MAX_BYTES:
+        raise invalid("The worklist is larger than 10 MB.", "Split it.")
+
+
 def require_plain_worklist(content: bytes, name: str) -> None:
     """Before a file is stored, since every agent can then view it. The refusal quotes nothing from it."""
-    if len(content) > MAX_BYTES:
-        raise invalid("The worklist is larger than 10 MB.", "Split it.")
+    require_small(len(content))
     lines = records_with_wells(content) if is_gwl(content) else rows_with_wells(content)
     wrong = [line for line, has_wells in lines.items() if not has_wells]
     if not lines or len(wrong) > len(lines) / 2:

@@ -17,11 +17,10 @@ from hardware_mcp.model.actions import ActionRecord, ActionStatus
 from hardware_mcp.model.capabilities import Property
 from hardware_mcp.model.conditions import Condition
 from hardware_mcp.model.devices import values_of
-from hardware_mcp.model.errors import DeviceFault, invalid
+from hardware_mcp.model.errors import DeviceFault, invalid, listed
 from hardware_mcp.model.events import EventKind
 from hardware_mcp.model.secrets import scrub
 from hardware_mcp.safety.preconditions import agrees, checks_for, inputs_of, seen_by
-from hardware_mcp.safety.wells import listed
 
 _LONGEST_PROOF_S = 5.0
 _HALTS = (EventKind.HALT, EventKind.STOP_REPORT, EventKind.INTERLOCK_TRIPPED)

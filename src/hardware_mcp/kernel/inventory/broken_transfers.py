@@ -6,8 +6,8 @@ from dataclasses import replace
 from hardware_mcp.kernel.inventory.progress import StepsDone, progress_of
 from hardware_mcp.kernel.job import Job, Outcome
 from hardware_mcp.model.actions import ActionStatus
-from hardware_mcp.model.errors import Json, LabError
-from hardware_mcp.safety.wells import as_blocks, listed
+from hardware_mcp.model.errors import Json, LabError, listed
+from hardware_mcp.safety.wells import as_blocks
 
 _TITLES = {
     "done": "Done",
@@ -21,9 +21,7 @@ _TITLES = {
 def with_wells(job: Job, outcome: Outcome) -> Outcome:
     """Also with `remaining`, the arguments that would do the rest. It is empty if nothing safely can."""
     progress = progress_of(job, outcome)
-    declared = (
-        next((each for each in job.action.handling if each.do == "pipette"), None) if job.action else None
-    )
+    declared = next(iter(job.action.pipetting), None) if job.action else None
     if progress is None or declared is None or outcome.status is ActionStatus.REFUSED:
         return outcome
     steps: Sequence[Json] = job.inventory["steps"]

@@ -270,18 +270,19 @@ class Inventory:
         That of one which succeeded gets the amounts that the instrument has reported.
         """
         assert job.action
+        progress = progress_of(job, outcome) if claim.change.strokes else None
+        has_amounts = outcome.status is ActionStatus.SUCCEEDED and "settled_by" not in outcome.result
+        if not (progress or (has_amounts and any(step.actual for step in job.action.handling))):
+            return Change()
         # Other tips may have been loaded since, which it did not choose.
         before = InventoryState()
         before.apply(claim.change.basis)
         replay = partial(evaluate, before, self._devices.policy, device.policy, job.action, job.args)
-        progress = progress_of(job, outcome)
-        if progress and claim.change.strokes:
+        if progress:
             parts = divide(claim.change, progress, claim.state, lambda strokes: replay(only=strokes))
             done, claim.doubtful, claim.change = parts
             return done
-        has_amounts = outcome.status is ActionStatus.SUCCEEDED and "settled_by" not in outcome.result
-        if has_amounts and any(step.actual for step in job.action.handling):
-            claim.change = replay(result=outcome.result)
+        claim.change = replay(result=outcome.result)
         return Change()
 
     @staticmethod

@@ -10,7 +10,7 @@ from hardware_mcp.kernel.inventory.history import HistoryReader
 from hardware_mcp.model import composition
 from hardware_mcp.model.errors import Json, Refused, quoted, suggest
 from hardware_mcp.model.inventory import TUBE, InventoryState, Labware, Tip, Well, WellLabel, key, well_key
-from hardware_mcp.model.labware import ROWS, Kind, position, well_name
+from hardware_mcp.model.labware import Kind, name_at, position, well_name
 from hardware_mcp.model.policy import LabPolicy
 from hardware_mcp.safety.inventory_transaction import Transaction, name_of
 
@@ -148,7 +148,7 @@ def labels_of_read(state: InventoryState, result: Json) -> dict[str, WellLabel] 
     labels = {}
     for name in values:
         at = position(name)
-        well = at and state.get(well_key(barcode, f"{ROWS[at[0]]}{at[1] + 1}"))
+        well = at and state.get(well_key(barcode, name_at(*at)))
         if well and (label := composition.label(well)) != WellLabel(sample=None):
             labels[name] = label
     return labels or None
